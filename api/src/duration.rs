@@ -1,0 +1,99 @@
+//! Durations as users write them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use crate::findings::Findings;
+use crate::schema::schema_of;
+
+/// HAProxy counts milliseconds in 31 bits, which is a little more than this.
+pub const LONGEST: Duration = Duration::from_secs(24 * 24 * 3600);
+
+/// `500ms`, `30s`, `1m30s` or a bare number of seconds, kept as it was written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DurationText(pub IntOrString);
+
+schema_of!(DurationText, <IntOrString as schemars::JsonSchema>::json_schema);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a duration; write it like 500ms, 30s, 1m30s, or as a number of seconds")]
+pub struct NotADuration(String);
+
+impl DurationText {
+    pub fn parse(&self) -> Result<Duration, NotADuration> {
+        match &self.0 {
+            IntOrString::Int(seconds) => parse(&seconds.to_string()),
+            IntOrString::String(text) => parse(text),
+        }
+    }
+}
+
+impl From<Duration> for DurationText {
+    fn from(duration: Duration) -> Self {
+        Self(IntOrString::String(format(duration)))
+    }
+}
+
+pub fn parse(text: &str) -> Result<Duration, NotADuration> {
+    // In lower case, since `5M` would otherwise be five months.
+    let mut plain = text.trim().to_ascii_lowercase();
+    if plain.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        plain.push('s');
+    }
+    humantime::parse_duration(&plain).map_err(|_| NotADuration(text.to_owned()))
+}
+
+pub fn format(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string().replace(' ', "")
+}
+
+impl Findings {
+    /// The duration, if one is given and it is in range.
+    pub fn duration(
+        &mut self,
+        field: &str,
+        given: Option<&DurationText>,
+        range: RangeInclusive<Duration>,
+    ) -> Option<Duration> {
+        let duration = self.check(field, given?.parse())?;
+        if !range.contains(&duration) {
+            let [given, least, most] = [duration, *range.start(), *range.end()].map(format);
+            self.refuse(field, format!("{given} is out of range; use {least} to {most}"));
+            return None;
+        }
+        Some(duration)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_documented_form() {
+        for (text, millis) in
+            [("500ms", 500), ("30s", 30_000), ("1m30s", 90_000), ("45", 45_000), ("1.5", 1500), (" 5M ", 300_000)]
+        {
+            assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_the_rest() {
+        for text in ["", "soon", "-1", "-5s", "5 parsecs", "99999999999999999999999s"] {
+            assert_eq!(parse(text), Err(NotADuration(text.to_owned())));
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn reads_what_it_writes(millis in 0..LONGEST.as_millis() as u64) {
+            let duration = Duration::from_millis(millis);
+            assert_eq!(parse(&format(duration)), Ok(duration));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Faults and warnings, collected so that all of them are reported at once.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde::Serialize;
+
+/// A reason to refuse an object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fault {
+    /// A path such as `spec.sentinel.pdb.maxUnavailable`.
+    pub field: String,
+    /// The cause and the fix.
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.message)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    pub faults: Vec<Fault>,
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    pub fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.faults.push(Fault { field: field.into(), message: message.into() });
+    }
+
+    pub fn warn(&mut self, field: &str, message: impl fmt::Display) {
+        self.warnings.push(format!("{field}: {message}"));
+    }
+
+    /// The value, or `None` with the error noted as a fault.
+    pub fn check<T>(&mut self, field: &str, result: Result<T, impl fmt::Display>) -> Option<T> {
+        result.map_err(|error| self.refuse(field, error.to_string())).ok()
+    }
+
+    /// A count that is in range, or else the default.
+    pub fn count(&mut self, field: &str, given: Option<i32>, default: u32, range: RangeInclusive<u32>) -> u32 {
+        let Some(given) = given else { return default };
+        u32::try_from(given).ok().filter(|count| range.contains(count)).unwrap_or_else(|| {
+            self.refuse(field, format!("{given} is out of range; use {} to {}", range.start(), range.end()));
+            default
+        })
+    }
+}

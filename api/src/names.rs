@@ -1,0 +1,160 @@
+//! The names, labels and ports that users and other programs rely on.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub const REDIS_PORT: u16 = 6379;
+pub const SENTINEL_PORT: u16 = 26379;
+pub const HAPROXY_STATS_PORT: u16 = 9000;
+pub const AGENT_PORT: u16 = 8379;
+
+pub const OPERATOR_NAMESPACE: &str = "redisop-system";
+pub const CONTROLLER_DEPLOYMENT: &str = "redisop-controller";
+
+pub const KIND_LABEL: &str = "redisop.dev/kind";
+pub const NAME_LABEL: &str = "redisop.dev/name";
+pub const ROLE_LABEL: &str = "redisop.dev/role";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+
+/// A StatefulSet's name may have 52 characters, and our longest ends in `-sentinel`.
+pub const LONGEST_NAME: usize = 43;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Component {
+    Redis,
+    Sentinel,
+    Haproxy,
+}
+
+impl Component {
+    pub const ALL: [Self; 3] = [Self::Redis, Self::Sentinel, Self::Haproxy];
+
+    /// The value of the component label, and the name of the container.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Redis => "redis",
+            Self::Sentinel => "sentinel",
+            Self::Haproxy => "haproxy",
+        }
+    }
+
+    pub fn from_label(label: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|component| component.as_str() == label)
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// One `Redis`, and what is named after it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct InstanceName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl InstanceName {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The name of a component's workload, Service and budget.
+    pub fn of(&self, component: Component) -> String {
+        format!("{}-{component}", self.name)
+    }
+
+    pub fn pod(&self, component: Component, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.of(component))
+    }
+
+    /// The ordinal in the name of a StatefulSet's pod.
+    pub fn ordinal(&self, component: Component, pod: &str) -> Option<u32> {
+        pod.strip_prefix(&self.of(component))?.strip_prefix('-')?.parse().ok()
+    }
+
+    pub fn claim(&self, ordinal: u32) -> String {
+        format!("data-{}", self.pod(Component::Redis, ordinal))
+    }
+
+    pub fn master_service(&self) -> String {
+        format!("{}-master", self.name)
+    }
+
+    pub fn replicas_service(&self) -> String {
+        format!("{}-replicas", self.name)
+    }
+
+    /// The headless Service that lists every Sentinel, ready or not.
+    pub fn sentinel_peers_service(&self) -> String {
+        format!("{}-sentinel-peers", self.name)
+    }
+
+    pub fn auth_secret(&self) -> String {
+        format!("{}-auth", self.name)
+    }
+
+    pub fn internal_secret(&self) -> String {
+        format!("{}-internal", self.name)
+    }
+
+    pub fn settings_config_map(&self) -> String {
+        format!("{}-redisop", self.name)
+    }
+
+    /// The labels that pick out this instance's objects, and no other's.
+    pub fn selector(&self) -> BTreeMap<String, String> {
+        BTreeMap::from([(KIND_LABEL.into(), "Redis".into()), (NAME_LABEL.into(), self.name.clone())])
+    }
+
+    pub fn component_selector(&self, component: Component) -> BTreeMap<String, String> {
+        let mut labels = self.selector();
+        labels.insert(COMPONENT_LABEL.into(), component.to_string());
+        labels
+    }
+
+    pub fn labels(&self, component: Option<Component>) -> BTreeMap<String, String> {
+        let mut labels = component.map_or_else(|| self.selector(), |component| self.component_selector(component));
+        labels.insert(INSTANCE_LABEL.into(), self.name.clone());
+        labels.insert(MANAGED_BY_LABEL.into(), "redisop".into());
+        labels
+    }
+
+    pub fn is_labelled_in(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.selector().iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+}
+
+impl fmt::Display for InstanceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Labels as the text of a selector: `a=b,c=d`.
+pub fn selector_text(labels: &BTreeMap<String, String>) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
+/// Whether Kubernetes takes this as the name of a Secret, a storage class and the like.
+pub fn is_object_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+/// Whether this has only letters, digits, `-`, `_` and `.`, and so needs no quoting anywhere.
+pub fn is_plain_word(word: &str) -> bool {
+    (1..=253).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}

@@ -1,0 +1,108 @@
+//! `spec.config`: the server settings that users choose.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::ConfigValue;
+use crate::findings::Findings;
+use crate::names::is_plain_word;
+
+/// Settings by their lower-case name. Each value is one line of the server's config file.
+pub type ServerConfig = BTreeMap<String, Vec<String>>;
+
+/// Settings that the operator owns, with what to do instead. A name that ends in `-` covers all that start with it.
+const OWNED: &[(&[&str], &str)] = &[
+    (
+        &["requirepass", "user", "aclfile", "masterauth", "masteruser", "primaryauth", "primaryuser"],
+        "use spec.auth instead",
+    ),
+    (
+        &["port", "bind", "protected-mode", "tls-", "replica-announce-", "slave-announce-", "replica-announced"],
+        "remove it: Services and Sentinels rely on the address",
+    ),
+    (
+        &["replicaof", "slaveof", "replica-priority", "slave-priority", "replica-read-only", "slave-read-only"],
+        "remove it: roles are decided by failovers",
+    ),
+    (
+        &["min-replicas-", "min-slaves-", "shutdown-on-sigterm", "shutdown-on-sigint", "shutdown-timeout"],
+        "remove it: handovers and clean stops rely on it",
+    ),
+    (&["dir", "dbfilename", "appendfilename", "appenddirname"], "use spec.storage instead"),
+    (
+        &["daemonize", "supervised", "pidfile", "logfile", "include", "sentinel", "cluster-"],
+        "remove it: the agent runs the server",
+    ),
+    (&["rename-command"], "remove it: clients are already refused the admin commands"),
+];
+
+pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -> ServerConfig {
+    let mut config = ServerConfig::new();
+    for (key, ConfigValue(value)) in given.iter().filter(|(_, value)| !value.0.is_null()) {
+        let field = format!("spec.config.{}", key.escape_debug());
+        let name = key.trim().to_ascii_lowercase();
+        if !is_plain_word(&name) {
+            findings.refuse(field, "this is not the name of a setting; use letters, digits, '-', '_' and '.'");
+        } else if let Some(fix) = owned(&name) {
+            findings.refuse(field, format!("the operator owns this setting; {fix}"));
+        } else if config.contains_key(&name) {
+            findings.refuse(field, "this setting is given twice, in different letter case; keep one");
+        } else if let Some(lines) = findings.check(&field, lines(value)) {
+            config.insert(name, lines);
+        }
+    }
+    config
+}
+
+/// Adds what storage and a memory limit imply, where the user has not chosen otherwise.
+pub fn add_implied(config: &mut ServerConfig, has_storage: bool, memory_limit: Option<u64>) {
+    let mut imply = |name: &str, value: &str| {
+        config.entry(name.to_owned()).or_insert_with(|| vec![value.to_owned()]);
+    };
+    imply("appendonly", if has_storage { "yes" } else { "no" });
+    imply("appendfsync", "everysec");
+    imply("save", if has_storage { "900 1 300 10" } else { "" });
+    // A replica is unprotected until its first sync, so it should not wait for company.
+    imply("repl-diskless-sync-delay", "0");
+    // Enough for replicas to change master under load without a full sync.
+    imply("repl-backlog-size", "10mb");
+    if let Some(limit) = memory_limit {
+        imply("maxmemory", &(limit / 4 * 3).to_string());
+    }
+}
+
+pub fn is_append_only(config: &ServerConfig) -> bool {
+    config.get("appendonly").and_then(|lines| lines.last()).is_some_and(|value| value.eq_ignore_ascii_case("yes"))
+}
+
+pub fn takes_snapshots(config: &ServerConfig) -> bool {
+    config.get("save").and_then(|lines| lines.last()).is_some_and(|points| !points.trim().is_empty())
+}
+
+fn owned(name: &str) -> Option<&'static str> {
+    let covers = |owned: &&str| if owned.ends_with('-') { name.starts_with(owned) } else { name == *owned };
+    OWNED.iter().find(|(names, _)| names.iter().any(covers)).map(|(_, fix)| *fix)
+}
+
+fn lines(value: &Value) -> Result<Vec<String>, &'static str> {
+    match value {
+        // `save: []` means what `save ""` does.
+        Value::Array(items) if items.is_empty() => Ok(vec![String::new()]),
+        Value::Array(items) => items.iter().map(line).collect(),
+        scalar => Ok(vec![line(scalar)?]),
+    }
+}
+
+fn line(value: &Value) -> Result<String, &'static str> {
+    match value {
+        // YAML reads a bare yes or no as a boolean.
+        Value::Bool(on) => Ok(if *on { "yes" } else { "no" }.to_owned()),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::String(text) if text.chars().any(char::is_control) => {
+            Err("the value has a line break or another control character; use a list for a repeated setting")
+        }
+        Value::String(text) => Ok(text.clone()),
+        _ => Err("the value is not a scalar; give text, a number, a boolean, or a list of those"),
+    }
+}

@@ -1,0 +1,277 @@
+//! A spec with every value checked, parsed and filled in.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::config::{self, ServerConfig};
+use super::pods::{Pods, PodsSpec};
+use super::{AuthSpec, HaproxySpec, RedisSpec, SentinelSpec, StorageSpec, built_in};
+use crate::budget;
+use crate::duration::{DurationText, LONGEST};
+use crate::findings::Findings;
+use crate::names::{Component, LONGEST_NAME, is_object_name, is_plain_word};
+use crate::quantity::Quantity;
+
+const MOST_PODS: u32 = 32;
+const MOST_SENTINELS: u32 = 15;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    pub data: Pods,
+    pub config: ServerConfig,
+    pub storage: Option<Storage>,
+    pub password: Password,
+    pub paused: bool,
+    pub sentinels: Sentinels,
+    pub haproxy: Option<Haproxy>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Storage {
+    pub size: Quantity,
+    pub size_as_written: String,
+    pub class: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Password {
+    None,
+    Generated,
+    FromSecret { name: String, key: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sentinels {
+    pub pods: Pods,
+    pub need_password: bool,
+    pub tuning: SentinelTuning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SentinelTuning {
+    pub master_name: String,
+    pub quorum: u32,
+    pub down_after: Duration,
+    pub failover_timeout: Duration,
+    pub parallel_syncs: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Haproxy {
+    pub pods: Pods,
+    pub tuning: HaproxyTuning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HaproxyTuning {
+    pub connect_timeout: Duration,
+    pub client_timeout: Duration,
+    pub server_timeout: Duration,
+    pub tunnel_timeout: Option<Duration>,
+    pub check_interval: Duration,
+    pub max_connections: u32,
+}
+
+impl Instance {
+    /// A faulty value is noted and its default taken, so that failover and routing can go on under a bad spec.
+    /// Nothing may be applied from an instance that had faults.
+    pub fn resolve(spec: &RedisSpec, findings: &mut Findings) -> Self {
+        let count = findings.count("spec.replicas", spec.replicas, built_in::REPLICAS, 0..=MOST_PODS);
+        let budget = budget::resolve("spec.pdb", &spec.pdb.clone().unwrap_or_default(), count, 1, findings);
+        let pods = PodsSpec {
+            image: spec.image.as_ref(),
+            resources: spec.resources.as_ref(),
+            template: spec.pod_template.as_ref(),
+        };
+        let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, budget, findings);
+        let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
+        if count == 0 && storage.is_none() {
+            findings.warn("spec.replicas", "without storage, stopping every pod discards the data");
+        }
+        let mut config = spec.config.as_ref().map(|given| config::resolve(given, findings)).unwrap_or_default();
+        config::add_implied(&mut config, storage.is_some(), data.memory_limit());
+        Self {
+            config,
+            storage,
+            password: password(&spec.auth.clone().unwrap_or_default(), findings),
+            paused: spec.paused.unwrap_or(false),
+            sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, findings),
+            haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
+            data,
+        }
+    }
+
+    pub fn pods(&self, component: Component) -> Option<&Pods> {
+        match component {
+            Component::Redis => Some(&self.data),
+            Component::Sentinel => Some(&self.sentinels.pods),
+            Component::Haproxy => self.haproxy.as_ref().map(|haproxy| &haproxy.pods),
+        }
+    }
+
+    pub fn count(&self, component: Component) -> u32 {
+        self.pods(component).map_or(0, |pods| pods.count)
+    }
+
+    /// Whether files in a pod's data folder are a copy of the data, and not just left over from a sync.
+    pub fn persists(&self) -> bool {
+        self.storage.is_some() || config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
+    }
+}
+
+pub fn check_name(name: &str, findings: &mut Findings) {
+    if name.len() > LONGEST_NAME {
+        let message =
+            format!("the name has {} characters, and pods are named after it; use at most {LONGEST_NAME}", name.len());
+        findings.refuse("metadata.name", message);
+    }
+    if !is_object_name(name) || name.contains('.') || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let message = "Services are named after it; start with a letter, and use lower-case letters, digits and '-'";
+        findings.refuse("metadata.name", message);
+    }
+}
+
+fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
+    let class = spec.storage_class_name.clone();
+    // An empty name is how Kubernetes asks for a volume without a class.
+    if class.as_ref().is_some_and(|class| !class.is_empty() && !is_object_name(class)) {
+        findings.refuse("spec.storage.storageClassName", "this is no valid name; see `kubectl get storageclass`");
+    }
+    let Some(size) = &spec.size else {
+        if class.is_some() {
+            findings.warn("spec.storage", "there is no size, so there is no claim and the class has no effect");
+        }
+        return None;
+    };
+    let size_as_written = size.text();
+    let size = findings.check("spec.storage.size", size.parse())?;
+    if size.units() < 1 << 20 {
+        findings.refuse("spec.storage.size", "this is less than 1Mi; give a size with its unit, like 10Gi");
+    }
+    Some(Storage { size, size_as_written, class })
+}
+
+fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
+    match (spec.enabled.unwrap_or(true), &spec.secret_name, &spec.key) {
+        (false, None, None) => Password::None,
+        (false, ..) => {
+            findings.refuse("spec.auth.enabled", "it is false, but a Secret is named; remove one or the other");
+            Password::None
+        }
+        (true, None, None) => Password::Generated,
+        (true, None, Some(_)) => {
+            findings.refuse("spec.auth.key", "there is no secretName for this key; add one, or remove the key");
+            Password::Generated
+        }
+        (true, Some(name), key) => {
+            let key = key.clone().unwrap_or_else(|| "password".to_owned());
+            if !is_object_name(name) {
+                findings.refuse("spec.auth.secretName", "this is no valid name; name a Secret in the same namespace");
+            }
+            if !is_plain_word(&key) {
+                findings.refuse("spec.auth.key", "this is no valid key; use letters, digits, '-', '_' and '.'");
+            }
+            Password::FromSecret { name: name.clone(), key }
+        }
+    }
+}
+
+fn sentinels(spec: &SentinelSpec, data: &Pods, findings: &mut Findings) -> Sentinels {
+    let usual = if data.count == 1 { 0 } else { 3 };
+    let count = findings.count("spec.sentinel.replicas", spec.replicas, usual, 0..=MOST_SENTINELS);
+    if count == 0 && data.count > 1 {
+        let message = format!("{} data pods need Sentinels to fail over; use 3, or set spec.replicas to 1", data.count);
+        findings.refuse("spec.sentinel.replicas", message);
+    }
+    let quorum = quorum(spec.quorum, count, findings);
+    let budget = budget::resolve_for_sentinels(&spec.pdb.clone().unwrap_or_default(), count, quorum, findings);
+
+    let master_name = spec.master_name.clone().unwrap_or_else(|| built_in::MASTER_NAME.to_owned());
+    if !is_plain_word(&master_name) {
+        findings.refuse(
+            "spec.sentinel.masterName",
+            "Sentinel cannot carry this name; use letters, digits, '-', '_' and '.'",
+        );
+    }
+    let mut interval = |field: &str, given: &Option<DurationText>, default: Duration| {
+        findings.duration(field, given.as_ref(), SHORTEST_INTERVAL..=Duration::from_secs(3600)).unwrap_or(default)
+    };
+    let down_after = interval("spec.sentinel.downAfter", &spec.down_after, built_in::DOWN_AFTER);
+    let failover_timeout =
+        interval("spec.sentinel.failoverTimeout", &spec.failover_timeout, built_in::FAILOVER_TIMEOUT);
+    if down_after < built_in::DOWN_AFTER {
+        findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
+    }
+    let parallel_syncs =
+        findings.count("spec.sentinel.parallelSyncs", spec.parallel_syncs, built_in::PARALLEL_SYNCS, 1..=MOST_PODS);
+
+    let pods = PodsSpec {
+        image: spec.image.as_ref(),
+        resources: spec.resources.as_ref(),
+        template: spec.pod_template.as_ref(),
+    };
+    let running = if data.count == 0 { 0 } else { count };
+    Sentinels {
+        pods: Pods::resolve(Component::Sentinel, pods, &data.image, running, budget, findings),
+        need_password: spec.auth.as_ref().and_then(|auth| auth.enabled).unwrap_or(true),
+        tuning: SentinelTuning { master_name, quorum, down_after, failover_timeout, parallel_syncs },
+    }
+}
+
+fn quorum(given: Option<i32>, sentinels: u32, findings: &mut Findings) -> u32 {
+    let majority = budget::majority(sentinels);
+    let Some(given) = given else { return majority };
+    u32::try_from(given).ok().filter(|quorum| (1..=sentinels).contains(quorum)).unwrap_or_else(|| {
+        let message = match sentinels {
+            0 => "there are no Sentinels to form a quorum; remove it, or set spec.sentinel.replicas".to_owned(),
+            _ => format!(
+                "{given} is out of range for {sentinels} Sentinels; use 1 to {sentinels}, or remove it for a majority"
+            ),
+        };
+        findings.refuse("spec.sentinel.quorum", message);
+        majority
+    })
+}
+
+fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<Haproxy> {
+    let enabled = spec.enabled.unwrap_or(false);
+    let count = findings.count("spec.haproxy.replicas", spec.replicas, built_in::HAPROXY_REPLICAS, 1..=MOST_PODS);
+    let running = if enabled && data.count > 0 { count } else { 0 };
+    let budget = budget::resolve("spec.haproxy.pdb", &spec.pdb.clone().unwrap_or_default(), running, 1, findings);
+
+    let timeouts = spec.timeouts.clone().unwrap_or_default();
+    let mut timeout = |name: &str, given: &Option<DurationText>| {
+        let given = given.as_ref().filter(|given| given.parse() != Ok(Duration::ZERO));
+        findings.duration(&format!("spec.haproxy.timeouts.{name}"), given, Duration::from_millis(1)..=LONGEST)
+    };
+    let tuning = HaproxyTuning {
+        connect_timeout: timeout("connect", &timeouts.connect).unwrap_or(built_in::CONNECT_TIMEOUT),
+        client_timeout: timeout("client", &timeouts.client).unwrap_or(built_in::IDLE_TIMEOUT),
+        server_timeout: timeout("server", &timeouts.server).unwrap_or(built_in::IDLE_TIMEOUT),
+        tunnel_timeout: timeout("tunnel", &timeouts.tunnel),
+        check_interval: findings
+            .duration(
+                "spec.haproxy.checkInterval",
+                spec.check_interval.as_ref(),
+                SHORTEST_INTERVAL..=Duration::from_secs(30),
+            )
+            .unwrap_or(built_in::CHECK_INTERVAL),
+        max_connections: findings.count(
+            "spec.haproxy.maxConnections",
+            spec.max_connections,
+            built_in::MAX_CONNECTIONS,
+            1..=100_000,
+        ),
+    };
+    let pods = PodsSpec {
+        image: spec.image.as_ref(),
+        resources: spec.resources.as_ref(),
+        template: spec.pod_template.as_ref(),
+    };
+    let pods = Pods::resolve(Component::Haproxy, pods, built_in::HAPROXY_IMAGE, running, budget, findings);
+    enabled.then_some(Haproxy { pods, tuning })
+}

@@ -1,0 +1,221 @@
+//! The spec. Doc comments here are what `kubectl explain` prints. Every field is optional and has no
+//! default in the schema, because admission decides the defaults.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::RedisStatus;
+use crate::budget::BudgetSpec;
+use crate::duration::DurationText;
+use crate::quantity::QuantityText;
+use crate::schema::{self, schema_of};
+
+/// The desired state. An empty spec gives three data pods, three Sentinels and a generated password.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "redisop.dev",
+    version = "v1alpha1",
+    kind = "Redis",
+    plural = "redises",
+    category = "redisop",
+    namespaced,
+    doc = "A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy in front.",
+    status = "RedisStatus",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Master", "type": "string", "jsonPath": ".status.master"}"#,
+    printcolumn = r#"{"name": "Desired", "type": "integer", "jsonPath": ".spec.replicas"}"#,
+    printcolumn = r#"{"name": "Available", "type": "integer", "jsonPath": ".status.readyReplicas"}"#,
+    printcolumn = r#"{"name": "Sentinels", "type": "integer", "jsonPath": ".status.readySentinels"}"#,
+    printcolumn = r#"{"name": "Image", "type": "string", "jsonPath": ".spec.image", "priority": 1}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisSpec {
+    /// The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+    /// operator owns are refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<BTreeMap<String, ConfigValue>>,
+    /// Resources of the redis container. A memory limit sets maxmemory to 75% of it, unless config sets maxmemory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A claim for each data pod. Without a size there is no claim and no persistence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<StorageSpec>,
+    /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<AuthSpec>,
+    /// A pod template that is merged over ours. The container is named redis.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+    /// The disruption budget of the data pods. Default: one pod at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pdb: Option<BudgetSpec>,
+    /// True stops the controller from changing the instance's objects. Failover and routing go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// The Sentinels, which replace a master that falls silent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<SentinelSpec>,
+    /// An HAProxy that always leads to the master, for clients that do not know Sentinel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub haproxy: Option<HaproxySpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ConfigValue(pub Value);
+
+schema_of!(ConfigValue, schema::any);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PodTemplate(pub Value);
+
+schema_of!(PodTemplate, schema::any_object);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ResourcesSpec {
+    /// What the container is guaranteed, such as cpu: 250m or memory: 1Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<BTreeMap<String, QuantityText>>,
+    /// The most that the container may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<BTreeMap<String, QuantityText>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StorageSpec {
+    /// The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
+    /// second, and snapshots. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<QuantityText>,
+    /// The class of the claims. Default: the cluster's. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AuthSpec {
+    /// False lets clients in without a password. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// A Secret of your own, in the same namespace, that holds the password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
+    /// The key of the password in that Secret. Default: password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SentinelSpec {
+    /// The number of Sentinels. Default: 3, or 0 for a lone data pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// How many Sentinels must agree that the master is down, from 1 to their number. Default: a majority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<i32>,
+    /// The name under which clients ask for the master. It cannot be changed. Default: redismaster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub master_name: Option<String>,
+    /// How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
+    /// replaced too. Default: 2s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub down_after: Option<DurationText>,
+    /// How long a step of the Sentinels' failover may take. A failed one is repeated after twice this. Default: 3s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failover_timeout: Option<DurationText>,
+    /// How many replicas the Sentinels point at a new master at a time. Default: 2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parallel_syncs: Option<i32>,
+    /// Whether clients give Sentinel the password too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<SentinelAuthSpec>,
+    /// The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
+    /// quorum, and a majority. Default: one pod at a time, where that leaves enough.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pdb: Option<BudgetSpec>,
+    /// The image of the Sentinels. Default: that of the data pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Resources of the sentinel container.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A pod template that is merged over ours. The container is named sentinel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SentinelAuthSpec {
+    /// False lets clients discover the master, and no more, without a password. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HaproxySpec {
+    /// True runs HAProxy behind the Service NAME-haproxy. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// The number of HAProxy pods. Default: 2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// When HAProxy gives up on a connection. A timeout of 0 is replaced by its default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeouts: Option<TimeoutsSpec>,
+    /// How often each HAProxy pod confirms its master when nothing changes. Changes reach it at once. Default: 1s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check_interval: Option<DurationText>,
+    /// The most connections from each HAProxy pod to the master. Default: 1024.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_connections: Option<i32>,
+    /// The disruption budget of the HAProxy pods. Default: one pod at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pdb: Option<BudgetSpec>,
+    /// A stock HAProxy image, 2.6 or later. Default: haproxy:3.2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Resources of the haproxy container.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A pod template that is merged over ours. The container is named haproxy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TimeoutsSpec {
+    /// How long a new client waits for a master. Default: 5s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connect: Option<DurationText>,
+    /// How long a client may be idle. Default: 30s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<DurationText>,
+    /// How long the master may be silent. Default: 30s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<DurationText>,
+    /// Replaces client and server once a connection stands. Idle subscribers and long BLPOPs need it. No default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tunnel: Option<DurationText>,
+}

@@ -1,0 +1,82 @@
+//! What the controller last saw. Nothing here changes while an instance is healthy.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+pub const AVAILABLE: &str = "Available";
+pub const ROLLOUT_PENDING: &str = "RolloutPending";
+
+/// The observed state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: everything is as specified. Available: there is a master. RolloutPending: pods run an older template.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The pod that accepts writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub master: Option<String>,
+    /// Rises with every change of master.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<i64>,
+    /// The number of data pods that exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// The number of data pods that are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i32>,
+    /// The number of Sentinels that are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_sentinels: Option<i32>,
+    /// The label selector of the data pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    /// What is wrong or awaited, most urgent first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+    /// When any of this last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Time>,
+}
+
+/// The reasons of the problems that only the controller can see. The others can be seen in the pods.
+pub mod reason {
+    pub const INVALID_SPEC: &str = "InvalidSpec";
+    pub const NAME_TAKEN: &str = "NameTaken";
+    pub const SECRET_UNUSABLE: &str = "SecretUnusable";
+    pub const REQUEST_FAILED: &str = "RequestFailed";
+    pub const CONTROLLERS_OWN: [&str; 4] = [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    /// One word for programs, such as PodUnreachable.
+    pub reason: String,
+    /// What is wrong.
+    pub message: String,
+    /// What happens next, or what to do.
+    pub next_step: String,
+}
+
+impl Problem {
+    pub fn new(reason: &str, message: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into(), next_step: next_step.into() }
+    }
+}
+
+impl RedisStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+}
