@@ -1,0 +1,109 @@
+//! Calls to agents over the pod network.
+
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use http::StatusCode;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use redisop_api::names::{AGENT_PORT, InstanceName};
+
+use crate::report::{self, Answer, Unreachable};
+use crate::requests::{Refusal, Request};
+use crate::settings::Credential;
+
+/// How long an agent may take over a report that it has ready.
+const PATIENCE: Duration = Duration::from_secs(1);
+pub const LARGEST_REPLY: usize = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error(transparent)]
+    Refused(Refusal),
+    /// The request may or may not have been carried out.
+    #[error(transparent)]
+    Unreachable(#[from] Unreachable),
+}
+
+#[derive(Clone)]
+pub struct AgentClient(Client<HttpConnector, Full<Bytes>>);
+
+impl Default for AgentClient {
+    fn default() -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(Duration::from_secs(10));
+        Self(builder.build(connector))
+    }
+}
+
+impl AgentClient {
+    pub async fn report(&self, ip: IpAddr, instance: &InstanceName) -> Answer {
+        self.get(ip, instance, "/status", PATIENCE).await
+    }
+
+    /// The next report after `last`: as soon as there is a new revision, and after `wait` at the latest.
+    pub async fn next_report(&self, ip: IpAddr, instance: &InstanceName, last: &Answer, wait: Duration) -> Answer {
+        let Ok(last) = last else { return self.report(ip, instance).await };
+        let path = format!("/status?after={}&waitMs={}", last.revision, wait.as_millis());
+        self.get(ip, instance, &path, wait + PATIENCE).await
+    }
+
+    pub async fn call<R: Request>(&self, ip: IpAddr, token: &Credential, request: &R) -> Result<R::Reply, CallError> {
+        let head = http::Request::post(url(ip, R::PATH))
+            .header(AUTHORIZATION, format!("Bearer {}", token.expose()))
+            .header(CONTENT_TYPE, "application/json");
+        let (status, body) = self.send(head, serde_json::to_vec(request).map_err(other)?, R::PATIENCE).await?;
+        match status {
+            StatusCode::OK => Ok(serde_json::from_slice(&body).map_err(other)?),
+            StatusCode::CONFLICT => Err(CallError::Refused(serde_json::from_slice(&body).map_err(other)?)),
+            StatusCode::UNAUTHORIZED => {
+                Err(CallError::Refused(Refusal::new("the agent rejects the internal credential")))
+            }
+            status => Err(other(format!("the agent answered {status}")).into()),
+        }
+    }
+
+    async fn get(&self, ip: IpAddr, instance: &InstanceName, path: &str, patience: Duration) -> Answer {
+        let (_, body) = self.send(http::Request::get(url(ip, path)), vec![], patience).await?;
+        report::decode(&body, instance)
+    }
+
+    async fn send(
+        &self,
+        head: http::request::Builder,
+        body: Vec<u8>,
+        patience: Duration,
+    ) -> Result<(StatusCode, Bytes), Unreachable> {
+        let exchange = async {
+            let response =
+                self.0.request(head.body(body.into()).map_err(other)?).await.map_err(|error| classify(&error))?;
+            let status = response.status();
+            let body = Limited::new(response.into_body(), LARGEST_REPLY).collect().await.map_err(other)?;
+            Ok((status, body.to_bytes()))
+        };
+        tokio::time::timeout(patience, exchange).await.map_err(|_| Unreachable::Silent)?
+    }
+}
+
+fn url(ip: IpAddr, path: &str) -> String {
+    format!("http://{}{path}", SocketAddr::new(ip, AGENT_PORT))
+}
+
+fn other(error: impl ToString) -> Unreachable {
+    Unreachable::Other(error.to_string())
+}
+
+fn classify(error: &(dyn Error + 'static)) -> Unreachable {
+    match (error.downcast_ref::<std::io::Error>(), error.source()) {
+        (Some(io), _) if io.kind() == std::io::ErrorKind::ConnectionRefused => Unreachable::Refused,
+        (_, Some(cause)) => classify(cause),
+        (_, None) => other(error),
+    }
+}

@@ -1,0 +1,214 @@
+//! What is wrong with an instance's pods, each with its next step. The controller stores this in the
+//! status and the plugin shows it live. No text holds a figure that moves, so a lasting problem is written once.
+
+use std::net::IpAddr;
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Instance, Problem};
+
+use crate::election::{self, History};
+use crate::report::{DataReport, Detail, Process, ProxyReport};
+use crate::sentinel::SentinelView;
+use crate::survey::{PodView, Survey};
+
+/// Whether a problem is of a kind that a change of master causes for a moment.
+pub fn is_aftermath(problem: &Problem) -> bool {
+    ["SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
+        .contains(&&*problem.reason)
+}
+
+pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
+    let master = survey.presumed_master().and_then(|pod| pod.ip);
+    let has_all_data_pods =
+        survey.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
+    let case = Case { name, survey, master, has_all_data_pods };
+    let mut problems = vec![];
+    if master.is_none() && instance.data.count > 0 {
+        problems.push(match election::elect(name, instance, survey, history) {
+            Ok(elected) => Problem::new(
+                "NoMaster",
+                format!("there is no master: {} is to be elected", elected.member.pod),
+                "Wait for the controller",
+            ),
+            Err(wait) => wait.problem(),
+        });
+    }
+    for component in Component::ALL {
+        let wanted = instance.count(component) as usize;
+        let present = survey.of(component).count();
+        if present < wanted {
+            let workload = if component == Component::Haproxy { "deployment" } else { "statefulset" };
+            problems.push(Problem::new(
+                "PodMissing",
+                format!("{present} of {wanted} {component} pods exist"),
+                format!("If it lasts: kubectl -n {} describe {workload} {}", name.namespace, name.of(component)),
+            ));
+        }
+        problems.extend(survey.of(component).filter_map(|pod| case.pod_problem(pod)));
+        if survey.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
+            let message = format!("there are more than {wanted} {component} pods");
+            problems.push(Problem::new("PodSurplus", message, "Wait for the others to go"));
+        }
+    }
+    problems
+}
+
+struct Case<'a> {
+    name: &'a InstanceName,
+    survey: &'a Survey,
+    master: Option<IpAddr>,
+    has_all_data_pods: bool,
+}
+
+impl Case<'_> {
+    fn pod_problem(&self, pod: &PodView) -> Option<Problem> {
+        let (name, namespace) = (&pod.name, &self.name.namespace);
+        let describe = format!("If it lasts: kubectl -n {namespace} describe pod {name}");
+        let node = pod.node.as_deref().unwrap_or("its node");
+        let report = match (&pod.answer, &pod.trouble) {
+            (Err(_), _) if pod.terminating => {
+                let next_step = format!("Wait. If {node} is dead, deleting the Node frees its pods");
+                return Some(Problem::new("PodStopping", format!("{name} is stopping"), next_step));
+            }
+            (Err(_), Some(trouble)) => {
+                return Some(Problem::new("PodNotRunning", format!("{name} is not running: {trouble}"), describe));
+            }
+            (Err(_), None) if pod.ip.is_none() => {
+                return Some(Problem::new("PodStarting", format!("{name} is starting"), describe));
+            }
+            (Err(reason), None) => {
+                return Some(Problem::new(
+                    "PodUnreachable",
+                    format!("{name} on {node} cannot be asked: {reason}"),
+                    describe,
+                ));
+            }
+            (Ok(_), _) if pod.is_stopping() => {
+                return Some(Problem::new("PodStopping", format!("{name} is stopping"), "Wait"));
+            }
+            (Ok(report), _) => report,
+        };
+        let problem = match &report.detail {
+            Detail::Redis(data) => self.process_problem(pod, &data.server).or_else(|| self.data_problem(pod, data)),
+            Detail::Sentinel(sentinel) => self
+                .process_problem(pod, &sentinel.server)
+                .or_else(|| self.sentinel_problem(pod, sentinel.server.running()?)),
+            Detail::Haproxy(proxy) => self.proxy_problem(pod, proxy),
+        };
+        problem.or_else(|| (!pod.ready).then(|| Problem::new("PodNotReady", format!("{name} is not ready"), describe)))
+    }
+
+    fn with_logs(&self, reason: &str, message: String, pod: &PodView) -> Option<Problem> {
+        Some(Problem::new(
+            reason,
+            message,
+            format!("If it lasts: kubectl -n {} logs {}", self.name.namespace, pod.name),
+        ))
+    }
+
+    fn process_problem<T>(&self, pod: &PodView, process: &Process<T>) -> Option<Problem> {
+        let name = &pod.name;
+        match process {
+            Process::Waiting { reason } => {
+                self.with_logs("ServerWaiting", format!("{name} waits to start: {reason}"), pod)
+            }
+            Process::Starting => self.with_logs("ServerStarting", format!("the server of {name} is starting"), pod),
+            Process::Silent => self.with_logs("ServerSilent", format!("the server of {name} does not answer"), pod),
+            Process::Running(_) => None,
+        }
+    }
+
+    fn data_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
+        let (name, info) = (&pod.name, data.info()?);
+        if info.loading {
+            return Some(Problem::new("Loading", format!("{name} is loading its data"), "Wait"));
+        }
+        let master = self.master.filter(|master| pod.ip != Some(*master))?;
+        let master_name = self.survey.name_of(master);
+        if info.is_master() {
+            self.with_logs("SecondMaster", format!("{name} acts as a master, but {master_name} leads"), pod)
+        } else if !data.synced || !info.is_linked_to(master) {
+            self.with_logs("ReplicaNotInSync", format!("{name} is not in sync with {master_name}"), pod)
+        } else {
+            None
+        }
+    }
+
+    fn sentinel_problem(&self, pod: &PodView, view: &SentinelView) -> Option<Problem> {
+        let (name, master) = (&pod.name, self.master?);
+        let master_name = self.survey.name_of(master);
+        if view.master != master {
+            let message = format!("{name} names {}, but {master_name} leads", self.survey.name_of(view.master));
+            return self.with_logs("SentinelDisagrees", message, pod);
+        }
+        if view.master_down {
+            return self.with_logs("SentinelDisagrees", format!("{name} takes {master_name} to be down"), pod);
+        }
+        if self.has_all_data_pods && view.replicas.iter().any(|known| self.survey.data_pod_at(known.ip).is_none()) {
+            return self.with_logs("SentinelUninformed", format!("{name} still lists a replica that is gone"), pod);
+        }
+        // Pods that have a problem of their own are reported for that alone.
+        let mut healthy = self.survey.pods.iter().filter(|other| {
+            other.name != *name
+                && other.ip != Some(master)
+                && other.report().is_some_and(|report| report.ready && !report.stopping)
+        });
+        let unknown = healthy.find(|other| match other.component {
+            Component::Redis => !view.replicas.iter().any(|known| Some(known.ip) == other.ip && known.promotable),
+            Component::Sentinel => !view.peers.iter().any(|known| Some(known.ip) == other.ip && known.reachable),
+            Component::Haproxy => false,
+        })?;
+        self.with_logs("SentinelUninformed", format!("{name} is not in touch with {} yet", unknown.name), pod)
+    }
+
+    fn proxy_problem(&self, pod: &PodView, proxy: &ProxyReport) -> Option<Problem> {
+        let master = self.master.filter(|master| proxy.route != Some(*master))?;
+        let message = format!("{} does not route to {}", pod.name, self.survey.name_of(master));
+        self.with_logs("ProxyMisrouted", message, pod)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Scene, data_ip};
+    use crate::report::Unreachable;
+
+    fn after(change: impl FnOnce(&mut Scene)) -> Vec<String> {
+        let mut scene = Scene::healthy();
+        change(&mut scene);
+        let problems = diagnose(&scene.name, &scene.instance, &scene.survey, &History::default());
+        problems.into_iter().map(|problem| problem.message).collect()
+    }
+
+    #[test]
+    fn a_healthy_instance_has_no_problem() {
+        assert_eq!(after(|_| {}), [""; 0]);
+    }
+
+    #[test]
+    fn a_master_that_only_we_cannot_reach_is_not_reported_as_gone() {
+        let problems = after(|scene| scene.pod("cache-redis-0").answer = Err(Unreachable::Silent));
+        assert_eq!(problems, ["cache-redis-0 on node1 cannot be asked: it does not answer"]);
+    }
+
+    #[test]
+    fn each_disagreement_is_named() {
+        assert_eq!(
+            after(|scene| scene.info(1).upstream = None),
+            ["cache-redis-1 acts as a master, but cache-redis-0 leads"]
+        );
+        assert_eq!(
+            after(|scene| (scene.view(1).master, scene.view(1).epoch) = (data_ip(2), 4)),
+            ["cache-sentinel-1 names cache-redis-2, but cache-redis-0 leads"]
+        );
+        assert_eq!(
+            after(|scene| scene.view(1).replicas.truncate(1)),
+            ["cache-sentinel-1 is not in touch with cache-redis-2 yet"]
+        );
+        assert_eq!(
+            after(|scene| scene.report("cache-haproxy-1").detail = Detail::Haproxy(ProxyReport::default())),
+            ["cache-haproxy-1 does not route to cache-redis-0"]
+        );
+    }
+}

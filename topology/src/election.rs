@@ -1,0 +1,245 @@
+//! Choosing a master when there is none and the Sentinels cannot: at the first start, and after every pod has stopped.
+
+use std::time::Duration;
+
+use redisop_api::budget::needed_for_failover;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Instance, Problem};
+
+use crate::report::{DataReport, Position, Process};
+use crate::requests::{Lead, Member};
+use crate::survey::Survey;
+
+/// What an election needs to know beyond the pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    pub masterless_for: Duration,
+    /// The last epoch in the resource's status. It outlives the pods.
+    pub recorded_epoch: u64,
+    /// One more than the highest ordinal that has a claim.
+    pub claims: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Elected {
+    pub member: Member,
+    pub request: Lead,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// It has been chosen, and is not serving yet or cannot be asked.
+    Leader(String),
+    Sentinels,
+    /// It may hold the best copy.
+    Pod(String),
+    /// They cannot be asked, and could be promoting a replica.
+    UnseenSentinels,
+    /// The last master's copy may be on a claim that has no pod.
+    Claims(u32),
+}
+
+impl Wait {
+    pub fn problem(&self) -> Problem {
+        let (message, next_step) = match self {
+            Self::Leader(pod) => {
+                (format!("{pod} leads but is not serving"), "Wait for it, or for the Sentinels to replace it".into())
+            }
+            Self::Sentinels => ("the master is gone".into(), "Wait: the Sentinels are promoting a replica".into()),
+            Self::Pod(pod) => (
+                format!("none is elected until {pod} says what data it holds"),
+                format!("Get {pod} running: it may have the best copy"),
+            ),
+            Self::UnseenSentinels => (
+                "too few Sentinels answer to rule out a failover of their own".into(),
+                "Get a majority of the Sentinels running".into(),
+            ),
+            Self::Claims(count) => (
+                "the newest data may be on the claim of a pod that was scaled away".into(),
+                format!(
+                    "Set spec.replicas to {count} until there is a master, or delete the claims that you do not want"
+                ),
+            ),
+        };
+        Problem::new("NoMaster", format!("there is no master: {message}"), next_step)
+    }
+}
+
+/// Who is to lead an instance that has no master, or why that cannot be said yet.
+pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
+    let picture = survey.picture();
+    let leader_at_work = picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader));
+    if let Some(leader) = leader_at_work {
+        return Err(Wait::Leader(survey.name_of(leader.ip)));
+    }
+
+    let tuning = &instance.sentinels.tuning;
+    let sentinels = survey.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
+    let running = picture.running_sentinels().count() as u32;
+    let needs_votes = running > 0 && running >= needed_for_failover(sentinels, tuning.quorum);
+    let has_replica = picture.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
+    // Time enough for a failed election of theirs and a second one.
+    let their_turn = tuning.down_after + tuning.failover_timeout * 4 + Duration::from_secs(2);
+    if needs_votes && has_replica && history.masterless_for < their_turn {
+        return Err(Wait::Sentinels);
+    }
+
+    let members = settled_members(name, instance, survey)?;
+    let is_unseen = survey.of(Component::Sentinel).any(|pod| pod.ip.is_some() && pod.answer.is_err());
+    if !needs_votes && has_replica && is_unseen {
+        return Err(Wait::UnseenSentinels);
+    }
+
+    let (member, position) = best_copy(&members).ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
+    let epoch = position.map(|position| position.epoch);
+    let has_last_master =
+        members.iter().filter_map(|(_, data)| data.position).any(|each| each.as_master && Some(each.epoch) == epoch);
+    let is_live = members.iter().any(|(each, data)| each == member && data.synced);
+    if history.claims > members.len() as u32 && !has_last_master && !is_live {
+        return Err(Wait::Claims(history.claims));
+    }
+    let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
+    Ok(Elected { member: member.clone(), request: Lead { position, above_epoch, needs_votes } })
+}
+
+/// Every data pod, once each has answered and none is changing what it holds.
+fn settled_members<'a>(
+    name: &InstanceName,
+    instance: &Instance,
+    survey: &'a Survey,
+) -> Result<Vec<(Member, &'a DataReport)>, Wait> {
+    let mut wanted = (0..instance.data.count).map(|ordinal| name.pod(Component::Redis, ordinal));
+    if let Some(absent) = wanted.find(|pod| survey.named(pod).is_none()) {
+        return Err(Wait::Pod(absent));
+    }
+    let is_settled = |data: &&DataReport| match &data.server {
+        Process::Waiting { .. } => true,
+        Process::Running(info) => !info.loading && !info.failing_over,
+        Process::Starting | Process::Silent => false,
+    };
+    survey
+        .of(Component::Redis)
+        .map(|pod| match (pod.ip, pod.data().filter(is_settled)) {
+            (Some(ip), Some(data)) if !pod.is_stopping() => Ok((Member { pod: pod.name.clone(), ip }, data)),
+            _ => Err(Wait::Pod(pod.name.clone())),
+        })
+        .collect()
+}
+
+fn best_copy<'a>(members: &'a [(Member, &DataReport)]) -> Option<(&'a Member, Option<Position>)> {
+    // Reversed, so that the first of equals wins: repeating an election must pick the same pod.
+    let copies = || members.iter().rev().map(|(member, data)| (member, data.position));
+    let rank = |position: &Position| (position.epoch, position.offset, position.as_master);
+    let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
+    match best.1 {
+        // Offsets that were recorded before a crash are too rough to put a replica ahead of its own master.
+        Some(Position { exact: false, epoch, .. }) => {
+            copies().find(|(_, each)| each.is_some_and(|each| each.as_master && each.epoch == epoch)).or(Some(best))
+        }
+        _ => Some(best),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixtures::Scene;
+    use crate::report::Unreachable;
+
+    fn at(epoch: u64, offset: u64) -> Position {
+        Position { epoch, offset, as_master: false, exact: true }
+    }
+
+    fn restarted(positions: [Option<Position>; 3]) -> Scene {
+        let mut scene = Scene::healthy();
+        (0..).zip(positions).for_each(|(ordinal, position)| scene.restart(ordinal, position));
+        scene
+    }
+
+    fn winner(scene: &Scene, history: History) -> Result<String, Wait> {
+        elect(&scene.name, &scene.instance, &scene.survey, &history).map(|elected| elected.member.pod)
+    }
+
+    #[test]
+    fn epoch_goes_before_offset_and_any_data_before_none() {
+        let scene = restarted([None, Some(Position { as_master: true, ..at(4, 9000) }), Some(at(5, 10))]);
+        assert_eq!(winner(&scene, History::default()), Ok("cache-redis-2".into()));
+    }
+
+    #[test]
+    fn after_a_crash_of_all_the_master_goes_before_its_replicas() {
+        let master = Position { as_master: true, exact: false, ..at(5, 100) };
+        let crashed = Position { exact: false, ..at(5, 120) };
+        assert_eq!(
+            winner(&restarted([Some(crashed), Some(master), None]), History::default()),
+            Ok("cache-redis-1".into())
+        );
+        let outlived = restarted([Some(at(5, 120)), Some(master), None]);
+        assert_eq!(winner(&outlived, History::default()), Ok("cache-redis-0".into()));
+    }
+
+    #[test]
+    fn nobody_is_elected_while_a_pod_is_absent_silent_or_stopping() {
+        let changes: [fn(&mut Scene); 3] = [
+            |scene| scene.survey.pods.retain(|pod| pod.name != "cache-redis-2"),
+            |scene| scene.pod("cache-redis-2").answer = Err(Unreachable::Silent),
+            |scene| scene.pod("cache-redis-2").terminating = true,
+        ];
+        for change in changes {
+            let mut scene = restarted([None; 3]);
+            change(&mut scene);
+            assert_eq!(winner(&scene, History::default()), Err(Wait::Pod("cache-redis-2".into())));
+        }
+    }
+
+    #[test]
+    fn the_sentinels_go_first_and_an_empty_master_never_returns() {
+        let mut scene = Scene::healthy();
+        scene.restart(0, None);
+        assert_eq!(winner(&scene, History::default()), Err(Wait::Sentinels));
+        let late = History { masterless_for: Duration::from_secs(60), ..Default::default() };
+        let elected = elect(&scene.name, &scene.instance, &scene.survey, &late).unwrap();
+        assert_eq!((elected.member.pod.as_str(), elected.request.needs_votes), ("cache-redis-1", true));
+
+        for sentinel in ["cache-sentinel-0", "cache-sentinel-1"] {
+            scene.pod(sentinel).answer = Err(Unreachable::Silent);
+        }
+        assert_eq!(winner(&scene, late), Err(Wait::UnseenSentinels));
+    }
+
+    #[test]
+    fn a_claim_without_a_pod_may_hold_the_last_master() {
+        let history = History { claims: 5, ..Default::default() };
+        assert_eq!(winner(&restarted([Some(at(5, 1)); 3]), history.clone()), Err(Wait::Claims(5)));
+        let with_master = restarted([Some(Position { as_master: true, ..at(5, 1) }), None, None]);
+        assert_eq!(winner(&with_master, history), Ok("cache-redis-0".into()));
+    }
+
+    fn position() -> impl Strategy<Value = Option<Position>> {
+        let parts = (0..9u64, 0..4u64, any::<bool>(), any::<bool>());
+        prop::option::of(parts.prop_map(|(epoch, offset, as_master, exact)| Position {
+            epoch,
+            offset,
+            as_master,
+            exact,
+        }))
+    }
+
+    proptest! {
+        #[test]
+        fn no_better_copy_is_passed_over(positions in [position(), position(), position()]) {
+            let scene = restarted(positions);
+            let Lead { position: chosen, above_epoch, .. } =
+                elect(&scene.name, &scene.instance, &scene.survey, &History::default()).unwrap().request;
+            for other in positions.into_iter().flatten() {
+                let chosen = chosen.expect("an empty pod was elected over data");
+                prop_assert!(above_epoch >= other.epoch && chosen.epoch >= other.epoch);
+                if other.epoch == chosen.epoch && other.offset > chosen.offset {
+                    prop_assert!(chosen.as_master, "a replica that is behind was elected");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! A healthy instance as plain data, for the unit tests of every crate to change one thing in.
+#![cfg(any(test, feature = "fixtures"))]
+
+use std::net::IpAddr;
+
+use redisop_api::findings::Findings;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{HaproxySpec, Instance, RedisSpec};
+
+use crate::info::{Info, ReplicaLink, Upstream};
+use crate::picture::Picture;
+use crate::report::{DataReport, Detail, Position, Process, ProxyReport, Report, SentinelReport};
+use crate::sentinel::{KnownPeer, KnownReplica, SentinelView};
+use crate::settings::Settings;
+use crate::survey::{PodView, Survey};
+
+const EPOCH: u64 = 5;
+const OFFSET: u64 = 1000;
+
+pub struct Scene {
+    pub name: InstanceName,
+    pub spec: RedisSpec,
+    pub instance: Instance,
+    pub survey: Survey,
+}
+
+pub fn data_ip(ordinal: u8) -> IpAddr {
+    ip(Component::Redis, ordinal)
+}
+
+pub fn ip(component: Component, ordinal: u8) -> IpAddr {
+    IpAddr::from([10, 0, component as u8, ordinal + 1])
+}
+
+impl Scene {
+    /// `shop/cache`: three data pods with `cache-redis-0` leading in epoch 5, three Sentinels and two HAProxies.
+    pub fn healthy() -> Self {
+        let haproxy = HaproxySpec { enabled: Some(true), ..Default::default() };
+        let spec = RedisSpec { haproxy: Some(haproxy), ..Default::default() };
+        let instance = Instance::resolve(&spec, &mut Findings::default());
+        let mut scene = Self { name: InstanceName::new("shop", "cache"), spec, instance, survey: Survey::default() };
+        for ordinal in 0..3 {
+            scene.add(Component::Redis, ordinal, Detail::Redis(data_report(ordinal)));
+        }
+        for ordinal in 0..3 {
+            scene.add(Component::Sentinel, ordinal, Detail::Sentinel(scene.sentinel_report(ordinal)));
+        }
+        for ordinal in 0..2 {
+            scene.add(
+                Component::Haproxy,
+                ordinal,
+                Detail::Haproxy(ProxyReport { route: Some(data_ip(0)), epoch: EPOCH }),
+            );
+        }
+        scene
+    }
+
+    pub fn picture(&self) -> Picture {
+        self.survey.picture()
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings::new(&self.name, &self.instance)
+    }
+
+    pub fn pod(&mut self, name: &str) -> &mut PodView {
+        self.survey.pods.iter_mut().find(|pod| pod.name == name).expect("the scene has that pod")
+    }
+
+    pub fn report(&mut self, pod: &str) -> &mut Report {
+        self.pod(pod).answer.as_mut().expect("the pod answers")
+    }
+
+    pub fn data(&mut self, ordinal: u8) -> &mut DataReport {
+        let Detail::Redis(data) = &mut self.report(&format!("cache-redis-{ordinal}")).detail else { unreachable!() };
+        data
+    }
+
+    pub fn info(&mut self, ordinal: u8) -> &mut Info {
+        let Process::Running(info) = &mut self.data(ordinal).server else { panic!("the server does not run") };
+        info
+    }
+
+    pub fn view(&mut self, ordinal: u8) -> &mut SentinelView {
+        match &mut self.report(&format!("cache-sentinel-{ordinal}")).detail {
+            Detail::Sentinel(SentinelReport { server: Process::Running(view), .. }) => view,
+            _ => panic!("the Sentinel does not run"),
+        }
+    }
+
+    /// The pod's server becomes a master, and its agent says so. Nobody else has noticed yet.
+    pub fn promote(&mut self, ordinal: u8, epoch: u64) {
+        self.info(ordinal).upstream = None;
+        self.data(ordinal).leads = Some(epoch);
+    }
+
+    /// The pod is back behind its start fence, with this much data.
+    pub fn restart(&mut self, ordinal: u8, position: Option<Position>) {
+        let server = Process::Waiting { reason: "there is no master".into() };
+        *self.data(ordinal) = DataReport { server, leads: None, position, synced: false, last_handover: None };
+        self.report(&format!("cache-redis-{ordinal}")).ready = false;
+    }
+
+    fn add(&mut self, component: Component, ordinal: u8, detail: Detail) {
+        let name = self.name.pod(component, ordinal.into());
+        let report = Report {
+            instance: self.name.clone(),
+            pod: name.clone(),
+            revision: 1,
+            ready: true,
+            stopping: false,
+            detail,
+        };
+        let role = if ordinal == 0 { "master" } else { "replica" };
+        self.survey.pods.push(PodView {
+            name,
+            component,
+            ip: Some(ip(component, ordinal)),
+            node: Some(format!("node{}", ordinal + 1)),
+            role_label: (component == Component::Redis).then(|| role.to_owned()),
+            revision: None,
+            ready: true,
+            terminating: false,
+            trouble: None,
+            answer: Ok(report),
+        });
+    }
+
+    fn sentinel_report(&self, ordinal: u8) -> SentinelReport {
+        let peer =
+            |other: u8| KnownPeer { ip: ip(Component::Sentinel, other), id: format!("id{other}"), reachable: true };
+        let view = SentinelView {
+            master: data_ip(0),
+            epoch: EPOCH,
+            master_down: false,
+            failing_over: false,
+            replicas: [1, 2].map(|other| KnownReplica { ip: data_ip(other), promotable: true }).into(),
+            peers: (0..3).filter(|other| *other != ordinal).map(peer).collect(),
+            tuning: self.instance.sentinels.tuning.clone(),
+        };
+        SentinelReport { server: Process::Running(view), current_epoch: EPOCH }
+    }
+}
+
+fn data_report(ordinal: u8) -> DataReport {
+    let is_master = ordinal == 0;
+    let links = [1, 2].map(|other| ReplicaLink { ip: data_ip(other), online: true, offset: OFFSET });
+    let info = Info {
+        version: "Redis 8.8.0".into(),
+        upstream: (!is_master).then(|| Upstream { ip: Some(data_ip(0)), linked: true, priority: 100 }),
+        replicas: if is_master { links.into() } else { vec![] },
+        offset: OFFSET,
+        used_memory: 3 << 20,
+        ..Default::default()
+    };
+    DataReport {
+        server: Process::Running(info),
+        leads: is_master.then_some(EPOCH),
+        position: Some(Position { epoch: EPOCH, offset: OFFSET, as_master: is_master, exact: true }),
+        synced: true,
+        last_handover: None,
+    }
+}

@@ -1,0 +1,136 @@
+//! The reply to `INFO`, as far as we use it.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Info {
+    pub version: String,
+    /// Absent on a master.
+    pub upstream: Option<Upstream>,
+    pub replicas: Vec<ReplicaLink>,
+    pub replication_id: String,
+    pub offset: u64,
+    pub loading: bool,
+    /// A `FAILOVER` command is under way.
+    pub failing_over: bool,
+    pub rewriting_aof: bool,
+    pub used_memory: u64,
+    pub max_memory: u64,
+}
+
+/// A replica's side of its link.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upstream {
+    /// Absent if someone named the master by something other than an address.
+    pub ip: Option<IpAddr>,
+    pub linked: bool,
+    pub priority: u32,
+}
+
+/// The master's side of a link.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaLink {
+    pub ip: IpAddr,
+    pub online: bool,
+    pub offset: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the reply lacks {0}")]
+pub struct MissingField(pub &'static str);
+
+impl Info {
+    pub fn parse(text: &str) -> Result<Self, MissingField> {
+        let fields: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(':')).collect();
+        let word = |name: &str| fields.get(name).copied();
+        let number = |name: &str| word(name).and_then(|value| value.parse::<u64>().ok());
+        let flag = |name: &str| word(name) == Some("1");
+
+        let upstream = (word("role").ok_or(MissingField("role"))? != "master").then(|| Upstream {
+            ip: word("master_host").and_then(|host| host.parse().ok()),
+            linked: word("master_link_status") == Some("up"),
+            priority: word("slave_priority").and_then(|priority| priority.parse().ok()).unwrap_or(0),
+        });
+        let version = match word("valkey_version") {
+            Some(version) => format!("Valkey {version}"),
+            None => format!("Redis {}", word("redis_version").unwrap_or("?")),
+        };
+        Ok(Self {
+            version,
+            upstream,
+            replicas: (0..).map_while(|index| word(&format!("slave{index}"))).filter_map(replica_link).collect(),
+            replication_id: word("master_replid").ok_or(MissingField("master_replid"))?.to_owned(),
+            offset: number("master_repl_offset").ok_or(MissingField("master_repl_offset"))?,
+            loading: flag("loading") || flag("async_loading"),
+            failing_over: word("master_failover_state").is_some_and(|state| state != "no-failover"),
+            rewriting_aof: flag("aof_rewrite_in_progress") || flag("aof_rewrite_scheduled"),
+            used_memory: number("used_memory").unwrap_or(0),
+            max_memory: number("maxmemory").unwrap_or(0),
+        })
+    }
+
+    pub fn is_master(&self) -> bool {
+        self.upstream.is_none()
+    }
+
+    /// Whether this is a replica that is set to follow `ip`, with or without a working link.
+    pub fn points_at(&self, ip: IpAddr) -> bool {
+        self.upstream.as_ref().is_some_and(|upstream| upstream.ip == Some(ip))
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.upstream.as_ref().is_some_and(|upstream| upstream.linked)
+    }
+
+    pub fn is_linked_to(&self, ip: IpAddr) -> bool {
+        self.points_at(ip) && self.is_linked()
+    }
+}
+
+fn replica_link(line: &str) -> Option<ReplicaLink> {
+    let field = |name: &str| line.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    Some(ReplicaLink {
+        ip: field("ip")?.parse().ok()?,
+        online: field("state") == Some("online"),
+        offset: field("offset")?.parse().ok()?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_master_with_its_replicas() {
+        let info = Info::parse(
+            "# Server\r\nredis_version:7.2.4\r\nvalkey_version:9.1.0\r\nrole:master\r\n\
+             slave0:ip=10.0.0.2,port=6379,state=online,offset=90,lag=0\r\n\
+             slave1:ip=fd00::3,port=6379,state=wait_bgsave,offset=0,lag=0\r\n\
+             master_failover_state:waiting-for-sync\r\nmaster_replid:abc\r\nmaster_repl_offset:100\r\n",
+        )
+        .unwrap();
+        assert!(info.is_master() && info.failing_over);
+        assert_eq!((info.version.as_str(), info.offset), ("Valkey 9.1.0", 100));
+        let links: Vec<_> = info.replicas.iter().map(|link| (link.ip.to_string(), link.online, link.offset)).collect();
+        assert_eq!(links, [("10.0.0.2".to_owned(), true, 90), ("fd00::3".to_owned(), false, 0)]);
+    }
+
+    #[test]
+    fn reads_a_replica() {
+        let text = "role:slave\r\nmaster_host:10.0.0.1\r\nmaster_link_status:down\r\nslave_priority:200\r\n\
+                    master_replid:abc\r\nmaster_repl_offset:7\r\n";
+        let upstream = Upstream { ip: "10.0.0.1".parse().ok(), linked: false, priority: 200 };
+        assert_eq!(Info::parse(text).unwrap().upstream, Some(upstream));
+    }
+
+    #[test]
+    fn a_reply_without_a_role_is_not_taken_for_a_master() {
+        assert_eq!(Info::parse("master_replid:abc\r\nmaster_repl_offset:7\r\n"), Err(MissingField("role")));
+    }
+}

@@ -1,0 +1,19 @@
+//! What the pods of an instance report, and what follows from it.
+//!
+//! Every pod's agent serves a [`report::Report`]. Agents, controller and plugin each gather those into a
+//! [`picture::Picture`] and draw their conclusions with the same pure functions, so they agree on who leads.
+//! Only [`client`] and [`server`] do I/O.
+
+pub mod candidate;
+pub mod client;
+pub mod diagnosis;
+pub mod election;
+pub mod fixtures;
+pub mod info;
+pub mod picture;
+pub mod report;
+pub mod requests;
+pub mod sentinel;
+pub mod server;
+pub mod settings;
+pub mod survey;

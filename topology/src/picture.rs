@@ -1,0 +1,117 @@
+//! The reports of an instance's pods by address, and who leads according to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::report::{Answer, DataReport, Report, SentinelReport, Unreachable};
+use crate::sentinel::SentinelView;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Picture {
+    pub answers: BTreeMap<IpAddr, Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub ip: IpAddr,
+    pub epoch: u64,
+}
+
+impl Picture {
+    pub fn report(&self, ip: IpAddr) -> Option<&Report> {
+        self.answers.get(&ip)?.as_ref().ok()
+    }
+
+    pub fn data(&self, ip: IpAddr) -> Option<&DataReport> {
+        self.report(ip)?.data()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = (IpAddr, &Report)> {
+        self.answers.iter().filter_map(|(ip, answer)| Some((*ip, answer.as_ref().ok()?)))
+    }
+
+    pub fn data_pods(&self) -> impl Iterator<Item = (IpAddr, &Report, &DataReport)> {
+        self.reports().filter_map(|(ip, report)| Some((ip, report, report.data()?)))
+    }
+
+    pub fn sentinel_pods(&self) -> impl Iterator<Item = (IpAddr, &Report, &SentinelReport)> {
+        self.reports().filter_map(|(ip, report)| Some((ip, report, report.sentinel()?)))
+    }
+
+    pub fn running_sentinels(&self) -> impl Iterator<Item = (IpAddr, &SentinelView)> {
+        self.sentinel_pods().filter_map(|(ip, _, sentinel)| Some((ip, sentinel.server.running()?)))
+    }
+
+    /// Whether every address has answered or failed to.
+    pub fn is_complete(&self) -> bool {
+        !self.answers.values().any(|answer| *answer == Err(Unreachable::NotAsked))
+    }
+
+    /// Who is named in the highest epoch, by a Sentinel or by a data pod's own claim. It may be dead.
+    pub fn leader(&self) -> Option<Leader> {
+        let named = self.running_sentinels().map(|(_, view)| Leader { ip: view.master, epoch: view.epoch });
+        // The last of equals wins, so a pod that says it leads goes before a Sentinel's memory.
+        named.chain(self.claims()).max_by_key(|leader| leader.epoch)
+    }
+
+    /// The data pods that say they lead.
+    pub fn claims(&self) -> impl Iterator<Item = Leader> {
+        self.data_pods().filter_map(|(ip, _, data)| Some(Leader { ip, epoch: data.leads? }))
+    }
+
+    /// The leader, if its own agent confirms that it takes writes.
+    pub fn master(&self) -> Option<Leader> {
+        self.leader().filter(|leader| self.data(leader.ip).is_some_and(DataReport::serves_as_master))
+    }
+
+    /// The highest epoch that anyone has used or heard of.
+    pub fn highest_epoch(&self) -> u64 {
+        let stored = self.data_pods().filter_map(|(_, _, data)| Some(data.position?.epoch));
+        let heard = self.sentinel_pods().map(|(_, _, sentinel)| sentinel.current_epoch);
+        let routed = self.reports().filter_map(|(_, report)| Some(report.proxy()?.epoch));
+        stored.chain(heard).chain(routed).chain(self.leader().map(|leader| leader.epoch)).max().unwrap_or(0)
+    }
+
+    /// The addresses that the servers speak of. They show a new pod before a DNS cache does.
+    pub fn mentioned(&self) -> BTreeSet<IpAddr> {
+        let mut addresses = BTreeSet::new();
+        for (_, view) in self.running_sentinels() {
+            addresses.insert(view.master);
+            addresses.extend(view.replicas.iter().map(|replica| replica.ip));
+            addresses.extend(view.peers.iter().map(|peer| peer.ip));
+        }
+        for info in self.data_pods().filter_map(|(_, _, data)| data.info()) {
+            addresses.extend(info.replicas.iter().map(|replica| replica.ip));
+            addresses.extend(info.upstream.as_ref().and_then(|upstream| upstream.ip));
+        }
+        addresses
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Scene, data_ip};
+
+    #[test]
+    fn the_highest_epoch_leads_whoever_names_it() {
+        let mut scene = Scene::healthy();
+        assert_eq!(scene.picture().master(), Some(Leader { ip: data_ip(0), epoch: 5 }));
+
+        let view = scene.view(2);
+        (view.master, view.epoch) = (data_ip(1), 6);
+        assert_eq!(scene.picture().leader(), Some(Leader { ip: data_ip(1), epoch: 6 }));
+        assert_eq!(scene.picture().master(), None, "the deposed master still says that it leads");
+
+        scene.promote(1, 6);
+        assert_eq!(scene.picture().master(), Some(Leader { ip: data_ip(1), epoch: 6 }));
+    }
+
+    #[test]
+    fn a_master_that_came_back_empty_is_named_but_not_confirmed() {
+        let mut scene = Scene::healthy();
+        scene.restart(0, None);
+        assert_eq!(scene.picture().leader().map(|leader| leader.ip), Some(data_ip(0)));
+        assert_eq!(scene.picture().master(), None);
+    }
+}

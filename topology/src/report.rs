@@ -1,0 +1,188 @@
+//! The body of an agent's `GET /status`. It holds no secret.
+//!
+//! Agents of several releases run side by side, so a field may be added here but never renamed or removed.
+
+use std::net::IpAddr;
+
+use redisop_api::names::InstanceName;
+use serde::{Deserialize, Serialize};
+
+use crate::info::Info;
+use crate::sentinel::SentinelView;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub instance: InstanceName,
+    pub pod: String,
+    /// Changes whenever something changes that others act on. Offsets and memory do not count.
+    pub revision: u64,
+    pub ready: bool,
+    pub stopping: bool,
+    #[serde(flatten)]
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Detail {
+    Redis(DataReport),
+    Sentinel(SentinelReport),
+    Haproxy(ProxyReport),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", tag = "state")]
+pub enum Process<T> {
+    /// Not started, for this reason.
+    Waiting {
+        reason: String,
+    },
+    /// Started, but it has not answered yet.
+    Starting,
+    /// It has stopped answering.
+    Silent,
+    Running(T),
+}
+
+impl<T> Process<T> {
+    pub fn running(&self) -> Option<&T> {
+        match self {
+            Self::Running(state) => Some(state),
+            _ => None,
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self, Self::Waiting { .. })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DataReport {
+    pub server: Process<Info>,
+    /// The epoch in which this pod leads. An agent says so only on the Sentinels' word, on their votes, or when elected.
+    pub leads: Option<u64>,
+    /// How far its data reaches. Absent if it has none.
+    pub position: Option<Position>,
+    /// The server has led, or finished a sync, since it started.
+    pub synced: bool,
+    /// How the last handover that it started has ended.
+    pub last_handover: Option<HandoverEnd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HandoverEnd {
+    pub epoch: u64,
+    /// True if the target leads, false if the starter still does.
+    pub completed: bool,
+}
+
+/// A point in the history of the data. Offsets compare only within one epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub epoch: u64,
+    pub offset: u64,
+    pub as_master: bool,
+    /// False after a crash, when the files and the offset may each be a second or so off.
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SentinelReport {
+    pub server: Process<SentinelView>,
+    /// The highest epoch that it has heard of, finished or not.
+    pub current_epoch: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyReport {
+    /// Where connections go.
+    pub route: Option<IpAddr>,
+    /// The highest epoch that it has seen. It never routes to a master of an earlier one.
+    pub epoch: u64,
+}
+
+impl DataReport {
+    pub fn info(&self) -> Option<&Info> {
+        self.server.running()
+    }
+
+    /// Whether it leads, and its server is ready to take writes.
+    pub fn serves_as_master(&self) -> bool {
+        self.leads.is_some() && self.info().is_some_and(|info| info.is_master() && !info.loading)
+    }
+}
+
+impl Report {
+    pub fn data(&self) -> Option<&DataReport> {
+        match &self.detail {
+            Detail::Redis(data) => Some(data),
+            _ => None,
+        }
+    }
+
+    pub fn sentinel(&self) -> Option<&SentinelReport> {
+        match &self.detail {
+            Detail::Sentinel(sentinel) => Some(sentinel),
+            _ => None,
+        }
+    }
+
+    pub fn proxy(&self) -> Option<&ProxyReport> {
+        match &self.detail {
+            Detail::Haproxy(proxy) => Some(proxy),
+            _ => None,
+        }
+    }
+
+    /// The report without the figures that move all the time.
+    pub fn without_figures(&self) -> Self {
+        let mut report = Self { revision: 0, ..self.clone() };
+        if let Detail::Redis(data) = &mut report.detail {
+            if let Process::Running(info) = &mut data.server {
+                (info.offset, info.used_memory, info.rewriting_aof) = (0, 0, false);
+                info.replicas.iter_mut().for_each(|replica| replica.offset = 0);
+            }
+            if let Some(position) = &mut data.position {
+                position.offset = 0;
+            }
+        }
+        report
+    }
+}
+
+/// Why there is no report from an address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub enum Unreachable {
+    #[error("it has not been asked yet")]
+    NotAsked,
+    #[error("it does not answer")]
+    Silent,
+    #[error("its agent is not running")]
+    Refused,
+    #[error("another pod answers at its address")]
+    Stranger,
+    #[error("{0}")]
+    Other(String),
+}
+
+pub type Answer = Result<Report, Unreachable>;
+
+/// Decodes a report, and makes sure that it is from the instance that was asked: an address is not an identity.
+pub fn decode(body: &[u8], instance: &InstanceName) -> Answer {
+    serde_json::from_slice(body)
+        .ok()
+        .filter(|report: &Report| report.instance == *instance)
+        .ok_or(Unreachable::Stranger)
+}
+
+/// Whether anything has changed between two answers that others act on.
+pub fn is_news(before: &Answer, after: &Answer) -> bool {
+    before.as_ref().map(|report| report.revision) != after.as_ref().map(|report| report.revision)
+}

@@ -1,0 +1,94 @@
+//! The requests that change a data pod's state. Each needs the operator's password as a bearer token.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use redisop_api::operation::Step;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::report::Position;
+
+pub trait Request: Serialize + DeserializeOwned + Send + 'static {
+    const PATH: &'static str;
+    /// How long the caller waits for the reply.
+    const PATIENCE: Duration;
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+}
+
+/// The body of a `409 Conflict`: the agent has changed nothing, or has undone it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub message: String,
+    /// The request was about an epoch that has passed, perhaps because it had been carried out already.
+    #[serde(default)]
+    pub outdated: bool,
+}
+
+impl Refusal {
+    pub fn new(reason: impl ToString) -> Self {
+        Self { message: reason.to_string(), outdated: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub pod: String,
+    pub ip: IpAddr,
+}
+
+/// Controller to master: hand over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HandOver {
+    /// The epoch in which the master must still lead. It makes a repeated request harmless.
+    pub epoch: u64,
+    pub to: Option<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HandedOver {
+    pub to: String,
+    pub steps: Vec<Step>,
+}
+
+impl Request for HandOver {
+    const PATH: &'static str = "/handover";
+    const PATIENCE: Duration = Duration::from_secs(20);
+    type Reply = HandedOver;
+}
+
+/// Master to every other data pod: a handover is about to start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Announcement {
+    pub epoch: u64,
+    pub from: IpAddr,
+    pub to: IpAddr,
+    /// How long the handover may take. Not a point in time, since the pods' clocks differ.
+    pub deadline: Duration,
+}
+
+impl Request for Announcement {
+    const PATH: &'static str = "/handover/announce";
+    const PATIENCE: Duration = Duration::from_millis(700);
+    type Reply = ();
+}
+
+/// Controller to data pod: you are elected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lead {
+    /// What the pod was elected for. It refuses if it holds less.
+    pub position: Option<Position>,
+    /// The new epoch must be higher than this.
+    pub above_epoch: u64,
+    /// Whether enough Sentinels run to promote someone else, so that their votes are needed.
+    pub needs_votes: bool,
+}
+
+impl Request for Lead {
+    const PATH: &'static str = "/lead";
+    const PATIENCE: Duration = Duration::from_secs(10);
+    /// The new epoch.
+    type Reply = u64;
+}

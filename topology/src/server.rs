@@ -1,0 +1,132 @@
+//! A connection to one Redis, Valkey or Sentinel, on which every call has a deadline.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use redis::aio::{MultiplexedConnection, PubSub};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError, cmd};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+
+use crate::info::{Info, MissingField};
+use crate::settings::{Credential, InternalUser};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("no answer within {} ms", .0.as_millis())]
+    Silent(Duration),
+    #[error("{0}")]
+    Connection(#[from] std::io::Error),
+    #[error("{0}")]
+    Redis(#[from] RedisError),
+    #[error(transparent)]
+    Reply(#[from] MissingField),
+}
+
+pub struct Server {
+    connection: MultiplexedConnection,
+    driver: JoinHandle<()>,
+    patience: Duration,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // It would otherwise wait for the replies that a frozen server owes.
+        self.driver.abort();
+    }
+}
+
+impl Server {
+    /// Logs in as the operator, which also proves that the address belongs to this instance.
+    pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
+        within(patience, async {
+            let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+            let stream = dial(address).await?;
+            let (connection, driver) = MultiplexedConnection::new_with_config(&login(password), stream, config).await?;
+            Ok(Self { connection, driver: tokio::spawn(driver), patience })
+        })
+        .await
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.driver.is_finished()
+    }
+
+    pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, ServerError> {
+        within(self.patience, async { Ok(command.query_async(&mut self.connection).await?) }).await
+    }
+
+    pub async fn pipeline<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T, ServerError> {
+        within(self.patience, async { Ok(commands.query_async(&mut self.connection).await?) }).await
+    }
+
+    /// Runs a command whose reply only says that it worked.
+    pub async fn run(&mut self, words: &[&str]) -> Result<(), ServerError> {
+        self.query(Cmd::new().arg(words)).await
+    }
+
+    pub async fn info(&mut self) -> Result<Info, ServerError> {
+        self.info_of(&["server", "memory", "persistence", "replication"]).await
+    }
+
+    /// A cheaper [`Self::info`] that fills in only what concerns replication.
+    pub async fn replication(&mut self) -> Result<Info, ServerError> {
+        self.info_of(&["replication"]).await
+    }
+
+    async fn info_of(&mut self, sections: &[&str]) -> Result<Info, ServerError> {
+        let text: String = self.query(cmd("INFO").arg(sections)).await?;
+        Ok(Info::parse(&text)?)
+    }
+}
+
+/// Subscribes to every event of a Sentinel.
+pub async fn subscribe(address: SocketAddr, password: &Credential, patience: Duration) -> Result<PubSub, ServerError> {
+    within(patience, async {
+        let mut events = PubSub::new(&login(password), dial(address).await?).await?;
+        events.psubscribe("*").await?;
+        Ok(events)
+    })
+    .await
+}
+
+/// Makes a replica acknowledge its offset now, rather than within the second. The command has no reply, so it
+/// needs a connection on which none is awaited.
+pub struct AckPrompt {
+    stream: TcpStream,
+    patience: Duration,
+}
+
+impl AckPrompt {
+    pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
+        let mut prompt = Self { stream: within(patience, dial(address)).await?, patience };
+        prompt.send(cmd("AUTH").arg(InternalUser::Operator.name()).arg(password.expose())).await?;
+        Ok(prompt)
+    }
+
+    pub async fn prompt(&mut self) -> Result<(), ServerError> {
+        self.send(cmd("REPLCONF").arg("GETACK").arg("*")).await
+    }
+
+    async fn send(&mut self, command: &Cmd) -> Result<(), ServerError> {
+        within(self.patience, async { Ok(self.stream.write_all(&command.get_packed_command()).await?) }).await
+    }
+}
+
+async fn dial(address: SocketAddr) -> Result<TcpStream, ServerError> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+fn login(password: &Credential) -> RedisConnectionInfo {
+    RedisConnectionInfo::default()
+        .set_username(InternalUser::Operator.name())
+        .set_password(password.expose())
+        .set_skip_set_lib_name()
+}
+
+async fn within<T>(patience: Duration, call: impl Future<Output = Result<T, ServerError>>) -> Result<T, ServerError> {
+    tokio::time::timeout(patience, call).await.map_err(|_| ServerError::Silent(patience))?
+}

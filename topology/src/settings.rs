@@ -1,0 +1,88 @@
+//! What the controller hands to the agents: settings in a ConfigMap, credentials in Secrets.
+//!
+//! Agents outlive upgrades of the operator, so a field may be added here but never renamed or removed.
+
+use redisop_api::names::InstanceName;
+use redisop_api::redis::{HaproxyTuning, Instance, SentinelTuning, ServerConfig};
+use serde::{Deserialize, Serialize};
+
+pub const SETTINGS_DIR: &str = "/redisop/settings";
+pub const SETTINGS_FILE: &str = "settings.json";
+/// Holds a file for each [`InternalUser`], and [`PASSWORD_FILE`] if clients need a password.
+pub const SECRETS_DIR: &str = "/redisop/secrets";
+pub const PASSWORD_FILE: &str = "password";
+/// In memory, since the config files that are written there hold credentials.
+pub const RUN_DIR: &str = "/redisop/run";
+pub const DATA_DIR: &str = "/data";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub instance: InstanceName,
+    pub data_pods: u32,
+    pub config: ServerConfig,
+    pub persists: bool,
+    pub sentinels: u32,
+    pub sentinel: SentinelTuning,
+    pub haproxy: Option<HaproxyTuning>,
+}
+
+impl Settings {
+    pub fn new(name: &InstanceName, instance: &Instance) -> Self {
+        Self {
+            instance: name.clone(),
+            data_pods: instance.data.count,
+            config: instance.config.clone(),
+            persists: instance.persists(),
+            sentinels: instance.sentinels.pods.count,
+            sentinel: instance.sentinels.tuning.clone(),
+            haproxy: instance.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
+        }
+    }
+}
+
+/// The users whose passwords are generated for each instance, so that no instance can log in to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InternalUser {
+    /// The agents. Its password is also the token for their HTTP requests.
+    Operator,
+    Replication,
+    Sentinel,
+}
+
+impl InternalUser {
+    pub const ALL: [Self; 3] = [Self::Operator, Self::Replication, Self::Sentinel];
+
+    /// The key in the internal Secret.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Replication => "replication",
+            Self::Sentinel => "sentinel",
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("redisop-{}", self.key())
+    }
+}
+
+/// A password that stays out of logs.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credential(String);
+
+impl Credential {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Debug for Credential {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Credential(..)")
+    }
+}

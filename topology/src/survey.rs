@@ -1,0 +1,136 @@
+//! An instance's pods as Kubernetes lists them, each with its agent's answer.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use redisop_api::names::{COMPONENT_LABEL, Component, InstanceName, ROLE_LABEL};
+
+use crate::picture::Picture;
+use crate::report::{Answer, DataReport, Report, Unreachable};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodView {
+    pub name: String,
+    pub component: Component,
+    pub ip: Option<IpAddr>,
+    pub node: Option<String>,
+    pub role_label: Option<String>,
+    /// The StatefulSet revision that it was made from.
+    pub revision: Option<String>,
+    pub ready: bool,
+    pub terminating: bool,
+    /// Why Kubernetes has not got it running, if it says.
+    pub trouble: Option<String>,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    pub pods: Vec<PodView>,
+}
+
+impl PodView {
+    /// `None` for a pod that has ended, or that only bears the instance's labels, as a copy made for debugging does.
+    pub fn new(instance: &InstanceName, pod: &Pod) -> Option<Self> {
+        let label = |name: &str| pod.metadata.labels.as_ref()?.get(name).cloned();
+        let status = pod.status.clone().unwrap_or_default();
+        let (name, component) = (pod.metadata.name.clone()?, Component::from_label(&label(COMPONENT_LABEL)?)?);
+        let is_member = component == Component::Haproxy || instance.ordinal(component, &name).is_some();
+        if !is_member || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+            return None;
+        }
+        let is_ready = status.conditions.iter().flatten().any(|each| each.type_ == "Ready" && each.status == "True");
+        Some(Self {
+            name,
+            component,
+            ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            role_label: label(ROLE_LABEL),
+            revision: label("controller-revision-hash"),
+            ready: is_ready,
+            terminating: pod.metadata.deletion_timestamp.is_some(),
+            trouble: trouble(&status),
+            answer: Err(Unreachable::NotAsked),
+        })
+    }
+
+    /// Takes an answer from this pod's address, unless another pod gave it.
+    pub fn with_answer(self, answer: Answer) -> Self {
+        let answer =
+            answer.and_then(|report| if report.pod == self.name { Ok(report) } else { Err(Unreachable::Stranger) });
+        Self { answer, ..self }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.answer.as_ref().ok()
+    }
+
+    pub fn data(&self) -> Option<&DataReport> {
+        self.report()?.data()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.terminating || self.report().is_some_and(|report| report.stopping)
+    }
+}
+
+fn trouble(status: &PodStatus) -> Option<String> {
+    let unscheduled =
+        status.conditions.iter().flatten().find(|each| each.type_ == "PodScheduled" && each.status == "False");
+    let waiting = |container: &ContainerStatus| {
+        let reason = container.state.as_ref()?.waiting.as_ref()?.reason.clone()?;
+        (!["PodInitializing", "ContainerCreating"].contains(&reason.as_str()))
+            .then(|| format!("{reason} in container {}", container.name))
+    };
+    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    unscheduled.and_then(|condition| condition.message.clone()).or_else(|| containers.find_map(waiting))
+}
+
+impl Survey {
+    pub fn new(mut pods: Vec<PodView>) -> Self {
+        pods.sort_by(|a, b| (a.component, a.name.len(), &a.name).cmp(&(b.component, b.name.len(), &b.name)));
+        Self { pods }
+    }
+
+    pub fn of(&self, component: Component) -> impl Iterator<Item = &PodView> {
+        self.pods.iter().filter(move |pod| pod.component == component)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&PodView> {
+        self.pods.iter().find(|pod| pod.name == name)
+    }
+
+    /// The data pod at an address.
+    pub fn data_pod_at(&self, ip: IpAddr) -> Option<&PodView> {
+        self.of(Component::Redis).filter(|pod| pod.ip == Some(ip)).max_by_key(|pod| pod.answer.is_ok())
+    }
+
+    /// A data pod's name, or the bare address if none has it.
+    pub fn name_of(&self, ip: IpAddr) -> String {
+        self.data_pod_at(ip).map_or_else(|| ip.to_string(), |pod| pod.name.clone())
+    }
+
+    pub fn picture(&self) -> Picture {
+        // Kubernetes can list two pods at one address for a moment. The one that answers comes last, and stays.
+        let mut pods: Vec<&PodView> = self.pods.iter().collect();
+        pods.sort_by_key(|pod| pod.answer.is_ok());
+        Picture { answers: pods.into_iter().filter_map(|pod| Some((pod.ip?, pod.answer.clone()))).collect() }
+    }
+
+    /// The pod that takes writes, by its own word.
+    pub fn master(&self) -> Option<&PodView> {
+        self.data_pod_at(self.picture().master()?.ip)
+    }
+
+    /// As [`Self::master`], or else a pod that we cannot ask but that a Sentinel sees leading.
+    pub fn presumed_master(&self) -> Option<&PodView> {
+        self.master().or_else(|| {
+            let picture = self.picture();
+            let leader = picture.leader()?;
+            let is_seen = picture.running_sentinels().any(|(_, view)| view.master == leader.ip && !view.master_down);
+            let cannot_be_asked =
+                |pod: &&PodView| matches!(pod.answer, Err(Unreachable::Silent | Unreachable::Other(_)));
+            self.data_pod_at(leader.ip).filter(|pod| is_seen && cannot_be_asked(pod))
+        })
+    }
+}
