@@ -1,0 +1,220 @@
+//! The agent of a data pod. One loop does everything in turn, so a handover never races its own pod's upkeep.
+
+mod ballot;
+mod config;
+mod folder;
+mod handover;
+mod state;
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_api::names::REDIS_PORT;
+use redisop_topology::client::AgentClient;
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{Detail, Position, Process};
+use redisop_topology::requests::{Announcement, HandOver, Lead, Refusal};
+use redisop_topology::server::ServerError;
+use redisop_topology::settings::{DATA_DIR, InternalUser};
+use tokio::sync::{mpsc, watch};
+use tracing::{info, warn};
+
+use self::ballot::Ballot;
+use self::folder::DataFolder;
+use self::state::{Leaving, State, Step};
+use crate::http::{self, Call};
+use crate::local::LocalServer;
+use crate::lookout;
+use crate::pod::{self, Pod};
+use crate::process::{StopSignals, Supervisor};
+use crate::publisher::Publisher;
+
+const TICK: Duration = Duration::from_millis(500);
+/// While the server starts, loads or syncs, or the pod stops.
+const QUICK_TICK: Duration = Duration::from_millis(50);
+
+enum Command {
+    HandOver(Call<HandOver>),
+    Announce(Call<Announcement>),
+    Lead(Call<Lead>),
+}
+
+struct Agent {
+    pod: Pod,
+    state: State,
+    folder: DataFolder,
+    child: Supervisor,
+    server: LocalServer,
+    picture: watch::Receiver<Picture>,
+    client: AgentClient,
+    ballot: Ballot,
+    publisher: Publisher,
+}
+
+pub async fn run(pod: Pod) -> anyhow::Result<()> {
+    let folder = DataFolder::open(DATA_DIR.into()).await?;
+    let mut stop = StopSignals::listen()?;
+    let token = pod::credential(InternalUser::Operator)?;
+    let state = State::new(pod.ip, folder.position(pod.settings.persists));
+    let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
+
+    let (queue, mut commands) = mpsc::channel(8);
+    let requests = http::route(&token, &queue, Command::HandOver)
+        .merge(http::route(&token, &queue, Command::Announce))
+        .merge(http::route(&token, &queue, Command::Lead));
+    http::serve(pod.ip, &publisher, requests).await?;
+
+    let client = AgentClient::default();
+    let picture = lookout::start(&pod.settings.instance, &client, Duration::from_secs(1));
+    let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
+    let mut agent = Agent { pod, state, folder, child, server, picture, client, ballot: Ballot::default(), publisher };
+    loop {
+        agent.keep_up().await;
+        let leaving = agent.state.leaving(&agent.picture.borrow(), Instant::now());
+        match leaving {
+            Some(Leaving::Exit) => break,
+            Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
+            Some(Leaving::Wait) | None => {}
+        }
+        let is_quiet = agent.state.is_ready() || agent.state.server.is_waiting();
+        tokio::select! {
+            biased;
+            _ = agent.child.exited() => agent.note_exit(),
+            () = stop.received() => agent.state.begin_stopping(Instant::now()),
+            Some(command) = commands.recv() => agent.obey(command).await,
+            _ = agent.picture.changed() => {}
+            () = tokio::time::sleep(if is_quiet && leaving.is_none() { TICK } else { QUICK_TICK }) => agent.pod.reload_settings(),
+        }
+    }
+    drop(commands);
+    agent.shut_down().await;
+    Ok(())
+}
+
+impl Agent {
+    /// Reads the server and the picture, and tells everyone what follows.
+    async fn observe(&mut self) -> Picture {
+        let picture = self.picture.borrow_and_update().clone();
+        if self.child.is_running() {
+            let info = async { self.server.connection().await?.info().await }.await;
+            self.state.server = self.server.process(info, &self.state.server);
+        }
+        self.state.absorb(&picture, Instant::now());
+        self.publish();
+        if let Some((position, replication_id)) = self.state.to_record().filter(|_| self.pod.settings.persists) {
+            self.folder.record(position, replication_id);
+        }
+        picture
+    }
+
+    fn publish(&self) {
+        self.publisher.publish(Detail::Redis(self.state.report()), self.state.is_ready(), self.state.is_stopping());
+    }
+
+    async fn keep_up(&mut self) {
+        let picture = self.observe().await;
+        for step in self.state.steps(&picture, Instant::now()) {
+            match self.take(&step).await {
+                Ok(()) => self.state.note_taken(&step),
+                Err(error) => warn!(?step, %error, "a step failed"),
+            }
+        }
+        self.publish();
+    }
+
+    async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
+        match step {
+            Step::KeepFenced(reason) => {
+                self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
+                Ok(())
+            }
+            Step::StartFollowing(master) => {
+                self.start(Some(*master)).await;
+                Ok(())
+            }
+            Step::Follow(master) => {
+                info!(%master, "following another master");
+                self.server.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await
+            }
+            Step::SetPriority(priority) => {
+                self.server.run(&["CONFIG", "SET", "replica-priority", &priority.to_string()]).await
+            }
+            Step::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await,
+            Step::CloseClients => self.server.run(&["CLIENT", "KILL", "USER", "default"]).await,
+        }
+    }
+
+    async fn start(&mut self, master: Option<IpAddr>) -> bool {
+        self.state.server = self.child.start(config::prepare(&self.pod, &self.folder, master)).await;
+        self.child.is_running()
+    }
+
+    fn note_exit(&mut self) {
+        self.server.disconnect();
+        self.state.note_exit(self.folder.position(self.pod.settings.persists));
+        self.publish();
+    }
+
+    async fn obey(&mut self, command: Command) {
+        // A caller that has given up may have acted on that.
+        match command {
+            Command::HandOver(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.hand_over_on_request(&request).await);
+            }
+            Command::Announce(Call { request, reply }) if !reply.is_closed() => {
+                let outcome = self.state.expect(request, Instant::now());
+                self.keep_up().await;
+                let _ = reply.send(outcome);
+            }
+            Command::Lead(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.lead(&request).await);
+            }
+            _ => {}
+        }
+    }
+
+    async fn lead(&mut self, request: &Lead) -> Result<u64, Refusal> {
+        let picture = self.observe().await;
+        self.state.may_lead(request, &picture)?;
+        if let Some(holdup) = self.child.holdup() {
+            return Err(Refusal::new(holdup));
+        }
+        let above = request.above_epoch.max(picture.highest_epoch());
+        let epoch = if request.needs_votes {
+            self.ballot.win(&self.pod, self.server.token(), &picture, None, above).await.map_err(Refusal::new)?
+        } else {
+            above + 1
+        };
+        if self.pod.settings.persists {
+            // Before the first write, so that no copy from an earlier epoch can outrank this one.
+            self.folder.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
+            self.folder.flush().await;
+        }
+        if self.child.is_running() {
+            self.server.run(&["REPLICAOF", "NO", "ONE"]).await.map_err(Refusal::new)?;
+        } else if !self.start(None).await {
+            return Err(Refusal::new(self.child.holdup().unwrap_or("the server did not start")));
+        }
+        info!(epoch, "elected");
+        self.state.note_elected(epoch);
+        self.observe().await;
+        Ok(epoch)
+    }
+
+    /// Refuses writes, lets the server wait for its replicas and save, and records exactly how far the data reaches.
+    async fn shut_down(&mut self) {
+        // Paused writes are never acknowledged: the pause outlasts the process.
+        let is_paused =
+            self.state.is_master() && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
+        self.observe().await;
+        let is_exact = is_paused || !self.state.is_master();
+        let last = self.state.live_position().map(|(position, id)| (position, id.to_owned()));
+        self.state.leads = None;
+        self.publish();
+        let is_clean = self.child.stop().await;
+        if let Some((position, replication_id)) = last.filter(|_| is_clean && self.pod.settings.persists) {
+            self.folder.record(Position { exact: is_exact, ..position }, &replication_id);
+        }
+        self.folder.flush().await;
+    }
+}

@@ -1,0 +1,151 @@
+//! The data folder: the lock on it, the server's files, and the record of how far they reach.
+//!
+//! An append-only file keeps neither epoch nor offset, so the agent keeps them beside it. The record is stored
+//! on users' volumes: every later release must read it.
+
+use std::fs::{File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use redisop_topology::report::Position;
+use redisop_topology::settings::Settings;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tracing::warn;
+
+const RECORD: &str = "redisop.json";
+const LOCK: &str = "redisop.lock";
+const SNAPSHOT: &str = "dump.rdb";
+const AOF_DIR: &str = "appendonlydir";
+/// The single append-only file of servers before 7.0, which later ones still take in.
+const SINGLE_AOF: &str = "appendonly.aof";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    #[serde(flatten)]
+    position: Position,
+    replication_id: String,
+}
+
+pub struct DataFolder {
+    path: PathBuf,
+    wanted: watch::Sender<Option<Record>>,
+    attempted: watch::Receiver<Option<Record>>,
+    _lock: File,
+}
+
+impl DataFolder {
+    /// Waits while another agent has the folder, as the pod before this one may after a forced deletion.
+    pub async fn open(path: PathBuf) -> anyhow::Result<Self> {
+        let lock = File::create(path.join(LOCK)).with_context(|| format!("cannot write to {}", path.display()))?;
+        // Any other error means that the file system has no locks.
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            warn!("another pod still uses the data folder");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let record = match std::fs::read(path.join(RECORD)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            // Taking it for absent would rank what may be the best copy last.
+            read => Some(read.and_then(|text| Ok(serde_json::from_slice(&text)?)).with_context(|| {
+                format!("cannot read {}; remove it to rank this copy of the data last", path.join(RECORD).display())
+            })?),
+        };
+        let (wanted, to_write) = watch::channel(record.clone());
+        let (written, attempted) = watch::channel(record);
+        tokio::spawn(keep_writing(path.clone(), to_write, written));
+        Ok(Self { path, wanted, attempted, _lock: lock })
+    }
+
+    /// How far the files reach, if there are any that a server would start from.
+    pub fn position(&self, persists: bool) -> Option<Position> {
+        let has_files = [SNAPSHOT, AOF_DIR, SINGLE_AOF].iter().any(|name| self.path.join(name).exists());
+        (persists && has_files).then(|| self.wanted.borrow().as_ref().map(|record| record.position).unwrap_or_default())
+    }
+
+    /// Has the record written in the background, so that a slow disk delays no handover.
+    pub fn record(&self, position: Position, replication_id: &str) {
+        let record = Some(Record { position, replication_id: replication_id.to_owned() });
+        self.wanted.send_if_modified(|wanted| std::mem::replace(wanted, record.clone()) != record);
+    }
+
+    pub async fn flush(&mut self) {
+        let wanted = self.wanted.borrow().clone();
+        let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
+    }
+
+    /// Sees to it that the server loads what the folder holds, and nothing else.
+    pub fn prepare(&self, settings: &Settings) -> anyhow::Result<()> {
+        let snapshot = self.path.join(SNAPSHOT);
+        let has_aof = [AOF_DIR, SINGLE_AOF].iter().any(|name| self.path.join(name).exists());
+        if !settings.persists && snapshot.exists() {
+            // Without persistence it is a leftover of some earlier sync, in a folder that ends with the pod.
+            std::fs::remove_file(&snapshot).context("cannot remove the snapshot of an earlier sync")?;
+        } else if redisop_api::redis::is_append_only(&settings.config) && !has_aof && snapshot.exists() {
+            // The server would pass over the snapshot, start empty, and overwrite it. A snapshot is a valid AOF.
+            let whole = self.path.join("appendonly.new");
+            std::fs::copy(&snapshot, &whole)
+                .and_then(|_| File::open(&whole)?.sync_all())
+                .and_then(|()| std::fs::rename(&whole, self.path.join(SINGLE_AOF)))
+                .context("cannot start the append-only file from the snapshot")?;
+        }
+        Ok(())
+    }
+}
+
+async fn keep_writing(
+    folder: PathBuf,
+    mut wanted: watch::Receiver<Option<Record>>,
+    attempted: watch::Sender<Option<Record>>,
+) {
+    while wanted.changed().await.is_ok() {
+        let Some(record) = wanted.borrow_and_update().clone() else { continue };
+        let (folder, copy) = (folder.clone(), record.clone());
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || write(&folder, &copy)).await {
+            warn!(%error, "cannot write {RECORD}");
+        }
+        attempted.send_replace(Some(record));
+    }
+}
+
+fn write(folder: &Path, record: &Record) -> std::io::Result<()> {
+    let fresh = folder.join(RECORD).with_extension("new");
+    let mut file = File::create(&fresh)?;
+    file.write_all(&serde_json::to_vec(record)?)?;
+    file.sync_all()?;
+    std::fs::rename(fresh, folder.join(RECORD))?;
+    File::open(folder)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = r#"{"epoch":7,"offset":120,"asMaster":true,"exact":true,"replicationId":"abc"}"#;
+    const POSITION: Position = Position { epoch: 7, offset: 120, as_master: true, exact: true };
+
+    #[tokio::test]
+    async fn the_record_keeps_its_format_and_counts_only_beside_data() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut folder = DataFolder::open(dir.path().into()).await.unwrap();
+        folder.record(POSITION, "abc");
+        folder.flush().await;
+        drop(folder);
+        assert_eq!(std::fs::read_to_string(dir.path().join(RECORD)).unwrap(), STORED);
+
+        let folder = DataFolder::open(dir.path().into()).await.unwrap();
+        assert_eq!(folder.position(true), None);
+        std::fs::write(dir.path().join(SNAPSHOT), "data").unwrap();
+        assert_eq!((folder.position(true), folder.position(false)), (Some(POSITION), None));
+    }
+
+    #[tokio::test]
+    async fn a_damaged_record_stops_the_agent() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join(RECORD), &STORED[..20]).unwrap();
+        let error = DataFolder::open(dir.path().into()).await.err().unwrap();
+        assert!(error.to_string().contains("redisop.json; remove it"), "{error}");
+    }
+}

@@ -1,0 +1,188 @@
+//! The master's side of a handover. `docs/failover.md` explains the protocol.
+//!
+//! Everything that can refuse comes first, while writes go on. Writes pause only inside `FAILOVER`, which the
+//! server completes only once the target has every byte. From then on the others follow from the reports.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use futures::future::{join_all, select_ok};
+use redisop_api::names::REDIS_PORT;
+use redisop_api::operation::Step;
+use redisop_topology::candidate::{Unfit, candidates};
+use redisop_topology::picture::Picture;
+use redisop_topology::requests::{Announcement, HandOver, HandedOver, Member, Refusal};
+use redisop_topology::server::{AckPrompt, Server, ServerError};
+use redisop_topology::settings::Credential;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::Agent;
+use super::ballot::NoVotes;
+
+/// A replica that takes longer than this to reach where the master just was would make the pause as long.
+const CATCH_UP: Duration = Duration::from_millis(300);
+const TARGET_PATIENCE: Duration = Duration::from_millis(500);
+const FAILOVER_TIMEOUT: Duration = Duration::from_millis(500);
+/// The server's timeout does not cover a target that freezes after catching up. The abort must come well
+/// before Sentinels could take the pause for a failure, or it would race their failover.
+const ABORT_AFTER: Duration = Duration::from_millis(600);
+const DEADLINE: Duration = Duration::from_secs(3);
+const CONFIRM_WITHIN: Duration = Duration::from_secs(2);
+/// A request rides out what passes by itself, such as replicas that are still moving after the last handover.
+const KEEP_TRYING: Duration = Duration::from_secs(3);
+const BETWEEN_TRIES: Duration = Duration::from_millis(200);
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("it does not lead any more")]
+    NotLeading,
+    #[error("{}", .0.iter().map(Unfit::to_string).collect::<Vec<_>>().join("; "))]
+    NoCandidate(Vec<Unfit>),
+    #[error("the server of {0} does not answer: {1}")]
+    TargetSilent(String, ServerError),
+    #[error("{0} lags: it is {1} bytes behind after {ms} ms", ms = CATCH_UP.as_millis())]
+    Lagging(String, u64),
+    #[error(transparent)]
+    Votes(#[from] NoVotes),
+    #[error("{0} did not accept: {1}")]
+    NotAccepted(String, String),
+    #[error("{0} did not take over within {ms} ms", ms = ABORT_AFTER.as_millis())]
+    RolledBack(String),
+    #[error("the master's own server failed: {0}")]
+    Local(#[from] ServerError),
+}
+
+struct Stopwatch {
+    steps: Vec<Step>,
+    since: Instant,
+}
+
+impl Stopwatch {
+    fn lap(&mut self, description: String) {
+        let took = std::mem::replace(&mut self.since, Instant::now()).elapsed();
+        self.steps.push(Step { description, milliseconds: (took.as_secs_f64() * 1e4).round() / 10.0 });
+    }
+}
+
+impl Agent {
+    pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
+        let started = Instant::now();
+        loop {
+            match self.hand_over(Some(request.epoch), request.to.as_ref()).await {
+                Ok(done) => return Ok(done),
+                Err(failure) => {
+                    // Another try after a rollback would pause the clients again.
+                    let is_final = matches!(failure, Failure::NotLeading | Failure::RolledBack(_));
+                    if is_final || started.elapsed() > KEEP_TRYING {
+                        warn!(%failure, "refused to hand over");
+                        return Err(Refusal {
+                            outdated: matches!(failure, Failure::NotLeading),
+                            ..Refusal::new(failure)
+                        });
+                    }
+                }
+            }
+            sleep(BETWEEN_TRIES).await;
+        }
+    }
+
+    pub(super) async fn hand_over_to_stop(&mut self) {
+        if let Err(failure) = self.hand_over(None, None).await {
+            warn!(%failure, "cannot hand over yet");
+            sleep(BETWEEN_TRIES).await;
+        }
+    }
+
+    async fn hand_over(&mut self, in_epoch: Option<u64>, wanted: Option<&Member>) -> Result<HandedOver, Failure> {
+        let mut watch = Stopwatch { steps: vec![], since: Instant::now() };
+        let (me, token) = (self.pod.ip, self.server.token().clone());
+        let picture = self.observe().await;
+        let led =
+            self.state.leads.filter(|led| in_epoch.is_none_or(|epoch| epoch == *led)).ok_or(Failure::NotLeading)?;
+        let master = self.server.connection().await?.replication().await?;
+        let fit = candidates(me, &master, wanted, &picture, &self.pod.settings).map_err(Failure::NoCandidate)?;
+        // The first to catch up is the one with the least lag.
+        let races = fit.into_iter().map(|member| Box::pin(catch_up(member, master.offset, &token)));
+        let ((target, mut prompt), _) = select_ok(races).await?;
+        watch.lap(format!("checked that {} is in sync", target.pod));
+
+        let epoch = self.ballot.win(&self.pod, &token, &picture, Some(me), picture.highest_epoch().max(led)).await?;
+        watch.lap(format!("won the Sentinels' votes for epoch {epoch}"));
+
+        let handover = Announcement { epoch, from: me, to: target.ip, deadline: DEADLINE };
+        self.state.note_outgoing(handover.clone());
+        let mut outcome = self.announce(&handover, &target, &picture).await;
+        if outcome.is_ok() {
+            watch.lap("told the replicas".into());
+            outcome = self.switch(&target, &mut prompt).await;
+        }
+        // This publishes how it ended, which is the others' cue.
+        self.observe().await;
+        outcome?;
+        watch.lap(format!("paused writes until {} had them all and took over", target.pod));
+
+        let is_confirmed =
+            timeout(CONFIRM_WITHIN, self.picture.wait_for(|now| is_known(now, target.ip, epoch))).await.is_ok();
+        watch.lap(
+            if is_confirmed { "saw the Sentinels follow" } else { "gave up waiting for the Sentinels to follow" }
+                .into(),
+        );
+        info!(to = target.pod, epoch, is_confirmed, "handed over");
+        Ok(HandedOver { to: target.pod, steps: watch.steps })
+    }
+
+    /// Only the target must listen. A bystander that does not is unlikely to be promoted either.
+    async fn announce(&self, handover: &Announcement, target: &Member, picture: &Picture) -> Result<(), Failure> {
+        let tell = |ip: IpAddr| self.client.call(ip, self.server.token(), handover);
+        let bystanders = picture.data_pods().map(|(ip, ..)| ip).filter(|ip| ![handover.from, handover.to].contains(ip));
+        let (accepted, _) = tokio::join!(tell(target.ip), join_all(bystanders.map(tell)));
+        accepted.map_err(|error| Failure::NotAccepted(target.pod.clone(), error.to_string()))
+    }
+
+    async fn switch(&mut self, target: &Member, prompt: &mut AckPrompt) -> Result<(), Failure> {
+        let server = self.server.connection().await?;
+        let (ip, port, limit) =
+            (target.ip.to_string(), REDIS_PORT.to_string(), FAILOVER_TIMEOUT.as_millis().to_string());
+        server.run(&["FAILOVER", "TO", &ip, &port, "TIMEOUT", &limit]).await?;
+        let started = Instant::now();
+        loop {
+            // If this fails, the target's own acknowledgement or the timeout decides.
+            let _ = prompt.prompt().await;
+            sleep(Duration::from_micros(100)).await;
+            let info = server.replication().await?;
+            if !info.failing_over {
+                return if info.points_at(target.ip) { Ok(()) } else { Err(Failure::RolledBack(target.pod.clone())) };
+            }
+            if started.elapsed() > ABORT_AFTER {
+                // Refused if the failover has just ended. The next reading tells either way.
+                let _ = server.run(&["FAILOVER", "ABORT"]).await;
+            }
+        }
+    }
+}
+
+async fn catch_up(member: Member, offset: u64, token: &Credential) -> Result<(Member, AckPrompt), Failure> {
+    let address = SocketAddr::new(member.ip, REDIS_PORT);
+    let silent = |error: ServerError| Failure::TargetSilent(member.pod.clone(), error);
+    let mut server = Server::connect(address, token, TARGET_PATIENCE).await.map_err(silent)?;
+    let started = Instant::now();
+    loop {
+        let behind = offset.saturating_sub(server.replication().await.map_err(silent)?.offset);
+        if behind == 0 {
+            let prompt = AckPrompt::connect(address, token, TARGET_PATIENCE).await.map_err(silent)?;
+            return Ok((member, prompt));
+        }
+        if started.elapsed() > CATCH_UP {
+            return Err(Failure::Lagging(member.pod, behind));
+        }
+        sleep(Duration::from_millis(2)).await;
+    }
+}
+
+fn is_known(picture: &Picture, master: IpAddr, epoch: u64) -> bool {
+    // A target that was stopping too may have passed the role on already.
+    let has_led =
+        picture.leader().is_some_and(|leader| leader.epoch > epoch || (leader.ip, leader.epoch) == (master, epoch));
+    has_led && picture.running_sentinels().all(|(_, view)| view.epoch >= epoch)
+}

@@ -1,0 +1,317 @@
+//! What a data pod knows about its place, and what it should do about it. No I/O and no clock.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_topology::info::Info;
+use redisop_topology::picture::{Leader, Picture};
+use redisop_topology::report::{DataReport, HandoverEnd, Position, Process};
+use redisop_topology::requests::{Announcement, Lead, Refusal};
+
+/// Sentinels promote the lowest priority, and never 0.
+pub const NEVER_PROMOTE: u32 = 0;
+pub const USUAL_PRIORITY: u32 = 100;
+/// While another pod is the target of a handover. If the starter dies, Sentinels must pick that target.
+const STAND_BACK: u32 = 200;
+/// How long to stand back for a handover whose end is not known: long enough for the Sentinels to take over.
+const STAND_BACK_FOR: Duration = Duration::from_secs(30);
+/// How long a replica may follow someone else than the picture says, since Sentinels can know more than the picture.
+const ASTRAY_FOR: Duration = Duration::from_secs(5);
+/// The master Service follows a change with a delay, and brings a demoted master new clients until then.
+const SERVICE_LAG: Duration = Duration::from_secs(3);
+/// How long a stopping master looks for a successor. The rest of the grace period is for saving.
+const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(25);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    KeepFenced(&'static str),
+    StartFollowing(IpAddr),
+    Follow(IpAddr),
+    SetPriority(u32),
+    AbortFailover,
+    CloseClients,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    Wait,
+    HandOver,
+    Exit,
+}
+
+pub struct State {
+    me: IpAddr,
+    pub server: Process<Info>,
+    pub leads: Option<u64>,
+    position: Option<Position>,
+    synced: bool,
+    /// The highest epoch in which anyone was seen to lead.
+    known_epoch: u64,
+    /// The highest epoch whose master this server was seen to follow.
+    followed_epoch: u64,
+    /// The server is a master, and another pod has been chosen since.
+    outranked: bool,
+    was_master: bool,
+    astray_since: Option<Instant>,
+    close_clients_at: Vec<Instant>,
+    /// Another pod's handover that has not ended yet.
+    expected: Option<(Announcement, Instant)>,
+    /// Our own, from just before `FAILOVER` until the server shows how it ended.
+    outgoing: Option<Announcement>,
+    last_handover: Option<HandoverEnd>,
+    stopping_since: Option<Instant>,
+}
+
+impl State {
+    pub fn new(me: IpAddr, stored: Option<Position>) -> Self {
+        Self {
+            me,
+            server: Process::Waiting { reason: "it is looking for the master".into() },
+            leads: None,
+            position: stored,
+            synced: false,
+            known_epoch: 0,
+            followed_epoch: 0,
+            outranked: false,
+            was_master: false,
+            astray_since: None,
+            close_clients_at: vec![],
+            expected: None,
+            outgoing: None,
+            last_handover: None,
+            stopping_since: None,
+        }
+    }
+
+    pub fn report(&self) -> DataReport {
+        let Self { leads, position, synced, last_handover, .. } = *self;
+        DataReport { server: self.server.clone(), leads, position, synced, last_handover }
+    }
+
+    fn loaded(&self) -> Option<&Info> {
+        self.server.running().filter(|info| !info.loading)
+    }
+
+    pub fn is_master(&self) -> bool {
+        self.server.running().is_some_and(Info::is_master)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.synced && self.loaded().is_some()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping_since.is_some()
+    }
+
+    /// Draws conclusions from a fresh reading in `server`, and from the picture.
+    pub fn absorb(&mut self, picture: &Picture, now: Instant) {
+        let leader = picture.leader();
+        if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
+            if let Some(Announcement { epoch, to, .. }) = self.outgoing.take() {
+                self.last_handover = Some(HandoverEnd { epoch, completed: info.points_at(to) });
+            }
+            if info.is_master() {
+                self.absorb_as_master(picture, leader);
+            } else {
+                self.absorb_as_replica(&info, picture, now);
+            }
+            self.was_master = info.is_master();
+            if let Some(position) = self.position.as_mut().filter(|_| self.synced) {
+                *position = Position { offset: info.offset, as_master: info.is_master(), exact: true, ..*position };
+            }
+        }
+        if let Some(leader) = leader {
+            if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
+                self.outranked = self.was_master || self.leads.is_some();
+                self.leads = None;
+            }
+            self.known_epoch = self.known_epoch.max(leader.epoch);
+        }
+        let has_ended = |(handover, since): &mut (Announcement, Instant)| {
+            self.known_epoch >= handover.epoch
+                || end_of(handover, picture) == Some(false)
+                || now - *since > STAND_BACK_FOR
+        };
+        self.expected.take_if(has_ended);
+    }
+
+    /// The target of a handover can hear of the epoch that it ends only after its server has been promoted.
+    fn is_about_to_outrank(&self, leader: Leader) -> bool {
+        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
+    }
+
+    fn absorb_as_master(&mut self, picture: &Picture, leader: Option<Leader>) {
+        let named = leader.filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
+        let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
+        // Being promoted is not enough: the starter may have given up a moment before, and be taking writes again.
+        let handed = incoming.filter(|handover| end_of(handover, picture) == Some(true)).map(|handover| handover.epoch);
+        if incoming.is_some_and(|handover| end_of(handover, picture) == Some(false)) {
+            self.outranked = true;
+        }
+        if let Some(epoch) = named.max(handed).max(self.leads).filter(|epoch| *epoch >= self.known_epoch) {
+            self.note_elected(epoch);
+            self.synced = true;
+        }
+    }
+
+    fn absorb_as_replica(&mut self, info: &Info, picture: &Picture, now: Instant) {
+        (self.leads, self.outranked) = (None, false);
+        if self.was_master {
+            self.close_clients_at = vec![now + SERVICE_LAG, now];
+        }
+        let Some(master) = picture.master().filter(|master| master.ip != self.me) else { return };
+        if !info.points_at(master.ip) {
+            self.astray_since.get_or_insert(now);
+            return;
+        }
+        self.astray_since = None;
+        self.followed_epoch = self.followed_epoch.max(master.epoch);
+        let history = picture.data(master.ip).and_then(DataReport::info).map(|master| &master.replication_id);
+        if info.is_linked() && history == Some(&info.replication_id) {
+            self.synced = true;
+            self.position = Some(Position { epoch: master.epoch, ..Default::default() });
+        }
+    }
+
+    pub fn steps(&self, picture: &Picture, now: Instant) -> Vec<Step> {
+        let master = picture.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
+        if self.server.is_waiting() {
+            return vec![self.fenced_start(picture, master)];
+        }
+        let Some(info) = self.loaded() else { return vec![] };
+        if info.failing_over {
+            // No handover runs while this is asked, so the command is a leftover that holds up all writes.
+            return vec![Step::AbortFailover];
+        }
+        let follow = master.filter(|master| self.should_follow(*master, info, picture, now));
+        let priority = match &self.expected {
+            _ if !self.synced => NEVER_PROMOTE,
+            Some((handover, _)) if handover.to != self.me => STAND_BACK,
+            _ => USUAL_PRIORITY,
+        };
+        let has_wrong_priority = info.upstream.as_ref().is_some_and(|upstream| upstream.priority != priority);
+        let has_stale_clients = !info.is_master() && self.close_clients_at.last().is_some_and(|due| *due <= now);
+        [
+            follow.map(|master| Step::Follow(master.ip)),
+            has_wrong_priority.then_some(Step::SetPriority(priority)),
+            has_stale_clients.then_some(Step::CloseClients),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    /// A server starts only as the replica of a confirmed master, or when elected. One that started as a master
+    /// because the Sentinels still name its address would hand its empty data set to every replica.
+    fn fenced_start(&self, picture: &Picture, master: Option<Leader>) -> Step {
+        match master {
+            _ if self.is_stopping() => Step::KeepFenced("the pod is stopping"),
+            Some(master) if self.position.is_some_and(|stored| stored.epoch > master.epoch) => {
+                Step::KeepFenced("its data is newer than the master's; delete its claim and pod to discard that data")
+            }
+            Some(master) => Step::StartFollowing(master.ip),
+            None if picture.leader().is_some_and(|leader| leader.ip == self.me) => {
+                Step::KeepFenced("it was the master, and another copy may be better")
+            }
+            None => Step::KeepFenced("there is no master to follow"),
+        }
+    }
+
+    fn should_follow(&self, master: Leader, info: &Info, picture: &Picture, now: Instant) -> bool {
+        if info.is_master() {
+            return self.outranked;
+        }
+        // Sentinels that are failing over move the replicas themselves, `parallelSyncs` at a time.
+        let is_news =
+            master.epoch > self.followed_epoch && !picture.running_sentinels().any(|(_, view)| view.failing_over);
+        !info.points_at(master.ip) && (is_news || self.astray_since.is_some_and(|since| now - since > ASTRAY_FOR))
+    }
+
+    pub fn note_taken(&mut self, step: &Step) {
+        if *step == Step::CloseClients {
+            self.close_clients_at.pop();
+        }
+    }
+
+    pub fn note_exit(&mut self, stored: Option<Position>) {
+        let Self { known_epoch, last_handover, stopping_since, .. } = *self;
+        *self = Self { known_epoch, last_handover, stopping_since, ..Self::new(self.me, stored) };
+    }
+
+    pub fn note_elected(&mut self, epoch: u64) {
+        (self.leads, self.known_epoch, self.outranked) = (Some(epoch), epoch, false);
+        self.position = Some(Position { epoch, as_master: true, ..Default::default() });
+    }
+
+    pub fn note_outgoing(&mut self, handover: Announcement) {
+        self.outgoing = Some(handover);
+    }
+
+    pub fn begin_stopping(&mut self, now: Instant) {
+        self.stopping_since.get_or_insert(now);
+    }
+
+    /// Takes note of another pod's handover. Its target may still refuse.
+    pub fn expect(&mut self, handover: Announcement, now: Instant) -> Result<(), Refusal> {
+        if handover.to == self.me && (self.is_stopping() || !self.is_ready()) {
+            return Err(Refusal::new(if self.is_stopping() { "it is stopping" } else { "it is not in sync" }));
+        }
+        self.expected = Some((handover, now));
+        Ok(())
+    }
+
+    /// Checks an election against what may have changed since the controller looked.
+    pub fn may_lead(&self, request: &Lead, picture: &Picture) -> Result<(), Refusal> {
+        let reach = |position: Option<Position>| position.map(|position| (position.epoch, position.offset));
+        let is_taken = picture.leader().is_some_and(|leader| picture.claims().any(|claim| claim == leader));
+        let reason = if self.is_stopping() {
+            "it is stopping"
+        } else if !self.server.is_waiting() && self.loaded().is_none() {
+            "its server is not ready"
+        } else if reach(self.position) < reach(request.position) {
+            "it no longer holds the data that it was elected for"
+        } else if self.leads.is_some() || is_taken {
+            "there is a master already"
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(reason))
+    }
+
+    /// What to do about a stop signal, once there has been one.
+    pub fn leaving(&self, picture: &Picture, now: Instant) -> Option<Leaving> {
+        let since = self.stopping_since?;
+        let is_incoming =
+            |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
+        let has_successor = picture.data_pods().any(|(ip, report, _)| ip != self.me && !report.stopping);
+        Some(if self.expected.as_ref().is_some_and(is_incoming) {
+            Leaving::Wait
+        } else if self.report().serves_as_master() && has_successor && now - since < SEEK_SUCCESSOR_FOR {
+            Leaving::HandOver
+        } else {
+            Leaving::Exit
+        })
+    }
+
+    /// How far the data in memory reaches, and its replication id, once the server has synced or led.
+    pub fn live_position(&self) -> Option<(Position, &str)> {
+        Some((self.position.filter(|_| self.synced)?, &self.loaded()?.replication_id))
+    }
+
+    /// What the record on disk should say while the server runs.
+    pub fn to_record(&self) -> Option<(Position, &str)> {
+        // After a full sync, a replica's files hold its earlier data until the rewrite ends.
+        let files_lag = self.loaded().is_some_and(|info| !info.is_master() && info.rewriting_aof);
+        let (position, replication_id) = self.live_position().filter(|_| !files_lag)?;
+        Some((Position { exact: false, ..position }, replication_id))
+    }
+}
+
+/// Whether the starter says that the handover was completed, once it says either.
+fn end_of(handover: &Announcement, picture: &Picture) -> Option<bool> {
+    picture.data(handover.from)?.last_handover.filter(|end| end.epoch == handover.epoch).map(|end| end.completed)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+use redisop_topology::fixtures::{Scene, data_ip};
+
+use super::*;
+
+/// The state of a pod that has been running in the scene, and has taken its latest reading.
+fn running(scene: &mut Scene, ordinal: u8, now: Instant) -> State {
+    let mut state = State::new(data_ip(ordinal), None);
+    read(&mut state, scene, ordinal, now);
+    state
+}
+
+fn read(state: &mut State, scene: &mut Scene, ordinal: u8, now: Instant) -> Vec<Step> {
+    state.server = scene.data(ordinal).server.clone();
+    state.absorb(&scene.picture(), now);
+    state.steps(&scene.picture(), now)
+}
+
+fn to_pod_1() -> Announcement {
+    Announcement { epoch: 6, from: data_ip(0), to: data_ip(1), deadline: Duration::from_secs(2) }
+}
+
+#[test]
+fn a_healthy_instance_needs_no_step() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    for ordinal in 0..3 {
+        let state = running(&mut scene, ordinal, now);
+        assert_eq!(state.report(), *scene.data(ordinal));
+        assert_eq!(state.steps(&scene.picture(), now), []);
+    }
+}
+
+#[test]
+fn a_master_that_is_back_stays_fenced_until_another_leads() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    scene.restart(0, None);
+    let mut state = State::new(data_ip(0), None);
+    assert!(
+        matches!(read(&mut state, &mut scene, 0, now)[..], [Step::KeepFenced(reason)] if reason.contains("was the master"))
+    );
+    scene.promote(2, 6);
+    assert_eq!(read(&mut state, &mut scene, 0, now), [Step::StartFollowing(data_ip(2))]);
+}
+
+#[test]
+fn newer_data_is_not_given_up_to_an_older_master() {
+    let state = State::new(data_ip(1), Some(Position { epoch: 9, ..Default::default() }));
+    let steps = state.steps(&Scene::healthy().picture(), Instant::now());
+    assert!(matches!(steps[..], [Step::KeepFenced(reason)] if reason.contains("newer")), "{steps:?}");
+}
+
+#[test]
+fn a_replica_cannot_be_promoted_before_its_first_sync() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    scene.info(1).upstream.as_mut().unwrap().linked = false;
+    let state = running(&mut scene, 1, now);
+    assert_eq!(state.steps(&scene.picture(), now), [Step::SetPriority(NEVER_PROMOTE)]);
+    assert!(!state.is_ready());
+}
+
+#[test]
+fn the_target_leads_only_on_the_starters_word() {
+    for completed in [true, false] {
+        let (mut scene, now) = (Scene::healthy(), Instant::now());
+        let mut target = running(&mut scene, 1, now);
+        target.expect(to_pod_1(), now).unwrap();
+        scene.info(1).upstream = None;
+        assert_eq!((read(&mut target, &mut scene, 1, now), target.leads), (vec![], None));
+
+        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
+        let expected = if completed { (vec![], Some(6)) } else { (vec![Step::Follow(data_ip(0))], None) };
+        assert_eq!((read(&mut target, &mut scene, 1, now), target.leads), expected);
+    }
+}
+
+#[test]
+fn a_bystander_stands_back_and_then_follows() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut other = running(&mut scene, 2, now);
+    other.expect(to_pod_1(), now).unwrap();
+    assert_eq!(read(&mut other, &mut scene, 2, now), [Step::SetPriority(STAND_BACK)]);
+    scene.promote(1, 6);
+    assert_eq!(read(&mut other, &mut scene, 2, now), [Step::Follow(data_ip(1))]);
+}
+
+#[test]
+fn a_server_that_sentinels_just_moved_is_not_moved_back_by_a_stale_picture() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let (mut promoted, mut moved) = (running(&mut scene, 1, now), running(&mut scene, 2, now));
+    scene.info(1).upstream = None;
+    scene.info(2).upstream.as_mut().unwrap().ip = Some(data_ip(1));
+    assert_eq!(read(&mut promoted, &mut scene, 1, now), []);
+    assert_eq!(read(&mut moved, &mut scene, 2, now), []);
+    assert_eq!(read(&mut moved, &mut scene, 2, now + ASTRAY_FOR * 2), [Step::Follow(data_ip(0))]);
+}
+
+#[test]
+fn a_deposed_master_steps_down_and_closes_its_clients_twice() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut deposed = running(&mut scene, 0, now);
+    scene.promote(1, 6);
+    assert_eq!((read(&mut deposed, &mut scene, 0, now), deposed.leads), (vec![Step::Follow(data_ip(1))], None));
+
+    scene.info(0).upstream = scene.info(2).upstream.clone();
+    scene.info(0).upstream.as_mut().unwrap().ip = Some(data_ip(1));
+    for (after, closes) in [(0, true), (1, false), (3, true), (60, false)] {
+        let steps = read(&mut deposed, &mut scene, 0, now + Duration::from_secs(after));
+        assert_eq!(steps.contains(&Step::CloseClients), closes, "after {after} s");
+        steps.iter().for_each(|step| deposed.note_taken(step));
+    }
+}
+
+#[test]
+fn a_stopping_master_hands_over_while_anyone_stays() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut master = running(&mut scene, 0, now);
+    assert_eq!(master.leaving(&scene.picture(), now), None);
+    master.begin_stopping(now);
+    scene.report("cache-redis-1").stopping = true;
+    assert_eq!(master.leaving(&scene.picture(), now), Some(Leaving::HandOver));
+    assert_eq!(master.leaving(&scene.picture(), now + SEEK_SUCCESSOR_FOR), Some(Leaving::Exit));
+    scene.report("cache-redis-2").stopping = true;
+    assert_eq!(master.leaving(&scene.picture(), now), Some(Leaving::Exit));
+}
+
+#[test]
+fn a_target_sees_an_accepted_handover_through_but_accepts_none_once_stopping() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut target = running(&mut scene, 1, now);
+    target.expect(to_pod_1(), now).unwrap();
+    target.begin_stopping(now);
+    assert_eq!(target.leaving(&scene.picture(), now), Some(Leaving::Wait));
+    assert_eq!(target.expect(to_pod_1(), now), Err(Refusal::new("it is stopping")));
+}
+
+#[test]
+fn an_election_is_refused_after_the_data_was_lost_or_a_master_appeared() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut replica = running(&mut scene, 1, now);
+    let request = Lead { position: replica.report().position, above_epoch: 5, needs_votes: true };
+    assert_eq!(replica.may_lead(&request, &scene.picture()), Err(Refusal::new("there is a master already")));
+    scene.restart(0, None);
+    assert_eq!(replica.may_lead(&request, &scene.picture()), Ok(()));
+    replica.note_exit(None);
+    assert!(replica.may_lead(&request, &scene.picture()).unwrap_err().message.contains("no longer holds"));
+}

@@ -1,0 +1,74 @@
+//! The config file and the command of HAProxy. Only numbers from the spec go into it.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use redisop_api::names::{HAPROXY_STATS_PORT, REDIS_PORT};
+use redisop_api::redis::HaproxyTuning;
+use tokio::process::Command;
+
+use crate::pod;
+
+pub const FRONTEND: &str = "clients";
+pub const BACKEND: &str = "redis";
+pub const SERVER: &str = "master";
+const STATS_CONNECTIONS: u32 = 16;
+
+pub fn socket() -> PathBuf {
+    pod::run_file("haproxy.sock")
+}
+
+pub fn prepare(tuning: &HaproxyTuning, pod_ip: IpAddr) -> anyhow::Result<Command> {
+    let path = pod::run_file("haproxy.cfg");
+    pod::write_private(&path, &render(tuning, pod_ip))?;
+    let mut command = Command::new("haproxy");
+    command.args(["-db", "-f"]).arg(path);
+    Ok(command)
+}
+
+fn render(tuning: &HaproxyTuning, pod_ip: IpAddr) -> String {
+    let any = if pod_ip.is_ipv4() { "0.0.0.0" } else { "::" };
+    let (socket, connections) = (socket(), tuning.max_connections);
+    let tunnel = tuning.tunnel_timeout.map(|tunnel| format!("  timeout tunnel {}ms\n", tunnel.as_millis()));
+    // With retries, HAProxy would keep clients waiting on a dead master for seconds.
+    format!(
+        "\
+global
+  maxconn {all_connections}
+  nbthread 2
+  stats socket {socket} mode 600 level admin
+
+defaults
+  mode tcp
+  retries 0
+  timeout connect {connect}ms
+  timeout client {client}ms
+  timeout server {server}ms
+{tunnel}
+frontend {FRONTEND}
+  bind {any}:{REDIS_PORT}
+  maxconn {connections}
+  backlog 4096
+  option clitcpka
+  default_backend {BACKEND}
+
+backend {BACKEND}
+  option srvtcpka
+  server {SERVER} 127.0.0.1:{REDIS_PORT} disabled
+
+frontend stats
+  mode http
+  bind {any}:{HAPROXY_STATS_PORT}
+  maxconn {STATS_CONNECTIONS}
+  timeout client 5s
+  stats enable
+  stats uri /haproxy_stats
+",
+        all_connections = connections + STATS_CONNECTIONS,
+        socket = socket.display(),
+        connect = tuning.connect_timeout.as_millis(),
+        client = tuning.client_timeout.as_millis(),
+        server = tuning.server_timeout.as_millis(),
+        tunnel = tunnel.unwrap_or_default(),
+    )
+}

@@ -1,0 +1,51 @@
+//! Steering HAProxy through its runtime API.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use redisop_api::redis::HaproxyTuning;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use super::config::{self, BACKEND, FRONTEND, SERVER};
+use super::state::Route;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Closes every session to the earlier target, puts the route in effect, and checks that it took.
+pub async fn steer(route: Route, tuning: &HaproxyTuning) -> anyhow::Result<()> {
+    let server = format!("{BACKEND}/{SERVER}");
+    let mut commands = vec![
+        format!("set maxconn frontend {FRONTEND} 0"),
+        format!("set server {server} state maint"),
+        format!("shutdown sessions server {server}"),
+    ];
+    if let Route::To(ip) = route {
+        commands.extend([format!("set server {server} addr {ip}"), format!("set server {server} state ready")]);
+    }
+    if route != Route::Hold {
+        commands.push(format!("set maxconn frontend {FRONTEND} {}", tuning.max_connections));
+    }
+    commands.push(format!("show servers state {BACKEND}"));
+
+    let reply = tokio::time::timeout(PATIENCE, ask(&commands.join("; "))).await.context("no answer")??;
+    let wanted = route.target().map(|ip| ip.to_string());
+    ensure!(target_in(&reply) == Some(wanted.as_deref()), "HAProxy answered {reply:?}");
+    Ok(())
+}
+
+async fn ask(line: &str) -> std::io::Result<String> {
+    let mut socket = UnixStream::connect(config::socket()).await?;
+    socket.write_all(format!("{line}\n").as_bytes()).await?;
+    let mut reply = String::new();
+    socket.read_to_string(&mut reply).await?;
+    Ok(reply)
+}
+
+/// The server's address in a `show servers state` table, or `Some(None)` if it is in maintenance.
+fn target_in(reply: &str) -> Option<Option<&str>> {
+    reply.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, BACKEND, _, SERVER, address, operational_state, ..] => Some((operational_state != "0").then_some(address)),
+        _ => None,
+    })
+}

@@ -1,0 +1,116 @@
+//! The agent's HTTP server: probes, the report, and the requests of a data pod.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::extract::{DefaultBodyLimit, FromRequest, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::AUTHORIZATION;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use redisop_api::names::AGENT_PORT;
+use redisop_topology::report::Report;
+use redisop_topology::requests::{Refusal, Request};
+use redisop_topology::settings::Credential;
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::publisher::{Published, Publisher};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// Longer than clients keep an idle connection, so that it is they who close it.
+const IDLE_LIMIT: Duration = Duration::from_secs(30);
+const LARGEST_BODY: usize = 16 << 10;
+
+/// A request on its way to the agent's loop.
+pub struct Call<R: Request> {
+    pub request: R,
+    pub reply: oneshot::Sender<Result<R::Reply, Refusal>>,
+}
+
+/// Serves probes and reports, together with `requests`, until the agent exits.
+pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, requests: Router) -> anyhow::Result<()> {
+    let router = Router::new()
+        .route("/status", get(status))
+        .route("/readyz", get(async |State(now): Reports| probe(now.borrow().report.ready)))
+        .route("/livez", get(async |State(now): Reports| probe(now.borrow().is_alive())))
+        .with_state(publisher.subscribe())
+        .merge(requests)
+        .layer(DefaultBodyLimit::max(LARGEST_BODY));
+    let any: IpAddr = if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let listener =
+        TcpListener::bind((any, AGENT_PORT)).await.with_context(|| format!("cannot listen on port {AGENT_PORT}"))?;
+    tokio::spawn(async move {
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+        loop {
+            match listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+                Ok(stream) => {
+                    tokio::spawn(
+                        server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())),
+                    );
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    });
+    Ok(())
+}
+
+/// The route of one kind of request, which checks the token and queues it as a `C`.
+pub fn route<R: Request, C: Send + 'static>(
+    token: &Credential,
+    queue: &mpsc::Sender<C>,
+    wrap: fn(Call<R>) -> C,
+) -> Router {
+    let (expected, queue) = (format!("Bearer {}", token.expose()), queue.clone());
+    let handler = move |http: axum::extract::Request| async move {
+        let given = http.headers().get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
+        if !bool::from(given.ct_eq(expected.as_bytes())) {
+            return StatusCode::UNAUTHORIZED.into_response();
+        }
+        match Json::<R>::from_request(http, &()).await {
+            Ok(Json(request)) => carry_out(request, &queue, wrap).await,
+            Err(rejection) => rejection.into_response(),
+        }
+    };
+    Router::new().route(R::PATH, post(handler))
+}
+
+async fn carry_out<R: Request, C>(request: R, queue: &mpsc::Sender<C>, wrap: fn(Call<R>) -> C) -> Response {
+    let (reply, outcome) = oneshot::channel();
+    let outcome = match queue.try_send(wrap(Call { request, reply })) {
+        Ok(()) => outcome.await.unwrap_or_else(|_| Err(Refusal::new("the pod is stopping"))),
+        Err(_) => Err(Refusal::new("the agent is busy")),
+    };
+    match outcome {
+        Ok(reply) => Json(reply).into_response(),
+        Err(refusal) => (StatusCode::CONFLICT, Json(refusal)).into_response(),
+    }
+}
+
+type Reports = State<watch::Receiver<Published>>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LongPoll {
+    after: Option<u64>,
+    wait_ms: Option<u64>,
+}
+
+async fn status(State(mut reports): Reports, Query(poll): Query<LongPoll>) -> Json<Report> {
+    let wait = Duration::from_millis(poll.wait_ms.unwrap_or(0)).min(LONGEST_WAIT);
+    let _ = tokio::time::timeout(wait, reports.wait_for(|now| Some(now.report.revision) != poll.after)).await;
+    Json(reports.borrow().report.clone())
+}
+
+fn probe(passes: bool) -> StatusCode {
+    if passes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+}

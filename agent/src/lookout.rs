@@ -1,0 +1,95 @@
+//! Keeps a live picture of the instance's data pods and Sentinels, without the Kubernetes API.
+//!
+//! Each address has a long poll of its own, so a change arrives at once and a dead pod delays no other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_topology::client::AgentClient;
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{self, Answer, Unreachable};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
+
+/// Starts watching. A pod with nothing new to report is still asked each `interval`.
+pub fn start(instance: &InstanceName, client: &AgentClient, interval: Duration) -> watch::Receiver<Picture> {
+    let (listing, listed) = watch::channel(BTreeSet::new());
+    tokio::spawn(look_up([instance.of(Component::Redis), instance.sentinel_peers_service()], listing));
+    let lookout = Lookout { instance: instance.clone(), client: client.clone(), interval, picture: Default::default() };
+    let picture = lookout.picture.subscribe();
+    tokio::spawn(lookout.keep_polls(listed));
+    picture
+}
+
+async fn look_up(services: [String; 2], listing: watch::Sender<BTreeSet<IpAddr>>) {
+    let mut found: [Vec<IpAddr>; 2] = Default::default();
+    loop {
+        for (service, found) in services.iter().zip(&mut found) {
+            // While DNS is away, its last answer stays.
+            if let Ok(Ok(addresses)) = timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((service.as_str(), 0))).await {
+                *found = addresses.map(|address| address.ip()).collect();
+            }
+        }
+        listing.send_replace(found.iter().flatten().copied().collect());
+        sleep(LOOKUP_INTERVAL).await;
+    }
+}
+
+#[derive(Clone)]
+struct Lookout {
+    instance: InstanceName,
+    client: AgentClient,
+    interval: Duration,
+    picture: watch::Sender<Picture>,
+}
+
+impl Lookout {
+    async fn keep_polls(self, mut listed: watch::Receiver<BTreeSet<IpAddr>>) {
+        let mut polls: BTreeMap<IpAddr, JoinHandle<()>> = BTreeMap::new();
+        let mut picture = self.picture.subscribe();
+        loop {
+            let mut wanted = listed.borrow_and_update().clone();
+            {
+                let picture = picture.borrow_and_update();
+                wanted.extend(picture.mentioned());
+                wanted.extend(picture.reports().filter(|(_, report)| report.proxy().is_none()).map(|(ip, _)| ip));
+            }
+            if !polls.keys().eq(&wanted) {
+                polls.extract_if(.., |ip, _| !wanted.contains(ip)).for_each(|(_, poll)| poll.abort());
+                self.picture.send_modify(|picture| {
+                    picture.answers.retain(|ip, _| wanted.contains(ip));
+                    for ip in &wanted {
+                        picture.answers.entry(*ip).or_insert(Err(Unreachable::NotAsked));
+                        polls.entry(*ip).or_insert_with(|| tokio::spawn(self.clone().poll(*ip)));
+                    }
+                });
+            }
+            tokio::select! {
+                _ = listed.changed() => {}
+                _ = picture.changed() => {}
+            }
+        }
+    }
+
+    async fn poll(self, ip: IpAddr) {
+        let mut last: Answer = Err(Unreachable::NotAsked);
+        loop {
+            let answer = self.client.next_report(ip, &self.instance, &last, self.interval).await;
+            self.picture.send_if_modified(|picture| {
+                picture.answers.insert(ip, answer.clone());
+                report::is_news(&last, &answer)
+            });
+            if answer.is_err() && last.is_err() {
+                sleep(RETRY).await;
+            }
+            last = answer;
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! PID 1 of every pod: runs Redis, Sentinel or HAProxy as its child, and keeps it in its place.
+//!
+//! Each role is one loop. It reads its own server and the [`lookout`]'s picture of the other pods, lets a pure
+//! `state` module decide, acts, and publishes its report. No agent gives another an order beyond announcing a
+//! handover: each follows the reports, so a change of master completes even if whoever began it dies.
+
+mod acl;
+mod data;
+mod haproxy;
+mod http;
+mod local;
+mod lookout;
+mod pod;
+mod process;
+mod program;
+mod publisher;
+mod sentinel;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Args, Parser};
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Cli {
+    /// Copies this program to a path that the pod's main container can run.
+    Install { path: PathBuf },
+    /// Runs a Redis or Valkey server.
+    Redis(Identity),
+    /// Runs a Sentinel.
+    Sentinel(Identity),
+    /// Runs HAProxy.
+    Haproxy(Identity),
+}
+
+#[derive(Args)]
+struct Identity {
+    #[arg(long, env = "REDISOP_POD_NAME")]
+    pod_name: String,
+    #[arg(long, env = "REDISOP_POD_IP")]
+    pod_ip: IpAddr,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
+    let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip);
+    match Cli::parse() {
+        Cli::Install { path } => install(&path),
+        Cli::Redis(identity) => data::run(load(identity)?).await,
+        Cli::Sentinel(identity) => sentinel::run(load(identity)?).await,
+        Cli::Haproxy(identity) => haproxy::run(load(identity)?).await,
+    }
+}
+
+fn install(path: &Path) -> anyhow::Result<()> {
+    // By way of another name: an init container can run again while the earlier copy is executing.
+    let fresh = path.with_extension("new");
+    std::fs::copy(std::env::current_exe()?, &fresh)
+        .and_then(|_| std::fs::rename(&fresh, path))
+        .with_context(|| format!("cannot copy the agent to {}", path.display()))
+}

@@ -1,0 +1,70 @@
+//! What the agent is given: its name and address, the instance's settings, and credentials.
+
+use std::io::{ErrorKind, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use redisop_topology::settings::{
+    Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
+};
+use ring::digest::{SHA256, digest};
+
+pub struct Pod {
+    pub name: String,
+    pub ip: IpAddr,
+    pub settings: Settings,
+}
+
+impl Pod {
+    pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
+        Ok(Self { name, ip, settings: read_settings()? })
+    }
+
+    /// Picks up a changed ConfigMap. While it cannot be read, the last settings stay.
+    pub fn reload_settings(&mut self) {
+        if let Ok(settings) = read_settings() {
+            self.settings = settings;
+        }
+    }
+}
+
+fn read_settings() -> anyhow::Result<Settings> {
+    let path = Path::new(SETTINGS_DIR).join(SETTINGS_FILE);
+    let read = || -> anyhow::Result<Settings> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A pod's id in Sentinel elections. It is stable, so that a replaced Sentinel does not count twice.
+pub fn voter_id(settings: &Settings, pod: &str) -> String {
+    let name = format!("{}/{pod}", settings.instance.namespace);
+    hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..20])
+}
+
+pub fn credential(user: InternalUser) -> anyhow::Result<Credential> {
+    let path = Path::new(SECRETS_DIR).join(user.key());
+    std::fs::read_to_string(&path).map(Credential::new).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The clients' password, byte for byte. Without one, nothing is mounted.
+pub fn client_password() -> anyhow::Result<Option<Vec<u8>>> {
+    match std::fs::read(Path::new(SECRETS_DIR).join(PASSWORD_FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => {
+            let password = read.context("cannot read the password")?;
+            ensure!(!password.is_empty(), "the password in the Secret is empty");
+            Ok(Some(password))
+        }
+    }
+}
+
+pub fn run_file(name: &str) -> PathBuf {
+    Path::new(RUN_DIR).join(name)
+}
+
+pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
+    let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,123 @@
+//! The child process, and the signals that tell the agent to stop.
+
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+use redisop_topology::report::Process;
+use tokio::process::{Child, Command};
+use tokio::signal::unix::{self, SignalKind};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// After a run of this length, an exit is not part of a crash loop.
+const STEADY: Duration = Duration::from_secs(30);
+
+/// Runs one child at a time, and spaces out the starts of one that keeps failing.
+#[derive(Default)]
+pub struct Supervisor {
+    running: Option<Running>,
+    failure: Option<Failure>,
+}
+
+struct Running {
+    child: Child,
+    pid: Pid,
+    since: Instant,
+}
+
+struct Failure {
+    what: String,
+    at: Instant,
+    backoff: Duration,
+}
+
+impl Supervisor {
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// What went wrong, for as long as it holds up the next start.
+    pub fn holdup(&self) -> Option<&str> {
+        let failure = self.failure.as_ref().filter(|failure| failure.at.elapsed() < failure.backoff)?;
+        Some(&failure.what)
+    }
+
+    /// Prepares the command and starts it, unless a recent failure holds that up.
+    pub async fn start<T>(&mut self, prepare: impl Future<Output = anyhow::Result<Command>>) -> Process<T> {
+        let spawn = |mut command: Command| {
+            let child = command.stdin(Stdio::null()).process_group(0).spawn();
+            let child = child.with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
+            let pid = Pid::from_raw(child.id().context("the child has no process id")?.try_into()?);
+            anyhow::Ok(Running { child, pid, since: Instant::now() })
+        };
+        if self.holdup().is_none() {
+            match prepare.await.and_then(spawn) {
+                Ok(running) => self.running = Some(running),
+                Err(error) => self.note_failure(format!("{error:#}"), Duration::ZERO),
+            }
+        }
+        match &self.failure {
+            Some(failure) if !self.is_running() => Process::Waiting { reason: failure.what.clone() },
+            _ => Process::Starting,
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(running) = &self.running {
+            let _ = kill(running.pid, signal);
+        }
+    }
+
+    /// Waits for the child's exit and tells whether it was a clean one. Pending while there is no child.
+    pub async fn exited(&mut self) -> bool {
+        let Some(running) = &mut self.running else { return std::future::pending().await };
+        let status = running.child.wait().await;
+        let (pid, ran_for) = (running.pid, running.since.elapsed());
+        self.running = None;
+        // A fork that was saving would go on writing files beside the next server. As PID 1, we must reap it too.
+        let _ = killpg(pid, Signal::SIGKILL);
+        while waitpid(Pid::from_raw(-pid.as_raw()), None).is_ok() {}
+        let ending = status.as_ref().map_or_else(ToString::to_string, ExitStatus::to_string);
+        self.note_failure(format!("the server ended with {ending}"), ran_for);
+        status.is_ok_and(|status| status.success())
+    }
+
+    /// Asks the child to stop until it does, and tells whether it did so cleanly. A server that cannot save refuses.
+    pub async fn stop(&mut self) -> bool {
+        while self.is_running() {
+            self.signal(Signal::SIGTERM);
+            if let Ok(is_clean) = tokio::time::timeout(Duration::from_secs(1), self.exited()).await {
+                return is_clean;
+            }
+        }
+        false
+    }
+
+    fn note_failure(&mut self, what: String, ran_for: Duration) {
+        tracing::info!("{what}");
+        let backoff = match &self.failure {
+            Some(last) if ran_for < STEADY => (last.backoff * 2).min(LONGEST_BACKOFF),
+            _ => FIRST_BACKOFF,
+        };
+        self.failure = Some(Failure { what, at: Instant::now(), backoff });
+    }
+}
+
+pub struct StopSignals([unix::Signal; 3]);
+
+impl StopSignals {
+    pub fn listen() -> std::io::Result<Self> {
+        // The kubelet sends an image's own stop signal, and HAProxy's is SIGUSR1.
+        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::user_defined1()];
+        let [terminate, interrupt, user] = kinds.map(unix::signal);
+        Ok(Self([terminate?, interrupt?, user?]))
+    }
+
+    pub async fn received(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! The image's Redis or Valkey server, and the format of its config file.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::process::Command;
+
+/// Where the official Redis image keeps the modules that its entrypoint loads.
+const MODULES_DIR: &str = "/usr/local/lib/redis/modules";
+
+pub struct Program {
+    name: &'static str,
+    major_version: u32,
+}
+
+impl Program {
+    pub async fn find() -> anyhow::Result<Self> {
+        for name in ["valkey-server", "redis-server"] {
+            let asked = tokio::time::timeout(Duration::from_secs(10), Command::new(name).arg("--version").output());
+            let Ok(output) = asked.await.with_context(|| format!("{name} --version hangs"))? else { continue };
+            let banner = String::from_utf8_lossy(&output.stdout);
+            let major_version = major_version(&banner).with_context(|| format!("{name} does not tell its version"))?;
+            ensure!(major_version >= 7, "the image has version {major_version}; use Redis 7.0 or later, or Valkey");
+            return Ok(Self { name, major_version });
+        }
+        bail!("the image has neither redis-server nor valkey-server on its PATH")
+    }
+
+    /// Whether it also knows Sentinel's commands under names with `primary` in them.
+    pub fn speaks_of_primaries(&self) -> bool {
+        self.name == "valkey-server" && self.major_version >= 8
+    }
+
+    pub fn command(&self, config_file: &Path) -> Command {
+        let mut command = Command::new(self.name);
+        command.arg(config_file);
+        command
+    }
+}
+
+fn major_version(banner: &str) -> Option<u32> {
+    banner.split_once(" v=")?.1.split('.').next()?.parse().ok()
+}
+
+pub fn bundled_modules() -> Vec<PathBuf> {
+    let is_module = |path: &PathBuf| {
+        use std::os::unix::fs::PermissionsExt;
+        let is_usable =
+            |file: std::fs::Metadata| file.is_file() && file.len() > 0 && file.permissions().mode() & 0o111 != 0;
+        path.extension().is_some_and(|extension| extension == "so") && path.metadata().is_ok_and(is_usable)
+    };
+    let entries = std::fs::read_dir(MODULES_DIR).into_iter().flatten().flatten();
+    let mut modules: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_module).collect();
+    modules.sort();
+    modules
+}
+
+/// A config file in which no value can be read as anything but one value.
+#[derive(Default)]
+pub struct ConfigFile(String);
+
+impl ConfigFile {
+    pub fn line<W: AsRef<str>>(&mut self, words: impl IntoIterator<Item = W>) -> &mut Self {
+        let words: Vec<String> = words.into_iter().map(|word| quote(word.as_ref())).collect();
+        self.0.push_str(&words.join(" "));
+        self.0.push('\n');
+        self
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+fn quote(word: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"'\\".contains(&byte);
+    if !word.is_empty() && word.bytes().all(is_plain) {
+        return word.to_owned();
+    }
+    let mut quoted = String::from('"');
+    for byte in word.bytes() {
+        if is_plain(byte) || byte == b' ' {
+            quoted.push(byte.into());
+        } else {
+            let _ = write!(quoted, "\\x{byte:02x}");
+        }
+    }
+    quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_end_its_word_or_its_line() {
+        let mut file = ConfigFile::default();
+        file.line(["save", ""]).line(["a", "b c"]).line(["d", "\"\nport 1\\é'"]);
+        assert_eq!(file.text(), "save \"\"\na \"b c\"\nd \"\\x22\\x0aport 1\\x5c\\xc3\\xa9\\x27\"\n");
+    }
+
+    #[test]
+    fn reads_the_version_from_either_banner() {
+        assert_eq!(major_version("Redis server v=7.0.15 sha=00000000:0 malloc=jemalloc"), Some(7));
+        assert_eq!(major_version("Valkey server v=10.1.0 sha=00000000:0"), Some(10));
+        assert_eq!(major_version("command not found"), None);
+    }
+}

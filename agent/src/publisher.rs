@@ -1,0 +1,56 @@
+//! The agent's current report.
+
+use std::time::{Duration, Instant};
+
+use redisop_topology::report::{Detail, Process, Report};
+use tokio::sync::watch;
+
+use crate::pod::Pod;
+
+/// A server that loads or syncs still answers. This is for one that hangs.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone)]
+pub struct Published {
+    pub report: Report,
+    changed: Instant,
+}
+
+impl Published {
+    pub fn is_alive(&self) -> bool {
+        let is_silent = match &self.report.detail {
+            Detail::Redis(data) => data.server == Process::Silent,
+            Detail::Sentinel(sentinel) => sentinel.server == Process::Silent,
+            Detail::Haproxy(_) => false,
+        };
+        !is_silent || self.changed.elapsed() < LONGEST_SILENCE
+    }
+}
+
+pub struct Publisher(watch::Sender<Published>);
+
+impl Publisher {
+    pub fn new(pod: &Pod, detail: Detail) -> Self {
+        let (instance, pod) = (pod.settings.instance.clone(), pod.name.clone());
+        let report = Report { instance, pod, revision: 0, ready: false, stopping: false, detail };
+        Self(watch::Sender::new(Published { report, changed: Instant::now() }))
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Published> {
+        self.0.subscribe()
+    }
+
+    /// Replaces the report. Those who wait for a change are woken only if more than figures has changed.
+    pub fn publish(&self, detail: Detail, ready: bool, stopping: bool) {
+        self.0.send_if_modified(|published| {
+            let before = published.report.without_figures();
+            (published.report.detail, published.report.ready, published.report.stopping) = (detail, ready, stopping);
+            let has_changed = published.report.without_figures() != before;
+            if has_changed {
+                published.report.revision += 1;
+                published.changed = Instant::now();
+            }
+            has_changed
+        });
+    }
+}

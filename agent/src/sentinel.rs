@@ -1,0 +1,155 @@
+//! The agent of a Sentinel pod.
+
+mod config;
+mod state;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use futures::StreamExt;
+use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_topology::client::AgentClient;
+use redisop_topology::picture::{Leader, Picture};
+use redisop_topology::report::{Detail, Process, SentinelReport};
+use redisop_topology::sentinel::KnownPeer;
+use redisop_topology::server::{self, ServerError};
+use redisop_topology::settings::{Credential, InternalUser};
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use self::state::{State, Step};
+use crate::local::{self, LocalServer};
+use crate::pod::{self, Pod};
+use crate::process::{StopSignals, Supervisor};
+use crate::publisher::Publisher;
+use crate::{http, lookout};
+
+const TICK: Duration = Duration::from_millis(500);
+const QUICK_TICK: Duration = Duration::from_millis(50);
+
+struct Agent {
+    pod: Pod,
+    report: SentinelReport,
+    state: State,
+    child: Supervisor,
+    server: LocalServer,
+    publisher: Publisher,
+}
+
+pub async fn run(pod: Pod) -> anyhow::Result<()> {
+    let mut stop = StopSignals::listen()?;
+    let server = LocalServer::new(SENTINEL_PORT, pod::credential(InternalUser::Operator)?);
+    let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch() };
+    let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
+    http::serve(pod.ip, &publisher, Router::new()).await?;
+    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), Duration::from_secs(1));
+    let event = Arc::new(Notify::new());
+    tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
+
+    let mut agent = Agent { pod, report, state: State::default(), child: Supervisor::default(), server, publisher };
+    loop {
+        let now = picture.borrow_and_update().clone();
+        agent.keep_up(&now).await;
+        let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
+        tokio::select! {
+            biased;
+            () = stop.received() => break,
+            _ = agent.child.exited() => agent.report.server = waiting(agent.child.holdup()),
+            () = event.notified() => {}
+            _ = picture.changed() => {}
+            () = sleep(tick) => agent.pod.reload_settings(),
+        }
+    }
+    agent.report.server = waiting(Some("the pod is stopping"));
+    agent.publisher.publish(Detail::Sentinel(agent.report.clone()), false, true);
+    agent.child.stop().await;
+    Ok(())
+}
+
+fn waiting<T>(reason: Option<&str>) -> Process<T> {
+    Process::Waiting { reason: reason.unwrap_or("there is no master to watch").to_owned() }
+}
+
+/// Wakes the loop whenever the Sentinel has news, so that a change of master is passed on at once.
+async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>) {
+    loop {
+        if let Ok(events) = server::subscribe(address, &token, local::PATIENCE).await {
+            events.into_on_message().for_each(async |_| event.notify_one()).await;
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+}
+
+impl Agent {
+    async fn keep_up(&mut self, picture: &Picture) {
+        if !self.child.is_running()
+            && let Some(start) = state::start(&self.pod, picture, self.report.current_epoch)
+        {
+            self.report.server = self.child.start(config::prepare(&self.pod, &start)).await;
+        }
+        self.observe().await;
+        let step =
+            self.report.server.running().and_then(|view| self.state.step(&self.pod, view, picture, Instant::now()));
+        if let Some(step) = step {
+            info!(?step, "updating the Sentinel");
+            if let Err(error) = self.take(&step).await {
+                warn!(%error, "the step failed");
+            }
+            self.observe().await;
+        }
+    }
+
+    async fn observe(&mut self) {
+        if self.child.is_running() {
+            let view = async {
+                let server = self.server.connection().await?;
+                if self.report.server == Process::Starting {
+                    // At the usual 10 s, a new replica would go unnoticed for that long, and could not be promoted.
+                    server.run(&["SENTINEL", "DEBUG", "INFO-PERIOD", "1000"]).await?;
+                }
+                server.sentinel_view(&self.pod.settings.sentinel.master_name).await
+            }
+            .await;
+            self.report.server = self.server.process(view, &self.report.server);
+            self.report.current_epoch = self.report.current_epoch.max(config::stored_epoch());
+        }
+        self.publisher.publish(Detail::Sentinel(self.report.clone()), self.report.server.running().is_some(), false);
+    }
+
+    async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
+        let name = self.pod.settings.sentinel.master_name.clone();
+        match step {
+            Step::Adopt { leader, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *leader).await,
+            Step::Adopt { leader, heard_from: None } => {
+                // A lone Sentinel has to hear it from a made-up peer, which must not stay and count as a voter.
+                let made_up = KnownPeer { ip: self.pod.ip, id: "0".repeat(40), reachable: false };
+                self.hello(&made_up, 0, *leader).await?;
+                self.server.run(&["SENTINEL", "RESET", &name]).await
+            }
+            Step::Forget { leader, peers_to_keep } => {
+                self.server.run(&["SENTINEL", "RESET", &name]).await?;
+                for peer in peers_to_keep {
+                    self.hello(peer, SENTINEL_PORT, *leader).await?;
+                }
+                Ok(())
+            }
+            Step::Tune => {
+                for (option, value) in config::tuning(&self.pod.settings.sentinel) {
+                    self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives the Sentinel the message by which its peers spread a new master. Unlike a change of its config,
+    /// that makes it announce `+switch-master` to its clients.
+    async fn hello(&mut self, from: &KnownPeer, port: u16, Leader { ip, epoch }: Leader) -> Result<(), ServerError> {
+        let name = &self.pod.settings.sentinel.master_name;
+        let hello = format!("{},{port},{},{epoch},{name},{ip},{REDIS_PORT},{epoch}", from.ip, from.id);
+        self.server.run(&["PUBLISH", "__sentinel__:hello", &hello]).await
+    }
+}

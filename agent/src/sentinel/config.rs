@@ -1,0 +1,76 @@
+//! The config file and the command of a Sentinel.
+
+use std::path::PathBuf;
+
+use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_api::redis::SentinelTuning;
+use redisop_topology::settings::{InternalUser, RUN_DIR};
+use tokio::process::Command;
+
+use super::state::Start;
+use crate::acl::Logins;
+use crate::pod::{self, Pod, voter_id};
+use crate::program::{ConfigFile, Program};
+
+fn path() -> PathBuf {
+    pod::run_file("sentinel.conf")
+}
+
+pub async fn prepare(pod: &Pod, start: &Start) -> anyhow::Result<Command> {
+    tracing::info!(?start, "starting the Sentinel");
+    let (program, logins) = (Program::find().await?, Logins::load()?);
+    let mut file = render(pod, start, &logins);
+    logins.write_for_sentinel(program.speaks_of_primaries(), &mut file);
+    pod::write_private(&path(), file.text())?;
+    let mut command = program.command(&path());
+    command.arg("--sentinel");
+    Ok(command)
+}
+
+/// The Sentinel's current epoch. No command tells it, but the Sentinel rewrites its file with each change.
+pub fn stored_epoch() -> u64 {
+    let text = std::fs::read_to_string(path()).unwrap_or_default();
+    text.lines().find_map(|line| line.strip_prefix("sentinel current-epoch ")?.parse().ok()).unwrap_or(0)
+}
+
+/// The options of `SENTINEL SET`.
+pub fn tuning(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
+    [
+        ("quorum", tuning.quorum.to_string()),
+        ("down-after-milliseconds", tuning.down_after.as_millis().to_string()),
+        ("failover-timeout", tuning.failover_timeout.as_millis().to_string()),
+        ("parallel-syncs", tuning.parallel_syncs.to_string()),
+    ]
+}
+
+fn render(pod: &Pod, start: &Start, logins: &Logins) -> ConfigFile {
+    let name = pod.settings.sentinel.master_name.as_str();
+    let (redis_port, sentinel_port) = (REDIS_PORT.to_string(), SENTINEL_PORT.to_string());
+    let (user, password) = (InternalUser::Sentinel.name(), logins.sentinel.expose());
+    let [(_, quorum), options @ ..] = tuning(&pod.settings.sentinel);
+    let current_epoch = start.current_epoch.to_string();
+
+    let mut file = ConfigFile::default();
+    file.line(["port", &sentinel_port])
+        .line(["dir", RUN_DIR])
+        .line(["sentinel", "myid", &voter_id(&pod.settings, &pod.name)])
+        .line(["sentinel", "announce-ip", &pod.ip.to_string()])
+        .line(["sentinel", "sentinel-user", &user])
+        .line(["sentinel", "sentinel-pass", password])
+        .line(["sentinel", "monitor", name, &start.leader.ip.to_string(), &redis_port, &quorum])
+        .line(["sentinel", "auth-user", name, &user])
+        .line(["sentinel", "auth-pass", name, password])
+        .line(["sentinel", "config-epoch", name, &start.leader.epoch.to_string()])
+        .line(["sentinel", "leader-epoch", name, &current_epoch])
+        .line(["sentinel", "current-epoch", &current_epoch]);
+    for (option, value) in &options {
+        file.line(["sentinel", option, name, value]);
+    }
+    for replica in &start.replicas {
+        file.line(["sentinel", "known-replica", name, &replica.to_string(), &redis_port]);
+    }
+    for (id, ip) in &start.peers {
+        file.line(["sentinel", "known-sentinel", name, &ip.to_string(), &sentinel_port, id]);
+    }
+    file
+}
