@@ -1,0 +1,105 @@
+//! Watches of the objects that we made, each of which also triggers a reconcile of the resource that it belongs to.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedSender;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DynamicObject;
+use kube::core::DeserializeGuard;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
+use redisop_api::operation::RedisopOperation;
+use serde::de::DeserializeOwned;
+
+use crate::objects::{Kind, Slot};
+
+pub type Triggers = UnboundedSender<InstanceName>;
+
+pub struct Caches {
+    pods: Store<Pod>,
+    operations: Store<DeserializeGuard<RedisopOperation>>,
+    objects: BTreeMap<Kind, Store<DynamicObject>>,
+}
+
+impl Caches {
+    /// Returns once every cache is filled: a plan made from an empty one would be wrong.
+    pub async fn start(client: &Client, triggers: &Triggers) -> Self {
+        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL}=Redis"));
+        let target =
+            |operation: &DeserializeGuard<RedisopOperation>| Some(operation.0.as_ref().ok()?.spec.target.name.clone());
+        let mut objects = BTreeMap::new();
+        for kind in Kind::ALL {
+            let api = Api::all_with(client.clone(), &kind.resource());
+            objects.insert(kind, cache(api, kind.resource(), ours.clone(), triggers, labelled).await);
+        }
+        Self {
+            pods: cache(Api::all(client.clone()), (), ours, triggers, labelled).await,
+            operations: cache(Api::all(client.clone()), (), watcher::Config::default(), triggers, target).await,
+            objects,
+        }
+    }
+
+    pub fn object(&self, namespace: &str, slot: &Slot) -> Option<Arc<DynamicObject>> {
+        self.objects.get(&slot.kind)?.get(&ObjectRef::new_with(&slot.name, slot.kind.resource()).within(namespace))
+    }
+
+    pub fn pods(&self, name: &InstanceName) -> Vec<Arc<Pod>> {
+        let is_ours = |pod: &Arc<Pod>| is_in(&**pod, name) && pod.labels().get(NAME_LABEL) == Some(&name.name);
+        self.pods.state().into_iter().filter(is_ours).collect()
+    }
+
+    pub fn unfinished_operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
+        let all = self.operations.state();
+        let readable = all.iter().filter_map(|operation| operation.0.as_ref().ok());
+        readable
+            .filter(|each| is_in(*each, name) && each.spec.target.name == name.name && !each.phase().is_final())
+            .cloned()
+            .collect()
+    }
+}
+
+fn is_in(object: &impl Resource, name: &InstanceName) -> bool {
+    object.meta().namespace.as_ref() == Some(&name.namespace)
+}
+
+fn labelled<K: Resource>(object: &K) -> Option<String> {
+    object.labels().get(NAME_LABEL).cloned()
+}
+
+async fn cache<K>(
+    api: Api<K>,
+    kind: K::DynamicType,
+    config: watcher::Config,
+    triggers: &Triggers,
+    belongs_to: fn(&K) -> Option<String>,
+) -> Store<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+{
+    let (writer, triggers) = (Writer::new(kind), triggers.clone());
+    let store = writer.as_reader();
+    let changes =
+        watcher(api, config).default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
+    tokio::spawn(changes.touched_objects().for_each(move |change| {
+        match change {
+            Ok(object) => {
+                if let Some((namespace, name)) = object.namespace().zip(belongs_to(&object)) {
+                    let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
+                }
+            }
+            Err(error) => tracing::warn!(%error, "a watch failed"),
+        }
+        std::future::ready(())
+    }));
+    // Its only error is that the task above has gone, and that task never ends.
+    let _ = store.wait_until_ready().await;
+    store
+}

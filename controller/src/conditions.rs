@@ -1,0 +1,26 @@
+//! Status conditions.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+pub struct Conditions<'a> {
+    pub before: &'a [Condition],
+    pub generation: Option<i64>,
+    pub now: Timestamp,
+}
+
+impl Conditions<'_> {
+    /// The condition, with its time kept if its status has not changed.
+    pub fn make(&self, kind: &str, holds: bool, reason: &str, message: impl Into<String>) -> Condition {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = self.before.iter().find(|before| before.type_ == kind && before.status == status);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.into(),
+            observed_generation: self.generation,
+            last_transition_time: unchanged.map_or(Time(self.now), |before| before.last_transition_time.clone()),
+        }
+    }
+}

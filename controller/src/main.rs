@@ -1,0 +1,71 @@
+//! The controller. Each reconcile observes, plans with a pure function, and executes the plan.
+
+mod caches;
+mod conditions;
+mod drift;
+mod objects;
+mod orphans;
+mod redis;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use redisop_api::names::CONTROLLER_DEPLOYMENT;
+use redisop_api::operation::RedisopOperation;
+use redisop_api::redis::Redis;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Our name as a field manager and as the source of events.
+const MANAGER: &str = CONTROLLER_DEPLOYMENT;
+const API_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    /// The image that pods copy the agent from. Default: the controller's own.
+    #[arg(long, env = "REDISOP_AGENT_IMAGE", required_unless_present = "pod_name")]
+    agent_image: Option<String>,
+    /// The name of the controller's pod.
+    #[arg(long, env = "REDISOP_POD_NAME")]
+    pod_name: Option<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
+    let cli = Cli::parse();
+    let mut terminate = signal(SignalKind::terminate())?;
+    let client = Client::try_default().await?;
+    let agent_image = tokio::time::timeout(API_PATIENCE, start_up(&client, cli))
+        .await
+        .context("the API server does not answer")??;
+    tracing::info!(agent_image, "started");
+
+    // Any step may be the last, so there is nothing to finish first.
+    tokio::select! {
+        () = redis::run(client.clone(), agent_image) => anyhow::bail!("the watch of Redis resources ended"),
+        () = orphans::run(client) => anyhow::bail!("the watch of operations ended"),
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+/// Checks that our resources exist, and returns the agent's image.
+async fn start_up(client: &Client, cli: Cli) -> anyhow::Result<String> {
+    const HINT: &str = "cannot list our resources; are the CRDs and roles from deploy/ installed?";
+    let one = ListParams::default().limit(1);
+    Api::<Redis>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    Api::<RedisopOperation>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    if let Some(image) = cli.agent_image {
+        return Ok(image);
+    }
+    let pod = Api::<Pod>::default_namespaced(client.clone()).get(&cli.pod_name.unwrap_or_default()).await?;
+    let container =
+        pod.spec.into_iter().flat_map(|spec| spec.containers).find(|container| container.name == "controller");
+    container
+        .and_then(|container| container.image)
+        .context("our pod has no container named controller; give --agent-image")
+}

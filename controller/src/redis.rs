@@ -1,0 +1,111 @@
+//! The reconciler of `Redis` resources.
+
+mod execute;
+mod manifests;
+mod memory;
+mod observe;
+pub mod operation;
+mod plan;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::core::PartialObjectMeta;
+use kube::runtime::controller::{self, Action};
+use kube::runtime::events::Recorder;
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client, ResourceExt};
+use redisop_api::names::InstanceName;
+use redisop_api::redis::Redis;
+use redisop_topology::client::AgentClient;
+use tokio::time::timeout;
+
+use self::memory::Memory;
+use crate::caches::Caches;
+use crate::{API_PATIENCE, MANAGER};
+
+const CONCURRENCY: u16 = 32;
+/// Long enough for a handover beside the API calls.
+const EXECUTE_PATIENCE: Duration = Duration::from_secs(45);
+const AFTER_ERROR: Duration = Duration::from_secs(2);
+
+/// Only metadata is watched, so that no spec can stall the watch. Each reconcile reads its resource afresh.
+type Watched = PartialObjectMeta<Redis>;
+
+struct Context {
+    client: Client,
+    agents: AgentClient,
+    caches: Caches,
+    memory: Memory,
+    recorder: Recorder,
+    agent_image: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("the API server does not answer")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+}
+
+pub async fn run(client: Client, agent_image: String) {
+    let (triggers, triggered) = futures::channel::mpsc::unbounded();
+    let controller = Controller::new(Api::<Watched>::all(client.clone()), watcher::Config::default())
+        .with_config(controller::Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(triggered.map(|name: InstanceName| reference(&name)));
+    let agents = AgentClient::default();
+    let context = Arc::new(Context {
+        caches: Caches::start(&client, &triggers).await,
+        memory: Memory::new(agents.clone(), triggers),
+        recorder: Recorder::new(client.clone(), MANAGER.into()),
+        client,
+        agents,
+        agent_image,
+    });
+
+    let resources = controller.store();
+    let sweep = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            context.memory.retain(|name| resources.get(&reference(name)).is_some());
+        }
+    };
+    let reconciles = controller.run(reconcile, retry, context.clone()).for_each(async |outcome| {
+        if let Err(controller::Error::QueueError(error)) = outcome {
+            tracing::warn!(%error, "the watch of Redis resources failed");
+        }
+    });
+    tokio::select! {
+        () = sweep => {}
+        () = reconciles => {}
+    }
+}
+
+fn reference(name: &InstanceName) -> ObjectRef<Watched> {
+    ObjectRef::new(&name.name).within(&name.namespace)
+}
+
+async fn reconcile(resource: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
+    let Some((seen, token)) = timeout(API_PATIENCE, observe::observe(&context, name)).await?? else {
+        return Ok(Action::await_change());
+    };
+    let plan = plan::plan(&seen, Timestamp::now());
+    let again = timeout(EXECUTE_PATIENCE, execute::execute(&context, &seen, plan, token.as_ref())).await??;
+    Ok(Action::requeue(again))
+}
+
+fn retry(_: Arc<Watched>, error: &Error, _: Arc<Context>) -> Action {
+    match error {
+        // We acted on a cache that was a moment behind.
+        Error::Api(kube::Error::Api(status)) if status.is_conflict() => Action::requeue(Duration::from_millis(100)),
+        _ => {
+            tracing::warn!(%error, "a reconcile failed");
+            Action::requeue(AFTER_ERROR)
+        }
+    }
+}

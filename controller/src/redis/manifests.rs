@@ -1,0 +1,157 @@
+//! The objects that an instance consists of.
+
+mod pod;
+pub mod secrets;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::Resource;
+use redisop_api::budget::Budget;
+use redisop_api::names::{Component, HAPROXY_STATS_PORT, InstanceName, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
+use redisop_api::redis::{Instance, Pods, Redis};
+use redisop_topology::settings::{SETTINGS_FILE, Settings};
+use ring::digest::{SHA256, digest};
+use serde_json::{Value, json};
+
+use crate::objects::{Kind, Slot};
+
+/// For what outlives its resource. Argo CD would otherwise prune it as a stray.
+fn keep_annotations() -> BTreeMap<String, String> {
+    BTreeMap::from([
+        ("argocd.argoproj.io/compare-options".into(), "IgnoreExtraneous".into()),
+        ("argocd.argoproj.io/sync-options".into(), "Prune=false,Delete=false".into()),
+    ])
+}
+
+fn short_digest(value: &Value) -> String {
+    hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
+}
+
+/// Every object that an instance can have: its manifest, or `None` if this one should not have it.
+pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, agent_image: &str) -> BTreeMap<Slot, Option<Value>> {
+    let mut wanted = BTreeMap::new();
+    let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Value>| {
+        let slot = Slot::new(kind, object);
+        let manifest = body.map(|body| complete(body, &slot, name, uid, component));
+        wanted.insert(slot, manifest);
+    };
+
+    let settings = json!(Settings::new(name, instance)).to_string();
+    add(Kind::ConfigMap, name.settings_config_map(), None, Some(json!({"data": {SETTINGS_FILE: settings}})));
+    for (service, role) in [(name.master_service(), "master"), (name.replicas_service(), "replica")] {
+        let mut body = self::service(name, Component::Redis);
+        body["spec"]["selector"][ROLE_LABEL] = role.into();
+        add(Kind::Service, service, Some(Component::Redis), Some(body));
+    }
+    for component in Component::ALL {
+        // The data pods' StatefulSet stays at zero replicas. The other components go altogether.
+        let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
+        let template = pods.map(|pods| (pods, pod::template(name, instance, component, pods, agent_image)));
+        let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
+        let (own_name, service) = (name.of(component), pods.map(|_| service(name, component)));
+        add(
+            Kind::PodDisruptionBudget,
+            own_name.clone(),
+            pods.and_then(|pods| Some(budget(name, component, pods.budget?))),
+        );
+        match component {
+            Component::Redis => add(Kind::Service, own_name.clone(), service.map(headless)),
+            Component::Sentinel => {
+                add(Kind::Service, name.sentinel_peers_service(), service.clone().map(headless));
+                add(Kind::Service, own_name.clone(), service);
+            }
+            Component::Haproxy => add(Kind::Service, own_name.clone(), service),
+        }
+        if component == Component::Haproxy {
+            add(Kind::Deployment, own_name, template.map(|(pods, template)| deployment(name, pods, template)));
+        } else {
+            add(
+                Kind::StatefulSet,
+                own_name,
+                template.map(|(pods, template)| stateful_set(name, instance, component, pods, template)),
+            );
+        }
+    }
+    wanted
+}
+
+fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
+    let resource = slot.kind.resource();
+    let owner = json!({
+        "apiVersion": Redis::api_version(&()), "kind": Redis::kind(&()), "name": name.name, "uid": uid, "controller": true,
+    });
+    // With this, a manifest that has only lost a field still differs from the stored object.
+    let annotations = json!({"redisop.dev/manifest": short_digest(&body)});
+    body["apiVersion"] = resource.api_version.into();
+    body["kind"] = resource.kind.into();
+    body["metadata"] = json!({
+        "name": slot.name, "namespace": name.namespace, "labels": name.labels(component),
+        "annotations": annotations, "ownerReferences": [owner],
+    });
+    body
+}
+
+fn ports(component: Component) -> &'static [(&'static str, u16)] {
+    match component {
+        Component::Redis => &[("redis", REDIS_PORT)],
+        Component::Sentinel => &[("sentinel", SENTINEL_PORT)],
+        Component::Haproxy => &[("redis", REDIS_PORT), ("stats", HAPROXY_STATS_PORT)],
+    }
+}
+
+fn service(name: &InstanceName, component: Component) -> Value {
+    let port = |(name, port): &(&str, u16)| json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"});
+    let ports: Vec<Value> = ports(component).iter().map(port).collect();
+    json!({"spec": {"type": "ClusterIP", "selector": name.component_selector(component), "ports": ports}})
+}
+
+/// Agents find each other through these, before any of them is ready.
+fn headless(mut service: Value) -> Value {
+    service["spec"]["clusterIP"] = "None".into();
+    service["spec"]["publishNotReadyAddresses"] = true.into();
+    service
+}
+
+fn budget(name: &InstanceName, component: Component, budget: Budget) -> Value {
+    let (field, amount) = budget.field_and_amount();
+    json!({"spec": {
+        "selector": {"matchLabels": name.component_selector(component)},
+        field: IntOrString::from(amount),
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }})
+}
+
+fn stateful_set(name: &InstanceName, instance: &Instance, component: Component, pods: &Pods, template: Value) -> Value {
+    let is_data = component == Component::Redis;
+    let mut spec = json!({
+        "replicas": pods.count,
+        "serviceName": if is_data { name.of(component) } else { name.sentinel_peers_service() },
+        "selector": {"matchLabels": name.component_selector(component)},
+        // An election needs every pod at once, and Kubernetes' own rollout would be blind to roles.
+        "podManagementPolicy": "Parallel",
+        "updateStrategy": {"type": "OnDelete"},
+        "template": template,
+    });
+    if let Some(storage) = instance.storage.as_ref().filter(|_| is_data) {
+        let mut claim =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage.size_as_written}}});
+        if let Some(class) = &storage.class {
+            claim["storageClassName"] = class.as_str().into();
+        }
+        let metadata =
+            json!({"name": "data", "labels": name.labels(Some(component)), "annotations": keep_annotations()});
+        spec["volumeClaimTemplates"] = json!([{"metadata": metadata, "spec": claim}]);
+        spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+    }
+    json!({"spec": spec})
+}
+
+fn deployment(name: &InstanceName, pods: &Pods, template: Value) -> Value {
+    json!({"spec": {
+        "replicas": pods.count,
+        "selector": {"matchLabels": name.component_selector(Component::Haproxy)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "template": template,
+    }})
+}

@@ -1,0 +1,160 @@
+//! Gathers everything that a plan depends on, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, ResourceExt};
+use redisop_api::findings::{Fault, Findings};
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::operation::RedisopOperation;
+use redisop_api::redis::{Instance, Redis};
+use redisop_topology::election::History;
+use redisop_topology::settings::{Credential, InternalUser};
+use redisop_topology::survey::{PodView, Survey};
+use serde_json::Value;
+
+use super::Context;
+use super::manifests::{self, secrets};
+use crate::objects::Slot;
+
+pub struct Observation {
+    pub name: InstanceName,
+    pub redis: Redis,
+    pub instance: Instance,
+    pub faults: Vec<Fault>,
+    /// Every object that the instance can have: what it should be, or `None` if it should not exist.
+    pub wanted: BTreeMap<Slot, Option<Value>>,
+    pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
+    pub secrets: BTreeMap<String, SecretSeen>,
+    /// The Secrets that running pods were started with.
+    pub secrets_in_use: BTreeSet<String>,
+    /// Claims that our pods would mount, but that were not made for this instance.
+    pub foreign_claims: Vec<String>,
+    pub survey: Survey,
+    pub history: History,
+    pub operations: Vec<RedisopOperation>,
+}
+
+/// A Secret without its values.
+pub struct SecretSeen {
+    pub is_labelled: bool,
+    pub filled_keys: BTreeSet<String>,
+}
+
+/// The observation, and apart from it the token for the agents. `None` once the resource is being deleted.
+pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Option<Credential>)>> {
+    let redis = Api::<Redis>::namespaced(context.client.clone(), &name.namespace).get_opt(&name.name).await?;
+    let Some(redis) = redis.filter(|redis| redis.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
+    let mut findings = Findings::default();
+    redisop_api::redis::check_name(&name.name, &mut findings);
+    let instance = Instance::resolve(&redis.spec, &mut findings);
+    let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, &context.agent_image);
+
+    let stored = stored_objects(context, &name, &wanted).await?;
+    let (secrets, token) = read_secrets(context, &name, &instance).await?;
+    // Read before the agents are asked, so that no operation is judged by reports older than itself.
+    let operations = context.caches.unfinished_operations(&name);
+    let pods = context.caches.pods(&name);
+    let survey = survey(context, &name, &pods).await;
+
+    let is_starting_pods =
+        survey.master().is_none() || survey.of(Component::Redis).count() < instance.data.count as usize;
+    let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
+    let history = History {
+        masterless_for: context.memory.note(&name, &survey),
+        recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
+        claims: claims
+            .iter()
+            .filter(|(_, is_ours)| *is_ours)
+            .map(|(ordinal, _)| ordinal.saturating_add(1))
+            .max()
+            .unwrap_or(0),
+    };
+    let foreign_claims = claims.iter().filter(|(ordinal, is_ours)| !is_ours && *ordinal < instance.data.count);
+    let seen = Observation {
+        foreign_claims: foreign_claims.map(|(ordinal, _)| name.claim(*ordinal)).collect(),
+        secrets_in_use: pods.iter().flat_map(|pod| secrets_in_use(pod)).collect(),
+        faults: findings.faults,
+        name,
+        redis,
+        instance,
+        wanted,
+        stored,
+        secrets,
+        survey,
+        history,
+        operations,
+    };
+    Ok(Some((seen, token)))
+}
+
+async fn survey(context: &Context, name: &InstanceName, pods: &[Arc<Pod>]) -> Survey {
+    let ask = async |pod: PodView| match pod.ip {
+        Some(ip) => pod.with_answer(context.agents.report(ip, name).await),
+        None => pod,
+    };
+    let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
+    Survey::new(join_all(pods.into_iter().map(ask)).await)
+}
+
+async fn stored_objects(
+    context: &Context,
+    name: &InstanceName,
+    wanted: &BTreeMap<Slot, Option<Value>>,
+) -> kube::Result<BTreeMap<Slot, Arc<DynamicObject>>> {
+    let mut stored = BTreeMap::new();
+    for (slot, manifest) in wanted {
+        let mut object = context.caches.object(&name.namespace, slot);
+        // The cache has only what bears our labels. Someone else's object may have the name.
+        if object.is_none() && manifest.is_some() {
+            object = slot.kind.api(&context.client, &name.namespace).get_opt(&slot.name).await?.map(Arc::new);
+        }
+        stored.extend(object.map(|object| (slot.clone(), object)));
+    }
+    Ok(stored)
+}
+
+async fn read_secrets(
+    context: &Context,
+    name: &InstanceName,
+    instance: &Instance,
+) -> kube::Result<(BTreeMap<String, SecretSeen>, Option<Credential>)> {
+    let api = Api::<Secret>::namespaced(context.client.clone(), &name.namespace);
+    let (mut seen, mut token) = (BTreeMap::new(), None);
+    for needed in
+        secrets::needed(name, instance).into_iter().filter(|needed| redisop_api::names::is_object_name(&needed.name))
+    {
+        let Some(secret) = api.get_opt(&needed.name).await? else { continue };
+        let is_labelled = name.is_labelled_in(secret.labels());
+        let values = secret.data.unwrap_or_default();
+        if needed.name == name.internal_secret() && is_labelled {
+            token = values
+                .get(InternalUser::Operator.key())
+                .map(|value| Credential::new(String::from_utf8_lossy(&value.0)));
+        }
+        let filled_keys = values.into_iter().filter(|(_, value)| !value.0.is_empty()).map(|(key, _)| key).collect();
+        seen.insert(needed.name, SecretSeen { is_labelled, filled_keys });
+    }
+    Ok((seen, token))
+}
+
+fn secrets_in_use(pod: &Pod) -> impl Iterator<Item = String> {
+    let is_running = pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
+    let volumes = pod.spec.iter().filter(move |_| is_running).flat_map(|spec| spec.volumes.iter().flatten());
+    let sources = volumes.filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
+    sources.filter_map(|source| Some(source.secret.as_ref()?.name.clone()))
+}
+
+/// The ordinal of each claim that has one of our names, and whether it has our labels too.
+async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(u32, bool)>> {
+    let api = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &name.namespace);
+    let claims = api.list_metadata(&ListParams::default()).await?;
+    let ordinal = |claim: &str| name.ordinal(Component::Redis, claim.strip_prefix("data-")?);
+    Ok(claims
+        .iter()
+        .filter_map(|claim| Some((ordinal(&claim.name_any())?, name.is_labelled_in(claim.labels()))))
+        .collect())
+}

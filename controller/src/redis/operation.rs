@@ -1,0 +1,29 @@
+//! The status of a `RedisopOperation`.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+use redisop_api::operation::{Phase, RedisopOperation};
+use redisop_api::redis::READY;
+
+use crate::conditions::Conditions;
+
+pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, now: Timestamp) -> RedisopOperation {
+    let mut status = operation.status.clone().unwrap_or_default();
+    let generation = operation.metadata.generation;
+    let conditions = Conditions { before: &status.conditions, generation, now };
+    status.conditions = vec![conditions.make(READY, phase == Phase::Succeeded, &format!("{phase:?}"), &message)];
+    (status.phase, status.message, status.observed_generation) = (phase, Some(message), generation);
+    if phase == Phase::Running {
+        status.started_at.get_or_insert(Time(now));
+    }
+    status.finished_at = phase.is_final().then_some(Time(now));
+    RedisopOperation { status: Some(status), ..operation.clone() }
+}
+
+/// Fails with a conflict if the operation has changed since it was read, so a stale one is never started again.
+pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
+    let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());
+    api.replace_status(&operation.name_any(), &PostParams::default(), operation).await
+}

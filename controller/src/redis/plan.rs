@@ -1,0 +1,74 @@
+//! From an observation to what should be done: any number of safe changes, and at most one change of master.
+
+mod failover;
+mod objects;
+pub mod status;
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use redisop_api::names::Component;
+use redisop_api::operation::RedisopOperation;
+use redisop_api::redis::Problem;
+use redisop_topology::diagnosis::diagnose;
+use redisop_topology::election::{self, Elected};
+use redisop_topology::requests::HandOver;
+use redisop_topology::survey::{PodView, Survey};
+
+pub use self::objects::ObjectChanges;
+use super::observe::Observation;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Pods and their new role labels. Whoever loses the master's comes first, so that no two ever have it.
+    pub roles: Vec<(String, Option<&'static str>)>,
+    pub objects: ObjectChanges,
+    pub action: Option<Action>,
+    /// Operations whose status changes. They are written last, so that one that has ended has had its effect.
+    pub operations: Vec<RedisopOperation>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Elect(Elected),
+    /// The operation is stored as running before the master is asked.
+    HandOver {
+        operation: Box<RedisopOperation>,
+        master: IpAddr,
+        request: HandOver,
+    },
+}
+
+pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
+    let (objects, mut problems) = objects::plan(seen);
+    problems.extend(diagnose(&seen.name, &seen.instance, &seen.survey, &seen.history));
+    let (operations, handover) = failover::plan(seen, &problems, now);
+    let election = || {
+        let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
+        needs_master
+            .then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())?
+            .map(Action::Elect)
+    };
+    Plan { roles: roles(&seen.survey), objects, action: handover.or_else(election), operations, problems }
+}
+
+fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
+    let master = survey.presumed_master().map(|pod| &pod.name);
+    let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
+        _ if master == Some(&pod.name) => Some("master"),
+        (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
+        // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
+        (None, Some("replica")) => Some("replica"),
+        (None, Some("master")) if master.is_none() => Some("master"),
+        (Some(data), Some("master")) if master.is_none() && data.leads.is_some() => Some("master"),
+        _ => None,
+    };
+    let changes = survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref());
+    let mut changes: Vec<_> = changes.map(|pod| (pod.name.clone(), role(pod))).collect();
+    changes.sort_by_key(|(_, role)| *role == Some("master"));
+    changes
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! Which objects to create, repair and remove.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use redisop_api::names::{Component, selector_text};
+use redisop_api::redis::{Problem, reason};
+use serde_json::{Value, json};
+
+use crate::drift;
+use crate::objects::{Kind, Slot};
+use crate::redis::manifests::secrets::{self, NeededSecret};
+use crate::redis::observe::Observation;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct ObjectChanges {
+    pub generate: Vec<NeededSecret>,
+    pub apply: Vec<(Slot, Value)>,
+    /// With the uid that the object must still have.
+    pub delete: Vec<(Slot, String)>,
+}
+
+pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
+    if !seen.faults.is_empty() {
+        let problem = |fault: String| {
+            Problem::new(reason::INVALID_SPEC, fault, "Correct the spec. Until then no object is changed")
+        };
+        return (ObjectChanges::default(), seen.faults.iter().map(ToString::to_string).map(problem).collect());
+    }
+    let mut changes = ObjectChanges::default();
+    let mut problems: Vec<Problem> =
+        seen.foreign_claims.iter().map(|claim| unlabelled(seen, "PersistentVolumeClaim", claim)).collect();
+    for secret in secrets::needed(&seen.name, &seen.instance) {
+        match secret_problem(seen, &secret) {
+            Some(problem) => problems.push(problem),
+            None if !seen.secrets.contains_key(&secret.name) => changes.generate.push(secret),
+            None => {}
+        }
+    }
+
+    // Pods would start with someone else's data, password or settings.
+    let mut hold_pods = !problems.is_empty();
+    // A master that is scaled away needs the Sentinels for its handover.
+    let wanted_pods = seen.instance.data.count as usize;
+    let hold_sentinels = wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods;
+    for (slot, manifest) in &seen.wanted {
+        let stored = seen.stored.get(slot);
+        let is_held = (slot.kind.runs_pods() && hold_pods)
+            || (hold_sentinels
+                && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&slot.name));
+        match (manifest, stored) {
+            (Some(_), Some(stored)) if !is_ours(seen, stored) => {
+                hold_pods |= slot.kind == Kind::ConfigMap;
+                let message = format!("the {slot} exists and is not this instance's");
+                problems.push(Problem::new(reason::NAME_TAKEN, message, "Delete it, or give the Redis another name"));
+            }
+            _ if is_held => {}
+            (Some(manifest), stored) if !stored.is_some_and(|stored| is_as_wanted(manifest, stored)) => {
+                changes.apply.push((slot.clone(), manifest.clone()));
+            }
+            (None, Some(stored)) if is_ours(seen, stored) && stored.metadata.deletion_timestamp.is_none() => {
+                changes.delete.push((slot.clone(), stored.uid().unwrap_or_default()));
+            }
+            _ => {}
+        }
+    }
+    (if seen.instance.paused { ObjectChanges::default() } else { changes }, problems)
+}
+
+fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {
+    let mut stored = json!(stored);
+    // The items of a list come without their type.
+    (stored["apiVersion"], stored["kind"]) = (manifest["apiVersion"].clone(), manifest["kind"].clone());
+    drift::is_satisfied(manifest, &stored)
+}
+
+/// Ours by its owner, or left behind with our labels when the resource was deleted with `--cascade=orphan`.
+fn is_ours(seen: &Observation, object: &DynamicObject) -> bool {
+    match object.owner_references() {
+        [] => seen.name.is_labelled_in(object.labels()),
+        owners => owners.iter().any(|owner| Some(&owner.uid) == seen.redis.metadata.uid.as_ref()),
+    }
+}
+
+fn secret_problem(seen: &Observation, needed: &NeededSecret) -> Option<Problem> {
+    let name = &needed.name;
+    let unusable = |message: String, next_step: &str| Some(Problem::new(reason::SECRET_UNUSABLE, message, next_step));
+    match seen.secrets.get(name) {
+        None if !needed.is_generated => {
+            unusable(format!("the Secret {name} does not exist"), "Create it, or correct spec.auth")
+        }
+        None if seen.secrets_in_use.contains(name) => unusable(
+            format!("the Secret {name} is gone, and running pods still use its values"),
+            "Restore it with its labels. It is generated anew only once no pod is running",
+        ),
+        None => None,
+        Some(secret) if needed.is_generated && !secret.is_labelled => Some(unlabelled(seen, "Secret", name)),
+        Some(secret) => {
+            let key = needed.keys.iter().find(|key| !secret.filled_keys.contains(*key))?;
+            unusable(format!("the Secret {name} has no value for the key {key}"), "Add the value, or correct spec.auth")
+        }
+    }
+}
+
+fn unlabelled(seen: &Observation, kind: &str, name: &str) -> Problem {
+    let labels = selector_text(&seen.name.selector()).replace(',', " ");
+    Problem::new(
+        reason::NAME_TAKEN,
+        format!("the {kind} {name} exists and is not this instance's"),
+        format!(
+            "Give the Redis another name, or hand it over: kubectl -n {} label {} {name} {labels}",
+            seen.name.namespace,
+            kind.to_lowercase()
+        ),
+    )
+}

@@ -1,0 +1,192 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use redisop_api::findings::Findings;
+use redisop_api::operation::Phase;
+use redisop_api::redis::{Instance, READY, Redis};
+use redisop_topology::fixtures::{Scene, data_ip};
+use redisop_topology::report::Unreachable;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::objects::{Kind, Slot};
+use crate::redis::manifests::{self, secrets};
+use crate::redis::observe::SecretSeen;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// The scene, with every object and Secret in place.
+fn observed(scene: Scene) -> Observation {
+    let Scene { name, spec, instance, survey } = scene;
+    let mut redis = Redis::new(&name.name, spec);
+    redis.metadata.uid = Some("uid".into());
+    let wanted = manifests::wanted(&name, "uid", &instance, "redisop:test");
+    let store = |(slot, manifest): (&Slot, &Option<Value>)| {
+        Some((slot.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
+    };
+    let needed = secrets::needed(&name, &instance);
+    let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
+    Observation {
+        stored: wanted.iter().filter_map(store).collect(),
+        secrets: needed.iter().map(|secret| (secret.name.clone(), seen(&secret.keys))).collect(),
+        secrets_in_use: needed.into_iter().map(|secret| secret.name).collect(),
+        faults: vec![],
+        foreign_claims: vec![],
+        history: Default::default(),
+        operations: vec![],
+        name,
+        redis,
+        instance,
+        wanted,
+        survey,
+    }
+}
+
+fn edit(seen: &mut Observation, spec: Value) {
+    let mut findings = Findings::default();
+    seen.redis.spec = serde_json::from_value(spec).unwrap();
+    seen.instance = Instance::resolve(&seen.redis.spec, &mut findings);
+    seen.wanted = manifests::wanted(&seen.name, "uid", &seen.instance, "redisop:test");
+    seen.faults = findings.faults;
+}
+
+fn changes(seen: &Observation) -> Vec<String> {
+    let ObjectChanges { generate, apply, delete } = plan(seen, NOW).objects;
+    let generated = generate.iter().map(|secret| format!("generate {}", secret.name));
+    let applied = apply.iter().map(|(slot, _)| format!("apply {slot}"));
+    generated.chain(applied).chain(delete.iter().map(|(slot, _)| format!("delete {slot}"))).collect()
+}
+
+fn failover(name: &str, to: Option<&str>) -> RedisopOperation {
+    let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "failover": {"to": to}});
+    let mut operation = RedisopOperation::new(name, serde_json::from_value(spec).unwrap());
+    operation.metadata.creation_timestamp = Some(Time(NOW));
+    operation
+}
+
+fn outcomes(plan: &Plan) -> Vec<(Phase, &str)> {
+    plan.operations.iter().filter_map(|each| Some((each.phase(), each.status.as_ref()?.message.as_deref()?))).collect()
+}
+
+#[test]
+fn the_manifests_of_an_instance_with_everything() {
+    let mut seen = observed(Scene::healthy());
+    let container = json!({"name": "redis", "env": [{"name": "TZ", "value": "UTC"}]});
+    let template = json!({"metadata": {"labels": {"team": "shop"}}, "spec": {"containers": [container]}});
+    edit(&mut seen, json!({"storage": {"size": "1Gi"}, "podTemplate": template, "haproxy": {"enabled": true}}));
+    let manifests: Vec<Value> = seen.wanted.into_values().flatten().collect();
+    insta::assert_snapshot!(serde_saphyr::to_string_multiple(&manifests).unwrap());
+}
+
+#[test]
+fn a_healthy_instance_is_left_alone() {
+    let mut seen = observed(Scene::healthy());
+    assert_eq!(plan(&seen, NOW), Plan::default());
+    seen.redis.status = status::next(&seen, vec![], false, NOW);
+    assert!(seen.redis.status.as_ref().unwrap().is(READY));
+    assert_eq!(status::next(&seen, vec![], false, NOW + Duration::from_secs(60)), None);
+}
+
+#[test]
+fn what_is_switched_off_is_removed_unless_paused_or_invalid() {
+    let mut seen = observed(Scene::healthy());
+    edit(&mut seen, json!({"pdb": {"enabled": false}}));
+    let expected = [
+        "apply ConfigMap cache-redisop",
+        "delete Service cache-haproxy",
+        "delete PodDisruptionBudget cache-haproxy",
+        "delete PodDisruptionBudget cache-redis",
+        "delete Deployment cache-haproxy",
+    ];
+    assert_eq!(changes(&seen), expected);
+    for spec in [json!({"paused": true}), json!({"sentinel": {"quorum": 7}})] {
+        edit(&mut seen, spec);
+        assert_eq!(changes(&seen), [""; 0]);
+    }
+}
+
+#[test]
+fn a_field_that_is_taken_out_of_the_spec_is_taken_out_of_the_object() {
+    let mut scene = Scene::healthy();
+    scene.instance.data.template = serde_json::from_value(json!({"spec": {"priorityClassName": "high"}})).unwrap();
+    let mut seen = observed(scene);
+    edit(&mut seen, json!({"haproxy": {"enabled": true}}));
+    assert_eq!(changes(&seen), ["apply StatefulSet cache-redis"]);
+}
+
+#[test]
+fn someone_elses_object_is_neither_changed_nor_deleted() {
+    let mut seen = observed(Scene::healthy());
+    let foreign = serde_json::from_value(json!({"metadata": {"name": "cache-haproxy"}})).unwrap();
+    seen.stored.insert(Slot::new(Kind::Service, "cache-haproxy".into()), Arc::new(foreign));
+    assert_eq!(changes(&seen), [""; 0]);
+    assert_eq!(plan(&seen, NOW).problems[0].message, "the Service cache-haproxy exists and is not this instance's");
+    edit(&mut seen, json!({}));
+    assert!(!changes(&seen).contains(&"delete Service cache-haproxy".into()));
+}
+
+#[test]
+fn a_lost_secret_is_generated_only_when_no_pod_uses_it() {
+    let mut seen = observed(Scene::healthy());
+    seen.secrets.remove("cache-auth");
+    assert_eq!((changes(&seen), &*plan(&seen, NOW).problems[0].reason), (vec![], "SecretUnusable"));
+    seen.secrets_in_use.clear();
+    assert_eq!(changes(&seen), ["generate cache-auth"]);
+}
+
+#[test]
+fn sentinels_stay_until_the_surplus_data_pods_have_gone() {
+    let mut seen = observed(Scene::healthy());
+    edit(&mut seen, json!({"replicas": 1}));
+    assert!(!changes(&seen).iter().any(|change| change.contains("sentinel")));
+    seen.survey.pods.retain(|pod| !["cache-redis-1", "cache-redis-2"].contains(&&*pod.name));
+    assert!(changes(&seen).contains(&"delete StatefulSet cache-sentinel".into()));
+}
+
+#[test]
+fn the_sentinels_choice_is_adopted_and_the_old_label_goes_first() {
+    let mut scene = Scene::healthy();
+    scene.survey.pods.reverse();
+    scene.pod("cache-redis-0").answer = Err(Unreachable::Silent);
+    scene.promote(2, 6);
+    let plan = plan(&observed(scene), NOW);
+    assert_eq!(plan.roles, [("cache-redis-0".into(), None), ("cache-redis-2".into(), Some("master"))]);
+    assert_eq!(plan.action, None);
+}
+
+#[test]
+fn a_failover_runs_once_whenever_the_controller_dies() {
+    let mut seen = observed(Scene::healthy());
+    seen.operations = vec![failover("b", None), failover("a", Some("cache-redis-2"))];
+    let first = plan(&seen, NOW);
+    assert_eq!(outcomes(&first), [(Phase::Pending, "waiting for a")]);
+    let Some(Action::HandOver { operation, master, request }) = first.action else { panic!("{first:?}") };
+    assert_eq!((master, request.epoch), (data_ip(0), 5));
+
+    // It died before asking: the same request goes out.
+    seen.operations = vec![*operation.clone()];
+    assert!(matches!(plan(&seen, NOW).action, Some(Action::HandOver { request: again, .. }) if again == request));
+
+    // It died after asking: nothing more is asked.
+    let later = NOW + Duration::from_secs(10);
+    for (leader, outcome) in [
+        (2, (Phase::Succeeded, "cache-redis-2 took over from cache-redis-0")),
+        (1, (Phase::Failed, "another change of master came first, and cache-redis-1 leads")),
+    ] {
+        let mut scene = Scene::healthy();
+        scene.promote(leader, 6);
+        seen.survey = scene.survey;
+        let last = plan(&seen, later);
+        assert_eq!((outcomes(&last), &last.action), (vec![outcome], &None));
+    }
+}
+
+#[test]
+fn a_failover_that_is_too_old_does_not_start() {
+    let mut seen = observed(Scene::healthy());
+    seen.operations = vec![failover("a", None)];
+    let late = plan(&seen, NOW + Duration::from_secs(302));
+    assert_eq!(outcomes(&late), [(Phase::Failed, "it did not start within 5m: no controller took it up")]);
+    assert_eq!(late.action, None);
+}
