@@ -1,0 +1,142 @@
+//! The connection to the API server, set up the way kubectl does it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use redisop_api::names::{CONTROLLER_DEPLOYMENT, OPERATOR_NAMESPACE, is_object_name};
+use redisop_api::redis::{Problem, Redis};
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionFlags {
+    /// The namespace [default: the context's]
+    #[arg(short, long, global = true, value_parser = object_name)]
+    namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true)]
+    kubeconfig: Option<PathBuf>,
+    /// The user to act as
+    #[arg(long = "as", global = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to act as. It can be repeated
+    #[arg(long, global = true, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
+    /// How long to wait for each answer of the API server
+    #[arg(long, global = true, default_value = "10s", value_parser = redisop_api::duration::parse)]
+    request_timeout: Duration,
+    /// Where the controller runs
+    #[arg(long, global = true, default_value = OPERATOR_NAMESPACE, value_parser = object_name)]
+    operator_namespace: String,
+}
+
+pub struct Cluster {
+    pub client: Client,
+    patience: Duration,
+    operator_namespace: String,
+}
+
+impl Cluster {
+    pub async fn connect(flags: ConnectionFlags) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context: flags.context, ..Default::default() };
+        let config = async {
+            anyhow::Ok(match flags.kubeconfig {
+                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+                None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+                None => Config::infer().await?,
+            })
+        };
+        // These errors repeat their causes in their own text.
+        let mut config = config.await.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+        config.default_namespace = flags.namespace.unwrap_or(config.default_namespace);
+        if flags.as_user.is_some() {
+            (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (flags.as_user, Some(flags.as_group));
+        }
+        // The API server answers 503 for a pod that refuses connections, and that is an answer to show.
+        config.default_retry = false;
+        let patience = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
+        Ok(Self { client: config.try_into()?, patience, operator_namespace: flags.operator_namespace })
+    }
+
+    /// Puts a deadline on a request, and words its failure as kubectl would.
+    pub async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
+        match tokio::time::timeout(self.patience, request).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(kube::Error::Api(status))) if status.is_not_found() && status.details.is_none() => {
+                bail!("the cluster does not know redisop's resources; is redisop installed?")
+            }
+            Ok(Err(kube::Error::Api(status))) => bail!("{}", status.message),
+            Ok(Err(error)) => bail!("cannot reach the API server: {}", anyhow!(error).root_cause()),
+            Err(_) => bail!("the API server did not answer within {}", redisop_api::duration::format(self.patience)),
+        }
+    }
+
+    pub async fn redis(&self, name: &str) -> anyhow::Result<Redis> {
+        let namespace = self.client.default_namespace();
+        let api = Api::<Redis>::default_namespaced(self.client.clone());
+        self.ask(api.get(name)).await.with_context(|| format!("in the namespace {namespace}"))
+    }
+
+    /// A problem if the controller is known to be down. Those who may not look are told nothing.
+    pub async fn controller_problem(&self) -> Option<Problem> {
+        let namespace = &self.operator_namespace;
+        let api = Api::<Deployment>::namespaced(self.client.clone(), namespace);
+        let deployment = self.ask(api.get(CONTROLLER_DEPLOYMENT)).await.ok()?;
+        let is_scaled_down = deployment.spec.is_some_and(|spec| spec.replicas == Some(0));
+        (is_scaled_down || deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0) == 0).then(|| {
+            Problem::new(
+                "ControllerDown",
+                "no controller is running: operations, repairs and the master Service wait for it, while Sentinels and HAProxy work on",
+                format!("kubectl -n {namespace} describe deployment {CONTROLLER_DEPLOYMENT}"),
+            )
+        })
+    }
+}
+
+fn object_name(text: &str) -> Result<String, String> {
+    if is_object_name(text) {
+        Ok(text.to_owned())
+    } else {
+        Err("a name has lower-case letters, digits, '-' and '.'".into())
+    }
+}
+
+/// `NAME` or `KIND/NAME`.
+pub fn redis_name(text: &str) -> Result<String, String> {
+    name_of_kind(text, &["redis", "redises"])
+}
+
+pub fn pod_name(text: &str) -> Result<String, String> {
+    name_of_kind(text, &["pod", "pods", "po"])
+}
+
+fn name_of_kind(text: &str, kinds: &[&str]) -> Result<String, String> {
+    let Some((kind, name)) = text.split_once('/') else { return object_name(text) };
+    let without_group = kind.split('.').next().unwrap_or_default().to_lowercase();
+    if kinds.contains(&&*without_group) {
+        object_name(name)
+    } else {
+        Err(format!("write {}/NAME, or just NAME", kinds[0]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_come_with_its_kind() {
+        for text in ["cache", "redis/cache", "Redis/cache", "redises.redisop.dev/cache"] {
+            assert_eq!(redis_name(text).as_deref(), Ok("cache"));
+        }
+        assert_eq!(redis_name("pod/cache"), Err("write redis/NAME, or just NAME".into()));
+        assert!(redis_name("redis/../secrets").unwrap_err().contains("lower-case letters"));
+    }
+}

@@ -1,0 +1,75 @@
+//! `kubectl redisop`. It needs nothing but the API server.
+
+mod agents;
+mod cluster;
+mod failover;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::cluster::{Cluster, ConnectionFlags};
+
+/// Shows and operates the resources of redisop.
+///
+/// Exit status: 0 = fine, 1 = refused, failed or unhealthy, 2 = could not run.
+#[derive(Parser)]
+#[command(name = "kubectl-redisop", bin_name = "kubectl redisop", version)]
+struct Cli {
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    /// The output format
+    #[arg(short, long, global = true, value_enum, ignore_case = true)]
+    output: Option<Format>,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Shows the live topology, and each problem with its next step
+    Status(status::Args),
+    /// Hands the master's role to a replica, losing no acknowledged write
+    Failover(failover::Args),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+    Wide,
+}
+
+impl Format {
+    /// The value as a document, if the format is one for programs.
+    fn document(format: Option<Self>, value: &impl serde::Serialize) -> anyhow::Result<Option<String>> {
+        Ok(match format {
+            Some(Self::Json) => Some(serde_json::to_string_pretty(value)? + "\n"),
+            Some(Self::Yaml) => Some(serde_saphyr::to_string(&serde_json::to_value(value)?)?),
+            Some(Self::Wide) | None => None,
+        })
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Cli::parse()).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {}", terminal::plain(&format!("{error:#}")));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Whether all is fine.
+async fn run(cli: Cli) -> anyhow::Result<bool> {
+    let cluster = Cluster::connect(cli.connection).await?;
+    match cli.verb {
+        Verb::Status(args) => status::run(&cluster, &args, cli.output).await,
+        Verb::Failover(args) => failover::run(&cluster, &args, cli.output).await,
+    }
+}

@@ -1,0 +1,130 @@
+//! `status`: gathers what Kubernetes and the agents say right now. It never reads a Secret.
+
+mod render;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::ensure;
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use redisop_api::names::{InstanceName, selector_text};
+use redisop_api::redis::Redis;
+use redisop_topology::report::Unreachable;
+use redisop_topology::survey::{PodView, Survey};
+
+use self::summary::{Facts, Summary};
+use crate::cluster::{self, Cluster};
+use crate::terminal::{self, Style};
+use crate::{Format, agents};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const INSTANCES_AT_ONCE: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Redis, as NAME or redis/NAME [default: all in the namespace]
+    #[arg(value_parser = cluster::redis_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    name: Option<String>,
+    /// Show those of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Show those whose labels match, such as team=shop
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// Keep showing changes
+    #[arg(short, long)]
+    watch: bool,
+}
+
+pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+    let mut shown: Option<String> = None;
+    loop {
+        let (text, is_fine) = match summarise(cluster, args).await {
+            Ok(summaries) => (text(&summaries, args, format)?, summaries.iter().all(Summary::is_fine)),
+            // A watch is for bad times, and rides out an API server that comes and goes.
+            Err(error) if shown.is_some() => (format!("error: {}\n", terminal::plain(&format!("{error:#}"))), false),
+            Err(error) => return Err(error),
+        };
+        let separator = match format {
+            _ if !args.watch => "",
+            Some(Format::Yaml) => "---\n",
+            None | Some(Format::Wide) if std::io::stdout().is_terminal() => "\x1b[H\x1b[2J",
+            _ => "\n",
+        };
+        let is_read = shown.as_ref() == Some(&text) || terminal::print(&format!("{separator}{text}"));
+        if !args.watch || !is_read {
+            return Ok(is_fine);
+        }
+        shown = Some(text);
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}
+
+fn text(summaries: &[Summary], args: &Args, format: Option<Format>) -> anyhow::Result<String> {
+    let document = match summaries {
+        [one] if args.name.is_some() => Format::document(format, one)?,
+        all => Format::document(format, &all)?,
+    };
+    let draw =
+        |summary: &Summary| render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now());
+    Ok(document.unwrap_or_else(|| match summaries {
+        [] => "No Redis found.\n".to_owned(),
+        all => all.iter().map(draw).collect::<Vec<_>>().join("\n"),
+    }))
+}
+
+async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary>> {
+    let (resources, controller) = tokio::join!(resources(cluster, args), cluster.controller_problem());
+    let summarise = async |redis: Redis| {
+        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
+        let survey = survey(cluster, &name).await.map_err(|error| format!("{error:#}"));
+        let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
+        Summary::new(Facts { name, redis, survey, zones, controller: controller.clone() })
+    };
+    Ok(stream::iter(resources?).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await)
+}
+
+async fn resources(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Redis>> {
+    if let Some(name) = &args.name {
+        return Ok(vec![cluster.redis(name).await?]);
+    }
+    let client = cluster.client.clone();
+    let api: Api<Redis> = if args.all_namespaces { Api::all(client) } else { Api::default_namespaced(client) };
+    let params = ListParams { label_selector: args.selector.clone(), ..Default::default() };
+    Ok(cluster.ask(api.list(&params)).await?.items)
+}
+
+async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Survey> {
+    let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
+    let pods = cluster.ask(api.list(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+    let ask = async |pod: PodView| match pod.ip {
+        Some(_) => agents::report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
+        None => Ok(pod),
+    };
+    let pods: Result<Vec<PodView>, _> =
+        join_all(pods.iter().filter_map(|pod| PodView::new(name, pod)).map(ask)).await.into_iter().collect();
+    let pods = pods.map_err(|_| anyhow::anyhow!("you may use neither pods/proxy nor pods/portforward"))?;
+    // That says more about the way to the pods than about them.
+    let is_out_of_reach =
+        |pod: &PodView| pod.ready && matches!(pod.answer, Err(Unreachable::Silent | Unreachable::Other(_)));
+    ensure!(pods.len() < 2 || !pods.iter().all(is_out_of_reach), "no pod can be reached through the API server");
+    Ok(Survey::new(pods))
+}
+
+/// The zone of each node that we may look at.
+async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
+    let api = Api::<Node>::all(cluster.client.clone());
+    let zone = async |node: &String| {
+        let labelled = cluster.ask(api.get_metadata(node)).await.ok()?;
+        Some((node.clone(), labelled.labels().get("topology.kubernetes.io/zone")?.clone()))
+    };
+    let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
+    join_all(nodes.into_iter().map(zone)).await.into_iter().flatten().collect()
+}

@@ -1,0 +1,176 @@
+//! A summary as text for people.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use redisop_api::duration;
+use redisop_api::names::Component;
+
+use super::summary::{PodSummary, Stored, Summary, Verdict};
+use crate::terminal::{Colour, Style, bytes, plain, table};
+
+pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) -> String {
+    let colour = match summary.verdict {
+        Verdict::Healthy => Colour::Green,
+        Verdict::Degraded | Verdict::Stopped => Colour::Yellow,
+        Verdict::Down => Colour::Red,
+    };
+    let verdict = style.paint(colour, &format!("{:?}", summary.verdict));
+    let leader = match (&summary.master, summary.epoch) {
+        (Some(master), Some(epoch)) => plain(&format!("{master} leads in epoch {epoch}")),
+        _ => "there is no master".to_owned(),
+    };
+    let mut sections = vec![format!("Redis {}/{}: {verdict}, {leader}\n", summary.namespace, summary.name)];
+    sections.extend(summary.stored.as_ref().map(|stored| stored_notice(stored, now)));
+    sections.extend(data_pods(summary, is_wide));
+    sections.extend(followers(summary, Component::Sentinel, is_wide));
+    sections.extend(followers(summary, Component::Haproxy, is_wide));
+    if !summary.problems.is_empty() {
+        let mut text = "Problems\n".to_owned();
+        for problem in &summary.problems {
+            text += &format!(
+                "  {} {}\n    {}\n",
+                style.paint(colour, "!"),
+                plain(&problem.message),
+                plain(&problem.next_step)
+            );
+        }
+        sections.push(text);
+    }
+    sections.extend(summary.notes.iter().map(|note| format!("{}.\n", plain(note))));
+    sections.join("\n")
+}
+
+fn stored_notice(stored: &Stored, now: Timestamp) -> String {
+    let age = |time: Timestamp| {
+        duration::format(Duration::from_secs(now.duration_since(time).as_secs().max(0).unsigned_abs()))
+    };
+    let age =
+        stored.updated_at.map_or("none was ever written".to_owned(), |time| format!("last changed {} ago", age(time)));
+    format!("This is the stored status ({age}). There is no live data: {}.\n", plain(&stored.because))
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+fn headings(usual: &[&str], wide: &[&str], is_wide: bool) -> Vec<String> {
+    usual.iter().chain(wide.iter().filter(|_| is_wide)).map(ToString::to_string).collect()
+}
+
+/// The master, its replicas under it, and then whoever does not follow it.
+fn data_pods(summary: &Summary, is_wide: bool) -> Option<String> {
+    let pods = || summary.of(Component::Redis);
+    let is_master = |pod: &&PodSummary| Some(&pod.name) == summary.master.as_ref();
+    let follows = |pod: &&PodSummary| pod.points_at.is_some() && pod.points_at == summary.master;
+    let last_follower = pods().filter(follows).last().map(|pod| &pod.name);
+    let row = |pod: &PodSummary| {
+        let branch = match follows(&pod) {
+            true if Some(&pod.name) == last_follower => "└─ ",
+            true => "├─ ",
+            false => "",
+        };
+        let limit = pod.max_memory.map(|limit| format!(" of {}", bytes(limit))).unwrap_or_default();
+        let memory = pod.used_memory.map(|used| bytes(used) + &limit);
+        let mut row = vec![
+            format!("{branch}{}", pod.name),
+            pod.state.to_owned(),
+            cell(pod.node.as_ref()),
+            cell(pod.zone.as_ref()),
+        ];
+        row.extend([cell(pod.lag_bytes.map(bytes)), cell(memory)]);
+        row.extend([cell(pod.ip), cell(pod.offset), cell(pod.version.as_ref())].into_iter().filter(|_| is_wide));
+        row
+    };
+    let strays = pods().filter(|pod| !is_master(pod) && !follows(pod));
+    let mut rows =
+        vec![headings(&["POD", "ROLE", "NODE", "ZONE", "LAG", "MEMORY"], &["IP", "OFFSET", "SERVER"], is_wide)];
+    rows.extend(pods().filter(is_master).chain(pods().filter(follows)).chain(strays).map(row));
+    (rows.len() > 1).then(|| table(&rows))
+}
+
+/// How many Sentinels or HAProxies agree on the master, with a row for each unless all do.
+fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<String> {
+    let pods: Vec<&PodSummary> = summary.of(component).collect();
+    let agreeing = pods.iter().filter(|pod| pod.points_at.is_some() && pod.points_at == summary.master).count();
+    let (count, master) = (pods.len(), plain(summary.master.as_deref().unwrap_or("a live master")));
+    let (mut text, heading) = match component {
+        Component::Sentinel => {
+            (format!("Sentinels: {agreeing} of {count} name {master} (quorum {})\n", summary.quorum), "NAMES")
+        }
+        _ => (format!("HAProxy: {agreeing} of {count} route to {master}\n"), "ROUTES TO"),
+    };
+    if is_wide || agreeing < count {
+        let row = |pod: &&PodSummary| {
+            let usual = [
+                pod.name.clone(),
+                pod.state.to_owned(),
+                cell(pod.node.as_ref()),
+                cell(pod.zone.as_ref()),
+                cell(pod.points_at.as_ref()),
+            ];
+            usual.into_iter().chain(is_wide.then(|| cell(pod.ip))).collect()
+        };
+        let mut rows = vec![headings(&["POD", "STATE", "NODE", "ZONE", heading], &["IP"], is_wide)];
+        rows.extend(pods.iter().map(row));
+        text += &table(&rows);
+    }
+    (count > 0).then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+    use redisop_api::redis::{Problem, Redis, RedisStatus};
+    use redisop_topology::fixtures::Scene;
+    use redisop_topology::report::Unreachable;
+
+    use super::*;
+    use crate::status::summary::Facts;
+
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+    fn facts(scene: Scene) -> Facts {
+        let zones = [("node1", "a"), ("node2", "b")].map(|(node, zone)| (node.to_owned(), zone.to_owned())).into();
+        Facts {
+            redis: Redis::new("cache", scene.spec),
+            name: scene.name,
+            survey: Ok(scene.survey),
+            zones,
+            controller: None,
+        }
+    }
+
+    fn shown(facts: Facts) -> String {
+        render(&Summary::new(facts), false, Style { is_coloured: false }, NOW)
+    }
+
+    #[test]
+    fn a_healthy_instance() {
+        let mut scene = Scene::healthy();
+        scene.info(0).offset += 2048;
+        insta::assert_snapshot!(shown(facts(scene)));
+    }
+
+    #[test]
+    fn what_is_missing_is_named_and_the_rest_is_shown() {
+        let mut scene = Scene::healthy();
+        scene.pod("cache-redis-1").answer = Err(Unreachable::Silent);
+        scene.pod("cache-sentinel-2").answer = Err(Unreachable::Refused);
+        let controller = Some(Problem::new("ControllerDown", "no controller is running", "Start it"));
+        insta::assert_snapshot!(shown(Facts { controller, ..facts(scene) }));
+    }
+
+    #[test]
+    fn the_stored_status_comes_with_its_age() {
+        let mut facts = Facts { survey: Err("pods is forbidden".into()), ..facts(Scene::healthy()) };
+        facts.redis.status = Some(RedisStatus {
+            master: Some("cache-redis-2".into()),
+            epoch: Some(3),
+            problems: vec![Problem::new("PodStarting", "text from\x1b[2J the cluster", "Wait")],
+            updated_at: Some(Time(NOW - Duration::from_secs(200))),
+            ..Default::default()
+        });
+        insta::assert_snapshot!(shown(facts));
+    }
+}

@@ -1,0 +1,194 @@
+//! What `status` has to say about one instance. This is also its JSON and YAML, so fields stay as they are.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use redisop_api::findings::Findings;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Instance, Problem, READY, ROLLOUT_PENDING, Redis, reason};
+use redisop_topology::diagnosis::diagnose;
+use redisop_topology::election::History;
+use redisop_topology::info::Info;
+use redisop_topology::report::{Detail, Process};
+use redisop_topology::survey::{PodView, Survey};
+use serde::Serialize;
+
+pub struct Facts {
+    pub name: InstanceName,
+    pub redis: Redis,
+    /// Or why there is no live data.
+    pub survey: Result<Survey, String>,
+    pub zones: BTreeMap<String, String>,
+    pub controller: Option<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Verdict {
+    Healthy,
+    Degraded,
+    /// No pod takes writes.
+    Down,
+    Stopped,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub verdict: Verdict,
+    /// Present if this is the stored status instead of live data.
+    pub stored: Option<Stored>,
+    pub master: Option<String>,
+    pub epoch: Option<u64>,
+    pub quorum: u32,
+    pub pods: Vec<PodSummary>,
+    pub problems: Vec<Problem>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    pub because: String,
+    pub updated_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSummary {
+    pub name: String,
+    pub component: Component,
+    /// `master`, `replica`, `syncing`, `loading`, `running`, `waiting`, `starting`, `silent` or `unreachable`.
+    pub state: &'static str,
+    /// The pod that a replica follows, a Sentinel names, or an HAProxy routes to.
+    pub points_at: Option<String>,
+    pub ready: bool,
+    pub ip: Option<IpAddr>,
+    pub node: Option<String>,
+    pub zone: Option<String>,
+    pub version: Option<String>,
+    pub offset: Option<u64>,
+    pub lag_bytes: Option<u64>,
+    pub used_memory: Option<u64>,
+    pub max_memory: Option<u64>,
+}
+
+impl Summary {
+    pub fn new(Facts { name, redis, survey, zones, controller }: Facts) -> Self {
+        let instance = Instance::resolve(&redis.spec, &mut Findings::default());
+        let status = redis.status.unwrap_or_default();
+        let mut problems: Vec<Problem> = status.problems.clone();
+        let (master, epoch, pods) = match &survey {
+            Ok(survey) => {
+                let mut live = diagnose(&name, &instance, survey, &History::default());
+                // While there is no master, the controller knows more than the pods about why.
+                let stored_cause = problems.iter().find(|problem| problem.reason == "NoMaster" && controller.is_none());
+                if let Some((cause, stored)) =
+                    live.iter_mut().find(|problem| problem.reason == "NoMaster").zip(stored_cause)
+                {
+                    *cause = stored.clone();
+                }
+                problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
+                problems.extend(live);
+                let master = survey.presumed_master();
+                let pods = survey.pods.iter().map(|pod| PodSummary::new(pod, master, survey, &zones)).collect();
+                (master.map(|pod| pod.name.clone()), survey.picture().leader().map(|leader| leader.epoch), pods)
+            }
+            Err(_) => (status.master.clone(), status.epoch.map(i64::unsigned_abs), vec![]),
+        };
+        problems.extend(controller);
+
+        let verdict = match (&master, instance.data.count) {
+            (None, 0) => Verdict::Stopped,
+            (None, _) => Verdict::Down,
+            _ if problems.is_empty() && (survey.is_ok() || status.is(READY)) => Verdict::Healthy,
+            _ => Verdict::Degraded,
+        };
+        let rollout = status.condition(ROLLOUT_PENDING).filter(|_| status.is(ROLLOUT_PENDING));
+        let notes = [
+            rollout.map(|condition| format!("A rollout is pending: {}", condition.message)),
+            instance.paused.then(|| "It is paused: changes to the spec and drift are not acted on".to_owned()),
+        ];
+        Self {
+            kind: "Redis",
+            stored: survey
+                .err()
+                .map(|because| Stored { because, updated_at: status.updated_at.as_ref().map(|time| time.0) }),
+            quorum: instance.sentinels.tuning.quorum,
+            notes: notes.into_iter().flatten().collect(),
+            namespace: name.namespace,
+            name: name.name,
+            verdict,
+            master,
+            epoch,
+            pods,
+            problems,
+        }
+    }
+
+    pub fn is_fine(&self) -> bool {
+        matches!(self.verdict, Verdict::Healthy | Verdict::Stopped) && self.problems.is_empty()
+    }
+
+    pub fn of(&self, component: Component) -> impl Iterator<Item = &PodSummary> {
+        self.pods.iter().filter(move |pod| pod.component == component)
+    }
+}
+
+impl PodSummary {
+    fn new(pod: &PodView, master: Option<&PodView>, survey: &Survey, zones: &BTreeMap<String, String>) -> Self {
+        let info = pod.data().and_then(|data| data.info());
+        let (state, points_at) = match pod.report().map(|report| &report.detail) {
+            None if pod.ip.is_none() => ("starting", None),
+            None => ("unreachable", None),
+            Some(Detail::Redis(data)) => (state(&data.server, role), info.and_then(|info| info.upstream.as_ref()?.ip)),
+            Some(Detail::Sentinel(sentinel)) => {
+                (state(&sentinel.server, |_| "running"), sentinel.server.running().map(|view| view.master))
+            }
+            Some(Detail::Haproxy(proxy)) => ("running", proxy.route),
+        };
+        Self {
+            name: pod.name.clone(),
+            component: pod.component,
+            state,
+            points_at: points_at.map(|ip| survey.name_of(ip)),
+            ready: pod.ready,
+            ip: pod.ip,
+            node: pod.node.clone(),
+            zone: pod.node.as_ref().and_then(|node| zones.get(node)).cloned(),
+            version: info.map(|info| info.version.clone()),
+            offset: info.map(|info| info.offset),
+            lag_bytes: master.and_then(|master| lag(pod, master)),
+            used_memory: info.map(|info| info.used_memory),
+            max_memory: info.map(|info| info.max_memory).filter(|limit| *limit > 0),
+        }
+    }
+}
+
+fn state<T>(process: &Process<T>, running: impl FnOnce(&T) -> &'static str) -> &'static str {
+    match process {
+        Process::Waiting { .. } => "waiting",
+        Process::Starting => "starting",
+        Process::Silent => "silent",
+        Process::Running(server) => running(server),
+    }
+}
+
+fn role(info: &Info) -> &'static str {
+    match info {
+        _ if info.loading => "loading",
+        _ if info.is_master() => "master",
+        _ if info.is_linked() => "replica",
+        _ => "syncing",
+    }
+}
+
+/// The two offsets are read up to half a second apart, so under load this is an upper estimate.
+fn lag(replica: &PodView, master: &PodView) -> Option<u64> {
+    let (own, masters) = (replica.data()?.info()?, master.data()?.info()?);
+    let acknowledged = masters.replicas.iter().find(|link| Some(link.ip) == replica.ip && link.online)?.offset;
+    Some(masters.offset.saturating_sub(own.offset.max(acknowledged)))
+}

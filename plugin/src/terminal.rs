@@ -1,0 +1,77 @@
+//! Text for a terminal. What comes from the cluster goes through [`plain`], so it cannot move the cursor or forge a line.
+
+use std::io::{IsTerminal, Write};
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub is_coloured: bool,
+}
+
+impl Style {
+    pub fn detect() -> Self {
+        let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self { is_coloured: std::io::stdout().is_terminal() && !is_refused }
+    }
+
+    pub fn paint(self, colour: Colour, text: &str) -> String {
+        if self.is_coloured { format!("\x1b[1;{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
+    }
+}
+
+pub fn plain(text: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Prints at once, and tells whether anyone still reads: `| head` is no error.
+pub fn print(text: &str) -> bool {
+    let mut out = std::io::stdout();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_ok()
+}
+
+/// Rows with their columns aligned.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let line = |row: &Vec<String>| {
+        let cells: String =
+            row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", width(column))).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn bytes(count: u64) -> String {
+    match (count.max(1).ilog2() / 10).min(4) {
+        0 => format!("{count} B"),
+        power => format!(
+            "{:.1} {}iB",
+            count as f64 / (1u64 << (10 * power)) as f64,
+            ["K", "M", "G", "T"][power as usize - 1]
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_shown_and_not_obeyed() {
+        assert_eq!(plain("é\x1b[2J\nHealthy\u{202e}"), "é\\u{1b}[2J\\nHealthy\\u{202e}");
+    }
+
+    #[test]
+    fn sizes_take_the_largest_unit() {
+        assert_eq!([0, 1023, 1536, 3 << 30].map(bytes), ["0 B", "1023 B", "1.5 KiB", "3.0 GiB"]);
+    }
+}
