@@ -1,0 +1,66 @@
+# `make demo`, `make test`, `make test-full` and `make bench` each start a cluster of their own and end it.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: help demo test test-full bench up down tools build lint unit e2e crds
+
+export LAB_TOOLS ?= /var/tmp/lab-tools
+# The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
+# the flag away from build scripts and macros.
+export CARGO_BUILD_TARGET := x86_64-unknown-linux-gnu
+export RUSTFLAGS := -C target-feature=+crt-static
+
+PROFILE := dev
+BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
+CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
+SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster)
+# The instances of three tests at a time are what two cores can bear.
+E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=3
+WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
+
+help:
+	@echo "make demo | test | test-full | bench | up | down   (see README.md)"
+
+demo: build
+	$(WITH_CLUSTER) $(BUILT)/demo
+
+test: lint unit
+	$(WITH_CLUSTER) $(E2E)
+
+test-full: lint unit
+	$(WITH_CLUSTER) $(E2E) --include-ignored
+
+bench: PROFILE := release
+bench: build
+	$(WITH_CLUSTER) $(BUILT)/bench
+
+up: build
+	tests/lab/lab up
+	tests/lab/deploy $(BUILT)
+
+down:
+	tests/lab/lab down
+
+# Against the cluster of `make up`: make e2e ONLY=handover
+e2e:
+	tests/lab/lab exec $(E2E) $(ONLY)
+
+tools:
+	@tests/lab/tools
+
+build: tools
+	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--all-targets)
+
+lint: tools
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
+	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
+	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/conda_create.py
+
+unit: build
+	cargo test $(CARGO_FLAGS)
+
+crds:
+	cargo run --quiet --locked --bin crdgen >deploy/crds.yaml.new
+	mv deploy/crds.yaml.new deploy/crds.yaml

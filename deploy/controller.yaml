@@ -1,0 +1,91 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: redisop-controller
+  namespace: redisop-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: redisop-controller
+rules:
+  - apiGroups: [redisop.dev]
+    resources: [redises]
+    verbs: [get, list, watch]
+  - apiGroups: [redisop.dev]
+    resources: [redises/status]
+    verbs: [patch]
+  - apiGroups: [redisop.dev]
+    resources: [redisopoperations]
+    verbs: [list, watch]
+  - apiGroups: [redisop.dev]
+    resources: [redisopoperations/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps, services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  # It sets role labels. It deletes no pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  # It can neither list, change nor delete a Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: redisop-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-controller}
+subjects:
+  - {kind: ServiceAccount, name: redisop-controller, namespace: redisop-system}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: redisop-controller
+  namespace: redisop-system
+spec:
+  # There is no leader election, so two must not run at once.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
+    spec:
+      serviceAccountName: redisop-controller
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      # The master Services wait for the controller, so it leaves a dead node sooner than the usual five minutes.
+      tolerations:
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+      containers:
+        - name: controller
+          image: redisop
+          command: [/redisop-controller]
+          env:
+            - name: REDISOP_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

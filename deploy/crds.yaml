@@ -1,0 +1,660 @@
+# Generated from api/ by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redises.redisop.dev
+spec:
+  group: redisop.dev
+  names:
+    categories:
+    - redisop
+    kind: Redis
+    plural: redises
+    singular: redis
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.master
+      name: Master
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Available
+      type: integer
+    - jsonPath: .status.readySentinels
+      name: Sentinels
+      type: integer
+    - jsonPath: .spec.image
+      name: Image
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy in
+          front.
+        properties:
+          spec:
+            description: >-
+              The desired state. An empty spec gives three data pods, three Sentinels and a
+              generated password.
+            properties:
+              auth:
+                description: >-
+                  The password that clients give. By default it is generated into the Secret
+                  NAME-auth, key password.
+                nullable: true
+                properties:
+                  enabled:
+                    description: "False lets clients in without a password. Default: true."
+                    nullable: true
+                    type: boolean
+                  key:
+                    description: "The key of the password in that Secret. Default: password."
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: A Secret of your own, in the same namespace, that holds the password.
+                    nullable: true
+                    type: string
+                type: object
+              config:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+                  operator owns are refused.
+                nullable: true
+                type: object
+              haproxy:
+                description: >-
+                  An HAProxy that always leads to the master, for clients that do not know
+                  Sentinel.
+                nullable: true
+                properties:
+                  checkInterval:
+                    description: "How often each HAProxy pod confirms its master when nothing changes. Changes reach it at once. Default: 1s."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  enabled:
+                    description: "True runs HAProxy behind the Service NAME-haproxy. Default: false."
+                    nullable: true
+                    type: boolean
+                  image:
+                    description: "A stock HAProxy image, 2.6 or later. Default: haproxy:3.2."
+                    nullable: true
+                    type: string
+                  maxConnections:
+                    description: "The most connections from each HAProxy pod to the master. Default: 1024."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  pdb:
+                    description: "The disruption budget of the HAProxy pods. Default: one pod at a time."
+                    nullable: true
+                    properties:
+                      enabled:
+                        description: False removes the PodDisruptionBudget.
+                        nullable: true
+                        type: boolean
+                      maxUnavailable:
+                        description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      minAvailable:
+                        description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  podTemplate:
+                    description: A pod template that is merged over ours. The container is named haproxy.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  replicas:
+                    description: "The number of HAProxy pods. Default: 2."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  resources:
+                    description: Resources of the haproxy container.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: The most that the container may use.
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                        nullable: true
+                        type: object
+                    type: object
+                  timeouts:
+                    description: >-
+                      When HAProxy gives up on a connection. A timeout of 0 is replaced by its
+                      default.
+                    nullable: true
+                    properties:
+                      client:
+                        description: "How long a client may be idle. Default: 30s."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      connect:
+                        description: "How long a new client waits for a master. Default: 5s."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      server:
+                        description: "How long the master may be silent. Default: 30s."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      tunnel:
+                        description: >-
+                          Replaces client and server once a connection stands. Idle subscribers and long
+                          BLPOPs need it. No default.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              image:
+                description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
+                nullable: true
+                type: string
+              paused:
+                description: >-
+                  True stops the controller from changing the instance's objects. Failover and
+                  routing go on.
+                nullable: true
+                type: boolean
+              pdb:
+                description: "The disruption budget of the data pods. Default: one pod at a time."
+                nullable: true
+                properties:
+                  enabled:
+                    description: False removes the PodDisruptionBudget.
+                    nullable: true
+                    type: boolean
+                  maxUnavailable:
+                    description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  minAvailable:
+                    description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                type: object
+              podTemplate:
+                description: A pod template that is merged over ours. The container is named redis.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
+                format: int32
+                nullable: true
+                type: integer
+              resources:
+                description: >-
+                  Resources of the redis container. A memory limit sets maxmemory to 75% of it,
+                  unless config sets maxmemory.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The most that the container may use.
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                    nullable: true
+                    type: object
+                type: object
+              sentinel:
+                description: The Sentinels, which replace a master that falls silent.
+                nullable: true
+                properties:
+                  auth:
+                    description: Whether clients give Sentinel the password too.
+                    nullable: true
+                    properties:
+                      enabled:
+                        description: "False lets clients discover the master, and no more, without a password. Default: true."
+                        nullable: true
+                        type: boolean
+                    type: object
+                  downAfter:
+                    description: |-
+                      How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
+                      replaced too. Default: 2s.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  failoverTimeout:
+                    description: "How long a step of the Sentinels' failover may take. A failed one is repeated after twice this. Default: 3s."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  image:
+                    description: "The image of the Sentinels. Default: that of the data pods."
+                    nullable: true
+                    type: string
+                  masterName:
+                    description: "The name under which clients ask for the master. It cannot be changed. Default: redismaster."
+                    nullable: true
+                    type: string
+                  parallelSyncs:
+                    description: "How many replicas the Sentinels point at a new master at a time. Default: 2."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  pdb:
+                    description: |-
+                      The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
+                      quorum, and a majority. Default: one pod at a time, where that leaves enough.
+                    nullable: true
+                    properties:
+                      enabled:
+                        description: False removes the PodDisruptionBudget.
+                        nullable: true
+                        type: boolean
+                      maxUnavailable:
+                        description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      minAvailable:
+                        description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  podTemplate:
+                    description: A pod template that is merged over ours. The container is named sentinel.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  quorum:
+                    description: "How many Sentinels must agree that the master is down, from 1 to their number. Default: a majority."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  replicas:
+                    description: "The number of Sentinels. Default: 3, or 0 for a lone data pod."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  resources:
+                    description: Resources of the sentinel container.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: The most that the container may use.
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                        nullable: true
+                        type: object
+                    type: object
+                type: object
+              storage:
+                description: A claim for each data pod. Without a size there is no claim and no persistence.
+                nullable: true
+                properties:
+                  size:
+                    description: |-
+                      The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
+                      second, and snapshots. It cannot be changed.
+                    x-kubernetes-preserve-unknown-fields: true
+                  storageClassName:
+                    description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+          status:
+            description: The observed state.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: everything is as specified. Available: there is a master. RolloutPending: pods run an older template."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              epoch:
+                description: Rises with every change of master.
+                format: int64
+                nullable: true
+                type: integer
+              master:
+                description: The pod that accepts writes.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              problems:
+                description: What is wrong or awaited, most urgent first.
+                items:
+                  properties:
+                    message:
+                      description: What is wrong.
+                      type: string
+                    nextStep:
+                      description: What happens next, or what to do.
+                      type: string
+                    reason:
+                      description: One word for programs, such as PodUnreachable.
+                      type: string
+                  required:
+                  - message
+                  - nextStep
+                  - reason
+                  type: object
+                type: array
+              readyReplicas:
+                description: The number of data pods that are ready.
+                format: int32
+                nullable: true
+                type: integer
+              readySentinels:
+                description: The number of Sentinels that are ready.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The number of data pods that exist.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the data pods.
+                nullable: true
+                type: string
+              updatedAt:
+                description: When any of this last changed.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Redis
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redisopoperations.redisop.dev
+spec:
+  group: redisop.dev
+  names:
+    categories:
+    - redisop
+    kind: RedisopOperation
+    plural: redisopoperations
+    shortNames:
+    - rop
+    singular: redisopoperation
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.target.name
+      name: Target
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A request to the controller, such as a failover. It is run once.
+        properties:
+          spec:
+            description: What to do, and to which resource. It cannot be changed.
+            properties:
+              failover:
+                description: Hands the master's role to a replica without losing an acknowledged write.
+                nullable: true
+                properties:
+                  to:
+                    description: "The pod that is to lead. Default: the replica with the least lag."
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              startWithin:
+                description: "A failover that has not started this long after its creation fails. Default: 5m."
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: this is not a duration; write it like 30s, 1m30s, or as a number of seconds
+                  rule: "type(self) == int ? self > 0 : self.matches('^([0-9]+|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$')"
+              target:
+                description: The resource to act on, in the same namespace.
+                properties:
+                  kind:
+                    description: The kind of the resource.
+                    enum:
+                    - Redis
+                    type: string
+                  name:
+                    description: The name of the resource.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - target
+            type: object
+            x-kubernetes-validations:
+            - message: an operation cannot be changed; create another one
+              rule: self == oldSelf
+            - message: "there is nothing to do; add failover: {}"
+              rule: has(self.failover)
+          status:
+            description: How far the operation has come.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is true once the operation has succeeded.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              finishedAt:
+                description: When the operation ended.
+                format: date-time
+                nullable: true
+                type: string
+              from:
+                description: The pod that led when the operation started.
+                nullable: true
+                type: string
+              fromEpoch:
+                description: >-
+                  The epoch in which it led. The handover is valid in that epoch only, so it
+                  cannot happen twice.
+                format: int64
+                nullable: true
+                type: integer
+              message:
+                description: The outcome, or what is awaited.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Pending, Running, Succeeded, Failed or Cancelled.
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+              startedAt:
+                description: When the operation started to run.
+                format: date-time
+                nullable: true
+                type: string
+              steps:
+                description: The steps that were taken, in order.
+                items:
+                  properties:
+                    description:
+                      description: What was done.
+                      type: string
+                    milliseconds:
+                      description: How long it took.
+                      format: double
+                      type: number
+                  required:
+                  - description
+                  - milliseconds
+                  type: object
+                type: array
+              to:
+                description: The pod that took over.
+                nullable: true
+                type: string
+            required:
+            - phase
+            type: object
+        required:
+        - spec
+        title: RedisopOperation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,150 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [redisop-webhook-tls]
+    verbs: [get, update]
+  # Kubernetes cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-webhook}
+subjects:
+  - {kind: ServiceAccount, name: redisop-webhook, namespace: redisop-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: redisop-webhook
+rules:
+  # It fills in their caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [redisop]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: redisop-webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-webhook}
+subjects:
+  - {kind: ServiceAccount, name: redisop-webhook, namespace: redisop-system}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+spec:
+  selector: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+    spec:
+      serviceAccountName: redisop-webhook
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+      containers:
+        - name: webhook
+          image: redisop
+          command: [/redisop-webhook]
+          ports:
+            - {name: https, containerPort: 8443}
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: redisop
+webhooks:
+  - name: mutate.redisop.dev
+    clientConfig:
+      service: {name: redisop-webhook, namespace: redisop-system, path: /mutate}
+    rules:
+      - apiGroups: [redisop.dev]
+        apiVersions: [v1alpha1]
+        resources: [redises]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: spec-changes
+        expression: oldObject == null || !has(object.spec) || object.spec != oldObject.spec
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: redisop
+webhooks:
+  - name: validate.redisop.dev
+    clientConfig:
+      service: {name: redisop-webhook, namespace: redisop-system, path: /validate}
+    rules:
+      - apiGroups: [redisop.dev]
+        apiVersions: [v1alpha1]
+        resources: [redises]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: spec-changes
+        expression: oldObject == null || !has(object.spec) || object.spec != oldObject.spec
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
