@@ -54,6 +54,7 @@ build: tools
 lint: tools
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --test e2e -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
 	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/conda_create.py

@@ -1,1 +1,30 @@
+//! What the end-to-end tests, the demo and the benchmarks share. They use the cluster that `KUBECONFIG` names,
+//! and must run where its pod and Service addresses can be reached.
 
+pub mod instance;
+pub mod load;
+pub mod nodes;
+pub mod shell;
+pub mod space;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+pub const REDIS_7: &str = "redis:7.0";
+pub const REDIS_8: &str = "redis:8.8";
+pub const VALKEY_9: &str = "valkey/valkey:9.1";
+
+/// Generous, since no test measures time: it only ends one that would hang.
+const PATIENCE: Duration = Duration::from_secs(150);
+
+/// Repeats the check until it passes.
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match check() {
+            Err(_) if started.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(200)),
+            outcome => return outcome.with_context(|| format!("waited in vain until {what}")),
+        }
+    }
+}

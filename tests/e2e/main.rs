@@ -1,0 +1,36 @@
+//! The product on a real cluster, with real servers. `docs/development.md` says how to run this.
+
+mod admission;
+mod crashes;
+mod handover;
+mod idle;
+mod isolation;
+mod objects;
+mod outage;
+mod plugin;
+mod settings;
+
+/// Makes a test of a scenario for each server. `make test` runs the first, and `make test-full` all.
+macro_rules! on_each_server {
+    ($scenario:ident) => {
+        mod $scenario {
+            #[test]
+            fn redis_8() -> anyhow::Result<()> {
+                super::$scenario(redisop_tests::REDIS_8)
+            }
+
+            #[test]
+            #[ignore = "a repeat on another server"]
+            fn redis_7() -> anyhow::Result<()> {
+                super::$scenario(redisop_tests::REDIS_7)
+            }
+
+            #[test]
+            #[ignore = "a repeat on another server"]
+            fn valkey_9() -> anyhow::Result<()> {
+                super::$scenario(redisop_tests::VALKEY_9)
+            }
+        }
+    };
+}
+pub(crate) use on_each_server;

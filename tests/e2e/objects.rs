@@ -1,0 +1,193 @@
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use redisop_api::redis::{READY, ROLLOUT_PENDING};
+use redisop_tests::eventually;
+use redisop_tests::instance::ask;
+use redisop_tests::load::{Load, Way};
+use redisop_tests::space::Space;
+use serde_json::json;
+
+use crate::crashes::{expect_filled, fill};
+
+fn names(space: &Space, kinds: &str) -> Result<BTreeSet<String>> {
+    Ok(space
+        .kubectl(&["get", kinds, "-o", "name"])?
+        .ok()?
+        .lines()
+        .filter_map(|line| line.split('/').nth(1))
+        .map(str::to_owned)
+        .collect())
+}
+
+fn wait_for_names(space: &Space, kinds: &str, expected: &[&str]) -> Result<()> {
+    eventually(&format!("the {kinds} are {expected:?}"), || {
+        let found = names(space, kinds)?;
+        ensure!(found.iter().eq(expected), "{found:?}");
+        Ok(())
+    })
+}
+
+#[test]
+fn drift_is_repaired_and_what_is_switched_off_is_removed() -> Result<()> {
+    Space::shared("drift", |space| {
+        let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
+        for (component, count) in [("redis", 3), ("sentinel", 3), ("haproxy", 2)] {
+            let nodes: Result<BTreeSet<String>> =
+                instance.pod_names(component)?.iter().map(|pod| instance.node_of(pod)).collect();
+            assert_eq!(nodes?.len(), count, "{component} pods spread over the nodes");
+        }
+        space.kubectl(&["get", "redisop"])?.expect(0, &["MASTER", "Healthy", "cache-redis-0"])?;
+
+        let shapes = || -> Result<_> {
+            let budget = space.get("policy/v1", "poddisruptionbudgets/cache-sentinel")?["spec"].take();
+            let selectors: Result<Vec<_>> = ["master", "replicas"]
+                .iter()
+                .map(|name| Ok(space.get("v1", &format!("services/cache-{name}"))?["spec"]["selector"].take()))
+                .collect();
+            let replicas = space.get("apps/v1", "deployments/cache-haproxy")?["spec"]["replicas"].take();
+            Ok((budget, selectors?, replicas, instance.pod("cache-redis-0")?["metadata"]["labels"].take()))
+        };
+        let before = shapes()?;
+        instance.patch(json!({"paused": true}))?;
+        instance.wait_ready()?;
+        for command in [
+            &["delete", "service", "cache-master"][..],
+            &["patch", "service", "cache-replicas", "-p", r#"{"spec": {"selector": {"extra": "label"}}}"#],
+            &[
+                "patch",
+                "pdb",
+                "cache-sentinel",
+                "--type=merge",
+                "-p",
+                r#"{"spec": {"maxUnavailable": null, "minAvailable": 0}}"#,
+            ],
+            &["scale", "deployment", "cache-haproxy", "--replicas=1"],
+            &["label", "pod", "cache-redis-0", "redisop.dev/role-"],
+        ] {
+            space.kubectl(command)?.ok()?;
+        }
+        instance.failover(&[])?.ok()?;
+        instance.failover(&["--to", "cache-redis-0"])?.ok()?;
+        assert!(
+            !names(space, "services")?.contains("cache-master"),
+            "a paused instance fails over, and is not repaired"
+        );
+        instance.patch(json!({"paused": false}))?;
+        eventually("the drift is repaired", || {
+            let now = shapes()?;
+            ensure!(now == before, "{now:#?}");
+            Ok(())
+        })?;
+
+        instance.patch(json!({"haproxy": {"enabled": false}, "pdb": {"enabled": false}}))?;
+        wait_for_names(space, "pdb,deployments", &["cache-sentinel"])?;
+        wait_for_names(
+            space,
+            "services",
+            &["cache-master", "cache-redis", "cache-replicas", "cache-sentinel", "cache-sentinel-peers"],
+        )?;
+        instance.wait_ready().map(drop)
+    })
+}
+
+#[test]
+fn objects_of_others_are_never_taken_over() -> Result<()> {
+    Space::shared("foreign", |space| {
+        space.kubectl(&["create", "service", "clusterip", "cache-master", "--tcp=80"])?.ok()?;
+        space.kubectl(&["create", "pdb", "cache-haproxy", "--selector=app=other", "--min-available=1"])?.ok()?;
+        space.kubectl(&["create", "secret", "generic", "cache-auth", "--from-literal=password=theirs"])?.ok()?;
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        space.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-cache-redis-0"}, "spec": claim}))?.ok()?;
+        let theirs = space.get("v1", "services/cache-master")?;
+
+        let instance = space.create("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+        for object in ["Service cache-master", "Secret cache-auth", "PersistentVolumeClaim data-cache-redis-0"] {
+            instance.wait_problem("NameTaken", object)?;
+        }
+        instance.wait_event("NameTaken")?;
+        assert_eq!((space.get("v1", "services/cache-master")?, instance.pods("redis")?), (theirs, vec![]));
+
+        space.kubectl(&["delete", "service/cache-master", "pvc/data-cache-redis-0"])?.ok()?;
+        space.kubectl(&["label", "secret", "cache-auth", "redisop.dev/kind=Redis", "redisop.dev/name=cache"])?.ok()?;
+        instance.wait_ready()?;
+        assert_eq!(space.secret("cache-auth", "password")?, "theirs");
+        assert!(names(space, "pdb")?.contains("cache-haproxy"));
+        instance.client("master").map(drop)
+    })
+}
+
+#[test]
+fn claims_and_the_password_outlive_the_resource() -> Result<()> {
+    Space::shared("outlive", |space| {
+        let instance = space
+            .start("cache", json!({"replicas": 2, "storage": {"size": "1Gi"}, "config": {"appendonly": false}}))?;
+        fill(&instance)?;
+        let password = space.secret("cache-auth", "password")?;
+        space.kubectl(&["delete", "redis", "cache"])?.ok()?;
+        let kept = ["cache-auth", "cache-internal", "data-cache-redis-0", "data-cache-redis-1", "kube-root-ca.crt"];
+        wait_for_names(space, "all,pdb,configmaps,secrets,pvc", &kept)?;
+
+        // Now with an append-only file, which a server would start from even though there is none yet.
+        let instance = space.start("cache", json!({"replicas": 2, "storage": {"size": "1Gi"}}))?;
+        assert_eq!(space.secret("cache-auth", "password")?, password);
+        expect_filled(&instance)?;
+
+        space.kubectl(&["delete", "secret", "cache-auth"])?.ok()?;
+        instance.patch(json!({"pdb": {"maxUnavailable": 1}}))?;
+        instance.wait_problem("SecretUnusable", "cache-auth is gone")?;
+        assert!(!names(space, "secrets")?.contains("cache-auth"));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_changed_template_shows_as_a_pending_rollout_and_restarts_nothing() -> Result<()> {
+    Space::shared("pending", |space| {
+        let instance = space.start("cache", json!({"replicas": 1}))?;
+        let uid = || -> Result<_> { Ok(instance.pod("cache-redis-0")?["metadata"]["uid"].take()) };
+        let (before, epoch) = (uid()?, instance.epoch()?);
+        instance.patch(json!({"config": {"hz": 20}}))?;
+        instance.wait_for("a rollout is pending", |status| status.is(ROLLOUT_PENDING) && status.is(READY))?;
+        space.kubectl(&["redisop", "status"])?.expect(0, &["A rollout is pending", "cache-redis-0"])?;
+        assert_eq!(uid()?, before);
+
+        space.kubectl(&["delete", "pod", "cache-redis-0"])?.ok()?;
+        instance.wait_ready_after(epoch)?;
+        instance.wait_for("no rollout is pending", |status| !status.is(ROLLOUT_PENDING))?;
+        assert_eq!(ask::<(String, u32)>(&mut instance.admin("cache-redis-0")?, "CONFIG GET hz")?.1, 20);
+        Ok(())
+    })
+}
+
+#[test]
+fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
+    Space::shared("scale", |space| {
+        let instance =
+            space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
+        let load = Load::start(&instance, &[Way::Haproxy])?;
+        let scale = |replicas: i32| -> Result<()> {
+            space.kubectl(&["scale", "redis/cache", &format!("--replicas={replicas}")])?.ok()?;
+            let sentinels = if replicas > 1 { 3 } else { 0 };
+            instance.wait_for("it is scaled", |status| {
+                (status.replicas, status.ready_sentinels, status.is(READY))
+                    == (Some(replicas), Some(sentinels), replicas > 0)
+            })?;
+            Ok(())
+        };
+        scale(3)?;
+        instance.failover(&["--to", "cache-redis-2"])?.ok()?;
+        scale(1)?;
+        load.wait_for_writes()?;
+        scale(0)?;
+        scale(3)?;
+        assert_eq!(instance.wait_ready()?, "cache-redis-0", "the others' claims are stale");
+
+        // The subresource bypasses the webhook, so the controller has to hold this one off.
+        space.kubectl(&["scale", "redis/cache", "--replicas=99"])?.ok()?;
+        instance.wait_problem("InvalidSpec", "spec.replicas: 99 is out of range")?;
+        assert_eq!(instance.pods("redis")?.len(), 3);
+        scale(3)?;
+        load.expect_none_lost(&instance)
+    })
+}

@@ -1,0 +1,114 @@
+use anyhow::{Result, ensure};
+use redisop_tests::eventually;
+use redisop_tests::instance::{ask, info};
+use redisop_tests::load::{Load, Way};
+use redisop_tests::nodes::lab;
+use redisop_tests::space::{self, Space};
+use serde_json::json;
+
+use crate::crashes::{expect_filled, fill};
+
+/// Runs something when it goes out of scope, so that a failing test leaves the cluster whole for the others.
+struct Afterwards<F: FnMut() -> Result<()>>(F);
+
+impl<F: FnMut() -> Result<()>> Drop for Afterwards<F> {
+    fn drop(&mut self) {
+        if let Err(error) = self.0() {
+            eprintln!("cannot restore the cluster: {error:#}");
+        }
+    }
+}
+
+fn scale_controller(space: &Space, replicas: usize) -> Result<()> {
+    space
+        .kubectl(&[
+            "scale",
+            "-n",
+            "redisop-system",
+            "deployment/redisop-controller",
+            &format!("--replicas={replicas}"),
+        ])?
+        .ok()?;
+    eventually("the controller is scaled", || {
+        let pods =
+            space::get("/api/v1/namespaces/redisop-system/pods?labelSelector=app.kubernetes.io/component=controller")?;
+        ensure!(pods["items"].as_array().map(Vec::len) == Some(replicas));
+        Ok(())
+    })
+}
+
+/// Starts the node, and waits until the webhook pod that may be on it answers at its new address.
+fn restore(space: &Space, node: &str) -> Result<()> {
+    lab(&["start-node", node])?.ok()?;
+    space
+        .kubectl(&["delete", "pods", "-n", "redisop-system", "--field-selector", &format!("spec.nodeName={node}")])?
+        .ok()?;
+    space.kubectl(&["rollout", "-n", "redisop-system", "status", "deployment/redisop-webhook"])?.ok().map(drop)
+}
+
+#[test]
+fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
+    Space::exclusive("outage", |space| {
+        let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
+        fill(&instance)?;
+        let leader = |except: &str| -> Result<String> {
+            let leads = |pod: &String| {
+                instance.admin(pod).and_then(|mut server| info(&mut server, "role")).is_ok_and(|role| role == "master")
+            };
+            let masters: Vec<String> = instance.others(except)?.into_iter().filter(leads).collect();
+            ensure!(masters.len() == 1, "{masters:?} lead");
+            Ok(masters[0].clone())
+        };
+        let first = instance.wait_ready()?;
+        scale_controller(space, 0)?;
+        let controller = Afterwards(|| scale_controller(space, 1));
+
+        space
+            .kubectl(&["redisop", "status"])?
+            .expect(1, &["no controller is running", &first, "3 of 3 name", "2 of 2 route"])?;
+        instance.failover(&[])?.expect(1, &["no controller is running"])?;
+        assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 0);
+
+        let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
+        space.kubectl(&["delete", "pod", &first])?.ok()?;
+        let second = leader(&first)?;
+        eventually("the controller is all that is missing", || {
+            let status: serde_json::Value =
+                serde_json::from_str(&space.kubectl(&["redisop", "status", "cache", "-o", "json"])?.stdout)?;
+            ensure!(status["problems"].as_array().map(Vec::len) == Some(1), "{status:#}");
+            Ok(())
+        })?;
+        let audits = load.audit(&mut instance.admin(&second)?)?;
+        assert!(audits.iter().all(|audit| audit.lost == 0), "{audits:#?}");
+
+        let load = Load::start(&instance, &[Way::Haproxy])?;
+        let node = instance.node_of(&second)?;
+        lab(&["kill-node", &node])?.ok()?;
+        let power = Afterwards(|| restore(space, &node));
+        load.wait_for_writes()?;
+        drop(load);
+        let third = leader(&second)?;
+        assert_eq!(
+            instance.resource()?.status.and_then(|status| status.master),
+            Some(first),
+            "nobody updates the status"
+        );
+
+        // Kubernetes would put the controller on the dead node, which it still takes to be ready.
+        space.kubectl(&["cordon", &node])?.ok()?;
+        drop(controller);
+        let cordon = Afterwards(|| space.kubectl(&["uncordon", &node])?.ok().map(drop));
+        instance.wait_for("the new master is adopted", |status| status.master.as_ref() == Some(&third))?;
+        eventually("the master Service leads to it", || {
+            let mut client = instance.client("master")?;
+            Ok(ask::<()>(&mut client, "SET adopted yes")?)
+        })?;
+        space
+            .kubectl(&["redisop", "status"])?
+            .expect(1, &[&format!("{third} leads"), &format!("{second} on {node} cannot be asked")])?;
+
+        drop((cordon, power));
+        assert_eq!(instance.wait_ready()?, third);
+        expect_filled(&instance)
+    })
+}

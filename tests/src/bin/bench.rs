@@ -1,0 +1,110 @@
+//! `make bench`: the pause and the loss of a planned change of master, ours beside two baselines on the same pods.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use redisop_tests::instance::{Instance, ask};
+use redisop_tests::load::{Audit, Load, Way};
+use redisop_tests::space::Space;
+use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9};
+use serde_json::json;
+
+const RUNS: usize = 9;
+const TARGET_RATIO: f64 = 30.0;
+/// Sentinels are still settling for a moment after a change of master, which would slow the next baseline.
+const REST: Duration = Duration::from_secs(2);
+
+type Method = fn(&Instance<'_>, &str) -> Result<()>;
+
+fn handover(instance: &Instance<'_>, _: &str) -> Result<()> {
+    instance.failover(&[])?.ok().map(drop)
+}
+
+fn sentinel_failover(instance: &Instance<'_>, _: &str) -> Result<()> {
+    Ok(ask(&mut instance.admin("bench-sentinel-0")?, "SENTINEL FAILOVER redismaster")?)
+}
+
+/// The stop hook of the strongest chart, asking its Sentinel every 10 ms instead of every second.
+fn pause_failover_shutdown(instance: &Instance<'_>, master: &str) -> Result<()> {
+    let (mut server, mut sentinel) = (instance.admin(master)?, instance.admin("bench-sentinel-0")?);
+    let before = instance.ip(master)?.to_string();
+    ask::<()>(&mut server, "CLIENT PAUSE 22000 WRITE")?;
+    ask::<()>(&mut sentinel, "SENTINEL FAILOVER redismaster")?;
+    for _ in 0..2000 {
+        if ask::<(String, u16)>(&mut sentinel, "SENTINEL GET-MASTER-ADDR-BY-NAME redismaster")?.0 != before {
+            // It answers by closing the connection.
+            let _ = ask::<()>(&mut server, "SHUTDOWN NOSAVE NOW");
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    anyhow::bail!("the Sentinel did not fail over")
+}
+
+fn measure(instance: &Instance<'_>, method: Method) -> Result<Vec<Audit>> {
+    std::thread::sleep(REST);
+    let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
+    let load = Load::start(instance, &Way::ALL)?;
+    method(instance, &master)?;
+    let master = instance.wait_ready_after(epoch)?;
+    load.audit(&mut instance.admin(&master)?)
+}
+
+/// The pauses of one way in milliseconds, shortest first.
+fn pauses(audits: &[Audit], way: Way) -> Vec<f64> {
+    let mut pauses: Vec<Duration> =
+        audits.iter().filter(|audit| audit.way == way).map(|audit| audit.longest_pause).collect();
+    pauses.sort();
+    pauses.iter().map(|pause| pause.as_secs_f64() * 1000.0).collect()
+}
+
+fn row(image: &str, name: &str, audits: &[Audit]) -> String {
+    let cells = Way::ALL.map(|way| {
+        let pauses = pauses(audits, way);
+        format!("{:.0} ({:.0}-{:.0})", pauses[RUNS / 2], pauses[0], pauses[RUNS - 1])
+    });
+    let (lost, all) = audits.iter().fold((0, 0), |(lost, all), audit| (lost + audit.lost, all + audit.acknowledged));
+    format!("| `{image}` | {name} | {lost} of {all} | {} |", cells.join(" | "))
+}
+
+fn main() -> Result<()> {
+    let methods: [(&str, Method); 3] = [
+        ("`kubectl redisop failover`", handover),
+        ("`SENTINEL FAILOVER`", sentinel_failover),
+        ("`CLIENT PAUSE WRITE`, `SENTINEL FAILOVER`, shutdown", pause_failover_shutdown),
+    ];
+    println!("Longest pause of each run in ms: the median (and range) of {RUNS} runs\n");
+    println!(
+        "| Server | Method | Writes lost | HAProxy | Master Service | Sentinel client |\n|---|---|---|---|---|---|"
+    );
+    let mut results = vec![];
+    for image in [REDIS_8, REDIS_7, VALKEY_9] {
+        Space::exclusive("bench", |space| {
+            let instance = space.start("bench", json!({"image": image, "haproxy": {"enabled": true}}))?;
+            let mut audits: [Vec<Audit>; 3] = Default::default();
+            // In turns, so that whatever else the machine does falls on all alike.
+            for _ in 0..RUNS {
+                for ((_, method), audits) in methods.iter().zip(&mut audits) {
+                    audits.extend(measure(&instance, *method)?);
+                }
+            }
+            methods.iter().zip(&audits).for_each(|((name, _), audits)| println!("{}", row(image, name, audits)));
+            let median = |audits: &[Audit]| pauses(audits, Way::Haproxy)[RUNS / 2];
+            results.push((
+                image,
+                audits[0].iter().map(|audit| audit.lost).sum::<usize>(),
+                median(&audits[2]) / median(&audits[0]),
+            ));
+            Ok(())
+        })?;
+    }
+    println!();
+    for (image, lost, ratio) in &results {
+        println!(
+            "{image}: {lost} lost, and a pause through HAProxy {ratio:.0} times shorter than the lossless baseline's"
+        );
+    }
+    let is_met = results.iter().all(|(_, lost, ratio)| *lost == 0 && *ratio >= TARGET_RATIO);
+    ensure!(is_met, "the target is none lost, and {TARGET_RATIO} times shorter");
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! `make demo`: the product at work, from a refused spec to a failover under load.
+
+use anyhow::{Result, ensure};
+use redisop_tests::instance::Instance;
+use redisop_tests::load::{Load, Way};
+use redisop_tests::space::Space;
+
+const UNSAFE: &str = "\
+apiVersion: redisop.dev/v1alpha1
+kind: Redis
+metadata: {name: cache}
+spec:
+  sentinel:
+    pdb: {maxUnavailable: 2}
+";
+const VALID: &str = include_str!("../../../deploy/examples/haproxy.yaml");
+
+fn main() -> Result<()> {
+    Space::shared("demo", |space| {
+        let show = |command: &str, input: &str, code: i32| -> Result<()> {
+            println!(
+                "$ kubectl {command}{}",
+                if input.is_empty() { String::new() } else { format!(" <<END\n{input}END") }
+            );
+            let output = space.kubectl_with(&command.split(' ').collect::<Vec<_>>(), input)?;
+            println!("{}", (output.stdout.clone() + &output.stderr).trim_end());
+            output.expect(code, &[])
+        };
+        println!("\n== A budget that would break the Sentinels' quorum is refused\n");
+        show("apply -f -", UNSAFE, 1)?;
+
+        println!("\n== A valid Redis gets its HAProxy timeouts, and becomes Ready\n");
+        show("apply -f -", VALID, 0)?;
+        show("get redis cache -o jsonpath={.spec.haproxy.timeouts}", "", 0)?;
+        show("wait redis/cache --for=condition=Ready --timeout=3m", "", 0)?;
+        show("get redis", "", 0)?;
+
+        println!("\n== The live topology\n");
+        show("redisop status cache", "", 0)?;
+
+        println!("\n== A failover while a client writes through HAProxy\n");
+        let instance = Instance { space, name: "cache".into() };
+        let load = Load::start(&instance, &[Way::Haproxy])?;
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        show("redisop failover cache", "", 0)?;
+        for audit in load.audit(&mut instance.admin(&instance.wait_ready()?)?)? {
+            let pause = audit.longest_pause.as_secs_f64() * 1000.0;
+            println!(
+                "\nWrites acknowledged: {}\nWrites lost: {}\nLongest pause: {pause:.1} ms",
+                audit.acknowledged, audit.lost
+            );
+            ensure!(audit.lost == 0, "acknowledged writes were lost");
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,161 @@
+//! One `Redis` under test.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_api::redis::{READY, Redis, RedisStatus};
+use redisop_topology::settings::InternalUser;
+use serde_json::Value;
+
+use crate::eventually;
+use crate::shell::Output;
+use crate::space::Space;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+const REPLY_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Instance<'a> {
+    pub space: &'a Space,
+    pub name: String,
+}
+
+pub fn connect(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
+    let info = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
+    let connection =
+        redis::Client::open(info.set_redis_settings(login.clone()))?.get_connection_with_timeout(CONNECT_PATIENCE)?;
+    connection.set_read_timeout(Some(REPLY_PATIENCE))?;
+    Ok(connection)
+}
+
+/// Sends a command that is given as words with spaces between them.
+pub fn ask<T: redis::FromRedisValue>(connection: &mut Connection, words: &str) -> RedisResult<T> {
+    redis::Cmd::new().arg(words.split(' ').collect::<Vec<_>>()).query(connection)
+}
+
+/// One field of `INFO`.
+pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
+    let text: String = ask(connection, "INFO everything")?;
+    let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value.with_context(|| format!("INFO has no {field}"))?.to_owned())
+}
+
+impl Instance<'_> {
+    pub fn resource(&self) -> Result<Redis> {
+        Ok(serde_json::from_value(self.space.get("redisop.dev/v1alpha1", &format!("redises/{}", self.name))?)?)
+    }
+
+    /// Waits for a status of the current spec that passes the check.
+    pub fn wait_for(&self, what: &str, check: impl Fn(&RedisStatus) -> bool) -> Result<RedisStatus> {
+        eventually(what, || {
+            let redis = self.resource()?;
+            let status = redis.status.unwrap_or_default();
+            ensure!(status.observed_generation == redis.metadata.generation && check(&status), "{status:#?}");
+            Ok(status)
+        })
+    }
+
+    /// Returns the master.
+    pub fn wait_ready(&self) -> Result<String> {
+        self.wait_ready_after(0)
+    }
+
+    /// Waits until it is ready under a master of a later epoch, and returns that master.
+    pub fn wait_ready_after(&self, epoch: i64) -> Result<String> {
+        let status = self.wait_for("it is ready", |status| status.is(READY) && status.epoch > Some(epoch))?;
+        status.master.context("it is ready without a master")
+    }
+
+    pub fn wait_problem(&self, reason: &str, phrase: &str) -> Result<()> {
+        let has_it = |status: &RedisStatus| {
+            !status.is(READY)
+                && status.problems.iter().any(|each| each.reason == reason && each.message.contains(phrase))
+        };
+        self.wait_for(&format!("it reports {reason}"), has_it).map(drop)
+    }
+
+    pub fn epoch(&self) -> Result<i64> {
+        self.resource()?.status.and_then(|status| status.epoch).context("there is no epoch yet")
+    }
+
+    pub fn patch(&self, spec: Value) -> Result<()> {
+        let patch = serde_json::json!({"spec": spec}).to_string();
+        self.space.kubectl(&["patch", "redis", &self.name, "--type=merge", "-p", &patch])?.ok().map(drop)
+    }
+
+    pub fn failover(&self, flags: &[&str]) -> Result<Output> {
+        self.space.kubectl(&[&["redisop", "failover", &self.name], flags].concat())
+    }
+
+    pub fn pod(&self, name: &str) -> Result<Value> {
+        self.space.get("v1", &format!("pods/{name}"))
+    }
+
+    pub fn pods(&self, component: &str) -> Result<Vec<Value>> {
+        let selector = format!("app.kubernetes.io/instance={},app.kubernetes.io/component={component}", self.name);
+        self.space.list("v1", &format!("pods?labelSelector={selector}"))
+    }
+
+    pub fn pod_names(&self, component: &str) -> Result<Vec<String>> {
+        Ok(self.pods(component)?.iter().filter_map(|pod| pod["metadata"]["name"].as_str()).map(str::to_owned).collect())
+    }
+
+    /// The data pods other than this one.
+    pub fn others(&self, pod: &str) -> Result<Vec<String>> {
+        Ok(self.pod_names("redis")?.into_iter().filter(|name| name != pod).collect())
+    }
+
+    pub fn ip(&self, pod: &str) -> Result<IpAddr> {
+        Ok(self.pod(pod)?["status"]["podIP"].as_str().context("the pod has no address")?.parse()?)
+    }
+
+    /// The address of a Service, by its suffix: `master`, `replicas`, `sentinel` or `haproxy`.
+    pub fn service(&self, suffix: &str) -> Result<SocketAddr> {
+        let service = self.space.get("v1", &format!("services/{}-{suffix}", self.name))?;
+        let ip: IpAddr = service["spec"]["clusterIP"].as_str().context("the Service has no address")?.parse()?;
+        Ok((ip, if suffix == "sentinel" { SENTINEL_PORT } else { REDIS_PORT }).into())
+    }
+
+    pub fn client_login(&self) -> Result<RedisConnectionInfo> {
+        let auth = self.resource()?.spec.auth.unwrap_or_default();
+        if auth.enabled == Some(false) {
+            return Ok(RedisConnectionInfo::default());
+        }
+        let secret = auth.secret_name.unwrap_or_else(|| format!("{}-auth", self.name));
+        Ok(RedisConnectionInfo::default()
+            .set_password(self.space.secret(&secret, auth.key.as_deref().unwrap_or("password"))?))
+    }
+
+    pub fn internal_login(&self, user: InternalUser) -> Result<RedisConnectionInfo> {
+        let password = self.space.secret(&format!("{}-internal", self.name), user.key())?;
+        Ok(RedisConnectionInfo::default().set_username(user.name()).set_password(password))
+    }
+
+    /// An application's connection through a Service, once kube-proxy has caught up with it.
+    pub fn client(&self, suffix: &str) -> Result<Connection> {
+        let (address, login) = (self.service(suffix)?, self.client_login()?);
+        eventually(&format!("the {suffix} Service answers"), || {
+            let mut connection = connect(address, &login)?;
+            ask::<()>(&mut connection, "PING")?;
+            Ok(connection)
+        })
+    }
+
+    /// The operator's connection to a data pod or a Sentinel.
+    pub fn admin(&self, pod: &str) -> Result<Connection> {
+        let port = if pod.starts_with(&format!("{}-sentinel-", self.name)) { SENTINEL_PORT } else { REDIS_PORT };
+        Ok(connect((self.ip(pod)?, port).into(), &self.internal_login(InternalUser::Operator)?)?)
+    }
+
+    pub fn wait_event(&self, reason: &str) -> Result<()> {
+        eventually(&format!("there is a {reason} event"), || {
+            let events = self
+                .space
+                .list("v1", &format!("events?fieldSelector=involvedObject.name={},reason={reason}", self.name))?;
+            ensure!(!events.is_empty());
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! A namespace of one's own, which enforces the `restricted` Pod Security level.
+
+use std::process::Command;
+use std::sync::{LazyLock, PoisonError, RwLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::instance::Instance;
+use crate::shell::{self, Output};
+
+/// Tests that disturb the whole cluster hold this alone.
+static CLUSTER: RwLock<()> = RwLock::new(());
+
+static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let client = runtime.block_on(kube::Client::try_default())?;
+    Ok((runtime, client))
+});
+
+/// Reads from the API server. Polling with kubectl would take CPU from the servers under test.
+pub fn get(path: &str) -> Result<Value> {
+    let (runtime, client) = API.as_ref().map_err(|error| anyhow!("there is no cluster: {error:#}"))?;
+    let request = client.request(http::Request::get(path).body(vec![])?);
+    Ok(runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), request).await })??)
+}
+
+pub struct Space {
+    pub name: String,
+}
+
+impl Space {
+    /// Runs a test beside others.
+    pub fn shared(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let _turn = CLUSTER.read().unwrap_or_else(PoisonError::into_inner);
+        Self::run(name, test)
+    }
+
+    /// Runs a test while no other does.
+    pub fn exclusive(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let _turn = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
+        Self::run(name, test)
+    }
+
+    fn run(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let prefix = format!("{}-", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": prefix, "labels": labels}});
+        let mut create = Command::new("kubectl");
+        create.args(["create", "-f", "-", "-o", "jsonpath={.metadata.name}"]);
+        let space = Self { name: shell::run(&mut create, &namespace.to_string())?.ok()? };
+
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&space)));
+        if !matches!(outcome, Ok(Ok(()))) {
+            space.dump();
+        }
+        space.kubectl(&["delete", "namespace", &space.name, "--wait=false"])?;
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn dump(&self) {
+        for command in [
+            &["redisop", "status", "-o", "wide"][..],
+            &["get", "pods,redisopoperations", "-o", "wide"],
+            &["logs", "-l", "redisop.dev/kind", "--prefix", "--tail=40", "--ignore-errors"],
+        ] {
+            if let Ok(output) = self.kubectl(command) {
+                eprintln!("{}{}", output.stdout, output.stderr);
+            }
+        }
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Result<Output> {
+        self.kubectl_with(args, "")
+    }
+
+    pub fn kubectl_with(&self, args: &[&str], input: &str) -> Result<Output> {
+        // After the verb, since kubectl looks for a plugin only before the first flag.
+        let (verb, rest) = args.split_first().context("there is no verb")?;
+        shell::run(Command::new("kubectl").args([verb, "-n", &*self.name]).args(rest), input)
+    }
+
+    pub fn apply(&self, object: &Value) -> Result<Output> {
+        self.kubectl_with(&["apply", "-f", "-"], &object.to_string())
+    }
+
+    /// An object or a list in this namespace, such as `get("apps/v1", "statefulsets/cache-redis")`.
+    pub fn get(&self, api_version: &str, path: &str) -> Result<Value> {
+        let root = if api_version == "v1" { "api" } else { "apis" };
+        get(&format!("/{root}/{api_version}/namespaces/{}/{path}", self.name))
+    }
+
+    pub fn list(&self, api_version: &str, path: &str) -> Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.get(api_version, path)?["items"].take())?)
+    }
+
+    pub fn secret(&self, name: &str, key: &str) -> Result<String> {
+        let value: ByteString =
+            serde_json::from_value(self.get("v1", &format!("secrets/{name}"))?["data"][key].take())?;
+        Ok(String::from_utf8(value.0)?)
+    }
+
+    /// Applies a Redis, without waiting for it.
+    pub fn create(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
+        self.apply(&redis(name, spec))?.ok()?;
+        Ok(Instance { space: self, name: name.to_owned() })
+    }
+
+    pub fn start(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
+        let instance = self.create(name, spec)?;
+        instance.wait_ready()?;
+        Ok(instance)
+    }
+}
+
+pub fn redis(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "Redis", "metadata": {"name": name}, "spec": spec})
+}
