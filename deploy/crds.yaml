@@ -156,7 +156,7 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                       connect:
-                        description: "How long a new client waits for a master. Default: 5s."
+                        description: "How long connecting to the master may take. Default: 5s."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       server:

@@ -5,6 +5,7 @@ mod config;
 mod runtime;
 mod state;
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -15,7 +16,7 @@ use redisop_topology::report::{Detail, ProxyReport};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use self::state::{Route, State};
+use self::state::State;
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -36,15 +37,15 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), tuning.check_interval);
 
     let (mut child, mut state) = (Supervisor::default(), State::default());
-    let (mut in_effect, mut has_routed): (Option<Route>, bool) = (None, false);
+    let (mut in_effect, mut has_routed): (Option<Option<IpAddr>>, bool) = (None, false);
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG) {
         if !child.is_running() {
             child.start::<()>(async { config::prepare(&tuning, pod.ip) }).await;
         }
-        let route = state.route(&picture.borrow_and_update(), tuning.connect_timeout, Instant::now());
+        let route = state.route(&picture.borrow_and_update());
         if child.is_running() && in_effect != Some(route) {
-            let outcome = runtime::steer(route, &tuning).await;
+            let outcome = runtime::steer(route).await;
             match &outcome {
                 Ok(()) => info!(?route, "steered"),
                 // Its socket takes a moment to appear.
@@ -53,7 +54,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             }
             in_effect = outcome.is_ok().then_some(route);
         }
-        let target = in_effect.and_then(Route::target);
+        let target = in_effect.flatten();
         // Readiness outlasts a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };

@@ -9,7 +9,6 @@ use tokio::process::Command;
 
 use crate::pod;
 
-pub const FRONTEND: &str = "clients";
 pub const BACKEND: &str = "redis";
 pub const SERVER: &str = "master";
 const STATS_CONNECTIONS: u32 = 16;
@@ -30,12 +29,13 @@ fn render(tuning: &HaproxyTuning, pod_ip: IpAddr) -> String {
     let any = if pod_ip.is_ipv4() { "0.0.0.0" } else { "::" };
     let (socket, connections) = (socket(), tuning.max_connections);
     let tunnel = tuning.tunnel_timeout.map(|tunnel| format!("  timeout tunnel {}ms\n", tunnel.as_millis()));
+    // One thread is as many as the master has, and spins on no lock under a CPU limit.
     // With retries, HAProxy would keep clients waiting on a dead master for seconds.
     format!(
         "\
 global
   maxconn {all_connections}
-  nbthread 2
+  nbthread 1
   stats socket {socket} mode 600 level admin
 
 defaults
@@ -45,7 +45,7 @@ defaults
   timeout client {client}ms
   timeout server {server}ms
 {tunnel}
-frontend {FRONTEND}
+frontend clients
   bind {any}:{REDIS_PORT}
   maxconn {connections}
   backlog 4096

@@ -1,35 +1,29 @@
 //! Steering HAProxy through its runtime API.
+//!
+//! Clients are turned away between two masters. Holding them with `set maxconn frontend 0` deadlocks HAProxy 2.6.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use redisop_api::redis::HaproxyTuning;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::config::{self, BACKEND, FRONTEND, SERVER};
-use super::state::Route;
+use super::config::{self, BACKEND, SERVER};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Closes every session to the earlier target, puts the route in effect, and checks that it took.
-pub async fn steer(route: Route, tuning: &HaproxyTuning) -> anyhow::Result<()> {
+pub async fn steer(route: Option<IpAddr>) -> anyhow::Result<()> {
     let server = format!("{BACKEND}/{SERVER}");
-    let mut commands = vec![
-        format!("set maxconn frontend {FRONTEND} 0"),
-        format!("set server {server} state maint"),
-        format!("shutdown sessions server {server}"),
-    ];
-    if let Route::To(ip) = route {
+    let mut commands = vec![format!("set server {server} state maint"), format!("shutdown sessions server {server}")];
+    if let Some(ip) = route {
         commands.extend([format!("set server {server} addr {ip}"), format!("set server {server} state ready")]);
-    }
-    if route != Route::Hold {
-        commands.push(format!("set maxconn frontend {FRONTEND} {}", tuning.max_connections));
     }
     commands.push(format!("show servers state {BACKEND}"));
 
     let reply = tokio::time::timeout(PATIENCE, ask(&commands.join("; "))).await.context("no answer")??;
-    let wanted = route.target().map(|ip| ip.to_string());
+    let wanted = route.map(|ip| ip.to_string());
     ensure!(target_in(&reply) == Some(wanted.as_deref()), "HAProxy answered {reply:?}");
     Ok(())
 }

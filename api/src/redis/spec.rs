@@ -206,7 +206,7 @@ pub struct HaproxySpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TimeoutsSpec {
-    /// How long a new client waits for a master. Default: 5s.
+    /// How long connecting to the master may take. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connect: Option<DurationText>,
     /// How long a client may be idle. Default: 30s.
