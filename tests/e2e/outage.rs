@@ -37,9 +37,10 @@ fn scale_controller(space: &Space, replicas: usize) -> Result<()> {
     })
 }
 
-/// Starts the node, and waits until the webhook pod that may be on it answers at its new address.
-fn restore(space: &Space, node: &str) -> Result<()> {
-    lab(&["start-node", node])?.ok()?;
+/// Moves the operator's pods off a node and keeps them off. The API server holds on to its connections to a webhook
+/// pod that loses power, and each would fail a request of whichever test comes next.
+fn clear_of_operator(space: &Space, node: &str) -> Result<()> {
+    space.kubectl(&["cordon", node])?.ok()?;
     space
         .kubectl(&["delete", "pods", "-n", "redisop-system", "--field-selector", &format!("spec.nodeName={node}")])?
         .ok()?;
@@ -83,8 +84,10 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
 
         let load = Load::start(&instance, &[Way::Haproxy])?;
         let node = instance.node_of(&second)?;
+        let cordon = Afterwards(|| space.kubectl(&["uncordon", &node])?.ok().map(drop));
+        clear_of_operator(space, &node)?;
         lab(&["kill-node", &node])?.ok()?;
-        let power = Afterwards(|| restore(space, &node));
+        let power = Afterwards(|| lab(&["start-node", &node])?.ok().map(drop));
         load.wait_for_writes()?;
         drop(load);
         let third = leader(&second)?;
@@ -94,10 +97,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
             "nobody updates the status"
         );
 
-        // Kubernetes would put the controller on the dead node, which it still takes to be ready.
-        space.kubectl(&["cordon", &node])?.ok()?;
         drop(controller);
-        let cordon = Afterwards(|| space.kubectl(&["uncordon", &node])?.ok().map(drop));
         instance.wait_for("the new master is adopted", |status| status.master.as_ref() == Some(&third))?;
         eventually("the master Service leads to it", || {
             let mut client = instance.client("master")?;
@@ -107,7 +107,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
             .kubectl(&["redisop", "status"])?
             .expect(1, &[&format!("{third} leads"), &format!("{second} on {node} cannot be asked")])?;
 
-        drop((cordon, power));
+        drop((power, cordon));
         assert_eq!(instance.wait_ready()?, third);
         expect_filled(&instance)
     })

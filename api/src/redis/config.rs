@@ -46,10 +46,10 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -
             findings.refuse(field, "this is not the name of a setting; use letters, digits, '-', '_' and '.'");
         } else if let Some(fix) = owned(&name) {
             findings.refuse(field, format!("the operator owns this setting; {fix}"));
-        } else if config.contains_key(&name) {
+        } else if let Some(lines) = findings.check(&field, lines(value))
+            && config.insert(name, lines).is_some()
+        {
             findings.refuse(field, "this setting is given twice, in different letter case; keep one");
-        } else if let Some(lines) = findings.check(&field, lines(value)) {
-            config.insert(name, lines);
         }
     }
     config

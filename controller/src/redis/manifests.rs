@@ -49,7 +49,9 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, agent_image: 
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
         let template = pods.map(|pods| (pods, pod::template(name, instance, component, pods, agent_image)));
         let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
-        let (own_name, service) = (name.of(component), pods.map(|_| service(name, component)));
+        // Services stay while the instance is stopped, so that clients find it at the same addresses again.
+        let has_service = pods.is_some() || (instance.data.count == 0 && instance.pods(component).is_some());
+        let (own_name, service) = (name.of(component), has_service.then(|| service(name, component)));
         add(
             Kind::PodDisruptionBudget,
             own_name.clone(),

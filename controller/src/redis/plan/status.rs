@@ -65,7 +65,7 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
         problems,
         updated_at: before.updated_at.clone(),
     };
-    (status != before).then(|| RedisStatus { updated_at: Some(Time(now)), ..status })
+    (status != before).then_some(RedisStatus { updated_at: Some(Time(now)), ..status })
 }
 
 /// Whether Kubernetes' own controllers have caught up with what we applied.
