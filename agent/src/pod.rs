@@ -6,6 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use redisop_api::names::Component;
+use redisop_topology::sentinel::KnownPeer;
 use redisop_topology::settings::{
     Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
@@ -40,6 +42,12 @@ fn read_settings() -> anyhow::Result<Settings> {
 pub fn voter_id(settings: &Settings, pod: &str) -> String {
     let name = format!("{}/{pod}", settings.instance.namespace);
     hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..20])
+}
+
+/// Whether a Sentinel's peer counts as a voter, or was scaled away.
+pub fn is_voter(settings: &Settings, peer: &KnownPeer) -> bool {
+    let mut wanted = (0..settings.sentinels).map(|ordinal| settings.instance.pod(Component::Sentinel, ordinal));
+    peer.reachable || wanted.any(|name| voter_id(settings, &name) == peer.id)
 }
 
 pub fn credential(user: InternalUser) -> anyhow::Result<Credential> {

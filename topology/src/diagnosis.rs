@@ -47,7 +47,7 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
         problems.extend(survey.of(component).filter_map(|pod| case.pod_problem(pod)));
         if survey.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
             let message = format!("there are more than {wanted} {component} pods");
-            problems.push(Problem::new("PodSurplus", message, "Wait for the others to go"));
+            problems.push(Problem::new("PodSurplus", message, "Wait: they go once a pod that stays has the data"));
         }
     }
     problems

@@ -95,7 +95,8 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
     let has_last_master =
         members.iter().filter_map(|(_, data)| data.position).any(|each| each.as_master && Some(each.epoch) == epoch);
     let is_live = members.iter().any(|(each, data)| each == member && data.synced);
-    if history.claims > members.len() as u32 && !has_last_master && !is_live {
+    let is_latest = epoch >= Some(history.recorded_epoch) && (has_last_master || is_live);
+    if history.claims > members.len() as u32 && !is_latest {
         return Err(Wait::Claims(history.claims));
     }
     let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
@@ -214,7 +215,8 @@ mod tests {
         let history = History { claims: 5, ..Default::default() };
         assert_eq!(winner(&restarted([Some(at(5, 1)); 3]), history.clone()), Err(Wait::Claims(5)));
         let with_master = restarted([Some(Position { as_master: true, ..at(5, 1) }), None, None]);
-        assert_eq!(winner(&with_master, history), Ok("cache-redis-0".into()));
+        assert_eq!(winner(&with_master, history.clone()), Ok("cache-redis-0".into()));
+        assert_eq!(winner(&with_master, History { recorded_epoch: 6, ..history }), Err(Wait::Claims(5)));
     }
 
     fn position() -> impl Strategy<Value = Option<Position>> {

@@ -9,7 +9,7 @@ use redisop_api::redis::{HaproxySpec, Instance, RedisSpec};
 
 use crate::info::{Info, ReplicaLink, Upstream};
 use crate::picture::Picture;
-use crate::report::{DataReport, Detail, Position, Process, ProxyReport, Report, SentinelReport};
+use crate::report::{DataReport, Detail, HandoverEnd, Position, Process, ProxyReport, Report, SentinelReport};
 use crate::sentinel::{KnownPeer, KnownReplica, SentinelView};
 use crate::settings::Settings;
 use crate::survey::{PodView, Survey};
@@ -92,6 +92,14 @@ impl Scene {
     pub fn promote(&mut self, ordinal: u8, epoch: u64) {
         self.info(ordinal).upstream = None;
         self.data(ordinal).leads = Some(epoch);
+        self.data(ordinal).position = Some(Position { epoch, offset: OFFSET, as_master: true, exact: true });
+    }
+
+    /// `cache-redis-0` has completed a handover, and says so. Nobody else has noticed yet.
+    pub fn hand_over(&mut self, to: u8, epoch: u64) {
+        self.info(0).upstream = Some(Upstream { ip: Some(data_ip(to)), linked: true, priority: 100 });
+        self.data(0).leads = None;
+        self.data(0).last_handover = Some(HandoverEnd { epoch, completed: true });
     }
 
     /// The pod is back behind its start fence, with this much data.
@@ -149,6 +157,7 @@ fn data_report(ordinal: u8) -> DataReport {
         version: "Redis 8.8.0".into(),
         upstream: (!is_master).then(|| Upstream { ip: Some(data_ip(0)), linked: true, priority: 100 }),
         replicas: if is_master { links.into() } else { vec![] },
+        replication_id: "history".into(),
         offset: OFFSET,
         used_memory: 3 << 20,
         ..Default::default()

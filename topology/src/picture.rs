@@ -64,6 +64,17 @@ impl Picture {
         self.leader().filter(|leader| self.data(leader.ip).is_some_and(DataReport::serves_as_master))
     }
 
+    /// The target of a handover that its starter has completed, in the moment before the target says so itself.
+    pub fn successor(&self) -> Option<Leader> {
+        let named = self.leader().map_or(0, |leader| leader.epoch);
+        self.data_pods().find_map(|(_, _, starter)| {
+            let epoch = starter.last_handover.filter(|end| end.completed && end.epoch >= named)?.epoch;
+            let ip = starter.info()?.upstream.as_ref()?.ip?;
+            let target = self.data(ip)?;
+            (target.synced && target.position?.epoch < epoch).then_some(Leader { ip, epoch })
+        })
+    }
+
     /// The highest epoch that anyone has used or heard of.
     pub fn highest_epoch(&self) -> u64 {
         let stored = self.data_pods().filter_map(|(_, _, data)| Some(data.position?.epoch));
@@ -105,6 +116,17 @@ mod tests {
 
         scene.promote(1, 6);
         assert_eq!(scene.picture().master(), Some(Leader { ip: data_ip(1), epoch: 6 }));
+    }
+
+    #[test]
+    fn a_successor_counts_only_until_it_leads_or_restarts() {
+        let mut scene = Scene::healthy();
+        scene.hand_over(1, 6);
+        assert_eq!(scene.picture().successor(), Some(Leader { ip: data_ip(1), epoch: 6 }));
+        scene.promote(1, 6);
+        assert_eq!(scene.picture().successor(), None);
+        scene.restart(1, Some(Default::default()));
+        assert_eq!(scene.picture().successor(), None);
     }
 
     #[test]

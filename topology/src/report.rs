@@ -66,7 +66,7 @@ pub struct DataReport {
     pub leads: Option<u64>,
     /// How far its data reaches. Absent if it has none.
     pub position: Option<Position>,
-    /// The server has led, or finished a sync, since it started.
+    /// The server has led, or finished a sync, since it started or was deposed.
     pub synced: bool,
     /// How the last handover that it started has ended.
     pub last_handover: Option<HandoverEnd>,

@@ -16,19 +16,19 @@ pub trait Request: Serialize + DeserializeOwned + Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 }
 
-/// The body of a `409 Conflict`: the agent has changed nothing, or has undone it.
+/// The body of a `409 Conflict`: the agent has changed nothing, or has undone it, unless it is `undecided`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
     pub message: String,
-    /// The request was about an epoch that has passed, perhaps because it had been carried out already.
+    /// The request may have been carried out earlier, or may still be. Only the reports can tell.
     #[serde(default)]
-    pub outdated: bool,
+    pub undecided: bool,
 }
 
 impl Refusal {
     pub fn new(reason: impl ToString) -> Self {
-        Self { message: reason.to_string(), outdated: false }
+        Self { message: reason.to_string(), undecided: false }
     }
 }
 

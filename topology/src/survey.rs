@@ -122,9 +122,9 @@ impl Survey {
         self.data_pod_at(self.picture().master()?.ip)
     }
 
-    /// As [`Self::master`], or else a pod that we cannot ask but that a Sentinel sees leading.
+    /// As [`Self::master`], or else its successor, or a pod that we cannot ask but that a Sentinel sees leading.
     pub fn presumed_master(&self) -> Option<&PodView> {
-        self.master().or_else(|| {
+        self.master().or_else(|| self.data_pod_at(self.picture().successor()?.ip)).or_else(|| {
             let picture = self.picture();
             let leader = picture.leader()?;
             let is_seen = picture.running_sentinels().any(|(_, view)| view.master == leader.ip && !view.master_down);

@@ -12,7 +12,7 @@ use redisop_topology::sentinel::{SentinelView, Vote};
 use redisop_topology::server::{Server, ServerError};
 use redisop_topology::settings::{Credential, Settings};
 
-use crate::pod::{Pod, voter_id};
+use crate::pod::{Pod, is_voter, voter_id};
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -114,7 +114,8 @@ impl Ballot {
 }
 
 fn needed(voters: &[Voter], settings: &Settings) -> usize {
-    let sentinels = voters.iter().map(|voter| voter.view.peers.len() as u32 + 1).fold(settings.sentinels, u32::max);
+    let known_to = |voter: &Voter| voter.view.peers.iter().filter(|peer| is_voter(settings, peer)).count() as u32 + 1;
+    let sentinels = voters.iter().map(known_to).fold(settings.sentinels, u32::max);
     needed_for_failover(sentinels, settings.sentinel.quorum) as usize
 }
 
@@ -153,6 +154,15 @@ mod tests {
         assert_eq!(decide(&voters), Err(NoVotes::OtherMaster));
         voters[0].view.failing_over = true;
         assert_eq!(decide(&voters), Err(NoVotes::FailingOver));
+    }
+
+    #[test]
+    fn sentinels_that_were_scaled_away_do_not_raise_the_majority() {
+        let (mut voters, mut settings) = (voters(1), Scene::healthy().settings());
+        (settings.sentinels, settings.sentinel.quorum) = (1, 1);
+        assert_eq!(needed(&voters, &settings), 2);
+        voters[0].view.peers.iter_mut().for_each(|peer| peer.reachable = false);
+        assert_eq!(needed(&voters, &settings), 1);
     }
 
     #[test]

@@ -76,10 +76,8 @@ impl Agent {
                     let is_final = matches!(failure, Failure::NotLeading | Failure::RolledBack(_));
                     if is_final || started.elapsed() > KEEP_TRYING {
                         warn!(%failure, "refused to hand over");
-                        return Err(Refusal {
-                            outdated: matches!(failure, Failure::NotLeading),
-                            ..Refusal::new(failure)
-                        });
+                        let undecided = matches!(failure, Failure::NotLeading) || self.state.has_open_handover();
+                        return Err(Refusal { undecided, ..Refusal::new(failure) });
                     }
                 }
             }

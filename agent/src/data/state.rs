@@ -49,6 +49,8 @@ pub struct State {
     known_epoch: u64,
     /// The highest epoch whose master this server was seen to follow.
     followed_epoch: u64,
+    /// The epoch and the replication id of the last master that was confirmed.
+    source: Option<(u64, String)>,
     /// The server is a master, and another pod has been chosen since.
     outranked: bool,
     was_master: bool,
@@ -72,6 +74,7 @@ impl State {
             synced: false,
             known_epoch: 0,
             followed_epoch: 0,
+            source: None,
             outranked: false,
             was_master: false,
             astray_since: None,
@@ -107,9 +110,18 @@ impl State {
     /// Draws conclusions from a fresh reading in `server`, and from the picture.
     pub fn absorb(&mut self, picture: &Picture, now: Instant) {
         let leader = picture.leader();
+        if let Some((master, info)) =
+            picture.master().and_then(|master| Some((master, picture.data(master.ip)?.info()?)))
+        {
+            self.source = Some((master.epoch, info.replication_id.clone()));
+        }
         if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
-            if let Some(Announcement { epoch, to, .. }) = self.outgoing.take() {
-                self.last_handover = Some(HandoverEnd { epoch, completed: info.points_at(to) });
+            let ended =
+                self.outgoing.take().map(|own| HandoverEnd { epoch: own.epoch, completed: info.points_at(own.to) });
+            self.last_handover = ended.or(self.last_handover);
+            if self.was_master && !info.is_master() && ended.is_none() {
+                // It was deposed, and lacks what the new master has taken since.
+                self.synced = false;
             }
             if info.is_master() {
                 self.absorb_as_master(picture, leader);
@@ -160,17 +172,22 @@ impl State {
         if self.was_master {
             self.close_clients_at = vec![now + SERVICE_LAG, now];
         }
-        let Some(master) = picture.master().filter(|master| master.ip != self.me) else { return };
-        if !info.points_at(master.ip) {
-            self.astray_since.get_or_insert(now);
-            return;
+        // Even without a link: a sync can finish loading after its master has gone.
+        let history = self.source.as_ref().filter(|(_, id)| *id == info.replication_id);
+        if let Some((epoch, _)) = history {
+            self.position = Some(Position { epoch: *epoch, offset: info.offset, as_master: false, exact: true });
+            self.synced |= info.is_linked();
         }
-        self.astray_since = None;
-        self.followed_epoch = self.followed_epoch.max(master.epoch);
-        let history = picture.data(master.ip).and_then(DataReport::info).map(|master| &master.replication_id);
-        if info.is_linked() && history == Some(&info.replication_id) {
-            self.synced = true;
-            self.position = Some(Position { epoch: master.epoch, ..Default::default() });
+        let Some(master) = picture.master().filter(|master| master.ip != self.me) else { return };
+        if !info.is_linked() && picture.report(master.ip).is_some_and(|report| report.stopping) {
+            // The master is about to save writes that we lack. Only an election can weigh the two copies.
+            self.synced = false;
+        }
+        if info.points_at(master.ip) {
+            self.astray_since = None;
+            self.followed_epoch = self.followed_epoch.max(master.epoch);
+        } else {
+            self.astray_since.get_or_insert(now);
         }
     }
 
@@ -248,6 +265,11 @@ impl State {
         self.outgoing = Some(handover);
     }
 
+    /// Whether the server may yet carry out a `FAILOVER` that it has not answered.
+    pub fn has_open_handover(&self) -> bool {
+        self.outgoing.is_some()
+    }
+
     pub fn begin_stopping(&mut self, now: Instant) {
         self.stopping_since.get_or_insert(now);
     }
@@ -285,9 +307,12 @@ impl State {
         let is_incoming =
             |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
         let has_successor = picture.data_pods().any(|(ip, report, _)| ip != self.me && !report.stopping);
-        Some(if self.expected.as_ref().is_some_and(is_incoming) {
+        let has_time = now - since < SEEK_SUCCESSOR_FOR;
+        // A slow command is no reason to leave without a handover, or without knowing the last offset.
+        let is_busy_master = self.leads.is_some() && self.server == Process::Silent && has_time;
+        Some(if is_busy_master || self.expected.as_ref().is_some_and(is_incoming) {
             Leaving::Wait
-        } else if self.report().serves_as_master() && has_successor && now - since < SEEK_SUCCESSOR_FOR {
+        } else if self.report().serves_as_master() && has_successor && has_time {
             Leaving::HandOver
         } else {
             Leaving::Exit

@@ -18,7 +18,10 @@ impl State {
 
     /// The master's address, or `None` while clients must be turned away.
     pub fn route(&mut self, picture: &Picture) -> Option<IpAddr> {
-        self.epoch = self.epoch.max(picture.leader().map_or(0, |leader| leader.epoch));
+        // Going by the starter's word ends the clients' pause one round of reports sooner.
+        let successor = picture.successor();
+        self.epoch =
+            picture.leader().into_iter().chain(successor).map(|leader| leader.epoch).fold(self.epoch, u64::max);
         // Silence proves nothing: it is for the Sentinels to depose a master. Any answer but "I lead" does.
         let may_still_lead = |current: &Leader| match picture.answers.get(&current.ip) {
             Some(Ok(report)) => report.data().is_some_and(|data| data.leads.is_some()),
@@ -26,7 +29,8 @@ impl State {
             _ => false,
         };
         let is_latest = |leader: &Leader| leader.epoch >= self.epoch;
-        self.current = picture.master().filter(is_latest).or(self.current.filter(is_latest).filter(may_still_lead));
+        self.current =
+            successor.or(picture.master()).filter(is_latest).or(self.current.filter(is_latest).filter(may_still_lead));
         self.current.map(|master| master.ip)
     }
 }
@@ -52,6 +56,17 @@ mod tests {
         assert_eq!(state.route(&scene.picture()), None);
         scene.promote(1, 6);
         assert_eq!(state.route(&scene.picture()), Some(data_ip(1)));
+    }
+
+    #[test]
+    fn a_handover_moves_clients_straight_to_the_target() {
+        let (mut scene, mut state) = routing();
+        scene.hand_over(2, 6);
+        assert_eq!(state.route(&scene.picture()), Some(data_ip(2)));
+        (scene.view(0).master, scene.view(0).epoch) = (data_ip(2), 6);
+        assert_eq!(state.route(&scene.picture()), Some(data_ip(2)));
+        scene.promote(2, 6);
+        assert_eq!(state.route(&scene.picture()), Some(data_ip(2)));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::Unreachable;
 use redisop_topology::sentinel::{KnownPeer, SentinelView};
 
-use crate::pod::{Pod, voter_id};
+use crate::pod::{Pod, is_voter, voter_id};
 
 /// A Sentinel that forgets needs a second to learn its replicas again, so they take turns by ordinal.
 const TURN: Duration = Duration::from_millis(1200);
@@ -76,10 +76,7 @@ impl State {
             picture.data(ip).is_none()
                 && (has_all_data_pods || picture.answers.get(&ip) == Some(&Err(Unreachable::Stranger)))
         };
-        let is_wanted = |peer: &KnownPeer| {
-            let mut wanted = (0..settings.sentinels).map(|ordinal| settings.instance.pod(Component::Sentinel, ordinal));
-            peer.reachable || wanted.any(|name| voter_id(settings, &name) == peer.id)
-        };
+        let is_wanted = |peer: &KnownPeer| is_voter(settings, peer);
         let is_haunted = view.replicas.iter().any(|replica| is_ghost(replica.ip)) || !view.peers.iter().all(is_wanted);
         // It learns the replicas again from the master, so the master must be there.
         let leader = Leader { ip: view.master, epoch: view.epoch };

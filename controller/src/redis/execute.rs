@@ -187,7 +187,7 @@ impl Run<'_> {
                 let status = operation.status.get_or_insert_default();
                 (status.to, status.steps) = (Some(done.to), done.steps);
             }
-            Err(CallError::Refused(refusal)) if !refusal.outdated => {
+            Err(CallError::Refused(refusal)) if !refusal.undecided => {
                 let message = format!("{} did not hand over: {refusal}", self.seen.survey.name_of(master));
                 operation = with_phase(&operation, Phase::Failed, message, Timestamp::now());
             }

@@ -20,7 +20,7 @@ use super::observe::Observation;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// Pods and their new role labels. Whoever loses the master's comes first, so that no two ever have it.
+    /// Pods and their new role labels. In this order, the master Service never has two pods that take writes.
     pub roles: Vec<(String, Option<&'static str>)>,
     pub objects: ObjectChanges,
     pub action: Option<Action>,
@@ -66,7 +66,8 @@ fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
     };
     let changes = survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref());
     let mut changes: Vec<_> = changes.map(|pod| (pod.name.clone(), role(pod))).collect();
-    changes.sort_by_key(|(_, role)| *role == Some("master"));
+    // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
+    changes.sort_by_key(|(_, role)| [None, Some("master"), Some("replica")].iter().position(|each| each == role));
     changes
 }
 

@@ -1,4 +1,5 @@
 use redisop_topology::fixtures::{Scene, data_ip};
+use redisop_topology::info::Upstream;
 
 use super::*;
 
@@ -142,4 +143,54 @@ fn an_election_is_refused_after_the_data_was_lost_or_a_master_appeared() {
     assert_eq!(replica.may_lead(&request, &scene.picture()), Ok(()));
     replica.note_exit(None);
     assert!(replica.may_lead(&request, &scene.picture()).unwrap_err().message.contains("no longer holds"));
+}
+
+#[test]
+fn a_deposed_master_cannot_be_promoted_until_it_has_synced_but_one_that_handed_over_can() {
+    for handed_over in [true, false] {
+        let (mut scene, now) = (Scene::healthy(), Instant::now());
+        let mut former = running(&mut scene, 0, now);
+        if handed_over {
+            former.note_outgoing(to_pod_1());
+        }
+        scene.promote(1, 6);
+        scene.info(1).replication_id = "next".into();
+        scene.info(0).upstream = Some(Upstream { ip: Some(data_ip(1)), linked: false, priority: USUAL_PRIORITY });
+        let steps = read(&mut former, &mut scene, 0, now);
+        assert_eq!(steps.contains(&Step::SetPriority(NEVER_PROMOTE)), !handed_over);
+        assert_eq!(former.report().position.map(|position| position.epoch), Some(5));
+    }
+}
+
+#[test]
+fn a_replica_that_lost_its_link_does_not_outlive_a_stopping_master_as_a_candidate() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut replica = running(&mut scene, 1, now);
+    scene.info(1).upstream.as_mut().unwrap().linked = false;
+    assert_eq!(read(&mut replica, &mut scene, 1, now), []);
+    scene.report("cache-redis-0").stopping = true;
+    assert_eq!(read(&mut replica, &mut scene, 1, now), [Step::SetPriority(NEVER_PROMOTE)]);
+}
+
+#[test]
+fn a_sync_that_finishes_loading_after_the_master_died_counts_as_a_copy() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    scene.info(1).loading = true;
+    scene.info(1).upstream.as_mut().unwrap().linked = false;
+    let mut replica = running(&mut scene, 1, now);
+    assert_eq!(replica.report().position, None);
+    scene.restart(0, None);
+    scene.info(1).loading = false;
+    read(&mut replica, &mut scene, 1, now);
+    assert_eq!(replica.report().position, Some(Position { epoch: 5, offset: 1000, as_master: false, exact: true }));
+}
+
+#[test]
+fn a_stopping_master_waits_for_its_busy_server() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut master = running(&mut scene, 0, now);
+    master.begin_stopping(now);
+    master.server = Process::Silent;
+    assert_eq!(master.leaving(&scene.picture(), now), Some(Leaving::Wait));
+    assert_eq!(master.leaving(&scene.picture(), now + SEEK_SUCCESSOR_FOR), Some(Leaving::Exit));
 }

@@ -116,7 +116,12 @@ fn resume(
     match master {
         Some((leader, epoch)) if epoch > from_epoch => {
             let to = status.to.as_ref().unwrap_or(&leader);
-            if to == from || wanted(operation).is_some_and(|wanted| wanted != to) {
+            // Without the master's word, the change may have been a crash, which can lose writes.
+            let ending = seen.survey.named(from).and_then(|pod| pod.data()?.last_handover);
+            let is_confirmed = status.to.is_some() || ending.is_some_and(|end| end.completed && end.epoch == epoch);
+            if !is_confirmed {
+                Next::Stay(Phase::Failed, format!("{leader} leads now, but {from} has not confirmed a handover"))
+            } else if to == from || wanted(operation).is_some_and(|wanted| wanted != to) {
                 Next::Stay(Phase::Failed, format!("another change of master came first, and {leader} leads"))
             } else if running_for < SETTLE_WITHIN && problems.iter().any(is_aftermath) {
                 keep_waiting()

@@ -1,9 +1,13 @@
 //! Which objects to create, repair and remove.
 
+use std::net::IpAddr;
+
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{Problem, reason};
+use redisop_topology::report::DataReport;
+use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
 
 use crate::drift;
@@ -42,9 +46,11 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     // A master that is scaled away needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels = wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods;
+    let data_set = Slot::new(Kind::StatefulSet, seen.name.of(Component::Redis));
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);
         let is_held = (slot.kind.runs_pods() && hold_pods)
+            || (*slot == data_set && would_strand_the_data(seen))
             || (hold_sentinels
                 && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&slot.name));
         match (manifest, stored) {
@@ -64,6 +70,21 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
         }
     }
     (if seen.instance.paused { ObjectChanges::default() } else { changes }, problems)
+}
+
+/// Whether a scale-in would remove running copies of the data while no pod that stays has a current one.
+fn would_strand_the_data(seen: &Observation) -> bool {
+    let (survey, wanted) = (&seen.survey, seen.instance.data.count);
+    let stays = |pod: &&PodView| seen.name.ordinal(Component::Redis, &pod.name).is_some_and(|ordinal| ordinal < wanted);
+    let (staying, leaving): (Vec<&PodView>, Vec<&PodView>) = survey.of(Component::Redis).partition(stays);
+    let has_copy = |pod: &&PodView| pod.data().map_or(pod.ready, |data| data.synced);
+    let master = survey.picture().master().map(|master| master.ip);
+    let is_current = |pod: &&PodView| {
+        let follows =
+            |master: IpAddr| pod.data().and_then(DataReport::info).is_some_and(|info| info.is_linked_to(master));
+        !pod.is_stopping() && has_copy(pod) && master.is_some_and(|master| pod.ip == Some(master) || follows(master))
+    };
+    wanted > 0 && leaving.iter().any(has_copy) && !staying.iter().any(is_current)
 }
 
 fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {

@@ -6,7 +6,7 @@ use redisop_api::findings::Findings;
 use redisop_api::operation::Phase;
 use redisop_api::redis::{Instance, READY, Redis};
 use redisop_topology::fixtures::{Scene, data_ip};
-use redisop_topology::report::Unreachable;
+use redisop_topology::report::{HandoverEnd, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
@@ -145,6 +145,20 @@ fn sentinels_stay_until_the_surplus_data_pods_have_gone() {
 }
 
 #[test]
+fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
+    let shrinks = |scene: Scene| {
+        let mut seen = observed(scene);
+        edit(&mut seen, json!({"replicas": 1}));
+        changes(&seen).contains(&"apply StatefulSet cache-redis".into())
+    };
+    assert!(shrinks(Scene::healthy()));
+    let mut scene = Scene::healthy();
+    scene.restart(0, None);
+    scene.promote(1, 6);
+    assert!(!shrinks(scene));
+}
+
+#[test]
 fn the_sentinels_choice_is_adopted_and_the_old_label_goes_first() {
     let mut scene = Scene::healthy();
     scene.survey.pods.reverse();
@@ -153,6 +167,14 @@ fn the_sentinels_choice_is_adopted_and_the_old_label_goes_first() {
     let plan = plan(&observed(scene), NOW);
     assert_eq!(plan.roles, [("cache-redis-0".into(), None), ("cache-redis-2".into(), Some("master"))]);
     assert_eq!(plan.action, None);
+}
+
+#[test]
+fn in_a_handover_the_new_label_goes_first() {
+    let mut scene = Scene::healthy();
+    scene.hand_over(2, 6);
+    let roles = plan(&observed(scene), NOW).roles;
+    assert_eq!(roles, [("cache-redis-2".into(), Some("master")), ("cache-redis-0".into(), Some("replica"))]);
 }
 
 #[test]
@@ -170,12 +192,14 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
 
     // It died after asking: nothing more is asked.
     let later = NOW + Duration::from_secs(10);
-    for (leader, outcome) in [
-        (2, (Phase::Succeeded, "cache-redis-2 took over from cache-redis-0")),
-        (1, (Phase::Failed, "another change of master came first, and cache-redis-1 leads")),
+    for (leader, completed, outcome) in [
+        (2, true, (Phase::Succeeded, "cache-redis-2 took over from cache-redis-0")),
+        (1, true, (Phase::Failed, "another change of master came first, and cache-redis-1 leads")),
+        (2, false, (Phase::Failed, "cache-redis-2 leads now, but cache-redis-0 has not confirmed a handover")),
     ] {
         let mut scene = Scene::healthy();
         scene.promote(leader, 6);
+        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
         seen.survey = scene.survey;
         let last = plan(&seen, later);
         assert_eq!((outcomes(&last), &last.action), (vec![outcome], &None));
