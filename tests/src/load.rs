@@ -1,6 +1,7 @@
 //! Clients that write unique values without a break, and an audit of what became of the acknowledged ones.
 
 use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -23,6 +24,8 @@ pub enum Way {
     MasterService,
     /// The redis crate's own Sentinel client.
     Sentinel,
+    /// Through a proxy that is not ours.
+    Proxy(SocketAddr),
 }
 
 impl Way {
@@ -33,6 +36,7 @@ impl Way {
             Self::Haproxy => "through HAProxy",
             Self::MasterService => "through the master Service",
             Self::Sentinel => "as a Sentinel client",
+            Self::Proxy(_) => "through another proxy",
         }
     }
 }
@@ -129,11 +133,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 fn dial(instance: &Instance<'_>, way: Way) -> Result<Dial> {
     let login = instance.client_login()?;
+    let address = match way {
+        Way::Haproxy => instance.service("haproxy")?,
+        Way::MasterService => instance.service("master")?,
+        Way::Sentinel => instance.service("sentinel")?,
+        Way::Proxy(address) => address,
+    };
     if way != Way::Sentinel {
-        let address = instance.service(if way == Way::Haproxy { "haproxy" } else { "master" })?;
         return Ok(Box::new(move || connect(address, &login)));
     }
-    let address = instance.service("sentinel")?;
     let sentinel = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
     let name = instance.resource()?.spec.sentinel.and_then(|sentinel| sentinel.master_name).unwrap_or_default();
     let servers = SentinelNodeConnectionInfo::default().set_redis_connection_info(login.clone());

@@ -41,10 +41,43 @@ fn pause_failover_shutdown(instance: &Instance<'_>, master: &str) -> Result<()> 
     anyhow::bail!("the Sentinel did not fail over")
 }
 
-fn measure(instance: &Instance<'_>, method: Method) -> Result<Vec<Audit>> {
+/// An HAProxy as it is set up without redisop: it asks each server for its role once a second.
+fn start_checking_haproxy(instance: &Instance<'_>) -> Result<Way> {
+    let (space, password) = (instance.space, instance.space.secret("bench-auth", "password")?);
+    let mut config = format!(
+        "defaults\n mode tcp\n retries 0\n timeout connect 5s\n timeout client 30s\n timeout server 30s\n\
+         listen redis\n bind :6379\n option tcp-check\n\
+         tcp-check send \"AUTH {password}\\r\\nINFO replication\\r\\n\"\n tcp-check expect string role:master\n\
+         default-server check inter 1s fall 1 rise 1 on-marked-down shutdown-sessions\n"
+    );
+    for pod in instance.pod_names("redis")? {
+        config += &format!("server {pod} {}:6379\n", instance.ip(&pod)?);
+    }
+    let metadata = json!({"name": "checking"});
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"haproxy.cfg": config}});
+    let container = json!({
+        "name": "haproxy",
+        "image": instance.resource()?.spec.haproxy.and_then(|haproxy| haproxy.image),
+        "command": ["haproxy", "-db", "-n", "100", "-f", "/config/haproxy.cfg"],
+        "volumeMounts": [{"name": "config", "mountPath": "/config"}],
+        "securityContext": {
+            "runAsNonRoot": true, "runAsUser": 99, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    });
+    let spec =
+        json!({"containers": [container], "volumes": [{"name": "config", "secret": {"secretName": "checking"}}]});
+    space.apply(&secret)?.ok()?;
+    space.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))?.ok()?;
+    space.kubectl(&["wait", "pod/checking", "--for=condition=Ready"])?.ok()?;
+    Ok(Way::Proxy((instance.ip("checking")?, 6379).into()))
+}
+
+fn measure(instance: &Instance<'_>, ways: &[Way], method: Method) -> Result<Vec<Audit>> {
     std::thread::sleep(REST);
     let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
-    let load = Load::start(instance, &Way::ALL)?;
+    let load = Load::start(instance, ways)?;
     method(instance, &master)?;
     let master = instance.wait_ready_after(epoch)?;
     load.audit(&mut instance.admin(&master)?)
@@ -58,10 +91,10 @@ fn pauses(audits: &[Audit], way: Way) -> Vec<f64> {
     pauses.iter().map(|pause| pause.as_secs_f64() * 1000.0).collect()
 }
 
-fn row(image: &str, name: &str, audits: &[Audit]) -> String {
-    let cells = Way::ALL.map(|way| {
-        let pauses = pauses(audits, way);
-        format!("{:.0} ({:.0}-{:.0})", pauses[RUNS / 2], pauses[0], pauses[RUNS - 1])
+fn row(image: &str, name: &str, ways: [Way; 4], audits: &[Audit]) -> String {
+    let cells = ways.map(|way| match pauses(audits, way)[..] {
+        ref all @ [least, .., most] => format!("{:.0} ({least:.0}-{most:.0})", all[RUNS / 2]),
+        _ => "-".to_owned(),
     });
     let (lost, all) = audits.iter().fold((0, 0), |(lost, all), audit| (lost + audit.lost, all + audit.acknowledged));
     format!("| `{image}` | {name} | {lost} of {all} | {} |", cells.join(" | "))
@@ -74,37 +107,35 @@ fn main() -> Result<()> {
         ("`CLIENT PAUSE WRITE`, `SENTINEL FAILOVER`, shutdown", pause_failover_shutdown),
     ];
     println!("Longest pause of each run in ms: the median (and range) of {RUNS} runs\n");
-    println!(
-        "| Server | Method | Writes lost | HAProxy | Master Service | Sentinel client |\n|---|---|---|---|---|---|"
-    );
-    let mut results = vec![];
+    println!("| Server | Method | Writes lost | Our HAProxy | Checking HAProxy | Master Service | Sentinel client |");
+    println!("|---|---|---|---|---|---|---|");
+    let (mut verdicts, mut is_met) = (vec![], true);
     for image in [REDIS_8, REDIS_7, VALKEY_9] {
         Space::exclusive("bench", |space| {
             let instance = space.start("bench", json!({"image": image, "haproxy": {"enabled": true}}))?;
+            let checking = start_checking_haproxy(&instance)?;
+            let ways = [Way::Haproxy, checking, Way::MasterService, Way::Sentinel];
             let mut audits: [Vec<Audit>; 3] = Default::default();
             // In turns, so that whatever else the machine does falls on all alike.
             for _ in 0..RUNS {
                 for ((_, method), audits) in methods.iter().zip(&mut audits) {
-                    audits.extend(measure(&instance, *method)?);
+                    audits.extend(measure(&instance, &ways, *method)?);
                 }
             }
-            methods.iter().zip(&audits).for_each(|((name, _), audits)| println!("{}", row(image, name, audits)));
-            let median = |audits: &[Audit]| pauses(audits, Way::Haproxy)[RUNS / 2];
-            results.push((
-                image,
-                audits[0].iter().map(|audit| audit.lost).sum::<usize>(),
-                median(&audits[2]) / median(&audits[0]),
+            methods.iter().zip(&audits).for_each(|((name, _), audits)| println!("{}", row(image, name, ways, audits)));
+
+            let [ours, _, lossless] = &audits;
+            let ratio = |way: Way| pauses(lossless, way)[RUNS / 2] / pauses(ours, Way::Haproxy)[RUNS / 2];
+            let (usual, helped) = (ratio(checking), ratio(Way::Haproxy));
+            verdicts.push(format!(
+                "{image}: our pause is {usual:.0} times shorter than the lossless baseline's behind a checking HAProxy, \
+                 and {helped:.0} times behind ours"
             ));
+            is_met &= usual >= TARGET_RATIO && ours.iter().all(|audit| audit.lost == 0);
             Ok(())
         })?;
     }
-    println!();
-    for (image, lost, ratio) in &results {
-        println!(
-            "{image}: {lost} lost, and a pause through HAProxy {ratio:.0} times shorter than the lossless baseline's"
-        );
-    }
-    let is_met = results.iter().all(|(_, lost, ratio)| *lost == 0 && *ratio >= TARGET_RATIO);
-    ensure!(is_met, "the target is none lost, and {TARGET_RATIO} times shorter");
+    println!("\n{}", verdicts.join("\n"));
+    ensure!(is_met, "the target is none lost, and {TARGET_RATIO} times shorter than behind a checking HAProxy");
     Ok(())
 }
