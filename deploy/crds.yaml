@@ -330,10 +330,58 @@ spec:
                     type: string
                 type: object
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .sentinel.quorum
+              message: the quorum is out of range; use 1 to the number of Sentinels
+              optionalOldSelf: true
+              rule: "(!has(self.sentinel) || !has(self.sentinel.quorum) || [has(self.sentinel.replicas) ? self.sentinel.replicas : has(self.replicas) && self.replicas == 1 ? 0 : 3].all(n, self.sentinel.quorum >= 1 && self.sentinel.quorum <= n)) || (oldSelf.hasValue() && !(!has(oldSelf.value().sentinel) || !has(oldSelf.value().sentinel.quorum) || [has(oldSelf.value().sentinel.replicas) ? oldSelf.value().sentinel.replicas : has(oldSelf.value().replicas) && oldSelf.value().replicas == 1 ? 0 : 3].all(n, oldSelf.value().sentinel.quorum >= 1 && oldSelf.value().sentinel.quorum <= n)))"
+            - fieldPath: .sentinel.pdb
+              message: maxUnavailable and minAvailable are both set; keep one of them
+              optionalOldSelf: true
+              rule: >-
+                (!has(self.sentinel) || !has(self.sentinel.pdb) ||
+                !has(self.sentinel.pdb.maxUnavailable) || !has(self.sentinel.pdb.minAvailable)) || (oldSelf.hasValue() &&
+                !(!has(oldSelf.value().sentinel) || !has(oldSelf.value().sentinel.pdb) ||
+                !has(oldSelf.value().sentinel.pdb.maxUnavailable) ||
+                !has(oldSelf.value().sentinel.pdb.minAvailable)))
+            - fieldPath: .sentinel.pdb.maxUnavailable
+              message: "this can leave fewer Sentinels than a failover needs: the quorum, and a majority; lower it"
+              optionalOldSelf: true
+              rule: "(!has(self.sentinel) || !has(self.sentinel.pdb) || !has(self.sentinel.pdb.maxUnavailable) || (has(self.sentinel.pdb.enabled) && !self.sentinel.pdb.enabled) || (type(self.sentinel.pdb.maxUnavailable) != int && !self.sentinel.pdb.maxUnavailable.matches('^[0-9]{1,3}%?\\\\z')) || [has(self.sentinel.replicas) ? self.sentinel.replicas : has(self.replicas) && self.replicas == 1 ? 0 : 3].all(n, n <= 0 || [has(self.sentinel.quorum) && self.sentinel.quorum > n / 2 && self.sentinel.quorum <= n ? self.sentinel.quorum : n / 2 + 1].all(needed, [type(self.sentinel.pdb.maxUnavailable) == int ? int(self.sentinel.pdb.maxUnavailable) : self.sentinel.pdb.maxUnavailable.endsWith('%') ? (n * int(self.sentinel.pdb.maxUnavailable.replace('%', '')) + 99) / 100 : int(self.sentinel.pdb.maxUnavailable)].all(pods, n - pods >= needed)))) || (oldSelf.hasValue() && !(!has(oldSelf.value().sentinel) || !has(oldSelf.value().sentinel.pdb) || !has(oldSelf.value().sentinel.pdb.maxUnavailable) || (has(oldSelf.value().sentinel.pdb.enabled) && !oldSelf.value().sentinel.pdb.enabled) || (type(oldSelf.value().sentinel.pdb.maxUnavailable) != int && !oldSelf.value().sentinel.pdb.maxUnavailable.matches('^[0-9]{1,3}%?\\\\z')) || [has(oldSelf.value().sentinel.replicas) ? oldSelf.value().sentinel.replicas : has(oldSelf.value().replicas) && oldSelf.value().replicas == 1 ? 0 : 3].all(n, n <= 0 || [has(oldSelf.value().sentinel.quorum) && oldSelf.value().sentinel.quorum > n / 2 && oldSelf.value().sentinel.quorum <= n ? oldSelf.value().sentinel.quorum : n / 2 + 1].all(needed, [type(oldSelf.value().sentinel.pdb.maxUnavailable) == int ? int(oldSelf.value().sentinel.pdb.maxUnavailable) : oldSelf.value().sentinel.pdb.maxUnavailable.endsWith('%') ? (n * int(oldSelf.value().sentinel.pdb.maxUnavailable.replace('%', '')) + 99) / 100 : int(oldSelf.value().sentinel.pdb.maxUnavailable)].all(pods, n - pods >= needed)))))"
+            - fieldPath: .sentinel.pdb.minAvailable
+              message: "this can leave fewer Sentinels than a failover needs: the quorum, and a majority; use that number, up to all of them"
+              optionalOldSelf: true
+              rule: "(!has(self.sentinel) || !has(self.sentinel.pdb) || !has(self.sentinel.pdb.minAvailable) || (has(self.sentinel.pdb.enabled) && !self.sentinel.pdb.enabled) || (type(self.sentinel.pdb.minAvailable) != int && !self.sentinel.pdb.minAvailable.matches('^[0-9]{1,3}%?\\\\z')) || [has(self.sentinel.replicas) ? self.sentinel.replicas : has(self.replicas) && self.replicas == 1 ? 0 : 3].all(n, n <= 0 || [has(self.sentinel.quorum) && self.sentinel.quorum > n / 2 && self.sentinel.quorum <= n ? self.sentinel.quorum : n / 2 + 1].all(needed, [type(self.sentinel.pdb.minAvailable) == int ? int(self.sentinel.pdb.minAvailable) : self.sentinel.pdb.minAvailable.endsWith('%') ? (n * int(self.sentinel.pdb.minAvailable.replace('%', '')) + 99) / 100 : int(self.sentinel.pdb.minAvailable)].all(pods, pods >= needed && pods <= n)))) || (oldSelf.hasValue() && !(!has(oldSelf.value().sentinel) || !has(oldSelf.value().sentinel.pdb) || !has(oldSelf.value().sentinel.pdb.minAvailable) || (has(oldSelf.value().sentinel.pdb.enabled) && !oldSelf.value().sentinel.pdb.enabled) || (type(oldSelf.value().sentinel.pdb.minAvailable) != int && !oldSelf.value().sentinel.pdb.minAvailable.matches('^[0-9]{1,3}%?\\\\z')) || [has(oldSelf.value().sentinel.replicas) ? oldSelf.value().sentinel.replicas : has(oldSelf.value().replicas) && oldSelf.value().replicas == 1 ? 0 : 3].all(n, n <= 0 || [has(oldSelf.value().sentinel.quorum) && oldSelf.value().sentinel.quorum > n / 2 && oldSelf.value().sentinel.quorum <= n ? oldSelf.value().sentinel.quorum : n / 2 + 1].all(needed, [type(oldSelf.value().sentinel.pdb.minAvailable) == int ? int(oldSelf.value().sentinel.pdb.minAvailable) : oldSelf.value().sentinel.pdb.minAvailable.endsWith('%') ? (n * int(oldSelf.value().sentinel.pdb.minAvailable.replace('%', '')) + 99) / 100 : int(oldSelf.value().sentinel.pdb.minAvailable)].all(pods, pods >= needed && pods <= n)))))"
           status:
             description: The observed state.
             nullable: true
             properties:
+              accepted:
+                description: From the last valid spec, the values that a later one is held against.
+                nullable: true
+                properties:
+                  appendOnly:
+                    description: Whether the servers keep an append-only file.
+                    type: boolean
+                  image:
+                    description: The image of the data pods.
+                    type: string
+                  masterName:
+                    description: The name under which clients ask the Sentinels for the master.
+                    type: string
+                  storageClassName:
+                    description: The class of the claims.
+                    nullable: true
+                    type: string
+                  storageSize:
+                    description: The size of each claim. Absent without storage.
+                    nullable: true
+                    type: string
+                required:
+                - appendOnly
+                - image
+                - masterName
+                type: object
               conditions:
                 description: "Ready: everything is as specified. Available: there is a master. RolloutPending: pods run an older template."
                 items:
@@ -390,6 +438,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              ledVersion:
+                description: >-
+                  The newest server that has led, such as Redis 8.8.0. An image that cannot read
+                  its data is refused.
+                nullable: true
+                type: string
               master:
                 description: The pod that accepts writes.
                 nullable: true
@@ -653,6 +707,763 @@ spec:
         required:
         - spec
         title: RedisopOperation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nfsservers.redisop.dev
+spec:
+  group: redisop.dev
+  names:
+    categories:
+    - redisop
+    kind: NFSServer
+    plural: nfsservers
+    singular: nfsserver
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An NFS server that exports claims. This release checks and stores it, and
+          starts no server.
+        properties:
+          spec:
+            description: The desired state.
+            properties:
+              annotations:
+                additionalProperties:
+                  type: string
+                description: Annotations for the server's pod.
+                nullable: true
+                type: object
+              exports:
+                description: The claims to export. At least one.
+                items:
+                  properties:
+                    name:
+                      description: A name that no other export of this server has. Required.
+                      nullable: true
+                      type: string
+                    persistentVolumeClaim:
+                      description: The claim, which is served at /CLAIMNAME. Required.
+                      nullable: true
+                      properties:
+                        claimName:
+                          description: A claim in the same namespace.
+                          nullable: true
+                          type: string
+                        readOnly:
+                          description: Has no effect, as in Rook. Use accessMode.
+                          nullable: true
+                          type: boolean
+                      type: object
+                    server:
+                      description: Who may do what.
+                      nullable: true
+                      properties:
+                        accessMode:
+                          description: "ReadWrite, ReadOnly or None, for clients that are in no group of allowedClients. Default: ReadWrite."
+                          nullable: true
+                          type: string
+                        allowedClients:
+                          description: >-
+                            Groups of clients with values of their own. To shut all others out, set
+                            accessMode to None.
+                          items:
+                            properties:
+                              accessMode:
+                                description: "ReadWrite, ReadOnly or None. Default: the export's."
+                                nullable: true
+                                type: string
+                              clients:
+                                description: >-
+                                  Addresses, networks such as 10.0.0.0/8, host names, patterns such as
+                                  *.example.com, @netgroups, or all.
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              name:
+                                description: A name that no other group of this export has.
+                                nullable: true
+                                type: string
+                              squash:
+                                description: "none, rootid, root or all. Default: the export's."
+                                nullable: true
+                                type: string
+                            type: object
+                          nullable: true
+                          type: array
+                        squash:
+                          description: "Whose ids the server makes anonymous: none, rootid, root or all. Default: root."
+                          nullable: true
+                          type: string
+                      type: object
+                  type: object
+                nullable: true
+                type: array
+              replicas:
+                description: "1, or 0 to stop the server. Two servers would not share locks. Default: 1."
+                format: int32
+                nullable: true
+                type: integer
+              serviceAccountName:
+                description: The service account of the server's pod.
+                nullable: true
+                type: string
+            type: object
+          status:
+            description: The observed state.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: every export answers."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              message:
+                description: The cause of the state.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              reason:
+                description: One word for the cause of the state.
+                nullable: true
+                type: string
+              state:
+                description: Initializing, Pending, Running or Error.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: NfsServer
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redisoppolicies.redisop.dev
+spec:
+  group: redisop.dev
+  names:
+    categories:
+    - redisop
+    kind: RedisopPolicy
+    plural: redisoppolicies
+    singular: redisoppolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .status.violatingResources
+      name: Violating
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Defaults and limits for redisop's resources, applied at admission. It never
+          changes an existing resource.
+        properties:
+          spec:
+            description: Defaults and limits, and the namespaces that get them.
+            properties:
+              defaults:
+                description: Values for the fields that a new resource leaves out.
+                nullable: true
+                properties:
+                  nfsExport:
+                    description: Part of an export of an NFSServer.
+                    nullable: true
+                    properties:
+                      server:
+                        description: Who may do what.
+                        nullable: true
+                        properties:
+                          accessMode:
+                            description: "ReadWrite, ReadOnly or None, for clients that are in no group of allowedClients. Default: ReadWrite."
+                            nullable: true
+                            type: string
+                          allowedClients:
+                            description: >-
+                              Groups of clients with values of their own. To shut all others out, set
+                              accessMode to None.
+                            items:
+                              properties:
+                                accessMode:
+                                  description: "ReadWrite, ReadOnly or None. Default: the export's."
+                                  nullable: true
+                                  type: string
+                                clients:
+                                  description: >-
+                                    Addresses, networks such as 10.0.0.0/8, host names, patterns such as
+                                    *.example.com, @netgroups, or all.
+                                  items:
+                                    type: string
+                                  nullable: true
+                                  type: array
+                                name:
+                                  description: A name that no other group of this export has.
+                                  nullable: true
+                                  type: string
+                                squash:
+                                  description: "none, rootid, root or all. Default: the export's."
+                                  nullable: true
+                                  type: string
+                              type: object
+                            nullable: true
+                            type: array
+                          squash:
+                            description: "Whose ids the server makes anonymous: none, rootid, root or all. Default: root."
+                            nullable: true
+                            type: string
+                        type: object
+                    type: object
+                  redis:
+                    description: Part of the spec of a Redis. A list, a budget and auth each count as one value.
+                    nullable: true
+                    properties:
+                      auth:
+                        description: >-
+                          The password that clients give. By default it is generated into the Secret
+                          NAME-auth, key password.
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: "False lets clients in without a password. Default: true."
+                            nullable: true
+                            type: boolean
+                          key:
+                            description: "The key of the password in that Secret. Default: password."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: A Secret of your own, in the same namespace, that holds the password.
+                            nullable: true
+                            type: string
+                        type: object
+                      config:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: |-
+                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+                          operator owns are refused.
+                        nullable: true
+                        type: object
+                      haproxy:
+                        description: >-
+                          An HAProxy that always leads to the master, for clients that do not know
+                          Sentinel.
+                        nullable: true
+                        properties:
+                          checkInterval:
+                            description: "How often each HAProxy pod confirms its master when nothing changes. Changes reach it at once. Default: 1s."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          enabled:
+                            description: "True runs HAProxy behind the Service NAME-haproxy. Default: false."
+                            nullable: true
+                            type: boolean
+                          image:
+                            description: "A stock HAProxy image, 2.6 or later. Default: haproxy:3.2."
+                            nullable: true
+                            type: string
+                          maxConnections:
+                            description: "The most connections from each HAProxy pod to the master. Default: 1024."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pdb:
+                            description: "The disruption budget of the HAProxy pods. Default: one pod at a time."
+                            nullable: true
+                            properties:
+                              enabled:
+                                description: False removes the PodDisruptionBudget.
+                                nullable: true
+                                type: boolean
+                              maxUnavailable:
+                                description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              minAvailable:
+                                description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          podTemplate:
+                            description: A pod template that is merged over ours. The container is named haproxy.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          replicas:
+                            description: "The number of HAProxy pods. Default: 2."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          resources:
+                            description: Resources of the haproxy container.
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: The most that the container may use.
+                                nullable: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                                nullable: true
+                                type: object
+                            type: object
+                          timeouts:
+                            description: >-
+                              When HAProxy gives up on a connection. A timeout of 0 is replaced by its
+                              default.
+                            nullable: true
+                            properties:
+                              client:
+                                description: "How long a client may be idle. Default: 30s."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              connect:
+                                description: "How long connecting to the master may take. Default: 5s."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              server:
+                                description: "How long the master may be silent. Default: 30s."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              tunnel:
+                                description: >-
+                                  Replaces client and server once a connection stands. Idle subscribers and long
+                                  BLPOPs need it. No default.
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                            type: object
+                        type: object
+                      image:
+                        description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
+                        nullable: true
+                        type: string
+                      paused:
+                        description: >-
+                          True stops the controller from changing the instance's objects. Failover and
+                          routing go on.
+                        nullable: true
+                        type: boolean
+                      pdb:
+                        description: "The disruption budget of the data pods. Default: one pod at a time."
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: False removes the PodDisruptionBudget.
+                            nullable: true
+                            type: boolean
+                          maxUnavailable:
+                            description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          minAvailable:
+                            description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      podTemplate:
+                        description: A pod template that is merged over ours. The container is named redis.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      replicas:
+                        description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
+                        format: int32
+                        nullable: true
+                        type: integer
+                      resources:
+                        description: >-
+                          Resources of the redis container. A memory limit sets maxmemory to 75% of it,
+                          unless config sets maxmemory.
+                        nullable: true
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: The most that the container may use.
+                            nullable: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                            nullable: true
+                            type: object
+                        type: object
+                      sentinel:
+                        description: The Sentinels, which replace a master that falls silent.
+                        nullable: true
+                        properties:
+                          auth:
+                            description: Whether clients give Sentinel the password too.
+                            nullable: true
+                            properties:
+                              enabled:
+                                description: "False lets clients discover the master, and no more, without a password. Default: true."
+                                nullable: true
+                                type: boolean
+                            type: object
+                          downAfter:
+                            description: |-
+                              How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
+                              replaced too. Default: 2s.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          failoverTimeout:
+                            description: "How long a step of the Sentinels' failover may take. A failed one is repeated after twice this. Default: 3s."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          image:
+                            description: "The image of the Sentinels. Default: that of the data pods."
+                            nullable: true
+                            type: string
+                          masterName:
+                            description: "The name under which clients ask for the master. It cannot be changed. Default: redismaster."
+                            nullable: true
+                            type: string
+                          parallelSyncs:
+                            description: "How many replicas the Sentinels point at a new master at a time. Default: 2."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pdb:
+                            description: |-
+                              The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
+                              quorum, and a majority. Default: one pod at a time, where that leaves enough.
+                            nullable: true
+                            properties:
+                              enabled:
+                                description: False removes the PodDisruptionBudget.
+                                nullable: true
+                                type: boolean
+                              maxUnavailable:
+                                description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              minAvailable:
+                                description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          podTemplate:
+                            description: A pod template that is merged over ours. The container is named sentinel.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          quorum:
+                            description: "How many Sentinels must agree that the master is down, from 1 to their number. Default: a majority."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          replicas:
+                            description: "The number of Sentinels. Default: 3, or 0 for a lone data pod."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          resources:
+                            description: Resources of the sentinel container.
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: The most that the container may use.
+                                nullable: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                                nullable: true
+                                type: object
+                            type: object
+                        type: object
+                      storage:
+                        description: A claim for each data pod. Without a size there is no claim and no persistence.
+                        nullable: true
+                        properties:
+                          size:
+                            description: |-
+                              The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
+                              second, and snapshots. It cannot be changed.
+                            x-kubernetes-preserve-unknown-fields: true
+                          storageClassName:
+                            description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                            nullable: true
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              enforcement:
+                description: "Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny."
+                nullable: true
+                type: string
+              limits:
+                description: >-
+                  What a Redis must keep to. The limits of every policy that selects its
+                  namespace apply.
+                nullable: true
+                properties:
+                  allowedImages:
+                    description: >-
+                      Every container's image must match one of these. * stands for any text, and a
+                      name without a tag allows every tag.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  maxMemory:
+                    description: The highest memory limit of any container. The data pods must have a limit.
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxStorage:
+                    description: The largest size of a claim.
+                    x-kubernetes-preserve-unknown-fields: true
+                  minReplicas:
+                    description: The fewest data pods.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  require:
+                    description: "What must be switched on: auth, storage."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                type: object
+              namespaceSelector:
+                description: "The namespaces that the policy applies to, by their labels. Default: all."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              priority:
+                description: |-
+                  Where policies give the same field a default, the higher priority wins, and then the name that sorts first.
+                  Default: 0.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+          status:
+            description: The existing resources that break the policy.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: the whole policy is valid and in force. Compliant: no existing resource breaks it."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              violatingResources:
+                description: How many resources break the policy.
+                format: int32
+                nullable: true
+                type: integer
+              violations:
+                description: The first 100 breaches, by namespace and name.
+                items:
+                  properties:
+                    field:
+                      description: The field that breaks a limit.
+                      type: string
+                    kind:
+                      description: The kind of the resource.
+                      type: string
+                    message:
+                      description: The limit, and how to meet it.
+                      type: string
+                    name:
+                      description: The name of the resource.
+                      type: string
+                    namespace:
+                      description: The namespace of the resource.
+                      type: string
+                  required:
+                  - field
+                  - kind
+                  - message
+                  - name
+                  - namespace
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: RedisopPolicy
         type: object
     served: true
     storage: true

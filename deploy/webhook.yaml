@@ -13,7 +13,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [redisop-webhook-tls]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
   # Kubernetes cannot limit a create by name.
   - apiGroups: [""]
     resources: [secrets]
@@ -37,7 +37,18 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [redisop]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [redisop.dev]
+    resources: [redisoppolicies]
+    verbs: [list, watch]
+  # Policies select them by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # A request to scale does not carry the spec.
+  - apiGroups: [redisop.dev]
+    resources: [redises]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -75,6 +86,8 @@ metadata:
   namespace: redisop-system
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
   template:
@@ -118,11 +131,15 @@ webhooks:
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
-        resources: [redises]
+        resources: [redises, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
+    # Deletions and edits of status, finalizers or other metadata never wait for the webhook.
     matchConditions:
-      - name: spec-changes
-        expression: oldObject == null || !has(object.spec) || object.spec != oldObject.spec
+      - name: spec-changes-or-refresh
+        expression: >-
+          oldObject == null || (!has(object.metadata.deletionTimestamp) && (object.?spec != oldObject.?spec ||
+          object.metadata.?annotations[?'redisop.dev/refresh-defaults'] !=
+          oldObject.metadata.?annotations[?'redisop.dev/refresh-defaults']))
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -139,11 +156,11 @@ webhooks:
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
-        resources: [redises]
+        resources: [redises, redises/scale, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
     matchConditions:
       - name: spec-changes
-        expression: oldObject == null || !has(object.spec) || object.spec != oldObject.spec
+        expression: oldObject == null || (!has(object.metadata.deletionTimestamp) && object.?spec != oldObject.?spec)
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail

@@ -1,11 +1,14 @@
 //! The verdict on an object that is about to be stored.
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+mod document;
+mod size;
 
-use crate::defaults;
+use serde_json::{Map, Value};
+
+pub use self::document::{identify, review_document};
 use crate::findings::{Fault, Findings};
-use crate::redis::{self, Instance, RedisSpec};
+use crate::policy::{self, Policies, Policy};
+use crate::{Kind, defaults, nfs, operation, redis};
 
 #[derive(Debug)]
 pub struct Verdict {
@@ -14,49 +17,111 @@ pub struct Verdict {
     pub findings: Findings,
 }
 
-/// Defaults and checks a `Redis`. `stored` is the object that an update replaces.
-pub fn review_redis(mut object: Value, stored: Option<&Value>) -> Verdict {
-    defaults::apply(&mut object, stored, &redis::built_in_defaults());
-    let mut findings = check_redis(&object, stored);
-    // An edit is refused only for the faults that it adds, so that a broken object can be mended step by step.
-    if let Some(stored) = stored {
-        let known = check_redis(stored, None).faults;
-        findings.faults.retain(|fault| !known.contains(fault));
+/// What a verdict depends on, besides the object.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The object that an update replaces.
+    pub stored: Option<&'a Value>,
+    pub policies: &'a Policies,
+}
+
+impl Context<'_> {
+    /// A creation where there is no policy.
+    pub const NEW: Self = Self { stored: None, policies: Policies::NONE };
+}
+
+/// Fills in the defaults of an object, and checks the result.
+pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
+    let mut findings = Findings::default();
+    if kind != Kind::Operation && object.is_object() && size::excess(&object["spec"]).is_none() {
+        let spec = &mut object["spec"];
+        drop_nulls(spec);
+        if spec.is_null() {
+            *spec = Map::new().into();
+        }
+        match kind {
+            Kind::Redis => redis::fill(&mut object, context, &mut findings),
+            Kind::NfsServer => nfs::fill(&mut object, context),
+            Kind::Policy => policy::normalise(spec),
+            Kind::Operation => {}
+        }
+        if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            annotations.remove(defaults::REFRESH_ANNOTATION);
+        }
     }
+    findings.extend(judge(kind, &object, context));
     Verdict { object, findings }
 }
 
-fn check_redis(object: &Value, stored: Option<&Value>) -> Findings {
-    let spec: RedisSpec = match decode("spec", &object["spec"]) {
-        Ok(spec) => spec,
-        Err(fault) => return Findings { faults: vec![fault], warnings: vec![] },
-    };
-    let mut findings = Findings::default();
-    // With generateName, there is no name yet when the object is first seen.
-    if let Some(name) = object["metadata"]["name"].as_str().filter(|name| !name.is_empty()) {
-        redis::check_name(name, &mut findings);
+/// Checks an object as it is.
+pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
+    let mut findings = inspect(kind, object, context);
+    if let Some(stored) = context.stored.filter(|_| !findings.faults.is_empty()) {
+        forgive(&mut findings, inspect(kind, stored, context).faults, object, stored);
     }
-    let instance = Instance::resolve(&spec, &mut findings);
-    if let Some(Ok(before)) = stored.map(|stored| decode("spec", &stored["spec"])) {
-        let mut faults_before = Findings::default();
-        let before = Instance::resolve(&before, &mut faults_before);
-        let mut change = Findings::default();
-        redis::check_change(&before, &instance, &mut change);
-        // A value that is itself faulty, now or before, was never in effect.
-        let is_faulty = |field: &str| {
-            findings.faults.iter().chain(&faults_before.faults).any(|fault| fault.field.starts_with(field))
-        };
-        change.faults.retain(|fault| !is_faulty(&fault.field));
-        findings.faults.extend(change.faults);
+    if !findings.faults.is_empty() {
+        defaults::name_policies(object, &mut findings.faults);
+    }
+    findings.shortened()
+}
+
+/// Checks what a request to the scale subresource would make of a stored `Redis`.
+pub fn judge_scale(stored: &Value, replicas: i64, policies: &Policies) -> Findings {
+    let mut scaled = stored.clone();
+    if let Some(spec) = scaled.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.insert("replicas".into(), replicas.into());
+    }
+    judge(Kind::Redis, &scaled, Context { stored: Some(stored), policies })
+}
+
+fn inspect(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
+    let mut findings = Findings::default();
+    match (size::excess(&object["spec"]), kind) {
+        (Some(excess), _) => findings.refuse("spec", excess),
+        (None, Kind::Redis) => redis::inspect(object, context, &mut findings),
+        (None, Kind::NfsServer) => nfs::inspect(object, &mut findings),
+        (None, Kind::Policy) => drop(Policy::resolve(object, &mut findings)),
+        (None, Kind::Operation) => operation::inspect(object, context.stored, &mut findings),
     }
     findings
 }
 
-/// Decodes the value at `field`, naming the exact place of a mismatch.
-pub(crate) fn decode<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, Fault> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let inside = error.path().to_string();
-        let field = if inside == "." { field.to_owned() } else { format!("{field}.{inside}") };
-        Fault { field, message: error.into_inner().to_string() }
-    })
+/// An edit is refused only for the faults that it adds, so that a broken object can be mended step by step.
+fn forgive(findings: &mut Findings, mut known: Vec<Fault>, object: &Value, stored: &Value) {
+    let without_indexes = |field: &str| field.replace(|c: char| c.is_ascii_digit(), "");
+    let is_same = |fault: &Fault, before: &Fault| {
+        // Removing an item of a list moves the faults after it, and editing another field can reword a fault.
+        let has_moved = fault.message == before.message
+            && (fault.field == before.field
+                || (fault.field.contains('[') && without_indexes(&fault.field) == without_indexes(&before.field)));
+        let pointer = || format!("/{}", fault.field.replace(['.', '['], "/").replace(']', ""));
+        let is_untouched = || object.pointer(&pointer()).is_some_and(|now| stored.pointer(&pointer()) == Some(now));
+        has_moved || (fault.field == before.field && is_untouched())
+    };
+    for fault in std::mem::take(&mut findings.faults) {
+        match known.iter().position(|before| is_same(&fault, before)) {
+            Some(index) => {
+                known.swap_remove(index);
+                findings.warn(&fault.field, format_args!("still faulty: {}", fault.message));
+            }
+            None => findings.faults.push(fault),
+        }
+    }
+}
+
+/// A field or a section that is left empty reads like one that is absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// With `generateName`, there is no name yet when an object is first seen.
+pub(crate) fn name_of(object: &Value) -> Option<&str> {
+    object["metadata"]["name"].as_str().filter(|name| !name.is_empty())
 }

@@ -1,53 +1,105 @@
-//! Writes defaults into an object, and remembers in an annotation which fields they are.
+//! Writes defaults into an object, and remembers in an annotation where each came from.
 //!
 //! This works on plain JSON: a round trip through our types would drop the fields that they do not know.
+
+mod authors;
+mod path;
+mod whole;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-/// A JSON object that maps each defaulted field to where its value came from.
-pub const ANNOTATION: &str = "redisop.dev/defaults";
-const BUILT_IN: &str = "built-in";
+pub(crate) use self::authors::is_written;
+pub use self::path::Path;
+use crate::findings::{Fault, is_within};
 
+/// A JSON object that maps each defaulted field to where its value came from: `built-in`, or `policy/NAME`.
+pub const ANNOTATION: &str = "redisop.dev/defaults";
+/// On an update, asks for today's defaults in place of the stored ones. Admission removes it.
+pub const REFRESH_ANNOTATION: &str = "redisop.dev/refresh-defaults";
+const BUILT_IN: &str = "built-in";
+const POLICY: &str = "policy/";
+
+#[derive(Clone, Debug)]
 pub struct FieldDefault {
-    /// A path such as `spec.haproxy.timeouts.client`.
-    pub field: &'static str,
+    pub path: Path,
     pub value: Value,
-    /// Whether a value that is present asks for the default all the same.
-    pub is_unset: fn(&Value) -> bool,
+    pub source: String,
 }
 
 impl FieldDefault {
-    pub fn new(field: &'static str, value: impl Into<Value>) -> Self {
-        let is_unset = |value: &Value| value.as_object().is_some_and(Map::is_empty);
-        Self { field, value: value.into(), is_unset }
+    pub(crate) fn built_in(field: &str, value: impl Into<Value>) -> Self {
+        Self { path: Path::parse(field), value: value.into(), source: BUILT_IN.to_owned() }
+    }
+
+    /// One default for each value in a policy's partial spec, which stands at `path`.
+    pub(crate) fn of_policy(policy: &str, path: Path, partial: &Value) -> Vec<Self> {
+        match partial.as_object() {
+            Some(fields) if !whole::is_one_value(&path) => {
+                fields.iter().flat_map(|(key, value)| Self::of_policy(policy, path.child(key), value)).collect()
+            }
+            _ if is_unset(&path, partial) => vec![],
+            _ => vec![Self { path, value: partial.clone(), source: format!("{POLICY}{policy}") }],
+        }
     }
 }
 
-/// Fills in what `object` leaves out. On an update, a field that was defaulted keeps its stored value.
-pub fn apply(object: &mut Value, stored: Option<&Value>, defaults: &[FieldDefault]) {
-    let stored_sources = stored.map(sources).unwrap_or_default();
-    let mut sources: BTreeMap<&str, &str> = BTreeMap::new();
-    for default in defaults {
-        let field = default.field;
-        let kept = stored_sources.get(field).zip(stored.and_then(|stored| get(stored, field)));
-        match get(object, field).filter(|value| !(default.is_unset)(value)) {
-            Some(given) => {
-                if let Some((source, _)) = kept.filter(|(_, value)| *value == given) {
-                    sources.insert(field, source);
-                }
-            }
+/// Fills in what `object` leaves out, from the first of `defaults` that has the field.
+///
+/// On an update, a defaulted field keeps its stored value and a policy adds no field, except where `is_refreshed`.
+pub(crate) fn apply<'a>(
+    object: &mut Value,
+    stored: Option<&Value>,
+    defaults: impl IntoIterator<Item = &'a FieldDefault>,
+    is_refreshed: impl Fn(&Path) -> bool,
+) {
+    let carried_along = sources(object);
+    let mut sources = stored.map(|stored| keep_stored(object, stored, &is_refreshed)).unwrap_or_default();
+    for FieldDefault { path, value, source } in defaults {
+        let field = path.as_str();
+        if sources.contains_key(field) {
+            continue;
+        }
+        let is_defaulted = match given(object, path) {
+            // An object that has had its defaults, such as one that is restored from a backup.
+            Some(given) => given == value && carried_along.get(field) == Some(source),
             None => {
-                let (source, value) = kept.map_or((BUILT_IN, &default.value), |(source, value)| (source, value));
-                if set(object, field.split('.'), value.clone()) {
-                    sources.insert(field, source);
-                }
+                let was_left_out = |stored: &Value| given(stored, path).is_none() && path.has_its_item_in(stored);
+                let is_due = source == BUILT_IN || !stored.is_some_and(was_left_out) || is_refreshed(path);
+                is_due && !is_respelled(object, path) && path.set(object, value.clone())
             }
+        };
+        if is_defaulted {
+            sources.insert(field.to_owned(), source.clone());
         }
     }
-    let listed = serde_json::json!(sources).to_string();
-    set(object, ["metadata", "annotations", ANNOTATION], listed.into());
+    let listed = serde_json::to_string(&sources).unwrap_or_default();
+    Path::parse("metadata.annotations").child(ANNOTATION).set(object, listed.into());
+}
+
+/// Carries the stored defaults over, and returns the sources of those that stay.
+fn keep_stored(object: &mut Value, stored: &Value, is_refreshed: impl Fn(&Path) -> bool) -> BTreeMap<String, String> {
+    let mut kept = sources(stored);
+    kept.retain(|field, _| {
+        let path = Path::parse(field);
+        // The annotation can be edited, so it must not lead outside the spec.
+        let Some(before) = path.get(stored).filter(|_| field.starts_with("spec.")) else { return false };
+        let must_go = is_respelled(object, &path) || is_refreshed(&path);
+        match given(object, &path) {
+            None => !must_go && path.set(object, before.clone()),
+            Some(given) if given != before => {
+                whole::drop_leftovers(object, &path, before);
+                false
+            }
+            Some(_) if must_go => {
+                path.remove(object);
+                false
+            }
+            Some(_) => true,
+        }
+    });
+    kept
 }
 
 /// The fields that the annotation lists, each with its source.
@@ -56,19 +108,35 @@ pub fn sources(object: &Value) -> BTreeMap<String, String> {
     listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
 }
 
-fn get<'a>(object: &'a Value, field: &str) -> Option<&'a Value> {
-    field.split('.').try_fold(object, |parent, key| parent.get(key)).filter(|value| !value.is_null())
+pub(crate) fn asks_for_refresh(object: &Value) -> bool {
+    object["metadata"]["annotations"][REFRESH_ANNOTATION].is_string()
 }
 
-/// False if something on the path is not an object. Decoding reports that afterwards.
-fn set<'a>(object: &mut Value, path: impl IntoIterator<Item = &'a str>, value: Value) -> bool {
-    let mut place = object;
-    for key in path {
-        if !place.is_null() && !place.is_object() {
-            return false;
+/// Says so where a fault lies in a value that the user never wrote.
+pub(crate) fn name_policies(object: &Value, faults: &mut [Fault]) {
+    for (field, source) in sources(object) {
+        let (Some(policy), field) = (source.strip_prefix(POLICY), Path::parse(&field).dotted()) else { continue };
+        for fault in faults.iter_mut().filter(|fault| is_within(&fault.field, &field)) {
+            let policy = policy.escape_debug();
+            fault.message += &format!(" (the policy {policy} gave this value; set the field yourself to override it)");
         }
-        place = &mut place[key];
     }
-    *place = value;
-    true
+}
+
+fn given<'a>(object: &'a Value, path: &Path) -> Option<&'a Value> {
+    path.get(object).filter(|value| !is_unset(path, value))
+}
+
+/// Whether a value that is present asks for the default all the same.
+fn is_unset(path: &Path, value: &Value) -> bool {
+    value.is_null()
+        || value.as_object().is_some_and(Map::is_empty)
+        || crate::redis::is_zero_timeout(path.as_str(), value)
+}
+
+/// Whether the user has this server setting in another letter case.
+fn is_respelled(object: &Value, path: &Path) -> bool {
+    let ["spec", "config", name] = path.keys()[..] else { return false };
+    let mut keys = object["spec"]["config"].as_object().into_iter().flat_map(Map::keys);
+    keys.any(|key| key != name && key.trim().eq_ignore_ascii_case(name.trim()))
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::findings::Findings;
 use crate::schema::schema_of;
+use crate::spelling::quoted;
 
 /// HAProxy counts milliseconds in 31 bits, which is a little more than this.
 pub const LONGEST: Duration = Duration::from_secs(24 * 24 * 3600);
@@ -20,7 +21,7 @@ pub struct DurationText(pub IntOrString);
 schema_of!(DurationText, <IntOrString as schemars::JsonSchema>::json_schema);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a duration; write it like 500ms, 30s, 1m30s, or as a number of seconds")]
+#[error("{} is not a duration; write it like 500ms, 30s, 1m30s, or as a number of seconds", quoted(.0))]
 pub struct NotADuration(String);
 
 impl DurationText {

@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
+/// The most faults, and the most warnings, in one verdict.
+const MOST: usize = 100;
+
 /// A reason to refuse an object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Fault {
@@ -31,8 +34,34 @@ impl Findings {
         self.faults.push(Fault { field: field.into(), message: message.into() });
     }
 
+    /// For a rule that a value of the wrong type would break too: that has been reported, and reads as absent.
+    pub fn refuse_once(&mut self, field: &str, message: impl Into<String>) {
+        if !self.faults.iter().any(|fault| is_within(field, &fault.field)) {
+            self.refuse(field, message);
+        }
+    }
+
     pub fn warn(&mut self, field: &str, message: impl fmt::Display) {
         self.warnings.push(format!("{field}: {message}"));
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.faults.extend(more.faults);
+        self.warnings.extend(more.warnings);
+    }
+
+    /// Whether this field, or one inside it, has a fault.
+    pub fn has_fault(&self, field: &str) -> bool {
+        self.faults.iter().any(|fault| is_within(&fault.field, field))
+    }
+
+    pub(crate) fn shortened(mut self) -> Self {
+        self.warnings.truncate(MOST);
+        if self.faults.len() > MOST {
+            self.faults.truncate(MOST - 1);
+            self.refuse("spec", "there are more faults; mend these first");
+        }
+        self
     }
 
     /// The value, or `None` with the error noted as a fault.
@@ -48,4 +77,9 @@ impl Findings {
             default
         })
     }
+}
+
+/// Whether `field` is `outer`, or lies inside it.
+pub fn is_within(field: &str, outer: &str) -> bool {
+    field.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

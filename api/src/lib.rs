@@ -1,21 +1,28 @@
-//! The resources of redisop, with their defaults and rules. No I/O happens here, so the webhook and the
-//! controller reach the same verdict by calling the same functions.
+//! The resources of redisop, with their defaults and rules. No I/O happens here, so the webhook, the controller
+//! and `kubectl redisop check` reach the same verdict by calling the same functions.
 
 pub mod admission;
 pub mod budget;
 pub mod defaults;
 pub mod duration;
 pub mod findings;
+mod kind;
+mod labels;
 pub mod names;
+pub mod nfs;
 pub mod operation;
+pub mod policy;
 pub mod quantity;
 pub mod redis;
 mod schema;
+mod shape;
+mod spelling;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+
+pub use kind::{API_VERSION, GROUP, Kind};
 
 /// The definitions of all our resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![redis::Redis::crd(), operation::RedisopOperation::crd()]
+    Kind::ALL.map(Kind::crd).into()
 }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::findings::Findings;
+
 pub const REDIS_PORT: u16 = 6379;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const HAPROXY_STATS_PORT: u16 = 9000;
@@ -20,8 +22,8 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 
-/// A StatefulSet's name may have 52 characters, and our longest ends in `-sentinel`.
-pub const LONGEST_NAME: usize = 43;
+/// A StatefulSet's pods get a label of its name and a hash, and a label may have 63 characters.
+const LONGEST_STATEFUL_SET: usize = 52;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +42,24 @@ impl Component {
             Self::Redis => "redis",
             Self::Sentinel => "sentinel",
             Self::Haproxy => "haproxy",
+        }
+    }
+
+    /// The section of the spec that describes the component.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Redis => "spec",
+            Self::Sentinel => "spec.sentinel",
+            Self::Haproxy => "spec.haproxy",
+        }
+    }
+
+    /// The ports of the component's server, with their names.
+    pub fn ports(self) -> &'static [(&'static str, u16)] {
+        match self {
+            Self::Redis => &[("redis", REDIS_PORT)],
+            Self::Sentinel => &[("sentinel", SENTINEL_PORT)],
+            Self::Haproxy => &[("redis", REDIS_PORT), ("stats", HAPROXY_STATS_PORT)],
         }
     }
 
@@ -141,6 +161,25 @@ impl fmt::Display for InstanceName {
 /// Labels as the text of a selector: `a=b,c=d`.
 pub fn selector_text(labels: &BTreeMap<String, String>) -> String {
     labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
+/// Checks the name of a resource, whose longest StatefulSet has `suffix` after that name.
+pub(crate) fn check_name(name: &str, suffix: &str, findings: &mut Findings) {
+    let longest = LONGEST_STATEFUL_SET - suffix.len();
+    if name.len() > longest {
+        let message =
+            format!("the name has {} characters, and pods are named after it; use at most {longest}", name.len());
+        findings.refuse("metadata.name", message);
+    }
+    if !is_object_name(name) || name.contains('.') || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let message = "Services are named after it; start with a letter, and use lower-case letters, digits and '-'";
+        findings.refuse("metadata.name", message);
+    }
+}
+
+/// Whether Kubernetes takes this as the name of a namespace, a volume or a container.
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_object_name(name)
 }
 
 /// Whether Kubernetes takes this as the name of a Secret, a storage class and the like.

@@ -4,13 +4,20 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::Kind;
 use crate::duration::{DurationText, NotADuration};
+use crate::findings::Findings;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
+const UNCHANGEABLE: &str = "an operation cannot be changed; create another one";
+const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {}";
+const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -30,8 +37,8 @@ const START_WITHIN: Duration = Duration::from_secs(300);
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[x_kube(
-    validation = Rule::new("self == oldSelf").message("an operation cannot be changed; create another one"),
-    validation = Rule::new("has(self.failover)").message("there is nothing to do; add failover: {}")
+    validation = Rule::new("self == oldSelf").message(UNCHANGEABLE),
+    validation = Rule::new("has(self.failover)").message(NOTHING_TO_DO)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -44,7 +51,7 @@ pub struct RedisopOperationSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new(
         "type(self) == int ? self > 0 : self.matches('^([0-9]+|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$')"
-    ).message("this is not a duration; write it like 30s, 1m30s, or as a number of seconds"))]
+    ).message(NO_DURATION))]
     pub start_within: Option<DurationText>,
 }
 
@@ -139,5 +146,39 @@ pub struct Step {
 impl RedisopOperation {
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+}
+
+/// The schema's and the CEL rules' verdict, for `kubectl redisop check`.
+pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Findings) {
+    if stored.is_some_and(|stored| stored["spec"] != object["spec"]) {
+        findings.refuse("spec", UNCHANGEABLE);
+    }
+    let shape = Kind::Operation.spec_shape();
+    let Some(spec) = shape.decode::<RedisopOperationSpec>("spec", &object["spec"], findings) else { return };
+    let to = spec.failover.as_ref().and_then(|failover| failover.to.as_ref());
+    for (field, name) in [("spec.target.name", Some(&spec.target.name)), ("spec.failover.to", to)] {
+        if name.is_some_and(|name| !(1..=253).contains(&name.chars().count())) {
+            findings.refuse(field, "this is empty or too long; give a name of 1 to 253 characters");
+        }
+    }
+    if spec.failover.is_none() && !findings.has_fault("spec.failover") {
+        findings.refuse("spec", NOTHING_TO_DO);
+    }
+    if spec.start_within.is_some_and(|given| !is_strict_duration(&given.0)) {
+        findings.refuse("spec.startWithin", NO_DURATION);
+    }
+}
+
+fn is_strict_duration(given: &IntOrString) -> bool {
+    let is_whole = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_part =
+        |part: &str| part.strip_suffix(['s', 'm', 'h']).is_some_and(|number| number.splitn(2, '.').all(is_whole));
+    match given {
+        IntOrString::Int(seconds) => *seconds > 0,
+        IntOrString::String(text) if text.is_empty() => false,
+        IntOrString::String(text) => {
+            is_whole(text) || text.replace("ms", "s").split_inclusive(['s', 'm', 'h']).all(is_part)
+        }
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::schema::{self, schema_of};
+use crate::spelling::quoted;
 
 /// `512Mi`, `250m` or a number, kept as it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +18,7 @@ schema_of!(QuantityText, schema::any);
 pub struct Quantity(u128);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a quantity; write it like 512Mi, 10Gi or 250m")]
+#[error("{} is not a quantity; write it like 512Mi, 10Gi or 250m", quoted(.0))]
 pub struct NotAQuantity(String);
 
 impl QuantityText {

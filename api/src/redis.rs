@@ -3,15 +3,24 @@
 mod built_in;
 mod change;
 mod config;
+mod definition;
 mod instance;
 mod pods;
+mod review;
+mod risks;
 mod spec;
 mod status;
+mod template;
+mod version;
 
-pub use built_in::built_in_defaults;
-pub(crate) use change::check_change;
+pub(crate) use built_in::is_zero_timeout;
+pub use change::Accepted;
 pub use config::{ServerConfig, is_append_only};
+pub(crate) use definition::crd;
+pub(crate) use instance::MOST_PODS;
 pub use instance::{Haproxy, HaproxyTuning, Instance, Password, SentinelTuning, Sentinels, Storage, check_name};
 pub use pods::{AGENT_CONTAINER, Pods};
+pub(crate) use review::{fill, inspect};
 pub use spec::*;
 pub use status::*;
+pub use version::newest_led;

@@ -9,15 +9,15 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
-const CA_LIFE: Duration = Duration::days(3650);
-const LEAF_LIFE: Duration = Duration::days(365);
+pub const CA_LIFE: Duration = Duration::days(3650);
+pub const LEAF_LIFE: Duration = Duration::days(365);
 /// For an API server whose clock is behind ours.
-const BACKDATE: Duration = Duration::hours(1);
+pub const BACKDATE: Duration = Duration::hours(1);
 
 /// The content of the Secret, as PEM.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
-    /// The CA that signs, followed by its predecessor, which a peer's certificate may still come from.
+    /// The CA.
     pub trusted: String,
     pub ca_key: String,
     pub certificate: String,
@@ -25,36 +25,50 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// The entries of a Secret.
+    pub fn entries(&self) -> [(&'static str, &str); 4] {
+        [("ca.crt", &self.trusted), ("ca.key", &self.ca_key), ("tls.crt", &self.certificate), ("tls.key", &self.key)]
+    }
+
+    pub fn from_entries(read: impl Fn(&str) -> String) -> Self {
+        Self { trusted: read("ca.crt"), ca_key: read("ca.key"), certificate: read("tls.crt"), key: read("tls.key") }
+    }
+
     /// A bundle to replace this one, or `None` while it is sound and has a third of its life left.
     pub fn renewed(&self, dns_name: &str, now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
         let has_ca = is_sound(&self.trusted, &self.ca_key, now, |ca| ca.is_ca());
-        let is_for_us = |leaf: &X509Certificate<'_>| {
-            let names = leaf.subject_alternative_name().ok().flatten();
-            names.is_some_and(|names| names.value.general_names.contains(&GeneralName::DNSName(dns_name)))
+        let is_ours = |leaf: &X509Certificate<'_>| {
+            is_for(leaf, dns_name) && inspect(&self.trusted, |ca| leaf.verify_signature(Some(ca.public_key())).is_ok())
         };
-        if has_ca && is_sound(&self.certificate, &self.key, now, is_for_us) {
+        if has_ca && is_sound(&self.certificate, &self.key, now, is_ours) {
             return Ok(None);
         }
-        let (trusted, ca_key) = if has_ca { (self.trusted.clone(), self.ca_key.clone()) } else { self.next_ca(now)? };
+        let (trusted, ca_key) = if has_ca { (self.trusted.clone(), self.ca_key.clone()) } else { new_ca(now)? };
 
         let mut params = params(dns_name, now, LEAF_LIFE);
         params.subject_alt_names = vec![rcgen::SanType::DnsName(dns_name.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let issuer = Issuer::from_ca_cert_pem(first_block(&trusted).unwrap_or_default(), KeyPair::from_pem(&ca_key)?)?;
+        let issuer = Issuer::from_ca_cert_pem(&trusted, KeyPair::from_pem(&ca_key)?)?;
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &issuer)?.pem();
         Ok(Some(Self { trusted, ca_key, certificate, key: key.serialize_pem() }))
     }
 
-    fn next_ca(&self, now: OffsetDateTime) -> Result<(String, String), rcgen::Error> {
-        let mut params = params(&format!("redisop CA {}", now.unix_timestamp()), now, CA_LIFE);
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
-        let predecessor = first_block(&self.trusted).filter(|pem| inspect(pem, |_| true)).unwrap_or_default();
-        Ok((params.self_signed(&key)?.pem() + predecessor, key.serialize_pem()))
+    /// Whether the API server would take the certificate, once it trusts the CA.
+    pub fn is_usable(&self, dns_name: &str, now: OffsetDateTime) -> bool {
+        is_current(&self.trusted, now)
+            && is_current(&self.certificate, now)
+            && inspect(&self.certificate, |leaf| is_for(leaf, dns_name))
     }
+}
+
+fn new_ca(now: OffsetDateTime) -> Result<(String, String), rcgen::Error> {
+    let mut params = params(&format!("redisop CA {}", now.unix_timestamp()), now, CA_LIFE);
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let key = KeyPair::generate()?;
+    Ok((params.self_signed(&key)?.pem(), key.serialize_pem()))
 }
 
 fn params(common_name: &str, now: OffsetDateTime, life: Duration) -> CertificateParams {
@@ -65,8 +79,14 @@ fn params(common_name: &str, now: OffsetDateTime, life: Duration) -> Certificate
     params
 }
 
-fn first_block(pem: &str) -> Option<&str> {
-    pem.split_inclusive("-----END CERTIFICATE-----\n").next()
+/// Whether the first certificate in the text is valid now.
+pub(crate) fn is_current(pem: &str, now: OffsetDateTime) -> bool {
+    inspect(pem, |certificate| certificate.validity().is_valid_at(now.into()))
+}
+
+fn is_for(leaf: &X509Certificate<'_>, dns_name: &str) -> bool {
+    let names = leaf.subject_alternative_name().ok().flatten();
+    names.is_some_and(|names| names.value.general_names.contains(&GeneralName::DNSName(dns_name)))
 }
 
 fn inspect(pem: &str, check: impl FnOnce(&X509Certificate<'_>) -> bool) -> bool {
@@ -111,13 +131,19 @@ mod tests {
     }
 
     #[test]
-    fn a_new_ca_is_trusted_together_with_its_predecessor_only() {
+    fn an_old_or_expired_ca_is_replaced_together_with_its_leaf() {
         let first = renewed(&Bundle::default(), NAME, 0).unwrap();
-        let second = renewed(&first, NAME, 2500).unwrap();
-        assert!(second.ca_key != first.ca_key && second.trusted.ends_with(&first.trusted));
-        assert!(renewed(&second, NAME, 2501).is_none());
-        let third = renewed(&second, NAME, 5000).unwrap();
-        assert_eq!(third.trusted.matches("BEGIN CERTIFICATE").count(), 2);
-        assert!(!third.trusted.contains(&first.trusted));
+        for days in [2500, 4000] {
+            let second = renewed(&first, NAME, days).unwrap();
+            assert!(second.trusted != first.trusted && second.certificate != first.certificate);
+            assert!(renewed(&second, NAME, days + 1).is_none());
+        }
+    }
+
+    #[test]
+    fn a_leaf_from_another_ca_is_replaced() {
+        let [ours, other] = [(); 2].map(|()| renewed(&Bundle::default(), NAME, 0).unwrap());
+        let mixed = Bundle { certificate: other.certificate, key: other.key, ..ours };
+        assert!(renewed(&mixed, NAME, 0).is_some_and(|next| next.trusted == mixed.trusted));
     }
 }

@@ -1,27 +1,32 @@
 //! Keeps the Secret, the webhook configurations and the served certificate in step. Every replica runs one;
 //! writes carry a resource version, so when two race, the loser takes the winner's on its next round.
 
-use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream::{BoxStream, select_all};
+use futures::{FutureExt, StreamExt};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::serde::Serialize;
-use k8s_openapi::serde::de::DeserializeOwned;
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client, Resource};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
+use tokio::time::{sleep, timeout};
 
 use crate::Resolver;
 use crate::issue::Bundle;
+use crate::overlap::Overlap;
 
+/// Watches start a round at once. This is for the passing of time, and for a watch that is broken.
 const ROUND: Duration = Duration::from_secs(10);
-const AFTER_ERROR: Duration = Duration::from_secs(1);
+const SOON: Duration = Duration::from_secs(1);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(15);
+/// A Secret with one of these annotations is someone else's to fill.
+const EXTERNAL: [&str; 2] = ["cert-manager.io/certificate-name", "redisop.dev/external"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeeperError {
@@ -29,6 +34,8 @@ pub enum KeeperError {
     Issue(#[from] rcgen::Error),
     #[error("cannot read or write the Secret: {0}")]
     Secret(#[source] kube::Error),
+    #[error("the external Secret is not used: it needs a current ca.crt, and a current tls.crt for {0}")]
+    Unusable(String),
     #[error("cannot fill in the caBundle: {0}")]
     CaBundle(#[source] kube::Error),
     #[error("cannot serve the certificate: {0}")]
@@ -50,40 +57,68 @@ pub struct Keeper {
 impl Keeper {
     /// Never returns. A failed round leaves the current certificate in use.
     pub async fn run(self) {
+        let secrets = Api::default_namespaced_with(self.client.clone(), &ApiResource::erase::<Secret>(&()));
+        let of_configurations = self.configurations().map(|api| changes(api, &self.configuration));
+        let mut changes = select_all(of_configurations.into_iter().chain([changes(secrets, &self.secret)]));
+        let mut overlap = Overlap::default();
         loop {
-            let outcome = async { tokio::time::timeout(PATIENCE, self.round()).await? }.await;
-            if let Err(error) = &outcome {
+            let outcome = async { timeout(PATIENCE, self.round(&mut overlap)).await? }.await;
+            let rest = outcome.unwrap_or_else(|error| {
                 tracing::warn!("{error}");
-            }
-            tokio::time::sleep(if outcome.is_ok() { ROUND } else { AFTER_ERROR }).await;
+                if matches!(error, KeeperError::Unusable(_)) { ROUND } else { SOON }
+            });
+            sleep(SHORTEST_REST).await;
+            let _ = timeout(rest, changes.next()).await;
+            while changes.next().now_or_never().flatten().is_some() {}
         }
     }
 
-    async fn round(&self) -> Result<(), KeeperError> {
+    fn configurations(&self) -> [Api<DynamicObject>; 2] {
+        [
+            ApiResource::erase::<MutatingWebhookConfiguration>(&()),
+            ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
+        ]
+        .map(|resource| Api::all_with(self.client.clone(), &resource))
+    }
+
+    /// Returns when the next round is due.
+    async fn round(&self, overlap: &mut Overlap) -> Result<Duration, KeeperError> {
+        // Before the Secret: a patch that follows from an outdated Secret then fails on its resource version.
+        let mut configurations = vec![];
+        for api in self.configurations() {
+            let stored = api.get_opt(&self.configuration).await.map_err(KeeperError::CaBundle)?;
+            configurations.extend(stored.map(|stored| (api, stored)));
+        }
         let bundle = self.stored_bundle().await?;
-        // Trust first: a certificate that is served before its CA is known would fail every request.
-        self.trust::<MutatingWebhookConfiguration>(&bundle.trusted).await.map_err(KeeperError::CaBundle)?;
-        self.trust::<ValidatingWebhookConfiguration>(&bundle.trusted).await.map_err(KeeperError::CaBundle)?;
-        Ok(self.resolver.set(&bundle.certificate, &bundle.key)?)
+        for (api, stored) in &configurations {
+            if let Some(patch) = trust(stored, &bundle, overlap) {
+                let (params, patch) = (PatchParams::default(), Patch::Strategic(patch));
+                api.patch(&self.configuration, &params, &patch).await.map_err(KeeperError::CaBundle)?;
+            }
+        }
+        if overlap.is_time_to_serve(&bundle, OffsetDateTime::now_utc()) {
+            self.resolver.set(&bundle.certificate, &bundle.key)?;
+            overlap.now_serves(bundle.clone());
+            tracing::info!(secret = self.secret, "serving its certificate");
+        }
+        Ok(if overlap.serves_ca_of(&bundle) { ROUND } else { SOON })
     }
 
     async fn stored_bundle(&self) -> Result<Bundle, KeeperError> {
         let api = Api::<Secret>::default_namespaced(self.client.clone());
         let mut secret = api.get_opt(&self.secret).await.map_err(KeeperError::Secret)?.unwrap_or_default();
         let data = secret.data.take().unwrap_or_default();
-        let read =
-            |key: &str| data.get(key).map(|value| String::from_utf8_lossy(&value.0).into_owned()).unwrap_or_default();
-        let stored = Bundle {
-            trusted: read("ca.crt"),
-            ca_key: read("ca.key"),
-            certificate: read("tls.crt"),
-            key: read("tls.key"),
-        };
-        let Some(bundle) = stored.renewed(&self.dns_name, OffsetDateTime::now_utc())? else { return Ok(stored) };
+        let stored = Bundle::from_entries(|key| {
+            data.get(key).map(|value| String::from_utf8_lossy(&value.0).into_owned()).unwrap_or_default()
+        });
+        let now = OffsetDateTime::now_utc();
+        if EXTERNAL.iter().any(|key| secret.annotations().contains_key(*key)) {
+            let is_usable = stored.is_usable(&self.dns_name, now);
+            return is_usable.then_some(stored).ok_or_else(|| KeeperError::Unusable(self.dns_name.clone()));
+        }
+        let Some(bundle) = stored.renewed(&self.dns_name, now)? else { return Ok(stored) };
 
-        let Bundle { trusted, ca_key, certificate, key } = bundle.clone();
-        let values = [("ca.crt", trusted), ("ca.key", ca_key), ("tls.crt", certificate), ("tls.key", key)];
-        secret.data = Some(BTreeMap::from(values.map(|(key, value)| (key.to_owned(), ByteString(value.into_bytes())))));
+        secret.data = Some(bundle.entries().map(|(key, value)| (key.to_owned(), ByteString(value.into()))).into());
         secret.metadata.name = Some(self.secret.clone());
         secret.type_.get_or_insert_with(|| "kubernetes.io/tls".to_owned());
         let written = match secret.metadata.resource_version {
@@ -94,22 +129,21 @@ impl Keeper {
         tracing::info!(secret = self.secret, "issued a certificate");
         Ok(bundle)
     }
+}
 
-    async fn trust<K>(&self, trusted: &str) -> kube::Result<()>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
-    {
-        let api = Api::<K>::all(self.client.clone());
-        let (stored, wanted) = (json!(api.get(&self.configuration).await?), json!(ByteString(trusted.into())));
-        let hooks = stored["webhooks"].as_array().into_iter().flatten();
-        let outdated = hooks.filter(|hook| hook["clientConfig"]["caBundle"] != wanted);
-        let changes: Vec<Value> =
-            outdated.map(|hook| json!({"name": hook["name"], "clientConfig": {"caBundle": wanted}})).collect();
-        if !changes.is_empty() {
-            let patch =
-                json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": changes});
-            api.patch(&self.configuration, &PatchParams::default(), &Patch::Strategic(patch)).await?;
-        }
-        Ok(())
-    }
+/// The patch that a configuration's caBundles need.
+fn trust(configuration: &DynamicObject, bundle: &Bundle, overlap: &mut Overlap) -> Option<Value> {
+    let mut change = |hook: &Value| {
+        let present: ByteString = serde_json::from_value(hook["clientConfig"]["caBundle"].clone()).unwrap_or_default();
+        let next = overlap.next_ca_bundle(bundle, &String::from_utf8_lossy(&present.0), OffsetDateTime::now_utc())?;
+        Some(json!({"name": hook["name"], "clientConfig": {"caBundle": ByteString(next.into())}}))
+    };
+    let changes: Vec<Value> = configuration.data["webhooks"].as_array()?.iter().filter_map(&mut change).collect();
+    let metadata = json!({"resourceVersion": configuration.metadata.resource_version});
+    (!changes.is_empty()).then(|| json!({"metadata": metadata, "webhooks": changes}))
+}
+
+fn changes(api: Api<DynamicObject>, name: &str) -> BoxStream<'static, ()> {
+    let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+    watcher(api, config).default_backoff().map(drop).boxed()
 }

@@ -14,7 +14,7 @@ use rustls::sign::CertifiedKey;
 pub struct Resolver(RwLock<Option<Arc<CertifiedKey>>>);
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube uses it and it is a far smaller build")]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 

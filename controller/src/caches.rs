@@ -84,17 +84,33 @@ where
     K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     K::DynamicType: Clone + Eq + Hash + Send + Sync,
 {
-    let (writer, triggers) = (Writer::new(kind), triggers.clone());
+    let triggers = triggers.clone();
+    let trigger = move |object: K| {
+        if let Some((namespace, name)) = object.namespace().zip(belongs_to(&object)) {
+            let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
+        }
+    };
+    watched(api, kind, config, trigger).await
+}
+
+/// A cache that tells of each object that changes. Returns once it is filled.
+pub async fn watched<K>(
+    api: Api<K>,
+    kind: K::DynamicType,
+    config: watcher::Config,
+    mut on_change: impl FnMut(K) + Send + 'static,
+) -> Store<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+{
+    let writer = Writer::new(kind);
     let store = writer.as_reader();
     let changes =
         watcher(api, config).default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
     tokio::spawn(changes.touched_objects().for_each(move |change| {
         match change {
-            Ok(object) => {
-                if let Some((namespace, name)) = object.namespace().zip(belongs_to(&object)) {
-                    let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
-                }
-            }
+            Ok(object) => on_change(object),
             Err(error) => tracing::warn!(%error, "a watch failed"),
         }
         std::future::ready(())

@@ -5,6 +5,7 @@ mod conditions;
 mod drift;
 mod objects;
 mod orphans;
+mod policy;
 mod redis;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 use redisop_api::names::CONTROLLER_DEPLOYMENT;
 use redisop_api::operation::RedisopOperation;
+use redisop_api::policy::RedisopPolicy;
 use redisop_api::redis::Redis;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -48,6 +50,7 @@ async fn main() -> anyhow::Result<()> {
     // Any step may be the last, so there is nothing to finish first.
     tokio::select! {
         () = redis::run(client.clone(), agent_image) => anyhow::bail!("the watch of Redis resources ended"),
+        () = policy::run(client.clone()) => anyhow::bail!("the watch of policies ended"),
         () = orphans::run(client) => anyhow::bail!("the watch of operations ended"),
         _ = terminate.recv() => Ok(()),
     }
@@ -59,6 +62,7 @@ async fn start_up(client: &Client, cli: Cli) -> anyhow::Result<String> {
     let one = ListParams::default().limit(1);
     Api::<Redis>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisopOperation>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    Api::<RedisopPolicy>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     if let Some(image) = cli.agent_image {
         return Ok(image);
     }

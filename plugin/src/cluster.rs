@@ -16,7 +16,7 @@ use redisop_api::redis::{Problem, Redis};
 pub struct ConnectionFlags {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true, value_parser = object_name)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// The kubeconfig context to use
     #[arg(long, global = true)]
     context: Option<String>,
@@ -117,7 +117,7 @@ pub fn pod_name(text: &str) -> Result<String, String> {
     name_of_kind(text, &["pod", "pods", "po"])
 }
 
-fn name_of_kind(text: &str, kinds: &[&str]) -> Result<String, String> {
+pub fn name_of_kind(text: &str, kinds: &[&str]) -> Result<String, String> {
     let Some((kind, name)) = text.split_once('/') else { return object_name(text) };
     let without_group = kind.split('.').next().unwrap_or_default().to_lowercase();
     if kinds.contains(&&*without_group) {

@@ -1,7 +1,9 @@
 //! `kubectl redisop`. It needs nothing but the API server.
 
 mod agents;
+mod check;
 mod cluster;
+mod defaults;
 mod failover;
 mod status;
 mod terminal;
@@ -33,6 +35,11 @@ enum Verb {
     Status(status::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
+    /// Gives the verdict of admission on files, without a cluster
+    Check(check::Args),
+    /// Works on the fields that admission has filled in
+    #[command(subcommand)]
+    Defaults(defaults::Verb),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -67,9 +74,13 @@ async fn main() -> ExitCode {
 
 /// Whether all is fine.
 async fn run(cli: Cli) -> anyhow::Result<bool> {
-    let cluster = Cluster::connect(cli.connection).await?;
-    match cli.verb {
-        Verb::Status(args) => status::run(&cluster, &args, cli.output).await,
-        Verb::Failover(args) => failover::run(&cluster, &args, cli.output).await,
+    let Cli { connection, output, verb } = cli;
+    match verb {
+        Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
+        Verb::Status(args) => status::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Failover(args) => failover::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Defaults(defaults::Verb::Refresh(args)) => {
+            defaults::refresh(&Cluster::connect(connection).await?, &args, output).await
+        }
     }
 }

@@ -1,22 +1,33 @@
-//! From an `AdmissionReview` to the verdict of `redisop_api`, and back.
+//! From a request to the verdict of `redisop_api`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
-use kube::core::response::{StatusCause, StatusDetails};
-use kube::core::{DynamicObject, Status};
-use redisop_api::admission::review_redis;
-use redisop_api::findings::Fault;
-use serde_json::json;
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, Client};
+use redisop_api::admission::{self, Context};
+use redisop_api::findings::Findings;
+use redisop_api::policy::Policies;
+use redisop_api::redis::Redis;
+use redisop_api::{GROUP, Kind};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-/// A review holds the old object and the new, and the API server takes up to 3 MiB of each.
-const LARGEST_REVIEW: usize = 7 << 20;
-const BODY_LIMIT: Duration = Duration::from_secs(5);
+use crate::intake::{Received, Refusal};
+use crate::policies::PolicyCache;
+use crate::wire::{Answer, Objects, Review, Subject};
+
+/// Less than the API server waits for us.
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Lookups {
+    pub client: Client,
+    pub policies: PolicyCache,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -24,66 +35,79 @@ enum Stage {
     Validate,
 }
 
-pub fn router() -> Router {
+enum Target {
+    Resource(Kind),
+    /// The scale subresource of this Redis.
+    ScaleOf(Value),
+}
+
+pub fn router(lookups: Lookups) -> Router {
+    let at = |stage: Stage| post(move |State(lookups), request: Request| handle(stage, lookups, request));
     Router::new()
-        .route("/mutate", post(|request: Request| handle(Stage::Mutate, request)))
-        .route("/validate", post(|request: Request| handle(Stage::Validate, request)))
-        // Reaching this over TLS shows that the certificate is in place.
+        .route("/mutate", at(Stage::Mutate))
+        .route("/validate", at(Stage::Validate))
+        // Reaching this over TLS shows that the certificate is in place, and the policies were before we listened.
         .route("/readyz", get(async || StatusCode::OK))
-        .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+        .with_state(Arc::new(lookups))
 }
 
-async fn handle(stage: Stage, http: Request) -> Response {
-    let review =
-        match tokio::time::timeout(BODY_LIMIT, Json::<AdmissionReview<DynamicObject>>::from_request(http, &())).await {
-            Ok(Ok(Json(review))) => review,
-            Ok(Err(rejection)) => return rejection.into_response(),
-            Err(_) => return StatusCode::REQUEST_TIMEOUT.into_response(),
+async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<Json<Answer>, Refusal> {
+    let (received, subject) = Received::from(request.into_body()).await?.process(decode::<Subject>).await?;
+    let subject = subject?;
+    let found = tokio::time::timeout(LOOKUP_PATIENCE, lookups.look_up(&subject)).await;
+    let found =
+        found.map_err(|_| "it does not answer".to_owned()).and_then(|found| found.map_err(|error| error.to_string()));
+    let found =
+        found.map_err(|cause| (StatusCode::SERVICE_UNAVAILABLE, format!("cannot ask the API server: {cause}")))?;
+    let Some((target, policies)) = found else { return Ok(Json(Answer::new(subject, Findings::default(), None))) };
+
+    let (_, outcome) = received.process(move |bytes| Ok(decide(stage, target, decode(bytes)?, &policies))).await?;
+    outcome.map(|(findings, patch)| Json(Answer::new(subject, findings, patch)))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
+    let review = serde_json::from_slice::<Review<T>>(bytes);
+    review
+        .map(|review| review.request)
+        .map_err(|error| (StatusCode::BAD_REQUEST, format!("this is no AdmissionReview: {error}")))
+}
+
+impl Lookups {
+    /// `None` for what is not ours to judge.
+    async fn look_up(&self, subject: &Subject) -> kube::Result<Option<(Target, Policies)>> {
+        let target = match (subject.kind.group.as_str(), subject.kind.kind.as_str()) {
+            (GROUP, kind) => Kind::named(kind).map(Target::Resource),
+            // A request to scale carries only the number.
+            ("autoscaling", "Scale") => {
+                let resource = ApiResource::erase::<Redis>(&());
+                let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &subject.namespace, &resource);
+                api.get_opt(&subject.name).await?.map(|redis| Target::ScaleOf(json!(redis)))
+            }
+            _ => None,
         };
-    match review.try_into() {
-        Ok(request) => Json(respond(stage, &request).into_review()).into_response(),
-        Err(_) => (StatusCode::BAD_REQUEST, "the review has no request").into_response(),
+        Ok(match target {
+            Some(target @ Target::Resource(Kind::Policy)) => Some((target, Policies::default())),
+            Some(target) => Some((target, self.policies.of_namespace(&subject.namespace).await?)),
+            None => None,
+        })
     }
 }
 
-fn respond(stage: Stage, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse {
-    let mut response = AdmissionResponse::from(request);
-    let Some(object) = request.object.as_ref().filter(|_| request.kind.kind == "Redis") else { return response };
-    let (object, stored) = (json!(object), request.old_object.as_ref().map(|stored| json!(stored)));
-    let verdict = review_redis(object.clone(), stored.as_ref());
-
-    // Both stages refuse: the schema is checked between them, and its messages would hide ours.
-    if !verdict.findings.faults.is_empty() {
-        response.allowed = false;
-        response.result = denial(request, &verdict.findings.faults);
-        return response;
-    }
-    match stage {
-        Stage::Mutate => match response.clone().with_patch(json_patch::diff(&object, &verdict.object)) {
-            Ok(patched) => patched,
-            Err(error) => response.deny(error),
-        },
-        Stage::Validate => {
-            response.warnings = Some(verdict.findings.warnings);
-            response
+/// Both stages refuse: the schema is checked between them, and its messages would hide ours.
+fn decide(stage: Stage, target: Target, objects: Objects, policies: &Policies) -> (Findings, Option<Vec<u8>>) {
+    let Some(object) = objects.object.map(Value::Object) else { return Default::default() };
+    let stored = objects.old_object.map(Value::Object);
+    let context = Context { stored: stored.as_ref(), policies };
+    match (target, stage) {
+        // A Scale leaves out a number that is 0.
+        (Target::ScaleOf(redis), _) => {
+            (admission::judge_scale(&redis, object["spec"]["replicas"].as_i64().unwrap_or(0), policies), None)
+        }
+        (Target::Resource(kind), Stage::Validate) => (admission::judge(kind, &object, context), None),
+        (Target::Resource(kind), Stage::Mutate) => {
+            let verdict = admission::review(kind, object.clone(), context);
+            let patch = json_patch::diff(&object, &verdict.object);
+            (verdict.findings, serde_json::to_vec(&patch).ok().filter(|_| !patch.is_empty()))
         }
     }
-}
-
-fn denial(request: &AdmissionRequest<DynamicObject>, faults: &[Fault]) -> Status {
-    let cause = |fault: &Fault| StatusCause {
-        reason: "FieldValueInvalid".to_owned(),
-        field: fault.field.clone(),
-        message: fault.message.clone(),
-    };
-    let details = StatusDetails {
-        name: request.name.clone(),
-        group: request.kind.group.clone(),
-        kind: request.kind.kind.clone(),
-        uid: String::new(),
-        causes: faults.iter().map(cause).collect(),
-        retry_after_seconds: 0,
-    };
-    let message = faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n");
-    Status::failure(&message, "Invalid").with_code(422).with_details(details)
 }

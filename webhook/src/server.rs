@@ -1,35 +1,76 @@
 //! HTTPS for a router. Each handshake has a task of its own, so a slow peer holds up no other.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::CONNECTION;
+use futures::TryFutureExt;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncBufReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
+/// For the handshake, and again for the headers of the first request once they have begun.
+const STALL_LIMIT: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
+const LARGEST_HEADERS: usize = 64 << 10;
 
-pub async fn serve(listener: TcpListener, tls: TlsAcceptor, router: Router) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(connection(stream, tls.clone(), router.clone()))),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(Duration::from_millis(50)).await;
+#[derive(Clone)]
+pub struct Server {
+    pub tls: TlsAcceptor,
+    pub router: Router,
+    /// Once set, every answer asks its client to close. The API server would otherwise go on using its connections to
+    /// a pod that has left the Service, up to the moment that the pod exits.
+    pub is_draining: Arc<AtomicBool>,
+}
+
+impl Server {
+    pub async fn serve(self, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().connection(stream))),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(50)).await;
+                }
             }
         }
     }
-}
 
-async fn connection(stream: TcpStream, tls: TlsAcceptor, router: Router) {
-    let _ = stream.set_nodelay(true);
-    let Ok(Ok(stream)) = timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await else { return };
-    let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
-    let _ = server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
+    async fn connection(self, stream: TcpStream) {
+        let _ = stream.set_nodelay(true);
+        let Ok(Ok(mut stream)) = timeout(STALL_LIMIT, self.tls.accept(stream)).await else { return };
+        let Ok(Ok(_)) = timeout(IDLE_LIMIT, stream.fill_buf()).await else { return };
+
+        let (router, has_asked) = (TowerToHyperService::new(self.router), AtomicBool::new(false));
+        let service = service_fn(|request| {
+            has_asked.store(true, Ordering::Relaxed);
+            router.call(request).map_ok(|mut response| {
+                if self.is_draining.load(Ordering::Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
+        let stalled = async {
+            sleep(STALL_LIMIT).await;
+            if has_asked.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(LARGEST_HEADERS);
+        tokio::select! {
+            _ = server.serve_connection(TokioIo::new(stream), service) => {}
+            () = stalled => {}
+        }
+    }
 }

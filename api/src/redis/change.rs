@@ -1,32 +1,82 @@
 //! Edits that a running instance cannot take.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::version::Version;
 use super::{Instance, config};
 use crate::findings::Findings;
+use crate::quantity::Quantity;
 
-pub fn check_change(before: &Instance, after: &Instance, findings: &mut Findings) {
-    const MOVE: &str = "undo the edit, or create another Redis and move the data";
-    match (&before.storage, &after.storage) {
-        (Some(before), Some(after)) => {
-            if before.size != after.size {
-                findings.refuse("spec.storage.size", format!("the size of the claims cannot be changed; {MOVE}"));
-            }
-            if before.class != after.class {
-                findings.refuse("spec.storage.storageClassName", format!("a claim cannot change its class; {MOVE}"));
+const MOVE: &str = "undo the edit, or create another Redis and move the data";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    /// The image of the data pods.
+    pub image: String,
+    /// The name under which clients ask the Sentinels for the master.
+    pub master_name: String,
+    /// The size of each claim. Absent without storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_size: Option<String>,
+    /// The class of the claims.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+    /// Whether the servers keep an append-only file.
+    pub append_only: bool,
+}
+
+impl Accepted {
+    pub fn of(instance: &Instance) -> Self {
+        Self {
+            image: instance.data.image.clone(),
+            master_name: instance.sentinels.tuning.master_name.clone(),
+            storage_size: instance.storage.as_ref().map(|storage| storage.size_as_written.clone()),
+            storage_class_name: instance.storage.as_ref().and_then(|storage| storage.class.clone()),
+            append_only: config::is_append_only(&instance.config),
+        }
+    }
+
+    /// `led` is the newest server that has led.
+    pub fn check_change(&self, led: Option<&str>, instance: &Instance) -> Findings {
+        let (after, mut findings) = (Self::of(instance), Findings::default());
+        self.check_storage(&after, &mut findings);
+        if self.master_name != after.master_name {
+            let message = format!("clients and running Sentinels use {:?}; keep that name", self.master_name);
+            findings.refuse("spec.sentinel.masterName", message);
+        }
+        if let Some(led) = led.and_then(Version::of_server).filter(|_| self.image != after.image) {
+            match Version::of_image(&after.image) {
+                Some(next) if next.reads_data_of(led) => {}
+                Some(next) => findings.refuse(
+                    "spec.image",
+                    format!("{led} has led, and {next} may not read its data; use {led} or later, or create another Redis and move the data"),
+                ),
+                None => findings.warn("spec.image", format_args!("it names no version, so make sure that it is {led} or later")),
             }
         }
-        (None, None) => {}
-        _ => findings.refuse("spec.storage.size", format!("storage cannot be added or removed; {MOVE}")),
-    }
-    // A server that starts with the other kind of file does not read the one that holds the data.
-    if before.storage.is_some()
-        && after.storage.is_some()
-        && config::is_append_only(&before.config) != config::is_append_only(&after.config)
-    {
-        findings.refuse("spec.config.appendonly", format!("a restart would pass over the stored data; {MOVE}"));
-    }
-    let name = &before.sentinels.tuning.master_name;
-    if *name != after.sentinels.tuning.master_name {
         findings
-            .refuse("spec.sentinel.masterName", format!("clients and running Sentinels use {name:?}; keep that name"));
+    }
+
+    fn check_storage(&self, after: &Self, findings: &mut Findings) {
+        let size = |accepted: &Self| accepted.storage_size.as_ref()?.parse::<Quantity>().ok();
+        let written = self.storage_size.as_deref().unwrap_or_default();
+        let cause = match (size(self), size(after)) {
+            (before, after) if before == after => None,
+            (Some(before), Some(after)) if after < before => Some(format!("a volume cannot shrink from {written}")),
+            (Some(_), Some(_)) => Some(format!("the claims cannot be grown from {written}")),
+            _ => Some("storage cannot be added or removed".to_owned()),
+        };
+        if let Some(cause) = cause {
+            findings.refuse("spec.storage.size", format!("{cause}; {MOVE}"));
+        }
+        if self.storage_class_name != after.storage_class_name {
+            findings.refuse("spec.storage.storageClassName", format!("a claim cannot change its class; {MOVE}"));
+        }
+        // A server that starts with the other kind of file does not read the one that holds the data.
+        if self.storage_size.is_some() && after.storage_size.is_some() && self.append_only != after.append_only {
+            findings.refuse("spec.config.appendonly", format!("a restart would pass over the stored data; {MOVE}"));
+        }
     }
 }

@@ -10,10 +10,10 @@ use super::{AuthSpec, HaproxySpec, RedisSpec, SentinelSpec, StorageSpec, built_i
 use crate::budget;
 use crate::duration::{DurationText, LONGEST};
 use crate::findings::Findings;
-use crate::names::{Component, LONGEST_NAME, is_object_name, is_plain_word};
+use crate::names::{self, Component, is_object_name, is_plain_word};
 use crate::quantity::Quantity;
 
-const MOST_PODS: u32 = 32;
+pub const MOST_PODS: u32 = 32;
 const MOST_SENTINELS: u32 = 15;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -89,9 +89,6 @@ impl Instance {
         };
         let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, budget, findings);
         let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
-        if count == 0 && storage.is_none() {
-            findings.warn("spec.replicas", "without storage, stopping every pod discards the data");
-        }
         let mut config = spec.config.as_ref().map(|given| config::resolve(given, findings)).unwrap_or_default();
         config::add_implied(&mut config, storage.is_some(), data.memory_limit());
         Self {
@@ -124,15 +121,7 @@ impl Instance {
 }
 
 pub fn check_name(name: &str, findings: &mut Findings) {
-    if name.len() > LONGEST_NAME {
-        let message =
-            format!("the name has {} characters, and pods are named after it; use at most {LONGEST_NAME}", name.len());
-        findings.refuse("metadata.name", message);
-    }
-    if !is_object_name(name) || name.contains('.') || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
-        let message = "Services are named after it; start with a letter, and use lower-case letters, digits and '-'";
-        findings.refuse("metadata.name", message);
-    }
+    names::check_name(name, "-sentinel", findings);
 }
 
 fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
@@ -203,9 +192,6 @@ fn sentinels(spec: &SentinelSpec, data: &Pods, findings: &mut Findings) -> Senti
     let down_after = interval("spec.sentinel.downAfter", &spec.down_after, built_in::DOWN_AFTER);
     let failover_timeout =
         interval("spec.sentinel.failoverTimeout", &spec.failover_timeout, built_in::FAILOVER_TIMEOUT);
-    if down_after < built_in::DOWN_AFTER {
-        findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
-    }
     let parallel_syncs =
         findings.count("spec.sentinel.parallelSyncs", spec.parallel_syncs, built_in::PARALLEL_SYNCS, 1..=MOST_PODS);
 

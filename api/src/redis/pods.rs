@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use serde_json::Value;
 
-use super::{PodTemplate, ResourcesSpec};
-use crate::admission::decode;
+use super::{PodTemplate, ResourcesSpec, template, version};
 use crate::budget::Budget;
 use crate::findings::Findings;
-use crate::names::{COMPONENT_LABEL, Component, KIND_LABEL, NAME_LABEL, ROLE_LABEL};
+use crate::names::Component;
 use crate::quantity::{Quantity, QuantityText};
+use crate::shape::child;
+use crate::spelling::{alternatives, nearest};
 
 /// The init container that copies the agent into the pod.
 pub const AGENT_CONTAINER: &str = "redisop-agent";
@@ -42,14 +42,16 @@ impl Pods {
         budget: Option<Budget>,
         findings: &mut Findings,
     ) -> Self {
-        let parent = if component == Component::Redis { "spec".to_owned() } else { format!("spec.{component}") };
+        let parent = component.field();
         let is_no_reference = |image: &String| image.is_empty() || !image.bytes().all(|byte| byte.is_ascii_graphic());
         if spec.image.is_some_and(is_no_reference) {
             let message = format!("the image is empty or has spaces; write it like {default_image}");
             findings.refuse(format!("{parent}.image"), message);
+        } else if let Some(image) = spec.image {
+            findings.check(&format!("{parent}.image"), version::check_supported(image));
         }
         let resources = spec.resources.map(|given| resources(&format!("{parent}.resources"), given, findings));
-        let template = spec.template.map(|given| template(&parent, component, &given.0, findings));
+        let template = spec.template.map(|given| template::resolve(component, &given.0, findings));
         Self {
             count,
             image: spec.image.map_or(default_image, String::as_str).to_owned(),
@@ -59,7 +61,7 @@ impl Pods {
         }
     }
 
-    pub(super) fn memory_limit(&self) -> Option<u64> {
+    pub(crate) fn memory_limit(&self) -> Option<u64> {
         let limit: Quantity = self.resources.limits.as_ref()?.get("memory")?.0.parse().ok()?;
         Some(limit.units())
     }
@@ -68,7 +70,7 @@ impl Pods {
 fn resources(field: &str, given: &ResourcesSpec, findings: &mut Findings) -> ResourceRequirements {
     let mut read = |side: &str, amounts: &Option<BTreeMap<String, QuantityText>>| -> BTreeMap<String, Quantity> {
         let read_one = |(name, text): (&String, &QuantityText)| {
-            Some((name.clone(), findings.check(&format!("{field}.{side}.{}", name.escape_debug()), text.parse())?))
+            Some((name.clone(), findings.check(&child(&format!("{field}.{side}"), name), amount(name, text))?))
         };
         amounts.iter().flatten().filter_map(read_one).collect()
     };
@@ -76,7 +78,7 @@ fn resources(field: &str, given: &ResourcesSpec, findings: &mut Findings) -> Res
     for (name, request) in &requests {
         if limits.get(name).is_some_and(|limit| limit < request) {
             let message = "the request is above the limit; lower the one or raise the other";
-            findings.refuse(format!("{field}.requests.{}", name.escape_debug()), message);
+            findings.refuse(child(&format!("{field}.requests"), name), message);
         }
     }
     let raw = |amounts: &BTreeMap<String, QuantityText>| -> BTreeMap<String, RawQuantity> {
@@ -89,62 +91,15 @@ fn resources(field: &str, given: &ResourcesSpec, findings: &mut Findings) -> Res
     }
 }
 
-fn template(parent: &str, component: Component, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
-    let field = format!("{parent}.podTemplate");
-    let template: PodTemplateSpec = match decode(&field, given) {
-        Ok(template) => template,
-        Err(fault) => {
-            findings.faults.push(fault);
-            return PodTemplateSpec::default();
-        }
-    };
-    refuse_unknown_fields(&field, given, &serde_json::json!(template), findings);
-
-    for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, ROLE_LABEL] {
-        if given["metadata"]["labels"].get(label).is_some() {
-            findings.refuse(format!("{field}.metadata.labels.{label}"), "Services select by this label; remove it");
-        }
+fn amount(resource: &str, text: &QuantityText) -> Result<Quantity, String> {
+    const USUAL: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+    if !USUAL.contains(&resource) && !resource.starts_with("hugepages-") && !resource.contains('/') {
+        let advice = nearest(resource, USUAL).map_or_else(|| alternatives(USUAL), str::to_owned);
+        return Err(format!("Kubernetes has no such resource; did you mean {advice}?"));
     }
-    for (index, container) in given["spec"]["containers"].as_array().into_iter().flatten().enumerate() {
-        let field = format!("{field}.spec.containers[{index}]");
-        if container["name"] == component.as_str() {
-            for (key, fix) in [
-                ("command", "the agent must run the server; remove it".to_owned()),
-                ("args", "the agent must run the server; remove it".to_owned()),
-                ("image", format!("use {parent}.image instead")),
-                ("resources", format!("use {parent}.resources instead")),
-            ] {
-                if !container[key].is_null() {
-                    findings.refuse(format!("{field}.{key}"), format!("the operator sets this; {fix}"));
-                }
-            }
-        } else if container["image"].is_null() {
-            let message =
-                format!("this adds a container without an image; give it one, or name it {component} to change ours");
-            findings.refuse(format!("{field}.name"), message);
-        }
+    let amount = text.parse().map_err(|error| error.to_string())?;
+    if resource == "memory" && (1..1 << 20).contains(&amount.units()) {
+        return Err(format!("{} is less than 1Mi; give it with a unit like Mi or Gi", text.text()));
     }
-    template
-}
-
-/// The API server keeps a template unchecked and decoding passes over what it does not know, so a typo would
-/// silently do nothing.
-fn refuse_unknown_fields(field: &str, given: &Value, decoded: &Value, findings: &mut Findings) {
-    match given {
-        Value::Object(fields) => {
-            for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-                let field = format!("{field}.{}", key.escape_debug());
-                match decoded.get(key) {
-                    Some(decoded) => refuse_unknown_fields(&field, value, decoded, findings),
-                    None => findings.refuse(field, "a pod template has no such field; check its spelling and nesting"),
-                }
-            }
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                refuse_unknown_fields(&format!("{field}[{index}]"), item, &decoded[index], findings);
-            }
-        }
-        _ => {}
-    }
+    Ok(amount)
 }

@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Accepted;
+
 pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
 pub const ROLLOUT_PENDING: &str = "RolloutPending";
@@ -25,6 +27,12 @@ pub struct RedisStatus {
     /// Rises with every change of master.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
+    /// The newest server that has led, such as Redis 8.8.0. An image that cannot read its data is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub led_version: Option<String>,
+    /// From the last valid spec, the values that a later one is held against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Accepted>,
     /// The number of data pods that exist.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,

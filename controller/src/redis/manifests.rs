@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::Resource;
 use redisop_api::budget::Budget;
-use redisop_api::names::{Component, HAPROXY_STATS_PORT, InstanceName, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
+use redisop_api::names::{Component, InstanceName, ROLE_LABEL};
 use redisop_api::redis::{Instance, Pods, Redis};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use ring::digest::{SHA256, digest};
@@ -94,17 +94,9 @@ fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, compon
     body
 }
 
-fn ports(component: Component) -> &'static [(&'static str, u16)] {
-    match component {
-        Component::Redis => &[("redis", REDIS_PORT)],
-        Component::Sentinel => &[("sentinel", SENTINEL_PORT)],
-        Component::Haproxy => &[("redis", REDIS_PORT), ("stats", HAPROXY_STATS_PORT)],
-    }
-}
-
 fn service(name: &InstanceName, component: Component) -> Value {
     let port = |(name, port): &(&str, u16)| json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"});
-    let ports: Vec<Value> = ports(component).iter().map(port).collect();
+    let ports: Vec<Value> = component.ports().iter().map(port).collect();
     json!({"spec": {"type": "ClusterIP", "selector": name.component_selector(component), "ports": ports}})
 }
 

@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
-use redisop_api::redis::{Instance, Redis};
+use redisop_api::redis::{Instance, Redis, RedisStatus};
 use redisop_topology::election::History;
 use redisop_topology::settings::{Credential, InternalUser};
 use redisop_topology::survey::{PodView, Survey};
@@ -51,6 +51,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let mut findings = Findings::default();
     redisop_api::redis::check_name(&name.name, &mut findings);
     let instance = Instance::resolve(&redis.spec, &mut findings);
+    if let Some(RedisStatus { accepted: Some(accepted), led_version, .. }) = &redis.status
+        && findings.faults.is_empty()
+    {
+        findings = accepted.check_change(led_version.as_deref(), &instance);
+    }
     let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, &context.agent_image);
 
     let stored = stored_objects(context, &name, &wanted).await?;

@@ -80,7 +80,7 @@ pub fn template(
 }
 
 fn container(component: Component, pods: &Pods, mounts: Vec<Value>) -> Value {
-    let ports = super::ports(component).iter().chain(&[("agent", AGENT_PORT)]);
+    let ports = component.ports().iter().chain(&[("agent", AGENT_PORT)]);
     let ports: Vec<Value> =
         ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})).collect();
     let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::names::{Component, selector_text};
-use redisop_api::redis::{AVAILABLE, Problem, READY, ROLLOUT_PENDING, RedisStatus, reason};
+use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
 
 use crate::conditions::Conditions;
 use crate::objects::{Kind, Slot};
@@ -53,7 +53,10 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
     let ready_pods =
         |component: Component| seen.survey.of(component).filter(|pod| pod.ready && !pod.terminating).count();
     let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
+    let leading = seen.survey.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
     let status = RedisStatus {
+        led_version: newest_led(before.led_version.as_deref(), leading).map(str::to_owned),
+        accepted: seen.faults.is_empty().then(|| Accepted::of(&seen.instance)).or_else(|| before.accepted.clone()),
         observed_generation: generation,
         conditions: vec![ready, available, rollout],
         master,

@@ -1,28 +1,11 @@
-use redisop_api::admission::{Verdict, review_redis};
+use redisop_api::admission::judge_scale;
 use redisop_api::defaults;
 use redisop_api::findings::Findings;
+use redisop_api::policy::Policies;
 use redisop_api::redis::Instance;
 use serde_json::{Value, json};
 
-fn redis(spec: Value) -> Value {
-    json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "Redis", "metadata": {"name": "cache"}, "spec": spec})
-}
-
-fn create(spec: Value) -> Verdict {
-    review_redis(redis(spec), None)
-}
-
-#[track_caller]
-fn accepted(verdict: Verdict) -> Value {
-    assert_eq!(verdict.findings.faults, []);
-    verdict.object
-}
-
-#[track_caller]
-fn assert_refused(verdict: &Verdict, field: &str, reason: &str) {
-    let faults = &verdict.findings.faults;
-    assert!(matches!(&faults[..], [fault] if fault.field == field && fault.message.contains(reason)), "{faults:?}");
-}
+use crate::{accepted, assert_refused, create, redis, update};
 
 fn resolved(spec: Value) -> Instance {
     let spec = serde_json::from_value(accepted(create(spec))["spec"].take()).expect("an accepted spec decodes");

@@ -1,0 +1,60 @@
+//! The kinds of resource that we define.
+
+use std::sync::OnceLock;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use serde_json::json;
+
+use crate::nfs::NfsServer;
+use crate::operation::RedisopOperation;
+use crate::policy::RedisopPolicy;
+use crate::redis;
+use crate::shape::Shape;
+
+pub const GROUP: &str = "redisop.dev";
+pub const API_VERSION: &str = "redisop.dev/v1alpha1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Redis,
+    Operation,
+    NfsServer,
+    Policy,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Redis, Self::Operation, Self::NfsServer, Self::Policy];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Redis => "Redis",
+            Self::Operation => "RedisopOperation",
+            Self::NfsServer => "NFSServer",
+            Self::Policy => "RedisopPolicy",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
+    }
+
+    pub(crate) fn crd(self) -> CustomResourceDefinition {
+        match self {
+            Self::Redis => redis::crd(),
+            Self::Operation => RedisopOperation::crd(),
+            Self::NfsServer => NfsServer::crd(),
+            Self::Policy => RedisopPolicy::crd(),
+        }
+    }
+
+    /// Read from the definition, so that we know exactly the fields that the API server does.
+    pub(crate) fn spec_shape(self) -> &'static Shape {
+        static SHAPES: [OnceLock<Shape>; Kind::ALL.len()] = [const { OnceLock::new() }; Kind::ALL.len()];
+        SHAPES[self as usize].get_or_init(|| {
+            Shape::of_schema(
+                &json!(self.crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
+            )
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! Kubernetes' rules for labels, annotations and selectors.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+
+use crate::findings::Findings;
+use crate::names::{is_object_name, is_plain_word};
+use crate::shape::child;
+use crate::spelling::quoted;
+
+const WORD: &str = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
+fn is_word(word: &str) -> bool {
+    word.len() <= 63 && is_plain_word(word) && word.trim_matches(['-', '_', '.']) == word
+}
+
+fn check_key(field: &str, key: &str, findings: &mut Findings) {
+    if !key.split_once('/').map_or(is_word(key), |(domain, name)| is_object_name(domain) && is_word(name)) {
+        findings.refuse(field, format!("{} is no valid key; after an optional DOMAIN/, use {WORD}", quoted(key)));
+    }
+}
+
+fn check_value(field: &str, value: &str, findings: &mut Findings) {
+    if !value.is_empty() && !is_word(value) {
+        findings.refuse(field, format!("{} is no valid value of a label; use {WORD}", quoted(value)));
+    }
+}
+
+fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
+    for (key, value) in labels.into_iter().flatten() {
+        check_key(&child(field, key), key, findings);
+        check_value(&child(field, key), value, findings);
+    }
+}
+
+pub fn check_annotations(field: &str, annotations: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
+    for key in annotations.into_iter().flat_map(BTreeMap::keys) {
+        check_key(&child(field, key), &key.to_ascii_lowercase(), findings);
+    }
+}
+
+pub fn check_metadata(field: &str, metadata: &ObjectMeta, findings: &mut Findings) {
+    check_labels(&format!("{field}.labels"), metadata.labels.as_ref(), findings);
+    check_annotations(&format!("{field}.annotations"), metadata.annotations.as_ref(), findings);
+}
+
+pub fn check_selector(field: &str, selector: &LabelSelector, findings: &mut Findings) {
+    check_labels(&format!("{field}.matchLabels"), selector.match_labels.as_ref(), findings);
+    for (index, expression) in selector.match_expressions.iter().flatten().enumerate() {
+        let field = format!("{field}.matchExpressions[{index}]");
+        let (operator, values) = (&expression.operator, expression.values.as_deref().unwrap_or_default());
+        check_key(&format!("{field}.key"), &expression.key, findings);
+        values.iter().for_each(|value| check_value(&format!("{field}.values"), value, findings));
+        match (operator.as_str(), values.is_empty()) {
+            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
+            ("In" | "NotIn", _) => {
+                findings.refuse(format!("{field}.values"), format!("{operator} needs values; add some"))
+            }
+            ("Exists" | "DoesNotExist", _) => {
+                findings.refuse(format!("{field}.values"), format!("{operator} takes no values; remove them"));
+            }
+            _ => findings.refuse(
+                format!("{field}.operator"),
+                format!("{} is not valid; use In, NotIn, Exists or DoesNotExist", quoted(operator)),
+            ),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The admission of an `NFSServer`.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{AccessSpec, ExportSpec, NfsServerSpec, clients};
+use crate::admission::{Context, name_of};
+use crate::defaults::{self, FieldDefault, Path};
+use crate::findings::Findings;
+use crate::names::{check_name, is_dns_label, is_object_name};
+use crate::spelling::{Choices, folded, quoted};
+use crate::{Kind, labels};
+
+const MOST_EXPORTS: usize = 100;
+const ACCESS_MODES: Choices =
+    Choices(&[("ReadWrite", &["rw", "r/w", "read/write"]), ("ReadOnly", &["ro", "r/o"]), ("None", &[])]);
+const CLAIM_MODES: [&str; 8] =
+    ["readwritemany", "readwriteonce", "readwriteoncepod", "readonlymany", "rwx", "rwo", "rwop", "rox"];
+const SQUASHES: Choices = Choices(&[
+    ("none", &["norootsquash", "noidsquash"]),
+    ("rootid", &["rootidsquash"]),
+    ("root", &["rootsquash"]),
+    ("all", &["allsquash", "allanonymous"]),
+]);
+
+pub fn fill(object: &mut Value, context: Context<'_>) {
+    let built_in =
+        [FieldDefault::built_in("server.accessMode", "ReadWrite"), FieldDefault::built_in("server.squash", "root")];
+    let of_export = context.policies.iter().flat_map(|policy| &policy.export_defaults).chain(&built_in);
+    let mut defaults = vec![FieldDefault::built_in("spec.replicas", 1)];
+    let exports = object.pointer_mut("/spec/exports").and_then(Value::as_array_mut);
+    for export in exports.into_iter().flatten().take(MOST_EXPORTS) {
+        normalise_access(export.get_mut("server"));
+        let Some(name) = export["name"].as_str().filter(|name| is_dns_label(name)) else { continue };
+        defaults.extend(
+            of_export.clone().map(|default| FieldDefault { path: default.path.in_export(name), ..default.clone() }),
+        );
+    }
+    let given = defaults::asks_for_refresh(object).then(|| object.clone());
+    let is_refreshed = |path: &Path| given.as_ref().is_some_and(|given| !defaults::is_written(given, path));
+    defaults::apply(object, context.stored, &defaults, is_refreshed);
+}
+
+pub fn normalise_access(server: Option<&mut Value>) {
+    let normalise = |place: &mut Value| {
+        ACCESS_MODES.normalise(place.get_mut("accessMode"));
+        SQUASHES.normalise(place.get_mut("squash"));
+    };
+    let Some(server) = server else { return };
+    normalise(server);
+    server.get_mut("allowedClients").and_then(Value::as_array_mut).into_iter().flatten().for_each(normalise);
+}
+
+pub fn inspect(object: &Value, findings: &mut Findings) {
+    if let Some(name) = name_of(object) {
+        check_name(name, "", findings);
+    }
+    let Some(spec) = Kind::NfsServer.spec_shape().decode::<NfsServerSpec>("spec", &object["spec"], findings) else {
+        return;
+    };
+    match spec.replicas {
+        Some(count @ 2..) => {
+            findings.refuse("spec.replicas", format!("{count} servers would not share their locks; use 1"))
+        }
+        given => drop(findings.count("spec.replicas", given, 1, 0..=1)),
+    }
+    labels::check_annotations("spec.annotations", spec.annotations.as_ref(), findings);
+    if spec.service_account_name.is_some_and(|name| !is_object_name(&name)) {
+        findings
+            .refuse("spec.serviceAccountName", "this is no valid name; name a service account in the same namespace");
+    }
+    match spec.exports.as_deref().unwrap_or_default() {
+        [] => findings.refuse_once("spec.exports", "there is nothing to serve; add an export with a name and a claim"),
+        exports if exports.len() > MOST_EXPORTS => {
+            findings
+                .refuse("spec.exports", format!("there are more than {MOST_EXPORTS}; spread them over more servers"));
+        }
+        exports => check_exports(exports, findings),
+    }
+}
+
+fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
+    let (mut names, mut claims) = (BTreeSet::new(), BTreeSet::new());
+    for (index, export) in exports.iter().enumerate() {
+        let field = format!("spec.exports[{index}]");
+        let claim = export.persistent_volume_claim.as_ref();
+        let (name_field, claim_field) = (format!("{field}.name"), format!("{field}.persistentVolumeClaim.claimName"));
+        match export.name.as_deref().filter(|name| is_dns_label(name)) {
+            None => findings.refuse_once(
+                &name_field,
+                "this is missing or not valid; use up to 63 lower-case letters, digits and '-'",
+            ),
+            Some(name) if !names.insert(name) => {
+                findings.refuse(name_field, format!("another export is named {name}; rename one"))
+            }
+            Some(_) => {}
+        }
+        match claim.and_then(|claim| claim.claim_name.as_deref()).filter(|name| is_object_name(name)) {
+            None => findings.refuse_once(&claim_field, "this is missing or not valid; name a claim in the same namespace"),
+            Some(name) if !claims.insert(name) => findings.refuse(
+                claim_field,
+                format!("another export serves {name} at the same path; keep one, and tell its clients apart with allowedClients"),
+            ),
+            Some(_) => {}
+        }
+        if claim.is_some_and(|claim| claim.read_only == Some(true)) {
+            findings.warn(
+                &format!("{field}.persistentVolumeClaim.readOnly"),
+                "this has no effect; set server.accessMode to ReadOnly",
+            );
+        }
+        if let Some(server) = &export.server {
+            check_access(&format!("{field}.server"), server, findings);
+        }
+    }
+}
+
+pub fn check_access(field: &str, server: &AccessSpec, findings: &mut Findings) {
+    check_values(field, server.access_mode.as_deref(), server.squash.as_deref(), findings);
+    let groups = server.allowed_clients.as_deref().unwrap_or_default();
+    let mut names = BTreeSet::new();
+    for (index, group) in groups.iter().enumerate() {
+        let field = format!("{field}.allowedClients[{index}]");
+        check_values(&field, group.access_mode.as_deref(), group.squash.as_deref(), findings);
+        if let Some(name) = group.name.as_deref().filter(|name| !names.insert(*name)) {
+            findings.refuse(format!("{field}.name"), format!("another group is named {}; rename one", quoted(name)));
+        }
+        if group.clients.as_ref().is_none_or(Vec::is_empty) {
+            findings.refuse_once(&format!("{field}.clients"), "the group has no clients; list some, or remove it");
+        }
+        for (index, entry) in group.clients.iter().flatten().enumerate() {
+            if let Err(flaw) = clients::check(entry) {
+                findings.refuse_once(&format!("{field}.clients[{index}]"), flaw);
+            }
+        }
+    }
+    let has_everyone =
+        groups.iter().flat_map(|group| group.clients.iter().flatten()).any(|entry| clients::is_everyone(entry));
+    let mode = server.access_mode.as_deref().map_or(Some("ReadWrite"), |mode| ACCESS_MODES.read(mode));
+    if let Some(mode) = mode.filter(|mode| *mode != "None" && !groups.is_empty() && !has_everyone) {
+        findings.warn(
+            &format!("{field}.allowedClients"),
+            format_args!(
+                "the export is open to all other clients too, as {mode}; set its accessMode to None to shut them out"
+            ),
+        );
+    }
+}
+
+fn check_values(field: &str, access_mode: Option<&str>, squash: Option<&str>, findings: &mut Findings) {
+    if let Some(mode) = access_mode
+        && let Err(message) = ACCESS_MODES.check(mode)
+    {
+        let is_a_claims = CLAIM_MODES.contains(&&*folded(mode));
+        let hint = if is_a_claims { " (this mode belongs on a PersistentVolumeClaim, not on an export)" } else { "" };
+        findings.refuse(format!("{field}.accessMode"), message + hint);
+    }
+    if let Some(squash) = squash {
+        findings.check(&format!("{field}.squash"), SQUASHES.check(squash));
+    }
+}

@@ -1,0 +1,152 @@
+//! `RedisopPolicy`: defaults and limits for the resources of some namespaces.
+
+mod limits;
+mod spec;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::core::{Selector, SelectorExt};
+use serde_json::{Value, json};
+
+pub use self::limits::Breach;
+use self::limits::{Limits, REQUIREMENTS};
+pub use self::spec::*;
+use crate::admission::{Context, name_of};
+use crate::defaults::{self, FieldDefault, Path};
+use crate::findings::{Fault, Findings, is_within};
+use crate::redis::{self, Instance};
+use crate::spelling::Choices;
+use crate::{Kind, labels, nfs};
+
+/// The label that Kubernetes gives every namespace.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const ENFORCEMENTS: Choices = Choices(&[("Deny", &[]), ("Warn", &[])]);
+
+/// A policy that is ready to be applied.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub name: String,
+    priority: i32,
+    /// `None` selects nothing.
+    selector: Option<Selector>,
+    pub(crate) redis_defaults: Vec<FieldDefault>,
+    /// Their paths start inside an export.
+    pub(crate) export_defaults: Vec<FieldDefault>,
+    limits: Limits,
+    only_warns: bool,
+}
+
+/// The policies of one namespace, with those first whose defaults win.
+#[derive(Debug, Default)]
+pub struct Policies(Vec<Arc<Policy>>);
+
+impl Policies {
+    pub const NONE: &Self = &Self(vec![]);
+
+    pub fn of_namespace<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, labels: &BTreeMap<String, String>) -> Self {
+        let mut policies: Vec<Arc<Policy>> = all.into_iter().filter(|policy| policy.selects(labels)).cloned().collect();
+        policies.sort_unstable_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
+        Self(policies)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Policy> + Clone {
+        self.0.iter().map(Arc::as_ref)
+    }
+}
+
+impl Policy {
+    /// A faulty part is noted and left out, so that a policy that slipped through cannot block every resource.
+    pub fn resolve(object: &Value, findings: &mut Findings) -> Self {
+        let name = name_of(object).unwrap_or_default().to_owned();
+        let mut given = object["spec"].clone();
+        normalise(&mut given);
+        let Some(spec) = Kind::Policy.spec_shape().decode::<RedisopPolicySpec>("spec", &given, findings) else {
+            return Self { name, ..Self::default() };
+        };
+        let selector = spec.namespace_selector.unwrap_or_default();
+        labels::check_selector("spec.namespaceSelector", &selector, findings);
+        let enforcement =
+            spec.enforcement.and_then(|given| findings.check("spec.enforcement", ENFORCEMENTS.check(&given)));
+        let defaults = spec.defaults.unwrap_or_default();
+        let mut policy = Self {
+            priority: spec.priority.unwrap_or(0),
+            selector: selector.try_into().ok().filter(|_| !findings.has_fault("spec.namespaceSelector")),
+            redis_defaults: FieldDefault::of_policy(&name, Path::parse("spec"), &json!(defaults.redis)),
+            export_defaults: FieldDefault::of_policy(&name, Path::default(), &json!(defaults.nfs_export)),
+            limits: Limits::resolve(&spec.limits.unwrap_or_default(), findings),
+            only_warns: enforcement == Some("Warn"),
+            name,
+        };
+        policy.check_redis_defaults(findings);
+        if let Some(server) = defaults.nfs_export.and_then(|export| export.server) {
+            nfs::check_access("spec.defaults.nfsExport.server", &server, findings);
+        }
+        if findings.has_fault("spec.defaults.redis") {
+            policy.redis_defaults.clear();
+        }
+        if findings.has_fault("spec.defaults.nfsExport") {
+            policy.export_defaults.clear();
+        }
+        policy
+    }
+
+    pub fn selects(&self, namespace_labels: &BTreeMap<String, String>) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels))
+    }
+
+    /// Whether the labels of a namespace make any difference.
+    pub fn needs_labels(&self) -> bool {
+        self.selector.as_ref().is_some_and(|selector| !selector.selects_all())
+    }
+
+    pub fn has_limits(&self) -> bool {
+        self.limits != Limits::default()
+    }
+
+    pub fn breaches(&self, instance: &Instance) -> Vec<Breach> {
+        self.limits.breaches(&self.name, instance)
+    }
+
+    /// An instance that already broke a limit may go on doing so, and no worse.
+    pub(crate) fn enforce(&self, instance: &Instance, before: Option<&Instance>, findings: &mut Findings) {
+        for breach in self.breaches(instance) {
+            let is_known =
+                || before.is_some_and(|before| self.breaches(before).iter().any(|known| known.covers(&breach)));
+            if self.only_warns || is_known() {
+                findings.warn(&breach.fault.field, &breach.fault.message);
+            } else {
+                findings.faults.push(breach.fault);
+            }
+        }
+    }
+
+    /// Tries the defaults on a Redis that sets nothing itself.
+    fn check_redis_defaults(&self, findings: &mut Findings) {
+        if self.redis_defaults.is_empty() {
+            return;
+        }
+        let mut sample = json!({"spec": {}});
+        defaults::apply(&mut sample, None, &self.redis_defaults, |_| false);
+        let (mut invalid, mut limited) = (Findings::default(), Findings::default());
+        redis::inspect(&sample, Context::NEW, &mut invalid);
+        redis::inspect(&sample, Context { stored: None, policies: &Policies(vec![self.clone().into()]) }, &mut limited);
+
+        // A limit that the defaults do not speak of is for each resource to meet.
+        let is_given = |field: &str| self.redis_defaults.iter().any(|default| is_within(field, &default.path.dotted()));
+        let moved = |field: &str| field.replacen("spec", "spec.defaults.redis", 1);
+        for fault in limited.faults.into_iter().filter(|fault| invalid.faults.contains(fault) || is_given(&fault.field))
+        {
+            findings.faults.push(Fault { field: moved(&fault.field), ..fault });
+        }
+        let is_about_given = |warning: &&String| warning.split_once(": ").is_some_and(|(field, _)| is_given(field));
+        findings.warnings.extend(limited.warnings.iter().filter(is_about_given).map(|warning| moved(warning)));
+    }
+}
+
+pub(crate) fn normalise(spec: &mut Value) {
+    ENFORCEMENTS.normalise(spec.get_mut("enforcement"));
+    let required = spec.pointer_mut("/limits/require").and_then(Value::as_array_mut);
+    required.into_iter().flatten().for_each(|each| REQUIREMENTS.normalise(Some(each)));
+    nfs::normalise_access(spec.pointer_mut("/defaults/nfsExport/server"));
+}

@@ -1,0 +1,72 @@
+//! The admission of a `Redis`.
+
+use serde_json::Value;
+
+use super::{Accepted, Instance, RedisSpec, built_in, check_name, risks};
+use crate::Kind;
+use crate::admission::{Context, name_of};
+use crate::defaults::{self, Path};
+use crate::findings::{Findings, is_within};
+
+pub fn fill(object: &mut Value, context: Context<'_>, findings: &mut Findings) {
+    let fill_with = |object: &mut Value, is_refreshed: &dyn Fn(&Path) -> bool| {
+        let of_policies = context.policies.iter().flat_map(|policy| &policy.redis_defaults);
+        defaults::apply(object, context.stored, of_policies.chain(&*built_in::DEFAULTS), is_refreshed);
+    };
+    let Some(stored) = context.stored.filter(|_| defaults::asks_for_refresh(object)) else {
+        return fill_with(object, &|_| false);
+    };
+    // A refresh passes over what a running instance cannot take, so that the rest still arrives.
+    let given = object.clone();
+    let mut held: Vec<String> = vec![];
+    loop {
+        let is_held = |path: &Path| held.iter().any(|field| is_within(&path.as_str().to_lowercase(), field));
+        fill_with(object, &|path| !is_held(path) && !defaults::is_written(&given, path));
+        let mut change = Findings::default();
+        if let Some(instance) = resolve(object, &mut Findings::default()) {
+            check_change(stored, &instance, &mut change);
+        }
+        change.faults.retain(|fault| !held.contains(&fault.field.to_lowercase()));
+        if change.faults.is_empty() {
+            return;
+        }
+        for fault in change.faults {
+            let cause = fault.message.split(';').next().unwrap_or_default();
+            findings.warn(&fault.field, format_args!("not refreshed, since {cause}"));
+            held.push(fault.field.to_lowercase());
+        }
+        object.clone_from(&given);
+    }
+}
+
+pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
+    if let Some(name) = name_of(object) {
+        check_name(name, findings);
+    }
+    let Some(instance) = resolve(object, findings) else { return };
+    risks::warn(object, &instance, findings);
+    if let Some(stored) = context.stored {
+        check_change(stored, &instance, findings);
+    }
+    let mut limiting = context.policies.iter().filter(|policy| policy.has_limits()).peekable();
+    let stored = context.stored.filter(|_| limiting.peek().is_some());
+    let before = stored.and_then(|stored| resolve(stored, &mut Findings::default()));
+    limiting.for_each(|policy| policy.enforce(&instance, before.as_ref(), findings));
+}
+
+fn resolve(object: &Value, findings: &mut Findings) -> Option<Instance> {
+    let spec: RedisSpec = Kind::Redis.spec_shape().decode("spec", &object["spec"], findings)?;
+    Some(Instance::resolve(&spec, findings))
+}
+
+/// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
+fn check_change(stored: &Value, instance: &Instance, findings: &mut Findings) {
+    let status = &stored["status"];
+    let mut faults_before = Findings::default();
+    let recorded: Option<Accepted> = serde_json::from_value(status["accepted"].clone()).ok();
+    let Some(before) = recorded.or_else(|| Some(Accepted::of(&resolve(stored, &mut faults_before)?))) else { return };
+    let mut change = before.check_change(status["ledVersion"].as_str(), instance);
+    // A value that is itself faulty, now or before, is not in effect.
+    change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));
+    findings.extend(change);
+}

@@ -1,0 +1,55 @@
+//! Warnings for specs that are legal, and probably not what their author wants.
+
+use serde_json::Value;
+
+use super::{Instance, Password, built_in};
+use crate::defaults::{self, Path};
+use crate::findings::Findings;
+
+pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
+    if instance.storage.is_none() && !findings.has_fault("spec.storage") {
+        match instance.data.count {
+            0 => findings.warn("spec.replicas", "without storage, stopping every pod discards the data"),
+            _ => findings.warn(
+                "spec.storage",
+                "there is no storage, so the data is lost when every pod stops; set a size to keep it",
+            ),
+        }
+    }
+    if instance.password == Password::None {
+        findings
+            .warn("spec.auth.enabled", "there is no password, so whoever reaches the pods can read and erase the data");
+    }
+    match instance.sentinels.pods.count {
+        count @ (1 | 2) if instance.data.count > 1 => findings.warn(
+            "spec.sentinel.replicas",
+            format_args!("{count} is too few to fail over once a Sentinel is lost; use an odd number of 3 or more"),
+        ),
+        count @ 2.. if count % 2 == 0 => findings.warn(
+            "spec.sentinel.replicas",
+            format_args!("{count} is even, and survives no more failures than {}; use an odd number", count - 1),
+        ),
+        _ => {}
+    }
+    if instance.sentinels.tuning.down_after < built_in::DOWN_AFTER {
+        findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
+    }
+    if instance.haproxy.is_none() && has_haproxy_settings(object) {
+        findings.warn(
+            "spec.haproxy",
+            "HAProxy is off, so these settings have no effect; set enabled: true, or remove them",
+        );
+    }
+}
+
+/// Whether anything under `haproxy`, other than the switch, is the user's and differs from the built-in value.
+fn has_haproxy_settings(object: &Value) -> bool {
+    let path = Path::parse("spec.haproxy");
+    let given = defaults::FieldDefault::of_policy("", path, &object["spec"]["haproxy"]);
+    let is_built_in = |each: &defaults::FieldDefault| {
+        built_in::DEFAULTS.iter().any(|default| default.path == each.path && default.value == each.value)
+    };
+    let mut chosen = given.iter().filter(|each| !is_built_in(each)).peekable();
+    let sources = chosen.peek().map(|_| defaults::sources(object)).unwrap_or_default();
+    chosen.any(|each| !sources.contains_key(each.path.as_str()))
+}

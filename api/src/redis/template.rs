@@ -1,0 +1,171 @@
+//! A user's `podTemplate`: anything goes, short of what would break the agent or its server.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use serde_json::Value;
+
+use super::AGENT_CONTAINER;
+use crate::findings::{Findings, is_within};
+use crate::labels;
+use crate::names::{
+    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, is_dns_label,
+};
+use crate::shape::Shape;
+
+/// A master needs this long to hand over.
+const SHORTEST_GRACE_SECONDS: i64 = 10;
+
+/// The API server keeps a template unchecked, so a typo would silently do nothing.
+static SHAPE: LazyLock<Shape> = LazyLock::new(Shape::of::<PodTemplateSpec>);
+
+pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
+    let field = format!("{}.podTemplate", component.field());
+    let template: PodTemplateSpec = SHAPE.decode(&field, given, findings).unwrap_or_default();
+    if let Some(metadata) = &template.metadata {
+        labels::check_metadata(&format!("{field}.metadata"), metadata, findings);
+    }
+    let mut rules = Rules { component, field, findings };
+    for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, INSTANCE_LABEL, ROLE_LABEL] {
+        let is_set = !given["metadata"]["labels"][label].is_null();
+        rules.refuse_if(is_set, &format!("metadata.labels.{label}"), "pods are selected by this label; remove it");
+    }
+    rules.pod(&given["spec"]);
+    for list in ["containers", "initContainers"] {
+        for (at, container) in items(&given["spec"], "spec", list) {
+            rules.container(&at, container, list == "initContainers");
+        }
+    }
+    template
+}
+
+struct Rules<'a> {
+    component: Component,
+    field: String,
+    findings: &'a mut Findings,
+}
+
+impl Rules<'_> {
+    fn refuse_if(&mut self, is_faulty: bool, at: &str, message: &str) {
+        if is_faulty {
+            self.findings.refuse(format!("{}.{at}", self.field), message);
+        }
+    }
+
+    fn pod(&mut self, pod: &Value) {
+        let is_other_than =
+            |key: &str, values: &[&str]| pod[key].as_str().is_some_and(|given| !values.contains(&given));
+        let is_short =
+            pod["terminationGracePeriodSeconds"].as_i64().is_some_and(|given| given < SHORTEST_GRACE_SECONDS);
+        let short =
+            format!("the master would be killed before it has handed over; use {SHORTEST_GRACE_SECONDS} or more");
+        for (key, is_faulty, message) in [
+            ("hostNetwork", pod["hostNetwork"] == true, "each pod needs an address and ports of its own; remove it"),
+            ("restartPolicy", is_other_than("restartPolicy", &["Always"]), "the server must restart; remove it"),
+            ("activeDeadlineSeconds", !pod["activeDeadlineSeconds"].is_null(), "the pods must keep running; remove it"),
+            ("dnsPolicy", pod["dnsPolicy"] == "Default", "agents find each other through the cluster's DNS; remove it"),
+            ("terminationGracePeriodSeconds", is_short && self.component == Component::Redis, &short),
+        ] {
+            self.refuse_if(is_faulty, &format!("spec.{key}"), message);
+        }
+        let is_root = pod["securityContext"]["runAsUser"] == 0 && pod["securityContext"]["runAsNonRoot"] != false;
+        let message = "the pods refuse to start as root; use another user, or also set runAsNonRoot: false";
+        self.refuse_if(is_root, "spec.securityContext.runAsUser", message);
+        for (at, volume) in items(pod, "spec", "volumes") {
+            self.refuse_if(
+                self.is_our_volume(&volume["name"]),
+                &format!("{at}.name"),
+                "this volume is the operator's; choose another name",
+            );
+        }
+    }
+
+    fn container(&mut self, at: &str, container: &Value, is_init: bool) {
+        let name = container["name"].as_str().unwrap_or_default();
+        let ours = if is_init { AGENT_CONTAINER } else { self.component.as_str() };
+        if name == ours {
+            return self.our_container(at, container, is_init);
+        }
+        let fault = match () {
+            () if [AGENT_CONTAINER, self.component.as_str()].contains(&name) => {
+                Some("this name is the operator's; choose another".to_owned())
+            }
+            () if !is_dns_label(name) => Some("give it a name of lower-case letters, digits and '-'".to_owned()),
+            () if container["image"].is_null() => {
+                Some(format!("this adds a container without an image; give it one, or name it {ours} to change ours"))
+            }
+            () => None,
+        };
+        self.refuse_if(fault.is_some(), &format!("{at}.name"), &fault.unwrap_or_default());
+        for (at, port) in items(container, at, "ports") {
+            let mut taken = self.component.ports().iter().map(|(_, port)| *port).chain([AGENT_PORT]);
+            let is_taken = port["protocol"] != "UDP" && taken.any(|taken| port["containerPort"] == taken);
+            self.refuse_if(
+                is_taken,
+                &format!("{at}.containerPort"),
+                "the server or its agent listens here; choose another port",
+            );
+        }
+    }
+
+    fn our_container(&mut self, at: &str, container: &Value, is_init: bool) {
+        let parent = self.component.field();
+        let image =
+            if is_init { "it is the operator's own image".to_owned() } else { format!("use {parent}.image instead") };
+        for (key, fix) in [
+            ("command", "the agent must run the server; remove it"),
+            ("args", "the agent must run the server; remove it"),
+            ("restartPolicy", "remove it"),
+            ("image", &image),
+            ("resources", &format!("use {parent}.resources instead")),
+        ] {
+            self.refuse_if(
+                !container[key].is_null(),
+                &format!("{at}.{key}"),
+                &format!("the operator sets this; {fix}"),
+            );
+        }
+        for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
+            for check in ["exec", "httpGet", "tcpSocket", "grpc"] {
+                let message =
+                    "the agent answers the probes, and never fails a server that loads; change only their timing";
+                self.refuse_if(!container[probe][check].is_null(), &format!("{at}.{probe}.{check}"), message);
+            }
+        }
+        let has_no_check = |probe: &&str| container[*probe].is_object() && (is_init || *probe == "startupProbe");
+        for probe in ["livenessProbe", "readinessProbe", "startupProbe"].into_iter().filter(has_no_check) {
+            if !self.findings.has_fault(&format!("{}.{at}.{probe}", self.field)) {
+                self.refuse_if(
+                    true,
+                    &format!("{at}.{probe}"),
+                    "the container has no such probe, and needs none; remove it",
+                );
+            }
+        }
+        for (at, variable) in items(container, at, "env") {
+            let is_ours = variable["name"].as_str().is_some_and(|name| name.starts_with("REDISOP_"));
+            self.refuse_if(is_ours, &format!("{at}.name"), "the agent reads the REDISOP_ variables; remove it");
+        }
+        for (at, mount) in items(container, at, "volumeMounts") {
+            let path = mount["mountPath"].as_str().unwrap_or_default().trim_matches('/').replace('/', ".");
+            let is_data = self.component == Component::Redis && path == "data";
+            let message = "this would hide the agent's files or the data; mount it elsewhere";
+            self.refuse_if(is_within(&path, "redisop") || is_data, &format!("{at}.mountPath"), message);
+        }
+        for (at, port) in items(container, at, "ports") {
+            let is_moved = port["name"] == "agent" && port["containerPort"] != AGENT_PORT;
+            self.refuse_if(is_moved, &format!("{at}.name"), "the probes use the port of this name; choose another");
+        }
+    }
+
+    fn is_our_volume(&self, name: &Value) -> bool {
+        name.as_str()
+            .is_some_and(|name| name.starts_with("redisop-") || (name == "data" && self.component == Component::Redis))
+    }
+}
+
+/// The items of a list, each with its path.
+fn items<'a>(parent: &'a Value, at: &'a str, list: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
+    let items = parent[list].as_array().into_iter().flatten().enumerate();
+    items.filter(|(_, item)| item.is_object()).map(move |(index, item)| (format!("{at}.{list}[{index}]"), item))
+}

@@ -1,0 +1,82 @@
+//! Keeps the status of each policy: whether it is valid, and which existing resources break it. Nothing else is
+//! ever written.
+
+mod plan;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{Patch, PatchParams};
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher;
+use kube::{Api, Client, Resource, ResourceExt};
+use redisop_api::findings::Findings;
+use redisop_api::policy::{PolicyStatus, RedisopPolicy};
+use redisop_api::redis::{Instance, Redis};
+use redisop_api::{API_VERSION, Kind};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use self::plan::Subject;
+use crate::{API_PATIENCE, MANAGER, caches};
+
+/// Changes come in bursts, and each round looks at every resource.
+const REST: Duration = Duration::from_millis(500);
+/// For a failed write, and for deletions that a broken watch has missed.
+const LONGEST_REST: Duration = Duration::from_secs(10);
+
+/// Never returns.
+pub async fn run(client: Client) {
+    let changed = Arc::new(Notify::new());
+    let policies: Store<DeserializeGuard<RedisopPolicy>> = cache(&client, &changed).await;
+    let namespaces: Store<PartialObjectMeta<Namespace>> = cache(&client, &changed).await;
+    let resources: Store<DeserializeGuard<Redis>> = cache(&client, &changed).await;
+    loop {
+        let subjects = if policies.is_empty() { vec![] } else { subjects(&resources, &namespaces) };
+        for policy in policies.state().iter().filter_map(|policy| policy.0.as_ref().ok()) {
+            if let Some(status) = plan::next_status(policy, &subjects, Timestamp::now())
+                && let Err(error) = write(&client, &policy.name_any(), &status).await
+            {
+                tracing::warn!(policy = policy.name_any(), %error, "cannot write the status");
+            }
+        }
+        sleep(REST).await;
+        let _ = timeout(LONGEST_REST, changed.notified()).await;
+    }
+}
+
+async fn cache<K>(client: &Client, changed: &Arc<Notify>) -> Store<K>
+where
+    K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let changed = changed.clone();
+    caches::watched(Api::all(client.clone()), (), watcher::Config::default(), move |_| changed.notify_one()).await
+}
+
+fn subjects(
+    resources: &Store<DeserializeGuard<Redis>>,
+    namespaces: &Store<PartialObjectMeta<Namespace>>,
+) -> Vec<Subject> {
+    let subject = |redis: &Redis| {
+        let namespace = redis.namespace()?;
+        Some(Subject {
+            namespace_labels: namespaces.get(&ObjectRef::new(&namespace))?.labels().clone(),
+            namespace,
+            name: redis.name_any(),
+            instance: Instance::resolve(&redis.spec, &mut Findings::default()),
+        })
+    };
+    resources.state().iter().filter_map(|redis| subject(redis.0.as_ref().ok()?)).collect()
+}
+
+async fn write(client: &Client, name: &str, status: &PolicyStatus) -> anyhow::Result<()> {
+    let body = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": Kind::Policy.as_str(), "status": status}));
+    let (api, params) = (Api::<RedisopPolicy>::all(client.clone()), PatchParams::apply(MANAGER).force());
+    timeout(API_PATIENCE, api.patch_status(name, &params, &body)).await??;
+    Ok(())
+}

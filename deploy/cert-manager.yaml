@@ -1,0 +1,19 @@
+# Optional: lets cert-manager issue the webhook's certificate. Apply it beside the other manifests, at any time.
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: redisop-self-signed
+  namespace: redisop-system
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: redisop-webhook
+  namespace: redisop-system
+spec:
+  secretName: redisop-webhook-tls
+  dnsNames: [redisop-webhook.redisop-system.svc]
+  # Any issuer that writes ca.crt works.
+  issuerRef: {name: redisop-self-signed}

@@ -1,0 +1,283 @@
+//! YAML and JSON as kubectl reads them, with the place of every field.
+
+use std::fmt;
+use std::rc::Rc;
+
+use anyhow::{anyhow, bail};
+use redisop_api::admission::identify;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Location, Options, Spanned, UserMessageFormatter};
+
+const MOST_VALUES: usize = 1_000_000;
+const MOST_FROM_ALIASES: usize = 100_000;
+const DEEPEST: usize = 64;
+
+pub struct Source {
+    name: String,
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+pub struct Document {
+    pub value: Value,
+    source: Rc<Source>,
+    /// Where its part of the text starts, which its nodes count from.
+    base: usize,
+    root: Node,
+}
+
+pub struct Place<'a> {
+    source: &'a Source,
+    pub line: usize,
+    /// The line's text, before and from this place.
+    pub text: (&'a str, &'a str),
+}
+
+/// A value, with the offset of its key if it has one.
+struct Node {
+    offset: usize,
+    content: Content,
+}
+
+enum Content {
+    Scalar(Value),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+impl Source {
+    pub fn new(name: String, text: String) -> Self {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { name, text, line_starts }
+    }
+
+    fn place(&self, offset: usize) -> Place<'_> {
+        let offset = self.text.floor_char_boundary(offset);
+        let line = self.line_starts.partition_point(|start| *start <= offset);
+        let end = self.line_starts.get(line).copied().unwrap_or(self.text.len());
+        Place {
+            source: self,
+            line,
+            text: (&self.text[self.line_starts[line - 1]..offset], self.text[offset..end].trim_end()),
+        }
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.source.name, self.line, self.text.0.chars().count() + 1)
+    }
+}
+
+/// The objects of a file, with those of a `List` in its place.
+pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
+    let (source, mut documents) = (Rc::new(source), vec![]);
+    for (base, part) in parts(&source.text) {
+        let unreadable = |error: serde_saphyr::Error| {
+            let place = source.place(base + error.location().map_or(0, |at| offset_of(at, part)));
+            anyhow!("{place}: {}", cause(&error, &place))
+        };
+        let roots: Vec<Node> = serde_saphyr::from_multiple_with_options(part, options()).map_err(unreadable)?;
+        let mut roots: Vec<Node> = roots.into_iter().rev().collect();
+        while let Some(root) = roots.pop() {
+            let value = root.value();
+            if value.as_array().is_some_and(|items| items.iter().any(|item| identify(item).is_some())) {
+                bail!(
+                    "{}: kubectl reads no bare list; make it the items of a kind: List",
+                    source.place(base + root.offset)
+                );
+            }
+            if value["items"].is_array() && value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
+                roots.extend(root.into_items().into_iter().rev());
+            } else {
+                documents.push(Document { value, source: source.clone(), base, root });
+            }
+        }
+    }
+    Ok(documents)
+}
+
+/// JSON objects can follow each other with nothing between them, which YAML does not allow.
+fn parts(text: &str) -> Vec<(usize, &str)> {
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut parts, mut start) = (vec![], 0);
+    while text[start..].trim_start().starts_with('{') && objects.next().is_some_and(|object| object.is_ok()) {
+        parts.push((start, &text[start..objects.byte_offset()]));
+        start = objects.byte_offset();
+    }
+    if text[start..].trim().is_empty() { parts } else { vec![(0, text)] }
+}
+
+fn options() -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: MOST_VALUES,
+            max_events: 2 * MOST_VALUES,
+            max_documents: MOST_VALUES,
+            max_depth: DEEPEST,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_FROM_ALIASES },
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        legacy_octal_numbers: true,
+        emit_comments: false,
+        with_snippet: false,
+    }
+}
+
+fn cause(error: &serde_saphyr::Error, place: &Place<'_>) -> String {
+    let text = error.render_with_formatter(&UserMessageFormatter);
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    let line = [place.text.0, place.text.1].concat();
+    let advice = if line.contains("{{") { "; if this is a template, render it first" } else { "" };
+    format!("this cannot be read as YAML or JSON: {text}{advice}")
+}
+
+fn offset_of(location: Location, text: &str) -> usize {
+    let span = location.span();
+    let by_characters = || text.char_indices().nth(span.offset().try_into().ok()?).map(|(at, _)| at);
+    span.byte_offset().and_then(|at| at.try_into().ok()).or_else(by_characters).unwrap_or(0)
+}
+
+impl Document {
+    /// The place of a field such as `spec.exports[0].name`, or of the nearest section around it that the file has.
+    pub fn place_of(&self, field: &str) -> Place<'_> {
+        let (mut node, mut rest) = (&self.root, field);
+        while let Some((inner, after)) = node.step(rest) {
+            (node, rest) = (inner, after.strip_prefix('.').unwrap_or(after));
+        }
+        self.source.place(self.base + node.offset)
+    }
+
+    pub fn repeated_fields(&self) -> Vec<String> {
+        let mut fields = vec![];
+        self.root.find_repeats("", &mut fields);
+        fields
+    }
+}
+
+impl Node {
+    fn value(&self) -> Value {
+        match &self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::value).collect(),
+            Content::Map(entries) => entries.iter().map(|(key, node)| (key.clone(), node.value())).collect(),
+        }
+    }
+
+    fn into_items(self) -> Vec<Self> {
+        let Content::Map(entries) = self.content else { return vec![] };
+        match entries.into_iter().rfind(|(key, _)| key == "items").map(|(_, node)| node.content) {
+            Some(Content::List(items)) => items,
+            _ => vec![],
+        }
+    }
+
+    /// The child that the path starts with, and the rest of the path. Keys can hold dots, so the longest wins.
+    fn step<'a>(&self, path: &'a str) -> Option<(&Self, &'a str)> {
+        match &self.content {
+            Content::Scalar(_) => None,
+            Content::List(items) => {
+                let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+                Some((items.get(index.parse::<usize>().ok()?)?, rest))
+            }
+            Content::Map(entries) => entries
+                .iter()
+                .filter_map(|(key, node)| Some((node, path.strip_prefix(&key.escape_debug().to_string())?)))
+                .filter(|(_, rest)| rest.len() < path.len() && (rest.is_empty() || rest.starts_with(['.', '['])))
+                .max_by_key(|(_, rest)| path.len() - rest.len()),
+        }
+    }
+
+    fn find_repeats(&self, path: &str, found: &mut Vec<String>) {
+        match &self.content {
+            Content::Scalar(_) => {}
+            Content::List(items) => {
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| item.find_repeats(&format!("{path}[{index}]"), found));
+            }
+            Content::Map(entries) => {
+                let mut seen = std::collections::HashSet::new();
+                for (key, node) in entries {
+                    let field = format!("{path}{}{}", if path.is_empty() { "" } else { "." }, key.escape_debug());
+                    node.find_repeats(&field, found);
+                    if !seen.insert(key) {
+                        found.push(field);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spanned { value, defined, .. } = Spanned::<Content>::deserialize(deserializer)?;
+        Ok(Self { offset: offset_of(defined, ""), content: value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_none<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    /// kubectl sends `3.0` as `3`.
+    fn visit_f64<E>(self, value: f64) -> Result<Content, E> {
+        let is_whole = value.fract() == 0.0 && value.abs() < i64::MAX as f64;
+        Ok(Content::Scalar(if is_whole { (value as i64).into() } else { value.into() }))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let mut entries = vec![];
+        while let Some((key, node)) = map.next_entry::<Node, Node>()? {
+            let name = key.value();
+            entries.push((
+                name.as_str().map_or_else(|| name.to_string(), str::to_owned),
+                Node { offset: key.offset, ..node },
+            ));
+        }
+        Ok(Content::Map(entries))
+    }
+}

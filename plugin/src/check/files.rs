@@ -1,0 +1,65 @@
+//! From paths to documents.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use walkdir::{DirEntry, WalkDir};
+
+use super::documents::{self, Document, Source};
+
+const LARGEST: u64 = 16 << 20;
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// One file that cannot be read does not keep the others from being checked.
+pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<anyhow::Error>) {
+    let (mut documents, mut errors) = (vec![], vec![]);
+    for file in paths.iter().flat_map(|path| files_at(path)) {
+        match file.and_then(|file| documents::parse(source(&file)?)) {
+            Ok(found) => documents.extend(found),
+            Err(error) => errors.push(error),
+        }
+    }
+    (documents, errors)
+}
+
+pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
+    let (documents, errors) = read(paths);
+    errors.into_iter().next().map_or(Ok(documents), Err)
+}
+
+fn files_at(path: &Path) -> Vec<anyhow::Result<PathBuf>> {
+    if is_stdin(path) || !path.is_dir() {
+        return vec![Ok(path.to_owned())];
+    }
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    let is_manifest = |entry: &DirEntry| {
+        let extension = entry.path().extension().unwrap_or_default();
+        entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
+    let entries = entries.filter(|entry| entry.as_ref().map_or(true, is_manifest));
+    entries.map(|entry| Ok(entry?.into_path())).collect()
+}
+
+fn source(path: &Path) -> anyhow::Result<Source> {
+    let name = if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() };
+    let failed = |error: std::io::Error| anyhow!("{name}: {error}");
+    let input: Box<dyn Read> =
+        if is_stdin(path) { Box::new(std::io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+    let mut bytes = vec![];
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    decoder.take(LARGEST + 1).read_to_end(&mut bytes).map_err(failed)?;
+    ensure!(bytes.len() as u64 <= LARGEST, "{name}: it has more than {} MiB; split it", LARGEST >> 20);
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| {
+        anyhow!("{name}: its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
+    })?;
+    Ok(Source::new(name, text))
+}

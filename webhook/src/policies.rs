@@ -1,0 +1,83 @@
+//! The policies and the labels of namespaces, kept current by watches.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ApiResource, DynamicObject};
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use redisop_api::findings::Findings;
+use redisop_api::policy::{Policies, Policy, RedisopPolicy};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::sync::watch;
+
+pub type Labels = Arc<BTreeMap<String, String>>;
+type ByName<T> = HashMap<String, Arc<T>>;
+
+pub struct PolicyCache {
+    client: Client,
+    policies: watch::Receiver<ByName<Policy>>,
+    namespaces: watch::Receiver<ByName<BTreeMap<String, String>>>,
+}
+
+impl PolicyCache {
+    /// Returns once it is filled: an empty cache would let everything through.
+    pub async fn start(client: &Client) -> Self {
+        let policies = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<RedisopPolicy>(&()));
+        let namespaces = Api::<PartialObjectMeta<Namespace>>::all(client.clone());
+        let (policies, namespaces) = tokio::join!(
+            mirror(policies, |policy| Policy::resolve(&json!(policy), &mut Findings::default())),
+            mirror(namespaces, |namespace| namespace.metadata.labels.unwrap_or_default()),
+        );
+        Self { client: client.clone(), policies, namespaces }
+    }
+
+    pub async fn of_namespace(&self, name: &str) -> kube::Result<Policies> {
+        let needs_labels = self.policies.borrow().values().any(|policy| policy.needs_labels());
+        let labels = if needs_labels { self.labels(name).await? } else { Labels::default() };
+        Ok(Policies::of_namespace(self.policies.borrow().values(), &labels))
+    }
+
+    async fn labels(&self, namespace: &str) -> kube::Result<Labels> {
+        if let Some(labels) = self.namespaces.borrow().get(namespace) {
+            return Ok(labels.clone());
+        }
+        // One `kubectl apply` can create a namespace and its resources faster than the watch tells of it.
+        let fresh = Api::<Namespace>::all(self.client.clone()).get_metadata(namespace).await?;
+        Ok(fresh.metadata.labels.unwrap_or_default().into())
+    }
+}
+
+/// Keeps only what `digest` makes of each object. A relist replaces the content all at once.
+async fn mirror<K, T>(api: Api<K>, digest: fn(K) -> T) -> watch::Receiver<ByName<T>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    T: Send + Sync + 'static,
+{
+    let (sender, mut receiver) = watch::channel(ByName::new());
+    let entry = move |object: K| (object.name_any(), Arc::new(digest(object)));
+    tokio::spawn(async move {
+        let mut events = pin!(watcher(api, watcher::Config::default().page_size(50)).default_backoff());
+        let mut listed = ByName::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => listed.extend([entry(object)]),
+                Ok(Event::InitDone) => drop(sender.send_replace(std::mem::take(&mut listed))),
+                Ok(Event::Apply(object)) => sender.send_modify(|all| all.extend([entry(object)])),
+                Ok(Event::Delete(object)) => sender.send_modify(|all| drop(all.remove(&object.name_any()))),
+                Err(error) => tracing::warn!(%error, "a watch failed"),
+            }
+        }
+    });
+    // Its only error is that the task above has gone, and that task never ends.
+    let _ = receiver.changed().await;
+    receiver
+}
