@@ -17,6 +17,14 @@ pub struct Verdict {
     pub findings: Findings,
 }
 
+impl Verdict {
+    /// The JSON Patch that turns the input into the object, if they differ.
+    pub fn patch_from(&self, input: &Value) -> Option<Vec<u8>> {
+        let patch = json_patch::diff(input, &self.object);
+        serde_json::to_vec(&patch).ok().filter(|_| !patch.is_empty())
+    }
+}
+
 /// What a verdict depends on, besides the object.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {

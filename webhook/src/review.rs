@@ -106,8 +106,8 @@ fn decide(stage: Stage, target: Target, objects: Objects, policies: &Policies) -
         (Target::Resource(kind), Stage::Validate) => (admission::judge(kind, &object, context), None),
         (Target::Resource(kind), Stage::Mutate) => {
             let verdict = admission::review(kind, object.clone(), context);
-            let patch = json_patch::diff(&object, &verdict.object);
-            (verdict.findings, serde_json::to_vec(&patch).ok().filter(|_| !patch.is_empty()))
+            let patch = verdict.patch_from(&object);
+            (verdict.findings, patch)
         }
     }
 }

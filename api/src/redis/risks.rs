@@ -34,7 +34,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     if instance.sentinels.tuning.down_after < built_in::DOWN_AFTER {
         findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
     }
-    if instance.haproxy.is_none() && has_haproxy_settings(object) {
+    if instance.haproxy.is_none() && !findings.has_fault("spec.haproxy") && has_haproxy_settings(object) {
         findings.warn(
             "spec.haproxy",
             "HAProxy is off, so these settings have no effect; set enabled: true, or remove them",

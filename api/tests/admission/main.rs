@@ -1,1 +1,54 @@
-fn main() {}
+mod cases;
+mod policy;
+mod properties;
+mod redis;
+
+use std::sync::Arc;
+
+use redisop_api::admission::{self, Context, Verdict};
+use redisop_api::findings::Findings;
+use redisop_api::policy::{Policies, Policy};
+use redisop_api::{API_VERSION, Kind};
+use serde_json::{Value, json};
+
+fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn redis(spec: Value) -> Value {
+    object("Redis", "cache", spec)
+}
+
+/// From a map of names to specs.
+fn policies(specs: Value) -> Policies {
+    let resolve = |(name, spec): (&String, &Value)| {
+        Arc::new(Policy::resolve(&object("RedisopPolicy", name, spec.clone()), &mut Findings::default()))
+    };
+    let all: Vec<_> = specs.as_object().into_iter().flatten().map(resolve).collect();
+    Policies::of_namespace(&all, &[("team".to_owned(), "shop".to_owned())].into())
+}
+
+fn review(object: Value, stored: Option<&Value>, policies: &Policies) -> Verdict {
+    let kind = object["kind"].as_str().and_then(Kind::named).expect("one of our kinds");
+    admission::review(kind, object, Context { stored, policies })
+}
+
+fn create(spec: Value) -> Verdict {
+    review(redis(spec), None, Policies::NONE)
+}
+
+fn update(stored: &Value, spec: Value) -> Verdict {
+    review(redis(spec), Some(stored), Policies::NONE)
+}
+
+#[track_caller]
+fn accepted(verdict: Verdict) -> Value {
+    assert_eq!(verdict.findings.faults, []);
+    verdict.object
+}
+
+#[track_caller]
+fn assert_refused(findings: &Findings, field: &str, reason: &str) {
+    let faults = &findings.faults;
+    assert!(matches!(&faults[..], [fault] if fault.field == field && fault.message.contains(reason)), "{faults:?}");
+}

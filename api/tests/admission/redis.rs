@@ -5,7 +5,7 @@ use redisop_api::policy::Policies;
 use redisop_api::redis::Instance;
 use serde_json::{Value, json};
 
-use crate::{accepted, assert_refused, create, redis, update};
+use crate::{accepted, assert_refused, create, object, redis, review, update};
 
 fn resolved(spec: Value) -> Instance {
     let spec = serde_json::from_value(accepted(create(spec))["spec"].take()).expect("an accepted spec decodes");
@@ -16,7 +16,7 @@ fn resolved(spec: Value) -> Instance {
 fn an_empty_or_absent_spec_gets_the_documented_defaults() {
     for spec in [json!({}), Value::Null, json!({"haproxy": null, "auth": {}})] {
         let verdict = create(spec);
-        assert_eq!(verdict.findings, Findings::default());
+        assert_eq!(verdict.findings.faults, []);
         let expected = json!({
             "replicas": 3, "image": "redis:8.8", "auth": {"enabled": true}, "paused": false,
             "sentinel": {
@@ -47,93 +47,78 @@ fn a_timeout_of_zero_is_replaced_and_any_other_is_kept() {
 fn an_update_keeps_stored_defaults_and_forgets_what_the_user_removed() {
     let mut stored = accepted(create(json!({"replicas": 5})));
     stored["spec"]["image"] = json!("redis:default-of-an-earlier-release");
-    let updated = accepted(review_redis(redis(json!({"paused": true})), Some(&stored)));
+    let updated = accepted(update(&stored, json!({"paused": true})));
     assert_eq!(updated["spec"]["image"], stored["spec"]["image"]);
     assert_eq!(updated["spec"]["replicas"], 3);
     assert!(!defaults::sources(&updated).contains_key("spec.paused"));
-    assert_eq!(accepted(review_redis(updated.clone(), Some(&updated))), updated);
-}
-
-#[test]
-fn each_fault_names_its_field_and_reason() {
-    let template = |spec: Value| json!({"podTemplate": {"spec": spec}});
-    for (spec, field, reason) in [
-        (json!({"replicas": -1}), "spec.replicas", "use 0 to 32"),
-        (json!({"replicas": "three"}), "spec.replicas", "invalid type"),
-        (json!({"image": "redis 8"}), "spec.image", "has spaces"),
-        (json!({"sentinel": {"quorum": 4}}), "spec.sentinel.quorum", "use 1 to 3"),
-        (json!({"sentinel": {"quorum": 0}}), "spec.sentinel.quorum", "use 1 to 3"),
-        (json!({"sentinel": {"replicas": 0}}), "spec.sentinel.replicas", "need Sentinels"),
-        (json!({"sentinel": {"masterName": "a,b"}}), "spec.sentinel.masterName", "use letters"),
-        (json!({"sentinel": {"downAfter": "soon"}}), "spec.sentinel.downAfter", "not a duration"),
-        (json!({"sentinel": {"pdb": {"maxUnavailable": "34%"}}}), "spec.sentinel.pdb.maxUnavailable", "rounded up"),
-        (json!({"sentinel": {"pdb": {"maxUnavailable": 1, "minAvailable": 2}}}), "spec.sentinel.pdb", "both set"),
-        (json!({"pdb": {"minAvailable": "most"}}), "spec.pdb.minAvailable", "neither a number"),
-        (json!({"haproxy": {"timeouts": {"client": "30d"}}}), "spec.haproxy.timeouts.client", "out of range"),
-        (json!({"storage": {"size": "10GB"}}), "spec.storage.size", "not a quantity"),
-        (json!({"storage": {"size": 10}}), "spec.storage.size", "with its unit"),
-        (json!({"auth": {"key": "pw"}}), "spec.auth.key", "no secretName"),
-        (json!({"auth": {"secretName": "other/pw"}}), "spec.auth.secretName", "same namespace"),
-        (json!({"config": {"RequirePass": "x"}}), "spec.config.RequirePass", "use spec.auth"),
-        (json!({"config": {"tls-port": 1}}), "spec.config.tls-port", "owns this setting"),
-        (json!({"config": {"hz": "10\nport 1"}}), "spec.config.hz", "line break"),
-        (json!({"config": {"hz 10\nport": 1}}), "spec.config.hz 10\\nport", "not the name"),
-        (json!({"config": {"hz": {"a": 1}}}), "spec.config.hz", "not a scalar"),
-        (
-            json!({"resources": {"requests": {"cpu": 1.5}, "limits": {"cpu": "500m"}}}),
-            "spec.resources.requests.cpu",
-            "above the limit",
-        ),
-        (template(json!({"nodeSelecter": {"a": "b"}})), "spec.podTemplate.spec.nodeSelecter", "no such field"),
-        (
-            template(json!({"containers": [{"name": "valkey"}]})),
-            "spec.podTemplate.spec.containers[0].name",
-            "name it redis",
-        ),
-        (
-            template(json!({"containers": [{"name": "redis", "command": ["sh"]}]})),
-            "spec.podTemplate.spec.containers[0].command",
-            "the agent must run",
-        ),
-    ] {
-        assert_refused(&create(spec), field, reason);
-    }
-}
-
-#[test]
-fn all_faults_are_reported_at_once() {
-    let mut object = redis(json!({"replicas": 99, "sentinel": {"quorum": 9}}));
-    object["metadata"]["name"] = json!("a".repeat(44));
-    let fields: Vec<_> = review_redis(object, None).findings.faults.into_iter().map(|fault| fault.field).collect();
-    assert_eq!(fields, ["metadata.name", "spec.replicas", "spec.sentinel.quorum"]);
-}
-
-#[test]
-fn edits_that_would_strand_data_or_clients_are_refused() {
-    let stored = accepted(create(json!({"storage": {"size": "1Gi"}})));
-    let update = |spec: Value| review_redis(redis(spec), Some(&stored));
-    accepted(update(json!({"storage": {"size": "1024Mi"}})));
-    assert_refused(&update(json!({})), "spec.storage.size", "added or removed");
-    assert_refused(&update(json!({"storage": {"size": "512Mi"}})), "spec.storage.size", "cannot be");
-    let storage = json!({"size": "1Gi"});
-    assert_refused(
-        &update(json!({"storage": storage, "config": {"appendonly": false}})),
-        "spec.config.appendonly",
-        "stored data",
-    );
-    assert_refused(
-        &update(json!({"storage": storage, "sentinel": {"masterName": "b"}})),
-        "spec.sentinel.masterName",
-        "keep that",
-    );
+    assert_eq!(accepted(review(updated.clone(), Some(&updated), Policies::NONE)), updated);
 }
 
 #[test]
 fn an_object_that_slipped_through_can_be_edited_but_not_made_worse() {
     let stored = redis(json!({"sentinel": {"quorum": 9}}));
-    accepted(review_redis(redis(json!({"sentinel": {"quorum": 9}, "paused": true})), Some(&stored)));
-    let worse = review_redis(redis(json!({"sentinel": {"quorum": 9}, "replicas": -1})), Some(&stored));
-    assert_refused(&worse, "spec.replicas", "out of range");
+    accepted(update(&stored, json!({"sentinel": {"quorum": 9}, "paused": true})));
+    accepted(update(&stored, json!({"sentinel": {"quorum": 9, "replicas": 5}})));
+    let worse = update(&stored, json!({"sentinel": {"quorum": 9}, "replicas": -1}));
+    assert_refused(&worse.findings, "spec.replicas", "out of range");
+    assert_refused(
+        &update(&stored, json!({"sentinel": {"quorum": 10}})).findings,
+        "spec.sentinel.quorum",
+        "out of range",
+    );
+}
+
+#[test]
+fn a_faulty_export_may_move_up_but_not_get_a_twin() {
+    let server = |exports: &[(&str, &str)]| {
+        let export = |(name, squash): &(&str, &str)| json!({"name": name, "persistentVolumeClaim": {"claimName": name}, "server": {"squash": squash}});
+        object("NFSServer", "files", json!({"exports": exports.iter().map(export).collect::<Vec<_>>()}))
+    };
+    let stored = server(&[("a", "all"), ("b", "bad")]);
+    accepted(review(server(&[("b", "bad")]), Some(&stored), Policies::NONE));
+    let twins = review(server(&[("b", "bad"), ("c", "bad")]), Some(&stored), Policies::NONE);
+    assert_refused(&twins.findings, "spec.exports[1].server.squash", "not valid");
+}
+
+#[test]
+fn an_image_may_go_back_as_far_as_what_has_led() {
+    let mut stored = accepted(create(json!({"image": "redis:8.8"})));
+    stored["status"] = json!({"ledVersion": "Redis 7.4.2"});
+    accepted(update(&stored, json!({"image": "redis:7.4"})));
+    assert_refused(&update(&stored, json!({"image": "redis:7.2"})).findings, "spec.image", "Redis 7.4 has led");
+    let unknown = update(&stored, json!({"image": "redis:latest"}));
+    assert!(
+        unknown.findings.warnings.iter().any(|warning| warning.contains("make sure that it is Redis 7.4 or later"))
+    );
+    accepted(unknown);
+}
+
+#[test]
+fn a_change_that_slipped_through_can_be_undone() {
+    let mut stored = accepted(create(json!({"sentinel": {"masterName": "slipped"}})));
+    stored["status"] = json!({"accepted": {"image": "redis:8.8", "masterName": "main", "appendOnly": false}});
+    accepted(update(&stored, json!({"sentinel": {"masterName": "main"}})));
+    accepted(update(&stored, json!({"sentinel": {"masterName": "slipped"}, "paused": true})));
+}
+
+#[test]
+fn scaling_obeys_the_rules_of_an_edit() {
+    let stored = accepted(create(json!({"pdb": {"minAvailable": 2}})));
+    assert_eq!(judge_scale(&stored, 5, Policies::NONE).faults, []);
+    assert_refused(&judge_scale(&stored, 33, Policies::NONE), "spec.replicas", "use 0 to 32");
+    assert_refused(&judge_scale(&stored, 1, Policies::NONE), "spec.pdb.minAvailable", "more than the 1 pods");
+}
+
+#[test]
+fn a_spec_past_a_limit_is_refused_and_the_faults_are_bounded() {
+    let nested = (0..40).fold(json!(1), |inner, _| json!([inner]));
+    for (value, reason) in
+        [(nested, "32 levels"), (json!(vec![1; 10_000]), "10000 values"), (json!("a".repeat(1 << 18)), "256 KiB")]
+    {
+        assert_refused(&create(json!({"config": {"save": value}})).findings, "spec", reason);
+    }
+    let config: Value = (0..500).map(|index| (format!("tls-{index}"), json!(1))).collect();
+    assert_eq!(create(json!({"config": config})).findings.faults.len(), 100);
 }
 
 #[test]

@@ -1,0 +1,297 @@
+# Admission's verdicts. The unit tests hold the rules to them, and the cluster tests send each through a real API
+# server and through `kubectl redisop check`, which must agree.
+#
+# kind: Redis by default. before: a spec that was stored first. policies: names from the last document.
+# refused, warns: exactly these fields, each with a phrase of its message. has: part of the resulting spec.
+# The warning about missing storage is left out of `warns`, except where it is the point.
+
+# Redis: accepted
+- {spec: {}, warns: {spec.storage: no storage}, has: {replicas: 3, image: "redis:8.8"}}
+- {spec: null, has: {replicas: 3}}
+- {spec: {haproxy: null, storage: null, sentinel: {pdb: null}, config: {hz: null}}, has: {haproxy: {enabled: false}}}
+- {spec: {storage: {size: 1Gi}}}
+- {name: a-name-of-exactly-forty-three-characters-xx, spec: {}}
+- {spec: {haproxy: {enabled: true, timeouts: {client: 0, server: 90}}}, has: {haproxy: {timeouts: {client: 30s, server: 90}}}}
+- {spec: {sentinel: {replicas: 5, pdb: {maxUnavailable: 40%}}}}
+- {spec: {sentinel: {replicas: 5, pdb: {minAvailable: "3"}}}}
+- {spec: {sentinel: {pdb: {maxUnavailable: " 1 "}}}}
+- {spec: {replicas: 1, sentinel: {pdb: {maxUnavailable: 2}}}}
+- {spec: {config: {save: ["900 1", "60 1000"], lazyfree-lazy-eviction: true, hz: 20}}}
+- {spec: {resources: {requests: {cpu: 0.5, example.com/gpu: 1}}}}
+- spec:
+    podTemplate:
+      metadata: {labels: {example.com/team: shop}}
+      spec:
+        containers:
+          - {name: redis, livenessProbe: {periodSeconds: 30}, env: [{name: TZ, value: UTC}]}
+          - {name: exporter, image: "exporter:1", ports: [{containerPort: 9121}], resources: {limits: {cpu: 0.1}}}
+
+# Redis: risky
+- {spec: {sentinel: {replicas: 4}}, warns: {spec.sentinel.replicas: is even}}
+- {spec: {sentinel: {replicas: 2}}, warns: {spec.sentinel.replicas: too few, spec.sentinel.pdb: blocks node drains}}
+- {spec: {pdb: {minAvailable: 100%}}, warns: {spec.pdb: blocks node drains}}
+- {spec: {sentinel: {pdb: {enabled: false, maxUnavailable: 3}}}, warns: {spec.sentinel.pdb: without a budget}}
+- {spec: {haproxy: {maxConnections: 5000}}, warns: {spec.haproxy: HAProxy is off}}
+- {spec: {auth: {enabled: false}}, warns: {spec.auth.enabled: no password}}
+- {spec: {sentinel: {downAfter: 1s}}, warns: {spec.sentinel.downAfter: below 2s}}
+- {spec: {replicas: 0}, warns: {spec.replicas: discards the data}}
+
+# Redis: refused
+- {name: a-name-of-exactly-forty-four-characters-xxxx, spec: {}, refused: {metadata.name: at most 43}}
+- {name: 1st.cache, spec: {}, refused: {metadata.name: start with a letter}}
+- {spec: {replicas: -1}, refused: {spec.replicas: use 0 to 32}}
+- {spec: {replicas: three}, refused: {spec.replicas: write a whole number}}
+- {spec: {replicas: 2.5}, refused: {spec.replicas: has a fraction}}
+- {spec: {sentinel: {replicas: "5", quorum: 4}}, refused: {spec.sentinel.replicas: write 5 without quotes}}
+- {spec: {paused: "True"}, refused: {spec.paused: write true without quotes}}
+- {spec: {image: 8}, refused: {spec.image: put it in quotes}}
+- {spec: {haproxy: true}, refused: {spec.haproxy: write a section}}
+- {spec: {replcias: 3}, refused: {spec.replcias: "did you mean replicas?"}}
+- {spec: {quorum: 2}, refused: {spec.quorum: belongs under sentinel}}
+- {spec: {image: redis 8}, refused: {spec.image: has spaces}}
+- {spec: {image: "redis:6.2-alpine"}, refused: {spec.image: use 7.0 or later}}
+- {spec: {haproxy: {enabled: true, image: "haproxy:2.4"}}, refused: {spec.haproxy.image: use 2.6 or later}}
+- {spec: {sentinel: {quorum: 4}}, refused: {spec.sentinel.quorum: use 1 to 3}}
+- {spec: {sentinel: {quorum: 0}}, refused: {spec.sentinel.quorum: use 1 to 3}}
+- {spec: {sentinel: {replicas: 0}}, refused: {spec.sentinel.replicas: need Sentinels}}
+- {spec: {sentinel: {masterName: "a,b"}}, refused: {spec.sentinel.masterName: use letters}}
+- {spec: {sentinel: {downAfter: soon}}, refused: {spec.sentinel.downAfter: not a duration}}
+- {spec: {sentinel: {downAfter: 2.5}}, refused: {spec.sentinel.downAfter: text with a unit}}
+- {spec: {sentinel: {pdb: {maxUnavailable: 2}}}, refused: {spec.sentinel.pdb.maxUnavailable: "leaves 1, but a failover with quorum 2 needs 2"}}
+- {spec: {sentinel: {pdb: {maxUnavailable: 34%}}}, refused: {spec.sentinel.pdb.maxUnavailable: (rounded up) lets 2 of 3}}
+- {spec: {sentinel: {replicas: 5, quorum: 2, pdb: {minAvailable: 2}}}, refused: {spec.sentinel.pdb.minAvailable: to 3 or more}}
+- {spec: {sentinel: {replicas: 5, quorum: 4, pdb: {maxUnavailable: 2}}}, refused: {spec.sentinel.pdb.maxUnavailable: needs 4}}
+- {spec: {sentinel: {pdb: {minAvailable: 4}}}, refused: {spec.sentinel.pdb.minAvailable: more than the 3 pods}}
+- {spec: {sentinel: {pdb: {maxUnavailable: 1, minAvailable: 2}}}, refused: {spec.sentinel.pdb: both set}}
+- {spec: {pdb: {minAvailable: most}}, refused: {spec.pdb.minAvailable: neither a number}}
+- {spec: {haproxy: {enabled: true, timeouts: {client: 30d}}}, refused: {spec.haproxy.timeouts.client: out of range}}
+- {spec: {storage: {size: 10GB}}, refused: {spec.storage.size: not a quantity}}
+- {spec: {storage: {size: 10}}, refused: {spec.storage.size: with its unit}}
+- {spec: {auth: {key: pw}}, refused: {spec.auth.key: no secretName}}
+- {spec: {auth: {secretName: other/pw}}, refused: {spec.auth.secretName: same namespace}}
+- {spec: {config: {RequirePass: x}}, refused: {spec.config.RequirePass: use spec.auth}}
+- {spec: {config: {tls-port: 1}}, refused: {spec.config.tls-port: owns this setting}}
+- {spec: {config: {hz: "10\nport 1"}}, refused: {spec.config.hz: line break}}
+- {spec: {config: {"hz 10\nport": 1}}, refused: {'spec.config.hz 10\nport': not the name}}
+- {spec: {config: {hz: {a: 1}}}, refused: {spec.config.hz: not a scalar}}
+- {spec: {resources: {requests: {cpu: 1.5}, limits: {cpu: 500m}}}, refused: {spec.resources.requests.cpu: above the limit}}
+- {spec: {resources: {limits: {memory: 512m}}}, refused: {spec.resources.limits.memory: less than 1Mi}}
+- {spec: {resources: {limits: {memroy: 1Gi}}}, refused: {spec.resources.limits.memroy: "did you mean memory?"}}
+- spec: {replicas: many, storage: {size: big}, sentinel: {quorum: 9}, config: {port: 1}}
+  refused: {spec.replicas: whole number, spec.storage.size: not a quantity, spec.sentinel.quorum: use 1 to 3, spec.config.port: owns}
+- spec:
+    podTemplate:
+      metadata: {labels: {redisop.dev/role: master, team: a b}}
+      spec:
+        nodeSelecter: {a: b}
+        hostNetwork: true
+        restartPolicy: Never
+        dnsPolicy: Default
+        terminationGracePeriodSeconds: 1
+        securityContext: {runAsUser: 0}
+        volumes: [{name: data, emptyDir: {}}]
+  refused:
+    spec.podTemplate.metadata.labels.redisop.dev/role: selected by this label
+    spec.podTemplate.metadata.labels.team: no valid value
+    spec.podTemplate.spec.nodeSelecter: "did you mean nodeSelector?"
+    spec.podTemplate.spec.hostNetwork: ports of its own
+    spec.podTemplate.spec.restartPolicy: must restart
+    spec.podTemplate.spec.dnsPolicy: the cluster's DNS
+    spec.podTemplate.spec.terminationGracePeriodSeconds: before it has handed over
+    spec.podTemplate.spec.securityContext.runAsUser: as root
+    spec.podTemplate.spec.volumes[0].name: the operator's
+- spec:
+    podTemplate:
+      spec:
+        initContainers: [{name: redisop-agent, image: other}]
+        containers:
+          - name: redis
+            command: [sh]
+            livenessProbe: {exec: {command: [redis-cli, ping]}}
+            startupProbe: {periodSeconds: 1}
+            env: [{name: REDISOP_POD_IP, value: 10.0.0.1}]
+            volumeMounts: [{name: x, mountPath: /redisop/bin/}]
+          - {name: valkey}
+          - {name: proxy, image: proxy, ports: [{containerPort: 8379}], resources: {limits: {memory: 1GB}}}
+  refused:
+    spec.podTemplate.spec.initContainers[0].image: the operator's own image
+    spec.podTemplate.spec.containers[0].command: the agent must run
+    spec.podTemplate.spec.containers[0].livenessProbe.exec: change only their timing
+    spec.podTemplate.spec.containers[0].startupProbe: no such probe
+    spec.podTemplate.spec.containers[0].env[0].name: the agent reads
+    spec.podTemplate.spec.containers[0].volumeMounts[0].mountPath: would hide
+    spec.podTemplate.spec.containers[1].name: name it redis
+    spec.podTemplate.spec.containers[2].ports[0].containerPort: listens here
+    spec.podTemplate.spec.containers[2].resources.limits.memory: not a quantity
+
+# Redis: updates. Paused, so that no pod starts.
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 1024Mi}, replicas: 5}}
+- {before: {paused: true, replicas: 5}, spec: {paused: true}, has: {replicas: 3}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {storage: {size: 512Mi}}, refused: {spec.storage.size: cannot shrink from 1Gi}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {storage: {size: 2Gi}}, refused: {spec.storage.size: cannot be grown}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {}, refused: {spec.storage.size: added or removed}}
+- before: {paused: true, storage: {size: 1Gi}}
+  spec: {storage: {size: 1Gi, storageClassName: fast}, config: {appendonly: false}, sentinel: {masterName: other}}
+  refused: {spec.storage.storageClassName: cannot change its class, spec.config.appendonly: stored data, spec.sentinel.masterName: keep that name}
+- {before: {paused: true, image: "redis:8.8"}, spec: {paused: true, image: "redis:7.0"}}
+
+# Redis: policies
+- policies: [base]
+  spec: {}
+  has: {replicas: 5, config: {maxmemory-policy: allkeys-lru}, pdb: {maxUnavailable: 2}, haproxy: {timeouts: {client: 1m}}}
+- {policies: [base, urgent], spec: {}, has: {replicas: 4, haproxy: {timeouts: {client: 1m, server: 2m}}}}
+- {policies: [base, later], spec: {}, has: {replicas: 5, image: "valkey/valkey:9.1"}}
+- policies: [base]
+  spec: {replicas: 2, pdb: {minAvailable: 1}, config: {MaxMemory-Policy: noeviction}, podTemplate: {metadata: {labels: {team: shop}}}}
+  has: {replicas: 2, pdb: {maxUnavailable: null}, config: {maxmemory-policy: null}, podTemplate: {metadata: {labels: {team: shop, example.com/managed: "yes"}}}}
+- policies: [base]
+  spec: {resources: {limits: {memory: 128Mi}}}
+  refused: {spec.resources.requests.memory: the policy base gave this value}
+- {policies: [base], before: {paused: true}, spec: {paused: true, pdb: {minAvailable: 3}}, has: {replicas: 5, pdb: {maxUnavailable: null}}}
+- {policies: [strict], spec: {storage: {size: 10Gi}, resources: {limits: {memory: 2Gi}}, image: "valkey/valkey:9.1"}}
+- policies: [strict]
+  spec: {replicas: 1, auth: {enabled: false}, haproxy: {enabled: true}}
+  refused:
+    spec.replicas: the policy strict asks for at least 3
+    spec.auth.enabled: the policy strict requires a password
+    spec.storage.size: the policy strict requires storage
+    spec.resources.limits.memory: the policy strict asks for a memory limit
+    spec.haproxy.image: the policy strict does not allow "haproxy:3.2"
+  warns: {spec.auth.enabled: no password}
+- policies: [strict]
+  spec:
+    image: redis:8.example/other:1
+    storage: {size: 11Gi}
+    resources: {limits: {memory: 3Gi}}
+    sentinel: {podTemplate: {spec: {initContainers: [{name: setup, image: busybox, resources: {limits: {memory: 4Gi}}}]}}}
+  refused:
+    spec.image: does not allow
+    spec.storage.size: allows at most 10Gi, and this is 11Gi
+    spec.resources.limits.memory: allows at most 2Gi, and this is 3Gi
+    spec.sentinel.podTemplate.spec.initContainers[0].image: use redis:8.* or valkey/valkey
+    spec.sentinel.podTemplate.spec.initContainers[0].resources.limits.memory: allows at most 2Gi
+- {policies: [advice], spec: {}, warns: {spec.replicas: the policy advice asks for at least 5}}
+
+# NFSServer
+- kind: NFSServer
+  spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a}}], annotations: null}
+  has: {replicas: 1, exports: [{server: {accessMode: ReadWrite, squash: root}}]}
+- kind: NFSServer
+  spec:
+    exports:
+      - {name: a, persistentVolumeClaim: {claimName: a}, server: {accessMode: " RW ", squash: No_Root_Squash}}
+      - {name: b, persistentVolumeClaim: {claimName: b}, server: {accessMode: read_only, squash: root_id_squash}}
+      - {name: c, persistentVolumeClaim: {claimName: c}, server: {accessMode: Read Write, squash: RootSquash}}
+      - name: d
+        persistentVolumeClaim: {claimName: d}
+        server:
+          accessMode: none
+          squash: all_anonymous
+          allowedClients:
+            - {name: x, clients: [10.0.0.0/8, "*.example.com"], accessMode: read-write, squash: NONE}
+            - {name: z, clients: ["fd00::1", "@admins"], accessMode: ro}
+  has:
+    exports:
+      - {server: {accessMode: ReadWrite, squash: none}}
+      - {server: {accessMode: ReadOnly, squash: rootid}}
+      - {server: {accessMode: ReadWrite, squash: root}}
+      - {server: {accessMode: None, squash: all, allowedClients: [{accessMode: ReadWrite, squash: none}, {accessMode: ReadOnly, squash: null}]}}
+- kind: NFSServer
+  spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a, readOnly: true}, server: {allowedClients: [{clients: [10.0.0.7]}]}}]}
+  warns: {"spec.exports[0].server.allowedClients": open to all, "spec.exports[0].persistentVolumeClaim.readOnly": no effect}
+- kind: NFSServer
+  policies: [base]
+  spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}, server: {squash: none}}]}
+  has: {exports: [{server: {squash: all, accessMode: ReadWrite}}, {server: {squash: none}}]}
+- {kind: NFSServer, spec: {}, refused: {spec.exports: nothing to serve}}
+- kind: NFSServer
+  name: a-name-of-exactly-fifty-three-characters-xxxxxxxxxxxx
+  spec: {replicas: 2, annotations: {a b: c}, exports: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: a, persistentVolumeClaim: {claimName: a}}, {}]}
+  refused:
+    metadata.name: at most 52
+    spec.replicas: would not share their locks
+    spec.annotations.a b: no valid key
+    spec.exports[1].name: another export is named a
+    spec.exports[1].persistentVolumeClaim.claimName: another export serves a
+    spec.exports[2].name: missing
+    spec.exports[2].persistentVolumeClaim.claimName: missing
+- kind: NFSServer
+  spec:
+    exports:
+      - {name: a, persistentVolumeClaim: {claimName: a}, server: {accessMode: ReadWriteMany, squash: some}}
+      - {name: b, persistentVolumeClaim: {claimName: b}, server: {accessMode: "", squash: false}}
+      - name: c
+        persistentVolumeClaim: {claimName: c}
+        server:
+          accessMode: None
+          allowedClients:
+            - {name: x, clients: [10.0.0.0/33, "a; }", 7], accessMode: MDONLY}
+            - {name: x, clients: 10.0.0.7}
+            - {name: z}
+  refused:
+    spec.exports[0].server.accessMode: belongs on a PersistentVolumeClaim
+    spec.exports[0].server.squash: use none, rootid, root or all
+    spec.exports[1].server.accessMode: use ReadWrite, ReadOnly or None
+    spec.exports[1].server.squash: put it in quotes
+    spec.exports[2].server.allowedClients[0].accessMode: use ReadWrite, ReadOnly or None
+    spec.exports[2].server.allowedClients[0].clients[0]: no valid prefix length
+    spec.exports[2].server.allowedClients[0].clients[1]: is not a client
+    spec.exports[2].server.allowedClients[0].clients[2]: put it in quotes
+    spec.exports[2].server.allowedClients[1].name: another group is named
+    spec.exports[2].server.allowedClients[1].clients: write a list
+    spec.exports[2].server.allowedClients[2].clients: has no clients
+
+# RedisopPolicy
+- {kind: RedisopPolicy, spec: null}
+- kind: RedisopPolicy
+  spec: {enforcement: warn, limits: {require: [Auth], maxMemory: 1Gi}, defaults: {nfsExport: {server: {accessMode: ro}}}}
+  has: {enforcement: Warn, limits: {require: [auth]}, defaults: {nfsExport: {server: {accessMode: ReadOnly}}}}
+- {kind: RedisopPolicy, spec: {defaults: {redis: {sentinel: {replicas: 4}}}}, warns: {spec.defaults.redis.sentinel.replicas: is even}}
+- kind: RedisopPolicy
+  spec: {defaults: {redis: {sentinel: {pdb: {maxUnavailable: 2}}, config: {port: 1}}, nfsExport: {server: {squash: most}}}}
+  refused:
+    spec.defaults.redis.sentinel.pdb.maxUnavailable: a failover with quorum 2 needs 2
+    spec.defaults.redis.config.port: owns this setting
+    spec.defaults.nfsExport.server.squash: not valid
+- kind: RedisopPolicy
+  spec: {defaults: {redis: {replicas: 2}}, limits: {minReplicas: 3}}
+  refused: {spec.defaults.redis.replicas: asks for at least 3}
+- {kind: RedisopPolicy, spec: {defaults: {nfsExport: {squash: all}}}, refused: {spec.defaults.nfsExport.squash: belongs under server}}
+- kind: RedisopPolicy
+  spec:
+    enforcement: Audit
+    namespaceSelector: {matchLabels: {team: a b}, matchExpressions: [{key: a, operator: Is}, {key: b, operator: In}]}
+    limits: {minReplicas: 99, maxMemory: lots, maxStorage: 10, allowedImages: [a b], require: [tls]}
+  refused:
+    spec.enforcement: use Deny or Warn
+    spec.namespaceSelector.matchLabels.team: no valid value
+    spec.namespaceSelector.matchExpressions[0].operator: use In, NotIn
+    spec.namespaceSelector.matchExpressions[1].values: needs values
+    spec.limits.minReplicas: use 0 to 32
+    spec.limits.maxMemory: not a quantity
+    spec.limits.maxStorage: with its unit
+    spec.limits.allowedImages[0]: can match no image
+    spec.limits.require[0]: use auth or storage
+
+# RedisopOperation, which the schema and CEL alone check
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1m0.5s}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}}, refused: {spec: nothing to do}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1d}, refused: {spec.startWithin: not a duration}}
+- {kind: RedisopOperation, spec: {target: {kind: Pod, name: a}, failover: {}}, refused: {spec.target.kind: use Redis}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: ""}, failover: {}}, refused: {spec.target.name: is empty}}
+- {kind: RedisopOperation, spec: {failover: {}}, refused: {spec.target: is required}}
+---
+base:
+  defaults:
+    redis:
+      replicas: 5
+      config: {maxmemory-policy: allkeys-lru}
+      resources: {requests: {memory: 256Mi}}
+      pdb: {maxUnavailable: 2}
+      podTemplate: {metadata: {labels: {example.com/managed: "yes"}}}
+      haproxy: {timeouts: {client: 1m}}
+    nfsExport: {server: {squash: all}}
+urgent: {priority: 10, defaults: {redis: {replicas: 4, haproxy: {timeouts: {server: 2m}}}}}
+later: {defaults: {redis: {replicas: 7, image: "valkey/valkey:9.1"}}}
+strict: {limits: {minReplicas: 3, maxMemory: 2Gi, maxStorage: 10Gi, allowedImages: ["redis:8.*", valkey/valkey], require: [auth, storage]}}
+advice: {enforcement: Warn, limits: {minReplicas: 5}}
