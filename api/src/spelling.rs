@@ -8,7 +8,8 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let distance = |known: &str| {
         let known = folded(known);
         let edits = strsim::osa_distance(&word, &known);
-        let is_part = word.len().min(known.len()) >= 4 && (known.contains(&word) || word.contains(known.trim_end_matches('s')));
+        let is_part =
+            word.len().min(known.len()) >= 4 && (known.contains(&word) || word.contains(known.trim_end_matches('s')));
         (edits <= word.len().div_ceil(3) || is_part).then_some(edits)
     };
     known.into_iter().filter_map(|known| Some((distance(known)?, known))).min().map(|(_, known)| known)

@@ -79,7 +79,12 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
     };
     ensure!(args.policy.is_empty() || !surroundings.policies.is_empty(), "what --policy names holds no RedisopPolicy");
     let entries: Vec<Entry<'_>> = documents.iter().filter_map(|document| surroundings.review(document)).collect();
-    terminal::print(&Format::document(format, &entries)?.unwrap_or_else(|| render::report(&entries, Style::detect())));
+    let report = if entries.is_empty() && !unreadable.is_empty() {
+        String::new()
+    } else {
+        render::report(&entries, Style::detect())
+    };
+    terminal::print(&Format::document(format, &entries)?.unwrap_or(report));
 
     for namespace in surroundings.unknown_namespaces(&entries) {
         eprintln!(

@@ -1,42 +1,10 @@
-use anyhow::{Result, ensure};
-use redisop_tests::eventually;
-use redisop_tests::shell::Output;
+use std::io::Write;
+
+use anyhow::Result;
+use redisop_api::redis::{READY, ROLLOUT_PENDING};
 use redisop_tests::space::{self, Space};
+use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9};
 use serde_json::{Value, json};
-
-fn dry_run(space: &Space, spec: Value) -> Result<Output> {
-    space
-        .kubectl_with(&["apply", "--dry-run=server", "-o", "json", "-f", "-"], &space::redis("cache", spec).to_string())
-}
-
-#[test]
-fn the_budget_rule_and_the_quorums_range_are_enforced() -> Result<()> {
-    Space::shared("budget", |space| {
-        for (sentinel, field, reason) in [
-            (
-                json!({"pdb": {"maxUnavailable": 2}}),
-                "pdb.maxUnavailable",
-                "leaves 1, but a failover with quorum 2 needs 2",
-            ),
-            (json!({"pdb": {"maxUnavailable": "34%"}}), "pdb.maxUnavailable", "(rounded up) lets 2 of 3"),
-            (
-                json!({"replicas": 5, "quorum": 2, "pdb": {"minAvailable": 2}}),
-                "pdb.minAvailable",
-                "set minAvailable to 3 or more",
-            ),
-            (json!({"replicas": 5, "quorum": 4, "pdb": {"maxUnavailable": 2}}), "pdb.maxUnavailable", "needs 4"),
-            (json!({"pdb": {"minAvailable": 4}}), "pdb.minAvailable", "more than the 3 pods"),
-            (json!({"pdb": {"minAvailable": 2, "maxUnavailable": 1}}), "pdb", "both set"),
-            (json!({"quorum": 4}), "quorum", "use 1 to 3"),
-            (json!({"quorum": 0}), "quorum", "use 1 to 3"),
-        ] {
-            dry_run(space, json!({"sentinel": sentinel}))?.expect(1, &[&format!("spec.sentinel.{field}: "), reason])?;
-        }
-        dry_run(space, json!({"sentinel": {"replicas": 5, "pdb": {"maxUnavailable": "40%"}}}))?.expect(0, &[])?;
-        dry_run(space, json!({"sentinel": {"pdb": {"minAvailable": "100%"}}}))?
-            .expect(0, &["Warning", "blocks node drains"])
-    })
-}
 
 #[test]
 fn timeouts_are_defaulted_and_survive_a_second_apply() -> Result<()> {
@@ -64,7 +32,8 @@ fn fields_are_explained_and_the_examples_are_accepted() -> Result<()> {
         space.kubectl(&["explain", "redis.spec.haproxy.timeouts.tunnel"])?.expect(0, &["Idle subscribers"])?;
         let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples");
         let output = space.kubectl(&["create", "--dry-run=server", "-f", examples])?;
-        assert_eq!((output.code, output.stdout.lines().count(), &*output.stderr), (Some(0), 4, ""));
+        assert_eq!((output.code, output.stdout.lines().count()), (Some(0), 6));
+        assert!(output.stderr.lines().all(|line| line.contains("there is no storage")), "{}", output.stderr);
         Ok(())
     })
 }
@@ -86,20 +55,76 @@ fn an_operation_is_checked_without_the_webhook_and_fails_without_a_target() -> R
     })
 }
 
+/// All that an apply could change. The controller writes the rest.
+fn applied_state(space: &Space, manifest: &Value) -> Result<Value> {
+    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
+    let stored = space::get(&format!("{}/{name}", space.collection(kind)))?;
+    let metadata = &stored["metadata"];
+    let managers = metadata["managedFields"].as_array().into_iter().flatten();
+    let managers: Vec<&Value> = managers.filter(|manager| manager["subresource"] != "status").collect();
+    let version = Some(&metadata["resourceVersion"]).filter(|_| kind == "NFSServer");
+    Ok(json!([stored["spec"], metadata["generation"], metadata["annotations"], managers, version]))
+}
+
 #[test]
-fn the_ca_bundle_comes_from_the_secret_and_is_filled_in_again() -> Result<()> {
-    Space::exclusive("certs", |space| {
-        let ca = space::get("/api/v1/namespaces/redisop-system/secrets/redisop-webhook-tls")?["data"]["ca.crt"].take();
-        assert!(ca.is_string());
-        for kind in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
-            let blank = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
-            space.kubectl(&["patch", kind, "redisop", "--type=json", "-p", blank])?.ok()?;
-            eventually("the caBundle is back", || {
-                let configuration = space::get(&format!("/apis/admissionregistration.k8s.io/v1/{kind}/redisop"))?;
-                ensure!(configuration["webhooks"][0]["clientConfig"]["caBundle"] == ca);
-                Ok(())
+fn a_second_apply_changes_nothing_even_under_a_new_policy() -> Result<()> {
+    Space::shared("twice", |space| {
+        let defaults = |replicas: u32, squash: &str| json!({"defaults": {"redis": {"replicas": replicas, "pdb": {"maxUnavailable": 2}}, "nfsExport": {"server": {"squash": squash}}}});
+        space.enact("team", defaults(5, "all"))?;
+        let export = json!({"name": "a", "persistentVolumeClaim": {"claimName": "a"}, "server": {"accessMode": " rw"}});
+        let mut manifests = vec![];
+        for (side, flag) in [("client", "--server-side=false"), ("server", "--server-side")] {
+            let redis = json!({"paused": true, "storage": null, "auth": {}, "haproxy": {"timeouts": {"client": 0}}});
+            let policy = space.policy(side, json!({"enforcement": "warn", "limits": {"require": ["Auth"]}}))?;
+            let nfs = space::resource("NFSServer", side, json!({"exports": [export], "annotations": null}));
+            manifests.extend([space::redis(side, redis), nfs, policy].map(|manifest| (flag, manifest)));
+        }
+        let apply = |flag: &str, manifest: &Value| {
+            space.kubectl_with(&["apply", flag, "-f", "-"], &manifest.to_string())?.ok()?;
+            applied_state(space, manifest)
+        };
+        let apply_all = || manifests.iter().map(|(flag, manifest)| apply(flag, manifest)).collect::<Result<Vec<_>>>();
+        let first = apply_all()?;
+        space.enact("team", defaults(7, "none"))?;
+        // The times in managedFields have whole seconds.
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+        assert_eq!(apply_all()?, first);
+
+        for (flag, mut manifest) in manifests.iter().filter(|(_, manifest)| manifest["kind"] == "Redis").cloned() {
+            manifest["spec"]["pdb"] = json!({"minAvailable": 3});
+            let spec = &apply(flag, &manifest)?[0];
+            assert_eq!((&spec["replicas"], &spec["pdb"]), (&json!(5), &json!({"minAvailable": 3})), "{flag}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn an_image_goes_back_only_until_it_has_led() -> Result<()> {
+    Space::shared("downgrade", |space| {
+        let instance = space.start("cache", json!({"image": REDIS_7, "replicas": 1, "storage": {"size": "1Gi"}}))?;
+        for image in [REDIS_8, REDIS_7, REDIS_8] {
+            instance.patch(json!({"image": image}))?;
+            instance.wait_for("the image is accepted", |status| {
+                status.accepted.as_ref().is_some_and(|spec| spec.image == image)
             })?;
         }
-        eventually("admission works", || dry_run(space, json!({}))?.expect(0, &["redismaster"]))
+        instance.wait_for("the template is current", |status| status.is(ROLLOUT_PENDING) && status.is(READY))?;
+        space.kubectl(&["delete", "pod", "cache-redis-0"])?.ok()?;
+        instance.wait_for("Redis 8 leads", |status| {
+            status.led_version.as_ref().is_some_and(|led| led.starts_with("Redis 8.8"))
+        })?;
+
+        let mut stored = tempfile::NamedTempFile::new()?;
+        write!(stored, "{}", space.kubectl(&["get", "redis", "-o", "yaml"])?.ok()?)?;
+        for image in [REDIS_7, VALKEY_9] {
+            let manifest =
+                space::redis("cache", json!({"image": image, "replicas": 1, "storage": {"size": "1Gi"}})).to_string();
+            for command in [&["apply"][..], &["redisop", "check", "--stored", &stored.path().to_string_lossy()]] {
+                let output = space.kubectl_with(&[command, &["-f", "-"]].concat(), &manifest)?;
+                output.expect(1, &["spec.image: Redis 8.8 has led", "use Redis 8.8 or later"])?;
+            }
+        }
+        Ok(())
     })
 }

@@ -1,14 +1,20 @@
 //! The product on a real cluster, with real servers. `docs/development.md` says how to run this.
 
 mod admission;
+mod bypass;
+mod certificates;
 mod crashes;
+mod evictions;
 mod handover;
 mod idle;
 mod isolation;
 mod objects;
 mod outage;
 mod plugin;
+mod policy;
 mod settings;
+mod verdicts;
+mod webhook;
 
 /// Makes a test of a scenario for each server. `make test` runs the first, and `make test-full` all.
 macro_rules! on_each_server {

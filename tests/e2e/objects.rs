@@ -184,9 +184,7 @@ fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
         assert_eq!(instance.wait_ready()?, "cache-redis-0", "the others' claims are stale");
 
         // The subresource bypasses the webhook, so the controller has to hold this one off.
-        space.kubectl(&["scale", "redis/cache", "--replicas=99"])?.ok()?;
-        instance.wait_problem("InvalidSpec", "spec.replicas: 99 is out of range")?;
-        assert_eq!(instance.pods("redis")?.len(), 3);
+        space.kubectl(&["scale", "redis/cache", "--replicas=99"])?.expect(1, &["spec.replicas: 99 is out of range"])?;
         scale(3)?;
         load.expect_none_lost(&instance)
     })

@@ -1,41 +1,12 @@
 use anyhow::{Result, ensure};
-use redisop_tests::eventually;
 use redisop_tests::instance::{ask, info};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::lab;
-use redisop_tests::space::{self, Space};
+use redisop_tests::space::Space;
+use redisop_tests::{Afterwards, eventually, operator};
 use serde_json::json;
 
 use crate::crashes::{expect_filled, fill};
-
-/// Runs something when it goes out of scope, so that a failing test leaves the cluster whole for the others.
-struct Afterwards<F: FnMut() -> Result<()>>(F);
-
-impl<F: FnMut() -> Result<()>> Drop for Afterwards<F> {
-    fn drop(&mut self) {
-        if let Err(error) = self.0() {
-            eprintln!("cannot restore the cluster: {error:#}");
-        }
-    }
-}
-
-fn scale_controller(space: &Space, replicas: usize) -> Result<()> {
-    space
-        .kubectl(&[
-            "scale",
-            "-n",
-            "redisop-system",
-            "deployment/redisop-controller",
-            &format!("--replicas={replicas}"),
-        ])?
-        .ok()?;
-    eventually("the controller is scaled", || {
-        let pods =
-            space::get("/api/v1/namespaces/redisop-system/pods?labelSelector=app.kubernetes.io/component=controller")?;
-        ensure!(pods["items"].as_array().map(Vec::len) == Some(replicas));
-        Ok(())
-    })
-}
 
 /// Moves the operator's pods off a node and keeps them off. The API server holds on to its connections to a webhook
 /// pod that loses power, and each would fail a request of whichever test comes next.
@@ -61,8 +32,8 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
             Ok(masters[0].clone())
         };
         let first = instance.wait_ready()?;
-        scale_controller(space, 0)?;
-        let controller = Afterwards(|| scale_controller(space, 1));
+        operator::scale("controller", 0)?;
+        let controller = Afterwards(|| operator::scale("controller", 1));
 
         space
             .kubectl(&["redisop", "status"])?

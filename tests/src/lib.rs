@@ -4,8 +4,10 @@
 pub mod instance;
 pub mod load;
 pub mod nodes;
+pub mod operator;
 pub mod shell;
 pub mod space;
+pub mod webhook;
 
 use std::time::{Duration, Instant};
 
@@ -25,6 +27,17 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result
         match check() {
             Err(_) if started.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(200)),
             outcome => return outcome.with_context(|| format!("waited in vain until {what}")),
+        }
+    }
+}
+
+/// Runs something when it goes out of scope, so that a failing test leaves the cluster whole for the others.
+pub struct Afterwards<F: FnMut() -> Result<()>>(pub F);
+
+impl<F: FnMut() -> Result<()>> Drop for Afterwards<F> {
+    fn drop(&mut self) {
+        if let Err(error) = self.0() {
+            eprintln!("cannot restore the cluster: {error:#}");
         }
     }
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::{LazyLock, PoisonError, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -21,11 +21,40 @@ static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     Ok((runtime, client))
 });
 
-/// Reads from the API server. Polling with kubectl would take CPU from the servers under test.
-pub fn get(path: &str) -> Result<Value> {
+#[derive(Debug)]
+pub struct Reply {
+    pub is_success: bool,
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+/// Asks the API server. Polling with kubectl would take CPU from the servers under test.
+pub fn send(method: &str, path: &str, body: &Value) -> Result<Reply> {
     let (runtime, client) = API.as_ref().map_err(|error| anyhow!("there is no cluster: {error:#}"))?;
-    let request = client.request(http::Request::get(path).body(vec![])?);
-    Ok(runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), request).await })??)
+    let request = http::Request::builder().method(method).uri(path).header("content-type", "application/json");
+    let request = request.body(if body.is_null() { vec![] } else { body.to_string().into_bytes() }.into())?;
+    let exchange = async {
+        let (head, body) = client.send(request).await?.into_parts();
+        let warning =
+            |header: &http::HeaderValue| serde_json::from_slice(header.as_bytes().strip_prefix(b"299 - ")?).ok();
+        Ok(Reply {
+            is_success: head.status.is_success(),
+            body: serde_json::from_slice(&body.collect_bytes().await?)?,
+            warnings: head.headers.get_all("warning").iter().filter_map(warning).collect(),
+        })
+    };
+    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), exchange).await })?
+}
+
+pub fn get(path: &str) -> Result<Value> {
+    send("GET", path, &Value::Null)?.ok()
+}
+
+impl Reply {
+    pub fn ok(self) -> Result<Value> {
+        ensure!(self.is_success, "{}", self.body["message"]);
+        Ok(self.body)
+    }
 }
 
 pub struct Space {
@@ -104,6 +133,40 @@ impl Space {
         Ok(String::from_utf8(value.0)?)
     }
 
+    /// Where the objects of one of our kinds are, such as `collection("Redis")`.
+    pub fn collection(&self, kind: &str) -> String {
+        let (root, namespace) = ("/apis/redisop.dev/v1alpha1", &self.name);
+        match kind {
+            "RedisopPolicy" => format!("{root}/redisoppolicies"),
+            "Redis" => format!("{root}/namespaces/{namespace}/redises"),
+            _ => format!("{root}/namespaces/{namespace}/{}s", kind.to_lowercase()),
+        }
+    }
+
+    /// Sends a creation as kubectl would, and stores nothing.
+    pub fn dry_run(&self, object: &Value) -> Result<Reply> {
+        let collection = self.collection(object["kind"].as_str().unwrap_or_default());
+        send("POST", &format!("{collection}?dryRun=All&fieldValidation=Strict"), object)
+    }
+
+    /// A policy that selects this namespace alone, and is deleted with it. Its name starts with the namespace's.
+    pub fn policy(&self, name: &str, mut spec: Value) -> Result<Value> {
+        spec["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"] = self.name.as_str().into();
+        let uid = get(&format!("/api/v1/namespaces/{}", self.name))?["metadata"]["uid"].take();
+        let mut policy = resource("RedisopPolicy", &format!("{}-{name}", self.name), spec);
+        policy["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "v1", "kind": "Namespace", "name": self.name, "uid": uid}]);
+        Ok(policy)
+    }
+
+    /// Applies a [`Self::policy`], and waits until every webhook knows it.
+    pub fn enact(&self, name: &str, spec: Value) -> Result<Value> {
+        let policy = self.policy(name, spec)?;
+        self.apply(&policy)?.ok()?;
+        crate::operator::wait_for_policies()?;
+        Ok(policy)
+    }
+
     /// Applies a Redis, without waiting for it.
     pub fn create(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
         self.apply(&redis(name, spec))?.ok()?;
@@ -117,6 +180,10 @@ impl Space {
     }
 }
 
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "redisop.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
 pub fn redis(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "Redis", "metadata": {"name": name}, "spec": spec})
+    resource("Redis", name, spec)
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Location, Options, Spanned, UserMessageFormatter};
 
 const MOST_VALUES: usize = 1_000_000;
-const MOST_FROM_ALIASES: usize = 100_000;
+const MOST_FROM_ALIASES: usize = 50_000;
+const MOST_TEXT: usize = 32 << 20;
 const DEEPEST: usize = 64;
 
 pub struct Source {
@@ -75,7 +76,7 @@ pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
     let (source, mut documents) = (Rc::new(source), vec![]);
     for (base, part) in parts(&source.text) {
         let unreadable = |error: serde_saphyr::Error| {
-            let place = source.place(base + error.location().map_or(0, |at| offset_of(at, part)));
+            let place = source.place(base + error.location().map_or(0, offset_of));
             anyhow!("{place}: {}", cause(&error, &place))
         };
         let roots: Vec<Node> = serde_saphyr::from_multiple_with_options(part, options()).map_err(unreadable)?;
@@ -116,6 +117,8 @@ fn options() -> Options {
             max_events: 2 * MOST_VALUES,
             max_documents: MOST_VALUES,
             max_depth: DEEPEST,
+            max_recorded_anchor_events: 2 * MOST_FROM_ALIASES,
+            max_total_scalar_bytes: MOST_TEXT,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_FROM_ALIASES },
@@ -128,16 +131,21 @@ fn options() -> Options {
 
 fn cause(error: &serde_saphyr::Error, place: &Place<'_>) -> String {
     let text = error.render_with_formatter(&UserMessageFormatter);
-    let text = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    if text.contains("too large or too complex") || text.contains("recursion limit") {
+        return format!(
+            "this is past a limit: {MOST_VALUES} values, {MOST_FROM_ALIASES} values or {} MiB from aliases, or {DEEPEST} \
+             levels of nesting; make it simpler",
+            MOST_TEXT >> 20
+        );
+    }
+    let text = text.split(" at line ").next().unwrap_or_default();
     let line = [place.text.0, place.text.1].concat();
     let advice = if line.contains("{{") { "; if this is a template, render it first" } else { "" };
     format!("this cannot be read as YAML or JSON: {text}{advice}")
 }
 
-fn offset_of(location: Location, text: &str) -> usize {
-    let span = location.span();
-    let by_characters = || text.char_indices().nth(span.offset().try_into().ok()?).map(|(at, _)| at);
-    span.byte_offset().and_then(|at| at.try_into().ok()).or_else(by_characters).unwrap_or(0)
+fn offset_of(location: Location) -> usize {
+    location.span().byte_offset().and_then(|at| at.try_into().ok()).unwrap_or(0)
 }
 
 impl Document {
@@ -216,7 +224,7 @@ impl Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::<Content>::deserialize(deserializer)?;
-        Ok(Self { offset: offset_of(defined, ""), content: value })
+        Ok(Self { offset: offset_of(defined), content: value })
     }
 }
 

@@ -61,5 +61,6 @@ fn source(path: &Path) -> anyhow::Result<Source> {
     let text = text.ok_or_else(|| {
         anyhow!("{name}: its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
     })?;
-    Ok(Source::new(name, text))
+    // `cat` leaves the mark of each file in place.
+    Ok(Source::new(name, text.replace("\n\u{feff}", "\n")))
 }

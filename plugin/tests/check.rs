@@ -1,0 +1,137 @@
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+const HEAD: &str = "apiVersion: redisop.dev/v1alpha1\nkind: Redis\nmetadata: {name: cache}\n";
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples");
+
+/// The exit status, the standard output and the standard error. There is no cluster to be found.
+fn check(args: &[&str], input: impl AsRef<[u8]>) -> (i32, String, String) {
+    let run = || -> anyhow::Result<_> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-redisop"));
+        command.arg("check").args(args).env("KUBECONFIG", "/nonexistent");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        // It stops reading at its limit.
+        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_ref()));
+        let output = child.wait_with_output()?;
+        Ok((output.status.code().unwrap_or(-1), String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?))
+    };
+    run().expect("the plugin runs")
+}
+
+fn entries(args: &[&str], input: impl AsRef<[u8]>) -> Vec<Value> {
+    let (_, stdout, stderr) = check(&[args, &["-o", "json"]].concat(), input);
+    serde_json::from_str(&stdout).expect(&stderr)
+}
+
+#[test]
+fn faults_point_at_their_lines_and_show_no_secret() {
+    let input = format!(
+        "# Größe\nkind: ConfigMap\n---\n{HEAD}spec:\n  replcias: 3\n  storage: {{size: 1Gi}}\n  config:\n    requirepass: hunter2\n    \
+         \"a\\e[2J\": 1\n  sentinel:\n    replicas: 4\n    pdb: {{maxUnavailable: 2}}\n---\n\
+         apiVersion: redisop.dev/v1alpha1\nkind: NFSServer\nmetadata: {{name: files}}\nspec:\n  exports:\n    - name: a\n      \
+         server: {{accessMode: ReadWriteMany}}\n"
+    );
+    let (code, stdout, _) = check(&["-f", "-"], input);
+    assert_eq!(code, 1);
+    insta::assert_snapshot!(stdout);
+}
+
+#[test]
+fn the_examples_read_alike_however_they_are_saved() {
+    for name in ["durable", "failover", "haproxy", "minimal", "nfs", "policy"] {
+        let clean = std::fs::read_to_string(format!("{EXAMPLES}/{name}.yaml")).unwrap();
+        let expected = entries(&["-f", "-"], &clean);
+        assert!(expected.len() == 1 && expected[0]["allowed"] == true, "{expected:?}");
+        let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let as_json: Value = serde_saphyr::from_str(&clean).unwrap();
+        let variants: [Vec<u8>; 6] = [
+            marked.clone().into(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            format!("---\n---\n# nothing\n---\n{marked}---\nnull\n---\n").into(),
+            format!("{{\"kind\": \"Secret\"}}\n{as_json:#}").into(),
+            format!("{{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{{}}, {as_json}]}}").into(),
+        ];
+        for (index, variant) in variants.iter().enumerate() {
+            assert_eq!(entries(&["-f", "-"], variant), expected, "{name}, variant {index}");
+        }
+    }
+    let with_nulls = entries(&["-f", "-"], format!("{HEAD}spec:\n  haproxy:\n  storage:\n  sentinel:\n    pdb:\n"));
+    assert_eq!(with_nulls, entries(&["-f", "-"], format!("{HEAD}spec: {{}}")));
+}
+
+#[test]
+fn what_is_nearly_ours_is_refused_and_the_rest_is_passed_over() {
+    for (from, to, field, reason) in [
+        ("kind: Redis", "kind: redis", "kind", "did you mean Redis?"),
+        ("v1alpha1", "v1", "apiVersion", "write exactly"),
+        ("redisop.dev", "redisops.dev", "apiVersion", "write exactly"),
+        ("apiVersion", "apiversion", "apiVersion", "write exactly"),
+        ("name: cache", "labels: {}", "metadata.name", "missing"),
+        ("name: cache", "name: cache, namspace: a", "metadata.namspace", "did you mean namespace?"),
+    ] {
+        let errors = &entries(&["-f", "-"], HEAD.replace(from, to))[0]["errors"];
+        assert!(errors[0]["field"] == field && errors[0]["message"].to_string().contains(reason), "{errors}");
+    }
+    let others = "apiVersion: other.example/v1\nkind: Redis\n---\nreplicaCount: 3\n---\n- a\n---\ntext\n";
+    assert_eq!(check(&["-f", "-", "-o", "json"], others), (0, "[]\n".into(), String::new()));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_gets_its_cause() {
+    let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
+    let bomb = "a0: &a0 [x]\n".to_owned() + &(1..30).map(level).collect::<String>();
+    let inputs: [(Vec<u8>, &str); 8] = [
+        (bomb.into(), "past a limit"),
+        (format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(10_000)).into(), "past a limit"),
+        ("[".repeat(100_000).into(), "past a limit"),
+        (vec![b' '; (16 << 20) + 1], "more than 16 MiB"),
+        (format!("{HEAD}spec:\n\treplicas: 3\n").into(), "<stdin>:5:2: this cannot be read as YAML or JSON: tabs"),
+        (format!("{HEAD}spec:\n  {{{{- if .on }}}}\n").into(), "render it first"),
+        (b"name: gr\xf6\xdfe".into(), "save it as UTF-8"),
+        (r#"[{"apiVersion": "redisop.dev/v1alpha1"}]"#.into(), "no bare list"),
+    ];
+    for (input, cause) in inputs {
+        let (code, _, stderr) = check(&["-f", "-"], input);
+        assert!(code == 2 && stderr.contains(cause), "{cause}: {stderr}");
+    }
+}
+
+#[test]
+fn a_folder_is_read_in_order_past_a_broken_file() {
+    let folder = tempfile::tempdir().unwrap();
+    for (path, name) in
+        [("b/c.YML", "second"), ("a.yaml", "first"), ("d.txt", "other"), (".git/e.yaml", "hidden"), ("a2.json", "[")]
+    {
+        let path = folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, HEAD.replace("cache", name)).unwrap();
+    }
+    let args = ["-f", folder.path().to_str().unwrap()];
+    assert_eq!(entries(&args, "").iter().map(|entry| &entry["name"]).collect::<Vec<_>>(), ["first", "second"]);
+    let (code, _, stderr) = check(&args, "");
+    assert!(code == 2 && stderr.contains("a2.json:3:"), "{stderr}");
+}
+
+#[test]
+fn a_policy_applies_where_the_namespaces_labels_are_known() {
+    let policy = format!("{EXAMPLES}/policy.yaml");
+    let size = |flags: &[&str], input: &str| {
+        entries(&[&["-f", "-", "--policy", &policy], flags].concat(), input)[0]["object"]["spec"]["storage"]["size"]
+            .clone()
+    };
+    let namespace = format!("kind: Namespace\nmetadata: {{name: shop, labels: {{tier: production}}}}\n---\n{HEAD}");
+    assert_eq!(size(&["--namespace-labels", "a=b,tier=production"], HEAD), "10Gi");
+    assert_eq!(size(&["-n", "shop"], &namespace), "10Gi");
+    assert_eq!(size(&[], &namespace), Value::Null);
+    assert!(check(&["-f", "-", "--policy", &policy], HEAD).2.contains("those of the namespace default are unknown"));
+
+    let broken = HEAD.replace("Redis", "RedisopPolicy") + "spec: {limits: {maxMemory: lots}}";
+    let (code, _, stderr) = check(&["-f", EXAMPLES, "--policy", "-"], broken);
+    assert!(
+        code == 2 && stderr.contains("<stdin>:4:17: the cluster would refuse this policy: spec.limits.maxMemory"),
+        "{stderr}"
+    );
+}
