@@ -88,7 +88,9 @@ fn a_second_apply_changes_nothing_even_under_a_new_policy() -> Result<()> {
         space.enact("team", defaults(7, "none"))?;
         // The times in managedFields have whole seconds.
         std::thread::sleep(std::time::Duration::from_millis(1100));
-        assert_eq!(apply_all()?, first);
+        for (second, first) in apply_all()?.iter().zip(&first) {
+            assert_eq!(second.to_string(), first.to_string());
+        }
 
         for (flag, mut manifest) in manifests.iter().filter(|(_, manifest)| manifest["kind"] == "Redis").cloned() {
             manifest["spec"]["pdb"] = json!({"minAvailable": 3});

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use redisop_api::defaults::ANNOTATION;
 use redisop_tests::space::{self, Reply, Space};
 use serde_json::{Value, json};
 
@@ -18,7 +17,7 @@ fn check(space: &Space, file: &Path, flags: &[&str]) -> Result<Value> {
 }
 
 fn defaulted(object: &Value) -> [&Value; 2] {
-    [&object["spec"], &object["metadata"]["annotations"][ANNOTATION]]
+    [&object["spec"], &object["metadata"]["annotations"]]
 }
 
 fn assert_agree(case: &Value, offline: &Value, reply: &Reply) {

@@ -17,7 +17,12 @@ static CLUSTER: RwLock<()> = RwLock::new(());
 
 static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let client = runtime.block_on(kube::Client::try_default())?;
+    let client = runtime.block_on(async {
+        // A refused eviction is an answer, and a failed request must not be hidden.
+        let mut config = kube::Config::infer().await?;
+        config.default_retry = false;
+        anyhow::Ok(config.try_into()?)
+    })?;
     Ok((runtime, client))
 });
 

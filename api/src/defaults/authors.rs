@@ -14,7 +14,7 @@ pub fn is_applied(object: &Value, path: &Path) -> bool {
     super::given(&manifest, path).is_some() || managers_of(object, path).any(|manager| manager["operation"] == "Apply")
 }
 
-/// Whether anyone has set the field, by any means. `kubectl scale` is one that leaves our annotation as it was.
+/// Whether anyone has set the field, by any means.
 pub fn is_written(object: &Value, path: &Path) -> bool {
     managers_of(object, path).next().is_some() || is_applied(object, path)
 }

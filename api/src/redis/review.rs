@@ -8,7 +8,28 @@ use crate::admission::{Context, name_of};
 use crate::defaults::{self, Path};
 use crate::findings::{Findings, is_within};
 
+/// The number of pods that was the default. A request to scale changes the field and leaves no other trace.
+const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
+const REPLICAS: &str = "spec.replicas";
+
 pub fn fill(object: &mut Value, context: Context<'_>, findings: &mut Findings) {
+    let scaled_from = context.stored.and_then(scaled_from);
+    fill_spec(object, context, scaled_from.is_some(), findings);
+    let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);
+    if defaults::sources(object).contains_key(REPLICAS) {
+        let default = scaled_from.map_or_else(|| object["spec"]["replicas"].to_string(), str::to_owned);
+        annotation.set(object, default.into());
+    } else {
+        annotation.remove(object);
+    }
+}
+
+fn scaled_from(stored: &Value) -> Option<&str> {
+    let default = stored["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?;
+    (default.parse().ok() != stored["spec"]["replicas"].as_i64()).then_some(default)
+}
+
+fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, findings: &mut Findings) {
     let fill_with = |object: &mut Value, is_refreshed: &dyn Fn(&Path) -> bool| {
         let of_policies = context.policies.iter().flat_map(|policy| &policy.redis_defaults);
         defaults::apply(object, context.stored, of_policies.chain(&*built_in::DEFAULTS), is_refreshed);
@@ -18,7 +39,7 @@ pub fn fill(object: &mut Value, context: Context<'_>, findings: &mut Findings) {
     };
     // A refresh passes over what a running instance cannot take, so that the rest still arrives.
     let given = object.clone();
-    let mut held: Vec<String> = vec![];
+    let mut held: Vec<String> = was_scaled.then(|| REPLICAS.to_owned()).into_iter().collect();
     loop {
         let is_held = |path: &Path| held.iter().any(|field| is_within(&path.as_str().to_lowercase(), field));
         fill_with(object, &|path| !is_held(path) && !defaults::is_written(&given, path));

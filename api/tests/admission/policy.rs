@@ -69,12 +69,10 @@ fn a_refresh_passes_over_what_an_instance_cannot_take() {
 #[test]
 fn a_refresh_leaves_a_number_that_was_scaled() {
     let created = accepted(review(redis(json!({})), None, Policies::NONE));
-    let manager = json!({"operation": "Update", "subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
-    let stored = edited(&created, json!({"spec": {"replicas": 6}, "metadata": {"managedFields": [manager]}}));
-    assert_eq!(
-        accepted(review(refreshing(&stored), Some(&stored), &giving(json!({"replicas": 4}))))["spec"]["replicas"],
-        6
-    );
+    let scaled = edited(&created, json!({"spec": {"replicas": 6}}));
+    let stored = accepted(review(redis(json!({"paused": true})), Some(&scaled), Policies::NONE));
+    let refreshed = accepted(review(refreshing(&stored), Some(&stored), &giving(json!({"replicas": 4}))));
+    assert_eq!(refreshed["spec"]["replicas"], 6);
 }
 
 #[test]

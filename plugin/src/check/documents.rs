@@ -75,8 +75,10 @@ impl fmt::Display for Place<'_> {
 pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
     let (source, mut documents) = (Rc::new(source), vec![]);
     for (base, part) in parts(&source.text) {
+        // The place of an error is counted in characters.
+        let in_bytes = |at: Location| part.chars().take(at.span().offset() as usize).map(char::len_utf8).sum();
         let unreadable = |error: serde_saphyr::Error| {
-            let place = source.place(base + error.location().map_or(0, offset_of));
+            let place = source.place(base + error.location().map_or(0, in_bytes));
             anyhow!("{place}: {}", cause(&error, &place))
         };
         let roots: Vec<Node> = serde_saphyr::from_multiple_with_options(part, options()).map_err(unreadable)?;
@@ -142,10 +144,6 @@ fn cause(error: &serde_saphyr::Error, place: &Place<'_>) -> String {
     let line = [place.text.0, place.text.1].concat();
     let advice = if line.contains("{{") { "; if this is a template, render it first" } else { "" };
     format!("this cannot be read as YAML or JSON: {text}{advice}")
-}
-
-fn offset_of(location: Location) -> usize {
-    location.span().byte_offset().and_then(|at| at.try_into().ok()).unwrap_or(0)
 }
 
 impl Document {
@@ -224,7 +222,7 @@ impl Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::<Content>::deserialize(deserializer)?;
-        Ok(Self { offset: offset_of(defined), content: value })
+        Ok(Self { offset: defined.span().byte_offset().unwrap_or(0) as usize, content: value })
     }
 }
 
