@@ -30,9 +30,10 @@ test: lint unit
 test-full: lint unit
 	$(WITH_CLUSTER) $(E2E) --include-ignored
 
+# One part of it: make bench ONLY=admission
 bench: PROFILE := release
 bench: build
-	$(WITH_CLUSTER) $(BUILT)/bench
+	$(WITH_CLUSTER) $(BUILT)/bench $(ONLY)
 
 up: build
 	tests/lab/lab up

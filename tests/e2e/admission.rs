@@ -61,7 +61,9 @@ fn applied_state(space: &Space, manifest: &Value) -> Result<Value> {
     let stored = space::get(&format!("{}/{name}", space.collection(kind)))?;
     let metadata = &stored["metadata"];
     let managers = metadata["managedFields"].as_array().into_iter().flatten();
-    let managers: Vec<&Value> = managers.filter(|manager| manager["subresource"] != "status").collect();
+    // Without their times: Kubernetes renews one, once, if the manifest has a value that admission replaces.
+    let managers = managers.filter(|manager| manager["subresource"] != "status");
+    let managers: Vec<[&Value; 2]> = managers.map(|manager| [&manager["manager"], &manager["fieldsV1"]]).collect();
     let version = Some(&metadata["resourceVersion"]).filter(|_| kind == "NFSServer");
     Ok(json!([stored["spec"], metadata["generation"], metadata["annotations"], managers, version]))
 }

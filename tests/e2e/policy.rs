@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use redisop_api::defaults::sources;
+use redisop_api::defaults::{REFRESH_ANNOTATION, sources};
 use redisop_tests::nodes::lab;
 use redisop_tests::space::{self, Space};
 use redisop_tests::{eventually, operator};
@@ -106,7 +106,7 @@ fn defaults_are_refreshed_only_on_request() -> Result<()> {
         let plain = stored("plain")?;
         assert_eq!((&plain["spec"]["config"], &plain["spec"]["storage"]["size"]), (&Value::Null, &json!("2Gi")));
         assert_eq!(sources(&plain)["spec.replicas"], source);
-        assert!(!plain["metadata"]["annotations"].to_string().contains("refresh"));
+        assert!(!plain["metadata"]["annotations"].to_string().contains(REFRESH_ANNOTATION));
 
         refresh(&["plain"])?.expect(0, &["up to date"])?;
         refresh(&["nfsserver/files"])?.expect(0, &["up to date"])?;

@@ -1,4 +1,4 @@
-//! `make bench`: the pause and the loss of a planned change of master, ours beside two baselines on the same pods.
+//! The pause and the loss of a planned change of master, ours beside two baselines on the same pods.
 
 use std::time::Duration;
 
@@ -100,7 +100,7 @@ fn row(image: &str, name: &str, ways: [Way; 4], audits: &[Audit]) -> String {
     format!("| `{image}` | {name} | {lost} of {all} | {} |", cells.join(" | "))
 }
 
-fn main() -> Result<()> {
+pub fn run() -> Result<()> {
     let methods: [(&str, Method); 3] = [
         ("`kubectl redisop failover`", handover),
         ("`SENTINEL FAILOVER`", sentinel_failover),

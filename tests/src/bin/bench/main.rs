@@ -1,0 +1,19 @@
+//! `make bench`: every published figure, beside its baselines. An argument picks one part.
+
+mod admission;
+mod handover;
+
+use anyhow::{Result, ensure};
+
+type Part = fn() -> Result<()>;
+
+fn main() -> Result<()> {
+    let only = std::env::args().nth(1);
+    let parts: [(&str, Part); 2] = [("admission", admission::run), ("handover", handover::run)];
+    let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
+    ensure!(!chosen.is_empty(), "the parts are admission and handover");
+    // A missed target does not keep the other figures from being measured.
+    let outcomes: Vec<Result<()>> =
+        chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();
+    outcomes.into_iter().collect()
+}
