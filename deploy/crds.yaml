@@ -755,8 +755,7 @@ spec:
                 items:
                   properties:
                     name:
-                      description: A name that no other export of this server has. Required.
-                      nullable: true
+                      description: A name that no other export of this server has.
                       type: string
                     persistentVolumeClaim:
                       description: The claim, which is served at /CLAIMNAME. Required.
@@ -813,9 +812,14 @@ spec:
                           nullable: true
                           type: string
                       type: object
+                  required:
+                  - name
                   type: object
                 nullable: true
                 type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               replicas:
                 description: "1, or 0 to stop the server. Two servers would not share locks. Default: 1."
                 format: int32

@@ -43,7 +43,7 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
     let mut findings = Findings::default();
     if kind != Kind::Operation && object.is_object() && size::excess(&object["spec"]).is_none() {
         let spec = &mut object["spec"];
-        drop_nulls(spec);
+        kind.spec_shape().drop_nulls(spec);
         if spec.is_null() {
             *spec = Map::new().into();
         }
@@ -64,13 +64,14 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
 /// Checks an object as it is.
 pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     let mut findings = inspect(kind, object, context);
-    if let Some(stored) = context.stored.filter(|_| !findings.faults.is_empty()) {
+    if let Some(stored) = context.stored.filter(|_| !findings.faults.is_empty() && !findings.is_full()) {
         forgive(&mut findings, inspect(kind, stored, context).faults, object, stored);
     }
+    let mut findings = findings.shortened();
     if !findings.faults.is_empty() {
         defaults::name_policies(object, &mut findings.faults);
     }
-    findings.shortened()
+    findings
 }
 
 /// Checks what a request to the scale subresource would make of a stored `Redis`.
@@ -114,18 +115,6 @@ fn forgive(findings: &mut Findings, mut known: Vec<Fault>, object: &Value, store
             }
             None => findings.faults.push(fault),
         }
-    }
-}
-
-/// A field or a section that is left empty reads like one that is absent.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }
 

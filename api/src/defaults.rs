@@ -10,9 +10,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-pub(crate) use self::authors::is_written;
+pub(crate) use self::authors::Authors;
 pub use self::path::Path;
 use crate::findings::{Fault, is_within};
+use crate::names::is_object_name;
 
 /// A JSON object that maps each defaulted field to where its value came from: `built-in`, or `policy/NAME`.
 pub const ANNOTATION: &str = "redisop.dev/defaults";
@@ -35,13 +36,20 @@ impl FieldDefault {
 
     /// One default for each value in a policy's partial spec, which stands at `path`.
     pub(crate) fn of_policy(policy: &str, path: Path, partial: &Value) -> Vec<Self> {
-        match partial.as_object() {
-            Some(fields) if !whole::is_one_value(&path) => {
-                fields.iter().flat_map(|(key, value)| Self::of_policy(policy, path.child(key), value)).collect()
-            }
-            _ if is_unset(&path, partial) => vec![],
-            _ => vec![Self { path, value: partial.clone(), source: format!("{POLICY}{policy}") }],
+        let default =
+            |(path, value): (Path, &Value)| Self { path, value: value.clone(), source: format!("{POLICY}{policy}") };
+        values(path, partial).into_iter().map(default).collect()
+    }
+}
+
+/// The single values in a part of a spec, which stands at `path`.
+pub(crate) fn values(path: Path, part: &Value) -> Vec<(Path, &Value)> {
+    match part.as_object() {
+        Some(fields) if !whole::is_one_value(&path) => {
+            fields.iter().flat_map(|(key, value)| values(path.child(key), value)).collect()
         }
+        _ if is_unset(&path, part) => vec![],
+        _ => vec![(path, part)],
     }
 }
 
@@ -55,7 +63,8 @@ pub(crate) fn apply<'a>(
     is_refreshed: impl Fn(&Path) -> bool,
 ) {
     let carried_along = sources(object);
-    let mut sources = stored.map(|stored| keep_stored(object, stored, &is_refreshed)).unwrap_or_default();
+    let kept = stored.map(|stored| keep_stored(object, stored, &is_refreshed)).unwrap_or_default();
+    let mut sources: BTreeMap<&str, &str> = kept.iter().map(|(field, source)| (&**field, &**source)).collect();
     for FieldDefault { path, value, source } in defaults {
         let field = path.as_str();
         if sources.contains_key(field) {
@@ -71,7 +80,7 @@ pub(crate) fn apply<'a>(
             }
         };
         if is_defaulted {
-            sources.insert(field.to_owned(), source.clone());
+            sources.insert(field, source);
         }
     }
     let listed = serde_json::to_string(&sources).unwrap_or_default();
@@ -114,10 +123,13 @@ pub(crate) fn asks_for_refresh(object: &Value) -> bool {
 
 /// Says so where a fault lies in a value that the user never wrote.
 pub(crate) fn name_policies(object: &Value, faults: &mut [Fault]) {
-    for (field, source) in sources(object) {
-        let (Some(policy), field) = (source.strip_prefix(POLICY), Path::parse(&field).dotted()) else { continue };
-        for fault in faults.iter_mut().filter(|fault| is_within(&fault.field, &field)) {
-            let policy = policy.escape_debug();
+    let sources = sources(object);
+    let by_policies = sources.iter().filter_map(|(field, source)| {
+        Some((Path::parse(field).dotted(), source.strip_prefix(POLICY).filter(|name| is_object_name(name))?))
+    });
+    let by_policies: Vec<(String, &str)> = by_policies.collect();
+    for fault in faults {
+        if let Some((_, policy)) = by_policies.iter().find(|(field, _)| is_within(&fault.field, field)) {
             fault.message += &format!(" (the policy {policy} gave this value; set the field yourself to override it)");
         }
     }
@@ -136,7 +148,7 @@ fn is_unset(path: &Path, value: &Value) -> bool {
 
 /// Whether the user has this server setting in another letter case.
 fn is_respelled(object: &Value, path: &Path) -> bool {
-    let ["spec", "config", name] = path.keys()[..] else { return false };
+    let Some(name) = path.keys().nth(2).filter(|_| path.keys().nth(1) == Some("config")) else { return false };
     let mut keys = object["spec"]["config"].as_object().into_iter().flat_map(Map::keys);
     keys.any(|key| key != name && key.trim().eq_ignore_ascii_case(name.trim()))
 }

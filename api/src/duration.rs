@@ -40,6 +40,12 @@ impl From<Duration> for DurationText {
 }
 
 pub fn parse(text: &str) -> Result<Duration, NotADuration> {
+    // humantime panics on a sum that is just past the largest number of seconds.
+    if text.len() > 40
+        || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|digits| digits.len() > 10)
+    {
+        return Err(NotADuration(text.to_owned()));
+    }
     // In lower case, since `5M` would otherwise be five months.
     let mut plain = text.trim().to_ascii_lowercase();
     if plain.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
@@ -85,12 +91,26 @@ mod tests {
 
     #[test]
     fn refuses_the_rest() {
-        for text in ["", "soon", "-1", "-5s", "5 parsecs", "99999999999999999999999s"] {
+        for text in [
+            "",
+            "soon",
+            "-1",
+            "-5s",
+            "5 parsecs",
+            "99999999999999999999999s",
+            "18446744073709551615s1000ms",
+            "1844674407 3709551615s1000ms",
+        ] {
             assert_eq!(parse(text), Err(NotADuration(text.to_owned())));
         }
     }
 
     proptest::proptest! {
+        #[test]
+        fn never_panics(text in "([0-9 ]{1,20}(\\.[0-9]{1,9})?(ns|us|ms|s|m|h|d|w|y)?){1,4}") {
+            let _ = parse(&text);
+        }
+
         #[test]
         fn reads_what_it_writes(millis in 0..LONGEST.as_millis() as u64) {
             let duration = Duration::from_millis(millis);

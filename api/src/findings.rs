@@ -7,6 +7,8 @@ use serde::Serialize;
 
 /// The most faults, and the most warnings, in one verdict.
 const MOST: usize = 100;
+/// More are not even noted, which bounds the work on a spec that is all faults.
+const MOST_NOTED: usize = 500;
 
 /// A reason to refuse an object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,18 +33,27 @@ pub struct Findings {
 
 impl Findings {
     pub fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
-        self.faults.push(Fault { field: field.into(), message: message.into() });
+        if !self.is_full() {
+            self.faults.push(Fault { field: field.into(), message: message.into() });
+        }
     }
 
     /// For a rule that a value of the wrong type would break too: that has been reported, and reads as absent.
     pub fn refuse_once(&mut self, field: &str, message: impl Into<String>) {
-        if !self.faults.iter().any(|fault| is_within(field, &fault.field)) {
+        if !self.is_full() && !self.faults.iter().any(|fault| is_within(field, &fault.field)) {
             self.refuse(field, message);
         }
     }
 
     pub fn warn(&mut self, field: &str, message: impl fmt::Display) {
-        self.warnings.push(format!("{field}: {message}"));
+        if self.warnings.len() < MOST {
+            self.warnings.push(format!("{field}: {message}"));
+        }
+    }
+
+    /// Whether there may be faults besides these.
+    pub(crate) fn is_full(&self) -> bool {
+        self.faults.len() >= MOST_NOTED
     }
 
     pub fn extend(&mut self, more: Self) {

@@ -29,8 +29,9 @@ fn check_value(field: &str, value: &str, findings: &mut Findings) {
 
 fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
     for (key, value) in labels.into_iter().flatten() {
-        check_key(&child(field, key), key, findings);
-        check_value(&child(field, key), value, findings);
+        let field = child(field, key);
+        check_key(&field, key, findings);
+        check_value(&field, value, findings);
     }
 }
 

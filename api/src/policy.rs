@@ -1,21 +1,24 @@
 //! `RedisopPolicy`: defaults and limits for the resources of some namespaces.
 
+mod footprint;
+mod images;
 mod limits;
 mod spec;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
+pub use self::footprint::Footprint;
 pub use self::limits::Breach;
 use self::limits::{Limits, REQUIREMENTS};
 pub use self::spec::*;
 use crate::admission::{Context, name_of};
 use crate::defaults::{self, FieldDefault, Path};
-use crate::findings::{Fault, Findings, is_within};
-use crate::redis::{self, Instance};
+use crate::findings::{Findings, is_within};
+use crate::redis;
 use crate::spelling::Choices;
 use crate::{Kind, labels, nfs};
 
@@ -104,19 +107,20 @@ impl Policy {
         self.limits != Limits::default()
     }
 
-    pub fn breaches(&self, instance: &Instance) -> Vec<Breach> {
-        self.limits.breaches(&self.name, instance)
+    pub fn breaches(&self, footprint: &Footprint<'_>) -> Vec<Breach> {
+        self.limits.breaches(&self.name, footprint)
     }
 
     /// An instance that already broke a limit may go on doing so, and no worse.
-    pub(crate) fn enforce(&self, instance: &Instance, before: Option<&Instance>, findings: &mut Findings) {
-        for breach in self.breaches(instance) {
-            let is_known =
-                || before.is_some_and(|before| self.breaches(before).iter().any(|known| known.covers(&breach)));
-            if self.only_warns || is_known() {
-                findings.warn(&breach.fault.field, &breach.fault.message);
+    pub(crate) fn enforce(&self, footprint: &Footprint<'_>, before: Option<&Footprint<'_>>, findings: &mut Findings) {
+        let breaches = self.breaches(footprint);
+        let known = before.filter(|_| !breaches.is_empty()).map(|before| self.breaches(before)).unwrap_or_default();
+        let known: HashMap<String, u64> = known.into_iter().map(|known| (known.subject, known.excess)).collect();
+        for Breach { fault, subject, excess } in breaches {
+            if self.only_warns || known.get(&subject).is_some_and(|before| excess <= *before) {
+                findings.warn(&fault.field, fault.message);
             } else {
-                findings.faults.push(breach.fault);
+                findings.refuse(fault.field, fault.message);
             }
         }
     }
@@ -133,11 +137,12 @@ impl Policy {
         redis::inspect(&sample, Context { stored: None, policies: &Policies(vec![self.clone().into()]) }, &mut limited);
 
         // A limit that the defaults do not speak of is for each resource to meet.
-        let is_given = |field: &str| self.redis_defaults.iter().any(|default| is_within(field, &default.path.dotted()));
+        let given: Vec<String> = self.redis_defaults.iter().map(|default| default.path.dotted()).collect();
+        let is_given = |field: &str| given.iter().any(|given| is_within(field, given));
         let moved = |field: &str| field.replacen("spec", "spec.defaults.redis", 1);
         for fault in limited.faults.into_iter().filter(|fault| invalid.faults.contains(fault) || is_given(&fault.field))
         {
-            findings.faults.push(Fault { field: moved(&fault.field), ..fault });
+            findings.refuse(moved(&fault.field), fault.message);
         }
         let is_about_given = |warning: &&String| warning.split_once(": ").is_some_and(|(field, _)| is_given(field));
         findings.warnings.extend(limited.warnings.iter().filter(is_about_given).map(|warning| moved(warning)));

@@ -47,7 +47,7 @@ impl std::str::FromStr for Quantity {
 }
 
 fn thousandths(text: &str) -> Option<u128> {
-    let text = text.strip_prefix('+').unwrap_or(text);
+    let text = Some(text.strip_prefix('+').unwrap_or(text)).filter(|text| text.len() <= 64)?;
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, suffix) = text.split_at(end);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -138,8 +138,22 @@ impl Shape {
         sound
     }
 
+    /// A field or a section that is left empty reads like one that is absent. One that is unknown stays, to be refused.
+    pub fn drop_nulls(&self, value: &mut Value) {
+        match (self, value) {
+            (_, Value::Object(fields)) => fields.retain(|key, value| {
+                let is_known = self.entry(key).inspect(|shape| shape.drop_nulls(value)).is_some();
+                !is_known || !value.is_null()
+            }),
+            (Self::List(shape), Value::Array(items)) => items.iter_mut().for_each(|item| shape.drop_nulls(item)),
+            (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.drop_nulls(item)),
+            _ => {}
+        }
+    }
+
     fn entry(&self, key: &str) -> Option<&Self> {
         match self {
+            Self::Any => Some(self),
             Self::Map(shape) => Some(shape),
             Self::Fields { known, .. } => known.get(key),
             _ => None,
@@ -192,5 +206,10 @@ fn description(value: &Value) -> &'static str {
 
 /// The path of an entry, with a key that came from the user kept to one line.
 pub fn child(field: &str, key: &str) -> String {
-    format!("{field}{}{}", if field.is_empty() { "" } else { "." }, key.escape_debug())
+    let dot = if field.is_empty() { "" } else { "." };
+    if key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte)) {
+        [field, dot, key].concat()
+    } else {
+        format!("{field}{dot}{}", key.escape_debug())
+    }
 }

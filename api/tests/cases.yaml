@@ -47,6 +47,8 @@
 - {spec: {image: 8}, refused: {spec.image: put it in quotes}}
 - {spec: {haproxy: true}, refused: {spec.haproxy: write a section}}
 - {spec: {replcias: 3}, refused: {spec.replcias: "did you mean replicas?"}}
+- {spec: {sentinl: null}, refused: {spec.sentinl: "did you mean sentinel?"}}
+- {spec: {sentinel: {downAfter: 18446744073709551615s1000ms}}, refused: {spec.sentinel.downAfter: not a duration}}
 - {spec: {quorum: 2}, refused: {spec.quorum: belongs under sentinel}}
 - {spec: {image: redis 8}, refused: {spec.image: has spaces}}
 - {spec: {image: "redis:6.2-alpine"}, refused: {spec.image: use 7.0 or later}}
@@ -110,7 +112,9 @@
             livenessProbe: {exec: {command: [redis-cli, ping]}}
             startupProbe: {periodSeconds: 1}
             env: [{name: REDISOP_POD_IP, value: 10.0.0.1}]
-            volumeMounts: [{name: x, mountPath: /redisop/bin/}]
+            volumeMounts: [{name: x, mountPath: /./redisop/bin/}, {name: data, mountPath: /redisop.d}]
+            ports: [{name: metrics, containerPort: 8379}]
+            securityContext: {runAsUser: 0}
           - {name: valkey}
           - {name: proxy, image: proxy, ports: [{containerPort: 8379}], resources: {limits: {memory: 1GB}}}
   refused:
@@ -120,6 +124,9 @@
     spec.podTemplate.spec.containers[0].startupProbe: no such probe
     spec.podTemplate.spec.containers[0].env[0].name: the agent reads
     spec.podTemplate.spec.containers[0].volumeMounts[0].mountPath: would hide
+    spec.podTemplate.spec.containers[0].volumeMounts[0].name: no such volume
+    spec.podTemplate.spec.containers[0].ports[0].name: by its name
+    spec.podTemplate.spec.containers[0].securityContext.runAsUser: as root
     spec.podTemplate.spec.containers[1].name: name it redis
     spec.podTemplate.spec.containers[2].ports[0].containerPort: listens here
     spec.podTemplate.spec.containers[2].resources.limits.memory: not a quantity
@@ -170,6 +177,24 @@
     spec.resources.limits.memory: allows at most 2Gi, and this is 3Gi
     spec.sentinel.podTemplate.spec.initContainers[0].image: use redis:8.* or valkey/valkey
     spec.sentinel.podTemplate.spec.initContainers[0].resources.limits.memory: allows at most 2Gi
+- policies: [strict]
+  spec:
+    storage: {size: 1Gi}
+    config: {appendonly: false, save: ""}
+    resources: {limits: {memory: 1Gi}}
+    sentinel: {resources: {requests: {memory: 3Gi}}}
+    podTemplate:
+      spec:
+        resources: {limits: {memory: 3Gi}}
+        volumes:
+          - {name: a, image: {reference: other}}
+          - {name: b, ephemeral: {volumeClaimTemplate: {spec: {resources: {requests: {storage: 1Ti}}}}}}
+  refused:
+    spec.config.save: nothing is written to it
+    spec.sentinel.resources.requests.memory: allows at most 2Gi
+    spec.podTemplate.spec.resources.limits.memory: allows at most 2Gi
+    spec.podTemplate.spec.volumes[0].image.reference: does not allow
+    spec.podTemplate.spec.volumes[1].ephemeral.volumeClaimTemplate.spec.resources.requests.storage: allows at most 10Gi
 - {policies: [advice], spec: {}, warns: {spec.replicas: the policy advice asks for at least 5}}
 
 # NFSServer
@@ -213,7 +238,7 @@
     spec.annotations.a b: no valid key
     spec.exports[1].name: another export is named a
     spec.exports[1].persistentVolumeClaim.claimName: another export serves a
-    spec.exports[2].name: missing
+    spec.exports[2].name: is required
     spec.exports[2].persistentVolumeClaim.claimName: missing
 - kind: NFSServer
   spec:

@@ -37,10 +37,7 @@ impl Bundle {
     /// A bundle to replace this one, or `None` while it is sound and has a third of its life left.
     pub fn renewed(&self, dns_name: &str, now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
         let has_ca = is_sound(&self.trusted, &self.ca_key, now, |ca| ca.is_ca());
-        let is_ours = |leaf: &X509Certificate<'_>| {
-            is_for(leaf, dns_name) && inspect(&self.trusted, |ca| leaf.verify_signature(Some(ca.public_key())).is_ok())
-        };
-        if has_ca && is_sound(&self.certificate, &self.key, now, is_ours) {
+        if has_ca && is_sound(&self.certificate, &self.key, now, |_| self.is_usable(dns_name, now)) {
             return Ok(None);
         }
         let (trusted, ca_key) = if has_ca { (self.trusted.clone(), self.ca_key.clone()) } else { new_ca(now)? };
@@ -60,7 +57,24 @@ impl Bundle {
         is_current(&self.trusted, now)
             && is_current(&self.certificate, now)
             && inspect(&self.certificate, |leaf| is_for(leaf, dns_name))
+            && self.has_whole_chain()
     }
+
+    /// Whether the certificate leads to a trusted one, through those that follow it.
+    fn has_whole_chain(&self) -> bool {
+        let is_signed = |pem: &str, by: &str| {
+            inspect(pem, |own| inspect(by, |issuer| own.verify_signature(Some(issuer.public_key())).is_ok()))
+        };
+        let (chain, trusted) = (certificates(&self.certificate), certificates(&self.trusted));
+        let anchored = chain.iter().position(|link| trusted.iter().any(|ca| ca == link || is_signed(link, ca)));
+        anchored.is_some_and(|last| chain[..=last].windows(2).all(|pair| is_signed(&pair[0], &pair[1])))
+    }
+}
+
+/// Each certificate in the text, in one spelling.
+pub(crate) fn certificates(pem: &str) -> Vec<String> {
+    const END: &str = "-----END CERTIFICATE-----";
+    pem.split_inclusive(END).filter(|block| block.ends_with(END)).map(|block| format!("{}\n", block.trim())).collect()
 }
 
 fn new_ca(now: OffsetDateTime) -> Result<(String, String), rcgen::Error> {
@@ -144,6 +158,7 @@ mod tests {
     fn a_leaf_from_another_ca_is_replaced() {
         let [ours, other] = [(); 2].map(|()| renewed(&Bundle::default(), NAME, 0).unwrap());
         let mixed = Bundle { certificate: other.certificate, key: other.key, ..ours };
+        assert!(!mixed.is_usable(NAME, OffsetDateTime::UNIX_EPOCH + Duration::days(20_000)));
         assert!(renewed(&mixed, NAME, 0).is_some_and(|next| next.trusted == mixed.trusted));
     }
 }

@@ -34,7 +34,9 @@ pub enum KeeperError {
     Issue(#[from] rcgen::Error),
     #[error("cannot read or write the Secret: {0}")]
     Secret(#[source] kube::Error),
-    #[error("the external Secret is not used: it needs a current ca.crt, and a current tls.crt for {0}")]
+    #[error(
+        "the external Secret is not used: it needs a current tls.crt for {0}, and the current ca.crt that it comes from"
+    )]
     Unusable(String),
     #[error("cannot fill in the caBundle: {0}")]
     CaBundle(#[source] kube::Error),
@@ -65,7 +67,7 @@ impl Keeper {
             let outcome = async { timeout(PATIENCE, self.round(&mut overlap)).await? }.await;
             let rest = outcome.unwrap_or_else(|error| {
                 tracing::warn!("{error}");
-                if matches!(error, KeeperError::Unusable(_)) { ROUND } else { SOON }
+                SOON
             });
             sleep(SHORTEST_REST).await;
             let _ = timeout(rest, changes.next()).await;
@@ -89,7 +91,14 @@ impl Keeper {
             let stored = api.get_opt(&self.configuration).await.map_err(KeeperError::CaBundle)?;
             configurations.extend(stored.map(|stored| (api, stored)));
         }
-        let bundle = self.stored_bundle().await?;
+        let bundle = match (self.stored_bundle().await, overlap.serving()) {
+            // What we serve must stay trusted meanwhile.
+            (Err(error @ KeeperError::Unusable(_)), Some(serving)) => {
+                tracing::warn!("{error}");
+                serving.clone()
+            }
+            (stored, _) => stored?,
+        };
         for (api, stored) in &configurations {
             if let Some(patch) = trust(stored, &bundle, overlap) {
                 let (params, patch) = (PatchParams::default(), Patch::Strategic(patch));

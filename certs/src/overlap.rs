@@ -3,14 +3,13 @@
 
 use time::{Duration, OffsetDateTime};
 
-use crate::issue::{Bundle, is_current};
+use crate::issue::{Bundle, certificates, is_current};
 
 /// Every API server has seen a new caBundle by then.
 const SERVE_AFTER: Duration = Duration::seconds(5);
 /// Every replica serves the new certificate by then, even one whose watch is broken.
 const RETIRE_AFTER: Duration = Duration::seconds(30);
 const MOST_PREDECESSORS: usize = 4;
-const END: &str = "-----END CERTIFICATE-----";
 
 /// What one replica knows.
 #[derive(Default)]
@@ -51,6 +50,10 @@ impl Overlap {
         self.serving.as_ref() != Some(stored) && (!can_wait || self.trusted_for(stored, now) >= SERVE_AFTER)
     }
 
+    pub fn serving(&self) -> Option<&Bundle> {
+        self.serving.as_ref()
+    }
+
     pub fn now_serves(&mut self, bundle: Bundle) {
         self.serving = Some(bundle);
     }
@@ -62,10 +65,6 @@ impl Overlap {
     fn trusted_for(&self, stored: &Bundle, now: OffsetDateTime) -> Duration {
         self.trusted.as_ref().filter(|(ca, _)| *ca == stored.trusted).map_or(Duration::ZERO, |(_, since)| now - *since)
     }
-}
-
-fn certificates(pem: &str) -> Vec<String> {
-    pem.split_inclusive(END).filter(|block| block.ends_with(END)).map(|block| format!("{}\n", block.trim())).collect()
 }
 
 #[cfg(test)]

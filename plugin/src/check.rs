@@ -92,6 +92,10 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
             terminal::plain(namespace)
         );
     }
+    let has = |kind: Kind| entries.iter().any(|entry| entry.kind == kind.as_str());
+    if args.policy.is_empty() && has(Kind::Policy) && (has(Kind::Redis) || has(Kind::NfsServer)) {
+        eprintln!("note: the policies among the files were checked, and not applied; name them with --policy too");
+    }
     for error in &unreadable {
         eprintln!("{}", terminal::plain(&error.to_string()));
     }

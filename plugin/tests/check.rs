@@ -75,6 +75,9 @@ fn what_is_nearly_ours_is_refused_and_the_rest_is_passed_over() {
         let errors = &entries(&["-f", "-"], HEAD.replace(from, to))[0]["errors"];
         assert!(errors[0]["field"] == field && errors[0]["message"].to_string().contains(reason), "{errors}");
     }
+    let typed_list =
+        "apiVersion: redisop.dev/v1alpha1\nkind: RedisList\nitems: [{metadata: {name: a}, spec: {replicas: 99}}]";
+    assert_eq!(entries(&["-f", "-"], typed_list)[0]["errors"][0]["field"], "spec.replicas");
     let others = "apiVersion: other.example/v1\nkind: Redis\n---\nreplicaCount: 3\n---\n- a\n---\ntext\n";
     assert_eq!(check(&["-f", "-", "-o", "json"], others), (0, "[]\n".into(), String::new()));
 }

@@ -80,6 +80,11 @@ fn defaults_are_refreshed_only_on_request() -> Result<()> {
         space.create("pinned", json!({"paused": true, "replicas": 4}))?;
         let exports = json!([{"name": "a", "persistentVolumeClaim": {"claimName": "a"}}]);
         space.apply(&space::resource("NFSServer", "files", json!({"exports": exports})))?.ok()?;
+        let mut pinned = space::resource("NFSServer", "pinned", json!({"exports": exports}));
+        for squash in [json!({}), json!({"squash": "root"})] {
+            pinned["spec"]["exports"][0]["server"] = squash;
+            space.kubectl_with(&["apply", "--server-side", "-f", "-"], &pinned.to_string())?.ok()?;
+        }
         let label = format!("batch={}", space.name);
         space.kubectl(&["label", "redis/plain", "redis/scaled", "redis/pinned", "nfsserver/files", &label])?.ok()?;
 
@@ -110,6 +115,7 @@ fn defaults_are_refreshed_only_on_request() -> Result<()> {
 
         refresh(&["plain"])?.expect(0, &["up to date"])?;
         refresh(&["nfsserver/files"])?.expect(0, &["up to date"])?;
+        refresh(&["nfsserver/pinned"])?.expect(0, &["up to date"])?;
         refresh(&["missing"])?.expect(2, &["there is no missing"])?;
         space.enact("cap", json!({"limits": {"allowedImages": ["redis:8.*"]}}))?;
         space.enact("team", json!({"defaults": {"redis": {"image": "valkey/valkey:9.1"}}}))?;

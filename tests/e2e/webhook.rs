@@ -65,6 +65,10 @@ fn bad_and_stalling_clients_are_refused_while_others_are_served() -> Result<()> 
         oversized.send(head("POST", "/validate", (7 << 20) + 1).as_bytes())?;
         assert_eq!(oversized.answer()?, (413, "a review may have 7 MiB".to_owned()));
 
+        let mut crowded = connect()?;
+        crowded.send((head("POST", "/validate", 1 << 20) + &"[".repeat(200_001)).as_bytes())?;
+        assert_eq!(crowded.answer()?, (413, "a review may have 200000 keys and values".to_owned()));
+
         for mut client in in_body {
             assert_eq!(client.answer()?.0, 408);
         }

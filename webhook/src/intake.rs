@@ -12,6 +12,8 @@ use tokio::time::timeout;
 const LARGEST: usize = 7 << 20;
 /// Up to this size, a review is always read, and takes too little time to need a thread.
 const LARGEST_USUAL: usize = 64 << 10;
+/// Of `,`, `:` and `[`, one of which comes before each value. A decoded value takes many times the room of its text.
+const MOST_SEPARATORS: usize = 200_000;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Bytes that the large reviews may hold together.
@@ -39,10 +41,18 @@ impl Received {
             false => Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a review may have {} MiB", LARGEST >> 20))),
         };
         check_size(body.size_hint().lower())?;
+        let mut separators = 0;
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
             let Some(chunk) = frame.data_ref() else { continue };
             check_size((received.bytes.len() + chunk.len()) as u64)?;
+            separators += chunk.iter().filter(|byte| matches!(byte, b',' | b':' | b'[')).count();
+            if separators > MOST_SEPARATORS {
+                return Err((
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("a review may have {MOST_SEPARATORS} keys and values"),
+                ));
+            }
             received.bytes.extend_from_slice(chunk);
             if received.is_large() {
                 let room = ROOM.try_acquire_many(chunk.len().try_into().unwrap_or(u32::MAX)).map_err(|_| busy())?;

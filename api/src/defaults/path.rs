@@ -51,8 +51,8 @@ impl Path {
         self.steps.join(".")
     }
 
-    pub(crate) fn keys(&self) -> Vec<&str> {
-        self.steps.iter().map(String::as_str).collect()
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().map(String::as_str)
     }
 
     pub fn get<'a>(&self, object: &'a Value) -> Option<&'a Value> {

@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
+use super::Authors;
 use super::Path;
-use super::authors::is_applied;
 
 pub fn is_one_value(path: &Path) -> bool {
-    matches!(path.keys()[..], ["spec", "pdb" | "auth"] | ["spec", "sentinel" | "haproxy", "pdb" | "auth"])
+    matches!(path.as_str(), "spec.pdb" | "spec.auth" | "spec.sentinel.pdb" | "spec.sentinel.auth" | "spec.haproxy.pdb")
 }
 
 /// Kubernetes merges the user's value into the stored default. This takes out what is left of the default.
@@ -14,10 +14,11 @@ pub fn drop_leftovers(object: &mut Value, path: &Path, default: &Value) {
     let Some(merged) = path.get(object).and_then(Value::as_object).filter(|_| is_one_value(path)) else { return };
     let is_new = |key: &str| merged.get(key).is_some_and(|value| default[key] != *value);
     let is_switched_off = is_new("enabled") && merged["enabled"] == false;
-    let has_manifest = is_applied(object, path);
+    let authors = Authors::of(object);
+    let has_manifest = authors.have_applied(path);
     let is_leftover = |key: &str| match key {
         _ if is_new(key) => false,
-        _ if has_manifest => !is_applied(object, &path.child(key)),
+        _ if has_manifest => !authors.have_applied(&path.child(key)),
         // An edit and a patch look alike, so only what contradicts the new keys goes.
         "enabled" => merged[key] == false && merged.keys().any(|key| is_new(key)),
         "maxUnavailable" => is_switched_off || is_new("minAvailable"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{AccessSpec, ExportSpec, NfsServerSpec, clients};
 use crate::admission::{Context, name_of};
-use crate::defaults::{self, FieldDefault, Path};
+use crate::defaults::{self, Authors, FieldDefault, Path};
 use crate::findings::Findings;
 use crate::names::{check_name, is_dns_label, is_object_name};
 use crate::spelling::{Choices, folded, quoted};
@@ -38,7 +38,8 @@ pub fn fill(object: &mut Value, context: Context<'_>) {
         );
     }
     let given = defaults::asks_for_refresh(object).then(|| object.clone());
-    let is_refreshed = |path: &Path| given.as_ref().is_some_and(|given| !defaults::is_written(given, path));
+    let authors = given.as_ref().map(Authors::of);
+    let is_refreshed = |path: &Path| authors.as_ref().is_some_and(|authors| !authors.have_written(path));
     defaults::apply(object, context.stored, &defaults, is_refreshed);
 }
 
@@ -86,7 +87,7 @@ fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
         let field = format!("spec.exports[{index}]");
         let claim = export.persistent_volume_claim.as_ref();
         let (name_field, claim_field) = (format!("{field}.name"), format!("{field}.persistentVolumeClaim.claimName"));
-        match export.name.as_deref().filter(|name| is_dns_label(name)) {
+        match Some(export.name.as_str()).filter(|name| is_dns_label(name)) {
             None => findings.refuse_once(
                 &name_field,
                 "this is missing or not valid; use up to 63 lower-case letters, digits and '-'",

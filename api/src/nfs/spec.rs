@@ -29,6 +29,7 @@ pub struct NfsServerSpec {
     pub replicas: Option<i32>,
     /// The claims to export. At least one.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub exports: Option<Vec<ExportSpec>>,
     /// Annotations for the server's pod.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,9 +42,10 @@ pub struct NfsServerSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportSpec {
-    /// A name that no other export of this server has. Required.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
+    /// A name that no other export of this server has.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub name: String,
     /// The claim, which is served at /CLAIMNAME. Required.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub persistent_volume_claim: Option<ClaimSpec>,

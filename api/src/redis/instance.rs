@@ -116,7 +116,11 @@ impl Instance {
 
     /// Whether files in a pod's data folder are a copy of the data, and not just left over from a sync.
     pub fn persists(&self) -> bool {
-        self.storage.is_some() || config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
+        self.storage.is_some() || self.writes_files()
+    }
+
+    pub fn writes_files(&self) -> bool {
+        config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
     }
 }
 

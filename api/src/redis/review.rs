@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::{Accepted, Instance, RedisSpec, built_in, check_name, risks};
 use crate::Kind;
 use crate::admission::{Context, name_of};
-use crate::defaults::{self, Path};
+use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
+use crate::policy::Footprint;
 
 /// The number of pods that was the default. A request to scale changes the field and leaves no other trace.
 const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
@@ -39,10 +40,11 @@ fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, finding
     };
     // A refresh passes over what a running instance cannot take, so that the rest still arrives.
     let given = object.clone();
+    let authors = Authors::of(&given);
     let mut held: Vec<String> = was_scaled.then(|| REPLICAS.to_owned()).into_iter().collect();
     loop {
         let is_held = |path: &Path| held.iter().any(|field| is_within(&path.as_str().to_lowercase(), field));
-        fill_with(object, &|path| !is_held(path) && !defaults::is_written(&given, path));
+        fill_with(object, &|path| !is_held(path) && !authors.have_written(path));
         let mut change = Findings::default();
         if let Some(instance) = resolve(object, &mut Findings::default()) {
             check_change(stored, &instance, &mut change);
@@ -69,10 +71,12 @@ pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
     if let Some(stored) = context.stored {
         check_change(stored, &instance, findings);
     }
+    let footprint = Footprint::of(&instance);
     let mut limiting = context.policies.iter().filter(|policy| policy.has_limits()).peekable();
     let stored = context.stored.filter(|_| limiting.peek().is_some());
     let before = stored.and_then(|stored| resolve(stored, &mut Findings::default()));
-    limiting.for_each(|policy| policy.enforce(&instance, before.as_ref(), findings));
+    let before = before.as_ref().map(Footprint::of);
+    limiting.for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
 }
 
 fn resolve(object: &Value, findings: &mut Findings) -> Option<Instance> {

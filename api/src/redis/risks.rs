@@ -42,14 +42,12 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     }
 }
 
-/// Whether anything under `haproxy`, other than the switch, is the user's and differs from the built-in value.
+/// Whether anything under `haproxy` is the user's, and differs from the built-in value.
 fn has_haproxy_settings(object: &Value) -> bool {
-    let path = Path::parse("spec.haproxy");
-    let given = defaults::FieldDefault::of_policy("", path, &object["spec"]["haproxy"]);
-    let is_built_in = |each: &defaults::FieldDefault| {
-        built_in::DEFAULTS.iter().any(|default| default.path == each.path && default.value == each.value)
-    };
-    let mut chosen = given.iter().filter(|each| !is_built_in(each)).peekable();
-    let sources = chosen.peek().map(|_| defaults::sources(object)).unwrap_or_default();
-    chosen.any(|each| !sources.contains_key(each.path.as_str()))
+    let given = &object["spec"]["haproxy"];
+    let sources = defaults::sources(object);
+    let is_built_in =
+        |path: &Path, value: &Value| built_in::DEFAULTS.iter().any(|each| each.path == *path && each.value == *value);
+    let values = defaults::values(Path::parse("spec.haproxy"), given);
+    values.iter().any(|(path, value)| !is_built_in(path, value) && !sources.contains_key(path.as_str()))
 }

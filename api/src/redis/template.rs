@@ -1,12 +1,13 @@
 //! A user's `podTemplate`: anything goes, short of what would break the agent or its server.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::Value;
 
 use super::AGENT_CONTAINER;
-use crate::findings::{Findings, is_within};
+use crate::findings::Findings;
 use crate::labels;
 use crate::names::{
     AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, is_dns_label,
@@ -25,14 +26,16 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
     if let Some(metadata) = &template.metadata {
         labels::check_metadata(&format!("{field}.metadata"), metadata, findings);
     }
-    let mut rules = Rules { component, field, findings };
+    let pod = &given["spec"];
+    let volumes = items(pod, "", "volumes").filter_map(|(_, volume)| volume["name"].as_str()).collect();
+    let mut rules = Rules { component, field, pod, volumes, findings };
     for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, INSTANCE_LABEL, ROLE_LABEL] {
         let is_set = !given["metadata"]["labels"][label].is_null();
         rules.refuse_if(is_set, &format!("metadata.labels.{label}"), "pods are selected by this label; remove it");
     }
-    rules.pod(&given["spec"]);
+    rules.pod(pod);
     for list in ["containers", "initContainers"] {
-        for (at, container) in items(&given["spec"], "spec", list) {
+        for (at, container) in items(pod, "spec", list) {
             rules.container(&at, container, list == "initContainers");
         }
     }
@@ -42,6 +45,9 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
 struct Rules<'a> {
     component: Component,
     field: String,
+    pod: &'a Value,
+    /// The names of those that the template adds.
+    volumes: BTreeSet<&'a str>,
     findings: &'a mut Findings,
 }
 
@@ -53,24 +59,30 @@ impl Rules<'_> {
     }
 
     fn pod(&mut self, pod: &Value) {
-        let is_other_than =
-            |key: &str, values: &[&str]| pod[key].as_str().is_some_and(|given| !values.contains(&given));
         let is_short =
             pod["terminationGracePeriodSeconds"].as_i64().is_some_and(|given| given < SHORTEST_GRACE_SECONDS);
         let short =
             format!("the master would be killed before it has handed over; use {SHORTEST_GRACE_SECONDS} or more");
         for (key, is_faulty, message) in [
             ("hostNetwork", pod["hostNetwork"] == true, "each pod needs an address and ports of its own; remove it"),
-            ("restartPolicy", is_other_than("restartPolicy", &["Always"]), "the server must restart; remove it"),
+            (
+                "restartPolicy",
+                pod["restartPolicy"].as_str().is_some_and(|policy| policy != "Always"),
+                "the server must restart; remove it",
+            ),
             ("activeDeadlineSeconds", !pod["activeDeadlineSeconds"].is_null(), "the pods must keep running; remove it"),
             ("dnsPolicy", pod["dnsPolicy"] == "Default", "agents find each other through the cluster's DNS; remove it"),
             ("terminationGracePeriodSeconds", is_short && self.component == Component::Redis, &short),
         ] {
             self.refuse_if(is_faulty, &format!("spec.{key}"), message);
         }
-        let is_root = pod["securityContext"]["runAsUser"] == 0 && pod["securityContext"]["runAsNonRoot"] != false;
-        let message = "the pods refuse to start as root; use another user, or also set runAsNonRoot: false";
-        self.refuse_if(is_root, "spec.securityContext.runAsUser", message);
+        self.user("spec", pod, &Value::Null);
+        let has_no_dns = pod["dnsPolicy"] == "None" && pod["dnsConfig"]["nameservers"][0].is_null();
+        self.refuse_if(
+            has_no_dns,
+            "spec.dnsPolicy",
+            "agents find each other through DNS; add dnsConfig.nameservers, or remove it",
+        );
         for (at, volume) in items(pod, "spec", "volumes") {
             self.refuse_if(
                 self.is_our_volume(&volume["name"]),
@@ -80,7 +92,26 @@ impl Rules<'_> {
         }
     }
 
+    /// `own` is the pod or a container, and `outer` what it inherits from.
+    fn user(&mut self, at: &str, own: &Value, outer: &Value) {
+        let may_be_root =
+            own["securityContext"]["runAsNonRoot"].as_bool().or(outer["securityContext"]["runAsNonRoot"].as_bool())
+                == Some(false);
+        let message = "the pods refuse to start as root; use another user, or also set runAsNonRoot: false";
+        self.refuse_if(
+            own["securityContext"]["runAsUser"] == 0 && !may_be_root,
+            &format!("{at}.securityContext.runAsUser"),
+            message,
+        );
+    }
+
     fn container(&mut self, at: &str, container: &Value, is_init: bool) {
+        self.user(at, container, self.pod);
+        for (at, mount) in items(container, at, "volumeMounts") {
+            let is_known =
+                self.is_our_volume(&mount["name"]) || self.volumes.contains(mount["name"].as_str().unwrap_or_default());
+            self.refuse_if(!is_known, &format!("{at}.name"), "the pod has no such volume; add it under volumes");
+        }
         let name = container["name"].as_str().unwrap_or_default();
         let ours = if is_init { AGENT_CONTAINER } else { self.component.as_str() };
         if name == ours {
@@ -147,14 +178,28 @@ impl Rules<'_> {
             self.refuse_if(is_ours, &format!("{at}.name"), "the agent reads the REDISOP_ variables; remove it");
         }
         for (at, mount) in items(container, at, "volumeMounts") {
-            let path = mount["mountPath"].as_str().unwrap_or_default().trim_matches('/').replace('/', ".");
-            let is_data = self.component == Component::Redis && path == "data";
-            let message = "this would hide the agent's files or the data; mount it elsewhere";
-            self.refuse_if(is_within(&path, "redisop") || is_data, &format!("{at}.mountPath"), message);
+            let path = mount["mountPath"].as_str().unwrap_or_default();
+            let hides = match path.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>()[..] {
+                [] | ["redisop", ..] => true,
+                ["data"] | ["data", "appendonlydir" | "dump.rdb" | "redisop.json", ..] => {
+                    self.component == Component::Redis
+                }
+                ref parts => parts.contains(&".."),
+            };
+            self.refuse_if(
+                hides,
+                &format!("{at}.mountPath"),
+                "this would hide the agent's files or the data; mount it elsewhere",
+            );
         }
         for (at, port) in items(container, at, "ports") {
-            let is_moved = port["name"] == "agent" && port["containerPort"] != AGENT_PORT;
-            self.refuse_if(is_moved, &format!("{at}.name"), "the probes use the port of this name; choose another");
+            let is_moved =
+                port["name"].is_string() && (port["name"] == "agent") != (port["containerPort"] == AGENT_PORT);
+            self.refuse_if(
+                is_moved,
+                &format!("{at}.name"),
+                "the probes find the agent's port by its name; choose another port and name",
+            );
         }
     }
 

@@ -117,7 +117,7 @@ fn a_spec_past_a_limit_is_refused_and_the_faults_are_bounded() {
     {
         assert_refused(&create(json!({"config": {"save": value}})).findings, "spec", reason);
     }
-    let config: Value = (0..500).map(|index| (format!("tls-{index}"), json!(1))).collect();
+    let config: Value = (0..1000).map(|index| (format!("tls-{index}"), json!(1))).collect();
     assert_eq!(create(json!({"config": config})).findings.faults.len(), 100);
 }
 

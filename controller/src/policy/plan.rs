@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use redisop_api::Kind;
 use redisop_api::findings::{Fault, Findings};
-use redisop_api::policy::{Policy, PolicyStatus, RedisopPolicy, Violation};
+use redisop_api::policy::{Footprint, Policy, PolicyStatus, RedisopPolicy, Violation};
 use redisop_api::redis::{Instance, READY, reason};
 use serde_json::json;
 
@@ -67,7 +67,7 @@ fn violations(policy: &Policy, subject: &Subject) -> Vec<Violation> {
         field,
         message,
     };
-    policy.breaches(&subject.instance).into_iter().map(|breach| violation(breach.fault)).collect()
+    policy.breaches(&Footprint::of(&subject.instance)).into_iter().map(|breach| violation(breach.fault)).collect()
 }
 
 #[cfg(test)]

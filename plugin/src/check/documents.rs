@@ -82,9 +82,8 @@ pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
             anyhow!("{place}: {}", cause(&error, &place))
         };
         let roots: Vec<Node> = serde_saphyr::from_multiple_with_options(part, options()).map_err(unreadable)?;
-        let mut roots: Vec<Node> = roots.into_iter().rev().collect();
-        while let Some(root) = roots.pop() {
-            let value = root.value();
+        let mut roots: Vec<(Value, Node)> = roots.into_iter().rev().map(|root| (root.value(), root)).collect();
+        while let Some((value, root)) = roots.pop() {
             if value.as_array().is_some_and(|items| items.iter().any(|item| identify(item).is_some())) {
                 bail!(
                     "{}: kubectl reads no bare list; make it the items of a kind: List",
@@ -92,13 +91,22 @@ pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
                 );
             }
             if value["items"].is_array() && value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
-                roots.extend(root.into_items().into_iter().rev());
+                roots.extend(root.into_items().into_iter().rev().map(|item| (typed(item.value(), &value), item)));
             } else {
                 documents.push(Document { value, source: source.clone(), base, root });
             }
         }
     }
     Ok(documents)
+}
+
+/// The items of a `RedisList` need not repeat their type.
+fn typed(mut item: Value, list: &Value) -> Value {
+    let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+    if let Some(kind) = kind.filter(|_| item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null()) {
+        (item["apiVersion"], item["kind"]) = (list["apiVersion"].clone(), kind.into());
+    }
+    item
 }
 
 /// JSON objects can follow each other with nothing between them, which YAML does not allow.

@@ -6,7 +6,7 @@ use crate::terminal::{Colour, Style, plain};
 
 const LONGEST_EXCERPT: usize = 160;
 /// A line with one of these may hold a secret, and CI keeps its logs.
-const SECRET_WORDS: [&str; 8] = ["pass", "masterauth", "primaryauth", "user", "token", "secret", "value", ">"];
+const SECRET_WORDS: [&str; 7] = ["pass", "auth", "user", "token", "secret", "value", ">"];
 
 pub fn report(entries: &[Entry<'_>], style: Style) -> String {
     let mut text = String::new();

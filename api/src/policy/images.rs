@@ -1,0 +1,90 @@
+//! The patterns of `allowedImages`. Images are matched as they are written: no registry is assumed.
+
+use wildmatch::WildMatch;
+
+const LONGEST: usize = 256;
+
+pub struct Image<'a> {
+    pub reference: &'a str,
+    registry: &'a str,
+    /// What follows the registry: whole, without the digest, and without the tag too.
+    forms: [&'a str; 3],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pattern {
+    pub as_written: String,
+    /// `None` takes any registry.
+    registry: Option<WildMatch>,
+    rest: WildMatch,
+}
+
+/// As a container runtime decides it. The registry is empty if there is none.
+fn split_registry(reference: &str) -> (&str, &str) {
+    let is_host = |(first, _): &(&str, &str)| first.contains(['.', ':']) || *first == "localhost";
+    reference.split_once('/').filter(is_host).unwrap_or(("", reference))
+}
+
+impl<'a> Image<'a> {
+    pub fn new(reference: &'a str) -> Self {
+        let (registry, rest) = split_registry(reference);
+        let tagged = rest.split('@').next().unwrap_or(rest);
+        Self { reference, registry, forms: [tagged.split(':').next().unwrap_or(tagged), tagged, rest] }
+    }
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Option<Self> {
+        if !(1..=LONGEST).contains(&text.len())
+            || !text.chars().all(|c| c.is_ascii_alphanumeric() || "*._-:/@".contains(c))
+        {
+            return None;
+        }
+        let glob = if text.ends_with('/') { format!("{text}*") } else { text.to_owned() };
+        // Matched apart, or `*.corp.example/*` would allow `other.example/x.corp.example/redis`.
+        let (registry, rest) = split_registry(&glob);
+        let takes_any = registry.is_empty() && rest.starts_with('*');
+        let registry = (!takes_any).then(|| WildMatch::new(registry));
+        Some(Self { as_written: text.to_owned(), registry, rest: WildMatch::new(rest) })
+    }
+
+    pub fn allows(&self, image: &Image<'_>) -> bool {
+        match &self.registry {
+            _ if image.reference.len() > 2 * LONGEST => false,
+            Some(registry) => {
+                registry.matches(image.registry) && image.forms.iter().any(|form| self.rest.matches(form))
+            }
+            None => image.forms.iter().any(|form| {
+                let after = image.forms[2].len() - form.len();
+                self.rest.matches(&image.reference[..image.reference.len() - after])
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_may_leave_out_tag_and_digest_and_never_reaches_another_registry() {
+        for (pattern, image, is_allowed) in [
+            ("redis", "redis:8.8@sha256:0", true),
+            ("redis:8.8", "redis:8.8@sha256:0", true),
+            ("redis:8.*", "redis:8.8-alpine", true),
+            ("redis:8.*", "redis:7.0", false),
+            ("redis", "redis-other:8", false),
+            ("redis", "other.example/redis", false),
+            ("redis:*", "redis:5000/other", false),
+            ("redis*", "redis.example/other", false),
+            ("corp.example/", "corp.example/team/redis:8", true),
+            ("corp.example:5000/*", "corp.example:5000/redis", true),
+            ("*.corp.example/*", "eu.corp.example/redis", true),
+            ("*.corp.example/*", "other.example/x.corp.example/redis", false),
+            ("*/redis", "any.example/redis:8", true),
+            ("*", "any.example/other", true),
+        ] {
+            assert_eq!(Pattern::new(pattern).unwrap().allows(&Image::new(image)), is_allowed, "{pattern} on {image}");
+        }
+    }
+}
