@@ -6,7 +6,7 @@ mod authors;
 mod path;
 mod whole;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -64,7 +64,7 @@ pub(crate) fn apply<'a>(
 ) {
     let carried_along = sources(object);
     let kept = stored.map(|stored| keep_stored(object, stored, &is_refreshed)).unwrap_or_default();
-    let mut sources: BTreeMap<&str, &str> = kept.iter().map(|(field, source)| (&**field, &**source)).collect();
+    let mut sources: HashMap<&str, &str> = kept.iter().map(|(field, source)| (&**field, &**source)).collect();
     for FieldDefault { path, value, source } in defaults {
         let field = path.as_str();
         if sources.contains_key(field) {
@@ -83,7 +83,7 @@ pub(crate) fn apply<'a>(
             sources.insert(field, source);
         }
     }
-    let listed = serde_json::to_string(&sources).unwrap_or_default();
+    let listed = serde_json::to_string(&BTreeMap::from_iter(sources)).unwrap_or_default();
     Path::parse("metadata.annotations").child(ANNOTATION).set(object, listed.into());
 }
 
@@ -115,6 +115,13 @@ fn keep_stored(object: &mut Value, stored: &Value, is_refreshed: impl Fn(&Path) 
 pub fn sources(object: &Value) -> BTreeMap<String, String> {
     let listed = object["metadata"]["annotations"][ANNOTATION].as_str();
     listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
+}
+
+/// For an object that [`apply`] has just filled, and so without decoding its annotation again.
+pub(crate) fn has_listed(object: &Value, field: &str) -> bool {
+    object["metadata"]["annotations"][ANNOTATION]
+        .as_str()
+        .is_some_and(|listed| listed.contains(&format!("\"{field}\":")))
 }
 
 pub(crate) fn asks_for_refresh(object: &Value) -> bool {

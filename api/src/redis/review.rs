@@ -17,7 +17,7 @@ pub fn fill(object: &mut Value, context: Context<'_>, findings: &mut Findings) {
     let scaled_from = context.stored.and_then(scaled_from);
     fill_spec(object, context, scaled_from.is_some(), findings);
     let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);
-    if defaults::sources(object).contains_key(REPLICAS) {
+    if defaults::has_listed(object, REPLICAS) {
         let default = scaled_from.map_or_else(|| object["spec"]["replicas"].to_string(), str::to_owned);
         annotation.set(object, default.into());
     } else {

@@ -1,5 +1,7 @@
 //! Warnings for specs that are legal, and probably not what their author wants.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::{Instance, Password, built_in};
@@ -45,7 +47,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
 /// Whether anything under `haproxy` is the user's, and differs from the built-in value.
 fn has_haproxy_settings(object: &Value) -> bool {
     let given = &object["spec"]["haproxy"];
-    let sources = defaults::sources(object);
+    let sources = LazyCell::new(|| defaults::sources(object));
     let is_built_in =
         |path: &Path, value: &Value| built_in::DEFAULTS.iter().any(|each| each.path == *path && each.value == *value);
     let values = defaults::values(Path::parse("spec.haproxy"), given);
