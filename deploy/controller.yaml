@@ -34,10 +34,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
-  # It sets role labels. It deletes no pod.
+  # It sets role labels, and deletes pods in a restart, never by force.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   # It can neither list, change nor delete a Secret.
   - apiGroups: [""]
     resources: [secrets]

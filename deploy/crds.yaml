@@ -542,17 +542,52 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A request to the controller, such as a failover. It is run once.
+        description: A request to the controller, such as a failover or a restart. It is run once.
         properties:
           spec:
-            description: What to do, and to which resource. It cannot be changed.
+            description: What to do, and to which resource. Only cancel can be changed.
             properties:
+              cancel:
+                description: >-
+                  True stops a restart before its next step, and a failover that has not started.
+                  It cannot be taken back.
+                nullable: true
+                type: boolean
               failover:
                 description: Hands the master's role to a replica without losing an acknowledged write.
                 nullable: true
                 properties:
                   to:
                     description: "The pod that is to lead. Default: the replica with the least lag."
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              restart:
+                description: >-
+                  Replaces pods one at a time without losing an acknowledged write. They get the
+                  current template.
+                nullable: true
+                properties:
+                  component:
+                    description: Restart only the pods of this component.
+                    enum:
+                    - redis
+                    - sentinel
+                    - haproxy
+                    - null
+                    nullable: true
+                    type: string
+                  mode:
+                    description: "Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. Default: Rolling."
+                    enum:
+                    - Rolling
+                    - null
+                    nullable: true
+                    type: string
+                  pod:
+                    description: Restart only this pod.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -586,10 +621,14 @@ spec:
             - target
             type: object
             x-kubernetes-validations:
-            - message: an operation cannot be changed; create another one
-              rule: self == oldSelf
-            - message: "there is nothing to do; add failover: {}"
-              rule: has(self.failover)
+            - message: >-
+                an operation cannot be changed, apart from setting cancel to true; create
+                another one
+              rule: "(has(self.target) ? has(oldSelf.target) && self.target == oldSelf.target : !has(oldSelf.target)) && (has(self.failover) ? has(oldSelf.failover) && self.failover == oldSelf.failover : !has(oldSelf.failover)) && (has(self.restart) ? has(oldSelf.restart) && self.restart == oldSelf.restart : !has(oldSelf.restart)) && (has(self.startWithin) ? has(oldSelf.startWithin) && self.startWithin == oldSelf.startWithin : !has(oldSelf.startWithin)) && (!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel))"
+            - message: "there is nothing to do; add failover: {} or restart: {}"
+              rule: has(self.failover) || has(self.restart)
+            - message: failover and restart are both set; create an operation for each
+              rule: "!has(self.failover) || !has(self.restart)"
           status:
             description: How far the operation has come.
             nullable: true
@@ -642,6 +681,26 @@ spec:
                   - type
                   type: object
                 type: array
+              current:
+                description: The step of a restart that is under way.
+                nullable: true
+                properties:
+                  attempts:
+                    description: How often a handover has been asked for.
+                    format: int32
+                    type: integer
+                  description:
+                    description: What is being done.
+                    type: string
+                  since:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - description
+                - since
+                type: object
               finishedAt:
                 description: When the operation ended.
                 format: date-time
@@ -676,6 +735,13 @@ spec:
                 - Failed
                 - Cancelled
                 type: string
+              podUids:
+                description: >-
+                  The pods that a restart replaces. It ends when none of them is left, so none is
+                  replaced twice.
+                items:
+                  type: string
+                type: array
               startedAt:
                 description: When the operation started to run.
                 format: date-time

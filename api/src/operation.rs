@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -13,13 +13,16 @@ use serde_json::Value;
 use crate::Kind;
 use crate::duration::{DurationText, NotADuration};
 use crate::findings::Findings;
+use crate::names::Component;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
-const UNCHANGEABLE: &str = "an operation cannot be changed; create another one";
-const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {}";
+const FIXED: [&str; 4] = ["target", "failover", "restart", "startWithin"];
+const UNCHANGEABLE: &str = "an operation cannot be changed, apart from setting cancel to true; create another one";
+const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {} or restart: {}";
+const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
-/// What to do, and to which resource. It cannot be changed.
+/// What to do, and to which resource. Only cancel can be changed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(
     group = "redisop.dev",
@@ -29,7 +32,7 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
     category = "redisop",
     namespaced,
     derive = "PartialEq",
-    doc = "A request to the controller, such as a failover. It is run once.",
+    doc = "A request to the controller, such as a failover or a restart. It is run once.",
     status = "OperationStatus",
     printcolumn = r#"{"name": "Target", "type": "string", "jsonPath": ".spec.target.name"}"#,
     printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#,
@@ -37,8 +40,9 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[x_kube(
-    validation = Rule::new("self == oldSelf").message(UNCHANGEABLE),
-    validation = Rule::new("has(self.failover)").message(NOTHING_TO_DO)
+    validation = Rule::new(unchanged_but_for_cancel()).message(UNCHANGEABLE),
+    validation = Rule::new("has(self.failover) || has(self.restart)").message(NOTHING_TO_DO),
+    validation = Rule::new("!has(self.failover) || !has(self.restart)").message(TOO_MUCH_TO_DO)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -47,6 +51,12 @@ pub struct RedisopOperationSpec {
     /// Hands the master's role to a replica without losing an acknowledged write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
+    /// Replaces pods one at a time without losing an acknowledged write. They get the current template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Restart>,
+    /// True stops a restart before its next step, and a failover that has not started. It cannot be taken back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancel: Option<bool>,
     /// A failover that has not started this long after its creation fails. Default: 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new(
@@ -55,7 +65,25 @@ pub struct RedisopOperationSpec {
     pub start_within: Option<DurationText>,
 }
 
+/// Comparing optional values with `.?` would be shorter, but is past the API server's estimate of cost.
+fn unchanged_but_for_cancel() -> String {
+    let same = |field: &str| {
+        format!("(has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))")
+    };
+    FIXED.map(same).join(" && ") + " && (!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel))"
+}
+
 impl RedisopOperationSpec {
+    /// With nothing to do yet.
+    pub fn for_redis(name: &str) -> Self {
+        let target = Target { kind: TargetKind::Redis, name: name.to_owned() };
+        Self { target, failover: None, restart: None, cancel: None, start_within: None }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel == Some(true)
+    }
+
     pub fn start_within(&self) -> Result<Duration, NotADuration> {
         self.start_within.as_ref().map_or(Ok(START_WITHIN), DurationText::parse)
     }
@@ -83,6 +111,25 @@ pub struct Failover {
     pub to: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Restart {
+    /// Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. Default: Rolling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<RestartMode>,
+    /// Restart only this pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub pod: Option<String>,
+    /// Restart only the pods of this component.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<Component>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RestartMode {
+    Rolling,
+}
+
 /// How far the operation has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -104,6 +151,12 @@ pub struct OperationStatus {
     /// The steps that were taken, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// The step of a restart that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current: Option<CurrentStep>,
+    /// The pods that a restart replaces. It ends when none of them is left, so none is replaced twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pod_uids: Vec<String>,
     /// When the operation started to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
@@ -143,6 +196,16 @@ pub struct Step {
     pub milliseconds: f64,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CurrentStep {
+    /// What is being done.
+    pub description: String,
+    /// When it began.
+    pub since: MicroTime,
+    /// How often a handover has been asked for.
+    pub attempts: i32,
+}
+
 impl RedisopOperation {
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
@@ -151,19 +214,29 @@ impl RedisopOperation {
 
 /// The schema's and the CEL rules' verdict, for `kubectl redisop check`.
 pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Findings) {
-    if stored.is_some_and(|stored| stored["spec"] != object["spec"]) {
+    let is_changed = |stored: &Value| {
+        let (before, after) = (&stored["spec"], &object["spec"]);
+        let is_taken_back = before["cancel"] == true && after["cancel"] != true;
+        is_taken_back || FIXED.iter().any(|field| before[field] != after[field])
+    };
+    if stored.is_some_and(is_changed) {
         findings.refuse("spec", UNCHANGEABLE);
     }
     let shape = Kind::Operation.spec_shape();
     let Some(spec) = shape.decode::<RedisopOperationSpec>("spec", &object["spec"], findings) else { return };
     let to = spec.failover.as_ref().and_then(|failover| failover.to.as_ref());
-    for (field, name) in [("spec.target.name", Some(&spec.target.name)), ("spec.failover.to", to)] {
+    let pod = spec.restart.as_ref().and_then(|restart| restart.pod.as_ref());
+    for (field, name) in
+        [("spec.target.name", Some(&spec.target.name)), ("spec.failover.to", to), ("spec.restart.pod", pod)]
+    {
         if name.is_some_and(|name| !(1..=253).contains(&name.chars().count())) {
             findings.refuse(field, "this is empty or too long; give a name of 1 to 253 characters");
         }
     }
-    if spec.failover.is_none() && !findings.has_fault("spec.failover") {
-        findings.refuse("spec", NOTHING_TO_DO);
+    match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {
+        [true, true] => findings.refuse("spec", NOTHING_TO_DO),
+        [false, false] => findings.refuse("spec", TOO_MUCH_TO_DO),
+        _ => {}
     }
     if spec.start_within.is_some_and(|given| !is_strict_duration(&given.0)) {
         findings.refuse("spec.startWithin", NO_DURATION);

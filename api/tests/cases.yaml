@@ -304,6 +304,9 @@
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1d}, refused: {spec.startWithin: not a duration}}
 - {kind: RedisopOperation, spec: {target: {kind: Pod, name: a}, failover: {}}, refused: {spec.target.kind: use Redis}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: ""}, failover: {}}, refused: {spec.target.name: is empty}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: Rolling, component: sentinel}}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {}, failover: {}}, refused: {spec: both set}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: Fast}}, refused: {spec.restart.mode: use Rolling}}
 - {kind: RedisopOperation, spec: {failover: {}}, refused: {spec.target: is required}}
 ---
 base:

@@ -7,6 +7,7 @@ mod objects;
 mod orphans;
 mod policy;
 mod redis;
+mod rollout;
 
 use std::time::Duration;
 

@@ -1,20 +1,15 @@
-//! `failover`: creates a `RedisopOperation` and follows it.
+//! `failover`: hands the master's role to a replica.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use kube::api::PostParams;
-use kube::{Api, Resource, ResourceExt};
-use redisop_api::duration;
-use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec, Target, TargetKind};
-use redisop_api::redis::Redis;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use redisop_api::duration::{self, DurationText};
+use redisop_api::operation::{Failover, RedisopOperation, RedisopOperationSpec};
 
 use crate::Format;
 use crate::cluster::{self, Cluster};
-use crate::terminal::{self, Colour, Style, plain};
+use crate::operation::{Request, UNCLAIMED};
 
-const POLL: Duration = Duration::from_millis(100);
-/// A controller takes an operation up within milliseconds.
-const UNCLAIMED: Duration = Duration::from_secs(3);
 /// The controller ends a started operation within a minute.
 const RUN_TIME: Duration = Duration::from_secs(75);
 
@@ -40,84 +35,17 @@ fn whole_seconds(text: &str) -> Result<i32, String> {
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
-    let (redis, controller) = tokio::join!(cluster.redis(&args.name), cluster.controller_problem());
-    let redis = redis?;
-    if let Some(problem) = controller {
-        // An operation that is left waiting would move the master at some later, unexpected time.
-        eprintln!("No failover was requested, because no controller is running. See: {}", problem.next_step);
-        return Ok(false);
-    }
-    let api = Api::<RedisopOperation>::default_namespaced(cluster.client.clone());
-    let mut operation = cluster.ask(api.create(&PostParams::default(), &request(&redis, args))).await?;
-    let mut progress = Progress { is_quiet: Format::document(format, &())?.is_some(), message: None, steps: 0 };
-    progress.say(&format!("redisopoperation/{} created", operation.name_any()));
-
-    let (started, limit) = (Instant::now(), Duration::from_secs(args.timeout.unsigned_abs().into()));
-    let mut has_hinted = false;
-    while !operation.phase().is_final() {
-        if operation.status.is_none() && started.elapsed() > UNCLAIMED && !std::mem::replace(&mut has_hinted, true) {
-            eprintln!("No controller has taken it up yet. Is one running?");
-        }
-        if started.elapsed() > limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED } {
-            eprintln!("Gave up waiting. The operation can no longer start; `kubectl get rop` shows how it ends.");
-            return Ok(false);
-        }
-        tokio::time::sleep(POLL).await;
-        operation = cluster.ask(api.get(&operation.name_any())).await?;
-        progress.show(&operation);
-    }
-
-    let has_succeeded = operation.phase() == Phase::Succeeded;
-    let message = plain(operation.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default());
-    if let Some(document) = Format::document(format, &operation)? {
-        terminal::print(&document);
-    } else if has_succeeded {
-        terminal::print(&format!("{}: {message}\n", Style::detect().paint(Colour::Green, "Succeeded")));
-    } else {
-        eprintln!("{:?}: {message}", operation.phase());
-    }
-    Ok(has_succeeded)
-}
-
-fn request(redis: &Redis, args: &Args) -> RedisopOperation {
     let spec = RedisopOperationSpec {
-        target: Target { kind: TargetKind::Redis, name: args.name.clone() },
         failover: Some(Failover { to: args.to.clone() }),
-        start_within: Some(duration::DurationText(k8s_openapi::apimachinery::pkg::util::intstr::IntOrString::Int(
-            args.timeout,
-        ))),
+        start_within: Some(DurationText(IntOrString::Int(args.timeout))),
+        ..RedisopOperationSpec::for_redis(&args.name)
     };
-    let mut operation = RedisopOperation::new("", spec);
-    operation.metadata.name = None;
-    operation.metadata.generate_name = Some(format!("{}-failover-", args.name));
-    // So that it goes when its target does.
-    operation.metadata.owner_references = redis.owner_ref(&()).map(|owner| vec![owner]);
-    operation
-}
-
-struct Progress {
-    is_quiet: bool,
-    message: Option<String>,
-    steps: usize,
-}
-
-impl Progress {
-    fn say(&self, line: &str) {
-        if !self.is_quiet {
-            terminal::print(&format!("{}\n", plain(line)));
-        }
-    }
-
-    fn show(&mut self, operation: &RedisopOperation) {
-        let Some(status) = &operation.status else { return };
-        if let Some(message) =
-            status.message.as_ref().filter(|_| !status.phase.is_final() && status.message != self.message)
-        {
-            self.say(message);
-        }
-        for step in status.steps.iter().skip(self.steps) {
-            self.say(&format!("  {:>7.1} ms  {}", step.milliseconds, step.description));
-        }
-        (self.message, self.steps) = (status.message.clone(), status.steps.len());
-    }
+    let request = Request { cluster, verb: "failover", format };
+    let Some(operation) = request.create(spec).await? else { return Ok(false) };
+    let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
+    let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
+    Ok(request.follow(operation, patience).await?.unwrap_or_else(|| {
+        eprintln!("Gave up waiting. The operation can no longer start; `kubectl get rop` shows how it ends.");
+        false
+    }))
 }

@@ -5,6 +5,8 @@ mod check;
 mod cluster;
 mod defaults;
 mod failover;
+mod operation;
+mod restart;
 mod status;
 mod terminal;
 
@@ -35,6 +37,8 @@ enum Verb {
     Status(status::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
+    /// Replaces the pods one at a time, losing no acknowledged write
+    Restart(restart::Args),
     /// Gives the verdict of admission on files, without a cluster
     Check(check::Args),
     /// Works on the fields that admission has filled in
@@ -79,6 +83,7 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
         Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
         Verb::Status(args) => status::run(&Cluster::connect(connection).await?, &args, output).await,
         Verb::Failover(args) => failover::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Restart(args) => restart::run(&Cluster::connect(connection).await?, &args, output).await,
         Verb::Defaults(defaults::Verb::Refresh(args)) => {
             defaults::refresh(&Cluster::connect(connection).await?, &args, output).await
         }

@@ -12,6 +12,7 @@ mod objects;
 mod outage;
 mod plugin;
 mod policy;
+mod restart;
 mod settings;
 mod verdicts;
 mod webhook;

@@ -121,6 +121,7 @@ impl Scene {
         };
         let role = if ordinal == 0 { "master" } else { "replica" };
         self.survey.pods.push(PodView {
+            uid: format!("uid-of-{name}"),
             name,
             component,
             ip: Some(ip(component, ordinal)),

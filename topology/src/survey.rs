@@ -11,6 +11,7 @@ use crate::report::{Answer, DataReport, Report, Unreachable};
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodView {
     pub name: String,
+    pub uid: String,
     pub component: Component,
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
@@ -42,6 +43,7 @@ impl PodView {
         let is_ready = status.conditions.iter().flatten().any(|each| each.type_ == "Ready" && each.status == "True");
         Some(Self {
             name,
+            uid: pod.metadata.uid.clone().unwrap_or_default(),
             component,
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),

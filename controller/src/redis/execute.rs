@@ -53,6 +53,10 @@ pub async fn execute(
         (Some(Action::HandOver { operation, master, request }), Some(token)) => {
             run.hand_over(&operation, master, &request, token).await?;
         }
+        (Some(Action::Replace { operation, pod, uid }), _) => {
+            operation::write(&context.client, &operation).await?;
+            run.delete_pod(&pod, uid).await;
+        }
         _ => {}
     }
 
@@ -102,6 +106,16 @@ impl Run<'_> {
         let patch = Patch::Merge(json!({"metadata": metadata}));
         let outcome = self.api::<Pod>().patch_metadata(pod, &PatchParams::default(), &patch).await;
         self.check(format!("update the pod {pod}"), outcome)
+    }
+
+    async fn delete_pod(&mut self, pod: &str, uid: String) {
+        info!(pod, "replacing");
+        let params = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
+        match self.api::<Pod>().delete(pod, &params).await {
+            // Its successor has the name already.
+            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            outcome => drop(self.check(format!("delete the pod {pod}"), outcome)),
+        }
     }
 
     async fn change_objects(&mut self, changes: &ObjectChanges) {
@@ -181,15 +195,21 @@ impl Run<'_> {
         request: &HandOver,
         token: &Credential,
     ) -> kube::Result<()> {
+        let is_failover = operation.spec.failover.is_some();
         let mut operation = operation::write(&self.context.client, operation).await?;
         match self.context.agents.call(master, token, request).await {
             Ok(done) => {
                 let status = operation.status.get_or_insert_default();
-                (status.to, status.steps) = (Some(done.to), done.steps);
+                status.to = Some(done.to);
+                // To a restart, the whole handover is one step.
+                if is_failover {
+                    status.steps = done.steps;
+                }
             }
             Err(CallError::Refused(refusal)) if !refusal.undecided => {
                 let message = format!("{} did not hand over: {refusal}", self.seen.survey.name_of(master));
-                operation = with_phase(&operation, Phase::Failed, message, Timestamp::now());
+                let phase = if is_failover { Phase::Failed } else { Phase::Running };
+                operation = with_phase(&operation, phase, message, Timestamp::now());
             }
             Err(error) => {
                 warn!(%error, "the outcome of a handover is open until the next look");

@@ -22,6 +22,13 @@ pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, n
     RedisopOperation { status: Some(status), ..operation.clone() }
 }
 
+/// The one that runs, and then the others by age.
+pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Vec<&'a RedisopOperation> {
+    let mut queue: Vec<&RedisopOperation> = operations.collect();
+    queue.sort_by_key(|each| (each.phase() != Phase::Running, &each.metadata.creation_timestamp, &each.metadata.name));
+    queue
+}
+
 /// Fails with a conflict if the operation has changed since it was read, so a stale one is never started again.
 pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
     let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());

@@ -1,14 +1,16 @@
-//! From an observation to what should be done: any number of safe changes, and at most one change of master.
+//! From an observation to what should be done: any number of safe changes, and at most one risky action.
 
+mod driver;
 mod failover;
 mod objects;
+mod restart;
 pub mod status;
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 use redisop_api::names::Component;
-use redisop_api::operation::RedisopOperation;
+use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::redis::Problem;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected};
@@ -16,6 +18,7 @@ use redisop_topology::requests::HandOver;
 use redisop_topology::survey::{PodView, Survey};
 
 pub use self::objects::ObjectChanges;
+use self::restart::Circumstances;
 use super::observe::Observation;
 
 #[derive(Debug, Default, PartialEq)]
@@ -38,19 +41,32 @@ pub enum Action {
         master: IpAddr,
         request: HandOver,
     },
+    /// The operation is stored before the pod is deleted.
+    Replace {
+        operation: Box<RedisopOperation>,
+        pod: String,
+        uid: String,
+    },
 }
 
 pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (objects, mut problems) = objects::plan(seen);
     problems.extend(diagnose(&seen.name, &seen.instance, &seen.survey, &seen.history));
-    let (operations, handover) = failover::plan(seen, &problems, now);
+    let (mut operations, handover) = failover::plan(seen, &problems, now);
+    let is_running =
+        |operation: &RedisopOperation| operation.spec.failover.is_some() && operation.phase() == Phase::Running;
+    let is_failing_over = handover.is_some() || seen.operations.iter().any(is_running);
+    let is_applying = objects != ObjectChanges::default();
+    let (restarts, step) =
+        restart::plan(seen, &Circumstances { problems: &problems, is_applying, is_failing_over, now });
+    operations.extend(restarts);
     let election = || {
         let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
         needs_master
             .then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())?
             .map(Action::Elect)
     };
-    Plan { roles: roles(&seen.survey), objects, action: handover.or_else(election), operations, problems }
+    Plan { roles: roles(&seen.survey), objects, action: handover.or_else(election).or(step), operations, problems }
 }
 
 fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {

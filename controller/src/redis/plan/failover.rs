@@ -16,7 +16,7 @@ use redisop_topology::requests::{HandOver, Member};
 
 use super::Action;
 use crate::redis::observe::Observation;
-use crate::redis::operation::with_phase;
+use crate::redis::operation::{in_turn, with_phase};
 
 /// How long after its start a finished handover waits for every pod to follow, before it counts as done anyway.
 const SETTLE_WITHIN: Duration = Duration::from_secs(6);
@@ -28,12 +28,14 @@ enum Next {
 }
 
 pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Action>) {
-    let mut queue: Vec<&RedisopOperation> = seen.operations.iter().collect();
-    queue.sort_by_key(|each| (each.phase() != Phase::Running, &each.metadata.creation_timestamp, &each.metadata.name));
+    let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
         let next = match (operation.phase(), &operation.status) {
             (Phase::Running, Some(status)) => resume(seen, operation, status, problems, now),
+            _ if operation.spec.is_cancelled() => {
+                Next::Stay(Phase::Cancelled, "it was cancelled before it started".into())
+            }
             _ => start(seen, operation, (place > 0).then(|| queue[0]), problems, now),
         };
         match next {

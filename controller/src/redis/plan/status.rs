@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
+use redisop_topology::survey::PodView;
 
 use crate::conditions::Conditions;
 use crate::objects::{Kind, Slot};
@@ -44,7 +45,8 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
         }
         pods => {
             let message = format!(
-                "an older template runs in {pods}; delete them one at a time, waiting for Ready, and the master last"
+                "an older template runs in {pods}; replace them with: kubectl redisop restart -n {} {}",
+                seen.name.namespace, seen.name.name
             );
             conditions.make(ROLLOUT_PENDING, true, "TemplateChanged", message)
         }
@@ -72,7 +74,7 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
 }
 
 /// Whether Kubernetes' own controllers have caught up with what we applied.
-fn are_workloads_current(seen: &Observation) -> bool {
+pub(super) fn are_workloads_current(seen: &Observation) -> bool {
     seen.stored.iter().filter(|(slot, _)| slot.kind.runs_pods()).all(|(slot, workload)| {
         let status = &workload.data["status"];
         let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
@@ -81,14 +83,13 @@ fn are_workloads_current(seen: &Observation) -> bool {
 }
 
 fn outdated_pods(seen: &Observation) -> Vec<&str> {
-    let latest = |component: Component| {
-        seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(component)))?.data["status"]["updateRevision"]
-            .as_str()
-    };
-    let pods = seen.survey.pods.iter();
-    pods.filter(|pod| latest(pod.component).is_some_and(|latest| pod.revision.as_deref() != Some(latest)))
-        .map(|pod| &*pod.name)
-        .collect()
+    seen.survey.pods.iter().filter(|pod| is_outdated(seen, pod)).map(|pod| &*pod.name).collect()
+}
+
+pub(super) fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
+    let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
+    let latest = set.and_then(|set| set.data["status"]["updateRevision"].as_str());
+    latest.is_some_and(|latest| pod.revision.as_deref() != Some(latest))
 }
 
 pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {

@@ -14,10 +14,10 @@ use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::SecretSeen;
 
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The scene, with every object and Secret in place.
-fn observed(scene: Scene) -> Observation {
+pub fn observed(scene: Scene) -> Observation {
     let Scene { name, spec, instance, survey } = scene;
     let mut redis = Redis::new(&name.name, spec);
     redis.metadata.uid = Some("uid".into());
@@ -43,7 +43,7 @@ fn observed(scene: Scene) -> Observation {
     }
 }
 
-fn edit(seen: &mut Observation, spec: Value) {
+pub fn edit(seen: &mut Observation, spec: Value) {
     let mut findings = Findings::default();
     seen.redis.spec = serde_json::from_value(spec).unwrap();
     seen.instance = Instance::resolve(&seen.redis.spec, &mut findings);
@@ -58,14 +58,14 @@ fn changes(seen: &Observation) -> Vec<String> {
     generated.chain(applied).chain(delete.iter().map(|(slot, _)| format!("delete {slot}"))).collect()
 }
 
-fn failover(name: &str, to: Option<&str>) -> RedisopOperation {
+pub fn failover(name: &str, to: Option<&str>) -> RedisopOperation {
     let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "failover": {"to": to}});
     let mut operation = RedisopOperation::new(name, serde_json::from_value(spec).unwrap());
     operation.metadata.creation_timestamp = Some(Time(NOW));
     operation
 }
 
-fn outcomes(plan: &Plan) -> Vec<(Phase, &str)> {
+pub fn outcomes(plan: &Plan) -> Vec<(Phase, &str)> {
     plan.operations.iter().filter_map(|each| Some((each.phase(), each.status.as_ref()?.message.as_deref()?))).collect()
 }
 

@@ -1,0 +1,98 @@
+//! Creates a `RedisopOperation` and follows it to its end.
+
+use std::time::{Duration, Instant};
+
+use kube::api::PostParams;
+use kube::{Api, Resource, ResourceExt};
+use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec};
+
+use crate::Format;
+use crate::cluster::Cluster;
+use crate::terminal::{self, Colour, Style, plain};
+
+const POLL: Duration = Duration::from_millis(100);
+/// A controller takes an operation up within milliseconds.
+pub const UNCLAIMED: Duration = Duration::from_secs(3);
+
+pub struct Request<'a> {
+    pub cluster: &'a Cluster,
+    /// `failover` or `restart`.
+    pub verb: &'static str,
+    pub format: Option<Format>,
+}
+
+impl Request<'_> {
+    /// `None` if no controller runs: an operation that is left waiting would act at some later, unexpected time.
+    pub async fn create(&self, spec: RedisopOperationSpec) -> anyhow::Result<Option<RedisopOperation>> {
+        let (redis, controller) =
+            tokio::join!(self.cluster.redis(&spec.target.name), self.cluster.controller_problem());
+        let redis = redis?;
+        if let Some(problem) = controller {
+            eprintln!("No {} was requested, because no controller is running. See: {}", self.verb, problem.next_step);
+            return Ok(None);
+        }
+        let mut operation = RedisopOperation::new("", spec);
+        operation.metadata.name = None;
+        operation.metadata.generate_name = Some(format!("{}-{}-", redis.name_any(), self.verb));
+        // So that it goes when its target does.
+        operation.metadata.owner_references = redis.owner_ref(&()).map(|owner| vec![owner]);
+        let operation = self.cluster.ask(self.api().create(&PostParams::default(), &operation)).await?;
+        self.say(&format!("redisopoperation/{} created", operation.name_any()));
+        Ok(Some(operation))
+    }
+
+    /// Whether it succeeded. `None` if it has not ended within the time that `patience` gives it.
+    pub async fn follow(
+        &self,
+        mut operation: RedisopOperation,
+        patience: impl Fn(&RedisopOperation) -> Duration,
+    ) -> anyhow::Result<Option<bool>> {
+        let (started, mut has_hinted) = (Instant::now(), false);
+        while !operation.phase().is_final() {
+            if operation.status.is_none() && started.elapsed() > UNCLAIMED && !std::mem::replace(&mut has_hinted, true)
+            {
+                eprintln!("No controller has taken it up yet. Is one running?");
+            }
+            if started.elapsed() > patience(&operation) {
+                return Ok(None);
+            }
+            tokio::time::sleep(POLL).await;
+            let next = self.cluster.ask(self.api().get(&operation.name_any())).await?;
+            self.show_news(&operation, &next);
+            operation = next;
+        }
+
+        let has_succeeded = operation.phase() == Phase::Succeeded;
+        let message = plain(operation.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default());
+        if let Some(document) = Format::document(self.format, &operation)? {
+            terminal::print(&document);
+        } else if has_succeeded {
+            terminal::print(&format!("{}: {message}\n", Style::detect().paint(Colour::Green, "Succeeded")));
+        } else {
+            eprintln!("{:?}: {message}", operation.phase());
+        }
+        Ok(Some(has_succeeded))
+    }
+
+    fn api(&self) -> Api<RedisopOperation> {
+        Api::default_namespaced(self.cluster.client.clone())
+    }
+
+    fn say(&self, line: &str) {
+        if matches!(self.format, None | Some(Format::Wide)) {
+            terminal::print(&format!("{}\n", plain(line)));
+        }
+    }
+
+    fn show_news(&self, before: &RedisopOperation, after: &RedisopOperation) {
+        let (before, Some(status)) = (before.status.clone().unwrap_or_default(), &after.status) else { return };
+        let message = status.message.as_ref().filter(|_| !status.phase.is_final() && status.message != before.message);
+        let steps = status.steps.iter().skip(before.steps.len());
+        let mut lines: Vec<String> =
+            steps.map(|step| format!("  {:>7.1} ms  {}", step.milliseconds, step.description)).collect();
+        // A failover's steps are part of what its message announces. A restart's have ended before it.
+        let place = if after.spec.failover.is_some() { 0 } else { lines.len() };
+        lines.splice(place..place, message.cloned());
+        lines.iter().for_each(|line| self.say(line));
+    }
+}
