@@ -32,7 +32,9 @@ fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -
 }
 
 fn uids(space: &Space) -> Result<BTreeSet<String>> {
-    Ok(space.list("v1", "pods")?.iter().map(|pod| pod["metadata"]["uid"].to_string()).collect())
+    // A pod that has ended stays listed for a moment.
+    let pods = space.list("v1", "pods")?.into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    Ok(pods.map(|pod| pod["metadata"]["uid"].to_string()).collect())
 }
 
 fn deletions(space: &Space) -> Result<usize> {
@@ -60,7 +62,7 @@ fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(
 }
 
 #[test]
-fn an_upgrade_loses_nothing_and_runs_once_though_the_controller_is_killed_at_each_step() -> Result<()> {
+fn an_upgrade_loses_nothing_and_runs_once_though_the_controller_is_killed_three_times() -> Result<()> {
     Space::exclusive("upgrade", |space| {
         let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
         let (epoch, load) = (instance.epoch()?, Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?);
