@@ -686,18 +686,24 @@ spec:
                 nullable: true
                 properties:
                   attempts:
-                    description: How often a handover has been asked for.
-                    format: int32
-                    type: integer
+                    description: When a handover has been asked for.
+                    items:
+                      description: MicroTime is version of Time with microsecond level precision.
+                      format: date-time
+                      type: string
+                    type: array
                   description:
                     description: What is being done.
+                    type: string
+                  failure:
+                    description: Why the last try failed.
+                    nullable: true
                     type: string
                   since:
                     description: When it began.
                     format: date-time
                     type: string
                 required:
-                - attempts
                 - description
                 - since
                 type: object

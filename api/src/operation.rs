@@ -125,6 +125,12 @@ pub struct Restart {
     pub component: Option<Component>,
 }
 
+impl Restart {
+    pub fn covers(&self, pod: &str, component: Component) -> bool {
+        self.pod.as_ref().is_none_or(|chosen| chosen == pod) && self.component.is_none_or(|chosen| chosen == component)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RestartMode {
     Rolling,
@@ -202,8 +208,12 @@ pub struct CurrentStep {
     pub description: String,
     /// When it began.
     pub since: MicroTime,
-    /// How often a handover has been asked for.
-    pub attempts: i32,
+    /// When a handover has been asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<MicroTime>,
+    /// Why the last try failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl RedisopOperation {

@@ -11,7 +11,7 @@ pub struct Member {
     pub must_go: bool,
     pub leads: bool,
     pub is_stopping: bool,
-    /// It serves nothing and is not on its way to, unlike one that loads or syncs.
+    /// It is not ready and not on its way to be, unlike one that loads or syncs.
     pub is_broken: bool,
 }
 
@@ -22,7 +22,7 @@ pub trait Driver {
     /// Why a working member cannot be spared now.
     fn gate(&self) -> Result<(), String>;
 
-    /// Whether replacing this broken member cannot lose what it holds.
+    /// Whether this broken member can go though the gate is shut: nothing that it holds or does would be missed.
     fn can_repair(&self, member: &Member) -> bool;
 
     /// Whether the leader has anyone to hand over to, once the gate is open.

@@ -77,7 +77,9 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
         labels_for_all: args.namespace_labels.iter().cloned().collect(),
         stored: &stored,
     };
-    ensure!(args.policy.is_empty() || !surroundings.policies.is_empty(), "what --policy names holds no RedisopPolicy");
+    if !args.policy.is_empty() && surroundings.policies.is_empty() {
+        eprintln!("note: what --policy names holds no RedisopPolicy");
+    }
     let entries: Vec<Entry<'_>> = documents.iter().filter_map(|document| surroundings.review(document)).collect();
     let report = if entries.is_empty() && !unreadable.is_empty() {
         String::new()

@@ -21,7 +21,7 @@ use tracing::{info, warn};
 use super::Context;
 use super::manifests::secrets;
 use super::observe::Observation;
-use super::operation::{self, with_phase};
+use super::operation::{self, with_failure, with_phase};
 use super::plan::status::{self, Notice};
 use super::plan::{Action, ObjectChanges, Plan};
 use crate::MANAGER;
@@ -54,8 +54,7 @@ pub async fn execute(
             run.hand_over(&operation, master, &request, token).await?;
         }
         (Some(Action::Replace { operation, pod, uid }), _) => {
-            operation::write(&context.client, &operation).await?;
-            run.delete_pod(&pod, uid).await;
+            run.replace(&operation, &pod, uid).await?;
         }
         _ => {}
     }
@@ -108,14 +107,18 @@ impl Run<'_> {
         self.check(format!("update the pod {pod}"), outcome)
     }
 
-    async fn delete_pod(&mut self, pod: &str, uid: String) {
+    async fn replace(&mut self, operation: &RedisopOperation, pod: &str, uid: String) -> kube::Result<()> {
+        let operation = operation::write(&self.context.client, operation).await?;
         info!(pod, "replacing");
         let params = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
-        match self.api::<Pod>().delete(pod, &params).await {
-            // Its successor has the name already.
-            Err(kube::Error::Api(status)) if status.is_conflict() => {}
-            outcome => drop(self.check(format!("delete the pod {pod}"), outcome)),
+        let outcome = self.api::<Pod>().delete(pod, &params).await;
+        // On a conflict, its successor has the name already.
+        let is_gone = matches!(&outcome, Err(kube::Error::Api(status)) if status.is_conflict());
+        if !is_gone && !self.check(format!("delete the pod {pod}"), outcome) {
+            let failure = self.failures.last().map(|failure| failure.message.clone()).unwrap_or_default();
+            operation::write(&self.context.client, &with_failure(&operation, failure, Timestamp::now())).await?;
         }
+        Ok(())
     }
 
     async fn change_objects(&mut self, changes: &ObjectChanges) {
@@ -206,10 +209,13 @@ impl Run<'_> {
                     status.steps = done.steps;
                 }
             }
+            Err(error) if !is_failover => {
+                let message = format!("{} did not hand over: {error}", self.seen.survey.name_of(master));
+                operation = with_failure(&operation, message, Timestamp::now());
+            }
             Err(CallError::Refused(refusal)) if !refusal.undecided => {
                 let message = format!("{} did not hand over: {refusal}", self.seen.survey.name_of(master));
-                let phase = if is_failover { Phase::Failed } else { Phase::Running };
-                operation = with_phase(&operation, phase, message, Timestamp::now());
+                operation = with_phase(&operation, Phase::Failed, message, Timestamp::now());
             }
             Err(error) => {
                 warn!(%error, "the outcome of a handover is open until the next look");

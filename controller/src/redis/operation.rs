@@ -22,6 +22,15 @@ pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, n
     RedisopOperation { status: Some(status), ..operation.clone() }
 }
 
+/// A restart whose current step has failed, and will be tried again.
+pub fn with_failure(operation: &RedisopOperation, failure: String, now: Timestamp) -> RedisopOperation {
+    let mut operation = with_phase(operation, Phase::Running, failure.clone(), now);
+    if let Some(current) = operation.status.as_mut().and_then(|status| status.current.as_mut()) {
+        current.failure = Some(failure);
+    }
+    operation
+}
+
 /// The one that runs, and then the others by age.
 pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Vec<&'a RedisopOperation> {
     let mut queue: Vec<&RedisopOperation> = operations.collect();

@@ -14,14 +14,14 @@ use redisop_topology::requests::HandOver;
 use redisop_topology::survey::PodView;
 
 use super::Action;
-use super::driver::RedisDriver;
+use super::driver::{RedisDriver, keeps_its_data};
 use crate::redis::observe::Observation;
-use crate::redis::operation::{in_turn, with_phase};
+use crate::redis::operation::{in_turn, with_failure, with_phase};
 use crate::rollout::{self, Step};
 
 /// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
 const HANDOVER_REST: Duration = Duration::from_secs(5);
-const MOST_HANDOVERS: i32 = 5;
+const MOST_HANDOVERS: usize = 5;
 
 pub struct Circumstances<'a> {
     pub problems: &'a [Problem],
@@ -51,7 +51,8 @@ pub fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<Redis
             }
             (phase, _) if seen.instance.paused => stay(phase, "waiting: the instance is paused".into()),
             (Phase::Pending, Some(restart)) => Next::Stay(start(seen, operation, restart, circumstances.now)),
-            _ => advance(seen, operation, circumstances),
+            _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped".into()),
+            (_, restart) => advance(seen, operation, &restart.clone().unwrap_or_default(), circumstances),
         };
         match next {
             Next::Stay(update) => updates.push(update),
@@ -63,11 +64,7 @@ pub fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<Redis
 }
 
 fn start(seen: &Observation, operation: &RedisopOperation, restart: &Restart, now: Timestamp) -> RedisopOperation {
-    let is_chosen = |pod: &&PodView| {
-        restart.pod.as_ref().is_none_or(|name| *name == pod.name)
-            && restart.component.is_none_or(|component| component == pod.component)
-    };
-    let pods: Vec<&PodView> = seen.survey.pods.iter().filter(is_chosen).collect();
+    let pods: Vec<&PodView> = seen.survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
     if pods.is_empty() {
         let names: Vec<&str> = seen.survey.pods.iter().map(|pod| pod.name.as_str()).collect();
         return with_phase(
@@ -85,14 +82,19 @@ fn start(seen: &Observation, operation: &RedisopOperation, restart: &Restart, no
     operation
 }
 
-fn advance(seen: &Observation, operation: &RedisopOperation, circumstances: &Circumstances<'_>) -> Next {
+fn advance(
+    seen: &Observation,
+    operation: &RedisopOperation,
+    restart: &Restart,
+    circumstances: &Circumstances<'_>,
+) -> Next {
     let Circumstances { problems, is_applying, is_failing_over, now } = *circumstances;
     let status = operation.status.clone().unwrap_or_default();
     let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
     if is_failing_over {
         return stay(Phase::Running, "waiting: a failover goes first".into());
     }
-    match rollout::next_step(&RedisDriver { seen, problems, is_applying, marked: &status.pod_uids }) {
+    match rollout::next_step(&RedisDriver { seen, problems, is_applying, restart, marked: &status.pod_uids }) {
         Step::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
         Step::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
@@ -110,20 +112,20 @@ fn advance(seen: &Observation, operation: &RedisopOperation, circumstances: &Cir
         Step::HandOver { from } => {
             let description = format!("handing over from {from}");
             let current = status.current.as_ref().filter(|current| current.description == description);
-            let attempts = current.map_or(0, |current| current.attempts);
-            let is_resting =
-                current.is_some_and(|current| now < current.since.0 + HANDOVER_REST * attempts.unsigned_abs());
+            let attempts = current.map_or(&[][..], |current| &current.attempts);
+            let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_REST);
             match seen.survey.picture().master() {
                 _ if is_resting => Next::Stay(operation.clone()),
-                _ if attempts >= MOST_HANDOVERS => {
-                    stay(Phase::Failed, format!("after {attempts} tries: {}", status.message.unwrap_or_default()))
+                _ if attempts.len() >= MOST_HANDOVERS => {
+                    let failure = current.and_then(|current| current.failure.as_deref()).unwrap_or("the master stayed");
+                    stay(Phase::Failed, format!("after {MOST_HANDOVERS} tries: {failure}"))
                 }
                 None => stay(Phase::Running, format!("waiting: {from} cannot be asked to hand over")),
                 Some(master) => {
                     let mut operation = with_step(operation, Some(description), now);
                     let status = operation.status.get_or_insert_default();
                     status.from = Some(from);
-                    status.current.iter_mut().for_each(|current| current.attempts += 1);
+                    status.current.iter_mut().for_each(|current| current.attempts.push(MicroTime(now)));
                     let request = HandOver { epoch: master.epoch, to: None };
                     Next::Act(Action::HandOver { operation: Box::new(operation), master: master.ip, request })
                 }
@@ -133,9 +135,10 @@ fn advance(seen: &Observation, operation: &RedisopOperation, circumstances: &Cir
 }
 
 fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
-    let is_on_a_claim = seen.instance.storage.is_some() && seen.instance.writes_files();
-    let is_last = pod.component == Component::Redis && seen.instance.data.count == 1 && !is_on_a_claim;
-    is_last.then(|| format!("{} holds the only copy of the data, in memory; raise spec.replicas first", pod.name))
+    let is_last = pod.component == Component::Redis && seen.instance.data.count == 1 && !keeps_its_data(seen, pod);
+    is_last.then(|| {
+        format!("{} holds the only copy of the data, and may not save it; raise spec.replicas first", pod.name)
+    })
 }
 
 /// Ends the current step with its time, unless it is the one that begins.
@@ -143,13 +146,21 @@ fn with_step(operation: &RedisopOperation, description: Option<String>, now: Tim
     let mut operation = with_phase(operation, Phase::Running, description.clone().unwrap_or_default(), now);
     let status = operation.status.get_or_insert_default();
     if status.current.as_ref().map(|current| &current.description) != description.as_ref() {
-        let next = description.map(|description| CurrentStep { description, since: MicroTime(now), attempts: 0 });
+        let next = description.map(|description| CurrentStep {
+            description,
+            since: MicroTime(now),
+            attempts: vec![],
+            failure: None,
+        });
         status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| operation::Step {
             description: ended.description,
             milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
         }));
     }
-    operation
+    match status.current.as_ref().and_then(|current| current.failure.clone()) {
+        Some(failure) => with_failure(&operation, failure, now),
+        None => operation,
+    }
 }
 
 fn counted(pods: usize) -> String {

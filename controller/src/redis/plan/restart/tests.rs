@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use redisop_topology::fixtures::{Scene, data_ip};
-use redisop_topology::report::{Detail, Unreachable};
+use redisop_topology::report::{Detail, Position, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
@@ -21,6 +21,11 @@ fn running(scene: Scene, spec: Value) -> Observation {
     seen.operations = vec![restart("r", spec)];
     seen.operations = plan(&seen, NOW).operations;
     seen
+}
+
+fn outdate(seen: &mut Observation) {
+    let set = seen.stored.get_mut(&Slot::new(Kind::StatefulSet, "cache-redis".into())).unwrap();
+    Arc::make_mut(set).data["status"] = json!({"updateRevision": "newer"});
 }
 
 fn replaced(plan: &Plan) -> Option<&str> {
@@ -156,6 +161,7 @@ fn a_broken_pod_is_replaced_past_the_gate_unless_it_may_hold_the_best_copy() {
         let mut scene = Scene::healthy();
         (scene.pod("cache-redis-2").answer, scene.pod("cache-redis-2").trouble) =
             (Err(Unreachable::Refused), Some("CrashLoopBackOff".into()));
+        scene.pod("cache-redis-2").ready = false;
         if !has_master {
             scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
         }
@@ -168,9 +174,38 @@ fn a_broken_pod_is_replaced_past_the_gate_unless_it_may_hold_the_best_copy() {
     let mut seen = broken(true);
     seen.survey.pods[2].uid = "new".into();
     assert_eq!(replaced(&plan(&seen, NOW)), None);
-    let set = seen.stored.get_mut(&Slot::new(Kind::StatefulSet, "cache-redis".into())).unwrap();
-    Arc::make_mut(set).data["status"] = json!({"updateRevision": "mended"});
+    outdate(&mut seen);
     assert_eq!(replaced(&plan(&seen, NOW)), Some("cache-redis-2"));
+    seen.operations[0].spec.restart = serde_json::from_value(json!({"component": "haproxy"})).unwrap();
+    assert_eq!(replaced(&plan(&seen, NOW)), None);
+}
+
+#[test]
+fn pods_that_are_not_ready_and_may_still_work_go_only_while_all_others_are_ready() {
+    let mut scene = Scene::healthy();
+    scene.pod("cache-redis-2").ready = false;
+    assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), Some("cache-redis-2"));
+    for can_be_asked in [true, false] {
+        let mut scene = Scene::healthy();
+        scene.instance = serde_json::from_value(json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))
+            .map(|spec| redisop_api::redis::Instance::resolve(&spec, &mut Default::default()))
+            .unwrap();
+        for pod in &mut scene.survey.pods {
+            pod.ready = false;
+            pod.answer = if can_be_asked { pod.answer.clone() } else { Err(Unreachable::Silent) };
+        }
+        assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), None);
+    }
+}
+
+#[test]
+fn a_waiting_pod_with_newer_data_than_the_masters_stays() {
+    for (epoch, expected) in [(5, Some("cache-redis-2")), (6, None)] {
+        let mut scene = Scene::healthy();
+        scene.restart(2, Some(Position { epoch, ..Default::default() }));
+        scene.pod("cache-redis-2").ready = false;
+        assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), expected);
+    }
 }
 
 #[test]
@@ -178,22 +213,29 @@ fn the_only_copy_is_never_dropped() {
     let mut seen = running(Scene::healthy(), json!({}));
     edit(&mut seen, json!({"replicas": 1}));
     seen.operations = vec![restart("r", json!({"component": "redis"}))];
-    let message = "cache-redis-0 holds the only copy of the data, in memory; raise spec.replicas first";
+    let message = "cache-redis-0 holds the only copy of the data, and may not save it; raise spec.replicas first";
+    assert_eq!(outcomes(&plan(&seen, NOW)), [(Phase::Failed, message)]);
+
+    // The running server may be from a spec that had snapshots off.
+    edit(&mut seen, json!({"replicas": 1, "storage": {"size": "1Gi"}, "config": {"appendonly": false}}));
+    assert_eq!(outcomes(&plan(&seen, NOW))[0].0, Phase::Running);
+    outdate(&mut seen);
     assert_eq!(outcomes(&plan(&seen, NOW)), [(Phase::Failed, message)]);
 }
 
 #[test]
 fn a_refused_handover_is_repeated_slowly_and_not_for_ever() {
     let (mut seen, mut asked) = (running(Scene::healthy(), json!({"pod": "cache-redis-0"})), vec![]);
-    for second in 0..30 {
+    // With a long wait at the gate after the first try.
+    for second in [0].into_iter().chain(25..50) {
         let plan = plan(&seen, NOW + Duration::from_secs(second));
         if let Some(Action::HandOver { operation, .. }) = &plan.action {
             asked.push(second);
             seen.operations = vec![*operation.clone()];
         }
-        assert_eq!(outcomes(&plan).first().map(|(phase, _)| *phase), (second >= 25).then_some(Phase::Failed));
+        assert_eq!(outcomes(&plan).first().map(|(phase, _)| *phase), (second >= 45).then_some(Phase::Failed));
     }
-    assert_eq!(asked, [0, 5, 10, 15, 20]);
+    assert_eq!(asked, [0, 25, 30, 35, 40]);
 }
 
 #[test]
