@@ -59,12 +59,12 @@ fn what_keeps_a_server_from_starting_is_reported() -> Result<()> {
         let setting = space.create("setting", json!({"replicas": 1, "config": {"hz": "fast"}}))?;
         let image = space.create("image", json!({"replicas": 1, "image": "haproxy:3.2"}))?;
         let secret = space.create("secret", json!({"replicas": 1, "auth": {"secretName": "absent"}}))?;
-        let template =
-            space.create("template", json!({"replicas": 1, "podTemplate": {"metadata": {"labels": {"a": "b c"}}}}))?;
+        let template = space
+            .create("template", json!({"replicas": 1, "podTemplate": {"spec": {"nodeSelector": {"a": "b c"}}}}))?;
         setting.wait_problem("ServerWaiting", "the server ended with exit status: 1")?;
         image.wait_problem("ServerWaiting", "neither redis-server nor valkey-server")?;
         secret.wait_problem("SecretUnusable", "absent does not exist")?;
-        template.wait_problem("RequestFailed", "spec.template.labels")?;
+        template.wait_problem("RequestFailed", "nodeSelector")?;
 
         setting.patch(json!({"config": {"hz": 10}}))?;
         setting.wait_ready().map(drop)
