@@ -9,21 +9,25 @@ kind: ClusterRole
 metadata:
   name: redisop-controller
 rules:
+  # It patches only the annotations of a requested restart.
   - apiGroups: [redisop.dev]
     resources: [redises]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [redisop.dev]
     resources: [redises/status, redisoppolicies/status]
     verbs: [patch]
   - apiGroups: [redisop.dev]
-    resources: [redisopoperations, redisoppolicies]
+    resources: [redisoppolicies]
     verbs: [list, watch]
+  - apiGroups: [redisop.dev]
+    resources: [redisopoperations]
+    verbs: [list, watch, create, delete]
   - apiGroups: [redisop.dev]
     resources: [redisopoperations/status]
     verbs: [update]
-  # Policies select them by their labels.
+  # Policies select namespaces by their labels, and masters leave retiring nodes.
   - apiGroups: [""]
-    resources: [namespaces]
+    resources: [namespaces, nodes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps, services]
@@ -38,13 +42,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   # It can neither list, change nor delete a Secret.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create]
+  # It grows claims, and cannot delete one.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list]
+    verbs: [list, watch, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -51,6 +51,12 @@ spec:
               The desired state. An empty spec gives three data pods, three Sentinels and a
               generated password.
             properties:
+              acceptDataLoss:
+                description: |-
+                  True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
+                  replacing a lone pod. Default: false.
+                nullable: true
+                type: boolean
               auth:
                 description: >-
                   The password that clients give. By default it is generated into the Secret
@@ -75,7 +81,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
                   Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                  operator owns are refused.
+                  operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
                 nullable: true
                 type: object
               haproxy:
@@ -177,7 +183,7 @@ spec:
                 type: string
               paused:
                 description: >-
-                  True stops the controller from changing the instance's objects. Failover and
+                  True stops rollouts and every change to the instance's objects. Failover and
                   routing go on.
                 nullable: true
                 type: boolean
@@ -227,6 +233,12 @@ spec:
                     nullable: true
                     type: object
                 type: object
+              restartedAt:
+                description: >-
+                  Any text, such as a time. Each new value has every pod restarted once, one at a
+                  time.
+                nullable: true
+                type: string
               sentinel:
                 description: The Sentinels, which replace a master that falls silent.
                 nullable: true
@@ -322,7 +334,7 @@ spec:
                   size:
                     description: |-
                       The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                      second, and snapshots. It cannot be changed.
+                      second, and snapshots. It can be raised if the storage class allows that.
                     x-kubernetes-preserve-unknown-fields: true
                   storageClassName:
                     description: "The class of the claims. Default: the cluster's. It cannot be changed."
@@ -360,30 +372,32 @@ spec:
                 description: From the last valid spec, the values that a later one is held against.
                 nullable: true
                 properties:
-                  appendOnly:
-                    description: Whether the servers keep an append-only file.
-                    type: boolean
                   image:
                     description: The image of the data pods.
                     type: string
                   masterName:
                     description: The name under which clients ask the Sentinels for the master.
                     type: string
+                  running:
+                    default: false
+                    description: Whether spec.replicas is above 0.
+                    type: boolean
                   storageClassName:
                     description: The class of the claims.
                     nullable: true
                     type: string
                   storageSize:
-                    description: The size of each claim. Absent without storage.
+                    description: The size that the claims have been given. Absent without storage.
                     nullable: true
                     type: string
                 required:
-                - appendOnly
                 - image
                 - masterName
                 type: object
               conditions:
-                description: "Ready: everything is as specified. Available: there is a master. RolloutPending: pods run an older template."
+                description: |-
+                  Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
+                  replaced, or the master must move.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -438,6 +452,31 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              handover:
+                description: The handover that a rollout has asked for, until the master has changed.
+                nullable: true
+                properties:
+                  count:
+                    description: How often it was asked.
+                    format: int32
+                    type: integer
+                  epoch:
+                    description: The epoch of the master that was asked.
+                    format: int64
+                    type: integer
+                  failure:
+                    description: Why the last try failed.
+                    nullable: true
+                    type: string
+                  last:
+                    description: When it was last asked.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - epoch
+                - last
+                type: object
               ledVersion:
                 description: >-
                   The newest server that has led, such as Redis 8.8.0. An image that cannot read
@@ -448,6 +487,28 @@ spec:
                 description: The pod that accepts writes.
                 nullable: true
                 type: string
+              moved:
+                description: >-
+                  The pod that was last taken off a retiring node, until it runs on one that
+                  stays.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  nodes:
+                    description: >-
+                      A digest of the nodes that were staying. A move that has failed is tried again
+                      once they change.
+                    type: string
+                  uid:
+                    description: The uid that it had before the move.
+                    type: string
+                required:
+                - name
+                - nodes
+                - uid
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -487,6 +548,10 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              restartedAt:
+                description: The last value of spec.restartedAt that has been acted on.
+                nullable: true
+                type: string
               selector:
                 description: The label selector of the data pods.
                 nullable: true
@@ -566,8 +631,8 @@ spec:
                 type: object
               restart:
                 description: >-
-                  Replaces pods one at a time without losing an acknowledged write. They get the
-                  current template.
+                  Replaces pods without losing an acknowledged write. They get the current
+                  template.
                 nullable: true
                 properties:
                   component:
@@ -580,9 +645,12 @@ spec:
                     nullable: true
                     type: string
                   mode:
-                    description: "Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. Default: Rolling."
+                    description: |-
+                      Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. FullCluster: every
+                      Sentinel and data pod stops before any starts. Default: Rolling.
                     enum:
                     - Rolling
+                    - FullCluster
                     - null
                     nullable: true
                     type: string
@@ -593,6 +661,9 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: a full restart takes every pod; remove pod and component, or use Rolling
+                  rule: "!has(self.mode) || self.mode != 'FullCluster' || !(has(self.pod) || has(self.component))"
               startWithin:
                 description: "A failover that has not started this long after its creation fails. Default: 5m."
                 nullable: true
@@ -1076,6 +1147,12 @@ spec:
                     description: Part of the spec of a Redis. A list, a budget and auth each count as one value.
                     nullable: true
                     properties:
+                      acceptDataLoss:
+                        description: |-
+                          True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
+                          replacing a lone pod. Default: false.
+                        nullable: true
+                        type: boolean
                       auth:
                         description: >-
                           The password that clients give. By default it is generated into the Secret
@@ -1100,7 +1177,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         description: |-
                           Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                          operator owns are refused.
+                          operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
                         nullable: true
                         type: object
                       haproxy:
@@ -1202,7 +1279,7 @@ spec:
                         type: string
                       paused:
                         description: >-
-                          True stops the controller from changing the instance's objects. Failover and
+                          True stops rollouts and every change to the instance's objects. Failover and
                           routing go on.
                         nullable: true
                         type: boolean
@@ -1252,6 +1329,12 @@ spec:
                             nullable: true
                             type: object
                         type: object
+                      restartedAt:
+                        description: >-
+                          Any text, such as a time. Each new value has every pod restarted once, one at a
+                          time.
+                        nullable: true
+                        type: string
                       sentinel:
                         description: The Sentinels, which replace a master that falls silent.
                         nullable: true
@@ -1347,7 +1430,7 @@ spec:
                           size:
                             description: |-
                               The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                              second, and snapshots. It cannot be changed.
+                              second, and snapshots. It can be raised if the storage class allows that.
                             x-kubernetes-preserve-unknown-fields: true
                           storageClassName:
                             description: "The class of the claims. Default: the cluster's. It cannot be changed."

@@ -5,6 +5,7 @@ resources:
   - namespace.yaml
   - controller.yaml
   - webhook.yaml
+  - on-call.yaml
 images:
   # Where you pushed the image that the Dockerfile builds.
   - name: redisop

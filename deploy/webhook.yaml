@@ -159,8 +159,11 @@ webhooks:
         resources: [redises, redises/scale, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
     matchConditions:
-      - name: spec-changes
-        expression: oldObject == null || (!has(object.metadata.deletionTimestamp) && object.?spec != oldObject.?spec)
+      - name: spec-changes-or-restart
+        expression: >-
+          oldObject == null || (!has(object.metadata.deletionTimestamp) && (object.?spec != oldObject.?spec ||
+          (object.metadata.?annotations[?'redisop.dev/restart'].hasValue() &&
+          object.metadata.?annotations[?'redisop.dev/restart'] != oldObject.metadata.?annotations[?'redisop.dev/restart'])))
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail

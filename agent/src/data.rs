@@ -4,7 +4,10 @@ mod ballot;
 mod config;
 mod folder;
 mod handover;
+mod persistence;
 mod state;
+mod trial;
+mod tuning;
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -22,6 +25,7 @@ use tracing::{info, warn};
 use self::ballot::Ballot;
 use self::folder::DataFolder;
 use self::state::{Leaving, State, Step};
+use self::tuning::Tuner;
 use crate::http::{self, Call};
 use crate::local::LocalServer;
 use crate::lookout;
@@ -48,6 +52,7 @@ struct Agent {
     picture: watch::Receiver<Picture>,
     client: AgentClient,
     ballot: Ballot,
+    tuner: Tuner,
     publisher: Publisher,
 }
 
@@ -65,11 +70,13 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     http::serve(pod.ip, &publisher, requests).await?;
 
     let client = AgentClient::default();
-    let picture = lookout::start(&pod.settings.instance, &client, Duration::from_secs(1));
+    let picture = lookout::start(&pod.settings.instance, &client, lookout::each_second());
     let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
-    let mut agent = Agent { pod, state, folder, child, server, picture, client, ballot: Ballot::default(), publisher };
+    let (ballot, tuner) = (Ballot::default(), Tuner::default());
+    let mut agent = Agent { pod, state, folder, child, server, picture, client, ballot, tuner, publisher };
     loop {
         agent.keep_up().await;
+        agent.tune().await;
         let leaving = agent.state.leaving(&agent.picture.borrow(), Instant::now());
         match leaving {
             Some(Leaving::Exit) => break,
@@ -108,7 +115,8 @@ impl Agent {
     }
 
     fn publish(&self) {
-        self.publisher.publish(Detail::Redis(self.state.report()), self.state.is_ready(), self.state.is_stopping());
+        let detail = Detail::Redis(self.state.report());
+        self.publisher.publish(detail, self.tuner.report(), self.state.is_ready(), self.state.is_stopping());
     }
 
     async fn keep_up(&mut self) {
@@ -120,6 +128,17 @@ impl Agent {
             }
         }
         self.publish();
+    }
+
+    async fn tune(&mut self) {
+        self.tuner.vet(&self.pod).await;
+        // A stopping server is left with the kind of file that it has.
+        if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
+            if let Err(error) = self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await {
+                warn!("cannot change the settings: {error:#}");
+            }
+            self.publish();
+        }
     }
 
     async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
@@ -145,7 +164,11 @@ impl Agent {
     }
 
     async fn start(&mut self, master: Option<IpAddr>) -> bool {
-        self.state.server = self.child.start(config::prepare(&self.pod, &self.folder, master)).await;
+        let prepare = async {
+            let settings = self.tuner.for_start(&self.pod, &self.folder).await;
+            config::prepare(&self.pod, &settings, &self.folder, master).await
+        };
+        self.state.server = self.child.start(prepare).await;
         self.child.is_running()
     }
 

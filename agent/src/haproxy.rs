@@ -4,21 +4,23 @@
 mod config;
 mod runtime;
 mod state;
+mod workers;
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::Router;
-use nix::sys::signal::Signal;
 use redisop_topology::client::AgentClient;
-use redisop_topology::report::{Detail, ProxyReport};
-use tokio::time::{sleep, timeout};
+use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
+use tokio::sync::watch;
+use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::state::State;
+use self::workers::Workers;
 use crate::pod::Pod;
-use crate::process::{StopSignals, Supervisor};
+use crate::process::StopSignals;
 use crate::publisher::Publisher;
 use crate::{http, lookout};
 
@@ -29,23 +31,38 @@ const SERVICE_LAG: Duration = Duration::from_secs(3);
 /// For short connections to finish. Pooled ones never would, and a draining HAProxy cannot be steered.
 const DRAIN: Duration = Duration::from_secs(2);
 
-pub async fn run(pod: Pod) -> anyhow::Result<()> {
-    let tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
+pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
+    let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
     let publisher = Publisher::new(&pod, Detail::Haproxy(ProxyReport::default()));
     http::serve(pod.ip, &publisher, Router::new()).await?;
-    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), tuning.check_interval);
+    let interval = watch::Sender::new(tuning.check_interval);
+    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), interval.subscribe());
 
-    let (mut child, mut state) = (Supervisor::default(), State::default());
+    let (mut workers, mut state) = (Workers::default(), State::default());
+    let mut settings = SettingsReport::default();
     let (mut in_effect, mut has_routed): (Option<Option<IpAddr>>, bool) = (None, false);
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG) {
-        if !child.is_running() {
-            child.start::<()>(async { config::prepare(&tuning, pod.ip) }).await;
+        if !workers.current.is_running() {
+            // Values with which it has never run may be what keeps it from starting.
+            tuning = pod.settings.haproxy.clone().filter(|_| settings.revision.is_empty()).unwrap_or(tuning);
+            workers.start(&tuning, pod.ip).await;
+        }
+        if let Some(route) = in_effect.filter(|_| settings.revision != pod.settings.revision) {
+            settings = SettingsReport { revision: pod.settings.revision.clone(), ..SettingsReport::default() };
+            if let Some(wanted) = pod.settings.haproxy.clone().filter(|wanted| *wanted != tuning) {
+                info!("reloading");
+                match workers.reload(&wanted, pod.ip, route).await {
+                    Ok(()) => tuning = wanted,
+                    Err(reason) => settings.rejected.push(Rejection { field: "spec.haproxy".into(), reason }),
+                }
+            }
+            interval.send_replace(tuning.check_interval);
         }
         let route = state.route(&picture.borrow_and_update());
-        if child.is_running() && in_effect != Some(route) {
-            let outcome = runtime::steer(route).await;
+        if workers.current.is_running() && in_effect != Some(route) {
+            let outcome = workers.steer(route).await;
             match &outcome {
                 Ok(()) => info!(?route, "steered"),
                 // Its socket takes a moment to appear.
@@ -58,18 +75,19 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         // Readiness outlasts a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };
-        publisher.publish(Detail::Haproxy(report), has_routed, stopping_since.is_some());
+        publisher.publish(Detail::Haproxy(report), settings.clone(), has_routed, stopping_since.is_some());
 
         tokio::select! {
             biased;
             () = stop.received() => stopping_since = stopping_since.or(Some(Instant::now())),
-            _ = child.exited() => in_effect = None,
+            _ = workers.current.exited() => in_effect = None,
             _ = picture.changed() => {}
-            () = sleep(if in_effect.is_some() { TICK } else { QUICK_TICK }) => {}
+            () = sleep(if in_effect.is_some() { TICK } else { QUICK_TICK }) => {
+                workers.reap();
+                pod.reload_settings();
+            }
         }
     }
-    child.signal(Signal::SIGUSR1);
-    let _ = timeout(DRAIN, child.exited()).await;
-    child.stop().await;
+    workers.drain(DRAIN).await;
     Ok(())
 }

@@ -18,8 +18,17 @@ const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 
+/// The `interval` of data pods and Sentinels.
+pub fn each_second() -> watch::Receiver<Duration> {
+    watch::channel(Duration::from_secs(1)).1
+}
+
 /// Starts watching. A pod with nothing new to report is still asked each `interval`.
-pub fn start(instance: &InstanceName, client: &AgentClient, interval: Duration) -> watch::Receiver<Picture> {
+pub fn start(
+    instance: &InstanceName,
+    client: &AgentClient,
+    interval: watch::Receiver<Duration>,
+) -> watch::Receiver<Picture> {
     let (listing, listed) = watch::channel(BTreeSet::new());
     tokio::spawn(look_up([instance.of(Component::Redis), instance.sentinel_peers_service()], listing));
     let lookout = Lookout { instance: instance.clone(), client: client.clone(), interval, picture: Default::default() };
@@ -46,7 +55,7 @@ async fn look_up(services: [String; 2], listing: watch::Sender<BTreeSet<IpAddr>>
 struct Lookout {
     instance: InstanceName,
     client: AgentClient,
-    interval: Duration,
+    interval: watch::Receiver<Duration>,
     picture: watch::Sender<Picture>,
 }
 
@@ -81,7 +90,8 @@ impl Lookout {
     async fn poll(self, ip: IpAddr) {
         let mut last: Answer = Err(Unreachable::NotAsked);
         loop {
-            let answer = self.client.next_report(ip, &self.instance, &last, self.interval).await;
+            let interval = *self.interval.borrow();
+            let answer = self.client.next_report(ip, &self.instance, &last, interval).await;
             self.picture.send_if_modified(|picture| {
                 picture.answers.insert(ip, answer.clone());
                 report::is_news(&last, &answer)

@@ -41,12 +41,15 @@ struct Identity {
     pod_name: String,
     #[arg(long, env = "REDISOP_POD_IP")]
     pod_ip: IpAddr,
+    /// The maxmemory of a server whose settings have none.
+    #[arg(long, env = "REDISOP_MAXMEMORY")]
+    maxmemory: Option<u64>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-    let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip);
+    let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip, identity.maxmemory);
     match Cli::parse() {
         Cli::Install { path } => install(&path),
         Cli::Redis(identity) => data::run(load(identity)?).await,

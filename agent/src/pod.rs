@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use redisop_api::names::Component;
+use redisop_api::redis::ServerConfig;
 use redisop_topology::sentinel::KnownPeer;
 use redisop_topology::settings::{
     Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
@@ -17,11 +18,21 @@ pub struct Pod {
     pub name: String,
     pub ip: IpAddr,
     pub settings: Settings,
+    /// It comes with the pod, since it follows from this pod's memory limit and not from the latest one.
+    pub implied_maxmemory: Option<u64>,
 }
 
 impl Pod {
-    pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
-        Ok(Self { name, ip, settings: read_settings()? })
+    pub fn load(name: String, ip: IpAddr, implied_maxmemory: Option<u64>) -> anyhow::Result<Self> {
+        Ok(Self { name, ip, settings: read_settings()?, implied_maxmemory })
+    }
+
+    pub fn server_config(&self) -> ServerConfig {
+        let mut config = self.settings.config.clone();
+        if let Some(bytes) = self.implied_maxmemory {
+            config.entry("maxmemory".into()).or_insert_with(|| vec![bytes.to_string()]);
+        }
+        config
     }
 
     /// Picks up a changed ConfigMap. While it cannot be read, the last settings stay.

@@ -72,6 +72,10 @@ impl Supervisor {
         }
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.running.as_mut().is_none_or(|running| !matches!(running.child.try_wait(), Ok(None)))
+    }
+
     /// Waits for the child's exit and tells whether it was a clean one. Pending while there is no child.
     pub async fn exited(&mut self) -> bool {
         let Some(running) = &mut self.running else { return std::future::pending().await };

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_topology::report::{Detail, Process, Report};
+use redisop_topology::report::{Detail, Process, Report, SettingsReport};
 use tokio::sync::watch;
 
 use crate::pod::Pod;
@@ -32,7 +32,15 @@ pub struct Publisher(watch::Sender<Published>);
 impl Publisher {
     pub fn new(pod: &Pod, detail: Detail) -> Self {
         let (instance, pod) = (pod.settings.instance.clone(), pod.name.clone());
-        let report = Report { instance, pod, revision: 0, ready: false, stopping: false, detail };
+        let report = Report {
+            instance,
+            pod,
+            revision: 0,
+            ready: false,
+            stopping: false,
+            settings: SettingsReport::default(),
+            detail,
+        };
         Self(watch::Sender::new(Published { report, changed: Instant::now() }))
     }
 
@@ -41,10 +49,11 @@ impl Publisher {
     }
 
     /// Replaces the report. Those who wait for a change are woken only if more than figures has changed.
-    pub fn publish(&self, detail: Detail, ready: bool, stopping: bool) {
+    pub fn publish(&self, detail: Detail, settings: SettingsReport, ready: bool, stopping: bool) {
         self.0.send_if_modified(|published| {
             let before = published.report.without_figures();
             (published.report.detail, published.report.ready, published.report.stopping) = (detail, ready, stopping);
+            published.report.settings = settings;
             let has_changed = published.report.without_figures() != before;
             if has_changed {
                 published.report.revision += 1;

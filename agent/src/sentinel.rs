@@ -12,7 +12,7 @@ use futures::StreamExt;
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::{Leader, Picture};
-use redisop_topology::report::{Detail, Process, SentinelReport};
+use redisop_topology::report::{Detail, Process, SentinelReport, SettingsReport};
 use redisop_topology::sentinel::KnownPeer;
 use redisop_topology::server::{self, ServerError};
 use redisop_topology::settings::{Credential, InternalUser};
@@ -45,7 +45,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch() };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
     http::serve(pod.ip, &publisher, Router::new()).await?;
-    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), Duration::from_secs(1));
+    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), lookout::each_second());
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
@@ -64,7 +64,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         }
     }
     agent.report.server = waiting(Some("the pod is stopping"));
-    agent.publisher.publish(Detail::Sentinel(agent.report.clone()), false, true);
+    agent.publisher.publish(Detail::Sentinel(agent.report.clone()), SettingsReport::default(), false, true);
     agent.child.stop().await;
     Ok(())
 }
@@ -116,7 +116,11 @@ impl Agent {
             self.report.server = self.server.process(view, &self.report.server);
             self.report.current_epoch = self.report.current_epoch.max(config::stored_epoch());
         }
-        self.publisher.publish(Detail::Sentinel(self.report.clone()), self.report.server.running().is_some(), false);
+        let view = self.report.server.running();
+        let is_tuned = view.is_some_and(|view| view.tuning == self.pod.settings.sentinel);
+        let revision = if is_tuned { self.pod.settings.revision.clone() } else { String::new() };
+        let settings = SettingsReport { revision, ..SettingsReport::default() };
+        self.publisher.publish(Detail::Sentinel(self.report.clone()), settings, view.is_some(), false);
     }
 
     async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
@@ -136,6 +140,7 @@ impl Agent {
                 }
                 Ok(())
             }
+            Step::Meet { leader, peer } => self.hello(peer, SENTINEL_PORT, *leader).await,
             Step::Tune => {
                 for (option, value) in config::tuning(&self.pod.settings.sentinel) {
                     self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;

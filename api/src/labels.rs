@@ -15,8 +15,16 @@ fn is_word(word: &str) -> bool {
     word.len() <= 63 && is_plain_word(word) && word.trim_matches(['-', '_', '.']) == word
 }
 
+fn is_key(key: &str) -> bool {
+    key.split_once('/').map_or(is_word(key), |(domain, name)| is_object_name(domain) && is_word(name))
+}
+
+pub fn is_label(key: &str, value: &str) -> bool {
+    is_key(key) && (value.is_empty() || is_word(value))
+}
+
 fn check_key(field: &str, key: &str, findings: &mut Findings) {
-    if !key.split_once('/').map_or(is_word(key), |(domain, name)| is_object_name(domain) && is_word(name)) {
+    if !is_key(key) {
         findings.refuse(field, format!("{} is no valid key; after an optional DOMAIN/, use {WORD}", quoted(key)));
     }
 }

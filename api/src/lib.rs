@@ -21,6 +21,7 @@ mod spelling;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 pub use kind::{API_VERSION, GROUP, Kind};
+pub use labels::is_label;
 
 /// The definitions of all our resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -20,6 +20,7 @@ const FIXED: [&str; 4] = ["target", "failover", "restart", "startWithin"];
 const UNCHANGEABLE: &str = "an operation cannot be changed, apart from setting cancel to true; create another one";
 const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {} or restart: {}";
 const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
+const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
@@ -51,7 +52,7 @@ pub struct RedisopOperationSpec {
     /// Hands the master's role to a replica without losing an acknowledged write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
-    /// Replaces pods one at a time without losing an acknowledged write. They get the current template.
+    /// Replaces pods without losing an acknowledged write. They get the current template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
     /// True stops a restart before its next step, and a failover that has not started. It cannot be taken back.
@@ -111,9 +112,13 @@ pub struct Failover {
     pub to: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new(
+    "!has(self.mode) || self.mode != 'FullCluster' || !(has(self.pod) || has(self.component))"
+).message(FULL_IS_WHOLE))]
 pub struct Restart {
-    /// Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. Default: Rolling.
+    /// Rolling: replicas first, then one handover and the old master, then Sentinels and HAProxy. FullCluster: every
+    /// Sentinel and data pod stops before any starts. Default: Rolling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<RestartMode>,
     /// Restart only this pod.
@@ -126,6 +131,10 @@ pub struct Restart {
 }
 
 impl Restart {
+    pub fn is_full(&self) -> bool {
+        self.mode == Some(RestartMode::FullCluster)
+    }
+
     pub fn covers(&self, pod: &str, component: Component) -> bool {
         self.pod.as_ref().is_none_or(|chosen| chosen == pod) && self.component.is_none_or(|chosen| chosen == component)
     }
@@ -134,6 +143,19 @@ impl Restart {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RestartMode {
     Rolling,
+    FullCluster,
+}
+
+impl std::str::FromStr for RestartMode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "rolling" => Ok(Self::Rolling),
+            "fullcluster" => Ok(Self::FullCluster),
+            _ => Err("this is no way to restart; use Rolling or FullCluster"),
+        }
+    }
 }
 
 /// How far the operation has come.
@@ -242,6 +264,10 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
         if name.is_some_and(|name| !(1..=253).contains(&name.chars().count())) {
             findings.refuse(field, "this is empty or too long; give a name of 1 to 253 characters");
         }
+    }
+    if spec.restart.as_ref().is_some_and(|restart| restart.is_full() && (pod.is_some() || restart.component.is_some()))
+    {
+        findings.refuse("spec.restart", FULL_IS_WHOLE);
     }
     match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {
         [true, true] => findings.refuse("spec", NOTHING_TO_DO),

@@ -32,6 +32,11 @@ impl QuantityText {
 }
 
 impl Quantity {
+    /// One spelling for each amount.
+    pub fn canonical(self) -> String {
+        format!("{}m", self.0)
+    }
+
     /// Whole units, rounded up as Kubernetes does.
     pub fn units(self) -> u64 {
         u64::try_from(self.0.div_ceil(1000)).unwrap_or(u64::MAX)

@@ -69,6 +69,9 @@
 - {spec: {haproxy: {enabled: true, timeouts: {client: 30d}}}, refused: {spec.haproxy.timeouts.client: out of range}}
 - {spec: {storage: {size: 10GB}}, refused: {spec.storage.size: not a quantity}}
 - {spec: {storage: {size: 10}}, refused: {spec.storage.size: with its unit}}
+- {spec: {config: {appendonly: always}}, refused: {spec.config.appendonly: neither yes nor no}}
+- spec: {podTemplate: {metadata: {annotations: {redisop.dev/recreate: "true"}}}}
+  refused: {spec.podTemplate.metadata.annotations.redisop.dev/recreate: on single pods}
 - {spec: {auth: {key: pw}}, refused: {spec.auth.key: no secretName}}
 - {spec: {auth: {secretName: other/pw}}, refused: {spec.auth.secretName: same namespace}}
 - {spec: {config: {RequirePass: x}}, refused: {spec.config.RequirePass: use spec.auth}}
@@ -135,11 +138,20 @@
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 1024Mi}, replicas: 5}}
 - {before: {paused: true, replicas: 5}, spec: {paused: true}, has: {replicas: 3}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {storage: {size: 512Mi}}, refused: {spec.storage.size: cannot shrink from 1Gi}}
-- {before: {paused: true, storage: {size: 1Gi}}, spec: {storage: {size: 2Gi}}, refused: {spec.storage.size: cannot be grown}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 2Gi}, config: {appendonly: false}}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {}, refused: {spec.storage.size: added or removed}}
 - before: {paused: true, storage: {size: 1Gi}}
-  spec: {storage: {size: 1Gi, storageClassName: fast}, config: {appendonly: false}, sentinel: {masterName: other}}
-  refused: {spec.storage.storageClassName: cannot change its class, spec.config.appendonly: stored data, spec.sentinel.masterName: keep that name}
+  spec: {storage: {size: 1Gi, storageClassName: fast}, sentinel: {masterName: other}}
+  refused: {spec.storage.storageClassName: cannot change its class, spec.sentinel.masterName: keep that name}
+- before: {paused: true}
+  spec: {paused: true, replicas: 0}
+  refused: {spec.replicas: "without storage, stopping every pod discards the data; to allow that, set spec.acceptDataLoss"}
+  warns: {spec.replicas: discards the data}
+- before: {paused: true, storage: {size: 1Gi}}
+  spec: {paused: true, replicas: 0, storage: {size: 1Gi}, config: {appendonly: false, save: ""}}
+  refused: {spec.replicas: appendonly and save both off}
+- {before: {paused: true}, spec: {paused: true, replicas: 0, acceptDataLoss: true}, warns: {spec.replicas: discards the data}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, replicas: 0, storage: {size: 1Gi}}}
 - {before: {paused: true, image: "redis:8.8"}, spec: {paused: true, image: "redis:7.0"}}
 
 # Redis: policies
@@ -307,6 +319,8 @@
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: Rolling, component: sentinel}}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {}, failover: {}}, refused: {spec: both set}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: Fast}}, refused: {spec.restart.mode: use Rolling}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: FullCluster}}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: FullCluster, pod: a}}, refused: {spec.restart: takes every pod}}
 - {kind: RedisopOperation, spec: {failover: {}}, refused: {spec.target: is required}}
 ---
 base:

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::channel::mpsc::UnboundedSender;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use kube::api::DynamicObject;
 use kube::core::DeserializeGuard;
 use kube::runtime::reflector::store::Writer;
@@ -17,20 +17,24 @@ use kube::{Api, Client, Resource, ResourceExt};
 use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
 use redisop_api::operation::RedisopOperation;
 use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, watch};
 
+use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
 
 pub type Triggers = UnboundedSender<InstanceName>;
 
 pub struct Caches {
     pods: Store<Pod>,
+    claims: Store<PersistentVolumeClaim>,
+    nodes: watch::Receiver<Arc<Nodes>>,
     operations: Store<DeserializeGuard<RedisopOperation>>,
     objects: BTreeMap<Kind, Store<DynamicObject>>,
 }
 
 impl Caches {
     /// Returns once every cache is filled: a plan made from an empty one would be wrong.
-    pub async fn start(client: &Client, triggers: &Triggers) -> Self {
+    pub async fn start(client: &Client, triggers: &Triggers, node_label: Option<ReadinessLabel>) -> Self {
         let ours = watcher::Config::default().labels(&format!("{KIND_LABEL}=Redis"));
         let target =
             |operation: &DeserializeGuard<RedisopOperation>| Some(operation.0.as_ref().ok()?.spec.target.name.clone());
@@ -39,8 +43,11 @@ impl Caches {
             let api = Api::all_with(client.clone(), &kind.resource());
             objects.insert(kind, cache(api, kind.resource(), ours.clone(), triggers, labelled).await);
         }
+        let pods = cache(Api::all(client.clone()), (), ours.clone(), triggers, labelled).await;
         Self {
-            pods: cache(Api::all(client.clone()), (), ours, triggers, labelled).await,
+            nodes: follow_nodes(client, node_label, pods.clone(), triggers.clone()).await,
+            pods,
+            claims: cache(Api::all(client.clone()), (), ours, triggers, labelled).await,
             operations: cache(Api::all(client.clone()), (), watcher::Config::default(), triggers, target).await,
             objects,
         }
@@ -51,18 +58,59 @@ impl Caches {
     }
 
     pub fn pods(&self, name: &InstanceName) -> Vec<Arc<Pod>> {
-        let is_ours = |pod: &Arc<Pod>| is_in(&**pod, name) && pod.labels().get(NAME_LABEL) == Some(&name.name);
-        self.pods.state().into_iter().filter(is_ours).collect()
+        members(&self.pods, name)
     }
 
-    pub fn unfinished_operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
+    pub fn claims(&self, name: &InstanceName) -> Vec<Arc<PersistentVolumeClaim>> {
+        members(&self.claims, name)
+    }
+
+    pub fn nodes(&self) -> Arc<Nodes> {
+        self.nodes.borrow().clone()
+    }
+
+    pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
         let all = self.operations.state();
         let readable = all.iter().filter_map(|operation| operation.0.as_ref().ok());
-        readable
-            .filter(|each| is_in(*each, name) && each.spec.target.name == name.name && !each.phase().is_final())
-            .cloned()
-            .collect()
+        readable.filter(|each| is_in(*each, name) && each.spec.target.name == name.name).cloned().collect()
     }
+}
+
+fn members<K: Resource<DynamicType = ()> + Clone>(store: &Store<K>, name: &InstanceName) -> Vec<Arc<K>> {
+    let is_ours = |object: &Arc<K>| is_in(&**object, name) && object.labels().get(NAME_LABEL) == Some(&name.name);
+    store.state().into_iter().filter(is_ours).collect()
+}
+
+/// When the retiring or the staying nodes change, it triggers each instance that has or had a pod on a retiring one.
+async fn follow_nodes(
+    client: &Client,
+    label: Option<ReadinessLabel>,
+    pods: Store<Pod>,
+    triggers: Triggers,
+) -> watch::Receiver<Arc<Nodes>> {
+    let changed = Arc::new(Notify::new());
+    let notify = changed.clone();
+    let trim = |node: &mut Node| node.status = None;
+    let store =
+        watched_in_part(Api::all(client.clone()), (), Default::default(), trim, move |_| notify.notify_one()).await;
+    let sort = move || Arc::new(Nodes::new(store.state().iter().map(|node| &**node), label.as_ref()));
+    let (current, receiver) = watch::channel(sort());
+    tokio::spawn(async move {
+        loop {
+            changed.notified().await;
+            let after = sort();
+            let before = current.send_replace(after.clone());
+            for pod in if before == after { vec![] } else { pods.state() } {
+                let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+                if before.retiring(node).or(after.retiring(node)).is_some()
+                    && let Some((namespace, name)) = pod.namespace().zip(labelled(&*pod))
+                {
+                    let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
+                }
+            }
+        }
+    });
+    receiver
 }
 
 fn is_in(object: &impl Resource, name: &InstanceName) -> bool {
@@ -98,6 +146,20 @@ pub async fn watched<K>(
     api: Api<K>,
     kind: K::DynamicType,
     config: watcher::Config,
+    on_change: impl FnMut(K) + Send + 'static,
+) -> Store<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+{
+    watched_in_part(api, kind, config, |_| {}, on_change).await
+}
+
+async fn watched_in_part<K>(
+    api: Api<K>,
+    kind: K::DynamicType,
+    config: watcher::Config,
+    trim: fn(&mut K),
     mut on_change: impl FnMut(K) + Send + 'static,
 ) -> Store<K>
 where
@@ -106,8 +168,11 @@ where
 {
     let writer = Writer::new(kind);
     let store = writer.as_reader();
-    let changes =
-        watcher(api, config).default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
+    let shrink = move |object: &mut K| {
+        object.managed_fields_mut().clear();
+        trim(object);
+    };
+    let changes = watcher(api, config).default_backoff().modify(shrink).reflect(writer);
     tokio::spawn(changes.touched_objects().for_each(move |change| {
         match change {
             Ok(object) => on_change(object),

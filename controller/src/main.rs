@@ -3,12 +3,14 @@
 mod caches;
 mod conditions;
 mod drift;
+mod nodes;
 mod objects;
 mod orphans;
 mod policy;
 mod redis;
-mod rollout;
+mod turns;
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -21,6 +23,8 @@ use redisop_api::operation::RedisopOperation;
 use redisop_api::policy::RedisopPolicy;
 use redisop_api::redis::Redis;
 use tokio::signal::unix::{SignalKind, signal};
+
+use self::nodes::ReadinessLabel;
 
 /// Our name as a field manager and as the source of events.
 const MANAGER: &str = CONTROLLER_DEPLOYMENT;
@@ -35,6 +39,18 @@ struct Cli {
     /// The name of the controller's pod.
     #[arg(long, env = "REDISOP_POD_NAME")]
     pod_name: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, clap::Args)]
+struct Options {
+    /// How many instances may roll at once.
+    #[arg(long, env = "REDISOP_MAX_CONCURRENT_ROLLOUTS", default_value = "5")]
+    max_concurrent_rollouts: NonZeroUsize,
+    /// KEY or KEY=VALUE. A node without this label is retiring, and data pods are moved off it.
+    #[arg(long, env = "REDISOP_NODE_READINESS_LABEL")]
+    node_readiness_label: Option<ReadinessLabel>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -42,7 +58,9 @@ async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
     let cli = Cli::parse();
     let mut terminate = signal(SignalKind::terminate())?;
-    let client = Client::try_default().await?;
+    let mut config = kube::Config::infer().await?;
+    let (client, options) = (Client::try_from(config.clone())?, cli.options.clone());
+    config.default_retry = false;
     let agent_image = tokio::time::timeout(API_PATIENCE, start_up(&client, cli))
         .await
         .context("the API server does not answer")??;
@@ -50,7 +68,7 @@ async fn main() -> anyhow::Result<()> {
 
     // Any step may be the last, so there is nothing to finish first.
     tokio::select! {
-        () = redis::run(client.clone(), agent_image) => anyhow::bail!("the watch of Redis resources ended"),
+        () = redis::run(client.clone(), config.try_into()?, agent_image, options) => anyhow::bail!("the watch of Redis resources ended"),
         () = policy::run(client.clone()) => anyhow::bail!("the watch of policies ended"),
         () = orphans::run(client) => anyhow::bail!("the watch of operations ended"),
         _ = terminate.recv() => Ok(()),

@@ -25,7 +25,7 @@ use tokio::time::timeout;
 
 use self::memory::Memory;
 use crate::caches::Caches;
-use crate::{API_PATIENCE, MANAGER};
+use crate::{API_PATIENCE, MANAGER, Options};
 
 const CONCURRENCY: u16 = 32;
 /// Long enough for a handover beside the API calls.
@@ -37,6 +37,9 @@ type Watched = PartialObjectMeta<Redis>;
 
 struct Context {
     client: Client,
+    /// For evictions, whose refusal is an answer and no reason to wait and ask again.
+    client_without_retries: Client,
+    options: Options,
     agents: AgentClient,
     caches: Caches,
     memory: Memory,
@@ -52,17 +55,19 @@ enum Error {
     Timeout(#[from] tokio::time::error::Elapsed),
 }
 
-pub async fn run(client: Client, agent_image: String) {
+pub async fn run(client: Client, client_without_retries: Client, agent_image: String, options: Options) {
     let (triggers, triggered) = futures::channel::mpsc::unbounded();
     let controller = Controller::new(Api::<Watched>::all(client.clone()), watcher::Config::default())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(triggered.map(|name: InstanceName| reference(&name)));
     let agents = AgentClient::default();
     let context = Arc::new(Context {
-        caches: Caches::start(&client, &triggers).await,
-        memory: Memory::new(agents.clone(), triggers),
+        caches: Caches::start(&client, &triggers, options.node_readiness_label.clone()).await,
+        memory: Memory::new(agents.clone(), triggers, options.max_concurrent_rollouts.get()),
         recorder: Recorder::new(client.clone(), MANAGER.into()),
         client,
+        client_without_retries,
+        options,
         agents,
         agent_image,
     });
@@ -95,6 +100,8 @@ async fn reconcile(resource: Arc<Watched>, context: Arc<Context>) -> Result<Acti
         return Ok(Action::await_change());
     };
     let plan = plan::plan(&seen, Timestamp::now());
+    // Nothing has been awaited since the turn was observed, so no other reconcile has taken it.
+    context.memory.use_turn(&seen.name, plan.turn);
     let again = timeout(EXECUTE_PATIENCE, execute::execute(&context, &seen, plan, token.as_ref())).await??;
     Ok(Action::requeue(again))
 }

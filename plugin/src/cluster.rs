@@ -6,10 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use redisop_api::names::{CONTROLLER_DEPLOYMENT, OPERATOR_NAMESPACE, is_object_name};
+use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
 use redisop_api::redis::{Problem, Redis};
+use redisop_topology::survey::PodView;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -82,6 +85,29 @@ impl Cluster {
         let namespace = self.client.default_namespace();
         let api = Api::<Redis>::default_namespaced(self.client.clone());
         self.ask(api.get(name)).await.with_context(|| format!("in the namespace {namespace}"))
+    }
+
+    /// The one of that name, or else all that the selector matches.
+    pub async fn redises(
+        &self,
+        name: Option<&str>,
+        everywhere: bool,
+        selector: Option<&str>,
+    ) -> anyhow::Result<Vec<Redis>> {
+        if let Some(name) = name {
+            return Ok(vec![self.redis(name).await?]);
+        }
+        let client = self.client.clone();
+        let api: Api<Redis> = if everywhere { Api::all(client) } else { Api::default_namespaced(client) };
+        let params = ListParams { label_selector: selector.map(str::to_owned), ..Default::default() };
+        Ok(self.ask(api.list(&params)).await?.items)
+    }
+
+    /// An instance's pods, with their agents not asked yet.
+    pub async fn pods(&self, name: &InstanceName) -> anyhow::Result<Vec<PodView>> {
+        let api = Api::<Pod>::namespaced(self.client.clone(), &name.namespace);
+        let pods = self.ask(api.list(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+        Ok(pods.iter().filter_map(|pod| PodView::new(name, pod)).collect())
     }
 
     /// A problem if the controller is known to be down. Those who may not look are told nothing.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::{self, DurationText};
-use redisop_api::operation::{Failover, RedisopOperation, RedisopOperationSpec};
+use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
 
-use crate::Format;
 use crate::cluster::{self, Cluster};
 use crate::operation::{Request, UNCLAIMED};
+use crate::{Format, terminal};
 
 /// The controller ends a started operation within a minute.
 const RUN_TIME: Duration = Duration::from_secs(75);
@@ -41,11 +41,18 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         ..RedisopOperationSpec::for_redis(&args.name)
     };
     let request = Request { cluster, verb: "failover", format };
-    let Some(operation) = request.create(spec).await? else { return Ok(false) };
+    let redis = cluster.redis(&args.name).await?;
+    if !request.has_controller().await {
+        return Ok(false);
+    }
+    let mut operation = request.create(&redis, spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
-    Ok(request.follow(operation, patience).await?.unwrap_or_else(|| {
+    request.follow(&mut operation, patience).await?;
+    if operation.phase().is_final() {
+        terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
+    } else {
         eprintln!("Gave up waiting. The operation can no longer start; `kubectl get rop` shows how it ends.");
-        false
-    }))
+    }
+    Ok(operation.phase() == Phase::Succeeded)
 }

@@ -37,7 +37,7 @@ enum Verb {
     Status(status::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
-    /// Replaces the pods one at a time, losing no acknowledged write
+    /// Replaces the pods, losing no acknowledged write
     Restart(restart::Args),
     /// Gives the verdict of admission on files, without a cluster
     Check(check::Args),

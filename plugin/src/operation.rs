@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec};
+use redisop_api::redis::Redis;
 
 use crate::Format;
 use crate::cluster::Cluster;
@@ -22,63 +23,65 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// `None` if no controller runs: an operation that is left waiting would act at some later, unexpected time.
-    pub async fn create(&self, spec: RedisopOperationSpec) -> anyhow::Result<Option<RedisopOperation>> {
-        let (redis, controller) =
-            tokio::join!(self.cluster.redis(&spec.target.name), self.cluster.controller_problem());
-        let redis = redis?;
-        if let Some(problem) = controller {
+    /// Without one, nothing should be requested: it would act at some later, unexpected time.
+    pub async fn has_controller(&self) -> bool {
+        let problem = self.cluster.controller_problem().await;
+        if let Some(problem) = &problem {
             eprintln!("No {} was requested, because no controller is running. See: {}", self.verb, problem.next_step);
-            return Ok(None);
         }
+        problem.is_none()
+    }
+
+    pub async fn create(&self, redis: &Redis, spec: RedisopOperationSpec) -> anyhow::Result<RedisopOperation> {
         let mut operation = RedisopOperation::new("", spec);
         operation.metadata.name = None;
         operation.metadata.generate_name = Some(format!("{}-{}-", redis.name_any(), self.verb));
         // So that it goes when its target does.
         operation.metadata.owner_references = redis.owner_ref(&()).map(|owner| vec![owner]);
-        let operation = self.cluster.ask(self.api().create(&PostParams::default(), &operation)).await?;
+        let operation = self.cluster.ask(self.api(redis).create(&PostParams::default(), &operation)).await?;
         self.say(&format!("redisopoperation/{} created", operation.name_any()));
-        Ok(Some(operation))
+        Ok(operation)
     }
 
-    /// Whether it succeeded. `None` if it has not ended within the time that `patience` gives it.
+    /// Keeps the operation current until it has ended, or the time that `patience` gives it has.
     pub async fn follow(
         &self,
-        mut operation: RedisopOperation,
+        operation: &mut RedisopOperation,
         patience: impl Fn(&RedisopOperation) -> Duration,
-    ) -> anyhow::Result<Option<bool>> {
+    ) -> anyhow::Result<()> {
         let (started, mut has_hinted) = (Instant::now(), false);
         while !operation.phase().is_final() {
             if operation.status.is_none() && started.elapsed() > UNCLAIMED && !std::mem::replace(&mut has_hinted, true)
             {
                 eprintln!("No controller has taken it up yet. Is one running?");
             }
-            if started.elapsed() > patience(&operation) {
-                return Ok(None);
+            let next = self.cluster.ask(self.api(operation).get(&operation.name_any())).await?;
+            self.show_news(operation, &next);
+            *operation = next;
+            if !operation.phase().is_final() {
+                if started.elapsed() > patience(operation) {
+                    return Ok(());
+                }
+                tokio::time::sleep(POLL).await;
             }
-            tokio::time::sleep(POLL).await;
-            let next = self.cluster.ask(self.api().get(&operation.name_any())).await?;
-            self.show_news(&operation, &next);
-            operation = next;
         }
 
-        let has_succeeded = operation.phase() == Phase::Succeeded;
         let message = plain(operation.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default());
-        if let Some(document) = Format::document(self.format, &operation)? {
-            terminal::print(&document);
-        } else if has_succeeded {
-            terminal::print(&format!("{}: {message}\n", Style::detect().paint(Colour::Green, "Succeeded")));
-        } else {
-            eprintln!("{:?}: {message}", operation.phase());
+        match (self.format, operation.phase()) {
+            (Some(Format::Json | Format::Yaml), _) => {}
+            (_, Phase::Succeeded) => {
+                terminal::print(&format!("{}: {message}\n", Style::detect().paint(Colour::Green, "Succeeded")));
+            }
+            (_, phase) => eprintln!("{phase:?}: {message}"),
         }
-        Ok(Some(has_succeeded))
+        Ok(())
     }
 
-    fn api(&self) -> Api<RedisopOperation> {
-        Api::default_namespaced(self.cluster.client.clone())
+    fn api(&self, beside: &impl Resource) -> Api<RedisopOperation> {
+        Api::namespaced(self.cluster.client.clone(), &beside.namespace().unwrap_or_default())
     }
 
-    fn say(&self, line: &str) {
+    pub fn say(&self, line: &str) {
         if matches!(self.format, None | Some(Format::Wide)) {
             terminal::print(&format!("{}\n", plain(line)));
         }

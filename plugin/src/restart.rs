@@ -1,12 +1,19 @@
-//! `restart`: replaces an instance's pods one at a time.
+//! `restart`: replaces the pods of one instance, or of many.
 
-use std::time::Duration;
+mod preview;
+
+use std::io::{BufRead, Write};
+use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use redisop_api::duration;
-use redisop_api::names::Component;
-use redisop_api::operation::{RedisopOperationSpec, Restart, RestartMode};
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
+use redisop_api::redis::Redis;
+use redisop_topology::survey::Survey;
+use serde::Serialize;
 
+use self::preview::Preview;
 use crate::cluster::{self, Cluster};
 use crate::operation::Request;
 use crate::{Format, terminal};
@@ -14,17 +21,31 @@ use crate::{Format, terminal};
 #[derive(clap::Args)]
 pub struct Args {
     /// The Redis, as NAME or redis/NAME
-    #[arg(value_parser = cluster::redis_name)]
-    name: String,
-    /// How to restart
-    #[arg(long, default_value = "Rolling", value_parser = ["Rolling"], ignore_case = true)]
-    mode: String,
+    #[arg(value_parser = cluster::redis_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    #[arg(required_unless_present_any = ["all_namespaces", "selector"])]
+    name: Option<String>,
+    /// Restart those of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Restart those whose labels match, such as team=shop
+    #[arg(short = 'l', long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    selector: Option<String>,
+    /// Rolling, or FullCluster, which stops every pod before it starts any
+    #[arg(long, default_value = "Rolling")]
+    mode: RestartMode,
     /// Restart only this pod
-    #[arg(long, value_parser = cluster::pod_name, conflicts_with = "component")]
+    #[arg(long, value_parser = cluster::pod_name, conflicts_with_all = ["component", "all_namespaces", "selector"])]
     pod: Option<String>,
     /// Restart only the pods of redis, sentinel or haproxy
     #[arg(long, value_parser = component)]
     component: Option<Component>,
+    /// Do not ask before a full restart
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the steps, and change nothing
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "client", value_name = "MODE")]
+    #[arg(value_parser = ["server", "client", "true"], hide_possible_values = true)]
+    dry_run: Option<String>,
     /// Return once the restart is requested
     #[arg(long)]
     no_wait: bool,
@@ -38,21 +59,97 @@ fn component(text: &str) -> Result<Component, &'static str> {
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
-    let restart = Restart { mode: Some(RestartMode::Rolling), pod: args.pod.clone(), component: args.component };
-    let request = Request { cluster, verb: "restart", format };
-    let spec = RedisopOperationSpec { restart: Some(restart), ..RedisopOperationSpec::for_redis(&args.name) };
-    let Some(operation) = request.create(spec).await? else { return Ok(false) };
-    if args.no_wait {
-        terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
-        return Ok(true);
+    let restart = Restart { mode: Some(args.mode), pod: args.pod.clone(), component: args.component };
+    anyhow::ensure!(
+        !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
+        "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
+    );
+    let targets = cluster.redises(args.name.as_deref(), args.all_namespaces, args.selector.as_deref()).await?;
+    if targets.is_empty() {
+        eprintln!("No Redis found.");
     }
-    let (name, namespace) = (operation.name_any(), cluster.client.default_namespace());
-    let outcome =
-        request.follow(operation, |_| if args.timeout.is_zero() { Duration::MAX } else { args.timeout }).await?;
-    Ok(outcome.unwrap_or_else(|| {
-        let cancel =
-            format!(r#"kubectl -n {namespace} patch rop {name} --type=merge -p '{{"spec":{{"cancel":true}}}}'"#);
-        eprintln!("Gave up waiting. The restart goes on; to stop it: {}", terminal::plain(&cancel));
-        false
-    }))
+    if args.dry_run.is_some() {
+        return show_plans(cluster, args, &targets, &restart, format).await;
+    }
+    if restart.is_full() && !args.yes && !targets.is_empty() && !is_confirmed(&targets)? {
+        eprintln!("Nothing was restarted. To go ahead without the question, add --yes");
+        return Ok(false);
+    }
+
+    let request = Request { cluster, verb: "restart", format };
+    if !request.has_controller().await {
+        return Ok(false);
+    }
+    // All at once: the controller knows how many may roll together.
+    let mut operations = vec![];
+    for redis in &targets {
+        let spec = RedisopOperationSpec {
+            restart: Some(restart.clone()),
+            ..RedisopOperationSpec::for_redis(&redis.name_any())
+        };
+        operations.push(request.create(redis, spec).await?);
+    }
+    if !args.no_wait {
+        follow_all(&request, args, &mut operations).await?;
+    }
+    terminal::print(&document(args, format, &operations)?.unwrap_or_default());
+    Ok(args.no_wait || operations.iter().all(|operation| operation.phase() == Phase::Succeeded))
+}
+
+async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [RedisopOperation]) -> anyhow::Result<()> {
+    let started = Instant::now();
+    for operation in operations {
+        let (name, namespace) = (operation.name_any(), operation.namespace().unwrap_or_default());
+        if args.name.is_none() {
+            request.say(&format!("Redis {namespace}/{}:", operation.spec.target.name));
+        }
+        let left = if args.timeout.is_zero() { Duration::MAX } else { args.timeout.saturating_sub(started.elapsed()) };
+        request.follow(operation, |_| left).await?;
+        if !operation.phase().is_final() {
+            let cancel =
+                format!(r#"kubectl -n {namespace} patch rop {name} --type=merge -p '{{"spec":{{"cancel":true}}}}'"#);
+            eprintln!("Gave up waiting. The restart goes on; to stop it: {}", terminal::plain(&cancel));
+        }
+    }
+    Ok(())
+}
+
+async fn show_plans(
+    cluster: &Cluster,
+    args: &Args,
+    targets: &[Redis],
+    restart: &Restart,
+    format: Option<Format>,
+) -> anyhow::Result<bool> {
+    let mut previews = vec![];
+    for redis in targets {
+        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
+        let survey = Survey::new(cluster.pods(&name).await?);
+        previews.push(Preview::new(name, redis, &survey, restart));
+    }
+    terminal::print(
+        &document(args, format, &previews)?.unwrap_or_else(|| previews.iter().map(Preview::text).collect()),
+    );
+    Ok(previews.iter().all(|preview| preview.refusal.is_none()))
+}
+
+/// One object for a name, and a list for a selection.
+fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> anyhow::Result<Option<String>> {
+    match items {
+        [one] if args.name.is_some() => Format::document(format, one),
+        all => Format::document(format, &all),
+    }
+}
+
+fn is_confirmed(targets: &[Redis]) -> anyhow::Result<bool> {
+    for redis in targets {
+        let loses_data = redis.spec.accept_data_loss == Some(true);
+        let warning = if loses_data { ", and loses any data that is not saved to a claim" } else { "" };
+        let name = terminal::plain(&format!("{}/{}", redis.namespace().unwrap_or_default(), redis.name_any()));
+        eprintln!("Redis {name} will serve no client until all its pods have stopped and started{warning}.");
+    }
+    eprint!("Go ahead? [y/N] ");
+    std::io::stderr().flush()?;
+    let answer = std::io::stdin().lock().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
 }

@@ -11,10 +11,9 @@ use anyhow::ensure;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use redisop_api::names::{InstanceName, selector_text};
+use redisop_api::names::InstanceName;
 use redisop_api::redis::Redis;
 use redisop_topology::report::Unreachable;
 use redisop_topology::survey::{PodView, Survey};
@@ -81,7 +80,8 @@ fn text(summaries: &[Summary], args: &Args, format: Option<Format>) -> anyhow::R
 }
 
 async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary>> {
-    let (resources, controller) = tokio::join!(resources(cluster, args), cluster.controller_problem());
+    let resources = cluster.redises(args.name.as_deref(), args.all_namespaces, args.selector.as_deref());
+    let (resources, controller) = tokio::join!(resources, cluster.controller_problem());
     let summarise = async |redis: Redis| {
         let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
         let survey = survey(cluster, &name).await.map_err(|error| format!("{error:#}"));
@@ -91,25 +91,13 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary
     Ok(stream::iter(resources?).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await)
 }
 
-async fn resources(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Redis>> {
-    if let Some(name) = &args.name {
-        return Ok(vec![cluster.redis(name).await?]);
-    }
-    let client = cluster.client.clone();
-    let api: Api<Redis> = if args.all_namespaces { Api::all(client) } else { Api::default_namespaced(client) };
-    let params = ListParams { label_selector: args.selector.clone(), ..Default::default() };
-    Ok(cluster.ask(api.list(&params)).await?.items)
-}
-
 async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Survey> {
-    let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
-    let pods = cluster.ask(api.list(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+    let pods = cluster.pods(name).await?;
     let ask = async |pod: PodView| match pod.ip {
         Some(_) => agents::report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
         None => Ok(pod),
     };
-    let pods: Result<Vec<PodView>, _> =
-        join_all(pods.iter().filter_map(|pod| PodView::new(name, pod)).map(ask)).await.into_iter().collect();
+    let pods: Result<Vec<PodView>, _> = join_all(pods.into_iter().map(ask)).await.into_iter().collect();
     let pods = pods.map_err(|_| anyhow::anyhow!("you may use neither pods/proxy nor pods/portforward"))?;
     // That says more about the way to the pods than about them.
     let is_out_of_reach =

@@ -1,7 +1,6 @@
 use std::io::Write;
 
 use anyhow::Result;
-use redisop_api::redis::{READY, ROLLOUT_PENDING};
 use redisop_tests::space::{self, Space};
 use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9};
 use serde_json::{Value, json};
@@ -108,13 +107,12 @@ fn an_image_goes_back_only_until_it_has_led() -> Result<()> {
     Space::shared("downgrade", |space| {
         let instance = space.start("cache", json!({"image": REDIS_7, "replicas": 1, "storage": {"size": "1Gi"}}))?;
         for image in [REDIS_8, REDIS_7, REDIS_8] {
-            instance.patch(json!({"image": image}))?;
+            instance.patch(json!({"image": image, "paused": true}))?;
             instance.wait_for("the image is accepted", |status| {
                 status.accepted.as_ref().is_some_and(|spec| spec.image == image)
             })?;
         }
-        instance.wait_for("the template is current", |status| status.is(ROLLOUT_PENDING) && status.is(READY))?;
-        space.kubectl(&["delete", "pod", "cache-redis-0"])?.ok()?;
+        instance.patch(json!({"paused": false}))?;
         instance.wait_for("Redis 8 leads", |status| {
             status.led_version.as_ref().is_some_and(|led| led.starts_with("Redis 8.8"))
         })?;

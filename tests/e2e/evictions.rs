@@ -1,5 +1,4 @@
 use anyhow::{Result, ensure};
-use redisop_api::redis::ROLLOUT_PENDING;
 use redisop_tests::eventually;
 use redisop_tests::nodes::Victim;
 use redisop_tests::space::{self, Space};
@@ -9,8 +8,11 @@ use serde_json::{Value, json};
 fn evict_and_fail_over(sentinel: Value, must_stay: usize) -> Result<()> {
     Space::shared("evictions", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": sentinel}))?;
-        instance.patch(json!({"sentinel": {"podTemplate": {"spec": {"nodeSelector": {"no": "such-node"}}}}}))?;
-        instance.wait_for("replacements cannot be scheduled", |status| status.is(ROLLOUT_PENDING))?;
+        // Paused, so that the controller lets the change stand.
+        instance.patch(json!({"paused": true}))?;
+        instance.wait_ready()?;
+        let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"no": "such-node"}}}}}).to_string();
+        space.kubectl(&["patch", "statefulset", "cache-sentinel", "-p", &nowhere])?.ok()?;
         let (master, epoch, sentinels) = (instance.wait_ready()?, instance.epoch()?, instance.pod_names("sentinel")?);
         eventually("the budget counts every Sentinel", || {
             let status = space.get("policy/v1", "poddisruptionbudgets/cache-sentinel")?["status"].take();

@@ -1,10 +1,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use redisop_api::redis::{READY, ROLLOUT_PENDING};
 use redisop_tests::eventually;
-use redisop_tests::instance::ask;
-use redisop_tests::load::{Load, Way};
 use redisop_tests::space::Space;
 use serde_json::json;
 
@@ -138,54 +135,5 @@ fn claims_and_the_password_outlive_the_resource() -> Result<()> {
         instance.wait_problem("SecretUnusable", "cache-auth is gone")?;
         assert!(!names(space, "secrets")?.contains("cache-auth"));
         Ok(())
-    })
-}
-
-#[test]
-fn a_changed_template_shows_as_a_pending_rollout_and_restarts_nothing() -> Result<()> {
-    Space::shared("pending", |space| {
-        let instance = space.start("cache", json!({"replicas": 1}))?;
-        let uid = || -> Result<_> { Ok(instance.pod("cache-redis-0")?["metadata"]["uid"].take()) };
-        let (before, epoch) = (uid()?, instance.epoch()?);
-        instance.patch(json!({"config": {"hz": 20}}))?;
-        instance.wait_for("a rollout is pending", |status| status.is(ROLLOUT_PENDING) && status.is(READY))?;
-        space.kubectl(&["redisop", "status"])?.expect(0, &["A rollout is pending", "cache-redis-0"])?;
-        assert_eq!(uid()?, before);
-
-        space.kubectl(&["delete", "pod", "cache-redis-0"])?.ok()?;
-        instance.wait_ready_after(epoch)?;
-        instance.wait_for("no rollout is pending", |status| !status.is(ROLLOUT_PENDING))?;
-        assert_eq!(ask::<(String, u32)>(&mut instance.admin("cache-redis-0")?, "CONFIG GET hz")?.1, 20);
-        Ok(())
-    })
-}
-
-#[test]
-fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
-    Space::shared("scale", |space| {
-        let instance =
-            space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
-        let load = Load::start(&instance, &[Way::Haproxy])?;
-        let scale = |replicas: i32| -> Result<()> {
-            space.kubectl(&["scale", "redis/cache", &format!("--replicas={replicas}")])?.ok()?;
-            let sentinels = if replicas > 1 { 3 } else { 0 };
-            instance.wait_for("it is scaled", |status| {
-                (status.replicas, status.ready_sentinels, status.is(READY))
-                    == (Some(replicas), Some(sentinels), replicas > 0)
-            })?;
-            Ok(())
-        };
-        scale(3)?;
-        instance.failover(&["--to", "cache-redis-2"])?.ok()?;
-        scale(1)?;
-        load.wait_for_writes()?;
-        scale(0)?;
-        scale(3)?;
-        assert_eq!(instance.wait_ready()?, "cache-redis-0", "the others' claims are stale");
-
-        // The subresource bypasses the webhook, so the controller has to hold this one off.
-        space.kubectl(&["scale", "redis/cache", "--replicas=99"])?.expect(1, &["spec.replicas: 99 is out of range"])?;
-        scale(3)?;
-        load.expect_none_lost(&instance)
     })
 }

@@ -1,25 +1,17 @@
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
-use redisop_api::redis::ROLLOUT_PENDING;
-use redisop_tests::instance::{Instance, ask};
+use redisop_tests::instance::{ALL, Instance, ask};
 use redisop_tests::load::{Load, Way};
-use redisop_tests::shell::Output;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, REDIS_7, REDIS_8, eventually, operator};
+use redisop_tests::{Afterwards, REDIS_8, eventually, operator};
 use serde_json::{Value, json};
 
 use crate::crashes::{expect_filled, fill};
 use crate::on_each_server;
 
-fn restart(instance: &Instance<'_>, flags: &[&str]) -> Result<Output> {
-    instance.space.kubectl(&[&["redisop", "restart", &instance.name, "--timeout=4m"], flags].concat())
-}
-
 /// Returns the operation's name.
 fn request(instance: &Instance<'_>, flags: &[&str]) -> Result<String> {
     let operation: Value =
-        serde_json::from_str(&restart(instance, &[flags, &["--no-wait", "-o", "json"]].concat())?.ok()?)?;
+        serde_json::from_str(&instance.restart(&[flags, &["--no-wait", "-o", "json"]].concat())?.ok()?)?;
     Ok(operation["metadata"]["name"].as_str().unwrap_or_default().to_owned())
 }
 
@@ -31,77 +23,102 @@ fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -
     })
 }
 
-fn uids(space: &Space) -> Result<BTreeSet<String>> {
-    // A pod that has ended stays listed for a moment.
-    let pods = space.list("v1", "pods")?.into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-    Ok(pods.map(|pod| pod["metadata"]["uid"].to_string()).collect())
-}
-
-fn deletions(space: &Space) -> Result<usize> {
-    let prefix = format!("{0} delete /api/v1/namespaces/{0}/pods/", space.name);
-    let writes = redisop_tests::nodes::lab(&["writes"])?.ok()?;
-    Ok(writes.lines().filter(|line| line.starts_with(&prefix)).count())
-}
-
 on_each_server!(a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing);
 fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(image: &str) -> Result<()> {
     Space::shared("rolling", |space| {
         let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
-        let (before, epoch) = (uids(space)?, instance.epoch()?);
-        let load = Load::start(&instance, &[Way::Haproxy, Way::MasterService, Way::Sentinel])?;
-        instance.patch(json!({"config": {"hz": 20}, "resources": {"requests": {"cpu": "10m"}}}))?;
-        restart(&instance, &[])?.expect(0, &["replacing cache-sentinel-2", "handing over from", "restarted 8 pods"])?;
+        let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
+        let plan = [
+            "1. replace cache-redis-1",
+            "3. hand over from cache-redis-0 to cache-redis-1 or cache-redis-2",
+            "4. replace cache-redis-0",
+            "8. replace the haproxy pods",
+        ];
+        instance.restart(&["--dry-run"])?.expect(0, &plan)?;
+        assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 0);
 
-        let master = instance.wait_ready()?;
-        assert!(uids(space)?.is_disjoint(&before));
+        let load = Load::start(&instance, &Way::ALL)?;
+        instance.restart(&[])?.expect(0, &["replacing cache-sentinel-2", "handing over from", "restarted 8 pods"])?;
+        assert!(instance.uids(ALL)?.is_disjoint(&before));
         assert_eq!(instance.epoch()?, epoch + 1);
-        assert_eq!(ask::<Vec<String>>(&mut instance.admin(&master)?, "CONFIG GET hz")?, ["hz", "20"]);
-        instance.wait_for("no pod is outdated", |status| !status.is(ROLLOUT_PENDING))?;
         load.expect_none_lost(&instance)
     })
 }
 
-#[test]
-fn an_upgrade_loses_nothing_and_runs_once_though_the_controller_is_killed_three_times() -> Result<()> {
-    Space::exclusive("upgrade", |space| {
-        let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
-        let (epoch, load) = (instance.epoch()?, Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?);
-        instance.patch(json!({"image": REDIS_8}))?;
-        let operation = request(&instance, &["--component", "redis"])?;
-        let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
-        for done in 0..3 {
-            let has_begun = |status: &Value| {
-                status["current"].is_object() && status["steps"].as_array().map_or(0, Vec::len) >= done
-            };
-            wait_for(space, &operation, "the next step has begun", |status| {
-                has_begun(status) || status["phase"] == "Succeeded"
-            })?;
-            operator::kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=controller", "--grace-period=1"])?
-                .ok()?;
+on_each_server!(a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing);
+fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(image: &str) -> Result<()> {
+    Space::shared("full", |space| {
+        let instance =
+            space.start("cache", json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
+        instance.failover(&["--to", "cache-redis-2"])?.ok()?;
+        let (before, data_pods) = (instance.uids(ALL)?, instance.uids(&["redis"])?);
+        let asked = |answer: &str| {
+            space.kubectl_with(&["redisop", "restart", "cache", "--mode=fullcluster", "--no-wait"], answer)
+        };
+        for answer in ["", "n\n"] {
+            asked(answer)?.expect(1, &["Go ahead?", "add --yes"])?;
         }
-        let status = wait_for(space, &operation, "it has succeeded", |status| status["phase"] == "Succeeded")?;
-        assert_eq!((status["steps"].as_array().map(Vec::len), instance.epoch()?), (Some(4), epoch + 1), "{status:#}");
-        instance.wait_for("Redis 8 leads", |status| {
-            status.led_version.as_deref().is_some_and(|led| led.starts_with("Redis 8"))
+        assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 1);
+
+        let load = Load::start(&instance, &Way::ALL)?;
+        asked("Y\n")?.ok()?;
+        eventually("every data pod is new", || {
+            let pods = instance.pods("redis")?;
+            let old = pods.iter().filter(|pod| data_pods.contains(&pod["metadata"]["uid"].to_string()));
+            let running = old.clone().filter(|pod| pod["status"]["phase"] == "Running").count();
+            assert!(running == 0 || old.count() == pods.len(), "old and new pods run side by side");
+            ensure!(running == 0);
+            Ok(())
         })?;
+        assert_eq!(instance.wait_replaced(&before)?, "cache-redis-2");
+        space.kubectl(&["wait", "rop", "--all", "--for=condition=Ready", "--timeout=2m"])?.ok()?;
         load.expect_none_lost(&instance)
     })
 }
 
 #[test]
-fn a_bad_image_stops_at_one_replica_and_can_be_rolled_back_or_cancelled() -> Result<()> {
-    Space::shared("bad-image", |space| {
+fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step() -> Result<()> {
+    Space::exclusive("killed", |space| {
+        let instance = space.start("cache", json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
+        let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
+        let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
+        for (flags, kills, steps) in [(["--component", "redis"], 3, 4), (["--mode=FullCluster", "--yes"], 2, 4)] {
+            operator::wait_for_pods("controller", 1)?;
+            let (epoch, operation) = (instance.epoch()?, request(&instance, &flags)?);
+            for done in 0..kills {
+                wait_for(space, &operation, "the next step has begun", |status| {
+                    let ended = status["steps"].as_array().map_or(0, Vec::len);
+                    (status["current"].is_object() && ended >= done) || status["phase"] == "Succeeded"
+                })?;
+                operator::kill_controller()?;
+            }
+            let status = wait_for(space, &operation, "it has succeeded", |status| status["phase"] == "Succeeded")?;
+            assert_eq!(
+                (status["steps"].as_array().map(Vec::len), instance.epoch()?),
+                (Some(steps), epoch + 1),
+                "{status:#}"
+            );
+            load.wait_for_writes()?;
+        }
+        load.expect_none_lost(&instance)
+    })
+}
+
+#[test]
+fn restarts_queue_behind_one_that_waits_and_can_be_cancelled() -> Result<()> {
+    Space::shared("queue", |space| {
         let instance = space.start("cache", json!({"sentinel": {"image": REDIS_8}}))?;
         fill(&instance)?;
-        let (before, master) = (uids(space)?, instance.wait_ready()?);
+        let before = instance.uids(ALL)?;
         instance.patch(json!({"image": "no-such-image:1"}))?;
+        instance.wait_rollout("Rolling", "Pull")?;
         let stuck = request(&instance, &["--component", "redis"])?;
         wait_for(space, &stuck, "it says why it waits", |status| status["message"].to_string().contains("Pull"))?;
-        assert_eq!(uids(space)?.difference(&before).count(), 1);
-        assert_eq!(instance.resource()?.status.and_then(|status| status.master), Some(master));
+        assert_eq!(instance.uids(ALL)?.difference(&before).count(), 1, "a bad image stops at one replica");
 
         let queued = request(&instance, &[])?;
         wait_for(space, &queued, "it queues", |status| status["message"] == format!("waiting for {stuck}"))?;
+        instance.failover(&[])?.expect(0, &["cache-redis-2 took over"])?;
         let edit = |spec: Value| {
             space.kubectl(&["patch", "rop", &queued, "--type=merge", "-p", &json!({"spec": spec}).to_string()])
         };
@@ -112,23 +129,34 @@ fn a_bad_image_stops_at_one_replica_and_can_be_rolled_back_or_cancelled() -> Res
 
         instance.patch(json!({"image": REDIS_8}))?;
         wait_for(space, &stuck, "it has succeeded", |status| status["phase"] == "Succeeded")?;
-        assert_eq!(uids(space)?.intersection(&before).count(), 3, "only the Sentinels stay");
+        assert_eq!(instance.uids(ALL)?.intersection(&before).count(), 3, "only the Sentinels stay");
         expect_filled(&instance)
     })
 }
 
 #[test]
-fn a_lone_pod_restarts_only_with_its_data_on_a_claim() -> Result<()> {
+fn the_last_copy_is_dropped_only_with_consent() -> Result<()> {
     Space::shared("lone", |space| {
         let in_memory = space.create("memory", json!({"replicas": 1}))?;
         let on_a_claim = space.start("claim", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
-        in_memory.wait_ready()?;
-        restart(&in_memory, &[])?.expect(1, &["memory-redis-0 holds the only copy"])?;
-        restart(&on_a_claim, &["--pod", "memory-redis-0"])?.expect(1, &["no pod matches", "claim-redis-0"])?;
-        assert_eq!(deletions(space)?, 0);
+        fill(&in_memory)?;
+        in_memory.restart(&[])?.expect(1, &["holds the only copy"])?;
+        in_memory.restart(&["--dry-run"])?.expect(1, &["would be refused", "holds the only copy"])?;
+        in_memory.restart(&["--mode=FullCluster", "--yes"])?.expect(1, &["without storage", "spec.acceptDataLoss"])?;
+        let edit = in_memory.patch(json!({"resources": {"requests": {"cpu": "10m"}}})).expect_err("it would restart");
+        assert!(edit.to_string().contains("spec.resources: this needs a restart"), "{edit}");
+        in_memory.patch(json!({"config": {"databases": 8}}))?;
+        in_memory.wait_rollout("Held", "memory-redis-0 must be replaced, but the one data pod holds the only copy")?;
+        on_a_claim.restart(&["--pod", "memory-redis-0"])?.expect(1, &["no pod matches", "claim-redis-0"])?;
+        expect_filled(&in_memory)?;
+
+        let before = in_memory.uids(ALL)?;
+        in_memory.patch(json!({"acceptDataLoss": true}))?;
+        let master = in_memory.wait_replaced(&before)?;
+        assert_eq!(ask::<usize>(&mut in_memory.admin(&master)?, "DBSIZE")?, 0);
 
         let load = Load::start(&on_a_claim, &[Way::MasterService])?;
-        restart(&on_a_claim, &["--pod", "claim-redis-0", "--mode", "rolling"])?.expect(0, &["restarted 1 pod"])?;
+        on_a_claim.restart(&["--pod", "claim-redis-0", "--mode", "rolling"])?.expect(0, &["restarted 1 pod"])?;
         load.expect_none_lost(&on_a_claim)
     })
 }

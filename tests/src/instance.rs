@@ -1,12 +1,13 @@
 //! One `Redis` under test.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_api::redis::{READY, Redis, RedisStatus};
+use redisop_api::redis::{READY, ROLLOUT_PENDING, Redis, RedisStatus};
 use redisop_topology::settings::InternalUser;
 use serde_json::Value;
 
@@ -14,6 +15,8 @@ use crate::eventually;
 use crate::shell::Output;
 use crate::space::Space;
 
+/// Every component.
+pub const ALL: &[&str] = &["redis", "sentinel", "haproxy"];
 const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
 const REPLY_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -87,6 +90,38 @@ impl Instance<'_> {
 
     pub fn failover(&self, flags: &[&str]) -> Result<Output> {
         self.space.kubectl(&[&["redisop", "failover", &self.name], flags].concat())
+    }
+
+    pub fn restart(&self, flags: &[&str]) -> Result<Output> {
+        self.space.kubectl(&[&["redisop", "restart", &self.name, "--timeout=4m"], flags].concat())
+    }
+
+    /// Those of the pods that are not on their way out.
+    pub fn uids(&self, components: &[&str]) -> Result<BTreeSet<String>> {
+        let pods = components.iter().map(|component| self.pods(component)).collect::<Result<Vec<_>>>()?.concat();
+        let staying = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        Ok(staying.map(|pod| pod["metadata"]["uid"].to_string()).collect())
+    }
+
+    /// Waits until none of these pods is left and it is ready again, and returns the master.
+    pub fn wait_replaced(&self, uids: &BTreeSet<String>) -> Result<String> {
+        eventually("the pods are replaced", || {
+            ensure!(self.uids(ALL)?.is_disjoint(uids), "{:#?}", self.resource()?.status);
+            Ok(())
+        })?;
+        self.wait_ready()
+    }
+
+    /// Waits for the condition `RolloutPending` with this reason and phrase.
+    pub fn wait_rollout(&self, reason: &str, phrase: &str) -> Result<()> {
+        let has_it = |status: &RedisStatus| {
+            status.condition(ROLLOUT_PENDING).is_some_and(|each| each.reason == reason && each.message.contains(phrase))
+        };
+        self.wait_for(&format!("its rollout is {reason}"), has_it).map(drop)
+    }
+
+    pub fn setting(&self, pod: &str, name: &str) -> Result<String> {
+        Ok(ask::<(String, String)>(&mut self.admin(pod)?, &format!("CONFIG GET {name}"))?.1)
     }
 
     pub fn pod(&self, name: &str) -> Result<Value> {

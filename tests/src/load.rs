@@ -16,6 +16,8 @@ use crate::instance::{Instance, connect};
 
 /// Between two writes, and before a reconnect.
 const PACE: Duration = Duration::from_millis(1);
+/// Shorter gaps without an error come from sharing two cores with the cluster.
+pub const NOTICEABLE: Duration = Duration::from_millis(100);
 const REPLY_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,8 @@ pub struct Audit {
     pub lost: usize,
     /// The longest time between two acknowledgements.
     pub longest_pause: Duration,
+    /// The sum of those times in which a write failed, or that are longer than [`NOTICEABLE`].
+    pub total_pause: Duration,
 }
 
 impl Load {
@@ -102,6 +106,7 @@ impl Load {
                 acknowledged: acks.len(),
                 lost: acks.iter().filter(|(value, _)| !present.contains(value)).count(),
                 longest_pause: acks.windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap_or_default(),
+                total_pause: acks.windows(2).filter_map(|pair| pause(pair[0], pair[1])).sum(),
             })
         };
         self.writers.iter().map(audit).collect()
@@ -125,6 +130,10 @@ impl Drop for Load {
     fn drop(&mut self) {
         self.end();
     }
+}
+
+fn pause((value, at): (u64, Instant), (next_value, next_at): (u64, Instant)) -> Option<Duration> {
+    Some(next_at - at).filter(|gap| next_value > value + 1 || *gap > NOTICEABLE)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

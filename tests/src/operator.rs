@@ -30,6 +30,23 @@ pub fn scale(component: &str, replicas: usize) -> Result<()> {
     wait_for_pods(component, replicas)
 }
 
+/// Runs the controller with these variables, until the result is dropped.
+pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+    let set = |changes: &[&str]| {
+        kubectl(&[&["set", "env", "deployment/redisop-controller"], changes].concat())?.ok()?;
+        kubectl(&["rollout", "status", "deployment/redisop-controller"])?.ok()?;
+        wait_for_pods("controller", 1)
+    };
+    let removals: Vec<String> =
+        variables.iter().filter_map(|each| Some(format!("{}-", each.split_once('=')?.0))).collect();
+    let restore = Afterwards(move || set(&removals.iter().map(String::as_str).collect::<Vec<_>>()));
+    set(variables).map(|()| restore)
+}
+
+pub fn kill_controller() -> Result<()> {
+    kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=controller", "--grace-period=1"])?.ok().map(drop)
+}
+
 /// Waits until there are just so many pods, and all are ready.
 pub fn wait_for_pods(component: &str, count: usize) -> Result<()> {
     eventually(&format!("the {component} has {count} pods"), || {

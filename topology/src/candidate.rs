@@ -29,11 +29,13 @@ pub fn candidates(
     me: IpAddr,
     master: &Info,
     wanted: Option<&Member>,
+    among: &[String],
     picture: &Picture,
     settings: &Settings,
 ) -> Result<Vec<Member>, Vec<Unfit>> {
     let others =
         picture.data_pods().filter(|(ip, ..)| *ip != me).map(|(ip, report, _)| Member { pod: report.pod.clone(), ip });
+    let others = others.filter(|member| among.is_empty() || among.contains(&member.pod));
     let members: Vec<Member> = wanted.map_or_else(|| others.collect(), |wanted| vec![wanted.clone()]);
     let (mut fit, mut unfit) = (vec![], vec![]);
     for member in members {
@@ -79,7 +81,7 @@ mod tests {
 
     fn choose(scene: &mut Scene, wanted: Option<&Member>) -> Result<Vec<String>, Vec<String>> {
         let master = scene.info(0).clone();
-        match candidates(data_ip(0), &master, wanted, &scene.picture(), &scene.settings()) {
+        match candidates(data_ip(0), &master, wanted, &[], &scene.picture(), &scene.settings()) {
             Ok(fit) => Ok(fit.into_iter().map(|member| member.pod).collect()),
             Err(unfit) => Err(unfit.iter().map(Unfit::to_string).collect()),
         }

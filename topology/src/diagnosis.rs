@@ -3,11 +3,12 @@
 
 use std::net::IpAddr;
 
+use redisop_api::budget::needed_for_failover;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
 
 use crate::election::{self, History};
-use crate::report::{DataReport, Detail, Process, ProxyReport};
+use crate::report::{DataReport, Detail, Process, ProxyReport, Rejection};
 use crate::sentinel::SentinelView;
 use crate::survey::{PodView, Survey};
 
@@ -17,11 +18,36 @@ pub fn is_aftermath(problem: &Problem) -> bool {
         .contains(&&*problem.reason)
 }
 
+pub const SETTING_REJECTED: &str = "SettingRejected";
+
 pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
-    let master = survey.presumed_master().and_then(|pod| pod.ip);
-    let has_all_data_pods =
-        survey.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
-    let case = Case { name, survey, master, has_all_data_pods };
+    let mut problems = examine(&Case::new(name, instance, survey), history);
+    for pod in &survey.pods {
+        for Rejection { field, reason } in pod.report().iter().flat_map(|report| &report.settings.rejected) {
+            let next_step = "Correct or remove it. Until then, pods run without the new value";
+            let problem = Problem::new(SETTING_REJECTED, format!("{field} is rejected: {reason}"), next_step);
+            if !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
+    }
+    problems
+}
+
+/// The problems for which no working pod can be spared. It passes over what only needs tidying: an HAProxy that drains
+/// beside its successor, and Sentinels that forget an old address in turns while enough others could fail over.
+pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
+    let is_draining = |pod: &&PodView| pod.component == Component::Haproxy && pod.is_stopping();
+    let survey = &Survey { pods: survey.pods.iter().filter(|pod| !is_draining(pod)).cloned().collect() };
+    let mut case = Case { minds_ghosts: false, ..Case::new(name, instance, survey) };
+    let informed = survey.of(Component::Sentinel).filter(|pod| case.pod_problem(pod).is_none()).count() as u32;
+    case.minds_unknown_replicas =
+        informed < needed_for_failover(instance.count(Component::Sentinel), instance.sentinels.tuning.quorum);
+    examine(&case, history)
+}
+
+fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
+    let Case { name, instance, survey, master, .. } = *case;
     let mut problems = vec![];
     if master.is_none() && instance.data.count > 0 {
         problems.push(match election::elect(name, instance, survey, history) {
@@ -55,12 +81,22 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
 
 struct Case<'a> {
     name: &'a InstanceName,
+    instance: &'a Instance,
     survey: &'a Survey,
     master: Option<IpAddr>,
-    has_all_data_pods: bool,
+    minds_ghosts: bool,
+    minds_unknown_replicas: bool,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    fn new(name: &'a InstanceName, instance: &'a Instance, survey: &'a Survey) -> Self {
+        let master = survey.presumed_master().and_then(|pod| pod.ip);
+        // While a data pod is away, its address is no ghost.
+        let minds_ghosts =
+            survey.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
+        Self { name, instance, survey, master, minds_ghosts, minds_unknown_replicas: true }
+    }
+
     fn pod_problem(&self, pod: &PodView) -> Option<Problem> {
         let (name, namespace) = (&pod.name, &self.name.namespace);
         let describe = format!("If it lasts: kubectl -n {namespace} describe pod {name}");
@@ -144,8 +180,14 @@ impl Case<'_> {
         if view.master_down {
             return self.with_logs("SentinelDisagrees", format!("{name} takes {master_name} to be down"), pod);
         }
-        if self.has_all_data_pods && view.replicas.iter().any(|known| self.survey.data_pod_at(known.ip).is_none()) {
+        if self.minds_ghosts && view.replicas.iter().any(|known| self.survey.data_pod_at(known.ip).is_none()) {
             return self.with_logs("SentinelUninformed", format!("{name} still lists a replica that is gone"), pod);
+        }
+        if self.minds_ghosts
+            && view.peers.len()
+                >= self.survey.of(Component::Sentinel).count().max(self.instance.count(Component::Sentinel) as usize)
+        {
+            return self.with_logs("SentinelUninformed", format!("{name} still lists a Sentinel that is gone"), pod);
         }
         // Pods that have a problem of their own are reported for that alone.
         let mut healthy = self.survey.pods.iter().filter(|other| {
@@ -154,7 +196,10 @@ impl Case<'_> {
                 && other.report().is_some_and(|report| report.ready && !report.stopping)
         });
         let unknown = healthy.find(|other| match other.component {
-            Component::Redis => !view.replicas.iter().any(|known| Some(known.ip) == other.ip && known.promotable),
+            Component::Redis => {
+                self.minds_unknown_replicas
+                    && !view.replicas.iter().any(|known| Some(known.ip) == other.ip && known.promotable)
+            }
             Component::Sentinel => !view.peers.iter().any(|known| Some(known.ip) == other.ip && known.reachable),
             Component::Haproxy => false,
         })?;
@@ -190,6 +235,18 @@ mod tests {
     fn a_master_that_only_we_cannot_reach_is_not_reported_as_gone() {
         let problems = after(|scene| scene.pod("cache-redis-0").answer = Err(Unreachable::Silent));
         assert_eq!(problems, ["cache-redis-0 on node1 cannot be asked: it does not answer"]);
+    }
+
+    #[test]
+    fn a_rollout_waits_for_a_majority_of_informed_sentinels_and_for_no_tidying() {
+        let mut scene = Scene::healthy();
+        let count = |scene: &Scene| hindrances(&scene.name, &scene.instance, &scene.survey, &History::default()).len();
+        scene.view(0).replicas.clear();
+        scene.view(1).replicas.push(crate::sentinel::KnownReplica { ip: data_ip(7), promotable: false });
+        scene.report("cache-redis-1").settings.rejected.push(Rejection::of_setting("hz", "no number"));
+        assert_eq!(count(&scene), 0);
+        scene.view(2).replicas.clear();
+        assert_eq!(count(&scene), 2);
     }
 
     #[test]

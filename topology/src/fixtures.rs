@@ -117,6 +117,7 @@ impl Scene {
             revision: 1,
             ready: true,
             stopping: false,
+            settings: Default::default(),
             detail,
         };
         let role = if ordinal == 0 { "master" } else { "replica" };
@@ -127,7 +128,9 @@ impl Scene {
             ip: Some(ip(component, ordinal)),
             node: Some(format!("node{}", ordinal + 1)),
             role_label: (component == Component::Redis).then(|| role.to_owned()),
-            revision: None,
+            labels: Default::default(),
+            annotations: Default::default(),
+            has_run: true,
             ready: true,
             terminating: false,
             trouble: None,

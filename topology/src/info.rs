@@ -5,8 +5,10 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+const LONG_UNLINKED_SECONDS: u64 = 20;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Info {
     pub version: String,
     /// Absent on a master.
@@ -18,6 +20,16 @@ pub struct Info {
     /// A `FAILOVER` command is under way.
     pub failing_over: bool,
     pub rewriting_aof: bool,
+    /// The append-only file is on, though its first version may still be being written.
+    pub appending: bool,
+    /// A snapshot is being written.
+    pub saving: bool,
+    /// When the last snapshot was completed, in seconds.
+    pub saved_at: u64,
+    /// A replica is receiving its master's data.
+    pub syncing: bool,
+    /// A replica has been without a link for longer than a change of master explains.
+    pub long_unlinked: bool,
     pub used_memory: u64,
     pub max_memory: u64,
 }
@@ -57,6 +69,8 @@ impl Info {
             linked: word("master_link_status") == Some("up"),
             priority: word("slave_priority").and_then(|priority| priority.parse().ok()).unwrap_or(0),
         });
+        // The first is -1 for a replica that has never had a link.
+        let unlinked_for = number("master_link_down_since_seconds").or_else(|| number("uptime_in_seconds"));
         let version = match word("valkey_version") {
             Some(version) => format!("Valkey {version}"),
             None => format!("Redis {}", word("redis_version").unwrap_or("?")),
@@ -70,6 +84,11 @@ impl Info {
             loading: flag("loading") || flag("async_loading"),
             failing_over: word("master_failover_state").is_some_and(|state| state != "no-failover"),
             rewriting_aof: flag("aof_rewrite_in_progress") || flag("aof_rewrite_scheduled"),
+            appending: flag("aof_enabled"),
+            saving: flag("rdb_bgsave_in_progress"),
+            saved_at: number("rdb_last_save_time").unwrap_or(0),
+            syncing: flag("master_sync_in_progress"),
+            long_unlinked: word("master_link_status") == Some("down") && unlinked_for > Some(LONG_UNLINKED_SECONDS),
             used_memory: number("used_memory").unwrap_or(0),
             max_memory: number("maxmemory").unwrap_or(0),
         })

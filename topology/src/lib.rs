@@ -13,6 +13,7 @@ pub mod info;
 pub mod picture;
 pub mod report;
 pub mod requests;
+pub mod rollout;
 pub mod sentinel;
 pub mod server;
 pub mod settings;

@@ -19,8 +19,34 @@ pub struct Report {
     pub revision: u64,
     pub ready: bool,
     pub stopping: bool,
+    #[serde(default)]
+    pub settings: SettingsReport,
     #[serde(flatten)]
     pub detail: Detail,
+}
+
+/// How far the pod has taken the instance's settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SettingsReport {
+    /// The revision that is in effect, but for what is listed here. Empty before the first.
+    pub revision: String,
+    /// Those that the server reads only when it starts.
+    pub needs_restart: Vec<String>,
+    pub rejected: Vec<Rejection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// Such as `spec.config.hz`.
+    pub field: String,
+    pub reason: String,
+}
+
+impl Rejection {
+    pub fn of_setting(name: &str, reason: &str) -> Self {
+        Self { field: format!("spec.config.{name}"), reason: reason.chars().take(200).collect() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +172,7 @@ impl Report {
         if let Detail::Redis(data) = &mut report.detail {
             if let Process::Running(info) = &mut data.server {
                 (info.offset, info.used_memory, info.rewriting_aof) = (0, 0, false);
+                (info.saving, info.saved_at) = (false, 0);
                 info.replicas.iter_mut().for_each(|replica| replica.offset = 0);
             }
             if let Some(position) = &mut data.position {

@@ -44,6 +44,9 @@ pub struct HandOver {
     /// The epoch in which the master must still lead. It makes a repeated request harmless.
     pub epoch: u64,
     pub to: Option<Member>,
+    /// Without `to`, the pods to choose from. Empty for all.
+    #[serde(default)]
+    pub among: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,12 @@
 //! A connection to one Redis, Valkey or Sentinel, on which every call has a deadline.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError, cmd};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
@@ -24,6 +25,16 @@ pub enum ServerError {
     Reply(#[from] MissingField),
 }
 
+impl ServerError {
+    /// The server's words, if it has understood a command and refused it for good.
+    pub fn refusal(&self) -> Option<&str> {
+        match self {
+            Self::Redis(error) if error.code() == Some("ERR") => error.detail(),
+            _ => None,
+        }
+    }
+}
+
 pub struct Server {
     connection: MultiplexedConnection,
     driver: JoinHandle<()>,
@@ -40,13 +51,24 @@ impl Drop for Server {
 impl Server {
     /// Logs in as the operator, which also proves that the address belongs to this instance.
     pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
-        within(patience, async {
-            let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-            let stream = dial(address).await?;
-            let (connection, driver) = MultiplexedConnection::new_with_config(&login(password), stream, config).await?;
-            Ok(Self { connection, driver: tokio::spawn(driver), patience })
-        })
-        .await
+        within(patience, async { Self::open(dial(address).await?, login(password), patience).await }).await
+    }
+
+    /// To a server that has no users.
+    #[cfg(unix)]
+    pub async fn connect_unix(socket: &std::path::Path, patience: Duration) -> Result<Self, ServerError> {
+        let login = RedisConnectionInfo::default().set_skip_set_lib_name();
+        within(patience, async { Self::open(tokio::net::UnixStream::connect(socket).await?, login, patience).await })
+            .await
+    }
+
+    async fn open<S>(stream: S, login: RedisConnectionInfo, patience: Duration) -> Result<Self, ServerError>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let (connection, driver) = MultiplexedConnection::new_with_config(&login, stream, config).await?;
+        Ok(Self { connection, driver: tokio::spawn(driver), patience })
     }
 
     pub fn is_open(&self) -> bool {
@@ -64,6 +86,11 @@ impl Server {
     /// Runs a command whose reply only says that it worked.
     pub async fn run(&mut self, words: &[&str]) -> Result<(), ServerError> {
         self.query(Cmd::new().arg(words)).await
+    }
+
+    /// The values of those among the settings that the server knows.
+    pub async fn config(&mut self, names: &[&str]) -> Result<HashMap<String, String>, ServerError> {
+        self.query(cmd("CONFIG").arg("GET").arg(names)).await
     }
 
     pub async fn info(&mut self) -> Result<Info, ServerError> {

@@ -18,6 +18,9 @@ pub const DATA_DIR: &str = "/data";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
+    /// A digest of the rest, by which agents say what they have taken.
+    #[serde(default)]
+    pub revision: String,
     pub instance: InstanceName,
     pub data_pods: u32,
     pub config: ServerConfig,
@@ -30,6 +33,7 @@ pub struct Settings {
 impl Settings {
     pub fn new(name: &InstanceName, instance: &Instance) -> Self {
         Self {
+            revision: String::new(),
             instance: name.clone(),
             data_pods: instance.data.count,
             config: instance.config.clone(),

@@ -1,5 +1,6 @@
 //! An instance's pods as Kubernetes lists them, each with its agent's answer.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
@@ -16,8 +17,10 @@ pub struct PodView {
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
     pub role_label: Option<String>,
-    /// The StatefulSet revision that it was made from.
-    pub revision: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// Whether its server's container has ever run.
+    pub has_run: bool,
     pub ready: bool,
     pub terminating: bool,
     /// Why Kubernetes has not got it running, if it says.
@@ -48,7 +51,12 @@ impl PodView {
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             role_label: label(ROLE_LABEL),
-            revision: label("controller-revision-hash"),
+            labels: pod.metadata.labels.clone().unwrap_or_default(),
+            annotations: pod.metadata.annotations.clone().unwrap_or_default(),
+            has_run: status.container_statuses.iter().flatten().any(|container| {
+                container.name == component.as_str()
+                    && (container.container_id.is_some() || container.restart_count > 0)
+            }),
             ready: is_ready,
             terminating: pod.metadata.deletion_timestamp.is_some(),
             trouble: trouble(&status),
@@ -122,6 +130,16 @@ impl Survey {
     /// The pod that takes writes, by its own word.
     pub fn master(&self) -> Option<&PodView> {
         self.data_pod_at(self.picture().master()?.ip)
+    }
+
+    /// Whether a data pod has all that the master has, but for the lag.
+    pub fn is_in_sync(&self, pod: &PodView) -> bool {
+        let follows = |data: &DataReport, master: &PodView| {
+            data.info().zip(master.ip).is_some_and(|(info, ip)| info.is_linked_to(ip) && !info.loading)
+        };
+        let is_current =
+            |(data, master): (&DataReport, &PodView)| data.synced && (master.uid == pod.uid || follows(data, master));
+        !pod.is_stopping() && pod.data().zip(self.master()).is_some_and(is_current)
     }
 
     /// As [`Self::master`], or else its successor, or a pod that we cannot ask but that a Sentinel sees leading.

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use redisop_api::names::REDIS_PORT;
+use redisop_api::redis::{ServerConfig, is_append_only};
 use redisop_topology::settings::{Credential, DATA_DIR, InternalUser};
 use tokio::process::Command;
 
@@ -14,34 +15,32 @@ use crate::pod::{self, Pod};
 use crate::program::{self, ConfigFile, Program};
 
 /// Gets everything ready for a server that follows `master`, or leads.
-pub async fn prepare(pod: &Pod, folder: &DataFolder, master: Option<IpAddr>) -> anyhow::Result<Command> {
+pub async fn prepare(
+    pod: &Pod,
+    settings: &ServerConfig,
+    folder: &DataFolder,
+    master: Option<IpAddr>,
+) -> anyhow::Result<Command> {
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
     let replication = pod::credential(InternalUser::Replication)?;
-    let file = render(pod, &Logins::load()?, &replication, &program::bundled_modules(), master);
+    let file =
+        complete(users_part(settings, &program::bundled_modules()), pod.ip, &Logins::load()?, &replication, master);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
-    folder.prepare(&pod.settings)?;
+    folder.prepare(pod.settings.persists, is_append_only(settings))?;
     Ok(program.command(&path))
 }
 
-fn render(
-    pod: &Pod,
-    logins: &Logins,
-    replication: &Credential,
-    modules: &[PathBuf],
-    master: Option<IpAddr>,
-) -> ConfigFile {
+pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {
     let mut file = ConfigFile::default();
-    let asked_modules = pod.settings.config.get("loadmodule").cloned().unwrap_or_default();
+    let asked_modules = settings.get("loadmodule").cloned().unwrap_or_default();
     for module in modules.iter().map(|module| module.to_string_lossy()) {
         if !asked_modules.iter().any(|asked| asked.split_whitespace().next() == Some(&module)) {
             file.line(["loadmodule", &module]);
         }
     }
-    for (name, value) in
-        pod.settings.config.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
-    {
+    for (name, value) in settings.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))) {
         // The server splits the value of every other setting that takes several words.
         if name == "loadmodule" {
             file.line([name.as_str()].into_iter().chain(value.split_whitespace()));
@@ -49,13 +48,22 @@ fn render(
             file.line([name, value]);
         }
     }
+    file
+}
 
+fn complete(
+    mut file: ConfigFile,
+    ip: IpAddr,
+    logins: &Logins,
+    replication: &Credential,
+    master: Option<IpAddr>,
+) -> ConfigFile {
     let port = REDIS_PORT.to_string();
     let priority = if master.is_some() { NEVER_PROMOTE } else { USUAL_PRIORITY };
     file.line(["port", &port])
         .line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])
-        .line(["replica-announce-ip", &pod.ip.to_string()])
+        .line(["replica-announce-ip", &ip.to_string()])
         .line(["replica-priority", &priority.to_string()])
         .line(["masteruser", &InternalUser::Replication.name()])
         .line(["masterauth", replication.expose()]);
@@ -74,12 +82,14 @@ mod tests {
 
     #[test]
     fn a_replicas_file() {
-        let mut pod = Pod { name: "cache-redis-1".into(), ip: data_ip(1), settings: Scene::healthy().settings() };
-        pod.settings.config.insert("loadmodule".into(), vec!["/modules/bloom.so CAPACITY 10".into()]);
-        pod.settings.config.insert("client-output-buffer-limit".into(), vec!["pubsub 1mb 1mb 5".into()]);
+        let mut settings = Scene::healthy().settings().config;
+        settings.insert("loadmodule".into(), vec!["/modules/bloom.so CAPACITY 10".into()]);
+        settings.insert("client-output-buffer-limit".into(), vec!["pubsub 1mb 1mb 5".into()]);
         let logins =
             Logins { operator: Credential::new("o"), sentinel: Credential::new("s"), client: Some(b"a b\n".into()) };
         let modules = ["/modules/bloom.so".into(), "/modules/json.so".into()];
-        insta::assert_snapshot!(render(&pod, &logins, &Credential::new("r"), &modules, Some(data_ip(0))).text());
+        let file =
+            complete(users_part(&settings, &modules), data_ip(1), &logins, &Credential::new("r"), Some(data_ip(0)));
+        insta::assert_snapshot!(file.text());
     }
 }

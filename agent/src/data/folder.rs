@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use redisop_topology::report::Position;
-use redisop_topology::settings::Settings;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
@@ -19,6 +18,8 @@ const RECORD: &str = "redisop.json";
 const LOCK: &str = "redisop.lock";
 const SNAPSHOT: &str = "dump.rdb";
 const AOF_DIR: &str = "appendonlydir";
+/// The server writes this last, so without it the folder holds no complete append-only file.
+const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 /// The single append-only file of servers before 7.0, which later ones still take in.
 const SINGLE_AOF: &str = "appendonly.aof";
 
@@ -61,7 +62,7 @@ impl DataFolder {
 
     /// How far the files reach, if there are any that a server would start from.
     pub fn position(&self, persists: bool) -> Option<Position> {
-        let has_files = [SNAPSHOT, AOF_DIR, SINGLE_AOF].iter().any(|name| self.path.join(name).exists());
+        let has_files = self.has_aof() || self.path.join(SNAPSHOT).exists();
         (persists && has_files).then(|| self.wanted.borrow().as_ref().map(|record| record.position).unwrap_or_default())
     }
 
@@ -76,14 +77,34 @@ impl DataFolder {
         let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
     }
 
+    pub fn has_aof(&self) -> bool {
+        [AOF_MANIFEST, SINGLE_AOF].iter().any(|name| self.path.join(name).exists())
+    }
+
+    /// For when a snapshot has taken its place. If it stayed, a later start would take it for the data.
+    pub fn drop_aof(&self) -> anyhow::Result<()> {
+        if self.path.join(AOF_MANIFEST).exists() {
+            std::fs::remove_file(self.path.join(AOF_MANIFEST)).context("cannot remove the append-only file")?;
+        }
+        // Freeing a large file takes long, and happens when its last handle closes.
+        let files = std::fs::read_dir(self.path.join(AOF_DIR)).into_iter().flatten().flatten();
+        let files: Vec<PathBuf> = files.map(|entry| entry.path()).collect();
+        let handles: Vec<File> = files.iter().filter_map(|path| File::open(path).ok()).collect();
+        files.iter().try_for_each(std::fs::remove_file).context("cannot remove the append-only file")?;
+        tokio::task::spawn_blocking(move || drop(handles));
+        Ok(())
+    }
+
     /// Sees to it that the server loads what the folder holds, and nothing else.
-    pub fn prepare(&self, settings: &Settings) -> anyhow::Result<()> {
+    pub fn prepare(&self, persists: bool, is_append_only: bool) -> anyhow::Result<()> {
         let snapshot = self.path.join(SNAPSHOT);
-        let has_aof = [AOF_DIR, SINGLE_AOF].iter().any(|name| self.path.join(name).exists());
-        if !settings.persists && snapshot.exists() {
+        if !persists {
+            self.drop_aof()?;
+        }
+        if !persists && snapshot.exists() {
             // Without persistence it is a leftover of some earlier sync, in a folder that ends with the pod.
             std::fs::remove_file(&snapshot).context("cannot remove the snapshot of an earlier sync")?;
-        } else if redisop_api::redis::is_append_only(&settings.config) && !has_aof && snapshot.exists() {
+        } else if is_append_only && !self.has_aof() && snapshot.exists() {
             // The server would pass over the snapshot, start empty, and overwrite it. A snapshot is a valid AOF.
             let whole = self.path.join("appendonly.new");
             std::fs::copy(&snapshot, &whole)
@@ -139,6 +160,16 @@ mod tests {
         assert_eq!(folder.position(true), None);
         std::fs::write(dir.path().join(SNAPSHOT), "data").unwrap();
         assert_eq!((folder.position(true), folder.position(false)), (Some(POSITION), None));
+    }
+
+    #[tokio::test]
+    async fn an_append_only_file_that_was_never_completed_does_not_hide_the_snapshot() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::create_dir(dir.path().join(AOF_DIR)).unwrap();
+        std::fs::write(dir.path().join(AOF_DIR).join("temp-appendonly.aof.incr"), "tail").unwrap();
+        std::fs::write(dir.path().join(SNAPSHOT), "data").unwrap();
+        DataFolder::open(dir.path().into()).await.unwrap().prepare(true, true).unwrap();
+        assert_eq!(std::fs::read_to_string(dir.path().join(SINGLE_AOF)).unwrap(), "data");
     }
 
     #[tokio::test]

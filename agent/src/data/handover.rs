@@ -69,7 +69,7 @@ impl Agent {
     pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
         let started = Instant::now();
         loop {
-            match self.hand_over(Some(request.epoch), request.to.as_ref()).await {
+            match self.hand_over(Some(request)).await {
                 Ok(done) => return Ok(done),
                 Err(failure) => {
                     // Another try after a rollback would pause the clients again.
@@ -86,20 +86,24 @@ impl Agent {
     }
 
     pub(super) async fn hand_over_to_stop(&mut self) {
-        if let Err(failure) = self.hand_over(None, None).await {
+        if let Err(failure) = self.hand_over(None).await {
             warn!(%failure, "cannot hand over yet");
             sleep(BETWEEN_TRIES).await;
         }
     }
 
-    async fn hand_over(&mut self, in_epoch: Option<u64>, wanted: Option<&Member>) -> Result<HandedOver, Failure> {
+    async fn hand_over(&mut self, request: Option<&HandOver>) -> Result<HandedOver, Failure> {
         let mut watch = Stopwatch { steps: vec![], since: Instant::now() };
         let (me, token) = (self.pod.ip, self.server.token().clone());
         let picture = self.observe().await;
-        let led =
-            self.state.leads.filter(|led| in_epoch.is_none_or(|epoch| epoch == *led)).ok_or(Failure::NotLeading)?;
+        let led = self
+            .state
+            .leads
+            .filter(|led| request.is_none_or(|request| request.epoch == *led))
+            .ok_or(Failure::NotLeading)?;
         let master = self.server.connection().await?.replication().await?;
-        let fit = candidates(me, &master, wanted, &picture, &self.pod.settings).map_err(Failure::NoCandidate)?;
+        let (wanted, among) = request.map_or((None, &[][..]), |request| (request.to.as_ref(), &request.among));
+        let fit = candidates(me, &master, wanted, among, &picture, &self.pod.settings).map_err(Failure::NoCandidate)?;
         // The first to catch up is the one with the least lag.
         let races = fit.into_iter().map(|member| Box::pin(catch_up(member, master.offset, &token)));
         let ((target, mut prompt), _) = select_ok(races).await?;

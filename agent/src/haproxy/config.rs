@@ -13,21 +13,38 @@ pub const BACKEND: &str = "redis";
 pub const SERVER: &str = "master";
 const STATS_CONNECTIONS: u32 = 16;
 
-pub fn socket() -> PathBuf {
-    pod::run_file("haproxy.sock")
+pub fn socket(generation: u32) -> PathBuf {
+    pod::run_file(&format!("haproxy-{generation}.sock"))
 }
 
-pub fn prepare(tuning: &HaproxyTuning, pod_ip: IpAddr) -> anyhow::Result<Command> {
-    let path = pod::run_file("haproxy.cfg");
-    pod::write_private(&path, &render(tuning, pod_ip))?;
-    let mut command = Command::new("haproxy");
-    command.args(["-db", "-f"]).arg(path);
-    Ok(command)
+pub struct Config<'a> {
+    pub tuning: &'a HaproxyTuning,
+    pub pod_ip: IpAddr,
+    pub generation: u32,
+    pub route: Option<IpAddr>,
 }
 
-fn render(tuning: &HaproxyTuning, pod_ip: IpAddr) -> String {
+impl Config<'_> {
+    pub fn command(&self) -> anyhow::Result<Command> {
+        let path = pod::run_file("haproxy.cfg");
+        pod::write_private(&path, &render(self))?;
+        let mut command = Command::new("haproxy");
+        command.args(["-db", "-f"]).arg(path);
+        Ok(command)
+    }
+
+    /// For a process that shares the listening sockets of a running one, so that no waiting connection is lost.
+    pub fn command_after(&self, running: u32) -> anyhow::Result<Command> {
+        let mut command = self.command()?;
+        command.arg("-x").arg(socket(running));
+        Ok(command)
+    }
+}
+
+fn render(&Config { tuning, pod_ip, generation, route }: &Config<'_>) -> String {
+    let target = route.map_or_else(|| format!("127.0.0.1:{REDIS_PORT} disabled"), |ip| format!("{ip}:{REDIS_PORT}"));
     let any = if pod_ip.is_ipv4() { "0.0.0.0" } else { "::" };
-    let (socket, connections) = (socket(), tuning.max_connections);
+    let (socket, connections) = (socket(generation), tuning.max_connections);
     let tunnel = tuning.tunnel_timeout.map(|tunnel| format!("  timeout tunnel {}ms\n", tunnel.as_millis()));
     // One thread is as many as the master has, and spins on no lock under a CPU limit.
     // With retries, HAProxy would keep clients waiting on a dead master for seconds.
@@ -36,7 +53,7 @@ fn render(tuning: &HaproxyTuning, pod_ip: IpAddr) -> String {
 global
   maxconn {all_connections}
   nbthread 1
-  stats socket {socket} mode 600 level admin
+  stats socket {socket} mode 600 level admin expose-fd listeners
 
 defaults
   mode tcp
@@ -54,7 +71,7 @@ frontend clients
 
 backend {BACKEND}
   option srvtcpka
-  server {SERVER} 127.0.0.1:{REDIS_PORT} disabled
+  server {SERVER} {target}
 
 frontend stats
   mode http

@@ -14,22 +14,30 @@ use super::config::{self, BACKEND, SERVER};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Closes every session to the earlier target, puts the route in effect, and checks that it took.
-pub async fn steer(route: Option<IpAddr>) -> anyhow::Result<()> {
+pub async fn steer(generation: u32, route: Option<IpAddr>) -> anyhow::Result<()> {
     let server = format!("{BACKEND}/{SERVER}");
     let mut commands = vec![format!("set server {server} state maint"), format!("shutdown sessions server {server}")];
     if let Some(ip) = route {
         commands.extend([format!("set server {server} addr {ip}"), format!("set server {server} state ready")]);
     }
-    commands.push(format!("show servers state {BACKEND}"));
+    run_and_confirm(generation, commands, route).await
+}
 
-    let reply = tokio::time::timeout(PATIENCE, ask(&commands.join("; "))).await.context("no answer")??;
+/// Checks that the process runs, with this route.
+pub async fn confirm(generation: u32, route: Option<IpAddr>) -> anyhow::Result<()> {
+    run_and_confirm(generation, vec![], route).await
+}
+
+async fn run_and_confirm(generation: u32, mut commands: Vec<String>, route: Option<IpAddr>) -> anyhow::Result<()> {
+    commands.push(format!("show servers state {BACKEND}"));
+    let reply = tokio::time::timeout(PATIENCE, ask(generation, &commands.join("; "))).await.context("no answer")??;
     let wanted = route.map(|ip| ip.to_string());
     ensure!(target_in(&reply) == Some(wanted.as_deref()), "HAProxy answered {reply:?}");
     Ok(())
 }
 
-async fn ask(line: &str) -> std::io::Result<String> {
-    let mut socket = UnixStream::connect(config::socket()).await?;
+async fn ask(generation: u32, line: &str) -> std::io::Result<String> {
+    let mut socket = UnixStream::connect(config::socket(generation)).await?;
     socket.write_all(format!("{line}\n").as_bytes()).await?;
     let mut reply = String::new();
     socket.read_to_string(&mut reply).await?;

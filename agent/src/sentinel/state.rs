@@ -52,12 +52,18 @@ pub enum Step {
         leader: Leader,
         peers_to_keep: Vec<KnownPeer>,
     },
+    /// A new Sentinel introduces itself only after two seconds, and each restart of one would wait for that.
+    Meet {
+        leader: Leader,
+        peer: KnownPeer,
+    },
     Tune,
 }
 
 #[derive(Default)]
 pub struct State {
     haunted_since: Option<Instant>,
+    last_met: Option<KnownPeer>,
 }
 
 impl State {
@@ -71,6 +77,12 @@ impl State {
         }
 
         let settings = &pod.settings;
+        let leader = Leader { ip: view.master, epoch: view.epoch };
+        if let Some(peer) = unmet_peer(pod, view, picture).filter(|peer| self.last_met.as_ref() != Some(peer)) {
+            self.last_met = Some(peer.clone());
+            return Some(Step::Meet { leader, peer });
+        }
+
         let has_all_data_pods = picture.data_pods().count() >= settings.data_pods as usize;
         let is_ghost = |ip: IpAddr| {
             picture.data(ip).is_none()
@@ -79,7 +91,6 @@ impl State {
         let is_wanted = |peer: &KnownPeer| is_voter(settings, peer);
         let is_haunted = view.replicas.iter().any(|replica| is_ghost(replica.ip)) || !view.peers.iter().all(is_wanted);
         // It learns the replicas again from the master, so the master must be there.
-        let leader = Leader { ip: view.master, epoch: view.epoch };
         let is_calm = picture.master() == Some(leader) && !view.master_down && !view.failing_over;
         if !(is_haunted && is_calm && picture.is_complete()) {
             self.haunted_since = None;
@@ -95,6 +106,16 @@ impl State {
     }
 }
 
+/// A running Sentinel that this one does not know at its address. Not while it fails over: its view then joins an
+/// address and an epoch that a hello would make final.
+fn unmet_peer(pod: &Pod, view: &SentinelView, picture: &Picture) -> Option<KnownPeer> {
+    picture
+        .sentinel_pods()
+        .filter(|(_, report, _)| report.ready && report.pod != pod.name && !view.failing_over)
+        .map(|(ip, report, _)| KnownPeer { ip, id: voter_id(&pod.settings, &report.pod), reachable: true })
+        .find(|peer| !view.peers.iter().any(|known| known.ip == peer.ip))
+}
+
 #[cfg(test)]
 mod tests {
     use redisop_topology::fixtures::{Scene, data_ip, ip};
@@ -104,7 +125,12 @@ mod tests {
     use super::*;
 
     fn pod(scene: &Scene) -> Pod {
-        Pod { name: "cache-sentinel-1".into(), ip: ip(Component::Sentinel, 1), settings: scene.settings() }
+        Pod {
+            name: "cache-sentinel-1".into(),
+            ip: ip(Component::Sentinel, 1),
+            settings: scene.settings(),
+            implied_maxmemory: None,
+        }
     }
 
     fn step(state: &mut State, scene: &mut Scene, now: Instant) -> Option<Step> {
@@ -138,6 +164,15 @@ mod tests {
         scene.promote(2, 6);
         let adopted = step(&mut State::default(), &mut scene, now);
         assert!(matches!(adopted, Some(Step::Adopt { leader: Leader { epoch: 6, ip }, .. }) if ip == data_ip(2)));
+    }
+
+    #[test]
+    fn it_is_told_once_of_a_peer_at_a_new_address() {
+        let (mut scene, mut state, now) = (Scene::healthy(), State::default(), Instant::now());
+        scene.pod("cache-sentinel-2").ip = Some(ip(Component::Sentinel, 7));
+        let met = step(&mut state, &mut scene, now);
+        assert!(matches!(met, Some(Step::Meet { peer, .. }) if peer.ip == ip(Component::Sentinel, 7)));
+        assert_eq!(step(&mut state, &mut scene, now), None);
     }
 
     #[test]

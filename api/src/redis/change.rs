@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::version::Version;
-use super::{Instance, config};
+use super::{Instance, full_stop_refusal};
 use crate::findings::Findings;
 use crate::quantity::Quantity;
 
@@ -17,14 +17,15 @@ pub struct Accepted {
     pub image: String,
     /// The name under which clients ask the Sentinels for the master.
     pub master_name: String,
-    /// The size of each claim. Absent without storage.
+    /// The size that the claims have been given. Absent without storage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_size: Option<String>,
     /// The class of the claims.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
-    /// Whether the servers keep an append-only file.
-    pub append_only: bool,
+    /// Whether spec.replicas is above 0.
+    #[serde(default)]
+    pub running: bool,
 }
 
 impl Accepted {
@@ -34,7 +35,7 @@ impl Accepted {
             master_name: instance.sentinels.tuning.master_name.clone(),
             storage_size: instance.storage.as_ref().map(|storage| storage.size_as_written.clone()),
             storage_class_name: instance.storage.as_ref().and_then(|storage| storage.class.clone()),
-            append_only: config::is_append_only(&instance.config),
+            running: instance.data.count > 0,
         }
     }
 
@@ -42,6 +43,9 @@ impl Accepted {
     pub fn check_change(&self, led: Option<&str>, instance: &Instance) -> Findings {
         let (after, mut findings) = (Self::of(instance), Findings::default());
         self.check_storage(&after, &mut findings);
+        if let Some(refusal) = full_stop_refusal(instance).filter(|_| self.running && !after.running) {
+            findings.refuse("spec.replicas", refusal);
+        }
         if self.master_name != after.master_name {
             let message = format!("clients and running Sentinels use {:?}; keep that name", self.master_name);
             findings.refuse("spec.sentinel.masterName", message);
@@ -65,7 +69,7 @@ impl Accepted {
         let cause = match (size(self), size(after)) {
             (before, after) if before == after => None,
             (Some(before), Some(after)) if after < before => Some(format!("a volume cannot shrink from {written}")),
-            (Some(_), Some(_)) => Some(format!("the claims cannot be grown from {written}")),
+            (Some(_), Some(_)) => None,
             _ => Some("storage cannot be added or removed".to_owned()),
         };
         if let Some(cause) = cause {
@@ -73,10 +77,6 @@ impl Accepted {
         }
         if self.storage_class_name != after.storage_class_name {
             findings.refuse("spec.storage.storageClassName", format!("a claim cannot change its class; {MOVE}"));
-        }
-        // A server that starts with the other kind of file does not read the one that holds the data.
-        if self.storage_size.is_some() && after.storage_size.is_some() && self.append_only != after.append_only {
-            findings.refuse("spec.config.appendonly", format!("a restart would pass over the stored data; {MOVE}"));
         }
     }
 }

@@ -46,6 +46,9 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -
             findings.refuse(field, "this is not the name of a setting; use letters, digits, '-', '_' and '.'");
         } else if let Some(fix) = owned(&name) {
             findings.refuse(field, format!("the operator owns this setting; {fix}"));
+        } else if name == "appendonly" && lines(value).is_ok_and(|lines| !lines.iter().all(|line| is_yes_or_no(line))) {
+            // Passing over it, as over others that the server rejects, would switch the file off.
+            findings.refuse(field, "this is neither yes nor no; write one of them");
         } else if let Some(lines) = findings.check(&field, lines(value))
             && config.insert(name, lines).is_some()
         {
@@ -55,8 +58,8 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -
     config
 }
 
-/// Adds what storage and a memory limit imply, where the user has not chosen otherwise.
-pub fn add_implied(config: &mut ServerConfig, has_storage: bool, memory_limit: Option<u64>) {
+/// Adds what storage implies, where the user has not chosen otherwise.
+pub fn add_implied(config: &mut ServerConfig, has_storage: bool) {
     let mut imply = |name: &str, value: &str| {
         config.entry(name.to_owned()).or_insert_with(|| vec![value.to_owned()]);
     };
@@ -67,9 +70,6 @@ pub fn add_implied(config: &mut ServerConfig, has_storage: bool, memory_limit: O
     imply("repl-diskless-sync-delay", "0");
     // Enough for replicas to change master under load without a full sync.
     imply("repl-backlog-size", "10mb");
-    if let Some(limit) = memory_limit {
-        imply("maxmemory", &(limit / 4 * 3).to_string());
-    }
 }
 
 pub fn is_append_only(config: &ServerConfig) -> bool {
@@ -78,6 +78,10 @@ pub fn is_append_only(config: &ServerConfig) -> bool {
 
 pub fn takes_snapshots(config: &ServerConfig) -> bool {
     config.get("save").and_then(|lines| lines.last()).is_some_and(|points| !points.trim().is_empty())
+}
+
+fn is_yes_or_no(value: &str) -> bool {
+    ["yes", "no"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 fn owned(name: &str) -> Option<&'static str> {

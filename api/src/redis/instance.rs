@@ -1,8 +1,11 @@
 //! A spec with every value checked, parsed and filled in.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
@@ -14,6 +17,7 @@ use crate::names::{self, Component, is_object_name, is_plain_word};
 use crate::quantity::Quantity;
 
 pub const MOST_PODS: u32 = 32;
+const LONGEST_RESTARTED_AT: usize = 253;
 const MOST_SENTINELS: u32 = 15;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -24,6 +28,8 @@ pub struct Instance {
     pub storage: Option<Storage>,
     pub password: Password,
     pub paused: bool,
+    pub restarted_at: Option<String>,
+    pub accepts_data_loss: bool,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
 }
@@ -90,12 +96,14 @@ impl Instance {
         let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, budget, findings);
         let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
         let mut config = spec.config.as_ref().map(|given| config::resolve(given, findings)).unwrap_or_default();
-        config::add_implied(&mut config, storage.is_some(), data.memory_limit());
+        config::add_implied(&mut config, storage.is_some());
         Self {
             config,
             storage,
             password: password(&spec.auth.clone().unwrap_or_default(), findings),
             paused: spec.paused.unwrap_or(false),
+            restarted_at: restarted_at(spec.restarted_at.as_ref(), findings),
+            accepts_data_loss: spec.accept_data_loss.unwrap_or(false),
             sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, findings),
             haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
             data,
@@ -122,6 +130,42 @@ impl Instance {
     pub fn writes_files(&self) -> bool {
         config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
     }
+
+    /// Whether the data outlives a stop of every pod.
+    pub fn is_durable(&self) -> bool {
+        self.storage.is_some() && self.writes_files()
+    }
+
+    /// The fields that only a new pod can take. Nothing of the operator's own is among them, so its upgrade changes none.
+    pub fn pod_inputs(&self, component: Component) -> BTreeMap<&'static str, Value> {
+        let Some(pods) = self.pods(component) else { return BTreeMap::new() };
+        let needs_password =
+            component == Component::Redis || (component == Component::Sentinel && self.sentinels.need_password);
+        let password = match &self.password {
+            Password::Generated if needs_password => json!("generated"),
+            Password::FromSecret { name, key } if needs_password => json!([name, key]),
+            _ => Value::Null,
+        };
+        let amounts = |side: &Option<BTreeMap<String, RawQuantity>>| -> BTreeMap<String, String> {
+            let by_value =
+                |text: &str| text.parse::<Quantity>().map_or_else(|_| text.to_owned(), |amount| amount.canonical());
+            side.iter().flatten().map(|(name, amount)| (name.clone(), by_value(&amount.0))).collect()
+        };
+        BTreeMap::from([
+            ("image", json!(pods.image)),
+            ("resources", json!([amounts(&pods.resources.requests), amounts(&pods.resources.limits)])),
+            ("podTemplate", json!(pods.template.spec.clone().unwrap_or_default())),
+            ("auth", password),
+        ])
+    }
+}
+
+fn restarted_at(given: Option<&String>, findings: &mut Findings) -> Option<String> {
+    if given.is_some_and(|text| text.len() > LONGEST_RESTARTED_AT) {
+        findings.refuse("spec.restartedAt", format!("this is longer than {LONGEST_RESTARTED_AT} bytes; use a time"));
+        return None;
+    }
+    given.filter(|text| !text.is_empty()).cloned()
 }
 
 pub fn check_name(name: &str, findings: &mut Findings) {

@@ -61,6 +61,11 @@ impl Pods {
         }
     }
 
+    /// The `maxmemory` of a server whose config sets none.
+    pub fn implied_maxmemory(&self) -> Option<u64> {
+        Some(self.memory_limit()? / 4 * 3)
+    }
+
     pub(crate) fn memory_limit(&self) -> Option<u64> {
         let limit: Quantity = self.resources.limits.as_ref()?.get("memory")?.0.parse().ok()?;
         Some(limit.units())

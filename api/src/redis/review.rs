@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Accepted, Instance, RedisSpec, built_in, check_name, risks};
+use super::{Accepted, Instance, RedisSpec, built_in, check_name, last_copy, request, risks};
 use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::defaults::{self, Authors, Path};
@@ -47,7 +47,7 @@ fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, finding
         fill_with(object, &|path| !is_held(path) && !authors.have_written(path));
         let mut change = Findings::default();
         if let Some(instance) = resolve(object, &mut Findings::default()) {
-            check_change(stored, &instance, &mut change);
+            check_change(object, stored, &instance, &mut change);
         }
         change.faults.retain(|fault| !held.contains(&fault.field.to_lowercase()));
         if change.faults.is_empty() {
@@ -66,10 +66,11 @@ pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
     if let Some(name) = name_of(object) {
         check_name(name, findings);
     }
+    request::check(object, findings);
     let Some(instance) = resolve(object, findings) else { return };
     risks::warn(object, &instance, findings);
     if let Some(stored) = context.stored {
-        check_change(stored, &instance, findings);
+        check_change(object, stored, &instance, findings);
     }
     let footprint = Footprint::of(&instance);
     let mut limiting = context.policies.iter().filter(|policy| policy.has_limits()).peekable();
@@ -85,12 +86,19 @@ fn resolve(object: &Value, findings: &mut Findings) -> Option<Instance> {
 }
 
 /// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
-fn check_change(stored: &Value, instance: &Instance, findings: &mut Findings) {
+fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) {
     let status = &stored["status"];
     let mut faults_before = Findings::default();
     let recorded: Option<Accepted> = serde_json::from_value(status["accepted"].clone()).ok();
-    let Some(before) = recorded.or_else(|| Some(Accepted::of(&resolve(stored, &mut faults_before)?))) else { return };
-    let mut change = before.check_change(status["ledVersion"].as_str(), instance);
+    let before = resolve(stored, &mut faults_before);
+    if recorded.is_some() {
+        faults_before = Findings::default();
+    }
+    let Some(accepted) = recorded.or_else(|| before.as_ref().map(Accepted::of)) else { return };
+    let mut change = accepted.check_change(status["ledVersion"].as_str(), instance);
+    if let Some(before) = &before {
+        last_copy::check_edit(object, instance, stored, before, &mut change);
+    }
     // A value that is itself faulty, now or before, is not in effect.
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));
     findings.extend(change);

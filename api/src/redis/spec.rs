@@ -48,7 +48,7 @@ pub struct RedisSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-    /// operator owns are refused.
+    /// operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<BTreeMap<String, ConfigValue>>,
     /// Resources of the redis container. A memory limit sets maxmemory to 75% of it, unless config sets maxmemory.
@@ -66,9 +66,16 @@ pub struct RedisSpec {
     /// The disruption budget of the data pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
-    /// True stops the controller from changing the instance's objects. Failover and routing go on.
+    /// True stops rollouts and every change to the instance's objects. Failover and routing go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
+    /// Any text, such as a time. Each new value has every pod restarted once, one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarted_at: Option<String>,
+    /// True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
+    /// replacing a lone pod. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accept_data_loss: Option<bool>,
     /// The Sentinels, which replace a master that falls silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelSpec>,
@@ -103,7 +110,7 @@ pub struct ResourcesSpec {
 #[serde(rename_all = "camelCase")]
 pub struct StorageSpec {
     /// The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-    /// second, and snapshots. It cannot be changed.
+    /// second, and snapshots. It can be raised if the storage class allows that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<QuantityText>,
     /// The class of the claims. Default: the cluster's. It cannot be changed.

@@ -17,7 +17,8 @@ pub struct RedisStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready: everything is as specified. Available: there is a master. RolloutPending: pods run an older template.
+    /// Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
+    /// replaced, or the master must move.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -33,6 +34,15 @@ pub struct RedisStatus {
     /// From the last valid spec, the values that a later one is held against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Accepted>,
+    /// The last value of spec.restartedAt that has been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarted_at: Option<String>,
+    /// The handover that a rollout has asked for, until the master has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<HandoverTries>,
+    /// The pod that was last taken off a retiring node, until it runs on one that stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved: Option<MovedPod>,
     /// The number of data pods that exist.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
@@ -53,13 +63,37 @@ pub struct RedisStatus {
     pub updated_at: Option<Time>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HandoverTries {
+    /// The epoch of the master that was asked.
+    pub epoch: i64,
+    /// How often it was asked.
+    pub count: i32,
+    /// When it was last asked.
+    pub last: Time,
+    /// Why the last try failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MovedPod {
+    /// Its name.
+    pub name: String,
+    /// The uid that it had before the move.
+    pub uid: String,
+    /// A digest of the nodes that were staying. A move that has failed is tried again once they change.
+    pub nodes: String,
+}
+
 /// The reasons of the problems that only the controller can see. The others can be seen in the pods.
 pub mod reason {
     pub const INVALID_SPEC: &str = "InvalidSpec";
     pub const NAME_TAKEN: &str = "NameTaken";
     pub const SECRET_UNUSABLE: &str = "SecretUnusable";
     pub const REQUEST_FAILED: &str = "RequestFailed";
-    pub const CONTROLLERS_OWN: [&str; 4] = [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED];
+    pub const VOLUME_GROWING: &str = "VolumeGrowing";
+    pub const CONTROLLERS_OWN: [&str; 5] = [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED, VOLUME_GROWING];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

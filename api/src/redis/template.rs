@@ -33,6 +33,10 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
         let is_set = !given["metadata"]["labels"][label].is_null();
         rules.refuse_if(is_set, &format!("metadata.labels.{label}"), "pods are selected by this label; remove it");
     }
+    for key in given["metadata"]["annotations"].as_object().into_iter().flatten().map(|(key, _)| key) {
+        let at = format!("metadata.annotations.{}", key.escape_debug());
+        rules.refuse_if(key.starts_with("redisop.dev/"), &at, "the operator reads this on single pods; remove it");
+    }
     rules.pod(pod);
     for list in ["containers", "initContainers"] {
         for (at, container) in items(pod, "spec", list) {

@@ -96,7 +96,7 @@ fn an_image_may_go_back_as_far_as_what_has_led() {
 #[test]
 fn a_change_that_slipped_through_can_be_undone() {
     let mut stored = accepted(create(json!({"sentinel": {"masterName": "slipped"}})));
-    stored["status"] = json!({"accepted": {"image": "redis:8.8", "masterName": "main", "appendOnly": false}});
+    stored["status"] = json!({"accepted": {"image": "redis:8.8", "masterName": "main"}});
     accepted(update(&stored, json!({"sentinel": {"masterName": "main"}})));
     accepted(update(&stored, json!({"sentinel": {"masterName": "slipped"}, "paused": true})));
 }
@@ -126,9 +126,51 @@ fn what_follows_from_other_fields_is_worked_out() {
     assert_eq!(resolved(json!({"replicas": 1})).sentinels.pods.count, 0);
     assert_eq!(resolved(json!({"sentinel": {"replicas": 5}})).sentinels.tuning.quorum, 3);
     let limited = json!({"limits": {"memory": "1Gi"}});
-    assert_eq!(resolved(json!({"resources": limited})).config["maxmemory"], ["805306368"]);
+    assert_eq!(resolved(json!({"resources": limited})).data.implied_maxmemory(), Some(805306368));
     assert_eq!(resolved(json!({"resources": limited, "config": {"MaxMemory": "1mb"}})).config["maxmemory"], ["1mb"]);
     let stored = resolved(json!({"storage": {"size": "1Gi"}})).config;
     assert_eq!((&*stored["appendonly"][0], &*stored["save"][0]), ("yes", "900 1 300 10"));
     assert!(!resolved(json!({})).persists());
+}
+
+#[test]
+fn a_restart_annotation_is_read_in_any_case_and_held_against_the_storage() {
+    let asked = |spec: Value, mode: &str| {
+        let stored = accepted(create(spec));
+        let mut edited = stored.clone();
+        edited["metadata"]["annotations"]["redisop.dev/restart"] = mode.into();
+        review(edited, Some(&stored), Policies::NONE)
+    };
+    const FIELD: &str = "metadata.annotations.redisop.dev/restart";
+    accepted(asked(json!({}), " rolling"));
+    accepted(asked(json!({"storage": {"size": "1Gi"}}), "FULLCLUSTER"));
+    accepted(asked(json!({"acceptDataLoss": true}), "FullCluster"));
+    assert_refused(&asked(json!({}), "true").findings, FIELD, "use Rolling or FullCluster");
+    assert_refused(&asked(json!({}), "fullcluster").findings, FIELD, "set spec.acceptDataLoss");
+    assert_refused(&asked(json!({"replicas": 1}), "Rolling").findings, FIELD, "the only copy");
+}
+
+#[test]
+fn a_lone_pod_without_storage_takes_no_edit_that_replaces_it() {
+    let mut stored = accepted(create(json!({"replicas": 1, "resources": {"limits": {"memory": "1Gi"}}})));
+    let edit = |stored: &Value, patch: Value| {
+        let mut spec = stored["spec"].clone();
+        json_patch::merge(&mut spec, &patch);
+        update(stored, spec)
+    };
+    accepted(edit(&stored, json!({"image": "redis:8.9"})));
+    stored["status"] = json!({"ledVersion": "Redis 8.8.0"});
+    for (field, value) in [
+        ("image", json!("redis:8.9")),
+        ("resources", json!({"limits": {"memory": "2Gi"}})),
+        ("podTemplate", json!({"spec": {"priorityClassName": "high"}})),
+        ("auth", json!({"secretName": "mine"})),
+        ("restartedAt", json!("now")),
+    ] {
+        assert_refused(&edit(&stored, json!({field: value})).findings, &format!("spec.{field}"), "the only copy");
+        accepted(edit(&stored, json!({field: value, "acceptDataLoss": true})));
+        accepted(edit(&stored, json!({field: value, "replicas": 2})));
+    }
+    let labels = json!({"metadata": {"labels": {"team": "shop"}}});
+    accepted(edit(&stored, json!({"podTemplate": labels, "resources": {"limits": {"memory": "1024Mi"}}})));
 }

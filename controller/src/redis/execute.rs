@@ -1,29 +1,27 @@
 //! Carries out a plan. A request that fails becomes a problem in the status, and the rest goes on.
 
-use std::net::IpAddr;
+mod action;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod, Secret};
+use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::events::{Event, EventType};
 use kube::{Api, Resource};
 use redisop_api::names::ROLE_LABEL;
-use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::{Problem, Redis, RedisStatus, reason};
-use redisop_topology::client::CallError;
-use redisop_topology::election::Elected;
-use redisop_topology::requests::HandOver;
+use redisop_api::operation::RedisopOperation;
+use redisop_api::redis::{Problem, READY, Redis, RedisStatus, reason};
 use redisop_topology::settings::Credential;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::Context;
 use super::manifests::secrets;
 use super::observe::Observation;
-use super::operation::{self, with_failure, with_phase};
 use super::plan::status::{self, Notice};
-use super::plan::{Action, ObjectChanges, Plan};
+use super::plan::{ObjectChanges, Plan, Requests};
+use super::{Context, operation};
 use crate::MANAGER;
 use crate::objects::{Kind, Slot};
 
@@ -36,10 +34,10 @@ const LONGEST_NOTE: usize = 1000;
 pub async fn execute(
     context: &Context,
     seen: &Observation,
-    plan: Plan,
+    mut plan: Plan,
     token: Option<&Credential>,
 ) -> kube::Result<Duration> {
-    let mut run = Run { context, seen, failures: vec![] };
+    let mut run = Run { context, seen, status: seen.redis.status.clone().unwrap_or_default(), failures: vec![] };
     for (pod, role) in &plan.roles {
         info!(pod, ?role, "labelling");
         if !run.patch_pod(pod, json!({"labels": {ROLE_LABEL: role}})).await {
@@ -48,31 +46,36 @@ pub async fn execute(
         }
     }
     run.change_objects(&plan.objects).await;
-    match (plan.action, token) {
-        (Some(Action::Elect(elected)), Some(token)) => run.elect(&elected, token).await,
-        (Some(Action::HandOver { operation, master, request }), Some(token)) => {
-            run.hand_over(&operation, master, &request, token).await?;
-        }
-        (Some(Action::Replace { operation, pod, uid }), _) => {
-            run.replace(&operation, &pod, uid).await?;
-        }
-        _ => {}
+    for (pod, metadata) in &plan.pod_patches {
+        run.patch_pod(pod, metadata.clone()).await;
     }
+    for claim in &plan.claims_to_grow {
+        run.grow(claim).await;
+    }
+    run.serve(&plan.requests).await;
 
-    let problems = [std::mem::take(&mut run.failures), plan.problems].concat();
-    let is_waiting = !problems.is_empty() || !seen.operations.is_empty();
-    if let Some(status) = status::next(seen, problems, plan.objects != ObjectChanges::default(), Timestamp::now()) {
-        run.write_status(&status).await?;
+    if let Some(action) = plan.action.take() {
+        if (&plan.rollout.handover, &plan.rollout.moved) != (&run.status.handover, &run.status.moved) {
+            run.write_status(&plan).await?;
+        }
+        let failure = run.act(action, token).await?;
+        if let Some((tries, failure)) = plan.rollout.handover.as_mut().zip(failure) {
+            tries.failure = Some(failure);
+        }
     }
+    run.write_status(&plan).await?;
     for operation in &plan.operations {
         operation::write(&context.client, operation).await?;
     }
-    Ok(if is_waiting { WHEN_WAITING } else { WHEN_HEALTHY })
+    let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.survey.pods.is_empty());
+    Ok(if is_waiting || !seen.operations.is_empty() { WHEN_WAITING } else { WHEN_HEALTHY })
 }
 
 struct Run<'a> {
     context: &'a Context,
     seen: &'a Observation,
+    /// As it is stored.
+    status: RedisStatus,
     failures: Vec<Problem>,
 }
 
@@ -96,6 +99,11 @@ impl Run<'_> {
         false
     }
 
+    /// For a request whose conflict only means that the next observation will differ.
+    fn check_unless_overtaken<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
+        matches!(&outcome, Err(kube::Error::Api(status)) if status.code == 409) || self.check(what, outcome)
+    }
+
     fn fail(&mut self, message: String) {
         warn!("{message}");
         self.failures.push(Problem::new(reason::REQUEST_FAILED, message, "Remove the cause. The request is repeated"));
@@ -107,18 +115,33 @@ impl Run<'_> {
         self.check(format!("update the pod {pod}"), outcome)
     }
 
-    async fn replace(&mut self, operation: &RedisopOperation, pod: &str, uid: String) -> kube::Result<()> {
-        let operation = operation::write(&self.context.client, operation).await?;
-        info!(pod, "replacing");
-        let params = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
-        let outcome = self.api::<Pod>().delete(pod, &params).await;
-        // On a conflict, its successor has the name already.
-        let is_gone = matches!(&outcome, Err(kube::Error::Api(status)) if status.is_conflict());
-        if !is_gone && !self.check(format!("delete the pod {pod}"), outcome) {
-            let failure = self.failures.last().map(|failure| failure.message.clone()).unwrap_or_default();
-            operation::write(&self.context.client, &with_failure(&operation, failure, Timestamp::now())).await?;
+    async fn grow(&mut self, claim: &str) {
+        let size = self.seen.instance.storage.as_ref().map(|storage| &storage.size_as_written);
+        let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
+        let outcome = self.api::<PersistentVolumeClaim>().patch(claim, &PatchParams::default(), &patch).await;
+        if !self.check(format!("grow the claim {claim}"), outcome)
+            && let Some(failure) = self.failures.last_mut()
+        {
+            failure.next_step = "Set allowVolumeExpansion in the storage class, or take spec.storage.size back".into();
         }
-        Ok(())
+    }
+
+    async fn serve(&mut self, requests: &Requests) {
+        if let Some(annotations) = &requests.annotate {
+            let version = &self.seen.redis.metadata.resource_version;
+            let patch = Patch::Merge(json!({"metadata": {"annotations": annotations, "resourceVersion": version}}));
+            let outcome =
+                self.api::<Redis>().patch_metadata(&self.seen.name.name, &PatchParams::default(), &patch).await;
+            self.check_unless_overtaken("update the restart annotation".into(), outcome);
+        }
+        for operation in &requests.create {
+            let outcome = self.api::<RedisopOperation>().create(&PostParams::default(), operation).await;
+            self.check_unless_overtaken("create the requested restart".into(), outcome);
+        }
+        for name in &requests.prune {
+            let outcome = self.api::<RedisopOperation>().delete(name, &DeleteParams::default()).await;
+            self.check(format!("delete the old operation {name}"), outcome);
+        }
     }
 
     async fn change_objects(&mut self, changes: &ObjectChanges) {
@@ -136,16 +159,16 @@ impl Run<'_> {
         for (slot, manifest) in &changes.apply {
             self.apply(slot, manifest).await;
         }
-        for (slot, uid) in &changes.delete {
+        let deletions = changes.delete.iter().map(|each| (each, DeleteParams::background()));
+        for ((slot, uid), params) in deletions.chain(changes.orphan.iter().map(|each| (each, DeleteParams::orphan()))) {
             info!(%slot, "deleting");
-            let only_ours = Preconditions { uid: Some(uid.clone()), resource_version: None };
-            let params = DeleteParams::background().preconditions(only_ours);
+            let params = params.preconditions(Preconditions { uid: Some(uid.clone()), resource_version: None });
             let outcome = slot.kind.api(client, &name.namespace).delete(&slot.name, &params).await;
-            self.check(format!("delete the {slot}"), outcome);
+            self.check_unless_overtaken(format!("delete the {slot}"), outcome);
         }
     }
 
-    async fn apply(&mut self, slot: &Slot, manifest: &Value) {
+    async fn apply(&mut self, slot: &Slot, manifest: &Value) -> bool {
         info!(%slot, "applying");
         let api = slot.kind.api(&self.context.client, &self.seen.name.namespace);
         let mut outcome = api.patch(&slot.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await;
@@ -158,81 +181,25 @@ impl Run<'_> {
                 json!({"spec": {"maxUnavailable": spec["maxUnavailable"], "minAvailable": spec["minAvailable"]}});
             outcome = api.patch(&slot.name, &PatchParams::default(), &Patch::Merge(limits)).await;
         }
-        if let (Kind::ConfigMap, Ok(settings)) = (slot.kind, &outcome) {
-            // The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
-            let touch = json!({"annotations": {"redisop.dev/settings-version": settings.metadata.resource_version}});
-            for pod in &self.seen.survey.pods {
-                self.patch_pod(&pod.name, touch.clone()).await;
-            }
-        }
-        self.check(format!("apply the {slot}"), outcome);
+        self.check(format!("apply the {slot}"), outcome)
     }
 
-    async fn elect(&mut self, Elected { member, request }: &Elected, token: &Credential) {
-        let pod = &member.pod;
-        match self.context.agents.call(member.ip, token, request).await {
-            Ok(epoch) => {
-                info!(pod, epoch, "elected");
-                let (is_warning, reason, note) = match request.position {
-                    Some(position) if position.exact => (false, "Elected", format!("{pod} holds the newest data")),
-                    Some(_) => (
-                        true,
-                        "ElectedAfterCrash",
-                        format!("{pod} holds the newest data, but its last writes may be lost"),
-                    ),
-                    None if self.seen.history.recorded_epoch == 0 => {
-                        (false, "Elected", format!("{pod} is the first master"))
-                    }
-                    None => (true, "StartedEmpty", format!("no pod holds any data, so {pod} starts afresh")),
-                };
-                self.publish(Notice { is_warning, reason: reason.into(), note, pod: Some(pod.clone()) }).await;
-            }
-            Err(error) => warn!(pod, %error, "the election did not take effect"),
+    async fn write_status(&mut self, plan: &Plan) -> kube::Result<()> {
+        let now = Timestamp::now();
+        let mut status = status::next(self.seen, plan, &self.failures, now);
+        status.updated_at.clone_from(&self.status.updated_at);
+        if status == self.status {
+            return Ok(());
         }
-    }
-
-    async fn hand_over(
-        &self,
-        operation: &RedisopOperation,
-        master: IpAddr,
-        request: &HandOver,
-        token: &Credential,
-    ) -> kube::Result<()> {
-        let is_failover = operation.spec.failover.is_some();
-        let mut operation = operation::write(&self.context.client, operation).await?;
-        match self.context.agents.call(master, token, request).await {
-            Ok(done) => {
-                let status = operation.status.get_or_insert_default();
-                status.to = Some(done.to);
-                // To a restart, the whole handover is one step.
-                if is_failover {
-                    status.steps = done.steps;
-                }
-            }
-            Err(error) if !is_failover => {
-                let message = format!("{} did not hand over: {error}", self.seen.survey.name_of(master));
-                operation = with_failure(&operation, message, Timestamp::now());
-            }
-            Err(CallError::Refused(refusal)) if !refusal.undecided => {
-                let message = format!("{} did not hand over: {refusal}", self.seen.survey.name_of(master));
-                operation = with_phase(&operation, Phase::Failed, message, Timestamp::now());
-            }
-            Err(error) => {
-                warn!(%error, "the outcome of a handover is open until the next look");
-                return Ok(());
-            }
-        }
-        operation::write(&self.context.client, &operation).await.map(drop)
-    }
-
-    async fn write_status(&self, status: &RedisStatus) -> kube::Result<()> {
+        status.updated_at = Some(Time(now));
         let body = json!({"apiVersion": Redis::api_version(&()), "kind": Redis::kind(&()), "status": status});
         self.api::<Redis>()
             .patch_status(&self.seen.name.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body))
             .await?;
-        for notice in status::notices(&self.seen.redis.status.clone().unwrap_or_default(), status) {
+        for notice in status::notices(&self.status, &status) {
             self.publish(notice).await;
         }
+        self.status = status;
         Ok(())
     }
 

@@ -14,7 +14,22 @@ use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+pub use self::pod::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION};
+use crate::nodes::ReadinessLabel;
 use crate::objects::{Kind, Slot};
+
+/// What the operator's own set-up adds to the pods. A change of it restarts none.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub agent_image: &'a str,
+    /// The label that a data pod's node must have.
+    pub node_label: Option<&'a ReadinessLabel>,
+}
+
+pub fn settings(name: &InstanceName, instance: &Instance) -> Settings {
+    let settings = Settings::new(name, instance);
+    Settings { revision: short_digest(&json!(settings)), ..settings }
+}
 
 /// For what outlives its resource. Argo CD would otherwise prune it as a stray.
 fn keep_annotations() -> BTreeMap<String, String> {
@@ -24,12 +39,12 @@ fn keep_annotations() -> BTreeMap<String, String> {
     ])
 }
 
-fn short_digest(value: &Value) -> String {
+pub fn short_digest(value: &Value) -> String {
     hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
 }
 
 /// Every object that an instance can have: its manifest, or `None` if this one should not have it.
-pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, agent_image: &str) -> BTreeMap<Slot, Option<Value>> {
+pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<'_>) -> BTreeMap<Slot, Option<Value>> {
     let mut wanted = BTreeMap::new();
     let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Value>| {
         let slot = Slot::new(kind, object);
@@ -37,7 +52,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, agent_image: 
         wanted.insert(slot, manifest);
     };
 
-    let settings = json!(Settings::new(name, instance)).to_string();
+    let settings = json!(settings(name, instance)).to_string();
     add(Kind::ConfigMap, name.settings_config_map(), None, Some(json!({"data": {SETTINGS_FILE: settings}})));
     for (service, role) in [(name.master_service(), "master"), (name.replicas_service(), "replica")] {
         let mut body = self::service(name, Component::Redis);
@@ -47,7 +62,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, agent_image: 
     for component in Component::ALL {
         // The data pods' StatefulSet stays at zero replicas. The other components go altogether.
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
-        let template = pods.map(|pods| (pods, pod::template(name, instance, component, pods, agent_image)));
+        let template = pods.map(|pods| (pods, pod::template(name, instance, component, pods, setup)));
         let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
         // Services stay while the instance is stopped, so that clients find it at the same addresses again.
         let has_service = pods.is_some() || (instance.data.count == 0 && instance.pods(component).is_some());

@@ -12,6 +12,7 @@ use redisop_topology::survey::Survey;
 use tokio::task::JoinHandle;
 
 use crate::caches::Triggers;
+use crate::turns::{Turn, TurnUse, Turns};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_millis(500);
@@ -20,11 +21,13 @@ pub struct Memory {
     agents: AgentClient,
     triggers: Triggers,
     instances: Mutex<HashMap<InstanceName, Remembered>>,
+    turns: Mutex<Turns>,
 }
 
 #[derive(Default)]
 struct Remembered {
     masterless_since: Option<Instant>,
+    is_known: bool,
     polls: HashMap<IpAddr, Poll>,
 }
 
@@ -37,8 +40,22 @@ impl Drop for Poll {
 }
 
 impl Memory {
-    pub fn new(agents: AgentClient, triggers: Triggers) -> Self {
-        Self { agents, triggers, instances: Mutex::default() }
+    pub fn new(agents: AgentClient, triggers: Triggers, most_rollouts: usize) -> Self {
+        let turns = Mutex::new(Turns::new(most_rollouts, Instant::now()));
+        Self { agents, triggers, instances: Mutex::default(), turns }
+    }
+
+    /// An instance that was rolling under the controller before this one keeps its turn.
+    pub fn turn(&self, name: &InstanceName, was_rolling: bool) -> Turn {
+        let is_known = std::mem::replace(&mut self.lock().entry(name.clone()).or_default().is_known, true);
+        if was_rolling && !is_known {
+            self.use_turn(name, TurnUse::Take);
+        }
+        self.turns().of(name, Instant::now())
+    }
+
+    pub fn use_turn(&self, name: &InstanceName, usage: TurnUse) {
+        self.turns().note(name, usage, Instant::now());
     }
 
     /// Has any news from these pods trigger a reconcile, and returns for how long they have had no master.
@@ -60,6 +77,11 @@ impl Memory {
 
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.lock().retain(|name, _| exists(name));
+        self.turns().retain(exists);
+    }
+
+    fn turns(&self) -> MutexGuard<'_, Turns> {
+        self.turns.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<InstanceName, Remembered>> {

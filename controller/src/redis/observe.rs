@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
+use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
 use redisop_topology::election::History;
 use redisop_topology::settings::{Credential, InternalUser};
@@ -17,8 +19,11 @@ use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
 use super::Context;
-use super::manifests::{self, secrets};
+use super::manifests::{self, Setup, secrets};
+use super::plan::status;
+use crate::nodes::Nodes;
 use crate::objects::Slot;
+use crate::turns::Turn;
 
 pub struct Observation {
     pub name: InstanceName,
@@ -35,7 +40,21 @@ pub struct Observation {
     pub foreign_claims: Vec<String>,
     pub survey: Survey,
     pub history: History,
+    /// Those that have not ended.
     pub operations: Vec<RedisopOperation>,
+    pub finished: Vec<RedisopOperation>,
+    pub settings_revision: String,
+    pub claims: Vec<Claim>,
+    pub nodes: Arc<Nodes>,
+    pub turn: Turn,
+}
+
+/// One of the instance's own.
+pub struct Claim {
+    pub ordinal: u32,
+    pub requested: Quantity,
+    /// Absent until it has a volume.
+    pub capacity: Option<Quantity>,
 }
 
 /// A Secret without its values.
@@ -56,12 +75,16 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     {
         findings = accepted.check_change(led_version.as_deref(), &instance);
     }
-    let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, &context.agent_image);
+    let nodes = context.caches.nodes();
+    // Where no node has it, asking for it would only keep pods from starting.
+    let node_label = context.options.node_readiness_label.as_ref().filter(|_| !nodes.staying.is_empty());
+    let setup = Setup { agent_image: &context.agent_image, node_label };
+    let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, setup);
 
     let stored = stored_objects(context, &name, &wanted).await?;
     let (secrets, token) = read_secrets(context, &name, &instance).await?;
     // Read before the agents are asked, so that no operation is judged by reports older than itself.
-    let operations = context.caches.unfinished_operations(&name);
+    let (finished, operations) = context.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
     let pods = context.caches.pods(&name);
     let survey = survey(context, &name, &pods).await;
 
@@ -83,6 +106,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         foreign_claims: foreign_claims.map(|(ordinal, _)| name.claim(*ordinal)).collect(),
         secrets_in_use: pods.iter().flat_map(|pod| secrets_in_use(pod)).collect(),
         faults: findings.faults,
+        settings_revision: manifests::settings(&name, &instance).revision,
+        claims: context.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, claim)).collect(),
+        turn: context.memory.turn(&name, redis.status.as_ref().is_some_and(status::is_rolling)),
+        finished,
+        nodes,
         name,
         redis,
         instance,
@@ -153,13 +181,25 @@ fn secrets_in_use(pod: &Pod) -> impl Iterator<Item = String> {
     sources.filter_map(|source| Some(source.secret.as_ref()?.name.clone()))
 }
 
+fn own_claim(name: &InstanceName, claim: &PersistentVolumeClaim) -> Option<Claim> {
+    let size = |amounts: &Option<BTreeMap<String, RawQuantity>>| amounts.as_ref()?.get("storage")?.0.parse().ok();
+    Some(Claim {
+        ordinal: claim_ordinal(name, &claim.name_any())?,
+        requested: size(&claim.spec.as_ref()?.resources.as_ref()?.requests)?,
+        capacity: claim.status.as_ref().and_then(|status| size(&status.capacity)),
+    })
+}
+
+fn claim_ordinal(name: &InstanceName, claim: &str) -> Option<u32> {
+    name.ordinal(Component::Redis, claim.strip_prefix("data-")?)
+}
+
 /// The ordinal of each claim that has one of our names, and whether it has our labels too.
 async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(u32, bool)>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &name.namespace);
     let claims = api.list_metadata(&ListParams::default()).await?;
-    let ordinal = |claim: &str| name.ordinal(Component::Redis, claim.strip_prefix("data-")?);
     Ok(claims
         .iter()
-        .filter_map(|claim| Some((ordinal(&claim.name_any())?, name.is_labelled_in(claim.labels()))))
+        .filter_map(|claim| Some((claim_ordinal(name, &claim.name_any())?, name.is_labelled_in(claim.labels()))))
         .collect())
 }

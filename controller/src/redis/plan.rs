@@ -1,91 +1,143 @@
 //! From an observation to what should be done: any number of safe changes, and at most one risky action.
 
+mod currency;
 mod driver;
 mod failover;
+mod full;
 mod objects;
+mod pods;
+mod requests;
 mod restart;
+mod retirement;
+mod rollout;
 pub mod status;
+mod volumes;
+mod workloads;
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use redisop_api::names::Component;
+use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::redis::Problem;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected};
 use redisop_topology::requests::HandOver;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::survey::PodView;
+use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
-use self::restart::Circumstances;
+pub use self::requests::Requests;
+use self::rollout::{Progress, Rollout};
 use super::observe::Observation;
+use crate::objects::Slot;
+use crate::turns::{Turn, TurnUse};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// Pods and their new role labels. In this order, the master Service never has two pods that take writes.
+    /// Pods and their new role labels, to be set in this order.
     pub roles: Vec<(String, Option<&'static str>)>,
     pub objects: ObjectChanges,
+    /// Pods and merge patches of their metadata.
+    pub pod_patches: Vec<(String, Value)>,
+    pub claims_to_grow: Vec<String>,
+    pub requests: Requests,
     pub action: Option<Action>,
     /// Operations whose status changes. They are written last, so that one that has ended has had its effect.
     pub operations: Vec<RedisopOperation>,
     pub problems: Vec<Problem>,
+    pub rollout: Rollout,
+    pub turn: TurnUse,
 }
 
+/// An action's operation is stored before it is carried out. Without one, the rollout's record in the status is.
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Elect(Elected),
-    /// The operation is stored as running before the master is asked.
-    HandOver {
-        operation: Box<RedisopOperation>,
-        master: IpAddr,
-        request: HandOver,
-    },
-    /// The operation is stored before the pod is deleted.
-    Replace {
-        operation: Box<RedisopOperation>,
-        pod: String,
-        uid: String,
-    },
+    HandOver { operation: Option<Box<RedisopOperation>>, master: IpAddr, request: HandOver },
+    Replace { operation: Option<Box<RedisopOperation>>, pod: String, uid: String, is_eviction: bool },
+    RollProxies { operation: Box<RedisopOperation>, slot: Slot, manifest: Value },
+}
+
+impl Action {
+    fn replace(seen: &Observation, pod: &PodView, operation: Option<RedisopOperation>) -> Self {
+        let (operation, is_eviction) = (operation.map(Box::new), driver::is_evicted(seen, pod));
+        Self::Replace { operation, pod: pod.name.clone(), uid: pod.uid.clone(), is_eviction }
+    }
+}
+
+/// What the planners of restarts and rollouts go by, besides the observation.
+struct Circumstances<'a> {
+    object_problems: &'a [Problem],
+    /// Those of the objects and of the pods.
+    problems: &'a [Problem],
+    is_applying: bool,
+    /// A failover goes ahead of the next step.
+    is_failing_over: bool,
+    now: Timestamp,
 }
 
 pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
-    let (objects, mut problems) = objects::plan(seen);
-    problems.extend(diagnose(&seen.name, &seen.instance, &seen.survey, &seen.history));
+    let (objects, object_problems) = objects::plan(seen);
+    let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.survey, &seen.history)].concat();
     let (mut operations, handover) = failover::plan(seen, &problems, now);
     let is_running =
         |operation: &RedisopOperation| operation.spec.failover.is_some() && operation.phase() == Phase::Running;
-    let is_failing_over = handover.is_some() || seen.operations.iter().any(is_running);
-    let is_applying = objects != ObjectChanges::default();
-    let (restarts, step) =
-        restart::plan(seen, &Circumstances { problems: &problems, is_applying, is_failing_over, now });
+    let circumstances = Circumstances {
+        object_problems: &object_problems,
+        problems: &problems,
+        is_applying: objects != ObjectChanges::default(),
+        is_failing_over: handover.is_some() || seen.operations.iter().any(is_running),
+        now,
+    };
+    let (restarts, restart_step) = restart::plan(seen, &circumstances);
+    let mut requests = requests::plan(seen);
+    let election = election(seen);
+    let precedence = match seen.operations.iter().find(|operation| operation.spec.restart.is_some()) {
+        _ if circumstances.is_failing_over => Some("a failover goes first".to_owned()),
+        Some(restart) => Some(format!("the restart {} goes first", restart.name_any())),
+        None if requests.is_open() => Some("a requested restart goes first".to_owned()),
+        None => election.as_ref().map(|_| "a master is elected first".to_owned()),
+    };
+    let mut rollout = rollout::plan(seen, &circumstances, precedence);
+    let step = restart_step.or(rollout.action.take());
+    let turn = turn_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
     operations.extend(restarts);
-    let election = || {
-        let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
-        needs_master
-            .then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())?
-            .map(Action::Elect)
-    };
-    Plan { roles: roles(&seen.survey), objects, action: handover.or_else(election).or(step), operations, problems }
+
+    let (claims_to_grow, growing) = volumes::plan(seen);
+    Plan {
+        roles: pods::roles(&seen.survey),
+        pod_patches: pods::patches(seen, now),
+        action: handover.or(election).or(step),
+        problems: problems.into_iter().chain(growing).chain(requests.problem.take()).collect(),
+        objects,
+        claims_to_grow,
+        requests,
+        operations,
+        rollout,
+        turn,
+    }
 }
 
-fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
-    let master = survey.presumed_master().map(|pod| &pod.name);
-    let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
-        _ if master == Some(&pod.name) => Some("master"),
-        (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
-        // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
-        (None, Some("replica")) => Some("replica"),
-        (None, Some("master")) if master.is_none() => Some("master"),
-        (Some(data), Some("master")) if master.is_none() && data.leads.is_some() => Some("master"),
-        _ => None,
-    };
-    let changes = survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref());
-    let mut changes: Vec<_> = changes.map(|pod| (pod.name.clone(), role(pod))).collect();
-    // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
-    changes.sort_by_key(|(_, role)| [None, Some("master"), Some("replica")].iter().position(|each| each == role));
-    changes
+fn election(seen: &Observation) -> Option<Action> {
+    let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
+    let may_elect = needs_master && full::stopping(seen).is_none();
+    may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())?.map(Action::Elect)
 }
 
+fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> TurnUse {
+    // A full restart acts by starting.
+    let is_starting_full = |operation: &RedisopOperation| {
+        operation.phase() == Phase::Running && operation.spec.restart.as_ref().is_some_and(|restart| restart.is_full())
+    };
+    match progress {
+        _ if (is_acting || restarts.iter().any(is_starting_full)) && seen.turn != Turn::Taken => TurnUse::Take,
+        Progress::Idle | Progress::Held(_) => TurnUse::Release,
+        Progress::Settling(_) | Progress::Acting(_) | Progress::Waiting(_) => TurnUse::Keep,
+    }
+}
+
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

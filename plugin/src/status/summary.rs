@@ -109,7 +109,7 @@ impl Summary {
         };
         let rollout = status.condition(ROLLOUT_PENDING).filter(|_| status.is(ROLLOUT_PENDING));
         let notes = [
-            rollout.map(|condition| format!("A rollout is pending: {}", condition.message)),
+            rollout.map(|condition| format!("Rollout ({}): {}", condition.reason.to_lowercase(), condition.message)),
             instance.paused.then(|| "It is paused: changes to the spec and drift are not acted on".to_owned()),
         ];
         Self {

@@ -7,19 +7,26 @@ use redisop_api::redis::{AGENT_CONTAINER, Instance, Pods};
 use redisop_topology::settings::{DATA_DIR, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
 use serde_json::{Value, json};
 
-use super::secrets;
+use super::{Setup, secrets, short_digest};
+use crate::nodes::ReadinessLabel;
 
 const BIN_DIR: &str = "/redisop/bin";
 const AGENT: &str = "/redisop/bin/agent";
-/// A digest of the settings that a server reads only when it starts, so that a change shows in the template.
-const SETTINGS_ANNOTATION: &str = "redisop.dev/start-settings";
+/// A digest of the fields that only a new pod can take.
+pub const INPUTS_ANNOTATION: &str = "redisop.dev/inputs";
+/// A digest of the whole template.
+pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
+/// The keys of the user's labels and annotations, and a digest of their values.
+pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
+/// What `kubectl rollout restart` sets.
+pub const KUBECTL_RESTART_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
 
 pub fn template(
     name: &InstanceName,
     instance: &Instance,
     component: Component,
     pods: &Pods,
-    agent_image: &str,
+    setup: Setup<'_>,
 ) -> Value {
     // The accounts of the official images. Any other works too.
     let account = if component == Component::Haproxy { 99 } else { 999 };
@@ -30,11 +37,6 @@ pub fn template(
         .filter(|volume| volume.get("emptyDir").is_some())
         .filter_map(|volume| volume["name"].as_str())
         .collect();
-    let start_settings = match component {
-        Component::Redis => json!(instance.config),
-        Component::Sentinel => Value::Null,
-        Component::Haproxy => json!(instance.haproxy.as_ref().map(|haproxy| &haproxy.tuning)),
-    };
 
     let ours = json!({
         "metadata": {
@@ -42,7 +44,6 @@ pub fn template(
             "annotations": {
                 "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": scratch.join(","),
                 "kubectl.kubernetes.io/default-container": component,
-                SETTINGS_ANNOTATION: super::short_digest(&start_settings),
             },
         },
         "spec": {
@@ -63,7 +64,7 @@ pub fn template(
             }],
             "initContainers": [{
                 "name": AGENT_CONTAINER,
-                "image": agent_image,
+                "image": setup.agent_image,
                 "command": ["/redisop-agent", "install", AGENT],
                 // The same as the server's, so that it passes the same quotas and keeps the pod's QoS class.
                 "resources": pods.resources,
@@ -76,7 +77,46 @@ pub fn template(
     });
     let mut template: PodTemplateSpec = serde_json::from_value(ours).expect("our own template is well-formed");
     template.merge_from(pods.template.clone());
-    json!(template)
+    let mut template = json!(template);
+    if let Some(label) = setup.node_label.filter(|_| component == Component::Redis) {
+        require_label(&mut template, label);
+    }
+    add_digests(&mut template, instance, component, pods);
+    template
+}
+
+/// Else a pod that is moved off a node would be drawn back to the gap that it left.
+fn require_label(template: &mut Value, ReadinessLabel { key, value }: &ReadinessLabel) {
+    let expression = match value {
+        Some(value) => json!({"key": key, "operator": "In", "values": [value]}),
+        None => json!({"key": key, "operator": "Exists"}),
+    };
+    let required = &mut template["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let terms = required["nodeSelectorTerms"].as_array().filter(|terms| !terms.is_empty());
+    let mut terms = terms.cloned().unwrap_or_else(|| vec![json!({})]);
+    for term in &mut terms {
+        let own = term["matchExpressions"].as_array().cloned().unwrap_or_default();
+        term["matchExpressions"] = own.into_iter().chain([expression.clone()]).collect();
+    }
+    required["nodeSelectorTerms"] = terms.into();
+}
+
+fn add_digests(template: &mut Value, instance: &Instance, component: Component, pods: &Pods) {
+    let rendering = short_digest(template);
+    let metadata = pods.template.metadata.clone().unwrap_or_default();
+    let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
+    let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
+    let ours = &mut template["metadata"]["annotations"];
+    ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
+    if component == Component::Haproxy {
+        ours[RENDERING_ANNOTATION] = rendering.into();
+    }
+    if !labels.is_empty() || !annotations.is_empty() {
+        let digest = short_digest(&json!([labels, annotations]));
+        let [labels, annotations] = [labels, annotations].map(|map| Vec::from_iter(map.into_keys()));
+        ours[METADATA_ANNOTATION] =
+            json!({"labels": labels, "annotations": annotations, "digest": digest}).to_string().into();
+    }
 }
 
 fn container(component: Component, pods: &Pods, mounts: Vec<Value>) -> Value {
@@ -88,11 +128,14 @@ fn container(component: Component, pods: &Pods, mounts: Vec<Value>) -> Value {
         let get = json!({"path": path, "port": "agent"});
         json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 2, "failureThreshold": failures})
     };
+    let mut env = vec![from_pod("REDISOP_POD_NAME", "metadata.name"), from_pod("REDISOP_POD_IP", "status.podIP")];
+    let maxmemory = pods.implied_maxmemory().filter(|_| component == Component::Redis);
+    env.extend(maxmemory.map(|bytes| json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()})));
     json!({
         "name": component,
         "image": pods.image,
         "command": [AGENT, component],
-        "env": [from_pod("REDISOP_POD_NAME", "metadata.name"), from_pod("REDISOP_POD_IP", "status.podIP")],
+        "env": env,
         "ports": ports,
         "resources": pods.resources,
         "readinessProbe": probe("/readyz", 1, 3),

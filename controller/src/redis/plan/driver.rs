@@ -1,51 +1,89 @@
 //! A Redis as the rollout engine sees it.
 
 use redisop_api::names::Component;
-use redisop_api::operation::Restart;
-use redisop_api::redis::{Problem, is_append_only};
+use redisop_api::redis::replacement_refusal;
+use redisop_topology::diagnosis::{SETTING_REJECTED, hindrances};
 use redisop_topology::report::{Process, Unreachable};
+use redisop_topology::rollout::{Driver, Member, Tenure};
 use redisop_topology::survey::PodView;
 
-use super::status::{are_workloads_current, is_outdated};
+use super::currency::{are_workloads_current, is_outdated, lags_in_settings, unsaved};
+use super::{Circumstances, retirement};
+use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
-use crate::rollout::{Driver, Member};
+use crate::turns::Turn;
 
-pub struct RedisDriver<'a> {
+pub const NO_TURN: &str = "other instances are rolling, as many as may at once";
+
+pub(super) struct RedisDriver<'a> {
     pub seen: &'a Observation,
-    /// Everything that keeps the instance from being ready.
-    pub problems: &'a [Problem],
-    pub is_applying: bool,
-    pub restart: &'a Restart,
+    pub circumstances: &'a Circumstances<'a>,
     /// The uids of the pods that must go.
-    pub marked: &'a [String],
+    pub going: Vec<&'a str>,
 }
 
-/// Whether a data pod leaves its data behind when it stops. `appendonly` cannot change on a claim, but `save` can, and
-/// an outdated server may run without it.
-pub fn keeps_its_data(seen: &Observation, pod: &PodView) -> bool {
-    let instance = &seen.instance;
-    instance.storage.is_some()
-        && (is_append_only(&instance.config) || (instance.writes_files() && !is_outdated(seen, pod)))
+/// Why this pod may never be replaced under the current spec.
+pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
+    replacement_refusal(&seen.instance).filter(|_| pod.component == Component::Redis && !holds_nothing(seen, pod))
 }
 
-fn is_catching_up(pod: &PodView) -> bool {
-    pod.data().is_some_and(|data| {
-        data.server == Process::Starting || data.info().is_some_and(|info| info.loading || !data.synced)
-    })
+/// Whether replacing it goes by way of its budget, which keeps a drain from taking another pod at the same moment.
+pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
+    let lets_one_go = seen
+        .instance
+        .pods(pod.component)
+        .is_some_and(|pods| pods.budget.is_some_and(|budget| budget.lets_go(pods.count) > 0));
+    lets_one_go && !is_broken(seen, pod)
+}
+
+/// Why its eviction would be refused now.
+pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
+    let slot = Slot::new(Kind::PodDisruptionBudget, seen.name.of(pod.component));
+    let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
+    (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
+}
+
+pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
+    let Some((data, info)) = pod.data().and_then(|data| Some((data, data.info()?))) else {
+        return !pod.ready && pod.data().is_none_or(|data| data.server != Process::Starting);
+    };
+    let master = seen.survey.master().and_then(|master| master.data()?.info());
+    let is_being_served = master.is_some_and(|master| master.replicas.iter().any(|link| Some(link.ip) == pod.ip));
+    match () {
+        () if info.loading || info.syncing => false,
+        () if info.long_unlinked => master.is_some() && !is_being_served,
+        () => !pod.ready && data.synced,
+    }
 }
 
 /// A pod that is not ready may still work: the fault may be a sidecar's, or lie between it and us.
-fn is_known_to_serve_nothing(pod: &PodView) -> bool {
+pub fn is_known_to_serve_nothing(pod: &PodView) -> bool {
     match &pod.answer {
         Ok(report) => !report.ready,
         Err(reason) => pod.ip.is_none() || *reason == Unreachable::Refused,
     }
 }
 
+fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
+    match pod.data() {
+        Some(data) => data.server.is_waiting() && data.position.is_none(),
+        None => !pod.has_run && is_known_to_serve_nothing(pod) && seen.instance.storage.is_none(),
+    }
+}
+
 impl RedisDriver<'_> {
     /// A pod that is replaced before then could get the template from before.
     fn is_settled(&self) -> bool {
-        !self.is_applying && self.seen.faults.is_empty() && are_workloads_current(self.seen)
+        !self.circumstances.is_applying && self.seen.faults.is_empty() && are_workloads_current(self.seen)
+    }
+
+    fn pods(&self) -> impl Iterator<Item = &PodView> {
+        // An HAProxy drains beside its successor, and holds nothing up.
+        self.seen.survey.pods.iter().filter(|pod| !(pod.component == Component::Haproxy && pod.is_stopping()))
+    }
+
+    fn must_go(&self, pod: &PodView) -> bool {
+        self.going.contains(&&*pod.uid)
     }
 
     fn are_all_others_ready(&self, pod: &PodView) -> bool {
@@ -54,48 +92,63 @@ impl RedisDriver<'_> {
             Component::ALL.into_iter().all(|each| survey.of(each).count() >= instance.count(each) as usize);
         are_present && survey.pods.iter().all(|other| other.uid == pod.uid || (other.ready && !other.is_stopping()))
     }
+
+    /// Whether the template that would replace this pod has already failed in another.
+    fn would_be_spoilt(&self, pod: &PodView) -> bool {
+        let has_failed = |other: &PodView| other.trouble.is_some() && !is_outdated(self.seen, other);
+        pod.has_run && is_outdated(self.seen, pod) && self.seen.survey.of(pod.component).any(has_failed)
+    }
 }
 
 impl Driver for RedisDriver<'_> {
     fn members(&self) -> Vec<Member> {
-        let master = self.seen.survey.presumed_master().map(|pod| &pod.name);
-        let mut members: Vec<Member> = vec![];
-        // The data pods go first, while the Sentinels that vote on the handover are undisturbed.
-        for component in Component::ALL {
-            let is_its_turn = !members.iter().any(|member| member.must_go);
-            members.extend(self.seen.survey.of(component).map(|pod| {
-                let is_broken = !pod.ready && !is_catching_up(pod);
-                // A pod that a bad template has broken goes again once the template is mended.
-                let can_be_mended =
-                    is_broken && self.restart.covers(&pod.name, component) && is_outdated(self.seen, pod);
-                Member {
-                    name: pod.name.clone(),
-                    must_go: (self.marked.contains(&pod.uid) && (is_its_turn || is_broken)) || can_be_mended,
-                    leads: master == Some(&pod.name),
-                    is_stopping: pod.is_stopping(),
-                    is_broken,
-                }
-            }));
-        }
-        members
+        let seen = self.seen;
+        let master = seen.survey.presumed_master().map(|pod| &pod.uid);
+        let member = |pod: &PodView| Member {
+            name: pod.name.clone(),
+            // The data pods go first, while the Sentinels that vote on the handover are undisturbed.
+            stage: pod.component as u8,
+            must_go: self.must_go(pod),
+            leads: master == Some(&pod.uid),
+            tenure: if pod.component == Component::Redis { retirement::tenure(seen, pod) } else { Tenure::Staying },
+            is_in_sync: seen.survey.is_in_sync(pod),
+            is_stopping: pod.is_stopping(),
+            is_broken: is_broken(seen, pod),
+        };
+        self.pods().map(member).collect()
     }
 
     fn gate(&self) -> Result<(), String> {
-        match self.problems.first() {
-            Some(problem) => Err(problem.message.clone()),
-            None if !self.is_settled() => Err("changes to its objects are taking effect".into()),
-            None => Ok(()),
-        }
+        let Observation { name, instance, survey, history, .. } = self.seen;
+        let is_over = !self.pods().any(|pod| self.must_go(pod));
+        let problem = match self.circumstances.object_problems.first() {
+            Some(problem) => Some(problem.clone()),
+            None if is_over => self.circumstances.problems.iter().find(|each| each.reason != SETTING_REJECTED).cloned(),
+            None => hindrances(name, instance, survey, history).into_iter().next(),
+        };
+        let lagging = self.pods().find(|pod| lags_in_settings(self.seen, pod));
+        let reason = problem
+            .map(|problem| problem.message)
+            .or_else(|| (!self.is_settled()).then(|| "changes to its objects are taking effect".into()))
+            .or_else(|| lagging.map(|pod| format!("{} has not taken the current settings", pod.name)))
+            .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
+            .or_else(|| (self.seen.turn == Turn::Taken && !is_over).then(|| NO_TURN.into()));
+        reason.map_or(Ok(()), Err)
     }
 
     fn can_repair(&self, member: &Member) -> bool {
-        let Some(pod) = self.seen.survey.named(&member.name) else { return false };
+        let (seen, instance) = (self.seen, &self.seen.instance);
+        let Some(pod) = seen.survey.named(&member.name) else { return false };
         let is_idle = is_known_to_serve_nothing(pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
-        let has_better_copy = self.seen.survey.picture().master().is_some_and(|master| master.epoch >= own_epoch);
-        let loses_nothing =
-            pod.component != Component::Redis || has_better_copy || (is_idle && keeps_its_data(self.seen, pod));
-        self.is_settled() && loses_nothing && (is_idle || self.are_all_others_ready(pod))
+        let has_better_copy = seen.survey.picture().master().is_some_and(|master| master.epoch >= own_epoch);
+        let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some());
+        let is_expendable = instance.is_durable() || (instance.data.count == 1 && instance.accepts_data_loss);
+        let loses_nothing = pod.component != Component::Redis
+            || has_better_copy
+            || holds_nothing(seen, pod)
+            || (is_idle && is_expendable && !may_be_only_busy);
+        self.is_settled() && loses_nothing && (is_idle || self.are_all_others_ready(pod)) && !self.would_be_spoilt(pod)
     }
 
     fn has_successor(&self) -> bool {

@@ -13,8 +13,10 @@ use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
 use redisop_api::redis::{Problem, reason};
 use redisop_topology::diagnosis::is_aftermath;
 use redisop_topology::requests::{HandOver, Member};
+use redisop_topology::rollout::Tenure;
+use redisop_topology::survey::PodView;
 
-use super::Action;
+use super::{Action, full, retirement};
 use crate::redis::observe::Observation;
 use crate::redis::operation::{in_turn, with_phase};
 
@@ -52,7 +54,7 @@ fn hand_over(seen: &Observation, operation: &RedisopOperation, request: HandOver
     let mut operation = with_phase(operation, Phase::Running, format!("{} is handing over", master.name), now);
     let status = operation.status.as_mut()?;
     (status.from, status.from_epoch) = (Some(master.name.clone()), request.epoch.try_into().ok());
-    Some(Action::HandOver { operation: Box::new(operation), master: master.ip?, request })
+    Some(Action::HandOver { operation: Some(Box::new(operation)), master: master.ip?, request })
 }
 
 fn start(
@@ -88,13 +90,16 @@ fn start(
             format!("waiting for {}", other.metadata.name.as_deref().unwrap_or_default()),
         );
     }
+    if full::stopping(seen).is_some() {
+        return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
+    }
     let master = seen.survey.picture().master();
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);
     match master {
         Some(master) if to.as_ref().is_some_and(|to| to.ip == master.ip) => {
             Next::Stay(Phase::Succeeded, format!("{} already leads", seen.survey.name_of(master.ip)))
         }
-        Some(master) if has_token => Next::Ask(HandOver { epoch: master.epoch, to }),
+        Some(master) if has_token => Next::Ask(request(seen, master.epoch, to)),
         _ => {
             let is_cause = |problem: &&Problem| master.is_some() == reason::CONTROLLERS_OWN.contains(&&*problem.reason);
             let cause = problems.iter().find(is_cause).map_or("there is no master", |problem| &problem.message);
@@ -135,7 +140,7 @@ fn resume(
             Next::Stay(Phase::Failed, format!("no new master appeared within {}", duration::format(END_WITHIN)))
         }
         Some((leader, epoch)) if leader == from && status.to.is_none() => match target(seen, operation) {
-            Ok(to) => Next::Ask(HandOver { epoch, to }),
+            Ok(to) => Next::Ask(request(seen, epoch, to)),
             Err(message) => Next::Stay(Phase::Failed, message),
         },
         _ => keep_waiting(),
@@ -147,15 +152,40 @@ fn wanted(operation: &RedisopOperation) -> Option<&String> {
 }
 
 fn target(seen: &Observation, operation: &RedisopOperation) -> Result<Option<Member>, String> {
-    let Some(wanted) = wanted(operation) else { return Ok(None) };
+    let Some(wanted) = wanted(operation) else {
+        let has_replicas = seen.survey.of(Component::Redis).count() > 1;
+        return if has_replicas && lasting_places(seen).is_empty() {
+            Err(would_return("every replica"))
+        } else {
+            Ok(None)
+        };
+    };
     let Some(pod) = seen.survey.of(Component::Redis).find(|pod| pod.name == *wanted) else {
         let pods: Vec<&str> = seen.survey.of(Component::Redis).map(|pod| pod.name.as_str()).collect();
         return Err(format!("{wanted:?} is not a data pod of {}; its pods are [{}]", seen.name.name, pods.join(", ")));
     };
     match pod.ip {
+        _ if seen.survey.master() != Some(pod) && !lasting_places(seen).contains(wanted) => Err(would_return(wanted)),
         Some(ip) if !pod.terminating => Ok(Some(Member { pod: pod.name.clone(), ip })),
         _ => Err(format!("{wanted} is not running")),
     }
+}
+
+/// The replicas from which the role would not be moved on at once.
+fn lasting_places(seen: &Observation) -> Vec<String> {
+    let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { retirement::tenure(seen, pod) };
+    let master = seen.survey.master();
+    let replicas = seen.survey.of(Component::Redis).filter(|pod| Some(*pod) != master);
+    let best = seen.survey.of(Component::Redis).filter(|pod| seen.survey.is_in_sync(pod)).map(tenure).min();
+    replicas.filter(|pod| best.is_none_or(|best| tenure(pod) <= best)).map(|pod| pod.name.clone()).collect()
+}
+
+fn would_return(who: &str) -> String {
+    format!("{who} is on a retiring node or is being scaled away, and would hand over again at once")
+}
+
+fn request(seen: &Observation, epoch: u64, to: Option<Member>) -> HandOver {
+    HandOver { epoch, to, among: lasting_places(seen) }
 }
 
 fn age(since: Option<&Time>, now: Timestamp) -> Duration {

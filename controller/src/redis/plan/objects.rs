@@ -1,15 +1,12 @@
 //! Which objects to create, repair and remove.
 
-use std::net::IpAddr;
-
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{Problem, reason};
-use redisop_topology::report::DataReport;
-use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
 
+use super::workloads;
 use crate::drift;
 use crate::objects::{Kind, Slot};
 use crate::redis::manifests::secrets::{self, NeededSecret};
@@ -21,6 +18,8 @@ pub struct ObjectChanges {
     pub apply: Vec<(Slot, Value)>,
     /// With the uid that the object must still have.
     pub delete: Vec<(Slot, String)>,
+    /// The same, but what it owns stays.
+    pub orphan: Vec<(Slot, String)>,
 }
 
 pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
@@ -46,11 +45,9 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     // A master that is scaled away needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels = wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods;
-    let data_set = Slot::new(Kind::StatefulSet, seen.name.of(Component::Redis));
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);
         let is_held = (slot.kind.runs_pods() && hold_pods)
-            || (*slot == data_set && would_strand_the_data(seen))
             || (hold_sentinels
                 && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&slot.name));
         match (manifest, stored) {
@@ -60,31 +57,24 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
                 problems.push(Problem::new(reason::NAME_TAKEN, message, "Delete it, or give the Redis another name"));
             }
             _ if is_held => {}
-            (Some(manifest), stored) if !stored.is_some_and(|stored| is_as_wanted(manifest, stored)) => {
-                changes.apply.push((slot.clone(), manifest.clone()));
+            (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}
+            (Some(manifest), stored) => {
+                let for_now = workloads::for_now(seen, slot, manifest);
+                match stored.filter(|stored| is_as_wanted(&for_now, stored)) {
+                    None => changes.apply.push((slot.clone(), for_now)),
+                    Some(stored) if workloads::has_outgrown(seen, manifest, &stored.data) => {
+                        changes.orphan.push((slot.clone(), stored.uid().unwrap_or_default()));
+                    }
+                    Some(_) => {}
+                }
             }
-            (None, Some(stored)) if is_ours(seen, stored) && stored.metadata.deletion_timestamp.is_none() => {
+            (None, Some(stored)) if is_ours(seen, stored) => {
                 changes.delete.push((slot.clone(), stored.uid().unwrap_or_default()));
             }
             _ => {}
         }
     }
     (if seen.instance.paused { ObjectChanges::default() } else { changes }, problems)
-}
-
-/// Whether a scale-in would remove running copies of the data while no pod that stays has a current one.
-fn would_strand_the_data(seen: &Observation) -> bool {
-    let (survey, wanted) = (&seen.survey, seen.instance.data.count);
-    let stays = |pod: &&PodView| seen.name.ordinal(Component::Redis, &pod.name).is_some_and(|ordinal| ordinal < wanted);
-    let (staying, leaving): (Vec<&PodView>, Vec<&PodView>) = survey.of(Component::Redis).partition(stays);
-    let has_copy = |pod: &&PodView| pod.data().map_or(pod.ready, |data| data.synced);
-    let master = survey.picture().master().map(|master| master.ip);
-    let is_current = |pod: &&PodView| {
-        let follows =
-            |master: IpAddr| pod.data().and_then(DataReport::info).is_some_and(|info| info.is_linked_to(master));
-        !pod.is_stopping() && has_copy(pod) && master.is_some_and(|master| pod.ip == Some(master) || follows(master))
-    };
-    wanted > 0 && leaving.iter().any(has_copy) && !staying.iter().any(is_current)
 }
 
 fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {

@@ -9,27 +9,20 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use redisop_api::names::Component;
 use redisop_api::operation::{self, CurrentStep, Phase, RedisopOperation, Restart};
-use redisop_api::redis::Problem;
+use redisop_api::redis::full_stop_refusal;
 use redisop_topology::requests::HandOver;
+use redisop_topology::rollout::{self, Step};
 use redisop_topology::survey::PodView;
 
-use super::Action;
-use super::driver::{RedisDriver, keeps_its_data};
+use super::currency::is_outdated;
+use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
+use super::{Action, Circumstances, full, workloads};
 use crate::redis::observe::Observation;
 use crate::redis::operation::{in_turn, with_failure, with_phase};
-use crate::rollout::{self, Step};
 
 /// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
 const HANDOVER_REST: Duration = Duration::from_secs(5);
 const MOST_HANDOVERS: usize = 5;
-
-pub struct Circumstances<'a> {
-    pub problems: &'a [Problem],
-    pub is_applying: bool,
-    /// A failover goes ahead of the next step.
-    pub is_failing_over: bool,
-    pub now: Timestamp,
-}
 
 #[expect(clippy::large_enum_variant, reason = "one is made for each operation, and taken apart at once")]
 enum Next {
@@ -37,7 +30,7 @@ enum Next {
     Act(Action),
 }
 
-pub fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<RedisopOperation>, Option<Action>) {
+pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<RedisopOperation>, Option<Action>) {
     let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.restart.is_some()));
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
@@ -50,7 +43,7 @@ pub fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<Redis
                 stay(Phase::Pending, format!("waiting for {}", queue[0].metadata.name.as_deref().unwrap_or_default()))
             }
             (phase, _) if seen.instance.paused => stay(phase, "waiting: the instance is paused".into()),
-            (Phase::Pending, Some(restart)) => Next::Stay(start(seen, operation, restart, circumstances.now)),
+            (Phase::Pending, Some(restart)) => Next::Stay(start(seen, operation, restart, circumstances)),
             _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped".into()),
             (_, restart) => advance(seen, operation, &restart.clone().unwrap_or_default(), circumstances),
         };
@@ -63,7 +56,13 @@ pub fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<Redis
     (updates, action)
 }
 
-fn start(seen: &Observation, operation: &RedisopOperation, restart: &Restart, now: Timestamp) -> RedisopOperation {
+fn start(
+    seen: &Observation,
+    operation: &RedisopOperation,
+    restart: &Restart,
+    circumstances: &Circumstances<'_>,
+) -> RedisopOperation {
+    let now = circumstances.now;
     let pods: Vec<&PodView> = seen.survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
     if pods.is_empty() {
         let names: Vec<&str> = seen.survey.pods.iter().map(|pod| pod.name.as_str()).collect();
@@ -74,8 +73,16 @@ fn start(seen: &Observation, operation: &RedisopOperation, restart: &Restart, no
             now,
         );
     }
-    if let Some(message) = pods.iter().find_map(|pod| last_copy(seen, pod)) {
+    let refusal = if restart.is_full() {
+        full_stop_refusal(&seen.instance)
+    } else {
+        pods.iter().find_map(|pod| last_copy(seen, pod))
+    };
+    if let Some(message) = refusal {
         return with_phase(operation, Phase::Failed, message, now);
+    }
+    if let Some(obstacle) = full::obstacle(seen, circumstances).filter(|_| restart.is_full()) {
+        return with_phase(operation, Phase::Pending, format!("waiting: {obstacle}"), now);
     }
     let mut operation = with_phase(operation, Phase::Running, format!("restarting {}", counted(pods.len())), now);
     operation.status.get_or_insert_default().pod_uids = pods.iter().map(|pod| pod.uid.clone()).collect();
@@ -88,28 +95,39 @@ fn advance(
     restart: &Restart,
     circumstances: &Circumstances<'_>,
 ) -> Next {
-    let Circumstances { problems, is_applying, is_failing_over, now } = *circumstances;
+    let now = circumstances.now;
     let status = operation.status.clone().unwrap_or_default();
     let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
-    if is_failing_over {
+    if let Some(component) = full::stopping(seen) {
+        return match full_stop_refusal(&seen.instance) {
+            Some(refusal) => stay(Phase::Failed, refusal),
+            None => Next::Stay(with_step(operation, Some(format!("stopping every {component} pod")), now)),
+        };
+    }
+    if status.current.as_ref().is_some_and(|current| current.description.starts_with("stopping every")) {
+        return Next::Stay(with_step(operation, Some("starting them all".into()), now));
+    }
+    if circumstances.is_failing_over {
         return stay(Phase::Running, "waiting: a failover goes first".into());
     }
-    match rollout::next_step(&RedisDriver { seen, problems, is_applying, restart, marked: &status.pod_uids }) {
+    // A pod that the restart has made goes again if the spec has changed since, as when a bad image is rolled back.
+    let must_go = |pod: &&PodView| {
+        let is_in_reach =
+            restart.covers(&pod.name, pod.component) || (is_broken(seen, pod) && last_copy(seen, pod).is_none());
+        status.pod_uids.contains(&pod.uid) || (is_in_reach && is_outdated(seen, pod))
+    };
+    let going = seen.survey.pods.iter().filter(must_go).map(|pod| &*pod.uid).collect();
+    match rollout::next_step(&RedisDriver { seen, circumstances, going }) {
         Step::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
         Step::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
             Next::Stay(with_phase(&with_step(operation, None, now), Phase::Succeeded, message, now))
         }
-        Step::Replace(name) => match seen.survey.named(&name).map(|pod| (pod, last_copy(seen, pod))) {
-            Some((pod, None)) => {
-                let operation = Box::new(with_step(operation, Some(format!("replacing {name}")), now));
-                Next::Act(Action::Replace { operation, pod: name, uid: pod.uid.clone() })
-            }
-            // It was scaled in since the start.
-            Some((_, Some(message))) => stay(Phase::Failed, message),
+        Step::Replace(name) => match seen.survey.named(&name) {
+            Some(pod) => replace(seen, operation, restart, pod, now),
             None => Next::Stay(operation.clone()),
         },
-        Step::HandOver { from } => {
+        Step::HandOver { from, among } => {
             let description = format!("handing over from {from}");
             let current = status.current.as_ref().filter(|current| current.description == description);
             let attempts = current.map_or(&[][..], |current| &current.attempts);
@@ -126,19 +144,30 @@ fn advance(
                     let status = operation.status.get_or_insert_default();
                     status.from = Some(from);
                     status.current.iter_mut().for_each(|current| current.attempts.push(MicroTime(now)));
-                    let request = HandOver { epoch: master.epoch, to: None };
-                    Next::Act(Action::HandOver { operation: Box::new(operation), master: master.ip, request })
+                    let request = HandOver { epoch: master.epoch, to: None, among };
+                    Next::Act(Action::HandOver { operation: Some(Box::new(operation)), master: master.ip, request })
                 }
             }
         }
     }
 }
 
-fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
-    let is_last = pod.component == Component::Redis && seen.instance.data.count == 1 && !keeps_its_data(seen, pod);
-    is_last.then(|| {
-        format!("{} holds the only copy of the data, and may not save it; raise spec.replicas first", pod.name)
-    })
+fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, pod: &PodView, now: Timestamp) -> Next {
+    let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none();
+    let uid = operation.metadata.uid.as_deref().unwrap_or_default();
+    if let Some((slot, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
+        let operation = Box::new(with_step(operation, Some("replacing the haproxy pods".into()), now));
+        return Next::Act(Action::RollProxies { operation, slot, manifest });
+    }
+    match (last_copy(seen, pod), spent_budget(seen, pod)) {
+        // It was scaled in since the start.
+        (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
+        (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),
+        (None, None) => {
+            let operation = with_step(operation, Some(format!("replacing {}", pod.name)), now);
+            Next::Act(Action::replace(seen, pod, Some(operation)))
+        }
+    }
 }
 
 /// Ends the current step with its time, unless it is the one that begins.

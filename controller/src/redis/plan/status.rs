@@ -1,14 +1,20 @@
 //! The resource's status, and the events that mark its changes.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
-use redisop_topology::survey::PodView;
+use redisop_topology::diagnosis::SETTING_REJECTED;
 
+use super::currency::{are_workloads_current, lags_in_settings};
+use super::rollout::Progress;
+use super::{ObjectChanges, Plan, volumes};
 use crate::conditions::Conditions;
-use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
+use crate::turns::{Turn, TurnUse};
+
+/// The reason of `RolloutPending` while the instance is one of those that may roll at once.
+const ROLLING: &str = "Rolling";
+const HELD: &str = "Held";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Notice {
@@ -19,19 +25,40 @@ pub struct Notice {
     pub pod: Option<String>,
 }
 
-/// The status to write, or `None` if the stored one says the same.
-pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, now: Timestamp) -> Option<RedisStatus> {
+pub fn is_rolling(status: &RedisStatus) -> bool {
+    status.condition(ROLLOUT_PENDING).is_some_and(|condition| condition.reason == ROLLING)
+}
+
+/// The status once the plan is carried out, but for `updated_at`.
+pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestamp) -> RedisStatus {
+    let problems = [failures, &plan.problems].concat();
     let before = seen.redis.status.clone().unwrap_or_default();
     let generation = seen.redis.metadata.generation;
     let conditions = Conditions { before: &before.conditions, generation, now };
     let master = seen.survey.presumed_master().map(|pod| pod.name.clone());
 
+    let has_turn = plan.turn == TurnUse::Take || (plan.turn == TurnUse::Keep && seen.turn == Turn::Held);
+    let rollout = match &plan.rollout.progress {
+        Progress::Held(why) => conditions.make(ROLLOUT_PENDING, true, HELD, why),
+        Progress::Acting(what) | Progress::Waiting(what) | Progress::Settling(what) if has_turn => {
+            conditions.make(ROLLOUT_PENDING, true, ROLLING, what)
+        }
+        Progress::Acting(what) | Progress::Waiting(what) => conditions.make(ROLLOUT_PENDING, true, "Waiting", what),
+        Progress::Idle | Progress::Settling(_) => {
+            conditions.make(ROLLOUT_PENDING, false, "UpToDate", "every pod is as specified")
+        }
+    };
+    let is_under_way = rollout.status == "True" && rollout.reason != HELD;
+    let is_taking_settings = !seen.instance.paused && seen.survey.pods.iter().any(|pod| lags_in_settings(seen, pod));
+    let is_changing =
+        plan.objects != ObjectChanges::default() || !plan.claims_to_grow.is_empty() || plan.requests.is_open();
     let ready = match (problems.first(), &master) {
         (Some(problem), _) => conditions.make(READY, false, &problem.reason, &problem.message),
         // What was observed is from before the change, so it says nothing about the new spec.
-        (None, _) if has_just_applied || !are_workloads_current(seen) => {
+        (None, _) if is_changing || is_taking_settings || !are_workloads_current(seen) => {
             conditions.make(READY, false, "Applying", "changes to its objects are taking effect")
         }
+        (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
         (None, Some(_)) => conditions.make(READY, true, "Healthy", "every pod is in its place"),
         (None, None) => conditions.make(READY, false, "Stopped", "spec.replicas is 0"),
     };
@@ -39,26 +66,17 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
         Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} leads")),
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
-    let rollout = match outdated_pods(seen).join(", ") {
-        pods if pods.is_empty() => {
-            conditions.make(ROLLOUT_PENDING, false, "UpToDate", "every pod runs the current template")
-        }
-        pods => {
-            let message = format!(
-                "an older template runs in {pods}; replace them with: kubectl redisop restart -n {} {}",
-                seen.name.namespace, seen.name.name
-            );
-            conditions.make(ROLLOUT_PENDING, true, "TemplateChanged", message)
-        }
-    };
 
     let ready_pods =
         |component: Component| seen.survey.of(component).filter(|pod| pod.ready && !pod.terminating).count();
     let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
     let leading = seen.survey.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
-    let status = RedisStatus {
+    RedisStatus {
         led_version: newest_led(before.led_version.as_deref(), leading).map(str::to_owned),
-        accepted: seen.faults.is_empty().then(|| Accepted::of(&seen.instance)).or_else(|| before.accepted.clone()),
+        accepted: accepted(seen, before.accepted.as_ref()),
+        restarted_at: plan.requests.restarted_at.clone(),
+        handover: plan.rollout.handover.clone(),
+        moved: plan.rollout.moved.clone(),
         observed_generation: generation,
         conditions: vec![ready, available, rollout],
         master,
@@ -69,27 +87,18 @@ pub fn next(seen: &Observation, problems: Vec<Problem>, has_just_applied: bool, 
         selector: Some(selector_text(&seen.name.component_selector(Component::Redis))),
         problems,
         updated_at: before.updated_at.clone(),
-    };
-    (status != before).then_some(RedisStatus { updated_at: Some(Time(now)), ..status })
+    }
 }
 
-/// Whether Kubernetes' own controllers have caught up with what we applied.
-pub(super) fn are_workloads_current(seen: &Observation) -> bool {
-    seen.stored.iter().filter(|(slot, _)| slot.kind.runs_pods()).all(|(slot, workload)| {
-        let status = &workload.data["status"];
-        let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
-        status["observedGeneration"].as_i64() == workload.metadata.generation && has_rolled
-    })
-}
-
-fn outdated_pods(seen: &Observation) -> Vec<&str> {
-    seen.survey.pods.iter().filter(|pod| is_outdated(seen, pod)).map(|pod| &*pod.name).collect()
-}
-
-pub(super) fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
-    let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
-    let latest = set.and_then(|set| set.data["status"]["updateRevision"].as_str());
-    latest.is_some_and(|latest| pod.revision.as_deref() != Some(latest))
+fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
+    if !seen.faults.is_empty() {
+        return before.cloned();
+    }
+    let mut accepted = Accepted::of(&seen.instance);
+    if let Some(before) = before.filter(|_| !volumes::is_granted(seen)) {
+        accepted.storage_size.clone_from(&before.storage_size);
+    }
+    Some(accepted)
 }
 
 pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
@@ -105,14 +114,20 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
             .push(Notice { pod: Some(master.clone()), ..notice(false, "MasterChanged", &format!("{master} leads")) });
     }
     for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
-        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) {
-            notices.push(notice(true, &problem.reason, &problem.message));
+        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || problem.reason == SETTING_REJECTED {
+            notices.push(notice(problem.reason != reason::VOLUME_GROWING, &problem.reason, &problem.message));
         }
     }
     for (kind, reason) in [(READY, "Ready"), (ROLLOUT_PENDING, "RolloutPending")] {
         if let Some(condition) = after.condition(kind).filter(|_| after.is(kind) && !before.is(kind)) {
             notices.push(notice(false, reason, &condition.message));
         }
+    }
+    let held = |status: &RedisStatus| {
+        Some(status.condition(ROLLOUT_PENDING).filter(|each| each.reason == HELD)?.message.clone())
+    };
+    if let Some(why) = held(after).filter(|why| held(before).as_ref() != Some(why)) {
+        notices.push(notice(true, "RolloutHeld", &why));
     }
     notices
 }

@@ -14,6 +14,7 @@ use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::SecretSeen;
 
+pub const SETUP: manifests::Setup<'static> = manifests::Setup { agent_image: "redisop:test", node_label: None };
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The scene, with every object and Secret in place.
@@ -21,13 +22,18 @@ pub fn observed(scene: Scene) -> Observation {
     let Scene { name, spec, instance, survey } = scene;
     let mut redis = Redis::new(&name.name, spec);
     redis.metadata.uid = Some("uid".into());
-    let wanted = manifests::wanted(&name, "uid", &instance, "redisop:test");
+    let wanted = manifests::wanted(&name, "uid", &instance, SETUP);
     let store = |(slot, manifest): (&Slot, &Option<Value>)| {
         Some((slot.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
     };
     let needed = secrets::needed(&name, &instance);
     let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
-    Observation {
+    let mut seen = Observation {
+        finished: vec![],
+        settings_revision: String::new(),
+        claims: vec![],
+        nodes: Arc::default(),
+        turn: Turn::Free,
         stored: wanted.iter().filter_map(store).collect(),
         secrets: needed.iter().map(|secret| (secret.name.clone(), seen(&secret.keys))).collect(),
         secrets_in_use: needed.into_iter().map(|secret| secret.name).collect(),
@@ -40,19 +46,26 @@ pub fn observed(scene: Scene) -> Observation {
         instance,
         wanted,
         survey,
+    };
+    for pod in &mut seen.survey.pods {
+        let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
+        let annotations = set.map(|set| set.data["spec"]["template"]["metadata"]["annotations"].clone());
+        pod.annotations =
+            annotations.and_then(|annotations| serde_json::from_value(annotations).ok()).unwrap_or_default();
     }
+    seen
 }
 
 pub fn edit(seen: &mut Observation, spec: Value) {
     let mut findings = Findings::default();
     seen.redis.spec = serde_json::from_value(spec).unwrap();
     seen.instance = Instance::resolve(&seen.redis.spec, &mut findings);
-    seen.wanted = manifests::wanted(&seen.name, "uid", &seen.instance, "redisop:test");
+    seen.wanted = manifests::wanted(&seen.name, "uid", &seen.instance, SETUP);
     seen.faults = findings.faults;
 }
 
 fn changes(seen: &Observation) -> Vec<String> {
-    let ObjectChanges { generate, apply, delete } = plan(seen, NOW).objects;
+    let ObjectChanges { generate, apply, delete, .. } = plan(seen, NOW).objects;
     let generated = generate.iter().map(|secret| format!("generate {}", secret.name));
     let applied = apply.iter().map(|(slot, _)| format!("apply {slot}"));
     generated.chain(applied).chain(delete.iter().map(|(slot, _)| format!("delete {slot}"))).collect()
@@ -83,9 +96,10 @@ fn the_manifests_of_an_instance_with_everything() {
 fn a_healthy_instance_is_left_alone() {
     let mut seen = observed(Scene::healthy());
     assert_eq!(plan(&seen, NOW), Plan::default());
-    seen.redis.status = status::next(&seen, vec![], false, NOW);
-    assert!(seen.redis.status.as_ref().unwrap().is(READY));
-    assert_eq!(status::next(&seen, vec![], false, NOW + Duration::from_secs(60)), None);
+    let status = status::next(&seen, &Plan::default(), &[], NOW);
+    assert!(status.is(READY));
+    seen.redis.status = Some(status.clone());
+    assert_eq!(status::next(&seen, &Plan::default(), &[], NOW + Duration::from_secs(60)), status);
 }
 
 #[test]
@@ -149,7 +163,11 @@ fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
     let shrinks = |scene: Scene| {
         let mut seen = observed(scene);
         edit(&mut seen, json!({"replicas": 1}));
-        changes(&seen).contains(&"apply StatefulSet cache-redis".into())
+        plan(&seen, NOW)
+            .objects
+            .apply
+            .iter()
+            .any(|(slot, set)| slot.name == "cache-redis" && set["spec"]["replicas"] == 1)
     };
     assert!(shrinks(Scene::healthy()));
     let mut scene = Scene::healthy();
@@ -183,7 +201,9 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
     seen.operations = vec![failover("b", None), failover("a", Some("cache-redis-2"))];
     let first = plan(&seen, NOW);
     assert_eq!(outcomes(&first), [(Phase::Pending, "waiting for a")]);
-    let Some(Action::HandOver { operation, master, request }) = first.action else { panic!("{first:?}") };
+    let Some(Action::HandOver { operation: Some(operation), master, request }) = first.action else {
+        panic!("{first:?}")
+    };
     assert_eq!((master, request.epoch), (data_ip(0), 5));
 
     // It died before asking: the same request goes out.

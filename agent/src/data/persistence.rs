@@ -1,0 +1,73 @@
+//! Switching a running server between snapshots and the append-only file. No I/O and no clock.
+//!
+//! The new kind of file is complete before the old one is given up, so the server can crash at any point.
+
+use std::time::{Duration, Instant};
+
+use redisop_topology::info::Info;
+
+/// A disk that fails would otherwise have the server fork without a break.
+const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(2);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    StartAppending,
+    TakeSnapshot,
+    StopAppending,
+    Wait,
+    Done,
+}
+
+#[derive(Default)]
+pub struct Switch {
+    /// The time of the server's last snapshot when we first asked for one, and when we last asked.
+    asked: Option<(u64, Instant)>,
+}
+
+impl Switch {
+    pub fn step(&mut self, wants_aof: bool, had_aof: bool, info: &Info, now: Instant) -> Step {
+        let step = match (wants_aof, self.asked) {
+            _ if wants_aof == had_aof && wants_aof == info.appending => Step::Done,
+            // A replica stops appending while it loads what its master sent.
+            _ if info.loading || info.syncing || info.rewriting_aof => Step::Wait,
+            _ if wants_aof && info.appending => Step::Done,
+            (true, _) => Step::StartAppending,
+            _ if info.saving => Step::Wait,
+            (false, Some((before, _))) if info.saved_at > before => Step::StopAppending,
+            (false, Some((_, at))) if now - at < BETWEEN_SNAPSHOTS => Step::Wait,
+            (false, _) => Step::TakeSnapshot,
+        };
+        self.asked = match step {
+            Step::TakeSnapshot => Some((info.saved_at, now)),
+            Step::Wait if !wants_aof => self.asked,
+            _ => None,
+        };
+        step
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_append_only_file_counts_once_it_is_written() {
+        let step = |info: Info| Switch::default().step(true, false, &info, Instant::now());
+        assert_eq!(step(Info::default()), Step::StartAppending);
+        assert_eq!(step(Info { appending: true, rewriting_aof: true, ..Info::default() }), Step::Wait);
+        assert_eq!(step(Info { appending: true, ..Info::default() }), Step::Done);
+    }
+
+    #[test]
+    fn it_is_given_up_only_after_a_snapshot_has_succeeded() {
+        let (mut switch, now) = (Switch::default(), Instant::now());
+        let mut step = |saved_at: u64, saving: bool, seconds: u64| {
+            let info = Info { appending: true, saved_at, saving, ..Info::default() };
+            switch.step(false, true, &info, now + Duration::from_secs(seconds))
+        };
+        assert_eq!(step(100, false, 0), Step::TakeSnapshot);
+        assert_eq!([step(100, true, 0), step(100, false, 1)], [Step::Wait, Step::Wait]);
+        assert_eq!(step(100, false, 2), Step::TakeSnapshot);
+        assert_eq!(step(103, false, 3), Step::StopAppending);
+    }
+}

@@ -1,0 +1,109 @@
+//! Tries settings on an empty scratch server, so that one which the server rejects never reaches the real one.
+//!
+//! The scratch server also tells what each setting comes to, which is how one that is removed gets its default back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use redisop_api::redis::ServerConfig;
+use redisop_topology::report::Rejection;
+use redisop_topology::server::Server;
+
+use super::config;
+use crate::pod;
+use crate::program::{self, Program};
+
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct Vetted {
+    /// The settings that a server starts with.
+    pub accepted: ServerConfig,
+    pub rejected: Vec<Rejection>,
+    /// What `CONFIG GET` says under the accepted ones.
+    pub values: HashMap<String, String>,
+}
+
+/// The values, or the server's reason for not starting.
+type Outcome = Result<HashMap<String, String>, String>;
+
+/// `earlier` names further settings whose values are wanted.
+pub async fn vet(wanted: ServerConfig, earlier: BTreeSet<String>) -> anyhow::Result<Vetted> {
+    let program = Program::find().await?;
+    let names: Vec<&str> = wanted.keys().chain(&earlier).map(String::as_str).collect();
+    if let Ok(values) = run(&program, &wanted, &names).await? {
+        return Ok(Vetted { accepted: wanted, rejected: vec![], values });
+    }
+    let (mut accepted, mut rejected) = (ServerConfig::new(), vec![]);
+    let mut values = run(&program, &accepted, &names).await?.map_err(anyhow::Error::msg)?;
+    // Modules first, since they bring settings of their own.
+    let (modules, others): (Vec<_>, Vec<_>) = wanted.iter().partition(|(name, _)| *name == "loadmodule");
+    for (name, lines) in modules.into_iter().chain(others) {
+        accepted.insert(name.clone(), lines.clone());
+        match run(&program, &accepted, &names).await? {
+            Ok(now) => values = now,
+            Err(reason) => {
+                accepted.remove(name);
+                rejected.push(Rejection::of_setting(name, &reason));
+            }
+        }
+    }
+    Ok(Vetted { accepted, rejected, values })
+}
+
+async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyhow::Result<Outcome> {
+    let folder = pod::run_file("trial");
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir(&folder).context("cannot make a folder for the scratch server")?;
+    let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| folder.join(name));
+    let mut file = config::users_part(settings, &program::bundled_modules());
+    file.line(["port", "0"])
+        .line(["dir", &folder.to_string_lossy()])
+        .line(["unixsocket", &socket.to_string_lossy()])
+        .line(["unixsocketperm", "600"]);
+    pod::write_private(&path, file.text())?;
+
+    let output = File::create(&log)?;
+    let mut command = program.command(&path);
+    let mut child =
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).kill_on_drop(true).spawn()?;
+    let started = Instant::now();
+    while started.elapsed() < PATIENCE {
+        if child.try_wait()?.is_some() {
+            return Ok(Err(last_words(&std::fs::read_to_string(&log).unwrap_or_default())));
+        }
+        if let Some(values) = read_values(&socket, names).await {
+            child.kill().await?;
+            return Ok(Ok(values));
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    bail!("the scratch server does not answer")
+}
+
+async fn read_values(socket: &Path, names: &[&str]) -> Option<HashMap<String, String>> {
+    Server::connect_unix(socket, PATIENCE).await.ok()?.config(names).await.ok()
+}
+
+/// The last line of a log, without the process id and the time in front of it.
+fn last_words(log: &str) -> String {
+    let line = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("the server does not start with it");
+    line.split_once(" # ").map_or(line, |(_, words)| words).trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reason_is_the_same_in_every_run() {
+        assert_eq!(
+            last_words("at line 2\n>>> 'hz fast'\nargument couldn't be parsed\n\n"),
+            "argument couldn't be parsed"
+        );
+        assert_eq!(last_words("7:M 01 Jan 2027 10:00:00.123 # Can't load module\n"), "Can't load module");
+    }
+}

@@ -1,0 +1,160 @@
+//! Keeps a running server's settings as the spec has them, and tells which need a restart or are rejected.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use redisop_api::redis::{ServerConfig, is_append_only};
+use redisop_topology::info::Info;
+use redisop_topology::report::{Rejection, SettingsReport};
+use redisop_topology::server::ServerError;
+use tokio::task::JoinHandle;
+use tracing::{info, warn};
+
+use super::folder::DataFolder;
+use super::persistence::{Step, Switch};
+use super::trial::{self, Vetted};
+use crate::local::LocalServer;
+use crate::pod::Pod;
+
+const APPEND_ONLY: &str = "appendonly";
+/// `CONFIG` does not know the first, and the scratch server has its own values for the others.
+const READ_AT_START: [&str; 3] = ["loadmodule", "unixsocket", "unixsocketperm"];
+const AFTER_FAILED_TRIAL: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Tuner {
+    /// In the background, so that it delays no handover.
+    trial: Option<(ServerConfig, JoinHandle<anyhow::Result<Vetted>>)>,
+    vetted: Option<(ServerConfig, Vetted)>,
+    failed_at: Option<Instant>,
+    /// What the server has now.
+    running: ServerConfig,
+    /// The settings that the server has been brought up to, as far as it could be.
+    handled: Option<ServerConfig>,
+    switch: Switch,
+    report: SettingsReport,
+}
+
+enum Change {
+    Made,
+    NeedsRestart,
+    Rejected(String),
+}
+
+impl Tuner {
+    pub fn report(&self) -> SettingsReport {
+        self.report.clone()
+    }
+
+    /// Starts a trial of the pod's settings if they have had none, and collects one that has ended.
+    pub async fn vet(&mut self, pod: &Pod) {
+        if self.trial.as_ref().is_some_and(|(_, task)| task.is_finished()) {
+            self.collect().await;
+        }
+        let wanted = pod.server_config();
+        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < AFTER_FAILED_TRIAL);
+        if self.trial.is_none() && self.vetted_for(&wanted).is_none() && !is_resting {
+            let task = tokio::spawn(trial::vet(wanted.clone(), self.running.keys().cloned().collect()));
+            self.trial = Some((wanted, task));
+        }
+    }
+
+    async fn collect(&mut self) {
+        let Some((tried, task)) = self.trial.take() else { return };
+        match task.await.map_err(anyhow::Error::from).flatten() {
+            Ok(vetted) => self.vetted = Some((tried, vetted)),
+            Err(error) => {
+                warn!("cannot try the settings: {error:#}");
+                self.failed_at = Some(Instant::now());
+            }
+        }
+    }
+
+    fn vetted_for(&self, wanted: &ServerConfig) -> Option<&Vetted> {
+        self.vetted.as_ref().filter(|(tried, _)| tried == wanted).map(|(_, vetted)| vetted)
+    }
+
+    /// The settings for a server that is about to start.
+    pub async fn for_start(&mut self, pod: &Pod, folder: &DataFolder) -> ServerConfig {
+        self.collect().await;
+        self.vet(pod).await;
+        self.collect().await;
+        let wanted = pod.server_config();
+        // Where no trial can be run, the server's own start is the trial.
+        self.running = self.vetted_for(&wanted).map_or(wanted.clone(), |vetted| vetted.accepted.clone());
+        if pod.settings.persists && folder.has_aof() {
+            // It holds the data, and would be passed over. The switch is made once it is loaded.
+            self.running.insert(APPEND_ONLY.into(), vec!["yes".into()]);
+        }
+        (self.handled, self.switch, self.report) = Default::default();
+        self.running.clone()
+    }
+
+    pub async fn tune(
+        &mut self,
+        pod: &Pod,
+        server: &mut LocalServer,
+        info: &Info,
+        folder: &DataFolder,
+    ) -> anyhow::Result<()> {
+        let wanted = pod.server_config();
+        if self.handled.as_ref() == Some(&wanted) {
+            self.report.revision.clone_from(&pod.settings.revision);
+            return Ok(());
+        }
+        let Some((_, vetted)) = self.vetted.as_ref().filter(|(tried, _)| *tried == wanted) else { return Ok(()) };
+        let (wants_aof, had_aof) = (is_append_only(&wanted), is_append_only(&self.running));
+        let step = self.switch.step(wants_aof, had_aof, info, Instant::now());
+        let mut report = SettingsReport { rejected: vetted.rejected.clone(), ..SettingsReport::default() };
+
+        let names: BTreeSet<String> = self.running.keys().chain(vetted.accepted.keys()).cloned().collect();
+        for name in names.into_iter().filter(|name| name != APPEND_ONLY) {
+            let lines = vetted.accepted.get(&name);
+            // A rejected setting keeps the value that it has.
+            let is_rejected = lines.is_none() && wanted.contains_key(&name);
+            let protects_the_switch = name == "save" && wants_aof && step != Step::Done;
+            if self.running.get(&name) == lines || is_rejected || protects_the_switch {
+                continue;
+            }
+            match (change(server, &name, vetted.values.get(&name)).await?, lines) {
+                (Change::Made, Some(lines)) => drop(self.running.insert(name, lines.clone())),
+                (Change::Made, None) => drop(self.running.remove(&name)),
+                (Change::NeedsRestart, _) => report.needs_restart.push(name),
+                (Change::Rejected(reason), _) => report.rejected.push(Rejection::of_setting(&name, &reason)),
+            }
+        }
+
+        match step {
+            Step::Wait => return Ok(()),
+            Step::TakeSnapshot => return Ok(server.run(&["BGSAVE"]).await?),
+            Step::StartAppending => return Ok(server.run(&["CONFIG", "SET", APPEND_ONLY, "yes"]).await?),
+            Step::StopAppending => {
+                server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
+                folder.drop_aof()?;
+            }
+            Step::Done => {}
+        }
+        self.running.insert(APPEND_ONLY.into(), vec![if wants_aof { "yes" } else { "no" }.into()]);
+        self.report = SettingsReport { revision: pod.settings.revision.clone(), ..report };
+        self.handled = Some(wanted);
+        Ok(())
+    }
+}
+
+async fn change(server: &mut LocalServer, name: &str, value: Option<&String>) -> Result<Change, ServerError> {
+    let Some(value) = value.filter(|_| !READ_AT_START.contains(&name)) else { return Ok(Change::NeedsRestart) };
+    match server.connection().await?.config(&[name]).await?.get(name) {
+        // It belongs to a module that is not loaded yet.
+        None => return Ok(Change::NeedsRestart),
+        Some(current) if current == value => return Ok(Change::Made),
+        Some(_) => info!(name, "changing a setting"),
+    }
+    match server.run(&["CONFIG", "SET", name, value]).await {
+        Ok(()) => Ok(Change::Made),
+        Err(error) => match error.refusal() {
+            Some(reason) if reason.contains("immutable") || reason.contains("protected") => Ok(Change::NeedsRestart),
+            Some(reason) => Ok(Change::Rejected(reason.to_owned())),
+            None => Err(error),
+        },
+    }
+}

@@ -1,0 +1,86 @@
+//! The HAProxy processes of a pod: one that takes new connections, and earlier ones that finish theirs.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use redisop_api::redis::HaproxyTuning;
+use tokio::time::sleep;
+
+use super::config::Config;
+use super::runtime;
+use crate::process::Supervisor;
+
+const START_WITHIN: Duration = Duration::from_secs(2);
+/// Each reload leaves a process for as long as a client stays connected to it.
+const MOST_DRAINING: usize = 8;
+
+#[derive(Default)]
+pub struct Workers {
+    pub current: Supervisor,
+    /// Each process has a runtime socket of its own, so that no command reaches the wrong one.
+    generation: u32,
+    draining: Vec<Supervisor>,
+}
+
+impl Workers {
+    pub async fn start(&mut self, tuning: &HaproxyTuning, pod_ip: IpAddr) {
+        let config = Config { tuning, pod_ip, generation: self.generation, route: None };
+        self.current.start::<()>(async { config.command() }).await;
+    }
+
+    /// A process that drains cannot be steered, so it ends with its sessions.
+    pub async fn steer(&mut self, route: Option<IpAddr>) -> anyhow::Result<()> {
+        self.draining.iter().for_each(|worker| worker.signal(Signal::SIGKILL));
+        runtime::steer(self.generation, route).await
+    }
+
+    /// Starts a process on the same listening sockets, and only then has the current one stop accepting.
+    pub async fn reload(
+        &mut self,
+        tuning: &HaproxyTuning,
+        pod_ip: IpAddr,
+        route: Option<IpAddr>,
+    ) -> Result<(), String> {
+        let config = Config { tuning, pod_ip, generation: self.generation + 1, route };
+        let mut next = Supervisor::default();
+        next.start::<()>(async { config.command_after(self.generation) }).await;
+        let started = Instant::now();
+        while runtime::confirm(config.generation, route).await.is_err() {
+            if !next.is_running() || started.elapsed() > START_WITHIN {
+                next.stop().await;
+                return Err("HAProxy does not start with these values; its log says why".into());
+            }
+            tokio::select! {
+                _ = next.exited() => {}
+                () = sleep(Duration::from_millis(5)) => {}
+            }
+        }
+        self.current.signal(Signal::SIGUSR1);
+        self.draining.push(std::mem::replace(&mut self.current, next));
+        self.generation = config.generation;
+        if self.draining.len() > MOST_DRAINING {
+            self.draining.remove(0).stop().await;
+        }
+        Ok(())
+    }
+
+    /// Forgets the earlier processes that have ended.
+    pub fn reap(&mut self) {
+        self.draining.retain_mut(|worker| !worker.has_exited());
+    }
+
+    /// Gives every connection this long to finish.
+    pub async fn drain(mut self, limit: Duration) {
+        self.current.signal(Signal::SIGUSR1);
+        self.draining.push(std::mem::take(&mut self.current));
+        let started = Instant::now();
+        while !self.draining.is_empty() && started.elapsed() < limit {
+            sleep(Duration::from_millis(20)).await;
+            self.reap();
+        }
+        for worker in &mut self.draining {
+            worker.stop().await;
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Which nodes are retiring.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+
+/// Those that cluster-autoscaler and Karpenter (since 1.0, and before) set when they begin to empty a node.
+const DRAIN_TAINTS: [&str; 3] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+const DOWN_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+/// The label of the nodes that stay: `key`, or `key=value`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReadinessLabel {
+    pub key: String,
+    pub value: Option<String>,
+}
+
+impl FromStr for ReadinessLabel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key, Some(value)));
+        if !redisop_api::is_label(key, value.unwrap_or_default()) {
+            return Err("this is no label; write it like lifecycle-status=ready, or give only the key");
+        }
+        Ok(Self { key: key.to_owned(), value: value.map(str::to_owned) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retiring {
+    /// Whoever drains it evicts its pods.
+    Draining,
+    /// It lacks the readiness label. Nobody but us moves its pods.
+    Unlabelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Nodes {
+    pub retiring: BTreeMap<String, Retiring>,
+    /// Those that could take a pod, in order.
+    pub staying: Vec<String>,
+}
+
+impl Nodes {
+    pub fn new<'a>(nodes: impl Iterator<Item = &'a Node>, label: Option<&ReadinessLabel>) -> Self {
+        let mut sorted = Self::default();
+        for node in nodes {
+            let spec = node.spec.clone().unwrap_or_default();
+            let has_taint = |keys: &[&str]| spec.taints.iter().flatten().any(|taint| keys.contains(&&*taint.key));
+            let is_labelled = label.is_none_or(|ReadinessLabel { key, value }| {
+                node.labels().get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))
+            });
+            if !is_labelled {
+                sorted.retiring.insert(node.name_any(), Retiring::Unlabelled);
+            } else if spec.unschedulable == Some(true) || has_taint(&DRAIN_TAINTS) {
+                sorted.retiring.insert(node.name_any(), Retiring::Draining);
+            } else if !has_taint(&DOWN_TAINTS) {
+                sorted.staying.push(node.name_any());
+            }
+        }
+        sorted.staying.sort();
+        sorted
+    }
+
+    pub fn retiring(&self, node: Option<&String>) -> Option<Retiring> {
+        self.retiring.get(node?).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_node_retires_by_cordon_taint_or_label() {
+        let tainted = |key: &str| json!({"taints": [{"key": key, "effect": "NoSchedule"}]});
+        let node = |(name, state, spec): (&str, &str, Value)| {
+            serde_json::from_value(json!({"metadata": {"name": name, "labels": {"state": state}}, "spec": spec}))
+                .unwrap()
+        };
+        let all: [Node; 6] = [
+            ("autoscaler", "ready", tainted("ToBeDeletedByClusterAutoscaler")),
+            ("candidate", "ready", tainted("DeletionCandidateOfClusterAutoscaler")),
+            ("cordoned", "ready", json!({"unschedulable": true})),
+            ("dead", "ready", tainted("node.kubernetes.io/unreachable")),
+            ("karpenter", "ready", tainted("karpenter.sh/disrupted")),
+            ("old", "decommissioning", json!({})),
+        ]
+        .map(node);
+        let nodes = Nodes::new(all.iter(), Some(&"state=ready".parse().unwrap()));
+        assert!(nodes.retiring.keys().eq(["autoscaler", "cordoned", "karpenter", "old"]));
+        assert_eq!((&nodes.staying[..], nodes.retiring["old"]), (&["candidate".to_owned()][..], Retiring::Unlabelled));
+        assert_eq!(Nodes::new(all.iter(), Some(&"state".parse().unwrap())).staying, ["candidate", "old"]);
+        assert!("a b=c".parse::<ReadinessLabel>().unwrap_err().contains("no label"));
+    }
+}

@@ -1,0 +1,143 @@
+//! Carries out a plan's one risky action.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use redisop_api::operation::{Phase, RedisopOperation};
+use redisop_topology::client::CallError;
+use redisop_topology::election::Elected;
+use redisop_topology::requests::{HandOver, Refusal};
+use redisop_topology::settings::Credential;
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::Run;
+use crate::redis::operation::{self, with_failure, with_phase};
+use crate::redis::plan::Action;
+use crate::redis::plan::status::Notice;
+
+impl Run<'_> {
+    /// Returns why a handover that belongs to no operation has failed.
+    pub(super) async fn act(&mut self, action: Action, token: Option<&Credential>) -> kube::Result<Option<String>> {
+        match (action, token) {
+            (Action::Elect(elected), Some(token)) => self.elect(&elected, token).await,
+            (Action::HandOver { operation: Some(operation), master, request }, Some(token)) => {
+                self.hand_over(&operation, master, &request, token).await?;
+            }
+            (Action::HandOver { operation: None, master, request }, Some(token)) => {
+                info!(%master, "asking for a handover");
+                let outcome = self.context.agents.call(master, token, &request).await;
+                return Ok(outcome.err().map(|error| self.no_handover(master, &error)));
+            }
+            (Action::Elect(_) | Action::HandOver { .. }, None) => {}
+            (Action::Replace { operation, pod, uid, is_eviction }, _) => {
+                let operation = self.begin(operation.as_deref()).await?;
+                let has_worked = self.remove(&pod, uid, is_eviction).await;
+                self.end(operation, has_worked).await?;
+            }
+            (Action::RollProxies { operation, slot, manifest }, _) => {
+                let operation = self.begin(Some(&operation)).await?;
+                let has_worked = self.apply(&slot, &manifest).await;
+                self.end(operation, has_worked).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn begin(&self, operation: Option<&RedisopOperation>) -> kube::Result<Option<RedisopOperation>> {
+        let Some(operation) = operation else { return Ok(None) };
+        operation::write(&self.context.client, operation).await.map(Some)
+    }
+
+    async fn end(&self, operation: Option<RedisopOperation>, has_worked: bool) -> kube::Result<()> {
+        if let Some((operation, failure)) = operation.zip(self.failures.last()).filter(|_| !has_worked) {
+            let failed = with_failure(&operation, failure.message.clone(), Timestamp::now());
+            operation::write(&self.context.client, &failed).await?;
+        }
+        Ok(())
+    }
+
+    /// On a conflict, the pod's successor has the name already.
+    async fn remove(&mut self, pod: &str, uid: String, is_eviction: bool) -> bool {
+        info!(pod, "replacing");
+        if is_eviction {
+            let api = Api::<Pod>::namespaced(self.context.client_without_retries.clone(), &self.seen.name.namespace);
+            let eviction = json!({
+                "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod},
+                "deleteOptions": {"preconditions": {"uid": uid}},
+            });
+            match api.create_subresource::<_, Value>("eviction", pod, &PostParams::default(), &eviction).await {
+                // Someone else was first, which the budget's status is about to show.
+                Err(kube::Error::Api(status)) if status.message.contains("disruption budget") => return true,
+                // Kubernetes evicts no pod that a second budget selects too.
+                Err(kube::Error::Api(status)) if status.message.contains("more than one PodDisruptionBudget") => {}
+                outcome => return self.check_unless_overtaken(format!("evict the pod {pod}"), outcome),
+            }
+        }
+        let params = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
+        let outcome = self.api::<Pod>().delete(pod, &params).await;
+        self.check_unless_overtaken(format!("delete the pod {pod}"), outcome)
+    }
+
+    async fn elect(&mut self, Elected { member, request }: &Elected, token: &Credential) {
+        let pod = &member.pod;
+        match self.context.agents.call(member.ip, token, request).await {
+            Ok(epoch) => {
+                info!(pod, epoch, "elected");
+                let (is_warning, reason, note) = match request.position {
+                    Some(position) if position.exact => (false, "Elected", format!("{pod} holds the newest data")),
+                    Some(_) => (
+                        true,
+                        "ElectedAfterCrash",
+                        format!("{pod} holds the newest data, but its last writes may be lost"),
+                    ),
+                    None if self.seen.history.recorded_epoch == 0 => {
+                        (false, "Elected", format!("{pod} is the first master"))
+                    }
+                    None => (true, "StartedEmpty", format!("no pod holds any data, so {pod} starts afresh")),
+                };
+                self.publish(Notice { is_warning, reason: reason.into(), note, pod: Some(pod.clone()) }).await;
+            }
+            Err(error) => warn!(pod, %error, "the election did not take effect"),
+        }
+    }
+
+    fn no_handover(&self, master: IpAddr, error: &CallError) -> String {
+        format!("{} did not hand over: {error}", self.seen.survey.name_of(master))
+    }
+
+    async fn hand_over(
+        &self,
+        operation: &RedisopOperation,
+        master: IpAddr,
+        request: &HandOver,
+        token: &Credential,
+    ) -> kube::Result<()> {
+        let is_failover = operation.spec.failover.is_some();
+        let mut operation = operation::write(&self.context.client, operation).await?;
+        match self.context.agents.call(master, token, request).await {
+            Ok(done) => {
+                let status = operation.status.get_or_insert_default();
+                status.to = Some(done.to);
+                // To a restart, the whole handover is one step.
+                if is_failover {
+                    status.steps = done.steps;
+                }
+            }
+            Err(error) if !is_failover => {
+                operation = with_failure(&operation, self.no_handover(master, &error), Timestamp::now());
+            }
+            Err(error @ CallError::Refused(Refusal { undecided: false, .. })) => {
+                operation = with_phase(&operation, Phase::Failed, self.no_handover(master, &error), Timestamp::now());
+            }
+            Err(error) => {
+                warn!(%error, "the outcome of a handover is open until the next look");
+                return Ok(());
+            }
+        }
+        operation::write(&self.context.client, &operation).await.map(drop)
+    }
+}

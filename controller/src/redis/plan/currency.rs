@@ -1,0 +1,69 @@
+//! How far the workloads and their pods have taken the spec.
+
+use redisop_api::names::Component;
+use redisop_api::redis::{RECREATE_ANNOTATION, is_append_only};
+use redisop_topology::report::Detail;
+use redisop_topology::survey::PodView;
+use serde_json::Value;
+
+use crate::objects::{Kind, Slot};
+use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use crate::redis::observe::Observation;
+
+/// Whether Kubernetes' own controllers have caught up with what we applied.
+pub fn are_workloads_current(seen: &Observation) -> bool {
+    seen.stored.iter().filter(|(slot, _)| slot.kind.runs_pods()).all(|(slot, workload)| {
+        let (status, metadata) = (&workload.data["status"], &workload.metadata);
+        let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
+        status["observedGeneration"].as_i64() == metadata.generation
+            && metadata.deletion_timestamp.is_none()
+            && has_rolled
+    })
+}
+
+/// Whether the pod runs a server that has not taken the current settings.
+pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
+    pod.report().is_some_and(|report| {
+        let is_running = match &report.detail {
+            Detail::Redis(data) => !data.server.is_waiting(),
+            Detail::Sentinel(_) | Detail::Haproxy(_) => report.ready,
+        };
+        is_running && !pod.is_stopping() && report.settings.revision != seen.settings_revision
+    })
+}
+
+/// Why a durable instance might still lose data if its servers stopped now.
+pub fn unsaved(seen: &Observation) -> Option<String> {
+    let relies_on_snapshots = !is_append_only(&seen.instance.config);
+    seen.survey.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
+        let rejects_save = pod.report()?.settings.rejected.iter().any(|each| each.field == "spec.config.save");
+        match () {
+            () if lags_in_settings(seen, pod) => Some(format!("{} has not taken the current settings", pod.name)),
+            () if relies_on_snapshots && rejects_save => Some(format!("{} may not save its data", pod.name)),
+            () => None,
+        }
+    })
+}
+
+/// Whether a new pod would differ in what the spec asks for. HAProxy pods never do: their Deployment replaces them.
+pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
+    let wanted = |annotation: &str| template_annotation(seen, pod, annotation).as_str();
+    let differs = |annotation: &&str| {
+        wanted(annotation).is_some_and(|wanted| pod.annotations.get(*annotation).is_none_or(|own| own != wanted))
+    };
+    let needs_restart = pod.report().is_some_and(|report| {
+        report.settings.revision == seen.settings_revision && !report.settings.needs_restart.is_empty()
+    });
+    needs_restart || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
+}
+
+pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {
+    // From a template, its successor would ask too.
+    template_annotation(seen, pod, RECREATE_ANNOTATION).is_null()
+        && pod.annotations.get(RECREATE_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+fn template_annotation<'a>(seen: &'a Observation, pod: &PodView, annotation: &str) -> &'a Value {
+    let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
+    set.map_or(&Value::Null, |set| &set.data["spec"]["template"]["metadata"]["annotations"][annotation])
+}

@@ -1,0 +1,49 @@
+//! The stop in a full restart. While pods that it has noted are left, their StatefulSet is held at zero.
+//!
+//! The Sentinels go first, so that no failover races the stop: the master then saves all that it has acknowledged, and
+//! the election that follows the start picks its data.
+
+use redisop_api::names::Component;
+use redisop_api::operation::{Phase, RedisopOperation, Restart};
+use redisop_api::redis::full_stop_refusal;
+use redisop_topology::survey::PodView;
+
+use super::Circumstances;
+use super::currency::{are_workloads_current, unsaved};
+use super::driver::{NO_TURN, is_known_to_serve_nothing};
+use crate::redis::observe::Observation;
+use crate::turns::Turn;
+
+/// What a running full restart is stopping now. Those before it stay stopped.
+pub fn stopping(seen: &Observation) -> Option<Component> {
+    let is_running = |operation: &&RedisopOperation| {
+        let is_full = operation.spec.restart.as_ref().is_some_and(Restart::is_full);
+        is_full && operation.phase() == Phase::Running && !operation.spec.is_cancelled()
+    };
+    let noted = &seen.operations.iter().find(is_running)?.status.as_ref()?.pod_uids;
+    let left = |component: Component| seen.survey.of(component).filter(|pod| noted.contains(&pod.uid));
+    // One on a dead node never ends, and fails nothing over.
+    let may_vote = |pod: &PodView| !pod.terminating || pod.report().is_some_and(|report| report.ready);
+    left(Component::Redis).next()?;
+    Some(if left(Component::Sentinel).any(may_vote) { Component::Sentinel } else { Component::Redis })
+}
+
+pub fn holds_at_zero(seen: &Observation, component: Component) -> bool {
+    // Consent can be taken back while the Sentinels stop.
+    full_stop_refusal(&seen.instance).is_none()
+        && stopping(seen).is_some_and(|stopping| stopping == component || component == Component::Sentinel)
+}
+
+/// Why it cannot begin yet. The instance need not be healthy: that may be why it was asked for.
+pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) -> Option<String> {
+    let is_out_of_sight = |pod: &&PodView| pod.answer.is_err() && !is_known_to_serve_nothing(pod);
+    // Nobody is elected without it, so stopping the others would end the service for as long as it is away.
+    let unseen = seen.survey.of(Component::Redis).find(is_out_of_sight);
+    let is_settled = !circumstances.is_applying && are_workloads_current(seen);
+    (circumstances.object_problems.first().map(|problem| problem.message.clone()))
+        .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
+        .or_else(|| (!is_settled).then(|| "changes to its objects are taking effect".into()))
+        .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
+        .or_else(|| unsaved(seen))
+        .or_else(|| (seen.turn == Turn::Taken).then(|| NO_TURN.into()))
+}

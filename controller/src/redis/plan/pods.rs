@@ -1,0 +1,76 @@
+//! The labels and annotations of running pods.
+
+use jiff::Timestamp;
+use redisop_api::names::Component;
+use redisop_topology::survey::{PodView, Survey};
+use serde_json::{Map, Value, json};
+
+use super::currency::lags_in_settings;
+use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION};
+use crate::redis::observe::Observation;
+
+/// The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
+const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
+/// The kubelet may have seen the pod change before the settings did.
+const TOUCH_AGAIN_SECONDS: i64 = 4;
+
+/// In this order, the master Service never has two pods that take writes.
+pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
+    let master = survey.presumed_master().map(|pod| &pod.name);
+    let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
+        _ if master == Some(&pod.name) => Some("master"),
+        (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
+        // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
+        (None, Some("replica")) => Some("replica"),
+        (None, Some("master")) if master.is_none() => Some("master"),
+        (Some(data), Some("master")) if master.is_none() && data.leads.is_some() => Some("master"),
+        _ => None,
+    };
+    let changes = survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref());
+    let mut changes: Vec<_> = changes.map(|pod| (pod.name.clone(), role(pod))).collect();
+    // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
+    changes.sort_by_key(|(_, role)| [None, Some("master"), Some("replica")].iter().position(|each| each == role));
+    changes
+}
+
+/// A merge patch of the metadata for each pod that needs one.
+pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
+    let patch = |pod: &PodView| {
+        let mut patch = from_template(seen, pod).unwrap_or_default();
+        if needs_touch(seen, pod, now) {
+            patch["annotations"][TOUCH_ANNOTATION] = format!("{} {}", seen.settings_revision, now.as_second()).into();
+        }
+        (!patch.is_null()).then(|| (pod.name.clone(), patch))
+    };
+    let may_change = !seen.instance.paused && seen.faults.is_empty();
+    seen.survey.pods.iter().filter(|pod| may_change && !pod.terminating).filter_map(patch).collect()
+}
+
+fn needs_touch(seen: &Observation, pod: &PodView, now: Timestamp) -> bool {
+    let last = pod.annotations.get(TOUCH_ANNOTATION).and_then(|text| text.strip_prefix(&seen.settings_revision));
+    match last.and_then(|time| time.trim().parse::<i64>().ok()) {
+        Some(time) => lags_in_settings(seen, pod) && now.as_second().saturating_sub(time) >= TOUCH_AGAIN_SECONDS,
+        None => pod.report().is_some_and(|report| report.settings.revision != seen.settings_revision),
+    }
+}
+
+/// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.
+fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
+    let is_its_workload =
+        |slot: &&crate::objects::Slot| slot.kind.runs_pods() && slot.name == seen.name.of(pod.component);
+    let wanted = &seen.wanted[seen.wanted.keys().find(is_its_workload)?].as_ref()?["spec"]["template"]["metadata"];
+    let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), &wanted["annotations"][METADATA_ANNOTATION]);
+    if before.map(String::as_str) == after.as_str() {
+        return None;
+    }
+    let lists = [before.map(String::as_str), after.as_str()].map(|text| serde_json::from_str::<Value>(text?).ok());
+    let values = |kind: &str| -> Map<String, Value> {
+        let keys = lists.iter().flatten().filter_map(|list| list[kind].as_array()).flatten().filter_map(Value::as_str);
+        keys.filter(|key| *key != KUBECTL_RESTART_ANNOTATION)
+            .map(|key| (key.to_owned(), wanted[kind][key].clone()))
+            .collect()
+    };
+    let mut patch = json!({"labels": values("labels"), "annotations": values("annotations")});
+    patch["annotations"][METADATA_ANNOTATION] = after.clone();
+    Some(patch)
+}

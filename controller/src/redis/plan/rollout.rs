@@ -1,0 +1,105 @@
+//! The rollout that needs no request: outdated pods, pods that ask to be recreated, retiring nodes and scale-in.
+//!
+//! What is left to do is read from the pods each time, so a crash of the controller can neither skip nor repeat a step.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use redisop_api::names::Component;
+use redisop_api::redis::{HandoverTries, MovedPod};
+use redisop_topology::requests::HandOver;
+use redisop_topology::rollout::{Step, Tenure, next_step};
+use redisop_topology::survey::PodView;
+
+use super::currency::{asks_to_be_recreated, is_outdated};
+use super::driver::{RedisDriver, last_copy, spent_budget};
+use super::{Action, Circumstances, retirement};
+use crate::redis::observe::Observation;
+
+/// A handover that is rolled back has paused the clients, so each further try waits twice as long.
+const FIRST_REST: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Idle,
+    /// Nothing is left to replace, and the last pod may still be on its way.
+    Settling(String),
+    Acting(String),
+    Waiting(String),
+    /// It will not go on by itself.
+    Held(String),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Rollout {
+    pub action: Option<Action>,
+    pub progress: Progress,
+    pub handover: Option<HandoverTries>,
+    pub moved: Option<MovedPod>,
+}
+
+/// With a `precedence`, it only reports: something else has the instance.
+pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Option<String>) -> Rollout {
+    let moves = retirement::plan(seen);
+    let is_due = |pod: &&PodView| is_outdated(seen, pod) || asks_to_be_recreated(seen, pod) || moves.pods.contains(pod);
+    let due = seen.survey.pods.iter().filter(is_due).filter(|_| seen.instance.data.count > 0);
+    let (going, kept): (Vec<&PodView>, Vec<&PodView>) = due.partition(|pod| last_copy(seen, pod).is_none());
+    let refusal =
+        kept.first().and_then(|pod| Some(format!("{} must be replaced, but {}", pod.name, last_copy(seen, pod)?)));
+    let obstacle = moves.obstacle.clone().or(refusal);
+    let master_must_move = seen.instance.data.count > 0 && must_master_move(seen) && moves.obstacle.is_none();
+    let has_work = !going.is_empty() || master_must_move;
+
+    let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
+    let tries = seen.redis.status.as_ref().and_then(|status| status.handover.clone());
+    let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
+    let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
+    let driver = RedisDriver { seen, circumstances, going: going.iter().map(|pod| &*pod.uid).collect() };
+    rollout.progress = match (next_step(&driver), precedence) {
+        _ if seen.instance.paused && has_work => Progress::Held("the instance is paused".into()),
+        _ if seen.instance.paused => Progress::Idle,
+        (_, Some(reason)) if has_work => Progress::Waiting(reason),
+        (_, Some(reason)) => Progress::Settling(reason),
+        (Step::Replace(name), None) => match seen.survey.named(&name).map(|pod| (pod, spent_budget(seen, pod))) {
+            Some((pod, None)) => {
+                if moves.pods.contains(&pod) {
+                    rollout.moved = Some(retirement::note_move(seen, pod));
+                }
+                rollout.action = Some(Action::replace(seen, pod, None));
+                Progress::Acting(format!("replacing {name}"))
+            }
+            other => Progress::Waiting(other.and_then(|(_, reason)| reason).unwrap_or_default()),
+        },
+        (Step::HandOver { from, among }, None) => hand_over(seen, &from, among, &mut rollout, circumstances.now),
+        (Step::Wait(reason), None) if has_work => Progress::Waiting(reason.to_string()),
+        (Step::Wait(reason), None) => obstacle.map_or(Progress::Settling(reason.to_string()), Progress::Held),
+        (Step::Done, None) => obstacle.map_or(Progress::Idle, Progress::Held),
+    };
+    rollout
+}
+
+fn must_master_move(seen: &Observation) -> bool {
+    let has_replicas = seen.survey.of(Component::Redis).count() > 1;
+    has_replicas && seen.survey.presumed_master().is_some_and(|pod| retirement::tenure(seen, pod) != Tenure::Staying)
+}
+
+fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut Rollout, now: Timestamp) -> Progress {
+    let count = rollout.handover.as_ref().map_or(0, |tries| tries.count);
+    let rest = (FIRST_REST * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_REST);
+    let failure = rollout.handover.as_ref().and_then(|tries| tries.failure.clone());
+    let description = format!("handing over from {from}");
+    if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {
+        return Progress::Waiting(failure.unwrap_or(description));
+    }
+    let Some(master) = seen.survey.picture().master() else {
+        return Progress::Waiting(format!("{from} cannot be asked to hand over"));
+    };
+    let epoch = master.epoch.try_into().unwrap_or(i64::MAX);
+    rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
+    let request = HandOver { epoch: master.epoch, to: None, among };
+    rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });
+    Progress::Acting(description)
+}

@@ -1,0 +1,78 @@
+//! What a workload is given now, where that is not yet all that the spec asks for.
+
+use redisop_api::names::Component;
+use redisop_api::quantity::Quantity;
+use redisop_topology::rollout::Tenure;
+use redisop_topology::survey::PodView;
+use serde_json::Value;
+
+use super::currency::unsaved;
+use super::{full, retirement, volumes};
+use crate::objects::{Kind, Slot};
+use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
+use crate::redis::observe::Observation;
+
+/// On HAProxy's template: the operation that last had it rolled.
+const RESTARTED_BY: &str = "redisop.dev/restarted-by";
+const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
+
+pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
+    let mut manifest = manifest.clone();
+    let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
+    let component = Component::ALL.into_iter().find(|each| slot.kind.runs_pods() && slot.name == seen.name.of(*each));
+    match component {
+        Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
+        Some(component) if full::holds_at_zero(seen, component) => manifest["spec"]["replicas"] = 0.into(),
+        Some(Component::Redis)
+            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64() && must_stay_large(seen) =>
+        {
+            manifest["spec"]["replicas"] = stored["spec"]["replicas"].clone();
+        }
+        _ => {}
+    }
+    // Kubernetes refuses a change of it.
+    if let Some((wanted, size)) = manifest.pointer_mut(CLAIM_SIZE).zip(stored.pointer(CLAIM_SIZE)) {
+        wanted.clone_from(size);
+    }
+    manifest
+}
+
+/// Whether a StatefulSet has to be made anew, without its pods, so that further claims start at the grown size.
+pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> bool {
+    let size = |set: &Value| set.pointer(CLAIM_SIZE)?.as_str()?.parse::<Quantity>().ok();
+    size(stored).is_some_and(|before| Some(before) < size(manifest))
+        && stored["spec"]["replicas"] == manifest["spec"]["replicas"]
+        && volumes::is_granted(seen)
+}
+
+/// The Deployment with the current template, marked so that every pod gets a successor before it goes.
+pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, Value)> {
+    let slot = Slot::new(Kind::Deployment, seen.name.of(Component::Haproxy));
+    let mut manifest = seen.wanted.get(&slot)?.clone()?;
+    manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
+    Some((slot, manifest))
+}
+
+/// A Deployment rolls on any change of its template. A new agent or label is no reason to, and waits for one.
+fn keep_proxy_template(wanted: &mut Value, stored: &Value) {
+    let (before, after) = (&stored["metadata"]["annotations"], &wanted["metadata"]["annotations"]);
+    if before[INPUTS_ANNOTATION] == after[INPUTS_ANNOTATION]
+        && before[RENDERING_ANNOTATION] != after[RENDERING_ANNOTATION]
+    {
+        wanted.clone_from(stored);
+    } else if before[RESTARTED_BY].is_string() {
+        wanted["metadata"]["annotations"][RESTARTED_BY] = before[RESTARTED_BY].clone();
+    }
+}
+
+/// Whether a scale-in would take the master, or the last running copies of the data.
+fn must_stay_large(seen: &Observation) -> bool {
+    let survey = &seen.survey;
+    if seen.instance.data.count == 0 {
+        return unsaved(seen).is_some();
+    }
+    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::Leaving;
+    let has_copy = |pod: &PodView| pod.data().map_or(pod.ready, |data| data.synced);
+    let master_stays = survey.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
+    !master_stays && survey.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))
+}

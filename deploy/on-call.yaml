@@ -1,0 +1,19 @@
+# Bind this to those who may look, fail over and restart, but not edit a spec or read a password.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: redisop-on-call
+rules:
+  - apiGroups: [redisop.dev]
+    resources: [redises]
+    verbs: [get, list, watch]
+  # A patch can only cancel one.
+  - apiGroups: [redisop.dev]
+    resources: [redisopoperations]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]

@@ -1,0 +1,81 @@
+//! `restart --dry-run`: the steps that the rollout engine gives for the pods as they are now.
+
+use redisop_api::findings::Findings;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::operation::Restart;
+use redisop_api::redis::{Instance, Redis, full_stop_refusal, replacement_refusal};
+use redisop_topology::diagnosis::SETTING_REJECTED;
+use redisop_topology::rollout::{self, Member, Step};
+use redisop_topology::survey::{PodView, Survey};
+use serde::Serialize;
+
+use crate::terminal::plain;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    namespace: String,
+    name: String,
+    steps: Vec<String>,
+    waits_for: Option<String>,
+    pub refusal: Option<String>,
+}
+
+impl Preview {
+    pub fn new(name: InstanceName, redis: &Redis, survey: &Survey, restart: &Restart) -> Self {
+        let instance = Instance::resolve(&redis.spec, &mut Findings::default());
+        let status = redis.status.clone().unwrap_or_default();
+        let covered: Vec<&PodView> =
+            survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
+        let covers = |component: Component| covered.iter().any(|pod| pod.component == component);
+        let refusal = match () {
+            () if covered.is_empty() => Some("no pod matches".to_owned()),
+            () if restart.is_full() => full_stop_refusal(&instance),
+            () => replacement_refusal(&instance).filter(|_| covers(Component::Redis)),
+        };
+        let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
+        let member = |pod: &PodView| Member {
+            name: pod.name.clone(),
+            stage: pod.component as u8,
+            must_go: covered.contains(&pod) && !as_a_group(pod),
+            leads: status.master.as_ref() == Some(&pod.name),
+            // The restart waits until they are.
+            is_in_sync: pod.component == Component::Redis,
+            ..Member::default()
+        };
+        let mut steps: Vec<String> = if restart.is_full() {
+            let steps = ["stop every sentinel pod", "stop writes, save, and stop every redis pod", "start them all"];
+            steps.into_iter().skip(usize::from(!covers(Component::Sentinel))).map(str::to_owned).collect()
+        } else {
+            rollout::preview(survey.pods.iter().map(member).collect()).into_iter().filter_map(describe).collect()
+        };
+        if covered.iter().any(|pod| as_a_group(pod)) {
+            steps.push("replace the haproxy pods, each after its successor is ready".into());
+        }
+        steps.retain(|_| refusal.is_none());
+        let problem =
+            status.problems.into_iter().find(|problem| problem.reason != SETTING_REJECTED && !restart.is_full());
+        let waits_for =
+            instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
+        Self { namespace: name.namespace, name: name.name, steps, waits_for, refusal }
+    }
+
+    pub fn text(&self) -> String {
+        let head = match (&self.refusal, &self.waits_for) {
+            (Some(refusal), _) => format!("would be refused: {refusal}"),
+            (None, Some(reason)) => format!("would be restarted, after waiting: {reason}"),
+            (None, None) => "would be restarted".to_owned(),
+        };
+        let steps = self.steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}"));
+        let head = format!("Redis {}/{}: {head}", self.namespace, self.name);
+        [head].into_iter().chain(steps).map(|line| plain(&line) + "\n").collect()
+    }
+}
+
+fn describe(step: Step) -> Option<String> {
+    match step {
+        Step::Replace(pod) => Some(format!("replace {pod}")),
+        Step::HandOver { from, among } => Some(format!("hand over from {from} to {}", among.join(" or "))),
+        Step::Wait(_) | Step::Done => None,
+    }
+}

@@ -1,0 +1,174 @@
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use redisop_api::redis::{READY, ROLLOUT_PENDING};
+use redisop_tests::instance::{ALL, Instance, ask, info};
+use redisop_tests::load::{Load, Way};
+use redisop_tests::space::Space;
+use redisop_tests::{Afterwards, REDIS_7, REDIS_8, eventually, operator};
+use serde_json::{Value, json};
+
+use crate::crashes::{expect_filled, fill};
+
+#[test]
+fn an_upgrade_loses_nothing_and_moves_the_master_once_though_the_controller_is_killed() -> Result<()> {
+    Space::exclusive("upgrade", |space| {
+        let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
+        let (before, epoch) = (instance.uids(&["redis", "sentinel"])?, instance.epoch()?);
+        let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
+        let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
+        instance.patch(json!({"image": REDIS_8}))?;
+        for gone in [1, 3, 5] {
+            eventually("the next pod goes", || {
+                ensure!(before.difference(&instance.uids(ALL)?).count() >= gone);
+                Ok(())
+            })?;
+            operator::kill_controller()?;
+        }
+        instance.wait_replaced(&before)?;
+        assert_eq!(instance.epoch()?, epoch + 1);
+        for pod in [instance.pod_names("redis")?, instance.pod_names("sentinel")?].concat() {
+            assert!(info(&mut instance.admin(&pod)?, "redis_version")?.starts_with("8."), "{pod}");
+        }
+        load.expect_none_lost(&instance)
+    })
+}
+
+#[test]
+fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -> Result<()> {
+    Space::shared("resources", |space| {
+        let limit = |memory: &str| json!({"limits": {"memory": memory}});
+        let instance = space.start("cache", json!({"resources": limit("400Mi"), "haproxy": {"enabled": true}}))?;
+        let (before, others) = (instance.uids(&["redis"])?, instance.uids(&["sentinel", "haproxy"])?);
+        let (epoch, load) = (instance.epoch()?, Load::start(&instance, &Way::ALL)?);
+        instance.patch(json!({"resources": limit("800Mi"), "config": {"hz": 20}}))?;
+        instance.wait_rollout("Rolling", "")?;
+        space.kubectl(&["redisop", "status"])?.expect(1, &["Rollout (rolling): "])?;
+        assert_eq!(
+            [instance.setting("cache-redis-0", "hz")?, instance.setting("cache-redis-0", "maxmemory")?],
+            ["20", "314572800"]
+        );
+
+        let master = instance.wait_replaced(&before)?;
+        assert_eq!(instance.setting(&master, "maxmemory")?, "629145600");
+        assert_eq!((instance.epoch()?, instance.uids(&["sentinel", "haproxy"])?), (epoch + 1, others));
+        load.expect_none_lost(&instance)
+    })
+}
+
+#[test]
+fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
+    Space::shared("bad-image", |space| {
+        let instance = space.start("cache", json!({"replicas": 2, "sentinel": {"image": REDIS_8}}))?;
+        fill(&instance)?;
+        let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
+        instance.patch(json!({"image": "haproxy:3.2"}))?;
+        instance.wait_rollout("Rolling", "cache-redis-1 waits to start: the image has neither")?;
+        instance.patch(json!({"image": REDIS_8}))?;
+        instance.wait_ready()?;
+        assert_eq!((instance.uids(ALL)?.difference(&before).count(), instance.epoch()?), (1, epoch));
+        expect_filled(&instance)
+    })
+}
+
+#[test]
+fn a_sync_and_a_load_that_outlast_the_probes_are_waited_for() -> Result<()> {
+    Space::shared("slow", |space| {
+        // A failing liveness probe would kill within 3 s.
+        let probes = json!({"name": "redis", "livenessProbe": {"periodSeconds": 1, "failureThreshold": 3}});
+        let spec = json!({"replicas": 2, "podTemplate": {"spec": {"containers": [probes]}}, "config": {"rdbcompression": false}});
+        let instance = space.start("cache", spec)?;
+        let mut master = instance.admin("cache-redis-0")?;
+        for key in 0..100 {
+            ask::<()>(&mut master, &format!("SETRANGE {key} 100000 x"))?;
+        }
+        let (before, epoch) = (instance.uids(&["redis"])?, instance.epoch()?);
+        // 12 s to send, and then 12 s to load.
+        let slow = json!({"rdb-key-save-delay": 120_000, "key-load-delay": 120_000, "repl-diskless-load": "disabled"});
+        instance.patch(json!({"config": slow, "resources": {"requests": {"cpu": "10m"}}}))?;
+
+        for phrase in ["cache-redis-1 is not in sync", "cache-redis-1 is loading its data"] {
+            instance.wait_rollout("Rolling", phrase)?;
+            std::thread::sleep(Duration::from_secs(5));
+            let pod = instance.pod("cache-redis-1")?;
+            let container = &pod["status"]["containerStatuses"][0];
+            assert_eq!((&container["ready"], &container["restartCount"]), (&json!(false), &json!(0)), "{phrase}");
+            assert_eq!((instance.uids(&["redis"])?.intersection(&before).count(), instance.epoch()?), (1, epoch));
+        }
+        instance.patch(json!({"config": {"rdb-key-save-delay": null, "key-load-delay": null}}))?;
+        assert_eq!(instance.wait_replaced(&before)?, "cache-redis-1");
+        assert_eq!(instance.pod("cache-redis-1")?["status"]["containerStatuses"][0]["restartCount"], 0);
+        assert_eq!(ask::<usize>(&mut instance.admin("cache-redis-0")?, "DBSIZE")?, 100);
+        Ok(())
+    })
+}
+
+fn values(instance: &Instance<'_>, pointer: &str) -> Result<Vec<Value>> {
+    let pods = ALL.iter().map(|component| instance.pods(component)).collect::<Result<Vec<_>>>()?.concat();
+    Ok(pods.iter().map(|pod| pod.pointer(pointer).cloned().unwrap_or_default()).collect())
+}
+
+fn wait_for_all(instance: &Instance<'_>, pointer: &str, expected: Value) -> Result<()> {
+    eventually(&format!("{pointer} is {expected} in every pod"), || {
+        let found = values(instance, pointer)?;
+        ensure!(found.iter().all(|value| *value == expected), "{found:?}");
+        Ok(())
+    })
+}
+
+#[test]
+fn neither_metadata_nor_an_upgrade_of_the_operator_restarts_a_pod() -> Result<()> {
+    Space::exclusive("no-restart", |space| {
+        let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
+        let before = instance.uids(ALL)?;
+        space.kubectl(&["label", "redis", "cache", "team=shop"])?.ok()?;
+        space.kubectl(&["annotate", "redis", "cache", "owner=shop"])?.ok()?;
+        let set_metadata = |metadata: Value| {
+            let part = json!({"podTemplate": {"metadata": metadata}});
+            instance.patch(json!({"podTemplate": part["podTemplate"], "sentinel": part, "haproxy": part}))
+        };
+        set_metadata(json!({"labels": {"team": "shop"}, "annotations": {"scrape": "yes"}}))?;
+        wait_for_all(&instance, "/metadata/labels/team", json!("shop"))?;
+        wait_for_all(&instance, "/metadata/annotations/scrape", json!("yes"))?;
+        set_metadata(json!({"labels": {"team": "till"}, "annotations": null}))?;
+        wait_for_all(&instance, "/metadata/labels/team", json!("till"))?;
+        wait_for_all(&instance, "/metadata/annotations/scrape", Value::Null)?;
+
+        let _old_agent = operator::configure(&["REDISOP_AGENT_IMAGE=redisop:next"])?;
+        eventually("new pods would get the new agent", || {
+            let set = space.get("apps/v1", "statefulsets/cache-sentinel")?;
+            ensure!(set["spec"]["template"]["spec"]["initContainers"][0]["image"] == "redisop:next");
+            Ok(())
+        })?;
+        // Past the head start of a new controller, in which nothing would roll anyway.
+        std::thread::sleep(Duration::from_secs(5));
+        instance.wait_for("nothing is pending", |status| status.is(READY) && !status.is(ROLLOUT_PENDING))?;
+        assert_eq!(instance.uids(ALL)?, before);
+
+        instance.restart(&[])?.ok()?;
+        wait_for_all(&instance, "/spec/initContainers/0/image", json!("redisop:next"))
+    })
+}
+
+#[test]
+fn no_more_instances_roll_at_once_than_the_setting_allows() -> Result<()> {
+    Space::exclusive("cap", |space| {
+        let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}});
+        let [first, second] = [space.create("first", spec.clone())?, space.start("second", spec)?];
+        first.wait_ready()?;
+        let _cap = operator::configure(&["REDISOP_MAX_CONCURRENT_ROLLOUTS=1"])?;
+        first.patch(json!({"podTemplate": {"spec": {"nodeSelector": {"no": "such-node"}}}}))?;
+        first.wait_rollout("Rolling", "nodes are available")?;
+        let before = second.uids(ALL)?;
+        second.patch(json!({"resources": {"requests": {"cpu": "10m"}}}))?;
+        second.wait_rollout("Waiting", "other instances are rolling")?;
+
+        operator::kill_controller()?;
+        operator::wait_for_pods("controller", 1)?;
+        std::thread::sleep(Duration::from_secs(6));
+        assert_eq!(second.uids(ALL)?, before, "a turn outlasts the controller");
+        first.patch(json!({"podTemplate": null}))?;
+        second.wait_replaced(&before)?;
+        first.wait_ready().map(drop)
+    })
+}

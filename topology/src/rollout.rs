@@ -1,0 +1,184 @@
+//! The rollout engine: take the next pod that must go, if the gate is open, and hand over first if it leads.
+//!
+//! It knows no database and keeps no state. A driver answers from one observation, so the same observation always gives
+//! the same step, and a controller that dies between two steps loses nothing.
+
+use std::fmt;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    /// Every member of a lower stage goes first, its leader included.
+    pub stage: u8,
+    pub must_go: bool,
+    pub leads: bool,
+    pub tenure: Tenure,
+    /// It could take over now.
+    pub is_in_sync: bool,
+    pub is_stopping: bool,
+    /// It is not ready and not on its way to be, unlike one that loads or syncs.
+    pub is_broken: bool,
+}
+
+/// From the best place for a leader to the worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tenure {
+    #[default]
+    Staying,
+    /// Its node is.
+    Retiring,
+    /// It is being scaled away.
+    Leaving,
+}
+
+pub trait Driver {
+    /// In the order in which they go, stages and leaders aside.
+    fn members(&self) -> Vec<Member>;
+
+    /// Why a working member cannot be spared now.
+    fn gate(&self) -> Result<(), String>;
+
+    /// Whether this broken member can go though the gate is shut: nothing that it holds or does would be missed.
+    fn can_repair(&self, member: &Member) -> bool;
+
+    /// Whether the leader has anyone to hand over to, once the gate is open.
+    fn has_successor(&self) -> bool;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Replace(String),
+    /// To whichever of these has the least lag.
+    HandOver {
+        from: String,
+        among: Vec<String>,
+    },
+    Wait(Wait),
+    Done,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Wait {
+    Stopping(String),
+    GateShut(String),
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopping(member) => write!(f, "{member} is stopping"),
+            Self::GateShut(reason) => f.write_str(reason),
+        }
+    }
+}
+
+pub fn next_step(driver: &impl Driver) -> Step {
+    let members = driver.members();
+    let going = || members.iter().filter(|member| member.must_go && !member.is_stopping);
+    // The gate holds back disruption, never repair.
+    if let Some(broken) = going().find(|member| member.is_broken && !member.leads && driver.can_repair(member)) {
+        return Step::Replace(broken.name.clone());
+    }
+    // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
+    if let Some(leader) = members.iter().find(|member| member.leads && !member.is_stopping)
+        && successors(&members).any(|member| member.tenure < leader.tenure)
+    {
+        return hand_over(leader, &members);
+    }
+    if let Some(stopping) = members.iter().find(|member| member.is_stopping) {
+        return Step::Wait(Wait::Stopping(stopping.name.clone()));
+    }
+    match (driver.gate(), going().min_by_key(|member| (member.stage, member.leads))) {
+        // Also after the last member: a rollout is done when all is well again.
+        (Err(reason), _) => Step::Wait(Wait::GateShut(reason)),
+        (Ok(()), None) => Step::Done,
+        (Ok(()), Some(leader)) if leader.leads && driver.has_successor() => hand_over(leader, &members),
+        (Ok(()), Some(member)) => Step::Replace(member.name.clone()),
+    }
+}
+
+fn successors(members: &[Member]) -> impl Iterator<Item = &Member> {
+    members.iter().filter(|member| member.is_in_sync && !member.leads && !member.is_stopping)
+}
+
+fn hand_over(leader: &Member, members: &[Member]) -> Step {
+    // Either of these would mean another handover later.
+    let drawbacks = |member: &Member| (member.tenure, member.must_go);
+    let fewest = successors(members).map(drawbacks).min();
+    let among = successors(members).filter(|member| Some(drawbacks(member)) == fewest);
+    Step::HandOver { from: leader.name.clone(), among: among.map(|member| member.name.clone()).collect() }
+}
+
+/// The steps that [`next_step`] gives for these members if each step succeeds.
+pub fn preview(members: Vec<Member>) -> Vec<Step> {
+    let (mut smooth, mut steps) = (Smooth(members), vec![]);
+    loop {
+        let step = next_step(&smooth);
+        for member in &mut smooth.0 {
+            match &step {
+                Step::Replace(name) if *name == member.name => (member.must_go, member.is_broken) = (false, false),
+                Step::Replace(_) => {}
+                Step::HandOver { among, .. } => member.leads = among.first() == Some(&member.name),
+                Step::Wait(_) | Step::Done => return steps,
+            }
+        }
+        if step == Step::Done {
+            return steps;
+        }
+        steps.push(step);
+    }
+}
+
+/// A system whose gate is always open.
+struct Smooth(Vec<Member>);
+
+impl Driver for Smooth {
+    fn members(&self) -> Vec<Member> {
+        self.0.clone()
+    }
+
+    fn gate(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn can_repair(&self, _: &Member) -> bool {
+        true
+    }
+
+    fn has_successor(&self) -> bool {
+        successors(&self.0).next().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three(change: impl FnOnce(&mut [Member])) -> Vec<Step> {
+        let member =
+            |name: &str| Member { name: name.into(), leads: name == "a", is_in_sync: true, ..Member::default() };
+        let mut members = ["a", "b", "c"].map(member);
+        change(&mut members);
+        preview(members.into())
+    }
+
+    fn to(among: &[&str]) -> Step {
+        Step::HandOver { from: "a".into(), among: among.iter().map(|name| name.to_string()).collect() }
+    }
+
+    #[test]
+    fn the_leader_goes_last_and_hands_over_to_a_member_that_stays() {
+        let steps = three(|members| {
+            members.iter_mut().for_each(|member| member.must_go = true);
+            members[1].tenure = Tenure::Retiring;
+        });
+        let replace = |name: &str| Step::Replace(name.into());
+        assert_eq!(steps, [replace("b"), replace("c"), to(&["c"]), replace("a")]);
+    }
+
+    #[test]
+    fn a_leader_leaves_a_retiring_node_only_for_one_that_stays() {
+        assert_eq!(three(|members| members[0].tenure = Tenure::Retiring), [to(&["b", "c"])]);
+        assert_eq!(three(|members| members.iter_mut().for_each(|member| member.tenure = Tenure::Retiring)), []);
+    }
+}
