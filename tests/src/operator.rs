@@ -31,7 +31,7 @@ pub fn scale(component: &str, replicas: usize) -> Result<()> {
 }
 
 /// Runs the controller with these variables, until the result is dropped.
-pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()> + use<>>> {
     let set = |changes: &[&str]| {
         kubectl(&[&["set", "env", "deployment/redisop-controller"], changes].concat())?.ok()?;
         kubectl(&["rollout", "status", "deployment/redisop-controller"])?.ok()?;

@@ -1,0 +1,97 @@
+//! What the simulated pods' agents would report.
+
+use std::net::IpAddr;
+
+use redisop_api::names::Component;
+use redisop_api::redis::SentinelTuning;
+use redisop_topology::info::{Info, ReplicaLink, Upstream};
+use redisop_topology::report::{
+    DataReport, Detail, Process, ProxyReport, Report, SentinelReport, SettingsReport, Unreachable,
+};
+use redisop_topology::sentinel::{KnownPeer, KnownReplica, SentinelView};
+use redisop_topology::survey::{PodView, Survey};
+
+use super::cluster::{Life, Pod, World};
+
+fn ip(number: u16) -> IpAddr {
+    IpAddr::from([10, 0, (number >> 8) as u8, number as u8])
+}
+
+impl World {
+    pub fn survey(&self, tuning: &SentinelTuning) -> Survey {
+        let view = |pod: &Pod| PodView {
+            name: pod.name.clone(),
+            uid: pod.number.to_string(),
+            component: pod.component,
+            ip: Some(ip(pod.number)),
+            node: Some(pod.node.clone()),
+            role_label: pod.role.clone(),
+            labels: Default::default(),
+            annotations: pod.annotations.clone(),
+            has_run: !matches!(pod.life, Life::Starting(_)),
+            ready: pod.life == Life::Serving,
+            terminating: matches!(pod.life, Life::Stopping(_)),
+            trouble: None,
+            answer: match pod.life {
+                Life::Starting(_) | Life::Stopping(_) => Err(Unreachable::Refused),
+                _ => Ok(self.report(pod, tuning)),
+            },
+        };
+        Survey::new(self.pods.iter().map(view).collect())
+    }
+
+    fn others(&self, component: Component, except: Option<u16>) -> impl Iterator<Item = IpAddr> {
+        let pods = self.pods.iter().filter(move |pod| pod.component == component && Some(pod.number) != except);
+        pods.filter(|pod| pod.life == Life::Serving).map(|pod| ip(pod.number))
+    }
+
+    fn report(&self, pod: &Pod, tuning: &SentinelTuning) -> Report {
+        let (leader, epoch) = (ip(self.leader.unwrap_or(0)), self.epoch);
+        let detail = match pod.component {
+            Component::Redis => Detail::Redis(self.data(pod)),
+            Component::Haproxy => Detail::Haproxy(ProxyReport { route: self.master().map(|_| leader), epoch }),
+            Component::Sentinel => {
+                let peer = |ip: IpAddr| KnownPeer { ip, id: ip.to_string(), reachable: true };
+                let view = SentinelView {
+                    master: leader,
+                    epoch,
+                    master_down: self.master().is_none(),
+                    failing_over: false,
+                    replicas: self
+                        .others(Component::Redis, self.leader)
+                        .map(|ip| KnownReplica { ip, promotable: true })
+                        .collect(),
+                    peers: self.others(Component::Sentinel, Some(pod.number)).map(peer).collect(),
+                    tuning: tuning.clone(),
+                };
+                Detail::Sentinel(SentinelReport { server: Process::Running(view), current_epoch: epoch })
+            }
+        };
+        Report {
+            instance: self.name.clone(),
+            pod: pod.name.clone(),
+            revision: self.round,
+            ready: pod.life == Life::Serving,
+            stopping: false,
+            settings: SettingsReport { revision: pod.settings.clone(), ..SettingsReport::default() },
+            detail,
+        }
+    }
+
+    fn data(&self, pod: &Pod) -> DataReport {
+        let (leads, synced) = (Some(pod.number) == self.leader, pod.life == Life::Serving);
+        let upstream = Upstream { ip: self.leader.map(ip), linked: synced && self.master().is_some(), priority: 100 };
+        let links = self.others(Component::Redis, self.leader).map(|ip| ReplicaLink { ip, online: true, offset: 0 });
+        let info = Info {
+            upstream: (!leads).then_some(upstream),
+            replicas: links.filter(|_| leads).collect(),
+            syncing: !synced,
+            ..Info::default()
+        };
+        let server = match pod.life {
+            Life::Fenced => Process::Waiting { reason: "there is no master".into() },
+            _ => Process::Running(info),
+        };
+        DataReport { server, leads: leads.then_some(self.epoch), position: pod.position, synced, last_handover: None }
+    }
+}
