@@ -13,7 +13,7 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
-SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster)
+SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster) tests/src/bin/bench/ordinal.sh
 # The instances of three tests at a time are what two cores can bear.
 E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=3
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)

@@ -72,7 +72,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let client = AgentClient::default();
     let picture = lookout::start(&pod.settings.instance, &client, lookout::each_second());
     let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
-    let (ballot, tuner) = (Ballot::default(), Tuner::default());
+    let (ballot, tuner) = (Ballot::default(), Tuner::new(&folder));
     let mut agent = Agent { pod, state, folder, child, server, picture, client, ballot, tuner, publisher };
     loop {
         agent.keep_up().await;
@@ -234,6 +234,9 @@ impl Agent {
         let last = self.state.live_position().map(|(position, id)| (position, id.to_owned()));
         self.state.leads = None;
         self.publish();
+        if let Some(info) = self.state.server.running() {
+            self.tuner.abandon_switch(&mut self.server, info, &self.folder).await;
+        }
         let is_clean = self.child.stop().await;
         if let Some((position, replication_id)) = last.filter(|_| is_clean && self.pod.settings.persists) {
             self.folder.record(Position { exact: is_exact, ..position }, &replication_id);

@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::state::State;
-use self::workers::Workers;
+use self::workers::{Reload, Workers};
 use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::publisher::Publisher;
@@ -50,13 +50,21 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             workers.start(&tuning, pod.ip).await;
         }
         if let Some(route) = in_effect.filter(|_| settings.revision != pod.settings.revision) {
-            settings = SettingsReport { revision: pod.settings.revision.clone(), ..SettingsReport::default() };
-            if let Some(wanted) = pod.settings.haproxy.clone().filter(|wanted| *wanted != tuning) {
-                info!("reloading");
-                match workers.reload(&wanted, pod.ip, route).await {
-                    Ok(()) => tuning = wanted,
-                    Err(reason) => settings.rejected.push(Rejection { field: "spec.haproxy".into(), reason }),
+            let revision = pod.settings.revision.clone();
+            let wanted = pod.settings.haproxy.clone().unwrap_or_else(|| tuning.clone());
+            let outcome = if wanted == tuning {
+                Reload::Done
+            } else {
+                workers.reload(&wanted, pod.ip, route, picture.changed()).await
+            };
+            match outcome {
+                Reload::Done => (tuning, settings) = (wanted, SettingsReport { revision, ..SettingsReport::default() }),
+                Reload::Rejected => {
+                    let reason = "HAProxy does not start with these values; its log says why".into();
+                    let rejected = vec![Rejection { field: "spec.haproxy".into(), reason }];
+                    settings = SettingsReport { revision, rejected, ..SettingsReport::default() };
                 }
+                Reload::PutOff => {}
             }
             interval.send_replace(tuning.check_interval);
         }

@@ -27,12 +27,12 @@ impl Pod {
         Ok(Self { name, ip, settings: read_settings()?, implied_maxmemory })
     }
 
+    pub fn implied_config(&self) -> ServerConfig {
+        self.implied_maxmemory.iter().map(|bytes| ("maxmemory".to_owned(), vec![bytes.to_string()])).collect()
+    }
+
     pub fn server_config(&self) -> ServerConfig {
-        let mut config = self.settings.config.clone();
-        if let Some(bytes) = self.implied_maxmemory {
-            config.entry("maxmemory".into()).or_insert_with(|| vec![bytes.to_string()]);
-        }
-        config
+        self.implied_config().into_iter().chain(self.settings.config.clone()).collect()
     }
 
     /// Picks up a changed ConfigMap. While it cannot be read, the last settings stay.

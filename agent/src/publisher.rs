@@ -38,7 +38,7 @@ impl Publisher {
             revision: 0,
             ready: false,
             stopping: false,
-            settings: SettingsReport::default(),
+            settings: Some(SettingsReport::default()),
             detail,
         };
         Self(watch::Sender::new(Published { report, changed: Instant::now() }))
@@ -53,7 +53,7 @@ impl Publisher {
         self.0.send_if_modified(|published| {
             let before = published.report.without_figures();
             (published.report.detail, published.report.ready, published.report.stopping) = (detail, ready, stopping);
-            published.report.settings = settings;
+            published.report.settings = Some(settings);
             let has_changed = published.report.without_figures() != before;
             if has_changed {
                 published.report.revision += 1;

@@ -17,7 +17,7 @@ mod version;
 
 pub(crate) use built_in::is_zero_timeout;
 pub use change::Accepted;
-pub use config::{ServerConfig, is_append_only};
+pub use config::{ServerConfig, is_append_only, takes_snapshots};
 pub(crate) use definition::crd;
 pub(crate) use instance::MOST_PODS;
 pub use instance::{Haproxy, HaproxyTuning, Instance, Password, SentinelTuning, Sentinels, Storage, check_name};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint, Toleration};
 use kube::ResourceExt;
 
 /// Those that cluster-autoscaler and Karpenter (since 1.0, and before) set when they begin to empty a node.
@@ -37,11 +37,11 @@ pub enum Retiring {
     Unlabelled,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Nodes {
     pub retiring: BTreeMap<String, Retiring>,
-    /// Those that could take a pod, in order.
-    pub staying: Vec<String>,
+    /// Those that are up and stay, each with the taints that keep pods off it.
+    pub staying: BTreeMap<String, Vec<Taint>>,
 }
 
 impl Nodes {
@@ -58,16 +58,30 @@ impl Nodes {
             } else if spec.unschedulable == Some(true) || has_taint(&DRAIN_TAINTS) {
                 sorted.retiring.insert(node.name_any(), Retiring::Draining);
             } else if !has_taint(&DOWN_TAINTS) {
-                sorted.staying.push(node.name_any());
+                let taints = spec.taints.iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
+                sorted.staying.insert(node.name_any(), taints.cloned().collect());
             }
         }
-        sorted.staying.sort();
         sorted
+    }
+
+    /// The staying nodes that a pod with these tolerations may go to.
+    pub fn open_to(&self, tolerations: &[Toleration]) -> Vec<&str> {
+        let is_tolerated = |taint: &Taint| tolerations.iter().any(|toleration| tolerates(toleration, taint));
+        self.staying.iter().filter(|(_, taints)| taints.iter().all(is_tolerated)).map(|(name, _)| &**name).collect()
     }
 
     pub fn retiring(&self, node: Option<&String>) -> Option<Retiring> {
         self.retiring.get(node?).copied()
     }
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let matches =
+        |given: &Option<String>, actual: &str| given.as_ref().is_none_or(|given| given.is_empty() || given == actual);
+    let has_value = toleration.operator.as_deref() == Some("Exists")
+        || toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+    matches(&toleration.key, &taint.key) && matches(&toleration.effect, &taint.effect) && has_value
 }
 
 #[cfg(test)]
@@ -85,7 +99,7 @@ mod tests {
         };
         let all: [Node; 6] = [
             ("autoscaler", "ready", tainted("ToBeDeletedByClusterAutoscaler")),
-            ("candidate", "ready", tainted("DeletionCandidateOfClusterAutoscaler")),
+            ("pool", "ready", tainted("dedicated")),
             ("cordoned", "ready", json!({"unschedulable": true})),
             ("dead", "ready", tainted("node.kubernetes.io/unreachable")),
             ("karpenter", "ready", tainted("karpenter.sh/disrupted")),
@@ -94,8 +108,10 @@ mod tests {
         .map(node);
         let nodes = Nodes::new(all.iter(), Some(&"state=ready".parse().unwrap()));
         assert!(nodes.retiring.keys().eq(["autoscaler", "cordoned", "karpenter", "old"]));
-        assert_eq!((&nodes.staying[..], nodes.retiring["old"]), (&["candidate".to_owned()][..], Retiring::Unlabelled));
-        assert_eq!(Nodes::new(all.iter(), Some(&"state".parse().unwrap())).staying, ["candidate", "old"]);
+        assert_eq!(nodes.retiring["old"], Retiring::Unlabelled);
+        let dedicated = Toleration { key: Some("dedicated".into()), ..Toleration::default() };
+        assert_eq!((nodes.open_to(&[]), nodes.open_to(&[dedicated])), (vec![], vec!["pool"]));
+        assert_eq!(Nodes::new(all.iter(), Some(&"state".parse().unwrap())).open_to(&[]), ["old"]);
         assert!("a b=c".parse::<ReadinessLabel>().unwrap_err().contains("no label"));
     }
 }

@@ -67,7 +67,7 @@ fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> 
         let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
         nodes()?.iter().try_for_each(|node| space.kubectl(&["cordon", node])?.ok().map(drop))?;
         instance.patch(json!({"paused": false}))?;
-        instance.wait_rollout("Held", "every node is retiring")?;
+        instance.wait_rollout("Held", "every node that it could use is retiring")?;
         instance.wait_event("RolloutHeld")?;
         std::thread::sleep(Duration::from_secs(3));
         assert_eq!((instance.wait_ready()?, instance.epoch()?, instance.uids(ALL)?), (master, epoch, before.clone()));

@@ -62,7 +62,7 @@ fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": {"image": REDIS_8}}))?;
         fill(&instance)?;
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
-        instance.patch(json!({"image": "haproxy:3.2"}))?;
+        instance.patch(json!({"image": "redisop:next"}))?;
         instance.wait_rollout("Rolling", "cache-redis-1 waits to start: the image has neither")?;
         instance.patch(json!({"image": REDIS_8}))?;
         instance.wait_ready()?;
@@ -158,7 +158,7 @@ fn no_more_instances_roll_at_once_than_the_setting_allows() -> Result<()> {
         first.wait_ready()?;
         let _cap = operator::configure(&["REDISOP_MAX_CONCURRENT_ROLLOUTS=1"])?;
         first.patch(json!({"podTemplate": {"spec": {"nodeSelector": {"no": "such-node"}}}}))?;
-        first.wait_rollout("Rolling", "nodes are available")?;
+        first.wait_rollout("Rolling", "until first-redis-0 says")?;
         let before = second.uids(ALL)?;
         second.patch(json!({"resources": {"requests": {"cpu": "10m"}}}))?;
         second.wait_rollout("Waiting", "other instances are rolling")?;

@@ -103,6 +103,12 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
         assert_eq!(instance.uids(ALL)?, before);
         instance.restart(&["--pod", "cache-redis-1"])?.ok()?;
         expect("hz", "30")?;
+        instance.signal("cache-redis-0", "KILL", Victim::Server)?;
+        eventually("it is back with the last value that worked", || {
+            ensure!(info(&mut instance.admin("cache-redis-0")?, "role")? == "slave");
+            Ok(())
+        })?;
+        assert_eq!(instance.setting("cache-redis-0", "maxmemory-policy")?, "allkeys-lru");
 
         let (data_pods, sentinels) = (instance.uids(&["redis"])?, instance.uids(&["sentinel"])?);
         instance.patch(json!({"config": {"maxmemory-policy": null, "databases": 32, "no-such": null}}))?;

@@ -72,11 +72,20 @@ pub struct Audit {
 impl Load {
     /// Returns once every writer is writing.
     pub fn start(instance: &Instance<'_>, ways: &[Way]) -> Result<Self> {
+        Self::of(ways.iter().map(|&way| Ok((way, dial(instance, way)?))).collect::<Result<_>>()?)
+    }
+
+    /// On a server that is not ours.
+    pub fn without_login(proxy: SocketAddr) -> Result<Self> {
+        Self::of(vec![(Way::Proxy(proxy), Box::new(move || connect(proxy, &Default::default())))])
+    }
+
+    fn of(dials: Vec<(Way, Dial)>) -> Result<Self> {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         let mut load = Self { writers: vec![], stop: Arc::default() };
-        for &way in ways {
+        for (way, dial) in dials {
             let (key, acks) = (format!("load:{}", KEYS.fetch_add(1, Ordering::Relaxed)), Arc::default());
-            let work = (dial(instance, way)?, key.clone(), Arc::clone(&acks), Arc::clone(&load.stop));
+            let work = (dial, key.clone(), Arc::clone(&acks), Arc::clone(&load.stop));
             let thread = thread::spawn(move || write(work.0, &work.1, &work.2, &work.3));
             load.writers.push(Writer { way, key, acks, thread: Some(thread) });
         }

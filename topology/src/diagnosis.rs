@@ -23,7 +23,7 @@ pub const SETTING_REJECTED: &str = "SettingRejected";
 pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
     let mut problems = examine(&Case::new(name, instance, survey), history);
     for pod in &survey.pods {
-        for Rejection { field, reason } in pod.report().iter().flat_map(|report| &report.settings.rejected) {
+        for Rejection { field, reason } in pod.settings().iter().flat_map(|settings| &settings.rejected) {
             let next_step = "Correct or remove it. Until then, pods run without the new value";
             let problem = Problem::new(SETTING_REJECTED, format!("{field} is rejected: {reason}"), next_step);
             if !problems.contains(&problem) {
@@ -243,7 +243,12 @@ mod tests {
         let count = |scene: &Scene| hindrances(&scene.name, &scene.instance, &scene.survey, &History::default()).len();
         scene.view(0).replicas.clear();
         scene.view(1).replicas.push(crate::sentinel::KnownReplica { ip: data_ip(7), promotable: false });
-        scene.report("cache-redis-1").settings.rejected.push(Rejection::of_setting("hz", "no number"));
+        scene
+            .report("cache-redis-1")
+            .settings
+            .get_or_insert_default()
+            .rejected
+            .push(Rejection::of_setting("hz", "no number"));
         assert_eq!(count(&scene), 0);
         scene.view(2).replicas.clear();
         assert_eq!(count(&scene), 2);

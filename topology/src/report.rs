@@ -19,8 +19,8 @@ pub struct Report {
     pub revision: u64,
     pub ready: bool,
     pub stopping: bool,
-    #[serde(default)]
-    pub settings: SettingsReport,
+    /// Absent from an agent that takes settings only when it starts its server.
+    pub settings: Option<SettingsReport>,
     #[serde(flatten)]
     pub detail: Detail,
 }
@@ -44,6 +44,10 @@ pub struct Rejection {
 }
 
 impl Rejection {
+    pub fn is_of(&self, setting: &str) -> bool {
+        self.field.strip_prefix("spec.config.") == Some(setting)
+    }
+
     pub fn of_setting(name: &str, reason: &str) -> Self {
         Self { field: format!("spec.config.{name}"), reason: reason.chars().take(200).collect() }
     }

@@ -81,7 +81,7 @@ pub fn next_step(driver: &impl Driver) -> Step {
     }
     // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
     if let Some(leader) = members.iter().find(|member| member.leads && !member.is_stopping)
-        && successors(&members).any(|member| member.tenure < leader.tenure)
+        && successors(&members).any(|member| is_better_placed(member, leader))
     {
         return hand_over(leader, &members);
     }
@@ -99,6 +99,12 @@ pub fn next_step(driver: &impl Driver) -> Step {
 
 fn successors(members: &[Member]) -> impl Iterator<Item = &Member> {
     members.iter().filter(|member| member.is_in_sync && !member.leads && !member.is_stopping)
+}
+
+fn is_better_placed(member: &Member, leader: &Member) -> bool {
+    // That is a former leader, which had to hand over to a worse place. It would never go if it got the role back.
+    let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::Leaving;
+    member.tenure < leader.tenure && !is_about_to_go
 }
 
 fn hand_over(leader: &Member, members: &[Member]) -> Step {
@@ -174,6 +180,16 @@ mod tests {
         });
         let replace = |name: &str| Step::Replace(name.into());
         assert_eq!(steps, [replace("b"), replace("c"), to(&["c"]), replace("a")]);
+    }
+
+    #[test]
+    fn a_leader_that_has_only_retiring_successors_gets_the_role_back_after_it_has_gone() {
+        let steps = three(|members| {
+            members[0].must_go = true;
+            members[1..].iter_mut().for_each(|member| member.tenure = Tenure::Retiring);
+        });
+        let back = Step::HandOver { from: "b".into(), among: vec!["a".into()] };
+        assert_eq!(steps, [to(&["b", "c"]), Step::Replace("a".into()), back]);
     }
 
     #[test]

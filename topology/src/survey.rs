@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use redisop_api::names::{COMPONENT_LABEL, Component, InstanceName, ROLE_LABEL};
 
 use crate::picture::Picture;
-use crate::report::{Answer, DataReport, Report, Unreachable};
+use crate::report::{Answer, DataReport, Report, SettingsReport, Unreachable};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodView {
@@ -77,6 +77,10 @@ impl PodView {
 
     pub fn data(&self) -> Option<&DataReport> {
         self.report()?.data()
+    }
+
+    pub fn settings(&self) -> Option<&SettingsReport> {
+        self.report()?.settings.as_ref()
     }
 
     pub fn is_stopping(&self) -> bool {

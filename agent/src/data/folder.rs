@@ -9,12 +9,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use redisop_api::redis::ServerConfig;
 use redisop_topology::report::Position;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
 const RECORD: &str = "redisop.json";
+/// The settings that the server last ran with, for when a later value is rejected.
+const SETTINGS: &str = "redisop-settings.json";
 const LOCK: &str = "redisop.lock";
 const SNAPSHOT: &str = "dump.rdb";
 const AOF_DIR: &str = "appendonlydir";
@@ -77,6 +80,16 @@ impl DataFolder {
         let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
     }
 
+    pub fn last_settings(&self) -> ServerConfig {
+        let text = std::fs::read(self.path.join(SETTINGS)).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    }
+
+    pub fn keep_settings(&self, settings: &ServerConfig) -> anyhow::Result<()> {
+        std::fs::write(self.path.join(SETTINGS), serde_json::to_vec(settings)?)
+            .with_context(|| format!("cannot write {SETTINGS}"))
+    }
+
     pub fn has_aof(&self) -> bool {
         [AOF_MANIFEST, SINGLE_AOF].iter().any(|name| self.path.join(name).exists())
     }
@@ -96,9 +109,10 @@ impl DataFolder {
     }
 
     /// Sees to it that the server loads what the folder holds, and nothing else.
-    pub fn prepare(&self, persists: bool, is_append_only: bool) -> anyhow::Result<()> {
+    pub async fn prepare(&self, persists: bool, is_append_only: bool) -> anyhow::Result<()> {
         let snapshot = self.path.join(SNAPSHOT);
-        if !persists {
+        if !persists || !self.has_aof() {
+            // What is left of one that was never completed would be appended to.
             self.drop_aof()?;
         }
         if !persists && snapshot.exists() {
@@ -106,11 +120,13 @@ impl DataFolder {
             std::fs::remove_file(&snapshot).context("cannot remove the snapshot of an earlier sync")?;
         } else if is_append_only && !self.has_aof() && snapshot.exists() {
             // The server would pass over the snapshot, start empty, and overwrite it. A snapshot is a valid AOF.
-            let whole = self.path.join("appendonly.new");
-            std::fs::copy(&snapshot, &whole)
-                .and_then(|_| File::open(&whole)?.sync_all())
-                .and_then(|()| std::fs::rename(&whole, self.path.join(SINGLE_AOF)))
-                .context("cannot start the append-only file from the snapshot")?;
+            let (whole, aof) = (self.path.join("appendonly.new"), self.path.join(SINGLE_AOF));
+            let copy = move || {
+                std::fs::copy(&snapshot, &whole)?;
+                File::open(&whole)?.sync_all()?;
+                std::fs::rename(&whole, aof)
+            };
+            tokio::task::spawn_blocking(copy).await?.context("cannot start the append-only file from the snapshot")?;
         }
         Ok(())
     }
@@ -168,7 +184,7 @@ mod tests {
         std::fs::create_dir(dir.path().join(AOF_DIR)).unwrap();
         std::fs::write(dir.path().join(AOF_DIR).join("temp-appendonly.aof.incr"), "tail").unwrap();
         std::fs::write(dir.path().join(SNAPSHOT), "data").unwrap();
-        DataFolder::open(dir.path().into()).await.unwrap().prepare(true, true).unwrap();
+        DataFolder::open(dir.path().into()).await.unwrap().prepare(true, true).await.unwrap();
         assert_eq!(std::fs::read_to_string(dir.path().join(SINGLE_AOF)).unwrap(), "data");
     }
 

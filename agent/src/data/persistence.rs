@@ -25,12 +25,16 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub fn step(&mut self, wants_aof: bool, had_aof: bool, info: &Info, now: Instant) -> Step {
+    /// `has_aof` says whether the data folder holds a complete append-only file.
+    pub fn step(&mut self, wants_aof: bool, has_aof: bool, info: &Info, now: Instant) -> Step {
         let step = match (wants_aof, self.asked) {
-            _ if wants_aof == had_aof && wants_aof == info.appending => Step::Done,
+            _ if wants_aof == has_aof && wants_aof == info.appending => Step::Done,
             // A replica stops appending while it loads what its master sent.
-            _ if info.loading || info.syncing || info.rewriting_aof => Step::Wait,
-            _ if wants_aof && info.appending => Step::Done,
+            _ if info.loading || info.syncing => Step::Wait,
+            (false, _) if !has_aof => Step::StopAppending,
+            _ if info.rewriting_aof => Step::Wait,
+            // It appends to a file that has been given up.
+            (true, _) if info.appending => Step::StopAppending,
             (true, _) => Step::StartAppending,
             _ if info.saving => Step::Wait,
             (false, Some((before, _))) if info.saved_at > before => Step::StopAppending,
@@ -52,10 +56,11 @@ mod tests {
 
     #[test]
     fn the_append_only_file_counts_once_it_is_written() {
-        let step = |info: Info| Switch::default().step(true, false, &info, Instant::now());
-        assert_eq!(step(Info::default()), Step::StartAppending);
-        assert_eq!(step(Info { appending: true, rewriting_aof: true, ..Info::default() }), Step::Wait);
-        assert_eq!(step(Info { appending: true, ..Info::default() }), Step::Done);
+        let step = |wants: bool, has: bool, info: &Info| Switch::default().step(wants, has, info, Instant::now());
+        let rewriting = Info { appending: true, rewriting_aof: true, ..Info::default() };
+        assert_eq!(step(true, false, &Info::default()), Step::StartAppending);
+        assert_eq!([step(true, false, &rewriting), step(true, true, &rewriting)], [Step::Wait, Step::Done]);
+        assert_eq!(step(false, false, &rewriting), Step::StopAppending, "a switch can be taken back");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! The scratch server also tells what each setting comes to, which is how one that is removed gets its default back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
@@ -30,10 +30,11 @@ pub struct Vetted {
 /// The values, or the server's reason for not starting.
 type Outcome = Result<HashMap<String, String>, String>;
 
-/// `earlier` names further settings whose values are wanted.
-pub async fn vet(wanted: ServerConfig, earlier: BTreeSet<String>) -> anyhow::Result<Vetted> {
+/// A rejected setting gets the first value in `fallbacks` that works.
+pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>) -> anyhow::Result<Vetted> {
     let program = Program::find().await?;
-    let names: Vec<&str> = wanted.keys().chain(&earlier).map(String::as_str).collect();
+    let names: Vec<&str> =
+        wanted.keys().chain(fallbacks.iter().flat_map(ServerConfig::keys)).map(String::as_str).collect();
     if let Ok(values) = run(&program, &wanted, &names).await? {
         return Ok(Vetted { accepted: wanted, rejected: vec![], values });
     }
@@ -42,13 +43,18 @@ pub async fn vet(wanted: ServerConfig, earlier: BTreeSet<String>) -> anyhow::Res
     // Modules first, since they bring settings of their own.
     let (modules, others): (Vec<_>, Vec<_>) = wanted.iter().partition(|(name, _)| *name == "loadmodule");
     for (name, lines) in modules.into_iter().chain(others) {
-        accepted.insert(name.clone(), lines.clone());
-        match run(&program, &accepted, &names).await? {
-            Ok(now) => values = now,
-            Err(reason) => {
-                accepted.remove(name);
-                rejected.push(Rejection::of_setting(name, &reason));
+        let others = fallbacks.iter().filter_map(|fallback| fallback.get(name)).filter(|other| *other != lines);
+        for choice in [lines].into_iter().chain(others) {
+            accepted.insert(name.clone(), choice.clone());
+            match run(&program, &accepted, &names).await? {
+                Ok(now) => {
+                    values = now;
+                    break;
+                }
+                Err(reason) if choice == lines => rejected.push(Rejection::of_setting(name, &reason)),
+                Err(_) => {}
             }
+            accepted.remove(name);
         }
     }
     Ok(Vetted { accepted, rejected, values })
@@ -60,10 +66,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyh
     std::fs::create_dir(&folder).context("cannot make a folder for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| folder.join(name));
     let mut file = config::users_part(settings, &program::bundled_modules());
-    file.line(["port", "0"])
-        .line(["dir", &folder.to_string_lossy()])
-        .line(["unixsocket", &socket.to_string_lossy()])
-        .line(["unixsocketperm", "600"]);
+    file.line(["port", "0"]).line(["dir", &folder.to_string_lossy()]).line(["unixsocket", &socket.to_string_lossy()]);
     pod::write_private(&path, file.text())?;
 
     let output = File::create(&log)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use redisop_api::redis::{ServerConfig, is_append_only};
+use redisop_api::redis::{ServerConfig, is_append_only, takes_snapshots};
 use redisop_topology::info::Info;
 use redisop_topology::report::{Rejection, SettingsReport};
 use redisop_topology::server::ServerError;
@@ -17,8 +17,8 @@ use crate::local::LocalServer;
 use crate::pod::Pod;
 
 const APPEND_ONLY: &str = "appendonly";
-/// `CONFIG` does not know the first, and the scratch server has its own values for the others.
-const READ_AT_START: [&str; 3] = ["loadmodule", "unixsocket", "unixsocketperm"];
+/// One of these without the other could evict keys that both together keep.
+const EVICTION: [&str; 2] = ["maxmemory", "maxmemory-policy"];
 const AFTER_FAILED_TRIAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Tuner {
     trial: Option<(ServerConfig, JoinHandle<anyhow::Result<Vetted>>)>,
     vetted: Option<(ServerConfig, Vetted)>,
     failed_at: Option<Instant>,
-    /// What the server has now.
+    /// What the server has now, or had last.
     running: ServerConfig,
     /// The settings that the server has been brought up to, as far as it could be.
     handled: Option<ServerConfig>,
@@ -42,6 +42,10 @@ enum Change {
 }
 
 impl Tuner {
+    pub fn new(folder: &DataFolder) -> Self {
+        Self { running: folder.last_settings(), ..Self::default() }
+    }
+
     pub fn report(&self) -> SettingsReport {
         self.report.clone()
     }
@@ -54,7 +58,7 @@ impl Tuner {
         let wanted = pod.server_config();
         let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < AFTER_FAILED_TRIAL);
         if self.trial.is_none() && self.vetted_for(&wanted).is_none() && !is_resting {
-            let task = tokio::spawn(trial::vet(wanted.clone(), self.running.keys().cloned().collect()));
+            let task = tokio::spawn(trial::vet(wanted.clone(), vec![self.running.clone(), pod.implied_config()]));
             self.trial = Some((wanted, task));
         }
     }
@@ -103,17 +107,22 @@ impl Tuner {
             return Ok(());
         }
         let Some((_, vetted)) = self.vetted.as_ref().filter(|(tried, _)| *tried == wanted) else { return Ok(()) };
-        let (wants_aof, had_aof) = (is_append_only(&wanted), is_append_only(&self.running));
-        let step = self.switch.step(wants_aof, had_aof, info, Instant::now());
+        self.handled = None;
+        let may_not_save = vetted.rejected.iter().any(|rejection| rejection.is_of("save"));
+        let wants_aof = is_append_only(&wanted) || (may_not_save && folder.has_aof());
+        let step = self.switch.step(wants_aof, folder.has_aof(), info, Instant::now());
         let mut report = SettingsReport { rejected: vetted.rejected.clone(), ..SettingsReport::default() };
 
+        if EVICTION.iter().all(|name| self.running.get(*name) != vetted.accepted.get(*name))
+            && let [Some(limit), Some(policy)] = EVICTION.map(|name| vetted.values.get(name))
+        {
+            server.run(&["CONFIG", "SET", EVICTION[0], limit, EVICTION[1], policy]).await?;
+        }
         let names: BTreeSet<String> = self.running.keys().chain(vetted.accepted.keys()).cloned().collect();
         for name in names.into_iter().filter(|name| name != APPEND_ONLY) {
             let lines = vetted.accepted.get(&name);
-            // A rejected setting keeps the value that it has.
-            let is_rejected = lines.is_none() && wanted.contains_key(&name);
             let protects_the_switch = name == "save" && wants_aof && step != Step::Done;
-            if self.running.get(&name) == lines || is_rejected || protects_the_switch {
+            if self.running.get(&name) == lines || protects_the_switch {
                 continue;
             }
             match (change(server, &name, vetted.values.get(&name)).await?, lines) {
@@ -129,20 +138,37 @@ impl Tuner {
             Step::TakeSnapshot => return Ok(server.run(&["BGSAVE"]).await?),
             Step::StartAppending => return Ok(server.run(&["CONFIG", "SET", APPEND_ONLY, "yes"]).await?),
             Step::StopAppending => {
-                server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
+                // First, so that a file which has stopped growing is never taken for the data.
                 folder.drop_aof()?;
+                server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
+                // A rewrite may have ended in between.
+                return folder.drop_aof();
             }
             Step::Done => {}
         }
         self.running.insert(APPEND_ONLY.into(), vec![if wants_aof { "yes" } else { "no" }.into()]);
         self.report = SettingsReport { revision: pod.settings.revision.clone(), ..report };
         self.handled = Some(wanted);
-        Ok(())
+        folder.keep_settings(&self.running)
+    }
+
+    /// A server refuses to stop while it writes its first append-only file, and would not get to its snapshot.
+    pub async fn abandon_switch(&self, server: &mut LocalServer, info: &Info, folder: &DataFolder) {
+        if info.appending && !folder.has_aof() && takes_snapshots(&self.running) {
+            let outcome = async {
+                server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
+                folder.drop_aof()
+            };
+            if let Err(error) = outcome.await {
+                warn!("cannot give up the append-only file: {error:#}");
+            }
+        }
     }
 }
 
 async fn change(server: &mut LocalServer, name: &str, value: Option<&String>) -> Result<Change, ServerError> {
-    let Some(value) = value.filter(|_| !READ_AT_START.contains(&name)) else { return Ok(Change::NeedsRestart) };
+    // `CONFIG` does not know it, as is the case with `loadmodule`.
+    let Some(value) = value else { return Ok(Change::NeedsRestart) };
     match server.connection().await?.config(&[name]).await?.get(name) {
         // It belongs to a module that is not loaded yet.
         None => return Ok(Change::NeedsRestart),

@@ -5,15 +5,22 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use redisop_api::redis::HaproxyTuning;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::config::Config;
 use super::runtime;
 use crate::process::Supervisor;
 
-const START_WITHIN: Duration = Duration::from_secs(2);
+const START_WITHIN: Duration = Duration::from_secs(10);
 /// Each reload leaves a process for as long as a client stays connected to it.
 const MOST_DRAINING: usize = 8;
+
+#[derive(PartialEq, Eq)]
+pub enum Reload {
+    Done,
+    Rejected,
+    PutOff,
+}
 
 #[derive(Default)]
 pub struct Workers {
@@ -36,25 +43,32 @@ impl Workers {
     }
 
     /// Starts a process on the same listening sockets, and only then has the current one stop accepting.
+    /// `news` ends the wait for it, so that no change of master is held up.
     pub async fn reload(
         &mut self,
         tuning: &HaproxyTuning,
         pod_ip: IpAddr,
         route: Option<IpAddr>,
-    ) -> Result<(), String> {
+        news: impl Future,
+    ) -> Reload {
         let config = Config { tuning, pod_ip, generation: self.generation + 1, route };
         let mut next = Supervisor::default();
         next.start::<()>(async { config.command_after(self.generation) }).await;
-        let started = Instant::now();
-        while runtime::confirm(config.generation, route).await.is_err() {
-            if !next.is_running() || started.elapsed() > START_WITHIN {
-                next.stop().await;
-                return Err("HAProxy does not start with these values; its log says why".into());
+        let is_up = async {
+            while runtime::confirm(config.generation, route).await.is_err() {
+                sleep(Duration::from_millis(5)).await;
             }
-            tokio::select! {
-                _ = next.exited() => {}
-                () = sleep(Duration::from_millis(5)) => {}
-            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            up = timeout(START_WITHIN, is_up) => if up.is_ok() { Reload::Done } else { Reload::PutOff },
+            _ = next.exited() => Reload::Rejected,
+            _ = news => Reload::PutOff,
+        };
+        if outcome != Reload::Done {
+            next.signal(Signal::SIGKILL);
+            next.stop().await;
+            return outcome;
         }
         self.current.signal(Signal::SIGUSR1);
         self.draining.push(std::mem::replace(&mut self.current, next));
@@ -62,7 +76,7 @@ impl Workers {
         if self.draining.len() > MOST_DRAINING {
             self.draining.remove(0).stop().await;
         }
-        Ok(())
+        Reload::Done
     }
 
     /// Forgets the earlier processes that have ended.

@@ -34,6 +34,7 @@ const OWNED: &[(&[&str], &str)] = &[
         &["daemonize", "supervised", "pidfile", "logfile", "include", "sentinel", "cluster-"],
         "remove it: the agent runs the server",
     ),
+    (&["unixsocket", "unixsocketperm", "unixsocketgroup"], "remove it: the server's file system is read-only"),
     (&["rename-command"], "remove it: clients are already refused the admin commands"),
 ];
 

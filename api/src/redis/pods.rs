@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements, Toleration};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 
 use super::{PodTemplate, ResourcesSpec, template, version};
@@ -59,6 +59,10 @@ impl Pods {
             template: template.unwrap_or_default(),
             budget,
         }
+    }
+
+    pub fn tolerations(&self) -> &[Toleration] {
+        self.template.spec.as_ref().and_then(|pod| pod.tolerations.as_deref()).unwrap_or_default()
     }
 
     /// The `maxmemory` of a server whose config sets none.

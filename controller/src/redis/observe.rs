@@ -77,7 +77,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     }
     let nodes = context.caches.nodes();
     // Where no node has it, asking for it would only keep pods from starting.
-    let node_label = context.options.node_readiness_label.as_ref().filter(|_| !nodes.staying.is_empty());
+    let node_label = context
+        .options
+        .node_readiness_label
+        .as_ref()
+        .filter(|_| !nodes.open_to(instance.data.tolerations()).is_empty());
     let setup = Setup { agent_image: &context.agent_image, node_label };
     let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, setup);
 

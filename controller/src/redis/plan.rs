@@ -28,8 +28,9 @@ use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
 pub use self::requests::Requests;
-use self::rollout::{Progress, Rollout};
+use self::rollout::{Precedence, Progress, Rollout};
 use super::observe::Observation;
+use super::operation;
 use crate::objects::Slot;
 use crate::turns::{Turn, TurnUse};
 
@@ -92,13 +93,17 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     };
     let (restarts, restart_step) = restart::plan(seen, &circumstances);
     let mut requests = requests::plan(seen);
-    let election = election(seen);
-    let precedence = match seen.operations.iter().find(|operation| operation.spec.restart.is_some()) {
-        _ if circumstances.is_failing_over => Some("a failover goes first".to_owned()),
-        Some(restart) => Some(format!("the restart {} goes first", restart.name_any())),
-        None if requests.is_open() => Some("a requested restart goes first".to_owned()),
-        None => election.as_ref().map(|_| "a master is elected first".to_owned()),
-    };
+    let restart =
+        operation::in_turn(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
+    let goes_first = |what: &str| format!("{what} goes first");
+    let precedence =
+        match restart.map(|restart| (restart.phase(), goes_first(&format!("the restart {}", restart.name_any())))) {
+            _ if circumstances.is_failing_over => Precedence::Acting(goes_first("a failover")),
+            Some((Phase::Running, reason)) => Precedence::Acting(reason),
+            Some((_, reason)) => Precedence::Queued(reason),
+            None if requests.is_open() => Precedence::Queued(goes_first("a requested restart")),
+            None => Precedence::None,
+        };
     let mut rollout = rollout::plan(seen, &circumstances, precedence);
     let step = restart_step.or(rollout.action.take());
     let turn = turn_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
@@ -108,7 +113,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     Plan {
         roles: pods::roles(&seen.survey),
         pod_patches: pods::patches(seen, now),
-        action: handover.or(election).or(step),
+        action: handover.or_else(|| election(seen, step.is_some())).or(step),
         problems: problems.into_iter().chain(growing).chain(requests.problem.take()).collect(),
         objects,
         claims_to_grow,
@@ -119,10 +124,14 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     }
 }
 
-fn election(seen: &Observation) -> Option<Action> {
+fn election(seen: &Observation, has_step: bool) -> Option<Action> {
     let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
     let may_elect = needs_master && full::stopping(seen).is_none();
-    may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())?.map(Action::Elect)
+    let elected =
+        may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())??;
+    // What has been mended in the spec may be what keeps its server from starting.
+    let is_outdated = seen.survey.named(&elected.member.pod).is_some_and(|pod| currency::is_outdated(seen, pod));
+    (!(has_step && is_outdated)).then_some(Action::Elect(elected))
 }
 
 fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> TurnUse {

@@ -12,7 +12,11 @@ use crate::redis::observe::Observation;
 
 /// Whether Kubernetes' own controllers have caught up with what we applied.
 pub fn are_workloads_current(seen: &Observation) -> bool {
-    seen.stored.iter().filter(|(slot, _)| slot.kind.runs_pods()).all(|(slot, workload)| {
+    are_current(seen, Kind::StatefulSet) && are_current(seen, Kind::Deployment)
+}
+
+pub fn are_current(seen: &Observation, kind: Kind) -> bool {
+    seen.stored.iter().filter(|(slot, _)| slot.kind == kind).all(|(slot, workload)| {
         let (status, metadata) = (&workload.data["status"], &workload.metadata);
         let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
         status["observedGeneration"].as_i64() == metadata.generation
@@ -28,7 +32,9 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
             Detail::Redis(data) => !data.server.is_waiting(),
             Detail::Sentinel(_) | Detail::Haproxy(_) => report.ready,
         };
-        is_running && !pod.is_stopping() && report.settings.revision != seen.settings_revision
+        is_running
+            && !pod.is_stopping()
+            && report.settings.as_ref().is_some_and(|settings| settings.revision != seen.settings_revision)
     })
 }
 
@@ -36,7 +42,7 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
 pub fn unsaved(seen: &Observation) -> Option<String> {
     let relies_on_snapshots = !is_append_only(&seen.instance.config);
     seen.survey.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
-        let rejects_save = pod.report()?.settings.rejected.iter().any(|each| each.field == "spec.config.save");
+        let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
         match () {
             () if lags_in_settings(seen, pod) => Some(format!("{} has not taken the current settings", pod.name)),
             () if relies_on_snapshots && rejects_save => Some(format!("{} may not save its data", pod.name)),
@@ -51,9 +57,8 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     let differs = |annotation: &&str| {
         wanted(annotation).is_some_and(|wanted| pod.annotations.get(*annotation).is_none_or(|own| own != wanted))
     };
-    let needs_restart = pod.report().is_some_and(|report| {
-        report.settings.revision == seen.settings_revision && !report.settings.needs_restart.is_empty()
-    });
+    let needs_restart =
+        pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
     needs_restart || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
 }
 

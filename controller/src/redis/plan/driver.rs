@@ -7,7 +7,7 @@ use redisop_topology::report::{Process, Unreachable};
 use redisop_topology::rollout::{Driver, Member, Tenure};
 use redisop_topology::survey::PodView;
 
-use super::currency::{are_workloads_current, is_outdated, lags_in_settings, unsaved};
+use super::currency::{are_current, is_outdated, lags_in_settings, unsaved};
 use super::{Circumstances, retirement};
 use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
@@ -67,14 +67,17 @@ pub fn is_known_to_serve_nothing(pod: &PodView) -> bool {
 fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
     match pod.data() {
         Some(data) => data.server.is_waiting() && data.position.is_none(),
-        None => !pod.has_run && is_known_to_serve_nothing(pod) && seen.instance.storage.is_none(),
+        None => {
+            let has_had_a_master = seen.history.recorded_epoch > 0 || seen.survey.picture().leader().is_some();
+            !(pod.has_run && has_had_a_master) && is_known_to_serve_nothing(pod) && seen.instance.storage.is_none()
+        }
     }
 }
 
 impl RedisDriver<'_> {
     /// A pod that is replaced before then could get the template from before.
     fn is_settled(&self) -> bool {
-        !self.circumstances.is_applying && self.seen.faults.is_empty() && are_workloads_current(self.seen)
+        !self.circumstances.is_applying && self.seen.faults.is_empty() && are_current(self.seen, Kind::StatefulSet)
     }
 
     fn pods(&self) -> impl Iterator<Item = &PodView> {
@@ -126,10 +129,11 @@ impl Driver for RedisDriver<'_> {
             None if is_over => self.circumstances.problems.iter().find(|each| each.reason != SETTING_REJECTED).cloned(),
             None => hindrances(name, instance, survey, history).into_iter().next(),
         };
+        let is_settled = self.is_settled() && are_current(self.seen, Kind::Deployment);
         let lagging = self.pods().find(|pod| lags_in_settings(self.seen, pod));
         let reason = problem
             .map(|problem| problem.message)
-            .or_else(|| (!self.is_settled()).then(|| "changes to its objects are taking effect".into()))
+            .or_else(|| (!is_settled).then(|| "changes to its objects are taking effect".into()))
             .or_else(|| lagging.map(|pod| format!("{} has not taken the current settings", pod.name)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
             .or_else(|| (self.seen.turn == Turn::Taken && !is_over).then(|| NO_TURN.into()));
@@ -143,7 +147,7 @@ impl Driver for RedisDriver<'_> {
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
         let has_better_copy = seen.survey.picture().master().is_some_and(|master| master.epoch >= own_epoch);
         let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some());
-        let is_expendable = instance.is_durable() || (instance.data.count == 1 && instance.accepts_data_loss);
+        let is_expendable = instance.is_durable() || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis
             || has_better_copy
             || holds_nothing(seen, pod)

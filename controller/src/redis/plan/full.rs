@@ -9,18 +9,20 @@ use redisop_api::redis::full_stop_refusal;
 use redisop_topology::survey::PodView;
 
 use super::Circumstances;
-use super::currency::{are_workloads_current, unsaved};
+use super::currency::{are_current, unsaved};
 use super::driver::{NO_TURN, is_known_to_serve_nothing};
+use crate::objects::Kind;
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
 
+pub fn running(seen: &Observation) -> Option<&RedisopOperation> {
+    let is_full = |operation: &RedisopOperation| operation.spec.restart.as_ref().is_some_and(Restart::is_full);
+    seen.operations.iter().find(|operation| is_full(operation) && operation.phase() == Phase::Running)
+}
+
 /// What a running full restart is stopping now. Those before it stay stopped.
 pub fn stopping(seen: &Observation) -> Option<Component> {
-    let is_running = |operation: &&RedisopOperation| {
-        let is_full = operation.spec.restart.as_ref().is_some_and(Restart::is_full);
-        is_full && operation.phase() == Phase::Running && !operation.spec.is_cancelled()
-    };
-    let noted = &seen.operations.iter().find(is_running)?.status.as_ref()?.pod_uids;
+    let noted = &running(seen).filter(|operation| !operation.spec.is_cancelled())?.status.as_ref()?.pod_uids;
     let left = |component: Component| seen.survey.of(component).filter(|pod| noted.contains(&pod.uid));
     // One on a dead node never ends, and fails nothing over.
     let may_vote = |pod: &PodView| !pod.terminating || pod.report().is_some_and(|report| report.ready);
@@ -39,10 +41,12 @@ pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) ->
     let is_out_of_sight = |pod: &&PodView| pod.answer.is_err() && !is_known_to_serve_nothing(pod);
     // Nobody is elected without it, so stopping the others would end the service for as long as it is away.
     let unseen = seen.survey.of(Component::Redis).find(is_out_of_sight);
-    let is_settled = !circumstances.is_applying && are_workloads_current(seen);
+    let is_scaling_in = seen.survey.of(Component::Redis).count() > seen.instance.data.count as usize;
+    let is_settled = !circumstances.is_applying && are_current(seen, Kind::StatefulSet);
     (circumstances.object_problems.first().map(|problem| problem.message.clone()))
         .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
         .or_else(|| (!is_settled).then(|| "changes to its objects are taking effect".into()))
+        .or_else(|| is_scaling_in.then(|| "the scale-in goes first".into()))
         .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
         .or_else(|| unsaved(seen))
         .or_else(|| (seen.turn == Turn::Taken).then(|| NO_TURN.into()))

@@ -6,7 +6,7 @@ use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{Problem, reason};
 use serde_json::{Value, json};
 
-use super::workloads;
+use super::{full, workloads};
 use crate::drift;
 use crate::objects::{Kind, Slot};
 use crate::redis::manifests::secrets::{self, NeededSecret};
@@ -44,7 +44,8 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let mut hold_pods = !problems.is_empty();
     // A master that is scaled away needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
-    let hold_sentinels = wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods;
+    let hold_sentinels =
+        wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);
         let is_held = (slot.kind.runs_pods() && hold_pods)
@@ -74,7 +75,12 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             _ => {}
         }
     }
-    (if seen.instance.paused { ObjectChanges::default() } else { changes }, problems)
+    if seen.instance.paused {
+        // A full restart that has begun must be able to start the pods again.
+        changes.apply.retain(|(slot, _)| slot.kind == Kind::StatefulSet && full::running(seen).is_some());
+        changes = ObjectChanges { apply: changes.apply, ..ObjectChanges::default() };
+    }
+    (changes, problems)
 }
 
 fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {

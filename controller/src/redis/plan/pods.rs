@@ -12,7 +12,7 @@ use crate::redis::observe::Observation;
 /// The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
 const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
 /// The kubelet may have seen the pod change before the settings did.
-const TOUCH_AGAIN_SECONDS: i64 = 4;
+const TOUCH_AGAIN_SECONDS: i64 = 3;
 
 /// In this order, the master Service never has two pods that take writes.
 pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
@@ -37,8 +37,8 @@ pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
 pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
     let patch = |pod: &PodView| {
         let mut patch = from_template(seen, pod).unwrap_or_default();
-        if needs_touch(seen, pod, now) {
-            patch["annotations"][TOUCH_ANNOTATION] = format!("{} {}", seen.settings_revision, now.as_second()).into();
+        if let Some(touch) = touch(seen, pod, now) {
+            patch["annotations"][TOUCH_ANNOTATION] = format!("{} {touch}", seen.settings_revision).into();
         }
         (!patch.is_null()).then(|| (pod.name.clone(), patch))
     };
@@ -46,12 +46,15 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
     seen.survey.pods.iter().filter(|pod| may_change && !pod.terminating).filter_map(patch).collect()
 }
 
-fn needs_touch(seen: &Observation, pod: &PodView, now: Timestamp) -> bool {
-    let last = pod.annotations.get(TOUCH_ANNOTATION).and_then(|text| text.strip_prefix(&seen.settings_revision));
-    match last.and_then(|time| time.trim().parse::<i64>().ok()) {
-        Some(time) => lags_in_settings(seen, pod) && now.as_second().saturating_sub(time) >= TOUCH_AGAIN_SECONDS,
-        None => pod.report().is_some_and(|report| report.settings.revision != seen.settings_revision),
-    }
+/// The time for a first touch, and a word for the second and last.
+fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
+    pod.settings().filter(|taken| taken.revision != seen.settings_revision)?;
+    let Some(last) = pod.annotations.get(TOUCH_ANNOTATION).and_then(|text| text.strip_prefix(&seen.settings_revision))
+    else {
+        return Some(now.as_second().to_string());
+    };
+    let waited = now.as_second().saturating_sub(last.trim().parse().ok()?);
+    (lags_in_settings(seen, pod) && waited >= TOUCH_AGAIN_SECONDS).then(|| "again".into())
 }
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.

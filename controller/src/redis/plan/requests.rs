@@ -13,6 +13,8 @@ use crate::redis::observe::Observation;
 
 /// The operation that serves the restart annotation. Both are removed in one write.
 const OPERATION_ANNOTATION: &str = "redisop.dev/restart-operation";
+/// Follows the name once the operation has been seen, so that one which is deleted is not created again.
+const CREATED: &str = " (created)";
 const HISTORY: usize = 20;
 /// A tool that deploys from Git would create a deleted operation again, and it would run again.
 const DEPLOYED_MARKS: [&str; 4] = [
@@ -48,9 +50,16 @@ pub fn plan(seen: &Observation) -> Requests {
     requests
 }
 
+fn serving(seen: &Observation) -> Option<&str> {
+    let name = seen.redis.annotations().get(OPERATION_ANNOTATION)?.trim_end_matches(CREATED);
+    is_object_name(name).then_some(name)
+}
+
 fn by_annotation(seen: &Observation, requests: &mut Requests) {
     let annotations = seen.redis.annotations();
-    let serving = annotations.get(OPERATION_ANNOTATION).filter(|name| is_object_name(name));
+    let (serving, was_created) =
+        (serving(seen), annotations.get(OPERATION_ANNOTATION).is_some_and(|text| text.ends_with(CREATED)));
+    let done = json!({OPERATION_ANNOTATION: null, RESTART_ANNOTATION: null});
     match (annotations.get(RESTART_ANNOTATION).map(|text| text.parse::<RestartMode>()), serving) {
         (None, None) => {}
         (None, Some(_)) => requests.annotate = Some(json!({OPERATION_ANNOTATION: null})),
@@ -63,10 +72,14 @@ fn by_annotation(seen: &Observation, requests: &mut Requests) {
             requests.annotate = Some(json!({OPERATION_ANNOTATION: name}));
         }
         (Some(Ok(mode)), Some(name)) => match named(seen, name) {
+            None if was_created => requests.annotate = Some(done),
             None => requests.create.push(operation(seen, name, mode)),
+            Some(_) if !was_created => {
+                requests.annotate = Some(json!({OPERATION_ANNOTATION: format!("{name}{CREATED}")}))
+            }
             Some(operation) if !operation.phase().is_final() => {}
             Some(operation) if operation.spec.restart.as_ref().and_then(|restart| restart.mode) == Some(mode) => {
-                requests.annotate = Some(json!({OPERATION_ANNOTATION: null, RESTART_ANNOTATION: null}));
+                requests.annotate = Some(done);
             }
             // The other mode was asked for meanwhile.
             Some(_) => requests.annotate = Some(json!({OPERATION_ANNOTATION: null})),
@@ -109,8 +122,7 @@ fn operation(seen: &Observation, name: &str, mode: RestartMode) -> RedisopOperat
 fn surplus_history(seen: &Observation) -> Vec<String> {
     let is_needed = |operation: &RedisopOperation| {
         let has = |mark: &&str| operation.annotations().contains_key(*mark) || operation.labels().contains_key(*mark);
-        DEPLOYED_MARKS.iter().any(has)
-            || seen.redis.annotations().get(OPERATION_ANNOTATION) == operation.metadata.name.as_ref()
+        DEPLOYED_MARKS.iter().any(has) || serving(seen) == operation.metadata.name.as_deref()
     };
     let mut history: Vec<&RedisopOperation> = seen.finished.iter().filter(|each| !is_needed(each)).collect();
     history.sort_by_key(|each| (each.status.as_ref().map(|status| &status.finished_at), &each.metadata.name));
@@ -126,6 +138,15 @@ mod tests {
     use super::*;
     use crate::redis::operation::with_phase;
     use crate::redis::plan::tests::{NOW, failover, observed};
+
+    #[test]
+    fn deleting_the_operation_of_an_annotation_ends_the_request() {
+        let mut seen = observed(Scene::healthy());
+        let annotations = [(RESTART_ANNOTATION, "Rolling"), (OPERATION_ANNOTATION, "cache-restart-1 (created)")];
+        seen.redis.annotations_mut().extend(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let Requests { annotate, create, .. } = plan(&seen);
+        assert_eq!((annotate, create), (Some(json!({OPERATION_ANNOTATION: null, RESTART_ANNOTATION: null})), vec![]));
+    }
 
     #[test]
     fn the_oldest_are_pruned_unless_git_would_bring_them_back() {

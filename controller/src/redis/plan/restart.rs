@@ -14,7 +14,7 @@ use redisop_topology::requests::HandOver;
 use redisop_topology::rollout::{self, Step};
 use redisop_topology::survey::PodView;
 
-use super::currency::is_outdated;
+use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
 use super::{Action, Circumstances, full, workloads};
 use crate::redis::observe::Observation;
@@ -42,7 +42,9 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Ve
             _ if place > 0 => {
                 stay(Phase::Pending, format!("waiting for {}", queue[0].metadata.name.as_deref().unwrap_or_default()))
             }
-            (phase, _) if seen.instance.paused => stay(phase, "waiting: the instance is paused".into()),
+            (phase, _) if seen.instance.paused && full::running(seen).is_none() => {
+                stay(phase, "waiting: the instance is paused".into())
+            }
             (Phase::Pending, Some(restart)) => Next::Stay(start(seen, operation, restart, circumstances)),
             _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped".into()),
             (_, restart) => advance(seen, operation, &restart.clone().unwrap_or_default(), circumstances),
@@ -114,7 +116,8 @@ fn advance(
     let must_go = |pod: &&PodView| {
         let is_in_reach =
             restart.covers(&pod.name, pod.component) || (is_broken(seen, pod) && last_copy(seen, pod).is_none());
-        status.pod_uids.contains(&pod.uid) || (is_in_reach && is_outdated(seen, pod))
+        status.pod_uids.contains(&pod.uid)
+            || (is_in_reach && (is_outdated(seen, pod) || asks_to_be_recreated(seen, pod)))
     };
     let going = seen.survey.pods.iter().filter(must_go).map(|pod| &*pod.uid).collect();
     match rollout::next_step(&RedisDriver { seen, circumstances, going }) {
@@ -153,7 +156,8 @@ fn advance(
 }
 
 fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, pod: &PodView, now: Timestamp) -> Next {
-    let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none();
+    let is_noted = operation.status.as_ref().is_some_and(|status| status.pod_uids.contains(&pod.uid));
+    let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none() && is_noted;
     let uid = operation.metadata.uid.as_deref().unwrap_or_default();
     if let Some((slot, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
         let operation = Box::new(with_step(operation, Some("replacing the haproxy pods".into()), now));

@@ -29,7 +29,11 @@ pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
 }
 
 pub fn note_move(seen: &Observation, pod: &PodView) -> MovedPod {
-    MovedPod { name: pod.name.clone(), uid: pod.uid.clone(), nodes: short_digest(&json!(seen.nodes.staying)) }
+    MovedPod {
+        name: pod.name.clone(),
+        uid: pod.uid.clone(),
+        nodes: short_digest(&json!(seen.nodes.open_to(seen.instance.data.tolerations()))),
+    }
 }
 
 pub fn plan(seen: &Observation) -> Moves<'_> {
@@ -37,7 +41,9 @@ pub fn plan(seen: &Observation) -> Moves<'_> {
     let pods = misplaced(seen);
     let obstacle = match pods.first() {
         _ if failure.is_some() => failure,
-        Some(pod) if seen.nodes.staying.is_empty() => Some(format!("{} stays, since every node is retiring", pod.name)),
+        Some(pod) if seen.nodes.open_to(seen.instance.data.tolerations()).is_empty() => {
+            Some(format!("{} stays, since every node that it could use is retiring", pod.name))
+        }
         _ => None,
     };
     Moves { pods: if obstacle.is_some() { vec![] } else { pods }, obstacle, last }

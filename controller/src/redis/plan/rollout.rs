@@ -13,7 +13,7 @@ use redisop_topology::rollout::{Step, Tenure, next_step};
 use redisop_topology::survey::PodView;
 
 use super::currency::{asks_to_be_recreated, is_outdated};
-use super::driver::{RedisDriver, last_copy, spent_budget};
+use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
 use super::{Action, Circumstances, retirement};
 use crate::redis::observe::Observation;
 
@@ -41,8 +41,15 @@ pub struct Rollout {
     pub moved: Option<MovedPod>,
 }
 
-/// With a `precedence`, it only reports: something else has the instance.
-pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Option<String>) -> Rollout {
+/// What else has the instance, as the reason to wait.
+pub enum Precedence {
+    None,
+    /// Repairs go on, and so does a master that must move.
+    Queued(String),
+    Acting(String),
+}
+
+pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Precedence) -> Rollout {
     let moves = retirement::plan(seen);
     let is_due = |pod: &&PodView| is_outdated(seen, pod) || asks_to_be_recreated(seen, pod) || moves.pods.contains(pod);
     let due = seen.survey.pods.iter().filter(is_due).filter(|_| seen.instance.data.count > 0);
@@ -50,15 +57,26 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     let refusal =
         kept.first().and_then(|pod| Some(format!("{} must be replaced, but {}", pod.name, last_copy(seen, pod)?)));
     let obstacle = moves.obstacle.clone().or(refusal);
-    let master_must_move = seen.instance.data.count > 0 && must_master_move(seen) && moves.obstacle.is_none();
-    let has_work = !going.is_empty() || master_must_move;
+    let driver = RedisDriver { seen, circumstances, going: going.iter().map(|pod| &*pod.uid).collect() };
+    let step = next_step(&driver);
+    let master_must_move = seen.instance.data.count > 0 && must_master_move(seen);
+    let is_urgent = match &step {
+        Step::HandOver { .. } => master_must_move,
+        Step::Replace(name) => seen.survey.named(name).is_some_and(|pod| is_broken(seen, pod)),
+        Step::Wait(_) | Step::Done => false,
+    };
+    let has_work = !going.is_empty() || is_urgent || (master_must_move && moves.obstacle.is_none());
+    let precedence = match precedence {
+        Precedence::Acting(reason) => Some(reason),
+        Precedence::Queued(reason) => Some(reason).filter(|_| !is_urgent),
+        Precedence::None => None,
+    };
 
     let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
     let tries = seen.redis.status.as_ref().and_then(|status| status.handover.clone());
     let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
     let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
-    let driver = RedisDriver { seen, circumstances, going: going.iter().map(|pod| &*pod.uid).collect() };
-    rollout.progress = match (next_step(&driver), precedence) {
+    rollout.progress = match (step, precedence) {
         _ if seen.instance.paused && has_work => Progress::Held("the instance is paused".into()),
         _ if seen.instance.paused => Progress::Idle,
         (_, Some(reason)) if has_work => Progress::Waiting(reason),

@@ -88,7 +88,8 @@ fn settle(world: &mut World) {
 fn retire(world: &mut World, nodes: &[&str], how: Retiring) {
     let all = Arc::make_mut(&mut world.nodes);
     all.retiring = nodes.iter().map(|node| (node.to_string(), how)).collect();
-    all.staying = cluster::NODES.iter().filter(|node| !nodes.contains(node)).map(|node| node.to_string()).collect();
+    all.staying =
+        cluster::NODES.iter().filter(|node| !nodes.contains(node)).map(|node| (node.to_string(), vec![])).collect();
 }
 
 #[test]
@@ -147,6 +148,18 @@ fn a_full_restart_that_comes_with_an_upgrade() {
         world.redis.metadata.annotations = Some([(RESTART_ANNOTATION.into(), "fullcluster".into())].into());
     }];
     Scenario::new(events, [3, 3, 2], 0, 1).with_storage().check();
+}
+
+#[test]
+fn a_full_restart_that_comes_with_a_scale_in_of_the_master() {
+    let events: &[Event] = &[
+        |world| world.hand_over(&["cache-redis-2".into()]),
+        |world| {
+            world.edit(json!({"replicas": 2}));
+            world.request(json!({"mode": "FullCluster"}));
+        },
+    ];
+    Scenario::new(events, [2, 3, 2], 2, 1).with_storage().check();
 }
 
 #[test]

@@ -41,37 +41,10 @@ fn pause_failover_shutdown(instance: &Instance<'_>, master: &str) -> Result<()> 
     anyhow::bail!("the Sentinel did not fail over")
 }
 
-/// An HAProxy as it is set up without redisop: it asks each server for its role once a second.
 fn start_checking_haproxy(instance: &Instance<'_>) -> Result<Way> {
-    let (space, password) = (instance.space, instance.space.secret("bench-auth", "password")?);
-    let mut config = format!(
-        "defaults\n mode tcp\n retries 0\n timeout connect 5s\n timeout client 30s\n timeout server 30s\n\
-         listen redis\n bind :6379\n option tcp-check\n\
-         tcp-check send \"AUTH {password}\\r\\nINFO replication\\r\\n\"\n tcp-check expect string role:master\n\
-         default-server check inter 1s fall 1 rise 1 on-marked-down shutdown-sessions\n"
-    );
-    for pod in instance.pod_names("redis")? {
-        config += &format!("server {pod} {}:6379\n", instance.ip(&pod)?);
-    }
-    let metadata = json!({"name": "checking"});
-    let secret =
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"haproxy.cfg": config}});
-    let container = json!({
-        "name": "haproxy",
-        "image": instance.resource()?.spec.haproxy.and_then(|haproxy| haproxy.image),
-        "command": ["haproxy", "-db", "-n", "100", "-f", "/config/haproxy.cfg"],
-        "volumeMounts": [{"name": "config", "mountPath": "/config"}],
-        "securityContext": {
-            "runAsNonRoot": true, "runAsUser": 99, "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    });
-    let spec =
-        json!({"containers": [container], "volumes": [{"name": "config", "secret": {"secretName": "checking"}}]});
-    space.apply(&secret)?.ok()?;
-    space.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))?.ok()?;
-    space.kubectl(&["wait", "pod/checking", "--for=condition=Ready"])?.ok()?;
-    Ok(Way::Proxy((instance.ip("checking")?, 6379).into()))
+    let servers = instance.pod_names("redis")?.iter().map(|pod| instance.ip(pod)).collect::<Result<Vec<_>>>()?;
+    let password = instance.space.secret("bench-auth", "password")?;
+    crate::checking::start(instance.space, &servers, Some(&password)).map(Way::Proxy)
 }
 
 fn measure(instance: &Instance<'_>, ways: &[Way], method: Method) -> Result<Vec<Audit>> {

@@ -1,7 +1,11 @@
 //! `make bench`: every published figure, beside its baselines. An argument picks one part.
 
 mod admission;
+mod checking;
 mod handover;
+mod ordinal;
+mod restart;
+mod waiting;
 
 use anyhow::{Result, ensure};
 
@@ -9,9 +13,10 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 2] = [("admission", admission::run), ("handover", handover::run)];
+    let parts: [(&str, Part); 3] =
+        [("admission", admission::run), ("handover", handover::run), ("restart", restart::run)];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission and handover");
+    ensure!(!chosen.is_empty(), "the parts are admission, handover and restart");
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

@@ -70,7 +70,7 @@ impl World {
             redis,
             objects: BTreeMap::new(),
             operations: vec![],
-            nodes: Arc::new(Nodes { staying: NODES.map(String::from).into(), ..Nodes::default() }),
+            nodes: Arc::new(Nodes { staying: NODES.map(|node| (node.into(), vec![])).into(), ..Nodes::default() }),
             pods: vec![],
             claims: BTreeMap::new(),
             leader: None,
@@ -254,7 +254,7 @@ impl World {
         let pod = Pod {
             name: name.to_owned(),
             number: self.next_number,
-            node: self.nodes.staying.iter().min_by_key(siblings).unwrap().clone(),
+            node: self.nodes.staying.keys().min_by_key(siblings).unwrap().clone(),
             role: None,
             life: Life::Starting(self.delay(self.next_number)),
             position: self.claims.get(name).copied(),

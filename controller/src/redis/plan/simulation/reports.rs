@@ -73,7 +73,7 @@ impl World {
             revision: self.round,
             ready: pod.life == Life::Serving,
             stopping: false,
-            settings: SettingsReport { revision: pod.settings.clone(), ..SettingsReport::default() },
+            settings: Some(SettingsReport { revision: pod.settings.clone(), ..SettingsReport::default() }),
             detail,
         }
     }

@@ -1,0 +1,45 @@
+#!/bin/sh
+# One pod of the baseline: Redis and a Sentinel as the usual charts run them, announced under a Service of the pod's own.
+# ADDRESSES lists those Services by ordinal, and HOOK is `failover` or `pause`.
+set -eu
+me=$(echo "$ADDRESSES" | cut -d' ' -f$(($(hostname | sed 's/.*-//') + 1)))
+
+named_by() { timeout 1 redis-cli -h "$1" -p 26379 SENTINEL GET-MASTER-ADDR-BY-NAME main 2>/dev/null | head -1; }
+leads() { redis-cli ROLE 2>/dev/null | head -1 | grep -qx master; }
+is_named() { [ "$(named_by 127.0.0.1)" = "$me" ]; }
+master() {
+  for address in $ADDRESSES; do
+    [ "$address" = "$me" ] || ! named_by "$address" | grep . || return 0
+  done
+  echo "${ADDRESSES%% *}"
+}
+# wait_while CHECK SECONDS
+wait_while() { for _ in $(seq "$2"); do "$1" || return 0; sleep 1; done; }
+
+case $1 in
+  redis)
+    master=$(master)
+    if [ "$master" = "$me" ]; then set --; else set -- --replicaof "$master" 6379; fi
+    exec redis-server --dir /tmp --save '' --protected-mode no --repl-diskless-sync-delay 0 --repl-backlog-size 10mb \
+      --replica-announce-ip "$me" "$@" ;;
+  sentinel)
+    cat >/tmp/sentinel.conf <<END
+sentinel myid $(hostname | sha1sum | cut -c1-40)
+sentinel announce-ip $me
+sentinel monitor main $(master) 6379 2
+sentinel down-after-milliseconds main 2000
+sentinel failover-timeout main 3000
+sentinel parallel-syncs main 2
+END
+    exec redis-server /tmp/sentinel.conf --sentinel ;;
+  redis-ready) leads || redis-cli INFO replication | grep -q master_link_status:up ;;
+  sentinel-ready) redis-cli -p 26379 PING ;;
+  *-stop)
+    if [ "$1" = redis-stop ] && leads; then
+      [ "$HOOK" = failover ] || redis-cli CLIENT PAUSE 22000 WRITE
+      redis-cli -p 26379 SENTINEL FAILOVER main
+    fi
+    if [ "$HOOK" = failover ]; then wait_while leads 30; else wait_while is_named 20; fi
+    # The Sentinel must outlast the hook of its server.
+    [ "$1" = redis-stop ] || sleep 1 ;;
+esac
