@@ -128,7 +128,6 @@ impl Scene {
             ip: Some(ip(component, ordinal)),
             node: Some(format!("node{}", ordinal + 1)),
             role_label: (component == Component::Redis).then(|| role.to_owned()),
-            labels: Default::default(),
             annotations: Default::default(),
             has_run: true,
             ready: true,

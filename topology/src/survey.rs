@@ -17,7 +17,6 @@ pub struct PodView {
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
     pub role_label: Option<String>,
-    pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     /// Whether its server's container has ever run.
     pub has_run: bool,
@@ -51,7 +50,6 @@ impl PodView {
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             role_label: label(ROLE_LABEL),
-            labels: pod.metadata.labels.clone().unwrap_or_default(),
             annotations: pod.metadata.annotations.clone().unwrap_or_default(),
             has_run: status.container_statuses.iter().flatten().any(|container| {
                 container.name == component.as_str()

@@ -95,15 +95,13 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let mut requests = requests::plan(seen);
     let restart =
         operation::in_turn(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
-    let goes_first = |what: &str| format!("{what} goes first");
-    let precedence =
-        match restart.map(|restart| (restart.phase(), goes_first(&format!("the restart {}", restart.name_any())))) {
-            _ if circumstances.is_failing_over => Precedence::Acting(goes_first("a failover")),
-            Some((Phase::Running, reason)) => Precedence::Acting(reason),
-            Some((_, reason)) => Precedence::Queued(reason),
-            None if requests.is_open() => Precedence::Queued(goes_first("a requested restart")),
-            None => Precedence::None,
-        };
+    let precedence = match restart.map(|restart| (restart.phase(), restart.name_any())) {
+        _ if circumstances.is_failing_over => Precedence::Acting("a failover goes first".into()),
+        Some((Phase::Running, name)) => Precedence::Acting(format!("the restart {name} is running")),
+        Some((_, name)) => Precedence::Queued(format!("the restart {name} goes first")),
+        None if requests.is_open() => Precedence::Queued("a requested restart goes first".into()),
+        None => Precedence::None,
+    };
     let mut rollout = rollout::plan(seen, &circumstances, precedence);
     let step = restart_step.or(rollout.action.take());
     let turn = turn_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);

@@ -26,7 +26,6 @@ impl World {
             ip: Some(ip(pod.number)),
             node: Some(pod.node.clone()),
             role_label: pod.role.clone(),
-            labels: Default::default(),
             annotations: pod.annotations.clone(),
             has_run: !matches!(pod.life, Life::Starting(_)),
             ready: pod.life == Life::Serving,
