@@ -132,6 +132,9 @@ impl Agent {
 
     async fn tune(&mut self) {
         self.tuner.vet(&self.pod).await;
+        if self.state.is_ready() {
+            self.folder.drop_set_aside();
+        }
         // A stopping server is left with the kind of file that it has.
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
             if let Err(error) = self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await {
@@ -166,7 +169,11 @@ impl Agent {
     async fn start(&mut self, master: Option<IpAddr>) -> bool {
         let prepare = async {
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
-            config::prepare(&self.pod, &settings, &self.folder, master).await
+            let command = config::prepare(&self.pod, &settings, &self.folder, master).await;
+            if master.is_some() && self.folder.position(self.pod.settings.persists).is_none() {
+                self.state.note_empty();
+            }
+            command
         };
         self.state.server = self.child.start(prepare).await;
         self.child.is_running()

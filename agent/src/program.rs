@@ -13,6 +13,8 @@ const MODULES_DIR: &str = "/usr/local/lib/redis/modules";
 pub struct Program {
     name: &'static str,
     major_version: u32,
+    /// Such as `Redis 8.8.0`.
+    pub version: String,
 }
 
 impl Program {
@@ -23,7 +25,9 @@ impl Program {
             let banner = String::from_utf8_lossy(&output.stdout);
             let major_version = major_version(&banner).with_context(|| format!("{name} does not tell its version"))?;
             ensure!(major_version >= 7, "the image has version {major_version}; use Redis 7.0 or later, or Valkey");
-            return Ok(Self { name, major_version });
+            let kind = if banner.starts_with("Valkey") || name == "valkey-server" { "Valkey" } else { "Redis" };
+            let version = format!("{kind} {}", version_number(&banner).unwrap_or_default());
+            return Ok(Self { name, major_version, version });
         }
         bail!("the image has neither redis-server nor valkey-server on its PATH")
     }
@@ -40,8 +44,12 @@ impl Program {
     }
 }
 
+fn version_number(banner: &str) -> Option<&str> {
+    banner.split_once(" v=")?.1.split_whitespace().next()
+}
+
 fn major_version(banner: &str) -> Option<u32> {
-    banner.split_once(" v=")?.1.split('.').next()?.parse().ok()
+    version_number(banner)?.split('.').next()?.parse().ok()
 }
 
 pub fn bundled_modules() -> Vec<PathBuf> {

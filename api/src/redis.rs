@@ -27,4 +27,4 @@ pub use request::{RECREATE_ANNOTATION, RESTART_ANNOTATION};
 pub(crate) use review::{fill, inspect};
 pub use spec::*;
 pub use status::*;
-pub use version::newest_led;
+pub use version::{cannot_read, newest_led};

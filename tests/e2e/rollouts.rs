@@ -72,6 +72,35 @@ fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
 }
 
 #[test]
+fn an_upgrade_is_rolled_back_though_a_replica_has_written_the_newer_format() -> Result<()> {
+    Space::shared("rollback", |space| {
+        let spec = json!({"image": REDIS_7, "replicas": 2, "storage": {"size": "1Gi"}, "sentinel": {"image": REDIS_7}});
+        let instance = space.start("cache", spec)?;
+        fill(&instance)?;
+        let never_ready = json!({"spec": {"readinessGates": [{"conditionType": "redisop.test/never"}]}});
+        instance.patch(json!({"image": REDIS_8, "podTemplate": never_ready}))?;
+        eventually("the replica has written its files anew", || {
+            let mut replica = instance.admin("cache-redis-1")?;
+            ensure!(
+                info(&mut replica, "redis_version")?.starts_with("8.")
+                    && info(&mut replica, "master_link_status")? == "up"
+            );
+            if info(&mut replica, "aof_rewrites")? == "0" {
+                ask::<()>(&mut replica, "BGREWRITEAOF")?;
+            }
+            ensure!(
+                info(&mut replica, "aof_rewrite_in_progress")? == "0" && info(&mut replica, "aof_rewrites")? != "0"
+            );
+            Ok(())
+        })?;
+        instance.patch(json!({"image": REDIS_7, "podTemplate": null}))?;
+        assert_eq!(instance.wait_ready()?, "cache-redis-0");
+        assert!(info(&mut instance.admin("cache-redis-1")?, "redis_version")?.starts_with("7."));
+        expect_filled(&instance)
+    })
+}
+
+#[test]
 fn a_sync_and_a_load_that_outlast_the_probes_are_waited_for() -> Result<()> {
     Space::shared("slow", |space| {
         // A failing liveness probe would kill within 3 s.

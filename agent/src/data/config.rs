@@ -28,6 +28,7 @@ pub async fn prepare(
         complete(users_part(settings, &program::bundled_modules()), pod.ip, &Logins::load()?, &replication, master);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
+    folder.admit(&program.version, master.is_some())?;
     folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
     Ok(program.command(&path))
 }

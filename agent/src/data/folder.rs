@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use redisop_api::redis::ServerConfig;
+use redisop_api::redis::{ServerConfig, cannot_read};
 use redisop_topology::report::Position;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -18,6 +18,9 @@ use tracing::warn;
 const RECORD: &str = "redisop.json";
 /// The settings that the server last ran with, for when a later value is rejected.
 const SETTINGS: &str = "redisop-settings.json";
+/// The newest server that has run on these files.
+const WRITER: &str = "redisop-writer";
+const SET_ASIDE: &str = "redisop-set-aside";
 const LOCK: &str = "redisop.lock";
 const SNAPSHOT: &str = "dump.rdb";
 const AOF_DIR: &str = "appendonlydir";
@@ -106,6 +109,34 @@ impl DataFolder {
         files.iter().try_for_each(std::fs::remove_file).context("cannot remove the append-only file")?;
         tokio::task::spawn_blocking(move || drop(handles));
         Ok(())
+    }
+
+    /// After an upgrade is rolled back, a replica's files are too new for its server. They make way for a full sync.
+    pub fn admit(&self, server: &str, is_replica: bool) -> anyhow::Result<()> {
+        let writer = std::fs::read_to_string(self.path.join(WRITER)).unwrap_or_default();
+        let is_too_new = cannot_read(server, &writer);
+        if is_too_new && is_replica {
+            warn!("{server} may not read the files of {writer}, so they are set aside until it has synced");
+            let aside = self.path.join(SET_ASIDE);
+            std::fs::create_dir_all(&aside)?;
+            for name in [SNAPSHOT, SINGLE_AOF, AOF_DIR].into_iter().filter(|name| self.path.join(name).exists()) {
+                let _ = std::fs::remove_dir_all(aside.join(name));
+                std::fs::rename(self.path.join(name), aside.join(name))
+                    .with_context(|| format!("cannot set {name} aside"))?;
+            }
+        }
+        if writer != server && (is_replica || !is_too_new) {
+            std::fs::write(self.path.join(WRITER), server).with_context(|| format!("cannot write {WRITER}"))?;
+        }
+        Ok(())
+    }
+
+    /// For when a sync has taken their place.
+    pub fn drop_set_aside(&self) {
+        let aside = self.path.join(SET_ASIDE);
+        if aside.exists() {
+            tokio::task::spawn_blocking(move || std::fs::remove_dir_all(aside));
+        }
     }
 
     /// Sees to it that the server loads what the folder holds, and nothing else.

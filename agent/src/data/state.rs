@@ -256,6 +256,10 @@ impl State {
         *self = Self { known_epoch, last_handover, stopping_since, ..Self::new(self.me, stored) };
     }
 
+    pub fn note_empty(&mut self) {
+        self.position = None;
+    }
+
     pub fn note_elected(&mut self, epoch: u64) {
         (self.leads, self.known_epoch, self.outranked) = (Some(epoch), epoch, false);
         self.position = Some(Position { epoch, as_master: true, ..Default::default() });

@@ -79,6 +79,13 @@ pub fn check_supported(image: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether a server such as `Redis 7.0.15` is known not to read what another has written.
+pub fn cannot_read(reader: &str, writer: &str) -> bool {
+    Version::of_server(reader)
+        .zip(Version::of_server(writer))
+        .is_some_and(|(reader, writer)| !reader.reads_data_of(writer))
+}
+
 /// The record of what has led, once `leading` does. It never goes back, since other pods may hold the newer data.
 pub fn newest_led<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Option<&'a str> {
     match (recorded.and_then(Version::of_server), leading.and_then(Version::of_server)) {

@@ -14,7 +14,7 @@ type Part = fn() -> Result<()>;
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
     let parts: [(&str, Part); 3] =
-        [("admission", admission::run), ("handover", handover::run), ("restart", restart::run)];
+        [("restart", restart::run), ("handover", handover::run), ("admission", admission::run)];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
     ensure!(!chosen.is_empty(), "the parts are admission, handover and restart");
     // A missed target does not keep the other figures from being measured.
