@@ -43,7 +43,7 @@ fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -
         let (epoch, load) = (instance.epoch()?, Load::start(&instance, &Way::ALL)?);
         instance.patch(json!({"resources": limit("800Mi"), "config": {"hz": 20}}))?;
         instance.wait_rollout("Rolling", "")?;
-        space.kubectl(&["redisop", "status"])?.expect(1, &["Rollout (rolling): "])?;
+        assert!(space.kubectl(&["redisop", "status"])?.stdout.contains("Rollout (rolling): "));
         assert_eq!(
             [instance.setting("cache-redis-0", "hz")?, instance.setting("cache-redis-0", "maxmemory")?],
             ["20", "314572800"]
@@ -112,8 +112,8 @@ fn a_sync_and_a_load_that_outlast_the_probes_are_waited_for() -> Result<()> {
             ask::<()>(&mut master, &format!("SETRANGE {key} 100000 x"))?;
         }
         let (before, epoch) = (instance.uids(&["redis"])?, instance.epoch()?);
-        // 12 s to send, and then 12 s to load.
-        let slow = json!({"rdb-key-save-delay": 120_000, "key-load-delay": 120_000, "repl-diskless-load": "disabled"});
+        // 12 s to send, and then 12 s to load, answering after each key.
+        let slow = json!({"rdb-key-save-delay": 120_000, "key-load-delay": 120_000, "repl-diskless-load": "disabled", "loading-process-events-interval-bytes": 1024});
         instance.patch(json!({"config": slow, "resources": {"requests": {"cpu": "10m"}}}))?;
 
         for phrase in ["cache-redis-1 is not in sync", "cache-redis-1 is loading its data"] {

@@ -159,7 +159,8 @@ fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &st
 #[test]
 fn haproxy_reloads_without_dropping_a_connection() -> Result<()> {
     Space::shared("reload", |space| {
-        let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
+        let haproxy = json!({"enabled": true, "replicas": 1, "timeouts": {"client": "10m", "server": "10m"}});
+        let instance = space.start("cache", json!({"replicas": 2, "haproxy": haproxy}))?;
         let (before, mut standing) = (instance.uids(ALL)?, instance.client("haproxy")?);
         let (address, login) = (instance.service("haproxy")?, instance.client_login()?);
         let load = Load::start(&instance, &[Way::Haproxy])?;
@@ -182,6 +183,7 @@ fn haproxy_reloads_without_dropping_a_connection() -> Result<()> {
 
         // The earlier process cannot be steered, and must not keep its clients on a master that has been deposed.
         instance.signal("cache-redis-0", "STOP", Victim::Container)?;
+        standing.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
         let closed = standing.recv_response();
         instance.signal("cache-redis-0", "CONT", Victim::Container)?;
         assert!(closed.as_ref().is_err_and(redis::RedisError::is_connection_dropped), "{closed:?}");
