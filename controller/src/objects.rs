@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client};
+use redisop_api::names::{Component, InstanceName};
 
 /// In the order in which they are applied: pods come last, when all that they need is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +52,12 @@ pub struct Slot {
 impl Slot {
     pub fn new(kind: Kind, name: String) -> Self {
         Self { kind, name }
+    }
+
+    /// Of what runs a component's pods.
+    pub fn workload(name: &InstanceName, component: Component) -> Self {
+        let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
+        Self::new(kind, name.of(component))
     }
 }
 

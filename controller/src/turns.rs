@@ -10,10 +10,9 @@ const WITHOUT_PROGRESS: Duration = Duration::from_secs(15 * 60);
 /// After the controller's start, those that were rolling take their turns back first.
 const HEAD_START: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
     Held,
-    #[default]
     Free,
     Taken,
 }

@@ -37,8 +37,7 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
 /// The problems for which no working pod can be spared. It passes over what only needs tidying: an HAProxy that drains
 /// beside its successor, and Sentinels that forget an old address in turns while enough others could fail over.
 pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
-    let is_draining = |pod: &&PodView| pod.component == Component::Haproxy && pod.is_stopping();
-    let survey = &Survey { pods: survey.pods.iter().filter(|pod| !is_draining(pod)).cloned().collect() };
+    let survey = &Survey { pods: survey.pods.iter().filter(|pod| !pod.is_draining_proxy()).cloned().collect() };
     let mut case = Case { minds_ghosts: false, ..Case::new(name, instance, survey) };
     let informed = survey.of(Component::Sentinel).filter(|pod| case.pod_problem(pod).is_none()).count() as u32;
     case.minds_unknown_replicas =

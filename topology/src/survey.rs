@@ -81,6 +81,11 @@ impl PodView {
         self.report()?.settings.as_ref()
     }
 
+    /// Such a pod drains beside its successor, and holds no rollout up.
+    pub fn is_draining_proxy(&self) -> bool {
+        self.component == Component::Haproxy && self.is_stopping()
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.terminating || self.report().is_some_and(|report| report.stopping)
     }

@@ -67,9 +67,8 @@ impl Accepted {
         let size = |accepted: &Self| accepted.storage_size.as_ref()?.parse::<Quantity>().ok();
         let written = self.storage_size.as_deref().unwrap_or_default();
         let cause = match (size(self), size(after)) {
-            (before, after) if before == after => None,
             (Some(before), Some(after)) if after < before => Some(format!("a volume cannot shrink from {written}")),
-            (Some(_), Some(_)) => None,
+            (Some(_), Some(_)) | (None, None) => None,
             _ => Some("storage cannot be added or removed".to_owned()),
         };
         if let Some(cause) = cause {

@@ -69,14 +69,10 @@ pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
     request::check(object, findings);
     let Some(instance) = resolve(object, findings) else { return };
     risks::warn(object, &instance, findings);
-    if let Some(stored) = context.stored {
-        check_change(object, stored, &instance, findings);
-    }
+    let before = context.stored.and_then(|stored| check_change(object, stored, &instance, findings));
     let footprint = Footprint::of(&instance);
-    let mut limiting = context.policies.iter().filter(|policy| policy.has_limits()).peekable();
-    let stored = context.stored.filter(|_| limiting.peek().is_some());
-    let before = stored.and_then(|stored| resolve(stored, &mut Findings::default()));
     let before = before.as_ref().map(Footprint::of);
+    let limiting = context.policies.iter().filter(|policy| policy.has_limits());
     limiting.for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
 }
 
@@ -86,7 +82,8 @@ fn resolve(object: &Value, findings: &mut Findings) -> Option<Instance> {
 }
 
 /// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
-fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) {
+/// Returns the stored spec, resolved.
+fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) -> Option<Instance> {
     let status = &stored["status"];
     let mut faults_before = Findings::default();
     let recorded: Option<Accepted> = serde_json::from_value(status["accepted"].clone()).ok();
@@ -94,7 +91,7 @@ fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &
     if recorded.is_some() {
         faults_before = Findings::default();
     }
-    let Some(accepted) = recorded.or_else(|| before.as_ref().map(Accepted::of)) else { return };
+    let accepted = recorded.or_else(|| before.as_ref().map(Accepted::of))?;
     let mut change = accepted.check_change(status["ledVersion"].as_str(), instance);
     if let Some(before) = &before {
         last_copy::check_edit(object, instance, stored, before, &mut change);
@@ -102,4 +99,5 @@ fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &
     // A value that is itself faulty, now or before, is not in effect.
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));
     findings.extend(change);
+    before
 }

@@ -31,7 +31,7 @@ pub use self::requests::Requests;
 use self::rollout::{Precedence, Progress, Rollout};
 use super::observe::Observation;
 use super::operation;
-use crate::objects::Slot;
+use crate::objects::{Kind, Slot};
 use crate::turns::{Turn, TurnUse};
 
 #[derive(Debug, Default, PartialEq)]
@@ -72,7 +72,8 @@ struct Circumstances<'a> {
     object_problems: &'a [Problem],
     /// Those of the objects and of the pods.
     problems: &'a [Problem],
-    is_applying: bool,
+    /// The StatefulSets are as wanted. A pod that is replaced before then could get the template from before.
+    is_settled: bool,
     /// A failover goes ahead of the next step.
     is_failing_over: bool,
     now: Timestamp,
@@ -87,7 +88,9 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let circumstances = Circumstances {
         object_problems: &object_problems,
         problems: &problems,
-        is_applying: objects != ObjectChanges::default(),
+        is_settled: objects == ObjectChanges::default()
+            && seen.faults.is_empty()
+            && currency::are_current(seen, Kind::StatefulSet),
         is_failing_over: handover.is_some() || seen.operations.iter().any(is_running),
         now,
     };
@@ -134,13 +137,10 @@ fn election(seen: &Observation, has_step: bool) -> Option<Action> {
 
 fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> TurnUse {
     // A full restart acts by starting.
-    let is_starting_full = |operation: &RedisopOperation| {
-        operation.phase() == Phase::Running && operation.spec.restart.as_ref().is_some_and(|restart| restart.is_full())
-    };
     match progress {
-        _ if (is_acting || restarts.iter().any(is_starting_full)) && seen.turn != Turn::Taken => TurnUse::Take,
+        _ if (is_acting || restarts.iter().any(full::is_running)) && seen.turn != Turn::Taken => TurnUse::Take,
         Progress::Idle | Progress::Held(_) => TurnUse::Release,
-        Progress::Settling(_) | Progress::Acting(_) | Progress::Waiting(_) => TurnUse::Keep,
+        Progress::Settling(_) | Progress::Due(_) => TurnUse::Keep,
     }
 }
 

@@ -10,6 +10,8 @@ use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observe::Observation;
 
+pub const APPLYING: &str = "changes to its objects are taking effect";
+
 /// Whether Kubernetes' own controllers have caught up with what we applied.
 pub fn are_workloads_current(seen: &Observation) -> bool {
     are_current(seen, Kind::StatefulSet) && are_current(seen, Kind::Deployment)
@@ -38,16 +40,18 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
     })
 }
 
+pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<String> {
+    lags_in_settings(seen, pod).then(|| format!("{} has not taken the current settings", pod.name))
+}
+
 /// Why a durable instance might still lose data if its servers stopped now.
 pub fn unsaved(seen: &Observation) -> Option<String> {
     let relies_on_snapshots = !is_append_only(&seen.instance.config);
     seen.survey.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
         let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
-        match () {
-            () if lags_in_settings(seen, pod) => Some(format!("{} has not taken the current settings", pod.name)),
-            () if relies_on_snapshots && rejects_save => Some(format!("{} may not save its data", pod.name)),
-            () => None,
-        }
+        let may_not_save =
+            || (relies_on_snapshots && rejects_save).then(|| format!("{} may not save its data", pod.name));
+        settings_lag(seen, pod).or_else(may_not_save)
     })
 }
 

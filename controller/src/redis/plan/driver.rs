@@ -7,7 +7,7 @@ use redisop_topology::report::{Process, Unreachable};
 use redisop_topology::rollout::{Driver, Member, Tenure};
 use redisop_topology::survey::PodView;
 
-use super::currency::{are_current, is_outdated, lags_in_settings, unsaved};
+use super::currency::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
 use super::{Circumstances, retirement};
 use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
@@ -75,14 +75,8 @@ fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
 }
 
 impl RedisDriver<'_> {
-    /// A pod that is replaced before then could get the template from before.
-    fn is_settled(&self) -> bool {
-        !self.circumstances.is_applying && self.seen.faults.is_empty() && are_current(self.seen, Kind::StatefulSet)
-    }
-
     fn pods(&self) -> impl Iterator<Item = &PodView> {
-        // An HAProxy drains beside its successor, and holds nothing up.
-        self.seen.survey.pods.iter().filter(|pod| !(pod.component == Component::Haproxy && pod.is_stopping()))
+        self.seen.survey.pods.iter().filter(|pod| !pod.is_draining_proxy())
     }
 
     fn must_go(&self, pod: &PodView) -> bool {
@@ -129,12 +123,11 @@ impl Driver for RedisDriver<'_> {
             None if is_over => self.circumstances.problems.iter().find(|each| each.reason != SETTING_REJECTED).cloned(),
             None => hindrances(name, instance, survey, history).into_iter().next(),
         };
-        let is_settled = self.is_settled() && are_current(self.seen, Kind::Deployment);
-        let lagging = self.pods().find(|pod| lags_in_settings(self.seen, pod));
+        let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);
         let reason = problem
             .map(|problem| problem.message)
-            .or_else(|| (!is_settled).then(|| "changes to its objects are taking effect".into()))
-            .or_else(|| lagging.map(|pod| format!("{} has not taken the current settings", pod.name)))
+            .or_else(|| (!is_settled).then(|| APPLYING.into()))
+            .or_else(|| self.pods().find_map(|pod| settings_lag(self.seen, pod)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
             .or_else(|| (self.seen.turn == Turn::Taken && !is_over).then(|| NO_TURN.into()));
         reason.map_or(Ok(()), Err)
@@ -152,7 +145,10 @@ impl Driver for RedisDriver<'_> {
             || has_better_copy
             || holds_nothing(seen, pod)
             || (is_idle && is_expendable && !may_be_only_busy);
-        self.is_settled() && loses_nothing && (is_idle || self.are_all_others_ready(pod)) && !self.would_be_spoilt(pod)
+        self.circumstances.is_settled
+            && loses_nothing
+            && (is_idle || self.are_all_others_ready(pod))
+            && !self.would_be_spoilt(pod)
     }
 
     fn has_successor(&self) -> bool {

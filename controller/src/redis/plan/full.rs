@@ -9,15 +9,17 @@ use redisop_api::redis::full_stop_refusal;
 use redisop_topology::survey::PodView;
 
 use super::Circumstances;
-use super::currency::{are_current, unsaved};
+use super::currency::{APPLYING, unsaved};
 use super::driver::{NO_TURN, is_known_to_serve_nothing};
-use crate::objects::Kind;
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
 
+pub fn is_running(operation: &RedisopOperation) -> bool {
+    operation.spec.restart.as_ref().is_some_and(Restart::is_full) && operation.phase() == Phase::Running
+}
+
 pub fn running(seen: &Observation) -> Option<&RedisopOperation> {
-    let is_full = |operation: &RedisopOperation| operation.spec.restart.as_ref().is_some_and(Restart::is_full);
-    seen.operations.iter().find(|operation| is_full(operation) && operation.phase() == Phase::Running)
+    seen.operations.iter().find(|operation| is_running(operation))
 }
 
 /// What a running full restart is stopping now. Those before it stay stopped.
@@ -42,10 +44,9 @@ pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) ->
     // Nobody is elected without it, so stopping the others would end the service for as long as it is away.
     let unseen = seen.survey.of(Component::Redis).find(is_out_of_sight);
     let is_scaling_in = seen.survey.of(Component::Redis).count() > seen.instance.data.count as usize;
-    let is_settled = !circumstances.is_applying && are_current(seen, Kind::StatefulSet);
     (circumstances.object_problems.first().map(|problem| problem.message.clone()))
         .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
-        .or_else(|| (!is_settled).then(|| "changes to its objects are taking effect".into()))
+        .or_else(|| (!circumstances.is_settled).then(|| APPLYING.into()))
         .or_else(|| is_scaling_in.then(|| "the scale-in goes first".into()))
         .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
         .or_else(|| unsaved(seen))

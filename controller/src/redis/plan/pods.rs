@@ -6,6 +6,7 @@ use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Map, Value, json};
 
 use super::currency::lags_in_settings;
+use crate::objects::Slot;
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
 
@@ -59,9 +60,8 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
-    let is_its_workload =
-        |slot: &&crate::objects::Slot| slot.kind.runs_pods() && slot.name == seen.name.of(pod.component);
-    let wanted = &seen.wanted[seen.wanted.keys().find(is_its_workload)?].as_ref()?["spec"]["template"]["metadata"];
+    let workload = seen.wanted.get(&Slot::workload(&seen.name, pod.component))?.as_ref()?;
+    let wanted = &workload["spec"]["template"]["metadata"];
     let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), &wanted["annotations"][METADATA_ANNOTATION]);
     if before.map(String::as_str) == after.as_str() {
         return None;

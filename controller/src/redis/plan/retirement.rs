@@ -10,7 +10,6 @@ use crate::nodes::Retiring;
 use crate::redis::manifests::short_digest;
 use crate::redis::observe::Observation;
 
-#[derive(Default)]
 pub struct Moves<'a> {
     pub pods: Vec<&'a PodView>,
     /// Why the pods that should move do not.

@@ -27,8 +27,8 @@ pub enum Progress {
     Idle,
     /// Nothing is left to replace, and the last pod may still be on its way.
     Settling(String),
-    Acting(String),
-    Waiting(String),
+    /// There is work: the step that is taken, or what it waits for.
+    Due(String),
     /// It will not go on by itself.
     Held(String),
 }
@@ -79,7 +79,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     rollout.progress = match (step, precedence) {
         _ if seen.instance.paused && has_work => Progress::Held("the instance is paused".into()),
         _ if seen.instance.paused => Progress::Idle,
-        (_, Some(reason)) if has_work => Progress::Waiting(reason),
+        (_, Some(reason)) if has_work => Progress::Due(reason),
         (_, Some(reason)) => Progress::Settling(reason),
         (Step::Replace(name), None) => match seen.survey.named(&name).map(|pod| (pod, spent_budget(seen, pod))) {
             Some((pod, None)) => {
@@ -87,12 +87,12 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
                     rollout.moved = Some(retirement::note_move(seen, pod));
                 }
                 rollout.action = Some(Action::replace(seen, pod, None));
-                Progress::Acting(format!("replacing {name}"))
+                Progress::Due(format!("replacing {name}"))
             }
-            other => Progress::Waiting(other.and_then(|(_, reason)| reason).unwrap_or_default()),
+            other => Progress::Due(other.and_then(|(_, reason)| reason).unwrap_or_default()),
         },
         (Step::HandOver { from, among }, None) => hand_over(seen, &from, among, &mut rollout, circumstances.now),
-        (Step::Wait(reason), None) if has_work => Progress::Waiting(reason.to_string()),
+        (Step::Wait(reason), None) if has_work => Progress::Due(reason.to_string()),
         (Step::Wait(reason), None) => obstacle.map_or(Progress::Settling(reason.to_string()), Progress::Held),
         (Step::Done, None) => obstacle.map_or(Progress::Idle, Progress::Held),
     };
@@ -110,14 +110,14 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
     let failure = rollout.handover.as_ref().and_then(|tries| tries.failure.clone());
     let description = format!("handing over from {from}");
     if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {
-        return Progress::Waiting(failure.unwrap_or(description));
+        return Progress::Due(failure.unwrap_or(description));
     }
     let Some(master) = seen.survey.picture().master() else {
-        return Progress::Waiting(format!("{from} cannot be asked to hand over"));
+        return Progress::Due(format!("{from} cannot be asked to hand over"));
     };
     let epoch = master.epoch.try_into().unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
     let request = HandOver { epoch: master.epoch, to: None, among };
     rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });
-    Progress::Acting(description)
+    Progress::Due(description)
 }

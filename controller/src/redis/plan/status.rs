@@ -5,7 +5,7 @@ use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
 use redisop_topology::diagnosis::SETTING_REJECTED;
 
-use super::currency::{are_workloads_current, lags_in_settings};
+use super::currency::{APPLYING, are_workloads_current, lags_in_settings};
 use super::rollout::Progress;
 use super::{ObjectChanges, Plan, volumes};
 use crate::conditions::Conditions;
@@ -40,10 +40,10 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     let has_turn = plan.turn == TurnUse::Take || (plan.turn == TurnUse::Keep && seen.turn == Turn::Held);
     let rollout = match &plan.rollout.progress {
         Progress::Held(why) => conditions.make(ROLLOUT_PENDING, true, HELD, why),
-        Progress::Acting(what) | Progress::Waiting(what) | Progress::Settling(what) if has_turn => {
+        Progress::Due(what) | Progress::Settling(what) if has_turn => {
             conditions.make(ROLLOUT_PENDING, true, ROLLING, what)
         }
-        Progress::Acting(what) | Progress::Waiting(what) => conditions.make(ROLLOUT_PENDING, true, "Waiting", what),
+        Progress::Due(what) => conditions.make(ROLLOUT_PENDING, true, "Waiting", what),
         Progress::Idle | Progress::Settling(_) => {
             conditions.make(ROLLOUT_PENDING, false, "UpToDate", "every pod is as specified")
         }
@@ -56,7 +56,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         (Some(problem), _) => conditions.make(READY, false, &problem.reason, &problem.message),
         // What was observed is from before the change, so it says nothing about the new spec.
         (None, _) if is_changing || is_taking_settings || !are_workloads_current(seen) => {
-            conditions.make(READY, false, "Applying", "changes to its objects are taking effect")
+            conditions.make(READY, false, "Applying", APPLYING)
         }
         (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
         (None, Some(_)) => conditions.make(READY, true, "Healthy", "every pod is in its place"),

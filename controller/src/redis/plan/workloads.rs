@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::currency::unsaved;
 use super::{full, retirement, volumes};
-use crate::objects::{Kind, Slot};
+use crate::objects::Slot;
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observe::Observation;
 
@@ -19,7 +19,7 @@ const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/s
 pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
     let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
-    let component = Component::ALL.into_iter().find(|each| slot.kind.runs_pods() && slot.name == seen.name.of(*each));
+    let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each));
     match component {
         Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
         Some(component) if full::holds_at_zero(seen, component) => manifest["spec"]["replicas"] = 0.into(),
@@ -47,7 +47,7 @@ pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> boo
 
 /// The Deployment with the current template, marked so that every pod gets a successor before it goes.
 pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, Value)> {
-    let slot = Slot::new(Kind::Deployment, seen.name.of(Component::Haproxy));
+    let slot = Slot::workload(&seen.name, Component::Haproxy);
     let mut manifest = seen.wanted.get(&slot)?.clone()?;
     manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
     Some((slot, manifest))

@@ -213,8 +213,8 @@ impl World {
     }
 
     fn run_workload(&mut self, component: Component) {
-        let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
-        let slot = Slot::new(kind, self.name.of(component));
+        let slot = Slot::workload(&self.name, component);
+        let kind = slot.kind;
         let spec = self.objects.get(&slot).map_or(&Value::Null, |workload| &workload.data["spec"]);
         let count = spec["replicas"].as_u64().unwrap_or(0) as u32;
         let annotations: BTreeMap<String, String> =
