@@ -54,7 +54,7 @@ spec:
               acceptDataLoss:
                 description: |-
                   True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-                  replacing a lone pod. Default: false.
+                  replacing a lone pod. It also allows a forced failover. Default: false.
                 nullable: true
                 type: boolean
               auth:
@@ -181,6 +181,11 @@ spec:
                 description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
                 nullable: true
                 type: string
+              minReplicasToWrite:
+                description: "The master refuses writes while fewer replicas than this keep up with it. It must be below replicas. Default: 0."
+                format: int32
+                nullable: true
+                type: integer
               paused:
                 description: >-
                   True stops rollouts and every change to the instance's objects. Failover and
@@ -622,6 +627,12 @@ spec:
                 description: Hands the master's role to a replica without losing an acknowledged write.
                 nullable: true
                 properties:
+                  force:
+                    description: |-
+                      While no master takes writes, true makes that pod lead though another may hold newer data. The target needs
+                      spec.acceptDataLoss. Default: false.
+                    nullable: true
+                    type: boolean
                   to:
                     description: "The pod that is to lead. Default: the replica with the least lag."
                     maxLength: 253
@@ -629,6 +640,9 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: a forced failover is your choice of a pod; name it in to
+                  rule: "!has(self.force) || !self.force || has(self.to)"
               restart:
                 description: >-
                   Replaces pods without losing an acknowledged write. They get the current
@@ -1150,7 +1164,7 @@ spec:
                       acceptDataLoss:
                         description: |-
                           True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-                          replacing a lone pod. Default: false.
+                          replacing a lone pod. It also allows a forced failover. Default: false.
                         nullable: true
                         type: boolean
                       auth:
@@ -1277,6 +1291,11 @@ spec:
                         description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
                         nullable: true
                         type: string
+                      minReplicasToWrite:
+                        description: "The master refuses writes while fewer replicas than this keep up with it. It must be below replicas. Default: 0."
+                        format: int32
+                        nullable: true
+                        type: integer
                       paused:
                         description: >-
                           True stops rollouts and every change to the instance's objects. Failover and

@@ -2,10 +2,11 @@
 
 mod ballot;
 mod config;
+mod diverged;
 mod folder;
 mod handover;
 mod persistence;
-mod state;
+mod promotion;
 mod trial;
 mod tuning;
 
@@ -13,18 +14,17 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::REDIS_PORT;
+use redisop_conduct::ballot::Ballot;
+use redisop_conduct::data::{Leaving, State, Step, fence};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::Picture;
-use redisop_topology::report::{Detail, Position, Process};
-use redisop_topology::requests::{Announcement, HandOver, Lead, Refusal};
-use redisop_topology::server::ServerError;
+use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process};
+use redisop_topology::requests::{Announcement, HandOver, Lead};
 use redisop_topology::settings::{DATA_DIR, InternalUser};
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
-use self::ballot::Ballot;
 use self::folder::DataFolder;
-use self::state::{Leaving, State, Step};
 use self::tuning::Tuner;
 use crate::http::{self, Call};
 use crate::local::LocalServer;
@@ -34,7 +34,7 @@ use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
 
 const TICK: Duration = Duration::from_millis(500);
-/// While the server starts, loads or syncs, or the pod stops.
+/// While the server starts, loads or syncs, its place is in doubt, or the pod stops.
 const QUICK_TICK: Duration = Duration::from_millis(50);
 
 enum Command {
@@ -47,6 +47,7 @@ struct Agent {
     pod: Pod,
     state: State,
     folder: DataFolder,
+    disk: DiskReport,
     child: Supervisor,
     server: LocalServer,
     picture: watch::Receiver<Picture>,
@@ -70,12 +71,14 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     http::serve(pod.ip, &publisher, requests).await?;
 
     let client = AgentClient::default();
-    let picture = lookout::start(&pod.settings.instance, &client, lookout::each_second());
+    let renewal = watch::Sender::new(fence::renewal(&pod.settings));
+    let picture = lookout::start(&pod.settings.instance, &client, renewal.subscribe());
     let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
-    let (ballot, tuner) = (Ballot::default(), Tuner::new(&folder));
-    let mut agent = Agent { pod, state, folder, child, server, picture, client, ballot, tuner, publisher };
+    let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
+    let mut agent = Agent { pod, state, folder, disk, child, server, picture, client, ballot, tuner, publisher };
     loop {
         agent.keep_up().await;
+        agent.fill_vacancy().await;
         agent.tune().await;
         let leaving = agent.state.leaving(&agent.picture.borrow(), Instant::now());
         match leaving {
@@ -83,14 +86,18 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
             Some(Leaving::Wait) | None => {}
         }
-        let is_quiet = agent.state.is_ready() || agent.state.server.is_waiting();
+        let tick = if agent.state.is_at_rest() && leaving.is_none() { TICK.min(*renewal.borrow()) } else { QUICK_TICK };
         tokio::select! {
             biased;
             _ = agent.child.exited() => agent.note_exit(),
             () = stop.received() => agent.state.begin_stopping(Instant::now()),
             Some(command) = commands.recv() => agent.obey(command).await,
             _ = agent.picture.changed() => {}
-            () = tokio::time::sleep(if is_quiet && leaving.is_none() { TICK } else { QUICK_TICK }) => agent.pod.reload_settings(),
+            () = tokio::time::sleep(tick) => {
+                agent.pod.reload_settings();
+                agent.disk = agent.folder.report();
+                renewal.send_replace(fence::renewal(&agent.pod.settings));
+            }
         }
     }
     drop(commands);
@@ -106,7 +113,7 @@ impl Agent {
             let info = async { self.server.connection().await?.info().await }.await;
             self.state.server = self.server.process(info, &self.state.server);
         }
-        self.state.absorb(&picture, Instant::now());
+        self.state.absorb(&picture, &self.pod.settings, Instant::now());
         self.publish();
         if let Some((position, replication_id)) = self.state.to_record().filter(|_| self.pod.settings.persists) {
             self.folder.record(position, replication_id);
@@ -115,19 +122,18 @@ impl Agent {
     }
 
     fn publish(&self) {
-        let detail = Detail::Redis(self.state.report());
+        let detail = Detail::Redis(DataReport { disk: self.disk.clone(), ..self.state.report() });
         self.publisher.publish(detail, self.tuner.report(), self.state.is_ready(), self.state.is_stopping());
     }
 
-    async fn keep_up(&mut self) {
+    async fn keep_up(&mut self) -> Picture {
         let picture = self.observe().await;
         for step in self.state.steps(&picture, Instant::now()) {
-            match self.take(&step).await {
-                Ok(()) => self.state.note_taken(&step),
-                Err(error) => warn!(?step, %error, "a step failed"),
-            }
+            let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
+            self.state.note_outcome(&step, outcome.is_ok());
         }
         self.publish();
+        picture
     }
 
     async fn tune(&mut self) {
@@ -144,26 +150,29 @@ impl Agent {
         }
     }
 
-    async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
+    async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
         match step {
             Step::KeepFenced(reason) => {
                 self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
-                Ok(())
             }
-            Step::StartFollowing(master) => {
-                self.start(Some(*master)).await;
-                Ok(())
-            }
+            Step::StartFollowing(master) => drop(self.start(Some(*master)).await),
             Step::Follow(master) => {
                 info!(%master, "following another master");
-                self.server.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await
+                self.server.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await?;
             }
             Step::SetPriority(priority) => {
-                self.server.run(&["CONFIG", "SET", "replica-priority", &priority.to_string()]).await
+                self.server.run(&["CONFIG", "SET", "replica-priority", &priority.to_string()]).await?;
             }
-            Step::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await,
-            Step::CloseClients => self.server.run(&["CLIENT", "KILL", "USER", "default"]).await,
+            Step::SetFence(height) => {
+                info!(height, "setting the fence");
+                self.server.run(&["CONFIG", "SET", "min-replicas-to-write", &height.to_string()]).await?;
+            }
+            Step::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await?,
+            Step::CloseClients => self.server.run(&["CLIENT", "KILL", "USER", "default"]).await?,
+            Step::TakeSnapshot => self.server.run(&["BGSAVE"]).await?,
+            Step::KeepFiles(epoch) => self.folder.keep_diverged(*epoch)?,
         }
+        Ok(())
     }
 
     async fn start(&mut self, master: Option<IpAddr>) -> bool {
@@ -201,34 +210,6 @@ impl Agent {
             }
             _ => {}
         }
-    }
-
-    async fn lead(&mut self, request: &Lead) -> Result<u64, Refusal> {
-        let picture = self.observe().await;
-        self.state.may_lead(request, &picture)?;
-        if let Some(holdup) = self.child.holdup() {
-            return Err(Refusal::new(holdup));
-        }
-        let above = request.above_epoch.max(picture.highest_epoch());
-        let epoch = if request.needs_votes {
-            self.ballot.win(&self.pod, self.server.token(), &picture, None, above).await.map_err(Refusal::new)?
-        } else {
-            above + 1
-        };
-        if self.pod.settings.persists {
-            // Before the first write, so that no copy from an earlier epoch can outrank this one.
-            self.folder.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
-            self.folder.flush().await;
-        }
-        if self.child.is_running() {
-            self.server.run(&["REPLICAOF", "NO", "ONE"]).await.map_err(Refusal::new)?;
-        } else if !self.start(None).await {
-            return Err(Refusal::new(self.child.holdup().unwrap_or("the server did not start")));
-        }
-        info!(epoch, "elected");
-        self.state.note_elected(epoch);
-        self.observe().await;
-        Ok(epoch)
     }
 
     /// Refuses writes, lets the server wait for its replicas and save, and records exactly how far the data reaches.

@@ -3,7 +3,6 @@
 
 mod config;
 mod runtime;
-mod state;
 mod workers;
 
 use std::net::IpAddr;
@@ -11,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::Router;
+use redisop_conduct::proxy::State;
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use self::state::State;
 use self::workers::{Reload, Workers};
 use crate::pod::Pod;
 use crate::process::StopSignals;

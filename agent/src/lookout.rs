@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redisop_api::names::{Component, InstanceName};
 use redisop_topology::client::AgentClient;
@@ -17,11 +17,6 @@ use tokio::time::{sleep, timeout};
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
-
-/// The `interval` of data pods and Sentinels.
-pub fn each_second() -> watch::Receiver<Duration> {
-    watch::channel(Duration::from_secs(1)).1
-}
 
 /// Starts watching. A pod with nothing new to report is still asked each `interval`.
 pub fn start(
@@ -74,6 +69,7 @@ impl Lookout {
                 polls.extract_if(.., |ip, _| !wanted.contains(ip)).for_each(|(_, poll)| poll.abort());
                 self.picture.send_modify(|picture| {
                     picture.answers.retain(|ip, _| wanted.contains(ip));
+                    picture.heard.retain(|ip, _| wanted.contains(ip));
                     for ip in &wanted {
                         picture.answers.entry(*ip).or_insert(Err(Unreachable::NotAsked));
                         polls.entry(*ip).or_insert_with(|| tokio::spawn(self.clone().poll(*ip)));
@@ -90,11 +86,17 @@ impl Lookout {
     async fn poll(self, ip: IpAddr) {
         let mut last: Answer = Err(Unreachable::NotAsked);
         loop {
-            let interval = *self.interval.borrow();
+            let (interval, asked_at) = (*self.interval.borrow(), Instant::now());
             let answer = self.client.next_report(ip, &self.instance, &last, interval).await;
+            let is_news = report::is_news(&last, &answer);
             self.picture.send_if_modified(|picture| {
+                if answer.is_ok() {
+                    // Not the time of reading: an answer can lie in a frozen pod's socket for long.
+                    let waited = if is_news { Duration::ZERO } else { interval };
+                    picture.heard.insert(ip, Instant::now().min(asked_at + waited));
+                }
                 picture.answers.insert(ip, answer.clone());
-                report::is_news(&last, &answer)
+                is_news
             });
             if answer.is_err() && last.is_err() {
                 sleep(RETRY).await;

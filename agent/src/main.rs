@@ -1,8 +1,8 @@
 //! PID 1 of every pod: runs Redis, Sentinel or HAProxy as its child, and keeps it in its place.
 //!
-//! Each role is one loop. It reads its own server and the [`lookout`]'s picture of the other pods, lets a pure
-//! `state` module decide, acts, and publishes its report. No agent gives another an order beyond announcing a
-//! handover: each follows the reports, so a change of master completes even if whoever began it dies.
+//! Each role is one loop. It reads its own server and the [`lookout`]'s picture of the other pods, lets
+//! [`redisop_conduct`] decide, acts, and publishes its report. An agent only announces a handover or names its
+//! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
 
 mod acl;
 mod data;

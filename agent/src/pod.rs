@@ -6,13 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use redisop_api::names::Component;
 use redisop_api::redis::ServerConfig;
-use redisop_topology::sentinel::KnownPeer;
+use redisop_topology::requests::Member;
 use redisop_topology::settings::{
     Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
-use ring::digest::{SHA256, digest};
 
 pub struct Pod {
     pub name: String,
@@ -25,6 +23,10 @@ pub struct Pod {
 impl Pod {
     pub fn load(name: String, ip: IpAddr, implied_maxmemory: Option<u64>) -> anyhow::Result<Self> {
         Ok(Self { name, ip, settings: read_settings()?, implied_maxmemory })
+    }
+
+    pub fn member(&self) -> Member {
+        Member { pod: self.name.clone(), ip: self.ip }
     }
 
     pub fn implied_config(&self) -> ServerConfig {
@@ -47,18 +49,6 @@ fn read_settings() -> anyhow::Result<Settings> {
     let path = Path::new(SETTINGS_DIR).join(SETTINGS_FILE);
     let read = || -> anyhow::Result<Settings> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
     read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// A pod's id in Sentinel elections. It is stable, so that a replaced Sentinel does not count twice.
-pub fn voter_id(settings: &Settings, pod: &str) -> String {
-    let name = format!("{}/{pod}", settings.instance.namespace);
-    hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..20])
-}
-
-/// Whether a Sentinel's peer counts as a voter, or was scaled away.
-pub fn is_voter(settings: &Settings, peer: &KnownPeer) -> bool {
-    let mut wanted = (0..settings.sentinels).map(|ordinal| settings.instance.pod(Component::Sentinel, ordinal));
-    peer.reachable || wanted.any(|name| voter_id(settings, &name) == peer.id)
 }
 
 pub fn credential(user: InternalUser) -> anyhow::Result<Credential> {

@@ -1,7 +1,6 @@
 //! The agent of a Sentinel pod.
 
 mod config;
-mod state;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,17 +9,17 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use futures::StreamExt;
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_conduct::sentinel::{State, Step, start};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::{Detail, Process, SentinelReport, SettingsReport};
 use redisop_topology::sentinel::KnownPeer;
 use redisop_topology::server::{self, ServerError};
 use redisop_topology::settings::{Credential, InternalUser};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use self::state::{State, Step};
 use crate::local::{self, LocalServer};
 use crate::pod::{self, Pod};
 use crate::process::{StopSignals, Supervisor};
@@ -29,6 +28,11 @@ use crate::{http, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
+/// At the usual 10 s, a new replica would go unnoticed for that long, and could not be promoted.
+const INFO_PERIOD: &str = "1000";
+/// `downAfter` counts from the first ping that goes unanswered. Five of these must outlast the period above: a
+/// Sentinel promotes no replica whose last `INFO` is older.
+const PING_PERIOD: &str = "400";
 
 struct Agent {
     pod: Pod,
@@ -45,7 +49,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch() };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
     http::serve(pod.ip, &publisher, Router::new()).await?;
-    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), lookout::each_second());
+    let mut picture =
+        lookout::start(&pod.settings.instance, &AgentClient::default(), watch::channel(Duration::from_secs(1)).1);
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
@@ -86,13 +91,15 @@ async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>
 impl Agent {
     async fn keep_up(&mut self, picture: &Picture) {
         if !self.child.is_running()
-            && let Some(start) = state::start(&self.pod, picture, self.report.current_epoch)
+            && let Some(start) = start(&self.pod.member(), &self.pod.settings, picture, self.report.current_epoch)
         {
             self.report.server = self.child.start(config::prepare(&self.pod, &start)).await;
         }
         self.observe().await;
         let step =
-            self.report.server.running().and_then(|view| self.state.step(&self.pod, view, picture, Instant::now()));
+            self.report.server.running().and_then(|view| {
+                self.state.step(&self.pod.member(), &self.pod.settings, view, picture, Instant::now())
+            });
         if let Some(step) = step {
             info!(?step, "updating the Sentinel");
             if let Err(error) = self.take(&step).await {
@@ -107,8 +114,7 @@ impl Agent {
             let view = async {
                 let server = self.server.connection().await?;
                 if self.report.server == Process::Starting {
-                    // At the usual 10 s, a new replica would go unnoticed for that long, and could not be promoted.
-                    server.run(&["SENTINEL", "DEBUG", "INFO-PERIOD", "1000"]).await?;
+                    server.run(&["SENTINEL", "DEBUG", "INFO-PERIOD", INFO_PERIOD, "PING-PERIOD", PING_PERIOD]).await?;
                 }
                 server.sentinel_view(&self.pod.settings.sentinel.master_name).await
             }

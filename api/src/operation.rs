@@ -21,6 +21,7 @@ const UNCHANGEABLE: &str = "an operation cannot be changed, apart from setting c
 const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {} or restart: {}";
 const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
 const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
+const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name it in to";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
@@ -104,12 +105,24 @@ pub enum TargetKind {
     Redis,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("!has(self.force) || !self.force || has(self.to)").message(FORCE_NEEDS_A_POD))]
 pub struct Failover {
     /// The pod that is to lead. Default: the replica with the least lag.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub to: Option<String>,
+    /// While no master takes writes, true makes that pod lead though another may hold newer data. The target needs
+    /// spec.acceptDataLoss. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub force: Option<bool>,
+}
+
+impl Failover {
+    /// The pod that is to lead by force.
+    pub fn forced_to(&self) -> Option<&String> {
+        self.to.as_ref().filter(|_| self.force == Some(true))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
@@ -268,6 +281,9 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
     if spec.restart.as_ref().is_some_and(|restart| restart.is_full() && (pod.is_some() || restart.component.is_some()))
     {
         findings.refuse("spec.restart", FULL_IS_WHOLE);
+    }
+    if spec.failover.as_ref().is_some_and(|failover| failover.force == Some(true) && to.is_none()) {
+        findings.refuse("spec.failover", FORCE_NEEDS_A_POD);
     }
     match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {
         [true, true] => findings.refuse("spec", NOTHING_TO_DO),

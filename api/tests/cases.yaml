@@ -39,6 +39,10 @@
 # Redis: refused
 - {name: a-name-of-exactly-forty-four-characters-xxxx, spec: {}, refused: {metadata.name: at most 43}}
 - {name: 1st.cache, spec: {}, refused: {metadata.name: start with a letter}}
+- {spec: {minReplicasToWrite: 1}}
+- {spec: {minReplicasToWrite: 2}, warns: {spec.minReplicasToWrite: takes every replica}}
+- {spec: {minReplicasToWrite: 3}, refused: {spec.minReplicasToWrite: "would refuse every write; use at most 2"}}
+- {spec: {config: {min-replicas-to-write: 1}}, refused: {spec.config.min-replicas-to-write: spec.minReplicasToWrite}}
 - {spec: {replicas: -1}, refused: {spec.replicas: use 0 to 32}}
 - {spec: {replicas: three}, refused: {spec.replicas: write a whole number}}
 - {spec: {replicas: 2.5}, refused: {spec.replicas: has a fraction}}
@@ -312,6 +316,8 @@
 
 # RedisopOperation, which the schema and CEL alone check
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1m0.5s}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {force: true, to: a-redis-1}}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {force: true}}, refused: {spec.failover: name it in to}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}}, refused: {spec: nothing to do}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1d}, refused: {spec.startWithin: not a duration}}
 - {kind: RedisopOperation, spec: {target: {kind: Pod, name: a}, failover: {}}, refused: {spec.target.kind: use Redis}}

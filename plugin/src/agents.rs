@@ -1,7 +1,9 @@
-//! Asks an agent for its report through the API server: by its pod proxy, or else by a port-forward.
+//! Asks the agents for their reports through the API server: by the pod proxy, or else by a port-forward.
 
 use std::time::Duration;
 
+use anyhow::ensure;
+use futures::future::join_all;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
@@ -10,14 +12,31 @@ use kube::{Api, Client};
 use redisop_api::names::{AGENT_PORT, InstanceName};
 use redisop_topology::client::LARGEST_REPLY;
 use redisop_topology::report::{self, Answer, Unreachable};
+use redisop_topology::survey::{PodView, Survey};
 use tokio::time::timeout;
+
+use crate::cluster::Cluster;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The user may use neither way.
-pub struct Forbidden;
+struct Forbidden;
 
-pub async fn report(client: &Client, name: &InstanceName, pod: &str) -> Result<Answer, Forbidden> {
+pub async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Survey> {
+    let pods = cluster.pods(name).await?;
+    let ask = async |pod: PodView| match pod.ip {
+        Some(_) => report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
+        None => Ok(pod),
+    };
+    let pods: Result<Vec<PodView>, _> = join_all(pods.into_iter().map(ask)).await.into_iter().collect();
+    let pods = pods.map_err(|_| anyhow::anyhow!("you may use neither pods/proxy nor pods/portforward"))?;
+    // That says more about the way to the pods than about them.
+    let is_out_of_reach = |pod: &PodView| pod.ready && pod.answer.as_ref().is_err_and(Unreachable::is_silence);
+    ensure!(pods.len() < 2 || !pods.iter().all(is_out_of_reach), "no pod can be reached through the API server");
+    Ok(Survey::new(pods))
+}
+
+async fn report(client: &Client, name: &InstanceName, pod: &str) -> Result<Answer, Forbidden> {
     let by_proxy = match timeout(PATIENCE, by_proxy(client, name, pod)).await {
         Ok(Ok(body)) => return Ok(report::decode(&body, name)),
         Ok(Err(error)) => classify(&error),

@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
 use redisop_api::redis::{Problem, Redis};
 use redisop_topology::survey::PodView;
@@ -124,6 +124,10 @@ impl Cluster {
             )
         })
     }
+}
+
+pub fn instance_name(redis: &Redis) -> InstanceName {
+    InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any())
 }
 
 fn object_name(text: &str) -> Result<String, String> {

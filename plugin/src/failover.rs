@@ -1,14 +1,18 @@
 //! `failover`: hands the master's role to a replica.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::{self, DurationText};
+use redisop_api::findings::Findings;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
+use redisop_api::redis::{Instance, Redis};
+use redisop_topology::force;
 
 use crate::cluster::{self, Cluster};
 use crate::operation::{Request, UNCLAIMED};
-use crate::{Format, terminal};
+use crate::{Format, agents, terminal};
 
 /// The controller ends a started operation within a minute.
 const RUN_TIME: Duration = Duration::from_secs(75);
@@ -21,6 +25,12 @@ pub struct Args {
     /// The pod that is to lead [default: the replica with the least lag]
     #[arg(long, value_name = "POD", value_parser = cluster::pod_name)]
     to: Option<String>,
+    /// While no master takes writes, make that pod lead though another may hold newer data. Needs spec.acceptDataLoss
+    #[arg(long, requires = "to")]
+    force: bool,
+    /// Do not ask before forcing
+    #[arg(short, long, requires = "force")]
+    yes: bool,
     /// Give up if the failover cannot start within this time
     #[arg(long, default_value = "1m", value_parser = whole_seconds)]
     timeout: i32,
@@ -36,13 +46,18 @@ fn whole_seconds(text: &str) -> Result<i32, String> {
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let spec = RedisopOperationSpec {
-        failover: Some(Failover { to: args.to.clone() }),
+        failover: Some(Failover { to: args.to.clone(), force: args.force.then_some(true) }),
         start_within: Some(DurationText(IntOrString::Int(args.timeout))),
         ..RedisopOperationSpec::for_redis(&args.name)
     };
     let request = Request { cluster, verb: "failover", format };
     let redis = cluster.redis(&args.name).await?;
     if !request.has_controller().await {
+        return Ok(false);
+    }
+    if let Some(pod) = args.to.as_ref().filter(|_| args.force)
+        && !may_force(cluster, &redis, pod, args.yes).await?
+    {
         return Ok(false);
     }
     let mut operation = request.create(&redis, spec).await?;
@@ -55,4 +70,34 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         eprintln!("Gave up waiting. The operation can no longer start; `kubectl get rop` shows how it ends.");
     }
     Ok(operation.phase() == Phase::Succeeded)
+}
+
+/// Tells what may be lost, and at a terminal asks whether to go on.
+async fn may_force(cluster: &Cluster, redis: &Redis, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
+    let (name, instance) = (cluster::instance_name(redis), Instance::resolve(&redis.spec, &mut Findings::default()));
+    let stakes = match agents::survey(cluster, &name).await {
+        Ok(survey) if !force::is_needed(&survey) => {
+            eprintln!("A master takes writes, so it is asked to hand over as usual.");
+            return Ok(true);
+        }
+        Ok(survey) => force::at_stake(&name, &instance, &survey, pod),
+        Err(error) => vec![format!("whatever {pod} lacks; the pods cannot be compared, since {error:#}")],
+    };
+    if stakes.is_empty() {
+        eprintln!("No pod holds more than {pod}.");
+    } else {
+        eprintln!("If {pod} leads, this may be lost:");
+        stakes.iter().for_each(|stake| eprintln!("  - {}", terminal::plain(stake)));
+    }
+    if !instance.accepts_data_loss {
+        eprintln!("No failover was requested: {}", force::NO_CONSENT);
+        return Ok(false);
+    }
+    if is_confirmed || !std::io::stdin().is_terminal() {
+        return Ok(true);
+    }
+    eprint!("Go on? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str()))
 }

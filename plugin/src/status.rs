@@ -7,16 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::ensure;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use redisop_api::names::InstanceName;
 use redisop_api::redis::Redis;
-use redisop_topology::report::Unreachable;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::survey::PodView;
 
 use self::summary::{Facts, Summary};
 use crate::cluster::{self, Cluster};
@@ -83,27 +80,12 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary
     let resources = cluster.redises(args.name.as_deref(), args.all_namespaces, args.selector.as_deref());
     let (resources, controller) = tokio::join!(resources, cluster.controller_problem());
     let summarise = async |redis: Redis| {
-        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
-        let survey = survey(cluster, &name).await.map_err(|error| format!("{error:#}"));
+        let name = cluster::instance_name(&redis);
+        let survey = agents::survey(cluster, &name).await.map_err(|error| format!("{error:#}"));
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
         Summary::new(Facts { name, redis, survey, zones, controller: controller.clone() })
     };
     Ok(stream::iter(resources?).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await)
-}
-
-async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Survey> {
-    let pods = cluster.pods(name).await?;
-    let ask = async |pod: PodView| match pod.ip {
-        Some(_) => agents::report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
-        None => Ok(pod),
-    };
-    let pods: Result<Vec<PodView>, _> = join_all(pods.into_iter().map(ask)).await.into_iter().collect();
-    let pods = pods.map_err(|_| anyhow::anyhow!("you may use neither pods/proxy nor pods/portforward"))?;
-    // That says more about the way to the pods than about them.
-    let is_out_of_reach =
-        |pod: &PodView| pod.ready && matches!(pod.answer, Err(Unreachable::Silent | Unreachable::Other(_)));
-    ensure!(pods.len() < 2 || !pods.iter().all(is_out_of_reach), "no pod can be reached through the API server");
-    Ok(Survey::new(pods))
 }
 
 /// The zone of each node that we may look at.

@@ -28,13 +28,12 @@ pub fn expect_filled(instance: &Instance<'_>) -> Result<()> {
 on_each_server!(a_master_that_returns_empty_wipes_nothing);
 fn a_master_that_returns_empty_wipes_nothing(image: &str) -> Result<()> {
     Space::shared("empty", |space| {
-        // Longer than a container takes to restart, so that the empty master is back while it is still named.
-        let instance = space.start("cache", json!({"image": image, "sentinel": {"downAfter": "8s"}}))?;
+        // Longer than any test waits, so that only the agent can have a replica promoted.
+        let instance = space.start("cache", json!({"image": image, "sentinel": {"downAfter": "5m"}}))?;
         fill(&instance)?;
         for victim in [Victim::Server, Victim::Container] {
             let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
             instance.signal(&master, "KILL", victim)?;
-            instance.wait_problem("ServerWaiting", &format!("{master} waits to start: it was the master"))?;
             assert_ne!(instance.wait_ready_after(epoch)?, master, "{victim:?}");
             expect_filled(&instance)?;
         }
@@ -71,7 +70,9 @@ fn after_a_crash_of_all_the_newest_copy_leads_and_not_the_first_pod() -> Result<
         for pod in stale {
             instance.signal(pod, "STOP", Victim::Container)?;
         }
-        instance.admin("cache-redis-2")?.sadd::<_, _, ()>("precious", (0..1000).collect::<Vec<u32>>())?;
+        eventually("the master writes alone", || {
+            Ok(instance.admin("cache-redis-2")?.sadd::<_, _, ()>("precious", (0..1000).collect::<Vec<u32>>())?)
+        })?;
         for pod in stale {
             // Before they could read what is waiting in their sockets, and without a master to return to.
             instance.signal("cache-redis-2", "STOP", Victim::Container)?;

@@ -14,7 +14,7 @@ use crate::survey::{PodView, Survey};
 
 /// Whether a problem is of a kind that a change of master causes for a moment.
 pub fn is_aftermath(problem: &Problem) -> bool {
-    ["SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
+    ["WritesRefused", "SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
         .contains(&&*problem.reason)
 }
 
@@ -100,10 +100,13 @@ impl<'a> Case<'a> {
         let (name, namespace) = (&pod.name, &self.name.namespace);
         let describe = format!("If it lasts: kubectl -n {namespace} describe pod {name}");
         let node = pod.node.as_deref().unwrap_or("its node");
+        let if_dead = format!(
+            "If {node} is off for good, deleting the Node frees its pods, and so does: \
+             kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+        );
         let report = match (&pod.answer, &pod.trouble) {
             (Err(_), _) if pod.terminating => {
-                let next_step = format!("Wait. If {node} is dead, deleting the Node frees its pods");
-                return Some(Problem::new("PodStopping", format!("{name} is stopping"), next_step));
+                return Some(Problem::new("PodStopping", format!("{name} is stopping"), format!("Wait. {if_dead}")));
             }
             (Err(_), Some(trouble)) => {
                 return Some(Problem::new("PodNotRunning", format!("{name} is not running: {trouble}"), describe));
@@ -112,10 +115,11 @@ impl<'a> Case<'a> {
                 return Some(Problem::new("PodStarting", format!("{name} is starting"), describe));
             }
             (Err(reason), None) => {
+                let next_step = if reason.is_silence() { format!("{describe}. {if_dead}") } else { describe };
                 return Some(Problem::new(
                     "PodUnreachable",
                     format!("{name} on {node} cannot be asked: {reason}"),
-                    describe,
+                    next_step,
                 ));
             }
             (Ok(_), _) if pod.is_stopping() => {
@@ -124,7 +128,10 @@ impl<'a> Case<'a> {
             (Ok(report), _) => report,
         };
         let problem = match &report.detail {
-            Detail::Redis(data) => self.process_problem(pod, &data.server).or_else(|| self.data_problem(pod, data)),
+            Detail::Redis(data) => self
+                .disk_problem(pod, data)
+                .or_else(|| self.process_problem(pod, &data.server))
+                .or_else(|| self.data_problem(pod, data)),
             Detail::Sentinel(sentinel) => self
                 .process_problem(pod, &sentinel.server)
                 .or_else(|| self.sentinel_problem(pod, sentinel.server.running()?)),
@@ -153,10 +160,33 @@ impl<'a> Case<'a> {
         }
     }
 
+    fn disk_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
+        let fix = match self.instance.storage {
+            Some(_) => "Raise spec.storage.size",
+            None => "Free space on its node",
+        };
+        let next_step = match &data.disk.diverged_copy {
+            Some(copy) => format!("{fix}, or remove {copy} from the pod"),
+            None => fix.to_owned(),
+        };
+        data.disk.is_full.then(|| Problem::new("DiskFull", format!("the disk of {} is full", pod.name), next_step))
+    }
+
     fn data_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
         let (name, info) = (&pod.name, data.info()?);
         if info.loading {
             return Some(Problem::new("Loading", format!("{name} is loading its data"), "Wait"));
+        }
+        if data.refuses_writes() && pod.ip == self.master {
+            let (cause, next_step) = if data.is_cut_off() {
+                (
+                    "it is in touch with neither a majority of the Sentinels nor every other data pod",
+                    "Get either running",
+                )
+            } else {
+                ("too few replicas are in sync", "Get the replicas running, or lower spec.minReplicasToWrite")
+            };
+            return Some(Problem::new("WritesRefused", format!("{name} refuses writes: {cause}"), next_step));
         }
         let master = self.master.filter(|master| pod.ip != Some(*master))?;
         let master_name = self.survey.name_of(master);

@@ -1,4 +1,5 @@
-//! Choosing a master when there is none and the Sentinels cannot: at the first start, and after every pod has stopped.
+//! Choosing a master when there is none and the Sentinels cannot: at the first start, after every pod has stopped,
+//! and when two claim one epoch.
 
 use std::time::Duration;
 
@@ -6,6 +7,7 @@ use redisop_api::budget::needed_for_failover;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
 
+use crate::picture::{Leader, Picture};
 use crate::report::{DataReport, Position, Process};
 use crate::requests::{Lead, Member};
 use crate::survey::Survey;
@@ -48,11 +50,16 @@ impl Wait {
             Self::Sentinels => ("the master is gone".into(), "Wait: the Sentinels are promoting a replica".into()),
             Self::Pod(pod) => (
                 format!("none is elected until {pod} says what data it holds"),
-                format!("Get {pod} running: it may have the best copy"),
+                format!(
+                    "Get {pod} running: it may have the best copy. To go on without it: \
+                     kubectl redisop failover NAME --force --to POD"
+                ),
             ),
             Self::UnseenSentinels => (
                 "too few Sentinels answer to rule out a failover of their own".into(),
-                "Get a majority of the Sentinels running".into(),
+                "Get a majority of the Sentinels running. To go on without them: \
+                 kubectl redisop failover NAME --force --to POD"
+                    .into(),
             ),
             Self::Claims(count) => (
                 "the newest data may be on the claim of a pod that was scaled away".into(),
@@ -68,15 +75,14 @@ impl Wait {
 /// Who is to lead an instance that has no master, or why that cannot be said yet.
 pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
     let picture = survey.picture();
-    let leader_at_work = picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader));
-    if let Some(leader) = leader_at_work {
-        return Err(Wait::Leader(survey.name_of(leader.ip)));
+    let needs_votes = can_vote(instance, survey);
+    match picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader)) {
+        Some(leader) if picture.is_contested() => return settle_contest(leader, &picture, survey, needs_votes),
+        Some(leader) => return Err(Wait::Leader(survey.name_of(leader.ip))),
+        None => {}
     }
 
     let tuning = &instance.sentinels.tuning;
-    let sentinels = survey.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
-    let running = picture.running_sentinels().count() as u32;
-    let needs_votes = running > 0 && running >= needed_for_failover(sentinels, tuning.quorum);
     let has_replica = picture.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
     // Time enough for a failed election of theirs and a second one.
     let their_turn = tuning.down_after + tuning.failover_timeout * 4 + Duration::from_secs(2);
@@ -100,7 +106,30 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
         return Err(Wait::Claims(history.claims));
     }
     let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
-    Ok(Elected { member: member.clone(), request: Lead { position, above_epoch, needs_votes } })
+    let request = Lead { position, above_epoch, needs_votes, replaces: None, forced: false };
+    Ok(Elected { member: member.clone(), request })
+}
+
+/// Whether the controller has to elect, once it can.
+pub fn is_due(instance: &Instance, survey: &Survey) -> bool {
+    instance.data.count > 0 && (survey.presumed_master().is_none() || survey.picture().is_contested())
+}
+
+/// Whether enough Sentinels run to promote a replica.
+pub(crate) fn can_vote(instance: &Instance, survey: &Survey) -> bool {
+    let sentinels = survey.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
+    let running = survey.picture().running_sentinels().count() as u32;
+    running > 0 && running >= needed_for_failover(sentinels, instance.sentinels.tuning.quorum)
+}
+
+/// The one that has taken more writes gets a new epoch, which deposes the other.
+fn settle_contest(leader: Leader, picture: &Picture, survey: &Survey, needs_votes: bool) -> Result<Elected, Wait> {
+    let claimants = picture.data_pods().filter(|(_, _, data)| data.leads == Some(leader.epoch));
+    let best = claimants.max_by_key(|(_, _, data)| Position::reach(data.position));
+    let (ip, report, data) = best.ok_or_else(|| Wait::Leader(survey.name_of(leader.ip)))?;
+    let (above_epoch, replaces) = (picture.highest_epoch(), Some(leader.epoch));
+    let request = Lead { position: data.position, above_epoch, needs_votes, replaces, forced: false };
+    Ok(Elected { member: Member { pod: report.pod.clone(), ip }, request })
 }
 
 /// Every data pod, once each has answered and none is changing what it holds.
@@ -208,6 +237,17 @@ mod tests {
             scene.pod(sentinel).answer = Err(Unreachable::Silent);
         }
         assert_eq!(winner(&scene, late), Err(Wait::UnseenSentinels));
+    }
+
+    #[test]
+    fn of_two_that_claim_one_epoch_the_one_with_more_writes_leads() {
+        let mut scene = Scene::healthy();
+        scene.promote(2, 5);
+        scene.data(0).position.as_mut().unwrap().offset += 1;
+        assert!(is_due(&scene.instance, &scene.survey));
+        let Elected { member, request } =
+            elect(&scene.name, &scene.instance, &scene.survey, &History::default()).unwrap();
+        assert_eq!((member.pod.as_str(), request.replaces), ("cache-redis-0", Some(5)));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 #![cfg(any(test, feature = "fixtures"))]
 
 use std::net::IpAddr;
+use std::time::Instant;
 
 use redisop_api::findings::Findings;
 use redisop_api::names::{Component, InstanceName};
@@ -59,6 +60,12 @@ impl Scene {
         self.survey.picture()
     }
 
+    /// As an agent has it that has just heard from every pod.
+    pub fn picture_at(&self, now: Instant) -> Picture {
+        let picture = self.picture();
+        Picture { heard: picture.reports().map(|(ip, _)| (ip, now)).collect(), ..picture }
+    }
+
     pub fn settings(&self) -> Settings {
         Settings::new(&self.name, &self.instance)
     }
@@ -105,7 +112,7 @@ impl Scene {
     /// The pod is back behind its start fence, with this much data.
     pub fn restart(&mut self, ordinal: u8, position: Option<Position>) {
         let server = Process::Waiting { reason: "there is no master".into() };
-        *self.data(ordinal) = DataReport { server, leads: None, position, synced: false, last_handover: None };
+        *self.data(ordinal) = DataReport::new(server, position);
         self.report(&format!("cache-redis-{ordinal}")).ready = false;
     }
 
@@ -155,7 +162,7 @@ impl Scene {
 
 fn data_report(ordinal: u8) -> DataReport {
     let is_master = ordinal == 0;
-    let links = [1, 2].map(|other| ReplicaLink { ip: data_ip(other), online: true, offset: OFFSET });
+    let links = [1, 2].map(|other| ReplicaLink { ip: data_ip(other), online: true, offset: OFFSET, lagging: false });
     let info = Info {
         version: "Redis 8.8.0".into(),
         upstream: (!is_master).then(|| Upstream { ip: Some(data_ip(0)), linked: true, priority: 100 }),
@@ -171,5 +178,7 @@ fn data_report(ordinal: u8) -> DataReport {
         position: Some(Position { epoch: EPOCH, offset: OFFSET, as_master: is_master, exact: true }),
         synced: true,
         last_handover: None,
+        fence: 1,
+        disk: Default::default(),
     }
 }

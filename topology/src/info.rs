@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 const LONG_UNLINKED_SECONDS: u64 = 20;
+/// Replicas acknowledge once a second.
+const LAGGING_SECONDS: u64 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -16,6 +18,8 @@ pub struct Info {
     pub replicas: Vec<ReplicaLink>,
     pub replication_id: String,
     pub offset: u64,
+    /// The history that this one branched off from when its master was promoted.
+    pub fork: Option<Fork>,
     pub loading: bool,
     /// A `FAILOVER` command is under way.
     pub failing_over: bool,
@@ -26,12 +30,22 @@ pub struct Info {
     pub saving: bool,
     /// When the last snapshot was completed, in seconds.
     pub saved_at: u64,
+    /// The last snapshot, or the last write or rewrite of the append-only file, has failed.
+    pub save_failing: bool,
     /// A replica is receiving its master's data.
     pub syncing: bool,
     /// A replica has been without a link for longer than a change of master explains.
     pub long_unlinked: bool,
     pub used_memory: u64,
     pub max_memory: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fork {
+    pub replication_id: String,
+    /// The last offset that both have.
+    pub offset: u64,
 }
 
 /// A replica's side of its link.
@@ -51,6 +65,15 @@ pub struct ReplicaLink {
     pub ip: IpAddr,
     pub online: bool,
     pub offset: u64,
+    /// It has missed an acknowledgement.
+    #[serde(default)]
+    pub lagging: bool,
+}
+
+impl ReplicaLink {
+    pub fn is_good(&self) -> bool {
+        self.online && !self.lagging
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,18 +98,24 @@ impl Info {
             Some(version) => format!("Valkey {version}"),
             None => format!("Redis {}", word("redis_version").unwrap_or("?")),
         };
+        let fork = |(id, next): (&str, u64)| Fork { replication_id: id.to_owned(), offset: next.saturating_sub(1) };
+        let has_failed = |name: &&str| word(name) == Some("err");
         Ok(Self {
             version,
             upstream,
             replicas: (0..).map_while(|index| word(&format!("slave{index}"))).filter_map(replica_link).collect(),
             replication_id: word("master_replid").ok_or(MissingField("master_replid"))?.to_owned(),
             offset: number("master_repl_offset").ok_or(MissingField("master_repl_offset"))?,
+            fork: word("master_replid2").zip(number("second_repl_offset")).map(fork),
             loading: flag("loading") || flag("async_loading"),
             failing_over: word("master_failover_state").is_some_and(|state| state != "no-failover"),
             rewriting_aof: flag("aof_rewrite_in_progress") || flag("aof_rewrite_scheduled"),
             appending: flag("aof_enabled"),
             saving: flag("rdb_bgsave_in_progress"),
             saved_at: number("rdb_last_save_time").unwrap_or(0),
+            save_failing: ["rdb_last_bgsave_status", "aof_last_write_status", "aof_last_bgrewrite_status"]
+                .iter()
+                .any(has_failed),
             syncing: flag("master_sync_in_progress"),
             long_unlinked: word("master_link_status") == Some("down") && unlinked_for > Some(LONG_UNLINKED_SECONDS),
             used_memory: number("used_memory").unwrap_or(0),
@@ -101,6 +130,13 @@ impl Info {
     /// Whether this is a replica that is set to follow `ip`, with or without a working link.
     pub fn points_at(&self, ip: IpAddr) -> bool {
         self.upstream.as_ref().is_some_and(|upstream| upstream.ip == Some(ip))
+    }
+
+    /// Whether this server has all that the other holds.
+    pub fn continues(&self, other: &Self) -> bool {
+        self.fork
+            .as_ref()
+            .is_some_and(|fork| fork.replication_id == other.replication_id && fork.offset >= other.offset)
     }
 
     pub fn is_linked(&self) -> bool {
@@ -118,6 +154,7 @@ fn replica_link(line: &str) -> Option<ReplicaLink> {
         ip: field("ip")?.parse().ok()?,
         online: field("state") == Some("online"),
         offset: field("offset")?.parse().ok()?,
+        lagging: field("lag").and_then(|lag| lag.parse().ok()) >= Some(LAGGING_SECONDS),
     })
 }
 

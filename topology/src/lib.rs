@@ -9,6 +9,7 @@ pub mod client;
 pub mod diagnosis;
 pub mod election;
 pub mod fixtures;
+pub mod force;
 pub mod info;
 pub mod picture;
 pub mod report;

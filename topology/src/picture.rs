@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::time::Instant;
 
 use crate::report::{Answer, DataReport, Report, SentinelReport, Unreachable};
 use crate::sentinel::SentinelView;
@@ -9,6 +10,8 @@ use crate::sentinel::SentinelView;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Picture {
     pub answers: BTreeMap<IpAddr, Answer>,
+    /// For each report, a time at or after which it was true. Only agents keep these.
+    pub heard: BTreeMap<IpAddr, Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,24 @@ impl Picture {
     /// The data pods that say they lead.
     pub fn claims(&self) -> impl Iterator<Item = Leader> {
         self.data_pods().filter_map(|(ip, _, data)| Some(Leader { ip, epoch: data.leads? }))
+    }
+
+    /// Whether two pods say that they lead in the highest epoch, so that neither gives way by itself.
+    pub fn is_contested(&self) -> bool {
+        self.leader().is_some_and(|leader| self.claims().filter(|claim| claim.epoch == leader.epoch).count() > 1)
+    }
+
+    /// The master that replicas in sync still follow, if all of this many data pods but that one agree.
+    pub fn followed(&self, data_pods: u32) -> Option<Leader> {
+        let mut followed = self
+            .data_pods()
+            .filter(|(_, _, data)| data.synced)
+            .map(|(_, _, data)| Some(Leader { ip: data.info()?.upstream.as_ref()?.ip?, epoch: data.position?.epoch }));
+        let leader = followed.next()??;
+        let others = self.data_pods().filter(|(ip, ..)| *ip != leader.ip).count() as u32;
+        let is_latest =
+            self.data_pods().all(|(_, _, data)| data.position.is_none_or(|each| each.epoch <= leader.epoch));
+        (followed.all(|each| each == Some(leader)) && is_latest && others + 1 >= data_pods).then_some(leader)
     }
 
     /// The leader, if its own agent confirms that it takes writes.

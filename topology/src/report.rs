@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::info::Info;
 use crate::sentinel::SentinelView;
 
+/// More replicas than any master has.
+pub const FENCE_SHUT: u32 = 1000;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -100,6 +103,19 @@ pub struct DataReport {
     pub synced: bool,
     /// How the last handover that it started has ended.
     pub last_handover: Option<HandoverEnd>,
+    /// How many replicas the server needs to take a write as a master.
+    #[serde(default)]
+    pub fence: u32,
+    #[serde(default)]
+    pub disk: DiskReport,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DiskReport {
+    pub is_full: bool,
+    /// The folder with what the server held when it was last deposed.
+    pub diverged_copy: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,6 +136,13 @@ pub struct Position {
     pub exact: bool,
 }
 
+impl Position {
+    /// For comparing copies. Any data reaches further than none.
+    pub fn reach(position: Option<Self>) -> Option<(u64, u64)> {
+        position.map(|position| (position.epoch, position.offset))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelReport {
@@ -138,6 +161,12 @@ pub struct ProxyReport {
 }
 
 impl DataReport {
+    /// Of a pod that has neither led nor synced.
+    pub fn new(server: Process<Info>, position: Option<Position>) -> Self {
+        let disk = DiskReport::default();
+        Self { server, leads: None, position, synced: false, last_handover: None, fence: 0, disk }
+    }
+
     pub fn info(&self) -> Option<&Info> {
         self.server.running()
     }
@@ -145,6 +174,17 @@ impl DataReport {
     /// Whether it leads, and its server is ready to take writes.
     pub fn serves_as_master(&self) -> bool {
         self.leads.is_some() && self.info().is_some_and(|info| info.is_master() && !info.loading)
+    }
+
+    /// Whether it leads, and refuses writes since it cannot tell whether another has been promoted.
+    pub fn is_cut_off(&self) -> bool {
+        self.serves_as_master() && self.fence == FENCE_SHUT
+    }
+
+    /// Whether it leads, and has too few replicas to take a write.
+    pub fn refuses_writes(&self) -> bool {
+        let replicas = self.info().map_or(0, |info| info.replicas.iter().filter(|link| link.online).count());
+        self.serves_as_master() && self.fence as usize > replicas
     }
 }
 
@@ -201,6 +241,13 @@ pub enum Unreachable {
     Stranger,
     #[error("{0}")]
     Other(String),
+}
+
+impl Unreachable {
+    /// Whether nothing is known of the pod. It may be dead, frozen, or at work out of our reach.
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Silent | Self::Other(_))
+    }
 }
 
 pub type Answer = Result<Report, Unreachable>;

@@ -77,7 +77,7 @@ impl Request for Announcement {
     type Reply = ();
 }
 
-/// Controller to data pod: you are elected.
+/// To a data pod, from the controller or from a master whose server has exited: you are elected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lead {
@@ -87,6 +87,19 @@ pub struct Lead {
     pub above_epoch: u64,
     /// Whether enough Sentinels run to promote someone else, so that their votes are needed.
     pub needs_votes: bool,
+    /// The epoch whose master is known to be out, or is to be deposed. Its claim does not stand in the way.
+    #[serde(default)]
+    pub replaces: Option<u64>,
+    /// A person has given up the pods that cannot be asked, so they do not keep the fence shut.
+    #[serde(default)]
+    pub forced: bool,
+}
+
+impl Lead {
+    /// A master of a later epoch than this shows that the request is out of date.
+    pub fn last_epoch(&self) -> u64 {
+        self.replaces.unwrap_or(self.above_epoch)
+    }
 }
 
 impl Request for Lead {

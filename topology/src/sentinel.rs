@@ -90,7 +90,8 @@ impl Server {
         let mut view = SentinelView {
             master: after.0.parse().map_err(|_| MissingField("the master's address"))?,
             epoch: master.get("config-epoch")?,
-            master_down: master.has_flag("s_down"),
+            // Until its failover ends, the flag is still about the master before.
+            master_down: master.has_flag("s_down") && master.0.get("ip") == Some(&after.0),
             failing_over: master.has_flag("failover_in_progress"),
             replicas: replicas.into_iter().map(Fields).filter_map(replica).collect(),
             peers: peers.into_iter().map(Fields).filter_map(peer).collect(),

@@ -25,9 +25,16 @@ pub struct Settings {
     pub data_pods: u32,
     pub config: ServerConfig,
     pub persists: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub min_replicas_to_write: u32,
     pub sentinels: u32,
     pub sentinel: SentinelTuning,
     pub haproxy: Option<HaproxyTuning>,
+}
+
+/// Left out, a new field does not change the revision of settings that do not use it.
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Settings {
@@ -38,6 +45,7 @@ impl Settings {
             data_pods: instance.data.count,
             config: instance.config.clone(),
             persists: instance.persists(),
+            min_replicas_to_write: instance.min_replicas_to_write,
             sentinels: instance.sentinels.pods.count,
             sentinel: instance.sentinels.tuning.clone(),
             haproxy: instance.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),

@@ -131,7 +131,8 @@ impl Survey {
         // Kubernetes can list two pods at one address for a moment. The one that answers comes last, and stays.
         let mut pods: Vec<&PodView> = self.pods.iter().collect();
         pods.sort_by_key(|pod| pod.answer.is_ok());
-        Picture { answers: pods.into_iter().filter_map(|pod| Some((pod.ip?, pod.answer.clone()))).collect() }
+        let answers = pods.into_iter().filter_map(|pod| Some((pod.ip?, pod.answer.clone()))).collect();
+        Picture { answers, ..Picture::default() }
     }
 
     /// The pod that takes writes, by its own word.
@@ -155,8 +156,7 @@ impl Survey {
             let picture = self.picture();
             let leader = picture.leader()?;
             let is_seen = picture.running_sentinels().any(|(_, view)| view.master == leader.ip && !view.master_down);
-            let cannot_be_asked =
-                |pod: &&PodView| matches!(pod.answer, Err(Unreachable::Silent | Unreachable::Other(_)));
+            let cannot_be_asked = |pod: &&PodView| pod.answer.as_ref().is_err_and(Unreachable::is_silence);
             self.data_pod_at(leader.ip).filter(|pod| is_seen && cannot_be_asked(pod))
         })
     }

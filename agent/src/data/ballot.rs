@@ -1,58 +1,25 @@
-//! Winning the Sentinels' votes for a fresh epoch, as one of them would before a failover. A Sentinel votes once
-//! in an epoch and then starts no failover for a while, so nobody else can promote a replica at the same time.
+//! Asking the Sentinels for their votes.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use redisop_api::budget::needed_for_failover;
 use redisop_api::names::SENTINEL_PORT;
+use redisop_conduct::ballot::{self, NoVotes, Voter};
+use redisop_conduct::voters::voter_id;
 use redisop_topology::picture::Picture;
-use redisop_topology::sentinel::{SentinelView, Vote};
+use redisop_topology::sentinel::Vote;
 use redisop_topology::server::{Server, ServerError};
-use redisop_topology::settings::{Credential, Settings};
 
-use crate::pod::{Pod, is_voter, voter_id};
+use super::Agent;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum NoVotes {
-    #[error("{answering} Sentinels answer, and {needed} must agree")]
-    TooFew { answering: usize, needed: usize },
-    #[error("the Sentinels are failing over themselves")]
-    FailingOver,
-    #[error("a Sentinel names another master")]
-    OtherMaster,
-    #[error("a Sentinel that cannot be reached may be failing over")]
-    UnseenElection,
-    #[error("{won} Sentinels gave their vote, and {needed} must")]
-    Outvoted { won: usize, needed: usize },
-}
-
-struct Voter {
-    id: String,
-    last_vote: Vote,
-    view: SentinelView,
-}
-
-#[derive(Default)]
-pub struct Ballot {
-    /// The epoch of a vote for a Sentinel that we cannot reach, and when we first saw it.
-    unseen: Option<(u64, Instant)>,
-}
-
-impl Ballot {
-    /// Returns an epoch that is higher than `above`. With `master` given, every Sentinel must still name it.
-    pub async fn win(
-        &mut self,
-        pod: &Pod,
-        token: &Credential,
-        picture: &Picture,
-        master: Option<IpAddr>,
-        above: u64,
-    ) -> Result<u64, NoVotes> {
-        let (settings, me) = (&pod.settings, &voter_id(&pod.settings, &pod.name));
+impl Agent {
+    /// Returns an epoch that is higher than `above`. No Sentinel may name a master of a later epoch than `replaced`.
+    pub(super) async fn win_votes(&mut self, picture: &Picture, replaced: u64, above: u64) -> Result<u64, NoVotes> {
+        let (settings, token) = (&self.pod.settings, self.server.token());
+        let me = &voter_id(settings, &self.pod.name);
         let canvass = async |ip: IpAddr, name: &str, named: IpAddr| {
             let mut sentinel = Server::connect(SocketAddr::new(ip, SENTINEL_PORT), token, PATIENCE).await?;
             // In this order: an election that starts in between shows in the view.
@@ -65,112 +32,12 @@ impl Ballot {
             .filter_map(|(ip, report, sentinel)| Some(canvass(ip, &report.pod, sentinel.server.running()?.master)));
         let (mut sentinels, voters): (Vec<Server>, Vec<Voter>) = join_all(calls).await.into_iter().flatten().unzip();
 
-        let epoch = self.next_epoch(&voters, settings, master, Instant::now())?.max(above + 1);
+        let epoch = self.ballot.next_epoch(&voters, settings, replaced, Instant::now())?.max(above + 1);
         let requests = sentinels
             .iter_mut()
             .zip(&voters)
             .map(|(sentinel, voter)| sentinel.ask_for_vote(voter.view.master, epoch, me));
-        let ours = Vote { candidate: Some(me.clone()), epoch };
-        let won = join_all(requests).await.into_iter().flatten().filter(|vote| *vote == ours).count();
-        let needed = needed(&voters, settings);
-        if won < needed { Err(NoVotes::Outvoted { won, needed }) } else { Ok(epoch) }
-    }
-
-    fn next_epoch(
-        &mut self,
-        voters: &[Voter],
-        settings: &Settings,
-        master: Option<IpAddr>,
-        now: Instant,
-    ) -> Result<u64, NoVotes> {
-        let needed = needed(voters, settings);
-        if voters.len() < needed {
-            return Err(NoVotes::TooFew { answering: voters.len(), needed });
-        }
-        if voters.iter().any(|voter| voter.view.failing_over) {
-            return Err(NoVotes::FailingOver);
-        }
-        if master.is_some_and(|master| voters.iter().any(|voter| voter.view.master != master)) {
-            return Err(NoVotes::OtherMaster);
-        }
-
-        // Any two majorities overlap, so a Sentinel that won an election out of our sight has a vote that we can see.
-        let settled = voters.iter().map(|voter| voter.view.epoch).max().unwrap_or(0);
-        let is_for_an_unseen_sentinel = |voter: &&Voter| {
-            let is_candidate = |id: &String| voter.last_vote.candidate.as_ref() == Some(id);
-            voter.view.peers.iter().any(|peer| is_candidate(&peer.id))
-                && !voters.iter().any(|seen| is_candidate(&seen.id))
-        };
-        let open = voters.iter().filter(is_for_an_unseen_sentinel).map(|voter| voter.last_vote.epoch).max();
-        if let Some(epoch) = open.filter(|epoch| *epoch > settled) {
-            self.unseen.take_if(|(known, _)| *known != epoch);
-            // It gives up on being elected, on sending the promotion and on seeing it, after one timeout each.
-            if now - self.unseen.get_or_insert((epoch, now)).1 < settings.sentinel.failover_timeout * 3 {
-                return Err(NoVotes::UnseenElection);
-            }
-        }
-        Ok(voters.iter().map(|voter| voter.last_vote.epoch).fold(settled, u64::max) + 1)
-    }
-}
-
-fn needed(voters: &[Voter], settings: &Settings) -> usize {
-    let known_to = |voter: &Voter| voter.view.peers.iter().filter(|peer| is_voter(settings, peer)).count() as u32 + 1;
-    let sentinels = voters.iter().map(known_to).fold(settings.sentinels, u32::max);
-    needed_for_failover(sentinels, settings.sentinel.quorum) as usize
-}
-
-#[cfg(test)]
-mod tests {
-    use redisop_topology::fixtures::{Scene, data_ip};
-
-    use super::*;
-
-    fn voters(count: u8) -> Vec<Voter> {
-        let voter = |ordinal: u8| {
-            let last_vote = Vote { candidate: None, epoch: 0 };
-            Voter { id: format!("id{ordinal}"), last_vote, view: Scene::healthy().view(ordinal).clone() }
-        };
-        (0..count).map(voter).collect()
-    }
-
-    fn decide(ballot: &mut Ballot, voters: &[Voter], now: Instant) -> Result<u64, NoVotes> {
-        ballot.next_epoch(voters, &Scene::healthy().settings(), Some(data_ip(0)), now)
-    }
-
-    #[test]
-    fn the_epoch_is_above_an_aborted_election() {
-        let mut voters = voters(3);
-        assert_eq!(decide(&mut Ballot::default(), &voters, Instant::now()), Ok(6));
-        voters[1].last_vote = Vote { candidate: Some("id2".into()), epoch: 8 };
-        assert_eq!(decide(&mut Ballot::default(), &voters, Instant::now()), Ok(9));
-    }
-
-    #[test]
-    fn it_stands_down_without_a_majority_or_when_sentinels_act() {
-        let decide = |voters: &[Voter]| decide(&mut Ballot::default(), voters, Instant::now());
-        assert_eq!(decide(&voters(1)), Err(NoVotes::TooFew { answering: 1, needed: 2 }));
-        let mut voters = voters(3);
-        voters[2].view.master = data_ip(1);
-        assert_eq!(decide(&voters), Err(NoVotes::OtherMaster));
-        voters[0].view.failing_over = true;
-        assert_eq!(decide(&voters), Err(NoVotes::FailingOver));
-    }
-
-    #[test]
-    fn sentinels_that_were_scaled_away_do_not_raise_the_majority() {
-        let (mut voters, mut settings) = (voters(1), Scene::healthy().settings());
-        (settings.sentinels, settings.sentinel.quorum) = (1, 1);
-        assert_eq!(needed(&voters, &settings), 2);
-        voters[0].view.peers.iter_mut().for_each(|peer| peer.reachable = false);
-        assert_eq!(needed(&voters, &settings), 1);
-    }
-
-    #[test]
-    fn it_sits_out_the_election_of_a_sentinel_that_it_cannot_reach() {
-        let (mut ballot, mut voters, now) = (Ballot::default(), voters(2), Instant::now());
-        voters[1].last_vote = Vote { candidate: Some("id2".into()), epoch: 6 };
-        assert_eq!(decide(&mut ballot, &voters, now), Err(NoVotes::UnseenElection));
-        assert_eq!(decide(&mut ballot, &voters, now + Duration::from_secs(8)), Err(NoVotes::UnseenElection));
-        assert_eq!(decide(&mut ballot, &voters, now + Duration::from_secs(9)), Ok(7));
+        let votes: Vec<Vote> = join_all(requests).await.into_iter().flatten().collect();
+        ballot::count(&votes, &Vote { candidate: Some(me.clone()), epoch }, &voters, settings)
     }
 }

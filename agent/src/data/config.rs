@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use redisop_api::names::REDIS_PORT;
 use redisop_api::redis::{ServerConfig, is_append_only};
+use redisop_conduct::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
 use redisop_topology::settings::{Credential, DATA_DIR, InternalUser};
 use tokio::process::Command;
 
 use super::folder::DataFolder;
-use super::state::{NEVER_PROMOTE, USUAL_PRIORITY};
 use crate::acl::Logins;
 use crate::pod::{self, Pod};
 use crate::program::{self, ConfigFile, Program};
@@ -24,8 +24,10 @@ pub async fn prepare(
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
     let replication = pod::credential(InternalUser::Replication)?;
-    let file =
+    let mut file =
         complete(users_part(settings, &program::bundled_modules()), pod.ip, &Logins::load()?, &replication, master);
+    file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])
+        .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()]);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, master.is_some())?;

@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use redisop_api::redis::{ServerConfig, cannot_read};
-use redisop_topology::report::Position;
+use redisop_topology::report::{DiskReport, Position};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
+
+use super::diverged;
 
 const RECORD: &str = "redisop.json";
 /// The settings that the server last ran with, for when a later value is rejected.
@@ -81,6 +83,20 @@ impl DataFolder {
     pub async fn flush(&mut self) {
         let wanted = self.wanted.borrow().clone();
         let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
+    }
+
+    pub fn report(&self) -> DiskReport {
+        diverged::report(&self.path)
+    }
+
+    /// Keeps the files that a server would start from, as those of a master of this epoch.
+    pub fn keep_diverged(&self, epoch: u64) -> anyhow::Result<()> {
+        let files: Vec<PathBuf> = if self.path.join(AOF_MANIFEST).exists() {
+            std::fs::read_dir(self.path.join(AOF_DIR))?.flatten().map(|entry| entry.path()).collect()
+        } else {
+            [SINGLE_AOF, SNAPSHOT].iter().map(|name| self.path.join(name)).filter(|path| path.exists()).collect()
+        };
+        diverged::keep(&self.path, &files, epoch)
     }
 
     pub fn last_settings(&self) -> ServerConfig {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use futures::future::{join_all, select_ok};
 use redisop_api::names::REDIS_PORT;
 use redisop_api::operation::Step;
+use redisop_conduct::ballot::NoVotes;
 use redisop_topology::candidate::{Unfit, candidates};
 use redisop_topology::picture::Picture;
 use redisop_topology::requests::{Announcement, HandOver, HandedOver, Member, Refusal};
@@ -18,7 +19,6 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::Agent;
-use super::ballot::NoVotes;
 
 /// A replica that takes longer than this to reach where the master just was would make the pause as long.
 const CATCH_UP: Duration = Duration::from_millis(300);
@@ -95,7 +95,8 @@ impl Agent {
     async fn hand_over(&mut self, request: Option<&HandOver>) -> Result<HandedOver, Failure> {
         let mut watch = Stopwatch { steps: vec![], since: Instant::now() };
         let (me, token) = (self.pod.ip, self.server.token().clone());
-        let picture = self.observe().await;
+        // Tries can follow each other for seconds, and the fence must not wait for that.
+        let picture = self.keep_up().await;
         let led = self
             .state
             .leads
@@ -109,7 +110,7 @@ impl Agent {
         let ((target, mut prompt), _) = select_ok(races).await?;
         watch.lap(format!("checked that {} is in sync", target.pod));
 
-        let epoch = self.ballot.win(&self.pod, &token, &picture, Some(me), picture.highest_epoch().max(led)).await?;
+        let epoch = self.win_votes(&picture, led, picture.highest_epoch().max(led)).await?;
         watch.lap(format!("won the Sentinels' votes for epoch {epoch}"));
 
         let handover = Announcement { epoch, from: me, to: target.ip, deadline: DEADLINE };
@@ -124,8 +125,11 @@ impl Agent {
         outcome?;
         watch.lap(format!("paused writes until {} had them all and took over", target.pod));
 
-        let is_confirmed =
-            timeout(CONFIRM_WITHIN, self.picture.wait_for(|now| is_known(now, target.ip, epoch))).await.is_ok();
+        // A target that dies now is replaced by this pod, and the wait must not hold that up.
+        let has_ended =
+            |now: &Picture| is_known(now, target.ip, epoch) || now.data(target.ip).is_none_or(|data| !data.synced);
+        let outcome = timeout(CONFIRM_WITHIN, self.picture.wait_for(has_ended)).await;
+        let is_confirmed = outcome.is_ok_and(|now| now.is_ok_and(|now| is_known(&now, target.ip, epoch)));
         watch.lap(
             if is_confirmed { "saw the Sentinels follow" } else { "gave up waiting for the Sentinels to follow" }
                 .into(),

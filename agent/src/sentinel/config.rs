@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_api::redis::SentinelTuning;
+use redisop_conduct::sentinel::Start;
+use redisop_conduct::voters::voter_id;
 use redisop_topology::settings::{InternalUser, RUN_DIR};
 use tokio::process::Command;
 
-use super::state::Start;
 use crate::acl::Logins;
-use crate::pod::{self, Pod, voter_id};
+use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
 
 fn path() -> PathBuf {

@@ -25,8 +25,9 @@ const OWNED: &[(&[&str], &str)] = &[
         &["replicaof", "slaveof", "replica-priority", "slave-priority", "replica-read-only", "slave-read-only"],
         "remove it: roles are decided by failovers",
     ),
+    (&["min-replicas-", "min-slaves-"], "use spec.minReplicasToWrite instead"),
     (
-        &["min-replicas-", "min-slaves-", "shutdown-on-sigterm", "shutdown-on-sigint", "shutdown-timeout"],
+        &["shutdown-on-sigterm", "shutdown-on-sigint", "shutdown-timeout"],
         "remove it: handovers and clean stops rely on it",
     ),
     (&["dir", "dbfilename", "appendfilename", "appenddirname"], "use spec.storage instead"),

@@ -30,6 +30,7 @@ pub struct Instance {
     pub paused: bool,
     pub restarted_at: Option<String>,
     pub accepts_data_loss: bool,
+    pub min_replicas_to_write: u32,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
 }
@@ -104,6 +105,7 @@ impl Instance {
             paused: spec.paused.unwrap_or(false),
             restarted_at: restarted_at(spec.restarted_at.as_ref(), findings),
             accepts_data_loss: spec.accept_data_loss.unwrap_or(false),
+            min_replicas_to_write: min_replicas_to_write(spec.min_replicas_to_write, count, findings),
             sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, findings),
             haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
             data,
@@ -166,6 +168,16 @@ fn restarted_at(given: Option<&String>, findings: &mut Findings) -> Option<Strin
         return None;
     }
     given.filter(|text| !text.is_empty()).cloned()
+}
+
+fn min_replicas_to_write(given: Option<i32>, data_pods: u32, findings: &mut Findings) -> u32 {
+    const FIELD: &str = "spec.minReplicasToWrite";
+    let wanted = findings.count(FIELD, given, 0, 0..=MOST_PODS - 1);
+    let Some(replicas) = data_pods.checked_sub(1).filter(|replicas| wanted > *replicas) else { return wanted };
+    let fix = format!("use at most {replicas}, or raise spec.replicas to {}", wanted + 1);
+    findings
+        .refuse(FIELD, format!("the master would never have {wanted} replicas, and would refuse every write; {fix}"));
+    0
 }
 
 pub fn check_name(name: &str, findings: &mut Findings) {

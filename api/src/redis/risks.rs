@@ -33,6 +33,12 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
         ),
         _ => {}
     }
+    if instance.min_replicas_to_write > 0 && instance.min_replicas_to_write + 1 == instance.data.count {
+        findings.warn(
+            "spec.minReplicasToWrite",
+            "it takes every replica, so each restart and drain stops writes; lower it, or raise spec.replicas",
+        );
+    }
     if instance.sentinels.tuning.down_after < built_in::DOWN_AFTER {
         findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
     }

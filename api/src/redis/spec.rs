@@ -73,9 +73,12 @@ pub struct RedisSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted_at: Option<String>,
     /// True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-    /// replacing a lone pod. Default: false.
+    /// replacing a lone pod. It also allows a forced failover. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
+    /// The master refuses writes while fewer replicas than this keep up with it. It must be below replicas. Default: 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_replicas_to_write: Option<i32>,
     /// The Sentinels, which replace a master that falls silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelSpec>,

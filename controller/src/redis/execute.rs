@@ -45,6 +45,9 @@ pub async fn execute(
             break;
         }
     }
+    for (pod, uid) in &plan.withdrawals {
+        run.withdraw(pod, uid).await;
+    }
     run.change_objects(&plan.objects).await;
     for (pod, metadata) in &plan.pod_patches {
         run.patch_pod(pod, metadata.clone()).await;
@@ -113,6 +116,17 @@ impl Run<'_> {
         let patch = Patch::Merge(json!({"metadata": metadata}));
         let outcome = self.api::<Pod>().patch_metadata(pod, &PatchParams::default(), &patch).await;
         self.check(format!("update the pod {pod}"), outcome)
+    }
+
+    /// As the node controller does, much later. The kubelet takes it back once it runs and the probe passes.
+    async fn withdraw(&mut self, pod: &str, uid: &str) {
+        info!(pod, "taking a silent pod out of its Service");
+        let condition = json!({
+            "type": "Ready", "status": "False", "reason": "AgentSilent", "lastTransitionTime": Time(Timestamp::now()),
+        });
+        let patch = Patch::Strategic(json!({"metadata": {"uid": uid}, "status": {"conditions": [condition]}}));
+        let outcome = self.api::<Pod>().patch_status(pod, &PatchParams::default(), &patch).await;
+        self.check_unless_overtaken(format!("mark the pod {pod} as not ready"), outcome);
     }
 
     async fn grow(&mut self, claim: &str) {

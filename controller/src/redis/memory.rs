@@ -5,16 +5,20 @@ use std::net::IpAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use redisop_api::names::InstanceName;
+use redisop_api::names::{Component, InstanceName};
 use redisop_topology::client::AgentClient;
-use redisop_topology::report::{self, Answer};
+use redisop_topology::report::{self, Answer, Unreachable};
 use redisop_topology::survey::Survey;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::caches::Triggers;
 use crate::turns::{Turn, TurnUse, Turns};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
+/// No other pod watches an HAProxy, so only this notices the death of one that is alone on its node.
+const PROXY_POLL: Duration = Duration::from_secs(1);
+const LASTING_SILENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Memory {
@@ -31,11 +35,26 @@ struct Remembered {
     polls: HashMap<IpAddr, Poll>,
 }
 
-struct Poll(JoinHandle<()>);
+/// Nothing has come back from an address, not even a refusal.
+#[derive(Clone, Copy)]
+pub struct Silence {
+    pub since: Instant,
+}
+
+impl Silence {
+    pub fn has_lasted(&self) -> bool {
+        self.since.elapsed() > LASTING_SILENCE
+    }
+}
+
+struct Poll {
+    task: JoinHandle<()>,
+    silence: watch::Receiver<Option<Silence>>,
+}
 
 impl Drop for Poll {
     fn drop(&mut self) {
-        self.0.abort();
+        self.task.abort();
     }
 }
 
@@ -65,14 +84,47 @@ impl Memory {
         let answers = survey.picture().answers;
         remembered.polls.retain(|ip, _| answers.contains_key(ip));
         for (ip, answer) in answers {
-            let poll = || poll(self.agents.clone(), self.triggers.clone(), name.clone(), ip, answer);
-            remembered.polls.entry(ip).or_insert_with(|| Poll(tokio::spawn(poll())));
+            // A long poll has not noticed yet that the pod is silent.
+            if is_silence(&answer) && remembered.polls.get(&ip).is_some_and(|poll| poll.silence.borrow().is_none()) {
+                remembered.polls.remove(&ip);
+            }
+            let is_proxy = survey.of(Component::Haproxy).any(|pod| pod.ip == Some(ip));
+            let wait = if is_proxy { PROXY_POLL } else { LONG_POLL };
+            remembered.polls.entry(ip).or_insert_with(|| self.poll(name.clone(), ip, answer, wait));
         }
         if survey.presumed_master().is_some() {
             remembered.masterless_since = None;
             return Duration::ZERO;
         }
         remembered.masterless_since.get_or_insert_with(Instant::now).elapsed()
+    }
+
+    pub fn silences(&self, name: &InstanceName) -> HashMap<IpAddr, Silence> {
+        let instances = self.lock();
+        let polls = instances.get(name).into_iter().flat_map(|remembered| &remembered.polls);
+        polls.filter_map(|(ip, poll)| Some((*ip, (*poll.silence.borrow())?))).collect()
+    }
+
+    fn poll(&self, name: InstanceName, ip: IpAddr, mut last: Answer, wait: Duration) -> Poll {
+        let (agents, triggers) = (self.agents.clone(), self.triggers.clone());
+        let after = |before: Option<Silence>, answer: &Answer| {
+            before.or(Some(Silence { since: Instant::now() })).filter(|_| is_silence(answer))
+        };
+        let (current, silence) = watch::channel(after(None, &last));
+        let task = tokio::spawn(async move {
+            loop {
+                let answer = agents.next_report(ip, &name, &last, wait).await;
+                current.send_modify(|silence| *silence = after(*silence, &answer));
+                if report::is_news(&last, &answer) {
+                    let _ = triggers.unbounded_send(name.clone());
+                }
+                if answer.is_err() {
+                    tokio::time::sleep(RETRY).await;
+                }
+                last = answer;
+            }
+        });
+        Poll { task, silence }
     }
 
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
@@ -89,15 +141,6 @@ impl Memory {
     }
 }
 
-async fn poll(agents: AgentClient, triggers: Triggers, name: InstanceName, ip: IpAddr, mut last: Answer) {
-    loop {
-        let answer = agents.next_report(ip, &name, &last, LONG_POLL).await;
-        if report::is_news(&last, &answer) {
-            let _ = triggers.unbounded_send(name.clone());
-        }
-        if answer.is_err() {
-            tokio::time::sleep(RETRY).await;
-        }
-        last = answer;
-    }
+fn is_silence(answer: &Answer) -> bool {
+    answer.as_ref().is_err_and(Unreachable::is_silence)
 }

@@ -1,7 +1,9 @@
 //! Gathers everything that a plan depends on, as plain data.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
@@ -14,12 +16,14 @@ use redisop_api::operation::RedisopOperation;
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
 use redisop_topology::election::History;
+use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{Credential, InternalUser};
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
 use super::Context;
 use super::manifests::{self, Setup, secrets};
+use super::memory::Silence;
 use super::plan::status;
 use crate::nodes::Nodes;
 use crate::objects::Slot;
@@ -39,6 +43,8 @@ pub struct Observation {
     /// Claims that our pods would mount, but that were not made for this instance.
     pub foreign_claims: Vec<String>,
     pub survey: Survey,
+    /// The addresses from which nothing at all has come back, and for how long.
+    pub silent_for: BTreeMap<IpAddr, Duration>,
     pub history: History,
     /// Those that have not ended.
     pub operations: Vec<RedisopOperation>,
@@ -113,6 +119,12 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         settings_revision: manifests::settings(&name, &instance).revision,
         claims: context.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, claim)).collect(),
         turn: context.memory.turn(&name, redis.status.as_ref().is_some_and(status::is_rolling)),
+        silent_for: context
+            .memory
+            .silences(&name)
+            .into_iter()
+            .map(|(ip, silence)| (ip, silence.since.elapsed()))
+            .collect(),
         finished,
         nodes,
         name,
@@ -129,7 +141,10 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
 }
 
 async fn survey(context: &Context, name: &InstanceName, pods: &[Arc<Pod>]) -> Survey {
+    let silences = context.memory.silences(name);
     let ask = async |pod: PodView| match pod.ip {
+        // Asking again would hold up each reconcile for as long as a node is dead. Its poll tells when it is back.
+        Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),
         Some(ip) => pod.with_answer(context.agents.report(ip, name).await),
         None => pod,
     };

@@ -3,6 +3,7 @@
 mod currency;
 mod driver;
 mod failover;
+mod force;
 mod full;
 mod objects;
 mod pods;
@@ -38,6 +39,8 @@ use crate::turns::{Turn, TurnUse};
 pub struct Plan {
     /// Pods and their new role labels, to be set in this order.
     pub roles: Vec<(String, Option<&'static str>)>,
+    /// Pods to take out of their Services, by name and uid.
+    pub withdrawals: Vec<(String, String)>,
     pub objects: ObjectChanges,
     /// Pods and merge patches of their metadata.
     pub pod_patches: Vec<(String, Value)>,
@@ -55,6 +58,7 @@ pub struct Plan {
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Elect(Elected),
+    Force { operation: Box<RedisopOperation>, elected: Elected },
     HandOver { operation: Option<Box<RedisopOperation>>, master: IpAddr, request: HandOver },
     Replace { operation: Option<Box<RedisopOperation>>, pod: String, uid: String, is_eviction: bool },
     RollProxies { operation: Box<RedisopOperation>, slot: Slot, manifest: Value },
@@ -113,6 +117,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (claims_to_grow, growing) = volumes::plan(seen);
     Plan {
         roles: pods::roles(&seen.survey),
+        withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
         action: handover.or_else(|| election(seen, step.is_some())).or(step),
         problems: problems.into_iter().chain(growing).chain(requests.problem.take()).collect(),
@@ -126,8 +131,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
 }
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {
-    let needs_master = seen.instance.data.count > 0 && seen.survey.presumed_master().is_none();
-    let may_elect = needs_master && full::stopping(seen).is_none();
+    let may_elect = election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
     let elected =
         may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())??;
     // What has been mended in the spec may be what keeps its server from starting.

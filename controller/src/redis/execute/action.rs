@@ -24,6 +24,7 @@ impl Run<'_> {
     pub(super) async fn act(&mut self, action: Action, token: Option<&Credential>) -> kube::Result<Option<String>> {
         match (action, token) {
             (Action::Elect(elected), Some(token)) => self.elect(&elected, token).await,
+            (Action::Force { operation, elected }, Some(token)) => self.force(&operation, &elected, token).await?,
             (Action::HandOver { operation: Some(operation), master, request }, Some(token)) => {
                 self.hand_over(&operation, master, &request, token).await?;
             }
@@ -32,7 +33,7 @@ impl Run<'_> {
                 let outcome = self.context.agents.call(master, token, &request).await;
                 return Ok(outcome.err().map(|error| self.no_handover(master, &error)));
             }
-            (Action::Elect(_) | Action::HandOver { .. }, None) => {}
+            (Action::Elect(_) | Action::Force { .. } | Action::HandOver { .. }, None) => {}
             (Action::Replace { operation, pod, uid, is_eviction }, _) => {
                 let operation = self.begin(operation.as_deref()).await?;
                 let has_worked = self.remove(&pod, uid, is_eviction).await;
@@ -103,6 +104,22 @@ impl Run<'_> {
             }
             Err(error) => warn!(pod, %error, "the election did not take effect"),
         }
+    }
+
+    async fn force(&self, operation: &RedisopOperation, elected: &Elected, token: &Credential) -> kube::Result<()> {
+        let (operation, pod) = (operation::write(&self.context.client, operation).await?, &elected.member.pod);
+        match self.context.agents.call(elected.member.ip, token, &elected.request).await {
+            Ok(_) => {
+                let note = operation.status.and_then(|status| status.message).unwrap_or_default();
+                self.publish(Notice { is_warning: true, reason: "Forced".into(), note, pod: Some(pod.clone()) }).await;
+            }
+            Err(error @ CallError::Refused(_)) => {
+                let failed = with_phase(&operation, Phase::Failed, format!("{pod} refused: {error}"), Timestamp::now());
+                operation::write(&self.context.client, &failed).await?;
+            }
+            Err(error) => warn!(%error, "the outcome of a forced failover is open until the next look"),
+        }
+        Ok(())
     }
 
     fn no_handover(&self, master: IpAddr, error: &CallError) -> String {

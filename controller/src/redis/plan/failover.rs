@@ -9,14 +9,15 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::duration;
 use redisop_api::names::Component;
-use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
+use redisop_api::operation::{Failover, OperationStatus, Phase, RedisopOperation};
 use redisop_api::redis::{Problem, reason};
 use redisop_topology::diagnosis::is_aftermath;
+use redisop_topology::election::Elected;
 use redisop_topology::requests::{HandOver, Member};
 use redisop_topology::rollout::Tenure;
 use redisop_topology::survey::PodView;
 
-use super::{Action, full, retirement};
+use super::{Action, force, full, retirement};
 use crate::redis::observe::Observation;
 use crate::redis::operation::{in_turn, with_phase};
 
@@ -24,9 +25,10 @@ use crate::redis::operation::{in_turn, with_phase};
 const SETTLE_WITHIN: Duration = Duration::from_secs(6);
 const END_WITHIN: Duration = Duration::from_secs(60);
 
-enum Next {
+pub(super) enum Next {
     Stay(Phase, String),
     Ask(HandOver),
+    Force(Elected),
 }
 
 pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Action>) {
@@ -34,6 +36,9 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
         let next = match (operation.phase(), &operation.status) {
+            (Phase::Running, Some(status)) if force::is_forcing(status) => {
+                force::resume(seen, status, age(status.started_at.as_ref(), now) > END_WITHIN)
+            }
             (Phase::Running, Some(status)) => resume(seen, operation, status, problems, now),
             _ if operation.spec.is_cancelled() => {
                 Next::Stay(Phase::Cancelled, "it was cancelled before it started".into())
@@ -43,6 +48,7 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
         match next {
             Next::Stay(phase, message) => updates.push(with_phase(operation, phase, message, now)),
             Next::Ask(request) => action = action.or_else(|| hand_over(seen, operation, request, now)),
+            Next::Force(elected) => action = action.or_else(|| Some(force::action(seen, operation, elected, now))),
         }
     }
     updates.retain(|update| !seen.operations.contains(update));
@@ -68,7 +74,10 @@ fn start(
         Ok(limit) => limit,
         Err(error) => return Next::Stay(Phase::Failed, format!("spec.startWithin: {error}")),
     };
+    let forced_to = operation.spec.failover.as_ref().and_then(Failover::forced_to);
+    let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(&seen.survey));
     let to = match target(seen, operation) {
+        _ if forced_to.is_some() => None,
         Ok(to) => to,
         Err(message) => return Next::Stay(Phase::Failed, message),
     };
@@ -92,6 +101,9 @@ fn start(
     }
     if full::stopping(seen).is_some() {
         return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
+    }
+    if let Some(pod) = forced_to {
+        return force::start(seen, pod);
     }
     let master = seen.survey.picture().master();
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);

@@ -1,4 +1,6 @@
-//! The labels and annotations of running pods.
+//! The labels, annotations and readiness of running pods.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use redisop_api::names::Component;
@@ -14,6 +16,8 @@ use crate::redis::observe::Observation;
 const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
 /// The kubelet may have seen the pod change before the settings did.
 const TOUCH_AGAIN_SECONDS: i64 = 3;
+/// A kubelet that runs makes its pod ready again, and we do not argue with it for long.
+const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);
 
 /// In this order, the master Service never has two pods that take writes.
 pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
@@ -32,6 +36,22 @@ pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
     // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
     changes.sort_by_key(|(_, role)| [None, Some("master"), Some("replica")].iter().position(|each| each == role));
     changes
+}
+
+/// The HAProxies and Sentinels that have fallen silent. On a dead node, Kubernetes would keep them ready for most of a
+/// minute.
+pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
+    let is_silent = |pod: &&PodView| {
+        let silent_for = pod.ip.and_then(|ip| seen.silent_for.get(&ip));
+        pod.answer.is_err() && silent_for.is_some_and(|time| *time < WITHDRAW_WITHIN)
+    };
+    // If none answers, the fault may be ours.
+    let has_stand_in = |pod: &&PodView| {
+        seen.survey.of(pod.component).any(|other| other.ready && !other.is_stopping() && other.answer.is_ok())
+    };
+    let serving =
+        seen.survey.pods.iter().filter(|pod| pod.component != Component::Redis && pod.ready && !pod.terminating);
+    serving.filter(is_silent).filter(has_stand_in).map(|pod| (pod.name.clone(), pod.uid.clone())).collect()
 }
 
 /// A merge patch of the metadata for each pod that needs one.

@@ -32,6 +32,7 @@ pub fn observed(scene: Scene) -> Observation {
         finished: vec![],
         settings_revision: String::new(),
         claims: vec![],
+        silent_for: Default::default(),
         nodes: Arc::default(),
         turn: Turn::Free,
         stored: wanted.iter().filter_map(store).collect(),
@@ -233,4 +234,32 @@ fn a_failover_that_is_too_old_does_not_start() {
     let late = plan(&seen, NOW + Duration::from_secs(302));
     assert_eq!(outcomes(&late), [(Phase::Failed, "it did not start within 5m: no controller took it up")]);
     assert_eq!(late.action, None);
+}
+
+#[test]
+fn a_forced_failover_needs_consent_and_says_what_it_gives_up() {
+    let mut scene = Scene::healthy();
+    scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+    let mut seen = observed(scene);
+    seen.operations = vec![failover("a", Some("cache-redis-1"))];
+    seen.operations[0].spec.failover.as_mut().unwrap().force = Some(true);
+    assert_eq!(outcomes(&plan(&seen, NOW)), [(Phase::Failed, redisop_topology::force::NO_CONSENT)]);
+
+    seen.instance.accepts_data_loss = true;
+    let Some(Action::Force { operation, elected }) = plan(&seen, NOW).action else { panic!("nothing is forced") };
+    assert_eq!((elected.member.ip, elected.request.forced), (data_ip(1), true));
+    assert!(operation.status.unwrap().message.unwrap().contains("gives up whatever only cache-redis-0 holds"));
+}
+
+#[test]
+fn a_silent_haproxy_leaves_its_service_unless_all_are_silent() {
+    let withdrawn = |silent: &[&str]| {
+        let mut scene = Scene::healthy();
+        silent.iter().for_each(|pod| scene.pod(pod).answer = Err(Unreachable::Silent));
+        let mut seen = observed(scene);
+        seen.silent_for = seen.survey.pods.iter().filter_map(|pod| Some((pod.ip?, Duration::from_secs(1)))).collect();
+        plan(&seen, NOW).withdrawals.into_iter().map(|(pod, _)| pod).collect::<Vec<_>>()
+    };
+    assert_eq!(withdrawn(&["cache-haproxy-1", "cache-redis-1"]), ["cache-haproxy-1"]);
+    assert_eq!(withdrawn(&["cache-haproxy-0", "cache-haproxy-1"]), [""; 0]);
 }

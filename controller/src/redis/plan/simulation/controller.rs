@@ -47,6 +47,7 @@ impl World {
             history: History { recorded_epoch, claims: self.claims.len() as u32, ..History::default() },
             settings_revision: manifests::settings(&self.name, &instance).revision,
             claims: vec![],
+            silent_for: Default::default(),
             nodes: self.nodes.clone(),
             turn: Turn::Free,
             instance,
@@ -97,7 +98,7 @@ impl World {
 
     fn act(&mut self, action: Action) -> Result<(), Killed> {
         match action {
-            Action::Elect(elected) => self.survive()?.lead(&elected.member.pod),
+            Action::Elect(elected) | Action::Force { elected, .. } => self.survive()?.lead(&elected.member.pod),
             Action::HandOver { operation, request, .. } => {
                 self.store(operation)?;
                 assert_eq!(request.epoch, self.epoch);

@@ -80,7 +80,12 @@ impl World {
     fn data(&self, pod: &Pod) -> DataReport {
         let (leads, synced) = (Some(pod.number) == self.leader, pod.life == Life::Serving);
         let upstream = Upstream { ip: self.leader.map(ip), linked: synced && self.master().is_some(), priority: 100 };
-        let links = self.others(Component::Redis, self.leader).map(|ip| ReplicaLink { ip, online: true, offset: 0 });
+        let links = self.others(Component::Redis, self.leader).map(|ip| ReplicaLink {
+            ip,
+            online: true,
+            offset: 0,
+            lagging: false,
+        });
         let info = Info {
             upstream: (!leads).then_some(upstream),
             replicas: links.filter(|_| leads).collect(),
@@ -91,6 +96,6 @@ impl World {
             Life::Fenced => Process::Waiting { reason: "there is no master".into() },
             _ => Process::Running(info),
         };
-        DataReport { server, leads: leads.then_some(self.epoch), position: pod.position, synced, last_handover: None }
+        DataReport { leads: leads.then_some(self.epoch), synced, ..DataReport::new(server, pod.position) }
     }
 }

@@ -1,4 +1,4 @@
-//! What a Sentinel starts with, and what its agent corrects in it. No I/O and no clock.
+//! What a Sentinel starts with, and what its agent corrects in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 use redisop_api::names::Component;
 use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::Unreachable;
+use redisop_topology::requests::Member;
 use redisop_topology::sentinel::{KnownPeer, SentinelView};
+use redisop_topology::settings::Settings;
 
-use crate::pod::{Pod, is_voter, voter_id};
+use crate::voters::{is_voter, voter_id};
 
 /// A Sentinel that forgets needs a second to learn its replicas again, so they take turns by ordinal.
 const TURN: Duration = Duration::from_millis(1200);
@@ -24,19 +26,20 @@ pub struct Start {
     pub peers: BTreeMap<String, IpAddr>,
 }
 
-pub fn start(pod: &Pod, picture: &Picture, own_epoch: u64) -> Option<Start> {
-    let leader = picture.leader().filter(|_| picture.is_complete())?;
+pub fn start(me: &Member, settings: &Settings, picture: &Picture, own_epoch: u64) -> Option<Start> {
+    // If every Sentinel has restarted and the master has died, only its replicas remember it.
+    let leader = picture.leader().or_else(|| picture.followed(settings.data_pods)).filter(|_| picture.is_complete())?;
     let replicas = picture.data_pods().map(|(ip, ..)| ip).filter(|ip| *ip != leader.ip).collect();
 
     let mut peers: BTreeMap<String, IpAddr> =
-        picture.sentinel_pods().map(|(ip, report, _)| (voter_id(&pod.settings, &report.pod), ip)).collect();
-    peers.insert(voter_id(&pod.settings, &pod.name), pod.ip);
+        picture.sentinel_pods().map(|(ip, report, _)| (voter_id(settings, &report.pod), ip)).collect();
+    peers.insert(voter_id(settings, &me.pod), me.ip);
     for peer in picture.running_sentinels().flat_map(|(_, view)| &view.peers) {
         if !peers.contains_key(&peer.id) && !peers.values().any(|ip| *ip == peer.ip) {
             peers.insert(peer.id.clone(), peer.ip);
         }
     }
-    peers.retain(|_, ip| *ip != pod.ip);
+    peers.retain(|_, ip| *ip != me.ip);
     Some(Start { leader, current_epoch: picture.highest_epoch().max(own_epoch), replicas, peers })
 }
 
@@ -67,27 +70,33 @@ pub struct State {
 }
 
 impl State {
-    pub fn step(&mut self, pod: &Pod, view: &SentinelView, picture: &Picture, now: Instant) -> Option<Step> {
+    pub fn step(
+        &mut self,
+        me: &Member,
+        settings: &Settings,
+        view: &SentinelView,
+        picture: &Picture,
+        now: Instant,
+    ) -> Option<Step> {
         if let Some(leader) = picture.claims().filter(|claim| claim.epoch > view.epoch).max_by_key(|claim| claim.epoch)
         {
             return Some(Step::Adopt { leader, heard_from: view.peers.first().cloned() });
         }
-        if view.tuning != pod.settings.sentinel {
+        if view.tuning != settings.sentinel {
             return Some(Step::Tune);
         }
 
-        let settings = &pod.settings;
         let leader = Leader { ip: view.master, epoch: view.epoch };
-        if let Some(peer) = unmet_peer(pod, view, picture).filter(|peer| self.last_met.as_ref() != Some(peer)) {
+        if let Some(peer) = unmet_peer(me, settings, view, picture).filter(|peer| self.last_met.as_ref() != Some(peer))
+        {
             self.last_met = Some(peer.clone());
             return Some(Step::Meet { leader, peer });
         }
 
         let has_all_data_pods = picture.data_pods().count() >= settings.data_pods as usize;
-        let is_ghost = |ip: IpAddr| {
-            picture.data(ip).is_none()
-                && (has_all_data_pods || picture.answers.get(&ip) == Some(&Err(Unreachable::Stranger)))
-        };
+        // One of our own HAProxies there would pass for a second master, and be told to follow itself.
+        let is_taken = |ip: IpAddr| matches!(picture.answers.get(&ip), Some(Ok(_) | Err(Unreachable::Stranger)));
+        let is_ghost = |ip: IpAddr| picture.data(ip).is_none() && (has_all_data_pods || is_taken(ip));
         let is_wanted = |peer: &KnownPeer| is_voter(settings, peer);
         let is_haunted = view.replicas.iter().any(|replica| is_ghost(replica.ip)) || !view.peers.iter().all(is_wanted);
         // It learns the replicas again from the master, so the master must be there.
@@ -96,7 +105,7 @@ impl State {
             self.haunted_since = None;
             return None;
         }
-        let turn = TURN * settings.instance.ordinal(Component::Sentinel, &pod.name).unwrap_or(0) + TURN / 4;
+        let turn = TURN * settings.instance.ordinal(Component::Sentinel, &me.pod).unwrap_or(0) + TURN / 4;
         self.haunted_since.get_or_insert(now);
         self.haunted_since.take_if(|since| now - *since >= turn)?;
         Some(Step::Forget {
@@ -108,11 +117,11 @@ impl State {
 
 /// A running Sentinel that this one does not know at its address. Not while it fails over: its view then joins an
 /// address and an epoch that a hello would make final.
-fn unmet_peer(pod: &Pod, view: &SentinelView, picture: &Picture) -> Option<KnownPeer> {
+fn unmet_peer(me: &Member, settings: &Settings, view: &SentinelView, picture: &Picture) -> Option<KnownPeer> {
     picture
         .sentinel_pods()
-        .filter(|(_, report, _)| report.ready && report.pod != pod.name && !view.failing_over)
-        .map(|(ip, report, _)| KnownPeer { ip, id: voter_id(&pod.settings, &report.pod), reachable: true })
+        .filter(|(_, report, _)| report.ready && report.pod != me.pod && !view.failing_over)
+        .map(|(ip, report, _)| KnownPeer { ip, id: voter_id(settings, &report.pod), reachable: true })
         .find(|peer| !view.peers.iter().any(|known| known.ip == peer.ip))
 }
 
@@ -124,17 +133,12 @@ mod tests {
 
     use super::*;
 
-    fn pod(scene: &Scene) -> Pod {
-        Pod {
-            name: "cache-sentinel-1".into(),
-            ip: ip(Component::Sentinel, 1),
-            settings: scene.settings(),
-            implied_maxmemory: None,
-        }
+    fn me() -> Member {
+        Member { pod: "cache-sentinel-1".into(), ip: ip(Component::Sentinel, 1) }
     }
 
     fn step(state: &mut State, scene: &mut Scene, now: Instant) -> Option<Step> {
-        state.step(&pod(scene), &scene.view(1).clone(), &scene.picture(), now)
+        state.step(&me(), &scene.settings(), &scene.view(1).clone(), &scene.picture(), now)
     }
 
     #[test]
@@ -142,7 +146,7 @@ mod tests {
         let mut scene = Scene::healthy();
         scene.report("cache-sentinel-0").detail =
             Detail::Sentinel(SentinelReport { server: Process::Silent, current_epoch: 9 });
-        let start = start(&pod(&scene), &scene.picture(), 0).unwrap();
+        let start = start(&me(), &scene.settings(), &scene.picture(), 0).unwrap();
         assert_eq!((start.leader, start.current_epoch), (Leader { ip: data_ip(0), epoch: 5 }, 9));
         assert_eq!(start.replicas, [data_ip(1), data_ip(2)].into());
         let peers: BTreeSet<_> = start.peers.into_values().collect();
@@ -153,7 +157,17 @@ mod tests {
     fn it_does_not_start_before_everyone_was_asked() {
         let mut scene = Scene::healthy();
         scene.pod("cache-redis-2").answer = Err(Unreachable::NotAsked);
-        assert_eq!(start(&pod(&scene), &scene.picture(), 0), None);
+        assert_eq!(start(&me(), &scene.settings(), &scene.picture(), 0), None);
+    }
+
+    #[test]
+    fn with_no_sentinel_and_no_master_it_starts_on_the_word_of_every_replica() {
+        let mut scene = Scene::healthy();
+        scene.survey.pods.retain(|pod| pod.component == Component::Redis && pod.name != "cache-redis-0");
+        let leader = |scene: &Scene| start(&me(), &scene.settings(), &scene.picture(), 0).map(|start| start.leader);
+        assert_eq!(leader(&scene), Some(Leader { ip: data_ip(0), epoch: 5 }));
+        scene.pod("cache-redis-2").answer = Err(Unreachable::Silent);
+        assert_eq!(leader(&scene), None, "that pod may have been promoted");
     }
 
     #[test]

@@ -1,12 +1,22 @@
-//! What a data pod knows about its place, and what it should do about it. No I/O and no clock.
+//! What a data pod knows about its place, and what it should do about it.
+
+pub mod fence;
+mod rescue;
+mod vacancy;
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_topology::info::Info;
+use redisop_topology::info::{Info, ReplicaLink};
 use redisop_topology::picture::{Leader, Picture};
-use redisop_topology::report::{DataReport, HandoverEnd, Position, Process};
+use redisop_topology::report::{DataReport, FENCE_SHUT, HandoverEnd, Position, Process};
 use redisop_topology::requests::{Announcement, Lead, Refusal};
+use redisop_topology::settings::Settings;
+
+use self::fence::{ARMED, Fence};
+use self::rescue::Rescue;
+use self::vacancy::Tries;
+pub use self::vacancy::Vacancy;
 
 /// Sentinels promote the lowest priority, and never 0.
 pub const NEVER_PROMOTE: u32 = 0;
@@ -21,6 +31,8 @@ const ASTRAY_FOR: Duration = Duration::from_secs(5);
 const SERVICE_LAG: Duration = Duration::from_secs(3);
 /// How long a stopping master looks for a successor. The rest of the grace period is for saving.
 const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(25);
+/// How long a stopping replica gives its master to lower the fence, which would otherwise close as it goes.
+const RELEASE_WITHIN: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -28,8 +40,12 @@ pub enum Step {
     StartFollowing(IpAddr),
     Follow(IpAddr),
     SetPriority(u32),
+    SetFence(u32),
     AbortFailover,
     CloseClients,
+    TakeSnapshot,
+    /// As a copy of what the server held when it led in this epoch.
+    KeepFiles(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +78,16 @@ pub struct State {
     outgoing: Option<Announcement>,
     last_handover: Option<HandoverEnd>,
     stopping_since: Option<Instant>,
+    fence: Fence,
+    wanted_fence: u32,
+    /// What the server was last given.
+    fence_in_effect: Option<u32>,
+    rescue: Option<Rescue>,
+    /// It led, appended to its file, and no replica kept up.
+    wrote_alone: bool,
+    /// The Sentinels name this pod, and its server follows another.
+    named_as_replica_since: Option<Instant>,
+    tries: Option<Tries>,
 }
 
 impl State {
@@ -83,12 +109,20 @@ impl State {
             outgoing: None,
             last_handover: None,
             stopping_since: None,
+            fence: Fence::default(),
+            wanted_fence: ARMED,
+            fence_in_effect: None,
+            rescue: stored.filter(|stored| stored.as_master).map(|stored| Rescue::Due(stored.epoch)),
+            wrote_alone: false,
+            named_as_replica_since: None,
+            tries: None,
         }
     }
 
     pub fn report(&self) -> DataReport {
         let Self { leads, position, synced, last_handover, .. } = *self;
-        DataReport { server: self.server.clone(), leads, position, synced, last_handover }
+        let fence = self.fence_in_effect.unwrap_or_default();
+        DataReport { leads, synced, last_handover, fence, ..DataReport::new(self.server.clone(), position) }
     }
 
     fn loaded(&self) -> Option<&Info> {
@@ -107,8 +141,15 @@ impl State {
         self.stopping_since.is_some()
     }
 
+    /// Whether only news can call for a step, and not the passing of a few milliseconds.
+    pub fn is_at_rest(&self) -> bool {
+        let is_in_doubt = self.leads.is_some() && self.fence.is_in_doubt;
+        let is_pending = is_in_doubt || self.outranked || self.named_as_replica_since.is_some();
+        self.server.is_waiting() || (self.is_ready() && !is_pending)
+    }
+
     /// Draws conclusions from a fresh reading in `server`, and from the picture.
-    pub fn absorb(&mut self, picture: &Picture, now: Instant) {
+    pub fn absorb(&mut self, picture: &Picture, settings: &Settings, now: Instant) {
         let leader = picture.leader();
         if let Some((master, info)) =
             picture.master().and_then(|master| Some((master, picture.data(master.ip)?.info()?)))
@@ -124,7 +165,7 @@ impl State {
                 self.synced = false;
             }
             if info.is_master() {
-                self.absorb_as_master(picture, leader);
+                self.absorb_as_master(&info, picture, now);
             } else {
                 self.absorb_as_replica(&info, picture, now);
             }
@@ -136,7 +177,9 @@ impl State {
         if let Some(leader) = leader {
             if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
                 self.outranked = self.was_master || self.leads.is_some();
-                self.leads = None;
+                if let Some(led) = self.leads.take() {
+                    (self.rescue, self.close_clients_at) = (Some(Rescue::Due(led)), vec![now]);
+                }
             }
             self.known_epoch = self.known_epoch.max(leader.epoch);
         }
@@ -146,6 +189,25 @@ impl State {
                 || now - *since > STAND_BACK_FOR
         };
         self.expected.take_if(has_ended);
+
+        let is_named = leader.is_some_and(|leader| leader.ip == self.me);
+        let is_replica = self.loaded().is_some_and(|info| !info.is_master() && !info.failing_over);
+        self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
+        self.absorb_for_fence(picture, settings, now);
+    }
+
+    fn absorb_for_fence(&mut self, picture: &Picture, settings: &Settings, now: Instant) {
+        self.fence.note_rivals(self.me, picture, settings);
+        let height = match self.server.running() {
+            _ if self.outranked => FENCE_SHUT,
+            Some(info) if self.leads.is_some() => {
+                self.wrote_alone = info.appending && !info.replicas.iter().any(ReplicaLink::is_good);
+                self.fence.height(self.me, info, picture, settings, now)
+            }
+            // So that a promotion lets no write in before a replica or the Sentinels confirm it.
+            _ => ARMED,
+        };
+        self.wanted_fence = height.max(settings.min_replicas_to_write);
     }
 
     /// The target of a handover can hear of the epoch that it ends only after its server has been promoted.
@@ -153,22 +215,30 @@ impl State {
         self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
     }
 
-    fn absorb_as_master(&mut self, picture: &Picture, leader: Option<Leader>) {
-        let named = leader.filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
+    fn absorb_as_master(&mut self, info: &Info, picture: &Picture, now: Instant) {
+        let named = picture.leader().filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
         let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
         // Being promoted is not enough: the starter may have given up a moment before, and be taking writes again.
-        let handed = incoming.filter(|handover| end_of(handover, picture) == Some(true)).map(|handover| handover.epoch);
+        // It cannot once its server has acknowledged us as its master.
+        let is_completed = |handover: &&Announcement| {
+            end_of(handover, picture) == Some(true)
+                || info.replicas.iter().any(|link| link.ip == handover.from && link.online && link.offset > 0)
+        };
+        let handed = incoming.filter(is_completed).map(|handover| handover.epoch);
         if incoming.is_some_and(|handover| end_of(handover, picture) == Some(false)) {
             self.outranked = true;
         }
         if let Some(epoch) = named.max(handed).max(self.leads).filter(|epoch| *epoch >= self.known_epoch) {
-            self.note_elected(epoch);
+            self.note_elected(epoch, now);
             self.synced = true;
         }
+        // A promotion can arrive long after the handover that it was part of was given up.
+        let is_stray = self.leads.is_none() && picture.master().is_some();
+        self.astray_since = self.astray_since.or(Some(now)).filter(|_| is_stray);
     }
 
     fn absorb_as_replica(&mut self, info: &Info, picture: &Picture, now: Instant) {
-        (self.leads, self.outranked) = (None, false);
+        (self.leads, self.outranked, self.rescue, self.wrote_alone) = (None, false, None, false);
         if self.was_master {
             self.close_clients_at = vec![now + SERVICE_LAG, now];
         }
@@ -194,7 +264,10 @@ impl State {
     pub fn steps(&self, picture: &Picture, now: Instant) -> Vec<Step> {
         let master = picture.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
         if self.server.is_waiting() {
-            return vec![self.fenced_start(picture, master)];
+            return match (self.fenced_start(picture, master), self.rescue) {
+                (start @ Step::StartFollowing(_), Some(Rescue::Due(epoch))) => vec![Step::KeepFiles(epoch), start],
+                (step, _) => vec![step],
+            };
         }
         let Some(info) = self.loaded() else { return vec![] };
         if info.failing_over {
@@ -208,15 +281,17 @@ impl State {
             _ => USUAL_PRIORITY,
         };
         let has_wrong_priority = info.upstream.as_ref().is_some_and(|upstream| upstream.priority != priority);
-        let has_stale_clients = !info.is_master() && self.close_clients_at.last().is_some_and(|due| *due <= now);
-        [
-            follow.map(|master| Step::Follow(master.ip)),
-            has_wrong_priority.then_some(Step::SetPriority(priority)),
-            has_stale_clients.then_some(Step::CloseClients),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        let has_stale_clients = self.leads.is_none() && self.close_clients_at.last().is_some_and(|due| *due <= now);
+        let mut steps = vec![];
+        steps.extend((self.fence_in_effect != Some(self.wanted_fence)).then_some(Step::SetFence(self.wanted_fence)));
+        if let Some(master) = follow {
+            let rescue = self.rescue.zip(picture.data(master.ip).and_then(DataReport::info));
+            let first = rescue.and_then(|(rescue, successor)| rescue.steps(info, successor));
+            steps.extend(first.unwrap_or(vec![Step::Follow(master.ip)]));
+        }
+        steps.extend(has_wrong_priority.then_some(Step::SetPriority(priority)));
+        steps.extend(has_stale_clients.then_some(Step::CloseClients));
+        steps
     }
 
     /// A server starts only as the replica of a confirmed master, or when elected. One that started as a master
@@ -236,32 +311,48 @@ impl State {
     }
 
     fn should_follow(&self, master: Leader, info: &Info, picture: &Picture, now: Instant) -> bool {
-        if info.is_master() {
-            return self.outranked;
-        }
         // Sentinels that are failing over move the replicas themselves, `parallelSyncs` at a time.
-        let is_news =
-            master.epoch > self.followed_epoch && !picture.running_sentinels().any(|(_, view)| view.failing_over);
-        !info.points_at(master.ip) && (is_news || self.astray_since.is_some_and(|since| now - since > ASTRAY_FOR))
+        let are_at_work = picture.running_sentinels().any(|(_, view)| view.failing_over);
+        let is_astray = self.astray_since.is_some_and(|since| now - since > ASTRAY_FOR);
+        if info.is_master() {
+            return self.outranked || (is_astray && !are_at_work);
+        }
+        !info.points_at(master.ip) && (is_astray || (master.epoch > self.followed_epoch && !are_at_work))
     }
 
-    pub fn note_taken(&mut self, step: &Step) {
-        if *step == Step::CloseClients {
-            self.close_clients_at.pop();
+    pub fn note_outcome(&mut self, step: &Step, has_worked: bool) {
+        self.rescue = self.rescue.and_then(|rescue| rescue.after(step));
+        match step {
+            Step::CloseClients if has_worked => drop(self.close_clients_at.pop()),
+            Step::SetFence(height) => self.fence_in_effect = has_worked.then_some(*height),
+            _ => {}
         }
     }
 
     pub fn note_exit(&mut self, stored: Option<Position>) {
-        let Self { known_epoch, last_handover, stopping_since, .. } = *self;
-        *self = Self { known_epoch, last_handover, stopping_since, ..Self::new(self.me, stored) };
+        let Self { known_epoch, last_handover, stopping_since, wrote_alone, .. } = *self;
+        let fence = std::mem::take(&mut self.fence);
+        *self = Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, ..Self::new(self.me, stored) };
     }
 
     pub fn note_empty(&mut self) {
         self.position = None;
     }
 
-    pub fn note_elected(&mut self, epoch: u64) {
-        (self.leads, self.known_epoch, self.outranked) = (Some(epoch), epoch, false);
+    /// The server has been made a master on this request.
+    pub fn note_granted(&mut self, request: &Lead, epoch: u64, now: Instant) {
+        if request.forced {
+            self.fence.forget_rivals();
+        }
+        self.note_elected(epoch, now);
+    }
+
+    fn note_elected(&mut self, epoch: u64, now: Instant) {
+        if self.leads != Some(epoch) {
+            self.fence.note_elected(now);
+            self.close_clients_at.clear();
+        }
+        (self.leads, self.known_epoch, self.outranked, self.rescue) = (Some(epoch), epoch, false, None);
         self.position = Some(Position { epoch, as_master: true, ..Default::default() });
     }
 
@@ -287,17 +378,19 @@ impl State {
         Ok(())
     }
 
-    /// Checks an election against what may have changed since the controller looked.
+    /// Checks an election against what may have changed since the one who asks has looked.
     pub fn may_lead(&self, request: &Lead, picture: &Picture) -> Result<(), Refusal> {
-        let reach = |position: Option<Position>| position.map(|position| (position.epoch, position.offset));
-        let is_taken = picture.leader().is_some_and(|leader| picture.claims().any(|claim| claim == leader));
+        let is_taken = match request.replaces {
+            Some(replaced) => self.known_epoch > replaced && (self.leads.is_some() || picture.master().is_some()),
+            None => self.leads.is_some() || picture.claims().any(|claim| picture.leader() == Some(claim)),
+        };
         let reason = if self.is_stopping() {
             "it is stopping"
         } else if !self.server.is_waiting() && self.loaded().is_none() {
             "its server is not ready"
-        } else if reach(self.position) < reach(request.position) {
+        } else if Position::reach(self.position) < Position::reach(request.position) {
             "it no longer holds the data that it was elected for"
-        } else if self.leads.is_some() || is_taken {
+        } else if is_taken {
             "there is a master already"
         } else {
             return Ok(());
@@ -314,13 +407,23 @@ impl State {
         let has_time = now - since < SEEK_SUCCESSOR_FOR;
         // A slow command is no reason to leave without a handover, or without knowing the last offset.
         let is_busy_master = self.leads.is_some() && self.server == Process::Silent && has_time;
-        Some(if is_busy_master || self.expected.as_ref().is_some_and(is_incoming) {
+        let is_relied_on = now - since < RELEASE_WITHIN && self.holds_up_the_fence(picture);
+        Some(if is_busy_master || is_relied_on || self.expected.as_ref().is_some_and(is_incoming) {
             Leaving::Wait
         } else if self.report().serves_as_master() && has_successor && has_time {
             Leaving::HandOver
         } else {
             Leaving::Exit
         })
+    }
+
+    fn holds_up_the_fence(&self, picture: &Picture) -> bool {
+        let Some(master) = picture.master().and_then(|master| picture.data(master.ip)) else { return false };
+        let stays = |link: &&ReplicaLink| {
+            link.ip != self.me && link.is_good() && picture.report(link.ip).is_some_and(|report| !report.stopping)
+        };
+        let others = master.info().map_or(0, |info| info.replicas.iter().filter(stays).count());
+        self.loaded().is_some_and(Info::is_linked) && master.fence as usize > others
     }
 
     /// How far the data in memory reaches, and its replication id, once the server has synced or led.

@@ -1,5 +1,5 @@
 use redisop_topology::fixtures::{Scene, data_ip};
-use redisop_topology::info::Upstream;
+use redisop_topology::info::{Fork, Upstream};
 
 use super::*;
 
@@ -10,10 +10,17 @@ fn running(scene: &mut Scene, ordinal: u8, now: Instant) -> State {
     state
 }
 
+/// The steps but for those of the fence, which are taken.
 fn read(state: &mut State, scene: &mut Scene, ordinal: u8, now: Instant) -> Vec<Step> {
     state.server = scene.data(ordinal).server.clone();
-    state.absorb(&scene.picture(), now);
-    state.steps(&scene.picture(), now)
+    state.absorb(&scene.picture_at(now), &scene.settings(), now);
+    let mut steps = state.steps(&scene.picture(), now);
+    steps.extract_if(.., |step| matches!(step, Step::SetFence(_))).for_each(|step| state.note_outcome(&step, true));
+    steps
+}
+
+fn vacancy(state: &State, scene: &Scene, now: Instant) -> Option<Vacancy> {
+    state.vacancy(&scene.picture(), &scene.settings(), now)
 }
 
 fn to_pod_1() -> Announcement {
@@ -95,18 +102,38 @@ fn a_server_that_sentinels_just_moved_is_not_moved_back_by_a_stale_picture() {
 }
 
 #[test]
-fn a_deposed_master_steps_down_and_closes_its_clients_twice() {
+fn a_deposed_master_shuts_its_fence_keeps_a_snapshot_and_follows() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     let mut deposed = running(&mut scene, 0, now);
     scene.promote(1, 6);
-    assert_eq!((read(&mut deposed, &mut scene, 0, now), deposed.leads), (vec![Step::Follow(data_ip(1))], None));
+    let mut take = |scene: &mut Scene| {
+        let steps = read(&mut deposed, scene, 0, now);
+        steps.iter().for_each(|step| deposed.note_outcome(step, true));
+        assert_eq!((deposed.leads, deposed.report().fence), (None, FENCE_SHUT));
+        steps
+    };
+    assert_eq!(take(&mut scene), [Step::TakeSnapshot, Step::CloseClients]);
+    scene.info(0).saving = true;
+    assert_eq!(take(&mut scene), []);
+    scene.info(0).saving = false;
+    assert_eq!(take(&mut scene), [Step::KeepFiles(5)]);
+    assert_eq!(take(&mut scene), [Step::Follow(data_ip(1))]);
+}
+
+#[test]
+fn a_deposed_master_that_has_not_diverged_follows_at_once_and_closes_its_clients_twice() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut deposed = running(&mut scene, 0, now);
+    scene.promote(1, 6);
+    scene.info(1).fork = Some(Fork { replication_id: "history".into(), offset: 1000 });
+    assert_eq!(read(&mut deposed, &mut scene, 0, now)[0], Step::Follow(data_ip(1)));
 
     scene.info(0).upstream = scene.info(2).upstream.clone();
     scene.info(0).upstream.as_mut().unwrap().ip = Some(data_ip(1));
     for (after, closes) in [(0, true), (1, false), (3, true), (60, false)] {
         let steps = read(&mut deposed, &mut scene, 0, now + Duration::from_secs(after));
         assert_eq!(steps.contains(&Step::CloseClients), closes, "after {after} s");
-        steps.iter().for_each(|step| deposed.note_taken(step));
+        steps.iter().for_each(|step| deposed.note_outcome(step, true));
     }
 }
 
@@ -137,7 +164,8 @@ fn a_target_sees_an_accepted_handover_through_but_accepts_none_once_stopping() {
 fn an_election_is_refused_after_the_data_was_lost_or_a_master_appeared() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     let mut replica = running(&mut scene, 1, now);
-    let request = Lead { position: replica.report().position, above_epoch: 5, needs_votes: true };
+    let request =
+        Lead { position: replica.report().position, above_epoch: 5, needs_votes: true, replaces: None, forced: false };
     assert_eq!(replica.may_lead(&request, &scene.picture()), Err(Refusal::new("there is a master already")));
     scene.restart(0, None);
     assert_eq!(replica.may_lead(&request, &scene.picture()), Ok(()));
@@ -193,4 +221,70 @@ fn a_stopping_master_waits_for_its_busy_server() {
     master.server = Process::Silent;
     assert_eq!(master.leaving(&scene.picture(), now), Some(Leaving::Wait));
     assert_eq!(master.leaving(&scene.picture(), now + SEEK_SUCCESSOR_FOR), Some(Leaving::Exit));
+}
+
+#[test]
+fn an_exit_leads_to_three_tries_with_the_freshest_replica() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut master = running(&mut scene, 0, now);
+    assert_eq!(vacancy(&master, &scene, now), None);
+    master.note_exit(Some(Position { epoch: 5, offset: 2000, as_master: true, exact: false }));
+    let exited = Vacancy::Exited { epoch: 5, candidates: vec![data_ip(1), data_ip(2)] };
+    for second in 0..3 {
+        assert_eq!(vacancy(&master, &scene, now + Duration::from_secs(second)).as_ref(), Some(&exited));
+        master.note_try(&exited, now + Duration::from_secs(second));
+    }
+    assert_eq!(vacancy(&master, &scene, now + Duration::from_secs(9)), None);
+
+    scene.info(1).offset += 1;
+    let readings = [1, 2].map(|each| (data_ip(each), scene.info(each).clone()));
+    assert_eq!(master.successor(5, &readings).unwrap().0, data_ip(1));
+}
+
+#[test]
+fn a_master_that_wrote_alone_returns_from_its_own_file() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    (scene.info(0).replicas, scene.info(0).appending) = (vec![], true);
+    let mut master = running(&mut scene, 0, now);
+    master.note_exit(Some(Position { epoch: 5, offset: 2000, as_master: true, exact: false }));
+    assert_eq!(master.successor(5, &[(data_ip(1), scene.info(1).clone())]).unwrap().0, data_ip(0));
+}
+
+#[test]
+fn the_target_finishes_once_the_starter_is_down_unless_another_has_more() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut target = running(&mut scene, 1, now);
+    target.expect(to_pod_1(), now).unwrap();
+    scene.view(0).master_down = true;
+    assert_eq!(vacancy(&target, &scene, now), None);
+    scene.view(1).master_down = true;
+    assert_eq!(vacancy(&target, &scene, now), Some(Vacancy::Unfinished { epoch: 5 }));
+    assert_eq!(vacancy(&target, &scene, now + Duration::from_secs(9)), None);
+    scene.data(2).position.as_mut().unwrap().offset += 1;
+    assert_eq!(vacancy(&target, &scene, now), None);
+}
+
+#[test]
+fn the_starter_takes_the_role_back_from_a_target_that_never_claims_it() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut starter = running(&mut scene, 0, now);
+    starter.note_outgoing(to_pod_1());
+    scene.hand_over(1, 6);
+    read(&mut starter, &mut scene, 0, now);
+    assert_eq!(vacancy(&starter, &scene, now), None);
+    assert_eq!(vacancy(&starter, &scene, now + Duration::from_secs(2)), Some(Vacancy::Unfinished { epoch: 5 }));
+    scene.restart(1, None);
+    assert_eq!(vacancy(&starter, &scene, now), Some(Vacancy::Unfinished { epoch: 5 }));
+}
+
+#[test]
+fn the_last_replica_stays_until_its_master_has_lifted_the_fence() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut replica = running(&mut scene, 1, now);
+    replica.begin_stopping(now);
+    assert_eq!(replica.leaving(&scene.picture(), now), Some(Leaving::Exit));
+    scene.info(0).replicas.pop();
+    assert_eq!(replica.leaving(&scene.picture(), now), Some(Leaving::Wait));
+    scene.data(0).fence = 0;
+    assert_eq!(replica.leaving(&scene.picture(), now), Some(Leaving::Exit));
 }

@@ -1,9 +1,8 @@
-//! Where HAProxy should send clients. No I/O and no clock.
+//! Where HAProxy should send clients.
 
 use std::net::IpAddr;
 
 use redisop_topology::picture::{Leader, Picture};
-use redisop_topology::report::Unreachable;
 
 #[derive(Default)]
 pub struct State {
@@ -25,8 +24,8 @@ impl State {
         // Silence proves nothing: it is for the Sentinels to depose a master. Any answer but "I lead" does.
         let may_still_lead = |current: &Leader| match picture.answers.get(&current.ip) {
             Some(Ok(report)) => report.data().is_some_and(|data| data.leads.is_some()),
-            Some(Err(Unreachable::Silent | Unreachable::Other(_))) => true,
-            _ => false,
+            Some(Err(reason)) => reason.is_silence(),
+            None => false,
         };
         let is_latest = |leader: &Leader| leader.epoch >= self.epoch;
         self.current =
@@ -38,6 +37,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use redisop_topology::fixtures::{Scene, data_ip};
+    use redisop_topology::report::Unreachable;
 
     use super::*;
 

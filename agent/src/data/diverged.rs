@@ -1,0 +1,53 @@
+//! The copy of a deposed master's files, and the room that is left beside them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use nix::sys::statvfs::statvfs;
+use redisop_topology::report::DiskReport;
+use tracing::info;
+
+const DIVERGED: &str = "redisop-diverged";
+const UNFINISHED: &str = "redisop-diverged.new";
+/// With less, the next rewrite or snapshot fails.
+const LEAST_ROOM: u64 = 256 << 10;
+
+pub fn report(folder: &Path) -> DiskReport {
+    let diverged_copy = copies(folder).into_iter().max().map(|path| path.display().to_string());
+    DiskReport { is_full: room(folder) < LEAST_ROOM, diverged_copy }
+}
+
+/// Links these files of the folder into one for the epoch, which takes the place of an earlier copy.
+pub fn keep(folder: &Path, files: &[PathBuf], epoch: u64) -> anyhow::Result<()> {
+    let (kept, unfinished) = (folder.join(DIVERGED).join(format!("epoch-{epoch}")), folder.join(UNFINISHED));
+    if kept.exists() {
+        return Ok(());
+    }
+    ensure!(!files.is_empty(), "the server has written no file");
+    // A full sync writes a snapshot, and then an append-only file beside it.
+    let needed = 2 * files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum::<u64>();
+    ensure!(room(folder) > needed, "the volume has no room for both the copy and a full sync");
+
+    let _ = std::fs::remove_dir_all(&unfinished);
+    for file in files {
+        let link = unfinished.join(file.strip_prefix(folder)?);
+        std::fs::create_dir_all(link.parent().unwrap_or(&unfinished))?;
+        std::fs::hard_link(file, &link).with_context(|| format!("cannot link {}", file.display()))?;
+    }
+    let earlier = copies(folder);
+    std::fs::create_dir_all(folder.join(DIVERGED))?;
+    std::fs::rename(unfinished, &kept)?;
+    info!(copy = %kept.display(), "kept what the server held as a master");
+    tokio::task::spawn_blocking(move || earlier.iter().try_for_each(std::fs::remove_dir_all));
+    Ok(())
+}
+
+fn copies(folder: &Path) -> Vec<PathBuf> {
+    std::fs::read_dir(folder.join(DIVERGED)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn room(folder: &Path) -> u64 {
+    // Some network file systems report no size at all.
+    let known = statvfs(folder).ok().filter(|disk| disk.blocks() > 0);
+    known.map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
+}

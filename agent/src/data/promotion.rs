@@ -1,0 +1,97 @@
+//! Making a server the master when none hands over: on an election, or because the agent finds the place empty.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use redisop_api::names::REDIS_PORT;
+use redisop_conduct::data::Vacancy;
+use redisop_topology::info::Info;
+use redisop_topology::report::Position;
+use redisop_topology::requests::{Lead, Refusal};
+use redisop_topology::server::{Server, ServerError};
+use redisop_topology::settings::Credential;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::Agent;
+
+/// A replica that is slower than this to answer, or to read what its master sent last, would prolong the outage.
+const REPLICA_PATIENCE: Duration = Duration::from_millis(300);
+const SUCCESSOR_PATIENCE: Duration = Duration::from_millis(1500);
+
+impl Agent {
+    pub(super) async fn fill_vacancy(&mut self) {
+        let Some(vacancy) = self.state.vacancy(&self.picture.borrow(), &self.pod.settings, Instant::now()) else {
+            return;
+        };
+        let outcome = match &vacancy {
+            Vacancy::Exited { epoch, candidates } => self.appoint(&vacancy, *epoch, candidates).await,
+            Vacancy::Unfinished { .. } => self.lead(&vacancy.request(None)).await,
+        };
+        self.state.note_try(&vacancy, Instant::now());
+        match outcome {
+            Ok(epoch) => info!(?vacancy, epoch, "filled the master's place"),
+            Err(refusal) => warn!(?vacancy, %refusal, "cannot fill the master's place"),
+        }
+    }
+
+    async fn appoint(&mut self, vacancy: &Vacancy, epoch: u64, candidates: &[IpAddr]) -> Result<u64, Refusal> {
+        let token = self.server.token().clone();
+        let readings = join_all(candidates.iter().map(|ip| last_reading(*ip, &token))).await;
+        let readings: Vec<(IpAddr, Info)> = readings.into_iter().flatten().collect();
+        let (ip, position) = self.state.successor(epoch, &readings).ok_or(Refusal::new("no replica answers"))?;
+        let request = vacancy.request(Some(position));
+        if ip == self.pod.ip {
+            return self.lead(&request).await;
+        }
+        let reply = timeout(SUCCESSOR_PATIENCE, self.client.call(ip, &token, &request)).await;
+        reply.map_err(Refusal::new)?.map_err(Refusal::new)
+    }
+
+    pub(super) async fn lead(&mut self, request: &Lead) -> Result<u64, Refusal> {
+        let picture = self.observe().await;
+        self.state.may_lead(request, &picture)?;
+        if let Some(holdup) = self.child.holdup() {
+            return Err(Refusal::new(holdup));
+        }
+        let (above, asked_at) = (request.above_epoch.max(picture.highest_epoch()), Instant::now());
+        let epoch = if request.needs_votes {
+            self.win_votes(&picture, request.last_epoch(), above).await.map_err(Refusal::new)?
+        } else {
+            above + 1
+        };
+        if self.pod.settings.persists {
+            // Before the first write, so that no copy from an earlier epoch can outrank this one.
+            self.folder.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
+            self.folder.flush().await;
+        }
+        // The Sentinels hold still for twice this long after a vote.
+        let have_expired = asked_at.elapsed() > self.pod.settings.sentinel.failover_timeout.max(Duration::from_secs(1));
+        if request.needs_votes && have_expired && self.child.is_running() {
+            return Err(Refusal::new("the votes have expired"));
+        }
+        if self.child.is_running() {
+            self.server.run(&["REPLICAOF", "NO", "ONE"]).await.map_err(Refusal::new)?;
+        } else if !self.start(None).await {
+            return Err(Refusal::new(self.child.holdup().unwrap_or("the server did not start")));
+        }
+        info!(epoch, "elected");
+        self.state.note_granted(request, epoch, Instant::now());
+        self.keep_up().await;
+        Ok(epoch)
+    }
+}
+
+/// Once the link is down, the replica has read all that its master sent.
+async fn last_reading(ip: IpAddr, token: &Credential) -> Result<(IpAddr, Info), ServerError> {
+    let started = Instant::now();
+    let mut server = Server::connect(SocketAddr::new(ip, REDIS_PORT), token, REPLICA_PATIENCE).await?;
+    loop {
+        let info = server.replication().await?;
+        if !info.is_linked() || started.elapsed() > REPLICA_PATIENCE {
+            return Ok((ip, info));
+        }
+        sleep(Duration::from_millis(1)).await;
+    }
+}

@@ -1,0 +1,195 @@
+//! When a master may acknowledge writes: while a majority of the Sentinels name it, or every other data pod follows it.
+//!
+//! The fence is the server's `min-replicas-to-write`. It stays armed wherever it can, because the server then closes
+//! it by itself, also when the agent is frozen along with it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_api::budget::majority;
+use redisop_api::names::Component;
+use redisop_topology::info::Info;
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{FENCE_SHUT, Process, Unreachable};
+use redisop_topology::settings::Settings;
+
+pub const LIFTED: u32 = 0;
+pub const ARMED: u32 = 1;
+/// The server's `min-replicas-max-lag`. Replicas acknowledge once a second, and the server counts in whole seconds.
+pub const MOST_LAG_SECONDS: u32 = 2;
+
+/// For how long a pod's word counts. It ends before the Sentinels could take the master to be down.
+pub fn lease(settings: &Settings) -> Duration {
+    settings.sentinel.down_after.max(Duration::from_secs(1)) * 3 / 4
+}
+
+/// How often to ask for that word, so that a late answer does not close the fence.
+pub fn renewal(settings: &Settings) -> Duration {
+    (lease(settings) / 3).min(Duration::from_secs(1))
+}
+
+/// For the config file. A server that is elected before it starts has no rival: no other one runs, or keeps up.
+pub fn at_start(settings: &Settings, leads: bool) -> u32 {
+    settings.min_replicas_to_write.max(if leads { LIFTED } else { ARMED })
+}
+
+#[derive(Default)]
+pub struct Fence {
+    /// The other data pods whose servers ran when they were last seen. They stay here when they fall silent.
+    rivals: BTreeMap<String, IpAddr>,
+    elected_at: Option<Instant>,
+    had_follower: bool,
+    /// When the last replica was lost. Only a later word shows that it was not the master that was cut off.
+    alone_since: Option<Instant>,
+    /// A word that the fence rests on is about to expire, or one is awaited.
+    pub is_in_doubt: bool,
+}
+
+impl Fence {
+    pub fn note_rivals(&mut self, me: IpAddr, picture: &Picture, settings: &Settings) {
+        self.rivals.retain(|name, ip| match picture.answers.get(ip) {
+            Some(Ok(report)) => report.pod == *name,
+            Some(Err(reason)) => !matches!(reason, Unreachable::Refused | Unreachable::Stranger),
+            None => settings.instance.ordinal(Component::Redis, name).is_some_and(|each| each < settings.data_pods),
+        });
+        for (ip, report, data) in picture.data_pods().filter(|(ip, ..)| *ip != me) {
+            if report.stopping || data.server.is_waiting() {
+                self.rivals.remove(&report.pod);
+            } else if self.rivals.get(&report.pod) != Some(&ip) {
+                self.rivals.insert(report.pod.clone(), ip);
+            }
+        }
+    }
+
+    /// For when a person has given up the pods that cannot be asked.
+    pub fn forget_rivals(&mut self) {
+        self.rivals.clear();
+    }
+
+    pub fn note_elected(&mut self, now: Instant) {
+        (self.elected_at, self.had_follower, self.alone_since) = (Some(now), false, None);
+    }
+
+    /// How many replicas the master's server is to need.
+    pub fn height(&mut self, me: IpAddr, info: &Info, picture: &Picture, settings: &Settings, now: Instant) -> u32 {
+        let lease = lease(settings);
+        let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < lease;
+        let word_of = |ip: IpAddr| picture.data(ip).filter(|_| picture.heard.get(&ip).is_some_and(is_fresh));
+        // Sentinels do not promote a server before its first sync.
+        let threats: Vec<IpAddr> =
+            self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
+        let follows = |ip: &&IpAddr| {
+            word_of(**ip).is_some_and(|data| data.server != Process::Silent)
+                && info.replicas.iter().any(|link| link.ip == **ip && link.is_good())
+        };
+        let followers = threats.iter().filter(follows).count();
+        if followers > 0 {
+            (self.had_follower, self.alone_since) = (true, None);
+        } else if self.had_follower {
+            self.alone_since.get_or_insert(now);
+        }
+
+        let word = majoritys_word(me, picture, settings).filter(is_fresh);
+        let height = match word {
+            _ if threats.is_empty() => LIFTED,
+            Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
+            Some(_) => ARMED,
+            // The server then closes as soon as one of them is promoted.
+            None if followers == threats.len() => followers as u32,
+            // The votes stand for the Sentinels' word until that arrives.
+            None if self.elected_at.as_ref().is_some_and(is_fresh) => ARMED,
+            None => FENCE_SHUT,
+        };
+        let is_ageing = |at: Instant| now.saturating_duration_since(at) > lease / 2;
+        let oldest_word = word.or_else(|| threats.iter().filter_map(|ip| picture.heard.get(ip).copied()).min());
+        self.is_in_doubt = !threats.is_empty() && (oldest_word.is_none_or(is_ageing) || height as usize > followers);
+        height
+    }
+}
+
+/// The last time at which a majority of the Sentinels had all vouched for this master.
+fn majoritys_word(me: IpAddr, picture: &Picture, settings: &Settings) -> Option<Instant> {
+    let vouching = picture.running_sentinels().filter(|(_, view)| view.master == me && !view.master_down);
+    let mut words: Vec<Instant> = vouching.filter_map(|(ip, _)| picture.heard.get(&ip).copied()).collect();
+    words.sort_by(|a, b| b.cmp(a));
+    let sentinels = settings.sentinels.max(picture.running_sentinels().count() as u32);
+    words.get(majority(sentinels) as usize - 1).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_topology::fixtures::{Scene, data_ip, ip};
+
+    use super::*;
+
+    struct Master {
+        scene: Scene,
+        picture: Picture,
+        fence: Fence,
+        start: Instant,
+    }
+
+    impl Master {
+        fn new() -> Self {
+            let (scene, start) = (Scene::healthy(), Instant::now());
+            let mut master = Self { picture: scene.picture_at(start), scene, fence: Fence::default(), start };
+            assert_eq!(master.height_at(0, &[], &[]), ARMED);
+            master
+        }
+
+        /// With a new word from just these data pods and Sentinels.
+        fn height_at(&mut self, millis: u64, data: &[u8], sentinels: &[u8]) -> u32 {
+            let (now, settings) = (self.start + Duration::from_millis(millis), self.scene.settings());
+            self.picture.answers = self.scene.picture().answers;
+            self.picture.heard.extend(data.iter().map(|each| (data_ip(*each), now)));
+            self.picture.heard.extend(sentinels.iter().map(|each| (ip(Component::Sentinel, *each), now)));
+            self.fence.note_rivals(data_ip(0), &self.picture, &settings);
+            self.fence.height(data_ip(0), self.scene.info(0), &self.picture, &settings, now)
+        }
+    }
+
+    #[test]
+    fn it_shuts_before_down_after_even_with_a_replica_and_a_sentinel_on_its_side() {
+        let mut master = Master::new();
+        assert_eq!(master.height_at(1499, &[1], &[0]), ARMED);
+        assert!(master.fence.is_in_doubt);
+        assert_eq!(master.height_at(1500, &[1], &[0]), FENCE_SHUT);
+        assert_eq!(master.height_at(9000, &[1], &[0, 2]), ARMED);
+    }
+
+    #[test]
+    fn without_the_sentinels_it_needs_every_replica() {
+        let mut master = Master::new();
+        assert_eq!(master.height_at(2000, &[1, 2], &[]), 2);
+        master.scene.info(0).replicas.pop();
+        assert_eq!(master.height_at(2100, &[1, 2], &[]), FENCE_SHUT);
+        master.scene.restart(2, None);
+        assert_eq!(master.height_at(2200, &[1, 2], &[]), 1);
+    }
+
+    #[test]
+    fn it_is_lifted_only_on_a_word_from_after_the_last_replica_was_lost() {
+        let mut master = Master::new();
+        master.scene.info(0).replicas.clear();
+        assert_eq!(master.height_at(100, &[], &[]), ARMED);
+        assert_eq!(master.height_at(500, &[], &[0, 1]), LIFTED);
+        assert_eq!(master.height_at(2000, &[], &[0]), FENCE_SHUT);
+    }
+
+    #[test]
+    fn replicas_that_stop_lift_it_at_once() {
+        let mut master = Master::new();
+        for pod in ["cache-redis-1", "cache-redis-2"] {
+            master.scene.report(pod).stopping = true;
+        }
+        assert_eq!(master.height_at(5000, &[], &[]), LIFTED);
+    }
+
+    #[test]
+    fn sentinels_that_take_it_to_be_down_do_not_vouch_for_it() {
+        let mut master = Master::new();
+        (master.scene.view(0).master_down, master.scene.view(1).master_down) = (true, true);
+        assert_eq!(master.height_at(2000, &[1], &[0, 1, 2]), FENCE_SHUT);
+    }
+}

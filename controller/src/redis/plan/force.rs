@@ -1,0 +1,47 @@
+//! A failover operation that a person has forced while no master takes writes.
+
+use jiff::Timestamp;
+use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
+use redisop_topology::election::Elected;
+use redisop_topology::force;
+
+use super::Action;
+use super::failover::Next;
+use crate::redis::observe::Observation;
+use crate::redis::operation::with_phase;
+
+/// Unlike a handover, it starts without a master to take over from.
+pub fn is_forcing(status: &OperationStatus) -> bool {
+    status.from.is_none() && status.to.is_some()
+}
+
+pub(super) fn start(seen: &Observation, pod: &str) -> Next {
+    force::elect(&seen.instance, &seen.survey, &seen.history, pod)
+        .map_or_else(|refusal| Next::Stay(Phase::Failed, refusal), Next::Force)
+}
+
+pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Action {
+    let pod = &elected.member.pod;
+    let message = match &force::at_stake(&seen.name, &seen.instance, &seen.survey, pod)[..] {
+        [] => format!("{pod} is made master by force; no pod holds more"),
+        stakes => format!("{pod} is made master by force, which gives up {}", stakes.join("; and ")),
+    };
+    let mut operation = with_phase(operation, Phase::Running, message, now);
+    let status = operation.status.get_or_insert_default();
+    (status.to, status.from_epoch) = (Some(pod.clone()), elected.request.last_epoch().try_into().ok());
+    Action::Force { operation: Box::new(operation), elected }
+}
+
+pub(super) fn resume(seen: &Observation, status: &OperationStatus, is_overdue: bool) -> Next {
+    let (pod, message) = (status.to.as_deref().unwrap_or_default(), status.message.clone().unwrap_or_default());
+    let from_epoch = status.from_epoch.map_or(0, i64::unsigned_abs);
+    let own = seen.survey.named(pod).and_then(|pod| pod.data()).filter(|data| data.leads > Some(from_epoch));
+    match own {
+        Some(data) if data.serves_as_master() => Next::Stay(Phase::Succeeded, message),
+        // It is loading its data.
+        Some(_) => Next::Stay(Phase::Running, message),
+        None if !force::is_needed(&seen.survey) => Next::Stay(Phase::Failed, "another master came first".into()),
+        None if is_overdue => Next::Stay(Phase::Failed, format!("{pod} did not take the role")),
+        None => start(seen, pod),
+    }
+}

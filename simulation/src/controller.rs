@@ -1,0 +1,75 @@
+//! The controller's part in a recovery: it elects when the Sentinels cannot, on a survey that is stale by then.
+
+use std::time::{Duration, Instant};
+
+use redisop_topology::diagnosis::diagnose;
+use redisop_topology::election::{self, Elected, History};
+use redisop_topology::report::Unreachable;
+use redisop_topology::survey::{PodView, Survey};
+
+use crate::promises::{self, Breach};
+use crate::world::{DATA, PODS, TICK, World};
+
+#[derive(Default)]
+pub struct Controller {
+    pub is_down: bool,
+    masterless_since: Option<Instant>,
+    recorded_epoch: u64,
+    /// A request on its way, and when it arrives.
+    sent: Option<(Elected, Instant)>,
+}
+
+impl World {
+    pub fn survey(&self) -> Survey {
+        let view = |index: usize| {
+            let pod = &self.pods[index];
+            let answer = match &pod.report {
+                _ if self.is_cut(index) || self.is_frozen(index) => Err(Unreachable::Silent),
+                report => report.clone().ok_or(Unreachable::Refused),
+            };
+            PodView {
+                name: pod.name.clone(),
+                uid: pod.name.clone(),
+                component: pod.component,
+                ip: pod.ip,
+                node: None,
+                role_label: None,
+                annotations: Default::default(),
+                has_run: true,
+                ready: pod.report.as_ref().is_some_and(|report| report.ready),
+                terminating: false,
+                trouble: None,
+                answer,
+            }
+        };
+        Survey::new((0..PODS).map(view).collect())
+    }
+
+    pub fn run_controller(&mut self) -> Result<(), Breach> {
+        if let Some((Elected { member, request }, _)) = self.controller.sent.take_if(|(_, at)| *at <= self.now)
+            && let Some(pod) = self.pod_at(member.ip).filter(|pod| DATA.contains(pod) && !self.is_cut(*pod))
+        {
+            self.agents[pod].request = Some((request, self.now + Duration::from_secs(10)));
+        }
+        if self.controller.is_down || self.controller.sent.is_some() || self.rng.u8(..10) > 0 {
+            return Ok(());
+        }
+        let (survey, controller) = (self.survey(), &mut self.controller);
+        let is_masterless = survey.presumed_master().is_none();
+        controller.masterless_since = controller.masterless_since.or(Some(self.now)).filter(|_| is_masterless);
+        let epoch = survey.picture().master().map_or(0, |master| master.epoch);
+        controller.recorded_epoch = controller.recorded_epoch.max(epoch);
+        let history = History {
+            masterless_for: controller.masterless_since.map_or(Duration::ZERO, |since| self.now - since),
+            recorded_epoch: controller.recorded_epoch,
+            claims: 0,
+        };
+        if election::is_due(&self.instance, &survey)
+            && let Ok(elected) = election::elect(&self.name, &self.instance, &survey, &history)
+        {
+            self.note("controller", format!("{elected:?}"));
+            self.controller.sent = Some((elected, self.now + TICK * self.rng.u32(..12)));
+        }
+        promises::waiting_has_a_reason(&survey, &diagnose(&self.name, &self.instance, &survey, &history))
+    }
+}

@@ -1,0 +1,144 @@
+//! One checker for each promise that faults put to the test. `docs/failover.md` lists them.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Instance, Problem};
+use redisop_topology::diagnosis::diagnose;
+use redisop_topology::election::History;
+use redisop_topology::survey::{PodView, Survey};
+
+/// For how long a deposed master may go on acknowledging, if its agent is late and the server must close the fence.
+pub const MOST_OVERLAP: Duration = Duration::from_secs(1);
+
+/// One that was acknowledged.
+#[derive(Clone, Copy, Debug)]
+pub struct Write {
+    pub sent: Instant,
+    pub acknowledged: Instant,
+    /// Stands for the replication id of the server that took it, which is new with each promotion.
+    pub reign: u64,
+    /// Every replica had it, as `WAIT` tells, and one of the servers that had it has lived on.
+    pub is_confirmed: bool,
+    /// Every server has it in the end.
+    pub is_kept: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Breach {
+    #[error("planned work lost {0} acknowledged writes")]
+    LostInPlannedWork(usize),
+    #[error("a master took writes for {0:?} after its successor had begun to")]
+    TwoMasters(Duration),
+    #[error("{0} writes were lost that every replica had confirmed")]
+    ConfirmedLost(usize),
+    #[error("two instances have met: {0}")]
+    Mixed(String),
+    #[error("nothing was wrong, and yet: {0}")]
+    Restless(String),
+    #[error("it has not mended itself: {0}")]
+    NotWhole(String),
+    #[error("there is no master, and no reason with a next step is given")]
+    Unexplained,
+}
+
+fn none(count: usize, breach: fn(usize) -> Breach) -> Result<(), Breach> {
+    if count == 0 { Ok(()) } else { Err(breach(count)) }
+}
+
+pub fn lost(writes: &[Write]) -> usize {
+    writes.iter().filter(|write| !write.is_kept).count()
+}
+
+pub fn planned_work_loses_nothing(writes: &[Write]) -> Result<(), Breach> {
+    none(lost(writes), Breach::LostInPlannedWork)
+}
+
+/// The longest time from a master's first acknowledgement to the sending of a write that an earlier master took.
+pub fn overlap(writes: &[Write]) -> Duration {
+    let mut reigns: HashMap<u64, (Instant, Instant)> = HashMap::new();
+    for write in writes {
+        let (first, last) = reigns.entry(write.reign).or_insert((write.acknowledged, write.sent));
+        (*first, *last) = (write.acknowledged.min(*first), write.sent.max(*last));
+    }
+    let outlasts = |&(begun, ended): &(Instant, Instant)| {
+        let later = reigns.values().filter(|(first, _)| *first > begun);
+        later.map(|(first, _)| ended.saturating_duration_since(*first)).max()
+    };
+    reigns.values().filter_map(outlasts).max().unwrap_or_default()
+}
+
+pub fn one_writable_master(writes: &[Write]) -> Result<(), Breach> {
+    Some(overlap(writes)).filter(|time| *time > MOST_OVERLAP).map(Breach::TwoMasters).map_or(Ok(()), Err)
+}
+
+/// An empty or stale server that leads shows here, and so does anything that erases data.
+pub fn confirmed_writes_stay(writes: &[Write]) -> Result<(), Breach> {
+    none(writes.iter().filter(|write| write.is_confirmed && !write.is_kept).count(), Breach::ConfirmedLost)
+}
+
+/// `foreign` is whatever was found of one instance in another.
+pub fn instances_stay_apart(foreign: &[String]) -> Result<(), Breach> {
+    foreign.first().cloned().map(Breach::Mixed).map_or(Ok(()), Err)
+}
+
+/// `changes` is what was done while the instance was whole.
+pub fn healthy_means_quiet(changes: &[String]) -> Result<(), Breach> {
+    changes.first().cloned().map(Breach::Restless).map_or(Ok(()), Err)
+}
+
+/// One master that takes writes, every replica in sync with it, and every Sentinel and HAProxy agreed.
+pub fn it_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
+    let is_master = |pod: &&PodView| pod.data().and_then(|data| data.info()).is_some_and(|info| info.is_master());
+    let masters = survey.of(Component::Redis).filter(is_master).count();
+    let in_sync = survey.of(Component::Redis).filter(|pod| survey.is_in_sync(pod)).count();
+    match diagnose(name, instance, survey, &History::default()).into_iter().next() {
+        Some(problem) => Err(Breach::NotWhole(problem.message)),
+        None if (masters, in_sync) == (1, instance.data.count as usize) => Ok(()),
+        None => Err(Breach::NotWhole(format!("{masters} servers are masters, and {in_sync} are in sync"))),
+    }
+}
+
+/// `problems` is what the status shows for this survey.
+pub fn waiting_has_a_reason(survey: &Survey, problems: &[Problem]) -> Result<(), Breach> {
+    let takes_writes = survey.master().and_then(PodView::data).is_some_and(|data| !data.refuses_writes());
+    let is_explained = problems.iter().any(|problem| !problem.next_step.is_empty());
+    if takes_writes || is_explained { Ok(()) } else { Err(Breach::Unexplained) }
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_topology::fixtures::Scene;
+
+    use super::*;
+
+    #[test]
+    fn overlap_counts_from_the_successors_first_write_to_the_sending_of_the_last() {
+        let start = Instant::now();
+        let write = |reign, sent, acknowledged| {
+            let [sent, acknowledged] = [sent, acknowledged].map(|millis| start + Duration::from_millis(millis));
+            Write { sent, acknowledged, reign, is_confirmed: false, is_kept: true }
+        };
+        let mut writes = vec![write(7, 0, 1), write(7, 90, 5000), write(3, 99, 100), write(3, 6000, 6001)];
+        assert_eq!(overlap(&writes), Duration::ZERO);
+        writes.push(write(7, 1300, 1301));
+        assert_eq!(one_writable_master(&writes), Err(Breach::TwoMasters(Duration::from_millis(1200))));
+
+        writes[0].is_kept = false;
+        assert_eq!(planned_work_loses_nothing(&writes), Err(Breach::LostInPlannedWork(1)));
+        assert_eq!(confirmed_writes_stay(&writes), Ok(()));
+        writes[0].is_confirmed = true;
+        assert_eq!(confirmed_writes_stay(&writes), Err(Breach::ConfirmedLost(1)));
+    }
+
+    #[test]
+    fn a_second_master_is_not_whole_and_none_needs_a_reason() {
+        let mut scene = Scene::healthy();
+        assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.survey), Ok(()));
+        scene.info(1).upstream = None;
+        assert!(it_is_whole(&scene.name, &scene.instance, &scene.survey).is_err());
+        scene.restart(0, None);
+        assert_eq!(waiting_has_a_reason(&scene.survey, &[]), Err(Breach::Unexplained));
+    }
+}

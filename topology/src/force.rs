@@ -1,0 +1,86 @@
+//! An election by a person's choice, for when the best copy may be out of reach.
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::Instance;
+
+use crate::election::{Elected, History, can_vote};
+use crate::report::Position;
+use crate::requests::{Lead, Member};
+use crate::survey::Survey;
+
+/// Pods that cannot be asked may have used epochs that nobody else has heard of. The choice must outrank those.
+const EPOCH_MARGIN: u64 = 100;
+
+pub const NO_CONSENT: &str = "a forced failover can lose writes; to allow that, set spec.acceptDataLoss: true";
+
+/// Whether no master takes writes. One that does hands over as usual, and loses none.
+pub fn is_needed(survey: &Survey) -> bool {
+    survey.presumed_master().is_none_or(|master| master.data().is_some_and(|data| data.is_cut_off()))
+}
+
+pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &str) -> Result<Elected, String> {
+    if !instance.accepts_data_loss {
+        return Err(NO_CONSENT.into());
+    }
+    let pod = survey.named(chosen).filter(|pod| !pod.is_stopping());
+    let Some((ip, data)) = pod.and_then(|pod| pod.ip.zip(pod.data())) else {
+        return Err(format!("{chosen} is not a data pod that answers; choose one that does"));
+    };
+    let last_epoch = survey.picture().highest_epoch().max(history.recorded_epoch);
+    let request = Lead {
+        position: data.position,
+        above_epoch: last_epoch + EPOCH_MARGIN,
+        needs_votes: can_vote(instance, survey),
+        replaces: Some(last_epoch),
+        forced: true,
+    };
+    Ok(Elected { member: Member { pod: chosen.to_owned(), ip }, request })
+}
+
+/// What may be lost if this pod leads, as one clause for each cause.
+pub fn at_stake(name: &InstanceName, instance: &Instance, survey: &Survey, chosen: &str) -> Vec<String> {
+    let own = survey.named(chosen).and_then(|pod| pod.data()?.position);
+    let mut pods: Vec<String> = (0..instance.data.count).map(|each| name.pod(Component::Redis, each)).collect();
+    pods.extend(survey.of(Component::Redis).map(|pod| pod.name.clone()));
+    pods.sort();
+    pods.dedup();
+    let stake = |pod: &String| match (survey.named(pod).and_then(|pod| pod.data()).map(|data| data.position), own) {
+        (None, _) => Some(format!("whatever only {pod} holds, which cannot be asked")),
+        (Some(theirs), _) if Position::reach(theirs) <= Position::reach(own) => None,
+        (Some(Some(theirs)), Some(own)) if theirs.epoch == own.epoch => {
+            Some(format!("the {} bytes of writes by which {pod} is ahead", theirs.offset - own.offset))
+        }
+        (Some(_), Some(own)) => Some(format!("all that {pod} has taken since epoch {}", own.epoch)),
+        (Some(_), None) => Some(format!("all the data on {pod}, since {chosen} is empty")),
+    };
+    pods.iter().filter(|pod| *pod != chosen).filter_map(stake).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::Scene;
+    use crate::report::Unreachable;
+
+    #[test]
+    fn it_needs_consent_and_names_each_copy_that_may_be_better() {
+        let mut scene = Scene::healthy();
+        assert!(!is_needed(&scene.survey));
+        scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+        scene.restart(1, Some(Position { epoch: 5, offset: 900, ..Position::default() }));
+        assert!(is_needed(&scene.survey));
+        assert_eq!(
+            at_stake(&scene.name, &scene.instance, &scene.survey, "cache-redis-1"),
+            [
+                "whatever only cache-redis-0 holds, which cannot be asked",
+                "the 100 bytes of writes by which cache-redis-2 is ahead"
+            ]
+        );
+
+        let choose = |scene: &Scene, pod: &str| elect(&scene.instance, &scene.survey, &History::default(), pod);
+        assert_eq!(choose(&scene, "cache-redis-1"), Err(NO_CONSENT.into()));
+        scene.instance.accepts_data_loss = true;
+        assert!(choose(&scene, "cache-redis-0").unwrap_err().contains("not a data pod that answers"));
+        assert_eq!(choose(&scene, "cache-redis-1").unwrap().request.above_epoch, 105);
+    }
+}
