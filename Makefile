@@ -1,8 +1,8 @@
-# `make demo`, `make test`, `make test-full` and `make bench` each start a cluster of their own and end it.
+# `make demo`, `make test`, `make test-full`, `make chaos` and `make bench` each start a cluster of their own and end it.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo test test-full bench up down tools build lint unit e2e crds
+.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit e2e crds
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -19,7 +19,7 @@ E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=3
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 help:
-	@echo "make demo | test | test-full | bench | up | down   (see README.md)"
+	@echo "make demo | test | test-full | simulate | chaos | bench | up | down   (see README.md)"
 
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
@@ -29,6 +29,14 @@ test: lint unit
 
 test-full: lint unit
 	$(WITH_CLUSTER) $(E2E) --include-ignored
+
+# The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
+simulate:
+	cargo test $(CARGO_FLAGS) --test schedules -- --nocapture no_schedule
+
+# make chaos TIME=30m SEED=7
+chaos: build
+	$(WITH_CLUSTER) $(BUILT)/chaos $(or $(TIME),5m) $(or $(SEED),random) $(BUILT)/chaos.svg
 
 # One part of it: make bench ONLY=admission
 bench: PROFILE := release

@@ -20,6 +20,7 @@ const SHOWN_BY: &[(&str, &str)] = &[
     ("rollouts::an_upgrade", "image"),
     ("rollouts::a_resource_change", "resources.limits"),
     ("restart::the_last_copy", "acceptDataLoss"),
+    ("last_resort::min_replicas", "minReplicasToWrite"),
     ("triggers::the_annotation_and_restarted_at", "restartedAt"),
     ("objects::drift_is_repaired", "paused haproxy.enabled"),
     ("settings::settings_change_live", "config"),

@@ -1,22 +1,12 @@
 use anyhow::{Result, ensure};
 use redisop_tests::instance::{ask, info};
 use redisop_tests::load::{Load, Way};
-use redisop_tests::nodes::lab;
+use redisop_tests::nodes::{self, Outage};
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{eventually, operator};
 use serde_json::json;
 
 use crate::crashes::{expect_filled, fill};
-
-/// Moves the operator's pods off a node and keeps them off. The API server holds on to its connections to a webhook
-/// pod that loses power, and each would fail a request of whichever test comes next.
-fn clear_of_operator(space: &Space, node: &str) -> Result<()> {
-    space.kubectl(&["cordon", node])?.ok()?;
-    space
-        .kubectl(&["delete", "pods", "-n", "redisop-system", "--field-selector", &format!("spec.nodeName={node}")])?
-        .ok()?;
-    space.kubectl(&["rollout", "-n", "redisop-system", "status", "deployment/redisop-webhook"])?.ok().map(drop)
-}
 
 #[test]
 fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
@@ -32,8 +22,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
             Ok(masters[0].clone())
         };
         let first = instance.wait_ready()?;
-        operator::scale("controller", 0)?;
-        let controller = Afterwards(|| operator::scale("controller", 1));
+        let controller = operator::stop_controller()?;
 
         space
             .kubectl(&["redisop", "status"])?
@@ -55,10 +44,8 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
 
         let load = Load::start(&instance, &[Way::Haproxy])?;
         let node = instance.node_of(&second)?;
-        let cordon = Afterwards(|| space.kubectl(&["uncordon", &node])?.ok().map(drop));
-        clear_of_operator(space, &node)?;
-        lab(&["kill-node", &node])?.ok()?;
-        let power = Afterwards(|| lab(&["start-node", &node])?.ok().map(drop));
+        nodes::clear_of_operator(&node)?;
+        let power = nodes::lose(&node, Outage::Power)?;
         load.wait_for_writes()?;
         drop(load);
         let third = leader(&second)?;
@@ -78,7 +65,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
             .kubectl(&["redisop", "status"])?
             .expect(1, &[&format!("{third} leads"), &format!("{second} on {node} cannot be asked")])?;
 
-        drop((power, cordon));
+        drop(power);
         assert_eq!(instance.wait_ready()?, third);
         expect_filled(&instance)
     })

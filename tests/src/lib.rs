@@ -1,13 +1,17 @@
 //! What the end-to-end tests, the demo and the benchmarks share. They use the cluster that `KUBECONFIG` names,
 //! and must run where its pod and Service addresses can be reached.
 
+pub mod chaos;
 pub mod instance;
 pub mod load;
 pub mod nodes;
 pub mod operator;
 pub mod shell;
 pub mod space;
+pub mod survey;
+pub mod trial;
 pub mod webhook;
+pub mod writer;
 
 use std::time::{Duration, Instant};
 

@@ -5,9 +5,12 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use redisop_topology::survey::PodView;
+use serde_json::{Value, json};
 
 use crate::instance::Instance;
 use crate::shell::{self, Output};
+use crate::{Afterwards, operator};
 
 /// Signals the agent that has the pod's uid in its mounts, or its children, or both.
 const SIGNAL: &str = r#"
@@ -37,12 +40,72 @@ impl Instance<'_> {
         Ok(self.pod(pod)?["spec"]["nodeName"].as_str().context("the pod has no node")?.to_owned())
     }
 
-    pub fn signal(&self, pod: &str, signal: &str, victim: Victim) -> Result<()> {
-        let uid = self.pod(pod)?["metadata"]["uid"].as_str().context("the pod has no uid")?.to_owned();
-        let whom = match victim {
-            Victim::Server => "server",
-            Victim::Container => "all",
-        };
-        lab(&["on", &self.node_of(pod)?, "sh", "-c", SIGNAL, "signal", &uid, signal, whom])?.ok().map(drop)
+    pub fn signal(&self, pod: &str, name: &str, victim: Victim) -> Result<()> {
+        signal(&self.pod_view(pod)?, name, victim)
     }
+}
+
+pub fn node_of(pod: &PodView) -> Result<&str> {
+    pod.node.as_deref().context("the pod has no node")
+}
+
+/// It needs no API server.
+pub fn signal(pod: &PodView, name: &str, victim: Victim) -> Result<()> {
+    let whom = match victim {
+        Victim::Server => "server",
+        Victim::Container => "all",
+    };
+    lab(&["on", node_of(pod)?, "sh", "-c", SIGNAL, "signal", &pod.uid, name, whom])?.ok().map(drop)
+}
+
+/// Until the result is dropped.
+pub fn freeze(pod: &PodView) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'_>>> {
+    signal(pod, "STOP", Victim::Container)?;
+    Ok(Afterwards(|| signal(pod, "CONT", Victim::Container)))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Outage {
+    Power,
+    Network,
+}
+
+/// Until the result is dropped.
+pub fn lose(node: &str, outage: Outage) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'_>>> {
+    let (begin, end) = match outage {
+        Outage::Power => ("kill-node", "start-node"),
+        Outage::Network => ("cut", "heal"),
+    };
+    lab(&[begin, node])?.ok()?;
+    Ok(Afterwards(move || lab(&[end, node])?.ok().map(drop)))
+}
+
+/// Moves the operator's pods off a node. The API server holds on to its connections to a webhook pod that loses power,
+/// and each would fail a later request.
+pub fn clear_of_operator(node: &str) -> Result<()> {
+    let on_it = format!("--field-selector=spec.nodeName={node}");
+    if operator::kubectl(&["get", "pods", "-o=name", &on_it])?.ok()?.is_empty() {
+        return Ok(());
+    }
+    operator::kubectl(&["cordon", node])?.ok()?;
+    let _cordon = Afterwards(|| operator::kubectl(&["uncordon", node])?.ok().map(drop));
+    operator::kubectl(&["delete", "pods", &on_it])?.ok()?;
+    for part in ["webhook", "controller"] {
+        operator::kubectl(&["rollout", "status", &format!("deployment/redisop-{part}")])?.ok()?;
+    }
+    Ok(())
+}
+
+/// A spec with a data pod, a Sentinel and an HAProxy on each of three nodes.
+pub fn one_of_each_on_every_node(name: &str) -> Value {
+    let apart = |component: &str| {
+        let labels = json!({"app.kubernetes.io/instance": name, "app.kubernetes.io/component": component});
+        let terms = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}]);
+        json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}})
+    };
+    json!({
+        "podTemplate": apart("redis"),
+        "sentinel": {"podTemplate": apart("sentinel")},
+        "haproxy": {"enabled": true, "replicas": 3, "podTemplate": apart("haproxy")},
+    })
 }

@@ -30,6 +30,12 @@ pub fn scale(component: &str, replicas: usize) -> Result<()> {
     wait_for_pods(component, replicas)
 }
 
+/// Until the result is dropped.
+pub fn stop_controller() -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+    let restore = Afterwards(|| scale("controller", 1));
+    scale("controller", 0).map(|()| restore)
+}
+
 /// Runs the controller with these variables, until the result is dropped.
 pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()> + use<>>> {
     let set = |changes: &[&str]| {

@@ -26,6 +26,10 @@ static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     Ok((runtime, client))
 });
 
+pub(crate) fn api() -> Result<&'static (Runtime, kube::Client)> {
+    API.as_ref().map_err(|error| anyhow!("there is no cluster: {error:#}"))
+}
+
 #[derive(Debug)]
 pub struct Reply {
     pub is_success: bool,
@@ -35,7 +39,7 @@ pub struct Reply {
 
 /// Asks the API server. Polling with kubectl would take CPU from the servers under test.
 pub fn send(method: &str, path: &str, body: &Value) -> Result<Reply> {
-    let (runtime, client) = API.as_ref().map_err(|error| anyhow!("there is no cluster: {error:#}"))?;
+    let (runtime, client) = api()?;
     let request = http::Request::builder().method(method).uri(path).header("content-type", "application/json");
     let request = request.body(if body.is_null() { vec![] } else { body.to_string().into_bytes() }.into())?;
     let exchange = async {
@@ -100,7 +104,7 @@ impl Space {
         for command in [
             &["redisop", "status", "-o", "wide"][..],
             &["get", "pods,redisopoperations", "-o", "wide"],
-            &["logs", "-l", "redisop.dev/kind", "--prefix", "--tail=40", "--ignore-errors"],
+            &["logs", "-l", "redisop.dev/kind", "--prefix", "--tail=40", "--ignore-errors", "--request-timeout=10s"],
         ] {
             if let Ok(output) = self.kubectl(command) {
                 eprintln!("{}{}", output.stdout, output.stderr);

@@ -47,7 +47,7 @@ impl Series {
     }
 
     fn pauses(&self) -> [Duration; 3] {
-        spread(self.audits.iter().map(|audit| audit.total_pause))
+        spread(self.audits.iter().map(|audit| audit.total_pause()))
     }
 
     fn row(&self, work: &str, method: &str) -> String {

@@ -1,0 +1,18 @@
+//! `make chaos`: random faults on a real cluster under load.
+
+use anyhow::{Context, Result, bail};
+use redisop_api::duration;
+use redisop_tests::chaos::{self, Options};
+
+fn main() -> Result<()> {
+    let [time, seed, timeline] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        bail!("usage: chaos TIME SEED|random FILE.svg");
+    };
+    let time = duration::parse(time).with_context(|| format!("TIME is {time:?}"))?;
+    let seed = match seed.as_str() {
+        "random" => fastrand::u32(..).into(),
+        text => text.parse().with_context(|| format!("SEED is {text:?}; give a whole number"))?,
+    };
+    println!("The seed is {seed}");
+    chaos::run(&Options { seed, time, timeline: timeline.into() })
+}

@@ -1,0 +1,138 @@
+//! One client that writes unique values without a break, and notes which were acknowledged.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use redis::sentinel::{SentinelClient, SentinelNodeConnectionInfo, SentinelServerType};
+use redis::{Commands, Connection, ConnectionAddr, IntoConnectionInfo, RedisResult};
+
+use crate::instance::{Instance, ask, connect};
+
+const REPLY_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Haproxy,
+    MasterService,
+    /// The redis crate's own Sentinel client.
+    Sentinel,
+    /// Asks the Sentinels as that one does, but gives up on a pod that is silent.
+    WarySentinel,
+    /// Through a proxy that is not ours.
+    Proxy(SocketAddr),
+    /// To one pod, whatever becomes of it.
+    Direct(SocketAddr),
+}
+
+impl Way {
+    pub const ALL: [Self; 3] = [Self::Haproxy, Self::MasterService, Self::Sentinel];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Haproxy => "through HAProxy",
+            Self::MasterService => "through the master Service",
+            Self::Sentinel | Self::WarySentinel => "as a Sentinel client",
+            Self::Proxy(_) => "through another proxy",
+            Self::Direct(_) => "straight to a pod",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Plain,
+    /// Learns which master took each write.
+    Traced,
+    /// Traced, and then waits for this many replicas.
+    Confirmed(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ack {
+    pub value: u64,
+    pub sent: Instant,
+    pub at: Instant,
+    /// The start of the master's replication id, if it was traced.
+    pub reign: u64,
+    pub is_confirmed: bool,
+}
+
+pub type Dial = Box<dyn FnMut() -> RedisResult<Connection> + Send>;
+
+pub fn dial(instance: &Instance<'_>, way: Way) -> Result<Dial> {
+    let login = instance.client_login()?;
+    let address = match way {
+        Way::Haproxy => instance.service("haproxy")?,
+        Way::MasterService => instance.service("master")?,
+        Way::Sentinel | Way::WarySentinel => instance.service("sentinel")?,
+        Way::Proxy(address) | Way::Direct(address) => address,
+    };
+    let name = instance.resource()?.spec.sentinel.and_then(|sentinel| sentinel.master_name).unwrap_or_default();
+    Ok(match way {
+        Way::Sentinel => {
+            let sentinel = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
+            let servers = SentinelNodeConnectionInfo::default().set_redis_connection_info(login.clone());
+            let sentinels = vec![sentinel.set_redis_settings(login)];
+            let mut client = SentinelClient::build(sentinels, name, Some(servers), SentinelServerType::Master)?;
+            Box::new(move || client.get_connection())
+        }
+        Way::WarySentinel => Box::new(move || {
+            let mut sentinel = connect(address, &login)?;
+            sentinel.set_read_timeout(Some(REPLY_PATIENCE))?;
+            let (ip, port): (String, u16) = ask(&mut sentinel, &format!("SENTINEL GET-MASTER-ADDR-BY-NAME {name}"))?;
+            connect((ip.parse::<IpAddr>().map_err(std::io::Error::other)?, port).into(), &login)
+        }),
+        _ => Box::new(move || connect(address, &login)),
+    })
+}
+
+/// What a writer shares with the test.
+#[derive(Default)]
+pub struct Log {
+    acks: Mutex<Vec<Ack>>,
+    pub should_stop: AtomicBool,
+}
+
+impl Log {
+    pub fn acks(&self) -> MutexGuard<'_, Vec<Ack>> {
+        self.acks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn write(mut dial: Dial, manner: Manner, key: &str, log: &Log) {
+    // Between two writes, and before a reconnect. Only plain writers measure pauses to the millisecond.
+    let pace = Duration::from_millis(if manner == Manner::Plain { 1 } else { 5 });
+    let mut connection: Option<Connection> = None;
+    // A value is never sent twice, so a retry cannot cover up a loss.
+    for value in (0u64..).take_while(|_| !log.should_stop.load(Ordering::Relaxed)) {
+        connection =
+            connection.or_else(|| dial().ok().filter(|fresh| fresh.set_read_timeout(Some(REPLY_PATIENCE)).is_ok()));
+        if connection.as_mut().is_none_or(|connection| add(connection, manner, key, value, log).is_err()) {
+            connection = None;
+        }
+        thread::sleep(pace);
+    }
+}
+
+fn add(connection: &mut Connection, manner: Manner, key: &str, value: u64, log: &Log) -> RedisResult<()> {
+    let sent = Instant::now();
+    let reign = if manner == Manner::Plain {
+        connection.sadd::<_, _, ()>(key, value).map(|()| 0)?
+    } else {
+        let (info,): (String,) =
+            redis::pipe().atomic().sadd(key, value).ignore().cmd("INFO").arg("replication").query(connection)?;
+        let id = info.split_once("master_replid:").and_then(|(_, rest)| u64::from_str_radix(rest.get(..16)?, 16).ok());
+        id.ok_or(std::io::Error::other("INFO has no master_replid"))?
+    };
+    let at = Instant::now();
+    let is_confirmed = match manner {
+        Manner::Confirmed(replicas) => ask(connection, &format!("WAIT {replicas} 50")).map(|got: usize| got >= replicas),
+        _ => Ok(false),
+    };
+    log.acks().push(Ack { value, sent, at, reign, is_confirmed: is_confirmed.as_ref().is_ok_and(|all| *all) });
+    is_confirmed.map(drop)
+}
