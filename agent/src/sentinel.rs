@@ -153,6 +153,12 @@ impl Agent {
                 }
                 Ok(())
             }
+            Step::Stop => {
+                self.child.stop().await;
+                self.server.disconnect();
+                self.report.server = waiting(None);
+                Ok(())
+            }
         }
     }
 

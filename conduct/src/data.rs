@@ -2,6 +2,7 @@
 
 pub mod fence;
 mod rescue;
+mod stored;
 mod vacancy;
 
 use std::net::IpAddr;
@@ -15,6 +16,7 @@ use redisop_topology::settings::Settings;
 
 use self::fence::{ARMED, Fence};
 use self::rescue::Rescue;
+use self::stored::Stored;
 use self::vacancy::Tries;
 pub use self::vacancy::Vacancy;
 
@@ -60,6 +62,7 @@ pub struct State {
     pub server: Process<Info>,
     pub leads: Option<u64>,
     position: Option<Position>,
+    stored: Stored,
     synced: bool,
     /// The highest epoch in which anyone was seen to lead.
     known_epoch: u64,
@@ -97,6 +100,7 @@ impl State {
             server: Process::Waiting { reason: "it is looking for the master".into() },
             leads: None,
             position: stored,
+            stored: Stored::default(),
             synced: false,
             known_epoch: 0,
             followed_epoch: 0,
@@ -172,6 +176,7 @@ impl State {
             self.was_master = info.is_master();
             if let Some(position) = self.position.as_mut().filter(|_| self.synced) {
                 *position = Position { offset: info.offset, as_master: info.is_master(), exact: true, ..*position };
+                self.stored.note(*position, &info, now);
             }
         }
         if let Some(leader) = leader {
@@ -331,6 +336,9 @@ impl State {
 
     pub fn note_exit(&mut self, stored: Option<Position>) {
         let Self { known_epoch, last_handover, stopping_since, wrote_alone, .. } = *self;
+        // The machine has lived on, so the file has all that was appended to it.
+        let appended = self.position.filter(|_| wrote_alone).map(|own| Position { exact: false, ..own });
+        let stored = stored.map(|stored| appended.filter(|own| own.epoch == stored.epoch).unwrap_or(stored));
         let fence = std::mem::take(&mut self.fence);
         *self = Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, ..Self::new(self.me, stored) };
     }
@@ -436,7 +444,7 @@ impl State {
         // After a full sync, a replica's files hold its earlier data until the rewrite ends.
         let files_lag = self.loaded().is_some_and(|info| !info.is_master() && info.rewriting_aof);
         let (position, replication_id) = self.live_position().filter(|_| !files_lag)?;
-        Some((Position { exact: false, ..position }, replication_id))
+        Some((Position { offset: self.stored.offset_in(position.epoch), exact: false, ..position }, replication_id))
     }
 }
 

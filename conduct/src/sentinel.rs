@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use redisop_api::names::Component;
 use redisop_topology::picture::{Leader, Picture};
-use redisop_topology::report::Unreachable;
 use redisop_topology::requests::Member;
 use redisop_topology::sentinel::{KnownPeer, SentinelView};
 use redisop_topology::settings::Settings;
@@ -29,6 +28,9 @@ pub struct Start {
 pub fn start(me: &Member, settings: &Settings, picture: &Picture, own_epoch: u64) -> Option<Start> {
     // If every Sentinel has restarted and the master has died, only its replicas remember it.
     let leader = picture.leader().or_else(|| picture.followed(settings.data_pods)).filter(|_| picture.is_complete())?;
+    if misleads(leader.ip, picture) {
+        return None;
+    }
     let replicas = picture.data_pods().map(|(ip, ..)| ip).filter(|ip| *ip != leader.ip).collect();
 
     let mut peers: BTreeMap<String, IpAddr> =
@@ -41,6 +43,11 @@ pub fn start(me: &Member, settings: &Settings, picture: &Picture, own_epoch: u64
     }
     peers.retain(|_, ip| *ip != me.ip);
     Some(Start { leader, current_epoch: picture.highest_epoch().max(own_epoch), replicas, peers })
+}
+
+/// Whether a Sentinel would send clients to another pod than the one it means, with no replica to fail over to.
+fn misleads(master: IpAddr, picture: &Picture) -> bool {
+    picture.is_taken(master) && !picture.data_pods().any(|(_, _, data)| data.synced)
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -61,6 +68,8 @@ pub enum Step {
         peer: KnownPeer,
     },
     Tune,
+    /// It cannot be made to name no master.
+    Stop,
 }
 
 #[derive(Default)]
@@ -82,6 +91,9 @@ impl State {
         {
             return Some(Step::Adopt { leader, heard_from: view.peers.first().cloned() });
         }
+        if misleads(view.master, picture) {
+            return Some(Step::Stop);
+        }
         if view.tuning != settings.sentinel {
             return Some(Step::Tune);
         }
@@ -95,8 +107,7 @@ impl State {
 
         let has_all_data_pods = picture.data_pods().count() >= settings.data_pods as usize;
         // One of our own HAProxies there would pass for a second master, and be told to follow itself.
-        let is_taken = |ip: IpAddr| matches!(picture.answers.get(&ip), Some(Ok(_) | Err(Unreachable::Stranger)));
-        let is_ghost = |ip: IpAddr| picture.data(ip).is_none() && (has_all_data_pods || is_taken(ip));
+        let is_ghost = |ip: IpAddr| picture.is_taken(ip) || (has_all_data_pods && picture.data(ip).is_none());
         let is_wanted = |peer: &KnownPeer| is_voter(settings, peer);
         let is_haunted = view.replicas.iter().any(|replica| is_ghost(replica.ip)) || !view.peers.iter().all(is_wanted);
         // It learns the replicas again from the master, so the master must be there.
@@ -128,7 +139,7 @@ fn unmet_peer(me: &Member, settings: &Settings, view: &SentinelView, picture: &P
 #[cfg(test)]
 mod tests {
     use redisop_topology::fixtures::{Scene, data_ip, ip};
-    use redisop_topology::report::{Detail, Process, SentinelReport};
+    use redisop_topology::report::{Detail, Process, SentinelReport, Unreachable};
     use redisop_topology::sentinel::KnownReplica;
 
     use super::*;
@@ -168,6 +179,16 @@ mod tests {
         assert_eq!(leader(&scene), Some(Leader { ip: data_ip(0), epoch: 5 }));
         scene.pod("cache-redis-2").answer = Err(Unreachable::Silent);
         assert_eq!(leader(&scene), None, "that pod may have been promoted");
+    }
+
+    #[test]
+    fn it_stops_naming_a_stranger_once_no_replica_can_take_over() {
+        let (mut scene, now) = (Scene::healthy(), Instant::now());
+        scene.pod("cache-redis-0").answer = Err(Unreachable::Stranger);
+        assert_eq!(step(&mut State::default(), &mut scene, now), None);
+        (1..3).for_each(|ordinal| scene.restart(ordinal, None));
+        assert_eq!(step(&mut State::default(), &mut scene, now), Some(Step::Stop));
+        assert_eq!(start(&me(), &scene.settings(), &scene.picture(), 0), None);
     }
 
     #[test]

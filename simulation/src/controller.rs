@@ -55,7 +55,7 @@ impl World {
             return Ok(());
         }
         let (survey, controller) = (self.survey(), &mut self.controller);
-        let is_masterless = survey.presumed_master().is_none();
+        let is_masterless = election::is_due(&self.instance, &survey);
         controller.masterless_since = controller.masterless_since.or(Some(self.now)).filter(|_| is_masterless);
         let epoch = survey.picture().master().map_or(0, |master| master.epoch);
         controller.recorded_epoch = controller.recorded_epoch.max(epoch);
@@ -64,9 +64,7 @@ impl World {
             recorded_epoch: controller.recorded_epoch,
             claims: 0,
         };
-        if election::is_due(&self.instance, &survey)
-            && let Ok(elected) = election::elect(&self.name, &self.instance, &survey, &history)
-        {
+        if is_masterless && let Ok(elected) = election::elect(&self.name, &self.instance, &survey, &history) {
             self.note("controller", format!("{elected:?}"));
             self.controller.sent = Some((elected, self.now + TICK * self.rng.u32(..12)));
         }

@@ -108,7 +108,7 @@ impl World {
         }
         state.absorb(&self.pods[pod].picture, &self.settings, self.now);
         if let Some((position, _)) = state.to_record() {
-            self.disks[pod].record(position);
+            self.disks[pod].record(position, self.servers[pod].as_ref());
         }
     }
 
@@ -152,7 +152,7 @@ impl World {
             }
         }
         if let Some((position, _)) = self.agents[pod].state.live_position() {
-            self.disks[pod].record(position);
+            self.disks[pod].record(position, self.servers[pod].as_ref());
         }
         if let Some(server) = self.servers[pod].take_if(|_| self.settings.persists) {
             self.disks[pod].store(server.data);
@@ -184,7 +184,8 @@ impl World {
             true => self.win_votes(pod, request.last_epoch(), above).map_err(Refusal::new)?,
             false => above + 1,
         };
-        self.disks[pod].record(Position { epoch, offset: 0, as_master: true, exact: false });
+        self.disks[pod]
+            .record(Position { epoch, offset: 0, as_master: true, exact: false }, self.servers[pod].as_ref());
         Ok(Some(Task::Promote { request, epoch, asked_at: self.now }))
     }
 

@@ -1,6 +1,5 @@
 //! One checker for each promise that faults put to the test. `docs/failover.md` lists them.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::{Component, InstanceName};
@@ -55,18 +54,18 @@ pub fn planned_work_loses_nothing(writes: &[Write]) -> Result<(), Breach> {
     none(lost(writes), Breach::LostInPlannedWork)
 }
 
-/// The longest time from a master's first acknowledgement to the sending of a write that an earlier master took.
+/// The longest time for which two masters both took writes. One that was frozen or fenced in between took none then.
 pub fn overlap(writes: &[Write]) -> Duration {
-    let mut reigns: HashMap<u64, (Instant, Instant)> = HashMap::new();
-    for write in writes {
-        let (first, last) = reigns.entry(write.reign).or_insert((write.acknowledged, write.sent));
-        (*first, *last) = (write.acknowledged.min(*first), write.sent.max(*last));
-    }
-    let outlasts = |&(begun, ended): &(Instant, Instant)| {
-        let later = reigns.values().filter(|(first, _)| *first > begun);
-        later.map(|(first, _)| ended.saturating_duration_since(*first)).max()
+    let mut writes = writes.to_vec();
+    writes.sort_by_key(|write| (write.reign, write.acknowledged));
+    let is_unbroken = |a: &Write, b: &Write| a.reign == b.reign && b.acknowledged - a.acknowledged <= MOST_OVERLAP;
+    let span = |run: &[Write]| Some((run[0].reign, run[0].acknowledged, run.iter().map(|write| write.sent).max()?));
+    let spans: Vec<(u64, Instant, Instant)> = writes.chunk_by(is_unbroken).filter_map(span).collect();
+    let longest = |&(reign, from, to): &(u64, Instant, Instant)| {
+        let others = spans.iter().filter(|(other, ..)| *other != reign);
+        others.map(|(_, begun, ended)| to.min(*ended).saturating_duration_since(from.max(*begun))).max()
     };
-    reigns.values().filter_map(outlasts).max().unwrap_or_default()
+    spans.iter().filter_map(longest).max().unwrap_or_default()
 }
 
 pub fn one_writable_master(writes: &[Write]) -> Result<(), Breach> {
@@ -114,7 +113,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn overlap_counts_from_the_successors_first_write_to_the_sending_of_the_last() {
+    fn overlap_is_the_time_in_which_both_took_writes() {
         let start = Instant::now();
         let write = |reign, sent, acknowledged| {
             let [sent, acknowledged] = [sent, acknowledged].map(|millis| start + Duration::from_millis(millis));
@@ -122,7 +121,7 @@ mod tests {
         };
         let mut writes = vec![write(7, 0, 1), write(7, 90, 5000), write(3, 99, 100), write(3, 6000, 6001)];
         assert_eq!(overlap(&writes), Duration::ZERO);
-        writes.push(write(7, 1300, 1301));
+        writes.extend([700, 1300].into_iter().flat_map(|at| [write(7, at, at + 1), write(3, at, at + 1)]));
         assert_eq!(one_writable_master(&writes), Err(Breach::TwoMasters(Duration::from_millis(1200))));
 
         writes[0].is_kept = false;

@@ -33,6 +33,7 @@ impl World {
                         Step::Forget { .. } => sentinel.replicas.clear(),
                         Step::Meet { peer, .. } => drop(sentinel.peers.insert(peer.id.clone(), peer.ip)),
                         Step::Tune => {}
+                        Step::Stop => self.sentinels[pod] = None,
                     }
                     self.note_of(pod, format!("{step:?}"));
                 }

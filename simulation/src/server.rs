@@ -133,6 +133,8 @@ pub struct Disk {
     files: Option<Vec<usize>>,
     record: Option<Position>,
     first_record: Option<Position>,
+    /// This many writes were synced when the record took its epoch.
+    synced: usize,
 }
 
 impl Disk {
@@ -148,17 +150,20 @@ impl Disk {
         self.files = Some(data);
     }
 
-    pub fn record(&mut self, position: Position) {
+    pub fn record(&mut self, position: Position, server: Option<&Server>) {
+        if self.record.is_none_or(|last| last.epoch != position.epoch) {
+            self.synced = server.map(|server| &server.data).or(self.files.as_ref()).map_or(0, Vec::len);
+        }
         self.record = Some(position);
         self.first_record.get_or_insert(position);
     }
 
     pub fn lose_last(&mut self, count: usize) {
-        self.files.iter_mut().for_each(|files| files.truncate(files.len().saturating_sub(count)));
+        self.files.iter_mut().for_each(|files| files.truncate(files.len().saturating_sub(count).max(self.synced)));
     }
 
     pub fn restore_first(&mut self) {
-        self.lose_last(usize::MAX);
+        self.files.iter_mut().for_each(Vec::clear);
         self.record = self.first_record;
     }
 }

@@ -25,12 +25,16 @@ fn spec(image: &str) -> Value {
 
 on_each_server!(a_master_is_killed_frozen_or_left_alone);
 fn a_master_is_killed_frozen_or_left_alone(image: &str) -> Result<()> {
-    Space::shared("processes", |space| processes::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up)))
+    Space::shared("processes", |space| {
+        processes::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up))
+    })
 }
 
 on_each_server!(sentinels_are_lost);
 fn sentinels_are_lost(image: &str) -> Result<()> {
-    Space::shared("watchers", |space| sentinels::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up)))
+    Space::shared("watchers", |space| {
+        sentinels::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up))
+    })
 }
 
 on_each_server!(a_volume_is_stale_or_full);

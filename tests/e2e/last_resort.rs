@@ -20,7 +20,9 @@ fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
         let _frozen = nodes::freeze(&replica)?;
         instance.wait_reasons(&["refuses writes: too few replicas are in sync", "lower spec.minReplicasToWrite"])?;
         eventually("writes are refused", || {
-            ensure!(ask::<()>(&mut client, "SET without replica").is_err_and(|error| error.code() == Some("NOREPLICAS")));
+            ensure!(
+                ask::<()>(&mut client, "SET without replica").is_err_and(|error| error.code() == Some("NOREPLICAS"))
+            );
             Ok(())
         })?;
         instance.patch(json!({"minReplicasToWrite": 0}))?;

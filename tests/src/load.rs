@@ -71,7 +71,13 @@ impl Load {
     /// On a server that is not ours.
     pub fn without_login(proxy: SocketAddr) -> Result<Self> {
         let mut load = Self::default();
-        load.spawn("plain", Way::Proxy(proxy), Box::new(move || connect(proxy, &Default::default())), Manner::Plain, None);
+        load.spawn(
+            "plain",
+            Way::Proxy(proxy),
+            Box::new(move || connect(proxy, &Default::default())),
+            Manner::Plain,
+            None,
+        );
         load.wait_for_writes().map(|()| load)
     }
 
@@ -149,8 +155,12 @@ impl Drop for Load {
 impl Writer {
     fn audit(&self, present: &HashSet<u64>) -> Audit {
         let acks = self.log.acks();
-        let judge = |&Ack { value, sent, at, reign, is_confirmed }: &Ack| {
-            Write { sent, acknowledged: at, reign, is_confirmed, is_kept: present.contains(&value) }
+        let judge = |&Ack { value, sent, at, reign, is_confirmed }: &Ack| Write {
+            sent,
+            acknowledged: at,
+            reign,
+            is_confirmed,
+            is_kept: present.contains(&value),
         };
         let is_pause = |pair: &&[Ack]| pair[1].value > pair[0].value + 1 || pair[1].at - pair[0].at > NOTICEABLE;
         Audit {

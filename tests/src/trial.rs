@@ -96,7 +96,9 @@ impl<'a> Trial<'a> {
         keys.retain(|key| !key.starts_with(&format!("{}:", self.instance.name)));
         promises::instances_stay_apart(&keys)?;
         let mut sizes = redis::pipe();
-        self.kept.keys().for_each(|key| drop(sizes.scard(key)));
+        for key in self.kept.keys() {
+            sizes.scard(key);
+        }
         eventually(&format!("{pod} has all that was kept"), || {
             let sizes: Vec<usize> = sizes.query(&mut server)?;
             let short = self.kept.iter().zip(sizes).find(|((_, kept), size)| size < kept);

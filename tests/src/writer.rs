@@ -130,7 +130,9 @@ fn add(connection: &mut Connection, manner: Manner, key: &str, value: u64, log: 
     };
     let at = Instant::now();
     let is_confirmed = match manner {
-        Manner::Confirmed(replicas) => ask(connection, &format!("WAIT {replicas} 50")).map(|got: usize| got >= replicas),
+        Manner::Confirmed(replicas) => {
+            ask(connection, &format!("WAIT {replicas} 50")).map(|got: usize| got >= replicas)
+        }
         _ => Ok(false),
     };
     log.acks().push(Ack { value, sent, at, reign, is_confirmed: is_confirmed.as_ref().is_ok_and(|all| *all) });

@@ -1,5 +1,5 @@
 //! Choosing a master when there is none and the Sentinels cannot: at the first start, after every pod has stopped,
-//! and when two claim one epoch.
+//! when two claim one epoch, and when the master has missed a later one.
 
 use std::time::Duration;
 
@@ -12,9 +12,13 @@ use crate::report::{DataReport, Position, Process};
 use crate::requests::{Lead, Member};
 use crate::survey::Survey;
 
+/// The reports of a handover are not all of one moment, and can look like a missed epoch.
+const MISSED_EPOCH_FOR: Duration = Duration::from_secs(5);
+
 /// What an election needs to know beyond the pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
+    /// For how long an election has been due.
     pub masterless_for: Duration,
     /// The last epoch in the resource's status. It outlives the pods.
     pub recorded_epoch: u64,
@@ -76,17 +80,18 @@ impl Wait {
 pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
     let picture = survey.picture();
     let needs_votes = can_vote(instance, survey);
+    let replaces = picture.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR);
     match picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader)) {
         Some(leader) if picture.is_contested() => return settle_contest(leader, &picture, survey, needs_votes),
-        Some(leader) => return Err(Wait::Leader(survey.name_of(leader.ip))),
-        None => {}
+        Some(leader) if replaces.is_none() => return Err(Wait::Leader(survey.name_of(leader.ip))),
+        _ => {}
     }
 
     let tuning = &instance.sentinels.tuning;
     let has_replica = picture.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
     // Time enough for a failed election of theirs and a second one.
     let their_turn = tuning.down_after + tuning.failover_timeout * 4 + Duration::from_secs(2);
-    if needs_votes && has_replica && history.masterless_for < their_turn {
+    if needs_votes && has_replica && replaces.is_none() && history.masterless_for < their_turn {
         return Err(Wait::Sentinels);
     }
 
@@ -106,13 +111,15 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
         return Err(Wait::Claims(history.claims));
     }
     let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
-    let request = Lead { position, above_epoch, needs_votes, replaces: None, forced: false };
+    let request = Lead { position, above_epoch, needs_votes, replaces, forced: false };
     Ok(Elected { member: member.clone(), request })
 }
 
 /// Whether the controller has to elect, once it can.
 pub fn is_due(instance: &Instance, survey: &Survey) -> bool {
-    instance.data.count > 0 && (survey.presumed_master().is_none() || survey.picture().is_contested())
+    let picture = survey.picture();
+    let is_in_doubt = picture.is_contested() || picture.missed_epoch().is_some();
+    instance.data.count > 0 && (survey.presumed_master().is_none() || is_in_doubt)
 }
 
 /// Whether enough Sentinels run to promote a replica.
@@ -159,15 +166,15 @@ fn settled_members<'a>(
 fn best_copy<'a>(members: &'a [(Member, &DataReport)]) -> Option<(&'a Member, Option<Position>)> {
     // Reversed, so that the first of equals wins: repeating an election must pick the same pod.
     let copies = || members.iter().rev().map(|(member, data)| (member, data.position));
-    let rank = |position: &Position| (position.epoch, position.offset, position.as_master);
+    let rank = |position: &Position| (position.epoch, position.offset, position.as_master, position.exact);
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
-    match best.1 {
-        // Offsets that were recorded before a crash are too rough to put a replica ahead of its own master.
-        Some(Position { exact: false, epoch, .. }) => {
-            copies().find(|(_, each)| each.is_some_and(|each| each.as_master && each.epoch == epoch)).or(Some(best))
-        }
-        _ => Some(best),
-    }
+    let Some(Position { exact: false, epoch, .. }) = best.1 else { return Some(best) };
+    // After a crash, files hold at least what their record says, and a master's hold the most. But the last writes
+    // of a copy that has not crashed may be missing from them.
+    let of_epoch = || copies().filter_map(|(member, each)| Some((member, each.filter(|each| each.epoch == epoch)?)));
+    let certain = of_epoch().filter(|(_, each)| each.exact).map(|(_, each)| each.offset).max();
+    let master = of_epoch().find(|(_, each)| each.as_master && Some(each.offset) >= certain);
+    Some(master.map_or(best, |(member, position)| (member, Some(position))))
 }
 
 #[cfg(test)]
@@ -251,6 +258,18 @@ mod tests {
     }
 
     #[test]
+    fn a_master_that_has_missed_an_epoch_gives_way_to_a_replica_that_has_not() {
+        let mut scene = Scene::healthy();
+        assert!(!is_due(&scene.instance, &scene.survey));
+        scene.data(2).position = Some(at(6, 1));
+        assert!(is_due(&scene.instance, &scene.survey));
+        assert_eq!(winner(&scene, History::default()), Err(Wait::Leader("cache-redis-0".into())));
+        let late = History { masterless_for: MISSED_EPOCH_FOR * 2, ..Default::default() };
+        let Elected { member, request } = elect(&scene.name, &scene.instance, &scene.survey, &late).unwrap();
+        assert_eq!((member.pod.as_str(), request.replaces), ("cache-redis-2", Some(6)));
+    }
+
+    #[test]
     fn a_claim_without_a_pod_may_hold_the_last_master() {
         let history = History { claims: 5, ..Default::default() };
         assert_eq!(winner(&restarted([Some(at(5, 1)); 3]), history.clone()), Err(Wait::Claims(5)));
@@ -280,6 +299,7 @@ mod tests {
                 prop_assert!(above_epoch >= other.epoch && chosen.epoch >= other.epoch);
                 if other.epoch == chosen.epoch && other.offset > chosen.offset {
                     prop_assert!(chosen.as_master, "a replica that is behind was elected");
+                    prop_assert!(!other.exact, "a copy that has not crashed was passed over");
                 }
             }
         }

@@ -45,6 +45,11 @@ impl Picture {
         self.sentinel_pods().filter_map(|(ip, _, sentinel)| Some((ip, sentinel.server.running()?)))
     }
 
+    /// Whether something other than a data pod of this instance answers at an address.
+    pub fn is_taken(&self, ip: IpAddr) -> bool {
+        self.data(ip).is_none() && matches!(self.answers.get(&ip), Some(Ok(_) | Err(Unreachable::Stranger)))
+    }
+
     /// Whether every address has answered or failed to.
     pub fn is_complete(&self) -> bool {
         !self.answers.values().any(|answer| *answer == Err(Unreachable::NotAsked))
@@ -65,6 +70,15 @@ impl Picture {
     /// Whether two pods say that they lead in the highest epoch, so that neither gives way by itself.
     pub fn is_contested(&self) -> bool {
         self.leader().is_some_and(|leader| self.claims().filter(|claim| claim.epoch == leader.epoch).count() > 1)
+    }
+
+    /// The epoch of a later master that has come and gone, while the present one and the Sentinels knew nothing of it.
+    /// HAProxies and replicas that knew it do not go back.
+    pub fn missed_epoch(&self) -> Option<u64> {
+        let followed = self.data_pods().filter_map(|(_, _, data)| Some(data.position.filter(|_| data.synced)?.epoch));
+        let routed = self.reports().filter_map(|(_, report)| Some(report.proxy()?.epoch));
+        let master = self.master()?;
+        followed.chain(routed).max().filter(|epoch| *epoch > master.epoch)
     }
 
     /// The master that replicas in sync still follow, if all of this many data pods but that one agree.

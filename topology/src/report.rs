@@ -132,7 +132,7 @@ pub struct Position {
     pub epoch: u64,
     pub offset: u64,
     pub as_master: bool,
-    /// False after a crash, when the files and the offset may each be a second or so off.
+    /// False after a crash, when the files may reach further than the offset.
     pub exact: bool,
 }
 

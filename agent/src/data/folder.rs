@@ -187,10 +187,26 @@ async fn keep_writing(
     while wanted.changed().await.is_ok() {
         let Some(record) = wanted.borrow_and_update().clone() else { continue };
         let (folder, copy) = (folder.clone(), record.clone());
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || write(&folder, &copy)).await {
+        let is_new_epoch = attempted.borrow().as_ref().is_some_and(|last| last.position.epoch != record.position.epoch);
+        let store = move || {
+            if is_new_epoch {
+                sync_appended(&folder);
+            }
+            write(&folder, &copy)
+        };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(store).await {
             warn!(%error, "cannot write {RECORD}");
         }
         attempted.send_replace(Some(record));
+    }
+}
+
+/// A copy of a later epoch outranks all earlier ones, so a power cut must not take their last writes from it.
+fn sync_appended(folder: &Path) {
+    let files = std::fs::read_dir(folder.join(AOF_DIR)).into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in files.filter(|path| path.to_string_lossy().ends_with(".incr.aof")) {
+        // A rewrite can remove it at any moment.
+        let _ = File::open(path).and_then(|file| file.sync_data());
     }
 }
 

@@ -245,8 +245,9 @@ fn an_exit_leads_to_three_tries_with_the_freshest_replica() {
 fn a_master_that_wrote_alone_returns_from_its_own_file() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     (scene.info(0).replicas, scene.info(0).appending) = (vec![], true);
+    scene.info(0).offset += 1;
     let mut master = running(&mut scene, 0, now);
-    master.note_exit(Some(Position { epoch: 5, offset: 2000, as_master: true, exact: false }));
+    master.note_exit(Some(Position { epoch: 5, offset: 0, as_master: true, exact: false }));
     assert_eq!(master.successor(5, &[(data_ip(1), scene.info(1).clone())]).unwrap().0, data_ip(0));
 }
 

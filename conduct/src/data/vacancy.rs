@@ -21,7 +21,7 @@ const CLAIM_WITHIN: Duration = Duration::from_millis(1500);
 pub enum Vacancy {
     /// This pod is named master, and its server has exited. One of these is to lead.
     Exited { epoch: u64, candidates: Vec<IpAddr> },
-    /// The other party to a handover is gone, and this pod is to lead.
+    /// The other party to a handover is gone, or another pod has the master's address. This pod is to lead.
     Unfinished { epoch: u64 },
 }
 
@@ -54,7 +54,9 @@ impl State {
         if self.server.is_waiting() {
             return self.exited(leader, picture);
         }
-        let is_left = self.is_left_by_starter(leader, picture, settings, now) || self.is_left_by_target(picture, now);
+        let is_left = self.is_left_by_starter(leader, picture, settings, now)
+            || self.is_left_by_target(picture, now)
+            || (picture.is_taken(leader.ip) && self.loaded().is_some_and(|info| self.has_lost(leader, info)));
         let is_ahead =
             |data: &DataReport| data.synced && Position::reach(data.position) > Position::reach(self.position);
         let is_best = || !picture.data_pods().any(|(ip, _, data)| ip != self.me && ip != leader.ip && is_ahead(data));
@@ -79,6 +81,11 @@ impl State {
     /// One that is a master already is the target of a handover that the exit has cut short.
     fn could_succeed(&self, info: &Info) -> bool {
         !info.loading && !info.long_unlinked && (info.is_master() || info.points_at(self.me))
+    }
+
+    fn has_lost(&self, leader: Leader, info: &Info) -> bool {
+        let is_current = self.position.is_some_and(|position| position.epoch == leader.epoch);
+        is_current && info.points_at(leader.ip) && !info.is_linked() && !info.long_unlinked
     }
 
     fn is_left_by_starter(&self, leader: Leader, picture: &Picture, settings: &Settings, now: Instant) -> bool {

@@ -77,8 +77,8 @@ impl Memory {
         self.turns().note(name, usage, Instant::now());
     }
 
-    /// Has any news from these pods trigger a reconcile, and returns for how long they have had no master.
-    pub fn note(&self, name: &InstanceName, survey: &Survey) -> Duration {
+    /// Has any news from these pods trigger a reconcile, and returns for how long an election has been due.
+    pub fn note(&self, name: &InstanceName, survey: &Survey, is_election_due: bool) -> Duration {
         let mut instances = self.lock();
         let remembered = instances.entry(name.clone()).or_default();
         let answers = survey.picture().answers;
@@ -92,7 +92,7 @@ impl Memory {
             let wait = if is_proxy { PROXY_POLL } else { LONG_POLL };
             remembered.polls.entry(ip).or_insert_with(|| self.poll(name.clone(), ip, answer, wait));
         }
-        if survey.presumed_master().is_some() {
+        if !is_election_due {
             remembered.masterless_since = None;
             return Duration::ZERO;
         }

@@ -15,7 +15,7 @@ use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
-use redisop_topology::election::History;
+use redisop_topology::election::{self, History};
 use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{Credential, InternalUser};
 use redisop_topology::survey::{PodView, Survey};
@@ -102,7 +102,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         survey.master().is_none() || survey.of(Component::Redis).count() < instance.data.count as usize;
     let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
     let history = History {
-        masterless_for: context.memory.note(&name, &survey),
+        masterless_for: context.memory.note(&name, &survey, election::is_due(&instance, &survey)),
         recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
         claims: claims
             .iter()

@@ -56,10 +56,9 @@ fn swap(pairs: [(&Round<'_>, &[PodView]); 2], grace: &str, meanwhile: impl Fn() 
 }
 
 fn swap_masters(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
-    for round in [&mut *a, &mut *b] {
-        round.load.end_direct_writers();
-        nodes::signal(&round.master, "STOP", Victim::Container)?;
-    }
+    a.load.end_direct_writers();
+    b.load.end_direct_writers();
+    [&a.master, &b.master].into_iter().try_for_each(|master| nodes::signal(master, "STOP", Victim::Container))?;
     swap([(a, &[a.master.clone()]), (b, &[b.master.clone()])], "--grace-period=1", || Ok(()))
 }
 

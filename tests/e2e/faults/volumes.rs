@@ -27,10 +27,15 @@ pub fn on_small_disks(space: &Space, mut spec: Value) -> Result<(Value, Afterwar
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": on_node}]}},
         });
         let metadata = json!({"name": format!("{}-{node}", space.name)});
-        space.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": volume}))?.ok()?;
+        space
+            .apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": volume}))?
+            .ok()?;
     }
     spec["storage"] = json!({"size": "16Mi", "storageClassName": space.name});
-    Ok((spec, Afterwards(|| NODES.iter().try_for_each(|node| on_disk(space, node, r#"umount -l "$1"; rm -rf "$1".old"#)))))
+    Ok((
+        spec,
+        Afterwards(|| NODES.iter().try_for_each(|node| on_disk(space, node, r#"umount -l "$1"; rm -rf "$1".old"#))),
+    ))
 }
 
 fn on_disk_of(round: &Round<'_>, pod: &PodView, script: &str) -> Result<()> {

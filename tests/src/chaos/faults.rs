@@ -127,10 +127,14 @@ impl Event {
         match self {
             // Another fault may make it fail.
             Self::HandOver => round.instance.failover(&["--timeout=10s"]).map(drop),
-            Self::Delete(whom) => round.instance.space.kubectl(&["delete", "pod", &whom.pod(round)?.name])?.ok().map(drop),
+            Self::Delete(whom) => {
+                round.instance.space.kubectl(&["delete", "pod", &whom.pod(round)?.name])?.ok().map(drop)
+            }
             Self::Kill(whom, victim) => nodes::signal(&whom.pod(round)?, "KILL", victim),
             Self::Freeze(whom, time) => nodes::freeze(&whom.pod(round)?).map(|_frozen| sleep(time)),
-            Self::LoseNode(whom, outage, time) => nodes::lose(node_of(&whom.pod(round)?)?, outage).map(|_lost| sleep(time)),
+            Self::LoseNode(whom, outage, time) => {
+                nodes::lose(node_of(&whom.pod(round)?)?, outage).map(|_lost| sleep(time))
+            }
             Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_pods("controller", 1)),
         }
     }

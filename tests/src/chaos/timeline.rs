@@ -69,7 +69,8 @@ impl Span {
         if end < 0.0 || start >= BAND_SECONDS as f64 {
             return None;
         }
-        let [x, right] = [start, end].map(|at| LEFT as f64 + at.clamp(0.0, BAND_SECONDS as f64) * PIXELS_PER_SECOND as f64);
+        let [x, right] =
+            [start, end].map(|at| LEFT as f64 + at.clamp(0.0, BAND_SECONDS as f64) * PIXELS_PER_SECOND as f64);
         let (class, note, width, height) = (self.mark.class(), escape(&self.note), (right - x).max(1.0), LANE - 3);
         let label = if self.mark.is_event() && start >= 0.0 { text(x + 2.0, y, &self.note) } else { String::new() };
         Some(format!(
@@ -117,7 +118,9 @@ impl Timeline {
             for (index, lane) in lanes.iter().enumerate() {
                 let y = top + (index + 1) * LANE;
                 parts.push(text(8.0, y, lane.2));
-                parts.extend(spans.iter().filter(|span| span.place() == *lane).filter_map(|span| span.draw(start as f64, y)));
+                parts.extend(
+                    spans.iter().filter(|span| span.place() == *lane).filter_map(|span| span.draw(start as f64, y)),
+                );
             }
         }
         let (width, height) = (LEFT * 2 + BAND_SECONDS * PIXELS_PER_SECOND, TOP + bands * band_height);
@@ -149,7 +152,9 @@ mod tests {
         let at = |seconds| timeline.start + Duration::from_secs(seconds);
         timeline.add("faults", Mark::Fault, at(110)..at(125), "<cut> & heal");
         let svg = timeline.svg("seed 1");
-        assert!(svg.contains(r#"x="1280.0" y="76" width="100.0""#) && svg.contains(r#"x="180.0" y="124" width="50.0""#));
+        assert!(
+            svg.contains(r#"x="1280.0" y="76" width="100.0""#) && svg.contains(r#"x="180.0" y="124" width="50.0""#)
+        );
         assert_eq!((svg.matches("&lt;cut> &amp; heal</text>").count(), svg.contains("<cut>")), (1, false));
     }
 }
