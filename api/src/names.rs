@@ -15,6 +15,10 @@ pub const AGENT_PORT: u16 = 8379;
 
 pub const OPERATOR_NAMESPACE: &str = "redisop-system";
 pub const CONTROLLER_DEPLOYMENT: &str = "redisop-controller";
+pub const WEBHOOK_DEPLOYMENT: &str = "redisop-webhook";
+pub const WEBHOOK_CONFIGURATION: &str = "redisop";
+/// On the webhook's configurations, as `START/END`, for those who may not read its Secret.
+pub const CERTIFICATE_VALIDITY: &str = "redisop.dev/certificate-validity";
 
 pub const KIND_LABEL: &str = "redisop.dev/kind";
 pub const NAME_LABEL: &str = "redisop.dev/name";

@@ -60,6 +60,17 @@ impl Bundle {
             && self.has_whole_chain()
     }
 
+    /// The start and the end of the certificate or of its CA, whichever ends first, in seconds since 1970.
+    pub fn validity(&self) -> Option<(i64, i64)> {
+        let of = |pem: &String| {
+            let first = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
+            let certificate = first.parse_x509().ok()?;
+            Some((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
+        };
+        let ca = certificates(&self.trusted).iter().filter_map(of).max_by_key(|(_, end)| *end);
+        of(&self.certificate).into_iter().chain(ca).min_by_key(|(_, end)| *end)
+    }
+
     /// Whether the certificate leads to a trusted one, through those that follow it.
     fn has_whole_chain(&self) -> bool {
         let is_signed = |pem: &str, by: &str| {

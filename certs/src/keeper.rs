@@ -9,9 +9,11 @@ use futures::{FutureExt, StreamExt};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use redisop_api::names::CERTIFICATE_VALIDITY;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tokio::time::{sleep, timeout};
@@ -140,7 +142,7 @@ impl Keeper {
     }
 }
 
-/// The patch that a configuration's caBundles need.
+/// The patch that a configuration's caBundles and its annotation need.
 fn trust(configuration: &DynamicObject, bundle: &Bundle, overlap: &mut Overlap) -> Option<Value> {
     let mut change = |hook: &Value| {
         let present: ByteString = serde_json::from_value(hook["clientConfig"]["caBundle"].clone()).unwrap_or_default();
@@ -148,8 +150,13 @@ fn trust(configuration: &DynamicObject, bundle: &Bundle, overlap: &mut Overlap) 
         Some(json!({"name": hook["name"], "clientConfig": {"caBundle": ByteString(next.into())}}))
     };
     let changes: Vec<Value> = configuration.data["webhooks"].as_array()?.iter().filter_map(&mut change).collect();
-    let metadata = json!({"resourceVersion": configuration.metadata.resource_version});
-    (!changes.is_empty()).then(|| json!({"metadata": metadata, "webhooks": changes}))
+    let validity = bundle.validity().and_then(|(start, end)| {
+        Some(format!("{}/{}", Timestamp::from_second(start).ok()?, Timestamp::from_second(end).ok()?))
+    });
+    let is_current = changes.is_empty() && configuration.annotations().get(CERTIFICATE_VALIDITY) == validity.as_ref();
+    let version = &configuration.metadata.resource_version;
+    let metadata = json!({"resourceVersion": version, "annotations": {CERTIFICATE_VALIDITY: validity}});
+    (!is_current).then(|| json!({"metadata": metadata, "webhooks": changes}))
 }
 
 fn changes(api: Api<DynamicObject>, name: &str) -> BoxStream<'static, ()> {

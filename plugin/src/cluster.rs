@@ -43,7 +43,7 @@ pub struct ConnectionFlags {
 pub struct Cluster {
     pub client: Client,
     patience: Duration,
-    operator_namespace: String,
+    pub operator_namespace: String,
 }
 
 impl Cluster {

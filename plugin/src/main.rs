@@ -4,6 +4,7 @@ mod agents;
 mod check;
 mod cluster;
 mod defaults;
+mod doctor;
 mod failover;
 mod operation;
 mod restart;
@@ -35,6 +36,8 @@ struct Cli {
 enum Verb {
     /// Shows the live topology, and each problem with its next step
     Status(status::Args),
+    /// Tells what is wrong or fragile and how to mend it, or whether a node is safe to drain
+    Doctor(doctor::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
     /// Replaces the pods, losing no acknowledged write
@@ -82,6 +85,10 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
     match verb {
         Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
         Verb::Status(args) => status::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Doctor(args) => {
+            let has_namespace = connection.namespace.is_some();
+            doctor::run(&Cluster::connect(connection).await?, &args, has_namespace, output).await
+        }
         Verb::Failover(args) => failover::run(&Cluster::connect(connection).await?, &args, output).await,
         Verb::Restart(args) => restart::run(&Cluster::connect(connection).await?, &args, output).await,
         Verb::Defaults(defaults::Verb::Refresh(args)) => {

@@ -15,13 +15,13 @@ use kube::{Api, ResourceExt};
 use redisop_api::redis::Redis;
 use redisop_topology::survey::PodView;
 
-use self::summary::{Facts, Summary};
+pub use self::summary::{Facts, Summary};
 use crate::cluster::{self, Cluster};
 use crate::terminal::{self, Style};
 use crate::{Format, agents};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-const INSTANCES_AT_ONCE: usize = 8;
+pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,7 +89,7 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary
 }
 
 /// The zone of each node that we may look at.
-async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
+pub async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
     let api = Api::<Node>::all(cluster.client.clone());
     let zone = async |node: &String| {
         let labelled = cluster.ask(api.get_metadata(node)).await.ok()?;

@@ -7,6 +7,8 @@ use redisop_tests::space::{self, Space};
 use redisop_tests::{Afterwards, eventually, operator};
 use serde_json::{Value, json};
 
+use crate::doctor::doctor;
+
 /// Every budget as a number, and the percentages on both sides of each step of the rounding.
 fn budgets(count: u32) -> Vec<Value> {
     let percentages = (0..=count).flat_map(|pods| [pods * 100 / count, (pods * 100 / count + 1).min(100)]);
@@ -102,6 +104,7 @@ fn with_the_webhook_at_zero_a_failover_and_a_deletion_work() -> Result<()> {
         });
         operator::scale("webhook", 0)?;
         space.apply(&space::redis("other", json!({})))?.expect(1, &["failed calling webhook"])?;
+        doctor(space, &[])?.expect(1, &["cannot call the webhook", "describe deployment redisop-webhook"])?;
 
         instance.failover(&[])?.ok()?;
         assert_ne!(instance.wait_ready_after(epoch)?, master);

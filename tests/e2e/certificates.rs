@@ -12,6 +12,8 @@ use redisop_tests::{Afterwards, eventually};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
+use crate::doctor::doctor;
+
 const SECRET: &str = "/api/v1/namespaces/redisop-system/secrets/redisop-webhook-tls";
 
 /// Runs the steps while these are repeated, and fails if one of them ever does.
@@ -111,12 +113,13 @@ fn no_request_fails_through_renewals_repairs_and_an_external_secret() -> Result<
             // As cert-manager writes it, without the CA's key.
             let by_cert_manager = json!({"cert-manager.io/certificate-name": "redisop-webhook"});
             let _ours_again = Afterwards(|| space::send("DELETE", SECRET, &Value::Null)?.ok().map(drop));
-            for _ in 0..2 {
-                let external =
-                    Bundle { ca_key: String::new(), ..issued(&Bundle::default(), OffsetDateTime::now_utc())? };
+            for age in [time::Duration::ZERO, LEAF_LIFE * 0.9] {
+                let at = OffsetDateTime::now_utc() - age;
+                let external = Bundle { ca_key: String::new(), ..issued(&Bundle::default(), at)? };
                 store(&external, by_cert_manager.clone())?;
                 before = served("an external Secret is served as it is", |next| *next == external)?;
             }
+            doctor(space, &[])?.expect(1, &["certificate expires at", "has not been renewed"])?;
             store(&expired, by_cert_manager)?;
             eventually("an expired external Secret is reported", || {
                 operator::kubectl(&["logs", "-l", "app.kubernetes.io/component=webhook"])?.expect(0, &["is not used"])

@@ -3,6 +3,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use redisop_simulation::promises;
 use redisop_tests::instance::{Instance, ask};
 use redisop_tests::nodes::lab;
 use redisop_tests::space::Space;
@@ -45,8 +46,9 @@ fn a_healthy_instance_causes_no_write_for_a_minute() -> Result<()> {
         let before = (writes(space)?, changes(&instance)?);
         assert!(before.0.iter().any(|write| write.contains("/statefulsets/cache-redis")), "the audit log is not kept");
         std::thread::sleep(Duration::from_secs(65));
-        assert_eq!((writes(space)?, changes(&instance)?), before);
-        Ok(())
+        let mut news = writes(space)?.split_off(before.0.len());
+        news.extend(changes(&instance)?.into_iter().filter(|count| !before.1.contains(count)));
+        Ok(promises::healthy_means_quiet(&news)?)
     })
 }
 

@@ -4,6 +4,7 @@ mod admission;
 mod bypass;
 mod certificates;
 mod crashes;
+mod doctor;
 mod drains;
 mod evictions;
 mod faults;

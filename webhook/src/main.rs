@@ -36,7 +36,7 @@ struct Cli {
     #[arg(long, default_value = "redisop-webhook-tls")]
     secret: String,
     /// The name of the mutating and of the validating webhook configuration.
-    #[arg(long, default_value = "redisop")]
+    #[arg(long, default_value = redisop_api::names::WEBHOOK_CONFIGURATION)]
     configuration: String,
 }
 

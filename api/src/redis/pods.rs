@@ -70,7 +70,7 @@ impl Pods {
         Some(self.memory_limit()? / 4 * 3)
     }
 
-    pub(crate) fn memory_limit(&self) -> Option<u64> {
+    pub fn memory_limit(&self) -> Option<u64> {
         let limit: Quantity = self.resources.limits.as_ref()?.get("memory")?.0.parse().ok()?;
         Some(limit.units())
     }

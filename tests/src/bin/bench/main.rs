@@ -4,6 +4,7 @@ mod admission;
 mod checking;
 mod handover;
 mod ordinal;
+mod recovery;
 mod restart;
 mod waiting;
 
@@ -13,10 +14,10 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 3] =
-        [("restart", restart::run), ("handover", handover::run), ("admission", admission::run)];
+    let parts: [(&str, Part); 4] =
+        [("restart", restart::run), ("handover", handover::run), ("recovery", recovery::run), ("admission", admission::run)];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission, handover and restart");
+    ensure!(!chosen.is_empty(), "the parts are admission, handover, recovery and restart");
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

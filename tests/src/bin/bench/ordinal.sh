@@ -1,6 +1,6 @@
 #!/bin/sh
 # One pod of the baseline: Redis and a Sentinel as the usual charts run them, announced under a Service of the pod's own.
-# ADDRESSES lists those Services by ordinal, and HOOK is `failover` or `pause`.
+# ADDRESSES lists those Services by ordinal, HOOK is `failover`, `pause` or `none`, and DOWN_AFTER is in milliseconds.
 set -eu
 me=$(echo "$ADDRESSES" | cut -d' ' -f$(($(hostname | sed 's/.*-//') + 1)))
 
@@ -15,19 +15,27 @@ master() {
 }
 # wait_while CHECK SECONDS
 wait_while() { for _ in $(seq "$2"); do "$1" || return 0; sleep 1; done; }
+serve() {
+  master=$(master)
+  if [ "$master" = "$me" ]; then set --; else set -- --replicaof "$master" 6379; fi
+  exec redis-server --dir /tmp --save '' --protected-mode no --repl-diskless-sync-delay 0 --repl-backlog-size 10mb \
+    --replica-announce-ip "$me" --pidfile /tmp/redis.pid "$@"
+}
 
 case $1 in
   redis)
-    master=$(master)
-    if [ "$master" = "$me" ]; then set --; else set -- --replicaof "$master" 6379; fi
-    exec redis-server --dir /tmp --save '' --protected-mode no --repl-diskless-sync-delay 0 --repl-backlog-size 10mb \
-      --replica-announce-ip "$me" "$@" ;;
+    [ "$HOOK" = none ] || serve
+    # A server that has crashed stays away until it is replaced. Back at once, it would lead with no data.
+    while :; do
+      (serve) || true
+      while [ "$(master)" = "$me" ]; do sleep 1; done
+    done ;;
   sentinel)
     cat >/tmp/sentinel.conf <<END
 sentinel myid $(hostname | sha1sum | cut -c1-40)
 sentinel announce-ip $me
 sentinel monitor main $(master) 6379 2
-sentinel down-after-milliseconds main 2000
+sentinel down-after-milliseconds main $DOWN_AFTER
 sentinel failover-timeout main 3000
 sentinel parallel-syncs main 2
 END
@@ -35,6 +43,7 @@ END
   redis-ready) leads || redis-cli INFO replication | grep -q master_link_status:up ;;
   sentinel-ready) redis-cli -p 26379 PING ;;
   *-stop)
+    [ "$HOOK" != none ] || exit 0
     if [ "$1" = redis-stop ] && leads; then
       [ "$HOOK" = failover ] || redis-cli CLIENT PAUSE 22000 WRITE
       redis-cli -p 26379 SENTINEL FAILOVER main

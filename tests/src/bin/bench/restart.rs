@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use redis::Connection;
+use redisop_api::redis::DOWN_AFTER;
 use redisop_tests::Afterwards;
 use redisop_tests::load::{Audit, Load, Way};
 use redisop_tests::space::Space;
@@ -110,7 +111,7 @@ fn ours(waits: &mut Vec<Duration>) -> Result<[Series; 2]> {
 fn baseline(hook: &str) -> Result<[Series; 2]> {
     let mut series = Default::default();
     Space::exclusive("bench", |space| {
-        let plain = Ordinal::start(space, hook)?;
+        let plain = Ordinal::start(space, hook, DOWN_AFTER)?;
         let (load, restart, settle) =
             (&|| Load::without_login(plain.proxy), &mut || plain.restart(), &|| plain.settle());
         series = System { space, selector: ordinal::SELECTOR, load, restart, settle }.measure()?;

@@ -1,0 +1,130 @@
+//! Whether a drain of one node would now go through, and cost an instance no write and no more than a moment.
+
+use redisop_api::budget::needed_for_failover;
+use redisop_api::names::Component;
+use redisop_api::redis::Problem;
+use redisop_topology::survey::{PodView, Survey};
+use serde_json::json;
+
+use super::patient::{Patient, field};
+use super::report::Severity::Wrong;
+use super::report::{Report, Section};
+
+pub fn check(patient: &Patient, node: &str, controller: Option<&Problem>, report: &mut Report) {
+    let section = &mut patient.section(report);
+    let status = format!("kubectl redisop status {} -n {}", patient.name.name, patient.name.namespace);
+    let survey = match &patient.survey {
+        Ok(survey) => survey,
+        Err(error) => {
+            let why = "The node may hold its only good copy";
+            return section.add(Wrong, "NoLiveData", format!("its pods cannot be asked: {error}"), why, status);
+        }
+    };
+    let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);
+    patient.check_budgets(&survey.pods.iter().filter(is_here).collect::<Vec<_>>(), section);
+    if survey.master().is_none() && survey.of(Component::Redis).any(|pod| is_here(&pod)) {
+        let why = "The best copy may be on this node, and an election waits for every pod";
+        return section.add(Wrong, "NoMaster", "there is no master".into(), why, format!("Wait for one: {status}"));
+    }
+    for component in Component::ALL {
+        let (here, elsewhere): (Vec<_>, Vec<_>) = survey.of(component).partition(is_here);
+        let [leaving, staying] = [&here, &elsewhere].map(|pods| pods.iter().filter(|pod| works(pod, survey)).count());
+        let away = (patient.instance.count(component) as usize).saturating_sub(here.len() + staying);
+        if leaving > 0 && away > 0 {
+            let what = format!("{away} of the {component} pods on other nodes are missing or unwell");
+            let why = "The drain would wait for them, or leave too little to spare";
+            section.add(Wrong, "OthersAway", what, why, format!("Mend those first: {status}"));
+        } else if leaving > 0 {
+            spare(patient, component, staying as u32, section);
+        }
+    }
+    if let Some(master) = survey.master().filter(is_here).filter(|_| patient.instance.data.count > 1) {
+        section.note(&format!("{} leads, and hands over before it stops", master.name));
+        if let Some(Problem { reason, next_step, .. }) = controller {
+            let why = "The master Service would not follow the handover";
+            section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+        }
+    }
+}
+
+fn works(pod: &PodView, survey: &Survey) -> bool {
+    match pod.component {
+        Component::Redis => survey.is_in_sync(pod),
+        _ => pod.ready && !pod.is_stopping() && pod.answer.is_ok(),
+    }
+}
+
+/// For a kind of pod that is whole, and of which this many are on other nodes.
+fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Section<'_>) {
+    let instance = &patient.instance;
+    let Some(pods) = instance.pods(component) else { return };
+    let at_once = pods.budget.map_or(pods.count, |budget| budget.lets_go(pods.count));
+    let left = staying.max(pods.count - at_once);
+    let (needed, why) = match component {
+        Component::Redis if left == 0 && !instance.is_durable() => (1, "The data would be discarded"),
+        Component::Redis => (1 + instance.min_replicas_to_write, "No write would be taken until they are back"),
+        // With one data pod there is nothing to fail over to.
+        Component::Sentinel if instance.data.count < 2 => (0, ""),
+        Component::Sentinel => (
+            needed_for_failover(pods.count, instance.sentinels.tuning.quorum),
+            "Too few would be left to vote for a new master",
+        ),
+        Component::Haproxy => (1, "Its clients would be cut off until another has started"),
+    };
+    let one_at_a_time = json!({"enabled": true, "maxUnavailable": 1, "minAvailable": null});
+    let fix = match pods.count > needed {
+        true => patient.patch(&field(component, "pdb"), one_at_a_time),
+        false => patient.patch(&field(component, "replicas"), json!(pods.count + 2 - u32::from(component == Component::Haproxy))),
+    };
+    if at_once == 0 {
+        let what = format!("the budget lets no {component} pod go");
+        section.add(Wrong, "BudgetBlocks", what, "The drain would wait for ever", fix);
+    } else if left < needed {
+        let what = format!("the drain would leave {left} of {} {component} pods", pods.count);
+        section.add(Wrong, "TooFewLeft", what, why, fix);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_topology::fixtures::Scene;
+    use redisop_topology::report::Unreachable;
+
+    use super::*;
+
+    fn against(scene: &Scene, node: &str, controller: Option<&Problem>) -> Vec<String> {
+        let mut report = Report::new(1, Some(node.into()));
+        check(&Patient::of(scene), node, controller, &mut report);
+        report.lines()
+    }
+
+    #[test]
+    fn only_the_node_of_an_unwell_pod_is_safe() {
+        let mut scene = Scene::healthy();
+        assert_eq!(against(&scene, "node1", None), [""; 0]);
+        scene.pod("cache-redis-2").answer = Err(Unreachable::Silent);
+        let away = "OthersAway: 1 of the redis pods on other nodes are missing or unwell";
+        assert_eq!(against(&scene, "node1", None), [away]);
+        assert_eq!(against(&scene, "node3", None), [""; 0]);
+        scene.restart(0, None);
+        assert_eq!(against(&scene, "node3", None), ["NoMaster: there is no master"]);
+    }
+
+    #[test]
+    fn the_masters_node_needs_the_controller() {
+        let (scene, down) = (Scene::healthy(), Problem::new("ControllerDown", "", ""));
+        assert_eq!(against(&scene, "node1", Some(&down)), ["ControllerDown: no controller is running"]);
+        assert_eq!(against(&scene, "node2", Some(&down)), [""; 0]);
+    }
+
+    #[test]
+    fn pods_that_share_the_node_need_a_budget_that_lets_some_go() {
+        let mut scene = Scene::healthy();
+        scene.survey.pods.iter_mut().for_each(|pod| pod.node = Some("node1".into()));
+        assert_eq!(against(&scene, "node1", None), [""; 0]);
+        scene.spec.pdb = serde_json::from_value(json!({"enabled": false})).unwrap();
+        assert_eq!(against(&scene, "node1", None), ["TooFewLeft: the drain would leave 0 of 3 redis pods"]);
+        scene.spec.pdb = serde_json::from_value(json!({"maxUnavailable": 0})).unwrap();
+        assert_eq!(against(&scene, "node1", None), ["BudgetBlocks: the budget lets no redis pod go"]);
+    }
+}

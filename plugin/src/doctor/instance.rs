@@ -1,0 +1,214 @@
+//! The checks of one instance.
+
+use std::collections::BTreeSet;
+
+use redisop_api::budget::needed_for_failover;
+use redisop_api::names::Component;
+use redisop_api::redis::Problem;
+use redisop_topology::survey::{PodView, Survey};
+use serde_json::json;
+
+use super::patient::{Patient, field};
+use super::report::Severity::{Fragile, Wrong};
+use super::report::{Report, Section};
+use crate::terminal::bytes;
+
+const NEARLY_FULL_PERCENT: u64 = 90;
+const SENTINEL_DISAGREES: &str = "SentinelDisagrees";
+
+pub fn check(patient: &Patient, report: &mut Report) {
+    let section = &mut patient.section(report);
+    let has_own_check = |problem: &&Problem| problem.reason == SENTINEL_DISAGREES && patient.survey.is_ok();
+    for Problem { reason, message, next_step } in patient.problems.iter().filter(|problem| !has_own_check(problem)) {
+        section.add(Wrong, reason, message.clone(), consequence(reason), next_step.clone());
+    }
+    let survey = match &patient.survey {
+        Ok(survey) => survey,
+        Err(error) => return section.skip("pods", error),
+    };
+    sentinels(patient, survey, section);
+    patient.check_budgets(&survey.pods.iter().collect::<Vec<_>>(), section);
+    for pod in survey.of(Component::Redis) {
+        files(patient, pod, section);
+        memory(patient, pod, section);
+    }
+    Component::ALL.into_iter().for_each(|component| placement(patient, survey, component, section));
+    if patient.instance.data.count == 1 && !patient.instance.is_durable() {
+        let why = "A crash or an eviction of that pod discards the data";
+        let what = "one pod holds the only copy of the data, and does not save it".to_owned();
+        section.add(Fragile, "OnlyCopy", what, why, patient.patch("replicas", json!(3)));
+    }
+}
+
+fn consequence(reason: &str) -> &'static str {
+    match reason {
+        "NoMaster" | "WritesRefused" => "No write is taken",
+        "SecondMaster" => "Its clients read old data until it follows",
+        "ProxyMisrouted" => "Its clients do not reach the master",
+        "SentinelDisagrees" | "SentinelUninformed" => "That Sentinel may not be able to carry out a failover",
+        "DiskFull" => "A server that cannot write its files refuses writes, or exits",
+        "InvalidSpec" | "NameTaken" | "SecretUnusable" | "RequestFailed" | "SettingRejected" | "VolumeGrowing" => {
+            "The instance is not as its spec says"
+        }
+        _ => "There is less to spare for the next fault, and restarts wait",
+    }
+}
+
+fn sentinels(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
+    let Some(leader) = survey.picture().leader().map(|leader| leader.ip) else { return };
+    let has_master = survey.presumed_master().is_some();
+    for pod in survey.of(Component::Sentinel) {
+        let what = match pod.report().and_then(|report| report.sentinel()?.server.running()) {
+            Some(view) if view.master != leader => format!("names {} and not", survey.name_of(view.master)),
+            Some(view) if view.master_down && has_master => "cannot reach".to_owned(),
+            _ => continue,
+        };
+        section.add(
+            Wrong,
+            SENTINEL_DISAGREES,
+            format!("{} {what} {}", pod.name, survey.name_of(leader)),
+            "Its clients may not find the master, and its vote may start a needless failover",
+            format!("If it lasts: {}", patient.kubectl(&format!("delete pod {}", pod.name))),
+        );
+    }
+}
+
+fn files(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
+    let Some(data) = pod.data() else { return };
+    if data.info().is_some_and(|info| info.save_failing) {
+        section.add(
+            Wrong,
+            "SaveFailing",
+            format!("the last save of {} has failed", pod.name),
+            "Its files fall behind its memory, and as a master it may refuse writes",
+            format!("Remove the cause that its log gives: {}", patient.kubectl(&format!("logs {}", pod.name))),
+        );
+    }
+    if let Some(copy) = &data.disk.diverged_copy {
+        section.note(&format!("{} keeps in {copy} what it held when it was deposed", pod.name));
+    }
+}
+
+fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
+    let Some(info) = pod.data().and_then(|data| data.info()) else { return };
+    let is_near = |limit: &u64| *limit > 0 && info.used_memory >= limit / 100 * NEARLY_FULL_PERCENT;
+    let setting = |name: &str| patient.instance.config.get(name).and_then(|words| words.first());
+    // A server that evicts is meant to run at its maxmemory.
+    let evicts = setting("maxmemory-policy").is_some_and(|policy| !policy.eq_ignore_ascii_case("noeviction"));
+    let container = patient.instance.data.memory_limit();
+    let (limit, of, why) = match (container.filter(is_near), Some(info.max_memory).filter(is_near)) {
+        (Some(limit), _) => (limit, "memory limit", "At the limit, the kernel kills the server"),
+        (None, Some(limit)) if !evicts => (limit, "maxmemory", "At maxmemory, the server refuses writes that add data"),
+        _ => return,
+    };
+    let doubled = |bytes: u64| bytes.div_ceil(1 << 20) * 2;
+    let fix = match container.filter(|container| *container == limit || setting("maxmemory").is_none()) {
+        Some(container) => patient.patch("resources.limits.memory", json!(format!("{}Mi", doubled(container)))),
+        None => patient.patch("config.maxmemory", json!(format!("{}mb", doubled(limit)))),
+    };
+    let what = format!("{} uses {} of its {of} of {}", pod.name, bytes(info.used_memory), bytes(limit));
+    section.add(Fragile, "MemoryNearLimit", what, why, fix);
+}
+
+/// Reports a node, or else a zone, whose loss would leave too few of a kind.
+fn placement(patient: &Patient, survey: &Survey, component: Component, section: &mut Section<'_>) {
+    let nodes: Vec<&String> = survey.of(component).filter_map(|pod| pod.node.as_ref()).collect();
+    let (count, quorum) = (patient.instance.count(component), patient.instance.sentinels.tuning.quorum);
+    let (needed, why) = match component {
+        Component::Redis if patient.instance.is_durable() => (1, "Its loss takes every copy of the data out of reach"),
+        Component::Redis => (1, "Its loss discards the data"),
+        Component::Sentinel => (needed_for_failover(count, quorum), "Its loss leaves too few for a failover"),
+        Component::Haproxy => (1, "Its loss cuts off every client of HAProxy"),
+    };
+    // Admission warns of those that are too few to spread.
+    if needed >= count || nodes.len() < count as usize {
+        return;
+    }
+    let zones: Vec<&String> = nodes.iter().filter_map(|node| patient.zones.get(*node)).collect();
+    let crowded = |places: &[&String]| {
+        let held = |place: &&String| ((*place).clone(), places.iter().filter(|each| *each == place).count());
+        BTreeSet::from_iter(places).into_iter().map(held).find(|(_, held)| nodes.len() - held < needed as usize)
+    };
+    let (reason, key, place, held) = match (crowded(&nodes), crowded(&zones)) {
+        (Some((node, held)), _) => ("OneNode", "kubernetes.io/hostname", format!("on the node {node}"), held),
+        (_, Some((zone, held))) => ("OneZone", "topology.kubernetes.io/zone", format!("in the zone {zone}"), held),
+        _ => return,
+    };
+    let selector = json!({"matchLabels": patient.name.component_selector(component)});
+    let spread =
+        json!([{"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]);
+    let patch = patient.patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread);
+    let fix = match patient.instance.storage.is_some() && component == Component::Redis {
+        true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
+        false => patch,
+    };
+    section.add(Fragile, reason, format!("{held} of {} {component} pods are {place}", nodes.len()), why, fix);
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_topology::fixtures::{Scene, data_ip};
+
+    use super::*;
+    use crate::doctor::patient::Budget;
+    use crate::terminal::Style;
+
+    fn report(patient: &Patient) -> Report {
+        let mut report = Report::new(1, None);
+        check(patient, &mut report);
+        report
+    }
+
+    fn after(change: impl FnOnce(&mut Scene)) -> Vec<String> {
+        let mut scene = Scene::healthy();
+        change(&mut scene);
+        report(&Patient::of(&scene)).lines()
+    }
+
+    #[test]
+    fn a_healthy_instance_that_is_spread_has_nothing() {
+        assert_eq!(after(|_| {}), [""; 0]);
+    }
+
+    #[test]
+    fn a_node_or_zone_counts_if_its_loss_leaves_too_few() {
+        let on_node1 = |pod: &'static str| move |scene: &mut Scene| scene.pod(pod).node = Some("node1".into());
+        assert_eq!(after(on_node1("cache-redis-1")), [""; 0]);
+        assert_eq!(after(on_node1("cache-sentinel-1")), ["OneNode: 2 of 3 sentinel pods are on the node node1"]);
+
+        let mut patient = Patient::of(&Scene::healthy());
+        patient.zones.values_mut().for_each(|zone| *zone = "a".into());
+        assert_eq!(report(&patient).lines()[0], "OneZone: 3 of 3 redis pods are in the zone a");
+        patient.zones.clear();
+        assert!(report(&patient).fine);
+    }
+
+    #[test]
+    fn a_server_that_evicts_may_run_at_its_maxmemory() {
+        let fill = |scene: &mut Scene| (scene.info(0).used_memory, scene.info(0).max_memory) = (95 << 20, 100 << 20);
+        assert_eq!(after(fill), ["MemoryNearLimit: cache-redis-0 uses 95.0 MiB of its maxmemory of 100.0 MiB"]);
+        let with = |spec| {
+            after(|scene| {
+                fill(scene);
+                scene.spec.config = serde_json::from_value(json!({"maxmemory-policy": "allkeys-lru"})).unwrap();
+                scene.spec.resources = serde_json::from_value(spec).unwrap();
+            })
+        };
+        assert_eq!(with(json!(null)), [""; 0]);
+        assert!(with(json!({"limits": {"memory": "101Mi"}}))[0].ends_with("of its memory limit of 101.0 MiB"));
+    }
+
+    #[test]
+    fn each_finding_has_its_cause_and_its_command() {
+        let mut scene = Scene::healthy();
+        scene.view(2).master = data_ip(1);
+        scene.view(2).epoch -= 1;
+        scene.info(1).save_failing = true;
+        (scene.info(2).used_memory, scene.info(2).max_memory) = (95 << 20, 100 << 20);
+        scene.pod("cache-haproxy-1").node = Some("node1".into());
+        let mut patient = Patient::of(&scene);
+        let foreign = Budget { name: "all\x1b[2J".into(), is_ours: false, pods: vec!["cache-redis-0".into()] };
+        patient.budgets.as_mut().unwrap().push(foreign);
+        insta::assert_snapshot!(report(&patient).render(Style { is_coloured: false }));
+    }
+}

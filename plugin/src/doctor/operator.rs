@@ -1,0 +1,124 @@
+//! The checks of the controller, the webhook and its certificate.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::PostParams;
+use kube::{Api, ResourceExt};
+use redisop_api::names::{CERTIFICATE_VALIDITY, WEBHOOK_CONFIGURATION, WEBHOOK_DEPLOYMENT};
+use redisop_api::redis::{Problem, Redis, RedisSpec};
+
+use super::report::Report;
+use super::report::Severity::{Fragile, Wrong};
+use crate::cluster::Cluster;
+
+/// Our own are renewed with a third of their life left, and so are cert-manager's.
+const OVERDUE_WITH_ONE_IN: i32 = 4;
+
+pub struct Operator {
+    namespace: String,
+    controller: Option<Problem>,
+    /// Why the API server cannot call it, if it cannot.
+    webhook: Result<Option<String>, String>,
+    /// The annotations of the webhook's configuration, if there is one.
+    configuration: Result<Option<BTreeMap<String, String>>, String>,
+}
+
+pub async fn examine(cluster: &Cluster) -> Operator {
+    let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
+    let configuration = cluster.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
+    let (controller, webhook, configuration) = tokio::join!(cluster.controller_problem(), call(cluster), configuration);
+    Operator {
+        namespace: cluster.operator_namespace.clone(),
+        controller,
+        webhook: webhook.map_err(|error| format!("{error:#}")),
+        configuration: configuration
+            .map(|stored| stored.map(|stored| stored.annotations().clone()))
+            .map_err(|error| format!("{error:#}")),
+    }
+}
+
+/// Only the API server can tell whether it reaches the webhook. Those who may not make it try get the pods' word.
+async fn call(cluster: &Cluster) -> anyhow::Result<Option<String>> {
+    let (api, probe) = (Api::default_namespaced(cluster.client.clone()), Redis::new("doctor", RedisSpec::default()));
+    let answer = cluster.ask(api.create(&PostParams { dry_run: true, ..Default::default() }, &probe)).await;
+    let Err(refusal) = answer.map_err(|error| error.to_string()) else { return Ok(None) };
+    if refusal.contains(".redisop.dev\" denied") || refusal.contains("already exists") {
+        return Ok(None);
+    }
+    if let Some((_, cause)) = refusal.split_once(".redisop.dev\": failed to call webhook: ") {
+        return Ok(Some(cause.to_owned()));
+    }
+    let api = Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
+    let ready = cluster.ask(api.get(WEBHOOK_DEPLOYMENT)).await?.status.and_then(|status| status.ready_replicas);
+    Ok((ready.unwrap_or(0) == 0).then(|| "none of its pods is ready".to_owned()))
+}
+
+pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
+    let (section, namespace) = (&mut report.about("Operator".into()), &operator.namespace);
+    if let Some(Problem { reason, next_step, .. }) = &operator.controller {
+        let why = "Operations, elections and the master Service wait for it, while Sentinels and HAProxy work on";
+        section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+    }
+    match &operator.webhook {
+        Ok(None) => {}
+        Ok(Some(cause)) => section.add(
+            Wrong,
+            "WebhookUnreachable",
+            format!("the API server cannot call the webhook: {cause}"),
+            "No spec can be created or changed",
+            format!(
+                "Get its pods running, and open their port 8443 to the API server: \
+                 kubectl -n {namespace} describe deployment {WEBHOOK_DEPLOYMENT}"
+            ),
+        ),
+        Err(error) => section.skip("webhook", error),
+    }
+    match operator.configuration.as_ref().map(|annotations| annotations.as_ref().map(validity)) {
+        Err(error) => section.skip("certificate", error),
+        Ok(None) => section.add(
+            Wrong,
+            "WebhookMissing",
+            format!("there is no webhook configuration named {WEBHOOK_CONFIGURATION}"),
+            "Unsafe specs are stored, and policies are not applied",
+            "Apply the operator's manifests again: kubectl apply --server-side -k deploy".into(),
+        ),
+        Ok(Some(None)) => section.skip("certificate", "the webhook has not said how long it is valid"),
+        Ok(Some(Some((start, end)))) if end.duration_since(now) < end.duration_since(start) / OVERDUE_WITH_ONE_IN => {
+            let (severity, verb) = if end < now { (Wrong, "expired") } else { (Fragile, "expires") };
+            section.add(
+                severity,
+                "CertificateNearEnd",
+                format!("the webhook's certificate {verb} at {end}, and has not been renewed"),
+                "From then on, no spec can be created or changed",
+                format!("Mend its issuer, or have a new one made: kubectl -n {namespace} delete secret redisop-webhook-tls"),
+            );
+        }
+        Ok(Some(Some(_))) => {}
+    }
+}
+
+fn validity(annotations: &BTreeMap<String, String>) -> Option<(Timestamp, Timestamp)> {
+    let (start, end) = annotations.get(CERTIFICATE_VALIDITY)?.split_once('/')?;
+    start.parse().ok().zip(end.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_counts_once_its_renewal_is_overdue() {
+        let validity = [(CERTIFICATE_VALIDITY.to_owned(), "2030-01-01T00:00:00Z/2031-01-01T00:00:00Z".to_owned())];
+        let configuration = Ok(Some(validity.into()));
+        let operator = Operator { namespace: "system".into(), controller: None, webhook: Ok(None), configuration };
+        let on = |day: &str| {
+            let mut report = Report::new(0, None);
+            check(&operator, format!("{day}T00:00:00Z").parse().unwrap(), &mut report);
+            report.findings.pop().map(|finding| finding.severity)
+        };
+        assert_eq!(["2030-09-15", "2030-10-15", "2031-01-02"].map(on), [None, Some(Fragile), Some(Wrong)]);
+    }
+}

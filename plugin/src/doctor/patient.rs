@@ -1,0 +1,129 @@
+//! All that `doctor` knows of one instance.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::ListParams;
+use kube::core::{Selector, SelectorExt};
+use kube::{Api, ResourceExt};
+use redisop_api::findings::Findings;
+use redisop_api::names::{Component, InstanceName, selector_text};
+use redisop_api::redis::{Instance, Problem, Redis};
+use redisop_topology::survey::{PodView, Survey};
+use serde_json::Value;
+
+use super::report::{Report, Section, Severity};
+use crate::agents;
+use crate::cluster::{self, Cluster};
+use crate::status::{self, Facts, Summary};
+
+pub struct Patient {
+    pub name: InstanceName,
+    pub instance: Instance,
+    /// As `status` shows them.
+    pub problems: Vec<Problem>,
+    pub survey: Result<Survey, String>,
+    pub zones: BTreeMap<String, String>,
+    /// Those that select any of its pods.
+    pub budgets: Result<Vec<Budget>, String>,
+}
+
+pub struct Budget {
+    pub name: String,
+    pub is_ours: bool,
+    pub pods: Vec<String>,
+}
+
+impl Patient {
+    /// `None` if it is known to have no pod on the node.
+    pub async fn examine(cluster: &Cluster, redis: Redis, node: Option<&str>) -> Option<Self> {
+        let name = cluster::instance_name(&redis);
+        let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
+        if node.is_some() && cluster.pods(&name).await.is_ok_and(is_elsewhere) {
+            return None;
+        }
+        let (survey, budgets) = tokio::join!(agents::survey(cluster, &name), budgets(cluster, &name));
+        let survey = survey.map_err(|error| format!("{error:#}"));
+        let zones = status::zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
+        let facts = Facts { name, redis, survey, zones, controller: None };
+        Some(Self::new(facts, budgets.map_err(|error| format!("{error:#}"))))
+    }
+
+    fn new(facts: Facts, budgets: Result<Vec<Budget>, String>) -> Self {
+        let instance = Instance::resolve(&facts.redis.spec, &mut Findings::default());
+        let (name, survey, zones) = (facts.name.clone(), facts.survey.clone(), facts.zones.clone());
+        Self { name, instance, problems: Summary::new(facts).problems, survey, zones, budgets }
+    }
+
+    pub fn section<'a>(&self, report: &'a mut Report) -> Section<'a> {
+        report.about(format!("Redis {}/{}", self.name.namespace, self.name.name))
+    }
+
+    pub fn kubectl(&self, words: &str) -> String {
+        format!("kubectl -n {} {words}", self.name.namespace)
+    }
+
+    /// The command that sets a field of the spec, such as `haproxy.replicas`.
+    pub fn patch(&self, field: &str, value: Value) -> String {
+        let nest = |value: Value, key: &str| Value::Object([(key.to_owned(), value)].into_iter().collect());
+        let patch = field.rsplit('.').chain(["spec"]).fold(value, nest);
+        self.kubectl(&format!("patch redis {} --type merge -p '{patch}'", self.name.name))
+    }
+
+    /// Reports each foreign budget that shares one of these pods with another budget.
+    pub fn check_budgets(&self, pods: &[&PodView], section: &mut Section<'_>) {
+        let budgets = match &self.budgets {
+            Ok(budgets) => budgets,
+            Err(error) => return section.skip("budgets", error),
+        };
+        let is_shared = |name: &&String| budgets.iter().filter(|budget| budget.pods.contains(name)).count() > 1;
+        for budget in budgets.iter().filter(|budget| !budget.is_ours) {
+            let meant = budget.pods.iter().filter(|name| pods.iter().any(|pod| pod.name == **name));
+            let shared: Vec<&str> = meant.filter(is_shared).map(String::as_str).collect();
+            if !shared.is_empty() {
+                section.add(
+                    Severity::Wrong,
+                    "BudgetOverlaps",
+                    format!("the budget {} also covers {}", budget.name, shared.join(", ")),
+                    "Kubernetes evicts no pod that two budgets cover, so a drain fails",
+                    format!("Narrow its selector: {}", self.kubectl(&format!("edit pdb {}", budget.name))),
+                );
+            }
+        }
+    }
+}
+
+/// The field of the spec for one kind of pod.
+pub fn field(component: Component, name: &str) -> String {
+    format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
+}
+
+async fn budgets(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<Budget>> {
+    let api = Api::<PodDisruptionBudget>::namespaced(cluster.client.clone(), &name.namespace);
+    let all = cluster.ask(api.list(&ListParams::default())).await?;
+    let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
+    let pods = cluster.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+    let budget = |budget: PodDisruptionBudget| {
+        let (own_name, is_ours) = (budget.name_any(), name.is_labelled_in(budget.labels()));
+        let selector = Selector::try_from(budget.spec?.selector?).ok()?;
+        let pods = pods.iter().filter(|pod| selector.matches(pod.labels())).map(ResourceExt::name_any).collect();
+        Some(Budget { name: own_name, is_ours, pods })
+    };
+    Ok(all.into_iter().filter_map(budget).filter(|budget| !budget.pods.is_empty()).collect())
+}
+
+#[cfg(test)]
+impl Patient {
+    /// Each node is in a zone of its own.
+    pub fn of(scene: &redisop_topology::fixtures::Scene) -> Self {
+        let zones = (1..=3).map(|number| (format!("node{number}"), format!("zone{number}"))).collect();
+        let (name, redis) = (scene.name.clone(), Redis::new("cache", scene.spec.clone()));
+        let ours = Component::ALL.map(|component| Budget {
+            name: name.of(component),
+            is_ours: true,
+            pods: scene.survey.of(component).map(|pod| pod.name.clone()).collect(),
+        });
+        Self::new(Facts { name, redis, survey: Ok(scene.survey.clone()), zones, controller: None }, Ok(ours.into()))
+    }
+}
