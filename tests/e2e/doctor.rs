@@ -1,10 +1,10 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
 use redis::Commands;
+use redisop_tests::eventually;
 use redisop_tests::instance::ask;
 use redisop_tests::nodes;
 use redisop_tests::shell::Output;
 use redisop_tests::space::Space;
-use redisop_tests::eventually;
 use serde_json::{Value, json};
 
 pub fn doctor(space: &Space, args: &[&str]) -> Result<Output> {
@@ -14,8 +14,8 @@ pub fn doctor(space: &Space, args: &[&str]) -> Result<Output> {
 /// Runs the command that it gives for a finding, as it is printed.
 fn follow_advice(space: &Space, reason: &str) -> Result<()> {
     let report: Value = serde_json::from_str(&doctor(space, &["-o", "json"])?.stdout)?;
-    let finding = report["findings"].as_array().unwrap().iter().find(|finding| finding["reason"] == reason).unwrap();
-    let command = finding["fix"].as_str().unwrap();
+    let finding = report["findings"].as_array().into_iter().flatten().find(|finding| finding["reason"] == reason);
+    let command = finding.and_then(|finding| finding["fix"].as_str()).context("there is no such finding")?;
     redisop_tests::shell::run(std::process::Command::new("sh").args(["-c", command]), "")?.ok().map(drop)
 }
 
@@ -32,7 +32,9 @@ fn it_finds_what_is_fragile_and_its_commands_mend_that() -> Result<()> {
         (0..400).find(|key| server.set::<_, _, ()>(key, vec![b'x'; 100_000]).is_err()).expect("it fills up");
         space.kubectl(&["create", "pdb", "everything", "--selector=redisop.dev/name", "--max-unavailable=1"])?.ok()?;
         let replica = instance.others(&master)?.remove(0);
-        space.kubectl(&["exec", &replica, "--", "sh", "-c", "rm -f /data/dump.rdb; mkdir -p /data/dump.rdb/x"])?.ok()?;
+        space
+            .kubectl(&["exec", &replica, "--", "sh", "-c", "rm -f /data/dump.rdb; mkdir -p /data/dump.rdb/x"])?
+            .ok()?;
         ask::<()>(&mut instance.admin(&replica)?, "BGSAVE")?;
         let found = [
             "3 of 3 redis pods are on the node node1",

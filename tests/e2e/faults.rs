@@ -19,6 +19,8 @@ use serde_json::{Value, json};
 
 use crate::on_each_server;
 
+type Scenario = fn(&mut Trial<'_>) -> Result<()>;
+
 fn spec(image: &str) -> Value {
     json!({"image": image, "haproxy": {"enabled": true, "replicas": 1}})
 }
@@ -49,7 +51,7 @@ fn a_volume_is_stale_or_full(image: &str) -> Result<()> {
 fn masters_sentinels_and_volumes_fail_without_the_operator() -> Result<()> {
     Space::exclusive("alone", |space| {
         let (stored, _disks) = volumes::on_small_disks(space, spec(REDIS_8))?;
-        let scenarios: [(Instance<'_>, fn(&mut Trial<'_>) -> Result<()>); 3] = [
+        let scenarios: [(Instance<'_>, Scenario); 3] = [
             (space.create("processes", spec(REDIS_8))?, processes::run),
             (space.create("sentinels", spec(REDIS_8))?, sentinels::run),
             (space.create("volumes", stored)?, volumes::run),

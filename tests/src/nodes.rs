@@ -87,8 +87,10 @@ pub fn clear_of_operator(node: &str) -> Result<()> {
     if operator::kubectl(&["get", "pods", "-o=name", &on_it])?.ok()?.is_empty() {
         return Ok(());
     }
-    operator::kubectl(&["cordon", node])?.ok()?;
-    let _cordon = Afterwards(|| operator::kubectl(&["uncordon", node])?.ok().map(drop));
+    // A cordon would move the master too.
+    let taint = |change: &str| operator::kubectl(&["taint", "node", node, change])?.ok().map(drop);
+    taint("no-operator:NoSchedule")?;
+    let _taint = Afterwards(|| taint("no-operator-"));
     operator::kubectl(&["delete", "pods", &on_it])?.ok()?;
     for part in ["webhook", "controller"] {
         operator::kubectl(&["rollout", "status", &format!("deployment/redisop-{part}")])?.ok()?;

@@ -74,7 +74,8 @@ fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Se
     let one_at_a_time = json!({"enabled": true, "maxUnavailable": 1, "minAvailable": null});
     let fix = match pods.count > needed {
         true => patient.patch(&field(component, "pdb"), one_at_a_time),
-        false => patient.patch(&field(component, "replicas"), json!(pods.count + 2 - u32::from(component == Component::Haproxy))),
+        false => patient
+            .patch(&field(component, "replicas"), json!(pods.count + 2 - u32::from(component == Component::Haproxy))),
     };
     if at_once == 0 {
         let what = format!("the budget lets no {component} pod go");

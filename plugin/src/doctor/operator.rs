@@ -93,7 +93,9 @@ pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
                 "CertificateNearEnd",
                 format!("the webhook's certificate {verb} at {end}, and has not been renewed"),
                 "From then on, no spec can be created or changed",
-                format!("Mend its issuer, or have a new one made: kubectl -n {namespace} delete secret redisop-webhook-tls"),
+                format!(
+                    "Mend its issuer, or have a new one made: kubectl -n {namespace} delete secret redisop-webhook-tls"
+                ),
             );
         }
         Ok(Some(Some(_))) => {}

@@ -71,7 +71,9 @@ impl Report {
         let instances = format!("{} instance{}", self.instances, if self.instances == 1 { "" } else { "s" });
         let wrong = self.findings.iter().filter(|finding| finding.severity == Severity::Wrong).count();
         match (&self.node, self.fine) {
-            (Some(node), true) => format!("{node} is {} to drain now ({instances}).", style.paint(Colour::Green, "safe")),
+            (Some(node), true) => {
+                format!("{node} is {} to drain now ({instances}).", style.paint(Colour::Green, "safe"))
+            }
             (Some(node), false) => format!("{node} is {} to drain now.", style.paint(Colour::Red, "not safe")),
             (None, true) => format!("Nothing is wrong or fragile ({instances})."),
             (None, false) => format!("{wrong} wrong, {} fragile ({instances}).", self.findings.len() - wrong),

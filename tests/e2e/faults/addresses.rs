@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::slice;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use redisop_api::names::Component;
 use redisop_tests::instance::Instance;
 use redisop_tests::nodes::{self, Victim, lab};
@@ -59,7 +60,7 @@ fn swap_masters(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
     a.load.end_direct_writers();
     b.load.end_direct_writers();
     [&a.master, &b.master].into_iter().try_for_each(|master| nodes::signal(master, "STOP", Victim::Container))?;
-    swap([(a, &[a.master.clone()]), (b, &[b.master.clone()])], "--grace-period=1", || Ok(()))
+    swap([(a, slice::from_ref(&a.master)), (b, slice::from_ref(&b.master))], "--grace-period=1", || Ok(()))
 }
 
 /// The second's Sentinels and HAProxy know only addresses at which the first's servers then answer.
@@ -68,7 +69,7 @@ fn swap_all(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
     b.load.end_direct_writers();
     let [ours, theirs] = [&*a, &*b].map(|round| round.before.of(Component::Redis).cloned().collect::<Vec<_>>());
     swap([(a, &ours), (b, &theirs)], "--grace-period=-1", || {
-        let takes_over = &a.instance.wait_whole()?.name_of(b.master.ip.unwrap());
+        let takes_over = &a.instance.wait_whole()?.name_of(b.master.ip.context("no address")?);
         a.instance.failover(&["--to", takes_over])?.ok()?;
         eventually("no Sentinel names the other's master", || {
             ensure!(b.instance.survey()?.picture().running_sentinels().count() == 0);

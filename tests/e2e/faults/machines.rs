@@ -1,6 +1,6 @@
 //! The master's node cut off, and without power.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use redisop_api::names::Component;
 use redisop_tests::load::Way;
 use redisop_tests::nodes::{self, Outage, node_of};
@@ -24,7 +24,11 @@ fn run(trial: &mut Trial<'_>) -> Result<()> {
     trial.round("the master's node is cut off, with writers on each side", |round| {
         let node = node_of(&round.master)?.to_owned();
         nodes::clear_of_operator(&node)?;
-        let proxy = round.before.of(Component::Haproxy).find(|pod| pod.node == round.master.node).unwrap();
+        let proxy = round
+            .before
+            .of(Component::Haproxy)
+            .find(|pod| pod.node == round.master.node)
+            .context("no HAProxy is there")?;
         let mut ways = vec![direct(&round.master)?, direct(proxy)?];
         ways.extend(has_operator.then_some(Way::MasterService));
         for way in ways {
@@ -64,6 +68,8 @@ fn expect_withdrawn(round: &Round<'_>, node: &str) -> Result<()> {
         Ok(())
     })?;
     let conditions = space::get(&format!("/api/v1/nodes/{node}"))?["status"]["conditions"].take();
-    assert!(conditions.as_array().unwrap().iter().any(|each| each["type"] == "Ready" && each["status"] == "True"));
+    assert!(
+        conditions.as_array().into_iter().flatten().any(|each| each["type"] == "Ready" && each["status"] == "True")
+    );
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use redis::Connection;
 use redisop_api::names::{Component, REDIS_PORT};
 use redisop_simulation::promises;
@@ -34,7 +34,10 @@ pub fn run(trial: &mut Trial<'_>) -> Result<()> {
 
     trial.round("the master is frozen and thawed", |round| {
         let instance = round.instance;
-        let direct = subscribe(connect((round.master.ip.unwrap(), REDIS_PORT).into(), &instance.client_login()?)?)?;
+        let direct = subscribe(connect(
+            (round.master.ip.context("no address")?, REDIS_PORT).into(),
+            &instance.client_login()?,
+        )?)?;
         let proxied = subscribe(instance.client("haproxy")?)?;
         let frozen = nodes::freeze(&round.master)?;
         round.wait_successor()?;

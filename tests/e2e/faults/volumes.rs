@@ -1,6 +1,6 @@
 //! Volumes that come back stale, or fill up.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use redisop_api::names::Component;
 use redisop_tests::Afterwards;
 use redisop_tests::nodes::{self, Victim, lab, node_of};
@@ -63,7 +63,7 @@ pub fn run(trial: &mut Trial<'_>) -> Result<()> {
 
     if trial.operator == Operator::Up {
         trial.round("every server crashes, and an old master returns from a stale volume", |round| {
-            restore(round, round.before.named(&first).unwrap())?;
+            restore(round, round.before.named(&first).context("the first master is gone")?)?;
             for signal in ["STOP", "KILL"] {
                 round.before.of(Component::Redis).try_for_each(|pod| nodes::signal(pod, signal, Victim::Container))?;
             }

@@ -14,8 +14,12 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 4] =
-        [("restart", restart::run), ("handover", handover::run), ("recovery", recovery::run), ("admission", admission::run)];
+    let parts: [(&str, Part); 4] = [
+        ("restart", restart::run),
+        ("handover", handover::run),
+        ("recovery", recovery::run),
+        ("admission", admission::run),
+    ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
     ensure!(!chosen.is_empty(), "the parts are admission, handover, recovery and restart");
     // A missed target does not keep the other figures from being measured.

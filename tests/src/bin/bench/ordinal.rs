@@ -90,7 +90,8 @@ impl<'a> Ordinal<'a> {
     }
 
     pub fn crash_server_on(&self, node: &str) -> Result<()> {
-        let pods = self.space.list("v1", &format!("pods?labelSelector={SELECTOR}&fieldSelector=spec.nodeName={node}"))?;
+        let pods =
+            self.space.list("v1", &format!("pods?labelSelector={SELECTOR}&fieldSelector=spec.nodeName={node}"))?;
         let [pod] = &pods[..] else { anyhow::bail!("{node} has {} pods of the baseline", pods.len()) };
         let (name, kill) = (pod["metadata"]["name"].as_str().unwrap_or_default(), "kill -9 $(cat /tmp/redis.pid)");
         self.space.kubectl(&["exec", name, "-c", "redis", "--", "sh", "-c", kill])?.ok().map(drop)

@@ -31,7 +31,8 @@ struct Runs(Vec<Audit>);
 
 impl Runs {
     fn of(mut run: impl FnMut() -> Result<Vec<Audit>>) -> Result<Self> {
-        let mut audits: Vec<Audit> = (0..RUNS).map(|_| run()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let mut audits: Vec<Audit> =
+            (0..RUNS).map(|_| run()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         audits.sort_by_key(|audit| audit.longest_pause);
         Ok(Self(audits))
     }
@@ -113,7 +114,8 @@ pub fn run() -> Result<()> {
         println!("| Process killed | {time} | {} | {} |", crash.cells(), plain_crash.cells());
         println!("| Node lost | {time} | {} | {} |", node.cells(), plain_node.cells());
 
-        let (ratio, beyond) = (plain_crash.median().div_duration_f64(crash.median()), node.median().saturating_sub(down_after));
+        let (ratio, beyond) =
+            (plain_crash.median().div_duration_f64(crash.median()), node.median().saturating_sub(down_after));
         verdicts.push(format!(
             "downAfter {time}: a crash pauses {ratio:.0} times shorter, and a lost node for downAfter + {} ms",
             beyond.as_millis()
@@ -122,6 +124,9 @@ pub fn run() -> Result<()> {
         is_met &= crash.lost() <= plain_crash.lost() && node.lost() <= plain_node.lost();
     }
     println!("\n{}", verdicts.join("\n"));
-    ensure!(is_met, "the targets are {CRASH_RATIO} times shorter, downAfter + {NODE_MARGIN:?}, and no more writes lost");
+    ensure!(
+        is_met,
+        "the targets are {CRASH_RATIO} times shorter, downAfter + {NODE_MARGIN:?}, and no more writes lost"
+    );
     Ok(())
 }
