@@ -105,7 +105,7 @@ impl Load {
     }
 
     pub fn wait_for_writes_of(&self, is_meant: impl Fn(Way) -> bool) -> Result<()> {
-        let meant = self.writers.iter().filter(|writer| is_meant(writer.way));
+        let meant = self.writers.iter().filter(|writer| is_meant(writer.way) && writer.thread.is_some());
         let before: Vec<(&Writer, usize)> = meant.map(|writer| (writer, writer.log.acks().len())).collect();
         eventually("writes are acknowledged", || {
             for (writer, before) in &before {
@@ -128,16 +128,11 @@ impl Load {
         Ok(())
     }
 
-    /// For before their addresses go to other pods.
-    pub fn end_direct_writers(&mut self) {
-        self.end_those(|way| matches!(way, Way::Direct(_)));
-    }
-
     fn end(&mut self) {
         self.end_those(|_| true);
     }
 
-    fn end_those(&mut self, is_meant: impl Fn(Way) -> bool) {
+    pub fn end_those(&mut self, is_meant: impl Fn(Way) -> bool) {
         let meant: Vec<&mut Writer> = self.writers.iter_mut().filter(|writer| is_meant(writer.way)).collect();
         meant.iter().for_each(|writer| writer.log.should_stop.store(true, Ordering::Relaxed));
         for thread in meant.into_iter().filter_map(|writer| writer.thread.take()) {

@@ -7,6 +7,7 @@ use std::slice;
 use anyhow::{Context, Result, ensure};
 use redisop_api::names::Component;
 use redisop_tests::instance::Instance;
+use redisop_tests::load::Way;
 use redisop_tests::nodes::{self, Victim, lab};
 use redisop_tests::space::Space;
 use redisop_tests::trial::{Operator, Round, Trial};
@@ -56,17 +57,21 @@ fn swap(pairs: [(&Round<'_>, &[PodView]); 2], grace: &str, meanwhile: impl Fn() 
     come_back(second.instance, seconds, addresses(firsts))
 }
 
+/// Without a password, only HAProxy can keep a client from whoever has an address now. The kernel, for one, remembers
+/// for two minutes where a Service has sent a connection that was never answered.
+fn goes_by_address(way: Way) -> bool {
+    way != Way::Haproxy
+}
+
 fn swap_masters(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
-    a.load.end_direct_writers();
-    b.load.end_direct_writers();
+    [&mut a.load, &mut b.load].into_iter().for_each(|load| load.end_those(goes_by_address));
     [&a.master, &b.master].into_iter().try_for_each(|master| nodes::signal(master, "STOP", Victim::Container))?;
     swap([(a, slice::from_ref(&a.master)), (b, slice::from_ref(&b.master))], "--grace-period=1", || Ok(()))
 }
 
 /// The second's Sentinels and HAProxy know only addresses at which the first's servers then answer.
 fn swap_all(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
-    a.load.end_direct_writers();
-    b.load.end_direct_writers();
+    [&mut a.load, &mut b.load].into_iter().for_each(|load| load.end_those(goes_by_address));
     let [ours, theirs] = [&*a, &*b].map(|round| round.before.of(Component::Redis).cloned().collect::<Vec<_>>());
     swap([(a, &ours), (b, &theirs)], "--grace-period=-1", || {
         let takes_over = &a.instance.wait_whole()?.name_of(b.master.ip.context("no address")?);
