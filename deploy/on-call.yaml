@@ -20,7 +20,7 @@ rules:
   # These are for zones, and for `doctor`.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]

@@ -112,17 +112,22 @@ impl Cluster {
 
     /// A problem if the controller is known to be down. Those who may not look are told nothing.
     pub async fn controller_problem(&self) -> Option<Problem> {
+        self.look_at_controller().await.ok()?
+    }
+
+    pub async fn look_at_controller(&self) -> Result<Option<Problem>, String> {
         let namespace = &self.operator_namespace;
         let api = Api::<Deployment>::namespaced(self.client.clone(), namespace);
-        let deployment = self.ask(api.get(CONTROLLER_DEPLOYMENT)).await.ok()?;
+        let deployment = self.ask(api.get(CONTROLLER_DEPLOYMENT)).await.map_err(|error| format!("{error:#}"))?;
         let is_scaled_down = deployment.spec.is_some_and(|spec| spec.replicas == Some(0));
-        (is_scaled_down || deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0) == 0).then(|| {
+        let is_down = is_scaled_down || deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0) == 0;
+        Ok(is_down.then(|| {
             Problem::new(
                 "ControllerDown",
                 "no controller is running: operations, repairs and the master Service wait for it, while Sentinels and HAProxy work on",
                 format!("kubectl -n {namespace} describe deployment {CONTROLLER_DEPLOYMENT}"),
             )
-        })
+        }))
     }
 }
 

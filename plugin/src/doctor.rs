@@ -4,18 +4,23 @@ mod drain;
 mod instance;
 mod operator;
 mod patient;
+mod placement;
 mod report;
 
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::Api;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 
 use self::patient::Patient;
 use self::report::Report;
 use crate::Format;
 use crate::cluster::{self, Cluster};
-use crate::status::INSTANCES_AT_ONCE;
+use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
 
 #[derive(clap::Args)]
@@ -37,6 +42,9 @@ pub struct Args {
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
     let resources = cluster.redises(args.name.as_deref(), everywhere, args.selector.as_deref()).await?;
+    // A misspelt namespace or label would have no pods on any node, and so pass for safe.
+    let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
+    ensure!(!(is_narrowed && resources.is_empty()), "no Redis matches; check -n and -l, or leave them out");
     let examine = |redis| Patient::examine(cluster, redis, args.node.as_deref());
     let patients: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let patients: Vec<Patient> = patients.into_iter().flatten().collect();
@@ -47,12 +55,25 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
         if patients.is_empty() {
             cluster.ask(Api::<Node>::all(cluster.client.clone()).get_metadata(node)).await?;
         }
-        let controller = cluster.controller_problem().await;
-        patients.iter().for_each(|patient| drain::check(patient, node, controller.as_ref(), &mut report));
+        let (controller, is_here) =
+            tokio::join!(cluster.look_at_controller(), operator::has_controller_on(cluster, node));
+        if is_here {
+            report
+                .about("Operator".into())
+                .note("the controller moves too, and master Services wait until it runs again");
+        }
+        patients.iter().for_each(|patient| drain::check(patient, node, &controller, &mut report));
     } else {
-        operator::check(&operator::examine(cluster).await, Timestamp::now(), &mut report);
-        patients.iter().for_each(|patient| instance::check(patient, &mut report));
+        let (operator, zones) = tokio::join!(operator::examine(cluster), count_zones(cluster));
+        operator::check(&operator, Timestamp::now(), &mut report);
+        patients.iter().for_each(|patient| instance::check(patient, &zones, &mut report));
     }
     terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
     Ok(report.fine)
+}
+
+async fn count_zones(cluster: &Cluster) -> Result<usize, String> {
+    let (api, zoned) = (Api::<Node>::all(cluster.client.clone()), ListParams::default().labels(ZONE));
+    let nodes = cluster.ask(api.list_metadata(&zoned)).await.map_err(|error| format!("{error:#}"))?;
+    Ok(nodes.iter().map(|node| node.labels().get(ZONE)).collect::<BTreeSet<_>>().len())
 }

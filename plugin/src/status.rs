@@ -21,6 +21,7 @@ use crate::terminal::{self, Style};
 use crate::{Format, agents};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
@@ -93,7 +94,7 @@ pub async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> B
     let api = Api::<Node>::all(cluster.client.clone());
     let zone = async |node: &String| {
         let labelled = cluster.ask(api.get_metadata(node)).await.ok()?;
-        Some((node.clone(), labelled.labels().get("topology.kubernetes.io/zone")?.clone()))
+        Some((node.clone(), labelled.labels().get(ZONE)?.clone()))
     };
     let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
     join_all(nodes.into_iter().map(zone)).await.into_iter().flatten().collect()

@@ -45,6 +45,7 @@ fn it_finds_what_is_fragile_and_its_commands_mend_that() -> Result<()> {
         ];
         eventually("it finds all", || doctor(space, &[])?.expect(1, &found))?;
         doctor(space, &["--node", "node2"])?.expect(1, &["covers cache-sentinel-", "node2 is not safe to drain"])?;
+        doctor(space, &["--node", "node2", "-l", "no=such"])?.expect(2, &["no Redis matches"])?;
         doctor(space, &["--node", "node9"])?.expect(2, &["\"node9\" not found"])?;
 
         space.kubectl(&["delete", "pdb", "everything"])?.ok()?;

@@ -10,7 +10,7 @@ use super::patient::{Patient, field};
 use super::report::Severity::Wrong;
 use super::report::{Report, Section};
 
-pub fn check(patient: &Patient, node: &str, controller: Option<&Problem>, report: &mut Report) {
+pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>, String>, report: &mut Report) {
     let section = &mut patient.section(report);
     let status = format!("kubectl redisop status {} -n {}", patient.name.name, patient.name.namespace);
     let survey = match &patient.survey {
@@ -21,7 +21,9 @@ pub fn check(patient: &Patient, node: &str, controller: Option<&Problem>, report
         }
     };
     let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);
-    patient.check_budgets(&survey.pods.iter().filter(is_here).collect::<Vec<_>>(), section);
+    let leaving: Vec<&PodView> = survey.pods.iter().filter(is_here).collect();
+    patient.check_budgets(&leaving, section);
+    foreign_budgets(patient, &leaving, section);
     if survey.master().is_none() && survey.of(Component::Redis).any(|pod| is_here(&pod)) {
         let why = "The best copy may be on this node, and an election waits for every pod";
         return section.add(Wrong, "NoMaster", "there is no master".into(), why, format!("Wait for one: {status}"));
@@ -40,16 +42,31 @@ pub fn check(patient: &Patient, node: &str, controller: Option<&Problem>, report
     }
     if let Some(master) = survey.master().filter(is_here).filter(|_| patient.instance.data.count > 1) {
         section.note(&format!("{} leads, and hands over before it stops", master.name));
-        if let Some(Problem { reason, next_step, .. }) = controller {
-            let why = "The master Service would not follow the handover";
-            section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+        match controller {
+            Ok(None) => {}
+            Ok(Some(Problem { reason, next_step, .. })) => {
+                let why = "The master Service would not follow the handover";
+                section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+            }
+            Err(error) => section.skip("controller", error),
+        }
+    }
+}
+
+/// Ours are judged by the spec, since their status trails the pods.
+fn foreign_budgets(patient: &Patient, leaving: &[&PodView], section: &mut Section<'_>) {
+    for budget in patient.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
+        if let Some(pod) = leaving.iter().find(|pod| pod.ready && budget.pods.contains(&pod.name)) {
+            let what = format!("the budget {} does not let {} go", budget.name, pod.name);
+            let fix = format!("Loosen it: {}", patient.kubectl(&format!("edit pdb {}", budget.name)));
+            section.add(Wrong, "BudgetBlocks", what, "The drain would wait until it does", fix);
         }
     }
 }
 
 fn works(pod: &PodView, survey: &Survey) -> bool {
     match pod.component {
-        Component::Redis => survey.is_in_sync(pod),
+        Component::Redis => pod.ready && survey.is_in_sync(pod),
         _ => pod.ready && !pod.is_stopping() && pod.answer.is_ok(),
     }
 }
@@ -72,11 +89,10 @@ fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Se
         Component::Haproxy => (1, "Its clients would be cut off until another has started"),
     };
     let one_at_a_time = json!({"enabled": true, "maxUnavailable": 1, "minAvailable": null});
-    let fix = match pods.count > needed {
-        true => patient.patch(&field(component, "pdb"), one_at_a_time),
-        false => patient
-            .patch(&field(component, "replicas"), json!(pods.count + 2 - u32::from(component == Component::Haproxy))),
-    };
+    let is_too_few = pods.count <= needed || (component == Component::Sentinel && pods.count < 3);
+    let mut changes = if is_too_few { patient.more_pods(component) } else { vec![] };
+    changes.push((field(component, "pdb"), one_at_a_time));
+    let fix = patient.patch_all(changes);
     if at_once == 0 {
         let what = format!("the budget lets no {component} pod go");
         section.add(Wrong, "BudgetBlocks", what, "The drain would wait for ever", fix);
@@ -95,7 +111,7 @@ mod tests {
 
     fn against(scene: &Scene, node: &str, controller: Option<&Problem>) -> Vec<String> {
         let mut report = Report::new(1, Some(node.into()));
-        check(&Patient::of(scene), node, controller, &mut report);
+        check(&Patient::of(scene), node, &Ok(controller.cloned()), &mut report);
         report.lines()
     }
 
@@ -116,6 +132,16 @@ mod tests {
         let (scene, down) = (Scene::healthy(), Problem::new("ControllerDown", "", ""));
         assert_eq!(against(&scene, "node1", Some(&down)), ["ControllerDown: no controller is running"]);
         assert_eq!(against(&scene, "node2", Some(&down)), [""; 0]);
+    }
+
+    #[test]
+    fn a_foreign_budget_and_what_cannot_be_checked_count() {
+        let (mut patient, mut report) = (Patient::of(&Scene::healthy()), Report::new(1, Some("node1".into())));
+        let budget = &mut patient.budgets.as_mut().unwrap()[0];
+        (budget.is_ours, budget.lets_one_go) = (false, false);
+        check(&patient, "node1", &Err("forbidden".into()), &mut report);
+        let blocks = "BudgetBlocks: the budget cache-redis does not let cache-redis-0 go";
+        assert_eq!(report.lines(), [blocks, "NotChecked: controller not checked: forbidden"]);
     }
 
     #[test]

@@ -1,14 +1,12 @@
 //! The checks of one instance.
 
-use std::collections::BTreeSet;
-
-use redisop_api::budget::needed_for_failover;
 use redisop_api::names::Component;
 use redisop_api::redis::Problem;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::json;
 
-use super::patient::{Patient, field};
+use super::patient::Patient;
+use super::placement;
 use super::report::Severity::{Fragile, Wrong};
 use super::report::{Report, Section};
 use crate::terminal::bytes;
@@ -16,11 +14,16 @@ use crate::terminal::bytes;
 const NEARLY_FULL_PERCENT: u64 = 90;
 const SENTINEL_DISAGREES: &str = "SentinelDisagrees";
 
-pub fn check(patient: &Patient, report: &mut Report) {
+pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut Report) {
     let section = &mut patient.section(report);
     let has_own_check = |problem: &&Problem| problem.reason == SENTINEL_DISAGREES && patient.survey.is_ok();
     for Problem { reason, message, next_step } in patient.problems.iter().filter(|problem| !has_own_check(problem)) {
         section.add(Wrong, reason, message.clone(), consequence(reason), next_step.clone());
+    }
+    if patient.holds_only_copy() {
+        let why = "A crash or an eviction of that pod discards the data";
+        let what = "one pod holds the only copy of the data, and does not save it".to_owned();
+        section.add(Fragile, "OnlyCopy", what, why, patient.patch_all(patient.more_pods(Component::Redis)));
     }
     let survey = match &patient.survey {
         Ok(survey) => survey,
@@ -32,11 +35,11 @@ pub fn check(patient: &Patient, report: &mut Report) {
         files(patient, pod, section);
         memory(patient, pod, section);
     }
-    Component::ALL.into_iter().for_each(|component| placement(patient, survey, component, section));
-    if patient.instance.data.count == 1 && !patient.instance.is_durable() {
-        let why = "A crash or an eviction of that pod discards the data";
-        let what = "one pod holds the only copy of the data, and does not save it".to_owned();
-        section.add(Fragile, "OnlyCopy", what, why, patient.patch("replicas", json!(3)));
+    for component in Component::ALL {
+        placement::check(patient, survey, component, all_zones.as_ref().ok().copied(), section);
+    }
+    if let Some(error) = all_zones.as_ref().err().filter(|_| patient.zones.is_empty()) {
+        section.skip("zones", error);
     }
 }
 
@@ -102,47 +105,20 @@ fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
         _ => return,
     };
     let doubled = |bytes: u64| bytes.div_ceil(1 << 20) * 2;
-    let fix = match container.filter(|container| *container == limit || setting("maxmemory").is_none()) {
-        Some(container) => patient.patch("resources.limits.memory", json!(format!("{}Mi", doubled(container)))),
-        None => patient.patch("config.maxmemory", json!(format!("{}mb", doubled(limit)))),
-    };
+    let mut changes = vec![];
+    // Unless it is given, maxmemory follows the limit.
+    let is_given = container != Some(limit) && (container.is_none() || setting("maxmemory").is_some());
+    if is_given {
+        changes.push(("config.maxmemory".to_owned(), json!(format!("{}mb", doubled(limit)))));
+    }
+    if let Some(container) = container.filter(|container| !is_given || (doubled(limit) << 20) > container / 4 * 3) {
+        changes.push(("resources.limits.memory".to_owned(), json!(format!("{}Mi", doubled(container)))));
+        // A new limit needs a restart, which needs another copy.
+        changes.extend(patient.more_pods(Component::Redis).into_iter().filter(|_| patient.holds_only_copy()));
+    }
+    let fix = patient.patch_all(changes);
     let what = format!("{} uses {} of its {of} of {}", pod.name, bytes(info.used_memory), bytes(limit));
     section.add(Fragile, "MemoryNearLimit", what, why, fix);
-}
-
-/// Reports a node, or else a zone, whose loss would leave too few of a kind.
-fn placement(patient: &Patient, survey: &Survey, component: Component, section: &mut Section<'_>) {
-    let nodes: Vec<&String> = survey.of(component).filter_map(|pod| pod.node.as_ref()).collect();
-    let (count, quorum) = (patient.instance.count(component), patient.instance.sentinels.tuning.quorum);
-    let (needed, why) = match component {
-        Component::Redis if patient.instance.is_durable() => (1, "Its loss takes every copy of the data out of reach"),
-        Component::Redis => (1, "Its loss discards the data"),
-        Component::Sentinel => (needed_for_failover(count, quorum), "Its loss leaves too few for a failover"),
-        Component::Haproxy => (1, "Its loss cuts off every client of HAProxy"),
-    };
-    // Admission warns of those that are too few to spread.
-    if needed >= count || nodes.len() < count as usize {
-        return;
-    }
-    let zones: Vec<&String> = nodes.iter().filter_map(|node| patient.zones.get(*node)).collect();
-    let crowded = |places: &[&String]| {
-        let held = |place: &&String| ((*place).clone(), places.iter().filter(|each| *each == place).count());
-        BTreeSet::from_iter(places).into_iter().map(held).find(|(_, held)| nodes.len() - held < needed as usize)
-    };
-    let (reason, key, place, held) = match (crowded(&nodes), crowded(&zones)) {
-        (Some((node, held)), _) => ("OneNode", "kubernetes.io/hostname", format!("on the node {node}"), held),
-        (_, Some((zone, held))) => ("OneZone", "topology.kubernetes.io/zone", format!("in the zone {zone}"), held),
-        _ => return,
-    };
-    let selector = json!({"matchLabels": patient.name.component_selector(component)});
-    let spread =
-        json!([{"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]);
-    let patch = patient.patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread);
-    let fix = match patient.instance.storage.is_some() && component == Component::Redis {
-        true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
-        false => patch,
-    };
-    section.add(Fragile, reason, format!("{held} of {} {component} pods are {place}", nodes.len()), why, fix);
 }
 
 #[cfg(test)]
@@ -155,7 +131,7 @@ mod tests {
 
     fn report(patient: &Patient) -> Report {
         let mut report = Report::new(1, None);
-        check(patient, &mut report);
+        check(patient, &Ok(3), &mut report);
         report
     }
 
@@ -179,6 +155,9 @@ mod tests {
         let mut patient = Patient::of(&Scene::healthy());
         patient.zones.values_mut().for_each(|zone| *zone = "a".into());
         assert_eq!(report(&patient).lines()[0], "OneZone: 3 of 3 redis pods are in the zone a");
+        let mut in_one_zone = Report::new(1, None);
+        check(&patient, &Ok(1), &mut in_one_zone);
+        assert!(in_one_zone.fine && in_one_zone.notes[0].ends_with("too few zones to do better"));
         patient.zones.clear();
         assert!(report(&patient).fine);
     }
@@ -199,6 +178,23 @@ mod tests {
     }
 
     #[test]
+    fn more_memory_comes_with_what_admission_needs_for_it() {
+        let mut scene = Scene::healthy();
+        (scene.info(0).used_memory, scene.info(0).max_memory) = (95 << 20, 100 << 20);
+        let spec = json!({
+            "replicas": 1, "sentinel": {"replicas": 0},
+            "config": {"maxmemory": "100mb"}, "resources": {"limits": {"memory": "200Mi"}},
+        });
+        scene.spec = serde_json::from_value(spec).unwrap();
+        let patch = json!({"spec": {
+            "config": {"maxmemory": "200mb"}, "resources": {"limits": {"memory": "400Mi"}},
+            "replicas": 3, "sentinel": {"replicas": null},
+        }});
+        let found = report(&Patient::of(&scene)).findings.into_iter().find(|each| each.reason == "MemoryNearLimit");
+        assert!(found.unwrap().fix.ends_with(&format!("'{patch}'")));
+    }
+
+    #[test]
     fn each_finding_has_its_cause_and_its_command() {
         let mut scene = Scene::healthy();
         scene.view(2).master = data_ip(1);
@@ -207,7 +203,8 @@ mod tests {
         (scene.info(2).used_memory, scene.info(2).max_memory) = (95 << 20, 100 << 20);
         scene.pod("cache-haproxy-1").node = Some("node1".into());
         let mut patient = Patient::of(&scene);
-        let foreign = Budget { name: "all\x1b[2J".into(), is_ours: false, pods: vec!["cache-redis-0".into()] };
+        let foreign =
+            Budget { name: "all\x1b[2J".into(), is_ours: false, lets_one_go: true, pods: vec!["cache-redis-0".into()] };
         patient.budgets.as_mut().unwrap().push(foreign);
         insta::assert_snapshot!(report(&patient).render(Style { is_coloured: false }));
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::PostParams;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use redisop_api::names::{CERTIFICATE_VALIDITY, WEBHOOK_CONFIGURATION, WEBHOOK_DEPLOYMENT};
 use redisop_api::redis::{Problem, Redis, RedisSpec};
@@ -19,7 +20,7 @@ const OVERDUE_WITH_ONE_IN: i32 = 4;
 
 pub struct Operator {
     namespace: String,
-    controller: Option<Problem>,
+    controller: Result<Option<Problem>, String>,
     /// Why the API server cannot call it, if it cannot.
     webhook: Result<Option<String>, String>,
     /// The annotations of the webhook's configuration, if there is one.
@@ -29,7 +30,7 @@ pub struct Operator {
 pub async fn examine(cluster: &Cluster) -> Operator {
     let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
     let configuration = cluster.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
-    let (controller, webhook, configuration) = tokio::join!(cluster.controller_problem(), call(cluster), configuration);
+    let (controller, webhook, configuration) = tokio::join!(cluster.look_at_controller(), call(cluster), configuration);
     Operator {
         namespace: cluster.operator_namespace.clone(),
         controller,
@@ -38,6 +39,14 @@ pub async fn examine(cluster: &Cluster) -> Operator {
             .map(|stored| stored.map(|stored| stored.annotations().clone()))
             .map_err(|error| format!("{error:#}")),
     }
+}
+
+/// Whether every pod of the controller is on this node, as far as we may look.
+pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
+    let api = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
+    let ours = ListParams::default().labels("app.kubernetes.io/name=redisop,app.kubernetes.io/component=controller");
+    let pods = cluster.ask(api.list(&ours)).await.map(|pods| pods.items).unwrap_or_default();
+    !pods.is_empty() && pods.into_iter().all(|pod| pod.spec.and_then(|spec| spec.node_name).as_deref() == Some(node))
 }
 
 /// Only the API server can tell whether it reaches the webhook. Those who may not make it try get the pods' word.
@@ -58,9 +67,13 @@ async fn call(cluster: &Cluster) -> anyhow::Result<Option<String>> {
 
 pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
     let (section, namespace) = (&mut report.about("Operator".into()), &operator.namespace);
-    if let Some(Problem { reason, next_step, .. }) = &operator.controller {
-        let why = "Operations, elections and the master Service wait for it, while Sentinels and HAProxy work on";
-        section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+    match &operator.controller {
+        Ok(None) => {}
+        Ok(Some(Problem { reason, next_step, .. })) => {
+            let why = "Operations, elections and the master Service wait for it, while Sentinels and HAProxy work on";
+            section.add(Wrong, reason, "no controller is running".into(), why, next_step.clone());
+        }
+        Err(error) => section.skip("controller", error),
     }
     match &operator.webhook {
         Ok(None) => {}
@@ -115,7 +128,7 @@ mod tests {
     fn a_certificate_counts_once_its_renewal_is_overdue() {
         let validity = [(CERTIFICATE_VALIDITY.to_owned(), "2030-01-01T00:00:00Z/2031-01-01T00:00:00Z".to_owned())];
         let configuration = Ok(Some(validity.into()));
-        let operator = Operator { namespace: "system".into(), controller: None, webhook: Ok(None), configuration };
+        let operator = Operator { namespace: "system".into(), controller: Ok(None), webhook: Ok(None), configuration };
         let on = |day: &str| {
             let mut report = Report::new(0, None);
             check(&operator, format!("{day}T00:00:00Z").parse().unwrap(), &mut report);

@@ -32,6 +32,8 @@ pub struct Patient {
 pub struct Budget {
     pub name: String,
     pub is_ours: bool,
+    /// By its status.
+    pub lets_one_go: bool,
     pub pods: Vec<String>,
 }
 
@@ -66,9 +68,32 @@ impl Patient {
 
     /// The command that sets a field of the spec, such as `haproxy.replicas`.
     pub fn patch(&self, field: &str, value: Value) -> String {
-        let nest = |value: Value, key: &str| Value::Object([(key.to_owned(), value)].into_iter().collect());
-        let patch = field.rsplit('.').chain(["spec"]).fold(value, nest);
+        self.patch_all(vec![(field.to_owned(), value)])
+    }
+
+    pub fn patch_all(&self, changes: Vec<(String, Value)>) -> String {
+        let mut patch = Value::Null;
+        for (field, value) in changes {
+            *field.split('.').fold(&mut patch["spec"], |parent, key| &mut parent[key]) = value;
+        }
         self.kubectl(&format!("patch redis {} --type merge -p '{patch}'", self.name.name))
+    }
+
+    /// The changes that give it more pods of a kind. Replicas need Sentinels.
+    pub fn more_pods(&self, component: Component) -> Vec<(String, Value)> {
+        let count = self.instance.count(component);
+        let more = match component {
+            Component::Redis => count + 2,
+            Component::Sentinel => (count + 1) | 1,
+            Component::Haproxy => count + 1,
+        };
+        let lacks_sentinels = component == Component::Redis && self.instance.count(Component::Sentinel) == 0;
+        let sentinels = lacks_sentinels.then(|| (field(Component::Sentinel, "replicas"), Value::Null));
+        [(field(component, "replicas"), more.into())].into_iter().chain(sentinels).collect()
+    }
+
+    pub fn holds_only_copy(&self) -> bool {
+        self.instance.data.count == 1 && !self.instance.is_durable()
     }
 
     /// Reports each foreign budget that shares one of these pods with another budget.
@@ -106,9 +131,10 @@ async fn budgets(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<B
     let pods = cluster.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
     let budget = |budget: PodDisruptionBudget| {
         let (own_name, is_ours) = (budget.name_any(), name.is_labelled_in(budget.labels()));
+        let lets_one_go = budget.status.is_some_and(|status| status.disruptions_allowed > 0);
         let selector = Selector::try_from(budget.spec?.selector?).ok()?;
         let pods = pods.iter().filter(|pod| selector.matches(pod.labels())).map(ResourceExt::name_any).collect();
-        Some(Budget { name: own_name, is_ours, pods })
+        Some(Budget { name: own_name, is_ours, lets_one_go, pods })
     };
     Ok(all.into_iter().filter_map(budget).filter(|budget| !budget.pods.is_empty()).collect())
 }
@@ -122,6 +148,7 @@ impl Patient {
         let ours = Component::ALL.map(|component| Budget {
             name: name.of(component),
             is_ours: true,
+            lets_one_go: true,
             pods: scene.survey.of(component).map(|pod| pod.name.clone()).collect(),
         });
         Self::new(Facts { name, redis, survey: Ok(scene.survey.clone()), zones, controller: None }, Ok(ours.into()))

@@ -31,6 +31,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What a drain will do, and what could not be checked.
     pub notes: Vec<String>,
+    #[serde(skip)]
+    has_gaps: bool,
 }
 
 /// The part of a report that is about one subject.
@@ -41,7 +43,7 @@ pub struct Section<'a> {
 
 impl Report {
     pub fn new(instances: usize, node: Option<String>) -> Self {
-        Self { fine: true, node, instances, findings: vec![], notes: vec![] }
+        Self { fine: true, node, instances, findings: vec![], notes: vec![], has_gaps: false }
     }
 
     pub fn about(&mut self, subject: String) -> Section<'_> {
@@ -75,6 +77,7 @@ impl Report {
                 format!("{node} is {} to drain now ({instances}).", style.paint(Colour::Green, "safe"))
             }
             (Some(node), false) => format!("{node} is {} to drain now.", style.paint(Colour::Red, "not safe")),
+            (None, true) if self.has_gaps => format!("Nothing is wrong or fragile in what was checked ({instances})."),
             (None, true) => format!("Nothing is wrong or fragile ({instances})."),
             (None, false) => format!("{wrong} wrong, {} fragile ({instances}).", self.findings.len() - wrong),
         }
@@ -93,7 +96,13 @@ impl Section<'_> {
     }
 
     pub fn skip(&mut self, what: &str, because: &str) {
-        self.note(&format!("{what} not checked: {because}"));
+        let text = format!("{what} not checked: {because}");
+        self.report.has_gaps = true;
+        if self.report.node.is_none() {
+            return self.note(&text);
+        }
+        let fix = "Run this with the rights of the ClusterRole redisop-on-call".to_owned();
+        self.add(Severity::Fragile, "NotChecked", text, "The drain may be unsafe for a reason that is not shown", fix);
     }
 }
 
