@@ -179,6 +179,9 @@ impl State {
                 self.stored.note(*position, &info, now);
             }
         }
+        if let Some(info) = self.server.running() {
+            self.stored.note_rewrite(info, self.synced);
+        }
         if let Some(leader) = leader {
             if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
                 self.outranked = self.was_master || self.leads.is_some();
@@ -206,7 +209,8 @@ impl State {
         let height = match self.server.running() {
             _ if self.outranked => FENCE_SHUT,
             Some(info) if self.leads.is_some() => {
-                self.wrote_alone = info.appending && !info.replicas.iter().any(ReplicaLink::is_good);
+                let is_filed = info.appending && !self.stored.lags(info);
+                self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
                 self.fence.height(self.me, info, picture, settings, now)
             }
             // So that a promotion lets no write in before a replica or the Sentinels confirm it.
@@ -439,11 +443,14 @@ impl State {
         Some((self.position.filter(|_| self.synced)?, &self.loaded()?.replication_id))
     }
 
+    /// Whether the files still hold what the server had before its last full sync.
+    pub fn files_lag(&self) -> bool {
+        self.loaded().is_some_and(|info| self.stored.lags(info))
+    }
+
     /// What the record on disk should say while the server runs.
     pub fn to_record(&self) -> Option<(Position, &str)> {
-        // After a full sync, a replica's files hold its earlier data until the rewrite ends.
-        let files_lag = self.loaded().is_some_and(|info| !info.is_master() && info.rewriting_aof);
-        let (position, replication_id) = self.live_position().filter(|_| !files_lag)?;
+        let (position, replication_id) = self.live_position().filter(|_| !self.files_lag())?;
         Some((Position { offset: self.stored.offset_in(position.epoch), exact: false, ..position }, replication_id))
     }
 }

@@ -8,6 +8,7 @@ use redisop_api::duration::{self, DurationText};
 use redisop_api::findings::Findings;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
 use redisop_api::redis::{Instance, Redis};
+use redisop_topology::election::History;
 use redisop_topology::force;
 
 use crate::cluster::{self, Cluster};
@@ -75,14 +76,21 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
 /// Tells what may be lost, and at a terminal asks whether to go on.
 async fn may_force(cluster: &Cluster, redis: &Redis, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
     let (name, instance) = (cluster::instance_name(redis), Instance::resolve(&redis.spec, &mut Findings::default()));
+    // Only the controller knows how long a state has lasted, and what claims there are.
+    let history = History { masterless_for: Duration::MAX, ..History::default() };
+    let mut problems = redis.status.iter().flat_map(|status| &status.problems);
+    let cause = problems.find(|problem| problem.reason == "NoMaster");
     let stakes = match agents::survey(cluster, &name).await {
-        Ok(survey) if !force::is_needed(&survey) => {
+        Ok(survey) if !force::is_needed(&survey, &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");
             return Ok(true);
         }
-        Ok(survey) => force::at_stake(&name, &instance, &survey, pod),
+        Ok(survey) => force::at_stake(&name, &instance, &survey, &history, pod),
         Err(error) => vec![format!("whatever {pod} lacks; the pods cannot be compared, since {error:#}")],
     };
+    if let Some(cause) = cause {
+        eprintln!("The controller says that {}.", terminal::plain(&cause.message));
+    }
     if stakes.is_empty() {
         eprintln!("No pod holds more than {pod}.");
     } else {

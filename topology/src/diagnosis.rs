@@ -48,7 +48,8 @@ pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, his
 fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     let Case { name, instance, survey, master, .. } = *case;
     let mut problems = vec![];
-    if master.is_none() && instance.data.count > 0 {
+    let has_missed = election::missed_epoch(&survey.picture(), history).is_some();
+    if (master.is_none() || has_missed) && instance.data.count > 0 {
         problems.push(match election::elect(name, instance, survey, history) {
             Ok(elected) => Problem::new(
                 "NoMaster",

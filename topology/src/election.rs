@@ -80,7 +80,7 @@ impl Wait {
 pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
     let picture = survey.picture();
     let needs_votes = can_vote(instance, survey);
-    let replaces = picture.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR);
+    let replaces = missed_epoch(&picture, history);
     match picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader)) {
         Some(leader) if picture.is_contested() => return settle_contest(leader, &picture, survey, needs_votes),
         Some(leader) if replaces.is_none() => return Err(Wait::Leader(survey.name_of(leader.ip))),
@@ -101,7 +101,7 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
         return Err(Wait::UnseenSentinels);
     }
 
-    let (member, position) = best_copy(&members).ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
+    let (member, position) = best_copy(&members, instance).ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
     let epoch = position.map(|position| position.epoch);
     let has_last_master =
         members.iter().filter_map(|(_, data)| data.position).any(|each| each.as_master && Some(each.epoch) == epoch);
@@ -120,6 +120,11 @@ pub fn is_due(instance: &Instance, survey: &Survey) -> bool {
     let picture = survey.picture();
     let is_in_doubt = picture.is_contested() || picture.missed_epoch().is_some();
     instance.data.count > 0 && (survey.presumed_master().is_none() || is_in_doubt)
+}
+
+/// A later epoch that the master has missed, for longer than a handover explains.
+pub(crate) fn missed_epoch(picture: &Picture, history: &History) -> Option<u64> {
+    picture.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR)
 }
 
 /// Whether enough Sentinels run to promote a replica.
@@ -163,14 +168,21 @@ fn settled_members<'a>(
         .collect()
 }
 
-fn best_copy<'a>(members: &'a [(Member, &DataReport)]) -> Option<(&'a Member, Option<Position>)> {
+fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> Option<(&'a Member, Option<Position>)> {
     // Reversed, so that the first of equals wins: repeating an election must pick the same pod.
     let copies = || members.iter().rev().map(|(member, data)| (member, data.position));
     let rank = |position: &Position| (position.epoch, position.offset, position.as_master, position.exact);
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
-    let Some(Position { exact: false, epoch, .. }) = best.1 else { return Some(best) };
-    // After a crash, files hold at least what their record says, and a master's hold the most. But the last writes
-    // of a copy that has not crashed may be missing from them.
+    let Some(Position { epoch, exact, .. }) = best.1 else { return Some(best) };
+    // A master that still runs has all that its replicas have, though its report may be the older.
+    if let Some((member, data)) = members.iter().find(|(_, data)| data.leads == Some(epoch)) {
+        return Some((member, data.position));
+    }
+    if exact || instance.keeps_only_snapshots() {
+        return Some(best);
+    }
+    // After a crash, append-only files hold at least what their record says, and a master's hold the most. But the
+    // last writes of a copy that has not crashed may be missing from them.
     let of_epoch = || copies().filter_map(|(member, each)| Some((member, each.filter(|each| each.epoch == epoch)?)));
     let certain = of_epoch().filter(|(_, each)| each.exact).map(|(_, each)| each.offset).max();
     let master = of_epoch().find(|(_, each)| each.as_master && Some(each.offset) >= certain);
@@ -183,7 +195,7 @@ mod tests {
 
     use super::*;
     use crate::fixtures::Scene;
-    use crate::report::Unreachable;
+    use crate::report::{Detail, Report, Unreachable};
 
     fn at(epoch: u64, offset: u64) -> Position {
         Position { epoch, offset, as_master: false, exact: true }
@@ -215,6 +227,10 @@ mod tests {
         );
         let outlived = restarted([Some(at(5, 120)), Some(master), None]);
         assert_eq!(winner(&outlived, History::default()), Ok("cache-redis-0".into()));
+
+        let mut snapshots = restarted([Some(crashed), Some(master), None]);
+        snapshots.instance.config = [("save".into(), vec!["60 1".into()])].into();
+        assert_eq!(winner(&snapshots, History::default()), Ok("cache-redis-0".into()));
     }
 
     #[test]
@@ -267,6 +283,24 @@ mod tests {
         let late = History { masterless_for: MISSED_EPOCH_FOR * 2, ..Default::default() };
         let Elected { member, request } = elect(&scene.name, &scene.instance, &scene.survey, &late).unwrap();
         assert_eq!((member.pod.as_str(), request.replaces), ("cache-redis-2", Some(6)));
+    }
+
+    #[test]
+    fn a_master_stays_if_only_an_haproxy_knows_the_epoch_that_it_missed() {
+        let mut scene = Scene::healthy();
+        let Ok(Report { detail: Detail::Haproxy(proxy), .. }) = &mut scene.pod("cache-haproxy-0").answer else {
+            panic!("it is no HAProxy")
+        };
+        proxy.epoch = 6;
+        scene.data(2).position.as_mut().unwrap().offset += 1;
+        let late = History { masterless_for: MISSED_EPOCH_FOR * 2, ..Default::default() };
+        assert_eq!(winner(&scene, late.clone()), Ok("cache-redis-0".into()));
+
+        scene.pod("cache-redis-1").answer = Err(Unreachable::Silent);
+        let problems = crate::diagnosis::diagnose(&scene.name, &scene.instance, &scene.survey, &late);
+        assert_eq!(problems[0], Wait::Pod("cache-redis-1".into()).problem());
+        assert!(crate::force::is_needed(&scene.survey, &late));
+        assert!(!crate::force::is_needed(&scene.survey, &History::default()));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
 
-use crate::election::{Elected, History, can_vote};
+use crate::election::{Elected, History, can_vote, missed_epoch};
 use crate::report::Position;
 use crate::requests::{Lead, Member};
 use crate::survey::Survey;
@@ -13,9 +13,10 @@ const EPOCH_MARGIN: u64 = 100;
 
 pub const NO_CONSENT: &str = "a forced failover can lose writes; to allow that, set spec.acceptDataLoss: true";
 
-/// Whether no master takes writes. One that does hands over as usual, and loses none.
-pub fn is_needed(survey: &Survey) -> bool {
+/// Whether no master takes the clients' writes. One that does hands over as usual, and loses none.
+pub fn is_needed(survey: &Survey, history: &History) -> bool {
     survey.presumed_master().is_none_or(|master| master.data().is_some_and(|data| data.is_cut_off()))
+        || missed_epoch(&survey.picture(), history).is_some()
 }
 
 pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &str) -> Result<Elected, String> {
@@ -38,14 +39,25 @@ pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &s
 }
 
 /// What may be lost if this pod leads, as one clause for each cause.
-pub fn at_stake(name: &InstanceName, instance: &Instance, survey: &Survey, chosen: &str) -> Vec<String> {
+pub fn at_stake(
+    name: &InstanceName,
+    instance: &Instance,
+    survey: &Survey,
+    history: &History,
+    chosen: &str,
+) -> Vec<String> {
     let own = survey.named(chosen).and_then(|pod| pod.data()?.position);
-    let mut pods: Vec<String> = (0..instance.data.count).map(|each| name.pod(Component::Redis, each)).collect();
+    let ordinals = 0..instance.data.count.max(history.claims);
+    let mut pods: Vec<String> = ordinals.map(|each| name.pod(Component::Redis, each)).collect();
     pods.extend(survey.of(Component::Redis).map(|pod| pod.name.clone()));
     pods.sort();
     pods.dedup();
     let stake = |pod: &String| match (survey.named(pod).and_then(|pod| pod.data()).map(|data| data.position), own) {
         (None, _) => Some(format!("whatever only {pod} holds, which cannot be asked")),
+        (Some(Some(theirs)), Some(own)) if theirs.epoch == own.epoch && !(theirs.exact && own.exact) => {
+            let is_behind = theirs.exact && theirs.offset <= own.offset;
+            (!is_behind).then(|| format!("the last writes of {pod}, if it is ahead, which a crash has left open"))
+        }
         (Some(theirs), _) if Position::reach(theirs) <= Position::reach(own) => None,
         (Some(Some(theirs)), Some(own)) if theirs.epoch == own.epoch => {
             Some(format!("the {} bytes of writes by which {pod} is ahead", theirs.offset - own.offset))
@@ -65,15 +77,24 @@ mod tests {
     #[test]
     fn it_needs_consent_and_names_each_copy_that_may_be_better() {
         let mut scene = Scene::healthy();
-        assert!(!is_needed(&scene.survey));
+        assert!(!is_needed(&scene.survey, &History::default()));
         scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
-        scene.restart(1, Some(Position { epoch: 5, offset: 900, ..Position::default() }));
-        assert!(is_needed(&scene.survey));
+        scene.restart(1, Some(Position { epoch: 5, offset: 900, as_master: false, exact: true }));
+        assert!(is_needed(&scene.survey, &History::default()));
         assert_eq!(
-            at_stake(&scene.name, &scene.instance, &scene.survey, "cache-redis-1"),
+            at_stake(&scene.name, &scene.instance, &scene.survey, &History::default(), "cache-redis-1"),
             [
                 "whatever only cache-redis-0 holds, which cannot be asked",
                 "the 100 bytes of writes by which cache-redis-2 is ahead"
+            ]
+        );
+        scene.restart(2, Some(Position { epoch: 5, offset: 800, ..Position::default() }));
+        let history = History { claims: 4, ..Default::default() };
+        assert_eq!(
+            at_stake(&scene.name, &scene.instance, &scene.survey, &history, "cache-redis-1")[1..],
+            [
+                "the last writes of cache-redis-2, if it is ahead, which a crash has left open",
+                "whatever only cache-redis-3 holds, which cannot be asked"
             ]
         );
 

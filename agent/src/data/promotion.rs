@@ -61,7 +61,7 @@ impl Agent {
         } else {
             above + 1
         };
-        if self.pod.settings.persists {
+        if self.pod.settings.persists && !self.state.files_lag() {
             // Before the first write, so that no copy from an earlier epoch can outrank this one.
             self.folder.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
             self.folder.flush().await;

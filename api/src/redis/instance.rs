@@ -133,6 +133,10 @@ impl Instance {
         config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
     }
 
+    pub fn keeps_only_snapshots(&self) -> bool {
+        config::takes_snapshots(&self.config) && !config::is_append_only(&self.config)
+    }
+
     /// Whether the data outlives a stop of every pod.
     pub fn is_durable(&self) -> bool {
         self.storage.is_some() && self.writes_files()

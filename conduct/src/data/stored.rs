@@ -13,9 +13,22 @@ pub struct Stored {
     safe: Option<Position>,
     /// With when it was read, and the time of the last snapshot then.
     next: Option<(Position, Instant, u64)>,
+    /// After a full sync, the files hold the earlier data until a rewrite has ended.
+    follows_memory: bool,
 }
 
 impl Stored {
+    pub fn note_rewrite(&mut self, info: &Info, is_synced: bool) {
+        let is_filling = !is_synced || info.syncing || info.loading;
+        self.follows_memory = !is_filling && (self.follows_memory || !info.rewriting_aof);
+    }
+
+    /// Whether the files may be of another history than the memory.
+    pub fn lags(&self, info: &Info) -> bool {
+        // A replica's full sync can pass between two readings.
+        info.rewriting_aof && !(info.is_master() && self.follows_memory)
+    }
+
     pub fn note(&mut self, position: Position, info: &Info, now: Instant) {
         let is_safe = |(_, at, saved_at): &mut (Position, Instant, u64)| match info.appending {
             true => now - *at >= SYNCED_AFTER,

@@ -249,6 +249,25 @@ fn a_master_that_wrote_alone_returns_from_its_own_file() {
     let mut master = running(&mut scene, 0, now);
     master.note_exit(Some(Position { epoch: 5, offset: 0, as_master: true, exact: false }));
     assert_eq!(master.successor(5, &[(data_ip(1), scene.info(1).clone())]).unwrap().0, data_ip(0));
+
+    scene.restart(0, None);
+    [1, 2].into_iter().for_each(|replica| scene.info(replica).long_unlinked = true);
+    assert_eq!(vacancy(&master, &scene, now), Some(Vacancy::Exited { epoch: 5, candidates: vec![] }));
+    assert_eq!(master.successor(5, &[]).unwrap().0, data_ip(0));
+}
+
+#[test]
+fn a_server_that_is_promoted_before_its_files_have_its_sync_records_nothing_until_they_do() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    scene.info(1).rewriting_aof = true;
+    let mut promoted = running(&mut scene, 1, now);
+    scene.promote(1, 6);
+    let mut recorded_while = |is_rewriting| {
+        scene.info(1).rewriting_aof = is_rewriting;
+        read(&mut promoted, &mut scene, 1, now);
+        promoted.to_record().map(|(position, _)| position.epoch)
+    };
+    assert_eq!([true, false, true].map(&mut recorded_while), [None, Some(6), Some(6)]);
 }
 
 #[test]

@@ -19,7 +19,7 @@ const CLAIM_WITHIN: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Vacancy {
-    /// This pod is named master, and its server has exited. One of these is to lead.
+    /// This pod is named master, and its server has exited. One of these is to lead, or it does again.
     Exited { epoch: u64, candidates: Vec<IpAddr> },
     /// The other party to a handover is gone, or another pod has the master's address. This pod is to lead.
     Unfinished { epoch: u64 },
@@ -75,7 +75,7 @@ impl State {
         };
         let fit = picture.data_pods().filter(|(ip, report, data)| *ip != self.me && !report.stopping && is_fit(data));
         let candidates: Vec<IpAddr> = fit.map(|(ip, ..)| ip).collect();
-        (!candidates.is_empty()).then_some(Vacancy::Exited { epoch: leader.epoch, candidates })
+        (self.wrote_alone || !candidates.is_empty()).then_some(Vacancy::Exited { epoch: leader.epoch, candidates })
     }
 
     /// One that is a master already is the target of a handover that the exit has cut short.
@@ -111,10 +111,11 @@ impl State {
     /// Who is to lead after an exit, and for what data, by fresh readings of the candidates' servers.
     pub fn successor(&self, epoch: u64, readings: &[(IpAddr, Info)]) -> Option<(IpAddr, Position)> {
         let fit = readings.iter().filter(|(_, info)| self.could_succeed(info));
-        let (ip, info) = fit.max_by_key(|(_, info)| (info.offset, info.is_master()))?;
+        let freshest = fit.max_by_key(|(_, info)| (info.offset, info.is_master()));
         // While a replica keeps up, it has writes that the file may lack. One that had fallen away has not.
-        let own = self.position.filter(|own| self.wrote_alone && own.epoch == epoch && own.offset > info.offset);
-        Some(own.map_or((*ip, Position { epoch, ..Position::default() }), |own| (self.me, own)))
+        let is_ahead = |own: &Position| own.epoch == epoch && freshest.is_none_or(|(_, info)| own.offset > info.offset);
+        let own = self.position.filter(|own| self.wrote_alone && is_ahead(own)).map(|own| (self.me, own));
+        own.or(freshest.map(|(ip, _)| (*ip, Position { epoch, ..Position::default() })))
     }
 
     pub fn note_try(&mut self, vacancy: &Vacancy, now: Instant) {

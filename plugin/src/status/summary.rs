@@ -8,7 +8,7 @@ use redisop_api::findings::Findings;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem, READY, ROLLOUT_PENDING, Redis, reason};
 use redisop_topology::diagnosis::diagnose;
-use redisop_topology::election::History;
+use redisop_topology::election::{self, History};
 use redisop_topology::info::Info;
 use redisop_topology::report::{Detail, Process};
 use redisop_topology::survey::{PodView, Survey};
@@ -86,10 +86,9 @@ impl Summary {
                 let mut live = diagnose(&name, &instance, survey, &History::default());
                 // While there is no master, the controller knows more than the pods about why.
                 let stored_cause = problems.iter().find(|problem| problem.reason == "NoMaster" && controller.is_none());
-                if let Some((cause, stored)) =
-                    live.iter_mut().find(|problem| problem.reason == "NoMaster").zip(stored_cause)
-                {
-                    *cause = stored.clone();
+                if let Some(stored) = stored_cause.filter(|_| election::is_due(&instance, survey)) {
+                    live.retain(|problem| problem.reason != stored.reason);
+                    live.insert(0, stored.clone());
                 }
                 problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
                 problems.extend(live);

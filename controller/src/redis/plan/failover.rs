@@ -75,7 +75,7 @@ fn start(
         Err(error) => return Next::Stay(Phase::Failed, format!("spec.startWithin: {error}")),
     };
     let forced_to = operation.spec.failover.as_ref().and_then(Failover::forced_to);
-    let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(&seen.survey));
+    let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(&seen.survey, &seen.history));
     let to = match target(seen, operation) {
         _ if forced_to.is_some() => None,
         Ok(to) => to,

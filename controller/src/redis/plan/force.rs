@@ -22,7 +22,7 @@ pub(super) fn start(seen: &Observation, pod: &str) -> Next {
 
 pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Action {
     let pod = &elected.member.pod;
-    let message = match &force::at_stake(&seen.name, &seen.instance, &seen.survey, pod)[..] {
+    let message = match &force::at_stake(&seen.name, &seen.instance, &seen.survey, &seen.history, pod)[..] {
         [] => format!("{pod} is made master by force; no pod holds more"),
         stakes => format!("{pod} is made master by force, which gives up {}", stakes.join("; and ")),
     };
@@ -40,7 +40,9 @@ pub(super) fn resume(seen: &Observation, status: &OperationStatus, is_overdue: b
         Some(data) if data.serves_as_master() => Next::Stay(Phase::Succeeded, message),
         // It is loading its data.
         Some(_) => Next::Stay(Phase::Running, message),
-        None if !force::is_needed(&seen.survey) => Next::Stay(Phase::Failed, "another master came first".into()),
+        None if !force::is_needed(&seen.survey, &seen.history) => {
+            Next::Stay(Phase::Failed, "another master came first".into())
+        }
         None if is_overdue => Next::Stay(Phase::Failed, format!("{pod} did not take the role")),
         None => start(seen, pod),
     }
