@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::Router;
-use redisop_conduct::proxy::State;
+use redisop_conduct::proxy::{State, may_hold_clients};
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
@@ -69,7 +69,11 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
         }
         let route = state.route(&picture.borrow_and_update());
         if workers.current.is_running() && in_effect != Some(route) {
-            let outcome = workers.steer(route).await;
+            let outcome = if in_effect.flatten().is_some_and(|earlier| may_hold_clients(&picture.borrow(), earlier)) {
+                workers.steer_afresh(&tuning, pod.ip, route).await
+            } else {
+                workers.steer(route).await
+            };
             match &outcome {
                 Ok(()) => info!(?route, "steered"),
                 // Its socket takes a moment to appear.

@@ -34,6 +34,16 @@ impl State {
     }
 }
 
+/// Whether connections to an earlier master may still be waiting for an answer, as they do if its node is dead.
+pub fn may_hold_clients(picture: &Picture, earlier: IpAddr) -> bool {
+    match picture.answers.get(&earlier) {
+        // A claim that has been overtaken can be the last that was heard of it.
+        Some(Ok(report)) => report.data().is_some_and(|data| data.leads.is_some()),
+        Some(Err(reason)) => reason.is_silence(),
+        None => true,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use redisop_topology::fixtures::{Scene, data_ip};

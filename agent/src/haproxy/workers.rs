@@ -42,6 +42,21 @@ impl Workers {
         runtime::steer(self.generation, route).await
     }
 
+    /// As [`Self::steer`], in a new process. HAProxy cannot be told to give up a connection that it is still making.
+    pub async fn steer_afresh(
+        &mut self,
+        tuning: &HaproxyTuning,
+        pod_ip: IpAddr,
+        route: Option<IpAddr>,
+    ) -> anyhow::Result<()> {
+        self.steer(None).await?;
+        if self.reload(tuning, pod_ip, route, std::future::pending::<()>()).await != Reload::Done {
+            return self.steer(route).await;
+        }
+        self.draining.iter().for_each(|worker| worker.signal(Signal::SIGKILL));
+        Ok(())
+    }
+
     /// Starts a process on the same listening sockets, and only then has the current one stop accepting.
     /// `news` ends the wait for it, so that no change of master is held up.
     pub async fn reload(
