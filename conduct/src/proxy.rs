@@ -69,6 +69,17 @@ mod tests {
     }
 
     #[test]
+    fn only_a_master_that_is_silent_or_still_leads_may_hold_clients() {
+        let holds = |scene: &Scene| may_hold_clients(&scene.picture(), data_ip(0));
+        let mut scene = Scene::healthy();
+        assert!(holds(&scene) && !may_hold_clients(&scene.picture(), data_ip(1)));
+        scene.pod("cache-redis-0").answer = Err(Unreachable::Silent);
+        assert!(holds(&scene));
+        scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+        assert!(!holds(&scene));
+    }
+
+    #[test]
     fn a_handover_moves_clients_straight_to_the_target() {
         let (mut scene, mut state) = routing();
         scene.hand_over(2, 6);

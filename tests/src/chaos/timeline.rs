@@ -10,6 +10,7 @@ const PIXELS_PER_SECOND: usize = 10;
 const LEFT: usize = 180;
 const TOP: usize = 60;
 const LANE: usize = 16;
+const PIXELS_PER_LETTER: f64 = 6.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -63,8 +64,14 @@ impl Span {
         (!self.mark.is_event(), self.mark == Mark::Pause, &self.lane)
     }
 
-    /// The part of it that lies in the band which starts at this second.
-    fn draw(&self, band_start: f64, y: usize) -> Option<String> {
+    fn label(&self, lane: &[&Self]) -> String {
+        let gaps = lane.iter().map(|other| other.seconds.start - self.seconds.start).filter(|gap| *gap > 0.0);
+        let room = gaps.fold(f64::INFINITY, f64::min) * PIXELS_PER_SECOND as f64;
+        self.note.chars().take((room / PIXELS_PER_LETTER) as usize).collect()
+    }
+
+    /// The part of it that lies in the band which starts at this second. Its label ends before the lane's next span.
+    fn draw(&self, band_start: f64, y: usize, lane: &[&Self]) -> Option<String> {
         let (start, end) = (self.seconds.start - band_start, self.seconds.end - band_start);
         if end < 0.0 || start >= BAND_SECONDS as f64 {
             return None;
@@ -72,7 +79,8 @@ impl Span {
         let [x, right] =
             [start, end].map(|at| LEFT as f64 + at.clamp(0.0, BAND_SECONDS as f64) * PIXELS_PER_SECOND as f64);
         let (class, note, width, height) = (self.mark.class(), escape(&self.note), (right - x).max(1.0), LANE - 3);
-        let label = if self.mark.is_event() && start >= 0.0 { text(x + 2.0, y, &self.note) } else { String::new() };
+        let label =
+            if self.mark.is_event() && start >= 0.0 { text(x + 2.0, y, &self.label(lane)) } else { String::new() };
         Some(format!(
             r#"<rect class="{class}" x="{x:.1}" y="{y}" width="{width:.1}" height="{height}"><title>{note}: {:.0} ms</title></rect>{label}"#,
             (end - start) * 1000.0
@@ -118,9 +126,8 @@ impl Timeline {
             for (index, lane) in lanes.iter().enumerate() {
                 let y = top + (index + 1) * LANE;
                 parts.push(text(8.0, y, lane.2));
-                parts.extend(
-                    spans.iter().filter(|span| span.place() == *lane).filter_map(|span| span.draw(start as f64, y)),
-                );
+                let lane: Vec<&Span> = spans.iter().filter(|span| span.place() == *lane).collect();
+                parts.extend(lane.iter().filter_map(|span| span.draw(start as f64, y, &lane)));
             }
         }
         let (width, height) = (LEFT * 2 + BAND_SECONDS * PIXELS_PER_SECOND, TOP + bands * band_height);
