@@ -24,11 +24,18 @@ help:
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
 
-test: lint unit
-	$(WITH_CLUSTER) $(E2E)
+# The scenarios often wait, and the other checks use that time. Their output comes last.
+define suite
+log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
+$(WITH_CLUSTER) $(E2E) $(1) || status=$$?; \
+wait $$! || status=$$?; cat "$$log"; rm "$$log"; exit $$status
+endef
 
-test-full: lint unit
-	$(WITH_CLUSTER) $(E2E) --include-ignored
+test: build
+	$(call suite)
+
+test-full: build
+	$(call suite,--include-ignored)
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
 simulate:
