@@ -100,10 +100,14 @@ fn advance(
     let now = circumstances.now;
     let status = operation.status.clone().unwrap_or_default();
     let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
-    if let Some(component) = full::stopping(seen) {
+    let stop_of = |component: Component| format!("stopping every {component} pod");
+    // The data pods can stop while no controller runs, and the record still has their step.
+    let has_missed_a_step =
+        status.current.as_ref().is_some_and(|step| step.description == stop_of(Component::Sentinel));
+    if let Some(component) = full::stopping(seen).or(has_missed_a_step.then_some(Component::Redis)) {
         return match full_stop_refusal(&seen.instance) {
             Some(refusal) => stay(Phase::Failed, refusal),
-            None => Next::Stay(with_step(operation, Some(format!("stopping every {component} pod")), now)),
+            None => Next::Stay(with_step(operation, Some(stop_of(component)), now)),
         };
     }
     if status.current.as_ref().is_some_and(|current| current.description.starts_with("stopping every")) {

@@ -63,6 +63,10 @@ impl Scenario {
         let expected = (self.made, self.handovers, vec![Phase::Succeeded; self.operations]);
         assert_eq!((made, world.handovers, phases), expected, "{}", world.describe());
         assert_eq!(world.redis.metadata.annotations.clone().unwrap_or_default(), [].into(), "{}", world.describe());
+        for status in world.operations.iter().filter_map(|operation| operation.status.as_ref()) {
+            let has = |words: &str| status.steps.iter().any(|step| step.description.contains(words));
+            assert!(has("every redis pod") || !has("every sentinel pod"), "{}", world.describe());
+        }
         world.changes
     }
 }
