@@ -11,10 +11,10 @@ metadata:
 rules:
   # It patches only the annotations of a requested restart.
   - apiGroups: [redisop.dev]
-    resources: [redises]
+    resources: [redises, redisclusters]
     verbs: [get, list, watch, patch]
   - apiGroups: [redisop.dev]
-    resources: [redises/status, redisoppolicies/status]
+    resources: [redises/status, redisclusters/status, redisoppolicies/status]
     verbs: [patch]
   - apiGroups: [redisop.dev]
     resources: [redisoppolicies]

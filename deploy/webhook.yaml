@@ -131,7 +131,7 @@ webhooks:
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
-        resources: [redises, nfsservers, redisoppolicies]
+        resources: [redises, redisclusters, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
     # Deletions and edits of status, finalizers or other metadata never wait for the webhook.
     matchConditions:
@@ -156,7 +156,7 @@ webhooks:
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
-        resources: [redises, redises/scale, nfsservers, redisoppolicies]
+        resources: [redises, redises/scale, redisclusters, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
     matchConditions:
       - name: spec-changes-or-restart

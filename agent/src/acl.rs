@@ -13,6 +13,8 @@ const SENTINEL_CHANNELS: &str = "__sentinel__";
 
 const OPERATOR: &str = "~* &* +@all";
 const REPLICATION: &str = "+ping +psync +replconf +failover";
+/// Valkey sends a slot's keys to their new owner as the source's replication user.
+const SLOT_SENDER: &str = "~* &* +@write +select +ping +cluster|syncslots";
 const SENTINEL_ON_SERVER: &str = "&__sentinel__:hello +ping +info +subscribe +publish +multi +exec +slaveof +replicaof \
                                   +config|rewrite +client|kill +client|setname +script|kill";
 const SENTINEL_ON_SENTINEL: &str =
@@ -50,6 +52,13 @@ impl Logins {
         internal(file, InternalUser::Sentinel, &self.sentinel, SENTINEL_ON_SERVER);
     }
 
+    pub fn write_for_node(&self, shard: u32, replication: &Credential, feeds_replicas: bool, file: &mut ConfigFile) {
+        user(file, "default", self.client.as_deref(), &format!("{CLIENT_ON_SERVER} +publish +subscribe"));
+        internal(file, InternalUser::Operator, &self.operator, OPERATOR);
+        let rules = format!("{REPLICATION} {}", if feeds_replicas { "on" } else { "off" });
+        user(file, &shard_user(shard), Some(replication.expose().as_bytes()), &rules);
+    }
+
     pub fn write_for_sentinel(&self, speaks_of_primaries: bool, file: &mut ConfigFile) {
         let primaries = if speaks_of_primaries { CLIENT_ON_VALKEY_SENTINEL } else { "" };
         let info = if self.client.is_some() { "+info" } else { "" };
@@ -59,13 +68,28 @@ impl Logins {
     }
 }
 
+/// Each shard has its own, so that a replica never syncs from another shard's pod at a reused address.
+pub fn shard_user(shard: u32) -> String {
+    format!("{}-{shard}", InternalUser::Replication.name())
+}
+
+/// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.
+pub fn slot_sender(shard: u32, replication: &Credential) -> Vec<String> {
+    let head = [shard_user(shard), "reset".into(), "on".into(), hashed(replication.expose().as_bytes())];
+    head.into_iter().chain(SLOT_SENDER.split_whitespace().map(str::to_owned)).collect()
+}
+
+/// Any byte can be in a password then, and none is in a file.
+fn hashed(password: &[u8]) -> String {
+    format!("#{}", hex::encode(digest(&SHA256, password)))
+}
+
 fn internal(file: &mut ConfigFile, who: InternalUser, password: &Credential, rules: &str) {
     user(file, &who.name(), Some(password.expose().as_bytes()), rules);
 }
 
 fn user(file: &mut ConfigFile, name: &str, password: Option<&[u8]>, rules: &str) {
-    // As a hash, so that any byte can be in a password and none is in the file.
-    let login = password.map_or("nopass".to_owned(), |password| format!("#{}", hex::encode(digest(&SHA256, password))));
+    let login = password.map_or("nopass".to_owned(), hashed);
     file.line(["user", name, "on", &login].into_iter().chain(rules.split_whitespace()));
 }
 

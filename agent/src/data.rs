@@ -1,14 +1,14 @@
 //! The agent of a data pod. One loop does everything in turn, so a handover never races its own pod's upkeep.
 
 mod ballot;
-mod config;
+pub mod config;
 mod diverged;
-mod folder;
-mod handover;
+pub mod folder;
+pub mod handover;
 mod persistence;
 mod promotion;
 mod trial;
-mod tuning;
+pub mod tuning;
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};

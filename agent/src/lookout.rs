@@ -16,6 +16,8 @@ use tokio::time::{sleep, timeout};
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
+/// For so long, the pods that start with this one are looked for more often.
+const STARTING: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Starts watching. A pod with nothing new to report is still asked each `interval`.
@@ -24,16 +26,28 @@ pub fn start(
     client: &AgentClient,
     interval: watch::Receiver<Duration>,
 ) -> watch::Receiver<Picture> {
+    let services = vec![instance.of(Component::Redis), instance.sentinel_peers_service()];
+    start_with(instance, services, watch::channel(vec![]).1, client, interval)
+}
+
+/// Watches the pods behind these Services, and those at the hinted addresses.
+pub fn start_with(
+    instance: &InstanceName,
+    services: Vec<String>,
+    hints: watch::Receiver<Vec<IpAddr>>,
+    client: &AgentClient,
+    interval: watch::Receiver<Duration>,
+) -> watch::Receiver<Picture> {
     let (listing, listed) = watch::channel(BTreeSet::new());
-    tokio::spawn(look_up([instance.of(Component::Redis), instance.sentinel_peers_service()], listing));
+    tokio::spawn(look_up(services, listing));
     let lookout = Lookout { instance: instance.clone(), client: client.clone(), interval, picture: Default::default() };
     let picture = lookout.picture.subscribe();
-    tokio::spawn(lookout.keep_polls(listed));
+    tokio::spawn(lookout.keep_polls(listed, hints));
     picture
 }
 
-async fn look_up(services: [String; 2], listing: watch::Sender<BTreeSet<IpAddr>>) {
-    let mut found: [Vec<IpAddr>; 2] = Default::default();
+async fn look_up(services: Vec<String>, listing: watch::Sender<BTreeSet<IpAddr>>) {
+    let (mut found, started) = (vec![Vec::<IpAddr>::new(); services.len()], Instant::now());
     loop {
         for (service, found) in services.iter().zip(&mut found) {
             // While DNS is away, its last answer stays.
@@ -42,7 +56,7 @@ async fn look_up(services: [String; 2], listing: watch::Sender<BTreeSet<IpAddr>>
             }
         }
         listing.send_replace(found.iter().flatten().copied().collect());
-        sleep(LOOKUP_INTERVAL).await;
+        sleep(if started.elapsed() < STARTING { RETRY } else { LOOKUP_INTERVAL }).await;
     }
 }
 
@@ -55,11 +69,12 @@ struct Lookout {
 }
 
 impl Lookout {
-    async fn keep_polls(self, mut listed: watch::Receiver<BTreeSet<IpAddr>>) {
+    async fn keep_polls(self, mut listed: watch::Receiver<BTreeSet<IpAddr>>, mut hints: watch::Receiver<Vec<IpAddr>>) {
         let mut polls: BTreeMap<IpAddr, JoinHandle<()>> = BTreeMap::new();
         let mut picture = self.picture.subscribe();
         loop {
             let mut wanted = listed.borrow_and_update().clone();
+            wanted.extend(hints.borrow_and_update().iter());
             {
                 let picture = picture.borrow_and_update();
                 wanted.extend(picture.mentioned());
@@ -78,6 +93,7 @@ impl Lookout {
             }
             tokio::select! {
                 _ = listed.changed() => {}
+                Ok(()) = hints.changed() => {}
                 _ = picture.changed() => {}
             }
         }

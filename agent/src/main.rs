@@ -5,6 +5,7 @@
 //! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
 
 mod acl;
+mod cluster;
 mod data;
 mod haproxy;
 mod http;
@@ -52,7 +53,10 @@ async fn main() -> anyhow::Result<()> {
     let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip, identity.maxmemory);
     match Cli::parse() {
         Cli::Install { path } => install(&path),
-        Cli::Redis(identity) => data::run(load(identity)?).await,
+        Cli::Redis(identity) => match load(identity)? {
+            pod if pod.settings.instance.kind.is_redis() => data::run(pod).await,
+            pod => cluster::run(pod).await,
+        },
         Cli::Sentinel(identity) => sentinel::run(load(identity)?).await,
         Cli::Haproxy(identity) => haproxy::run(load(identity)?).await,
     }

@@ -48,7 +48,7 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
             *spec = Map::new().into();
         }
         match kind {
-            Kind::Redis => redis::fill(&mut object, context, &mut findings),
+            Kind::Redis | Kind::RedisCluster => redis::fill(kind, &mut object, context, &mut findings),
             Kind::NfsServer => nfs::fill(&mut object, context),
             Kind::Policy => policy::normalise(spec),
             Kind::Operation => {}
@@ -87,7 +87,7 @@ fn inspect(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     let mut findings = Findings::default();
     match (size::excess(&object["spec"]), kind) {
         (Some(excess), _) => findings.refuse("spec", excess),
-        (None, Kind::Redis) => redis::inspect(object, context, &mut findings),
+        (None, Kind::Redis | Kind::RedisCluster) => redis::inspect(kind, object, context, &mut findings),
         (None, Kind::NfsServer) => nfs::inspect(object, &mut findings),
         (None, Kind::Policy) => drop(Policy::resolve(object, &mut findings)),
         (None, Kind::Operation) => operation::inspect(object, context.stored, &mut findings),

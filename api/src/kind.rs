@@ -6,6 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde_json::json;
 
+use crate::cluster::RedisCluster;
 use crate::nfs::NfsServer;
 use crate::operation::RedisopOperation;
 use crate::policy::RedisopPolicy;
@@ -21,10 +22,11 @@ pub enum Kind {
     Operation,
     NfsServer,
     Policy,
+    RedisCluster,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Redis, Self::Operation, Self::NfsServer, Self::Policy];
+    pub const ALL: [Self; 5] = [Self::Redis, Self::Operation, Self::NfsServer, Self::Policy, Self::RedisCluster];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -32,6 +34,7 @@ impl Kind {
             Self::Operation => "RedisopOperation",
             Self::NfsServer => "NFSServer",
             Self::Policy => "RedisopPolicy",
+            Self::RedisCluster => "RedisCluster",
         }
     }
 
@@ -45,6 +48,7 @@ impl Kind {
             Self::Operation => RedisopOperation::crd(),
             Self::NfsServer => NfsServer::crd(),
             Self::Policy => RedisopPolicy::crd(),
+            Self::RedisCluster => RedisCluster::crd(),
         }
     }
 

@@ -3,6 +3,7 @@
 
 pub mod admission;
 pub mod budget;
+pub mod cluster;
 pub mod defaults;
 pub mod duration;
 pub mod findings;
@@ -17,6 +18,7 @@ pub mod redis;
 mod schema;
 mod shape;
 mod spelling;
+pub mod target;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 

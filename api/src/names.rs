@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::findings::Findings;
+use crate::operation::TargetKind;
 
 pub const REDIS_PORT: u16 = 6379;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const HAPROXY_STATS_PORT: u16 = 9000;
+pub const CLUSTER_BUS_PORT: u16 = 16379;
 pub const AGENT_PORT: u16 = 8379;
 
 pub const OPERATOR_NAMESPACE: &str = "redisop-system";
@@ -23,6 +25,7 @@ pub const CERTIFICATE_VALIDITY: &str = "redisop.dev/certificate-validity";
 pub const KIND_LABEL: &str = "redisop.dev/kind";
 pub const NAME_LABEL: &str = "redisop.dev/name";
 pub const ROLE_LABEL: &str = "redisop.dev/role";
+pub const SHARD_LABEL: &str = "redisop.dev/shard";
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -79,16 +82,22 @@ impl fmt::Display for Component {
     }
 }
 
-/// One `Redis`, and what is named after it.
+/// One `Redis` or `RedisCluster`, and what is named after it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct InstanceName {
     pub namespace: String,
     pub name: String,
+    #[serde(default, skip_serializing_if = "TargetKind::is_redis")]
+    pub kind: TargetKind,
 }
 
 impl InstanceName {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self { namespace: namespace.into(), name: name.into(), kind: TargetKind::Redis }
+    }
+
+    pub fn of_kind(self, kind: TargetKind) -> Self {
+        Self { kind, ..self }
     }
 
     /// The name of a component's workload, Service and budget.
@@ -100,9 +109,32 @@ impl InstanceName {
         format!("{}-{ordinal}", self.of(component))
     }
 
+    /// The name of a shard's StatefulSet and budget.
+    pub fn shard(&self, shard: u32) -> String {
+        format!("{}-shard-{shard}", self.name)
+    }
+
+    pub fn shard_pod(&self, shard: u32, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.shard(shard))
+    }
+
+    /// The shard and the ordinal in the name of a cluster's pod.
+    pub fn place(&self, pod: &str) -> Option<(u32, u32)> {
+        let (shard, ordinal) = pod.strip_prefix(&self.name)?.strip_prefix("-shard-")?.split_once('-')?;
+        shard.parse().ok().zip(ordinal.parse().ok()).filter(|_| !self.kind.is_redis())
+    }
+
+    /// The name of the workload and the budget of the pods of a component, or of one shard.
+    pub fn group(&self, component: Component, shard: Option<u32>) -> String {
+        shard.map_or_else(|| self.of(component), |shard| self.shard(shard))
+    }
+
     /// The ordinal in the name of a StatefulSet's pod.
     pub fn ordinal(&self, component: Component, pod: &str) -> Option<u32> {
-        pod.strip_prefix(&self.of(component))?.strip_prefix('-')?.parse().ok()
+        match self.kind {
+            TargetKind::Redis => pod.strip_prefix(&self.of(component))?.strip_prefix('-')?.parse().ok(),
+            TargetKind::RedisCluster => Some(self.place(pod).filter(|_| component == Component::Redis)?.1),
+        }
     }
 
     pub fn claim(&self, ordinal: u32) -> String {
@@ -111,6 +143,10 @@ impl InstanceName {
 
     pub fn master_service(&self) -> String {
         format!("{}-master", self.name)
+    }
+
+    pub fn cluster_service(&self) -> String {
+        format!("{}-cluster", self.name)
     }
 
     pub fn replicas_service(&self) -> String {
@@ -136,12 +172,19 @@ impl InstanceName {
 
     /// The labels that pick out this instance's objects, and no other's.
     pub fn selector(&self) -> BTreeMap<String, String> {
-        BTreeMap::from([(KIND_LABEL.into(), "Redis".into()), (NAME_LABEL.into(), self.name.clone())])
+        BTreeMap::from([(KIND_LABEL.into(), self.kind.to_string()), (NAME_LABEL.into(), self.name.clone())])
     }
 
     pub fn component_selector(&self, component: Component) -> BTreeMap<String, String> {
         let mut labels = self.selector();
         labels.insert(COMPONENT_LABEL.into(), component.to_string());
+        labels
+    }
+
+    /// Picks out the pods of a component, or of one shard.
+    pub fn group_selector(&self, component: Component, shard: Option<u32>) -> BTreeMap<String, String> {
+        let mut labels = self.component_selector(component);
+        labels.extend(shard.map(|shard| (SHARD_LABEL.into(), shard.to_string())));
         labels
     }
 

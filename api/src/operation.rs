@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::core::ApiResource;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Kind;
+use crate::cluster::RedisCluster;
 use crate::duration::{DurationText, NotADuration};
 use crate::findings::Findings;
 use crate::names::Component;
+use crate::redis::Redis;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
 const FIXED: [&str; 4] = ["target", "failover", "restart", "startWithin"];
@@ -22,6 +25,8 @@ const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {} or restart
 const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
 const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
 const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name it in to";
+const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or target a RedisCluster";
+const NEEDS_A_SHARD: &str = "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
@@ -44,7 +49,13 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
 #[x_kube(
     validation = Rule::new(unchanged_but_for_cancel()).message(UNCHANGEABLE),
     validation = Rule::new("has(self.failover) || has(self.restart)").message(NOTHING_TO_DO),
-    validation = Rule::new("!has(self.failover) || !has(self.restart)").message(TOO_MUCH_TO_DO)
+    validation = Rule::new("!has(self.failover) || !has(self.restart)").message(TOO_MUCH_TO_DO),
+    validation = Rule::new(
+        "!has(self.failover) || self.target.kind != 'Redis' || !has(self.failover.shard)"
+    ).message(HAS_NO_SHARDS),
+    validation = Rule::new(
+        "!has(self.failover) || self.target.kind == 'Redis' || has(self.failover.shard) || has(self.failover.to)"
+    ).message(NEEDS_A_SHARD)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -78,7 +89,11 @@ fn unchanged_but_for_cancel() -> String {
 impl RedisopOperationSpec {
     /// With nothing to do yet.
     pub fn for_redis(name: &str) -> Self {
-        let target = Target { kind: TargetKind::Redis, name: name.to_owned() };
+        Self::for_target(TargetKind::Redis, name)
+    }
+
+    pub fn for_target(kind: TargetKind, name: &str) -> Self {
+        let target = Target { kind, name: name.to_owned() };
         Self { target, failover: None, restart: None, cancel: None, start_within: None }
     }
 
@@ -100,9 +115,43 @@ pub struct Target {
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum TargetKind {
+    #[default]
     Redis,
+    RedisCluster,
+}
+
+impl TargetKind {
+    pub const ALL: [Self; 2] = [Self::Redis, Self::RedisCluster];
+
+    pub fn is_redis(&self) -> bool {
+        *self == Self::Redis
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.kind().as_str() == name)
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Redis => Kind::Redis,
+            Self::RedisCluster => Kind::RedisCluster,
+        }
+    }
+
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Redis => ApiResource::erase::<Redis>(&()),
+            Self::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
+        }
+    }
+}
+
+impl std::fmt::Display for TargetKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.kind().as_str())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
@@ -116,6 +165,10 @@ pub struct Failover {
     /// spec.acceptDataLoss. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
+    /// For a RedisCluster, the shard whose master hands over. It can be left out where to names a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub shard: Option<i32>,
 }
 
 impl Failover {
@@ -284,6 +337,12 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
     }
     if spec.failover.as_ref().is_some_and(|failover| failover.force == Some(true) && to.is_none()) {
         findings.refuse("spec.failover", FORCE_NEEDS_A_POD);
+    }
+    match (spec.target.kind, spec.failover.as_ref().map(|failover| failover.shard)) {
+        (_, Some(Some(..0))) => findings.refuse("spec.failover.shard", "this is negative; shards count from 0"),
+        (TargetKind::Redis, Some(Some(_))) => findings.refuse("spec", HAS_NO_SHARDS),
+        (TargetKind::RedisCluster, Some(None)) if to.is_none() => findings.refuse("spec", NEEDS_A_SHARD),
+        _ => {}
     }
     match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {
         [true, true] => findings.refuse("spec", NOTHING_TO_DO),

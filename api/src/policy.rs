@@ -33,7 +33,8 @@ pub struct Policy {
     priority: i32,
     /// `None` selects nothing.
     selector: Option<Selector>,
-    pub(crate) redis_defaults: Vec<FieldDefault>,
+    redis_defaults: Vec<FieldDefault>,
+    cluster_defaults: Vec<FieldDefault>,
     /// Their paths start inside an export.
     pub(crate) export_defaults: Vec<FieldDefault>,
     limits: Limits,
@@ -76,17 +77,22 @@ impl Policy {
             priority: spec.priority.unwrap_or(0),
             selector: selector.try_into().ok().filter(|_| !findings.has_fault("spec.namespaceSelector")),
             redis_defaults: FieldDefault::of_policy(&name, Path::parse("spec"), &json!(defaults.redis)),
+            cluster_defaults: FieldDefault::of_policy(&name, Path::parse("spec"), &json!(defaults.redis_cluster)),
             export_defaults: FieldDefault::of_policy(&name, Path::default(), &json!(defaults.nfs_export)),
             limits: Limits::resolve(&spec.limits.unwrap_or_default(), findings),
             only_warns: enforcement == Some("Warn"),
             name,
         };
-        policy.check_redis_defaults(findings);
+        policy.check_defaults(Kind::Redis, "spec.defaults.redis", findings);
+        policy.check_defaults(Kind::RedisCluster, "spec.defaults.redisCluster", findings);
         if let Some(server) = defaults.nfs_export.and_then(|export| export.server) {
             nfs::check_access("spec.defaults.nfsExport.server", &server, findings);
         }
         if findings.has_fault("spec.defaults.redis") {
             policy.redis_defaults.clear();
+        }
+        if findings.has_fault("spec.defaults.redisCluster") {
+            policy.cluster_defaults.clear();
         }
         if findings.has_fault("spec.defaults.nfsExport") {
             policy.export_defaults.clear();
@@ -125,21 +131,27 @@ impl Policy {
         }
     }
 
-    /// Tries the defaults on a Redis that sets nothing itself.
-    fn check_redis_defaults(&self, findings: &mut Findings) {
-        if self.redis_defaults.is_empty() {
+    pub(crate) fn defaults_for(&self, kind: Kind) -> &[FieldDefault] {
+        if kind == Kind::RedisCluster { &self.cluster_defaults } else { &self.redis_defaults }
+    }
+
+    /// Tries the defaults, which stand at `at`, on a resource that sets nothing itself.
+    fn check_defaults(&self, kind: Kind, at: &str, findings: &mut Findings) {
+        let defaults = self.defaults_for(kind);
+        if defaults.is_empty() {
             return;
         }
         let mut sample = json!({"spec": {}});
-        defaults::apply(&mut sample, None, &self.redis_defaults, |_| false);
+        defaults::apply(&mut sample, None, defaults, |_| false);
         let (mut invalid, mut limited) = (Findings::default(), Findings::default());
-        redis::inspect(&sample, Context::NEW, &mut invalid);
-        redis::inspect(&sample, Context { stored: None, policies: &Policies(vec![self.clone().into()]) }, &mut limited);
+        redis::inspect(kind, &sample, Context::NEW, &mut invalid);
+        let policies = &Policies(vec![self.clone().into()]);
+        redis::inspect(kind, &sample, Context { stored: None, policies }, &mut limited);
 
         // A limit that the defaults do not speak of is for each resource to meet.
-        let given: Vec<String> = self.redis_defaults.iter().map(|default| default.path.dotted()).collect();
+        let given: Vec<String> = defaults.iter().map(|default| default.path.dotted()).collect();
         let is_given = |field: &str| given.iter().any(|given| is_within(field, given));
-        let moved = |field: &str| field.replacen("spec", "spec.defaults.redis", 1);
+        let moved = |field: &str| field.replacen("spec", at, 1);
         for fault in limited.faults.into_iter().filter(|fault| invalid.faults.contains(fault) || is_given(&fault.field))
         {
             findings.refuse(moved(&fault.field), fault.message);

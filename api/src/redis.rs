@@ -16,7 +16,7 @@ mod template;
 mod version;
 
 pub use built_in::DOWN_AFTER;
-pub(crate) use built_in::is_zero_timeout;
+pub(crate) use built_in::{IMAGE, is_zero_timeout};
 pub use change::Accepted;
 pub use config::{ServerConfig, is_append_only, takes_snapshots};
 pub(crate) use definition::crd;

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock, so the agent and the simulation run the same code.
 
 pub mod ballot;
+pub mod cluster;
 pub mod data;
 pub mod proxy;
 pub mod sentinel;

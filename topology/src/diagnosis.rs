@@ -7,6 +7,8 @@ use redisop_api::budget::needed_for_failover;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
 
+use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
+use crate::cluster::layout::Layout;
 use crate::election::{self, History};
 use crate::report::{DataReport, Detail, Process, ProxyReport, Rejection};
 use crate::sentinel::SentinelView;
@@ -16,12 +18,21 @@ use crate::survey::{PodView, Survey};
 pub fn is_aftermath(problem: &Problem) -> bool {
     ["WritesRefused", "SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
         .contains(&&*problem.reason)
+        || problem.reason == VIEWS_DIFFER
 }
 
 pub const SETTING_REJECTED: &str = "SettingRejected";
 
+/// Whether a problem is one that restarts and rollouts go on in spite of, since they may be what mends it.
+pub fn holds_no_pod(problem: &Problem) -> bool {
+    [SETTING_REJECTED, cluster::SCALE_IN_REFUSED, cluster::MOVE_FAILED, cluster::STRAY_KEYS].contains(&&*problem.reason)
+}
+
 pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
     let mut problems = examine(&Case::new(name, instance, survey), history);
+    if instance.sharding.is_some() {
+        problems.extend(cluster::obstacles(name, &Layout::new(instance, survey)));
+    }
     for pod in &survey.pods {
         for Rejection { field, reason } in pod.settings().iter().flat_map(|settings| &settings.rejected) {
             let next_step = "Correct or remove it. Until then, pods run without the new value";
@@ -47,6 +58,9 @@ pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, his
 
 fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     let Case { name, instance, survey, master, .. } = *case;
+    if instance.sharding.is_some() {
+        return cluster::examine(name, &Layout::new(instance, survey));
+    }
     let mut problems = vec![];
     let has_missed = election::missed_epoch(&survey.picture(), history).is_some();
     if (master.is_none() || has_missed) && instance.data.count > 0 {
@@ -77,6 +91,12 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
         }
     }
     problems
+}
+
+/// The problem of each pod of one shard that has any.
+pub(crate) fn pod_problems(name: &InstanceName, instance: &Instance, shard: &Survey) -> Vec<Problem> {
+    let case = Case::new(name, instance, shard);
+    shard.pods.iter().filter_map(|pod| case.pod_problem(pod)).collect()
 }
 
 struct Case<'a> {

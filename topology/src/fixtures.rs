@@ -132,6 +132,7 @@ impl Scene {
             uid: format!("uid-of-{name}"),
             name,
             component,
+            shard: None,
             ip: Some(ip(component, ordinal)),
             node: Some(format!("node{}", ordinal + 1)),
             role_label: (component == Component::Redis).then(|| role.to_owned()),
@@ -180,5 +181,6 @@ fn data_report(ordinal: u8) -> DataReport {
         last_handover: None,
         fence: 1,
         disk: Default::default(),
+        cluster: None,
     }
 }

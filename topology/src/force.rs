@@ -3,6 +3,8 @@
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
 
+use crate::cluster::repair::promotion;
+use crate::cluster::roster::Peer;
 use crate::election::{Elected, History, can_vote, missed_epoch};
 use crate::report::Position;
 use crate::requests::{Lead, Member};
@@ -27,6 +29,10 @@ pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &s
     let Some((ip, data)) = pod.and_then(|pod| pod.ip.zip(pod.data())) else {
         return Err(format!("{chosen} is not a data pod that answers; choose one that does"));
     };
+    if let Some(peer) = pod.and_then(|pod| Peer::new(ip, pod.report()?)) {
+        let is_replica = peer.is_running() && !peer.is_master();
+        return is_replica.then(|| promotion(peer, false)).ok_or(format!("{chosen} is not a replica that runs; choose one"));
+    }
     let last_epoch = survey.picture().highest_epoch().max(history.recorded_epoch);
     let request = Lead {
         position: data.position,
@@ -46,6 +52,9 @@ pub fn at_stake(
     history: &History,
     chosen: &str,
 ) -> Vec<String> {
+    if let Some((shard, _)) = name.place(chosen) {
+        return vec![format!("whatever only another pod of shard {shard} holds")];
+    }
     let own = survey.named(chosen).and_then(|pod| pod.data()?.position);
     let ordinals = 0..instance.data.count.max(history.claims);
     let mut pods: Vec<String> = ordinals.map(|each| name.pod(Component::Redis, each)).collect();

@@ -6,6 +6,7 @@
 
 pub mod candidate;
 pub mod client;
+pub mod cluster;
 pub mod diagnosis;
 pub mod election;
 pub mod fixtures;

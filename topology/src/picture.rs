@@ -130,6 +130,9 @@ impl Picture {
             addresses.extend(info.replicas.iter().map(|replica| replica.ip));
             addresses.extend(info.upstream.as_ref().and_then(|upstream| upstream.ip));
         }
+        for node in self.data_pods().filter_map(|(_, _, data)| data.cluster.as_ref()) {
+            addresses.extend(node.view.nodes.values().filter_map(|known| known.ip));
+        }
         addresses
     }
 }

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use redisop_api::names::InstanceName;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::view::NodeReport;
 use crate::info::Info;
 use crate::sentinel::SentinelView;
 
@@ -108,6 +109,8 @@ pub struct DataReport {
     pub fence: u32,
     #[serde(default)]
     pub disk: DiskReport,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Box<NodeReport>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -164,7 +167,7 @@ impl DataReport {
     /// Of a pod that has neither led nor synced.
     pub fn new(server: Process<Info>, position: Option<Position>) -> Self {
         let disk = DiskReport::default();
-        Self { server, leads: None, position, synced: false, last_handover: None, fence: 0, disk }
+        Self { server, leads: None, position, synced: false, last_handover: None, fence: 0, disk, cluster: None }
     }
 
     pub fn info(&self) -> Option<&Info> {
@@ -221,6 +224,9 @@ impl Report {
             }
             if let Some(position) = &mut data.position {
                 position.offset = 0;
+            }
+            if let Some(node) = &mut data.cluster {
+                (node.keys, node.data_bytes) = (node.keys.min(1), 0);
             }
         }
         report

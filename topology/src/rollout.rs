@@ -10,6 +10,8 @@ pub struct Member {
     pub name: String,
     /// Every member of a lower stage goes first, its leader included.
     pub stage: u8,
+    /// Where there are several leaders, each hands over within its group.
+    pub group: u32,
     pub must_go: bool,
     pub leads: bool,
     pub tenure: Tenure,
@@ -80,9 +82,8 @@ pub fn next_step(driver: &impl Driver) -> Step {
         return Step::Replace(broken.name.clone());
     }
     // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
-    if let Some(leader) = members.iter().find(|member| member.leads && !member.is_stopping)
-        && successors(&members).any(|member| is_better_placed(member, leader))
-    {
+    let mut leaders = members.iter().filter(|member| member.leads && !member.is_stopping);
+    if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader))) {
         return hand_over(leader, &members);
     }
     if let Some(stopping) = members.iter().find(|member| member.is_stopping) {
@@ -97,8 +98,9 @@ pub fn next_step(driver: &impl Driver) -> Step {
     }
 }
 
-fn successors(members: &[Member]) -> impl Iterator<Item = &Member> {
-    members.iter().filter(|member| member.is_in_sync && !member.leads && !member.is_stopping)
+fn successors<'a>(leader: &Member, members: &'a [Member]) -> impl Iterator<Item = &'a Member> {
+    let fellows = members.iter().filter(|member| member.group == leader.group);
+    fellows.filter(|member| member.is_in_sync && !member.leads && !member.is_stopping)
 }
 
 fn is_better_placed(member: &Member, leader: &Member) -> bool {
@@ -110,8 +112,8 @@ fn is_better_placed(member: &Member, leader: &Member) -> bool {
 fn hand_over(leader: &Member, members: &[Member]) -> Step {
     // Either of these would mean another handover later.
     let drawbacks = |member: &Member| (member.tenure, member.must_go);
-    let fewest = successors(members).map(drawbacks).min();
-    let among = successors(members).filter(|member| Some(drawbacks(member)) == fewest);
+    let fewest = successors(leader, members).map(drawbacks).min();
+    let among = successors(leader, members).filter(|member| Some(drawbacks(member)) == fewest);
     Step::HandOver { from: leader.name.clone(), among: among.map(|member| member.name.clone()).collect() }
 }
 
@@ -124,7 +126,8 @@ pub fn preview(members: Vec<Member>) -> Vec<Step> {
             match &step {
                 Step::Replace(name) if *name == member.name => (member.must_go, member.is_broken) = (false, false),
                 Step::Replace(_) => {}
-                Step::HandOver { among, .. } => member.leads = among.first() == Some(&member.name),
+                Step::HandOver { from, .. } if *from == member.name => member.leads = false,
+                Step::HandOver { among, .. } => member.leads |= among.first() == Some(&member.name),
                 Step::Wait(_) | Step::Done => return steps,
             }
         }
@@ -152,7 +155,7 @@ impl Driver for Smooth {
     }
 
     fn has_successor(&self) -> bool {
-        successors(&self.0).next().is_some()
+        self.0.iter().filter(|member| member.leads).all(|leader| successors(leader, &self.0).next().is_some())
     }
 }
 

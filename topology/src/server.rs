@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
+use crate::cluster::view::{NodeReport, View};
 use crate::info::{Info, MissingField};
 use crate::settings::{Credential, InternalUser};
 
@@ -100,6 +101,27 @@ impl Server {
     /// A cheaper [`Self::info`] that fills in only what concerns replication.
     pub async fn replication(&mut self) -> Result<Info, ServerError> {
         self.info_of(&["replication"]).await
+    }
+
+    /// All that a cluster's node says of itself, as of one moment.
+    pub async fn cluster_state(&mut self) -> Result<(Info, NodeReport), ServerError> {
+        let mut commands = redis::pipe();
+        commands.cmd("INFO").arg(&["server", "memory", "persistence", "replication", "keyspace"]);
+        commands.cmd("CLUSTER").arg("NODES").cmd("CLUSTER").arg("INFO");
+        let (text, nodes, state): (String, String, String) = self.pipeline(&commands).await?;
+        let number = |start: &str| {
+            let rest = text.lines().find_map(|line| line.strip_prefix(start));
+            rest.and_then(|rest| rest.split(',').next()?.parse::<u64>().ok()).unwrap_or(0)
+        };
+        let fixed = number("used_memory_startup:") + number("mem_replication_backlog:") + number("mem_not_counted_for_evict:");
+        let node = NodeReport {
+            view: View::parse(&nodes)?,
+            is_serving: state.contains("cluster_state:ok"),
+            keys: number("db0:keys="),
+            data_bytes: number("used_memory:").saturating_sub(fixed),
+            ..NodeReport::default()
+        };
+        Ok((Info::parse(&text)?, node))
     }
 
     async fn info_of(&mut self, sections: &[&str]) -> Result<Info, ServerError> {

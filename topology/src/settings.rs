@@ -2,6 +2,8 @@
 //!
 //! Agents outlive upgrades of the operator, so a field may be added here but never renamed or removed.
 
+use std::time::Duration;
+
 use redisop_api::names::InstanceName;
 use redisop_api::redis::{HaproxyTuning, Instance, SentinelTuning, ServerConfig};
 use serde::{Deserialize, Serialize};
@@ -30,6 +32,9 @@ pub struct Settings {
     pub sentinels: u32,
     pub sentinel: SentinelTuning,
     pub haproxy: Option<HaproxyTuning>,
+    /// Present in a cluster, where `data_pods` counts those of one shard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_timeout: Option<Duration>,
 }
 
 /// Left out, a new field does not change the revision of settings that do not use it.
@@ -49,6 +54,7 @@ impl Settings {
             sentinels: instance.sentinels.pods.count,
             sentinel: instance.sentinels.tuning.clone(),
             haproxy: instance.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
+            node_timeout: instance.sharding.as_ref().map(|sharding| sharding.node_timeout),
         }
     }
 }

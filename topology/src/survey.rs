@@ -1,6 +1,7 @@
 //! An instance's pods as Kubernetes lists them, each with its agent's answer.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
@@ -14,6 +15,8 @@ pub struct PodView {
     pub name: String,
     pub uid: String,
     pub component: Component,
+    /// Present in a cluster.
+    pub shard: Option<u32>,
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
     pub role_label: Option<String>,
@@ -44,6 +47,7 @@ impl PodView {
         }
         let is_ready = status.conditions.iter().flatten().any(|each| each.type_ == "Ready" && each.status == "True");
         Some(Self {
+            shard: instance.place(&name).map(|(shard, _)| shard),
             name,
             uid: pod.metadata.uid.clone().unwrap_or_default(),
             component,
@@ -105,12 +109,30 @@ fn trouble(status: &PodStatus) -> Option<String> {
 
 impl Survey {
     pub fn new(mut pods: Vec<PodView>) -> Self {
-        pods.sort_by(|a, b| (a.component, a.name.len(), &a.name).cmp(&(b.component, b.name.len(), &b.name)));
+        pods.sort_by_cached_key(|pod| (pod.component, pod.shard, pod.name.len(), pod.name.clone()));
         Self { pods }
     }
 
     pub fn of(&self, component: Component) -> impl Iterator<Item = &PodView> {
         self.pods.iter().filter(move |pod| pod.component == component)
+    }
+
+    /// The pods that share one master: those of a shard, or all.
+    pub fn group(&self, shard: Option<u32>) -> Cow<'_, Self> {
+        match shard {
+            Some(_) => Cow::Owned(Self { pods: self.pods.iter().filter(|pod| pod.shard == shard).cloned().collect() }),
+            None => Cow::Borrowed(self),
+        }
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = Cow<'_, Self>> {
+        let shards: BTreeSet<Option<u32>> = self.pods.iter().map(|pod| pod.shard).collect();
+        shards.into_iter().map(|shard| self.group(shard))
+    }
+
+    /// Whether a pod is the presumed master of its group.
+    pub fn leads(&self, pod: &PodView) -> bool {
+        self.group(pod.shard).presumed_master().is_some_and(|master| master.uid == pod.uid)
     }
 
     pub fn named(&self, name: &str) -> Option<&PodView> {
@@ -147,7 +169,7 @@ impl Survey {
         };
         let is_current =
             |(data, master): (&DataReport, &PodView)| data.synced && (master.uid == pod.uid || follows(data, master));
-        !pod.is_stopping() && pod.data().zip(self.master()).is_some_and(is_current)
+        !pod.is_stopping() && pod.data().zip(self.group(pod.shard).master()).is_some_and(is_current)
     }
 
     /// As [`Self::master`], or else its successor, or a pod that we cannot ask but that a Sentinel sees leading.

@@ -85,6 +85,10 @@ impl DataFolder {
         let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
     }
 
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
     pub fn report(&self) -> DiskReport {
         diverged::report(&self.path)
     }
@@ -211,12 +215,17 @@ fn sync_appended(folder: &Path) {
 }
 
 fn write(folder: &Path, record: &Record) -> std::io::Result<()> {
-    let fresh = folder.join(RECORD).with_extension("new");
+    replace(&folder.join(RECORD), &serde_json::to_vec(record)?)
+}
+
+/// A power cut leaves the old content or the new.
+pub fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let fresh = path.with_extension("new");
     let mut file = File::create(&fresh)?;
-    file.write_all(&serde_json::to_vec(record)?)?;
+    file.write_all(content)?;
     file.sync_all()?;
-    std::fs::rename(fresh, folder.join(RECORD))?;
-    File::open(folder)?.sync_all()
+    std::fs::rename(fresh, path)?;
+    File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ use tracing::{info, warn};
 use super::Agent;
 
 /// A replica that takes longer than this to reach where the master just was would make the pause as long.
-const CATCH_UP: Duration = Duration::from_millis(300);
+pub const CATCH_UP: Duration = Duration::from_millis(300);
 const TARGET_PATIENCE: Duration = Duration::from_millis(500);
 const FAILOVER_TIMEOUT: Duration = Duration::from_millis(500);
 /// The server's timeout does not cover a target that freezes after catching up. The abort must come well
@@ -30,8 +30,8 @@ const ABORT_AFTER: Duration = Duration::from_millis(600);
 const DEADLINE: Duration = Duration::from_secs(3);
 const CONFIRM_WITHIN: Duration = Duration::from_secs(2);
 /// A request rides out what passes by itself, such as replicas that are still moving after the last handover.
-const KEEP_TRYING: Duration = Duration::from_secs(3);
-const BETWEEN_TRIES: Duration = Duration::from_millis(200);
+pub const KEEP_TRYING: Duration = Duration::from_secs(3);
+pub const BETWEEN_TRIES: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -53,13 +53,17 @@ enum Failure {
     Local(#[from] ServerError),
 }
 
-struct Stopwatch {
-    steps: Vec<Step>,
+pub struct Stopwatch {
+    pub steps: Vec<Step>,
     since: Instant,
 }
 
 impl Stopwatch {
-    fn lap(&mut self, description: String) {
+    pub fn start() -> Self {
+        Self { steps: vec![], since: Instant::now() }
+    }
+
+    pub fn lap(&mut self, description: String) {
         let took = std::mem::replace(&mut self.since, Instant::now()).elapsed();
         self.steps.push(Step { description, milliseconds: (took.as_secs_f64() * 1e4).round() / 10.0 });
     }
@@ -93,7 +97,7 @@ impl Agent {
     }
 
     async fn hand_over(&mut self, request: Option<&HandOver>) -> Result<HandedOver, Failure> {
-        let mut watch = Stopwatch { steps: vec![], since: Instant::now() };
+        let mut watch = Stopwatch::start();
         let (me, token) = (self.pod.ip, self.server.token().clone());
         // Tries can follow each other for seconds, and the fence must not wait for that.
         let picture = self.keep_up().await;

@@ -79,8 +79,9 @@ impl Limits {
         let instance = footprint.instance;
         let (count, least) = (instance.data.count, self.min_replicas);
         if count < least {
-            let rule = format!("asks for at least {least} data pods, and this has {count}; use {least} or more");
-            note(&Place::of("spec.replicas"), "", (least - count).into(), &rule);
+            let (each, enough) = if instance.sharding.is_some() { (" in a shard", least - 1) } else { ("", least) };
+            let rule = format!("asks for at least {least} data pods{each}, and this has {count}; use {enough} or more");
+            note(&Place::of(instance.replicas_field()), "", (least - count).into(), &rule);
         }
         if self.required.contains(&"auth") && instance.password == Password::None {
             note(&Place::of("spec.auth.enabled"), "", 0, "requires a password; set this to true");

@@ -5,6 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::RedisClusterSpec;
 use crate::nfs::AccessSpec;
 use crate::quantity::QuantityText;
 use crate::redis::RedisSpec;
@@ -37,7 +38,7 @@ pub struct RedisopPolicySpec {
     /// Values for the fields that a new resource leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub defaults: Option<DefaultsSpec>,
-    /// What a Redis must keep to. The limits of every policy that selects its namespace apply.
+    /// What a Redis or a RedisCluster must keep to. The limits of every policy that selects its namespace apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<LimitsSpec>,
     /// Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny.
@@ -51,6 +52,9 @@ pub struct DefaultsSpec {
     /// Part of the spec of a Redis. A list, a budget and auth each count as one value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis: Option<RedisSpec>,
+    /// Part of the spec of a RedisCluster, likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redis_cluster: Option<RedisClusterSpec>,
     /// Part of an export of an NFSServer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nfs_export: Option<ExportDefaultsSpec>,
@@ -66,7 +70,7 @@ pub struct ExportDefaultsSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitsSpec {
-    /// The fewest data pods.
+    /// The fewest data pods, or the fewest pods in each shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_replicas: Option<i32>,
     /// The highest memory limit of any container. The data pods must have a limit.

@@ -39,14 +39,24 @@ const OWNED: &[(&[&str], &str)] = &[
     (&["rename-command"], "remove it: clients are already refused the admin commands"),
 ];
 
-pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -> ServerConfig {
+/// Those under `cluster-` that a cluster's users may choose.
+const OPEN_IN_CLUSTERS: [&str; 5] = [
+    FULL_COVERAGE,
+    "cluster-allow-reads-when-down",
+    "cluster-allow-pubsubshard-when-down",
+    "cluster-link-sendbuf-limit",
+    "cluster-slot-stats-enabled",
+];
+const FULL_COVERAGE: &str = "cluster-require-full-coverage";
+
+pub fn resolve(given: &BTreeMap<String, ConfigValue>, is_sharded: bool, findings: &mut Findings) -> ServerConfig {
     let mut config = ServerConfig::new();
     for (key, ConfigValue(value)) in given.iter().filter(|(_, value)| !value.0.is_null()) {
         let field = format!("spec.config.{}", key.escape_debug());
         let name = key.trim().to_ascii_lowercase();
         if !is_plain_word(&name) {
             findings.refuse(field, "this is not the name of a setting; use letters, digits, '-', '_' and '.'");
-        } else if let Some(fix) = owned(&name) {
+        } else if let Some(fix) = if is_sharded { owned_in_cluster(&name) } else { owned(&name) } {
             findings.refuse(field, format!("the operator owns this setting; {fix}"));
         } else if name == "appendonly" && lines(value).is_ok_and(|lines| !lines.iter().all(|line| is_yes_or_no(line))) {
             // Passing over it, as over others that the server rejects, would switch the file off.
@@ -61,7 +71,7 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, findings: &mut Findings) -
 }
 
 /// Adds what storage implies, where the user has not chosen otherwise.
-pub fn add_implied(config: &mut ServerConfig, has_storage: bool) {
+pub fn add_implied(config: &mut ServerConfig, has_storage: bool, is_sharded: bool) {
     let mut imply = |name: &str, value: &str| {
         config.entry(name.to_owned()).or_insert_with(|| vec![value.to_owned()]);
     };
@@ -72,6 +82,10 @@ pub fn add_implied(config: &mut ServerConfig, has_storage: bool) {
     imply("repl-diskless-sync-delay", "0");
     // Enough for replicas to change master under load without a full sync.
     imply("repl-backlog-size", "10mb");
+    if is_sharded {
+        // One shard's trouble should not stop the others.
+        imply(FULL_COVERAGE, "no");
+    }
 }
 
 pub fn is_append_only(config: &ServerConfig) -> bool {
@@ -89,6 +103,15 @@ fn is_yes_or_no(value: &str) -> bool {
 fn owned(name: &str) -> Option<&'static str> {
     let covers = |owned: &&str| if owned.ends_with('-') { name.starts_with(owned) } else { name == *owned };
     OWNED.iter().find(|(names, _)| names.iter().any(covers)).map(|(_, fix)| *fix)
+}
+
+fn owned_in_cluster(name: &str) -> Option<&'static str> {
+    match name {
+        _ if OPEN_IN_CLUSTERS.contains(&name) => None,
+        "cluster-node-timeout" => Some("use spec.nodeTimeout instead"),
+        _ if name.starts_with("min-") => owned(name).and(Some("remove it: the agent fences a master with it")),
+        _ => owned(name),
+    }
 }
 
 fn lines(value: &Value) -> Result<Vec<String>, &'static str> {

@@ -11,6 +11,7 @@ use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
 use super::{AuthSpec, HaproxySpec, RedisSpec, SentinelSpec, StorageSpec, built_in};
 use crate::budget;
+use crate::cluster::Sharding;
 use crate::duration::{DurationText, LONGEST};
 use crate::findings::Findings;
 use crate::names::{self, Component, is_object_name, is_plain_word};
@@ -33,6 +34,8 @@ pub struct Instance {
     pub min_replicas_to_write: u32,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
+    /// Present for a cluster, where `data` describes the pods of each shard.
+    pub sharding: Option<Sharding>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +90,10 @@ impl Instance {
     /// A faulty value is noted and its default taken, so that failover and routing can go on under a bad spec.
     /// Nothing may be applied from an instance that had faults.
     pub fn resolve(spec: &RedisSpec, findings: &mut Findings) -> Self {
+        Self::resolve_sharded(spec, None, findings)
+    }
+
+    pub(crate) fn resolve_sharded(spec: &RedisSpec, sharding: Option<Sharding>, findings: &mut Findings) -> Self {
         let count = findings.count("spec.replicas", spec.replicas, built_in::REPLICAS, 0..=MOST_PODS);
         let budget = budget::resolve("spec.pdb", &spec.pdb.clone().unwrap_or_default(), count, 1, findings);
         let pods = PodsSpec {
@@ -96,8 +103,10 @@ impl Instance {
         };
         let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, budget, findings);
         let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
-        let mut config = spec.config.as_ref().map(|given| config::resolve(given, findings)).unwrap_or_default();
-        config::add_implied(&mut config, storage.is_some());
+        let is_sharded = sharding.is_some();
+        let mut config =
+            spec.config.as_ref().map(|given| config::resolve(given, is_sharded, findings)).unwrap_or_default();
+        config::add_implied(&mut config, storage.is_some(), is_sharded);
         Self {
             config,
             storage,
@@ -106,10 +115,16 @@ impl Instance {
             restarted_at: restarted_at(spec.restarted_at.as_ref(), findings),
             accepts_data_loss: spec.accept_data_loss.unwrap_or(false),
             min_replicas_to_write: min_replicas_to_write(spec.min_replicas_to_write, count, findings),
-            sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, findings),
+            sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, is_sharded, findings),
             haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
             data,
+            sharding,
         }
+    }
+
+    /// The field that says how many copies of the data there are.
+    pub fn replicas_field(&self) -> &'static str {
+        if self.sharding.is_some() { "spec.replicasPerShard" } else { "spec.replicas" }
     }
 
     pub fn pods(&self, component: Component) -> Option<&Pods> {
@@ -122,6 +137,11 @@ impl Instance {
 
     pub fn count(&self, component: Component) -> u32 {
         self.pods(component).map_or(0, |pods| pods.count)
+    }
+
+    /// As [`Self::count`], over all shards.
+    pub fn total(&self, component: Component) -> u32 {
+        self.count(component) * self.sharding.as_ref().map_or(1, |sharding| sharding.shards)
     }
 
     /// Whether files in a pod's data folder are a copy of the data, and not just left over from a sync.
@@ -233,10 +253,10 @@ fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
     }
 }
 
-fn sentinels(spec: &SentinelSpec, data: &Pods, findings: &mut Findings) -> Sentinels {
-    let usual = if data.count == 1 { 0 } else { 3 };
+fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut Findings) -> Sentinels {
+    let usual = if data.count == 1 || is_sharded { 0 } else { 3 };
     let count = findings.count("spec.sentinel.replicas", spec.replicas, usual, 0..=MOST_SENTINELS);
-    if count == 0 && data.count > 1 {
+    if count == 0 && usual > 0 && data.count > 1 {
         let message = format!("{} data pods need Sentinels to fail over; use 3, or set spec.replicas to 1", data.count);
         findings.refuse("spec.sentinel.replicas", message);
     }

@@ -22,7 +22,7 @@ pub fn full_stop_refusal(instance: &Instance) -> Option<String> {
 /// Why an instance may not replace its data pods even one at a time, if it may not.
 pub fn replacement_refusal(instance: &Instance) -> Option<String> {
     (instance.data.count == 1 && full_stop_refusal(instance).is_some()).then(|| {
-        let fix = format!("raise spec.replicas first, or {CONSENT}");
+        let fix = format!("raise {} first, or {CONSENT}", instance.replicas_field());
         format!("the one data pod holds the only copy of the data, and does not save it; {fix}")
     })
 }

@@ -1,10 +1,11 @@
-//! The admission of a `Redis`.
+//! The admission of a `Redis` or a `RedisCluster`.
 
 use serde_json::Value;
 
 use super::{Accepted, Instance, RedisSpec, built_in, check_name, last_copy, request, risks};
 use crate::Kind;
 use crate::admission::{Context, name_of};
+use crate::cluster::{self, RedisClusterSpec};
 use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
 use crate::policy::Footprint;
@@ -13,9 +14,9 @@ use crate::policy::Footprint;
 const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
 const REPLICAS: &str = "spec.replicas";
 
-pub fn fill(object: &mut Value, context: Context<'_>, findings: &mut Findings) {
+pub fn fill(kind: Kind, object: &mut Value, context: Context<'_>, findings: &mut Findings) {
     let scaled_from = context.stored.and_then(scaled_from);
-    fill_spec(object, context, scaled_from.is_some(), findings);
+    fill_spec(kind, object, context, scaled_from.is_some(), findings);
     let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);
     if defaults::has_listed(object, REPLICAS) {
         let default = scaled_from.map_or_else(|| object["spec"]["replicas"].to_string(), str::to_owned);
@@ -30,10 +31,11 @@ fn scaled_from(stored: &Value) -> Option<&str> {
     (default.parse().ok() != stored["spec"]["replicas"].as_i64()).then_some(default)
 }
 
-fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, findings: &mut Findings) {
+fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: bool, findings: &mut Findings) {
     let fill_with = |object: &mut Value, is_refreshed: &dyn Fn(&Path) -> bool| {
-        let of_policies = context.policies.iter().flat_map(|policy| &policy.redis_defaults);
-        defaults::apply(object, context.stored, of_policies.chain(&*built_in::DEFAULTS), is_refreshed);
+        let of_policies = context.policies.iter().flat_map(|policy| policy.defaults_for(kind));
+        let built_in = if kind == Kind::RedisCluster { &*cluster::DEFAULTS } else { &*built_in::DEFAULTS };
+        defaults::apply(object, context.stored, of_policies.chain(built_in), is_refreshed);
     };
     let Some(stored) = context.stored.filter(|_| defaults::asks_for_refresh(object)) else {
         return fill_with(object, &|_| false);
@@ -46,8 +48,8 @@ fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, finding
         let is_held = |path: &Path| held.iter().any(|field| is_within(&path.as_str().to_lowercase(), field));
         fill_with(object, &|path| !is_held(path) && !authors.have_written(path));
         let mut change = Findings::default();
-        if let Some(instance) = resolve(object, &mut Findings::default()) {
-            check_change(object, stored, &instance, &mut change);
+        if let Some(instance) = resolve(kind, object, &mut Findings::default()) {
+            check_change(kind, object, stored, &instance, &mut change);
         }
         change.faults.retain(|fault| !held.contains(&fault.field.to_lowercase()));
         if change.faults.is_empty() {
@@ -62,32 +64,37 @@ fn fill_spec(object: &mut Value, context: Context<'_>, was_scaled: bool, finding
     }
 }
 
-pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
-    if let Some(name) = name_of(object) {
-        check_name(name, findings);
+pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut Findings) {
+    match name_of(object) {
+        Some(name) if kind == Kind::RedisCluster => cluster::check_name(name, findings),
+        Some(name) => check_name(name, findings),
+        None => {}
     }
     request::check(object, findings);
-    let Some(instance) = resolve(object, findings) else { return };
+    let Some(instance) = resolve(kind, object, findings) else { return };
     risks::warn(object, &instance, findings);
-    let before = context.stored.and_then(|stored| check_change(object, stored, &instance, findings));
+    let before = context.stored.and_then(|stored| check_change(kind, object, stored, &instance, findings));
     let footprint = Footprint::of(&instance);
     let before = before.as_ref().map(Footprint::of);
     let limiting = context.policies.iter().filter(|policy| policy.has_limits());
     limiting.for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
 }
 
-fn resolve(object: &Value, findings: &mut Findings) -> Option<Instance> {
+fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instance> {
+    if kind == Kind::RedisCluster {
+        return Some(kind.spec_shape().decode::<RedisClusterSpec>("spec", &object["spec"], findings)?.resolve(findings));
+    }
     let spec: RedisSpec = Kind::Redis.spec_shape().decode("spec", &object["spec"], findings)?;
     Some(Instance::resolve(&spec, findings))
 }
 
 /// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
 /// Returns the stored spec, resolved.
-fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) -> Option<Instance> {
+fn check_change(kind: Kind, object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) -> Option<Instance> {
     let status = &stored["status"];
     let mut faults_before = Findings::default();
     let recorded: Option<Accepted> = serde_json::from_value(status["accepted"].clone()).ok();
-    let before = resolve(stored, &mut faults_before);
+    let before = resolve(kind, stored, &mut faults_before);
     if recorded.is_some() {
         faults_before = Findings::default();
     }
@@ -95,6 +102,7 @@ fn check_change(object: &Value, stored: &Value, instance: &Instance, findings: &
     let mut change = accepted.check_change(status["ledVersion"].as_str(), instance);
     if let Some(before) = &before {
         last_copy::check_edit(object, instance, stored, before, &mut change);
+        cluster::check_scale_in(&status["fewestShards"], before, instance, &mut change);
     }
     // A value that is itself faulty, now or before, is not in effect.
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));

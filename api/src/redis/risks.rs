@@ -22,6 +22,9 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
         findings
             .warn("spec.auth.enabled", "there is no password, so whoever reaches the pods can read and erase the data");
     }
+    if let Some(sharding) = &instance.sharding {
+        return sharding.warn(instance.data.count, findings);
+    }
     match instance.sentinels.pods.count {
         count @ (1 | 2) if instance.data.count > 1 => findings.warn(
             "spec.sentinel.replicas",

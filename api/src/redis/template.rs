@@ -10,7 +10,7 @@ use super::AGENT_CONTAINER;
 use crate::findings::Findings;
 use crate::labels;
 use crate::names::{
-    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, is_dns_label,
+    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, SHARD_LABEL, is_dns_label,
 };
 use crate::shape::Shape;
 
@@ -29,7 +29,7 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
     let pod = &given["spec"];
     let volumes = items(pod, "", "volumes").filter_map(|(_, volume)| volume["name"].as_str()).collect();
     let mut rules = Rules { component, field, pod, volumes, findings };
-    for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, INSTANCE_LABEL, ROLE_LABEL] {
+    for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, INSTANCE_LABEL, ROLE_LABEL, SHARD_LABEL] {
         let is_set = !given["metadata"]["labels"][label].is_null();
         rules.refuse_if(is_set, &format!("metadata.labels.{label}"), "pods are selected by this label; remove it");
     }

@@ -1,0 +1,273 @@
+//! The agent of a cluster's pod. One loop does everything in turn, but for the move of slots, which runs beside it.
+
+mod config;
+mod handover;
+mod identity;
+mod mover;
+mod orders;
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use redis::cmd;
+use redisop_api::names::{Component, REDIS_PORT};
+use redisop_conduct::cluster::{Leaving, Start, State, Step};
+use redisop_topology::client::AgentClient;
+use redisop_topology::cluster::orders::Order;
+use redisop_topology::cluster::view::{NodeId, Place};
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{DataReport, Detail, DiskReport, FENCE_SHUT, HandoverEnd, Position, Process};
+use redisop_topology::requests::{HandOver, Lead, Refusal};
+use redisop_topology::server::Server;
+use redisop_topology::settings::{DATA_DIR, InternalUser};
+use tokio::sync::{mpsc, watch};
+use tracing::{info, warn};
+
+use self::mover::Mover;
+use crate::data::folder::DataFolder;
+use crate::data::tuning::Tuner;
+use crate::http::{self, Call};
+use crate::local::LocalServer;
+use crate::pod::{self, Pod};
+use crate::process::{StopSignals, Supervisor};
+use crate::publisher::Publisher;
+use crate::{acl, lookout};
+
+const TICK: Duration = Duration::from_millis(500);
+const QUICK_TICK: Duration = Duration::from_millis(50);
+const PEER_PATIENCE: Duration = Duration::from_millis(500);
+/// Each pod is asked at least this often, and in a large cluster less often, since each answer lists every node.
+const LEAST_POLL: Duration = Duration::from_secs(2);
+const POLL_FOR_EACH_POD: Duration = Duration::from_millis(150);
+
+enum Command {
+    HandOver(Call<HandOver>),
+    Lead(Call<Lead>),
+    Order(Call<Order>),
+}
+
+struct Agent {
+    pod: Pod,
+    place: Place,
+    state: State,
+    folder: DataFolder,
+    disk: DiskReport,
+    child: Supervisor,
+    server: LocalServer,
+    picture: watch::Receiver<Picture>,
+    hints: watch::Sender<Vec<IpAddr>>,
+    mover: Mover,
+    last_handover: Option<HandoverEnd>,
+    tuner: Tuner,
+    publisher: Publisher,
+}
+
+pub async fn run(pod: Pod) -> anyhow::Result<()> {
+    let name = pod.settings.instance.clone();
+    let (shard, ordinal) = name.place(&pod.name).context("the pod's name is not that of a shard's pod")?;
+    let (place, folder) = (Place { shard, ordinal }, DataFolder::open(DATA_DIR.into()).await?);
+    let mut stop = StopSignals::listen()?;
+    let token = pod::credential(InternalUser::Operator)?;
+    let files = identity::read(&folder, place, pod.settings.persists)?;
+    let hints = watch::Sender::new(files.view.nodes.values().filter_map(|node| node.ip).collect());
+    let state = State::new(place, files, Instant::now());
+    let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
+
+    let (queue, mut commands) = mpsc::channel(8);
+    let requests = http::route(&token, &queue, Command::HandOver)
+        .merge(http::route(&token, &queue, Command::Lead))
+        .merge(http::route(&token, &queue, Command::Order));
+    http::serve(pod.ip, &publisher, requests).await?;
+    let poll = watch::Sender::new(LEAST_POLL);
+    let services = vec![name.of(Component::Redis)];
+    let picture = lookout::start_with(&name, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
+
+    let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
+    let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
+    let mut agent =
+        Agent { pod, place, state, folder, disk, child, server, picture, hints, mover, last_handover, tuner, publisher };
+    let mut reloaded_at = Instant::now();
+    loop {
+        let picture = agent.keep_up().await;
+        agent.tune().await;
+        match agent.state.leaving(&picture, Instant::now()) {
+            Some(Leaving::Exit) => break,
+            Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
+            Some(Leaving::Wait) | None => {}
+        }
+        if reloaded_at.elapsed() >= TICK {
+            agent.pod.reload_settings();
+            (agent.disk, reloaded_at) = (agent.folder.report(), Instant::now());
+            poll.send_replace(LEAST_POLL.max(POLL_FOR_EACH_POD * picture.reports().count() as u32));
+        }
+        tokio::select! {
+            biased;
+            _ = agent.child.exited() => agent.note_exit()?,
+            () = stop.received() => agent.state.begin_stopping(Instant::now()),
+            Some(command) = commands.recv() => agent.obey(command).await,
+            outcome = agent.mover.ended() => {
+                (agent.state.node.moving_to, agent.state.node.move_failure) = (None, outcome.err());
+            }
+            _ = agent.picture.changed() => {}
+            () = tokio::time::sleep(if agent.state.is_at_rest(&picture) { TICK } else { QUICK_TICK }) => {}
+        }
+    }
+    drop(commands);
+    agent.shut_down().await;
+    Ok(())
+}
+
+impl Agent {
+    /// Reads the server and the picture, and tells everyone what follows.
+    async fn observe(&mut self) -> Picture {
+        let picture = self.picture.borrow_and_update().clone();
+        if self.child.is_running() {
+            let reading = async { self.server.connection().await?.cluster_state().await }.await;
+            let info = reading.map(|(info, node)| {
+                self.state.note_reading(node);
+                info
+            });
+            self.state.server = self.server.process(info, &self.state.server);
+        }
+        self.state.absorb(&picture);
+        self.publish();
+        picture
+    }
+
+    fn publish(&self) {
+        let report = DataReport { disk: self.disk.clone(), last_handover: self.last_handover, ..self.state.report() };
+        self.publisher.publish(Detail::Redis(report), self.tuner.report(), self.state.is_ready(), self.state.is_stopping());
+    }
+
+    async fn keep_up(&mut self) -> Picture {
+        let picture = self.observe().await;
+        for step in self.state.steps(&picture, Instant::now()) {
+            let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
+            self.state.note_outcome(&step, outcome.is_ok(), Instant::now());
+        }
+        self.publish();
+        picture
+    }
+
+    async fn tune(&mut self) {
+        self.tuner.vet(&self.pod).await;
+        if self.state.is_ready() {
+            self.folder.drop_set_aside();
+        }
+        if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
+            let tune = async {
+                config::keep_node_timeout(&self.pod, &self.tuner.report(), &mut self.server).await?;
+                self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await
+            };
+            if let Err(error) = tune.await {
+                warn!("cannot change the settings: {error:#}");
+            }
+            self.publish();
+        }
+    }
+
+    async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
+        match step {
+            Step::KeepFenced(reason) => {
+                self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
+            }
+            Step::Start(start) => self.start(start).await,
+            Step::Set(switches) => {
+                let mut commands = redis::pipe();
+                commands.cmd("ACL").arg("SETUSER").arg(acl::shard_user(self.place.shard));
+                commands.arg(if switches.feeds_replicas { "on" } else { "off" });
+                commands.cmd("CONFIG").arg("SET").arg("min-replicas-to-write");
+                commands.arg(if switches.is_fenced { FENCE_SHUT } else { 0 }).arg("cluster-replica-no-failover");
+                commands.arg(if switches.may_fail_over { "no" } else { "yes" });
+                self.server.connection().await?.pipeline::<()>(&commands).await?;
+            }
+            Step::Meet(id, ip) => {
+                // The bus trusts any meeting, so the address must first prove whose it is.
+                drop(self.connect_to(id, *ip, PEER_PATIENCE).await?);
+                self.server.run(&["CLUSTER", "MEET", &ip.to_string(), &REDIS_PORT.to_string()]).await?;
+            }
+            Step::Follow(master) => {
+                info!(%master, "following the shard's master");
+                self.server.run(&["CLUSTER", "REPLICATE", master.as_str()]).await?;
+            }
+            Step::Promote => {
+                info!("the master has exited; asking for the masters' votes");
+                self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
+            }
+            Step::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
+            Step::Close(slots) => self.server.connection().await?.pipeline::<()>(&mover::set_slots(slots, &["STABLE"])).await?,
+        }
+        Ok(())
+    }
+
+    /// To a node, which has proved its id under the internal credential.
+    async fn connect_to(&self, id: &NodeId, ip: IpAddr, patience: Duration) -> anyhow::Result<Server> {
+        let connect = async {
+            let mut server = Server::connect(SocketAddr::new(ip, REDIS_PORT), self.server.token(), patience).await?;
+            let found: String = server.query(cmd("CLUSTER").arg("MYID")).await?;
+            ensure!(found == id.as_str(), "another node answers at {ip}");
+            Ok(server)
+        };
+        tokio::time::timeout(PEER_PATIENCE, connect).await.with_context(|| format!("{ip} does not answer"))?
+    }
+
+    async fn start(&mut self, start: &Start) {
+        let prepare = async {
+            let settings = self.tuner.for_start(&self.pod, &self.folder).await;
+            let was_replica = identity::write(&self.folder, &self.state.node.view.id, &start.addresses)?;
+            if self.pod.settings.persists {
+                // Takes back the mark of a clean stop.
+                self.folder.record(Position::default(), "");
+                self.folder.flush().await;
+            }
+            config::prepare(&self.pod, self.place.shard, &settings, &self.folder, start.switches, was_replica).await
+        };
+        self.state.server = self.child.start(prepare).await;
+    }
+
+    fn note_exit(&mut self) -> anyhow::Result<()> {
+        self.server.disconnect();
+        self.mover.abort();
+        self.state.note_exit(identity::read(&self.folder, self.place, self.pod.settings.persists)?, Instant::now());
+        self.publish();
+        Ok(())
+    }
+
+    async fn obey(&mut self, command: Command) {
+        let refuse = |error: anyhow::Error| Refusal::new(format!("{error:#}"));
+        // A caller that has given up may have acted on that.
+        match command {
+            Command::HandOver(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.hand_over_on_request(&request).await);
+            }
+            Command::Lead(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.lead(&request).await.map_err(refuse));
+            }
+            Command::Order(Call { request, reply }) if !reply.is_closed() => {
+                let outcome = self.carry_out(request).await.map_err(refuse);
+                // So that the controller's next look shows what became of it.
+                self.keep_up().await;
+                let _ = reply.send(outcome);
+            }
+            _ => {}
+        }
+    }
+
+    /// Refuses writes, lets the server wait for its replicas and save, and records how far the data reaches.
+    async fn shut_down(&mut self) {
+        self.mover.abort();
+        // Paused writes are never acknowledged: the pause outlasts the process.
+        let is_paused =
+            self.state.leads().is_some() && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
+        self.observe().await;
+        if let Some(info) = self.state.server.running() {
+            self.tuner.abandon_switch(&mut self.server, info, &self.folder).await;
+        }
+        let end = Position { epoch: 0, offset: self.state.server.running().map_or(0, |info| info.offset), as_master: true, exact: true };
+        if self.child.stop().await && is_paused && self.pod.settings.persists {
+            self.folder.record(end, "");
+        }
+        self.folder.flush().await;
+    }
+}

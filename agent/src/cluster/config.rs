@@ -1,0 +1,64 @@
+//! The config file and the command of a cluster's server.
+
+use redisop_api::names::REDIS_PORT;
+use redisop_api::redis::{ServerConfig, is_append_only};
+use redisop_conduct::cluster::Switches;
+use redisop_topology::report::{FENCE_SHUT, SettingsReport};
+use redisop_topology::settings::{DATA_DIR, InternalUser};
+use tokio::process::Command;
+
+use super::identity::NODES_FILE;
+use crate::acl::{self, Logins};
+use crate::data::config::users_part;
+use crate::data::folder::DataFolder;
+use crate::local::LocalServer;
+use crate::pod::{self, Pod};
+use crate::program::{self, Program};
+
+const NODE_TIMEOUT: &str = "cluster-node-timeout";
+
+fn node_timeout(pod: &Pod) -> String {
+    pod.settings.node_timeout.unwrap_or_default().as_millis().to_string()
+}
+
+pub async fn prepare(
+    pod: &Pod,
+    shard: u32,
+    settings: &ServerConfig,
+    folder: &DataFolder,
+    switches: Switches,
+    is_replica: bool,
+) -> anyhow::Result<Command> {
+    tracing::info!(is_replica, "starting the server");
+    let (program, replication) = (Program::find().await?, pod::credential(InternalUser::Replication)?);
+    let mut file = users_part(settings, &program::bundled_modules());
+    file.line(["port", &REDIS_PORT.to_string()])
+        .line(["protected-mode", "no"])
+        .line(["dir", DATA_DIR])
+        .line(["cluster-enabled", "yes"])
+        .line(["cluster-config-file", NODES_FILE])
+        .line(["cluster-announce-ip", &pod.ip.to_string()])
+        .line(["replica-announce-ip", &pod.ip.to_string()])
+        .line([NODE_TIMEOUT, &node_timeout(pod)])
+        // A pod stays in its shard, and the agent knows better than a timer which replica is fit to lead.
+        .line(["cluster-allow-replica-migration", "no"])
+        .line(["cluster-replica-validity-factor", "0"])
+        .line(["cluster-replica-no-failover", "yes"])
+        .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
+        .line(["masteruser", &acl::shard_user(shard)])
+        .line(["masterauth", replication.expose()]);
+    Logins::load()?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
+    let path = pod::run_file("redis.conf");
+    pod::write_private(&path, file.text())?;
+    folder.admit(&program.version, is_replica)?;
+    folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
+    Ok(program.command(&path))
+}
+
+/// Goes before the tuner, which reports a revision as taken.
+pub async fn keep_node_timeout(pod: &Pod, taken: &SettingsReport, server: &mut LocalServer) -> anyhow::Result<()> {
+    if taken.revision != pod.settings.revision {
+        server.run(&["CONFIG", "SET", NODE_TIMEOUT, &node_timeout(pod)]).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! The master's side of a handover. Everything that can refuse comes first, while writes go on.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures::future::select_ok;
+use redisop_topology::candidate::{Unfit, candidates};
+use redisop_topology::cluster::roster::Peer;
+use redisop_topology::picture::Picture;
+use redisop_topology::report::HandoverEnd;
+use redisop_topology::requests::{HandOver, HandedOver, Member, Refusal};
+use redisop_topology::server::Server;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::{Agent, PEER_PATIENCE};
+use crate::data::handover::{BETWEEN_TRIES, CATCH_UP, KEEP_TRYING, Stopwatch};
+
+/// Masters refuse to vote twice in a short time, and the writes stay paused while they do.
+const VOTES_WITHIN: Duration = Duration::from_millis(150);
+/// As long as the servers give a `CLUSTER FAILOVER`, so a late one finds no write that it lacks.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+impl Agent {
+    pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
+        let started = Instant::now();
+        loop {
+            self.keep_up().await;
+            if self.state.leads() != Some(request.epoch) {
+                return Err(Refusal { undecided: true, ..Refusal::new("it does not lead in that epoch any more") });
+            }
+            match self.hand_over(request.to.as_ref(), &request.among).await {
+                Err(_) if started.elapsed() < KEEP_TRYING => sleep(BETWEEN_TRIES).await,
+                outcome => return outcome.map_err(|failure| Refusal::new(format!("{failure:#}"))),
+            }
+        }
+    }
+
+    pub(super) async fn hand_over_to_stop(&mut self) {
+        if let Err(failure) = self.hand_over(None, &[]).await {
+            warn!("cannot hand over yet: {failure:#}");
+            sleep(BETWEEN_TRIES).await;
+        }
+    }
+
+    async fn hand_over(&mut self, wanted: Option<&Member>, among: &[String]) -> anyhow::Result<HandedOver> {
+        let mut watch = Stopwatch::start();
+        let picture = self.observe().await;
+        ensure!(!self.state.is_busy(&picture), "slots are being moved");
+        ensure!(self.state.node.is_serving, "it reaches too few masters");
+        let (target, mut server) = self.choose(wanted, among, picture).await?;
+        watch.lap(format!("checked that {} is in sync", target.pod));
+
+        let epoch = self.switch(&mut server).await.with_context(|| format!("{} did not take over", target.pod))?;
+        watch.lap(format!("paused writes until {} had them all and took over", target.pod));
+        info!(to = target.pod, epoch, "handed over");
+        self.last_handover = Some(HandoverEnd { epoch, completed: true });
+        self.state.note_handover(Instant::now());
+        self.observe().await;
+        Ok(HandedOver { to: target.pod, steps: watch.steps })
+    }
+
+    /// The first to catch up is the one with the least lag.
+    async fn choose(&mut self, wanted: Option<&Member>, among: &[String], mut picture: Picture) -> anyhow::Result<(Member, Server)> {
+        let master = self.server.connection().await?.replication().await?;
+        let is_fellow = |peer: Peer<'_>| peer.place.shard == self.place.shard;
+        picture.answers.retain(|ip, answer| answer.as_ref().ok().and_then(|report| Peer::new(*ip, report)).is_none_or(is_fellow));
+        let fit = candidates(self.pod.ip, &master, wanted, among, &picture, &self.pod.settings)
+            .map_err(|unfit| anyhow!(unfit.iter().map(Unfit::to_string).collect::<Vec<_>>().join("; ")))?;
+        let catch_up = async |member: Member| {
+            let peer = picture.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
+            // It would claim the slots that it thinks its master has.
+            let knows_the_slots = peer.view().slots_of(&self.state.node.view.id) == self.state.node.view.own_slots();
+            ensure!(knows_the_slots && !peer.node.is_fenced, "{} has not caught up with the last move", member.pod);
+            let (mut server, started) = (self.connect_to(peer.id(), peer.ip, PEER_PATIENCE).await?, Instant::now());
+            while server.replication().await?.offset < master.offset {
+                ensure!(started.elapsed() < CATCH_UP, "{} lags", member.pod);
+                sleep(Duration::from_millis(2)).await;
+            }
+            Ok((member, server))
+        };
+        Ok(select_ok(fit.into_iter().map(|member| Box::pin(catch_up(member)))).await?.0)
+    }
+
+    /// Returns the target's epoch.
+    async fn switch(&mut self, target: &mut Server) -> anyhow::Result<u64> {
+        let (own, started) = (self.server.connection().await?, Instant::now());
+        // The votes for a master without slots are never asked for, and it takes no write.
+        let is_empty = self.state.node.view.own_slots().is_empty();
+        target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"][..if is_empty { 3 } else { 2 }]).await?;
+        let mut is_paused = false;
+        while !is_empty && own.replication().await?.is_master() {
+            if started.elapsed() > LONGEST_PAUSE {
+                bail!("no word from it within {} s", LONGEST_PAUSE.as_secs());
+            } else if started.elapsed() > VOTES_WITHIN {
+                if !std::mem::replace(&mut is_paused, true) {
+                    own.run(&["CLIENT", "PAUSE", &LONGEST_PAUSE.as_millis().to_string(), "WRITE"]).await?;
+                }
+                let (sent, received) = (own.replication().await?, target.replication().await?);
+                if sent.is_master() && received.points_at(self.pod.ip) && received.offset >= sent.offset {
+                    // Refused if the votes have just come in.
+                    let _ = target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
+                }
+            }
+            sleep(Duration::from_millis(2)).await;
+        }
+        if is_paused {
+            own.run(&["CLIENT", "UNPAUSE"]).await?;
+        }
+        let (_, node) = target.cluster_state().await?;
+        Ok(node.view.me().filter(|me| me.follows.is_none()).context("another pod came first")?.epoch)
+    }
+}

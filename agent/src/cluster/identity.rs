@@ -1,0 +1,86 @@
+//! The server's `nodes.conf`. A node's identity lives with its data: without any, the pod becomes a new node.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::IpAddr;
+
+use anyhow::{Context, anyhow};
+use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
+use redisop_conduct::cluster::Files;
+use redisop_topology::cluster::view::{NodeId, Place, View};
+use ring::rand::SystemRandom;
+
+use crate::data::folder::{self, DataFolder};
+
+pub const NODES_FILE: &str = "nodes.conf";
+
+fn stored(folder: &DataFolder) -> anyhow::Result<Option<(View, String)>> {
+    let path = folder.file(NODES_FILE);
+    match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => {
+            let parse = || anyhow::Ok(read?).and_then(|text| Ok(Some((View::parse(&text)?, text))));
+            parse().with_context(|| format!("cannot read {}; remove it to rejoin as a new node", path.display()))
+        }
+    }
+}
+
+pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result<Files> {
+    let position = folder.position(persists);
+    if position.is_some()
+        && let Some((view, _)) = stored(folder)?
+    {
+        return Ok(Files { view, position });
+    }
+    let random = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there is no source of randomness"))?;
+    Ok(Files { view: View { id: NodeId::new(place, u128::from_le_bytes(random.expose())), ..View::default() }, position })
+}
+
+/// Readies the file for a start as this node, and tells whether that is a replica.
+pub fn write(folder: &DataFolder, id: &NodeId, addresses: &BTreeMap<NodeId, IpAddr>) -> anyhow::Result<bool> {
+    let (text, is_replica) = match stored(folder).ok().flatten().filter(|(view, _)| view.id == *id) {
+        Some((view, text)) => (relocated(&text, addresses), view.me().is_some_and(|me| me.follows.is_some())),
+        None => (format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"), false),
+    };
+    folder::replace(&folder.file(NODES_FILE), text.as_bytes()).with_context(|| format!("cannot write {NODES_FILE}"))?;
+    Ok(is_replica)
+}
+
+/// Changes only addresses and flags, so that whatever else a release keeps in the file stays.
+fn relocated(text: &str, addresses: &BTreeMap<NodeId, IpAddr>) -> String {
+    let relocate = |line: &str| {
+        let [id, address, flags, rest] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
+        if id == "vars" || flags.contains("myself") {
+            return None;
+        }
+        let kept = flags.split(',').filter(|flag| !["fail", "fail?", "noaddr"].contains(flag));
+        let (kept, extras) = (kept.collect::<Vec<_>>().join(","), address.find(',').map_or("", |at| &address[at..]));
+        Some(match addresses.iter().find(|(known, _)| known.as_str() == id) {
+            Some((_, ip)) => format!("{id} {ip}:{REDIS_PORT}@{CLUSTER_BUS_PORT}{extras} {kept} {rest}"),
+            None if flags.contains("fail") => return None,
+            None => format!("{id} {address} {flags},fail? {rest}"),
+        })
+    };
+    text.lines().map(|line| relocate(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn found_nodes_get_their_new_address_and_the_others_count_as_failing() {
+        let [me, found, missing] = [0, 1, 2].map(|shard| NodeId::new(Place { shard, ordinal: 0 }, 7));
+        let file = |second: &str, third: &str| {
+            format!(
+                "{me} 10.0.0.1:6379@16379 myself,master - 0 0 1 connected 0-9 [3->-{found}]\n\
+                 {found} {second} - 0 0 2 connected 10-19\n{missing} {third} - 0 0 3 connected 20\n\
+                 vars currentEpoch 3 lastVoteEpoch 2\n"
+            )
+        };
+        let before = file(":0@0,,shard-id=ab master,fail,noaddr", "10.0.0.3:6379@16379 master");
+        let after = file("10.0.9.9:6379@16379,,shard-id=ab master", "10.0.0.3:6379@16379 master,fail?");
+        let addresses = BTreeMap::from([(found.clone(), [10, 0, 9, 9].into())]);
+        assert_eq!((relocated(&before, &addresses), relocated(&after, &addresses)), (after.clone(), after));
+    }
+}

@@ -1,0 +1,124 @@
+//! Moves slots to another shard, in a task of its own, so that a large key delays no report.
+
+mod atomic;
+mod by_key;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use redis::Pipeline;
+use redisop_topology::cluster::roster::Roster;
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::cluster::view::NodeId;
+use redisop_topology::picture::Picture;
+use redisop_topology::server::Server;
+use redisop_topology::settings::Credential;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tracing::{info, warn};
+
+use super::Agent;
+use crate::publisher::Published;
+
+/// For one command, which may carry a very large key.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// After so many failures in a row, slots move key by key. Not every module can take part in an atomic move.
+const ATOMIC_TRIES: u32 = 3;
+
+#[derive(Default)]
+pub struct Mover {
+    task: Option<JoinHandle<anyhow::Result<()>>>,
+    failures: u32,
+}
+
+impl Mover {
+    /// Pending while nothing moves.
+    pub async fn ended(&mut self) -> Result<(), String> {
+        let Some(task) = &mut self.task else { return std::future::pending().await };
+        let outcome = task.await.map_err(anyhow::Error::from).flatten().map_err(|error| format!("{error:#}"));
+        (self.task, self.failures) = (None, if outcome.is_ok() { 0 } else { self.failures + 1 });
+        outcome.inspect_err(|error| warn!("a move failed: {error}"))
+    }
+
+    pub fn abort(&mut self) {
+        self.task.take().iter().for_each(JoinHandle::abort);
+    }
+}
+
+struct End {
+    id: NodeId,
+    server: Server,
+}
+
+struct Transfer {
+    source: End,
+    target: End,
+    target_address: SocketAddr,
+    token: Credential,
+    own_report: watch::Receiver<Published>,
+    picture: watch::Receiver<Picture>,
+}
+
+impl Transfer {
+    /// Whether a pod at either end waits to stop.
+    fn should_end(&self) -> bool {
+        let picture = self.picture.borrow();
+        self.own_report.borrow().report.stopping || picture.report(self.target_address.ip()).is_none_or(|report| report.stopping)
+    }
+}
+
+pub fn set_slots(slots: &Slots, state: &[&str]) -> Pipeline {
+    let mut commands = redis::pipe();
+    for slot in slots.iter() {
+        commands.cmd("CLUSTER").arg("SETSLOT").arg(slot).arg(state);
+    }
+    commands
+}
+
+impl Agent {
+    /// Slots that `are_open` are moved to the end, whoever waits to stop.
+    pub(super) async fn start_move(&mut self, slots: Slots, to: u32, are_open: bool) -> anyhow::Result<()> {
+        let (picture, view) = (self.picture.borrow().clone(), &self.state.node.view);
+        ensure!(self.mover.task.is_none(), "it is moving other slots");
+        ensure!(self.state.leads().is_some() && (&slots - &view.own_slots()).is_empty(), "it does not serve those slots");
+        let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
+        ensure!(are_open || !(self.state.is_stopping() || head.report.stopping), "a pod is stopping");
+        let version = self.state.server.running().map(|info| info.version.clone()).unwrap_or_default();
+        let is_alike = head.data.info().is_some_and(|info| info.version == version);
+        let way = atomic::Way::of(&version).filter(|_| is_alike && !are_open && self.mover.failures < ATOMIC_TRIES);
+
+        let source = Server::connect(self.server.address, self.server.token(), PATIENCE);
+        let mut transfer = Transfer {
+            source: End { id: view.id.clone(), server: tokio::time::timeout(super::PEER_PATIENCE, source).await?? },
+            target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
+            target_address: SocketAddr::new(head.ip, self.server.address.port()),
+            token: self.server.token().clone(),
+            own_report: self.publisher.subscribe(),
+            picture: self.picture.clone(),
+        };
+        if are_open {
+            // Before the fence is lifted.
+            tokio::time::timeout(super::PEER_PATIENCE, transfer.open(&slots)).await??;
+        }
+        info!(%slots, to, ?way, "moving slots");
+        let (shard, mut watched, target) = (self.place.shard, self.picture.clone(), head.id().clone());
+        self.state.node.moving_to = Some(to);
+        self.mover.task = Some(tokio::spawn(async move {
+            let work = async {
+                match way {
+                    Some(way) => transfer.move_atomically(way, &slots, shard).await,
+                    None if are_open => transfer.finish(&slots).await,
+                    None => transfer.move_by_key(slots).await,
+                }
+            };
+            // A target without power would leave a call waiting for long.
+            let is_gone = |picture: &Picture| Roster::new(picture.reports()).head(to).is_none_or(|head| *head.id() != target);
+            tokio::select! {
+                outcome = work => outcome,
+                _ = watched.wait_for(is_gone) => anyhow::bail!("the master of shard {to} is gone"),
+            }
+        }));
+        Ok(())
+    }
+}

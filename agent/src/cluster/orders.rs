@@ -1,0 +1,66 @@
+//! Carries out what the controller asks for.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use redisop_topology::cluster::orders::Order;
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::requests::Lead;
+use tracing::info;
+
+use super::{Agent, QUICK_TICK};
+
+const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
+
+impl Agent {
+    pub(super) async fn carry_out(&mut self, order: Order) -> anyhow::Result<()> {
+        self.observe().await;
+        match order {
+            Order::Introduce(addresses) => drop(self.hints.send_replace(addresses)),
+            Order::Serve(slots) => self.serve(&slots).await?,
+            Order::Forget(ghosts) => {
+                for ghost in ghosts.iter().filter(|ghost| self.state.node.view.nodes.contains_key(ghost)) {
+                    info!(%ghost, "forgetting a node that is gone");
+                    self.server.run(&["CLUSTER", "FORGET", ghost.as_str()]).await?;
+                }
+            }
+            Order::Move { slots, to } => self.start_move(slots, to, false).await?,
+        }
+        Ok(())
+    }
+
+    async fn serve(&mut self, slots: &Slots) -> anyhow::Result<()> {
+        let view = &self.state.node.view;
+        ensure!(view.me().is_some_and(|me| me.follows.is_none()), "its server is no master");
+        let new = slots - &view.own_slots();
+        info!(slots = %new, "heading the shard");
+        // A claim counts only in an epoch above that of the last owner.
+        let mut commands = redis::pipe();
+        commands.cmd("CLUSTER").arg("BUMPEPOCH");
+        for (verb, slots) in [("DELSLOTSRANGE", &new & &view.covered()), ("ADDSLOTSRANGE", new)] {
+            if !slots.is_empty() {
+                commands.cmd("CLUSTER").arg(verb).arg(slots.bounds());
+            }
+        }
+        self.server.connection().await?.pipeline::<()>(&commands).await?;
+        self.state.note_chosen();
+        Ok(())
+    }
+
+    pub(super) async fn lead(&mut self, request: &Lead) -> anyhow::Result<u64> {
+        ensure!(!self.state.is_stopping(), "the pod is stopping");
+        info!(request.needs_votes, "taking the master's place");
+        self.server.run(&["CLUSTER", "FAILOVER", if request.needs_votes { "FORCE" } else { "TAKEOVER" }]).await?;
+        let started = Instant::now();
+        loop {
+            self.observe().await;
+            if self.state.node.view.me().is_some_and(|me| me.follows.is_none()) {
+                self.state.note_chosen();
+                self.keep_up().await;
+                return self.state.leads().context("another pod has come first");
+            }
+            ensure!(started.elapsed() < ELECTION_PATIENCE, "the masters have not voted for it");
+            tokio::time::sleep(QUICK_TICK).await;
+        }
+    }
+}

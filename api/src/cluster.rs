@@ -1,0 +1,129 @@
+//! The `RedisCluster` resource. It resolves to an [`Instance`] too, whose data pods are those of each shard.
+
+mod spec;
+mod status;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+pub use self::spec::*;
+pub use self::status::*;
+use crate::defaults::FieldDefault;
+use crate::duration::{self, DurationText, LONGEST};
+use crate::findings::Findings;
+use crate::names;
+use crate::redis::{IMAGE, Instance, RedisSpec};
+
+/// The ids of lost masters, with commas between them. Their slots are served again, empty.
+pub const ACCEPT_LOSS_ANNOTATION: &str = "redisop.dev/accept-loss";
+pub const MOST_SHARDS: u32 = 48;
+const MOST_REPLICAS: u32 = 7;
+/// Every agent reads every other's view of all nodes.
+const MOST_PODS: u32 = 96;
+
+const SHARDS: u32 = 3;
+const REPLICAS_PER_SHARD: u32 = 1;
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
+const REPAIR_TRIES: u32 = 3;
+const REPAIR_INTERVAL: Duration = Duration::from_secs(5);
+const SPREAD_AFTER: Duration = Duration::from_secs(300);
+
+pub(crate) static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
+    let time = |field: &'static str, value: Duration| FieldDefault::built_in(field, duration::format(value));
+    vec![
+        FieldDefault::built_in("spec.shards", SHARDS),
+        FieldDefault::built_in("spec.replicasPerShard", REPLICAS_PER_SHARD),
+        FieldDefault::built_in("spec.image", IMAGE),
+        FieldDefault::built_in("spec.auth", json!({"enabled": true})),
+        FieldDefault::built_in("spec.paused", false),
+        time("spec.nodeTimeout", NODE_TIMEOUT),
+        FieldDefault::built_in("spec.repair.tries", REPAIR_TRIES),
+        time("spec.repair.interval", REPAIR_INTERVAL),
+        time("spec.spreadMastersAfter", SPREAD_AFTER),
+    ]
+});
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sharding {
+    pub shards: u32,
+    pub node_timeout: Duration,
+    pub repair_tries: u32,
+    pub repair_interval: Duration,
+    /// Absent if masters stay where they are.
+    pub spread_after: Option<Duration>,
+}
+
+impl RedisClusterSpec {
+    /// As [`Instance::resolve`].
+    pub fn resolve(&self, findings: &mut Findings) -> Instance {
+        let shards = findings.count("spec.shards", self.shards, SHARDS, 1..=MOST_SHARDS);
+        let pods = 1 + findings.count("spec.replicasPerShard", self.replicas_per_shard, REPLICAS_PER_SHARD, 0..=MOST_REPLICAS);
+        if shards * pods > MOST_PODS {
+            let cause = format!("{shards} shards of {pods} pods are more than the {MOST_PODS} pods that a cluster may have");
+            findings.refuse("spec.shards", format!("{cause}; use at most {}, or fewer replicas", MOST_PODS / pods));
+        }
+        let repair = self.repair.clone().unwrap_or_default();
+        let mut time = |field: &str, given: &Option<DurationText>, default: Duration| {
+            findings.duration(field, given.as_ref(), Duration::from_secs(1)..=Duration::from_secs(3600)).unwrap_or(default)
+        };
+        let node_timeout = time("spec.nodeTimeout", &self.node_timeout, NODE_TIMEOUT);
+        let repair_interval = time("spec.repair.interval", &repair.interval, REPAIR_INTERVAL);
+        let spread_after = findings.duration("spec.spreadMastersAfter", self.spread_masters_after.as_ref(), Duration::ZERO..=LONGEST);
+        let sharding = Sharding {
+            shards,
+            node_timeout,
+            repair_tries: findings.count("spec.repair.tries", repair.tries, REPAIR_TRIES, 1..=100),
+            repair_interval,
+            spread_after: Some(spread_after.unwrap_or(SPREAD_AFTER)).filter(|time| !time.is_zero()),
+        };
+        let shard = RedisSpec {
+            replicas: pods.try_into().ok(),
+            image: self.image.clone(),
+            config: self.config.clone(),
+            resources: self.resources.clone(),
+            storage: self.storage.clone(),
+            auth: self.auth.clone(),
+            pod_template: self.pod_template.clone(),
+            pdb: self.pdb.clone(),
+            paused: self.paused,
+            restarted_at: self.restarted_at.clone(),
+            accept_data_loss: self.accept_data_loss,
+            ..RedisSpec::default()
+        };
+        Instance::resolve_sharded(&shard, Some(sharding), findings)
+    }
+}
+
+impl Sharding {
+    pub(crate) fn warn(&self, pods_per_shard: u32, findings: &mut Findings) {
+        if pods_per_shard == 1 {
+            findings.warn("spec.replicasPerShard", "without a replica, a shard serves nothing while its pod is away");
+        } else if self.shards < 3 {
+            findings.warn("spec.shards", "the masters cannot outvote one that falls silent; use 3 or more");
+        }
+    }
+
+    /// Why the data may not be moved onto this many shards, if it needs more.
+    pub fn scale_in_refusal(&self, fewest: u32) -> Option<String> {
+        (self.shards < fewest).then(|| {
+            let fix = format!("use {fewest} or more, or raise the memory limit first");
+            format!("the data would not fit in the maxmemory of {} shards; {fix}", self.shards)
+        })
+    }
+}
+
+pub fn check_name(name: &str, findings: &mut Findings) {
+    names::check_name(name, "-shard-NN", findings);
+}
+
+/// `fewest` is that field of the stored status.
+pub(crate) fn check_scale_in(fewest: &Value, before: &Instance, after: &Instance, findings: &mut Findings) {
+    if let Some((before, after)) = before.sharding.as_ref().zip(after.sharding.as_ref())
+        && after.shards < before.shards
+        && let Some(refusal) = fewest.as_u64().and_then(|fewest| after.scale_in_refusal(fewest.try_into().ok()?))
+    {
+        findings.refuse("spec.shards", refusal);
+    }
+}

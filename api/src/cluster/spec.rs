@@ -1,0 +1,93 @@
+//! The spec. Doc comments here are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::RedisClusterStatus;
+use crate::budget::BudgetSpec;
+use crate::duration::DurationText;
+use crate::redis::{AuthSpec, ConfigValue, PodTemplate, ResourcesSpec, StorageSpec};
+
+/// The desired state. An empty spec gives three shards of two pods, and a generated password.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "redisop.dev",
+    version = "v1alpha1",
+    kind = "RedisCluster",
+    category = "redisop",
+    namespaced,
+    doc = "A Redis or Valkey in cluster mode, whose keys are spread over shards.",
+    status = "RedisClusterStatus",
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Shards", "type": "integer", "jsonPath": ".spec.shards"}"#,
+    printcolumn = r#"{"name": "Replicas", "type": "integer", "jsonPath": ".spec.replicasPerShard"}"#,
+    printcolumn = r#"{"name": "Available", "type": "integer", "jsonPath": ".status.readyReplicas"}"#,
+    printcolumn = r#"{"name": "To move", "type": "integer", "jsonPath": ".status.slotsToMove"}"#,
+    printcolumn = r#"{"name": "Image", "type": "string", "jsonPath": ".spec.image", "priority": 1}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisClusterSpec {
+    /// The number of shards. A change moves as few slots as it can, while clients go on. Default: 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<i32>,
+    /// The number of pods in each shard besides its master. Default: 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas_per_shard: Option<i32>,
+    /// A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+    /// operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<BTreeMap<String, ConfigValue>>,
+    /// Resources of the redis container. A memory limit sets maxmemory to 75% of it, unless config sets maxmemory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A claim for each pod. Without a size there is no claim and no persistence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<StorageSpec>,
+    /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<AuthSpec>,
+    /// A pod template that is merged over ours. The container is named redis.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+    /// The disruption budget of each shard. Default: one of its pods at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pdb: Option<BudgetSpec>,
+    /// True stops rollouts, resharding and every change to the cluster's objects. Failover and repair go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// Any text, such as a time. Each new value has every pod restarted once, one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarted_at: Option<String>,
+    /// True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
+    /// that has lost every copy then starts afresh by itself. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accept_data_loss: Option<bool>,
+    /// How long a master may be silent before the others have it replaced. Default: 5s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_timeout: Option<DurationText>,
+    /// How long the controller tries to repair a shard before it promotes a replica.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairSpec>,
+    /// Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
+    /// for. 0 leaves them where they are. Default: 5m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread_masters_after: Option<DurationText>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RepairSpec {
+    /// How often the nodes are introduced to each other. Default: 3.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tries: Option<i32>,
+    /// The time that each try is given. Default: 5s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<DurationText>,
+}

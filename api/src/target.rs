@@ -1,0 +1,60 @@
+//! A `Redis` or a `RedisCluster`, for code that serves both.
+
+use kube::core::DynamicObject;
+use kube::{ResourceExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::API_VERSION;
+use crate::cluster::{self, RedisCluster, ShardingStatus};
+use crate::findings::Findings;
+use crate::names::InstanceName;
+use crate::operation::TargetKind;
+use crate::redis::{self, Instance, Redis};
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub name: InstanceName,
+    /// For a cluster, [`RedisCluster::as_redis`].
+    pub redis: Redis,
+    pub instance: Instance,
+    /// Empty for a `Redis`.
+    pub sharding: ShardingStatus,
+}
+
+impl Target {
+    pub fn of_redis(redis: Redis, findings: &mut Findings) -> Self {
+        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
+        redis::check_name(&name.name, findings);
+        Self { name, instance: Instance::resolve(&redis.spec, findings), redis, sharding: ShardingStatus::default() }
+    }
+
+    pub fn of_cluster(resource: RedisCluster, findings: &mut Findings) -> Self {
+        let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
+        cluster::check_name(&name.name, findings);
+        Self {
+            name: name.of_kind(TargetKind::RedisCluster),
+            redis: resource.as_redis(),
+            instance: resource.spec.resolve(findings),
+            sharding: resource.status.unwrap_or_default().sharding,
+        }
+    }
+
+    pub fn decode(kind: TargetKind, object: DynamicObject, findings: &mut Findings) -> serde_json::Result<Self> {
+        let object = serde_json::to_value(object)?;
+        Ok(match kind {
+            TargetKind::Redis => Self::of_redis(serde_json::from_value(object)?, findings),
+            TargetKind::RedisCluster => Self::of_cluster(serde_json::from_value(object)?, findings),
+        })
+    }
+}
+
+/// For what goes when the instance does.
+pub fn owner_reference(name: &InstanceName, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: name.kind.to_string(),
+        name: name.name.clone(),
+        uid: uid.to_owned(),
+        ..OwnerReference::default()
+    }
+}

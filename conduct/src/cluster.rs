@@ -1,0 +1,227 @@
+//! What the agent of a cluster's pod decides. The servers elect masters among themselves; the agent sees to it that
+//! they find each other, and that no empty or stale one takes part.
+
+mod start;
+mod upkeep;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_topology::cluster::roster::{Peer, Roster};
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::cluster::view::{NodeId, NodeReport, Place, View};
+use redisop_topology::info::Info;
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{DataReport, Position, Process};
+
+pub use self::start::Start;
+
+/// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
+/// handover, it is the time in which clients are redirected.
+const LINGER: Duration = Duration::from_millis(1500);
+/// Well inside the usual grace period, which leaves time to save.
+const LONGEST_STAY: Duration = Duration::from_secs(60);
+const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    KeepFenced(&'static str),
+    Start(Start),
+    Set(Switches),
+    /// Only if the server at the address proves to have this id.
+    Meet(NodeId, IpAddr),
+    Follow(NodeId),
+    /// Ask the masters for their votes now.
+    Promote,
+    /// Finish a move that was cut short.
+    Resume { slots: Slots, to: u32 },
+    /// Drop the marks that are left of a finished move.
+    Close(Slots),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Switches {
+    /// As a replica, it stands for election when its master fails.
+    pub may_fail_over: bool,
+    /// Replicas may log in. Until then, one that still dials this address keeps its data.
+    pub feeds_replicas: bool,
+    pub is_fenced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    Wait,
+    HandOver,
+    Exit,
+}
+
+/// What the data folder holds.
+#[derive(Clone, Debug)]
+pub struct Files {
+    /// With only an id for a node that is yet to be made.
+    pub view: View,
+    pub position: Option<Position>,
+}
+
+pub struct State {
+    pub server: Process<Info>,
+    pub node: NodeReport,
+    place: Place,
+    files: Files,
+    fenced_since: Instant,
+    switches: Switches,
+    /// It has led, or finished a sync, since it started.
+    synced: bool,
+    has_been_ready: bool,
+    /// Another pod of the shard has taken its slots, and the server does not know yet.
+    is_outranked: bool,
+    /// When it was told to stop, and when it last handed over since.
+    stopping: Option<(Instant, Instant)>,
+    tried: HashMap<String, Instant>,
+}
+
+impl State {
+    pub fn new(place: Place, files: Files, now: Instant) -> Self {
+        let view = View { id: files.view.id.clone(), ..View::default() };
+        Self {
+            server: Process::Waiting { reason: start::LOOKING.into() },
+            node: NodeReport { view, ..NodeReport::default() },
+            place,
+            files,
+            fenced_since: now,
+            switches: Switches::default(),
+            synced: false,
+            has_been_ready: false,
+            is_outranked: false,
+            stopping: None,
+            tried: HashMap::new(),
+        }
+    }
+
+    pub fn note_exit(&mut self, files: Files, now: Instant) {
+        *self = Self { stopping: self.stopping, ..Self::new(self.place, files, now) };
+    }
+
+    pub fn note_reading(&mut self, reading: NodeReport) {
+        self.node = NodeReport { moving_to: self.node.moving_to, move_failure: self.node.move_failure.take(), ..reading };
+    }
+
+    /// The controller has made it the head of its shard.
+    pub fn note_chosen(&mut self) {
+        self.synced = true;
+    }
+
+    pub fn note_outcome(&mut self, step: &Step, has_worked: bool, now: Instant) {
+        match step {
+            Step::KeepFenced(_) => {}
+            Step::Start(Start { switches, .. }) | Step::Set(switches) if has_worked => self.switches = *switches,
+            Step::Start(_) | Step::Set(_) => {}
+            _ => {
+                self.tried.retain(|_, at| now - *at < BETWEEN_TRIES);
+                self.tried.insert(self.try_key(step), now);
+            }
+        }
+    }
+
+    /// A meeting is due again as soon as there is something new to tell.
+    fn try_key(&self, step: &Step) -> String {
+        format!("{step:?} {:?}", self.node.view.me())
+    }
+
+    pub fn absorb(&mut self, picture: &Picture) {
+        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
+        let has_slots = !self.node.view.own_slots().is_empty();
+        self.is_outranked = self.is_outranked_in(&self.node.view, &self.others(picture));
+        match self.node.view.me().map(|me| me.follows.is_some()) {
+            Some(true) => self.synced |= info.is_linked(),
+            Some(false) if self.is_outranked => self.synced = false,
+            Some(false) => self.synced |= has_slots,
+            None => {}
+        }
+        self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
+    }
+
+    fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
+        let head = others.head(self.place.shard).filter(|head| !head.slots().is_empty());
+        head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.leads > Some(me.epoch))
+    }
+
+    /// Without this pod, whose own report is older than what it knows.
+    fn others<'a>(&self, picture: &'a Picture) -> Roster<'a> {
+        let place = Some((self.place.shard, self.place.ordinal));
+        Roster::new(picture.reports().filter(|(_, report)| report.instance.place(&report.pod) != place))
+    }
+
+    pub fn steps(&self, picture: &Picture, now: Instant) -> Vec<Step> {
+        match &self.server {
+            Process::Waiting { .. } if self.is_stopping() => vec![],
+            Process::Waiting { .. } => vec![self.start(picture, now)],
+            Process::Running(info) if !info.loading => {
+                let is_due = |step: &Step| self.tried.get(&self.try_key(step)).is_none_or(|at| now - *at >= BETWEEN_TRIES);
+                self.upkeep(info, picture).into_iter().filter(is_due).collect()
+            }
+            _ => vec![],
+        }
+    }
+
+    /// Whether nothing is expected to change soon.
+    pub fn is_at_rest(&self, picture: &Picture) -> bool {
+        let is_linked = |info: &Info| info.is_master() || info.is_linked();
+        let is_quiet = |info: &Info| is_linked(info) && self.upkeep(info, picture).is_empty();
+        self.is_ready() && self.node.is_serving && !self.is_stopping() && self.server.running().is_some_and(is_quiet)
+    }
+
+    /// The config epoch in which it is the head of its shard.
+    pub fn leads(&self) -> Option<u64> {
+        self.node.view.me().filter(|me| me.follows.is_none() && self.synced).map(|me| me.epoch)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.has_been_ready && self.server.running().is_some_and(|info| !info.loading)
+    }
+
+    pub fn report(&self) -> DataReport {
+        let position = self.files.position.filter(|_| self.server.is_waiting());
+        let node = NodeReport { is_fenced: self.switches.is_fenced, ..self.node.clone() };
+        DataReport {
+            leads: self.leads(),
+            synced: self.synced,
+            cluster: Some(Box::new(node)),
+            ..DataReport::new(self.server.clone(), position)
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_some()
+    }
+
+    pub fn begin_stopping(&mut self, now: Instant) {
+        self.stopping.get_or_insert((now, now));
+    }
+
+    pub fn note_handover(&mut self, now: Instant) {
+        self.stopping.iter_mut().for_each(|(_, last)| *last = now);
+    }
+
+    /// Whether slots are on their way out of the shard or into it. A replica would not know.
+    pub fn is_busy(&self, picture: &Picture) -> bool {
+        self.node.moving_to.is_some() || self.others(picture).is_busy(self.place.shard) || !self.node.view.open().is_empty()
+    }
+
+    pub fn leaving(&self, picture: &Picture, now: Instant) -> Option<Leaving> {
+        let (began, last_change) = self.stopping?;
+        let others = self.others(picture);
+        let stays = |peer: Peer<'_>| !peer.report.stopping;
+        Some(match () {
+            () if self.server.is_waiting() || now - began > LONGEST_STAY => Leaving::Exit,
+            () if now - last_change < LINGER => Leaving::Wait,
+            () if self.leads().is_none() => Leaving::Exit,
+            // Open slots are kept in its files, and can only be closed while others stay.
+            () if self.is_busy(picture) && others.iter().any(stays) => Leaving::Wait,
+            () if self.node.view.own_slots().is_empty() => Leaving::Exit,
+            () if others.of_shard(self.place.shard).any(stays) => Leaving::HandOver,
+            () => Leaving::Exit,
+        })
+    }
+}

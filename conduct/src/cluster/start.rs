@@ -1,0 +1,54 @@
+//! When a node may start from its files, and what it is to know of the others then.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_topology::cluster::roster::{Peer, reaches};
+use redisop_topology::cluster::view::NodeId;
+use redisop_topology::picture::Picture;
+
+use super::{State, Step, Switches};
+
+pub const LOOKING: &str = "it is looking for the other pods";
+const REPLICA_IS_AHEAD: &str = "a replica may hold more than its files, and is to be promoted first";
+const VOLUME_OF_ANOTHER: &str = "its volume holds the node of another pod; give it its own claim, or an empty one";
+/// For the pods that start with it. Servers that start apart take each other for failed, and need long to recover.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Start {
+    /// Where the nodes in its files are now. The others count as failing until they answer, so that they make no
+    /// majority for a master that is cut off.
+    pub addresses: BTreeMap<NodeId, IpAddr>,
+    pub switches: Switches,
+}
+
+impl State {
+    pub(super) fn start(&self, picture: &Picture, now: Instant) -> Step {
+        let (stored, others) = (&self.files.view, self.others(picture));
+        let Some(me) = stored.me() else { return Step::Start(Start::default()) };
+        if stored.id.place() != Some(self.place) {
+            return Step::KeepFenced(VOLUME_OF_ANOTHER);
+        }
+        let is_outranked = self.is_outranked_in(stored, &others);
+        let has_led = !me.slots.is_empty() && !is_outranked;
+        if has_led && others.successor(&stored.id).is_some_and(|replica| !reaches(self.files.position, replica.offset())) {
+            return Step::KeepFenced(REPLICA_IS_AHEAD);
+        }
+
+        let mut unseen = stored.nodes.keys().filter(|id| **id != stored.id && others.in_place_of(id).is_none());
+        let serves = |peer: Peer<'_>| peer.node.is_serving && !peer.slots().is_empty();
+        let is_missed = |id: &NodeId| {
+            let may_be_ahead = has_led && id.shard() == Some(self.place.shard) && !reaches(self.files.position, 0);
+            may_be_ahead || !others.iter().any(serves)
+        };
+        if now - self.fenced_since < PATIENCE && (!picture.is_complete() || unseen.any(is_missed)) {
+            return Step::KeepFenced(LOOKING);
+        }
+        Step::Start(Start {
+            addresses: others.iter().map(|peer| (peer.id().clone(), peer.ip)).collect(),
+            switches: Switches { may_fail_over: false, feeds_replicas: has_led, is_fenced: !me.slots.is_empty() },
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! The steps that keep a running node in its place.
+
+use redisop_topology::cluster::roster::{Mistake, Peer, Roster, mistake};
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::info::Info;
+use redisop_topology::picture::Picture;
+
+use super::{State, Step, Switches};
+
+impl State {
+    pub(super) fn upkeep(&self, info: &Info, picture: &Picture) -> Vec<Step> {
+        let others = self.others(picture);
+        let mut steps = vec![];
+        let switches = self.switches(&others);
+        steps.extend((switches != self.switches).then_some(Step::Set(switches)));
+        steps.extend(self.promotion(info, &others));
+        steps.extend(self.following(info, &others));
+        steps.extend(self.closing(&others));
+        steps.extend(others.iter().filter(|peer| self.must_meet(*peer, &others)).map(|peer| Step::Meet(peer.id().clone(), peer.ip)));
+        steps
+    }
+
+    /// The pod that runs this replica's master.
+    fn master<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
+        others.with_id(self.node.view.me()?.follows.as_ref()?)
+    }
+
+    fn switches(&self, others: &Roster<'_>) -> Switches {
+        let view = &self.node.view;
+        let is_busy = others.is_busy(self.place.shard);
+        // A large key blocks both ends of its move for longer than the others wait.
+        let master_is_at_work = is_busy && self.master(others).is_some_and(|master| master.me().is_some());
+        // The keys that a master has given away are missing here, and a write would begin them anew.
+        let slots = view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
+        let unmarked = &(&slots & &imported(others)) - &view.open();
+        let is_fenced = match self.master(others) {
+            Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty(),
+            None => self.is_outranked || (self.node.moving_to.is_none() && !unmarked.is_empty()),
+        };
+        Switches {
+            may_fail_over: self.synced && !self.is_stopping() && !master_is_at_work,
+            feeds_replicas: self.synced,
+            is_fenced,
+        }
+    }
+
+    /// A master's agent tells of its exit at once, so there is no timeout to wait for.
+    fn promotion(&self, info: &Info, others: &Roster<'_>) -> Option<Step> {
+        let master = self.node.view.me()?.follows.as_ref()?;
+        let has_exited = others.in_place_of(master)?.has_left_behind(master, info);
+        // Once a link is down, its replica has read all that was sent.
+        let may_be_ahead = |peer: Peer<'_>| {
+            peer.data.info().is_some_and(Info::is_linked) || (peer.offset(), self.place) > (info.offset, peer.place)
+        };
+        let is_best = !info.is_linked() && !others.iter().filter(|peer| peer.can_succeed(master)).any(may_be_ahead);
+        let is_needed = !self.node.view.slots_of(master).is_empty();
+        (has_exited && is_needed && is_best && self.synced && !self.is_stopping()).then_some(Step::Promote)
+    }
+
+    fn following(&self, info: &Info, others: &Roster<'_>) -> Option<Step> {
+        let (view, head) = (&self.node.view, others.head(self.place.shard)?);
+        let (me, known) = (view.me()?, view.nodes.get(head.id())?);
+        let must_follow = match &me.follows {
+            // Redis can learn a new address, and go on dialling the old one.
+            Some(master) if master == head.id() => !info.points_at(head.ip),
+            Some(master) => view.slots_of(master).is_empty() && (!known.slots.is_empty() || !self.holds_keys()),
+            None => {
+                let rank = self.leads().map(|epoch| (false, epoch, std::cmp::Reverse(self.place.ordinal)));
+                me.slots.is_empty() && !self.holds_keys() && head.rank() > rank
+            }
+        };
+        (must_follow && known.follows.is_none() && known.ip == Some(head.ip)).then(|| Step::Follow(head.id().clone()))
+    }
+
+    fn holds_keys(&self) -> bool {
+        self.node.keys > 0
+    }
+
+    /// The owner of an open slot sees its move to the end.
+    fn closing(&self, others: &Roster<'_>) -> Option<Step> {
+        self.leads().filter(|_| self.node.moving_to.is_none() && !others.is_busy(self.place.shard))?;
+        let (view, own) = (&self.node.view, self.node.view.own_slots());
+        let given: Slots = view.migrating.values().collect();
+        let finished = &(&given - &own) | &(&view.importing & &own);
+        if !finished.is_empty() {
+            return Some(Step::Close(finished));
+        }
+        let marked = view.migrating.iter().filter_map(|(target, slots)| Some((target.shard()?, slots.clone())));
+        let awaited = others.iter().map(|peer| (peer.place.shard, &peer.view().importing & &own));
+        let can_take = |to: u32| to != self.place.shard && others.head(to).is_some_and(Peer::is_running);
+        marked.chain(awaited).find(|(to, slots)| !slots.is_empty() && can_take(*to)).map(|(to, slots)| Step::Resume { slots, to })
+    }
+
+    /// A meeting also makes the two exchange what they say of themselves, sooner than gossip would.
+    fn must_meet(&self, peer: Peer<'_>, others: &Roster<'_>) -> bool {
+        let is_moving = self.node.moving_to.is_some() || others.is_moving();
+        let is_news = |mistake: Mistake| mistake != Mistake::Slots || !is_moving;
+        peer.is_running() && !peer.report.stopping && mistake(&self.node.view, peer).is_some_and(is_news)
+    }
+}
+
+fn imported(others: &Roster<'_>) -> Slots {
+    others.iter().map(|peer| &peer.view().importing).collect()
+}

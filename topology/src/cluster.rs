@@ -1,0 +1,11 @@
+//! What the nodes of a Redis Cluster report, and what follows from it. `docs/cluster.md` explains the whole.
+
+pub mod balance;
+pub mod diagnosis;
+pub mod layout;
+pub mod orders;
+pub mod repair;
+pub mod roster;
+pub mod slots;
+pub mod spread;
+pub mod view;

@@ -1,0 +1,176 @@
+//! Which shard holds which slots, by the word of every node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use redisop_api::redis::Instance;
+
+use super::balance::{self, Holdings};
+use super::roster::{Mistake, Peer, Roster, mistake};
+use super::slots::Slots;
+use super::view::NodeId;
+use crate::report::Unreachable;
+use crate::survey::{PodView, Survey};
+
+/// The share of its room that the data may fill after a scale-in, since slots are not equally full.
+const FULL_PERCENT: u64 = 90;
+
+#[derive(Clone, Debug, Default)]
+pub struct Shard<'a> {
+    pub head: Option<Peer<'a>>,
+    /// The head's, with those that no head claims and that some node ascribes to this shard.
+    pub slots: Slots,
+    /// The node that held the slots, while no head has any.
+    pub absent_master: Option<&'a NodeId>,
+}
+
+impl Shard<'_> {
+    /// The slots that its head answers for.
+    pub fn served(&self) -> Slots {
+        self.head.filter(|head| head.is_running() && head.node.is_serving).map(Peer::slots).unwrap_or_default()
+    }
+}
+
+pub struct Layout<'a> {
+    pub instance: &'a Instance,
+    pub survey: &'a Survey,
+    pub roster: Roster<'a>,
+    /// Those that are wanted, have pods, or hold slots.
+    pub shards: BTreeMap<u32, Shard<'a>>,
+    /// The number that the spec asks for.
+    pub wanted: u32,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(instance: &'a Instance, survey: &'a Survey) -> Self {
+        let roster = Roster::new(survey.pods.iter().filter_map(|pod| pod.ip.zip(pod.report())));
+        let wanted = instance.sharding.as_ref().map_or(0, |sharding| sharding.shards);
+        let mut shards = BTreeMap::new();
+        for number in (0..wanted).chain(survey.pods.iter().filter_map(|pod| pod.shard)) {
+            let head = roster.head(number);
+            shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), absent_master: None });
+        }
+        let mut unclaimed = &Slots::all() - &shards.values().map(|shard| &shard.slots).collect();
+        let mut known: Vec<_> = roster.iter().flat_map(|peer| &peer.view().nodes).filter(|_| !unclaimed.is_empty()).collect();
+        known.sort_by_key(|(_, node)| std::cmp::Reverse(node.epoch));
+        for (id, node) in known {
+            let slots = &node.slots & &unclaimed;
+            let Some(number) = id.shard().filter(|_| !slots.is_empty()) else { continue };
+            let shard: &mut Shard<'a> = shards.entry(number).or_default();
+            if shard.slots.is_empty() && shard.head.is_none_or(|head| head.id() != id) {
+                shard.absent_master = Some(id);
+            }
+            (shard.slots, unclaimed) = (&shard.slots | &slots, &unclaimed - &slots);
+        }
+        Self { instance, survey, roster, shards, wanted }
+    }
+
+    pub fn holdings(&self) -> Holdings {
+        self.shards.iter().map(|(number, shard)| (*number, shard.slots.clone())).collect()
+    }
+
+    pub fn unserved(&self) -> Slots {
+        self.shards.values().fold(Slots::all(), |left, shard| &left - &shard.served())
+    }
+
+    /// The slots that no node has an owner for.
+    pub fn unassigned(&self) -> Slots {
+        self.roster.iter().fold(Slots::all(), |left, peer| &left - &peer.view().covered())
+    }
+
+    pub fn open(&self) -> Slots {
+        self.roster.iter().fold(Slots::default(), |open, peer| &open | &peer.view().open())
+    }
+
+    pub fn slots_to_move(&self) -> usize {
+        balance::moves(&self.holdings(), self.wanted).iter().map(|each| each.slots.len()).sum()
+    }
+
+    pub fn pods(&self, shard: u32) -> impl Iterator<Item = &'a PodView> + use<'a> {
+        self.survey.pods.iter().filter(move |pod| pod.shard == Some(shard))
+    }
+
+    /// Whether every pod that the shard has or should have runs its server.
+    pub fn is_complete(&self, shard: u32) -> bool {
+        let running = self.roster.of_shard(shard).filter(|peer| peer.is_running() && !peer.report.stopping).count();
+        running >= self.pods(shard).count().max(self.instance.data.count as usize)
+    }
+
+    /// The first node that has something wrong about a pod of this shard, and that pod.
+    pub fn mistake_about(&self, shard: u32) -> Option<(Peer<'a>, Mistake, Peer<'a>)> {
+        // Views trail a move that is under way.
+        let is_moving = self.roster.is_moving();
+        let between = |observer: Peer<'a>, about: Peer<'a>| {
+            let mistake = mistake(observer.view(), about).filter(|each| !is_moving || *each != Mistake::Slots)?;
+            Some((observer, mistake, about))
+        };
+        self.roster.of_shard(shard).find_map(|about| self.roster.iter().find_map(|observer| between(observer, about)))
+    }
+
+    /// Whether every slot is served and closed, and every node knows by whom.
+    pub fn is_settled(&self) -> bool {
+        self.unserved().is_empty()
+            && self.open().is_empty()
+            && !self.roster.is_moving()
+            && self.shards.keys().all(|shard| self.mistake_about(*shard).is_none())
+    }
+
+    /// Whether the shard is no longer wanted, and holds nothing.
+    pub fn is_removable(&self, shard: u32) -> bool {
+        let holds_keys = self.roster.of_shard(shard).any(|peer| peer.is_master() && peer.node.keys > 0);
+        let holds_slots = self.shards.get(&shard).is_some_and(|shard| !shard.slots.is_empty());
+        shard >= self.wanted && !holds_slots && !holds_keys && self.is_settled()
+    }
+
+    /// Whether a node is known not to run. Silence is not enough.
+    pub fn is_dead(&self, id: &NodeId) -> bool {
+        match (self.roster.in_place_of(id), self.pod_of(id)) {
+            (Some(peer), _) => peer.id() != id || peer.data.server.is_waiting(),
+            (None, Some(pod)) => pod.ip.is_none() || pod.answer == Err(Unreachable::Refused),
+            (None, None) => id.place().is_some(),
+        }
+    }
+
+    pub fn pod_of(&self, id: &NodeId) -> Option<&'a PodView> {
+        let place = id.place()?;
+        self.pods(place.shard).find(|pod| pod.name.ends_with(&format!("-{}", place.ordinal)))
+    }
+
+    /// Whether a node will not come back: its pod runs another, or is no longer wanted.
+    pub fn is_gone(&self, id: &NodeId) -> bool {
+        let is_wanted = id.place().is_some_and(|place| {
+            let has_slots = self.shards.get(&place.shard).is_some_and(|shard| !shard.slots.is_empty());
+            (place.shard < self.wanted || has_slots) && place.ordinal < self.instance.data.count
+        });
+        self.roster.in_place_of(id).map_or(!is_wanted && self.pod_of(id).is_none(), |peer| peer.id() != id)
+    }
+
+    /// The nodes that this pod should forget, and can.
+    pub fn ghosts(&self, peer: Peer<'a>) -> Vec<NodeId> {
+        let owns_slots = |id: &NodeId| self.roster.iter().any(|any| !any.view().slots_of(id).is_empty());
+        let is_ghost = |id: &&NodeId| self.is_gone(id) && !peer.follows(id) && !owns_slots(id);
+        peer.view().nodes.keys().filter(is_ghost).cloned().collect()
+    }
+
+    /// The fewest shards whose `maxmemory` holds the data. Unknown while a slot is not served.
+    pub fn fewest_shards(&self) -> Option<u32> {
+        let heads = self.shards.values().filter_map(|shard| shard.head);
+        let room = |head: Peer<'_>| {
+            let info = head.data.info().filter(|info| info.max_memory > 0)?;
+            Some(info.max_memory.saturating_sub(info.used_memory.saturating_sub(head.node.data_bytes)))
+        };
+        let data: u64 = heads.clone().map(|head| head.node.data_bytes).sum();
+        let fewest = heads.filter_map(room).min().map_or(1, |room| data.div_ceil((room / 100 * FULL_PERCENT).max(1)));
+        // Never more than hold it now.
+        let holders = self.shards.values().filter(|shard| !shard.slots.is_empty()).count() as u64;
+        self.unserved().is_empty().then(|| fewest.clamp(1, holders.max(1)) as u32)
+    }
+
+    /// Why no slot may move, if the data would not fit.
+    pub fn scale_in_refusal(&self) -> Option<String> {
+        self.instance.sharding.as_ref()?.scale_in_refusal(self.fewest_shards()?)
+    }
+
+    pub fn running_masters(&self) -> BTreeSet<&'a NodeId> {
+        self.roster.iter().filter(|peer| peer.is_running() && !peer.slots().is_empty()).map(Peer::id).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! What the controller does about a cluster's slots and members. The agents mend addresses and links by themselves.
+
+use std::collections::BTreeSet;
+
+use super::balance;
+use super::layout::{Layout, Shard};
+use super::orders::Order;
+use super::roster::Peer;
+use super::slots::Slots;
+use super::spread::{self, Seat};
+use super::view::NodeId;
+use crate::election::Elected;
+use crate::requests::{Lead, Member};
+
+/// A round of moves is planned anew after this many slots, so a failover or a changed spec does not wait for long.
+const SLOTS_PER_ROUND: usize = 1024;
+
+/// What is to become of a shard whose master is absent.
+#[derive(Debug)]
+pub enum Fate<'a> {
+    /// The master runs, starts, or may be at work out of our sight.
+    Await,
+    Promote { replica: Peer<'a>, needs_votes: bool },
+    /// No majority is left to vote, and the master is not known to be dead.
+    Undecided,
+    /// No replica is known to have all that the master may bring back.
+    NoCopy,
+    /// Every pod has answered, and none has the data.
+    Lost,
+}
+
+pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
+    let (roster, is_gone) = (&layout.roster, layout.is_gone(master));
+    let replicas = || roster.of_shard(number).filter(|peer| peer.follows(master));
+    // Files from before a restart are the best copy only once no other can turn up.
+    let is_last_resort = is_gone && layout.is_complete(number);
+    let stored = || replicas().filter(|peer| is_last_resort && peer.node.keys > 0).max_by_key(|peer| (peer.offset(), peer.node.keys));
+    let own_pod = roster.with_id(master);
+    let Some(replica) = roster.successor(master).or_else(stored) else {
+        return match own_pod {
+            Some(_) => Fate::Await,
+            None if is_last_resort => Fate::Lost,
+            None => Fate::NoCopy,
+        };
+    };
+    let is_failing = replica.view().nodes.get(master).is_some_and(|node| node.failing);
+    let is_back = own_pod.zip(replica.data.info()).is_some_and(|(pod, info)| !pod.has_left_behind(master, info));
+    let voters = replica.view().nodes.iter().filter(|(_, node)| !node.slots.is_empty());
+    let running = layout.running_masters();
+    let can_vote = voters.clone().filter(|(id, node)| running.contains(id) && !node.failing).count() > voters.count() / 2;
+    match (layout.is_dead(master), can_vote) {
+        _ if is_back => Fate::Await,
+        (false, _) if !is_failing => Fate::Await,
+        (false, false) => Fate::Undecided,
+        (_, needs_votes) => Fate::Promote { replica, needs_votes },
+    }
+}
+
+/// Whether the tries to repair the shard should run.
+pub fn is_broken(layout: &Layout<'_>, number: u32) -> bool {
+    let is_unserved = |shard: &Shard<'_>| shard.served() != shard.slots;
+    layout.shards.get(&number).is_some_and(is_unserved) || layout.mistake_about(number).is_some()
+}
+
+pub struct Circumstances<'a> {
+    /// The shards on which a try is due.
+    pub trying: BTreeSet<u32>,
+    /// Those on which every try has failed.
+    pub exhausted: BTreeSet<u32>,
+    /// The ids of lost masters that a person has given up, with anything between them.
+    pub given_up: &'a str,
+    /// Every pod is in its place, and no other work goes first.
+    pub may_reshard: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Plan {
+    pub orders: Vec<(Member, Order)>,
+    pub promotions: Vec<Elected>,
+    /// The shards that start afresh, having lost every copy.
+    pub emptied: Vec<u32>,
+}
+
+impl Plan {
+    pub fn starts_moves(&self) -> bool {
+        self.orders.iter().any(|(_, order)| matches!(order, Order::Move { .. }))
+    }
+
+    fn order(&mut self, peer: Peer<'_>, order: Order) {
+        self.orders.push((peer.member(), order));
+    }
+
+    fn promote(&mut self, peer: Peer<'_>, needs_votes: bool) {
+        self.promotions.push(promotion(peer, needs_votes));
+    }
+}
+
+pub fn promotion(peer: Peer<'_>, needs_votes: bool) -> Elected {
+    let request = Lead { position: None, above_epoch: 0, needs_votes, replaces: None, forced: false };
+    Elected { member: peer.member(), request }
+}
+
+pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
+    let mut plan = Plan::default();
+    for peer in layout.roster.iter() {
+        if !circumstances.trying.is_empty() {
+            plan.order(peer, Order::Introduce(layout.survey.pods.iter().filter_map(|pod| pod.ip).collect()));
+        }
+        if let ghosts @ [_, ..] = &layout.ghosts(peer)[..] {
+            plan.order(peer, Order::Forget(ghosts.to_vec()));
+        }
+    }
+    for (number, shard) in &layout.shards {
+        mend(layout, *number, shard, circumstances, &mut plan);
+    }
+    form(layout, &mut plan);
+    if circumstances.may_reshard && plan == Plan::default() && layout.is_settled() && layout.scale_in_refusal().is_none() {
+        for each in balance::next_round(&layout.holdings(), layout.wanted, SLOTS_PER_ROUND) {
+            if let Some((source, _)) = layout.roster.head(each.from).zip(layout.roster.head(each.to)) {
+                plan.order(source, Order::Move { slots: each.slots, to: each.to });
+            }
+        }
+    }
+    plan
+}
+
+fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Circumstances<'_>, plan: &mut Plan) {
+    let is_exhausted = circumstances.exhausted.contains(&number);
+    match (shard.absent_master, shard.head) {
+        (Some(master), _) => match fate(layout, number, master) {
+            Fate::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),
+            Fate::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
+                let pods = layout.roster.of_shard(number);
+                // A replica cannot forget its own master, so it has to take that one's place.
+                match (pods.clone().find(|peer| peer.follows(master)), shard.head.or(pods.clone().find(|peer| peer.is_master()))) {
+                    (Some(replica), _) => plan.promote(replica, false),
+                    (None, Some(empty)) => plan.order(empty, Order::Serve(shard.slots.clone())),
+                    (None, None) => pods.take(1).for_each(|replica| plan.promote(replica, false)),
+                }
+                plan.emptied.push(number);
+            }
+            _ => {}
+        },
+        // A failover in mid-move can leave slots that the source has given up, and the target never heard of.
+        (None, Some(head)) if is_exhausted && shard.slots != head.slots() && is_whole(layout) => {
+            plan.order(head, Order::Serve(&shard.slots - &head.slots()));
+        }
+        _ => {}
+    }
+}
+
+/// Whether no pod is away that might know better.
+fn is_whole(layout: &Layout<'_>) -> bool {
+    let matters = |(number, shard): &(&u32, &Shard<'_>)| **number < layout.wanted || !shard.slots.is_empty();
+    !layout.roster.is_moving() && layout.shards.iter().filter(matters).all(|(number, _)| layout.is_complete(*number))
+}
+
+/// Gives each empty shard a head, and the slots that nobody has to the shards that are short of some.
+fn form(layout: &Layout<'_>, plan: &mut Plan) {
+    let unassigned = layout.unassigned();
+    if !unassigned.is_empty() && !is_whole(layout) {
+        return;
+    }
+    let mut shares = balance::assign(&layout.holdings(), layout.wanted);
+    let is_due = |(number, shard): &(&u32, &Shard<'_>)| match shard.head {
+        Some(_) => shard.absent_master.is_none(),
+        None => shard.slots.is_empty() && layout.is_complete(**number),
+    };
+    let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
+    for (&number, shard) in layout.shards.iter().filter(is_due) {
+        match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
+            peers if peers.is_empty() => layout.roster.of_shard(number).take(1).for_each(|peer| plan.promote(peer, false)),
+            peers => choices.push((number, peers)),
+        }
+    }
+    let node = |peer: &Peer<'_>| layout.survey.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
+    let mut seats: Vec<Seat<'_>> =
+        choices.iter().map(|(_, peers)| Seat { nodes: peers.iter().map(node).collect(), leader: 0 }).collect();
+    spread::settle(&mut seats);
+    for ((number, peers), seat) in choices.iter().zip(seats) {
+        let (head, slots): (Peer<'_>, Slots) = (peers[seat.leader], &shares.remove(number).unwrap_or_default() & &unassigned);
+        if !slots.is_empty() || head.data.leads.is_none() {
+            plan.order(head, Order::Serve(slots));
+        }
+    }
+}
+
+fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
+    let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
+    let followed = masters.clone().find(|master| layout.roster.iter().any(|peer| peer.follows(master.id())));
+    followed.map_or_else(|| masters.collect(), |master| vec![master])
+}

@@ -1,0 +1,75 @@
+//! Which pod of each shard should lead, so that the loss of one node takes as few masters as it can.
+
+use std::collections::{BTreeSet, VecDeque};
+
+/// A shard's pods that could lead, by their nodes, and the index of the one that does.
+#[derive(Clone, Debug)]
+pub struct Seat<'a> {
+    pub nodes: Vec<&'a str>,
+    pub leader: usize,
+}
+
+impl<'a> Seat<'a> {
+    fn node(&self) -> &'a str {
+        self.nodes[self.leader]
+    }
+}
+
+/// The next change of master, as the index of a seat and of its new leader.
+///
+/// A crowded node may have no replica on a free one, so this looks for a chain of handovers and gives its last link.
+pub fn next_change(seats: &[Seat<'_>]) -> Option<(usize, usize)> {
+    let load = |node: &str| seats.iter().filter(|seat| seat.node() == node).count();
+    let relieve = |crowded: &str| {
+        let (mut seen, mut queue) = (BTreeSet::from([crowded]), VecDeque::from([crowded]));
+        while let Some(from) = queue.pop_front() {
+            for (index, seat) in seats.iter().enumerate().filter(|(_, seat)| seat.node() == from) {
+                for (leader, to) in seat.nodes.iter().enumerate() {
+                    if load(to) + 2 <= load(crowded) {
+                        return Some((index, leader));
+                    } else if load(to) + 1 == load(crowded) && seen.insert(to) {
+                        queue.push_back(to);
+                    }
+                }
+            }
+        }
+        None
+    };
+    seats.iter().find_map(|seat| relieve(seat.node()))
+}
+
+/// Makes every change. For shards that have no master yet, where a change costs nothing.
+pub fn settle(seats: &mut [Seat<'_>]) {
+    // The bound is never reached.
+    for _ in 0..seats.len() * seats.len() {
+        let Some((seat, leader)) = next_change(seats) else { return };
+        seats[seat].leader = leader;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const NODES: [&str; 4] = ["a", "b", "c", "d"];
+
+    fn most_on_one_node<'a>(leaders: impl Iterator<Item = &'a str> + Clone) -> usize {
+        NODES.iter().map(|node| leaders.clone().filter(|each| each == node).count()).max().unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn changes_end_at_the_best_that_any_choice_gives(pairs in prop::collection::vec((0..4usize, 0..4usize), 1..9)) {
+            let mut seats: Vec<Seat> = pairs.iter().map(|(a, b)| Seat { nodes: vec![NODES[*a], NODES[*b]], leader: 0 }).collect();
+            settle(&mut seats);
+            let chosen = |bits: usize| most_on_one_node(seats.iter().enumerate().map(move |(at, seat)| seat.nodes[bits >> at & 1]));
+            assert_eq!(Some(most_on_one_node(seats.iter().map(Seat::node))), (0..1 << seats.len()).map(chosen).min());
+            assert_eq!(next_change(&seats), None);
+        }
+    }
+}

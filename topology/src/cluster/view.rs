@@ -1,0 +1,180 @@
+//! One node's view of its cluster, from `CLUSTER NODES` or from its `nodes.conf`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use redisop_api::cluster::MOST_SHARDS;
+use serde::{Deserialize, Serialize};
+
+use super::slots::Slots;
+use crate::info::MissingField;
+
+/// Ours start with the place of their pod, so that a node which is gone still tells whose it was.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct NodeId(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub shard: u32,
+    pub ordinal: u32,
+}
+
+impl NodeId {
+    pub fn new(Place { shard, ordinal }: Place, random: u128) -> Self {
+        Self(format!("{shard:06}{ordinal:02}{random:032x}"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// `None` for a node that someone else has added.
+    pub fn place(&self) -> Option<Place> {
+        let (shard, ordinal) = (self.0.get(..6)?.parse().ok()?, self.0.get(6..8)?.parse().ok()?);
+        (shard < MOST_SHARDS).then_some(Place { shard, ordinal })
+    }
+
+    pub fn shard(&self) -> Option<u32> {
+        Some(self.place()?.shard)
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub ip: Option<IpAddr>,
+    /// Absent on a master.
+    pub follows: Option<NodeId>,
+    pub epoch: u64,
+    pub slots: Slots,
+    /// It is silent, or another node answers at its address.
+    pub failing: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub id: NodeId,
+    /// Itself among them, unless its server does not run.
+    pub nodes: BTreeMap<NodeId, Node>,
+    /// The slots that it is giving away, by the node that gets them.
+    pub migrating: BTreeMap<NodeId, Slots>,
+    pub importing: Slots,
+}
+
+impl View {
+    pub fn parse(text: &str) -> Result<Self, MissingField> {
+        let mut view = Self::default();
+        for line in text.lines() {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            let [id, address, flags, master, _, _, epoch, _, slots @ ..] = &words[..] else { continue };
+            let has = |flag: &str| flags.split(',').any(|each| each == flag);
+            // Its id is made up until it has answered.
+            if has("handshake") {
+                continue;
+            }
+            let id = NodeId((*id).to_owned());
+            let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+            if has("myself") {
+                view.id = id.clone();
+                open.iter().for_each(|mark| view.note_open(mark.trim_matches(['[', ']'])));
+            }
+            let node = Node {
+                ip: address.split('@').next().and_then(|address| address.rsplit_once(':')?.0.parse().ok()),
+                follows: (!has("master")).then(|| NodeId((*master).to_owned())),
+                epoch: epoch.parse().map_err(|_| MissingField("an epoch"))?,
+                slots: owned.join(",").parse().map_err(|_| MissingField("slots"))?,
+                failing: ["fail", "fail?", "noaddr"].into_iter().any(has),
+            };
+            view.nodes.insert(id, node);
+        }
+        view.me().is_some().then_some(view).ok_or(MissingField("myself"))
+    }
+
+    fn note_open(&mut self, mark: &str) {
+        let add = |slots: &mut Slots, slot: &str| *slots = &*slots | &slot.parse().unwrap_or_default();
+        if let Some((slot, target)) = mark.split_once("->-") {
+            add(self.migrating.entry(NodeId(target.to_owned())).or_default(), slot);
+        } else if let Some((slot, _)) = mark.split_once("-<-") {
+            add(&mut self.importing, slot);
+        }
+    }
+
+    pub fn me(&self) -> Option<&Node> {
+        self.nodes.get(&self.id)
+    }
+
+    pub fn slots_of(&self, id: &NodeId) -> Slots {
+        self.nodes.get(id).map(|node| node.slots.clone()).unwrap_or_default()
+    }
+
+    pub fn own_slots(&self) -> Slots {
+        self.slots_of(&self.id)
+    }
+
+    /// The slots that have an owner.
+    pub fn covered(&self) -> Slots {
+        self.nodes.values().map(|node| &node.slots).collect()
+    }
+
+    pub fn open(&self) -> Slots {
+        self.migrating.values().chain([&self.importing]).collect()
+    }
+}
+
+/// The part of a report that only a cluster's pod has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeReport {
+    pub view: View,
+    /// Its `cluster_state` is `ok`. That alone proves little.
+    pub is_serving: bool,
+    /// As a master it would refuse writes.
+    pub is_fenced: bool,
+    /// The shard that it is moving slots to.
+    pub moving_to: Option<u32>,
+    /// Why its last move failed.
+    pub move_failure: Option<String>,
+    pub keys: u64,
+    /// The memory that would move with its keys.
+    pub data_bytes: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_lines_of_old_and_new_servers() {
+        let view = View::parse(
+            "aa 10.0.0.1:6379@16379 myself,master - 0 0 3 connected 0-9 20 [5->-bb] [6->-bb] [30-<-bb]\r\n\
+             bb fd00::2:6379@16379,,tls-port=0,shard-id=ff master,fail? - 1 1 4 disconnected 21-99\n\
+             cc :0@0 slave,noaddr aa 0 0 3 disconnected\n\
+             dd 10.0.0.4:6379@16379 handshake - 0 0 0 connected\n\
+             vars currentEpoch 4 lastVoteEpoch 0\n",
+        )
+        .unwrap();
+        let node = |id: &str| &view.nodes[&NodeId(id.into())];
+        assert_eq!((view.id.as_str(), view.nodes.len(), view.own_slots().to_string()), ("aa", 3, "0-9,20".into()));
+        assert_eq!((view.open().to_string(), view.importing.to_string()), ("5-6,30".into(), "30".into()));
+        assert_eq!((node("bb").ip, node("bb").failing), ("fd00::2".parse().ok(), true));
+        assert_eq!((node("cc").ip, node("cc").failing, &node("cc").follows), (None, true, &Some(view.id.clone())));
+        assert_eq!(View::parse("vars currentEpoch 4"), Err(MissingField("myself")));
+    }
+
+    #[test]
+    fn an_id_tells_its_place() {
+        let place = Place { shard: 12, ordinal: 3 };
+        let id = NodeId::new(place, u128::MAX);
+        assert_eq!((id.as_str().len(), id.place()), (40, Some(place)));
+        assert_eq!(NodeId("9f3c".repeat(10)).place(), None);
+    }
+}
