@@ -15,7 +15,7 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
-use redisop_api::operation::RedisopOperation;
+use redisop_api::operation::{RedisopOperation, TargetKind};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
@@ -35,9 +35,8 @@ pub struct Caches {
 impl Caches {
     /// Returns once every cache is filled: a plan made from an empty one would be wrong.
     pub async fn start(client: &Client, triggers: &Triggers, node_label: Option<ReadinessLabel>) -> Self {
-        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL}=Redis"));
-        let target =
-            |operation: &DeserializeGuard<RedisopOperation>| Some(operation.0.as_ref().ok()?.spec.target.name.clone());
+        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL} in (Redis, RedisCluster)"));
+        let target = |operation: &DeserializeGuard<RedisopOperation>| target_of(operation.0.as_ref().ok()?);
         let mut objects = BTreeMap::new();
         for kind in Kind::ALL {
             let api = Api::all_with(client.clone(), &kind.resource());
@@ -72,12 +71,12 @@ impl Caches {
     pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
         let all = self.operations.state();
         let readable = all.iter().filter_map(|operation| operation.0.as_ref().ok());
-        readable.filter(|each| is_in(*each, name) && each.spec.target.name == name.name).cloned().collect()
+        readable.filter(|each| target_of(each).as_ref() == Some(name)).cloned().collect()
     }
 }
 
 fn members<K: Resource<DynamicType = ()> + Clone>(store: &Store<K>, name: &InstanceName) -> Vec<Arc<K>> {
-    let is_ours = |object: &Arc<K>| is_in(&**object, name) && object.labels().get(NAME_LABEL) == Some(&name.name);
+    let is_ours = |object: &Arc<K>| is_in(&**object, name) && labelled(&**object).as_ref() == Some(name);
     store.state().into_iter().filter(is_ours).collect()
 }
 
@@ -103,9 +102,9 @@ async fn follow_nodes(
             for pod in if before == after { vec![] } else { pods.state() } {
                 let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
                 if before.retiring(node).or(after.retiring(node)).is_some()
-                    && let Some((namespace, name)) = pod.namespace().zip(labelled(&*pod))
+                    && let Some(name) = labelled(&*pod)
                 {
-                    let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
+                    let _ = triggers.unbounded_send(name);
                 }
             }
         }
@@ -117,8 +116,13 @@ fn is_in(object: &impl Resource, name: &InstanceName) -> bool {
     object.meta().namespace.as_ref() == Some(&name.namespace)
 }
 
-fn labelled<K: Resource>(object: &K) -> Option<String> {
-    object.labels().get(NAME_LABEL).cloned()
+fn labelled<K: Resource>(object: &K) -> Option<InstanceName> {
+    let kind = TargetKind::named(object.labels().get(KIND_LABEL)?)?;
+    Some(InstanceName::new(object.namespace()?, object.labels().get(NAME_LABEL)?).of_kind(kind))
+}
+
+fn target_of(operation: &RedisopOperation) -> Option<InstanceName> {
+    Some(InstanceName::new(operation.namespace()?, &operation.spec.target.name).of_kind(operation.spec.target.kind))
 }
 
 async fn cache<K>(
@@ -126,7 +130,7 @@ async fn cache<K>(
     kind: K::DynamicType,
     config: watcher::Config,
     triggers: &Triggers,
-    belongs_to: fn(&K) -> Option<String>,
+    belongs_to: fn(&K) -> Option<InstanceName>,
 ) -> Store<K>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
@@ -134,8 +138,8 @@ where
 {
     let triggers = triggers.clone();
     let trigger = move |object: K| {
-        if let Some((namespace, name)) = object.namespace().zip(belongs_to(&object)) {
-            let _ = triggers.unbounded_send(InstanceName::new(namespace, name));
+        if let Some(name) = belongs_to(&object) {
+            let _ = triggers.unbounded_send(name);
         }
     };
     watched(api, kind, config, trigger).await

@@ -18,6 +18,7 @@ use clap::Parser;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client};
+use redisop_api::cluster::RedisCluster;
 use redisop_api::names::CONTROLLER_DEPLOYMENT;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::policy::RedisopPolicy;
@@ -80,6 +81,7 @@ async fn start_up(client: &Client, cli: Cli) -> anyhow::Result<String> {
     const HINT: &str = "cannot list our resources; are the CRDs and roles from deploy/ installed?";
     let one = ListParams::default().limit(1);
     Api::<Redis>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    Api::<RedisCluster>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisopOperation>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisopPolicy>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     if let Some(image) = cli.agent_image {

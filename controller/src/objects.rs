@@ -54,10 +54,10 @@ impl Slot {
         Self { kind, name }
     }
 
-    /// Of what runs a component's pods.
-    pub fn workload(name: &InstanceName, component: Component) -> Self {
+    /// Of what runs the pods of a component, or of one shard.
+    pub fn workload(name: &InstanceName, component: Component, shard: Option<u32>) -> Self {
         let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
-        Self::new(kind, name.of(component))
+        Self::new(kind, name.group(component, shard))
     }
 }
 

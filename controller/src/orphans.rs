@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use kube::core::DeserializeGuard;
+use kube::core::{DeserializeGuard, DynamicObject};
 use kube::runtime::controller::Action;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::Redis;
 
 use crate::API_PATIENCE;
 use crate::redis::operation::{self, with_phase};
@@ -40,8 +39,10 @@ pub async fn run(client: Client) {
 async fn check_target(client: &Client, operation: &RedisopOperation) -> kube::Result<()> {
     let (namespace, target) = (operation.namespace().unwrap_or_default(), &operation.spec.target.name);
     let is_possible = redisop_api::names::is_object_name(target);
-    if !is_possible || Api::<Redis>::namespaced(client.clone(), &namespace).get_metadata_opt(target).await?.is_none() {
-        let message = format!("there is no Redis {target:?} in the namespace {namespace}");
+    let kind = operation.spec.target.kind;
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &kind.resource());
+    if !is_possible || api.get_metadata_opt(target).await?.is_none() {
+        let message = format!("there is no {kind} {target:?} in the namespace {namespace}");
         operation::write(client, &with_phase(operation, Phase::Failed, message, Timestamp::now())).await?;
     }
     Ok(())

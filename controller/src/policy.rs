@@ -13,9 +13,11 @@ use kube::core::{DeserializeGuard, PartialObjectMeta};
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource, ResourceExt};
+use redisop_api::cluster::RedisCluster;
 use redisop_api::findings::Findings;
 use redisop_api::policy::{PolicyStatus, RedisopPolicy};
-use redisop_api::redis::{Instance, Redis};
+use redisop_api::redis::Redis;
+use redisop_api::target::Target;
 use redisop_api::{API_VERSION, Kind};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -36,8 +38,9 @@ pub async fn run(client: Client) {
     let policies: Store<DeserializeGuard<RedisopPolicy>> = cache(&client, &changed).await;
     let namespaces: Store<PartialObjectMeta<Namespace>> = cache(&client, &changed).await;
     let resources: Store<DeserializeGuard<Redis>> = cache(&client, &changed).await;
+    let clusters: Store<DeserializeGuard<RedisCluster>> = cache(&client, &changed).await;
     loop {
-        let subjects = if policies.is_empty() { vec![] } else { subjects(&resources, &namespaces) };
+        let subjects = if policies.is_empty() { vec![] } else { subjects(&resources, &clusters, &namespaces) };
         for policy in policies.state().iter().filter_map(|policy| policy.0.as_ref().ok()) {
             if let Some(status) = plan::next_status(policy, &subjects, Timestamp::now())
                 && let Err(error) = write(&client, &policy.name_any(), &status).await
@@ -60,18 +63,20 @@ where
 
 fn subjects(
     resources: &Store<DeserializeGuard<Redis>>,
+    clusters: &Store<DeserializeGuard<RedisCluster>>,
     namespaces: &Store<PartialObjectMeta<Namespace>>,
 ) -> Vec<Subject> {
-    let subject = |redis: &Redis| {
-        let namespace = redis.namespace()?;
-        Some(Subject {
-            namespace_labels: namespaces.get(&ObjectRef::new(&namespace))?.labels().clone(),
-            namespace,
-            name: redis.name_any(),
-            instance: Instance::resolve(&redis.spec, &mut Findings::default()),
-        })
+    let subject = |Target { name, instance, .. }: Target| {
+        let namespace_labels = namespaces.get(&ObjectRef::new(&name.namespace))?.labels().clone();
+        Some(Subject { namespace_labels, namespace: name.namespace, name: name.name, instance })
     };
-    resources.state().iter().filter_map(|redis| subject(redis.0.as_ref().ok()?)).collect()
+    let redises = readable(resources).map(|redis| Target::of_redis(redis, &mut Findings::default()));
+    let clusters = readable(clusters).map(|cluster| Target::of_cluster(cluster, &mut Findings::default()));
+    redises.chain(clusters).filter_map(subject).collect()
+}
+
+fn readable<K: Resource<DynamicType = ()> + Clone>(store: &Store<DeserializeGuard<K>>) -> impl Iterator<Item = K> {
+    store.state().into_iter().filter_map(|each| each.0.clone().ok())
 }
 
 async fn write(client: &Client, name: &str, status: &PolicyStatus) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! The reconciler of `Redis` resources.
+//! The reconciler of `Redis` and `RedisCluster` resources.
 
 mod execute;
 mod manifests;
@@ -11,15 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedReceiver};
 use jiff::Timestamp;
-use kube::core::PartialObjectMeta;
+use kube::core::{DynamicObject, PartialObjectMeta};
 use kube::runtime::controller::{self, Action};
 use kube::runtime::events::Recorder;
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use redisop_api::names::InstanceName;
-use redisop_api::redis::Redis;
+use redisop_api::operation::TargetKind;
 use redisop_topology::client::AgentClient;
 use tokio::time::timeout;
 
@@ -33,7 +34,7 @@ const EXECUTE_PATIENCE: Duration = Duration::from_secs(45);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
 /// Only metadata is watched, so that no spec can stall the watch. Each reconcile reads its resource afresh.
-type Watched = PartialObjectMeta<Redis>;
+type Watched = PartialObjectMeta<DynamicObject>;
 
 struct Context {
     client: Client,
@@ -56,10 +57,7 @@ enum Error {
 }
 
 pub async fn run(client: Client, client_without_retries: Client, agent_image: String, options: Options) {
-    let (triggers, triggered) = futures::channel::mpsc::unbounded();
-    let controller = Controller::new(Api::<Watched>::all(client.clone()), watcher::Config::default())
-        .with_config(controller::Config::default().concurrency(CONCURRENCY))
-        .reconcile_on(triggered.map(|name: InstanceName| reference(&name)));
+    let (triggers, triggered) = mpsc::unbounded();
     let agents = AgentClient::default();
     let context = Arc::new(Context {
         caches: Caches::start(&client, &triggers, options.node_readiness_label.clone()).await,
@@ -72,16 +70,33 @@ pub async fn run(client: Client, client_without_retries: Client, agent_image: St
         agent_image,
     });
 
+    let ((to_redises, redises), (to_clusters, clusters)) = (mpsc::unbounded(), mpsc::unbounded());
+    let sort = triggered.for_each(async |name: InstanceName| {
+        let _ = if name.kind.is_redis() { &to_redises } else { &to_clusters }.unbounded_send(name);
+    });
+    tokio::select! {
+        () = sort => {}
+        () = reconcile_all(TargetKind::Redis, redises, &context) => {}
+        () = reconcile_all(TargetKind::RedisCluster, clusters, &context) => {}
+    }
+}
+
+async fn reconcile_all(kind: TargetKind, triggered: UnboundedReceiver<InstanceName>, context: &Arc<Context>) {
+    let api = Api::<Watched>::all_with(context.client.clone(), &kind.resource());
+    let controller = Controller::new_with(api, watcher::Config::default(), kind.resource())
+        .with_config(controller::Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(triggered.map(|name| reference(&name)));
     let resources = controller.store();
     let sweep = async {
         loop {
             tokio::time::sleep(Duration::from_secs(5)).await;
-            context.memory.retain(|name| resources.get(&reference(name)).is_some());
+            context.memory.retain(|name| name.kind != kind || resources.get(&reference(name)).is_some());
         }
     };
+    let reconcile = |resource: Arc<Watched>, context: Arc<Context>| reconcile(kind, resource, context);
     let reconciles = controller.run(reconcile, retry, context.clone()).for_each(async |outcome| {
         if let Err(controller::Error::QueueError(error)) = outcome {
-            tracing::warn!(%error, "the watch of Redis resources failed");
+            tracing::warn!(%error, "the watch of {kind} resources failed");
         }
     });
     tokio::select! {
@@ -91,11 +106,11 @@ pub async fn run(client: Client, client_without_retries: Client, agent_image: St
 }
 
 fn reference(name: &InstanceName) -> ObjectRef<Watched> {
-    ObjectRef::new(&name.name).within(&name.namespace)
+    ObjectRef::new_with(&name.name, name.kind.resource()).within(&name.namespace)
 }
 
-async fn reconcile(resource: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
-    let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
+async fn reconcile(kind: TargetKind, resource: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any()).of_kind(kind);
     let Some((seen, token)) = timeout(API_PATIENCE, observe::observe(&context, name)).await?? else {
         return Ok(Action::await_change());
     };

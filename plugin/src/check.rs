@@ -95,7 +95,7 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
         );
     }
     let has = |kind: Kind| entries.iter().any(|entry| entry.kind == kind.as_str());
-    if args.policy.is_empty() && has(Kind::Policy) && (has(Kind::Redis) || has(Kind::NfsServer)) {
+    if args.policy.is_empty() && has(Kind::Policy) && [Kind::Redis, Kind::RedisCluster, Kind::NfsServer].into_iter().any(has) {
         eprintln!("note: the policies among the files were checked, and not applied; name them with --policy too");
     }
     for error in &unreadable {
@@ -160,7 +160,7 @@ impl<'a> Surroundings<'a> {
         let are_needed = self.labels_for_all.is_empty() && self.policies.iter().any(|policy| policy.needs_labels());
         let selectable = entries
             .iter()
-            .filter(|entry| are_needed && matches!(Kind::named(entry.kind), Some(Kind::Redis | Kind::NfsServer)));
+            .filter(|entry| are_needed && matches!(Kind::named(entry.kind), Some(Kind::Redis | Kind::RedisCluster | Kind::NfsServer)));
         selectable
             .map(|entry| self.namespace_of(&entry.object))
             .filter(|name| !self.namespaces.contains_key(name))

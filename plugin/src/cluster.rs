@@ -7,11 +7,14 @@ use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, Config};
+use redisop_api::findings::Findings;
 use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
-use redisop_api::redis::{Problem, Redis};
+use redisop_api::operation::TargetKind;
+use redisop_api::redis::Problem;
+use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 
 #[derive(Args)]
@@ -81,26 +84,44 @@ impl Cluster {
         }
     }
 
-    pub async fn redis(&self, name: &str) -> anyhow::Result<Redis> {
-        let namespace = self.client.default_namespace();
-        let api = Api::<Redis>::default_namespaced(self.client.clone());
-        self.ask(api.get(name)).await.with_context(|| format!("in the namespace {namespace}"))
+    /// A bare name is the Redis, where there is one.
+    pub async fn target(&self, Named { kinds, name }: &Named) -> anyhow::Result<Target> {
+        let mut errors = vec![];
+        for kind in kinds {
+            let api = Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &kind.resource());
+            match self.ask(api.get(name)).await {
+                Ok(object) => return Ok(Target::decode(*kind, object, &mut Findings::default())?),
+                Err(error) if is_absence(&error) => errors.push(error),
+                Err(error) => return Err(error),
+            }
+        }
+        let error = errors.into_iter().next().unwrap_or(anyhow!("there is no {name}"));
+        Err(error).with_context(|| format!("in the namespace {}", self.client.default_namespace()))
     }
 
     /// The one of that name, or else all that the selector matches.
-    pub async fn redises(
-        &self,
-        name: Option<&str>,
-        everywhere: bool,
-        selector: Option<&str>,
-    ) -> anyhow::Result<Vec<Redis>> {
+    pub async fn targets(&self, name: Option<&Named>, everywhere: bool, selector: Option<&str>) -> anyhow::Result<Vec<Target>> {
         if let Some(name) = name {
-            return Ok(vec![self.redis(name).await?]);
+            return Ok(vec![self.target(name).await?]);
         }
-        let client = self.client.clone();
-        let api: Api<Redis> = if everywhere { Api::all(client) } else { Api::default_namespaced(client) };
         let params = ListParams { label_selector: selector.map(str::to_owned), ..Default::default() };
-        Ok(self.ask(api.list(&params)).await?.items)
+        let mut targets = vec![];
+        for kind in TargetKind::ALL {
+            let (client, resource) = (self.client.clone(), kind.resource());
+            let api = if everywhere { Api::all_with(client, &resource) } else { Api::default_namespaced_with(client, &resource) };
+            let objects: Vec<DynamicObject> = match self.ask(api.list(&params)).await {
+                // An operator, or a role, from before there were clusters.
+                Err(error) if !kind.is_redis() && is_absence(&error) => {
+                    eprintln!("note: no {kind} was looked at: {}", crate::terminal::plain(&error.to_string()));
+                    vec![]
+                }
+                list => list?.items,
+            };
+            for object in objects {
+                targets.push(Target::decode(kind, object, &mut Findings::default())?);
+            }
+        }
+        Ok(targets)
     }
 
     /// An instance's pods, with their agents not asked yet.
@@ -131,8 +152,16 @@ impl Cluster {
     }
 }
 
-pub fn instance_name(redis: &Redis) -> InstanceName {
-    InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any())
+/// Whether there is nothing of the kind that we may see.
+fn is_absence(error: &anyhow::Error) -> bool {
+    ["not found", "is forbidden", "does not know redisop"].iter().any(|words| error.to_string().contains(words))
+}
+
+/// A resource as the command line names it.
+#[derive(Clone)]
+pub struct Named {
+    kinds: Vec<TargetKind>,
+    name: String,
 }
 
 fn object_name(text: &str) -> Result<String, String> {
@@ -144,8 +173,10 @@ fn object_name(text: &str) -> Result<String, String> {
 }
 
 /// `NAME` or `KIND/NAME`.
-pub fn redis_name(text: &str) -> Result<String, String> {
-    name_of_kind(text, &["redis", "redises"])
+pub fn target_name(text: &str) -> Result<Named, String> {
+    let name_as = |kind: TargetKind| name_of_kind(text, &[&kind.to_string().to_lowercase(), &kind.resource().plural]);
+    let name = name_as(TargetKind::RedisCluster).or_else(|_| name_as(TargetKind::Redis))?;
+    Ok(Named { kinds: TargetKind::ALL.into_iter().filter(|kind| name_as(*kind).is_ok()).collect(), name })
 }
 
 pub fn pod_name(text: &str) -> Result<String, String> {

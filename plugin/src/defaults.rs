@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::{Request, Status};
 use kube::{Api, Resource, ResourceExt};
+use redisop_api::cluster::RedisCluster;
 use redisop_api::defaults::{self, Path, REFRESH_ANNOTATION};
 use redisop_api::nfs::NfsServer;
 use redisop_api::redis::Redis;
@@ -28,7 +29,7 @@ pub enum Verb {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The resource, as NAME, redis/NAME or nfsserver/NAME [default: all in the namespace]
+    /// The resource, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME [default: all in the namespace]
     #[arg(value_parser = target, conflicts_with_all = ["all_namespaces", "selector"])]
     name: Option<(Vec<ApiResource>, String)>,
     /// Refresh those of every namespace
@@ -62,15 +63,14 @@ struct Change {
     source: Option<String>,
 }
 
-fn kinds() -> [ApiResource; 2] {
-    [ApiResource::erase::<Redis>(&()), ApiResource::erase::<NfsServer>(&())]
+fn kinds() -> [ApiResource; 3] {
+    [ApiResource::erase::<Redis>(&()), ApiResource::erase::<RedisCluster>(&()), ApiResource::erase::<NfsServer>(&())]
 }
 
 fn target(text: &str) -> Result<(Vec<ApiResource>, String), String> {
     let name_as = |kind: &ApiResource| cluster::name_of_kind(text, &[&kind.kind.to_lowercase(), &kind.plural]);
-    let [redis, nfs] = kinds();
-    let name = name_as(&redis).or_else(|error| name_as(&nfs).map_err(|_| error))?;
-    Ok(([redis, nfs].into_iter().filter(|kind| name_as(kind).is_ok()).collect(), name))
+    let name = kinds().iter().find_map(|kind| name_as(kind).ok()).map_or_else(|| name_as(&kinds()[0]), Ok)?;
+    Ok((kinds().into_iter().filter(|kind| name_as(kind).is_ok()).collect(), name))
 }
 
 pub async fn refresh(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {

@@ -19,15 +19,15 @@ use kube::{Api, ResourceExt};
 use self::patient::Patient;
 use self::report::Report;
 use crate::Format;
-use crate::cluster::{self, Cluster};
+use crate::cluster::{self, Cluster, Named};
 use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Redis, as NAME or redis/NAME [default: all in the namespace]
-    #[arg(value_parser = cluster::redis_name, conflicts_with_all = ["all_namespaces", "selector"])]
-    name: Option<String>,
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME [default: all in the namespace]
+    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    name: Option<Named>,
     /// Examine those of every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -41,11 +41,11 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
-    let resources = cluster.redises(args.name.as_deref(), everywhere, args.selector.as_deref()).await?;
+    let resources = cluster.targets(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
     // A misspelt namespace or label would have no pods on any node, and so pass for safe.
     let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
     ensure!(!(is_narrowed && resources.is_empty()), "no Redis matches; check -n and -l, or leave them out");
-    let examine = |redis| Patient::examine(cluster, redis, args.node.as_deref());
+    let examine = |target| Patient::examine(cluster, target, args.node.as_deref());
     let patients: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let patients: Vec<Patient> = patients.into_iter().flatten().collect();
 

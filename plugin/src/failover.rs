@@ -3,15 +3,15 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use anyhow::ensure;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::{self, DurationText};
-use redisop_api::findings::Findings;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
-use redisop_api::redis::{Instance, Redis};
+use redisop_api::target::Target;
 use redisop_topology::election::History;
 use redisop_topology::force;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster::{self, Cluster, Named};
 use crate::operation::{Request, UNCLAIMED};
 use crate::{Format, agents, terminal};
 
@@ -20,12 +20,15 @@ const RUN_TIME: Duration = Duration::from_secs(75);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Redis, as NAME or redis/NAME
-    #[arg(value_parser = cluster::redis_name)]
-    name: String,
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    #[arg(value_parser = cluster::target_name)]
+    name: Named,
     /// The pod that is to lead [default: the replica with the least lag]
     #[arg(long, value_name = "POD", value_parser = cluster::pod_name)]
     to: Option<String>,
+    /// In a cluster, the shard whose master hands over [default: that of --to]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    shard: Option<i32>,
     /// While no master takes writes, make that pod lead though another may hold newer data. Needs spec.acceptDataLoss
     #[arg(long, requires = "to")]
     force: bool,
@@ -46,22 +49,26 @@ fn whole_seconds(text: &str) -> Result<i32, String> {
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+    let target = cluster.target(&args.name).await?;
+    let name = &target.name;
+    ensure!(args.shard.is_none() || !name.kind.is_redis(), "{} is a Redis, and has no shards; leave out --shard", name.name);
+    let has_choice = name.kind.is_redis() || args.shard.is_some() || args.to.is_some();
+    ensure!(has_choice, "{} has a master in each shard; add --shard N or --to POD", name.name);
     let spec = RedisopOperationSpec {
-        failover: Some(Failover { to: args.to.clone(), force: args.force.then_some(true) }),
+        failover: Some(Failover { to: args.to.clone(), force: args.force.then_some(true), shard: args.shard }),
         start_within: Some(DurationText(IntOrString::Int(args.timeout))),
-        ..RedisopOperationSpec::for_redis(&args.name)
+        ..RedisopOperationSpec::for_target(name.kind, &name.name)
     };
     let request = Request { cluster, verb: "failover", format };
-    let redis = cluster.redis(&args.name).await?;
     if !request.has_controller().await {
         return Ok(false);
     }
     if let Some(pod) = args.to.as_ref().filter(|_| args.force)
-        && !may_force(cluster, &redis, pod, args.yes).await?
+        && !may_force(cluster, &target, pod, args.yes).await?
     {
         return Ok(false);
     }
-    let mut operation = request.create(&redis, spec).await?;
+    let mut operation = request.create(&target, spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
     request.follow(&mut operation, patience).await?;
@@ -74,18 +81,18 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
 }
 
 /// Tells what may be lost, and at a terminal asks whether to go on.
-async fn may_force(cluster: &Cluster, redis: &Redis, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
-    let (name, instance) = (cluster::instance_name(redis), Instance::resolve(&redis.spec, &mut Findings::default()));
+async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
+    let Target { name, redis, instance, .. } = target;
     // Only the controller knows how long a state has lasted, and what claims there are.
     let history = History { masterless_for: Duration::MAX, ..History::default() };
     let mut problems = redis.status.iter().flat_map(|status| &status.problems);
     let cause = problems.find(|problem| problem.reason == "NoMaster");
-    let stakes = match agents::survey(cluster, &name).await {
-        Ok(survey) if !force::is_needed(&survey, &history) => {
+    let stakes = match agents::survey(cluster, name).await {
+        Ok(survey) if !force::is_needed(&survey.group_of(pod), &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");
             return Ok(true);
         }
-        Ok(survey) => force::at_stake(&name, &instance, &survey, &history, pod),
+        Ok(survey) => force::at_stake(name, instance, &survey, &history, pod),
         Err(error) => vec![format!("whatever {pod} lacks; the pods cannot be compared, since {error:#}")],
     };
     if let Some(cause) = cause {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec};
-use redisop_api::redis::Redis;
+use redisop_api::target::{Target, owner_reference};
 
 use crate::Format;
 use crate::cluster::Cluster;
@@ -32,12 +32,12 @@ impl Request<'_> {
         problem.is_none()
     }
 
-    pub async fn create(&self, redis: &Redis, spec: RedisopOperationSpec) -> anyhow::Result<RedisopOperation> {
+    pub async fn create(&self, Target { name, redis, .. }: &Target, spec: RedisopOperationSpec) -> anyhow::Result<RedisopOperation> {
         let mut operation = RedisopOperation::new("", spec);
         operation.metadata.name = None;
         operation.metadata.generate_name = Some(format!("{}-{}-", redis.name_any(), self.verb));
         // So that it goes when its target does.
-        operation.metadata.owner_references = redis.owner_ref(&()).map(|owner| vec![owner]);
+        operation.metadata.owner_references = redis.uid().map(|uid| vec![owner_reference(name, &uid)]);
         let operation = self.cluster.ask(self.api(redis).create(&PostParams::default(), &operation)).await?;
         self.say(&format!("redisopoperation/{} created", operation.name_any()));
         Ok(operation)

@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use redisop_api::duration;
-use redisop_api::names::{Component, InstanceName};
+use redisop_api::names::Component;
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
-use redisop_api::redis::Redis;
+use redisop_api::target::Target;
 use redisop_topology::survey::Survey;
 use serde::Serialize;
 
 use self::preview::Preview;
-use crate::cluster::{self, Cluster};
+use crate::cluster::{self, Cluster, Named};
 use crate::operation::Request;
 use crate::{Format, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Redis, as NAME or redis/NAME
-    #[arg(value_parser = cluster::redis_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     #[arg(required_unless_present_any = ["all_namespaces", "selector"])]
-    name: Option<String>,
+    name: Option<Named>,
     /// Restart those of every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -64,7 +64,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
         "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
     );
-    let targets = cluster.redises(args.name.as_deref(), args.all_namespaces, args.selector.as_deref()).await?;
+    let targets = cluster.targets(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?;
     if targets.is_empty() {
         eprintln!("No Redis found.");
     }
@@ -82,12 +82,12 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     }
     // All at once: the controller knows how many may roll together.
     let mut operations = vec![];
-    for redis in &targets {
+    for target in &targets {
         let spec = RedisopOperationSpec {
             restart: Some(restart.clone()),
-            ..RedisopOperationSpec::for_redis(&redis.name_any())
+            ..RedisopOperationSpec::for_target(target.name.kind, &target.name.name)
         };
-        operations.push(request.create(redis, spec).await?);
+        operations.push(request.create(target, spec).await?);
     }
     if !args.no_wait {
         follow_all(&request, args, &mut operations).await?;
@@ -101,7 +101,7 @@ async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [Rediso
     for operation in operations {
         let (name, namespace) = (operation.name_any(), operation.namespace().unwrap_or_default());
         if args.name.is_none() {
-            request.say(&format!("Redis {namespace}/{}:", operation.spec.target.name));
+            request.say(&format!("{} {namespace}/{}:", operation.spec.target.kind, operation.spec.target.name));
         }
         let left = if args.timeout.is_zero() { Duration::MAX } else { args.timeout.saturating_sub(started.elapsed()) };
         request.follow(operation, |_| left).await?;
@@ -117,15 +117,13 @@ async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [Rediso
 async fn show_plans(
     cluster: &Cluster,
     args: &Args,
-    targets: &[Redis],
+    targets: &[Target],
     restart: &Restart,
     format: Option<Format>,
 ) -> anyhow::Result<bool> {
     let mut previews = vec![];
-    for redis in targets {
-        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
-        let survey = Survey::new(cluster.pods(&name).await?);
-        previews.push(Preview::new(name, redis, &survey, restart));
+    for target in targets {
+        previews.push(Preview::new(target, &Survey::new(cluster.pods(&target.name).await?), restart));
     }
     terminal::print(
         &document(args, format, &previews)?.unwrap_or_else(|| previews.iter().map(Preview::text).collect()),
@@ -141,12 +139,11 @@ fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> an
     }
 }
 
-fn is_confirmed(targets: &[Redis]) -> anyhow::Result<bool> {
-    for redis in targets {
-        let loses_data = redis.spec.accept_data_loss == Some(true);
-        let warning = if loses_data { ", and loses any data that is not saved to a claim" } else { "" };
-        let name = terminal::plain(&format!("{}/{}", redis.namespace().unwrap_or_default(), redis.name_any()));
-        eprintln!("Redis {name} will serve no client until all its pods have stopped and started{warning}.");
+fn is_confirmed(targets: &[Target]) -> anyhow::Result<bool> {
+    for Target { name, instance, .. } in targets {
+        let warning = if instance.accepts_data_loss { ", and loses any data that is not saved to a claim" } else { "" };
+        let name = terminal::plain(&format!("{} {name}", name.kind));
+        eprintln!("{name} will serve no client until all its pods have stopped and started{warning}.");
     }
     eprint!("Go ahead? [y/N] ");
     std::io::stderr().flush()?;

@@ -1,6 +1,7 @@
 //! `status`: gathers what Kubernetes and the agents say right now. It never reads a Secret.
 
 mod render;
+mod shards;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,11 +13,11 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use redisop_api::redis::Redis;
+use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 
 pub use self::summary::{Facts, Summary};
-use crate::cluster::{self, Cluster};
+use crate::cluster::{self, Cluster, Named};
 use crate::terminal::{self, Style};
 use crate::{Format, agents};
 
@@ -26,9 +27,9 @@ pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Redis, as NAME or redis/NAME [default: all in the namespace]
-    #[arg(value_parser = cluster::redis_name, conflicts_with_all = ["all_namespaces", "selector"])]
-    name: Option<String>,
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME [default: all in the namespace]
+    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    name: Option<Named>,
     /// Show those of every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -78,13 +79,12 @@ fn text(summaries: &[Summary], args: &Args, format: Option<Format>) -> anyhow::R
 }
 
 async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary>> {
-    let resources = cluster.redises(args.name.as_deref(), args.all_namespaces, args.selector.as_deref());
+    let resources = cluster.targets(args.name.as_ref(), args.all_namespaces, args.selector.as_deref());
     let (resources, controller) = tokio::join!(resources, cluster.controller_problem());
-    let summarise = async |redis: Redis| {
-        let name = cluster::instance_name(&redis);
-        let survey = agents::survey(cluster, &name).await.map_err(|error| format!("{error:#}"));
+    let summarise = async |target: Target| {
+        let survey = agents::survey(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
-        Summary::new(Facts { name, redis, survey, zones, controller: controller.clone() })
+        Summary::new(Facts { target, survey, zones, controller: controller.clone() })
     };
     Ok(stream::iter(resources?).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await)
 }

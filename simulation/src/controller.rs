@@ -28,6 +28,7 @@ impl World {
                 report => report.clone().ok_or(Unreachable::Refused),
             };
             PodView {
+                shard: None,
                 name: pod.name.clone(),
                 uid: pod.name.clone(),
                 component: pod.component,

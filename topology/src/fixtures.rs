@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use redisop_api::findings::Findings;
 use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{HaproxySpec, Instance, RedisSpec};
+use redisop_api::redis::{HaproxySpec, Instance, Redis, RedisSpec};
+use redisop_api::target::Target;
 
 use crate::info::{Info, ReplicaLink, Upstream};
 use crate::picture::Picture;
@@ -64,6 +65,11 @@ impl Scene {
     pub fn picture_at(&self, now: Instant) -> Picture {
         let picture = self.picture();
         Picture { heard: picture.reports().map(|(ip, _)| (ip, now)).collect(), ..picture }
+    }
+
+    pub fn target(&self) -> Target {
+        let target = Target::of_redis(Redis::new("cache", self.spec.clone()), &mut Findings::default());
+        Target { name: self.name.clone(), ..target }
     }
 
     pub fn settings(&self) -> Settings {

@@ -125,6 +125,10 @@ impl Survey {
         }
     }
 
+    pub fn group_of(&self, pod: &str) -> Cow<'_, Self> {
+        self.group(self.named(pod).and_then(|pod| pod.shard))
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = Cow<'_, Self>> {
         let shards: BTreeSet<Option<u32>> = self.pods.iter().map(|pod| pod.shard).collect();
         shards.into_iter().map(|shard| self.group(shard))

@@ -63,7 +63,7 @@ fn violations(policy: &Policy, subject: &Subject) -> Vec<Violation> {
     let violation = |Fault { field, message }: Fault| Violation {
         namespace: subject.namespace.clone(),
         name: subject.name.clone(),
-        kind: Kind::Redis.as_str().to_owned(),
+        kind: if subject.instance.sharding.is_some() { Kind::RedisCluster } else { Kind::Redis }.as_str().to_owned(),
         field,
         message,
     };

@@ -1,18 +1,21 @@
 //! Carries out a plan. A request that fails becomes a problem in the status, and the rest goes on.
 
 mod action;
+mod orders;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::events::{Event, EventType};
 use kube::{Api, Resource};
+use redisop_api::API_VERSION;
+use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::ROLE_LABEL;
 use redisop_api::operation::RedisopOperation;
-use redisop_api::redis::{Problem, READY, Redis, RedisStatus, reason};
+use redisop_api::redis::{Problem, READY, RedisStatus, reason};
 use redisop_topology::settings::Credential;
 use serde_json::{Value, json};
 use tracing::{info, warn};
@@ -37,7 +40,11 @@ pub async fn execute(
     mut plan: Plan,
     token: Option<&Credential>,
 ) -> kube::Result<Duration> {
-    let mut run = Run { context, seen, status: seen.redis.status.clone().unwrap_or_default(), failures: vec![] };
+    let status = seen.redis.status.clone().unwrap_or_default();
+    let mut run = Run { context, seen, status, sharding: seen.sharding.clone(), failures: vec![] };
+    if let Some(token) = token {
+        run.repair(&plan.sharding.repair, token).await;
+    }
     for (pod, role) in &plan.roles {
         info!(pod, ?role, "labelling");
         if !run.patch_pod(pod, json!({"labels": {ROLE_LABEL: role}})).await {
@@ -79,6 +86,7 @@ struct Run<'a> {
     seen: &'a Observation,
     /// As it is stored.
     status: RedisStatus,
+    sharding: ShardingStatus,
     failures: Vec<Problem>,
 }
 
@@ -88,6 +96,10 @@ impl Run<'_> {
         K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
     {
         Api::namespaced(self.context.client.clone(), &self.seen.name.namespace)
+    }
+
+    fn own_api(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.context.client.clone(), &self.seen.name.namespace, &self.seen.name.kind.resource())
     }
 
     /// Whether the request went through, or had nothing left to do.
@@ -145,7 +157,7 @@ impl Run<'_> {
             let version = &self.seen.redis.metadata.resource_version;
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations, "resourceVersion": version}}));
             let outcome =
-                self.api::<Redis>().patch_metadata(&self.seen.name.name, &PatchParams::default(), &patch).await;
+                self.own_api().patch_metadata(&self.seen.name.name, &PatchParams::default(), &patch).await;
             self.check_unless_overtaken("update the restart annotation".into(), outcome);
         }
         for operation in &requests.create {
@@ -202,18 +214,21 @@ impl Run<'_> {
         let now = Timestamp::now();
         let mut status = status::next(self.seen, plan, &self.failures, now);
         status.updated_at.clone_from(&self.status.updated_at);
-        if status == self.status {
+        if (&status, &plan.sharding.status) == (&self.status, &self.sharding) {
             return Ok(());
         }
         status.updated_at = Some(Time(now));
-        let body = json!({"apiVersion": Redis::api_version(&()), "kind": Redis::kind(&()), "status": status});
-        self.api::<Redis>()
+        let kind = self.seen.name.kind;
+        let whole = if kind.is_redis() { json!(status) } else { json!(RedisClusterStatus::new(&status, plan.sharding.status.clone())) };
+        let body = json!({"apiVersion": API_VERSION, "kind": kind, "status": whole});
+        self.own_api()
             .patch_status(&self.seen.name.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body))
             .await?;
-        for notice in status::notices(&self.status, &status) {
+        let of_shards = status::shard_notices(&self.sharding, &plan.sharding.status);
+        for notice in of_shards.into_iter().chain(status::notices(&self.status, &status)) {
             self.publish(notice).await;
         }
-        self.status = status;
+        (self.status, self.sharding) = (status, plan.sharding.status.clone());
         Ok(())
     }
 
@@ -229,7 +244,8 @@ impl Run<'_> {
         });
         let type_ = if is_warning { EventType::Warning } else { EventType::Normal };
         let event = Event { type_, reason, note: Some(note), action: "Reconcile".into(), secondary };
-        if let Err(error) = self.context.recorder.publish(&event, &self.seen.redis.object_ref(&())).await {
+        let about = ObjectReference { kind: Some(self.seen.name.kind.to_string()), ..self.seen.redis.object_ref(&()) };
+        if let Err(error) = self.context.recorder.publish(&event, &about).await {
             warn!(%error, "cannot record an event");
         }
     }

@@ -2,14 +2,15 @@
 
 mod pod;
 pub mod secrets;
+pub mod shards;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::Resource;
 use redisop_api::budget::Budget;
 use redisop_api::names::{Component, InstanceName, ROLE_LABEL};
-use redisop_api::redis::{Instance, Pods, Redis};
+use redisop_api::redis::{Instance, Pods};
+use redisop_api::target::owner_reference;
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
@@ -52,8 +53,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
         wanted.insert(slot, manifest);
     };
 
-    let settings = json!(settings(name, instance)).to_string();
-    add(Kind::ConfigMap, name.settings_config_map(), None, Some(json!({"data": {SETTINGS_FILE: settings}})));
+    add(Kind::ConfigMap, name.settings_config_map(), None, Some(config_map(name, instance)));
     for (service, role) in [(name.master_service(), "master"), (name.replicas_service(), "replica")] {
         let mut body = self::service(name, Component::Redis);
         body["spec"]["selector"][ROLE_LABEL] = role.into();
@@ -62,7 +62,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
     for component in Component::ALL {
         // The data pods' StatefulSet stays at zero replicas. The other components go altogether.
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
-        let template = pods.map(|pods| (pods, pod::template(name, instance, component, pods, setup)));
+        let template = pods.map(|pods| (pods, pod::template(name, instance, component, None, pods, setup)));
         let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
         // Services stay while the instance is stopped, so that clients find it at the same addresses again.
         let has_service = pods.is_some() || (instance.data.count == 0 && instance.pods(component).is_some());
@@ -70,7 +70,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
         add(
             Kind::PodDisruptionBudget,
             own_name.clone(),
-            pods.and_then(|pods| Some(budget(name, component, pods.budget?))),
+            pods.and_then(|pods| Some(budget(name, component, None, pods.budget?))),
         );
         match component {
             Component::Redis => add(Kind::Service, own_name.clone(), service.map(headless)),
@@ -86,7 +86,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
             add(
                 Kind::StatefulSet,
                 own_name,
-                template.map(|(pods, template)| stateful_set(name, instance, component, pods, template)),
+                template.map(|(pods, template)| stateful_set(name, instance, component, None, pods, template)),
             );
         }
     }
@@ -95,9 +95,8 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
 
 fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
     let resource = slot.kind.resource();
-    let owner = json!({
-        "apiVersion": Redis::api_version(&()), "kind": Redis::kind(&()), "name": name.name, "uid": uid, "controller": true,
-    });
+    let mut owner = owner_reference(name, uid);
+    owner.controller = Some(true);
     // With this, a manifest that has only lost a field still differs from the stored object.
     let annotations = json!({"redisop.dev/manifest": short_digest(&body)});
     body["apiVersion"] = resource.api_version.into();
@@ -107,6 +106,10 @@ fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, compon
         "annotations": annotations, "ownerReferences": [owner],
     });
     body
+}
+
+fn config_map(name: &InstanceName, instance: &Instance) -> Value {
+    json!({"data": {SETTINGS_FILE: json!(settings(name, instance)).to_string()}})
 }
 
 fn service(name: &InstanceName, component: Component) -> Value {
@@ -122,21 +125,21 @@ fn headless(mut service: Value) -> Value {
     service
 }
 
-fn budget(name: &InstanceName, component: Component, budget: Budget) -> Value {
+fn budget(name: &InstanceName, component: Component, shard: Option<u32>, budget: Budget) -> Value {
     let (field, amount) = budget.field_and_amount();
     json!({"spec": {
-        "selector": {"matchLabels": name.component_selector(component)},
+        "selector": {"matchLabels": name.group_selector(component, shard)},
         field: IntOrString::from(amount),
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     }})
 }
 
-fn stateful_set(name: &InstanceName, instance: &Instance, component: Component, pods: &Pods, template: Value) -> Value {
+fn stateful_set(name: &InstanceName, instance: &Instance, component: Component, shard: Option<u32>, pods: &Pods, template: Value) -> Value {
     let is_data = component == Component::Redis;
     let mut spec = json!({
         "replicas": pods.count,
         "serviceName": if is_data { name.of(component) } else { name.sentinel_peers_service() },
-        "selector": {"matchLabels": name.component_selector(component)},
+        "selector": {"matchLabels": name.group_selector(component, shard)},
         // An election needs every pod at once, and Kubernetes' own rollout would be blind to roles.
         "podManagementPolicy": "Parallel",
         "updateStrategy": {"type": "OnDelete"},

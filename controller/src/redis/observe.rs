@@ -10,11 +10,13 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
+use redisop_api::cluster::{MOST_SHARDS, ShardingStatus};
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
+use redisop_api::target::Target;
 use redisop_topology::election::{self, History};
 use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{Credential, InternalUser};
@@ -22,16 +24,19 @@ use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
 use super::Context;
-use super::manifests::{self, Setup, secrets};
+use super::manifests::{self, Setup, secrets, shards};
 use super::memory::Silence;
-use super::plan::status;
+use super::plan::{sharding, status};
 use crate::nodes::Nodes;
 use crate::objects::Slot;
 use crate::turns::Turn;
 
 pub struct Observation {
     pub name: InstanceName,
+    /// For a cluster, its metadata and the common part of its status.
     pub redis: Redis,
+    /// The rest of a cluster's status.
+    pub sharding: ShardingStatus,
     pub instance: Instance,
     pub faults: Vec<Fault>,
     /// Every object that the instance can have: what it should be, or `None` if it should not exist.
@@ -57,7 +62,9 @@ pub struct Observation {
 
 /// One of the instance's own.
 pub struct Claim {
-    pub ordinal: u32,
+    pub name: String,
+    /// It belongs to a pod that the spec asks for.
+    pub is_wanted: bool,
     pub requested: Quantity,
     /// Absent until it has a volume.
     pub capacity: Option<Quantity>,
@@ -71,11 +78,12 @@ pub struct SecretSeen {
 
 /// The observation, and apart from it the token for the agents. `None` once the resource is being deleted.
 pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Option<Credential>)>> {
-    let redis = Api::<Redis>::namespaced(context.client.clone(), &name.namespace).get_opt(&name.name).await?;
-    let Some(redis) = redis.filter(|redis| redis.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
+    let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), &name.namespace, &name.kind.resource());
+    let object = api.get_opt(&name.name).await?;
+    let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
     let mut findings = Findings::default();
-    redisop_api::redis::check_name(&name.name, &mut findings);
-    let instance = Instance::resolve(&redis.spec, &mut findings);
+    let Target { redis, instance, sharding, .. } =
+        Target::decode(name.kind, object, &mut findings).map_err(kube::Error::SerdeError)?;
     if let Some(RedisStatus { accepted: Some(accepted), led_version, .. }) = &redis.status
         && findings.faults.is_empty()
     {
@@ -89,35 +97,42 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         .as_ref()
         .filter(|_| !nodes.open_to(instance.data.tolerations()).is_empty());
     let setup = Setup { agent_image: &context.agent_image, node_label };
-    let wanted = manifests::wanted(&name, &redis.uid().unwrap_or_default(), &instance, setup);
-
-    let stored = stored_objects(context, &name, &wanted).await?;
     let (secrets, token) = read_secrets(context, &name, &instance).await?;
     // Read before the agents are asked, so that no operation is judged by reports older than itself.
     let (finished, operations) = context.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
     let pods = context.caches.pods(&name);
     let survey = survey(context, &name, &pods).await;
 
+    let uid = redis.uid().unwrap_or_default();
+    let wanted = if name.kind.is_redis() {
+        manifests::wanted(&name, &uid, &instance, setup)
+    } else {
+        let slot = |shard: u32| Slot::workload(&name, Component::Redis, Some(shard));
+        let existing = (0..MOST_SHARDS).filter(|shard| context.caches.object(&name.namespace, &slot(*shard)).is_some());
+        shards::wanted(&name, &uid, &instance, setup, &sharding::fates(&instance, &survey, &sharding, existing))
+    };
+    let stored = stored_objects(context, &name, &wanted).await?;
+
     let is_starting_pods =
-        survey.master().is_none() || survey.of(Component::Redis).count() < instance.data.count as usize;
+        survey.master().is_none() || survey.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
     let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
     let history = History {
-        masterless_for: context.memory.note(&name, &survey, election::is_due(&instance, &survey)),
+        masterless_for: context.memory.note(&name, &survey, name.kind.is_redis() && election::is_due(&instance, &survey)),
         recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
         claims: claims
             .iter()
             .filter(|(_, is_ours)| *is_ours)
-            .map(|(ordinal, _)| ordinal.saturating_add(1))
+            .filter_map(|(claim, _)| Some(claim_ordinal(&name, claim)?.saturating_add(1)))
             .max()
             .unwrap_or(0),
     };
-    let foreign_claims = claims.iter().filter(|(ordinal, is_ours)| !is_ours && *ordinal < instance.data.count);
+    let foreign_claims = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
     let seen = Observation {
-        foreign_claims: foreign_claims.map(|(ordinal, _)| name.claim(*ordinal)).collect(),
+        foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
         secrets_in_use: pods.iter().flat_map(|pod| secrets_in_use(pod)).collect(),
         faults: findings.faults,
         settings_revision: manifests::settings(&name, &instance).revision,
-        claims: context.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, claim)).collect(),
+        claims: context.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect(),
         turn: context.memory.turn(&name, redis.status.as_ref().is_some_and(status::is_rolling)),
         silent_for: context
             .memory
@@ -129,6 +144,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         nodes,
         name,
         redis,
+        sharding,
         instance,
         wanted,
         stored,
@@ -200,10 +216,11 @@ fn secrets_in_use(pod: &Pod) -> impl Iterator<Item = String> {
     sources.filter_map(|source| Some(source.secret.as_ref()?.name.clone()))
 }
 
-fn own_claim(name: &InstanceName, claim: &PersistentVolumeClaim) -> Option<Claim> {
+fn own_claim(name: &InstanceName, instance: &Instance, claim: &PersistentVolumeClaim) -> Option<Claim> {
     let size = |amounts: &Option<BTreeMap<String, RawQuantity>>| amounts.as_ref()?.get("storage")?.0.parse().ok();
     Some(Claim {
-        ordinal: claim_ordinal(name, &claim.name_any())?,
+        name: Some(claim.name_any()).filter(|claim| claim_ordinal(name, claim).is_some())?,
+        is_wanted: is_wanted(name, instance, &claim.name_any()),
         requested: size(&claim.spec.as_ref()?.resources.as_ref()?.requests)?,
         capacity: claim.status.as_ref().and_then(|status| size(&status.capacity)),
     })
@@ -213,12 +230,16 @@ fn claim_ordinal(name: &InstanceName, claim: &str) -> Option<u32> {
     name.ordinal(Component::Redis, claim.strip_prefix("data-")?)
 }
 
-/// The ordinal of each claim that has one of our names, and whether it has our labels too.
-async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(u32, bool)>> {
+fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
+    let place = claim.strip_prefix("data-").and_then(|pod| name.place(pod));
+    claim_ordinal(name, claim).is_some_and(|ordinal| ordinal < instance.data.count)
+        && place.zip(instance.sharding.as_ref()).is_none_or(|((shard, _), sharding)| shard < sharding.shards)
+}
+
+/// Each claim that has one of our names, and whether it has our labels too.
+async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &name.namespace);
     let claims = api.list_metadata(&ListParams::default()).await?;
-    Ok(claims
-        .iter()
-        .filter_map(|claim| Some((claim_ordinal(name, &claim.name_any())?, name.is_labelled_in(claim.labels()))))
-        .collect())
+    let ours = claims.iter().filter(|claim| claim_ordinal(name, &claim.name_any()).is_some());
+    Ok(ours.map(|claim| (claim.name_any(), name.is_labelled_in(claim.labels()))).collect())
 }

@@ -11,6 +11,7 @@ mod requests;
 mod restart;
 mod retirement;
 mod rollout;
+pub mod sharding;
 pub mod status;
 mod volumes;
 mod workloads;
@@ -21,7 +22,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::redis::Problem;
-use redisop_topology::diagnosis::diagnose;
+use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected};
 use redisop_topology::requests::HandOver;
 use redisop_topology::survey::PodView;
@@ -30,6 +31,7 @@ use serde_json::Value;
 pub use self::objects::ObjectChanges;
 pub use self::requests::Requests;
 use self::rollout::{Precedence, Progress, Rollout};
+use self::sharding::Sharding;
 use super::observe::Observation;
 use super::operation;
 use crate::objects::{Kind, Slot};
@@ -52,6 +54,8 @@ pub struct Plan {
     pub problems: Vec<Problem>,
     pub rollout: Rollout,
     pub turn: TurnUse,
+    /// Empty but for a cluster.
+    pub sharding: Sharding,
 }
 
 /// An action's operation is stored before it is carried out. Without one, the rollout's record in the status is.
@@ -115,11 +119,18 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     operations.extend(restarts);
 
     let (claims_to_grow, growing) = volumes::plan(seen);
+    let is_free = circumstances.is_settled
+        && object_problems.is_empty()
+        && problems.iter().all(holds_no_pod)
+        && seen.operations.is_empty()
+        && !matches!(rollout.progress, Progress::Due(_))
+        && !seen.instance.paused;
+    let mut sharding = sharding::plan(seen, is_free, now);
     Plan {
-        roles: pods::roles(&seen.survey),
+        roles: seen.survey.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
-        action: handover.or_else(|| election(seen, step.is_some())).or(step),
+        action: handover.or_else(|| election(seen, step.is_some())).or(step).or(sharding.spreading.take()),
         problems: problems.into_iter().chain(growing).chain(requests.problem.take()).collect(),
         objects,
         claims_to_grow,
@@ -127,11 +138,12 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         operations,
         rollout,
         turn,
+        sharding,
     }
 }
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {
-    let may_elect = election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
+    let may_elect = seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
     let elected =
         may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())??;
     // What has been mended in the spec may be what keeps its server from starting.

@@ -6,24 +6,37 @@ use redisop_api::redis::Problem;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::json;
 
-use super::patient::{Patient, field};
+use super::patient::{Patient, field, pods_of};
 use super::report::Severity::Wrong;
 use super::report::{Report, Section};
 
 pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>, String>, report: &mut Report) {
     let section = &mut patient.section(report);
-    let status = format!("kubectl redisop status {} -n {}", patient.name.name, patient.name.namespace);
     let survey = match &patient.survey {
         Ok(survey) => survey,
         Err(error) => {
             let why = "The node may hold its only good copy";
-            return section.add(Wrong, "NoLiveData", format!("its pods cannot be asked: {error}"), why, status);
+            return section.add(Wrong, "NoLiveData", format!("its pods cannot be asked: {error}"), why, patient.status());
         }
     };
     let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);
     let leaving: Vec<&PodView> = survey.pods.iter().filter(is_here).collect();
     patient.check_budgets(&leaving, section);
     foreign_budgets(patient, &leaving, section);
+    for group in survey.groups() {
+        check_group(patient, &group, node, controller, section);
+    }
+}
+
+/// For the pods that share one master.
+fn check_group(
+    patient: &Patient,
+    survey: &Survey,
+    node: &str,
+    controller: &Result<Option<Problem>, String>,
+    section: &mut Section<'_>,
+) {
+    let (status, is_here) = (patient.status(), |pod: &&PodView| pod.node.as_deref() == Some(node));
     if survey.master().is_none() && survey.of(Component::Redis).any(|pod| is_here(&pod)) {
         let why = "The best copy may be on this node, and an election waits for every pod";
         return section.add(Wrong, "NoMaster", "there is no master".into(), why, format!("Wait for one: {status}"));
@@ -33,7 +46,7 @@ pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>,
         let [leaving, staying] = [&here, &elsewhere].map(|pods| pods.iter().filter(|pod| works(pod, survey)).count());
         let away = (patient.instance.count(component) as usize).saturating_sub(here.len() + staying);
         if leaving > 0 && away > 0 {
-            let what = format!("{away} of the {component} pods on other nodes are missing or unwell");
+            let what = format!("{away} of the {} on other nodes are missing or unwell", pods_of(component, survey));
             let why = "The drain would wait for them, or leave too little to spare";
             section.add(Wrong, "OthersAway", what, why, format!("Mend those first: {status}"));
         } else if leaving > 0 {
@@ -43,6 +56,7 @@ pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>,
     if let Some(master) = survey.master().filter(is_here).filter(|_| patient.instance.data.count > 1) {
         section.note(&format!("{} leads, and hands over before it stops", master.name));
         match controller {
+            _ if master.shard.is_some() => {}
             Ok(None) => {}
             Ok(Some(Problem { reason, next_step, .. })) => {
                 let why = "The master Service would not follow the handover";

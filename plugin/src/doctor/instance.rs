@@ -35,9 +35,10 @@ pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut 
         files(patient, pod, section);
         memory(patient, pod, section);
     }
-    for component in Component::ALL {
-        placement::check(patient, survey, component, all_zones.as_ref().ok().copied(), section);
+    for (group, component) in survey.groups().flat_map(|group| Component::ALL.map(|each| (group.clone(), each))) {
+        placement::check(patient, &group, component, all_zones.as_ref().ok().copied(), section);
     }
+    placement::check_masters(patient, survey, section);
     if let Some(error) = all_zones.as_ref().err().filter(|_| patient.zones.is_empty()) {
         section.skip("zones", error);
     }
@@ -46,6 +47,11 @@ pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut 
 fn consequence(reason: &str) -> &'static str {
     match reason {
         "NoMaster" | "WritesRefused" => "No write is taken",
+        "SlotsNotServed" | "ShardLost" => "The keys in those slots can be neither read nor written",
+        "ViewsDiffer" => "Clients may be sent to the wrong pod, and a failover may lack votes",
+        "SlotsOpen" => "Commands on several keys of such a slot can fail, and restarts wait",
+        "StrayKeys" => "No client reaches those keys, and the shard cannot be removed",
+        "ScaleInRefused" | "MoveFailed" => "The slots are not spread as the spec says",
         "SecondMaster" => "Its clients read old data until it follows",
         "ProxyMisrouted" => "Its clients do not reach the master",
         "SentinelDisagrees" | "SentinelUninformed" => "That Sentinel may not be able to carry out a failover",

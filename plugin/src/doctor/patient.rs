@@ -7,15 +7,15 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
-use redisop_api::findings::Findings;
 use redisop_api::names::{Component, InstanceName, selector_text};
-use redisop_api::redis::{Instance, Problem, Redis};
+use redisop_api::redis::{Instance, Problem};
+use redisop_api::target::Target;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
 use super::report::{Report, Section, Severity};
 use crate::agents;
-use crate::cluster::{self, Cluster};
+use crate::cluster::Cluster;
 use crate::status::{self, Facts, Summary};
 
 pub struct Patient {
@@ -39,8 +39,8 @@ pub struct Budget {
 
 impl Patient {
     /// `None` if it is known to have no pod on the node.
-    pub async fn examine(cluster: &Cluster, redis: Redis, node: Option<&str>) -> Option<Self> {
-        let name = cluster::instance_name(&redis);
+    pub async fn examine(cluster: &Cluster, target: Target, node: Option<&str>) -> Option<Self> {
+        let name = target.name.clone();
         let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
         if node.is_some() && cluster.pods(&name).await.is_ok_and(is_elsewhere) {
             return None;
@@ -48,18 +48,22 @@ impl Patient {
         let (survey, budgets) = tokio::join!(agents::survey(cluster, &name), budgets(cluster, &name));
         let survey = survey.map_err(|error| format!("{error:#}"));
         let zones = status::zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
-        let facts = Facts { name, redis, survey, zones, controller: None };
+        let facts = Facts { target, survey, zones, controller: None };
         Some(Self::new(facts, budgets.map_err(|error| format!("{error:#}"))))
     }
 
     fn new(facts: Facts, budgets: Result<Vec<Budget>, String>) -> Self {
-        let instance = Instance::resolve(&facts.redis.spec, &mut Findings::default());
-        let (name, survey, zones) = (facts.name.clone(), facts.survey.clone(), facts.zones.clone());
+        let instance = facts.target.instance.clone();
+        let (name, survey, zones) = (facts.target.name.clone(), facts.survey.clone(), facts.zones.clone());
         Self { name, instance, problems: Summary::new(facts).problems, survey, zones, budgets }
     }
 
     pub fn section<'a>(&self, report: &'a mut Report) -> Section<'a> {
-        report.about(format!("Redis {}/{}", self.name.namespace, self.name.name))
+        report.about(format!("{} {}", self.name.kind, self.name))
+    }
+
+    pub fn status(&self) -> String {
+        format!("kubectl redisop status {} -n {}", self.name.name, self.name.namespace)
     }
 
     pub fn kubectl(&self, words: &str) -> String {
@@ -76,12 +80,15 @@ impl Patient {
         for (field, value) in changes {
             *field.split('.').fold(&mut patch["spec"], |parent, key| &mut parent[key]) = value;
         }
-        self.kubectl(&format!("patch redis {} --type merge -p '{patch}'", self.name.name))
+        self.kubectl(&format!("patch {} {} --type merge -p '{patch}'", self.name.kind.to_string().to_lowercase(), self.name.name))
     }
 
     /// The changes that give it more pods of a kind. Replicas need Sentinels.
     pub fn more_pods(&self, component: Component) -> Vec<(String, Value)> {
         let count = self.instance.count(component);
+        if self.instance.sharding.is_some() {
+            return vec![("replicasPerShard".to_owned(), count.into())];
+        }
         let more = match component {
             Component::Redis => count + 2,
             Component::Sentinel => (count + 1) | 1,
@@ -119,6 +126,12 @@ impl Patient {
     }
 }
 
+/// For a sentence: `redis pods`, or `pods of shard 2`.
+pub fn pods_of(component: Component, group: &Survey) -> String {
+    let shard = group.pods.first().and_then(|pod| pod.shard);
+    shard.map_or_else(|| format!("{component} pods"), |shard| format!("pods of shard {shard}"))
+}
+
 /// The field of the spec for one kind of pod.
 pub fn field(component: Component, name: &str) -> String {
     format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
@@ -144,13 +157,13 @@ impl Patient {
     /// Each node is in a zone of its own.
     pub fn of(scene: &redisop_topology::fixtures::Scene) -> Self {
         let zones = (1..=3).map(|number| (format!("node{number}"), format!("zone{number}"))).collect();
-        let (name, redis) = (scene.name.clone(), Redis::new("cache", scene.spec.clone()));
+        let name = &scene.name;
         let ours = Component::ALL.map(|component| Budget {
             name: name.of(component),
             is_ours: true,
             lets_one_go: true,
             pods: scene.survey.of(component).map(|pod| pod.name.clone()).collect(),
         });
-        Self::new(Facts { name, redis, survey: Ok(scene.survey.clone()), zones, controller: None }, Ok(ours.into()))
+        Self::new(Facts { target: scene.target(), survey: Ok(scene.survey.clone()), zones, controller: None }, Ok(ours.into()))
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use redisop_api::budget::needed_for_failover;
-use redisop_api::names::Component;
-use redisop_topology::survey::Survey;
+use redisop_api::names::{Component, SHARD_LABEL};
+use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Value, json};
 
-use super::patient::{Patient, field};
+use super::patient::{Patient, field, pods_of};
 use super::report::Section;
 use super::report::Severity::Fragile;
 use crate::status::ZONE;
@@ -41,13 +41,14 @@ pub fn check(
         (_, Some((zone, held))) => ("OneZone", ZONE, format!("in the zone {zone}"), held),
         _ => return,
     };
-    let what = format!("{held} of {} {component} pods are {place}", nodes.len());
+    let shard = survey.pods.first().and_then(|pod| pod.shard);
+    let what = format!("{held} of {} {} are {place}", nodes.len(), pods_of(component, survey));
     let are_too_few = |zones: usize| nodes.len() - nodes.len().div_ceil(zones.max(1)) < needed as usize;
     if key == ZONE && all_zones.is_some_and(are_too_few) {
         return section.note(&format!("{what}, and the cluster has too few zones to do better"));
     }
     let patch =
-        patient.patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(patient, component, key));
+        patient.patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(patient, component, shard, key));
     let fix = match patient.instance.storage.is_some() && component == Component::Redis {
         true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
         false => patch,
@@ -55,15 +56,36 @@ pub fn check(
     section.add(Fragile, reason, what, why, fix);
 }
 
+/// The masters that are left must be a majority to vote replicas in.
+pub fn check_masters(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
+    let masters: Vec<&PodView> = survey.pods.iter().filter(|pod| pod.shard.is_some() && survey.leads(pod)).collect();
+    let beside = |master: &PodView| masters.iter().filter(|other| other.node == master.node).count();
+    let crowded = masters.iter().filter(|master| beside(master) * 2 >= masters.len() && masters.len() > 2);
+    let has_way_out = |master: &&&PodView| survey.pods.iter().any(|pod| pod.shard == master.shard && pod.node != master.node);
+    if let Some(master) = crowded.clone().find(has_way_out).or(crowded.clone().next()) {
+        let (node, name) = (master.node.as_deref().unwrap_or_default(), &patient.name);
+        section.add(
+            Fragile,
+            "MastersOnOneNode",
+            format!("{} of {} masters are on the node {node}", beside(master), masters.len()),
+            "Its loss leaves too few to vote, and their slots wait until the Node is deleted or tainted out-of-service",
+            format!("kubectl redisop failover {} -n {} --shard {}", name.name, name.namespace, master.shard.unwrap_or(0)),
+        );
+    }
+}
+
 /// A merge patch replaces a list, so the user's other constraints are repeated.
-fn spread(patient: &Patient, component: Component, key: &str) -> Value {
+fn spread(patient: &Patient, component: Component, shard: Option<u32>, key: &str) -> Value {
     let pod = patient.instance.pods(component).and_then(|pods| pods.template.spec.as_ref());
     let given = pod.iter().flat_map(|pod| pod.topology_spread_constraints.iter().flatten());
-    let ours = json!({
+    let mut ours = json!({
         "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
         // Else a cordoned or reserved node counts as an empty place, and keeps pods pending.
         "nodeTaintsPolicy": "Honor",
         "labelSelector": {"matchLabels": patient.name.component_selector(component)},
     });
+    if shard.is_some() {
+        ours["matchLabelKeys"] = json!([SHARD_LABEL]);
+    }
     given.filter(|each| each.topology_key != key).map(|each| json!(each)).chain([ours]).collect()
 }

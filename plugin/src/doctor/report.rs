@@ -13,7 +13,7 @@ pub enum Severity {
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    /// `Redis NAMESPACE/NAME`, or `Operator`.
+    /// `KIND NAMESPACE/NAME`, or `Operator`.
     pub subject: String,
     pub severity: Severity,
     pub reason: String,

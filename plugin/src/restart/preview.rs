@@ -1,10 +1,10 @@
 //! `restart --dry-run`: the steps that the rollout engine gives for the pods as they are now.
 
-use redisop_api::findings::Findings;
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::Restart;
-use redisop_api::redis::{Instance, Redis, full_stop_refusal, replacement_refusal};
-use redisop_topology::diagnosis::SETTING_REJECTED;
+use redisop_api::names::Component;
+use redisop_api::operation::{Restart, TargetKind};
+use redisop_api::redis::{full_stop_refusal, replacement_refusal};
+use redisop_api::target::Target;
+use redisop_topology::diagnosis::holds_no_pod;
 use redisop_topology::rollout::{self, Member, Step};
 use redisop_topology::survey::{PodView, Survey};
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::terminal::plain;
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
+    kind: TargetKind,
     namespace: String,
     name: String,
     steps: Vec<String>,
@@ -22,23 +23,25 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub fn new(name: InstanceName, redis: &Redis, survey: &Survey, restart: &Restart) -> Self {
-        let instance = Instance::resolve(&redis.spec, &mut Findings::default());
+    pub fn new(target: &Target, survey: &Survey, restart: &Restart) -> Self {
+        let Target { name, redis, instance, sharding } = target;
         let status = redis.status.clone().unwrap_or_default();
         let covered: Vec<&PodView> =
             survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
         let covers = |component: Component| covered.iter().any(|pod| pod.component == component);
         let refusal = match () {
             () if covered.is_empty() => Some("no pod matches".to_owned()),
-            () if restart.is_full() => full_stop_refusal(&instance),
-            () => replacement_refusal(&instance).filter(|_| covers(Component::Redis)),
+            () if restart.is_full() => full_stop_refusal(instance),
+            () => replacement_refusal(instance).filter(|_| covers(Component::Redis)),
         };
+        let masters: Vec<&String> = sharding.shards.iter().flat_map(|shard| &shard.master).chain(&status.master).collect();
         let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
         let member = |pod: &PodView| Member {
             name: pod.name.clone(),
             stage: pod.component as u8,
             must_go: covered.contains(&pod) && !as_a_group(pod),
-            leads: status.master.as_ref() == Some(&pod.name),
+            group: pod.shard.unwrap_or(0),
+            leads: masters.contains(&&pod.name),
             // The restart waits until they are.
             is_in_sync: pod.component == Component::Redis,
             ..Member::default()
@@ -54,10 +57,10 @@ impl Preview {
         }
         steps.retain(|_| refusal.is_none());
         let problem =
-            status.problems.into_iter().find(|problem| problem.reason != SETTING_REJECTED && !restart.is_full());
+            status.problems.into_iter().find(|problem| !holds_no_pod(problem) && !restart.is_full());
         let waits_for =
             instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
-        Self { namespace: name.namespace, name: name.name, steps, waits_for, refusal }
+        Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }
     }
 
     pub fn text(&self) -> String {
@@ -67,7 +70,7 @@ impl Preview {
             (None, None) => "would be restarted".to_owned(),
         };
         let steps = self.steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}"));
-        let head = format!("Redis {}/{}: {head}", self.namespace, self.name);
+        let head = format!("{} {}/{}: {head}", self.kind, self.namespace, self.name);
         [head].into_iter().chain(steps).map(|line| plain(&line) + "\n").collect()
     }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use redisop_api::duration;
 use redisop_api::names::Component;
 
+use super::shards::ShardSummary;
 use super::summary::{PodSummary, Stored, Summary, Verdict};
 use crate::terminal::{Colour, Style, bytes, plain, table};
 
@@ -17,12 +18,21 @@ pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) ->
     };
     let verdict = style.paint(colour, &format!("{:?}", summary.verdict));
     let leader = match (&summary.master, summary.epoch) {
+        _ if let Some(cluster) = &summary.cluster => match summary.verdict {
+            Verdict::Down if cluster.unserved_slots.is_empty() => "some slots are not served".to_owned(),
+            Verdict::Down => format!("nothing serves {}", cluster.unserved_slots.describe()),
+            _ => "every slot is served".to_owned(),
+        },
         (Some(master), Some(epoch)) => plain(&format!("{master} leads in epoch {epoch}")),
         _ => "there is no master".to_owned(),
     };
-    let mut sections = vec![format!("Redis {}/{}: {verdict}, {leader}\n", summary.namespace, summary.name)];
+    let mut sections = vec![format!("{} {}/{}: {verdict}, {leader}\n", summary.kind, summary.namespace, summary.name)];
     sections.extend(summary.stored.as_ref().map(|stored| stored_notice(stored, now)));
-    sections.extend(data_pods(summary, is_wide));
+    for shard in summary.cluster.iter().flat_map(|cluster| &cluster.shards) {
+        let pods = data_pods(summary, Some(shard.shard), shard.master.as_ref(), is_wide);
+        sections.push(shard_heading(shard) + &pods.unwrap_or_default());
+    }
+    sections.extend(data_pods(summary, None, summary.master.as_ref(), is_wide));
     sections.extend(followers(summary, Component::Sentinel, is_wide));
     sections.extend(followers(summary, Component::Haproxy, is_wide));
     if !summary.problems.is_empty() {
@@ -58,11 +68,21 @@ fn headings(usual: &[&str], wide: &[&str], is_wide: bool) -> Vec<String> {
     usual.iter().chain(wide.iter().filter(|_| is_wide)).map(ToString::to_string).collect()
 }
 
+fn shard_heading(shard: &ShardSummary) -> String {
+    let facts = [
+        Some(if shard.slots.is_empty() { "no slots".to_owned() } else { shard.slots.describe() }),
+        shard.keys.map(|keys| format!("{keys} key{}", if keys == 1 { "" } else { "s" })),
+        shard.used_memory.map(bytes),
+        shard.moving_to.map(|to| format!("moving slots to shard {to}")),
+    ];
+    format!("Shard {}: {}\n", shard.shard, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
 /// The master, its replicas under it, and then whoever does not follow it.
-fn data_pods(summary: &Summary, is_wide: bool) -> Option<String> {
-    let pods = || summary.of(Component::Redis);
-    let is_master = |pod: &&PodSummary| Some(&pod.name) == summary.master.as_ref();
-    let follows = |pod: &&PodSummary| pod.points_at.is_some() && pod.points_at == summary.master;
+fn data_pods(summary: &Summary, shard: Option<u32>, master: Option<&String>, is_wide: bool) -> Option<String> {
+    let pods = || summary.of(Component::Redis).filter(|pod| pod.shard == shard);
+    let is_master = |pod: &&PodSummary| Some(&pod.name) == master;
+    let follows = |pod: &&PodSummary| pod.points_at.is_some() && pod.points_at.as_ref() == master;
     let last_follower = pods().filter(follows).last().map(|pod| &pod.name);
     let row = |pod: &PodSummary| {
         let branch = match follows(&pod) {

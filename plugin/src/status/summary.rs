@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use redisop_api::findings::Findings;
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{Instance, Problem, READY, ROLLOUT_PENDING, Redis, reason};
+use redisop_api::names::Component;
+use redisop_api::redis::{AVAILABLE, Problem, READY, ROLLOUT_PENDING, reason};
+use redisop_api::target::Target;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, History};
 use redisop_topology::info::Info;
@@ -14,9 +14,10 @@ use redisop_topology::report::{Detail, Process};
 use redisop_topology::survey::{PodView, Survey};
 use serde::Serialize;
 
+use super::shards::Shards;
+
 pub struct Facts {
-    pub name: InstanceName,
-    pub redis: Redis,
+    pub target: Target,
     /// Or why there is no live data.
     pub survey: Result<Survey, String>,
     pub zones: BTreeMap<String, String>,
@@ -27,7 +28,7 @@ pub struct Facts {
 pub enum Verdict {
     Healthy,
     Degraded,
-    /// No pod takes writes.
+    /// No pod takes writes, or none those of some slot.
     Down,
     Stopped,
 }
@@ -44,6 +45,9 @@ pub struct Summary {
     pub master: Option<String>,
     pub epoch: Option<u64>,
     pub quorum: u32,
+    /// Present for a cluster, which has no one master, epoch or quorum.
+    #[serde(flatten)]
+    pub cluster: Option<Shards>,
     pub pods: Vec<PodSummary>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
@@ -61,6 +65,8 @@ pub struct Stored {
 pub struct PodSummary {
     pub name: String,
     pub component: Component,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<u32>,
     /// `master`, `replica`, `syncing`, `loading`, `running`, `waiting`, `starting`, `silent` or `unreachable`.
     pub state: &'static str,
     /// The pod that a replica follows, a Sentinel names, or an HAProxy routes to.
@@ -77,8 +83,12 @@ pub struct PodSummary {
 }
 
 impl Summary {
-    pub fn new(Facts { name, redis, survey, zones, controller }: Facts) -> Self {
-        let instance = Instance::resolve(&redis.spec, &mut Findings::default());
+    pub fn new(Facts { target, survey, zones, controller }: Facts) -> Self {
+        let Target { name, redis, instance, sharding } = target;
+        let cluster = instance.sharding.is_some().then(|| match &survey {
+            Ok(survey) => Shards::live(&instance, survey),
+            Err(_) => Shards::stored(&sharding),
+        });
         let status = redis.status.unwrap_or_default();
         let mut problems: Vec<Problem> = status.problems.clone();
         let (master, epoch, pods) = match &survey {
@@ -93,26 +103,34 @@ impl Summary {
                 problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
                 problems.extend(live);
                 let master = survey.presumed_master();
-                let pods = survey.pods.iter().map(|pod| PodSummary::new(pod, master, survey, &zones)).collect();
+                let summarise = |pod: &PodView| PodSummary::new(pod, survey.group(pod.shard).presumed_master(), survey, &zones);
+                let pods = survey.pods.iter().map(summarise).collect();
                 (master.map(|pod| pod.name.clone()), survey.picture().leader().map(|leader| leader.epoch), pods)
             }
             Err(_) => (status.master.clone(), status.epoch.map(i64::unsigned_abs), vec![]),
         };
         problems.extend(controller);
 
-        let verdict = match (&master, instance.data.count) {
-            (None, 0) => Verdict::Stopped,
-            (None, _) => Verdict::Down,
+        let (master, epoch) = if cluster.is_some() { (None, None) } else { (master, epoch) };
+        let is_up = match &cluster {
+            Some(cluster) => cluster.unserved_slots.is_empty() && (survey.is_ok() || status.is(AVAILABLE)),
+            None => master.is_some(),
+        };
+        let verdict = match (is_up, instance.data.count) {
+            (false, 0) => Verdict::Stopped,
+            (false, _) => Verdict::Down,
             _ if problems.is_empty() && (survey.is_ok() || status.is(READY)) => Verdict::Healthy,
             _ => Verdict::Degraded,
         };
         let rollout = status.condition(ROLLOUT_PENDING).filter(|_| status.is(ROLLOUT_PENDING));
         let notes = [
             rollout.map(|condition| format!("Rollout ({}): {}", condition.reason.to_lowercase(), condition.message)),
+            cluster.as_ref().and_then(Shards::progress),
             instance.paused.then(|| "It is paused: changes to the spec and drift are not acted on".to_owned()),
         ];
         Self {
-            kind: "Redis",
+            kind: name.kind.kind().as_str(),
+            cluster,
             stored: survey
                 .err()
                 .map(|because| Stored { because, updated_at: status.updated_at.as_ref().map(|time| time.0) }),
@@ -152,6 +170,7 @@ impl PodSummary {
         Self {
             name: pod.name.clone(),
             component: pod.component,
+            shard: pod.shard,
             state,
             points_at: points_at.map(|ip| survey.name_of(ip)),
             ready: pod.ready,

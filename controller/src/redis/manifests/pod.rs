@@ -25,12 +25,21 @@ pub fn template(
     name: &InstanceName,
     instance: &Instance,
     component: Component,
+    shard: Option<u32>,
     pods: &Pods,
     setup: Setup<'_>,
 ) -> Value {
     // The accounts of the official images. Any other works too.
     let account = if component == Component::Haproxy { 99 } else { 999 };
-    let siblings = json!({"matchLabels": name.component_selector(component)});
+    let siblings = json!({"matchLabels": name.group_selector(component, shard)});
+    let apart = |weight: u32, selector: &Value| {
+        json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}})
+    };
+    // Shards keep apart too, where that puts no two pods of one together.
+    let others = shard.map(|_| apart(1, &json!({"matchLabels": name.component_selector(component)})));
+    let anti_affinity: Vec<Value> = [apart(100, &siblings)].into_iter().chain(others).collect();
+    let mut labels = name.labels(Some(component));
+    labels.extend(name.group_selector(component, shard));
     let (volumes, mounts) = volumes(name, instance, component);
     let scratch: Vec<&str> = volumes
         .iter()
@@ -40,7 +49,7 @@ pub fn template(
 
     let ours = json!({
         "metadata": {
-            "labels": name.labels(Some(component)),
+            "labels": labels,
             "annotations": {
                 "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": scratch.join(","),
                 "kubectl.kubernetes.io/default-container": component,
@@ -55,9 +64,7 @@ pub fn template(
                 "runAsNonRoot": true, "runAsUser": account, "runAsGroup": account, "fsGroup": account,
                 "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
-                {"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": siblings}},
-            ]}},
+            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": anti_affinity}},
             "topologySpreadConstraints": [{
                 "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway",
                 "labelSelector": siblings,

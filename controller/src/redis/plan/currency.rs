@@ -73,6 +73,6 @@ pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {
 }
 
 fn template_annotation<'a>(seen: &'a Observation, pod: &PodView, annotation: &str) -> &'a Value {
-    let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
+    let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.group(pod.component, pod.shard)));
     set.map_or(&Value::Null, |set| &set.data["spec"]["template"]["metadata"]["annotations"][annotation])
 }

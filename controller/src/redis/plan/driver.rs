@@ -2,13 +2,13 @@
 
 use redisop_api::names::Component;
 use redisop_api::redis::replacement_refusal;
-use redisop_topology::diagnosis::{SETTING_REJECTED, hindrances};
+use redisop_topology::diagnosis::{hindrances, holds_no_pod};
 use redisop_topology::report::{Process, Unreachable};
 use redisop_topology::rollout::{Driver, Member, Tenure};
 use redisop_topology::survey::PodView;
 
 use super::currency::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
-use super::{Circumstances, retirement};
+use super::{Circumstances, retirement, sharding};
 use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
@@ -38,7 +38,7 @@ pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
 
 /// Why its eviction would be refused now.
 pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
-    let slot = Slot::new(Kind::PodDisruptionBudget, seen.name.of(pod.component));
+    let slot = Slot::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
     let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
     (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
 }
@@ -47,7 +47,8 @@ pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
     let Some((data, info)) = pod.data().and_then(|data| Some((data, data.info()?))) else {
         return !pod.ready && pod.data().is_none_or(|data| data.server != Process::Starting);
     };
-    let master = seen.survey.master().and_then(|master| master.data()?.info());
+    let group = seen.survey.group(pod.shard);
+    let master = group.master().and_then(|master| master.data()?.info());
     let is_being_served = master.is_some_and(|master| master.replicas.iter().any(|link| Some(link.ip) == pod.ip));
     match () {
         () if info.loading || info.syncing => false,
@@ -86,7 +87,7 @@ impl RedisDriver<'_> {
     fn are_all_others_ready(&self, pod: &PodView) -> bool {
         let (survey, instance) = (&self.seen.survey, &self.seen.instance);
         let are_present =
-            Component::ALL.into_iter().all(|each| survey.of(each).count() >= instance.count(each) as usize);
+            Component::ALL.into_iter().all(|each| survey.of(each).count() >= instance.total(each) as usize);
         are_present && survey.pods.iter().all(|other| other.uid == pod.uid || (other.ready && !other.is_stopping()))
     }
 
@@ -100,13 +101,13 @@ impl RedisDriver<'_> {
 impl Driver for RedisDriver<'_> {
     fn members(&self) -> Vec<Member> {
         let seen = self.seen;
-        let master = seen.survey.presumed_master().map(|pod| &pod.uid);
         let member = |pod: &PodView| Member {
             name: pod.name.clone(),
             // The data pods go first, while the Sentinels that vote on the handover are undisturbed.
             stage: pod.component as u8,
             must_go: self.must_go(pod),
-            leads: master == Some(&pod.uid),
+            group: pod.shard.unwrap_or(0),
+            leads: seen.survey.leads(pod),
             tenure: if pod.component == Component::Redis { retirement::tenure(seen, pod) } else { Tenure::Staying },
             is_in_sync: seen.survey.is_in_sync(pod),
             is_stopping: pod.is_stopping(),
@@ -120,12 +121,13 @@ impl Driver for RedisDriver<'_> {
         let is_over = !self.pods().any(|pod| self.must_go(pod));
         let problem = match self.circumstances.object_problems.first() {
             Some(problem) => Some(problem.clone()),
-            None if is_over => self.circumstances.problems.iter().find(|each| each.reason != SETTING_REJECTED).cloned(),
+            None if is_over => self.circumstances.problems.iter().find(|each| !holds_no_pod(each)).cloned(),
             None => hindrances(name, instance, survey, history).into_iter().next(),
         };
         let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);
         let reason = problem
             .map(|problem| problem.message)
+            .or_else(|| sharding::is_moving(self.seen).then(|| sharding::MOVING.into()))
             .or_else(|| (!is_settled).then(|| APPLYING.into()))
             .or_else(|| self.pods().find_map(|pod| settings_lag(self.seen, pod)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
@@ -138,7 +140,7 @@ impl Driver for RedisDriver<'_> {
         let Some(pod) = seen.survey.named(&member.name) else { return false };
         let is_idle = is_known_to_serve_nothing(pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
-        let has_better_copy = seen.survey.picture().master().is_some_and(|master| master.epoch >= own_epoch);
+        let has_better_copy = seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);
         let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some());
         let is_expendable = instance.is_durable() || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis

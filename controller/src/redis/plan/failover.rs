@@ -15,9 +15,9 @@ use redisop_topology::diagnosis::is_aftermath;
 use redisop_topology::election::Elected;
 use redisop_topology::requests::{HandOver, Member};
 use redisop_topology::rollout::Tenure;
-use redisop_topology::survey::PodView;
+use redisop_topology::survey::{PodView, Survey};
 
-use super::{Action, force, full, retirement};
+use super::{Action, force, full, retirement, sharding};
 use crate::redis::observe::Observation;
 use crate::redis::operation::{in_turn, with_phase};
 
@@ -35,19 +35,22 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
     let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
+        let shard = shard(seen, operation);
+        let group = &seen.survey.group(shard.clone().unwrap_or_default());
         let next = match (operation.phase(), &operation.status) {
+            _ if let Err(message) = shard => Next::Stay(Phase::Failed, message),
             (Phase::Running, Some(status)) if force::is_forcing(status) => {
-                force::resume(seen, status, age(status.started_at.as_ref(), now) > END_WITHIN)
+                force::resume(seen, group, status, age(status.started_at.as_ref(), now) > END_WITHIN)
             }
-            (Phase::Running, Some(status)) => resume(seen, operation, status, problems, now),
+            (Phase::Running, Some(status)) => resume(seen, group, operation, status, problems, now),
             _ if operation.spec.is_cancelled() => {
                 Next::Stay(Phase::Cancelled, "it was cancelled before it started".into())
             }
-            _ => start(seen, operation, (place > 0).then(|| queue[0]), problems, now),
+            _ => start(seen, group, operation, (place > 0).then(|| queue[0]), problems, now),
         };
         match next {
             Next::Stay(phase, message) => updates.push(with_phase(operation, phase, message, now)),
-            Next::Ask(request) => action = action.or_else(|| hand_over(seen, operation, request, now)),
+            Next::Ask(request) => action = action.or_else(|| hand_over(group, operation, request, now)),
             Next::Force(elected) => action = action.or_else(|| Some(force::action(seen, operation, elected, now))),
         }
     }
@@ -55,8 +58,20 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
     (updates, action)
 }
 
-fn hand_over(seen: &Observation, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Action> {
-    let master = seen.survey.master()?;
+/// In a cluster, the shard that an operation is about.
+fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>, String> {
+    let Some(failover) = operation.spec.failover.as_ref().filter(|_| !seen.name.kind.is_redis()) else { return Ok(None) };
+    let of_pod = failover.to.as_ref().and_then(|pod| seen.name.place(pod)).map(|(shard, _)| shard);
+    let shards: Vec<u32> = seen.sharding.shards.iter().map(|each| each.shard).collect();
+    match (failover.shard.map(i32::unsigned_abs).or(of_pod), &failover.to) {
+        (Some(shard), _) if shards.contains(&shard) => Ok(Some(shard)),
+        (Some(shard), _) => Err(format!("{} has no shard {shard}; its shards are {shards:?}", seen.name.name)),
+        (None, to) => Err(format!("{:?} is not a pod of {}", to.as_deref().unwrap_or_default(), seen.name.name)),
+    }
+}
+
+fn hand_over(group: &Survey, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Action> {
+    let master = group.master()?;
     let mut operation = with_phase(operation, Phase::Running, format!("{} is handing over", master.name), now);
     let status = operation.status.as_mut()?;
     (status.from, status.from_epoch) = (Some(master.name.clone()), request.epoch.try_into().ok());
@@ -65,6 +80,7 @@ fn hand_over(seen: &Observation, operation: &RedisopOperation, request: HandOver
 
 fn start(
     seen: &Observation,
+    group: &Survey,
     operation: &RedisopOperation,
     behind: Option<&RedisopOperation>,
     problems: &[Problem],
@@ -75,8 +91,8 @@ fn start(
         Err(error) => return Next::Stay(Phase::Failed, format!("spec.startWithin: {error}")),
     };
     let forced_to = operation.spec.failover.as_ref().and_then(Failover::forced_to);
-    let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(&seen.survey, &seen.history));
-    let to = match target(seen, operation) {
+    let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(group, &seen.history));
+    let to = match target(seen, group, operation) {
         _ if forced_to.is_some() => None,
         Ok(to) => to,
         Err(message) => return Next::Stay(Phase::Failed, message),
@@ -102,16 +118,19 @@ fn start(
     if full::stopping(seen).is_some() {
         return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
     }
+    if sharding::is_moving(seen) && forced_to.is_none() {
+        return Next::Stay(Phase::Pending, format!("waiting: {}", sharding::MOVING));
+    }
     if let Some(pod) = forced_to {
         return force::start(seen, pod);
     }
-    let master = seen.survey.picture().master();
+    let master = group.picture().master();
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);
     match master {
         Some(master) if to.as_ref().is_some_and(|to| to.ip == master.ip) => {
-            Next::Stay(Phase::Succeeded, format!("{} already leads", seen.survey.name_of(master.ip)))
+            Next::Stay(Phase::Succeeded, format!("{} already leads", group.name_of(master.ip)))
         }
-        Some(master) if has_token => Next::Ask(request(seen, master.epoch, to)),
+        Some(master) if has_token => Next::Ask(request(seen, group, master.epoch, to)),
         _ => {
             let is_cause = |problem: &&Problem| master.is_some() == reason::CONTROLLERS_OWN.contains(&&*problem.reason);
             let cause = problems.iter().find(is_cause).map_or("there is no master", |problem| &problem.message);
@@ -122,6 +141,7 @@ fn start(
 
 fn resume(
     seen: &Observation,
+    group: &Survey,
     operation: &RedisopOperation,
     status: &OperationStatus,
     problems: &[Problem],
@@ -130,13 +150,14 @@ fn resume(
     let running_for = age(status.started_at.as_ref(), now);
     let (from, from_epoch) =
         (status.from.as_deref().unwrap_or_default(), status.from_epoch.map_or(0, i64::unsigned_abs));
-    let master = seen.survey.picture().master().map(|master| (seen.survey.name_of(master.ip), master.epoch));
+    let master = group.picture().master().map(|master| (group.name_of(master.ip), master.epoch));
     let keep_waiting = || Next::Stay(Phase::Running, status.message.clone().unwrap_or_default());
     match master {
-        Some((leader, epoch)) if epoch > from_epoch => {
+        // In a cluster, an epoch also rises under the same master.
+        Some((leader, epoch)) if epoch > from_epoch && (seen.name.kind.is_redis() || leader != from || status.to.is_some()) => {
             let to = status.to.as_ref().unwrap_or(&leader);
             // Without the master's word, the change may have been a crash, which can lose writes.
-            let ending = seen.survey.named(from).and_then(|pod| pod.data()?.last_handover);
+            let ending = group.named(from).and_then(|pod| pod.data()?.last_handover);
             let is_confirmed = status.to.is_some() || ending.is_some_and(|end| end.completed && end.epoch == epoch);
             if !is_confirmed {
                 Next::Stay(Phase::Failed, format!("{leader} leads now, but {from} has not confirmed a handover"))
@@ -151,8 +172,8 @@ fn resume(
         _ if running_for > END_WITHIN => {
             Next::Stay(Phase::Failed, format!("no new master appeared within {}", duration::format(END_WITHIN)))
         }
-        Some((leader, epoch)) if leader == from && status.to.is_none() => match target(seen, operation) {
-            Ok(to) => Next::Ask(request(seen, epoch, to)),
+        Some((leader, epoch)) if leader == from && status.to.is_none() => match target(seen, group, operation) {
+            Ok(to) => Next::Ask(request(seen, group, epoch, to)),
             Err(message) => Next::Stay(Phase::Failed, message),
         },
         _ => keep_waiting(),
@@ -163,32 +184,33 @@ fn wanted(operation: &RedisopOperation) -> Option<&String> {
     operation.spec.failover.as_ref()?.to.as_ref()
 }
 
-fn target(seen: &Observation, operation: &RedisopOperation) -> Result<Option<Member>, String> {
+fn target(seen: &Observation, group: &Survey, operation: &RedisopOperation) -> Result<Option<Member>, String> {
     let Some(wanted) = wanted(operation) else {
-        let has_replicas = seen.survey.of(Component::Redis).count() > 1;
-        return if has_replicas && lasting_places(seen).is_empty() {
+        let has_replicas = group.of(Component::Redis).count() > 1;
+        return if has_replicas && lasting_places(seen, group).is_empty() {
             Err(would_return("every replica"))
         } else {
             Ok(None)
         };
     };
-    let Some(pod) = seen.survey.of(Component::Redis).find(|pod| pod.name == *wanted) else {
-        let pods: Vec<&str> = seen.survey.of(Component::Redis).map(|pod| pod.name.as_str()).collect();
-        return Err(format!("{wanted:?} is not a data pod of {}; its pods are [{}]", seen.name.name, pods.join(", ")));
+    let Some(pod) = group.of(Component::Redis).find(|pod| pod.name == *wanted) else {
+        let pods: Vec<&str> = group.of(Component::Redis).map(|pod| pod.name.as_str()).collect();
+        let owner = group.pods.first().and_then(|pod| pod.shard).map_or(seen.name.name.clone(), |shard| format!("shard {shard}"));
+        return Err(format!("{wanted:?} is not a data pod of {owner}; its pods are [{}]", pods.join(", ")));
     };
     match pod.ip {
-        _ if seen.survey.master() != Some(pod) && !lasting_places(seen).contains(wanted) => Err(would_return(wanted)),
+        _ if group.master() != Some(pod) && !lasting_places(seen, group).contains(wanted) => Err(would_return(wanted)),
         Some(ip) if !pod.terminating => Ok(Some(Member { pod: pod.name.clone(), ip })),
         _ => Err(format!("{wanted} is not running")),
     }
 }
 
 /// The replicas from which the role would not be moved on at once.
-fn lasting_places(seen: &Observation) -> Vec<String> {
+fn lasting_places(seen: &Observation, group: &Survey) -> Vec<String> {
     let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { retirement::tenure(seen, pod) };
-    let master = seen.survey.master();
-    let replicas = seen.survey.of(Component::Redis).filter(|pod| Some(*pod) != master);
-    let best = seen.survey.of(Component::Redis).filter(|pod| seen.survey.is_in_sync(pod)).map(tenure).min();
+    let master = group.master();
+    let replicas = group.of(Component::Redis).filter(|pod| Some(*pod) != master);
+    let best = group.of(Component::Redis).filter(|pod| group.is_in_sync(pod)).map(tenure).min();
     replicas.filter(|pod| best.is_none_or(|best| tenure(pod) <= best)).map(|pod| pod.name.clone()).collect()
 }
 
@@ -196,8 +218,8 @@ fn would_return(who: &str) -> String {
     format!("{who} is on a retiring node or is being scaled away, and would hand over again at once")
 }
 
-fn request(seen: &Observation, epoch: u64, to: Option<Member>) -> HandOver {
-    HandOver { epoch, to, among: lasting_places(seen) }
+fn request(seen: &Observation, group: &Survey, epoch: u64, to: Option<Member>) -> HandOver {
+    HandOver { epoch, to, among: lasting_places(seen, group) }
 }
 
 fn age(since: Option<&Time>, now: Timestamp) -> Duration {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
 use redisop_topology::election::Elected;
 use redisop_topology::force;
+use redisop_topology::survey::Survey;
 
 use super::Action;
 use super::failover::Next;
@@ -32,7 +33,7 @@ pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected
     Action::Force { operation: Box::new(operation), elected }
 }
 
-pub(super) fn resume(seen: &Observation, status: &OperationStatus, is_overdue: bool) -> Next {
+pub(super) fn resume(seen: &Observation, group: &Survey, status: &OperationStatus, is_overdue: bool) -> Next {
     let (pod, message) = (status.to.as_deref().unwrap_or_default(), status.message.clone().unwrap_or_default());
     let from_epoch = status.from_epoch.map_or(0, i64::unsigned_abs);
     let own = seen.survey.named(pod).and_then(|pod| pod.data()).filter(|data| data.leads > Some(from_epoch));
@@ -40,7 +41,7 @@ pub(super) fn resume(seen: &Observation, status: &OperationStatus, is_overdue: b
         Some(data) if data.serves_as_master() => Next::Stay(Phase::Succeeded, message),
         // It is loading its data.
         Some(_) => Next::Stay(Phase::Running, message),
-        None if !force::is_needed(&seen.survey, &seen.history) => {
+        None if !force::is_needed(group, &seen.history) => {
             Next::Stay(Phase::Failed, "another master came first".into())
         }
         None if is_overdue => Next::Stay(Phase::Failed, format!("{pod} did not take the role")),

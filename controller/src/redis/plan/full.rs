@@ -43,7 +43,7 @@ pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) ->
     let is_out_of_sight = |pod: &&PodView| pod.answer.is_err() && !is_known_to_serve_nothing(pod);
     // Nobody is elected without it, so stopping the others would end the service for as long as it is away.
     let unseen = seen.survey.of(Component::Redis).find(is_out_of_sight);
-    let is_scaling_in = seen.survey.of(Component::Redis).count() > seen.instance.data.count as usize;
+    let is_scaling_in = seen.survey.of(Component::Redis).count() > seen.instance.total(Component::Redis) as usize;
     (circumstances.object_problems.first().map(|problem| problem.message.clone()))
         .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
         .or_else(|| (!circumstances.is_settled).then(|| APPLYING.into()))

@@ -55,7 +55,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             (Some(_), Some(stored)) if !is_ours(seen, stored) => {
                 hold_pods |= slot.kind == Kind::ConfigMap;
                 let message = format!("the {slot} exists and is not this instance's");
-                problems.push(Problem::new(reason::NAME_TAKEN, message, "Delete it, or give the Redis another name"));
+                problems.push(Problem::new(reason::NAME_TAKEN, message, format!("Delete it, or give the {} another name", seen.name.kind)));
             }
             _ if is_held => {}
             (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}
@@ -124,7 +124,8 @@ fn unlabelled(seen: &Observation, kind: &str, name: &str) -> Problem {
         reason::NAME_TAKEN,
         format!("the {kind} {name} exists and is not this instance's"),
         format!(
-            "Give the Redis another name, or hand it over: kubectl -n {} label {} {name} {labels}",
+            "Give the {} another name, or hand it over: kubectl -n {} label {} {name} {labels}",
+            seen.name.kind,
             seen.name.namespace,
             kind.to_lowercase()
         ),

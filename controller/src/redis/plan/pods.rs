@@ -80,7 +80,7 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
-    let workload = seen.wanted.get(&Slot::workload(&seen.name, pod.component))?.as_ref()?;
+    let workload = seen.wanted.get(&Slot::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
     let wanted = &workload["spec"]["template"]["metadata"];
     let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), &wanted["annotations"][METADATA_ANNOTATION]);
     if before.map(String::as_str) == after.as_str() {

@@ -2,10 +2,11 @@
 //!
 //! Each request fixes the name of its operation before that is created, so that it cannot be created twice.
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use redisop_api::names::is_object_name;
 use redisop_api::operation::{RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
 use redisop_api::redis::{Problem, RESTART_ANNOTATION, reason};
+use redisop_api::target::owner_reference;
 use serde_json::{Value, json};
 
 use crate::redis::manifests::short_digest;
@@ -113,9 +114,9 @@ fn operation_name(seen: &Observation, request: Value) -> String {
 
 fn operation(seen: &Observation, name: &str, mode: RestartMode) -> RedisopOperation {
     let restart = Some(Restart { mode: Some(mode), ..Restart::default() });
-    let spec = RedisopOperationSpec { restart, ..RedisopOperationSpec::for_redis(&seen.name.name) };
+    let spec = RedisopOperationSpec { restart, ..RedisopOperationSpec::for_target(seen.name.kind, &seen.name.name) };
     let mut operation = RedisopOperation::new(name, spec);
-    operation.metadata.owner_references = seen.redis.owner_ref(&()).map(|owner| vec![owner]);
+    operation.metadata.owner_references = seen.redis.uid().map(|uid| vec![owner_reference(&seen.name, &uid)]);
     operation
 }
 

@@ -139,7 +139,7 @@ fn advance(
             let current = status.current.as_ref().filter(|current| current.description == description);
             let attempts = current.map_or(&[][..], |current| &current.attempts);
             let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_REST);
-            match seen.survey.picture().master() {
+            match seen.survey.group_of(&from).picture().master() {
                 _ if is_resting => Next::Stay(operation.clone()),
                 _ if attempts.len() >= MOST_HANDOVERS => {
                     let failure = current.and_then(|current| current.failure.as_deref()).unwrap_or("the master stayed");

@@ -1,5 +1,7 @@
 //! Which data pods we take off retiring nodes ourselves.
 
+use std::collections::BTreeSet;
+
 use redisop_api::names::Component;
 use redisop_api::redis::MovedPod;
 use redisop_topology::rollout::Tenure;
@@ -37,7 +39,8 @@ pub fn note_move(seen: &Observation, pod: &PodView) -> MovedPod {
 
 pub fn plan(seen: &Observation) -> Moves<'_> {
     let (last, failure) = last_move(seen);
-    let pods = misplaced(seen);
+    let shards: BTreeSet<Option<u32>> = seen.survey.pods.iter().map(|pod| pod.shard).collect();
+    let pods: Vec<&PodView> = shards.into_iter().flat_map(|shard| misplaced(seen, shard)).collect();
     let obstacle = match pods.first() {
         _ if failure.is_some() => failure,
         Some(pod) if seen.nodes.open_to(seen.instance.data.tolerations()).is_empty() => {
@@ -48,13 +51,15 @@ pub fn plan(seen: &Observation) -> Moves<'_> {
     Moves { pods: if obstacle.is_some() { vec![] } else { pods }, obstacle, last }
 }
 
-fn misplaced(seen: &Observation) -> Vec<&PodView> {
-    let master = seen.survey.presumed_master();
+fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
+    let group = seen.survey.group(shard);
+    let master = group.presumed_master();
     let is_lone = seen.instance.data.count == 1;
     // The master moves by a handover, and is a replica by the time that its pod does.
     let movable: Vec<&PodView> = seen
         .survey
         .of(Component::Redis)
+        .filter(|pod| pod.shard == shard)
         .filter(|pod| {
             tenure(seen, pod) != Tenure::Leaving && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
         })
@@ -70,6 +75,7 @@ fn misplaced(seen: &Observation) -> Vec<&PodView> {
 fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
     let is_wanted = |moved: &&MovedPod| {
         seen.name.ordinal(Component::Redis, &moved.name).is_some_and(|ordinal| ordinal < seen.instance.data.count)
+            && seen.name.place(&moved.name).is_none_or(|(shard, _)| seen.sharding.shards.iter().any(|each| each.shard == shard))
     };
     let Some(moved) = seen.redis.status.as_ref().and_then(|status| status.moved.as_ref()).filter(is_wanted) else {
         return (None, None);

@@ -14,7 +14,7 @@ use redisop_topology::survey::PodView;
 
 use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
-use super::{Action, Circumstances, retirement};
+use super::{Action, Circumstances, retirement, sharding};
 use crate::redis::observe::Observation;
 
 /// A handover that is rolled back has paused the clients, so each further try waits twice as long.
@@ -100,8 +100,10 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
 }
 
 fn must_master_move(seen: &Observation) -> bool {
-    let has_replicas = seen.survey.of(Component::Redis).count() > 1;
-    has_replicas && seen.survey.presumed_master().is_some_and(|pod| retirement::tenure(seen, pod) != Tenure::Staying)
+    seen.survey.groups().any(|group| {
+        let has_replicas = group.of(Component::Redis).count() > 1;
+        has_replicas && group.presumed_master().is_some_and(|pod| retirement::tenure(seen, pod) != Tenure::Staying)
+    })
 }
 
 fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut Rollout, now: Timestamp) -> Progress {
@@ -112,10 +114,14 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
     if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {
         return Progress::Due(failure.unwrap_or(description));
     }
-    let Some(master) = seen.survey.picture().master() else {
+    if sharding::is_moving(seen) {
+        return Progress::Due(sharding::MOVING.into());
+    }
+    let Some(master) = seen.survey.group_of(from).picture().master() else {
         return Progress::Due(format!("{from} cannot be asked to hand over"));
     };
-    let epoch = master.epoch.try_into().unwrap_or(i64::MAX);
+    // In a cluster, the highest of any shard.
+    let epoch = seen.survey.picture().leader().map_or(master.epoch, |leader| leader.epoch).try_into().unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
     let request = HandOver { epoch: master.epoch, to: None, among };
     rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });

@@ -1,9 +1,11 @@
 //! The resource's status, and the events that mark its changes.
 
 use jiff::Timestamp;
+use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
-use redisop_topology::diagnosis::SETTING_REJECTED;
+use redisop_topology::cluster::diagnosis::{SHARD_LOST, SLOTS_NOT_SERVED};
+use redisop_topology::diagnosis::holds_no_pod;
 
 use super::currency::{APPLYING, are_workloads_current, lags_in_settings};
 use super::rollout::Progress;
@@ -59,10 +61,15 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
             conditions.make(READY, false, "Applying", APPLYING)
         }
         (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
+        (None, _) if let Some(left) = plan.sharding.status.slots_to_move.filter(|_| !seen.instance.paused) => {
+            conditions.make(READY, false, "Resharding", format!("{left} slots are left to move"))
+        }
         (None, Some(_)) => conditions.make(READY, true, "Healthy", "every pod is in its place"),
         (None, None) => conditions.make(READY, false, "Stopped", "spec.replicas is 0"),
     };
     let available = match &master {
+        _ if plan.sharding.serves_every_slot => conditions.make(AVAILABLE, true, "AllSlotsServed", "every slot is served"),
+        _ if !seen.name.kind.is_redis() => conditions.make(AVAILABLE, false, SLOTS_NOT_SERVED, "some slots are not served"),
         Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} leads")),
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
@@ -71,7 +78,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         |component: Component| seen.survey.of(component).filter(|pod| pod.ready && !pod.terminating).count();
     let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
     let leading = seen.survey.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
-    RedisStatus {
+    let status = RedisStatus {
         led_version: newest_led(before.led_version.as_deref(), leading).map(str::to_owned),
         accepted: accepted(seen, before.accepted.as_ref()),
         restarted_at: plan.requests.restarted_at.clone(),
@@ -87,7 +94,9 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         selector: Some(selector_text(&seen.name.component_selector(Component::Redis))),
         problems,
         updated_at: before.updated_at.clone(),
-    }
+    };
+    // A cluster stores only some of it.
+    if seen.name.kind.is_redis() { status } else { RedisClusterStatus::new(&status, ShardingStatus::default()).common() }
 }
 
 fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
@@ -114,7 +123,7 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
             .push(Notice { pod: Some(master.clone()), ..notice(false, "MasterChanged", &format!("{master} leads")) });
     }
     for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
-        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || problem.reason == SETTING_REJECTED {
+        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || holds_no_pod(problem) || problem.reason == SHARD_LOST {
             notices.push(notice(problem.reason != reason::VOLUME_GROWING, &problem.reason, &problem.message));
         }
     }
@@ -130,4 +139,17 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
         notices.push(notice(true, "RolloutHeld", &why));
     }
     notices
+}
+
+pub fn shard_notices(before: &ShardingStatus, after: &ShardingStatus) -> Vec<Notice> {
+    let notice = |reason: &str, note: String, pod: Option<String>| Notice { is_warning: false, reason: reason.into(), note, pod };
+    let changed = after.shards.iter().filter(|shard| before.shards.iter().all(|other| other.master != shard.master));
+    let masters = changed.filter_map(|shard| {
+        Some(notice("MasterChanged", format!("{} leads shard {}", shard.master.as_ref()?, shard.shard), shard.master.clone()))
+    });
+    let resharding = match (before.slots_to_move, after.slots_to_move) {
+        (None, Some(count)) => Some(notice("Resharding", format!("{count} slots are to move"), None)),
+        _ => None,
+    };
+    masters.chain(resharding).collect()
 }

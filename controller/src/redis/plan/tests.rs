@@ -30,6 +30,7 @@ pub fn observed(scene: Scene) -> Observation {
     let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
     let mut seen = Observation {
         finished: vec![],
+        sharding: Default::default(),
         settings_revision: String::new(),
         claims: vec![],
         silent_for: Default::default(),

@@ -18,16 +18,16 @@ fn bound(seen: &Observation) -> impl Iterator<Item = &Claim> {
 pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     let Some(size) = size(seen).filter(|_| !seen.instance.paused) else { return Default::default() };
     let is_awaited = |claim: &&Claim| {
-        claim.ordinal < seen.instance.data.count && claim.requested >= size && claim.capacity < Some(size)
+        claim.is_wanted && claim.requested >= size && claim.capacity < Some(size)
     };
     let problem = |claim: &Claim| {
-        let (name, namespace) = (seen.name.claim(claim.ordinal), &seen.name.namespace);
+        let (name, namespace) = (&claim.name, &seen.name.namespace);
         let next_step =
             format!("If it lasts: kubectl -n {namespace} describe pvc {name}. Some volumes grow only in a restart");
         Problem::new(reason::VOLUME_GROWING, format!("the claim {name} is growing"), next_step)
     };
     let small = bound(seen).filter(|claim| claim.requested < size);
-    (small.map(|claim| seen.name.claim(claim.ordinal)).collect(), bound(seen).filter(is_awaited).map(problem).collect())
+    (small.map(|claim| claim.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
 }
 
 /// Whether the size in the spec has been granted. Until then it can be taken back.

@@ -1,6 +1,6 @@
 //! What a workload is given now, where that is not yet all that the spec asks for.
 
-use redisop_api::names::Component;
+use redisop_api::names::{Component, SHARD_LABEL};
 use redisop_api::quantity::Quantity;
 use redisop_topology::rollout::Tenure;
 use redisop_topology::survey::PodView;
@@ -19,12 +19,13 @@ const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/s
 pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
     let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
-    let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each));
+    let shard = manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
+    let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each, shard));
     match component {
         Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
         Some(component) if full::holds_at_zero(seen, component) => manifest["spec"]["replicas"] = 0.into(),
         Some(Component::Redis)
-            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64() && must_stay_large(seen) =>
+            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64() && must_stay_large(seen, shard) =>
         {
             manifest["spec"]["replicas"] = stored["spec"]["replicas"].clone();
         }
@@ -47,7 +48,7 @@ pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> boo
 
 /// The Deployment with the current template, marked so that every pod gets a successor before it goes.
 pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, Value)> {
-    let slot = Slot::workload(&seen.name, Component::Haproxy);
+    let slot = Slot::workload(&seen.name, Component::Haproxy, None);
     let mut manifest = seen.wanted.get(&slot)?.clone()?;
     manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
     Some((slot, manifest))
@@ -66,8 +67,8 @@ fn keep_proxy_template(wanted: &mut Value, stored: &Value) {
 }
 
 /// Whether a scale-in would take the master, or the last running copies of the data.
-fn must_stay_large(seen: &Observation) -> bool {
-    let survey = &seen.survey;
+fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
+    let survey = seen.survey.group(shard);
     if seen.instance.data.count == 0 {
         return unsaved(seen).is_some();
     }

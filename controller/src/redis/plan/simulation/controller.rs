@@ -38,6 +38,7 @@ impl World {
             name: self.name.clone(),
             redis: self.redis.clone(),
             faults: vec![],
+            sharding: Default::default(),
             wanted: manifests::wanted(&self.name, "uid", &instance, SETUP),
             stored: self.objects.clone(),
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),

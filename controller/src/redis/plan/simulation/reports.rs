@@ -20,6 +20,7 @@ fn ip(number: u16) -> IpAddr {
 impl World {
     pub fn survey(&self, tuning: &SentinelTuning) -> Survey {
         let view = |pod: &Pod| PodView {
+            shard: None,
             name: pod.name.clone(),
             uid: pod.number.to_string(),
             component: pod.component,

@@ -1,0 +1,47 @@
+//! Sends a cluster's orders and promotions. The next observation shows what has become of them.
+
+use futures::future::join_all;
+use redisop_topology::cluster::orders::Order;
+use redisop_topology::cluster::repair::Plan;
+use redisop_topology::cluster::slots::{SLOTS, Slots};
+use redisop_topology::election::Elected;
+use redisop_topology::requests::Member;
+use redisop_topology::settings::Credential;
+use tracing::{info, warn};
+
+use super::Run;
+use crate::redis::plan::status::Notice;
+
+impl Run<'_> {
+    pub(super) async fn repair(&self, plan: &Plan, token: &Credential) {
+        let agents = &self.context.agents;
+        let send = async |(member, order): &(Member, Order)| {
+            if !matches!(order, Order::Introduce(_)) {
+                info!(pod = member.pod, ?order, "ordering");
+            }
+            if let Err(error) = agents.call(member.ip, token, order).await {
+                warn!(pod = member.pod, %error, "an order was not carried out");
+            }
+        };
+        let promote = async |Elected { member, request }: &Elected| match agents.call(member.ip, token, request).await {
+            Ok(_) if request.needs_votes => self.warn_of("Promoted", format!("{} was voted in", member.pod), Some(member)).await,
+            Ok(_) => self.warn_of("PromotedByForce", format!("{} took over without votes", member.pod), Some(member)).await,
+            Err(error) => warn!(pod = member.pod, %error, "a promotion did not take effect"),
+        };
+        tokio::join!(join_all(plan.orders.iter().map(send)), join_all(plan.promotions.iter().map(promote)));
+
+        for shard in &plan.emptied {
+            self.warn_of("StartedEmpty", format!("shard {shard} has lost every copy, and starts afresh"), None).await;
+        }
+        let served = plan.orders.iter().filter_map(|(_, order)| if let Order::Serve(slots) = order { Some(slots) } else { None });
+        let has_had_slots = self.sharding.shards.iter().any(|shard| !shard.slots.is_empty());
+        if has_had_slots && plan.emptied.is_empty() && served.collect::<Slots>().len() == SLOTS {
+            self.warn_of("StartedEmpty", "no pod holds any data, so the cluster starts afresh".into(), None).await;
+        }
+    }
+
+    async fn warn_of(&self, reason: &str, note: String, member: Option<&Member>) {
+        let pod = member.map(|member| member.pod.clone());
+        self.publish(Notice { is_warning: true, reason: reason.into(), note, pod }).await;
+    }
+}

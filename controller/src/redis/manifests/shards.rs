@@ -1,0 +1,38 @@
+//! The objects that a cluster consists of.
+
+use std::collections::BTreeMap;
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::Instance;
+use serde_json::Value;
+
+use super::{Setup, budget, complete, config_map, headless, pod, service, stateful_set};
+use crate::objects::{Kind, Slot};
+
+/// As [`super::wanted`]. `shards` tells for each shard that there is or should be whether it stays for now.
+pub fn wanted(
+    name: &InstanceName,
+    uid: &str,
+    instance: &Instance,
+    setup: Setup<'_>,
+    shards: &BTreeMap<u32, bool>,
+) -> BTreeMap<Slot, Option<Value>> {
+    let (redis, pods) = (Component::Redis, &instance.data);
+    let mut bodies = vec![
+        (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance))),
+        (Kind::Service, name.of(redis), Some(headless(service(name, redis)))),
+        (Kind::Service, name.cluster_service(), Some(service(name, redis))),
+    ];
+    for (&number, &stays) in shards {
+        let shard = Some(number);
+        let set = || stateful_set(name, instance, redis, shard, pods, pod::template(name, instance, redis, shard, pods, setup));
+        let budget = pods.budget.filter(|_| stays).map(|limit| budget(name, redis, shard, limit));
+        bodies.push((Kind::PodDisruptionBudget, name.shard(number), budget));
+        bodies.push((Kind::StatefulSet, name.shard(number), stays.then(set)));
+    }
+    let manifest = |(kind, object, body): (Kind, String, Option<Value>)| {
+        let slot = Slot::new(kind, object);
+        (slot.clone(), body.map(|body| complete(body, &slot, name, uid, (kind != Kind::ConfigMap).then_some(redis))))
+    };
+    bodies.into_iter().map(manifest).collect()
+}

@@ -1,0 +1,131 @@
+//! What only a cluster needs: its shards, the tries to repair them, resharding, and masters that crowd a node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::ResourceExt;
+use redisop_api::cluster::{ACCEPT_LOSS_ANNOTATION, RepairTries, ShardStatus, ShardingStatus};
+use redisop_api::operation::{OperationStatus, Phase};
+use redisop_api::redis::{Instance, READY};
+use redisop_topology::cluster::layout::Layout;
+use redisop_topology::cluster::repair::{self, Circumstances};
+use redisop_topology::cluster::spread::{self, Seat};
+use redisop_topology::requests::HandOver;
+use redisop_topology::rollout::Tenure;
+use redisop_topology::survey::{PodView, Survey};
+
+use super::{Action, full, retirement};
+use crate::redis::observe::Observation;
+
+pub const MOVING: &str = "slots are being moved";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Sharding {
+    pub repair: repair::Plan,
+    pub spreading: Option<Action>,
+    pub status: ShardingStatus,
+    pub serves_every_slot: bool,
+}
+
+/// Each shard that there is or should be, and whether it stays for now.
+pub fn fates(
+    instance: &Instance,
+    survey: &Survey,
+    stored: &ShardingStatus,
+    existing: impl Iterator<Item = u32>,
+) -> BTreeMap<u32, bool> {
+    let layout = Layout::new(instance, survey);
+    let needed = layout.shards.iter().filter(|(number, shard)| **number < layout.wanted || !shard.slots.is_empty());
+    // While no pod runs, only the status knows of them.
+    let recorded = stored.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
+    let all = needed.map(|(number, _)| *number).chain(recorded).chain(existing);
+    all.map(|shard| (shard, !layout.is_removable(shard))).collect()
+}
+
+pub fn is_moving(seen: &Observation) -> bool {
+    seen.survey.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
+}
+
+/// `is_free` says that all is well with the pods and objects, and that no other work is due.
+pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
+    let Some(spec) = &seen.instance.sharding else { return Sharding::default() };
+    let layout = Layout::new(&seen.instance, &seen.survey);
+    let given_up = seen.redis.annotations().get(ACCEPT_LOSS_ANNOTATION).map_or("", String::as_str);
+    let mut circumstances =
+        Circumstances { trying: BTreeSet::new(), exhausted: BTreeSet::new(), given_up, may_reshard: is_free };
+    let is_blind = !layout.unassigned().is_empty();
+    let mut shards: BTreeMap<u32, ShardStatus> = BTreeMap::new();
+    for before in seen.sharding.shards.iter().filter(|_| is_blind) {
+        shards.insert(before.shard, ShardStatus { master: None, repair: None, ..before.clone() });
+    }
+    for (&number, shard) in &layout.shards {
+        let status = shards.entry(number).or_insert(ShardStatus { shard: number, ..ShardStatus::default() });
+        status.master = shard.head.map(|head| head.name().to_owned());
+        if !is_blind || !shard.slots.is_empty() {
+            status.slots = shard.slots.to_string();
+        }
+        if repair::is_broken(&layout, number) {
+            status.repair = seen.sharding.shards.iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
+            match status.repair.as_ref().map(|tries| (tries.count, now >= tries.last.0 + spec.repair_interval)) {
+                Some((_, false)) => {}
+                Some((count, true)) if count >= spec.repair_tries => drop(circumstances.exhausted.insert(number)),
+                tries => {
+                    let count = tries.map_or(1, |(count, _)| count + 1);
+                    status.repair = Some(RepairTries { count, last: MicroTime(to_microseconds(now)) });
+                    circumstances.trying.insert(number);
+                }
+            }
+        }
+    }
+    // With a faulty spec, the number of shards may be the default in place of the user's.
+    let may_act = full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
+    let repair = if may_act { repair::plan(&layout, &circumstances) } else { repair::Plan::default() };
+    let slots_to_move = u32::try_from(layout.slots_to_move()).ok().filter(|count| *count > 0 && !is_blind);
+    let is_idle = is_free && repair == repair::Plan::default() && layout.is_settled();
+    Sharding {
+        spreading: spreading(seen, now).filter(|_| is_idle),
+        serves_every_slot: layout.unserved().is_empty(),
+        status: ShardingStatus {
+            shards: shards.into_values().collect(),
+            slots_to_move,
+            fewest_shards: layout.fewest_shards().or(seen.sharding.fewest_shards),
+        },
+        repair,
+    }
+}
+
+/// As it is read back.
+fn to_microseconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
+fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
+    let calm = seen.instance.sharding.as_ref()?.spread_after?;
+    let ready = seen.redis.status.as_ref()?.condition(READY).filter(|ready| ready.status == "True")?;
+    let failovers = seen.finished.iter().filter(|each| each.spec.failover.is_some()).filter_map(|each| each.status.as_ref());
+    let mut failovers: Vec<&OperationStatus> = failovers.filter(|status| status.phase == Phase::Succeeded).collect();
+    failovers.sort_by_key(|status| std::cmp::Reverse(&status.finished_at));
+    let last_failover = failovers.first().and_then(|status| status.finished_at.as_ref());
+    (now >= last_failover.max(Some(&ready.last_transition_time))?.0 + calm).then_some(())?;
+
+    let choices = |master: &'_ PodView| {
+        let is_of_shard = |pod: &&String| seen.name.place(pod).map(|(shard, _)| shard) == master.shard;
+        // A master that someone has asked for stays.
+        let is_chosen = failovers.iter().filter_map(|status| status.to.as_ref()).find(is_of_shard) == Some(&master.name);
+        let can_lead = |pod: &&PodView| {
+            pod.shard == master.shard && pod.uid != master.uid && retirement::tenure(seen, pod) == Tenure::Staying
+        };
+        seen.survey.pods.iter().filter(can_lead).filter(|_| !is_chosen).collect::<Vec<_>>()
+    };
+    let masters = seen.survey.pods.iter().filter(|pod| seen.survey.leads(pod));
+    let shards: Vec<Vec<&PodView>> = masters.map(|master| [vec![master], choices(master)].concat()).collect();
+    let seats: Vec<Seat<'_>> = shards
+        .iter()
+        .map(|pods| Seat { nodes: pods.iter().map(|pod| pod.node.as_deref().unwrap_or_default()).collect(), leader: 0 })
+        .collect();
+    let (shard, next) = spread::next_change(&seats)?;
+    let (master, next) = (shards[shard][0], shards[shard][next]);
+    let request = HandOver { epoch: master.data()?.leads?, to: None, among: vec![next.name.clone()] };
+    Some(Action::HandOver { operation: None, master: master.ip?, request })
+}

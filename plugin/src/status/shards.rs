@@ -1,0 +1,67 @@
+//! What `status` has to say about the shards of a cluster. This is also its JSON and YAML.
+
+use redisop_api::cluster::{ShardStatus, ShardingStatus};
+use redisop_api::redis::Instance;
+use redisop_topology::cluster::layout::{Layout, Shard};
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::survey::Survey;
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shards {
+    pub shards: Vec<ShardSummary>,
+    pub unserved_slots: Slots,
+    pub open_slots: Slots,
+    pub slots_to_move: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardSummary {
+    pub shard: u32,
+    pub master: Option<String>,
+    pub slots: Slots,
+    pub keys: Option<u64>,
+    pub used_memory: Option<u64>,
+    /// The shard that it is moving slots to.
+    pub moving_to: Option<u32>,
+}
+
+impl Shards {
+    pub fn live(instance: &Instance, survey: &Survey) -> Self {
+        let layout = Layout::new(instance, survey);
+        let summarise = |(number, shard): (&u32, &Shard<'_>)| ShardSummary {
+            shard: *number,
+            master: shard.head.map(|head| head.name().to_owned()),
+            slots: shard.slots.clone(),
+            keys: shard.head.map(|head| head.node.keys),
+            used_memory: shard.head.and_then(|head| Some(head.data.info()?.used_memory)),
+            moving_to: shard.head.and_then(|head| head.node.moving_to),
+        };
+        Self {
+            shards: layout.shards.iter().map(summarise).collect(),
+            unserved_slots: layout.unserved(),
+            open_slots: layout.open(),
+            slots_to_move: layout.slots_to_move(),
+        }
+    }
+
+    pub fn stored(status: &ShardingStatus) -> Self {
+        let summarise = |shard: &ShardStatus| ShardSummary {
+            shard: shard.shard,
+            master: shard.master.clone(),
+            slots: shard.slots.parse().unwrap_or_default(),
+            keys: None,
+            used_memory: None,
+            moving_to: None,
+        };
+        let slots_to_move = status.slots_to_move.unwrap_or(0) as usize;
+        Self { shards: status.shards.iter().map(summarise).collect(), slots_to_move, ..Self::default() }
+    }
+
+    pub fn progress(&self) -> Option<String> {
+        let open = if self.open_slots.is_empty() { String::new() } else { format!("; open now: {}", self.open_slots) };
+        (self.slots_to_move > 0).then(|| format!("Resharding: {} slots are left to move{open}", self.slots_to_move))
+    }
+}
