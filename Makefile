@@ -41,9 +41,9 @@ test-full: build
 simulate:
 	cargo test $(CARGO_FLAGS) --test schedules -- --nocapture no_schedule
 
-# make chaos TIME=30m SEED=7
+# make chaos TIME=30m SEED=7 KIND=RedisCluster
 chaos: build
-	$(WITH_CLUSTER) $(BUILT)/chaos $(or $(TIME),5m) $(or $(SEED),random) $(BUILT)/chaos.svg
+	$(WITH_CLUSTER) $(BUILT)/chaos $(or $(KIND),Redis) $(or $(TIME),5m) $(or $(SEED),random) $(BUILT)/chaos.svg
 
 # One part of it: make bench ONLY=admission
 bench: PROFILE := release

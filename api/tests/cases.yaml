@@ -328,6 +328,25 @@
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: FullCluster}}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, restart: {mode: FullCluster, pod: a}}, refused: {spec.restart: takes every pod}}
 - {kind: RedisopOperation, spec: {failover: {}}, refused: {spec.target: is required}}
+
+# RedisCluster
+- {kind: RedisCluster, spec: {}, has: {shards: 3, replicasPerShard: 1, nodeTimeout: 5s, repair: {tries: 3, interval: 5s}}}
+- {kind: RedisCluster, spec: {config: {Cluster-Require-Full-Coverage: true}, spreadMastersAfter: 0}}
+- {kind: RedisCluster, spec: {shards: 2}, warns: {spec.shards: cannot outvote}}
+- {kind: RedisCluster, spec: {replicasPerShard: 0}, warns: {spec.replicasPerShard: without a replica}}
+- {kind: RedisCluster, spec: {shards: 0, replicasPerShard: -1}, refused: {spec.shards: use 1 to 48, spec.replicasPerShard: use 0 to 7}}
+- {kind: RedisCluster, spec: {shards: 40, replicasPerShard: 2}, refused: {spec.shards: use at most 32}}
+- {kind: RedisCluster, spec: {nodeTimeout: 10ms, repair: {tries: 0}}, refused: {spec.nodeTimeout: 1s, spec.repair.tries: use 1 to 100}}
+- {kind: RedisCluster, spec: {config: {cluster-node-timeout: 1, cluster-enabled: false}}, refused: {spec.config.cluster-node-timeout: use spec.nodeTimeout, spec.config.cluster-enabled: operator owns}}
+- {kind: RedisCluster, spec: {podTemplate: {metadata: {labels: {redisop.dev/shard: "1"}}}}, refused: {spec.podTemplate.metadata.labels.redisop.dev/shard: selected by this label}}
+- {kind: RedisCluster, name: a-name-of-exactly-forty-four-characters-xxxx, spec: {}, refused: {metadata.name: use at most 43}}
+- {kind: RedisCluster, before: {storage: {size: 2Gi}}, spec: {storage: {size: 1Gi}}, refused: {spec.storage.size: cannot shrink}}
+- {kind: RedisCluster, policies: [base], spec: {}, has: {shards: 4, replicasPerShard: 1}}
+- {kind: RedisCluster, policies: [advice], spec: {}, warns: {spec.replicasPerShard: use 4 or more}}
+- {kind: RedisopPolicy, spec: {defaults: {redisCluster: {shards: 0}}}, refused: {spec.defaults.redisCluster.shards: use 1 to 48}}
+- {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {shard: 1}}}
+- {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {}}, refused: {spec: set failover.shard}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {shard: 1}}, refused: {spec: has no shards}}
 ---
 base:
   defaults:
@@ -338,6 +357,7 @@ base:
       pdb: {maxUnavailable: 2}
       podTemplate: {metadata: {labels: {example.com/managed: "yes"}}}
       haproxy: {timeouts: {client: 1m}}
+    redisCluster: {shards: 4}
     nfsExport: {server: {squash: all}}
 urgent: {priority: 10, defaults: {redis: {replicas: 4, haproxy: {timeouts: {server: 2m}}}}}
 later: {defaults: {redis: {replicas: 7, image: "valkey/valkey:9.1"}}}

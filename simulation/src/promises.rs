@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
+use redisop_topology::cluster::layout::Layout;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::History;
 use redisop_topology::survey::{PodView, Survey};
@@ -96,6 +97,18 @@ pub fn it_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) ->
         Some(problem) => Err(Breach::NotWhole(problem.message)),
         None if (masters, in_sync) == (1, instance.data.count as usize) => Ok(()),
         None => Err(Breach::NotWhole(format!("{masters} servers are masters, and {in_sync} are in sync"))),
+    }
+}
+
+/// Every slot served and closed, in even shares, by shards whose replicas are all in sync.
+pub fn the_cluster_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
+    let layout = Layout::new(instance, survey);
+    let (pods, in_sync) = (instance.total(Component::Redis) as usize, survey.pods.iter().filter(|pod| survey.is_in_sync(pod)).count());
+    match diagnose(name, instance, survey, &History::default()).into_iter().next() {
+        Some(problem) => Err(Breach::NotWhole(problem.message)),
+        None if !layout.is_settled() || layout.slots_to_move() > 0 => Err(Breach::NotWhole("slots are yet to move".into())),
+        None if (survey.pods.len(), in_sync) == (pods, pods) => Ok(()),
+        None => Err(Breach::NotWhole(format!("{in_sync} of {} pods are in sync", survey.pods.len()))),
     }
 }
 

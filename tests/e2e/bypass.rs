@@ -76,7 +76,7 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
         space.apply(&unsafe_budget)?.ok()?;
         drop((rules, exempt));
 
-        let old = redisop_tests::instance::Instance { space, name: "old".into() };
+        let old = redisop_tests::instance::Instance { space, name: "old".into(), kind: Default::default() };
         old.wait_problem("InvalidSpec", "spec.sentinel.pdb.maxUnavailable")?;
         old.patch(json!({"sentinel": {"downAfter": "5s"}}))?;
         let worse = old.patch(json!({"sentinel": {"downAfter": "soon"}})).expect_err("it adds a fault").to_string();

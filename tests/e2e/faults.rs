@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use redisop_api::operation::TargetKind;
 use redisop_tests::instance::Instance;
 use redisop_tests::nodes::{self, Victim, lab};
 use redisop_tests::space::{self, Space};
@@ -97,9 +98,18 @@ fn masters_fail_while_the_api_server_is_away_for_a_minute() -> Result<()> {
 
 #[test]
 fn a_minute_of_chaos_breaks_no_promise() -> Result<()> {
+    chaos_for(TargetKind::Redis, 60)
+}
+
+#[test]
+fn chaos_on_a_cluster_breaks_no_promise() -> Result<()> {
+    chaos_for(TargetKind::RedisCluster, 25)
+}
+
+fn chaos_for(kind: TargetKind, seconds: u64) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let timeline = folder.path().join("chaos.svg");
-    chaos::run(&chaos::Options { seed: 1, time: Duration::from_secs(60), timeline: timeline.clone() })?;
+    chaos::run(&chaos::Options { kind, seed: 1, time: Duration::from_secs(seconds), timeline: timeline.clone() })?;
     let drawn = std::fs::read_to_string(timeline)?;
     assert!(["class=\"fault\"", "class=\"master\"", "class=\"pause\""].iter().all(|mark| drawn.contains(mark)));
     Ok(())

@@ -3,6 +3,7 @@
 mod admission;
 mod bypass;
 mod certificates;
+mod cluster;
 mod crashes;
 mod doctor;
 mod drains;

@@ -1,5 +1,6 @@
 //! Random faults and planned work on a real instance under load, judged by the promises after each round.
 
+mod cluster;
 mod faults;
 mod roles;
 mod timeline;
@@ -11,11 +12,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use redisop_api::operation::TargetKind;
 use redisop_simulation::promises;
 use serde_json::json;
 
 use self::faults::Episode;
 use self::timeline::{Mark, Timeline};
+use crate::cluster::evenly_placed;
 use crate::instance::Instance;
 use crate::load::Way;
 use crate::space::Space;
@@ -23,6 +26,7 @@ use crate::trial::{Operator, Trial};
 use crate::{Afterwards, nodes};
 
 pub struct Options {
+    pub kind: TargetKind,
     /// It decides on the faults and their times. What the cluster makes of them differs from run to run.
     pub seed: u64,
     /// No round starts after this.
@@ -42,9 +46,18 @@ struct Totals {
 
 pub fn run(options: &Options) -> Result<()> {
     Space::exclusive("chaos", |space| {
-        let mut spec = nodes::one_of_each_on_every_node("cache");
+        let mut spec = if options.kind.is_redis() { nodes::one_of_each_on_every_node("cache") } else { evenly_placed("cache") };
         spec["storage"] = json!({"size": "1Gi"});
-        let instance = space.start("cache", spec)?;
+        if options.kind.is_redis() {
+            let instance = space.start("cache", spec)?;
+            return record(&instance, options, |timeline| play(&instance, options, timeline));
+        }
+        let cluster = space.start_cluster("cache", spec)?;
+        record(&cluster, options, |timeline| cluster::play(&cluster, options, timeline))
+    })
+}
+
+fn record(instance: &Instance<'_>, options: &Options, play: impl FnOnce(&Timeline) -> Result<Totals>) -> Result<()> {
         let (timeline, is_over) = (Timeline::starting_now(), AtomicBool::new(false));
         let outcome = thread::scope(|scope| {
             let _end = Afterwards(|| {
@@ -52,10 +65,10 @@ pub fn run(options: &Options) -> Result<()> {
                 Ok(())
             });
             for pod in instance.pod_names("redis")? {
-                let (instance, timeline, is_over) = (&instance, &timeline, &is_over);
+                let (timeline, is_over) = (&timeline, &is_over);
                 scope.spawn(move || roles::record(instance, &pod, timeline, is_over));
             }
-            play(&instance, options, &timeline)
+            play(&timeline)
         });
         let verdict = match &outcome {
             Ok(Totals { rounds, writes, confirmed, lost, overlap }) => format!(
@@ -70,7 +83,6 @@ pub fn run(options: &Options) -> Result<()> {
             .with_context(|| format!("cannot write {}", options.timeline.display()))?;
         println!("{title}.\nThe timeline is in {}", options.timeline.display());
         outcome.map(drop)
-    })
 }
 
 fn play(instance: &Instance<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {

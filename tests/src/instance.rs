@@ -1,4 +1,4 @@
-//! One `Redis` under test.
+//! One `Redis` under test, or what a `RedisCluster` has in common with one.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_api::operation::TargetKind;
+use redisop_api::target::Target;
 use redisop_api::redis::{READY, ROLLOUT_PENDING, Redis, RedisStatus};
 use redisop_topology::settings::InternalUser;
 use serde_json::Value;
@@ -23,6 +25,7 @@ const REPLY_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Instance<'a> {
     pub space: &'a Space,
     pub name: String,
+    pub kind: TargetKind,
 }
 
 pub fn connect(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
@@ -46,8 +49,13 @@ pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
 }
 
 impl Instance<'_> {
+    pub fn target(&self) -> Result<Target> {
+        let object = self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", self.kind.resource().plural, self.name))?;
+        Ok(Target::decode(self.kind, serde_json::from_value(object)?, &mut Default::default())?)
+    }
+
     pub fn resource(&self) -> Result<Redis> {
-        Ok(serde_json::from_value(self.space.get("redisop.dev/v1alpha1", &format!("redises/{}", self.name))?)?)
+        Ok(self.target()?.redis)
     }
 
     /// Waits for a status of the current spec that passes the check.
@@ -85,7 +93,7 @@ impl Instance<'_> {
 
     pub fn patch(&self, spec: Value) -> Result<()> {
         let patch = serde_json::json!({"spec": spec}).to_string();
-        self.space.kubectl(&["patch", "redis", &self.name, "--type=merge", "-p", &patch])?.ok().map(drop)
+        self.space.kubectl(&["patch", &self.kind.to_string(), &self.name, "--type=merge", "-p", &patch])?.ok().map(drop)
     }
 
     pub fn failover(&self, flags: &[&str]) -> Result<Output> {

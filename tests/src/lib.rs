@@ -2,6 +2,7 @@
 //! and must run where its pod and Service addresses can be reached.
 
 pub mod chaos;
+pub mod cluster;
 pub mod instance;
 pub mod load;
 pub mod nodes;

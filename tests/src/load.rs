@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::sched::{CloneFlags, setns};
-use redis::{Commands, Connection};
+use redis::{Commands, ConnectionLike};
 use redisop_simulation::promises::Write;
 
 use crate::eventually;
@@ -74,7 +74,7 @@ impl Load {
         load.spawn(
             "plain",
             Way::Proxy(proxy),
-            Box::new(move || connect(proxy, &Default::default())),
+            |_| Box::new(move || connect(proxy, &Default::default())),
             Manner::Plain,
             None,
         );
@@ -84,14 +84,20 @@ impl Load {
     /// A writer that is inside a node stays on that node's side of a cut.
     pub fn add(&mut self, instance: &Instance<'_>, way: Way, manner: Manner, inside: Option<&str>) -> Result<()> {
         let network = inside.map(|node| anyhow::Ok(File::open(lab(&["netns", node])?.ok()?.trim())?)).transpose()?;
-        self.spawn(&instance.name, way, writer::dial(instance, way)?, manner, network);
+        let dial = writer::dial(instance, way)?;
+        self.spawn(&instance.name, way, |_| dial, manner, network);
         Ok(())
     }
 
-    fn spawn(&mut self, owner: &str, way: Way, dial: Dial, manner: Manner, network: Option<File>) {
+    /// A writer whose way to its server depends on its key.
+    pub fn add_routed(&mut self, owner: &str, way: Way, manner: Manner, dial: impl FnOnce(&str) -> Dial) {
+        self.spawn(owner, way, dial, manner, None);
+    }
+
+    fn spawn(&mut self, owner: &str, way: Way, dial: impl FnOnce(&str) -> Dial, manner: Manner, network: Option<File>) {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         let (key, log) = (format!("{owner}:load:{}", KEYS.fetch_add(1, Ordering::Relaxed)), Arc::<Log>::default());
-        let work = (key.clone(), Arc::clone(&log));
+        let (dial, work) = (dial(&key), (key.clone(), Arc::clone(&log)));
         let thread = thread::spawn(move || match network.map(|network| setns(network, CloneFlags::CLONE_NEWNET)) {
             Some(Err(error)) => eprintln!("cannot enter the node's network: {error}"),
             _ => writer::write(dial, manner, &work.0, &work.1),
@@ -116,7 +122,7 @@ impl Load {
     }
 
     /// Ends the load once writes flow, and looks for each acknowledged value on this server.
-    pub fn audit(mut self, master: &mut Connection) -> Result<Vec<Audit>> {
+    pub fn audit(mut self, master: &mut impl ConnectionLike) -> Result<Vec<Audit>> {
         self.wait_for_writes()?;
         self.end();
         self.writers.iter().map(|writer| Ok(writer.audit(&master.smembers(&writer.key)?))).collect()

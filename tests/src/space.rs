@@ -179,7 +179,7 @@ impl Space {
     /// Applies a Redis, without waiting for it.
     pub fn create(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
         self.apply(&redis(name, spec))?.ok()?;
-        Ok(Instance { space: self, name: name.to_owned() })
+        Ok(Instance { space: self, name: name.to_owned(), kind: Default::default() })
     }
 
     pub fn start(&self, name: &str, spec: Value) -> Result<Instance<'_>> {

@@ -28,7 +28,7 @@ pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<Survey> {
 
 impl Instance<'_> {
     pub fn full_name(&self) -> InstanceName {
-        InstanceName::new(&self.space.name, &self.name)
+        InstanceName::new(&self.space.name, &self.name).of_kind(self.kind)
     }
 
     pub fn pod_views(&self) -> Result<Vec<PodView>> {

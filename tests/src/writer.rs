@@ -22,6 +22,8 @@ pub enum Way {
     Sentinel,
     /// Asks the Sentinels as that one does, but gives up on a pod that is silent.
     WarySentinel,
+    /// To whichever node of a cluster has its key.
+    Redirected,
     /// Through a proxy that is not ours.
     Proxy(SocketAddr),
     /// To one pod, whatever becomes of it.
@@ -36,6 +38,7 @@ impl Way {
             Self::Haproxy => "through HAProxy",
             Self::MasterService => "through the master Service",
             Self::Sentinel | Self::WarySentinel => "as a Sentinel client",
+            Self::Redirected => "as a cluster client",
             Self::Proxy(_) => "through another proxy",
             Self::Direct(_) => "straight to a pod",
         }
@@ -69,6 +72,7 @@ pub fn dial(instance: &Instance<'_>, way: Way) -> Result<Dial> {
         Way::Haproxy => instance.service("haproxy")?,
         Way::MasterService => instance.service("master")?,
         Way::Sentinel | Way::WarySentinel => instance.service("sentinel")?,
+        Way::Redirected => instance.service("cluster")?,
         Way::Proxy(address) | Way::Direct(address) => address,
     };
     let name = instance.resource()?.spec.sentinel.and_then(|sentinel| sentinel.master_name).unwrap_or_default();

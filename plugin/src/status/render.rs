@@ -141,7 +141,7 @@ fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<S
 #[cfg(test)]
 mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-    use redisop_api::redis::{Problem, Redis, RedisStatus};
+    use redisop_api::redis::{Problem, RedisStatus};
     use redisop_topology::fixtures::Scene;
     use redisop_topology::report::Unreachable;
 
@@ -152,13 +152,7 @@ mod tests {
 
     fn facts(scene: Scene) -> Facts {
         let zones = [("node1", "a"), ("node2", "b")].map(|(node, zone)| (node.to_owned(), zone.to_owned())).into();
-        Facts {
-            redis: Redis::new("cache", scene.spec),
-            name: scene.name,
-            survey: Ok(scene.survey),
-            zones,
-            controller: None,
-        }
+        Facts { target: scene.target(), survey: Ok(scene.survey), zones, controller: None }
     }
 
     fn shown(facts: Facts) -> String {
@@ -184,7 +178,7 @@ mod tests {
     #[test]
     fn the_stored_status_comes_with_its_age() {
         let mut facts = Facts { survey: Err("pods is forbidden".into()), ..facts(Scene::healthy()) };
-        facts.redis.status = Some(RedisStatus {
+        facts.target.redis.status = Some(RedisStatus {
             master: Some("cache-redis-2".into()),
             epoch: Some(3),
             problems: vec![Problem::new("PodStarting", "text from\x1b[2J the cluster", "Wait")],

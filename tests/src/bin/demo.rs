@@ -39,7 +39,7 @@ fn main() -> Result<()> {
         show("redisop status cache", "", 0)?;
 
         println!("\n== A failover while a client writes through HAProxy\n");
-        let instance = Instance { space, name: "cache".into() };
+        let instance = Instance { space, name: "cache".into(), kind: Default::default() };
         let load = Load::start(&instance, &[Way::Haproxy])?;
         std::thread::sleep(std::time::Duration::from_secs(1));
         show("redisop failover cache", "", 0)?;

@@ -1,0 +1,12 @@
+//! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
+
+mod addresses;
+mod losses;
+mod planned;
+mod resharding;
+
+const KEYS: usize = 5000;
+
+fn names(pods: &[redisop_topology::survey::PodView]) -> Vec<String> {
+    pods.iter().map(|pod| pod.name.clone()).collect()
+}

@@ -1,0 +1,71 @@
+//! Masters, nodes and whole shards are lost.
+
+use anyhow::{Context, Result, ensure};
+use redisop_tests::cluster::load::ClusterLoad;
+use redisop_tests::cluster::{evenly_placed, masters};
+use redisop_tests::eventually;
+use redisop_tests::nodes::{self, Outage, Victim};
+use redisop_tests::space::Space;
+use serde_json::json;
+
+use super::{KEYS, names};
+use crate::on_each_server;
+
+on_each_server!(every_slot_is_served_without_any_one_node);
+fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
+    Space::exclusive("cluster-nodes", |space| {
+        let mut spec = evenly_placed("shop");
+        (spec["image"], spec["nodeTimeout"]) = (image.into(), "2s".into());
+        let cluster = space.start_cluster("shop", spec)?;
+        cluster.fill(KEYS)?;
+        let load = ClusterLoad::start(&cluster)?;
+        for node in ["node1", "node2", "node3"] {
+            nodes::clear_of_operator(node)?;
+            cluster.wait_spread()?;
+            let _power = nodes::lose(node, Outage::Power)?;
+            load.wait_for_writes()?;
+            cluster.wait_for("every slot is served", |status| status.is("Available") && !status.is("Ready"))?;
+        }
+        load.expect_confirmed_kept(&cluster, &format!("each node is killed in turn on {image}"))?;
+        assert_eq!(cluster.missing(KEYS)?, 0);
+        Ok(())
+    })
+}
+
+on_each_server!(masters_and_shards_are_lost);
+fn masters_and_shards_are_lost(image: &str) -> Result<()> {
+    Space::shared("cluster-losses", |space| {
+        // Without storage, every master comes back empty.
+        let cluster = space.start_cluster("shop", json!({"image": image, "repair": {"tries": 2, "interval": "2s"}}))?;
+        cluster.fill(KEYS)?;
+        for count in [1, 2, 3] {
+            let (before, load) = (masters(&cluster.wait_sound()?), ClusterLoad::start(&cluster)?);
+            // Frozen first, so that none votes for the replica of another.
+            for signal in ["STOP", "KILL"] {
+                before[..count].iter().try_for_each(|pod| nodes::signal(pod, signal, Victim::Server))?;
+            }
+            eventually("the replicas lead", || {
+                let now = names(&masters(&cluster.survey()?));
+                ensure!(now.len() == 3 && before[..count].iter().all(|pod| !now.contains(&pod.name)));
+                Ok(())
+            })?;
+            load.expect_confirmed_kept(&cluster, &format!("{count} masters are killed on {image}"))?;
+            assert_eq!(cluster.missing(KEYS)?, 0);
+        }
+        cluster.wait_event("PromotedByForce")?;
+
+        let doomed = cluster.survey()?.group(Some(1)).into_owned().pods;
+        for signal in ["STOP", "KILL"] {
+            doomed.iter().try_for_each(|pod| nodes::signal(pod, signal, Victim::Server))?;
+        }
+        cluster.wait_problem("ShardLost", "shard 1 has lost every copy of 5461 slots")?;
+        space.kubectl(&["redisop", "status", "rediscluster/shop"])?.expect(1, &["Down, nothing serves 5461 slots"])?;
+        let problems = cluster.resource()?.status.unwrap_or_default().problems;
+        let command = problems.iter().find_map(|problem| problem.next_step.split_once(&format!("kubectl -n {} annotate", space.name)));
+        let words = ["annotate"].into_iter().chain(command.context("no command is given")?.1.split_whitespace());
+        space.kubectl(&words.collect::<Vec<_>>())?.ok()?;
+        cluster.wait_sound()?;
+        assert!((KEYS / 4..KEYS / 2).contains(&cluster.missing(KEYS)?), "only the lost shard is empty");
+        cluster.wait_event("StartedEmpty")
+    })
+}

@@ -1,0 +1,104 @@
+//! Planned work loses no write.
+
+use anyhow::Result;
+use redisop_tests::cluster::load::ClusterLoad;
+use redisop_tests::cluster::{evenly_placed, masters};
+use redisop_tests::nodes::lab;
+use redisop_tests::space::Space;
+use redisop_tests::{Afterwards, REDIS_7, REDIS_8, VALKEY_9, operator};
+use serde_json::json;
+
+use super::{KEYS, names};
+use crate::on_each_server;
+
+on_each_server!(failovers_and_restarts_lose_nothing);
+fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
+    Space::shared("cluster-restarts", |space| {
+        let cluster = space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}}))?;
+        cluster.fill(KEYS)?;
+        space.kubectl(&["redisop", "status"])?.expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])?;
+        let budgets = space.list("policy/v1", "poddisruptionbudgets")?;
+        assert_eq!(Vec::from_iter(budgets.iter().map(|each| &each["status"]["expectedPods"])), [2; 3]);
+        let selected = space.list("v1", "pods?labelSelector=redisop.dev/role=master,app.kubernetes.io/component=redis")?;
+        assert_eq!(selected.len(), 3);
+
+        // The masters refuse their votes for the third, which comes so soon after the first.
+        let (load, first) = (ClusterLoad::start(&cluster)?, names(&masters(&cluster.survey()?)));
+        for round in 1..=3 {
+            cluster.failover(&["--shard", "1"])?.expect(0, &["took over from"])?;
+            let now = names(&masters(&cluster.wait_sound()?));
+            assert_eq!([0, 1, 2].map(|shard| now[shard] == first[shard]), [true, round == 2, true]);
+        }
+        cluster.failover(&[])?.expect(2, &["add --shard N"])?;
+        cluster.failover(&["--shard", "7"])?.expect(1, &["has no shard 7"])?;
+
+        let before = cluster.uids(&["redis"])?;
+        cluster.restart(&["--dry-run"])?.expect(0, &["9. replace"])?;
+        cluster.restart(&[])?.expect(0, &["restarted 6 pods"])?;
+        assert!(cluster.uids(&["redis"])?.is_disjoint(&before));
+        cluster.restart(&["--mode=FullCluster", "--yes"])?.expect(0, &["restarted 6 pods"])?;
+        load.expect_none_lost(&cluster)?;
+        assert_eq!(cluster.missing(KEYS)?, 0);
+
+        let writes = || Ok::<_, anyhow::Error>(lab(&["writes"])?.ok()?.lines().filter(|line| line.contains(&space.name)).count());
+        space.kubectl(&["annotate", "rediscluster", "shop", "look=1"])?.ok()?;
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        let settled = writes()?;
+        space.kubectl(&["annotate", "--overwrite", "rediscluster", "shop", "look=2"])?.ok()?;
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        assert_eq!(writes()?, settled, "a healthy cluster is not left alone");
+        Ok(())
+    })
+}
+
+fn upgrade(to: &str, server: &str) -> Result<()> {
+    Space::shared("cluster-upgrade", |space| {
+        let cluster = space.start_cluster("shop", json!({"image": REDIS_7}))?;
+        cluster.fill(KEYS)?;
+        let load = ClusterLoad::start(&cluster)?;
+        cluster.patch(json!({"image": to, "nodeTimeout": "7s", "config": {"hz": 20}}))?;
+        load.expect_none_lost(&cluster)?;
+        for pod in cluster.survey()?.pods {
+            assert!(pod.data().and_then(|data| data.info()).is_some_and(|info| info.version.starts_with(server)));
+            assert_eq!([cluster.setting(&pod.name, "cluster-node-timeout")?, cluster.setting(&pod.name, "hz")?], ["7000", "20"]);
+        }
+        assert_eq!(cluster.missing(KEYS)?, 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn an_upgrade_without_storage_loses_nothing() -> Result<()> {
+    upgrade(REDIS_8, "Redis 8")
+}
+
+#[test]
+#[ignore = "a repeat on another server"]
+fn a_move_to_valkey_loses_nothing() -> Result<()> {
+    upgrade(VALKEY_9, "Valkey 9")
+}
+
+on_each_server!(a_drain_of_each_node_loses_nothing);
+fn a_drain_of_each_node_loses_nothing(image: &str) -> Result<()> {
+    Space::exclusive("cluster-drains", |space| {
+        let mut spec = evenly_placed("shop");
+        (spec["image"], spec["spreadMastersAfter"]) = (image.into(), 0.into());
+        let cluster = space.start_cluster("shop", spec)?;
+        let load = ClusterLoad::start(&cluster)?;
+        for node in ["node1", "node2", "node3"] {
+            let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
+            space.kubectl(&["drain", node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
+            operator::wait_for_pods("controller", 1)?;
+        }
+        operator::wait_for_pods("webhook", 2)?;
+        load.expect_none_lost(&cluster)?;
+
+        // The last node is empty, so two masters share one of the others.
+        space.kubectl(&["redisop", "doctor", "shop"])?.expect(1, &["masters are on the node", "--shard"])?;
+        let survey = cluster.survey()?;
+        let replicas = survey.pods.iter().filter(|pod| !survey.leads(pod)).map(|pod| pod.name.as_str());
+        space.kubectl(&["delete", "pod"].into_iter().chain(replicas).collect::<Vec<_>>())?.ok()?;
+        cluster.wait_sound()?;
+        cluster.wait_spread().map(drop)
+    })
+}

@@ -1,0 +1,127 @@
+//! Slots move under load, and go on moving whoever is killed.
+
+use anyhow::{Context, Result, ensure};
+use redis::Commands;
+use redisop_tests::cluster::load::ClusterLoad;
+use redisop_tests::cluster::{Cluster, masters};
+use redisop_tests::instance::ask;
+use redisop_tests::nodes::{self, Victim};
+use redisop_tests::space::Space;
+use redisop_tests::{REDIS_7, eventually, operator};
+use redisop_topology::cluster::balance::Holdings;
+use redisop_topology::cluster::layout::Layout;
+use redisop_topology::settings::InternalUser;
+use serde_json::json;
+
+use super::KEYS;
+use crate::on_each_server;
+
+fn holdings(cluster: &Cluster<'_>) -> Result<Holdings> {
+    Ok(Layout::new(&cluster.target()?.instance, &cluster.wait_sound()?).holdings())
+}
+
+fn moved(before: &Holdings, after: &Holdings) -> usize {
+    before.iter().map(|(shard, slots)| (slots - &after.get(shard).cloned().unwrap_or_default()).len()).sum()
+}
+
+/// Returns the source and the target of a move that is under way.
+fn wait_for_move(cluster: &Cluster<'_>) -> Result<(u32, u32)> {
+    let moving = || {
+        let survey = cluster.survey()?;
+        survey.pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
+    };
+    // A round can be over within the usual time between two looks.
+    eventually("slots move", || (0..50).find_map(|_| moving().ok()).map_or_else(moving, Ok))
+}
+
+on_each_server!(three_six_four_shards_lose_nothing);
+fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
+    Space::exclusive("cluster-reshard", |space| {
+        let cluster = space.start_cluster("shop", json!({"image": image, "config": {"slowlog-log-slower-than": 0}}))?;
+        cluster.fill(KEYS)?;
+        // Both are in slots that move.
+        let mut client = cluster.connect()?;
+        client.setrange::<_, _, ()>("large:{a}", 30 << 20, "end")?;
+        client.rpush::<_, _, ()>("long:{a}", Vec::from_iter(0..200_000))?;
+        let (three, load) = (holdings(&cluster)?, ClusterLoad::start(&cluster)?);
+
+        cluster.patch(json!({"shards": 6}))?;
+        wait_for_move(&cluster)?;
+        operator::kill_controller()?;
+        let six = holdings(&cluster)?;
+        assert_eq!((six.len(), moved(&three, &six)), (6, 8191));
+        cluster.wait_event("Resharding")?;
+
+        cluster.failover(&["--shard", "5"])?.ok()?;
+        cluster.patch(json!({"shards": 4}))?;
+        let four = holdings(&cluster)?;
+        assert_eq!((four.len(), moved(&six, &four)), (4, six[&4].len() + six[&5].len()));
+        assert_eq!(space.list("apps/v1", "statefulsets")?.len(), 4);
+        load.expect_none_lost(&cluster)?;
+        let mut client = cluster.connect()?;
+        assert_eq!((cluster.missing(KEYS)?, client.strlen("large:{a}")?, client.llen("long:{a}")?), (0, (30 << 20) + 3, 200_000));
+
+        let secret = space.secret("shop-internal", InternalUser::Operator.key())?;
+        for pod in masters(&cluster.survey()?) {
+            let log = format!("{:?}", ask::<redis::Value>(&mut cluster.admin(&pod.name)?, "SLOWLOG GET -1")?);
+            assert!(!log.contains(&secret));
+        }
+        Ok(())
+    })
+}
+
+on_each_server!(a_move_resumes_after_either_end_is_killed);
+fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
+    const MANY: usize = 40_000;
+    Space::shared("cluster-resume", |space| {
+        let cluster = space.start_cluster("shop", json!({"image": image}))?;
+        cluster.fill(MANY)?;
+        let load = ClusterLoad::start(&cluster)?;
+        cluster.patch(json!({"shards": 4}))?;
+        nodes::signal(&cluster.master(wait_for_move(&cluster)?.0)?, "KILL", Victim::Server)?;
+        cluster.wait_sound()?;
+        cluster.patch(json!({"shards": 3}))?;
+        nodes::signal(&cluster.master(wait_for_move(&cluster)?.1)?, "KILL", Victim::Container)?;
+        load.expect_confirmed_kept(&cluster, &format!("both ends of a move are killed on {image}"))?;
+        // One round trip of keys may have left the source, and not reached the target's replica.
+        let missing = cluster.missing(MANY)?;
+        println!("{missing} of {MANY} earlier keys lost");
+        ensure!(missing <= 512);
+        Ok(())
+    })
+}
+
+/// Only servers without a migration of their own have open slots.
+#[test]
+fn a_slot_that_is_left_open_is_closed_with_its_keys() -> Result<()> {
+    Space::shared("cluster-open", |space| {
+        let spec = json!({"image": REDIS_7, "shards": 2, "replicasPerShard": 0, "config": {"maxmemory": "40mb"}});
+        let cluster = space.start_cluster("shop", spec)?;
+        cluster.fill(KEYS)?;
+        let source: String = ask(&mut cluster.admin("shop-shard-0-0")?, "CLUSTER MYID")?;
+        let mut target = cluster.admin("shop-shard-1-0")?;
+        let slot: u16 = ask(&mut target, "CLUSTER KEYSLOT key:0")?;
+        ask::<()>(&mut target, &format!("CLUSTER SETSLOT {slot} IMPORTING {source}"))?;
+        eventually("the slot has changed hands", || {
+            ensure!(ask::<u32>(&mut target, "GET key:0")? == 0);
+            Ok(())
+        })?;
+        cluster.wait_sound()?;
+        assert_eq!(cluster.missing(KEYS)?, 0);
+
+        for key in ["a", "b"] {
+            cluster.connect()?.setrange::<_, _, ()>(key, 19 << 20, "end")?;
+        }
+        eventually("the status knows the size", || {
+            space.kubectl(&["annotate", "--overwrite", "rediscluster", "shop", &format!("look={}", fastrand::u32(..))])?.ok()?;
+            (cluster.target()?.sharding.fewest_shards == Some(2)).then_some(()).context("it does not")
+        })?;
+        let refusal = format!("{:#}", cluster.patch(json!({"shards": 1})).expect_err("the data does not fit"));
+        assert!(refusal.contains("spec.shards: the data would not fit"), "{refusal}");
+        cluster.patch(json!({"shards": 1, "config": {"maxmemory": "200mb"}})).expect_err("the limit is not raised yet");
+        cluster.patch(json!({"config": {"maxmemory": "200mb"}}))?;
+        eventually("the data fits", || cluster.patch(json!({"shards": 1})))?;
+        assert_eq!((cluster.wait_sound()?.pods.len(), cluster.missing(KEYS)?), (1, 0));
+        Ok(())
+    })
+}

@@ -1,0 +1,160 @@
+//! Forming, a total change of addresses, and resharding: ours beside plain servers and `redis-cli --cluster`.
+
+use std::net::{SocketAddr, TcpStream};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use redisop_api::names::{AGENT_PORT, REDIS_PORT};
+use redisop_tests::cluster::{self, Cluster, masters};
+use redisop_tests::instance::ask;
+use redisop_tests::space::Space;
+use redisop_tests::survey::ask_agents;
+use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9, eventually, operator};
+use redisop_topology::cluster::layout::Layout;
+use serde_json::json;
+
+use crate::plain_cluster::{Plain, SELECTOR};
+
+const RUNS: usize = 3;
+const KEYS: usize = 1_000_000;
+const SERVED_WITHIN: Duration = Duration::from_secs(3);
+const RESHARD_RATIO: f64 = 2.0;
+const LEFT_ALONE_FOR: Duration = Duration::from_secs(15);
+const OURS: &str = "redisop.dev/name=shop";
+
+/// When the check first passes, if it does within the limit.
+fn moment(limit: Duration, mut check: impl FnMut() -> bool) -> Option<Instant> {
+    let started = Instant::now();
+    while !check() {
+        (started.elapsed() < limit).then(|| sleep(Duration::from_millis(40)))?;
+    }
+    Some(Instant::now())
+}
+
+/// When the last of this many pods begins to listen.
+fn last_start(space: &Space, selector: &str, count: usize, port: u16) -> Result<Instant> {
+    let listens = |pod: &&serde_json::Value| {
+        let address = pod["status"]["podIP"].as_str().and_then(|ip| ip.parse().ok()).map(|ip| SocketAddr::new(ip, port));
+        address.is_some_and(|address| TcpStream::connect_timeout(&address, Duration::from_millis(100)).is_ok())
+    };
+    let pods = || space.list("v1", &format!("pods?labelSelector={selector}")).unwrap_or_default();
+    moment(Duration::from_secs(120), || pods().iter().filter(listens).count() == count).context("the pods do not start")
+}
+
+/// From the last pod's start until every slot is served in even shares, and every node knows every other.
+fn until_settled(cluster: &Cluster<'_>, pods: usize) -> Result<Duration> {
+    let started = last_start(cluster.space, OURS, pods, AGENT_PORT)?;
+    let (spec, name, pods) = (cluster.target()?.instance, cluster.full_name(), cluster.pod_views()?);
+    let is_settled = || {
+        ask_agents(&name, &pods).is_ok_and(|survey| {
+            let layout = Layout::new(&spec, &survey);
+            layout.is_settled() && layout.slots_to_move() == 0 && pods.iter().all(|pod| survey.named(&pod.name).is_some_and(|pod| survey.is_in_sync(pod)))
+        })
+    };
+    Ok(moment(Duration::from_secs(300), is_settled).context("the cluster does not settle")? - started)
+}
+
+fn median(mut times: Vec<Duration>) -> (Duration, String) {
+    times.sort();
+    let [median, least, most] = [times.len() / 2, 0, times.len() - 1].map(|run| times[run].as_secs_f64());
+    (times[times.len() / 2], format!("{median:.2} ({least:.2}-{most:.2})"))
+}
+
+/// Waits until the pods are gone, so that they take no time from the next run.
+fn alone(run: impl FnOnce(&Space) -> Result<()>) -> Result<()> {
+    Space::exclusive("bench", |space| {
+        run(space)?;
+        space.kubectl(&["delete", "redisclusters,statefulsets", "--all"])?.ok()?;
+        eventually("the pods are gone", || space.list("v1", "pods")?.is_empty().then_some(()).context("some are left"))
+    })
+}
+
+fn form(plain: &Plain<'_>, space: &Space) -> Result<Duration> {
+    let started = last_start(space, SELECTOR, 6, REDIS_PORT)?;
+    plain.cli("create", 0..6, &["--cluster-replicas", "1"])?;
+    Ok(moment(Duration::from_secs(30), || plain.is_served(6)).context("the baseline does not form")? - started)
+}
+
+fn forming_and_addresses() -> Result<bool> {
+    let (mut ours, mut theirs, mut returns, mut left_alone) = (vec![], vec![], vec![], None);
+    for run in 0..RUNS {
+        alone(|space| {
+            let cluster = space.create_cluster("shop", json!({"storage": {"size": "1Gi"}}))?;
+            ours.push(until_settled(&cluster, 6)?);
+            cluster.wait_sound()?;
+            let _controller = operator::stop_controller()?;
+            cluster.scale_sets(0..3, 0)?;
+            cluster.wait_no_pods()?;
+            cluster.scale_sets(0..3, 2)?;
+            until_settled(&cluster, 6).map(|time| returns.push(time))
+        })?;
+        alone(|space| {
+            let plain = Plain::create(space, REDIS_8, true)?;
+            theirs.push(form(&plain, space)?);
+            if run == 0 {
+                [0, 6].into_iter().try_for_each(|pods| plain.scale(pods))?;
+                let started = last_start(space, SELECTOR, 6, REDIS_PORT)?;
+                left_alone = moment(LEFT_ALONE_FOR, || plain.is_served(6)).map(|at| at - started);
+            }
+            Ok(())
+        })?;
+    }
+    let [ours, theirs, returns] = [ours, theirs, returns].map(median);
+    println!("| Forming 3 shards | `{REDIS_8}` | {} | {} |", ours.1, theirs.1);
+    let left_alone = left_alone.map_or(format!("not within {}", LEFT_ALONE_FOR.as_secs()), |time| format!("{time:.2?}"));
+    println!("| Every address is new | `{REDIS_8}` | {} | {left_alone} |", returns.1);
+    Ok(ours.0 <= theirs.0 && returns.0 <= SERVED_WITHIN)
+}
+
+fn resharding(image: &str) -> Result<bool> {
+    let (mut ours, mut theirs) = Default::default();
+    alone(|space| {
+        let cluster = space.start_cluster("shop", json!({"image": image}))?;
+        cluster.fill(KEYS)?;
+        cluster.patch(json!({"shards": 6}))?;
+        ours = until_settled(&cluster, 12)?;
+        let sizes = masters(&cluster.wait_sound()?).into_iter().map(|pod| Ok(ask::<usize>(&mut cluster.admin(&pod.name)?, "DBSIZE")?));
+        let sizes: Vec<usize> = sizes.collect::<Result<_>>()?;
+        ensure!(sizes.iter().sum::<usize>() == KEYS, "the shards hold {sizes:?}");
+        Ok(())
+    })?;
+    alone(|space| {
+        let plain = Plain::create(space, image, false)?;
+        form(&plain, space)?;
+        (0..3).try_for_each(|master| anyhow::Ok(cluster::fill(&mut plain.connect(master)?, KEYS)?))?;
+        plain.scale(12)?;
+        last_start(space, SELECTOR, 12, REDIS_PORT)?;
+        for new in 6..12 {
+            ask::<()>(&mut plain.connect(new)?, &format!("CLUSTER MEET {} {REDIS_PORT}", plain.address(0)?.ip()))?;
+        }
+        moment(Duration::from_secs(60), || plain.is_served(12)).context("the new pods do not join")?;
+        for master in 6..9 {
+            let id: String = ask(&mut plain.connect(master)?, "CLUSTER MYID")?;
+            ask::<()>(&mut plain.connect(master + 3)?, &format!("CLUSTER REPLICATE {id}"))?;
+        }
+        eventually("every node knows the new replicas", || {
+            for pod in 0..12 {
+                ensure!(ask::<String>(&mut plain.connect(pod)?, "CLUSTER NODES")?.matches("slave").count() == 6);
+            }
+            Ok(())
+        })?;
+        let started = Instant::now();
+        plain.cli("rebalance", [0], &["--cluster-use-empty-masters"])?;
+        theirs = started.elapsed();
+        Ok(())
+    })?;
+    println!("| A million keys, from 3 shards to 6 | `{image}` | {:.1} | {:.1} |", Duration::as_secs_f64(&ours), Duration::as_secs_f64(&theirs));
+    Ok(theirs.div_duration_f64(ours) >= RESHARD_RATIO)
+}
+
+pub fn run() -> Result<()> {
+    println!("Seconds: the median (and range) of {RUNS} runs, or one run\n");
+    println!("| Work | Server | redisop | Plain servers and `redis-cli --cluster` |\n|---|---|---|---|");
+    let mut is_met = forming_and_addresses()?;
+    for image in [REDIS_8, REDIS_7, VALKEY_9] {
+        is_met &= resharding(image)?;
+    }
+    ensure!(is_met, "the targets are forming no slower, {SERVED_WITHIN:?} after new addresses, and resharding {RESHARD_RATIO} times as fast");
+    Ok(())
+}
