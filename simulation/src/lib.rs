@@ -3,6 +3,7 @@
 //! The decisions are the product's own code. What carries them out is modelled here, one tick at a time, and each pod
 //! can fail between any two steps. [`promises`] judges the outcome, and that of the cluster tests too.
 
+pub mod cluster;
 mod controller;
 mod data_agent;
 mod lookout;

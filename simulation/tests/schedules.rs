@@ -8,16 +8,26 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn no_schedule_breaks_a_promise() {
+    play(redisop_simulation::run, number("SCHEDULES").unwrap_or(3000));
+}
+
+/// These take ten times as long, so there is a tenth as many.
+#[test]
+fn no_schedule_breaks_a_promise_of_a_cluster() {
+    play(redisop_simulation::cluster::run, number("SCHEDULES").unwrap_or(3000) / 10);
+}
+
+fn play(run: fn(u64) -> redisop_simulation::Run, count: u64) {
     if let Some(seed) = number("SEED") {
-        let run = redisop_simulation::run(seed);
+        let run = run(seed);
         println!("{}", run.trace.join("\n"));
         return assert_eq!(run.outcome, Ok(()));
     }
-    let (count, threads) = (number("SCHEDULES").unwrap_or(3000), thread::available_parallelism().unwrap().get());
-    let breach = |seed| redisop_simulation::run(seed).outcome.err().map(|breach| format!("SEED={seed}: {breach}"));
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let breach = move |seed| run(seed).outcome.err().map(|breach| format!("SEED={seed}: {breach}"));
     let share = |first| thread::spawn(move || (first..count).step_by(threads).filter_map(breach).collect::<Vec<_>>());
     let workers: Vec<_> = (0..threads as u64).map(share).collect();
-    let breaches: Vec<String> = workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect();
+    let breaches: Vec<String> = workers.into_iter().flat_map(|worker| worker.join().expect("no schedule panics")).collect();
     assert!(breaches.is_empty(), "replay one with `make simulate SEED=N`:\n{}", breaches.join("\n"));
 }
 

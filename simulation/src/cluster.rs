@@ -1,0 +1,75 @@
+//! The same for a Redis Cluster: the agents' and the planner's decisions, against a model of gossiping servers.
+//!
+//! Its epochs come from one counter, so they never collide, and it moves slots only key by key.
+
+mod agent;
+mod controller;
+mod node;
+mod world;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use self::world::{TICK, World};
+use crate::Run;
+use crate::promises::{self, Breach};
+
+const SETTLE_WITHIN: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    Delete,
+    /// Every pod stops, and comes back at a new address or at that of another.
+    Restart { is_shuffled: bool },
+    StopController,
+    Kill,
+    /// The pod is gone at once, and the next one gets its address.
+    Replace,
+    KillMasters,
+    Freeze,
+    Cut,
+}
+
+pub fn run(seed: u64) -> Run {
+    let mut world = World::new(Rng::with_seed(seed));
+    Run { outcome: play(&mut world), trace: world.trace }
+}
+
+fn play(world: &mut World) -> Result<(), Breach> {
+    settle(world)?;
+    for _ in 0..2 {
+        if world.rng.bool() {
+            let shards = world.rng.u32(3..=5);
+            world.resize(shards);
+            (0..world.rng.u32(..60)).for_each(|_| world.tick());
+        }
+        let restart = Fault::Restart { is_shuffled: world.rng.bool() };
+        let planned = [Fault::Delete, Fault::StopController, if world.has_storage { restart } else { Fault::Delete }];
+        let all = [&planned[..], &[Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut]].concat();
+        let (fault, earlier) = (all[world.rng.usize(..all.len())], world.audit().len());
+        world.inflict(fault);
+        settle(world)?;
+        let writes = world.audit();
+        promises::confirmed_writes_stay(&writes)?;
+        if planned.contains(&fault) {
+            promises::planned_work_loses_nothing(&writes[earlier..])?;
+        }
+    }
+    let changes = world.trace.len();
+    (0..10).for_each(|_| world.tick());
+    promises::healthy_means_quiet(&world.trace[changes..])
+}
+
+/// Runs until the faults have ended, and the cluster has been whole twice in a row.
+fn settle(world: &mut World) -> Result<(), Breach> {
+    let (start, mut was_whole) = (world.now, false);
+    loop {
+        (0..Duration::from_secs(1).div_duration_f32(TICK) as u32).for_each(|_| world.tick());
+        match promises::the_cluster_is_whole(&world.name, &world.instance, &world.survey()) {
+            Ok(()) if was_whole && world.now > world.faults_end => return Ok(()),
+            Err(breach) if world.now - start > SETTLE_WITHIN => return Err(breach),
+            outcome => was_whole = outcome.is_ok(),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A pod, and its agent's loop. It mirrors `agent/src/cluster.rs`.
+
+use std::net::IpAddr;
+use std::time::Instant;
+
+use redisop_conduct::cluster::{Files, Leaving, Start, State, Step};
+use redisop_topology::cluster::roster::Roster;
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::cluster::view::{Node, NodeId, Place, View};
+use redisop_topology::picture::Picture;
+use redisop_topology::report::{Detail, Position, Process, Report, Unreachable};
+
+use super::node::{Data, Server};
+use super::world::World;
+
+const SLOTS_AT_ONCE: usize = 600;
+
+pub struct Pod {
+    pub ip: IpAddr,
+    pub agent: State,
+    pub server: Option<Server>,
+    /// Absent while the agent does not run.
+    pub report: Option<Report>,
+    pub is_wanted: bool,
+    pub starts_at: Instant,
+    pub frozen_until: Instant,
+    pub cut_until: Instant,
+    /// The last server, and whether it stopped cleanly as a master.
+    volume: Option<(Server, bool)>,
+    next_ip: Option<IpAddr>,
+    /// The slots that are left to move, and the node that gets them.
+    moving: Option<(Slots, NodeId, IpAddr)>,
+}
+
+impl Pod {
+    pub fn new(place: Place, ip: IpAddr, starts_at: Instant) -> Self {
+        Self {
+            ip,
+            agent: State::new(place, Files { view: View::default(), position: None }, starts_at),
+            server: None,
+            report: None,
+            is_wanted: true,
+            starts_at,
+            frozen_until: starts_at,
+            cut_until: starts_at,
+            volume: None,
+            next_ip: None,
+            moving: None,
+        }
+    }
+
+    pub fn is_in_reach(&self, now: Instant) -> bool {
+        self.frozen_until.max(self.cut_until) <= now
+    }
+
+    pub fn stop(&mut self, next_ip: IpAddr, back_at: Instant, now: Instant) {
+        self.agent.begin_stopping(now);
+        (self.next_ip, self.starts_at) = (Some(next_ip), back_at);
+    }
+}
+
+impl World {
+    fn files(&mut self, place: Place) -> Files {
+        let fresh = Files { view: View { id: NodeId::new(place, self.rng.u128(..)), ..View::default() }, position: None };
+        self.pods[&place].volume.as_ref().map_or(fresh, |(server, is_clean)| Files {
+            view: server.view.clone(),
+            position: Some(Position { offset: server.offset, exact: *is_clean, ..Position::default() }),
+        })
+    }
+
+    /// After a crash, the files lack the last writes.
+    pub fn end_server(&mut self, place: Place, is_clean: bool) {
+        let Some(pod) = self.pods.get_mut(&place) else { return };
+        let (has_led, kept) = (pod.agent.leads().is_some(), pod.server.take().filter(|_| self.has_storage));
+        pod.moving = None;
+        if let Some(mut server) = kept {
+            let has_replica = server.switches.feeds_replicas && !is_clean;
+            server.data.values_mut().filter(|_| has_replica).for_each(|set| drop(set.pop_last()));
+            pod.volume = Some((server, is_clean && has_led));
+        }
+        let (files, now) = (self.files(place), self.now);
+        self.pods.entry(place).and_modify(|pod| pod.agent.note_exit(files, now));
+    }
+
+    pub fn run_agent(&mut self, place: Place, picture: &Picture) {
+        let (now, pod) = (self.now, &self.pods[&place]);
+        if pod.report.is_none() {
+            if !pod.is_wanted || now < pod.starts_at {
+                return;
+            }
+            let state = State::new(place, self.files(place), now);
+            self.pods.entry(place).and_modify(|pod| pod.agent = state);
+        }
+        let alone = || Picture { answers: picture.answers.keys().map(|ip| (*ip, Err(Unreachable::Silent))).collect(), ..Picture::default() };
+        let cut_off = (!self.pods[&place].is_in_reach(now)).then(alone);
+        let picture = cut_off.as_ref().unwrap_or(picture);
+        self.observe(place, picture);
+        for step in self.pods[&place].agent.steps(picture, now) {
+            let has_worked = self.take(place, &step, picture).is_some();
+            self.pods.entry(place).and_modify(|pod| pod.agent.note_outcome(&step, has_worked, now));
+        }
+        self.go_on_moving(place, picture);
+        self.observe(place, picture);
+        match self.pods[&place].agent.leaving(picture, now) {
+            Some(Leaving::HandOver) => drop(self.hand_over(place, picture)),
+            Some(Leaving::Exit) => {
+                self.note(place, "exits");
+                self.end_server(place, true);
+                self.pods.entry(place).and_modify(|pod| (pod.report, pod.ip) = (None, pod.next_ip.take().unwrap_or(pod.ip)));
+            }
+            Some(Leaving::Wait) | None => {}
+        }
+    }
+
+    pub fn observe(&mut self, place: Place, picture: &Picture) {
+        let Some(pod) = self.pods.get_mut(&place) else { return };
+        if let Some((info, node)) = pod.server.as_ref().map(|server| server.reading(self.now)) {
+            pod.agent.note_reading(node);
+            pod.agent.server = Process::Running(info);
+        }
+        pod.agent.node.moving_to = pod.moving.as_ref().and_then(|(_, target, _)| target.shard());
+        pod.agent.absorb(picture);
+        pod.report = Some(Report {
+            instance: self.name.clone(),
+            pod: self.name.shard_pod(place.shard, place.ordinal),
+            revision: 0,
+            ready: pod.agent.is_ready(),
+            stopping: pod.agent.is_stopping(),
+            settings: None,
+            detail: Detail::Redis(pod.agent.report()),
+        });
+    }
+
+    fn take(&mut self, place: Place, step: &Step, picture: &Picture) -> Option<()> {
+        if !matches!(step, Step::KeepFenced(_)) {
+            self.note(place, step);
+        }
+        match step {
+            Step::KeepFenced(_) => {}
+            Step::Start(start) => self.start(place, start)?,
+            Step::Set(switches) => self.server(place)?.switches = *switches,
+            Step::Meet(id, ip) => {
+                let peer = self.prove(place, id, *ip)?;
+                let own = self.server(place)?.view.id.clone();
+                self.server(place)?.view.nodes.entry(id.clone()).or_default();
+                self.server(peer)?.view.nodes.entry(own).or_default();
+                self.exchange(place, peer);
+            }
+            Step::Follow(master) => self.server(place)?.follow(master),
+            Step::Promote => self.stand_for_election(place),
+            Step::Resume { slots, to } => {
+                self.start_move(place, slots.clone(), *to, picture)?;
+                self.open(place, slots)?;
+            }
+            Step::Close(slots) => close(self.server(place)?, slots),
+        }
+        Some(())
+    }
+
+    fn prove(&mut self, from: Place, id: &NodeId, ip: IpAddr) -> Option<Place> {
+        self.reach(from, Some(ip)).filter(|peer| self.server(*peer).is_some_and(|server| server.view.id == *id))
+    }
+
+    fn start(&mut self, place: Place, start: &Start) -> Option<()> {
+        let (now, pod) = (self.now, self.pods.get_mut(&place)?);
+        let (mut view, data) = match &pod.volume {
+            Some((server, _)) => (server.view.clone(), server.data.clone()),
+            None => (View { id: pod.agent.node.view.id.clone(), ..View::default() }, Data::new()),
+        };
+        for (id, node) in &mut view.nodes {
+            let found = start.addresses.get(id).copied();
+            (node.ip, node.failing) = (found.or(node.ip), found.is_none());
+        }
+        let (switches, heard) = (start.switches, Default::default());
+        let server = pod.server.insert(Server { view, data, offset: 0, upstream: None, is_linked: false, switches, started: now, heard });
+        *server.me() = Node { ip: Some(pod.ip), failing: false, ..server.me().clone() };
+        server.master().cloned().into_iter().for_each(|master| server.follow(&master));
+        Some(())
+    }
+
+    fn hand_over(&mut self, place: Place, picture: &Picture) -> Option<()> {
+        let view = self.server(place)?.view.clone();
+        let roster = Roster::new(picture.reports());
+        let peer = roster.successor(&view.id).filter(|peer| !peer.node.is_fenced && peer.view().slots_of(&view.id) == view.own_slots())?;
+        let target = self.prove(place, peer.id(), peer.ip)?;
+        let (data, now) = (self.server(place)?.data.clone(), self.now);
+        self.server(target).filter(|target| target.is_linked)?.data = data;
+        self.promote(target);
+        self.pods.get_mut(&place)?.agent.note_handover(now);
+        Some(())
+    }
+
+    pub fn start_move(&mut self, place: Place, slots: Slots, to: u32, picture: &Picture) -> Option<()> {
+        let head = Roster::new(picture.reports()).head(to)?;
+        self.prove(place, head.id(), head.ip)?;
+        let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
+        self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?.moving = Some((slots, head.id().clone(), head.ip));
+        Some(())
+    }
+
+    fn open(&mut self, place: Place, slots: &Slots) -> Option<()> {
+        let (_, id, ip) = self.pods[&place].moving.clone()?;
+        let target = self.prove(place, &id, ip)?;
+        let importing = &mut self.server(target)?.view.importing;
+        *importing = &*importing | slots;
+        let source = self.server(place)?;
+        close(source, slots);
+        source.view.migrating.insert(id, slots.clone());
+        Some(())
+    }
+
+    /// One step in a tick, so that a fault can come between any two.
+    fn go_on_moving(&mut self, place: Place, picture: &Picture) {
+        if self.move_step(place, picture).is_none() {
+            self.pods.entry(place).and_modify(|pod| pod.moving = None);
+        }
+    }
+
+    fn move_step(&mut self, place: Place, picture: &Picture) -> Option<()> {
+        let (mut left, id, ip) = self.pods[&place].moving.clone()?;
+        let target = self.prove(place, &id, ip).filter(|target| self.server(*target).is_some_and(|server| server.master().is_none()))?;
+        let source = self.server(place).filter(|source| source.master().is_none())?;
+        let Some(open) = source.view.migrating.get(&id).cloned() else {
+            let should_end = self.pods[&place].agent.is_stopping() || picture.report(ip).is_none_or(|report| report.stopping);
+            return (!left.is_empty() && !should_end).then(|| self.open(place, &left.take_highest(SLOTS_AT_ONCE)))?;
+        };
+        let sent: Data = source.data.extract_if(.., |slot, _| open.contains(*slot)).collect();
+        if !sent.is_empty() {
+            // As `REPLACE` does.
+            self.server(target)?.data.extend(sent);
+            return Some(());
+        }
+        self.server(target)?.me().epoch = self.next_epoch();
+        for end in [target, place] {
+            let server = self.server(end)?;
+            server.assign(&open, &id);
+            close(server, &open);
+        }
+        self.broadcast(target);
+        self.pods.get_mut(&place)?.moving = Some((&left - &open, id, ip));
+        Some(())
+    }
+}
+
+fn close(server: &mut Server, slots: &Slots) {
+    server.view.importing = &server.view.importing - slots;
+    server.view.migrating.values_mut().for_each(|marked| *marked = &*marked - slots);
+    server.view.migrating.retain(|_, marked| !marked.is_empty());
+}

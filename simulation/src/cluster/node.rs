@@ -1,0 +1,98 @@
+//! A server in cluster mode, as far as the decisions depend on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_conduct::cluster::Switches;
+use redisop_topology::cluster::slots::Slots;
+use redisop_topology::cluster::view::{Node, NodeId, NodeReport, View};
+use redisop_topology::info::{Info, Upstream};
+
+pub const NODE_TIMEOUT: Duration = Duration::from_secs(5);
+const WRITABLE_AFTER: Duration = Duration::from_secs(2);
+
+/// The values that have been written, by slot.
+pub type Data = BTreeMap<u16, BTreeSet<usize>>;
+
+#[derive(Clone)]
+pub struct Server {
+    pub view: View,
+    pub data: Data,
+    pub offset: u64,
+    /// The address that a replica dials, which can differ from its master's in the view.
+    pub upstream: Option<IpAddr>,
+    pub is_linked: bool,
+    pub switches: Switches,
+    pub started: Instant,
+    pub heard: BTreeMap<NodeId, Instant>,
+}
+
+impl Server {
+    pub fn me(&mut self) -> &mut Node {
+        self.view.nodes.entry(self.view.id.clone()).or_default()
+    }
+
+    pub fn master(&self) -> Option<&NodeId> {
+        self.view.me()?.follows.as_ref()
+    }
+
+    pub fn is_serving(&self, now: Instant) -> bool {
+        let owners = self.view.nodes.values().filter(|node| !node.slots.is_empty());
+        owners.clone().filter(|node| !node.failing).count() > owners.count() / 2 && now - self.started >= WRITABLE_AFTER
+    }
+
+    pub fn reading(&self, now: Instant) -> (Info, NodeReport) {
+        let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
+        let (view, keys) = (self.view.clone(), self.data.len() as u64);
+        (
+            Info { upstream, offset: self.offset, ..Info::default() },
+            NodeReport { view, keys, is_serving: self.is_serving(now), ..NodeReport::default() },
+        )
+    }
+
+    pub fn follow(&mut self, master: &NodeId) {
+        (self.upstream, self.is_linked) = (self.view.nodes.get(master).and_then(|node| node.ip), false);
+        (self.view.migrating, self.view.importing) = Default::default();
+        self.me().follows = Some(master.clone());
+    }
+
+    /// Gives these slots to a node, in this view.
+    pub fn assign(&mut self, slots: &Slots, owner: &NodeId) {
+        for (id, node) in &mut self.view.nodes {
+            node.slots = if id == owner { &node.slots | slots } else { &node.slots - slots };
+        }
+    }
+
+    pub fn take_over(&mut self, epoch: u64) {
+        let slots = self.master().map(|master| self.view.slots_of(master)).unwrap_or_default();
+        self.assign(&slots, &self.view.id.clone());
+        (self.me().follows, self.me().epoch, self.upstream, self.is_linked) = (None, epoch, None, false);
+    }
+
+    /// A message on the bus. Like Redis, a replica may go on dialling its master's old address.
+    pub fn hear(&mut self, id: &NodeId, word: &Node, now: Instant) {
+        let Some(known) = self.view.nodes.get_mut(id) else { return };
+        self.heard.insert(id.clone(), now);
+        if known == word {
+            return;
+        }
+        *known = Node { slots: if word.follows.is_some() { Slots::default() } else { known.slots.clone() }, ..word.clone() };
+        let others = self.view.nodes.iter().filter(|(other, node)| *other != id && node.epoch >= word.epoch);
+        let won = &(&word.slots - &others.map(|(_, node)| &node.slots).collect()) - &self.view.importing;
+        let ours = self.view.slots_of(self.master().unwrap_or(&self.view.id));
+        let is_other = self.master() != Some(id);
+        self.assign(&won, id);
+        if is_other && !ours.is_empty() && ours == word.slots && won == ours {
+            self.follow(id);
+        } else if self.master().is_none() {
+            self.data.retain(|slot, _| !(ours.contains(*slot) && won.contains(*slot)));
+        }
+    }
+
+    pub fn note_silences(&mut self, now: Instant) {
+        for (id, node) in self.view.nodes.iter_mut().filter(|(id, _)| **id != self.view.id) {
+            node.failing |= now - *self.heard.get(id).unwrap_or(&self.started) > NODE_TIMEOUT;
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! The pods, the network between them, a writer, and the faults.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use redisop_api::cluster::RedisClusterSpec;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::operation::TargetKind;
+use redisop_api::redis::Instance;
+use redisop_topology::cluster::view::Place;
+use redisop_topology::report::{Answer, Unreachable};
+use redisop_topology::survey::{PodView, Survey};
+
+use super::Fault;
+use super::agent::Pod;
+use super::controller::Controller;
+use super::node::Server;
+use crate::promises::Write;
+
+pub const TICK: Duration = Duration::from_millis(125);
+/// Every slot that is written to is a multiple of this.
+const SLOT_STEP: u16 = 512;
+
+pub struct World {
+    pub rng: Rng,
+    pub now: Instant,
+    pub name: InstanceName,
+    pub instance: Instance,
+    pub has_storage: bool,
+    pub pods: BTreeMap<Place, Pod>,
+    pub controller: Controller,
+    pub faults_end: Instant,
+    pub trace: Vec<String>,
+    began: Instant,
+    epoch: u64,
+    addresses: u32,
+    /// The slot of each, and whether a replica had it too.
+    writes: Vec<(u16, bool)>,
+}
+
+impl World {
+    pub fn new(mut rng: Rng) -> Self {
+        let (now, has_storage) = (Instant::now(), rng.bool());
+        let mut world = Self {
+            name: InstanceName::new("shop", "cache").of_kind(TargetKind::RedisCluster),
+            instance: RedisClusterSpec::default().resolve(&mut Default::default()),
+            pods: BTreeMap::new(),
+            controller: Controller::new(now),
+            faults_end: now,
+            trace: vec![],
+            began: now,
+            epoch: 0,
+            addresses: 0,
+            writes: vec![],
+            rng,
+            now,
+            has_storage,
+        };
+        world.resize(3);
+        world
+    }
+
+    pub fn note(&mut self, place: Place, what: impl std::fmt::Debug) {
+        self.trace.push(format!("{:7.3} {}-{} {what:?}", (self.now - self.began).as_secs_f32(), place.shard, place.ordinal));
+    }
+
+    pub fn next_epoch(&mut self) -> u64 {
+        self.epoch += 1;
+        self.epoch
+    }
+
+    pub fn next_address(&mut self) -> IpAddr {
+        self.addresses += 1;
+        IpAddr::from((0x0a00_0000 + self.addresses).to_be_bytes())
+    }
+
+    pub fn resize(&mut self, shards: u32) {
+        self.instance.sharding.iter_mut().for_each(|sharding| sharding.shards = shards);
+        for place in (0..shards).flat_map(|shard| [0, 1].map(|ordinal| Place { shard, ordinal })) {
+            let (ip, starts) = (self.next_address(), self.now + TICK * self.rng.u32(..16));
+            self.pods.entry(place).or_insert_with(|| Pod::new(place, ip, starts)).is_wanted = true;
+        }
+        self.note(Place { shard: shards, ordinal: 0 }, "is the number of shards");
+    }
+
+    /// The server at an address, if it can be reached from that pod.
+    pub fn reach(&self, from: Place, ip: Option<IpAddr>) -> Option<Place> {
+        let is_there = |(_, pod): &(&Place, &Pod)| Some(pod.ip) == ip && pod.server.is_some() && pod.is_in_reach(self.now);
+        Some(*self.pods.iter().find(is_there).filter(|_| self.pods[&from].is_in_reach(self.now))?.0)
+    }
+
+    pub fn server(&mut self, place: Place) -> Option<&mut Server> {
+        self.pods.get_mut(&place)?.server.as_mut()
+    }
+
+    pub fn answer(&self, pod: &Pod) -> Answer {
+        pod.report.clone().ok_or(Unreachable::Refused).and_then(|report| {
+            if pod.is_in_reach(self.now) { Ok(report) } else { Err(Unreachable::Silent) }
+        })
+    }
+
+    pub fn survey(&self) -> Survey {
+        let view = |(place, pod): (&Place, &Pod)| PodView {
+            name: self.name.shard_pod(place.shard, place.ordinal),
+            uid: format!("{place:?}"),
+            component: Component::Redis,
+            shard: Some(place.shard),
+            ip: Some(pod.ip),
+            node: Some(format!("node{}", (place.shard + place.ordinal) % 3)),
+            role_label: None,
+            annotations: BTreeMap::new(),
+            has_run: true,
+            ready: pod.report.as_ref().is_some_and(|report| report.ready),
+            terminating: false,
+            trouble: None,
+            answer: self.answer(pod),
+        };
+        Survey::new(self.pods.iter().filter(|(_, pod)| pod.is_wanted || pod.report.is_some()).map(view).collect())
+    }
+
+    pub fn tick(&mut self) {
+        self.now += TICK;
+        let mut places: Vec<Place> = self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now).map(|(place, _)| *place).collect();
+        self.rng.shuffle(&mut places);
+        // Each agent acts on what the others said a tick ago.
+        let picture = self.survey().picture();
+        places.iter().for_each(|place| self.run_agent(*place, &picture));
+        places.iter().for_each(|place| self.gossip(*place));
+        let written: Vec<(Place, usize)> = places.iter().filter_map(|place| self.write(*place)).collect();
+        places.iter().for_each(|place| self.replicate(*place));
+        for (master, value) in written {
+            let (slot, shard) = (self.writes[value].0, master.shard);
+            let copies = self.pods.iter().filter(|(place, _)| place.shard == shard).filter_map(|(_, pod)| pod.server.as_ref());
+            self.writes[value].1 = copies.filter(|server| server.data.get(&slot).is_some_and(|set| set.contains(&value))).count() > 1;
+        }
+        self.run_controller();
+    }
+
+    pub fn exchange(&mut self, a: Place, b: Place) {
+        let now = self.now;
+        for (from, to) in [(a, b), (b, a)] {
+            let Some((id, word)) = self.server(from).map(|server| (server.view.id.clone(), server.me().clone())) else { return };
+            self.server(to).into_iter().for_each(|server| server.hear(&id, &word, now));
+        }
+    }
+
+    fn gossip(&mut self, place: Place) {
+        let now = self.now;
+        let Some(server) = self.server(place) else { return };
+        server.note_silences(now);
+        let known: Vec<_> = server.view.nodes.iter().map(|(id, node)| (id.clone(), node.ip)).collect();
+        for (id, ip) in known {
+            let is_due = self.rng.u8(..4) == 0;
+            if let Some(peer) = self.reach(place, ip).filter(|peer| is_due && *peer != place)
+                && self.server(peer).is_some_and(|peer| peer.view.id == id)
+            {
+                self.exchange(place, peer);
+            }
+        }
+        let stands = self.server(place).is_some_and(|server| {
+            let master = server.master().and_then(|master| server.view.nodes.get(master));
+            server.switches.may_fail_over && master.is_some_and(|master| master.failing && !master.slots.is_empty())
+        });
+        if stands {
+            self.stand_for_election(place);
+        }
+    }
+
+    pub fn stand_for_election(&mut self, place: Place) {
+        let Some(view) = self.server(place).map(|server| server.view.clone()) else { return };
+        let voters = view.nodes.iter().filter(|(_, node)| !node.slots.is_empty());
+        let votes = voters.clone().filter(|(id, node)| {
+            let voter = self.reach(place, node.ip).and_then(|voter| self.pods[&voter].server.as_ref());
+            voter.is_some_and(|voter| voter.view.id == **id && voter.view.nodes.contains_key(&view.id))
+        });
+        if votes.count() > voters.count() / 2 {
+            self.promote(place);
+        }
+    }
+
+    pub fn promote(&mut self, place: Place) {
+        let epoch = self.next_epoch();
+        self.server(place).into_iter().for_each(|server| server.take_over(epoch));
+        self.note(place, "leads");
+        self.broadcast(place);
+    }
+
+    pub fn broadcast(&mut self, place: Place) {
+        let known = self.server(place).map(|server| Vec::from_iter(server.view.nodes.values().map(|node| node.ip)));
+        for ip in known.into_iter().flatten() {
+            self.reach(place, ip).filter(|peer| *peer != place).into_iter().for_each(|peer| self.exchange(place, peer));
+        }
+    }
+
+    /// Whoever answers at the address and lets it log in replaces all that a replica has.
+    fn replicate(&mut self, place: Place) {
+        let Some(upstream) = self.server(place).filter(|server| server.master().is_some()).map(|server| server.upstream) else { return };
+        let source = self.reach(place, upstream).filter(|source| source.shard == place.shard && *source != place);
+        let source = source.and_then(|source| self.server(source)).filter(|source| source.switches.feeds_replicas);
+        let copy = source.filter(|source| source.master().is_none()).map(|source| (source.data.clone(), source.offset));
+        if let Some(replica) = self.server(place) {
+            replica.is_linked = copy.is_some();
+            copy.into_iter().for_each(|copy| (replica.data, replica.offset) = copy);
+        }
+    }
+
+    /// Each server that would take a write gets one, whatever the others think of it.
+    fn write(&mut self, place: Place) -> Option<(Place, usize)> {
+        let (slot, value, now) = (self.rng.u16(..32) * SLOT_STEP, self.writes.len(), self.now);
+        let server = self.server(place)?;
+        let takes_it = server.view.own_slots().contains(slot) && !server.view.open().contains(slot);
+        (takes_it && server.is_serving(now) && !server.switches.is_fenced).then_some(())?;
+        server.data.entry(slot).or_default().insert(value);
+        server.offset += 100;
+        self.writes.push((slot, false));
+        Some((place, value))
+    }
+
+    pub fn audit(&self) -> Vec<Write> {
+        let judge = |(value, &(slot, is_confirmed)): (usize, &(u16, bool))| {
+            let mut servers = self.pods.values().filter_map(|pod| pod.server.as_ref());
+            let owner = servers.find(|server| server.view.own_slots().contains(slot));
+            let is_kept = owner.and_then(|owner| owner.data.get(&slot)).is_some_and(|set| set.contains(&value));
+            Write { sent: self.now, acknowledged: self.now, reign: 0, is_confirmed, is_kept }
+        };
+        self.writes.iter().enumerate().map(judge).collect()
+    }
+
+    pub fn inflict(&mut self, fault: Fault) {
+        let running = self.pods.iter().filter(|(_, pod)| pod.server.is_some());
+        let (masters, all): (Vec<Place>, Vec<Place>) = (
+            running.clone().filter(|(_, pod)| pod.agent.leads().is_some()).map(|(place, _)| *place).collect(),
+            running.map(|(place, _)| *place).collect(),
+        );
+        let among = if self.rng.u8(..4) > 0 { &masters } else { &all };
+        let (victim, now) = (among[self.rng.usize(..among.len())], self.now);
+        self.faults_end = now + TICK * self.rng.u32(4..120);
+        self.note(victim, fault);
+        let mut addresses: Vec<IpAddr> = all.iter().map(|place| self.pods[place].ip).collect();
+        addresses.rotate_left(1 + self.rng.usize(..all.len() - 1));
+        let victims = match fault {
+            Fault::Restart { .. } => all,
+            Fault::KillMasters => masters[self.rng.usize(..2)..].to_vec(),
+            _ => vec![victim],
+        };
+        for (place, taken) in victims.into_iter().zip(addresses) {
+            let (fresh, end) = (self.next_address(), self.faults_end);
+            let Some(pod) = self.pods.get_mut(&place) else { continue };
+            match fault {
+                Fault::Restart { is_shuffled: true } => pod.stop(taken, now + Duration::from_secs(8), now),
+                Fault::Delete | Fault::Restart { .. } => pod.stop(fresh, end, now),
+                Fault::StopController => self.controller.down_until = end,
+                Fault::Kill | Fault::KillMasters => self.end_server(place, false),
+                Fault::Replace => {
+                    (pod.report, pod.starts_at) = (None, now + TICK * 8);
+                    self.end_server(place, false);
+                }
+                Fault::Freeze => pod.frozen_until = end,
+                Fault::Cut => pod.cut_until = end,
+            }
+        }
+    }
+}
