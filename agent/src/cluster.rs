@@ -268,6 +268,10 @@ impl Agent {
         if self.child.stop().await && is_paused && self.pod.settings.persists {
             self.folder.record(end, "");
         }
+        if self.state.holds_nothing() {
+            // Its shard may be on the way out, and the others bar a node that they have forgotten for a minute.
+            let _ = std::fs::remove_file(self.folder.file(identity::NODES_FILE));
+        }
         self.folder.flush().await;
     }
 }

@@ -73,6 +73,8 @@ pub struct State {
     switches: Switches,
     /// It has led, or finished a sync, since it started.
     synced: bool,
+    /// As of the last reading, or of a handover since.
+    was_master: bool,
     has_been_ready: bool,
     /// Another pod of the shard has taken its slots, and the server does not know yet.
     is_outranked: bool,
@@ -92,6 +94,7 @@ impl State {
             fenced_since: now,
             switches: Switches::default(),
             synced: false,
+            was_master: false,
             has_been_ready: false,
             is_outranked: false,
             stopping: None,
@@ -133,12 +136,11 @@ impl State {
         let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
         let has_slots = !self.node.view.own_slots().is_empty();
         self.is_outranked = self.is_outranked_in(&self.node.view, &self.others(picture));
-        match self.node.view.me().map(|me| me.follows.is_some()) {
-            Some(true) => self.synced |= info.is_linked(),
-            Some(false) if self.is_outranked => self.synced = false,
-            Some(false) => self.synced |= has_slots,
-            None => {}
-        }
+        let is_master = info.is_master();
+        // A deposed master may hold what its successor lacks, and lack what that has taken.
+        let is_deposed = self.is_outranked || (self.was_master && !is_master);
+        self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
+        self.was_master = is_master;
         self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
     }
 
@@ -201,12 +203,19 @@ impl State {
     }
 
     pub fn note_handover(&mut self, now: Instant) {
+        self.was_master = false;
         self.stopping.iter_mut().for_each(|(_, last)| *last = now);
     }
 
     /// Whether slots are on their way out of the shard or into it. A replica would not know.
     pub fn is_busy(&self, picture: &Picture) -> bool {
         self.node.moving_to.is_some() || self.others(picture).is_busy(self.place.shard) || !self.node.view.open().is_empty()
+    }
+
+    /// Whether neither it nor its master has a slot or a key.
+    pub fn holds_nothing(&self) -> bool {
+        let view = &self.node.view;
+        view.me().is_some_and(|me| self.node.keys == 0 && view.slots_of(me.follows.as_ref().unwrap_or(&view.id)).is_empty())
     }
 
     pub fn leaving(&self, picture: &Picture, now: Instant) -> Option<Leaving> {

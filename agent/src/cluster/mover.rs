@@ -98,8 +98,9 @@ impl Agent {
             picture: self.picture.clone(),
         };
         if are_open {
-            // Before the fence is lifted.
             tokio::time::timeout(super::PEER_PATIENCE, transfer.open(&slots)).await??;
+            // The fence has stood in for the marks, and would now stop the move.
+            self.server.run(&["CONFIG", "SET", "min-replicas-to-write", "0"]).await?;
         }
         info!(%slots, to, ?way, "moving slots");
         let (shard, mut watched, target) = (self.place.shard, self.picture.clone(), head.id().clone());

@@ -19,6 +19,8 @@ pub struct Shard<'a> {
     pub head: Option<Peer<'a>>,
     /// The head's, with those that no head claims and that some node ascribes to this shard.
     pub slots: Slots,
+    /// Those among them that are ascribed to another node than its head.
+    pub orphaned: Slots,
     /// The node that held the slots, while no head has any.
     pub absent_master: Option<&'a NodeId>,
 }
@@ -26,7 +28,9 @@ pub struct Shard<'a> {
 impl Shard<'_> {
     /// The slots that its head answers for.
     pub fn served(&self) -> Slots {
-        self.head.filter(|head| head.is_running() && head.node.is_serving).map(Peer::slots).unwrap_or_default()
+        // In a move, its own report can be a moment behind the others'.
+        let head = self.head.filter(|head| head.is_running() && head.node.is_serving);
+        head.map(|_| &self.slots - &self.orphaned).unwrap_or_default()
     }
 }
 
@@ -47,7 +51,7 @@ impl<'a> Layout<'a> {
         let mut shards = BTreeMap::new();
         for number in (0..wanted).chain(survey.pods.iter().filter_map(|pod| pod.shard)) {
             let head = roster.head(number);
-            shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), absent_master: None });
+            shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), ..Shard::default() });
         }
         let mut unclaimed = &Slots::all() - &shards.values().map(|shard| &shard.slots).collect();
         let mut known: Vec<_> = roster.iter().flat_map(|peer| &peer.view().nodes).filter(|_| !unclaimed.is_empty()).collect();
@@ -56,8 +60,9 @@ impl<'a> Layout<'a> {
             let slots = &node.slots & &unclaimed;
             let Some(number) = id.shard().filter(|_| !slots.is_empty()) else { continue };
             let shard: &mut Shard<'a> = shards.entry(number).or_default();
-            if shard.slots.is_empty() && shard.head.is_none_or(|head| head.id() != id) {
-                shard.absent_master = Some(id);
+            if shard.head.is_none_or(|head| head.id() != id) {
+                shard.absent_master = shard.absent_master.or(shard.slots.is_empty().then_some(id));
+                shard.orphaned = &shard.orphaned | &slots;
             }
             (shard.slots, unclaimed) = (&shard.slots | &slots, &unclaimed - &slots);
         }
