@@ -85,8 +85,21 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
 
     let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
     let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
-    let mut agent =
-        Agent { pod, place, state, folder, disk, child, server, picture, hints, mover, last_handover, tuner, publisher };
+    let mut agent = Agent {
+        pod,
+        place,
+        state,
+        folder,
+        disk,
+        child,
+        server,
+        picture,
+        hints,
+        mover,
+        last_handover,
+        tuner,
+        publisher,
+    };
     let mut reloaded_at = Instant::now();
     loop {
         let picture = agent.keep_up().await;
@@ -137,7 +150,12 @@ impl Agent {
 
     fn publish(&self) {
         let report = DataReport { disk: self.disk.clone(), last_handover: self.last_handover, ..self.state.report() };
-        self.publisher.publish(Detail::Redis(report), self.tuner.report(), self.state.is_ready(), self.state.is_stopping());
+        self.publisher.publish(
+            Detail::Redis(report),
+            self.tuner.report(),
+            self.state.is_ready(),
+            self.state.is_stopping(),
+        );
     }
 
     async fn keep_up(&mut self) -> Picture {
@@ -196,7 +214,9 @@ impl Agent {
                 self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
             }
             Step::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
-            Step::Close(slots) => self.server.connection().await?.pipeline::<()>(&mover::set_slots(slots, &["STABLE"])).await?,
+            Step::Close(slots) => {
+                self.server.connection().await?.pipeline::<()>(&mover::set_slots(slots, &["STABLE"])).await?
+            }
         }
         Ok(())
     }
@@ -264,7 +284,12 @@ impl Agent {
         if let Some(info) = self.state.server.running() {
             self.tuner.abandon_switch(&mut self.server, info, &self.folder).await;
         }
-        let end = Position { epoch: 0, offset: self.state.server.running().map_or(0, |info| info.offset), as_master: true, exact: true };
+        let end = Position {
+            epoch: 0,
+            offset: self.state.server.running().map_or(0, |info| info.offset),
+            as_master: true,
+            exact: true,
+        };
         if self.child.stop().await && is_paused && self.pod.settings.persists {
             self.folder.record(end, "");
         }

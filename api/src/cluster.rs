@@ -59,18 +59,23 @@ impl RedisClusterSpec {
     /// As [`Instance::resolve`].
     pub fn resolve(&self, findings: &mut Findings) -> Instance {
         let shards = findings.count("spec.shards", self.shards, SHARDS, 1..=MOST_SHARDS);
-        let pods = 1 + findings.count("spec.replicasPerShard", self.replicas_per_shard, REPLICAS_PER_SHARD, 0..=MOST_REPLICAS);
+        let pods =
+            1 + findings.count("spec.replicasPerShard", self.replicas_per_shard, REPLICAS_PER_SHARD, 0..=MOST_REPLICAS);
         if shards * pods > MOST_PODS {
-            let cause = format!("{shards} shards of {pods} pods are more than the {MOST_PODS} pods that a cluster may have");
+            let cause =
+                format!("{shards} shards of {pods} pods are more than the {MOST_PODS} pods that a cluster may have");
             findings.refuse("spec.shards", format!("{cause}; use at most {}, or fewer replicas", MOST_PODS / pods));
         }
         let repair = self.repair.clone().unwrap_or_default();
         let mut time = |field: &str, given: &Option<DurationText>, default: Duration| {
-            findings.duration(field, given.as_ref(), Duration::from_secs(1)..=Duration::from_secs(3600)).unwrap_or(default)
+            findings
+                .duration(field, given.as_ref(), Duration::from_secs(1)..=Duration::from_secs(3600))
+                .unwrap_or(default)
         };
         let node_timeout = time("spec.nodeTimeout", &self.node_timeout, NODE_TIMEOUT);
         let repair_interval = time("spec.repair.interval", &repair.interval, REPAIR_INTERVAL);
-        let spread_after = findings.duration("spec.spreadMastersAfter", self.spread_masters_after.as_ref(), Duration::ZERO..=LONGEST);
+        let spread_after =
+            findings.duration("spec.spreadMastersAfter", self.spread_masters_after.as_ref(), Duration::ZERO..=LONGEST);
         let sharding = Sharding {
             shards,
             node_timeout,

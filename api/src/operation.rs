@@ -26,7 +26,8 @@ const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an opera
 const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
 const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name it in to";
 const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or target a RedisCluster";
-const NEEDS_A_SHARD: &str = "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
+const NEEDS_A_SHARD: &str =
+    "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.

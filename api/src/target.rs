@@ -1,8 +1,8 @@
 //! A `Redis` or a `RedisCluster`, for code that serves both.
 
-use kube::core::DynamicObject;
-use kube::{ResourceExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::core::DynamicObject;
 
 use crate::API_VERSION;
 use crate::cluster::{self, RedisCluster, ShardingStatus};

@@ -35,7 +35,10 @@ pub enum Step {
     /// Ask the masters for their votes now.
     Promote,
     /// Finish a move that was cut short.
-    Resume { slots: Slots, to: u32 },
+    Resume {
+        slots: Slots,
+        to: u32,
+    },
     /// Drop the marks that are left of a finished move.
     Close(Slots),
 }
@@ -107,7 +110,8 @@ impl State {
     }
 
     pub fn note_reading(&mut self, reading: NodeReport) {
-        self.node = NodeReport { moving_to: self.node.moving_to, move_failure: self.node.move_failure.take(), ..reading };
+        self.node =
+            NodeReport { moving_to: self.node.moving_to, move_failure: self.node.move_failure.take(), ..reading };
     }
 
     /// The controller has made it the head of its shard.
@@ -160,7 +164,8 @@ impl State {
             Process::Waiting { .. } if self.is_stopping() => vec![],
             Process::Waiting { .. } => vec![self.start(picture, now)],
             Process::Running(info) if !info.loading => {
-                let is_due = |step: &Step| self.tried.get(&self.try_key(step)).is_none_or(|at| now - *at >= BETWEEN_TRIES);
+                let is_due =
+                    |step: &Step| self.tried.get(&self.try_key(step)).is_none_or(|at| now - *at >= BETWEEN_TRIES);
                 self.upkeep(info, picture).into_iter().filter(is_due).collect()
             }
             _ => vec![],
@@ -209,13 +214,16 @@ impl State {
 
     /// Whether slots are on their way out of the shard or into it. A replica would not know.
     pub fn is_busy(&self, picture: &Picture) -> bool {
-        self.node.moving_to.is_some() || self.others(picture).is_busy(self.place.shard) || !self.node.view.open().is_empty()
+        self.node.moving_to.is_some()
+            || self.others(picture).is_busy(self.place.shard)
+            || !self.node.view.open().is_empty()
     }
 
     /// Whether neither it nor its master has a slot or a key.
     pub fn holds_nothing(&self) -> bool {
         let view = &self.node.view;
-        view.me().is_some_and(|me| self.node.keys == 0 && view.slots_of(me.follows.as_ref().unwrap_or(&view.id)).is_empty())
+        view.me()
+            .is_some_and(|me| self.node.keys == 0 && view.slots_of(me.follows.as_ref().unwrap_or(&view.id)).is_empty())
     }
 
     pub fn leaving(&self, picture: &Picture, now: Instant) -> Option<Leaving> {

@@ -95,7 +95,10 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
         );
     }
     let has = |kind: Kind| entries.iter().any(|entry| entry.kind == kind.as_str());
-    if args.policy.is_empty() && has(Kind::Policy) && [Kind::Redis, Kind::RedisCluster, Kind::NfsServer].into_iter().any(has) {
+    if args.policy.is_empty()
+        && has(Kind::Policy)
+        && [Kind::Redis, Kind::RedisCluster, Kind::NfsServer].into_iter().any(has)
+    {
         eprintln!("note: the policies among the files were checked, and not applied; name them with --policy too");
     }
     for error in &unreadable {
@@ -158,9 +161,9 @@ impl<'a> Surroundings<'a> {
 
     fn unknown_namespaces<'b>(&'b self, entries: &'b [Entry<'_>]) -> BTreeSet<&'b str> {
         let are_needed = self.labels_for_all.is_empty() && self.policies.iter().any(|policy| policy.needs_labels());
-        let selectable = entries
-            .iter()
-            .filter(|entry| are_needed && matches!(Kind::named(entry.kind), Some(Kind::Redis | Kind::RedisCluster | Kind::NfsServer)));
+        let selectable = entries.iter().filter(|entry| {
+            are_needed && matches!(Kind::named(entry.kind), Some(Kind::Redis | Kind::RedisCluster | Kind::NfsServer))
+        });
         selectable
             .map(|entry| self.namespace_of(&entry.object))
             .filter(|name| !self.namespaces.contains_key(name))

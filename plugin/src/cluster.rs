@@ -100,7 +100,12 @@ impl Cluster {
     }
 
     /// The one of that name, or else all that the selector matches.
-    pub async fn targets(&self, name: Option<&Named>, everywhere: bool, selector: Option<&str>) -> anyhow::Result<Vec<Target>> {
+    pub async fn targets(
+        &self,
+        name: Option<&Named>,
+        everywhere: bool,
+        selector: Option<&str>,
+    ) -> anyhow::Result<Vec<Target>> {
         if let Some(name) = name {
             return Ok(vec![self.target(name).await?]);
         }
@@ -108,7 +113,11 @@ impl Cluster {
         let mut targets = vec![];
         for kind in TargetKind::ALL {
             let (client, resource) = (self.client.clone(), kind.resource());
-            let api = if everywhere { Api::all_with(client, &resource) } else { Api::default_namespaced_with(client, &resource) };
+            let api = if everywhere {
+                Api::all_with(client, &resource)
+            } else {
+                Api::default_namespaced_with(client, &resource)
+            };
             let objects: Vec<DynamicObject> = match self.ask(api.list(&params)).await {
                 // An operator, or a role, from before there were clusters.
                 Err(error) if !kind.is_redis() && is_absence(&error) => {
@@ -199,10 +208,13 @@ mod tests {
 
     #[test]
     fn a_name_may_come_with_its_kind() {
-        for text in ["cache", "redis/cache", "Redis/cache", "redises.redisop.dev/cache"] {
-            assert_eq!(redis_name(text).as_deref(), Ok("cache"));
+        let read = |text| target_name(text).map(|named| (named.kinds, named.name));
+        assert_eq!(read("cache"), Ok((TargetKind::ALL.into(), "cache".into())));
+        for text in ["redis/cache", "Redis/cache", "redises.redisop.dev/cache"] {
+            assert_eq!(read(text), Ok((vec![TargetKind::Redis], "cache".into())));
         }
-        assert_eq!(redis_name("pod/cache"), Err("write redis/NAME, or just NAME".into()));
-        assert!(redis_name("redis/../secrets").unwrap_err().contains("lower-case letters"));
+        assert_eq!(read("rediscluster/cache"), Ok((vec![TargetKind::RedisCluster], "cache".into())));
+        assert_eq!(read("pod/cache"), Err("write redis/NAME, or just NAME".into()));
+        assert!(read("redis/../secrets").unwrap_err().contains("lower-case letters"));
     }
 }

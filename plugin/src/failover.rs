@@ -51,7 +51,11 @@ fn whole_seconds(text: &str) -> Result<i32, String> {
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let target = cluster.target(&args.name).await?;
     let name = &target.name;
-    ensure!(args.shard.is_none() || !name.kind.is_redis(), "{} is a Redis, and has no shards; leave out --shard", name.name);
+    ensure!(
+        args.shard.is_none() || !name.kind.is_redis(),
+        "{} is a Redis, and has no shards; leave out --shard",
+        name.name
+    );
     let has_choice = name.kind.is_redis() || args.shard.is_some() || args.to.is_some();
     ensure!(has_choice, "{} has a master in each shard; add --shard N or --to POD", name.name);
     let spec = RedisopOperationSpec {

@@ -32,7 +32,11 @@ impl Request<'_> {
         problem.is_none()
     }
 
-    pub async fn create(&self, Target { name, redis, .. }: &Target, spec: RedisopOperationSpec) -> anyhow::Result<RedisopOperation> {
+    pub async fn create(
+        &self,
+        Target { name, redis, .. }: &Target,
+        spec: RedisopOperationSpec,
+    ) -> anyhow::Result<RedisopOperation> {
         let mut operation = RedisopOperation::new("", spec);
         operation.metadata.name = None;
         operation.metadata.generate_name = Some(format!("{}-{}-", redis.name_any(), self.verb));

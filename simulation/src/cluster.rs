@@ -21,7 +21,9 @@ const SETTLE_WITHIN: Duration = Duration::from_secs(120);
 enum Fault {
     Delete,
     /// Every pod stops, and comes back at a new address or at that of another.
-    Restart { is_shuffled: bool },
+    Restart {
+        is_shuffled: bool,
+    },
     StopController,
     Kill,
     /// The pod is gone at once, and the next one gets its address.
@@ -46,7 +48,8 @@ fn play(world: &mut World) -> Result<(), Breach> {
         }
         let restart = Fault::Restart { is_shuffled: world.rng.bool() };
         let planned = [Fault::Delete, Fault::StopController, if world.has_storage { restart } else { Fault::Delete }];
-        let all = [&planned[..], &[Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut]].concat();
+        let all =
+            [&planned[..], &[Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut]].concat();
         let (fault, earlier) = (all[world.rng.usize(..all.len())], world.audit().len());
         world.inflict(fault);
         settle(world)?;

@@ -103,10 +103,13 @@ pub fn it_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) ->
 /// Every slot served and closed, in even shares, by shards whose replicas are all in sync.
 pub fn the_cluster_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
     let layout = Layout::new(instance, survey);
-    let (pods, in_sync) = (instance.total(Component::Redis) as usize, survey.pods.iter().filter(|pod| survey.is_in_sync(pod)).count());
+    let (pods, in_sync) =
+        (instance.total(Component::Redis) as usize, survey.pods.iter().filter(|pod| survey.is_in_sync(pod)).count());
     match diagnose(name, instance, survey, &History::default()).into_iter().next() {
         Some(problem) => Err(Breach::NotWhole(problem.message)),
-        None if !layout.is_settled() || layout.slots_to_move() > 0 => Err(Breach::NotWhole("slots are yet to move".into())),
+        None if !layout.is_settled() || layout.slots_to_move() > 0 => {
+            Err(Breach::NotWhole("slots are yet to move".into()))
+        }
         None if (survey.pods.len(), in_sync) == (pods, pods) => Ok(()),
         None => Err(Breach::NotWhole(format!("{in_sync} of {} pods are in sync", survey.pods.len()))),
     }

@@ -27,7 +27,8 @@ fn play(run: fn(u64) -> redisop_simulation::Run, count: u64) {
     let breach = move |seed| run(seed).outcome.err().map(|breach| format!("SEED={seed}: {breach}"));
     let share = |first| thread::spawn(move || (first..count).step_by(threads).filter_map(breach).collect::<Vec<_>>());
     let workers: Vec<_> = (0..threads as u64).map(share).collect();
-    let breaches: Vec<String> = workers.into_iter().flat_map(|worker| worker.join().expect("no schedule panics")).collect();
+    let breaches: Vec<String> =
+        workers.into_iter().flat_map(|worker| worker.join().expect("no schedule panics")).collect();
     assert!(breaches.is_empty(), "replay one with `make simulate SEED=N`:\n{}", breaches.join("\n"));
 }
 

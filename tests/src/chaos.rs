@@ -46,7 +46,8 @@ struct Totals {
 
 pub fn run(options: &Options) -> Result<()> {
     Space::exclusive("chaos", |space| {
-        let mut spec = if options.kind.is_redis() { nodes::one_of_each_on_every_node("cache") } else { evenly_placed("cache") };
+        let mut spec =
+            if options.kind.is_redis() { nodes::one_of_each_on_every_node("cache") } else { evenly_placed("cache") };
         spec["storage"] = json!({"size": "1Gi"});
         if options.kind.is_redis() {
             let instance = space.start("cache", spec)?;
@@ -58,31 +59,31 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn record(instance: &Instance<'_>, options: &Options, play: impl FnOnce(&Timeline) -> Result<Totals>) -> Result<()> {
-        let (timeline, is_over) = (Timeline::starting_now(), AtomicBool::new(false));
-        let outcome = thread::scope(|scope| {
-            let _end = Afterwards(|| {
-                is_over.store(true, Ordering::Relaxed);
-                Ok(())
-            });
-            for pod in instance.pod_names("redis")? {
-                let (timeline, is_over) = (&timeline, &is_over);
-                scope.spawn(move || roles::record(instance, &pod, timeline, is_over));
-            }
-            play(&timeline)
+    let (timeline, is_over) = (Timeline::starting_now(), AtomicBool::new(false));
+    let outcome = thread::scope(|scope| {
+        let _end = Afterwards(|| {
+            is_over.store(true, Ordering::Relaxed);
+            Ok(())
         });
-        let verdict = match &outcome {
-            Ok(Totals { rounds, writes, confirmed, lost, overlap }) => format!(
-                "{rounds} rounds broke no promise. Of {writes} acknowledged writes {lost} were lost, and none of the \
+        for pod in instance.pod_names("redis")? {
+            let (timeline, is_over) = (&timeline, &is_over);
+            scope.spawn(move || roles::record(instance, &pod, timeline, is_over));
+        }
+        play(&timeline)
+    });
+    let verdict = match &outcome {
+        Ok(Totals { rounds, writes, confirmed, lost, overlap }) => format!(
+            "{rounds} rounds broke no promise. Of {writes} acknowledged writes {lost} were lost, and none of the \
                  {confirmed} that were confirmed. The longest overlap of two masters was {} ms",
-                overlap.as_millis()
-            ),
-            Err(error) => format!("broken at: {error}"),
-        };
-        let title = format!("Seed {}: {verdict}", options.seed);
-        std::fs::write(&options.timeline, timeline.svg(&title))
-            .with_context(|| format!("cannot write {}", options.timeline.display()))?;
-        println!("{title}.\nThe timeline is in {}", options.timeline.display());
-        outcome.map(drop)
+            overlap.as_millis()
+        ),
+        Err(error) => format!("broken at: {error}"),
+    };
+    let title = format!("Seed {}: {verdict}", options.seed);
+    std::fs::write(&options.timeline, timeline.svg(&title))
+        .with_context(|| format!("cannot write {}", options.timeline.display()))?;
+    println!("{title}.\nThe timeline is in {}", options.timeline.display());
+    outcome.map(drop)
 }
 
 fn play(instance: &Instance<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {

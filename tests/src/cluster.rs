@@ -60,7 +60,8 @@ impl Cluster<'_> {
         })?;
         let address = SocketAddr::new(survey.pods[0].ip.context("no address")?, REDIS_PORT).to_string();
         let mut check = Command::new("redis-cli");
-        check.env("REDISCLI_AUTH", self.space.secret(&format!("{}-internal", self.name), InternalUser::Operator.key())?);
+        check
+            .env("REDISCLI_AUTH", self.space.secret(&format!("{}-internal", self.name), InternalUser::Operator.key())?);
         check.args(["--user", &InternalUser::Operator.name(), "--cluster", "check", &address]);
         let verdict = shell::run(&mut check, "")?;
         verdict.expect(0, &["All nodes agree about slots configuration", "All 16384 slots covered"])?;
@@ -84,7 +85,9 @@ impl Cluster<'_> {
     }
 
     pub fn master(&self, shard: u32) -> Result<PodView> {
-        eventually("the shard has a master", || self.survey()?.group(Some(shard)).master().cloned().context("it has none"))
+        eventually("the shard has a master", || {
+            self.survey()?.group(Some(shard)).master().cloned().context("it has none")
+        })
     }
 
     pub fn fill(&self, count: usize) -> Result<()> {
@@ -135,7 +138,9 @@ pub fn masters(survey: &Survey) -> Vec<PodView> {
 pub fn fill(master: &mut Connection, count: usize) -> RedisResult<()> {
     const SCRIPT: &str = "for n = tonumber(ARGV[1]), tonumber(ARGV[2]) do redis.pcall('SET', 'key:' .. n, n) end";
     const AT_ONCE: usize = 20_000;
-    let set = |first: usize| redis::cmd("EVAL").arg(SCRIPT).arg(0).arg(first).arg(count.min(first + AT_ONCE) - 1).exec(master);
+    let set = |first: usize| {
+        redis::cmd("EVAL").arg(SCRIPT).arg(0).arg(first).arg(count.min(first + AT_ONCE) - 1).exec(master)
+    };
     (0..count).step_by(AT_ONCE).try_for_each(set)
 }
 

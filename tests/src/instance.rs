@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_api::operation::TargetKind;
-use redisop_api::target::Target;
 use redisop_api::redis::{READY, ROLLOUT_PENDING, Redis, RedisStatus};
+use redisop_api::target::Target;
 use redisop_topology::settings::InternalUser;
 use serde_json::Value;
 
@@ -50,7 +50,8 @@ pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
 
 impl Instance<'_> {
     pub fn target(&self) -> Result<Target> {
-        let object = self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", self.kind.resource().plural, self.name))?;
+        let object =
+            self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", self.kind.resource().plural, self.name))?;
         Ok(Target::decode(self.kind, serde_json::from_value(object)?, &mut Default::default())?)
     }
 

@@ -31,7 +31,9 @@ pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &s
     };
     if let Some(peer) = pod.and_then(|pod| Peer::new(ip, pod.report()?)) {
         let is_replica = peer.is_running() && !peer.is_master();
-        return is_replica.then(|| promotion(peer, false)).ok_or(format!("{chosen} is not a replica that runs; choose one"));
+        return is_replica
+            .then(|| promotion(peer, false))
+            .ok_or(format!("{chosen} is not a replica that runs; choose one"));
     }
     let last_epoch = survey.picture().highest_epoch().max(history.recorded_epoch);
     let request = Lead {

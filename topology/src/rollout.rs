@@ -83,7 +83,8 @@ pub fn next_step(driver: &impl Driver) -> Step {
     }
     // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
     let mut leaders = members.iter().filter(|member| member.leads && !member.is_stopping);
-    if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader))) {
+    if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader)))
+    {
         return hand_over(leader, &members);
     }
     if let Some(stopping) = members.iter().find(|member| member.is_stopping) {

@@ -113,7 +113,8 @@ impl Server {
             let rest = text.lines().find_map(|line| line.strip_prefix(start));
             rest.and_then(|rest| rest.split(',').next()?.parse::<u64>().ok()).unwrap_or(0)
         };
-        let fixed = number("used_memory_startup:") + number("mem_replication_backlog:") + number("mem_not_counted_for_evict:");
+        let fixed =
+            number("used_memory_startup:") + number("mem_replication_backlog:") + number("mem_not_counted_for_evict:");
         let node = NodeReport {
             view: View::parse(&nodes)?,
             is_serving: state.contains("cluster_state:ok"),

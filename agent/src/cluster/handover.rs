@@ -61,14 +61,22 @@ impl Agent {
     }
 
     /// The first to catch up is the one with the least lag.
-    async fn choose(&mut self, wanted: Option<&Member>, among: &[String], mut picture: Picture) -> anyhow::Result<(Member, Server)> {
+    async fn choose(
+        &mut self,
+        wanted: Option<&Member>,
+        among: &[String],
+        mut picture: Picture,
+    ) -> anyhow::Result<(Member, Server)> {
         let master = self.server.connection().await?.replication().await?;
         let is_fellow = |peer: Peer<'_>| peer.place.shard == self.place.shard;
-        picture.answers.retain(|ip, answer| answer.as_ref().ok().and_then(|report| Peer::new(*ip, report)).is_none_or(is_fellow));
+        picture
+            .answers
+            .retain(|ip, answer| answer.as_ref().ok().and_then(|report| Peer::new(*ip, report)).is_none_or(is_fellow));
         let fit = candidates(self.pod.ip, &master, wanted, among, &picture, &self.pod.settings)
             .map_err(|unfit| anyhow!(unfit.iter().map(Unfit::to_string).collect::<Vec<_>>().join("; ")))?;
         let catch_up = async |member: Member| {
-            let peer = picture.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
+            let peer =
+                picture.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
             // It would claim the slots that it thinks its master has.
             let knows_the_slots = peer.view().slots_of(&self.state.node.view.id) == self.state.node.view.own_slots();
             ensure!(knows_the_slots && !peer.node.is_fenced, "{} has not caught up with the last move", member.pod);

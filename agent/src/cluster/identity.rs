@@ -33,7 +33,10 @@ pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result
         return Ok(Files { view, position });
     }
     let random = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there is no source of randomness"))?;
-    Ok(Files { view: View { id: NodeId::new(place, u128::from_le_bytes(random.expose())), ..View::default() }, position })
+    Ok(Files {
+        view: View { id: NodeId::new(place, u128::from_le_bytes(random.expose())), ..View::default() },
+        position,
+    })
 }
 
 /// Readies the file for a start as this node, and tells whether that is a replica.

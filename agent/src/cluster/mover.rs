@@ -64,7 +64,8 @@ impl Transfer {
     /// Whether a pod at either end waits to stop.
     fn should_end(&self) -> bool {
         let picture = self.picture.borrow();
-        self.own_report.borrow().report.stopping || picture.report(self.target_address.ip()).is_none_or(|report| report.stopping)
+        self.own_report.borrow().report.stopping
+            || picture.report(self.target_address.ip()).is_none_or(|report| report.stopping)
     }
 }
 
@@ -81,7 +82,10 @@ impl Agent {
     pub(super) async fn start_move(&mut self, slots: Slots, to: u32, are_open: bool) -> anyhow::Result<()> {
         let (picture, view) = (self.picture.borrow().clone(), &self.state.node.view);
         ensure!(self.mover.task.is_none(), "it is moving other slots");
-        ensure!(self.state.leads().is_some() && (&slots - &view.own_slots()).is_empty(), "it does not serve those slots");
+        ensure!(
+            self.state.leads().is_some() && (&slots - &view.own_slots()).is_empty(),
+            "it does not serve those slots"
+        );
         let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
         ensure!(are_open || !(self.state.is_stopping() || head.report.stopping), "a pod is stopping");
         let version = self.state.server.running().map(|info| info.version.clone()).unwrap_or_default();
@@ -114,7 +118,8 @@ impl Agent {
                 }
             };
             // A target without power would leave a call waiting for long.
-            let is_gone = |picture: &Picture| Roster::new(picture.reports()).head(to).is_none_or(|head| *head.id() != target);
+            let is_gone =
+                |picture: &Picture| Roster::new(picture.reports()).head(to).is_none_or(|head| *head.id() != target);
             tokio::select! {
                 outcome = work => outcome,
                 _ = watched.wait_for(is_gone) => anyhow::bail!("the master of shard {to} is gone"),

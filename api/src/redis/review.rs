@@ -82,7 +82,9 @@ pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut 
 
 fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instance> {
     if kind == Kind::RedisCluster {
-        return Some(kind.spec_shape().decode::<RedisClusterSpec>("spec", &object["spec"], findings)?.resolve(findings));
+        return Some(
+            kind.spec_shape().decode::<RedisClusterSpec>("spec", &object["spec"], findings)?.resolve(findings),
+        );
     }
     let spec: RedisSpec = Kind::Redis.spec_shape().decode("spec", &object["spec"], findings)?;
     Some(Instance::resolve(&spec, findings))
@@ -90,7 +92,13 @@ fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instan
 
 /// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
 /// Returns the stored spec, resolved.
-fn check_change(kind: Kind, object: &Value, stored: &Value, instance: &Instance, findings: &mut Findings) -> Option<Instance> {
+fn check_change(
+    kind: Kind,
+    object: &Value,
+    stored: &Value,
+    instance: &Instance,
+    findings: &mut Findings,
+) -> Option<Instance> {
     let status = &stored["status"];
     let mut faults_before = Findings::default();
     let recorded: Option<Accepted> = serde_json::from_value(status["accepted"].clone()).ok();

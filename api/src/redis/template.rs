@@ -10,7 +10,8 @@ use super::AGENT_CONTAINER;
 use crate::findings::Findings;
 use crate::labels;
 use crate::names::{
-    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, SHARD_LABEL, is_dns_label,
+    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, SHARD_LABEL,
+    is_dns_label,
 };
 use crate::shape::Shape;
 

@@ -33,7 +33,9 @@ impl State {
         }
         let is_outranked = self.is_outranked_in(stored, &others);
         let has_led = !me.slots.is_empty() && !is_outranked;
-        if has_led && others.successor(&stored.id).is_some_and(|replica| !reaches(self.files.position, replica.offset())) {
+        if has_led
+            && others.successor(&stored.id).is_some_and(|replica| !reaches(self.files.position, replica.offset()))
+        {
             return Step::KeepFenced(REPLICA_IS_AHEAD);
         }
 

@@ -16,7 +16,12 @@ impl State {
         steps.extend(self.promotion(info, &others));
         steps.extend(self.following(info, &others));
         steps.extend(self.closing(&others));
-        steps.extend(others.iter().filter(|peer| self.must_meet(*peer, &others)).map(|peer| Step::Meet(peer.id().clone(), peer.ip)));
+        steps.extend(
+            others
+                .iter()
+                .filter(|peer| self.must_meet(*peer, &others))
+                .map(|peer| Step::Meet(peer.id().clone(), peer.ip)),
+        );
         steps
     }
 
@@ -31,7 +36,8 @@ impl State {
         // A large key blocks both ends of its move for longer than the others wait.
         let master_is_at_work = is_busy && self.master(others).is_some_and(|master| master.me().is_some());
         // The keys that a master has given away are missing here, and a write would begin them anew.
-        let slots = view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
+        let slots =
+            view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
         let unmarked = &(&slots & &imported(others)) - &view.open();
         let is_fenced = match self.master(others) {
             Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty(),
@@ -88,7 +94,10 @@ impl State {
         let marked = view.migrating.iter().filter_map(|(target, slots)| Some((target.shard()?, slots.clone())));
         let awaited = others.iter().map(|peer| (peer.place.shard, &peer.view().importing & &own));
         let can_take = |to: u32| to != self.place.shard && others.head(to).is_some_and(Peer::is_running);
-        marked.chain(awaited).find(|(to, slots)| !slots.is_empty() && can_take(*to)).map(|(to, slots)| Step::Resume { slots, to })
+        marked
+            .chain(awaited)
+            .find(|(to, slots)| !slots.is_empty() && can_take(*to))
+            .map(|(to, slots)| Step::Resume { slots, to })
     }
 
     /// A meeting also makes the two exchange what they say of themselves, sooner than gossip would.

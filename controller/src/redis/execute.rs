@@ -156,8 +156,7 @@ impl Run<'_> {
         if let Some(annotations) = &requests.annotate {
             let version = &self.seen.redis.metadata.resource_version;
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations, "resourceVersion": version}}));
-            let outcome =
-                self.own_api().patch_metadata(&self.seen.name.name, &PatchParams::default(), &patch).await;
+            let outcome = self.own_api().patch_metadata(&self.seen.name.name, &PatchParams::default(), &patch).await;
             self.check_unless_overtaken("update the restart annotation".into(), outcome);
         }
         for operation in &requests.create {
@@ -219,7 +218,11 @@ impl Run<'_> {
         }
         status.updated_at = Some(Time(now));
         let kind = self.seen.name.kind;
-        let whole = if kind.is_redis() { json!(status) } else { json!(RedisClusterStatus::new(&status, plan.sharding.status.clone())) };
+        let whole = if kind.is_redis() {
+            json!(status)
+        } else {
+            json!(RedisClusterStatus::new(&status, plan.sharding.status.clone()))
+        };
         let body = json!({"apiVersion": API_VERSION, "kind": kind, "status": whole});
         self.own_api()
             .patch_status(&self.seen.name.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body))

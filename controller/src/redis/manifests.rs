@@ -134,7 +134,14 @@ fn budget(name: &InstanceName, component: Component, shard: Option<u32>, budget:
     }})
 }
 
-fn stateful_set(name: &InstanceName, instance: &Instance, component: Component, shard: Option<u32>, pods: &Pods, template: Value) -> Value {
+fn stateful_set(
+    name: &InstanceName,
+    instance: &Instance,
+    component: Component,
+    shard: Option<u32>,
+    pods: &Pods,
+    template: Value,
+) -> Value {
     let is_data = component == Component::Redis;
     let mut spec = json!({
         "replicas": pods.count,

@@ -117,7 +117,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         survey.master().is_none() || survey.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
     let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
     let history = History {
-        masterless_for: context.memory.note(&name, &survey, name.kind.is_redis() && election::is_due(&instance, &survey)),
+        masterless_for: context.memory.note(
+            &name,
+            &survey,
+            name.kind.is_redis() && election::is_due(&instance, &survey),
+        ),
         recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
         claims: claims
             .iter()

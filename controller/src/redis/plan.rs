@@ -143,7 +143,8 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
 }
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {
-    let may_elect = seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
+    let may_elect =
+        seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
     let elected =
         may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())??;
     // What has been mended in the spec may be what keeps its server from starting.

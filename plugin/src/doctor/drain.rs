@@ -16,7 +16,13 @@ pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>,
         Ok(survey) => survey,
         Err(error) => {
             let why = "The node may hold its only good copy";
-            return section.add(Wrong, "NoLiveData", format!("its pods cannot be asked: {error}"), why, patient.status());
+            return section.add(
+                Wrong,
+                "NoLiveData",
+                format!("its pods cannot be asked: {error}"),
+                why,
+                patient.status(),
+            );
         }
     };
     let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);

@@ -80,7 +80,11 @@ impl Patient {
         for (field, value) in changes {
             *field.split('.').fold(&mut patch["spec"], |parent, key| &mut parent[key]) = value;
         }
-        self.kubectl(&format!("patch {} {} --type merge -p '{patch}'", self.name.kind.to_string().to_lowercase(), self.name.name))
+        self.kubectl(&format!(
+            "patch {} {} --type merge -p '{patch}'",
+            self.name.kind.to_string().to_lowercase(),
+            self.name.name
+        ))
     }
 
     /// The changes that give it more pods of a kind. Replicas need Sentinels.
@@ -164,6 +168,9 @@ impl Patient {
             lets_one_go: true,
             pods: scene.survey.of(component).map(|pod| pod.name.clone()).collect(),
         });
-        Self::new(Facts { target: scene.target(), survey: Ok(scene.survey.clone()), zones, controller: None }, Ok(ours.into()))
+        Self::new(
+            Facts { target: scene.target(), survey: Ok(scene.survey.clone()), zones, controller: None },
+            Ok(ours.into()),
+        )
     }
 }

@@ -47,8 +47,8 @@ pub fn check(
     if key == ZONE && all_zones.is_some_and(are_too_few) {
         return section.note(&format!("{what}, and the cluster has too few zones to do better"));
     }
-    let patch =
-        patient.patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(patient, component, shard, key));
+    let patch = patient
+        .patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(patient, component, shard, key));
     let fix = match patient.instance.storage.is_some() && component == Component::Redis {
         true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
         false => patch,
@@ -61,7 +61,8 @@ pub fn check_masters(patient: &Patient, survey: &Survey, section: &mut Section<'
     let masters: Vec<&PodView> = survey.pods.iter().filter(|pod| pod.shard.is_some() && survey.leads(pod)).collect();
     let beside = |master: &PodView| masters.iter().filter(|other| other.node == master.node).count();
     let crowded = masters.iter().filter(|master| beside(master) * 2 >= masters.len() && masters.len() > 2);
-    let has_way_out = |master: &&&PodView| survey.pods.iter().any(|pod| pod.shard == master.shard && pod.node != master.node);
+    let has_way_out =
+        |master: &&&PodView| survey.pods.iter().any(|pod| pod.shard == master.shard && pod.node != master.node);
     if let Some(master) = crowded.clone().find(has_way_out).or(crowded.clone().next()) {
         let (node, name) = (master.node.as_deref().unwrap_or_default(), &patient.name);
         section.add(
@@ -69,7 +70,12 @@ pub fn check_masters(patient: &Patient, survey: &Survey, section: &mut Section<'
             "MastersOnOneNode",
             format!("{} of {} masters are on the node {node}", beside(master), masters.len()),
             "Its loss leaves too few to vote, and their slots wait until the Node is deleted or tainted out-of-service",
-            format!("kubectl redisop failover {} -n {} --shard {}", name.name, name.namespace, master.shard.unwrap_or(0)),
+            format!(
+                "kubectl redisop failover {} -n {} --shard {}",
+                name.name,
+                name.namespace,
+                master.shard.unwrap_or(0)
+            ),
         );
     }
 }

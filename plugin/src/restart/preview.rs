@@ -34,7 +34,8 @@ impl Preview {
             () if restart.is_full() => full_stop_refusal(instance),
             () => replacement_refusal(instance).filter(|_| covers(Component::Redis)),
         };
-        let masters: Vec<&String> = sharding.shards.iter().flat_map(|shard| &shard.master).chain(&status.master).collect();
+        let masters: Vec<&String> =
+            sharding.shards.iter().flat_map(|shard| &shard.master).chain(&status.master).collect();
         let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
         let member = |pod: &PodView| Member {
             name: pod.name.clone(),
@@ -56,8 +57,7 @@ impl Preview {
             steps.push("replace the haproxy pods, each after its successor is ready".into());
         }
         steps.retain(|_| refusal.is_none());
-        let problem =
-            status.problems.into_iter().find(|problem| !holds_no_pod(problem) && !restart.is_full());
+        let problem = status.problems.into_iter().find(|problem| !holds_no_pod(problem) && !restart.is_full());
         let waits_for =
             instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
         Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }

@@ -103,7 +103,8 @@ impl Summary {
                 problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
                 problems.extend(live);
                 let master = survey.presumed_master();
-                let summarise = |pod: &PodView| PodSummary::new(pod, survey.group(pod.shard).presumed_master(), survey, &zones);
+                let summarise =
+                    |pod: &PodView| PodSummary::new(pod, survey.group(pod.shard).presumed_master(), survey, &zones);
                 let pods = survey.pods.iter().map(summarise).collect();
                 (master.map(|pod| pod.name.clone()), survey.picture().leader().map(|leader| leader.epoch), pods)
             }

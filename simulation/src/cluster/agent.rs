@@ -61,7 +61,8 @@ impl Pod {
 
 impl World {
     fn files(&mut self, place: Place) -> Files {
-        let fresh = Files { view: View { id: NodeId::new(place, self.rng.u128(..)), ..View::default() }, position: None };
+        let fresh =
+            Files { view: View { id: NodeId::new(place, self.rng.u128(..)), ..View::default() }, position: None };
         self.pods[&place].volume.as_ref().map_or(fresh, |(server, is_clean)| Files {
             view: server.view.clone(),
             position: Some(Position { offset: server.offset, exact: *is_clean, ..Position::default() }),
@@ -75,7 +76,7 @@ impl World {
         pod.moving = None;
         if let Some(mut server) = kept {
             let has_replica = server.switches.feeds_replicas && !is_clean;
-            server.data.values_mut().filter(|_| has_replica).for_each(|set| drop(set.pop_last()));
+            server.data.values_mut().filter(|_| has_replica).for_each(|set| _ = set.pop_last());
             pod.volume = Some((server, is_clean && has_led));
         }
         let (files, now) = (self.files(place), self.now);
@@ -91,7 +92,10 @@ impl World {
             let state = State::new(place, self.files(place), now);
             self.pods.entry(place).and_modify(|pod| pod.agent = state);
         }
-        let alone = || Picture { answers: picture.answers.keys().map(|ip| (*ip, Err(Unreachable::Silent))).collect(), ..Picture::default() };
+        let alone = || Picture {
+            answers: picture.answers.keys().map(|ip| (*ip, Err(Unreachable::Silent))).collect(),
+            ..Picture::default()
+        };
         let cut_off = (!self.pods[&place].is_in_reach(now)).then(alone);
         let picture = cut_off.as_ref().unwrap_or(picture);
         self.observe(place, picture);
@@ -106,7 +110,9 @@ impl World {
             Some(Leaving::Exit) => {
                 self.note(place, "exits");
                 self.end_server(place, true);
-                self.pods.entry(place).and_modify(|pod| (pod.report, pod.ip) = (None, pod.next_ip.take().unwrap_or(pod.ip)));
+                self.pods
+                    .entry(place)
+                    .and_modify(|pod| (pod.report, pod.ip) = (None, pod.next_ip.take().unwrap_or(pod.ip)));
             }
             Some(Leaving::Wait) | None => {}
         }
@@ -172,7 +178,16 @@ impl World {
             (node.ip, node.failing) = (found.or(node.ip), found.is_none());
         }
         let (switches, heard) = (start.switches, Default::default());
-        let server = pod.server.insert(Server { view, data, offset: 0, upstream: None, is_linked: false, switches, started: now, heard });
+        let server = pod.server.insert(Server {
+            view,
+            data,
+            offset: 0,
+            upstream: None,
+            is_linked: false,
+            switches,
+            started: now,
+            heard,
+        });
         *server.me() = Node { ip: Some(pod.ip), failing: false, ..server.me().clone() };
         server.master().cloned().into_iter().for_each(|master| server.follow(&master));
         Some(())
@@ -181,7 +196,9 @@ impl World {
     fn hand_over(&mut self, place: Place, picture: &Picture) -> Option<()> {
         let view = self.server(place)?.view.clone();
         let roster = Roster::new(picture.reports());
-        let peer = roster.successor(&view.id).filter(|peer| !peer.node.is_fenced && peer.view().slots_of(&view.id) == view.own_slots())?;
+        let peer = roster
+            .successor(&view.id)
+            .filter(|peer| !peer.node.is_fenced && peer.view().slots_of(&view.id) == view.own_slots())?;
         let target = self.prove(place, peer.id(), peer.ip)?;
         let (data, now) = (self.server(place)?.data.clone(), self.now);
         self.server(target).filter(|target| target.is_linked)?.data = data;
@@ -194,7 +211,8 @@ impl World {
         let head = Roster::new(picture.reports()).head(to)?;
         self.prove(place, head.id(), head.ip)?;
         let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
-        self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?.moving = Some((slots, head.id().clone(), head.ip));
+        self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?.moving =
+            Some((slots, head.id().clone(), head.ip));
         Some(())
     }
 
@@ -218,10 +236,13 @@ impl World {
 
     fn move_step(&mut self, place: Place, picture: &Picture) -> Option<()> {
         let (mut left, id, ip) = self.pods[&place].moving.clone()?;
-        let target = self.prove(place, &id, ip).filter(|target| self.server(*target).is_some_and(|server| server.master().is_none()))?;
+        let target = self
+            .prove(place, &id, ip)
+            .filter(|target| self.server(*target).is_some_and(|server| server.master().is_none()))?;
         let source = self.server(place).filter(|source| source.master().is_none())?;
         let Some(open) = source.view.migrating.get(&id).cloned() else {
-            let should_end = self.pods[&place].agent.is_stopping() || picture.report(ip).is_none_or(|report| report.stopping);
+            let should_end =
+                self.pods[&place].agent.is_stopping() || picture.report(ip).is_none_or(|report| report.stopping);
             return (!left.is_empty() && !should_end).then(|| self.open(place, &left.take_highest(SLOTS_AT_ONCE)))?;
         };
         let sent: Data = source.data.extract_if(.., |slot, _| open.contains(*slot)).collect();

@@ -32,7 +32,8 @@ impl World {
         }
         let (instance, survey, now) = (self.instance.clone(), self.survey(), self.now);
         let (layout, picture) = (Layout::new(&instance, &survey), survey.picture());
-        let patience = instance.sharding.as_ref().map(|spec| spec.repair_interval * spec.repair_tries).unwrap_or_default();
+        let patience =
+            instance.sharding.as_ref().map(|spec| spec.repair_interval * spec.repair_tries).unwrap_or_default();
         let broken = layout.shards.keys().filter(|shard| repair::is_broken(&layout, **shard));
         let since = broken.map(|shard| (*shard, *self.controller.broken_since.get(shard).unwrap_or(&now)));
         self.controller.broken_since = since.collect();

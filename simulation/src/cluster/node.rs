@@ -77,7 +77,8 @@ impl Server {
         if known == word {
             return;
         }
-        *known = Node { slots: if word.follows.is_some() { Slots::default() } else { known.slots.clone() }, ..word.clone() };
+        *known =
+            Node { slots: if word.follows.is_some() { Slots::default() } else { known.slots.clone() }, ..word.clone() };
         let others = self.view.nodes.iter().filter(|(other, node)| *other != id && node.epoch >= word.epoch);
         let won = &(&word.slots - &others.map(|(_, node)| &node.slots).collect()) - &self.view.importing;
         let ours = self.view.slots_of(self.master().unwrap_or(&self.view.id));

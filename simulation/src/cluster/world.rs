@@ -63,7 +63,12 @@ impl World {
     }
 
     pub fn note(&mut self, place: Place, what: impl std::fmt::Debug) {
-        self.trace.push(format!("{:7.3} {}-{} {what:?}", (self.now - self.began).as_secs_f32(), place.shard, place.ordinal));
+        self.trace.push(format!(
+            "{:7.3} {}-{} {what:?}",
+            (self.now - self.began).as_secs_f32(),
+            place.shard,
+            place.ordinal
+        ));
     }
 
     pub fn next_epoch(&mut self) -> u64 {
@@ -87,7 +92,8 @@ impl World {
 
     /// The server at an address, if it can be reached from that pod.
     pub fn reach(&self, from: Place, ip: Option<IpAddr>) -> Option<Place> {
-        let is_there = |(_, pod): &(&Place, &Pod)| Some(pod.ip) == ip && pod.server.is_some() && pod.is_in_reach(self.now);
+        let is_there =
+            |(_, pod): &(&Place, &Pod)| Some(pod.ip) == ip && pod.server.is_some() && pod.is_in_reach(self.now);
         Some(*self.pods.iter().find(is_there).filter(|_| self.pods[&from].is_in_reach(self.now))?.0)
     }
 
@@ -96,9 +102,10 @@ impl World {
     }
 
     pub fn answer(&self, pod: &Pod) -> Answer {
-        pod.report.clone().ok_or(Unreachable::Refused).and_then(|report| {
-            if pod.is_in_reach(self.now) { Ok(report) } else { Err(Unreachable::Silent) }
-        })
+        pod.report
+            .clone()
+            .ok_or(Unreachable::Refused)
+            .and_then(|report| if pod.is_in_reach(self.now) { Ok(report) } else { Err(Unreachable::Silent) })
     }
 
     pub fn survey(&self) -> Survey {
@@ -122,7 +129,8 @@ impl World {
 
     pub fn tick(&mut self) {
         self.now += TICK;
-        let mut places: Vec<Place> = self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now).map(|(place, _)| *place).collect();
+        let mut places: Vec<Place> =
+            self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now).map(|(place, _)| *place).collect();
         self.rng.shuffle(&mut places);
         // Each agent acts on what the others said a tick ago.
         let picture = self.survey().picture();
@@ -132,8 +140,10 @@ impl World {
         places.iter().for_each(|place| self.replicate(*place));
         for (master, value) in written {
             let (slot, shard) = (self.writes[value].0, master.shard);
-            let copies = self.pods.iter().filter(|(place, _)| place.shard == shard).filter_map(|(_, pod)| pod.server.as_ref());
-            self.writes[value].1 = copies.filter(|server| server.data.get(&slot).is_some_and(|set| set.contains(&value))).count() > 1;
+            let copies =
+                self.pods.iter().filter(|(place, _)| place.shard == shard).filter_map(|(_, pod)| pod.server.as_ref());
+            self.writes[value].1 =
+                copies.filter(|server| server.data.get(&slot).is_some_and(|set| set.contains(&value))).count() > 1;
         }
         self.run_controller();
     }
@@ -141,7 +151,9 @@ impl World {
     pub fn exchange(&mut self, a: Place, b: Place) {
         let now = self.now;
         for (from, to) in [(a, b), (b, a)] {
-            let Some((id, word)) = self.server(from).map(|server| (server.view.id.clone(), server.me().clone())) else { return };
+            let Some((id, word)) = self.server(from).map(|server| (server.view.id.clone(), server.me().clone())) else {
+                return;
+            };
             self.server(to).into_iter().for_each(|server| server.hear(&id, &word, now));
         }
     }
@@ -196,7 +208,11 @@ impl World {
 
     /// Whoever answers at the address and lets it log in replaces all that a replica has.
     fn replicate(&mut self, place: Place) {
-        let Some(upstream) = self.server(place).filter(|server| server.master().is_some()).map(|server| server.upstream) else { return };
+        let Some(upstream) =
+            self.server(place).filter(|server| server.master().is_some()).map(|server| server.upstream)
+        else {
+            return;
+        };
         let source = self.reach(place, upstream).filter(|source| source.shard == place.shard && *source != place);
         let source = source.and_then(|source| self.server(source)).filter(|source| source.switches.feeds_replicas);
         let copy = source.filter(|source| source.master().is_none()).map(|source| (source.data.clone(), source.offset));

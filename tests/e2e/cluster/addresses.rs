@@ -40,7 +40,8 @@ on_each_server!(new_and_shuffled_addresses_cost_no_key_and_no_failover);
 fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result<()> {
     Space::exclusive("cluster-addresses", |space| {
         let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": NODE}}});
-        let cluster = space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}, "podTemplate": pinned}))?;
+        let cluster =
+            space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}, "podTemplate": pinned}))?;
         cluster.fill(KEYS)?;
 
         let [before, after] = restart(&cluster, |_| cluster.scale_sets(0..3, 2))?;
@@ -52,7 +53,10 @@ fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result
                 lab(&["offer", NODE, &pair[0].to_string(), &pair[1].to_string()])?.ok()?;
                 cluster.scale_sets([shard], 2)?;
                 eventually("the shard has the addresses of the next", || {
-                    ensure!(pair.iter().all(|ip| cluster.pod_views().is_ok_and(|pods| pods.iter().any(|pod| pod.ip == Some(*ip)))));
+                    ensure!(
+                        pair.iter()
+                            .all(|ip| cluster.pod_views().is_ok_and(|pods| pods.iter().any(|pod| pod.ip == Some(*ip))))
+                    );
                     Ok(())
                 })?;
             }

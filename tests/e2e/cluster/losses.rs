@@ -61,7 +61,9 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
         cluster.wait_problem("ShardLost", "shard 1 has lost every copy of 5461 slots")?;
         space.kubectl(&["redisop", "status", "rediscluster/shop"])?.expect(1, &["Down, nothing serves 5461 slots"])?;
         let problems = cluster.resource()?.status.unwrap_or_default().problems;
-        let command = problems.iter().find_map(|problem| problem.next_step.split_once(&format!("kubectl -n {} annotate", space.name)));
+        let command = problems
+            .iter()
+            .find_map(|problem| problem.next_step.split_once(&format!("kubectl -n {} annotate", space.name)));
         let words = ["annotate"].into_iter().chain(command.context("no command is given")?.1.split_whitespace());
         space.kubectl(&words.collect::<Vec<_>>())?.ok()?;
         cluster.wait_sound()?;

@@ -16,10 +16,13 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
     Space::shared("cluster-restarts", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}}))?;
         cluster.fill(KEYS)?;
-        space.kubectl(&["redisop", "status"])?.expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])?;
+        space
+            .kubectl(&["redisop", "status"])?
+            .expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])?;
         let budgets = space.list("policy/v1", "poddisruptionbudgets")?;
         assert_eq!(Vec::from_iter(budgets.iter().map(|each| &each["status"]["expectedPods"])), [2; 3]);
-        let selected = space.list("v1", "pods?labelSelector=redisop.dev/role=master,app.kubernetes.io/component=redis")?;
+        let selected =
+            space.list("v1", "pods?labelSelector=redisop.dev/role=master,app.kubernetes.io/component=redis")?;
         assert_eq!(selected.len(), 3);
 
         // The masters refuse their votes for the third, which comes so soon after the first.
@@ -40,7 +43,9 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
         load.expect_none_lost(&cluster)?;
         assert_eq!(cluster.missing(KEYS)?, 0);
 
-        let writes = || Ok::<_, anyhow::Error>(lab(&["writes"])?.ok()?.lines().filter(|line| line.contains(&space.name)).count());
+        let writes = || {
+            Ok::<_, anyhow::Error>(lab(&["writes"])?.ok()?.lines().filter(|line| line.contains(&space.name)).count())
+        };
         space.kubectl(&["annotate", "rediscluster", "shop", "look=1"])?.ok()?;
         std::thread::sleep(std::time::Duration::from_secs(3));
         let settled = writes()?;
@@ -60,7 +65,10 @@ fn upgrade(to: &str, server: &str) -> Result<()> {
         load.expect_none_lost(&cluster)?;
         for pod in cluster.survey()?.pods {
             assert!(pod.data().and_then(|data| data.info()).is_some_and(|info| info.version.starts_with(server)));
-            assert_eq!([cluster.setting(&pod.name, "cluster-node-timeout")?, cluster.setting(&pod.name, "hz")?], ["7000", "20"]);
+            assert_eq!(
+                [cluster.setting(&pod.name, "cluster-node-timeout")?, cluster.setting(&pod.name, "hz")?],
+                ["7000", "20"]
+            );
         }
         assert_eq!(cluster.missing(KEYS)?, 0);
         Ok(())

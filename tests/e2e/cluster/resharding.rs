@@ -28,7 +28,11 @@ fn moved(before: &Holdings, after: &Holdings) -> usize {
 fn wait_for_move(cluster: &Cluster<'_>) -> Result<(u32, u32)> {
     let moving = || {
         let survey = cluster.survey()?;
-        survey.pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
+        survey
+            .pods
+            .iter()
+            .find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to))
+            .context("nothing moves")
     };
     // A round can be over within the usual time between two looks.
     eventually("slots move", || (0..50).find_map(|_| moving().ok()).map_or_else(moving, Ok))
@@ -59,7 +63,10 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
         assert_eq!(space.list("apps/v1", "statefulsets")?.len(), 4);
         load.expect_none_lost(&cluster)?;
         let mut client = cluster.connect()?;
-        assert_eq!((cluster.missing(KEYS)?, client.strlen("large:{a}")?, client.llen("long:{a}")?), (0, (30 << 20) + 3, 200_000));
+        assert_eq!(
+            (cluster.missing(KEYS)?, client.strlen("large:{a}")?, client.llen("long:{a}")?),
+            (0, (30 << 20) + 3, 200_000)
+        );
 
         let secret = space.secret("shop-internal", InternalUser::Operator.key())?;
         for pod in masters(&cluster.survey()?) {
@@ -113,7 +120,9 @@ fn a_slot_that_is_left_open_is_closed_with_its_keys() -> Result<()> {
             cluster.connect()?.setrange::<_, _, ()>(key, 19 << 20, "end")?;
         }
         eventually("the status knows the size", || {
-            space.kubectl(&["annotate", "--overwrite", "rediscluster", "shop", &format!("look={}", fastrand::u32(..))])?.ok()?;
+            space
+                .kubectl(&["annotate", "--overwrite", "rediscluster", "shop", &format!("look={}", fastrand::u32(..))])?
+                .ok()?;
             (cluster.target()?.sharding.fewest_shards == Some(2)).then_some(()).context("it does not")
         })?;
         let refusal = format!("{:#}", cluster.patch(json!({"shards": 1})).expect_err("the data does not fit"));

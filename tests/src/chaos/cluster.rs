@@ -59,10 +59,12 @@ impl Event {
 }
 
 pub fn play(cluster: &Cluster<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {
-    let (mut rng, started, mut totals, mut shards) = (Rng::with_seed(options.seed), Instant::now(), Totals::default(), 3);
+    let (mut rng, started, mut totals, mut shards) =
+        (Rng::with_seed(options.seed), Instant::now(), Totals::default(), 3);
     cluster.fill(KEYS)?;
     while started.elapsed() < options.time {
-        let (event, reshards, delay) = (Event::draw(&mut rng), rng.u8(..3) == 0, Duration::from_millis(rng.u64(..8000)));
+        let (event, reshards, delay) =
+            (Event::draw(&mut rng), rng.u8(..3) == 0, Duration::from_millis(rng.u64(..8000)));
         // One of the three shards that always stay.
         let group = cluster.wait_sound()?.group(Some(rng.u32(..3))).into_owned();
         let wants_master = rng.u8(..4) > 0;
@@ -74,12 +76,23 @@ pub fn play(cluster: &Cluster<'_>, options: &Options, timeline: &Timeline) -> Re
         if reshards {
             shards = 7 - shards;
             cluster.patch(json!({"shards": shards}))?;
-            timeline.add("resharding", Mark::Planned, Instant::now()..Instant::now() + delay, &format!("to {shards} shards"));
+            timeline.add(
+                "resharding",
+                Mark::Planned,
+                Instant::now()..Instant::now() + delay,
+                &format!("to {shards} shards"),
+            );
             sleep(delay);
         }
         let (start, outcome) = (Instant::now(), event.inflict(cluster, pod));
-        timeline.add("event", if event.is_planned() { Mark::Planned } else { Mark::Fault }, start..Instant::now(), &what);
-        let what = format!("{what}{}", if reshards { format!(", on the way to {shards} shards") } else { String::new() });
+        timeline.add(
+            "event",
+            if event.is_planned() { Mark::Planned } else { Mark::Fault },
+            start..Instant::now(),
+            &what,
+        );
+        let what =
+            format!("{what}{}", if reshards { format!(", on the way to {shards} shards") } else { String::new() });
         let tally = outcome.and_then(|()| load.expect_confirmed_kept(cluster, &what)).context(what.clone())?;
         ensure!(tally.lost == 0 || !event.is_planned(), "{what}: planned work lost {} writes", tally.lost);
         ensure!(cluster.missing(KEYS)? == 0, "{what}: earlier keys are gone");
@@ -91,7 +104,8 @@ pub fn play(cluster: &Cluster<'_>, options: &Options, timeline: &Timeline) -> Re
             totals.confirmed += audit.writes.iter().filter(|write| write.is_confirmed).count();
             totals.overlap = totals.overlap.max(redisop_simulation::promises::overlap(&audit.writes));
         }
-        (totals.rounds, totals.writes, totals.lost) = (totals.rounds + 1, totals.writes + tally.acknowledged, totals.lost + tally.lost);
+        (totals.rounds, totals.writes, totals.lost) =
+            (totals.rounds + 1, totals.writes + tally.acknowledged, totals.lost + tally.lost);
     }
     Ok(totals)
 }

@@ -41,7 +41,8 @@ pub struct Tally {
 impl ClusterLoad {
     /// Returns once every writer is writing.
     pub fn start(cluster: &Cluster<'_>) -> Result<Self> {
-        let (prefix, log, client) = (format!("set:{}", fastrand::u32(..)), Arc::<Log>::default(), cluster.cluster_client()?);
+        let (prefix, log, client) =
+            (format!("set:{}", fastrand::u32(..)), Arc::<Log>::default(), cluster.cluster_client()?);
         let work = (prefix.clone(), Arc::clone(&log));
         let client = Some(thread::spawn(move || write(&client, &work.0, &work.1)));
         let mut load = Self { prefix, log, client, confirming: Load::default() };

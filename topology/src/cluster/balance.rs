@@ -42,7 +42,8 @@ pub fn assign(holdings: &Holdings, shards: u32) -> Holdings {
 pub fn moves(holdings: &Holdings, shards: u32) -> Vec<Move> {
     let (quotas, mut short, mut moves) = (quotas(holdings, shards), shortfalls(holdings, shards), vec![]);
     for (&from, slots) in holdings {
-        let mut surplus = slots.clone().take_highest(slots.len().saturating_sub(quotas.get(&from).map_or(0, |quota| *quota)));
+        let mut surplus =
+            slots.clone().take_highest(slots.len().saturating_sub(quotas.get(&from).map_or(0, |quota| *quota)));
         for (to, count) in &mut short {
             let slots = surplus.take_highest(*count);
             *count -= slots.len();

@@ -57,7 +57,9 @@ pub fn obstacles(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
         }
         if peer.is_master() && peer.node.keys > 0 && peer.slots().is_empty() && !has_work {
             let (pod, namespace) = (peer.name(), &name.namespace);
-            let next_step = format!("If it lasts, copy what you need, and delete the pod and its claim: kubectl -n {namespace} delete pod {pod}");
+            let next_step = format!(
+                "If it lasts, copy what you need, and delete the pod and its claim: kubectl -n {namespace} delete pod {pod}"
+            );
             problems.push(Problem::new(STRAY_KEYS, format!("{pod} holds keys, and no slot"), next_step));
         }
     }
@@ -91,7 +93,9 @@ fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard
     let Some(master) = shard.absent_master else {
         let cause = match shard.head {
             Some(head) if !head.is_running() => format!("the server of {} is loading or busy", head.name()),
-            Some(head) if !head.node.is_serving => format!("{} has just started, or reaches too few masters", head.name()),
+            Some(head) if !head.node.is_serving => {
+                format!("{} has just started, or reaches too few masters", head.name())
+            }
             _ => "its master does not claim them".to_owned(),
         };
         return problem(cause, "Wait for the repair".into());

@@ -54,7 +54,8 @@ impl<'a> Layout<'a> {
             shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), ..Shard::default() });
         }
         let mut unclaimed = &Slots::all() - &shards.values().map(|shard| &shard.slots).collect();
-        let mut known: Vec<_> = roster.iter().flat_map(|peer| &peer.view().nodes).filter(|_| !unclaimed.is_empty()).collect();
+        let mut known: Vec<_> =
+            roster.iter().flat_map(|peer| &peer.view().nodes).filter(|_| !unclaimed.is_empty()).collect();
         known.sort_by_key(|(_, node)| std::cmp::Reverse(node.epoch));
         for (id, node) in known {
             let slots = &node.slots & &unclaimed;

@@ -19,7 +19,10 @@ pub enum Order {
     Serve(Slots),
     Forget(Vec<NodeId>),
     /// Start to move these slots to the head of that shard.
-    Move { slots: Slots, to: u32 },
+    Move {
+        slots: Slots,
+        to: u32,
+    },
 }
 
 impl Request for Order {

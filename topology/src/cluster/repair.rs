@@ -20,7 +20,10 @@ const SLOTS_PER_ROUND: usize = 1024;
 pub enum Fate<'a> {
     /// The master runs, starts, or may be at work out of our sight.
     Await,
-    Promote { replica: Peer<'a>, needs_votes: bool },
+    Promote {
+        replica: Peer<'a>,
+        needs_votes: bool,
+    },
     /// No majority is left to vote, and the master is not known to be dead.
     Undecided,
     /// No replica is known to have all that the master may bring back.
@@ -34,7 +37,11 @@ pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
     let replicas = || roster.of_shard(number).filter(|peer| peer.follows(master));
     // Files from before a restart are the best copy only once no other can turn up.
     let is_last_resort = is_gone && layout.is_complete(number);
-    let stored = || replicas().filter(|peer| is_last_resort && peer.node.keys > 0).max_by_key(|peer| (peer.offset(), peer.node.keys));
+    let stored = || {
+        replicas()
+            .filter(|peer| is_last_resort && peer.node.keys > 0)
+            .max_by_key(|peer| (peer.offset(), peer.node.keys))
+    };
     let own_pod = roster.with_id(master);
     let Some(replica) = roster.successor(master).or_else(stored) else {
         return match own_pod {
@@ -47,7 +54,8 @@ pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
     let is_back = own_pod.zip(replica.data.info()).is_some_and(|(pod, info)| !pod.has_left_behind(master, info));
     let voters = replica.view().nodes.iter().filter(|(_, node)| !node.slots.is_empty());
     let running = layout.running_masters();
-    let can_vote = voters.clone().filter(|(id, node)| running.contains(id) && !node.failing).count() > voters.count() / 2;
+    let can_vote =
+        voters.clone().filter(|(id, node)| running.contains(id) && !node.failing).count() > voters.count() / 2;
     match (layout.is_dead(master), can_vote) {
         _ if is_back => Fate::Await,
         (false, _) if !is_failing => Fate::Await,
@@ -114,7 +122,11 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
         mend(layout, *number, shard, circumstances, &mut plan);
     }
     form(layout, &mut plan);
-    if circumstances.may_reshard && plan == Plan::default() && layout.is_settled() && layout.scale_in_refusal().is_none() {
+    if circumstances.may_reshard
+        && plan == Plan::default()
+        && layout.is_settled()
+        && layout.scale_in_refusal().is_none()
+    {
         for each in balance::next_round(&layout.holdings(), layout.wanted, SLOTS_PER_ROUND) {
             if let Some((source, _)) = layout.roster.head(each.from).zip(layout.roster.head(each.to)) {
                 plan.order(source, Order::Move { slots: each.slots, to: each.to });
@@ -132,7 +144,10 @@ fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Cir
             Fate::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
                 let pods = layout.roster.of_shard(number);
                 // A replica cannot forget its own master, so it has to take that one's place.
-                match (pods.clone().find(|peer| peer.follows(master)), shard.head.or(pods.clone().find(|peer| peer.is_master()))) {
+                match (
+                    pods.clone().find(|peer| peer.follows(master)),
+                    shard.head.or(pods.clone().find(|peer| peer.is_master())),
+                ) {
                     (Some(replica), _) => plan.promote(replica, false),
                     (None, Some(empty)) => plan.order(empty, Order::Serve(shard.slots.clone())),
                     (None, None) => pods.take(1).for_each(|replica| plan.promote(replica, false)),
@@ -169,16 +184,20 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
     for (&number, shard) in layout.shards.iter().filter(is_due) {
         match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
-            peers if peers.is_empty() => layout.roster.of_shard(number).take(1).for_each(|peer| plan.promote(peer, false)),
+            peers if peers.is_empty() => {
+                layout.roster.of_shard(number).take(1).for_each(|peer| plan.promote(peer, false))
+            }
             peers => choices.push((number, peers)),
         }
     }
-    let node = |peer: &Peer<'_>| layout.survey.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
+    let node =
+        |peer: &Peer<'_>| layout.survey.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
     let mut seats: Vec<Seat<'_>> =
         choices.iter().map(|(_, peers)| Seat { nodes: peers.iter().map(node).collect(), leader: 0 }).collect();
     spread::settle(&mut seats);
     for ((number, peers), seat) in choices.iter().zip(seats) {
-        let (head, slots): (Peer<'_>, Slots) = (peers[seat.leader], &shares.remove(number).unwrap_or_default() & &unassigned);
+        let (head, slots): (Peer<'_>, Slots) =
+            (peers[seat.leader], &shares.remove(number).unwrap_or_default() & &unassigned);
         if !slots.is_empty() || head.data.leads.is_none() {
             plan.order(head, Order::Serve(slots));
         }

@@ -73,7 +73,8 @@ impl Transfer {
     }
 
     async fn push(&mut self, slots: &Slots) -> anyhow::Result<()> {
-        let (list, cancel) = (cmd("CLUSTER").arg("GETSLOTMIGRATIONS").clone(), cmd("CLUSTER").arg("CANCELSLOTMIGRATIONS").clone());
+        let (list, cancel) =
+            (cmd("CLUSTER").arg("GETSLOTMIGRATIONS").clone(), cmd("CLUSTER").arg("CANCELSLOTMIGRATIONS").clone());
         let earlier: Vec<Task> = self.source.server.query(&list).await?;
         let is_new = |task: &&Task| earlier.iter().all(|other| field(other, "name") != field(task, "name"));
         let mut start = cmd("CLUSTER");

@@ -62,7 +62,8 @@ impl Transfer {
             commands.cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(KEYS_FROM_A_SLOT);
         }
         let names: Vec<Vec<Vec<u8>>> = self.source.server.pipeline(&commands).await?;
-        let in_slot = |(slot, names): (u16, Vec<Vec<u8>>)| names.into_iter().map(move |name| Key { slot, name, bytes: 0 });
+        let in_slot =
+            |(slot, names): (u16, Vec<Vec<u8>>)| names.into_iter().map(move |name| Key { slot, name, bytes: 0 });
         let mut keys: Vec<Key> = slots.iter().zip(names).flat_map(in_slot).collect();
         for keys in keys.chunks_mut(KEYS_IN_A_TRIP) {
             commands.clear();

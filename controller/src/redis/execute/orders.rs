@@ -24,8 +24,12 @@ impl Run<'_> {
             }
         };
         let promote = async |Elected { member, request }: &Elected| match agents.call(member.ip, token, request).await {
-            Ok(_) if request.needs_votes => self.warn_of("Promoted", format!("{} was voted in", member.pod), Some(member)).await,
-            Ok(_) => self.warn_of("PromotedByForce", format!("{} took over without votes", member.pod), Some(member)).await,
+            Ok(_) if request.needs_votes => {
+                self.warn_of("Promoted", format!("{} was voted in", member.pod), Some(member)).await
+            }
+            Ok(_) => {
+                self.warn_of("PromotedByForce", format!("{} took over without votes", member.pod), Some(member)).await
+            }
             Err(error) => warn!(pod = member.pod, %error, "a promotion did not take effect"),
         };
         tokio::join!(join_all(plan.orders.iter().map(send)), join_all(plan.promotions.iter().map(promote)));
@@ -33,7 +37,10 @@ impl Run<'_> {
         for shard in &plan.emptied {
             self.warn_of("StartedEmpty", format!("shard {shard} has lost every copy, and starts afresh"), None).await;
         }
-        let served = plan.orders.iter().filter_map(|(_, order)| if let Order::Serve(slots) = order { Some(slots) } else { None });
+        let served = plan
+            .orders
+            .iter()
+            .filter_map(|(_, order)| if let Order::Serve(slots) = order { Some(slots) } else { None });
         let has_had_slots = self.sharding.shards.iter().any(|shard| !shard.slots.is_empty());
         if has_had_slots && plan.emptied.is_empty() && served.collect::<Slots>().len() == SLOTS {
             self.warn_of("StartedEmpty", "no pod holds any data, so the cluster starts afresh".into(), None).await;

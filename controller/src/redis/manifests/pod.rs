@@ -32,9 +32,7 @@ pub fn template(
     // The accounts of the official images. Any other works too.
     let account = if component == Component::Haproxy { 99 } else { 999 };
     let siblings = json!({"matchLabels": name.group_selector(component, shard)});
-    let apart = |weight: u32, selector: &Value| {
-        json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}})
-    };
+    let apart = |weight: u32, selector: &Value| json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
     // Shards keep apart too, where that puts no two pods of one together.
     let others = shard.map(|_| apart(1, &json!({"matchLabels": name.component_selector(component)})));
     let anti_affinity: Vec<Value> = [apart(100, &siblings)].into_iter().chain(others).collect();

@@ -25,7 +25,9 @@ pub fn wanted(
     ];
     for (&number, &stays) in shards {
         let shard = Some(number);
-        let set = || stateful_set(name, instance, redis, shard, pods, pod::template(name, instance, redis, shard, pods, setup));
+        let set = || {
+            stateful_set(name, instance, redis, shard, pods, pod::template(name, instance, redis, shard, pods, setup))
+        };
         let budget = pods.budget.filter(|_| stays).map(|limit| budget(name, redis, shard, limit));
         bodies.push((Kind::PodDisruptionBudget, name.shard(number), budget));
         bodies.push((Kind::StatefulSet, name.shard(number), stays.then(set)));

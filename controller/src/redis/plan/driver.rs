@@ -140,7 +140,8 @@ impl Driver for RedisDriver<'_> {
         let Some(pod) = seen.survey.named(&member.name) else { return false };
         let is_idle = is_known_to_serve_nothing(pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
-        let has_better_copy = seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);
+        let has_better_copy =
+            seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);
         let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some());
         let is_expendable = instance.is_durable() || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis

@@ -60,7 +60,9 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
 
 /// In a cluster, the shard that an operation is about.
 fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>, String> {
-    let Some(failover) = operation.spec.failover.as_ref().filter(|_| !seen.name.kind.is_redis()) else { return Ok(None) };
+    let Some(failover) = operation.spec.failover.as_ref().filter(|_| !seen.name.kind.is_redis()) else {
+        return Ok(None);
+    };
     let of_pod = failover.to.as_ref().and_then(|pod| seen.name.place(pod)).map(|(shard, _)| shard);
     let shards: Vec<u32> = seen.sharding.shards.iter().map(|each| each.shard).collect();
     match (failover.shard.map(i32::unsigned_abs).or(of_pod), &failover.to) {
@@ -154,7 +156,9 @@ fn resume(
     let keep_waiting = || Next::Stay(Phase::Running, status.message.clone().unwrap_or_default());
     match master {
         // In a cluster, an epoch also rises under the same master.
-        Some((leader, epoch)) if epoch > from_epoch && (seen.name.kind.is_redis() || leader != from || status.to.is_some()) => {
+        Some((leader, epoch))
+            if epoch > from_epoch && (seen.name.kind.is_redis() || leader != from || status.to.is_some()) =>
+        {
             let to = status.to.as_ref().unwrap_or(&leader);
             // Without the master's word, the change may have been a crash, which can lose writes.
             let ending = group.named(from).and_then(|pod| pod.data()?.last_handover);
@@ -195,7 +199,11 @@ fn target(seen: &Observation, group: &Survey, operation: &RedisopOperation) -> R
     };
     let Some(pod) = group.of(Component::Redis).find(|pod| pod.name == *wanted) else {
         let pods: Vec<&str> = group.of(Component::Redis).map(|pod| pod.name.as_str()).collect();
-        let owner = group.pods.first().and_then(|pod| pod.shard).map_or(seen.name.name.clone(), |shard| format!("shard {shard}"));
+        let owner = group
+            .pods
+            .first()
+            .and_then(|pod| pod.shard)
+            .map_or(seen.name.name.clone(), |shard| format!("shard {shard}"));
         return Err(format!("{wanted:?} is not a data pod of {owner}; its pods are [{}]", pods.join(", ")));
     };
     match pod.ip {

@@ -55,7 +55,11 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             (Some(_), Some(stored)) if !is_ours(seen, stored) => {
                 hold_pods |= slot.kind == Kind::ConfigMap;
                 let message = format!("the {slot} exists and is not this instance's");
-                problems.push(Problem::new(reason::NAME_TAKEN, message, format!("Delete it, or give the {} another name", seen.name.kind)));
+                problems.push(Problem::new(
+                    reason::NAME_TAKEN,
+                    message,
+                    format!("Delete it, or give the {} another name", seen.name.kind),
+                ));
             }
             _ if is_held => {}
             (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}

@@ -75,7 +75,10 @@ fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
 fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
     let is_wanted = |moved: &&MovedPod| {
         seen.name.ordinal(Component::Redis, &moved.name).is_some_and(|ordinal| ordinal < seen.instance.data.count)
-            && seen.name.place(&moved.name).is_none_or(|(shard, _)| seen.sharding.shards.iter().any(|each| each.shard == shard))
+            && seen
+                .name
+                .place(&moved.name)
+                .is_none_or(|(shard, _)| seen.sharding.shards.iter().any(|each| each.shard == shard))
     };
     let Some(moved) = seen.redis.status.as_ref().and_then(|status| status.moved.as_ref()).filter(is_wanted) else {
         return (None, None);

@@ -121,7 +121,8 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
         return Progress::Due(format!("{from} cannot be asked to hand over"));
     };
     // In a cluster, the highest of any shard.
-    let epoch = seen.survey.picture().leader().map_or(master.epoch, |leader| leader.epoch).try_into().unwrap_or(i64::MAX);
+    let epoch =
+        seen.survey.picture().leader().map_or(master.epoch, |leader| leader.epoch).try_into().unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
     let request = HandOver { epoch: master.epoch, to: None, among };
     rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });

@@ -66,7 +66,8 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
             status.slots = shard.slots.to_string();
         }
         if repair::is_broken(&layout, number) {
-            status.repair = seen.sharding.shards.iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
+            status.repair =
+                seen.sharding.shards.iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
             match status.repair.as_ref().map(|tries| (tries.count, now >= tries.last.0 + spec.repair_interval)) {
                 Some((_, false)) => {}
                 Some((count, true)) if count >= spec.repair_tries => drop(circumstances.exhausted.insert(number)),
@@ -79,7 +80,8 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
         }
     }
     // With a faulty spec, the number of shards may be the default in place of the user's.
-    let may_act = full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
+    let may_act =
+        full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
     let repair = if may_act { repair::plan(&layout, &circumstances) } else { repair::Plan::default() };
     let slots_to_move = u32::try_from(layout.slots_to_move()).ok().filter(|count| *count > 0 && !is_blind);
     let is_idle = is_free && repair == repair::Plan::default() && layout.is_settled();
@@ -103,7 +105,8 @@ fn to_microseconds(time: Timestamp) -> Timestamp {
 fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let calm = seen.instance.sharding.as_ref()?.spread_after?;
     let ready = seen.redis.status.as_ref()?.condition(READY).filter(|ready| ready.status == "True")?;
-    let failovers = seen.finished.iter().filter(|each| each.spec.failover.is_some()).filter_map(|each| each.status.as_ref());
+    let failovers =
+        seen.finished.iter().filter(|each| each.spec.failover.is_some()).filter_map(|each| each.status.as_ref());
     let mut failovers: Vec<&OperationStatus> = failovers.filter(|status| status.phase == Phase::Succeeded).collect();
     failovers.sort_by_key(|status| std::cmp::Reverse(&status.finished_at));
     let last_failover = failovers.first().and_then(|status| status.finished_at.as_ref());
@@ -112,7 +115,8 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let choices = |master: &'_ PodView| {
         let is_of_shard = |pod: &&String| seen.name.place(pod).map(|(shard, _)| shard) == master.shard;
         // A master that someone has asked for stays.
-        let is_chosen = failovers.iter().filter_map(|status| status.to.as_ref()).find(is_of_shard) == Some(&master.name);
+        let is_chosen =
+            failovers.iter().filter_map(|status| status.to.as_ref()).find(is_of_shard) == Some(&master.name);
         let can_lead = |pod: &&PodView| {
             pod.shard == master.shard && pod.uid != master.uid && retirement::tenure(seen, pod) == Tenure::Staying
         };

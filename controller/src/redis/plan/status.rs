@@ -68,8 +68,12 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         (None, None) => conditions.make(READY, false, "Stopped", "spec.replicas is 0"),
     };
     let available = match &master {
-        _ if plan.sharding.serves_every_slot => conditions.make(AVAILABLE, true, "AllSlotsServed", "every slot is served"),
-        _ if !seen.name.kind.is_redis() => conditions.make(AVAILABLE, false, SLOTS_NOT_SERVED, "some slots are not served"),
+        _ if plan.sharding.serves_every_slot => {
+            conditions.make(AVAILABLE, true, "AllSlotsServed", "every slot is served")
+        }
+        _ if !seen.name.kind.is_redis() => {
+            conditions.make(AVAILABLE, false, SLOTS_NOT_SERVED, "some slots are not served")
+        }
         Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} leads")),
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
@@ -96,7 +100,11 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         updated_at: before.updated_at.clone(),
     };
     // A cluster stores only some of it.
-    if seen.name.kind.is_redis() { status } else { RedisClusterStatus::new(&status, ShardingStatus::default()).common() }
+    if seen.name.kind.is_redis() {
+        status
+    } else {
+        RedisClusterStatus::new(&status, ShardingStatus::default()).common()
+    }
 }
 
 fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
@@ -123,7 +131,8 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
             .push(Notice { pod: Some(master.clone()), ..notice(false, "MasterChanged", &format!("{master} leads")) });
     }
     for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
-        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || holds_no_pod(problem) || problem.reason == SHARD_LOST {
+        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || holds_no_pod(problem) || problem.reason == SHARD_LOST
+        {
             notices.push(notice(problem.reason != reason::VOLUME_GROWING, &problem.reason, &problem.message));
         }
     }
@@ -142,10 +151,19 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
 }
 
 pub fn shard_notices(before: &ShardingStatus, after: &ShardingStatus) -> Vec<Notice> {
-    let notice = |reason: &str, note: String, pod: Option<String>| Notice { is_warning: false, reason: reason.into(), note, pod };
+    let notice = |reason: &str, note: String, pod: Option<String>| Notice {
+        is_warning: false,
+        reason: reason.into(),
+        note,
+        pod,
+    };
     let changed = after.shards.iter().filter(|shard| before.shards.iter().all(|other| other.master != shard.master));
     let masters = changed.filter_map(|shard| {
-        Some(notice("MasterChanged", format!("{} leads shard {}", shard.master.as_ref()?, shard.shard), shard.master.clone()))
+        Some(notice(
+            "MasterChanged",
+            format!("{} leads shard {}", shard.master.as_ref()?, shard.shard),
+            shard.master.clone(),
+        ))
     });
     let resharding = match (before.slots_to_move, after.slots_to_move) {
         (None, Some(count)) => Some(notice("Resharding", format!("{count} slots are to move"), None)),

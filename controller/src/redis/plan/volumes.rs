@@ -17,9 +17,7 @@ fn bound(seen: &Observation) -> impl Iterator<Item = &Claim> {
 /// The claims to grow, and those that are awaited.
 pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     let Some(size) = size(seen).filter(|_| !seen.instance.paused) else { return Default::default() };
-    let is_awaited = |claim: &&Claim| {
-        claim.is_wanted && claim.requested >= size && claim.capacity < Some(size)
-    };
+    let is_awaited = |claim: &&Claim| claim.is_wanted && claim.requested >= size && claim.capacity < Some(size);
     let problem = |claim: &Claim| {
         let (name, namespace) = (&claim.name, &seen.name.namespace);
         let next_step =

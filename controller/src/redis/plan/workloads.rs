@@ -19,13 +19,15 @@ const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/s
 pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
     let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
-    let shard = manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
+    let shard =
+        manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
     let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each, shard));
     match component {
         Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
         Some(component) if full::holds_at_zero(seen, component) => manifest["spec"]["replicas"] = 0.into(),
         Some(Component::Redis)
-            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64() && must_stay_large(seen, shard) =>
+            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64()
+                && must_stay_large(seen, shard) =>
         {
             manifest["spec"]["replicas"] = stored["spec"]["replicas"].clone();
         }

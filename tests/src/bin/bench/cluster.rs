@@ -35,7 +35,8 @@ fn moment(limit: Duration, mut check: impl FnMut() -> bool) -> Option<Instant> {
 /// When the last of this many pods begins to listen.
 fn last_start(space: &Space, selector: &str, count: usize, port: u16) -> Result<Instant> {
     let listens = |pod: &&serde_json::Value| {
-        let address = pod["status"]["podIP"].as_str().and_then(|ip| ip.parse().ok()).map(|ip| SocketAddr::new(ip, port));
+        let address =
+            pod["status"]["podIP"].as_str().and_then(|ip| ip.parse().ok()).map(|ip| SocketAddr::new(ip, port));
         address.is_some_and(|address| TcpStream::connect_timeout(&address, Duration::from_millis(100)).is_ok())
     };
     let pods = || space.list("v1", &format!("pods?labelSelector={selector}")).unwrap_or_default();
@@ -49,7 +50,9 @@ fn until_settled(cluster: &Cluster<'_>, pods: usize) -> Result<Duration> {
     let is_settled = || {
         ask_agents(&name, &pods).is_ok_and(|survey| {
             let layout = Layout::new(&spec, &survey);
-            layout.is_settled() && layout.slots_to_move() == 0 && pods.iter().all(|pod| survey.named(&pod.name).is_some_and(|pod| survey.is_in_sync(pod)))
+            layout.is_settled()
+                && layout.slots_to_move() == 0
+                && pods.iter().all(|pod| survey.named(&pod.name).is_some_and(|pod| survey.is_in_sync(pod)))
         })
     };
     Ok(moment(Duration::from_secs(300), is_settled).context("the cluster does not settle")? - started)
@@ -102,7 +105,8 @@ fn forming_and_addresses() -> Result<bool> {
     }
     let [ours, theirs, returns] = [ours, theirs, returns].map(median);
     println!("| Forming 3 shards | `{REDIS_8}` | {} | {} |", ours.1, theirs.1);
-    let left_alone = left_alone.map_or(format!("not within {}", LEFT_ALONE_FOR.as_secs()), |time| format!("{time:.2?}"));
+    let left_alone =
+        left_alone.map_or(format!("not within {}", LEFT_ALONE_FOR.as_secs()), |time| format!("{time:.2?}"));
     println!("| Every address is new | `{REDIS_8}` | {} | {left_alone} |", returns.1);
     Ok(ours.0 <= theirs.0 && returns.0 <= SERVED_WITHIN)
 }
@@ -114,7 +118,9 @@ fn resharding(image: &str) -> Result<bool> {
         cluster.fill(KEYS)?;
         cluster.patch(json!({"shards": 6}))?;
         ours = until_settled(&cluster, 12)?;
-        let sizes = masters(&cluster.wait_sound()?).into_iter().map(|pod| Ok(ask::<usize>(&mut cluster.admin(&pod.name)?, "DBSIZE")?));
+        let sizes = masters(&cluster.wait_sound()?)
+            .into_iter()
+            .map(|pod| Ok(ask::<usize>(&mut cluster.admin(&pod.name)?, "DBSIZE")?));
         let sizes: Vec<usize> = sizes.collect::<Result<_>>()?;
         ensure!(sizes.iter().sum::<usize>() == KEYS, "the shards hold {sizes:?}");
         Ok(())
@@ -144,7 +150,11 @@ fn resharding(image: &str) -> Result<bool> {
         theirs = started.elapsed();
         Ok(())
     })?;
-    println!("| A million keys, from 3 shards to 6 | `{image}` | {:.1} | {:.1} |", Duration::as_secs_f64(&ours), Duration::as_secs_f64(&theirs));
+    println!(
+        "| A million keys, from 3 shards to 6 | `{image}` | {:.1} | {:.1} |",
+        Duration::as_secs_f64(&ours),
+        Duration::as_secs_f64(&theirs)
+    );
     Ok(theirs.div_duration_f64(ours) >= RESHARD_RATIO)
 }
 
@@ -155,6 +165,9 @@ pub fn run() -> Result<()> {
     for image in [REDIS_8, REDIS_7, VALKEY_9] {
         is_met &= resharding(image)?;
     }
-    ensure!(is_met, "the targets are forming no slower, {SERVED_WITHIN:?} after new addresses, and resharding {RESHARD_RATIO} times as fast");
+    ensure!(
+        is_met,
+        "the targets are forming no slower, {SERVED_WITHIN:?} after new addresses, and resharding {RESHARD_RATIO} times as fast"
+    );
     Ok(())
 }

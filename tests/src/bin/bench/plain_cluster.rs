@@ -40,7 +40,11 @@ impl<'a> Plain<'a> {
         } else {
             spec["template"]["spec"]["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
         }
-        space.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "plain"}, "spec": spec}))?.ok()?;
+        space
+            .apply(
+                &json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "plain"}, "spec": spec}),
+            )?
+            .ok()?;
         Ok(Self(space))
     }
 
@@ -64,14 +68,19 @@ impl<'a> Plain<'a> {
     /// Runs `redis-cli --cluster VERB ADDRESSES FLAGS`.
     pub fn cli(&self, verb: &str, pods: impl IntoIterator<Item = usize>, flags: &[&str]) -> Result<String> {
         let addresses = pods.into_iter().map(|pod| Ok(self.address(pod)?.to_string())).collect::<Result<Vec<_>>>()?;
-        shell::run(Command::new("redis-cli").args(["--cluster", verb]).args(addresses).args(flags).arg("--cluster-yes"), "")?.ok()
+        shell::run(
+            Command::new("redis-cli").args(["--cluster", verb]).args(addresses).args(flags).arg("--cluster-yes"),
+            "",
+        )?
+        .ok()
     }
 
     /// Whether each of these says that the cluster is up, and is in touch with this many.
     pub fn is_served(&self, pods: usize) -> bool {
         let is_up = |ordinal: usize| {
             let mut server = self.connect(ordinal)?;
-            let (state, nodes): (String, String) = (ask(&mut server, "CLUSTER INFO")?, ask(&mut server, "CLUSTER NODES")?);
+            let (state, nodes): (String, String) =
+                (ask(&mut server, "CLUSTER INFO")?, ask(&mut server, "CLUSTER NODES")?);
             let in_touch = nodes.lines().filter(|line| line.contains(" connected") && !line.contains("handshake"));
             anyhow::Ok(state.contains("cluster_state:ok") && in_touch.count() == pods)
         };

@@ -213,7 +213,7 @@ impl World {
     }
 
     fn run_workload(&mut self, component: Component) {
-        let slot = Slot::workload(&self.name, component);
+        let slot = Slot::workload(&self.name, component, None);
         let kind = slot.kind;
         let spec = self.objects.get(&slot).map_or(&Value::Null, |workload| &workload.data["spec"]);
         let count = spec["replicas"].as_u64().unwrap_or(0) as u32;
