@@ -633,6 +633,14 @@ spec:
                       spec.acceptDataLoss. Default: false.
                     nullable: true
                     type: boolean
+                  shard:
+                    description: >-
+                      For a RedisCluster, the shard whose master hands over. It can be left out where
+                      to names a pod.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   to:
                     description: "The pod that is to lead. Default: the replica with the least lag."
                     maxLength: 253
@@ -692,6 +700,7 @@ spec:
                     description: The kind of the resource.
                     enum:
                     - Redis
+                    - RedisCluster
                     type: string
                   name:
                     description: The name of the resource.
@@ -714,6 +723,12 @@ spec:
               rule: has(self.failover) || has(self.restart)
             - message: failover and restart are both set; create an operation for each
               rule: "!has(self.failover) || !has(self.restart)"
+            - message: a Redis has no shards; remove failover.shard, or target a RedisCluster
+              rule: "!has(self.failover) || self.target.kind != 'Redis' || !has(self.failover.shard)"
+            - message: >-
+                a RedisCluster has a master in each shard; set failover.shard, or name a pod in
+                failover.to
+              rule: "!has(self.failover) || self.target.kind == 'Redis' || has(self.failover.shard) || has(self.failover.to)"
           status:
             description: How far the operation has come.
             nullable: true
@@ -1457,6 +1472,149 @@ spec:
                             type: string
                         type: object
                     type: object
+                  redisCluster:
+                    description: Part of the spec of a RedisCluster, likewise.
+                    nullable: true
+                    properties:
+                      acceptDataLoss:
+                        description: |-
+                          True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
+                          that has lost every copy then starts afresh by itself. Default: false.
+                        nullable: true
+                        type: boolean
+                      auth:
+                        description: >-
+                          The password that clients give. By default it is generated into the Secret
+                          NAME-auth, key password.
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: "False lets clients in without a password. Default: true."
+                            nullable: true
+                            type: boolean
+                          key:
+                            description: "The key of the password in that Secret. Default: password."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: A Secret of your own, in the same namespace, that holds the password.
+                            nullable: true
+                            type: string
+                        type: object
+                      config:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: |-
+                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+                          operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                        nullable: true
+                        type: object
+                      image:
+                        description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
+                        nullable: true
+                        type: string
+                      nodeTimeout:
+                        description: "How long a master may be silent before the others have it replaced. Default: 5s."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      paused:
+                        description: >-
+                          True stops rollouts, resharding and every change to the cluster's objects.
+                          Failover and repair go on.
+                        nullable: true
+                        type: boolean
+                      pdb:
+                        description: "The disruption budget of each shard. Default: one of its pods at a time."
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: False removes the PodDisruptionBudget.
+                            nullable: true
+                            type: boolean
+                          maxUnavailable:
+                            description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          minAvailable:
+                            description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      podTemplate:
+                        description: A pod template that is merged over ours. The container is named redis.
+                        nullable: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      repair:
+                        description: How long the controller tries to repair a shard before it promotes a replica.
+                        nullable: true
+                        properties:
+                          interval:
+                            description: "The time that each try is given. Default: 5s."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          tries:
+                            description: "How often the nodes are introduced to each other. Default: 3."
+                            format: int32
+                            nullable: true
+                            type: integer
+                        type: object
+                      replicasPerShard:
+                        description: "The number of pods in each shard besides its master. Default: 1."
+                        format: int32
+                        nullable: true
+                        type: integer
+                      resources:
+                        description: >-
+                          Resources of the redis container. A memory limit sets maxmemory to 75% of it,
+                          unless config sets maxmemory.
+                        nullable: true
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: The most that the container may use.
+                            nullable: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                            nullable: true
+                            type: object
+                        type: object
+                      restartedAt:
+                        description: >-
+                          Any text, such as a time. Each new value has every pod restarted once, one at a
+                          time.
+                        nullable: true
+                        type: string
+                      shards:
+                        description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
+                        format: int32
+                        nullable: true
+                        type: integer
+                      spreadMastersAfter:
+                        description: |-
+                          Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
+                          for. 0 leaves them where they are. Default: 5m.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      storage:
+                        description: A claim for each pod. Without a size there is no claim and no persistence.
+                        nullable: true
+                        properties:
+                          size:
+                            description: |-
+                              The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
+                              second, and snapshots. It can be raised if the storage class allows that.
+                            x-kubernetes-preserve-unknown-fields: true
+                          storageClassName:
+                            description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                            nullable: true
+                            type: string
+                        type: object
+                    type: object
                 type: object
               enforcement:
                 description: "Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny."
@@ -1464,8 +1622,8 @@ spec:
                 type: string
               limits:
                 description: >-
-                  What a Redis must keep to. The limits of every policy that selects its
-                  namespace apply.
+                  What a Redis or a RedisCluster must keep to. The limits of every policy that
+                  selects its namespace apply.
                 nullable: true
                 properties:
                   allowedImages:
@@ -1483,7 +1641,7 @@ spec:
                     description: The largest size of a claim.
                     x-kubernetes-preserve-unknown-fields: true
                   minReplicas:
-                    description: The fewest data pods.
+                    description: The fewest data pods, or the fewest pods in each shard.
                     format: int32
                     nullable: true
                     type: integer
@@ -1642,6 +1800,434 @@ spec:
         required:
         - spec
         title: RedisopPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: redisclusters.redisop.dev
+spec:
+  group: redisop.dev
+  names:
+    categories:
+    - redisop
+    kind: RedisCluster
+    plural: redisclusters
+    singular: rediscluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.shards
+      name: Shards
+      type: integer
+    - jsonPath: .spec.replicasPerShard
+      name: Replicas
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Available
+      type: integer
+    - jsonPath: .status.slotsToMove
+      name: To move
+      type: integer
+    - jsonPath: .spec.image
+      name: Image
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Redis or Valkey in cluster mode, whose keys are spread over shards.
+        properties:
+          spec:
+            description: >-
+              The desired state. An empty spec gives three shards of two pods, and a
+              generated password.
+            properties:
+              acceptDataLoss:
+                description: |-
+                  True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
+                  that has lost every copy then starts afresh by itself. Default: false.
+                nullable: true
+                type: boolean
+              auth:
+                description: >-
+                  The password that clients give. By default it is generated into the Secret
+                  NAME-auth, key password.
+                nullable: true
+                properties:
+                  enabled:
+                    description: "False lets clients in without a password. Default: true."
+                    nullable: true
+                    type: boolean
+                  key:
+                    description: "The key of the password in that Secret. Default: password."
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: A Secret of your own, in the same namespace, that holds the password.
+                    nullable: true
+                    type: string
+                type: object
+              config:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
+                  operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                nullable: true
+                type: object
+              image:
+                description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
+                nullable: true
+                type: string
+              nodeTimeout:
+                description: "How long a master may be silent before the others have it replaced. Default: 5s."
+                nullable: true
+                x-kubernetes-int-or-string: true
+              paused:
+                description: >-
+                  True stops rollouts, resharding and every change to the cluster's objects.
+                  Failover and repair go on.
+                nullable: true
+                type: boolean
+              pdb:
+                description: "The disruption budget of each shard. Default: one of its pods at a time."
+                nullable: true
+                properties:
+                  enabled:
+                    description: False removes the PodDisruptionBudget.
+                    nullable: true
+                    type: boolean
+                  maxUnavailable:
+                    description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  minAvailable:
+                    description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                type: object
+              podTemplate:
+                description: A pod template that is merged over ours. The container is named redis.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              repair:
+                description: How long the controller tries to repair a shard before it promotes a replica.
+                nullable: true
+                properties:
+                  interval:
+                    description: "The time that each try is given. Default: 5s."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  tries:
+                    description: "How often the nodes are introduced to each other. Default: 3."
+                    format: int32
+                    nullable: true
+                    type: integer
+                type: object
+              replicasPerShard:
+                description: "The number of pods in each shard besides its master. Default: 1."
+                format: int32
+                nullable: true
+                type: integer
+              resources:
+                description: >-
+                  Resources of the redis container. A memory limit sets maxmemory to 75% of it,
+                  unless config sets maxmemory.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The most that the container may use.
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                    nullable: true
+                    type: object
+                type: object
+              restartedAt:
+                description: >-
+                  Any text, such as a time. Each new value has every pod restarted once, one at a
+                  time.
+                nullable: true
+                type: string
+              shards:
+                description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
+                format: int32
+                nullable: true
+                type: integer
+              spreadMastersAfter:
+                description: |-
+                  Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
+                  for. 0 leaves them where they are. Default: 5m.
+                nullable: true
+                x-kubernetes-int-or-string: true
+              storage:
+                description: A claim for each pod. Without a size there is no claim and no persistence.
+                nullable: true
+                properties:
+                  size:
+                    description: |-
+                      The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
+                      second, and snapshots. It can be raised if the storage class allows that.
+                    x-kubernetes-preserve-unknown-fields: true
+                  storageClassName:
+                    description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+          status:
+            description: The observed state.
+            nullable: true
+            properties:
+              accepted:
+                description: From the last valid spec, the values that a later one is held against.
+                nullable: true
+                properties:
+                  image:
+                    description: The image of the data pods.
+                    type: string
+                  masterName:
+                    description: The name under which clients ask the Sentinels for the master.
+                    type: string
+                  running:
+                    default: false
+                    description: Whether spec.replicas is above 0.
+                    type: boolean
+                  storageClassName:
+                    description: The class of the claims.
+                    nullable: true
+                    type: string
+                  storageSize:
+                    description: The size that the claims have been given. Absent without storage.
+                    nullable: true
+                    type: string
+                required:
+                - image
+                - masterName
+                type: object
+              conditions:
+                description: |-
+                  Ready: everything is as specified. Available: every slot is served. RolloutPending: pods must be
+                  replaced, or a master must move.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fewestShards:
+                description: The fewest shards that the data would fit in. A scale-in to fewer is refused.
+                format: int32
+                nullable: true
+                type: integer
+              handover:
+                description: The handover that a rollout has asked for, until the master has changed.
+                nullable: true
+                properties:
+                  count:
+                    description: How often it was asked.
+                    format: int32
+                    type: integer
+                  epoch:
+                    description: The epoch of the master that was asked.
+                    format: int64
+                    type: integer
+                  failure:
+                    description: Why the last try failed.
+                    nullable: true
+                    type: string
+                  last:
+                    description: When it was last asked.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - epoch
+                - last
+                type: object
+              ledVersion:
+                description: >-
+                  The newest server that has led, such as Redis 8.8.0. An image that cannot read
+                  its data is refused.
+                nullable: true
+                type: string
+              moved:
+                description: >-
+                  The pod that was last taken off a retiring node, until it runs on one that
+                  stays.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  nodes:
+                    description: >-
+                      A digest of the nodes that were staying. A move that has failed is tried again
+                      once they change.
+                    type: string
+                  uid:
+                    description: The uid that it had before the move.
+                    type: string
+                required:
+                - name
+                - nodes
+                - uid
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              problems:
+                description: What is wrong or awaited, most urgent first.
+                items:
+                  properties:
+                    message:
+                      description: What is wrong.
+                      type: string
+                    nextStep:
+                      description: What happens next, or what to do.
+                      type: string
+                    reason:
+                      description: One word for programs, such as PodUnreachable.
+                      type: string
+                  required:
+                  - message
+                  - nextStep
+                  - reason
+                  type: object
+                type: array
+              readyReplicas:
+                description: The number of pods that are ready.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The number of pods that exist.
+                format: int32
+                nullable: true
+                type: integer
+              restartedAt:
+                description: The last value of spec.restartedAt that has been acted on.
+                nullable: true
+                type: string
+              selector:
+                description: The label selector of the pods.
+                nullable: true
+                type: string
+              shards:
+                description: Every shard, those that are being emptied included.
+                items:
+                  properties:
+                    master:
+                      description: The pod that accepts its writes.
+                      nullable: true
+                      type: string
+                    repair:
+                      description: The tries to repair it, until one has worked.
+                      nullable: true
+                      properties:
+                        count:
+                          description: How many there have been.
+                          format: int32
+                          type: integer
+                        last:
+                          description: When the last one was.
+                          format: date-time
+                          type: string
+                      required:
+                      - count
+                      - last
+                      type: object
+                    shard:
+                      description: Its number.
+                      format: int32
+                      type: integer
+                    slots:
+                      default: ""
+                      description: Its slots, such as 0-99,200-299.
+                      type: string
+                  required:
+                  - shard
+                  type: object
+                type: array
+              slotsToMove:
+                description: While resharding, how many slots are left to move.
+                format: int32
+                nullable: true
+                type: integer
+              updatedAt:
+                description: When any of this last changed.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: RedisCluster
         type: object
     served: true
     storage: true

@@ -209,6 +209,11 @@ impl Agent {
                 info!(%master, "following the shard's master");
                 self.server.run(&["CLUSTER", "REPLICATE", master.as_str()]).await?;
             }
+            Step::Restart => {
+                info!("another pod has the shard's slots; restarting as its replica");
+                self.child.stop().await;
+                self.note_exit()?;
+            }
             Step::Promote => {
                 info!("the master has exited; asking for the masters' votes");
                 self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
@@ -235,7 +240,7 @@ impl Agent {
     async fn start(&mut self, start: &Start) {
         let prepare = async {
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
-            let was_replica = identity::write(&self.folder, &self.state.node.view.id, &start.addresses)?;
+            let was_replica = identity::write(&self.folder, &self.state.node.view.id, start)?;
             if self.pod.settings.persists {
                 // Takes back the mark of a clean stop.
                 self.folder.record(Position::default(), "");

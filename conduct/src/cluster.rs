@@ -32,6 +32,8 @@ pub enum Step {
     /// Only if the server at the address proves to have this id.
     Meet(NodeId, IpAddr),
     Follow(NodeId),
+    /// Stop the server, so that it starts as a replica. A master that holds keys refuses to follow.
+    Restart,
     /// Ask the masters for their votes now.
     Promote,
     /// Finish a move that was cut short.
@@ -151,6 +153,12 @@ impl State {
     fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
         let head = others.head(self.place.shard).filter(|head| !head.slots().is_empty());
         head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.leads > Some(me.epoch))
+    }
+
+    /// The shard's head, if this is a master without slots that knows of the head's.
+    fn deposer<'a>(&self, view: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
+        view.me().filter(|me| me.follows.is_none() && me.slots.is_empty())?;
+        others.head(self.place.shard).filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
     }
 
     /// Without this pod, whose own report is older than what it knows.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, anyhow};
 use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
-use redisop_conduct::cluster::Files;
+use redisop_conduct::cluster::{Files, Start};
 use redisop_topology::cluster::view::{NodeId, Place, View};
 use ring::rand::SystemRandom;
 
@@ -40,13 +40,21 @@ pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result
 }
 
 /// Readies the file for a start as this node, and tells whether that is a replica.
-pub fn write(folder: &DataFolder, id: &NodeId, addresses: &BTreeMap<NodeId, IpAddr>) -> anyhow::Result<bool> {
+pub fn write(folder: &DataFolder, id: &NodeId, start: &Start) -> anyhow::Result<bool> {
     let (text, is_replica) = match stored(folder).ok().flatten().filter(|(view, _)| view.id == *id) {
-        Some((view, text)) => (relocated(&text, addresses), view.me().is_some_and(|me| me.follows.is_some())),
+        Some((view, text)) => match (relocated(&text, &start.addresses), &start.follows) {
+            (text, Some(master)) => (following(&text, id, master), true),
+            (text, None) => (text, view.me().is_some_and(|me| me.follows.is_some())),
+        },
         None => (format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"), false),
     };
     folder::replace(&folder.file(NODES_FILE), text.as_bytes()).with_context(|| format!("cannot write {NODES_FILE}"))?;
     Ok(is_replica)
+}
+
+fn following(text: &str, id: &NodeId, master: &NodeId) -> String {
+    let own = format!("{id} :0@0 myself,slave {master} 0 0 0 connected");
+    text.lines().map(|line| if line.starts_with(id.as_str()) { &own } else { line }.to_owned() + "\n").collect()
 }
 
 /// Changes only addresses and flags, so that whatever else a release keeps in the file stays.

@@ -22,6 +22,8 @@ pub struct Start {
     /// majority for a master that is cut off.
     pub addresses: BTreeMap<NodeId, IpAddr>,
     pub switches: Switches,
+    /// The successor of a master that has lost its slots.
+    pub follows: Option<NodeId>,
 }
 
 impl State {
@@ -49,6 +51,7 @@ impl State {
             return Step::KeepFenced(LOOKING);
         }
         Step::Start(Start {
+            follows: self.deposer(stored, &others).map(|head| head.id().clone()),
             addresses: others.iter().map(|peer| (peer.id().clone(), peer.ip)).collect(),
             switches: Switches { may_fail_over: false, feeds_replicas: has_led, is_fenced: !me.slots.is_empty() },
         })

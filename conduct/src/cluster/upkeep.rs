@@ -14,7 +14,10 @@ impl State {
         let switches = self.switches(&others);
         steps.extend((switches != self.switches).then_some(Step::Set(switches)));
         steps.extend(self.promotion(info, &others));
-        steps.extend(self.following(info, &others));
+        match self.following(info, &others) {
+            Some(Step::Restart) => return vec![Step::Restart],
+            step => steps.extend(step),
+        }
         steps.extend(self.closing(&others));
         steps.extend(
             others
@@ -65,6 +68,10 @@ impl State {
 
     fn following(&self, info: &Info, others: &Roster<'_>) -> Option<Step> {
         let (view, head) = (&self.node.view, others.head(self.place.shard)?);
+        // A server follows its successor by itself only if that has exactly its slots, which a move can undo.
+        if self.holds_keys() && self.deposer(view, others).is_some() {
+            return Some(Step::Restart);
+        }
         let (me, known) = (view.me()?, view.nodes.get(head.id())?);
         let must_follow = match &me.follows {
             // Redis can learn a new address, and go on dialling the old one.

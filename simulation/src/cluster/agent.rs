@@ -153,6 +153,7 @@ impl World {
                 self.exchange(place, peer);
             }
             Step::Follow(master) => self.server(place)?.follow(master),
+            Step::Restart => self.end_server(place, false),
             Step::Promote => self.stand_for_election(place),
             Step::Resume { slots, to } => {
                 self.start_move(place, slots.clone(), *to, picture)?;
@@ -189,7 +190,7 @@ impl World {
             heard,
         });
         *server.me() = Node { ip: Some(pod.ip), failing: false, ..server.me().clone() };
-        server.master().cloned().into_iter().for_each(|master| server.follow(&master));
+        start.follows.clone().or(server.master().cloned()).into_iter().for_each(|master| server.follow(&master));
         Some(())
     }
 
