@@ -44,7 +44,14 @@ fn play(world: &mut World) -> Result<(), Breach> {
         if world.rng.bool() {
             let shards = world.rng.u32(3..=5);
             world.resize(shards);
-            (0..world.rng.u32(..60)).for_each(|_| world.tick());
+            // Half of the faults come as the first keys move.
+            let (ticks, awaits_move) = (world.rng.u32(..60), world.rng.bool());
+            for _ in 0..ticks {
+                world.tick();
+                if awaits_move && world.has_keys_in_transit() {
+                    break;
+                }
+            }
         }
         let restart = Fault::Restart { is_shuffled: world.rng.bool() };
         let planned = [Fault::Delete, Fault::StopController, if world.has_storage { restart } else { Fault::Delete }];

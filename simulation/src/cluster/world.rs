@@ -244,6 +244,19 @@ impl World {
         self.writes.iter().enumerate().map(judge).collect()
     }
 
+    pub fn has_keys_in_transit(&self) -> bool {
+        let mut servers = self.pods.values().filter_map(|pod| pod.server.as_ref());
+        servers.any(|server| server.data.keys().any(|slot| server.view.importing.contains(*slot)))
+    }
+
+    /// The documented limit: if both ends of a move die at once, no node may know of the keys that have moved.
+    fn forgive_open_slots(&mut self) {
+        let open: Vec<_> = self.pods.values().filter_map(|pod| Some(pod.server.as_ref()?.view.open())).collect();
+        for (slot, is_confirmed) in &mut self.writes {
+            *is_confirmed &= !open.iter().any(|slots| slots.contains(*slot));
+        }
+    }
+
     pub fn inflict(&mut self, fault: Fault) {
         let running = self.pods.iter().filter(|(_, pod)| pod.server.is_some());
         let (masters, all): (Vec<Place>, Vec<Place>) = (
@@ -261,6 +274,9 @@ impl World {
             Fault::KillMasters => masters[self.rng.usize(..2)..].to_vec(),
             _ => vec![victim],
         };
+        if fault == Fault::KillMasters {
+            self.forgive_open_slots();
+        }
         for (place, taken) in victims.into_iter().zip(addresses) {
             let (fresh, end) = (self.next_address(), self.faults_end);
             let Some(pod) = self.pods.get_mut(&place) else { continue };

@@ -185,7 +185,8 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     for (&number, shard) in layout.shards.iter().filter(is_due) {
         match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
             peers if peers.is_empty() => {
-                layout.roster.of_shard(number).take(1).for_each(|peer| plan.promote(peer, false))
+                let replica = holder(layout, number).or(layout.roster.of_shard(number).next());
+                replica.into_iter().for_each(|peer| plan.promote(peer, false));
             }
             peers => choices.push((number, peers)),
         }
@@ -204,8 +205,18 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     }
 }
 
+/// The replica with the first keys of a move, where the master died before it had a slot. Nobody votes for that one.
+fn holder<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
+    let holds_keys = |peer: &Peer<'_>| !peer.is_master() && peer.data.synced && peer.node.keys > 0;
+    layout.roster.of_shard(number).filter(holds_keys).max_by_key(|peer| peer.offset())
+}
+
+/// None, if a replica has to take over.
 fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
     let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
+    if holder(layout, number).is_some() {
+        return vec![];
+    }
     let followed = masters.clone().find(|master| layout.roster.iter().any(|peer| peer.follows(master.id())));
     followed.map_or_else(|| masters.collect(), |master| vec![master])
 }
