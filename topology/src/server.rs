@@ -72,6 +72,10 @@ impl Server {
         Ok(Self { connection, driver: tokio::spawn(driver), patience })
     }
 
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.patience = patience;
+    }
+
     pub fn is_open(&self) -> bool {
         !self.driver.is_finished()
     }

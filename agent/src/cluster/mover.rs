@@ -7,22 +7,24 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use redis::Pipeline;
-use redisop_topology::cluster::roster::Roster;
+use redis::{Pipeline, cmd};
+use redisop_topology::cluster::roster::{Peer, Roster};
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::cluster::view::NodeId;
+use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 use redisop_topology::server::Server;
 use redisop_topology::settings::Credential;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::Agent;
+use super::{Agent, PEER_PATIENCE};
 use crate::publisher::Published;
 
-/// For one command, which may carry a very large key.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// For one command, unless it carries keys. No replica at either end fails over until the move has ended.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// After so many failures in a row, slots move key by key. Not every module can take part in an atomic move.
 const ATOMIC_TRIES: u32 = 3;
 
@@ -54,6 +56,8 @@ struct End {
 struct Transfer {
     source: End,
     target: End,
+    /// The replica that would take the target's place.
+    copy: Option<Server>,
     target_address: SocketAddr,
     token: Credential,
     own_report: watch::Receiver<Published>,
@@ -61,6 +65,13 @@ struct Transfer {
 }
 
 impl Transfer {
+    /// Functions belong to no slot, and a new shard has none.
+    async fn copy_functions(&mut self) -> anyhow::Result<()> {
+        let libraries: Vec<u8> = self.source.server.query(cmd("FUNCTION").arg("DUMP")).await?;
+        let restore = cmd("FUNCTION").arg("RESTORE").arg(libraries).arg("REPLACE").clone();
+        self.target.server.query(&restore).await.context("cannot copy the functions")
+    }
+
     /// Whether a pod at either end waits to stop.
     fn should_end(&self) -> bool {
         let picture = self.picture.borrow();
@@ -92,25 +103,19 @@ impl Agent {
         let is_alike = head.data.info().is_some_and(|info| info.version == version);
         let way = atomic::Way::of(&version).filter(|_| is_alike && !are_open && self.mover.failures < ATOMIC_TRIES);
 
-        let source = Server::connect(self.server.address, self.server.token(), PATIENCE);
-        let mut transfer = Transfer {
-            source: End { id: view.id.clone(), server: tokio::time::timeout(super::PEER_PATIENCE, source).await?? },
-            target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
-            target_address: SocketAddr::new(head.ip, self.server.address.port()),
-            token: self.server.token().clone(),
-            own_report: self.publisher.subscribe(),
-            picture: self.picture.clone(),
-        };
-        if are_open {
-            tokio::time::timeout(super::PEER_PATIENCE, transfer.open(&slots)).await??;
-            // The fence has stood in for the marks, and would now stop the move.
-            self.server.run(&["CONFIG", "SET", "min-replicas-to-write", "0"]).await?;
-        }
+        let replica = Roster::new(picture.reports()).successor(head.id());
+        let replica = replica.filter(|replica| way.is_none() && replica.data.info().is_some_and(Info::is_linked));
+        let transfer = self.prepare(head, replica, are_open.then_some(&slots)).await;
+        let mut transfer = transfer.inspect_err(|error| self.state.node.move_failure = Some(format!("{error:#}")))?;
+        let is_first = head.slots().is_empty();
         info!(%slots, to, ?way, "moving slots");
         let (shard, mut watched, target) = (self.place.shard, self.picture.clone(), head.id().clone());
         self.state.node.moving_to = Some(to);
         self.mover.task = Some(tokio::spawn(async move {
             let work = async {
+                if is_first {
+                    transfer.copy_functions().await?;
+                }
                 match way {
                     Some(way) => transfer.move_atomically(way, &slots, shard).await,
                     None if are_open => transfer.finish(&slots).await,
@@ -126,5 +131,33 @@ impl Agent {
             }
         }));
         Ok(())
+    }
+
+    async fn prepare(
+        &mut self,
+        head: Peer<'_>,
+        replica: Option<Peer<'_>>,
+        open: Option<&Slots>,
+    ) -> anyhow::Result<Transfer> {
+        let source = Server::connect(self.server.address, self.server.token(), PATIENCE);
+        let source = timeout(PEER_PATIENCE, source).await.context("its own server does not answer")??;
+        let mut transfer = Transfer {
+            source: End { id: self.state.node.view.id.clone(), server: source },
+            target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
+            copy: None,
+            target_address: SocketAddr::new(head.ip, self.server.address.port()),
+            token: self.server.token().clone(),
+            own_report: self.publisher.subscribe(),
+            picture: self.picture.clone(),
+        };
+        if let Some(replica) = replica {
+            transfer.copy = Some(self.connect_to(replica.id(), replica.ip, PATIENCE).await?);
+        }
+        if let Some(slots) = open {
+            timeout(PEER_PATIENCE, transfer.open(slots)).await.context("a server is slow to open the slots")??;
+            // The fence has stood in for the marks, and would now stop the move.
+            self.server.run(&["CONFIG", "SET", "min-replicas-to-write", "0"]).await?;
+        }
+        Ok(transfer)
     }
 }

@@ -47,13 +47,19 @@ impl State {
             let may_be_ahead = has_led && id.shard() == Some(self.place.shard) && !reaches(self.files.position, 0);
             may_be_ahead || !others.iter().any(serves)
         };
-        if now - self.fenced_since < PATIENCE && (!picture.is_complete() || unseen.any(is_missed)) {
+        let is_busy_replica = |peer: Peer<'_>| peer.follows(&stored.id) && peer.data.synced && !peer.is_running();
+        let is_unsure = !picture.is_complete() || unseen.any(is_missed) || others.iter().any(is_busy_replica);
+        if now - self.fenced_since < PATIENCE && is_unsure {
             return Step::KeepFenced(LOOKING);
         }
         Step::Start(Start {
             follows: self.deposer(stored, &others).map(|head| head.id().clone()),
             addresses: others.iter().map(|peer| (peer.id().clone(), peer.ip)).collect(),
-            switches: Switches { may_fail_over: false, feeds_replicas: has_led, is_fenced: !me.slots.is_empty() },
+            switches: Switches {
+                may_fail_over: false,
+                feeds_replicas: has_led,
+                is_fenced: !me.slots.is_empty() || !stored.importing.is_empty(),
+            },
         })
     }
 }

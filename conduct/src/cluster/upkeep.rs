@@ -44,7 +44,11 @@ impl State {
         let unmarked = &(&slots & &imported(others)) - &view.open();
         let is_fenced = match self.master(others) {
             Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty(),
-            None => self.is_outranked || (self.node.moving_to.is_none() && !unmarked.is_empty()),
+            None => {
+                // It has restarted in mid-move, and its replica may be preferred.
+                let is_stale_target = !self.synced && !view.importing.is_empty();
+                self.is_outranked || is_stale_target || (self.node.moving_to.is_none() && !unmarked.is_empty())
+            }
         };
         Switches {
             may_fail_over: self.synced && !self.is_stopping() && !master_is_at_work,
@@ -76,6 +80,8 @@ impl State {
         let must_follow = match &me.follows {
             // Redis can learn a new address, and go on dialling the old one.
             Some(master) if master == head.id() => !info.points_at(head.ip),
+            // The servers take whoever has got the last of their slots for a successor, even the target of a move.
+            Some(master) if master.shard() != Some(self.place.shard) => true,
             Some(master) => view.slots_of(master).is_empty() && (!known.slots.is_empty() || !self.holds_keys()),
             None => {
                 let rank = self.leads().map(|epoch| (false, epoch, std::cmp::Reverse(self.place.ordinal)));
@@ -91,7 +97,12 @@ impl State {
 
     /// The owner of an open slot sees its move to the end.
     fn closing(&self, others: &Roster<'_>) -> Option<Step> {
-        self.leads().filter(|_| self.node.moving_to.is_none() && !others.is_busy(self.place.shard))?;
+        if self.leads().is_none() {
+            // A server ignores all news of a slot that it imports.
+            let taken = &self.node.view.importing & &others.head(self.place.shard)?.slots();
+            return (!taken.is_empty()).then_some(Step::Close(taken));
+        }
+        (self.node.moving_to.is_none() && !others.is_busy(self.place.shard)).then_some(())?;
         let (view, own) = (&self.node.view, self.node.view.own_slots());
         let given: Slots = view.migrating.values().collect();
         let finished = &(&given - &own) | &(&view.importing & &own);

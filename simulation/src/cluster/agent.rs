@@ -79,6 +79,9 @@ impl World {
             server.data.values_mut().filter(|_| has_replica).for_each(|set| _ = set.pop_last());
             pod.volume = Some((server, is_clean && has_led));
         }
+        // Connections to it break.
+        let ip = pod.ip;
+        self.pods.values_mut().for_each(|source| _ = source.moving.take_if(|(_, _, target)| *target == ip));
         let (files, now) = (self.files(place), self.now);
         self.pods.entry(place).and_modify(|pod| pod.agent.note_exit(files, now));
     }

@@ -47,6 +47,10 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
         let mut client = cluster.connect()?;
         client.setrange::<_, _, ()>("large:{a}", 30 << 20, "end")?;
         client.rpush::<_, _, ()>("long:{a}", Vec::from_iter(0..200_000))?;
+        for pod in masters(&cluster.survey()?) {
+            let library = "#!lua name=shop\nredis.register_function('seven', function() return 7 end)";
+            redis::cmd("FUNCTION").arg("LOAD").arg(library).exec(&mut cluster.admin(&pod.name)?)?;
+        }
         let (three, load) = (holdings(&cluster)?, ClusterLoad::start(&cluster)?);
 
         cluster.patch(json!({"shards": 6}))?;
@@ -72,6 +76,7 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
         for pod in masters(&cluster.survey()?) {
             let log = format!("{:?}", ask::<redis::Value>(&mut cluster.admin(&pod.name)?, "SLOWLOG GET -1")?);
             assert!(!log.contains(&secret));
+            assert_eq!(ask::<u32>(&mut cluster.admin(&pod.name)?, "FCALL seven 0")?, 7);
         }
         Ok(())
     })

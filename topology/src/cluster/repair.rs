@@ -179,13 +179,13 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     let mut shares = balance::assign(&layout.holdings(), layout.wanted);
     let is_due = |(number, shard): &(&u32, &Shard<'_>)| match shard.head {
         Some(_) => shard.absent_master.is_none(),
-        None => shard.slots.is_empty() && layout.is_complete(**number),
+        None => shard.slots.is_empty() && (layout.is_complete(**number) || heir(layout, **number).is_some()),
     };
     let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
     for (&number, shard) in layout.shards.iter().filter(is_due) {
         match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
             peers if peers.is_empty() => {
-                let replica = holder(layout, number).or(layout.roster.of_shard(number).next());
+                let replica = heir(layout, number).or(layout.roster.of_shard(number).next());
                 replica.into_iter().for_each(|peer| plan.promote(peer, false));
             }
             peers => choices.push((number, peers)),
@@ -205,16 +205,21 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     }
 }
 
-/// The replica with the first keys of a move, where the master died before it had a slot. Nobody votes for that one.
-fn holder<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
-    let holds_keys = |peer: &Peer<'_>| !peer.is_master() && peer.data.synced && peer.node.keys > 0;
-    layout.roster.of_shard(number).filter(holds_keys).max_by_key(|peer| peer.offset())
+/// The replica of a master that has failed before it had a slot. Nobody votes for it, and it may hold a move's first keys.
+fn heir<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
+    layout.roster.of_shard(number).find_map(|replica| {
+        let master = replica.me()?.follows.as_ref()?;
+        let is_failing = replica.view().nodes.get(master).is_some_and(|node| node.failing);
+        // A pod that answers, and heads no shard, has restarted.
+        let is_out = is_failing || layout.is_dead(master) || layout.roster.with_id(master).is_some();
+        layout.roster.successor(master).filter(|_| is_out && master.shard() == Some(number))
+    })
 }
 
 /// None, if a replica has to take over.
 fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
     let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
-    if holder(layout, number).is_some() {
+    if heir(layout, number).is_some() {
         return vec![];
     }
     let followed = masters.clone().find(|master| layout.roster.iter().any(|peer| peer.follows(master.id())));

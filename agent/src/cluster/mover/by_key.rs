@@ -1,12 +1,13 @@
 //! Moving slots with `MIGRATE`, a batch of them at a time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anyhow::{anyhow, ensure};
 use redis::{RedisResult, cmd};
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::settings::InternalUser;
 
-use super::{Transfer, set_slots};
+use super::{PATIENCE, Transfer, set_slots};
 
 /// A crash leaves at most this many open.
 const SLOTS_AT_ONCE: usize = 32;
@@ -89,14 +90,30 @@ impl Transfer {
         for slot in keys.chunk_by(|a, b| a.slot == b.slot) {
             commands.add_command(migrate.clone()).arg(slot.iter().map(|key| &key.name[..]).collect::<Vec<_>>());
         }
+        let patience = PATIENCE + 2 * timeout;
+        self.source.server.set_patience(patience);
         // The server's words could name a key, and they end up in the status.
-        self.source.server.pipeline::<()>(&commands).await.map_err(|error| anyhow::anyhow!(cause(&error.to_string())))
+        self.source.server.pipeline::<()>(&commands).await.map_err(|error| anyhow!(cause(&error.to_string())))?;
+        self.source.server.set_patience(PATIENCE);
+        self.wait_for_copy(patience).await
+    }
+
+    /// The source has deleted what it sent, so no more than one trip may rest on the target alone.
+    async fn wait_for_copy(&mut self, patience: Duration) -> anyhow::Result<()> {
+        let Some(copy) = &mut self.copy else { return Ok(()) };
+        let (sent, started) = (self.target.server.replication().await?.offset, Instant::now());
+        copy.set_patience(patience);
+        while copy.replication().await?.offset < sent {
+            ensure!(started.elapsed() < patience, "the target's replica lags");
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
     }
 }
 
 fn cause(error: &str) -> &'static str {
     match error {
-        _ if error.contains("OOM") => "the target is out of memory; raise its limit",
+        _ if error.contains("OOM") => "the target is out of memory; raise config.maxmemory, which takes no restart",
         _ if error.contains("IOERR") => "the target is silent, or a key is above its proto-max-bulk-len",
         _ if error.contains("payload version") => "the target is an older server, and cannot read the keys",
         _ => "a server refused MIGRATE, or has stopped",
