@@ -14,8 +14,9 @@ PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
 SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster) tests/src/bin/bench/ordinal.sh
-# The instances of three tests at a time are what two cores can bear.
-E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=3
+# The scenarios take turns by themselves, so most of them are only waiting when the runner calls them slow.
+E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=200
+WITHOUT_WAITS = grep --line-buffered -v 'has been running for over'
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 help:
@@ -27,7 +28,7 @@ demo: build
 # The scenarios often wait, and the other checks use that time. Their output comes last.
 define suite
 log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
-$(WITH_CLUSTER) $(E2E) $(1) || status=$$?; \
+$(WITH_CLUSTER) $(E2E) $(1) | $(WITHOUT_WAITS) || status=$$?; \
 wait $$! || status=$$?; cat "$$log"; rm "$$log"; exit $$status
 endef
 
@@ -59,7 +60,7 @@ down:
 
 # Against the cluster of `make up`: make e2e ONLY=handover
 e2e:
-	tests/lab/lab exec $(E2E) $(ONLY)
+	tests/lab/lab exec $(E2E) $(ONLY) | $(WITHOUT_WAITS)
 
 tools:
 	@tests/lab/tools

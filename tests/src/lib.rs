@@ -11,6 +11,7 @@ pub mod shell;
 pub mod space;
 pub mod survey;
 pub mod trial;
+mod turns;
 pub mod webhook;
 pub mod writer;
 

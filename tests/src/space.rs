@@ -1,7 +1,7 @@
 //! A namespace of one's own, which enforces the `restricted` Pod Security level.
 
 use std::process::Command;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,9 +11,7 @@ use tokio::runtime::Runtime;
 
 use crate::instance::Instance;
 use crate::shell::{self, Output};
-
-/// Tests that disturb the whole cluster hold this alone.
-static CLUSTER: RwLock<()> = RwLock::new(());
+use crate::turns::Turn;
 
 static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -73,13 +71,13 @@ pub struct Space {
 impl Space {
     /// Runs a test beside others.
     pub fn shared(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let _turn = CLUSTER.read().unwrap_or_else(PoisonError::into_inner);
+        let _turn = Turn::shared();
         Self::run(name, test)
     }
 
     /// Runs a test while no other does.
     pub fn exclusive(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let _turn = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
+        let _turn = Turn::exclusive();
         Self::run(name, test)
     }
 
