@@ -141,10 +141,15 @@ impl State {
     pub fn absorb(&mut self, picture: &Picture) {
         let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
         let has_slots = !self.node.view.own_slots().is_empty();
-        self.is_outranked = self.is_outranked_in(&self.node.view, &self.others(picture));
-        let is_master = info.is_master();
+        let (others, is_master) = (self.others(picture), info.is_master());
+        self.is_outranked = self.is_outranked_in(&self.node.view, &others);
+        let is_passed_over = is_master
+            && !has_slots
+            && others
+                .head(self.place.shard)
+                .is_some_and(|head| !head.slots().is_empty() && head.data.leads > self.leads());
         // A deposed master may hold what its successor lacks, and lack what that has taken.
-        let is_deposed = self.is_outranked || (self.was_master && !is_master);
+        let is_deposed = self.is_outranked || is_passed_over || (self.was_master && !is_master);
         self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
         self.was_master = is_master;
         self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();

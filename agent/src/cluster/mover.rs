@@ -150,6 +150,9 @@ impl Agent {
             own_report: self.publisher.subscribe(),
             picture: self.picture.clone(),
         };
+        let target =
+            timeout(PEER_PATIENCE, transfer.target.server.replication()).await.context("the target is busy")??;
+        ensure!(head.describes(&target), "{} has just restarted", head.name());
         if let Some(replica) = replica {
             transfer.copy = Some(self.connect_to(replica.id(), replica.ip, PATIENCE).await?);
         }

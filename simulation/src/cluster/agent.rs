@@ -186,6 +186,7 @@ impl World {
             view,
             data,
             offset: 0,
+            history: self.rng.u64(..),
             upstream: None,
             is_linked: false,
             switches,
@@ -213,7 +214,8 @@ impl World {
 
     pub fn start_move(&mut self, place: Place, slots: Slots, to: u32, picture: &Picture) -> Option<()> {
         let head = Roster::new(picture.reports()).head(to)?;
-        self.prove(place, head.id(), head.ip)?;
+        let (target, now) = (self.prove(place, head.id(), head.ip)?, self.now);
+        self.server(target).filter(|target| head.describes(&target.reading(now).0))?;
         let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
         self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?.moving =
             Some((slots, head.id().clone(), head.ip));

@@ -20,6 +20,8 @@ pub struct Server {
     pub view: View,
     pub data: Data,
     pub offset: u64,
+    /// New at each start.
+    pub history: u64,
     /// The address that a replica dials, which can differ from its master's in the view.
     pub upstream: Option<IpAddr>,
     pub is_linked: bool,
@@ -46,7 +48,7 @@ impl Server {
         let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
         let (view, keys) = (self.view.clone(), self.data.len() as u64);
         (
-            Info { upstream, offset: self.offset, ..Info::default() },
+            Info { upstream, offset: self.offset, replication_id: self.history.to_string(), ..Info::default() },
             NodeReport { view, keys, is_serving: self.is_serving(now), ..NodeReport::default() },
         )
     }

@@ -68,6 +68,11 @@ impl<'a> Peer<'a> {
         self.data.info().map_or(0, |info| info.offset)
     }
 
+    /// Whether its report is of the server that now says this, and not from before a restart.
+    pub fn describes(self, now: &Info) -> bool {
+        self.data.info().is_some_and(|info| info.replication_id == now.replication_id)
+    }
+
     /// Whether it could take the place of this master, with all that it had received.
     pub fn can_succeed(self, master: &NodeId) -> bool {
         self.follows(master) && self.data.synced && self.is_running() && !self.report.stopping
