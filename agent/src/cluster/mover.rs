@@ -11,7 +11,6 @@ use redis::{Pipeline, cmd};
 use redisop_topology::cluster::roster::{Peer, Roster};
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::cluster::view::NodeId;
-use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 use redisop_topology::server::Server;
 use redisop_topology::settings::Credential;
@@ -59,6 +58,8 @@ struct Transfer {
     /// The replica that would take the target's place.
     copy: Option<Server>,
     target_address: SocketAddr,
+    /// Only after a move was cut short. Otherwise a source that was frozen and replaced could undo later writes.
+    may_replace: bool,
     token: Credential,
     own_report: watch::Receiver<Published>,
     picture: watch::Receiver<Picture>,
@@ -103,8 +104,7 @@ impl Agent {
         let is_alike = head.data.info().is_some_and(|info| info.version == version);
         let way = atomic::Way::of(&version).filter(|_| is_alike && !are_open && self.mover.failures < ATOMIC_TRIES);
 
-        let replica = Roster::new(picture.reports()).successor(head.id());
-        let replica = replica.filter(|replica| way.is_none() && replica.data.info().is_some_and(Info::is_linked));
+        let replica = Roster::new(picture.reports()).successor(head.id()).filter(|_| way.is_none());
         let transfer = self.prepare(head, replica, are_open.then_some(&slots)).await;
         let mut transfer = transfer.inspect_err(|error| self.state.node.move_failure = Some(format!("{error:#}")))?;
         let is_first = head.slots().is_empty();
@@ -145,6 +145,7 @@ impl Agent {
             source: End { id: self.state.node.view.id.clone(), server: source },
             target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
             copy: None,
+            may_replace: open.is_some(),
             target_address: SocketAddr::new(head.ip, self.server.address.port()),
             token: self.server.token().clone(),
             own_report: self.publisher.subscribe(),

@@ -30,6 +30,7 @@ pub struct Pod {
     next_ip: Option<IpAddr>,
     /// The slots that are left to move, and the node that gets them.
     moving: Option<(Slots, NodeId, IpAddr)>,
+    may_replace: bool,
 }
 
 impl Pod {
@@ -46,6 +47,7 @@ impl Pod {
             volume: None,
             next_ip: None,
             moving: None,
+            may_replace: false,
         }
     }
 
@@ -161,6 +163,7 @@ impl World {
             Step::Resume { slots, to } => {
                 self.start_move(place, slots.clone(), *to, picture)?;
                 self.open(place, slots)?;
+                self.pods.get_mut(&place)?.may_replace = true;
             }
             Step::Close(slots) => close(self.server(place)?, slots),
         }
@@ -217,8 +220,8 @@ impl World {
         let (target, now) = (self.prove(place, head.id(), head.ip)?, self.now);
         self.server(target).filter(|target| head.describes(&target.reading(now).0))?;
         let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
-        self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?.moving =
-            Some((slots, head.id().clone(), head.ip));
+        let pod = self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?;
+        (pod.moving, pod.may_replace) = (Some((slots, head.id().clone(), head.ip)), false);
         Some(())
     }
 
@@ -251,10 +254,15 @@ impl World {
                 self.pods[&place].agent.is_stopping() || picture.report(ip).is_none_or(|report| report.stopping);
             return (!left.is_empty() && !should_end).then(|| self.open(place, &left.take_highest(SLOTS_AT_ONCE)))?;
         };
-        let sent: Data = source.data.extract_if(.., |slot, _| open.contains(*slot)).collect();
+        let sent: Data = source.data.clone().into_iter().filter(|(slot, _)| open.contains(*slot)).collect();
+        let copy = Roster::new(picture.reports()).successor(&id).map(|replica| replica.place);
+        if copy.is_some_and(|copy| self.server(copy).is_none_or(|copy| !copy.is_linked)) {
+            return None;
+        }
         if !sent.is_empty() {
-            // As `REPLACE` does.
-            self.server(target)?.data.extend(sent);
+            let (may_replace, stored) = (self.pods[&place].may_replace, &mut self.server(target)?.data);
+            (may_replace || sent.keys().all(|slot| !stored.contains_key(slot))).then(|| stored.extend(sent))?;
+            self.server(place)?.data.retain(|slot, _| !open.contains(*slot));
             return Some(());
         }
         self.server(target)?.me().epoch = self.next_epoch();

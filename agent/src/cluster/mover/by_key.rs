@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, ensure};
 use redis::{RedisResult, cmd};
 use redisop_topology::cluster::slots::Slots;
+use redisop_topology::info::Info;
 use redisop_topology::settings::InternalUser;
 
 use super::{PATIENCE, Transfer, set_slots};
@@ -43,6 +44,7 @@ impl Transfer {
     }
 
     pub(super) async fn finish(&mut self, slots: &Slots) -> anyhow::Result<()> {
+        self.wait_for_copy(PATIENCE).await?;
         let mut left = slots.clone();
         while !left.is_empty() {
             let keys = self.list(&left).await?;
@@ -84,7 +86,7 @@ impl Transfer {
         let mut migrate = cmd("MIGRATE");
         migrate.arg(self.target_address.ip().to_string()).arg(self.target_address.port()).arg("").arg(0);
         // While the source has a key, its copy is the one that clients use.
-        migrate.arg(timeout.as_millis() as u64).arg("REPLACE");
+        migrate.arg(timeout.as_millis() as u64).arg(self.may_replace.then_some("REPLACE"));
         migrate.arg("AUTH2").arg(InternalUser::Operator.name()).arg(self.token.expose()).arg("KEYS");
         let mut commands = redis::pipe();
         for slot in keys.chunk_by(|a, b| a.slot == b.slot) {
@@ -102,8 +104,9 @@ impl Transfer {
     async fn wait_for_copy(&mut self, patience: Duration) -> anyhow::Result<()> {
         let Some(copy) = &mut self.copy else { return Ok(()) };
         let (sent, started) = (self.target.server.replication().await?.offset, Instant::now());
+        let has_all = |replica: &Info| replica.is_linked() && replica.offset >= sent;
         copy.set_patience(patience);
-        while copy.replication().await?.offset < sent {
+        while !has_all(&copy.replication().await?) {
             ensure!(started.elapsed() < patience, "the target's replica lags");
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
@@ -114,6 +117,7 @@ impl Transfer {
 fn cause(error: &str) -> &'static str {
     match error {
         _ if error.contains("OOM") => "the target is out of memory; raise config.maxmemory, which takes no restart",
+        _ if error.contains("BUSYKEY") => "the target has an earlier copy of a key",
         _ if error.contains("IOERR") => "the target is silent, or a key is above its proto-max-bulk-len",
         _ if error.contains("payload version") => "the target is an older server, and cannot read the keys",
         _ => "a server refused MIGRATE, or has stopped",
