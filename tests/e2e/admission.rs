@@ -31,7 +31,7 @@ fn fields_are_explained_and_the_examples_are_accepted() -> Result<()> {
         space.kubectl(&["explain", "redis.spec.haproxy.timeouts.tunnel"])?.expect(0, &["Idle subscribers"])?;
         let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples");
         let output = space.kubectl(&["create", "--dry-run=server", "-f", examples])?;
-        assert_eq!((output.code, output.stdout.lines().count()), (Some(0), 6));
+        assert_eq!((output.code, output.stdout.lines().count()), (Some(0), std::fs::read_dir(examples)?.count()));
         assert!(output.stderr.lines().all(|line| line.contains("there is no storage")), "{}", output.stderr);
         Ok(())
     })
