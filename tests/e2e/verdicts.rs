@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use redisop_tests::instance::Instance;
 use redisop_tests::space::{self, Reply, Space};
 use serde_json::{Value, json};
 
@@ -59,9 +60,10 @@ fn every_case_gets_the_same_verdict_and_object() -> Result<()> {
                 std::fs::write(&manifest, object.to_string())?;
                 let mut flags = if names.is_empty() { vec![] } else { vec!["--policy", &*policies_text] };
                 let reply = if let Some(before) = case.get("before") {
-                    let instance = space.create(&name, before.clone())?;
+                    space.apply(&space::resource(kind, &name, before.clone()))?.ok()?;
+                    let instance = Instance { space, name: name.clone(), kind: serde_json::from_value(kind.into())? };
                     instance.wait_for("the spec is accepted", |status| status.accepted.is_some())?;
-                    std::fs::write(&stored, json!(instance.resource()?).to_string())?;
+                    std::fs::write(&stored, space::get(&format!("{}/{name}", space.collection(kind)))?.to_string())?;
                     flags.extend(["--stored", &stored_text]);
                     redisop_tests::eventually("the update meets no other write", || {
                         object["metadata"]["resourceVersion"] = json!(instance.resource()?.metadata.resource_version);
