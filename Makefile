@@ -25,11 +25,11 @@ help:
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
 
-# The scenarios often wait, and the other checks use that time. Their output comes last.
+# The scenarios often wait, and the other checks use that time. Their output comes last, if one fails.
 define suite
 log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
 $(WITH_CLUSTER) $(E2E) $(1) | $(WITHOUT_WAITS) || status=$$?; \
-wait $$! || status=$$?; cat "$$log"; rm "$$log"; exit $$status
+if wait $$!; then echo "The unit tests and the linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
 endef
 
 test: build

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use redis::RedisConnectionInfo;
-use redisop_tests::instance::{ALL, Instance, ask, connect, info};
+use redisop_tests::instance::{ALL, Instance, ask, connect, connect_in_haste, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::space::{self, Space};
 use redisop_tests::{VALKEY_9, eventually, shell};
@@ -172,7 +172,10 @@ fn haproxys_limits_and_intervals_are_in_effect() -> Result<()> {
             space.start("cache", json!({"replicas": 1, "config": {"tcp-backlog": 1}, "haproxy": haproxy}))?;
         let (address, login) = (instance.service("haproxy")?, instance.client_login()?);
         let only = instance.client("haproxy")?;
-        assert!(connect(address, &login).is_err_and(|error| error.is_timeout()), "a second connection is served");
+        assert!(
+            connect_in_haste(address, &login).is_err_and(|error| error.is_timeout()),
+            "a second connection is served"
+        );
         drop(only);
         instance.client("haproxy")?;
 

@@ -19,8 +19,10 @@ use crate::space::Space;
 
 /// Every component.
 pub const ALL: &[&str] = &["redis", "sentinel", "haproxy"];
-const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
-const REPLY_PATIENCE: Duration = Duration::from_secs(10);
+/// Long enough that a busy machine fails no scenario.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// For a client that tries again.
+const HASTE: Duration = Duration::from_secs(1);
 
 pub struct Instance<'a> {
     pub space: &'a Space,
@@ -29,10 +31,17 @@ pub struct Instance<'a> {
 }
 
 pub fn connect(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
+    connect_within(PATIENCE, address, login)
+}
+
+pub fn connect_in_haste(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
+    connect_within(HASTE, address, login)
+}
+
+fn connect_within(limit: Duration, address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
     let info = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
-    let connection =
-        redis::Client::open(info.set_redis_settings(login.clone()))?.get_connection_with_timeout(CONNECT_PATIENCE)?;
-    connection.set_read_timeout(Some(REPLY_PATIENCE))?;
+    let connection = redis::Client::open(info.set_redis_settings(login.clone()))?.get_connection_with_timeout(limit)?;
+    connection.set_read_timeout(Some(PATIENCE))?;
     Ok(connection)
 }
 
@@ -181,7 +190,7 @@ impl Instance<'_> {
     pub fn client(&self, suffix: &str) -> Result<Connection> {
         let (address, login) = (self.service(suffix)?, self.client_login()?);
         eventually(&format!("the {suffix} Service answers"), || {
-            let mut connection = connect(address, &login)?;
+            let mut connection = connect_in_haste(address, &login)?;
             ask::<()>(&mut connection, "PING")?;
             Ok(connection)
         })

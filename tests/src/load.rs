@@ -15,7 +15,7 @@ use redis::{Commands, ConnectionLike};
 use redisop_simulation::promises::Write;
 
 use crate::eventually;
-use crate::instance::{Instance, connect};
+use crate::instance::{Instance, connect_in_haste};
 use crate::nodes::lab;
 pub use crate::writer::Way;
 use crate::writer::{self, Ack, Dial, Log, Manner};
@@ -74,7 +74,7 @@ impl Load {
         load.spawn(
             "plain",
             Way::Proxy(proxy),
-            |_| Box::new(move || connect(proxy, &Default::default())),
+            |_| Box::new(move || connect_in_haste(proxy, &Default::default())),
             Manner::Plain,
             None,
         );

@@ -1,8 +1,9 @@
 //! A namespace of one's own, which enforces the `restricted` Pod Security level.
 
+use std::io::Write;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::ByteString;
@@ -90,8 +91,12 @@ impl Space {
         create.args(["create", "-f", "-", "-o", "jsonpath={.metadata.name}"]);
         let space = Self { name: shell::run(&mut create, &namespace.to_string())?.ok()? };
 
+        let started = Instant::now();
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&space)));
-        if !matches!(outcome, Ok(Ok(()))) {
+        println!("{} took {:.0?}", space.name, started.elapsed());
+        if let Some(cause) = failure(&outcome) {
+            // Past the runner's capture: its report comes at the end, and a cut log may lack that.
+            writeln!(std::io::stderr(), "{} failed: {cause:.2000}", space.name)?;
             space.dump();
         }
         space.kubectl(&["delete", "namespace", &space.name, "--wait=false"])?;
@@ -184,6 +189,16 @@ impl Space {
         let instance = self.create(name, spec)?;
         instance.wait_ready()?;
         Ok(instance)
+    }
+}
+
+fn failure(outcome: &std::thread::Result<Result<()>>) -> Option<String> {
+    match outcome {
+        Ok(result) => result.as_ref().err().map(|error| format!("{error:#}")),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Some(text.unwrap_or("a panic").to_owned())
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use redis::sentinel::{SentinelClient, SentinelNodeConnectionInfo, SentinelServerType};
 use redis::{Commands, Connection, ConnectionAddr, IntoConnectionInfo, RedisResult};
 
-use crate::instance::{Instance, ask, connect};
+use crate::instance::{Instance, ask, connect_in_haste};
 
 const REPLY_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -85,12 +85,12 @@ pub fn dial(instance: &Instance<'_>, way: Way) -> Result<Dial> {
             Box::new(move || client.get_connection())
         }
         Way::WarySentinel => Box::new(move || {
-            let mut sentinel = connect(address, &login)?;
+            let mut sentinel = connect_in_haste(address, &login)?;
             sentinel.set_read_timeout(Some(REPLY_PATIENCE))?;
             let (ip, port): (String, u16) = ask(&mut sentinel, &format!("SENTINEL GET-MASTER-ADDR-BY-NAME {name}"))?;
-            connect((ip.parse::<IpAddr>().map_err(std::io::Error::other)?, port).into(), &login)
+            connect_in_haste((ip.parse::<IpAddr>().map_err(std::io::Error::other)?, port).into(), &login)
         }),
-        _ => Box::new(move || connect(address, &login)),
+        _ => Box::new(move || connect_in_haste(address, &login)),
     })
 }
 

@@ -14,7 +14,7 @@ use redisop_simulation::promises;
 
 use super::Cluster;
 use crate::eventually;
-use crate::instance::{ask, connect};
+use crate::instance::{ask, connect_in_haste};
 use crate::load::{Audit, Load, Way};
 use crate::writer::{Ack, Log, Manner};
 
@@ -132,12 +132,12 @@ fn write(client: &ClusterClient, prefix: &str, log: &Log) {
 }
 
 fn dial_owner(service: SocketAddr, login: &RedisConnectionInfo, key: &str) -> RedisResult<Connection> {
-    let mut connection = connect(service, login)?;
+    let mut connection = connect_in_haste(service, login)?;
     connection.set_read_timeout(Some(Duration::from_secs(1)))?;
     match ask::<()>(&mut connection, &format!("EXISTS {key}")) {
         Ok(()) => Ok(connection),
         Err(error) => match error.redirect_node().and_then(|(address, _)| address.parse().ok()) {
-            Some(owner) => connect(owner, login),
+            Some(owner) => connect_in_haste(owner, login),
             None => Err(error),
         },
     }
