@@ -1,9 +1,8 @@
 //! A namespace of one's own, which enforces the `restricted` Pod Security level.
 
-use std::io::Write;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::ByteString;
@@ -91,12 +90,9 @@ impl Space {
         create.args(["create", "-f", "-", "-o", "jsonpath={.metadata.name}"]);
         let space = Self { name: shell::run(&mut create, &namespace.to_string())?.ok()? };
 
-        let started = Instant::now();
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&space)));
-        println!("{} took {:.0?}", space.name, started.elapsed());
         if let Some(cause) = failure(&outcome) {
-            // Past the runner's capture: its report comes at the end, and a cut log may lack that.
-            writeln!(std::io::stderr(), "{} failed: {cause:.2000}", space.name)?;
+            eprintln!("cause: {cause:.2000}");
             space.dump();
         }
         space.kubectl(&["delete", "namespace", &space.name, "--wait=false"])?;
