@@ -1,4 +1,4 @@
-# `make demo`, `make test`, `make test-full`, `make chaos` and `make bench` each start a cluster of their own and end it.
+# `make demo`, `make test`, `make test-full`, `make chaos` and `make bench` start clusters of their own and end them.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
@@ -13,10 +13,8 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
-SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster) tests/src/bin/bench/ordinal.sh
-# The scenarios take turns by themselves, so most of them are only waiting when the runner calls them slow.
-E2E = cargo test $(CARGO_FLAGS) --offline --test e2e -- --test-threads=200
-WITHOUT_WAITS = grep --line-buffered -v 'has been running for over'
+SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster scenarios) tests/src/bin/bench/ordinal.sh
+E2E = cargo test $(CARGO_FLAGS) --offline --test e2e
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 help:
@@ -28,7 +26,7 @@ demo: build
 # The scenarios often wait, and the other checks use that time. Their output comes last, if one fails.
 define suite
 log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
-$(WITH_CLUSTER) $(E2E) $(1) | $(WITHOUT_WAITS) || status=$$?; \
+$(E2E) --config 'target.$(CARGO_BUILD_TARGET).runner="tests/lab/scenarios"' -- $(1) || status=$$?; \
 if wait $$!; then echo "The unit tests and the linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
 endef
 
@@ -60,7 +58,7 @@ down:
 
 # Against the cluster of `make up`: make e2e ONLY=handover
 e2e:
-	tests/lab/lab exec $(E2E) $(ONLY) | $(WITHOUT_WAITS)
+	tests/lab/lab exec $(E2E) -- --test-threads=1 $(ONLY)
 
 tools:
 	@tests/lab/tools
