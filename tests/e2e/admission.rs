@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 #[test]
 fn timeouts_are_defaulted_and_survive_a_second_apply() -> Result<()> {
-    Space::shared("defaults", |space| {
+    Space::run("defaults", |space| {
         let spec = json!({"paused": true, "haproxy": {"enabled": true, "timeouts": {"client": 0, "server": "2m"}}});
         let instance = space.create("cache", spec.clone())?;
         let stored = instance.resource()?;
@@ -27,7 +27,7 @@ fn timeouts_are_defaulted_and_survive_a_second_apply() -> Result<()> {
 
 #[test]
 fn fields_are_explained_and_the_examples_are_accepted() -> Result<()> {
-    Space::shared("explain", |space| {
+    Space::run("explain", |space| {
         space.kubectl(&["explain", "redis.spec.haproxy.timeouts.tunnel"])?.expect(0, &["Idle subscribers"])?;
         let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples");
         let output = space.kubectl(&["create", "--dry-run=server", "-f", examples])?;
@@ -39,7 +39,7 @@ fn fields_are_explained_and_the_examples_are_accepted() -> Result<()> {
 
 #[test]
 fn an_operation_is_checked_without_the_webhook_and_fails_without_a_target() -> Result<()> {
-    Space::shared("operation", |space| {
+    Space::run("operation", |space| {
         let apply = |mut spec: Value| {
             spec["target"] = json!({"kind": "Redis", "name": "nothing"});
             space.apply(&json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "RedisopOperation", "metadata": {"name": "op"}, "spec": spec}))
@@ -69,7 +69,7 @@ fn applied_state(space: &Space, manifest: &Value) -> Result<Value> {
 
 #[test]
 fn a_second_apply_changes_nothing_even_under_a_new_policy() -> Result<()> {
-    Space::shared("twice", |space| {
+    Space::run("twice", |space| {
         let defaults = |replicas: u32, squash: &str| json!({"defaults": {"redis": {"replicas": replicas, "pdb": {"maxUnavailable": 2}}, "nfsExport": {"server": {"squash": squash}}}});
         space.enact("team", defaults(5, "all"))?;
         let export = json!({"name": "a", "persistentVolumeClaim": {"claimName": "a"}, "server": {"accessMode": " rw"}});
@@ -104,7 +104,7 @@ fn a_second_apply_changes_nothing_even_under_a_new_policy() -> Result<()> {
 
 #[test]
 fn an_image_goes_back_only_until_it_has_led() -> Result<()> {
-    Space::shared("downgrade", |space| {
+    Space::run("downgrade", |space| {
         let instance = space.start("cache", json!({"image": REDIS_7, "replicas": 1, "storage": {"size": "1Gi"}}))?;
         for image in [REDIS_8, REDIS_7, REDIS_8] {
             instance.patch(json!({"image": image, "paused": true}))?;

@@ -18,7 +18,7 @@ fn budgets(count: u32) -> Vec<Value> {
 
 #[test]
 fn cel_alone_gives_the_webhooks_verdict_on_quorums_and_budgets() -> Result<()> {
-    Space::exclusive("cel", |space| {
+    Space::run("cel", |space| {
         let _exempt = operator::exempt(space)?;
         let mut specs = vec![
             json!({"sentinel": {"quorum": 4}}),
@@ -46,7 +46,7 @@ fn cel_alone_gives_the_webhooks_verdict_on_quorums_and_budgets() -> Result<()> {
 
 #[test]
 fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> Result<()> {
-    Space::exclusive("slipped", |space| {
+    Space::run("slipped", |space| {
         let instance = space.start("cache", json!({"replicas": 1}))?;
         let applied = || Ok::<_, anyhow::Error>(space.get("v1", "configmaps/cache-redisop")?["data"].take());
         let before = applied()?;
@@ -95,7 +95,7 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
 
 #[test]
 fn with_the_webhook_at_zero_a_failover_and_a_deletion_work() -> Result<()> {
-    Space::exclusive("no-webhook", |space| {
+    Space::run("no-webhook", |space| {
         let instance = space.start("cache", json!({}))?;
         let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
         let _webhook = Afterwards(|| {

@@ -86,7 +86,7 @@ fn served(what: &str, check: impl Fn(&Bundle) -> bool) -> Result<Bundle> {
 
 #[test]
 fn no_request_fails_through_renewals_repairs_and_an_external_secret() -> Result<()> {
-    Space::exclusive("renewal", |space| {
+    Space::run("renewal", |space| {
         // The API server keeps its connections, and would not notice a bad certificate. This is one that has none, and
         // whose caBundle is a moment behind.
         let webhooks = operator::webhooks()?;
@@ -141,7 +141,7 @@ fn no_request_fails_through_renewals_repairs_and_an_external_secret() -> Result<
 
 #[test]
 fn a_blanked_ca_bundle_is_filled_in_again() -> Result<()> {
-    Space::exclusive("ca-bundle", |space| {
+    Space::run("ca-bundle", |space| {
         for configuration in CONFIGURATIONS {
             let blank = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
             space.kubectl(&["patch", configuration, "redisop", "--type=json", "-p", blank])?.ok()?;
@@ -156,7 +156,7 @@ fn a_blanked_ca_bundle_is_filled_in_again() -> Result<()> {
 
 #[test]
 fn no_request_fails_through_a_rolling_restart_whose_new_pod_waits_for_the_policies() -> Result<()> {
-    Space::exclusive("restart", |space| {
+    Space::run("restart", |space| {
         let probe = || admit(space);
         without_a_failure(&[&probe, &probe, &probe], || {
             let before = operator::webhooks()?;

@@ -27,7 +27,7 @@ pub fn expect_filled(instance: &Instance<'_>) -> Result<()> {
 
 on_each_server!(a_master_that_returns_empty_wipes_nothing);
 fn a_master_that_returns_empty_wipes_nothing(image: &str) -> Result<()> {
-    Space::shared("empty", |space| {
+    Space::run("empty", |space| {
         // Longer than any test waits, so that only the agent can have a replica promoted.
         let instance = space.start("cache", json!({"image": image, "sentinel": {"downAfter": "5m"}}))?;
         fill(&instance)?;
@@ -43,7 +43,7 @@ fn a_master_that_returns_empty_wipes_nothing(image: &str) -> Result<()> {
 
 on_each_server!(with_storage_deleting_every_pod_loses_nothing);
 fn with_storage_deleting_every_pod_loses_nothing(image: &str) -> Result<()> {
-    Space::shared("all-pods", |space| {
+    Space::run("all-pods", |space| {
         let spec = json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}});
         let instance = space.start("cache", spec)?;
         let load = Load::start(&instance, &[Way::Haproxy, Way::MasterService])?;
@@ -51,7 +51,7 @@ fn with_storage_deleting_every_pod_loses_nothing(image: &str) -> Result<()> {
             instance.failover(&["--to", "cache-redis-2"])?.ok()?;
             load.wait_for_writes()?;
             let epoch = instance.epoch()?;
-            space.kubectl(&["delete", "pods", "-l", selector])?.ok()?;
+            space.delete_pods(&["-l", selector])?;
             instance.wait_event("Elected")?;
             instance.wait_ready_after(epoch)?;
             load.wait_for_writes()?;
@@ -62,7 +62,7 @@ fn with_storage_deleting_every_pod_loses_nothing(image: &str) -> Result<()> {
 
 #[test]
 fn after_a_crash_of_all_the_newest_copy_leads_and_not_the_first_pod() -> Result<()> {
-    Space::shared("newest", |space| {
+    Space::run("newest", |space| {
         let instance = space.start("cache", json!({"storage": {"size": "1Gi"}}))?;
         instance.failover(&["--to", "cache-redis-2"])?.ok()?;
         instance.wait_ready()?;
@@ -89,12 +89,12 @@ fn after_a_crash_of_all_the_newest_copy_leads_and_not_the_first_pod() -> Result<
 
 #[test]
 fn without_storage_a_total_loss_starts_afresh_and_says_so() -> Result<()> {
-    Space::shared("afresh", |space| {
+    Space::run("afresh", |space| {
         let instance = space.start("cache", json!({"replicas": 1, "haproxy": {"enabled": true, "replicas": 1}}))?;
         assert_eq!(instance.pods("sentinel")?.len(), 0);
         let epoch = instance.epoch()?;
         instance.client("haproxy")?.set::<_, _, ()>("before", 1)?;
-        space.kubectl(&["delete", "pod", "cache-redis-0"])?.ok()?;
+        space.delete_pods(&["cache-redis-0"])?;
         instance.wait_ready_after(epoch)?;
         instance.wait_event("StartedEmpty")?;
         assert_eq!(ask::<usize>(&mut instance.client("haproxy")?, "DBSIZE")?, 0);
@@ -104,7 +104,7 @@ fn without_storage_a_total_loss_starts_afresh_and_says_so() -> Result<()> {
 
 #[test]
 fn replaced_sentinels_keep_their_ids_and_can_fail_over() -> Result<()> {
-    Space::shared("sentinels", |space| {
+    Space::run("sentinels", |space| {
         let instance = space.start("cache", json!({}))?;
         fill(&instance)?;
         let ids = || -> Result<Vec<String>> {
@@ -113,7 +113,7 @@ fn replaced_sentinels_keep_their_ids_and_can_fail_over() -> Result<()> {
                 .collect()
         };
         let (before, master, epoch) = (ids()?, instance.wait_ready()?, instance.epoch()?);
-        space.kubectl(&["delete", "pods", "-l", "app.kubernetes.io/component=sentinel"])?.ok()?;
+        space.delete_pods(&["-l", "app.kubernetes.io/component=sentinel"])?;
         eventually("the Sentinels are back", || {
             ensure!(ids()? == before);
             space.kubectl(&["redisop", "status"])?.ok()

@@ -21,7 +21,7 @@ fn follow_advice(space: &Space, reason: &str) -> Result<()> {
 
 #[test]
 fn it_finds_what_is_fragile_and_its_commands_mend_that() -> Result<()> {
-    Space::shared("doctor", |space| {
+    Space::run("doctor", |space| {
         let mut spec = nodes::one_of_each_on_every_node("cache");
         spec["haproxy"] = Value::Null;
         spec["podTemplate"] = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "node1"}}});

@@ -33,7 +33,7 @@ fn wait_for_master_off(instance: &Instance<'_>, node: &str) -> Result<String> {
 
 #[test]
 fn draining_every_node_in_turn_loses_nothing() -> Result<()> {
-    Space::exclusive("drain", |space| {
+    Space::run("drain", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &Way::ALL)?;
         let _nodes = uncordon_afterwards(space);
@@ -50,7 +50,7 @@ fn draining_every_node_in_turn_loses_nothing() -> Result<()> {
 
 #[test]
 fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> Result<()> {
-    Space::exclusive("retiring", |space| {
+    Space::run("retiring", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
         let (before, load) = (instance.uids(ALL)?, Load::start(&instance, &[Way::Haproxy])?);
         let [first, second] = [instance.node_of("cache-redis-0")?, instance.node_of("cache-redis-1")?];
@@ -83,7 +83,7 @@ fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> 
 
 #[test]
 fn a_move_that_stays_pending_or_lands_on_a_retiring_node_is_the_last() -> Result<()> {
-    Space::exclusive("failed-move", |space| {
+    Space::run("failed-move", |space| {
         let node = nodes()?.remove(0);
         let on_that_node = |tolerations: serde_json::Value| {
             let pod = json!({"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": tolerations});
@@ -108,7 +108,7 @@ fn a_move_that_stays_pending_or_lands_on_a_retiring_node_is_the_last() -> Result
 
 #[test]
 fn every_data_pod_leaves_a_node_that_loses_the_readiness_label() -> Result<()> {
-    Space::exclusive("readiness", |space| {
+    Space::run("readiness", |space| {
         space.kubectl(&["label", "nodes", "--all", "--overwrite", &format!("{LABEL}=ready")])?.ok()?;
         let _labels = Afterwards(|| space.kubectl(&["label", "nodes", "--all", &format!("{LABEL}-")])?.ok().map(drop));
         let _setting = operator::configure(&[&format!("REDISOP_NODE_READINESS_LABEL={LABEL}=ready")])?;

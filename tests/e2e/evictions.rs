@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 /// Evicts all the Sentinels that Kubernetes will let go, keeps them from coming back, and then has the rest fail over.
 fn evict_and_fail_over(sentinel: Value, must_stay: usize) -> Result<()> {
-    Space::shared("evictions", |space| {
+    Space::run("evictions", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": sentinel}))?;
         // Paused, so that the controller lets the change stand.
         instance.patch(json!({"paused": true}))?;

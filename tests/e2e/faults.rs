@@ -28,21 +28,17 @@ fn spec(image: &str) -> Value {
 
 on_each_server!(a_master_is_killed_frozen_or_left_alone);
 fn a_master_is_killed_frozen_or_left_alone(image: &str) -> Result<()> {
-    Space::shared("processes", |space| {
-        processes::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up))
-    })
+    Space::run("processes", |space| processes::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up)))
 }
 
 on_each_server!(sentinels_are_lost);
 fn sentinels_are_lost(image: &str) -> Result<()> {
-    Space::shared("watchers", |space| {
-        sentinels::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up))
-    })
+    Space::run("watchers", |space| sentinels::run(&mut Trial::new(&space.start("cache", spec(image))?, Operator::Up)))
 }
 
 on_each_server!(a_volume_is_stale_or_full);
 fn a_volume_is_stale_or_full(image: &str) -> Result<()> {
-    Space::shared("volumes", |space| {
+    Space::run("volumes", |space| {
         let (spec, _disks) = volumes::on_small_disks(space, spec(image))?;
         volumes::run(&mut Trial::new(&space.start("cache", spec)?, Operator::Up))
     })
@@ -50,7 +46,7 @@ fn a_volume_is_stale_or_full(image: &str) -> Result<()> {
 
 #[test]
 fn masters_sentinels_and_volumes_fail_without_the_operator() -> Result<()> {
-    Space::exclusive("alone", |space| {
+    Space::run("alone", |space| {
         let (stored, _disks) = volumes::on_small_disks(space, spec(REDIS_8))?;
         let scenarios: [(Instance<'_>, Scenario); 3] = [
             (space.create("processes", spec(REDIS_8))?, processes::run),
@@ -70,7 +66,7 @@ fn masters_sentinels_and_volumes_fail_without_the_operator() -> Result<()> {
 
 #[test]
 fn masters_fail_while_the_api_server_is_away_for_a_minute() -> Result<()> {
-    Space::exclusive("no-api", |space| {
+    Space::run("no-api", |space| {
         let instance = space.start("cache", spec(REDIS_8))?;
         Trial::new(&instance, Operator::Up).round("the API server is away", |round| {
             let back_at = Instant::now() + Duration::from_secs(60);

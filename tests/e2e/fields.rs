@@ -75,7 +75,7 @@ fn run_in(instance: &Instance<'_>, component: &str, script: &str) -> Result<Stri
 
 #[test]
 fn a_changed_password_source_reaches_the_server() -> Result<()> {
-    Space::shared("auth", |space| {
+    Space::run("auth", |space| {
         let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         space
             .kubectl(&[
@@ -109,7 +109,7 @@ fn a_changed_password_source_reaches_the_server() -> Result<()> {
 
 #[test]
 fn images_resources_and_templates_reach_the_pods_of_every_component() -> Result<()> {
-    Space::shared("templates", |space| {
+    Space::run("templates", |space| {
         let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}, "sentinel": {"replicas": 1}, "haproxy": {"enabled": true}});
         let instance = space.start("cache", spec)?;
         let part = |container: &str| {
@@ -138,7 +138,7 @@ fn images_resources_and_templates_reach_the_pods_of_every_component() -> Result<
 
 #[test]
 fn each_budget_decides_on_evictions() -> Result<()> {
-    Space::shared("budgets", |space| {
+    Space::run("budgets", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true}}))?;
         for (pdb, may_go) in [
             (json!({"maxUnavailable": 0}), false),
@@ -166,7 +166,7 @@ fn each_budget_decides_on_evictions() -> Result<()> {
 
 #[test]
 fn haproxys_limits_and_intervals_are_in_effect() -> Result<()> {
-    Space::shared("limits", |space| {
+    Space::run("limits", |space| {
         let haproxy = json!({"enabled": true, "replicas": 1, "maxConnections": 1, "checkInterval": "100ms"});
         let instance =
             space.start("cache", json!({"replicas": 1, "config": {"tcp-backlog": 1}, "haproxy": haproxy}))?;

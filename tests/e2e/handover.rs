@@ -17,7 +17,7 @@ fn full_syncs(instance: &Instance<'_>) -> Result<Vec<String>> {
 
 /// The handover relies on internal interfaces of the servers, so `make test` runs this one on all of them.
 fn twenty_failovers_and_a_deletion_lose_nothing(image: &str) -> Result<()> {
-    Space::shared("handover", |space| {
+    Space::run("handover", |space| {
         let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
         let mut events = instance.client("sentinel")?;
         let mut events = events.as_pubsub();
@@ -46,7 +46,7 @@ fn twenty_failovers_and_a_deletion_lose_nothing(image: &str) -> Result<()> {
         let log = std::thread::scope(|scope| {
             let follower = scope.spawn(|| space.kubectl(&["logs", "-f", "--tail=-1", &master]));
             std::thread::sleep(Duration::from_secs(1));
-            space.kubectl(&["delete", "pod", &master])?.ok()?;
+            space.delete_pods(&[&master])?;
             follower.join().expect("kubectl is only waited for")?.ok()
         })?;
         let last_handover = log.lines().rfind(|line| line.contains("handed over")).unwrap_or_default();
@@ -73,7 +73,7 @@ fn nothing_is_lost_on_valkey_9() -> Result<()> {
 
 on_each_server!(an_unfit_target_is_refused_and_the_master_serves_on);
 fn an_unfit_target_is_refused_and_the_master_serves_on(image: &str) -> Result<()> {
-    Space::shared("unfit", |space| {
+    Space::run("unfit", |space| {
         let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
         let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
         let target = instance.others(&master)?.remove(0);
@@ -108,7 +108,7 @@ fn an_unfit_target_is_refused_and_the_master_serves_on(image: &str) -> Result<()
 
 on_each_server!(a_target_that_fails_during_the_pause_is_rolled_back);
 fn a_target_that_fails_during_the_pause_is_rolled_back(image: &str) -> Result<()> {
-    Space::shared("rollback", |space| {
+    Space::run("rollback", |space| {
         let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
         let master = instance.wait_ready()?;
         let target = instance.others(&master)?.remove(0);
@@ -128,7 +128,7 @@ fn a_target_that_fails_during_the_pause_is_rolled_back(image: &str) -> Result<()
 
 #[test]
 fn a_handover_needs_a_majority_of_the_sentinels_and_no_more() -> Result<()> {
-    Space::shared("votes", |space| {
+    Space::run("votes", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy])?;
         instance.signal("cache-sentinel-0", "STOP", Victim::Container)?;
@@ -145,7 +145,7 @@ fn a_handover_needs_a_majority_of_the_sentinels_and_no_more() -> Result<()> {
 
 #[test]
 fn the_demoted_master_closes_its_clients_and_a_lone_sentinel_follows() -> Result<()> {
-    Space::shared("demoted", |space| {
+    Space::run("demoted", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": {"replicas": 1}}))?;
         let master = instance.wait_ready()?;
         let mut subscriber = connect((instance.ip(&master)?, 6379).into(), &instance.client_login()?)?;

@@ -33,7 +33,7 @@ fn changes(instance: &Instance<'_>) -> Result<Vec<String>> {
 
 #[test]
 fn a_healthy_instance_causes_no_write_for_a_minute() -> Result<()> {
-    Space::shared("quiet", |space| {
+    Space::run("quiet", |space| {
         // With values that the API server respells or leaves out, which must not look like drift.
         let spec = json!({
             "storage": {"size": "1024Mi"},
@@ -54,7 +54,7 @@ fn a_healthy_instance_causes_no_write_for_a_minute() -> Result<()> {
 
 #[test]
 fn an_idle_connection_is_closed_at_the_client_timeout_unless_tunnel_is_longer() -> Result<()> {
-    Space::shared("timeouts", |space| {
+    Space::run("timeouts", |space| {
         let create = |name: &str, timeouts: serde_json::Value| {
             let haproxy = json!({"enabled": true, "replicas": 1, "timeouts": timeouts});
             space.create(name, json!({"replicas": 1, "haproxy": haproxy}))

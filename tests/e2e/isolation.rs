@@ -44,7 +44,7 @@ fn expect_apart(instance: &Instance<'_>) -> Result<()> {
 
 #[test]
 fn two_instances_with_one_password_stay_apart() -> Result<()> {
-    Space::shared("apart", |space| {
+    Space::run("apart", |space| {
         space.kubectl(&["create", "secret", "generic", "shared", &format!("--from-literal=pw={PASSWORD}")])?.ok()?;
         let spec = json!({"replicas": 2, "auth": {"secretName": "shared", "key": "pw"}, "haproxy": {"enabled": true, "replicas": 1}});
         // The one's name is the start of the other's pods' names.
@@ -84,7 +84,7 @@ fn two_instances_with_one_password_stay_apart() -> Result<()> {
 
 on_each_server!(clients_cannot_reach_replication_or_the_sentinels_channel);
 fn clients_cannot_reach_replication_or_the_sentinels_channel(image: &str) -> Result<()> {
-    Space::shared("rights", |space| {
+    Space::run("rights", |space| {
         // Without a password, these are also the rights of another instance's Sentinel at a reused address.
         let instance = space.start("cache", json!({"image": image, "replicas": 2, "auth": {"enabled": false}}))?;
         let (mut server, mut sentinel) = (instance.client("master")?, instance.client("sentinel")?);
@@ -126,7 +126,7 @@ fn clients_cannot_reach_replication_or_the_sentinels_channel(image: &str) -> Res
 
 #[test]
 fn nothing_changes_without_credentials_and_none_are_given_away() -> Result<()> {
-    Space::shared("secrets", |space| {
+    Space::run("secrets", |space| {
         let instance = space.start("cache", json!({"replicas": 2}))?;
         instance.failover(&[])?.ok()?;
         let master = instance.ip(&instance.wait_ready()?)?;

@@ -12,7 +12,7 @@ use crate::crashes::{expect_filled, fill};
 
 #[test]
 fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
-    Space::shared("min-replicas", |space| {
+    Space::run("min-replicas", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "minReplicasToWrite": 1}))?;
         let replica = instance.pod_view(&instance.others(&instance.wait_ready()?)?[0])?;
         let mut client = instance.client("master")?;
@@ -32,7 +32,7 @@ fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
 
 #[test]
 fn a_forced_failover_says_what_is_at_stake_and_the_old_master_keeps_a_copy() -> Result<()> {
-    Space::shared("force", |space| {
+    Space::run("force", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "storage": {"size": "1Gi"}}))?;
         fill(&instance)?;
         let (master, epoch) = (instance.pod_view(&instance.wait_ready()?)?, instance.epoch()?);

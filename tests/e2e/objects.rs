@@ -27,7 +27,7 @@ fn wait_for_names(space: &Space, kinds: &str, expected: &[&str]) -> Result<()> {
 
 #[test]
 fn drift_is_repaired_and_what_is_switched_off_is_removed() -> Result<()> {
-    Space::shared("drift", |space| {
+    Space::run("drift", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         for (component, count) in [("redis", 3), ("sentinel", 3), ("haproxy", 2)] {
             let nodes: Result<BTreeSet<String>> =
@@ -90,7 +90,7 @@ fn drift_is_repaired_and_what_is_switched_off_is_removed() -> Result<()> {
 
 #[test]
 fn objects_of_others_are_never_taken_over() -> Result<()> {
-    Space::shared("foreign", |space| {
+    Space::run("foreign", |space| {
         space.kubectl(&["create", "service", "clusterip", "cache-master", "--tcp=80"])?.ok()?;
         space.kubectl(&["create", "pdb", "cache-haproxy", "--selector=app=other", "--min-available=1"])?.ok()?;
         space.kubectl(&["create", "secret", "generic", "cache-auth", "--from-literal=password=theirs"])?.ok()?;
@@ -116,7 +116,7 @@ fn objects_of_others_are_never_taken_over() -> Result<()> {
 
 #[test]
 fn claims_and_the_password_outlive_the_resource() -> Result<()> {
-    Space::shared("outlive", |space| {
+    Space::run("outlive", |space| {
         let instance = space
             .start("cache", json!({"replicas": 2, "storage": {"size": "1Gi"}, "config": {"appendonly": false}}))?;
         fill(&instance)?;

@@ -10,7 +10,7 @@ use crate::crashes::{expect_filled, fill};
 
 #[test]
 fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
-    Space::exclusive("outage", |space| {
+    Space::run("outage", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         fill(&instance)?;
         let leader = |except: &str| -> Result<String> {
@@ -31,7 +31,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
         assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 0);
 
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        space.kubectl(&["delete", "pod", &first])?.ok()?;
+        space.delete_pods(&[&first])?;
         let second = leader(&first)?;
         eventually("the controller is all that is missing", || {
             let status: serde_json::Value =

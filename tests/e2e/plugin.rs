@@ -19,7 +19,7 @@ fn grant(space: &Space, user: &str, pod_rules: &[Value]) -> Result<()> {
 
 #[test]
 fn it_works_from_outside_the_pod_network_with_few_rights() -> Result<()> {
-    Space::shared("plugin", |space| {
+    Space::run("plugin", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         let outside =
             |args: &[&str]| lab(&[&["on", "outside", "kubectl", "redisop"], args, &["-n", &space.name]].concat());

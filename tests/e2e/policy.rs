@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 #[test]
 fn a_policy_reports_what_breaks_it_and_changes_nothing() -> Result<()> {
-    Space::shared("limits", |space| {
+    Space::run("limits", |space| {
         let small = space.create("small", json!({"paused": true, "replicas": 2}))?;
         space.create("fine", json!({"paused": true}))?;
         let before = small.resource()?.spec;
@@ -68,7 +68,7 @@ fn a_policy_reports_what_breaks_it_and_changes_nothing() -> Result<()> {
 
 #[test]
 fn defaults_are_refreshed_only_on_request() -> Result<()> {
-    Space::shared("refresh", |space| {
+    Space::run("refresh", |space| {
         let first = json!({"replicas": 4, "config": {"hz": 20}, "storage": {"size": "2Gi"}});
         space.enact("team", json!({"defaults": {"redis": first}}))?;
         for name in ["plain", "scaled", "unlabelled"] {

@@ -25,7 +25,7 @@ fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -
 
 on_each_server!(a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing);
 fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(image: &str) -> Result<()> {
-    Space::shared("rolling", |space| {
+    Space::run("rolling", |space| {
         let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
         let plan = [
@@ -47,7 +47,7 @@ fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(
 
 on_each_server!(a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing);
 fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(image: &str) -> Result<()> {
-    Space::shared("full", |space| {
+    Space::run("full", |space| {
         let instance =
             space.start("cache", json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
         instance.failover(&["--to", "cache-redis-2"])?.ok()?;
@@ -78,7 +78,7 @@ fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(image: 
 
 #[test]
 fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step() -> Result<()> {
-    Space::exclusive("killed", |space| {
+    Space::run("killed", |space| {
         let instance = space.start("cache", json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
         let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
@@ -106,7 +106,7 @@ fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step(
 
 #[test]
 fn restarts_queue_behind_one_that_waits_and_can_be_cancelled() -> Result<()> {
-    Space::shared("queue", |space| {
+    Space::run("queue", |space| {
         let instance = space.start("cache", json!({"sentinel": {"image": REDIS_8}}))?;
         fill(&instance)?;
         let before = instance.uids(ALL)?;
@@ -136,7 +136,7 @@ fn restarts_queue_behind_one_that_waits_and_can_be_cancelled() -> Result<()> {
 
 #[test]
 fn the_last_copy_is_dropped_only_with_consent() -> Result<()> {
-    Space::shared("lone", |space| {
+    Space::run("lone", |space| {
         let in_memory = space.create("memory", json!({"replicas": 1}))?;
         let on_a_claim = space.start("claim", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         fill(&in_memory)?;

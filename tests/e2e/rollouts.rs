@@ -12,7 +12,7 @@ use crate::crashes::{expect_filled, fill};
 
 #[test]
 fn an_upgrade_loses_nothing_and_moves_the_master_once_though_the_controller_is_killed() -> Result<()> {
-    Space::exclusive("upgrade", |space| {
+    Space::run("upgrade", |space| {
         let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
         let (before, epoch) = (instance.uids(&["redis", "sentinel"])?, instance.epoch()?);
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
@@ -36,7 +36,7 @@ fn an_upgrade_loses_nothing_and_moves_the_master_once_though_the_controller_is_k
 
 #[test]
 fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -> Result<()> {
-    Space::shared("resources", |space| {
+    Space::run("resources", |space| {
         let limit = |memory: &str| json!({"limits": {"memory": memory}});
         let instance = space.start("cache", json!({"resources": limit("400Mi"), "haproxy": {"enabled": true}}))?;
         let (before, others) = (instance.uids(&["redis"])?, instance.uids(&["sentinel", "haproxy"])?);
@@ -58,7 +58,7 @@ fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -
 
 #[test]
 fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
-    Space::shared("bad-image", |space| {
+    Space::run("bad-image", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": {"image": REDIS_8}}))?;
         fill(&instance)?;
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
@@ -73,7 +73,7 @@ fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
 
 #[test]
 fn an_upgrade_is_rolled_back_though_a_replica_has_written_the_newer_format() -> Result<()> {
-    Space::shared("rollback", |space| {
+    Space::run("rollback", |space| {
         let spec = json!({"image": REDIS_7, "replicas": 2, "storage": {"size": "1Gi"}, "sentinel": {"image": REDIS_7}});
         let instance = space.start("cache", spec)?;
         fill(&instance)?;
@@ -102,7 +102,7 @@ fn an_upgrade_is_rolled_back_though_a_replica_has_written_the_newer_format() -> 
 
 #[test]
 fn a_sync_and_a_load_that_outlast_the_probes_are_waited_for() -> Result<()> {
-    Space::shared("slow", |space| {
+    Space::run("slow", |space| {
         // A failing liveness probe would kill within 3 s.
         let probes = json!({"name": "redis", "livenessProbe": {"periodSeconds": 1, "failureThreshold": 3}});
         let spec = json!({"replicas": 2, "podTemplate": {"spec": {"containers": [probes]}}, "config": {"rdbcompression": false}});
@@ -147,7 +147,7 @@ fn wait_for_all(instance: &Instance<'_>, pointer: &str, expected: Value) -> Resu
 
 #[test]
 fn neither_metadata_nor_an_upgrade_of_the_operator_restarts_a_pod() -> Result<()> {
-    Space::exclusive("no-restart", |space| {
+    Space::run("no-restart", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
         let before = instance.uids(ALL)?;
         space.kubectl(&["label", "redis", "cache", "team=shop"])?.ok()?;
@@ -181,7 +181,7 @@ fn neither_metadata_nor_an_upgrade_of_the_operator_restarts_a_pod() -> Result<()
 
 #[test]
 fn no_more_instances_roll_at_once_than_the_setting_allows() -> Result<()> {
-    Space::exclusive("cap", |space| {
+    Space::run("cap", |space| {
         let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}});
         let [first, second] = [space.create("first", spec.clone())?, space.start("second", spec)?];
         first.wait_ready()?;

@@ -10,7 +10,7 @@ use crate::crashes::{expect_filled, fill};
 
 #[test]
 fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
-    Space::shared("scale", |space| {
+    Space::run("scale", |space| {
         let instance =
             space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy])?;
@@ -46,7 +46,7 @@ fn known_to_sentinels(instance: &Instance<'_>, what: &str) -> Result<Vec<usize>>
 
 #[test]
 fn three_five_two_with_the_master_among_those_that_go_loses_nothing_and_leaves_no_ghost() -> Result<()> {
-    Space::shared("three-five-two", |space| {
+    Space::run("three-five-two", |space| {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &Way::ALL)?;
         instance.patch(json!({"replicas": 5, "sentinel": {"replicas": 5}}))?;
@@ -76,7 +76,7 @@ fn three_five_two_with_the_master_among_those_that_go_loses_nothing_and_leaves_n
 
 #[test]
 fn volumes_grow_where_the_class_allows_it_and_the_size_can_be_taken_back_where_not() -> Result<()> {
-    Space::shared("volumes", |space| {
+    Space::run("volumes", |space| {
         let fixed = space.create("fixed", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         let storage = json!({"size": "1Gi", "storageClassName": "lab-growing"});
         let growing = space.start("growing", json!({"replicas": 1, "storage": storage}))?;

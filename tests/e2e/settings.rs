@@ -14,7 +14,7 @@ use crate::on_each_server;
 
 on_each_server!(the_spec_reaches_the_servers);
 fn the_spec_reaches_the_servers(image: &str) -> Result<()> {
-    Space::shared("settings", |space| {
+    Space::run("settings", |space| {
         const TITLE: &str = "{title} \"quoted\" \\ # é";
         let any_uid =
             json!({"spec": {"securityContext": {"runAsUser": 1000620000, "runAsGroup": 0, "fsGroup": 1000620000}}});
@@ -58,7 +58,7 @@ fn the_spec_reaches_the_servers(image: &str) -> Result<()> {
 
 #[test]
 fn what_keeps_a_server_from_starting_is_reported() -> Result<()> {
-    Space::shared("broken", |space| {
+    Space::run("broken", |space| {
         let image = space.create("image", json!({"replicas": 1, "image": "haproxy:3.2"}))?;
         let secret = space.create("secret", json!({"replicas": 1, "auth": {"secretName": "absent"}}))?;
         let template = space
@@ -74,7 +74,7 @@ fn what_keeps_a_server_from_starting_is_reported() -> Result<()> {
 
 on_each_server!(settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod);
 fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &str) -> Result<()> {
-    Space::shared("live", |space| {
+    Space::run("live", |space| {
         let config = json!({"hz": 20, "client-output-buffer-limit": ["pubsub 1mb 1mb 5"]});
         let instance = space.start("cache", json!({"image": image, "replicas": 2, "config": config}))?;
         let expect = |name: &str, phrase: &str| -> Result<()> {
@@ -121,7 +121,7 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
 
 on_each_server!(snapshots_and_the_append_only_file_are_converted_before_they_count);
 fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &str) -> Result<()> {
-    Space::shared("convert", |space| {
+    Space::run("convert", |space| {
         let instance = space.start("cache", json!({"image": image, "replicas": 1, "storage": {"size": "1Gi"}}))?;
         let (before, mut written) = (instance.uids(ALL)?, 0);
         let mut write = || -> Result<usize> {
@@ -158,7 +158,7 @@ fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &st
 
 #[test]
 fn haproxy_reloads_without_dropping_a_connection() -> Result<()> {
-    Space::shared("reload", |space| {
+    Space::run("reload", |space| {
         let haproxy = json!({"enabled": true, "replicas": 1, "timeouts": {"client": "10m", "server": "10m"}});
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": haproxy}))?;
         let (before, mut standing) = (instance.uids(ALL)?, instance.client("haproxy")?);

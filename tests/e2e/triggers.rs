@@ -12,7 +12,7 @@ fn operations(space: &Space) -> Result<Vec<Value>> {
 
 #[test]
 fn the_annotation_and_restarted_at_each_restart_once() -> Result<()> {
-    Space::shared("asked", |space| {
+    Space::run("asked", |space| {
         let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}, "restartedAt": "at birth"});
         let instance = space.start("cache", spec)?;
         fill(&instance)?;
@@ -50,7 +50,7 @@ fn the_annotation_and_restarted_at_each_restart_once() -> Result<()> {
 
 #[test]
 fn a_pod_annotation_and_kubectl_rollout_restart_go_by_the_engine() -> Result<()> {
-    Space::shared("kubectl", |space| {
+    Space::run("kubectl", |space| {
         let instance = space.start("cache", json!({"replicas": 2}))?;
         fill(&instance)?;
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
@@ -68,7 +68,7 @@ fn a_pod_annotation_and_kubectl_rollout_restart_go_by_the_engine() -> Result<()>
 
 #[test]
 fn on_call_restarts_by_label_and_cannot_edit_a_spec() -> Result<()> {
-    Space::shared("on-call", |space| {
+    Space::run("on-call", |space| {
         let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}});
         let [a, b, other] =
             [space.create("a", spec.clone())?, space.create("b", spec.clone())?, space.start("other", spec)?];

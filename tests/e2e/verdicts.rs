@@ -50,7 +50,7 @@ fn every_case_gets_the_same_verdict_and_object() -> Result<()> {
     let [manifest, policies, stored] = ["manifest", "policies", "stored"].map(|name| folder.path().join(name));
     let (policies_text, stored_text) = (policies.to_string_lossy(), stored.to_string_lossy());
     for (names, cases) in by_policies {
-        Space::shared("verdicts", |space| {
+        Space::run("verdicts", |space| {
             let enacted: Result<Vec<Value>> =
                 names.iter().map(|name| space.enact(name, documents[1][name].clone())).collect();
             std::fs::write(&policies, json!({"kind": "List", "items": enacted?}).to_string())?;
@@ -104,7 +104,7 @@ fn kubectl_and_check_read_files_alike() -> Result<()> {
         (false, format!("{HEAD}Spec: {{}}\n").into()),
         (false, HEAD.replace("name: cache", &format!("generateName: {}", "a".repeat(39))).into()),
     ];
-    Space::shared("files", |space| {
+    Space::run("files", |space| {
         let file = tempfile::NamedTempFile::new()?;
         let mut specs = BTreeSet::new();
         for (index, (is_valid, bytes)) in files.iter().enumerate() {

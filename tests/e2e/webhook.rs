@@ -14,7 +14,7 @@ fn is_closed(mut socket: TcpStream) -> bool {
 
 #[test]
 fn bad_and_stalling_clients_are_refused_while_others_are_served() -> Result<()> {
-    Space::shared("bad-clients", |space| {
+    Space::run("bad-clients", |space| {
         let webhook = operator::webhooks()?[0];
         let (trusted, good) =
             (operator::ca_bundle(operator::CONFIGURATIONS[0])?, review(&space.name, &space::redis("cache", json!({}))));

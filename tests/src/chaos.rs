@@ -45,7 +45,7 @@ struct Totals {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    Space::exclusive("chaos", |space| {
+    Space::run("chaos", |space| {
         let mut spec =
             if options.kind.is_redis() { nodes::one_of_each_on_every_node("cache") } else { evenly_placed("cache") };
         spec["storage"] = json!({"size": "1Gi"});

@@ -11,7 +11,6 @@ pub mod shell;
 pub mod space;
 pub mod survey;
 pub mod trial;
-mod turns;
 pub mod webhook;
 pub mod writer;
 

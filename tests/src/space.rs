@@ -1,7 +1,7 @@
 //! A namespace of one's own, which enforces the `restricted` Pod Security level.
 
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,9 +9,9 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use crate::eventually;
 use crate::instance::Instance;
 use crate::shell::{self, Output};
-use crate::turns::Turn;
 
 static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -69,19 +69,15 @@ pub struct Space {
 }
 
 impl Space {
-    /// Runs a test beside others.
-    pub fn shared(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let _turn = Turn::shared();
-        Self::run(name, test)
+    /// Runs a scenario in a new namespace. It may disturb the whole cluster, so no other runs meanwhile.
+    pub fn run(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        static CLUSTER: Mutex<()> = Mutex::new(());
+        let _turn = CLUSTER.lock();
+        Self::nested(name, test)
     }
 
-    /// Runs a test while no other does.
-    pub fn exclusive(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let _turn = Turn::exclusive();
-        Self::run(name, test)
-    }
-
-    fn run(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    /// For a scenario that needs a second namespace.
+    pub fn nested(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let prefix = format!("{}-", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         let namespace =
@@ -119,6 +115,19 @@ impl Space {
         // After the verb, since kubectl looks for a plugin only before the first flag.
         let (verb, rest) = args.split_first().context("there is no verb")?;
         shell::run(Command::new("kubectl").args([verb, "-n", &*self.name]).args(rest), input)
+    }
+
+    /// kubectl's own wait goes by name, and never ends if a StatefulSet has replaced the pod at the wrong moment.
+    pub fn delete_pods(&self, args: &[&str]) -> Result<()> {
+        let deleted = self.kubectl(&[&["delete", "pods", "--wait=false", "-o=name"], args].concat())?.ok()?;
+        let is_going = |pod: &Value| {
+            pod["metadata"]["deletionTimestamp"].is_string()
+                && deleted.lines().any(|line| line.strip_prefix("pod/") == pod["metadata"]["name"].as_str())
+        };
+        eventually("the pods are gone", || {
+            ensure!(!self.list("v1", "pods")?.iter().any(is_going));
+            Ok(())
+        })
     }
 
     pub fn apply(&self, object: &Value) -> Result<Output> {

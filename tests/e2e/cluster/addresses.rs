@@ -38,7 +38,7 @@ fn restart(cluster: &Cluster<'_>, come_back: impl FnOnce(&[IpAddr]) -> Result<()
 
 on_each_server!(new_and_shuffled_addresses_cost_no_key_and_no_failover);
 fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result<()> {
-    Space::exclusive("cluster-addresses", |space| {
+    Space::run("cluster-addresses", |space| {
         let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": NODE}}});
         let cluster =
             space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}, "podTemplate": pinned}))?;

@@ -13,7 +13,7 @@ use crate::on_each_server;
 
 on_each_server!(every_slot_is_served_without_any_one_node);
 fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
-    Space::exclusive("cluster-nodes", |space| {
+    Space::run("cluster-nodes", |space| {
         let mut spec = evenly_placed("shop");
         (spec["image"], spec["nodeTimeout"]) = (image.into(), "2s".into());
         let cluster = space.start_cluster("shop", spec)?;
@@ -34,7 +34,7 @@ fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
 
 on_each_server!(masters_and_shards_are_lost);
 fn masters_and_shards_are_lost(image: &str) -> Result<()> {
-    Space::shared("cluster-losses", |space| {
+    Space::run("cluster-losses", |space| {
         // Without storage, every master comes back empty.
         let cluster = space.start_cluster("shop", json!({"image": image, "repair": {"tries": 2, "interval": "2s"}}))?;
         cluster.fill(KEYS)?;

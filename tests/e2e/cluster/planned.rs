@@ -13,7 +13,7 @@ use crate::on_each_server;
 
 on_each_server!(failovers_and_restarts_lose_nothing);
 fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
-    Space::shared("cluster-restarts", |space| {
+    Space::run("cluster-restarts", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}}))?;
         cluster.fill(KEYS)?;
         space
@@ -57,7 +57,7 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
 }
 
 fn upgrade(to: &str, server: &str) -> Result<()> {
-    Space::shared("cluster-upgrade", |space| {
+    Space::run("cluster-upgrade", |space| {
         let cluster = space.start_cluster("shop", json!({"image": REDIS_7}))?;
         cluster.fill(KEYS)?;
         let load = ClusterLoad::start(&cluster)?;
@@ -88,7 +88,7 @@ fn a_move_to_valkey_loses_nothing() -> Result<()> {
 
 on_each_server!(a_drain_of_each_node_loses_nothing);
 fn a_drain_of_each_node_loses_nothing(image: &str) -> Result<()> {
-    Space::exclusive("cluster-drains", |space| {
+    Space::run("cluster-drains", |space| {
         let mut spec = evenly_placed("shop");
         (spec["image"], spec["spreadMastersAfter"]) = (image.into(), 0.into());
         let cluster = space.start_cluster("shop", spec)?;
@@ -105,7 +105,7 @@ fn a_drain_of_each_node_loses_nothing(image: &str) -> Result<()> {
         space.kubectl(&["redisop", "doctor", "shop"])?.expect(1, &["masters are on the node", "--shard"])?;
         let survey = cluster.survey()?;
         let replicas = survey.pods.iter().filter(|pod| !survey.leads(pod)).map(|pod| pod.name.as_str());
-        space.kubectl(&["delete", "pod"].into_iter().chain(replicas).collect::<Vec<_>>())?.ok()?;
+        space.delete_pods(&replicas.collect::<Vec<_>>())?;
         cluster.wait_sound()?;
         cluster.wait_spread().map(drop)
     })

@@ -40,7 +40,7 @@ fn wait_for_move(cluster: &Cluster<'_>) -> Result<(u32, u32)> {
 
 on_each_server!(three_six_four_shards_lose_nothing);
 fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
-    Space::exclusive("cluster-reshard", |space| {
+    Space::run("cluster-reshard", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image, "config": {"slowlog-log-slower-than": 0}}))?;
         cluster.fill(KEYS)?;
         // Both are in slots that move.
@@ -85,7 +85,7 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
 on_each_server!(a_move_resumes_after_either_end_is_killed);
 fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
     const MANY: usize = 40_000;
-    Space::shared("cluster-resume", |space| {
+    Space::run("cluster-resume", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image}))?;
         cluster.fill(MANY)?;
         let load = ClusterLoad::start(&cluster)?;
@@ -106,7 +106,7 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
 /// Only servers without a migration of their own have open slots.
 #[test]
 fn a_slot_that_is_left_open_is_closed_with_its_keys() -> Result<()> {
-    Space::shared("cluster-open", |space| {
+    Space::run("cluster-open", |space| {
         let spec = json!({"image": REDIS_7, "shards": 2, "replicasPerShard": 0, "config": {"maxmemory": "40mb"}});
         let cluster = space.start_cluster("shop", spec)?;
         cluster.fill(KEYS)?;

@@ -41,7 +41,7 @@ fn swap(pairs: [(&Round<'_>, &[PodView]); 2], grace: &str, meanwhile: impl Fn() 
     let [(first, firsts), (second, seconds)] = pairs;
     pairs.iter().try_for_each(|(round, _)| admit(&round.instance.name, false))?;
     let names: Vec<&str> = firsts.iter().chain(seconds).map(|pod| pod.name.as_str()).collect();
-    first.instance.space.kubectl(&[&["delete", "pod", grace], &names[..]].concat())?.ok()?;
+    first.instance.space.delete_pods(&[&[grace], &names[..]].concat())?;
     let _offer = Afterwards(|| lab(&["offer", NODE])?.ok().map(drop));
     let come_back = |instance: &Instance<'_>, pods: &[PodView], wanted: BTreeSet<IpAddr>| {
         let listed: Vec<String> = wanted.iter().map(IpAddr::to_string).collect();
@@ -86,7 +86,7 @@ fn swap_all(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
 
 #[test]
 fn two_instances_swap_addresses_and_stay_apart() -> Result<()> {
-    Space::exclusive("swap", |space| {
+    Space::run("swap", |space| {
         let _labels = Afterwards(|| ["one", "other"].iter().try_for_each(|name| admit(name, false)));
         let (one, other) = (create(space, "one")?, create(space, "other")?);
         let (mut one, mut other) = (Trial::new(&one, Operator::Up), Trial::new(&other, Operator::Up));

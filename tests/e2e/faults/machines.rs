@@ -11,7 +11,7 @@ use redisop_tests::{eventually, operator};
 
 #[test]
 fn the_masters_node_is_cut_off_and_killed() -> Result<()> {
-    Space::exclusive("machines", |space| {
+    Space::run("machines", |space| {
         let instance = space.start("cache", nodes::one_of_each_on_every_node("cache"))?;
         run(&mut Trial::new(&instance, Operator::Up))?;
         let _controller = operator::stop_controller()?;

@@ -13,7 +13,7 @@ use redisop_topology::survey::PodView;
 /// A Sentinel that is thawed only watches for half a minute, so these are replaced instead.
 fn replace(round: &Round<'_>, pods: &[PodView]) -> Result<()> {
     let names: Vec<&str> = pods.iter().map(|pod| pod.name.as_str()).collect();
-    round.instance.space.kubectl(&[&["delete", "pod", "--grace-period=1"], &names[..]].concat())?.ok().map(drop)
+    round.instance.space.delete_pods(&[&["--grace-period=1"], &names[..]].concat())
 }
 
 pub fn run(trial: &mut Trial<'_>) -> Result<()> {

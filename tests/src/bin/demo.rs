@@ -16,7 +16,7 @@ spec:
 const VALID: &str = include_str!("../../../deploy/examples/haproxy.yaml");
 
 fn main() -> Result<()> {
-    Space::shared("demo", |space| {
+    Space::run("demo", |space| {
         let show = |command: &str, input: &str, code: i32| -> Result<()> {
             println!(
                 "$ kubectl {command}{}",

@@ -49,7 +49,7 @@ impl Event {
     fn inflict(self, cluster: &Cluster<'_>, pod: &PodView) -> Result<()> {
         match self {
             Self::HandOver => cluster.failover(&["--shard", &pod.shard.unwrap_or(0).to_string()])?.ok().map(drop),
-            Self::Delete => cluster.space.kubectl(&["delete", "pod", &pod.name])?.ok().map(drop),
+            Self::Delete => cluster.space.delete_pods(&[&pod.name]),
             Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_pods("controller", 1)),
             Self::Kill(victim) => nodes::signal(pod, "KILL", victim),
             Self::Freeze(time) => nodes::freeze(pod).map(|_frozen| sleep(time)),

@@ -127,9 +127,7 @@ impl Event {
         match self {
             // Another fault may make it fail.
             Self::HandOver => round.instance.failover(&["--timeout=10s"]).map(drop),
-            Self::Delete(whom) => {
-                round.instance.space.kubectl(&["delete", "pod", &whom.pod(round)?.name])?.ok().map(drop)
-            }
+            Self::Delete(whom) => round.instance.space.delete_pods(&[&whom.pod(round)?.name]),
             Self::Kill(whom, victim) => nodes::signal(&whom.pod(round)?, "KILL", victim),
             Self::Freeze(whom, time) => nodes::freeze(&whom.pod(round)?).map(|_frozen| sleep(time)),
             Self::LoseNode(whom, outage, time) => {

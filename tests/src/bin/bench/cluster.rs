@@ -66,7 +66,7 @@ fn median(mut times: Vec<Duration>) -> (Duration, String) {
 
 /// Waits until the pods are gone, so that they take no time from the next run.
 fn alone(run: impl FnOnce(&Space) -> Result<()>) -> Result<()> {
-    Space::exclusive("bench", |space| {
+    Space::run("bench", |space| {
         run(space)?;
         space.kubectl(&["delete", "redisclusters,statefulsets", "--all"])?.ok()?;
         eventually("the pods are gone", || space.list("v1", "pods")?.is_empty().then_some(()).context("some are left"))

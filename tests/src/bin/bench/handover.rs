@@ -84,7 +84,7 @@ pub fn run() -> Result<()> {
     println!("|---|---|---|---|---|---|---|");
     let (mut verdicts, mut is_met) = (vec![], true);
     for image in [REDIS_8, REDIS_7, VALKEY_9] {
-        Space::exclusive("bench", |space| {
+        Space::run("bench", |space| {
             let instance = space.start("bench", json!({"image": image, "haproxy": {"enabled": true}}))?;
             let checking = start_checking_haproxy(&instance)?;
             let ways = [Way::Haproxy, checking, Way::MasterService, Way::Sentinel];

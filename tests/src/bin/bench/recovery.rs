@@ -100,13 +100,13 @@ pub fn run() -> Result<()> {
     let (faults, mut verdicts, mut is_met) = ([Fault::Process, Fault::Node], vec![], true);
     for down_after in [DOWN_AFTER, OTHER_OPERATORS] {
         let (mut runs, time) = (vec![], duration::format(down_after));
-        Space::exclusive("recovery", |space| {
+        Space::run("recovery", |space| {
             let mut spec = nodes::one_of_each_on_every_node("bench");
             spec["sentinel"]["downAfter"] = time.as_str().into();
             let instance = space.start("bench", spec)?;
             faults.iter().try_for_each(|fault| Runs::of(|| ours(&instance, *fault)).map(|ours| runs.push(ours)))
         })?;
-        Space::exclusive("baseline", |space| {
+        Space::run("baseline", |space| {
             let baseline = Ordinal::start(space, "none", down_after)?;
             faults.iter().try_for_each(|fault| Runs::of(|| plain(space, &baseline, *fault)).map(|each| runs.push(each)))
         })?;

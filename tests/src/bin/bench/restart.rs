@@ -91,7 +91,7 @@ impl System<'_> {
 
 fn ours(waits: &mut Vec<Duration>) -> Result<[Series; 2]> {
     let mut series = Default::default();
-    Space::exclusive("bench", |space| {
+    Space::run("bench", |space| {
         let instance = space.start("bench", json!({"haproxy": {"enabled": true}}))?;
         let restart = &mut || {
             waits.push(waiting::during(space, PODS, || instance.restart(&[])?.ok().map(drop))? / PODS as u32);
@@ -110,7 +110,7 @@ fn ours(waits: &mut Vec<Duration>) -> Result<[Series; 2]> {
 
 fn baseline(hook: &str) -> Result<[Series; 2]> {
     let mut series = Default::default();
-    Space::exclusive("bench", |space| {
+    Space::run("bench", |space| {
         let plain = Ordinal::start(space, hook, DOWN_AFTER)?;
         let (load, restart, settle) =
             (&|| Load::without_login(plain.proxy), &mut || plain.restart(), &|| plain.settle());
