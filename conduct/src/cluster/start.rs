@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use redisop_topology::cluster::roster::{Peer, reaches};
 use redisop_topology::cluster::view::NodeId;
 use redisop_topology::picture::Picture;
+use redisop_topology::report::{Answer, Unreachable};
 
 use super::{State, Step, Switches};
 
@@ -48,7 +49,15 @@ impl State {
             may_be_ahead || !others.iter().any(serves)
         };
         let is_busy_replica = |peer: Peer<'_>| peer.follows(&stored.id) && peer.data.synced && !peer.is_running();
-        let is_unsure = !picture.is_complete() || unseen.any(is_missed) || others.iter().any(is_busy_replica);
+        // Where a node was that has been found elsewhere, there is mostly silence, which takes long to establish.
+        let is_vacated = |ip: IpAddr| {
+            stored.nodes.iter().any(|(id, node)| {
+                node.ip == Some(ip) && (*id == stored.id || others.with_id(id).is_some_and(|peer| peer.ip != ip))
+            })
+        };
+        let is_awaited = |(ip, answer): (&IpAddr, &Answer)| *answer == Err(Unreachable::NotAsked) && !is_vacated(*ip);
+        let is_unsure =
+            picture.answers.iter().any(is_awaited) || unseen.any(is_missed) || others.iter().any(is_busy_replica);
         if now - self.fenced_since < PATIENCE && is_unsure {
             return Step::KeepFenced(LOOKING);
         }

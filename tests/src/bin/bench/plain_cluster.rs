@@ -75,14 +75,20 @@ impl<'a> Plain<'a> {
         .ok()
     }
 
-    /// Whether each of these says that the cluster is up, and is in touch with this many.
+    /// Whether each of these says that the cluster is up, and is in touch with this many. A server calls a link connected
+    /// while it still dials an old address.
     pub fn is_served(&self, pods: usize) -> bool {
+        let listed = self.0.list("v1", "pods").unwrap_or_default();
+        let addresses =
+            Vec::from_iter(listed.iter().filter_map(|pod| Some(format!(" {}:", pod["status"]["podIP"].as_str()?))));
+        let is_current =
+            |line: &&str| line.contains("myself") || addresses.iter().any(|address| line.contains(address));
         let is_up = |ordinal: usize| {
             let mut server = self.connect(ordinal)?;
             let (state, nodes): (String, String) =
                 (ask(&mut server, "CLUSTER INFO")?, ask(&mut server, "CLUSTER NODES")?);
             let in_touch = nodes.lines().filter(|line| line.contains(" connected") && !line.contains("handshake"));
-            anyhow::Ok(state.contains("cluster_state:ok") && in_touch.count() == pods)
+            anyhow::Ok(state.contains("cluster_state:ok") && in_touch.filter(is_current).count() == pods)
         };
         (0..pods).all(|ordinal| is_up(ordinal).unwrap_or(false))
     }
