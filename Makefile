@@ -72,7 +72,7 @@ lint: tools
 	cargo clippy $(CARGO_FLAGS) --test e2e -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
-	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/conda_create.py
+	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/*.py
 
 unit: build
 	cargo test $(CARGO_FLAGS)

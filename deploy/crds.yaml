@@ -701,6 +701,7 @@ spec:
                     enum:
                     - Redis
                     - RedisCluster
+                    - NFSServer
                     type: string
                   name:
                     description: The name of the resource.
@@ -728,7 +729,9 @@ spec:
             - message: >-
                 a RedisCluster has a master in each shard; set failover.shard, or name a pod in
                 failover.to
-              rule: "!has(self.failover) || self.target.kind == 'Redis' || has(self.failover.shard) || has(self.failover.to)"
+              rule: "!has(self.failover) || self.target.kind != 'RedisCluster' || has(self.failover.shard) || has(self.failover.to)"
+            - message: an NFSServer has no master to fail over; restart it instead
+              rule: "!has(self.failover) || self.target.kind != 'NFSServer'"
           status:
             description: How far the operation has come.
             nullable: true
@@ -903,15 +906,16 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
+    - jsonPath: .status.address
+      name: Address
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          An NFS server that exports claims. This release checks and stores it, and
-          starts no server.
+        description: An NFS server that exports claims.
         properties:
           spec:
             description: The desired state.
@@ -992,13 +996,51 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              gracePeriod:
+                description: |-
+                  How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two thirds
+                  of this can lose its locks. Default: 12s.
+                nullable: true
+                x-kubernetes-int-or-string: true
+              image:
+                description: "An image with ganesha.nfsd and its VFS module. Default: redisop-nfs, from where the operator's image is."
+                nullable: true
+                type: string
+              podTemplate:
+                description: A pod template that is merged over ours. The container is named nfs.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              recoveryClaimName:
+                description: "A claim of yours for the server's own records. Default: NAME-recovery, which is created in the default class."
+                nullable: true
+                type: string
               replicas:
                 description: "1, or 0 to stop the server. Two servers would not share locks. Default: 1."
                 format: int32
                 nullable: true
                 type: integer
+              resources:
+                description: Resources of the nfs container.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The most that the container may use.
+                    nullable: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                    nullable: true
+                    type: object
+                type: object
               serviceAccountName:
-                description: The service account of the server's pod.
+                description: >-
+                  The service account of the server's pod, which gets no token. While it does not
+                  exist, the default one is used.
                 nullable: true
                 type: string
             type: object
@@ -1006,8 +1048,12 @@ spec:
             description: The observed state.
             nullable: true
             properties:
+              address:
+                description: The address of the Service. A Service that is deleted is made again with it.
+                nullable: true
+                type: string
               conditions:
-                description: "Ready: every export answers."
+                description: "Ready: every export answers, with the access that is specified."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1054,8 +1100,18 @@ spec:
                   - type
                   type: object
                 type: array
+              inGrace:
+                description: >-
+                  True while the server waits for its earlier clients, and opens no file for
+                  others.
+                nullable: true
+                type: boolean
               message:
                 description: The cause of the state.
+                nullable: true
+                type: string
+              node:
+                description: The node of the server's pod.
                 nullable: true
                 type: string
               observedGeneration:
@@ -1063,14 +1119,62 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              problems:
+                description: Why it is not ready.
+                items:
+                  properties:
+                    message:
+                      description: What is wrong.
+                      type: string
+                    nextStep:
+                      description: What happens next, or what to do.
+                      type: string
+                    reason:
+                      description: One word for programs, such as PodUnreachable.
+                      type: string
+                  required:
+                  - message
+                  - nextStep
+                  - reason
+                  type: object
+                type: array
               reason:
                 description: One word for the cause of the state.
                 nullable: true
                 type: string
+              served:
+                description: The names of the exports that answer.
+                items:
+                  type: string
+                type: array
               state:
                 description: Initializing, Pending, Running or Error.
                 nullable: true
                 type: string
+              volumes:
+                description: How many provisioned volumes of this server are bound to a claim.
+                format: int32
+                nullable: true
+                type: integer
+              warnings:
+                description: What is fragile, though the server works.
+                items:
+                  properties:
+                    message:
+                      description: What is wrong.
+                      type: string
+                    nextStep:
+                      description: What happens next, or what to do.
+                      type: string
+                    reason:
+                      description: One word for programs, such as PodUnreachable.
+                      type: string
+                  required:
+                  - message
+                  - nextStep
+                  - reason
+                  type: object
+                type: array
             type: object
         required:
         - spec

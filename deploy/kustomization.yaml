@@ -6,6 +6,9 @@ resources:
   - controller.yaml
   - webhook.yaml
   - on-call.yaml
+# Remove the next two #s to let storage classes provision volumes from NFS servers.
+#components:
+#  - nfs-volumes
 images:
   # Where you pushed the image that the Dockerfile builds.
   - name: redisop

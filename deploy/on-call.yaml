@@ -5,7 +5,7 @@ metadata:
   name: redisop-on-call
 rules:
   - apiGroups: [redisop.dev]
-    resources: [redises, redisclusters]
+    resources: [redises, redisclusters, nfsservers]
     verbs: [get, list, watch]
   # A patch can only cancel one.
   - apiGroups: [redisop.dev]

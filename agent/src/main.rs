@@ -1,4 +1,4 @@
-//! PID 1 of every pod: runs Redis, Sentinel or HAProxy as its child, and keeps it in its place.
+//! PID 1 of every pod: runs Redis, Sentinel, HAProxy or Ganesha as its child, and keeps it in its place.
 //!
 //! Each role is one loop. It reads its own server and the [`lookout`]'s picture of the other pods, lets
 //! [`redisop_conduct`] decide, acts, and publishes its report. An agent only announces a handover or names its
@@ -11,6 +11,7 @@ mod haproxy;
 mod http;
 mod local;
 mod lookout;
+mod nfs;
 mod pod;
 mod process;
 mod program;
@@ -34,6 +35,10 @@ enum Cli {
     Sentinel(Identity),
     /// Runs HAProxy.
     Haproxy(Identity),
+    /// Runs NFS-Ganesha.
+    Nfs(Identity),
+    /// Removes a folder with all that is in it, and follows no link.
+    Remove { path: PathBuf },
 }
 
 #[derive(Args)]
@@ -59,6 +64,10 @@ async fn main() -> anyhow::Result<()> {
         },
         Cli::Sentinel(identity) => sentinel::run(load(identity)?).await,
         Cli::Haproxy(identity) => haproxy::run(load(identity)?).await,
+        Cli::Nfs(identity) => nfs::run(identity.pod_name, identity.pod_ip).await,
+        Cli::Remove { path } => {
+            nfs::folders::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use redisop_topology::requests::Member;
 use redisop_topology::settings::{
     Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
+use serde::de::DeserializeOwned;
 
 pub struct Pod {
     pub name: String,
@@ -45,9 +46,9 @@ impl Pod {
     }
 }
 
-fn read_settings() -> anyhow::Result<Settings> {
+pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
     let path = Path::new(SETTINGS_DIR).join(SETTINGS_FILE);
-    let read = || -> anyhow::Result<Settings> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
+    let read = || -> anyhow::Result<S> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 

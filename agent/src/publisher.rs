@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use redisop_api::names::InstanceName;
 use redisop_topology::report::{Detail, Process, Report, SettingsReport};
 use tokio::sync::watch;
 
@@ -21,6 +22,7 @@ impl Published {
         let is_silent = match &self.report.detail {
             Detail::Redis(data) => data.server == Process::Silent,
             Detail::Sentinel(sentinel) => sentinel.server == Process::Silent,
+            Detail::Nfs(nfs) => nfs.server == Process::Silent,
             Detail::Haproxy(_) => false,
         };
         !is_silent || self.changed.elapsed() < LONGEST_SILENCE
@@ -31,7 +33,10 @@ pub struct Publisher(watch::Sender<Published>);
 
 impl Publisher {
     pub fn new(pod: &Pod, detail: Detail) -> Self {
-        let (instance, pod) = (pod.settings.instance.clone(), pod.name.clone());
+        Self::named(pod.settings.instance.clone(), pod.name.clone(), detail)
+    }
+
+    pub fn named(instance: InstanceName, pod: String, detail: Detail) -> Self {
         let report = Report {
             instance,
             pod,

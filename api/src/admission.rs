@@ -88,7 +88,7 @@ fn inspect(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     match (size::excess(&object["spec"]), kind) {
         (Some(excess), _) => findings.refuse("spec", excess),
         (None, Kind::Redis | Kind::RedisCluster) => redis::inspect(kind, object, context, &mut findings),
-        (None, Kind::NfsServer) => nfs::inspect(object, &mut findings),
+        (None, Kind::NfsServer) => nfs::inspect(object, context, &mut findings),
         (None, Kind::Policy) => drop(Policy::resolve(object, &mut findings)),
         (None, Kind::Operation) => operation::inspect(object, context.stored, &mut findings),
     }

@@ -13,6 +13,7 @@ pub const REDIS_PORT: u16 = 6379;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const HAPROXY_STATS_PORT: u16 = 9000;
 pub const CLUSTER_BUS_PORT: u16 = 16379;
+pub const NFS_PORT: u16 = 2049;
 pub const AGENT_PORT: u16 = 8379;
 
 pub const OPERATOR_NAMESPACE: &str = "redisop-system";
@@ -82,7 +83,7 @@ impl fmt::Display for Component {
     }
 }
 
-/// One `Redis` or `RedisCluster`, and what is named after it.
+/// One `Redis`, `RedisCluster` or `NFSServer`, and what is named after it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct InstanceName {
     pub namespace: String,
@@ -134,7 +135,13 @@ impl InstanceName {
         match self.kind {
             TargetKind::Redis => pod.strip_prefix(&self.of(component))?.strip_prefix('-')?.parse().ok(),
             TargetKind::RedisCluster => Some(self.place(pod).filter(|_| component == Component::Redis)?.1),
+            TargetKind::NfsServer => None,
         }
+    }
+
+    /// The one pod of an NFS server.
+    pub fn nfs_pod(&self) -> String {
+        format!("{}-0", self.name)
     }
 
     pub fn claim(&self, ordinal: u32) -> String {

@@ -2,7 +2,11 @@
 
 mod clients;
 mod review;
+mod server;
 mod spec;
+mod status;
 
 pub(crate) use review::{check_access, fill, inspect, normalise_access};
+pub use server::*;
 pub use spec::*;
+pub use status::*;

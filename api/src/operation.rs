@@ -16,6 +16,7 @@ use crate::cluster::RedisCluster;
 use crate::duration::{DurationText, NotADuration};
 use crate::findings::Findings;
 use crate::names::Component;
+use crate::nfs::NfsServer;
 use crate::redis::Redis;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
@@ -28,6 +29,7 @@ const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name
 const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or target a RedisCluster";
 const NEEDS_A_SHARD: &str =
     "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
+const HAS_NO_MASTER: &str = "an NFSServer has no master to fail over; restart it instead";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
@@ -55,8 +57,9 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
         "!has(self.failover) || self.target.kind != 'Redis' || !has(self.failover.shard)"
     ).message(HAS_NO_SHARDS),
     validation = Rule::new(
-        "!has(self.failover) || self.target.kind == 'Redis' || has(self.failover.shard) || has(self.failover.to)"
-    ).message(NEEDS_A_SHARD)
+        "!has(self.failover) || self.target.kind != 'RedisCluster' || has(self.failover.shard) || has(self.failover.to)"
+    ).message(NEEDS_A_SHARD),
+    validation = Rule::new("!has(self.failover) || self.target.kind != 'NFSServer'").message(HAS_NO_MASTER)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -121,10 +124,13 @@ pub enum TargetKind {
     #[default]
     Redis,
     RedisCluster,
+    #[serde(rename = "NFSServer")]
+    NfsServer,
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 2] = [Self::Redis, Self::RedisCluster];
+    pub const ALL: [Self; 3] = [Self::Redis, Self::RedisCluster, Self::NfsServer];
+    pub const DATABASES: [Self; 2] = [Self::Redis, Self::RedisCluster];
 
     pub fn is_redis(&self) -> bool {
         *self == Self::Redis
@@ -138,6 +144,7 @@ impl TargetKind {
         match self {
             Self::Redis => Kind::Redis,
             Self::RedisCluster => Kind::RedisCluster,
+            Self::NfsServer => Kind::NfsServer,
         }
     }
 
@@ -145,6 +152,7 @@ impl TargetKind {
         match self {
             Self::Redis => ApiResource::erase::<Redis>(&()),
             Self::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
+            Self::NfsServer => ApiResource::erase::<NfsServer>(&()),
         }
     }
 }
@@ -200,6 +208,12 @@ pub struct Restart {
 impl Restart {
     pub fn is_full(&self) -> bool {
         self.mode == Some(RestartMode::FullCluster)
+    }
+
+    /// Why it cannot be meant for the NFS server with this pod.
+    pub fn misses_nfs_pod(&self, pod: &str) -> Option<String> {
+        (self.component.is_some() || self.pod.as_ref().is_some_and(|chosen| chosen != pod))
+            .then(|| format!("no pod matches; the server has only {pod}"))
     }
 
     pub fn covers(&self, pod: &str, component: Component) -> bool {
@@ -343,6 +357,7 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
         (_, Some(Some(..0))) => findings.refuse("spec.failover.shard", "this is negative; shards count from 0"),
         (TargetKind::Redis, Some(Some(_))) => findings.refuse("spec", HAS_NO_SHARDS),
         (TargetKind::RedisCluster, Some(None)) if to.is_none() => findings.refuse("spec", NEEDS_A_SHARD),
+        (TargetKind::NfsServer, Some(_)) => findings.refuse("spec", HAS_NO_MASTER),
         _ => {}
     }
     match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {

@@ -6,13 +6,13 @@ mod config;
 mod definition;
 mod instance;
 mod last_copy;
-mod pods;
+pub(crate) mod pods;
 mod request;
 mod review;
 mod risks;
 mod spec;
 mod status;
-mod template;
+pub(crate) mod template;
 mod version;
 
 pub use built_in::DOWN_AFTER;

@@ -44,6 +44,7 @@ impl Target {
         Ok(match kind {
             TargetKind::Redis => Self::of_redis(serde_json::from_value(object)?, findings),
             TargetKind::RedisCluster => Self::of_cluster(serde_json::from_value(object)?, findings),
+            TargetKind::NfsServer => return Err(serde::de::Error::custom("an NFSServer is no database")),
         })
     }
 }

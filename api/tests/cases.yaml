@@ -244,6 +244,26 @@
   policies: [base]
   spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}, server: {squash: none}}]}
   has: {exports: [{server: {squash: all, accessMode: ReadWrite}}, {server: {squash: none}}]}
+- kind: NFSServer
+  spec:
+    exports: [{name: a, persistentVolumeClaim: {claimName: a}}]
+    image: a b
+    gracePeriod: 5s
+    recoveryClaimName: a
+    resources: {limits: {memory: 256}}
+    podTemplate: {spec: {containers: [{name: nfs, securityContext: {runAsUser: 1000}, volumeMounts: [{name: redisop-run, mountPath: /redisop/exports}]}]}}
+  refused:
+    spec.image: has spaces
+    spec.gracePeriod: use 12s to
+    spec.recoveryClaimName: would see the server's records
+    spec.resources.limits.memory: less than 1Mi
+    "spec.podTemplate.spec.containers[0].securityContext": must be root
+    "spec.podTemplate.spec.containers[0].volumeMounts[0].mountPath": would hide
+- {kind: NFSServer, policies: [strict], spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a}}]}}
+- kind: NFSServer
+  policies: [strict]
+  spec: {exports: [{name: a, persistentVolumeClaim: {claimName: a}}], image: "ganesha:6", resources: {limits: {memory: 3Gi}}}
+  refused: {spec.image: does not allow, spec.resources.limits.memory: at most 2Gi}
 - {kind: NFSServer, spec: {}, refused: {spec.exports: nothing to serve}}
 - kind: NFSServer
   name: a-name-of-exactly-fifty-three-characters-xxxxxxxxxxxx
@@ -347,6 +367,8 @@
 - {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {shard: 1}}}
 - {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {}}, refused: {spec: set failover.shard}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {shard: 1}}, refused: {spec: has no shards}}
+- {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, restart: {}}}
+- {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, failover: {}}, refused: {spec: has no master}}
 ---
 base:
   defaults:

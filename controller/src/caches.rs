@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use futures::channel::mpsc::UnboundedSender;
+use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use kube::api::DynamicObject;
 use kube::core::DeserializeGuard;
@@ -22,7 +22,23 @@ use tokio::sync::{Notify, watch};
 use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
 
-pub type Triggers = UnboundedSender<InstanceName>;
+/// Asks for the reconcile of a resource.
+#[derive(Clone)]
+pub struct Triggers([UnboundedSender<InstanceName>; TargetKind::ALL.len()]);
+
+pub type Triggered = UnboundedReceiver<InstanceName>;
+
+impl Triggers {
+    /// With a receiver for each of [`TargetKind::ALL`].
+    pub fn new() -> (Self, [Triggered; TargetKind::ALL.len()]) {
+        let [redises, clusters, servers] = TargetKind::ALL.map(|_| mpsc::unbounded());
+        (Self([redises.0, clusters.0, servers.0]), [redises.1, clusters.1, servers.1])
+    }
+
+    pub fn send(&self, name: InstanceName) {
+        let _ = self.0[name.kind as usize].unbounded_send(name);
+    }
+}
 
 pub struct Caches {
     pods: Store<Pod>,
@@ -35,7 +51,7 @@ pub struct Caches {
 impl Caches {
     /// Returns once every cache is filled: a plan made from an empty one would be wrong.
     pub async fn start(client: &Client, triggers: &Triggers, node_label: Option<ReadinessLabel>) -> Self {
-        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL} in (Redis, RedisCluster)"));
+        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL} in (Redis, RedisCluster, NFSServer)"));
         let target = |operation: &DeserializeGuard<RedisopOperation>| target_of(operation.0.as_ref().ok()?);
         let mut objects = BTreeMap::new();
         for kind in Kind::ALL {
@@ -54,6 +70,19 @@ impl Caches {
 
     pub fn object(&self, namespace: &str, slot: &Slot) -> Option<Arc<DynamicObject>> {
         self.objects.get(&slot.kind)?.get(&ObjectRef::new_with(&slot.name, slot.kind.resource()).within(namespace))
+    }
+
+    /// The cache has only what bears our labels, and someone else's object may have the name.
+    pub async fn object_or_foreign(
+        &self,
+        client: &Client,
+        namespace: &str,
+        slot: &Slot,
+    ) -> kube::Result<Option<Arc<DynamicObject>>> {
+        match self.object(namespace, slot) {
+            None => Ok(slot.kind.api(client, namespace).get_opt(&slot.name).await?.map(Arc::new)),
+            cached => Ok(cached),
+        }
     }
 
     pub fn pods(&self, name: &InstanceName) -> Vec<Arc<Pod>> {
@@ -104,7 +133,7 @@ async fn follow_nodes(
                 if before.retiring(node).or(after.retiring(node)).is_some()
                     && let Some(name) = labelled(&*pod)
                 {
-                    let _ = triggers.unbounded_send(name);
+                    triggers.send(name);
                 }
             }
         }
@@ -139,7 +168,7 @@ where
     let triggers = triggers.clone();
     let trigger = move |object: K| {
         if let Some(name) = belongs_to(&object) {
-            let _ = triggers.unbounded_send(name);
+            triggers.send(name);
         }
     };
     watched(api, kind, config, trigger).await

@@ -3,28 +3,38 @@
 mod caches;
 mod conditions;
 mod drift;
+mod events;
+mod nfs;
 mod nodes;
 mod objects;
+mod operation;
 mod orphans;
+mod pods;
 mod policy;
+mod reconciler;
 mod redis;
 mod turns;
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::ListParams;
+use kube::runtime::events::Recorder;
 use kube::{Api, Client};
 use redisop_api::cluster::RedisCluster;
 use redisop_api::names::CONTROLLER_DEPLOYMENT;
+use redisop_api::nfs::NfsServer;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::policy::RedisopPolicy;
 use redisop_api::redis::Redis;
+use redisop_topology::client::AgentClient;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::caches::{Caches, Triggers};
 use self::nodes::ReadinessLabel;
 
 /// Our name as a field manager and as the source of events.
@@ -52,6 +62,23 @@ struct Options {
     /// KEY or KEY=VALUE. A node without this label is retiring, and data pods are moved off it.
     #[arg(long, env = "REDISOP_NODE_READINESS_LABEL")]
     node_readiness_label: Option<ReadinessLabel>,
+    /// The image of NFS servers that name none. Default: the agent's, with -nfs after its name.
+    #[arg(long, env = "REDISOP_NFS_IMAGE")]
+    nfs_image: Option<String>,
+    /// Serve the storage classes of the provisioner redisop.dev/nfs. It needs the role in deploy/nfs-volumes.
+    #[arg(long, env = "REDISOP_NFS_VOLUMES", value_parser = clap::builder::BoolishValueParser::new())]
+    nfs_volumes: bool,
+}
+
+/// What the reconcilers share.
+#[derive(Clone)]
+struct Common {
+    client: Client,
+    agents: AgentClient,
+    caches: Arc<Caches>,
+    triggers: Triggers,
+    recorder: Recorder,
+    agent_image: String,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -67,11 +94,23 @@ async fn main() -> anyhow::Result<()> {
         .context("the API server does not answer")??;
     tracing::info!(agent_image, "started");
 
+    let client_without_retries: Client = config.try_into()?;
+    let reconcile = async {
+        let (triggers, [redises, clusters, servers]) = Triggers::new();
+        let caches = Arc::new(Caches::start(&client, &triggers, options.node_readiness_label.clone()).await);
+        let (agents, recorder) = (AgentClient::default(), Recorder::new(client.clone(), MANAGER.into()));
+        let common = Common { client: client.clone(), agents, caches, triggers, recorder, agent_image };
+        tokio::select! {
+            () = redis::run(common.clone(), client_without_retries, options.clone(), [redises, clusters]) => "Redis resources",
+            () = nfs::run(common, &options, servers) => "NFS servers",
+        }
+    };
+
     // Any step may be the last, so there is nothing to finish first.
     tokio::select! {
-        () = redis::run(client.clone(), config.try_into()?, agent_image, options) => anyhow::bail!("the watch of Redis resources ended"),
+        what = reconcile => anyhow::bail!("the watch of {what} ended"),
         () = policy::run(client.clone()) => anyhow::bail!("the watch of policies ended"),
-        () = orphans::run(client) => anyhow::bail!("the watch of operations ended"),
+        () = orphans::run(client.clone()) => anyhow::bail!("the watch of operations ended"),
         _ = terminate.recv() => Ok(()),
     }
 }
@@ -82,6 +121,11 @@ async fn start_up(client: &Client, cli: Cli) -> anyhow::Result<String> {
     let one = ListParams::default().limit(1);
     Api::<Redis>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisCluster>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    Api::<NfsServer>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
+    if cli.options.nfs_volumes {
+        let hint = "cannot list volumes; is the role from deploy/nfs-volumes installed?";
+        Api::<PersistentVolume>::all(client.clone()).list_metadata(&one).await.context(hint)?;
+    }
     Api::<RedisopOperation>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisopPolicy>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     if let Some(image) = cli.agent_image {

@@ -5,9 +5,15 @@ use std::fmt;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, Client};
 use redisop_api::names::{Component, InstanceName};
+use redisop_api::target::owner_reference;
+use ring::digest::{SHA256, digest};
+use ring::rand::{SecureRandom, SystemRandom};
+use serde_json::{Value, json};
+
+use crate::drift;
 
 /// In the order in which they are applied: pods come last, when all that they need is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,4 +71,44 @@ impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} {}", self.kind, self.name)
     }
+}
+
+/// Gives the body of an object its type, name, labels and owner.
+pub fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
+    let resource = slot.kind.resource();
+    let mut owner = owner_reference(name, uid);
+    owner.controller = Some(true);
+    // With this, a manifest that has only lost a field still differs from the stored object.
+    let annotations = json!({"redisop.dev/manifest": short_digest(&body)});
+    body["apiVersion"] = resource.api_version.into();
+    body["kind"] = resource.kind.into();
+    body["metadata"] = json!({
+        "name": slot.name, "namespace": name.namespace, "labels": name.labels(component),
+        "annotations": annotations, "ownerReferences": [owner],
+    });
+    body
+}
+
+pub fn short_digest(value: &Value) -> String {
+    hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
+}
+
+pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {
+    let mut stored = json!(stored);
+    // The items of a list come without their type.
+    (stored["apiVersion"], stored["kind"]) = (manifest["apiVersion"].clone(), manifest["kind"].clone());
+    drift::is_satisfied(manifest, &stored)
+}
+
+/// Ours by its owner, or left behind with our labels when the resource was deleted with `--cascade=orphan`.
+pub fn is_ours(name: &InstanceName, resource: &ObjectMeta, object: &ObjectMeta) -> bool {
+    match object.owner_references.as_deref().unwrap_or_default() {
+        [] => object.labels.as_ref().is_some_and(|labels| name.is_labelled_in(labels)),
+        owners => owners.iter().any(|owner| Some(&owner.uid) == resource.uid.as_ref()),
+    }
+}
+
+pub fn random_password() -> Result<String, ring::error::Unspecified> {
+    let mut random = [0; 24];
+    SystemRandom::new().fill(&mut random).map(|()| hex::encode(random))
 }

@@ -12,7 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use redisop_api::operation::{Phase, RedisopOperation};
 
 use crate::API_PATIENCE;
-use crate::redis::operation::{self, with_phase};
+use crate::operation::{self, with_phase};
 
 const RECHECK: Duration = Duration::from_secs(5);
 

@@ -1,4 +1,4 @@
-# The claim reports, for one network to write and another to read. This release checks and stores it, and starts no server.
+# The claim reports, for one network to write and another to read. The namespace must allow privileged pods.
 apiVersion: redisop.dev/v1alpha1
 kind: NFSServer
 metadata:

@@ -12,6 +12,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use redisop_api::findings::Findings;
 use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
+use redisop_api::nfs::NfsServer;
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::Problem;
 use redisop_api::target::Target;
@@ -84,13 +85,32 @@ impl Cluster {
         }
     }
 
-    /// A bare name is the Redis, where there is one.
-    pub async fn target(&self, Named { kinds, name }: &Named) -> anyhow::Result<Target> {
-        let mut errors = vec![];
+    /// For what only a database can do.
+    pub async fn target(&self, name: &Named) -> anyhow::Result<Target> {
+        let found = self.select(Some(name), false, None).await?;
+        found.databases.into_iter().next().with_context(|| format!("{} is an NFSServer, and has no master", name.name))
+    }
+
+    /// The one of that name, or else all that the selector matches.
+    pub async fn select(
+        &self,
+        name: Option<&Named>,
+        everywhere: bool,
+        selector: Option<&str>,
+    ) -> anyhow::Result<Selection> {
+        match name {
+            Some(name) => self.find(name).await,
+            None => self.list(&TargetKind::ALL, everywhere, selector).await,
+        }
+    }
+
+    /// A bare name is the first kind that has it.
+    async fn find(&self, Named { kinds, name }: &Named) -> anyhow::Result<Selection> {
+        let (mut found, mut errors) = (Selection::default(), vec![]);
         for kind in kinds {
             let api = Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &kind.resource());
             match self.ask(api.get(name)).await {
-                Ok(object) => return Ok(Target::decode(*kind, object, &mut Findings::default())?),
+                Ok(object) => return found.add(*kind, object).map(|()| found),
                 Err(error) if is_absence(&error) => errors.push(error),
                 Err(error) => return Err(error),
             }
@@ -99,19 +119,15 @@ impl Cluster {
         Err(error).with_context(|| format!("in the namespace {}", self.client.default_namespace()))
     }
 
-    /// The one of that name, or else all that the selector matches.
-    pub async fn targets(
+    pub async fn list(
         &self,
-        name: Option<&Named>,
+        kinds: &[TargetKind],
         everywhere: bool,
         selector: Option<&str>,
-    ) -> anyhow::Result<Vec<Target>> {
-        if let Some(name) = name {
-            return Ok(vec![self.target(name).await?]);
-        }
+    ) -> anyhow::Result<Selection> {
         let params = ListParams { label_selector: selector.map(str::to_owned), ..Default::default() };
-        let mut targets = vec![];
-        for kind in TargetKind::ALL {
+        let mut found = Selection::default();
+        for kind in kinds {
             let (client, resource) = (self.client.clone(), kind.resource());
             let api = if everywhere {
                 Api::all_with(client, &resource)
@@ -119,18 +135,16 @@ impl Cluster {
                 Api::default_namespaced_with(client, &resource)
             };
             let objects: Vec<DynamicObject> = match self.ask(api.list(&params)).await {
-                // An operator, or a role, from before there were clusters.
+                // An operator, or a role, from before there was this kind.
                 Err(error) if !kind.is_redis() && is_absence(&error) => {
                     eprintln!("note: no {kind} was looked at: {}", crate::terminal::plain(&error.to_string()));
                     vec![]
                 }
                 list => list?.items,
             };
-            for object in objects {
-                targets.push(Target::decode(kind, object, &mut Findings::default())?);
-            }
+            objects.into_iter().try_for_each(|object| found.add(*kind, object))?;
         }
-        Ok(targets)
+        Ok(found)
     }
 
     /// An instance's pods, with their agents not asked yet.
@@ -161,6 +175,22 @@ impl Cluster {
     }
 }
 
+#[derive(Default)]
+pub struct Selection {
+    pub databases: Vec<Target>,
+    pub servers: Vec<NfsServer>,
+}
+
+impl Selection {
+    fn add(&mut self, kind: TargetKind, object: DynamicObject) -> anyhow::Result<()> {
+        match kind {
+            TargetKind::NfsServer => self.servers.push(object.try_parse()?),
+            _ => self.databases.push(Target::decode(kind, object, &mut Findings::default())?),
+        }
+        Ok(())
+    }
+}
+
 /// Whether there is nothing of the kind that we may see.
 fn is_absence(error: &anyhow::Error) -> bool {
     ["not found", "is forbidden", "does not know redisop"].iter().any(|words| error.to_string().contains(words))
@@ -184,7 +214,9 @@ fn object_name(text: &str) -> Result<String, String> {
 /// `NAME` or `KIND/NAME`.
 pub fn target_name(text: &str) -> Result<Named, String> {
     let name_as = |kind: TargetKind| name_of_kind(text, &[&kind.to_string().to_lowercase(), &kind.resource().plural]);
-    let name = name_as(TargetKind::RedisCluster).or_else(|_| name_as(TargetKind::Redis))?;
+    let name = name_as(TargetKind::NfsServer)
+        .or_else(|_| name_as(TargetKind::RedisCluster))
+        .or_else(|_| name_as(TargetKind::Redis))?;
     Ok(Named { kinds: TargetKind::ALL.into_iter().filter(|kind| name_as(*kind).is_ok()).collect(), name })
 }
 
@@ -214,6 +246,7 @@ mod tests {
             assert_eq!(read(text), Ok((vec![TargetKind::Redis], "cache".into())));
         }
         assert_eq!(read("rediscluster/cache"), Ok((vec![TargetKind::RedisCluster], "cache".into())));
+        assert_eq!(read("NFSServer/cache"), Ok((vec![TargetKind::NfsServer], "cache".into())));
         assert_eq!(read("pod/cache"), Err("write redis/NAME, or just NAME".into()));
         assert!(read("redis/../secrets").unwrap_err().contains("lower-case letters"));
     }

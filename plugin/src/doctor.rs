@@ -2,6 +2,7 @@
 
 mod drain;
 mod instance;
+mod nfs;
 mod operator;
 mod patient;
 mod placement;
@@ -19,13 +20,13 @@ use kube::{Api, ResourceExt};
 use self::patient::Patient;
 use self::report::Report;
 use crate::Format;
-use crate::cluster::{self, Cluster, Named};
+use crate::cluster::{self, Cluster, Named, Selection};
 use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME or rediscluster/NAME [default: all in the namespace]
+    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME [default: all in the namespace]
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     name: Option<Named>,
     /// Examine those of every namespace
@@ -41,15 +42,20 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
-    let resources = cluster.targets(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
+    let Selection { databases: resources, mut servers } =
+        cluster.select(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
     // A misspelt namespace or label would have no pods on any node, and so pass for safe.
     let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
-    ensure!(!(is_narrowed && resources.is_empty()), "no Redis matches; check -n and -l, or leave them out");
+    ensure!(
+        !(is_narrowed && resources.is_empty() && servers.is_empty()),
+        "no Redis matches; check -n and -l, or leave them out"
+    );
     let examine = |target| Patient::examine(cluster, target, args.node.as_deref());
     let patients: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let patients: Vec<Patient> = patients.into_iter().flatten().collect();
 
-    let mut report = Report::new(patients.len(), args.node.clone());
+    servers.retain(|server| args.node.as_ref().is_none_or(|node| nfs::is_on(server, node)));
+    let mut report = Report::new(patients.len() + servers.len(), args.node.clone());
     if let Some(node) = &args.node {
         // A misspelt name would have no pods, and so pass for safe.
         if patients.is_empty() {
@@ -68,6 +74,7 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
         operator::check(&operator, Timestamp::now(), &mut report);
         patients.iter().for_each(|patient| instance::check(patient, &zones, &mut report));
     }
+    servers.iter().for_each(|server| nfs::check(server, args.node.is_some(), &mut report));
     terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
     Ok(report.fine)
 }

@@ -72,7 +72,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     {
         return Ok(false);
     }
-    let mut operation = request.create(&target, spec).await?;
+    let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
     request.follow(&mut operation, patience).await?;

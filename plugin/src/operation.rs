@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use kube::api::PostParams;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, ResourceExt};
+use redisop_api::names::InstanceName;
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec};
-use redisop_api::target::{Target, owner_reference};
+use redisop_api::target::owner_reference;
 
 use crate::Format;
 use crate::cluster::Cluster;
@@ -34,15 +35,16 @@ impl Request<'_> {
 
     pub async fn create(
         &self,
-        Target { name, redis, .. }: &Target,
+        name: &InstanceName,
+        uid: Option<String>,
         spec: RedisopOperationSpec,
     ) -> anyhow::Result<RedisopOperation> {
         let mut operation = RedisopOperation::new("", spec);
-        operation.metadata.name = None;
-        operation.metadata.generate_name = Some(format!("{}-{}-", redis.name_any(), self.verb));
+        (operation.metadata.name, operation.metadata.namespace) = (None, Some(name.namespace.clone()));
+        operation.metadata.generate_name = Some(format!("{}-{}-", name.name, self.verb));
         // So that it goes when its target does.
-        operation.metadata.owner_references = redis.uid().map(|uid| vec![owner_reference(name, &uid)]);
-        let operation = self.cluster.ask(self.api(redis).create(&PostParams::default(), &operation)).await?;
+        operation.metadata.owner_references = uid.map(|uid| vec![owner_reference(name, &uid)]);
+        let operation = self.cluster.ask(self.api(&operation).create(&PostParams::default(), &operation)).await?;
         self.say(&format!("redisopoperation/{} created", operation.name_any()));
         Ok(operation)
     }
@@ -81,7 +83,7 @@ impl Request<'_> {
         Ok(())
     }
 
-    fn api(&self, beside: &impl Resource) -> Api<RedisopOperation> {
+    fn api(&self, beside: &RedisopOperation) -> Api<RedisopOperation> {
         Api::namespaced(self.cluster.client.clone(), &beside.namespace().unwrap_or_default())
     }
 

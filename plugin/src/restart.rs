@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 use redisop_api::duration;
 use redisop_api::names::Component;
-use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
+use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode, TargetKind};
 use redisop_api::target::Target;
 use redisop_topology::survey::Survey;
 use serde::Serialize;
 
 use self::preview::Preview;
-use crate::cluster::{self, Cluster, Named};
+use crate::cluster::{self, Cluster, Named, Selection};
 use crate::operation::Request;
 use crate::{Format, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     #[arg(required_unless_present_any = ["all_namespaces", "selector"])]
     name: Option<Named>,
@@ -64,14 +64,19 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
         "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
     );
-    let targets = cluster.targets(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?;
-    if targets.is_empty() {
+    // An NFS server's restart makes its clients wait, so no selection takes one along.
+    let found = match &args.name {
+        None => cluster.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
+        name => cluster.select(name.as_ref(), false, None).await?,
+    };
+    let targets = &found.databases;
+    if targets.is_empty() && found.servers.is_empty() {
         eprintln!("No Redis found.");
     }
     if args.dry_run.is_some() {
-        return show_plans(cluster, args, &targets, &restart, format).await;
+        return show_plans(cluster, args, &found, &restart, format).await;
     }
-    if restart.is_full() && !args.yes && !targets.is_empty() && !is_confirmed(&targets)? {
+    if restart.is_full() && !args.yes && !targets.is_empty() && !is_confirmed(targets)? {
         eprintln!("Nothing was restarted. To go ahead without the question, add --yes");
         return Ok(false);
     }
@@ -82,12 +87,13 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     }
     // All at once: the controller knows how many may roll together.
     let mut operations = vec![];
-    for target in &targets {
+    let databases = targets.iter().map(|target| (target.name.clone(), target.redis.uid()));
+    for (name, uid) in databases.chain(found.servers.iter().map(|server| (server.instance_name(), server.uid()))) {
         let spec = RedisopOperationSpec {
             restart: Some(restart.clone()),
-            ..RedisopOperationSpec::for_target(target.name.kind, &target.name.name)
+            ..RedisopOperationSpec::for_target(name.kind, &name.name)
         };
-        operations.push(request.create(target, spec).await?);
+        operations.push(request.create(&name, uid, spec).await?);
     }
     if !args.no_wait {
         follow_all(&request, args, &mut operations).await?;
@@ -117,12 +123,12 @@ async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [Rediso
 async fn show_plans(
     cluster: &Cluster,
     args: &Args,
-    targets: &[Target],
+    found: &Selection,
     restart: &Restart,
     format: Option<Format>,
 ) -> anyhow::Result<bool> {
-    let mut previews = vec![];
-    for target in targets {
+    let mut previews = Vec::from_iter(found.servers.iter().map(|server| Preview::of_nfs(server, restart)));
+    for target in &found.databases {
         previews.push(Preview::new(target, &Survey::new(cluster.pods(&target.name).await?), restart));
     }
     terminal::print(

@@ -1,5 +1,6 @@
 //! `status`: gathers what Kubernetes and the agents say right now. It never reads a Secret.
 
+pub mod nfs;
 mod render;
 mod shards;
 mod summary;
@@ -15,9 +16,11 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
 use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
+use serde::Serialize;
 
+use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
-use crate::cluster::{self, Cluster, Named};
+use crate::cluster::{self, Cluster, Named, Selection};
 use crate::terminal::{self, Style};
 use crate::{Format, agents};
 
@@ -27,7 +30,7 @@ pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME or rediscluster/NAME [default: all in the namespace]
+    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME [default: all in the namespace]
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     name: Option<Named>,
     /// Show those of every namespace
@@ -41,11 +44,27 @@ pub struct Args {
     watch: bool,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry {
+    Database(Box<Summary>),
+    Nfs(Box<NfsSummary>),
+}
+
+impl Entry {
+    fn is_fine(&self) -> bool {
+        match self {
+            Self::Database(summary) => summary.is_fine(),
+            Self::Nfs(summary) => summary.problems.is_empty(),
+        }
+    }
+}
+
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let mut shown: Option<String> = None;
     loop {
         let (text, is_fine) = match summarise(cluster, args).await {
-            Ok(summaries) => (text(&summaries, args, format)?, summaries.iter().all(Summary::is_fine)),
+            Ok(summaries) => (text(&summaries, args, format)?, summaries.iter().all(Entry::is_fine)),
             // A watch is for bad times, and rides out an API server that comes and goes.
             Err(error) if shown.is_some() => (format!("error: {}\n", terminal::plain(&format!("{error:#}"))), false),
             Err(error) => return Err(error),
@@ -65,28 +84,35 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     }
 }
 
-fn text(summaries: &[Summary], args: &Args, format: Option<Format>) -> anyhow::Result<String> {
+fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Result<String> {
     let document = match summaries {
         [one] if args.name.is_some() => Format::document(format, one)?,
         all => Format::document(format, &all)?,
     };
-    let draw =
-        |summary: &Summary| render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now());
+    let draw = |entry: &Entry| match entry {
+        Entry::Database(summary) => {
+            render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now())
+        }
+        Entry::Nfs(summary) => summary.render(Style::detect()),
+    };
     Ok(document.unwrap_or_else(|| match summaries {
         [] => "No Redis found.\n".to_owned(),
         all => all.iter().map(draw).collect::<Vec<_>>().join("\n"),
     }))
 }
 
-async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Summary>> {
-    let resources = cluster.targets(args.name.as_ref(), args.all_namespaces, args.selector.as_deref());
+async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>> {
+    let resources = cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref());
     let (resources, controller) = tokio::join!(resources, cluster.controller_problem());
     let summarise = async |target: Target| {
         let survey = agents::survey(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
-        Summary::new(Facts { target, survey, zones, controller: controller.clone() })
+        Entry::Database(Summary::new(Facts { target, survey, zones, controller: controller.clone() }).into())
     };
-    Ok(stream::iter(resources?).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await)
+    let Selection { databases, servers } = resources?;
+    let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
+    entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
+    Ok(entries)
 }
 
 /// The zone of each node that we may look at.

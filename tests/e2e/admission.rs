@@ -63,8 +63,7 @@ fn applied_state(space: &Space, manifest: &Value) -> Result<Value> {
     // Without their times: Kubernetes renews one, once, if the manifest has a value that admission replaces.
     let managers = managers.filter(|manager| manager["subresource"] != "status");
     let managers: Vec<[&Value; 2]> = managers.map(|manager| [&manager["manager"], &manager["fieldsV1"]]).collect();
-    let version = Some(&metadata["resourceVersion"]).filter(|_| kind == "NFSServer");
-    Ok(json!([stored["spec"], metadata["generation"], metadata["annotations"], managers, version]))
+    Ok(json!([stored["spec"], metadata["generation"], metadata["annotations"], managers]))
 }
 
 #[test]

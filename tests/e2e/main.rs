@@ -14,6 +14,7 @@ mod handover;
 mod idle;
 mod isolation;
 mod last_resort;
+mod nfs;
 mod objects;
 mod outage;
 mod plugin;

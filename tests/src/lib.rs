@@ -5,6 +5,7 @@ pub mod chaos;
 pub mod cluster;
 pub mod instance;
 pub mod load;
+pub mod nfs;
 pub mod nodes;
 pub mod operator;
 pub mod shell;

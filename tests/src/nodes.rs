@@ -29,10 +29,12 @@ pub enum Victim {
     Container,
 }
 
+pub fn lab_program() -> String {
+    std::env::var("REDISOP_LAB").unwrap_or_else(|_| concat!(env!("CARGO_MANIFEST_DIR"), "/lab/lab").into())
+}
+
 pub fn lab(args: &[&str]) -> Result<Output> {
-    let program =
-        std::env::var("REDISOP_LAB").unwrap_or_else(|_| concat!(env!("CARGO_MANIFEST_DIR"), "/lab/lab").into());
-    shell::run(Command::new(program).args(args), "")
+    shell::run(Command::new(lab_program()).args(args), "")
 }
 
 impl Instance<'_> {

@@ -121,10 +121,7 @@ impl<'a> Case<'a> {
         let (name, namespace) = (&pod.name, &self.name.namespace);
         let describe = format!("If it lasts: kubectl -n {namespace} describe pod {name}");
         let node = pod.node.as_deref().unwrap_or("its node");
-        let if_dead = format!(
-            "If {node} is off for good, deleting the Node frees its pods, and so does: \
-             kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
-        );
+        let if_dead = if_dead(node);
         let report = match (&pod.answer, &pod.trouble) {
             (Err(_), _) if pod.terminating => {
                 return Some(Problem::new("PodStopping", format!("{name} is stopping"), format!("Wait. {if_dead}")));
@@ -157,6 +154,7 @@ impl<'a> Case<'a> {
                 .process_problem(pod, &sentinel.server)
                 .or_else(|| self.sentinel_problem(pod, sentinel.server.running()?)),
             Detail::Haproxy(proxy) => self.proxy_problem(pod, proxy),
+            Detail::Nfs(_) => None,
         };
         problem.or_else(|| (!pod.ready).then(|| Problem::new("PodNotReady", format!("{name} is not ready"), describe)))
     }
@@ -261,6 +259,14 @@ impl<'a> Case<'a> {
         let message = format!("{} does not route to {}", pod.name, self.survey.name_of(master));
         self.with_logs("ProxyMisrouted", message, pod)
     }
+}
+
+/// The next step for a pod that is stuck on a node.
+pub fn if_dead(node: &str) -> String {
+    format!(
+        "If {node} is off for good, deleting the Node frees its pods, and so does: \
+         kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    )
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ pub mod election;
 pub mod fixtures;
 pub mod force;
 pub mod info;
+pub mod nfs;
 pub mod picture;
 pub mod report;
 pub mod requests;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::view::NodeReport;
 use crate::info::Info;
+use crate::nfs::NfsReport;
 use crate::sentinel::SentinelView;
 
 /// More replicas than any master has.
@@ -63,6 +64,7 @@ pub enum Detail {
     Redis(DataReport),
     Sentinel(SentinelReport),
     Haproxy(ProxyReport),
+    Nfs(NfsReport),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,6 +211,13 @@ impl Report {
     pub fn proxy(&self) -> Option<&ProxyReport> {
         match &self.detail {
             Detail::Haproxy(proxy) => Some(proxy),
+            _ => None,
+        }
+    }
+
+    pub fn nfs(&self) -> Option<&NfsReport> {
+        match &self.detail {
+            Detail::Nfs(nfs) => Some(nfs),
             _ => None,
         }
     }

@@ -95,7 +95,8 @@ impl PodView {
     }
 }
 
-fn trouble(status: &PodStatus) -> Option<String> {
+/// Why Kubernetes has not got a pod running, if it says.
+pub fn trouble(status: &PodStatus) -> Option<String> {
     let unscheduled =
         status.conditions.iter().flatten().find(|each| each.type_ == "PodScheduled" && each.status == "False");
     let waiting = |container: &ContainerStatus| {

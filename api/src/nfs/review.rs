@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{AccessSpec, ExportSpec, NfsServerSpec, clients};
+use super::{AccessSpec, ExportSpec, NfsServerSpec, Server, clients};
+use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::defaults::{self, Authors, FieldDefault, Path};
 use crate::findings::Findings;
-use crate::names::{check_name, is_dns_label, is_object_name};
+use crate::names::{is_dns_label, is_object_name};
+use crate::policy::Footprint;
 use crate::spelling::{Choices, folded, quoted};
-use crate::{Kind, labels};
 
 const MOST_EXPORTS: usize = 100;
-const ACCESS_MODES: Choices =
+pub(super) const ACCESS_MODE: &str = "ReadWrite";
+pub(super) const SQUASH: &str = "root";
+pub(super) const ACCESS_MODES: Choices =
     Choices(&[("ReadWrite", &["rw", "r/w", "read/write"]), ("ReadOnly", &["ro", "r/o"]), ("None", &[])]);
 const CLAIM_MODES: [&str; 8] =
     ["readwritemany", "readwriteonce", "readwriteoncepod", "readonlymany", "rwx", "rwo", "rwop", "rox"];
-const SQUASHES: Choices = Choices(&[
+pub(super) const SQUASHES: Choices = Choices(&[
     ("none", &["norootsquash", "noidsquash"]),
     ("rootid", &["rootidsquash"]),
     ("root", &["rootsquash"]),
@@ -26,7 +29,7 @@ const SQUASHES: Choices = Choices(&[
 
 pub fn fill(object: &mut Value, context: Context<'_>) {
     let built_in =
-        [FieldDefault::built_in("server.accessMode", "ReadWrite"), FieldDefault::built_in("server.squash", "root")];
+        [FieldDefault::built_in("server.accessMode", ACCESS_MODE), FieldDefault::built_in("server.squash", SQUASH)];
     let of_export = context.policies.iter().flat_map(|policy| &policy.export_defaults).chain(&built_in);
     let mut defaults = vec![FieldDefault::built_in("spec.replicas", 1)];
     let exports = object.pointer_mut("/spec/exports").and_then(Value::as_array_mut);
@@ -53,35 +56,27 @@ pub fn normalise_access(server: Option<&mut Value>) {
     server.get_mut("allowedClients").and_then(Value::as_array_mut).into_iter().flatten().for_each(normalise);
 }
 
-pub fn inspect(object: &Value, findings: &mut Findings) {
-    if let Some(name) = name_of(object) {
-        check_name(name, "", findings);
-    }
-    let Some(spec) = Kind::NfsServer.spec_shape().decode::<NfsServerSpec>("spec", &object["spec"], findings) else {
-        return;
-    };
-    match spec.replicas {
-        Some(count @ 2..) => {
-            findings.refuse("spec.replicas", format!("{count} servers would not share their locks; use 1"))
-        }
-        given => drop(findings.count("spec.replicas", given, 1, 0..=1)),
-    }
-    labels::check_annotations("spec.annotations", spec.annotations.as_ref(), findings);
-    if spec.service_account_name.is_some_and(|name| !is_object_name(&name)) {
-        findings
-            .refuse("spec.serviceAccountName", "this is no valid name; name a service account in the same namespace");
-    }
-    match spec.exports.as_deref().unwrap_or_default() {
-        [] => findings.refuse_once("spec.exports", "there is nothing to serve; add an export with a name and a claim"),
-        exports if exports.len() > MOST_EXPORTS => {
-            findings
-                .refuse("spec.exports", format!("there are more than {MOST_EXPORTS}; spread them over more servers"));
-        }
-        exports => check_exports(exports, findings),
-    }
+pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
+    let Some(server) = resolve(object, findings) else { return };
+    let before = context.stored.and_then(|stored| resolve(stored, &mut Findings::default()));
+    let (footprint, before) = (Footprint::of_nfs(&server), before.as_ref().map(Footprint::of_nfs));
+    context.policies.iter().for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
 }
 
-fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
+fn resolve(object: &Value, findings: &mut Findings) -> Option<Server> {
+    let spec: NfsServerSpec = Kind::NfsServer.spec_shape().decode("spec", &object["spec"], findings)?;
+    Some(Server::resolve(name_of(object), &spec, findings))
+}
+
+pub(super) fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
+    if exports.is_empty() {
+        return findings
+            .refuse_once("spec.exports", "there is nothing to serve; add an export with a name and a claim");
+    }
+    if exports.len() > MOST_EXPORTS {
+        let message = format!("there are more than {MOST_EXPORTS}; spread them over more servers");
+        return findings.refuse("spec.exports", message);
+    }
     let (mut names, mut claims) = (BTreeSet::new(), BTreeSet::new());
     for (index, export) in exports.iter().enumerate() {
         let field = format!("spec.exports[{index}]");
@@ -138,7 +133,7 @@ pub fn check_access(field: &str, server: &AccessSpec, findings: &mut Findings) {
     }
     let has_everyone =
         groups.iter().flat_map(|group| group.clients.iter().flatten()).any(|entry| clients::is_everyone(entry));
-    let mode = server.access_mode.as_deref().map_or(Some("ReadWrite"), |mode| ACCESS_MODES.read(mode));
+    let mode = server.access_mode.as_deref().map_or(Some(ACCESS_MODE), |mode| ACCESS_MODES.read(mode));
     if let Some(mode) = mode.filter(|mode| *mode != "None" && !groups.is_empty() && !has_everyone) {
         findings.warn(
             &format!("{field}.allowedClients"),

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::NfsServerStatus;
+use crate::duration::DurationText;
+use crate::redis::{PodTemplate, ResourcesSpec};
 
 /// The desired state.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,9 +20,10 @@ use serde::{Deserialize, Serialize};
     plural = "nfsservers",
     category = "redisop",
     namespaced,
-    doc = "An NFS server that exports claims. This release checks and stores it, and starts no server.",
+    doc = "An NFS server that exports claims.",
     status = "NfsServerStatus",
     printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#,
+    printcolumn = r#"{"name": "Address", "type": "string", "jsonPath": ".status.address"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -34,9 +38,25 @@ pub struct NfsServerSpec {
     /// Annotations for the server's pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<BTreeMap<String, String>>,
-    /// The service account of the server's pod.
+    /// The service account of the server's pod, which gets no token. While it does not exist, the default one is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
+    /// An image with ganesha.nfsd and its VFS module. Default: redisop-nfs, from where the operator's image is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Resources of the nfs container.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A pod template that is merged over ours. The container is named nfs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+    /// How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two thirds
+    /// of this can lose its locks. Default: 12s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period: Option<DurationText>,
+    /// A claim of yours for the server's own records. Default: NAME-recovery, which is created in the default class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery_claim_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,25 +114,4 @@ pub struct ClientGroupSpec {
     /// none, rootid, root or all. Default: the export's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub squash: Option<String>,
-}
-
-/// The observed state.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct NfsServerStatus {
-    /// Initializing, Pending, Running or Error.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub state: Option<String>,
-    /// One word for the cause of the state.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    /// The cause of the state.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    /// Ready: every export answers.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
 }

@@ -7,12 +7,14 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 
 use super::images::Image;
 use crate::names::Component;
+use crate::nfs::Server;
 use crate::quantity::Quantity;
 use crate::redis::Instance;
 
 /// The agent's init container is not counted: its image is the operator's, and its resources are the server's.
 pub struct Footprint<'a> {
-    pub(super) instance: &'a Instance,
+    /// Absent for an NFS server.
+    pub(super) instance: Option<&'a Instance>,
     pub(super) images: Vec<(Place, Image<'a>)>,
     pub(super) memory: Vec<(Place, Size<'a>)>,
     pub(super) claims: Vec<(Place, Size<'a>)>,
@@ -45,7 +47,7 @@ impl Place {
 
 impl<'a> Footprint<'a> {
     pub fn of(instance: &'a Instance) -> Self {
-        let mut footprint = Self { instance, images: vec![], memory: vec![], claims: vec![] };
+        let mut footprint = Self { instance: Some(instance), images: vec![], memory: vec![], claims: vec![] };
         if let Some(storage) = &instance.storage {
             let size = Size { bytes: storage.size.units(), as_written: &storage.size_as_written };
             footprint.claims.push((Place::of("spec.storage.size"), size));
@@ -57,6 +59,17 @@ impl<'a> Footprint<'a> {
             if let Some(pod) = &pods.template.spec {
                 footprint.add_template(&at.child("podTemplate.spec"), pod);
             }
+        }
+        footprint
+    }
+
+    /// Only what its spec names counts: the default image is the operator's.
+    pub fn of_nfs(server: &'a Server) -> Self {
+        let (mut footprint, at) =
+            (Self { instance: None, images: vec![], memory: vec![], claims: vec![] }, Place::of("spec"));
+        footprint.add_container(&at, server.image.as_ref(), Some(&server.resources));
+        if let Some(pod) = &server.template.spec {
+            footprint.add_template(&at.child("podTemplate.spec"), pod);
         }
         footprint
     }

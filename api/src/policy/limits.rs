@@ -5,7 +5,7 @@ use super::footprint::{Footprint, Place};
 use super::images::Pattern;
 use crate::findings::{Fault, Findings};
 use crate::quantity::QuantityText;
-use crate::redis::{MOST_PODS, Password};
+use crate::redis::{Instance, MOST_PODS, Password};
 use crate::spelling::{Choices, alternatives, quoted};
 
 pub const REQUIREMENTS: Choices = Choices(&[("auth", &[]), ("storage", &[])]);
@@ -76,7 +76,38 @@ impl Limits {
             let fault = Fault { field: at.field.clone(), message: format!("the policy {policy} {rule}") };
             breaches.push(Breach { fault, subject: format!("{} {detail}", at.id), excess });
         };
-        let instance = footprint.instance;
+        if let Some(instance) = footprint.instance {
+            self.check_database(instance, footprint, &mut note);
+        }
+        for (most, sizes) in [(&self.max_memory, &footprint.memory), (&self.max_storage, &footprint.claims)] {
+            let Some(most) = most else { continue };
+            for (at, size) in sizes.iter().filter(|(_, size)| size.bytes > most.bytes) {
+                note(
+                    at,
+                    "",
+                    size.bytes,
+                    &format!("allows at most {}, and this is {}; lower it", most.as_written, size.as_written),
+                );
+            }
+        }
+        for (at, image) in footprint.images.iter().filter(|_| !self.allowed_images.is_empty()) {
+            if !self.allowed_images.iter().any(|pattern| pattern.allows(image)) {
+                let named = self.allowed_images.iter().take(MOST_NAMED).map(|pattern| pattern.as_written.as_str());
+                let allowed = alternatives(
+                    named.chain((self.allowed_images.len() > MOST_NAMED).then_some("another that it lists")),
+                );
+                note(at, image.reference, 0, &format!("does not allow {}; use {allowed}", quoted(image.reference)));
+            }
+        }
+        breaches
+    }
+
+    fn check_database(
+        &self,
+        instance: &Instance,
+        footprint: &Footprint<'_>,
+        note: &mut impl FnMut(&Place, &str, u64, &str),
+    ) {
         let (count, least) = (instance.data.count, self.min_replicas);
         if count < least {
             let (each, enough) = if instance.sharding.is_some() { (" in a shard", least - 1) } else { ("", least) };
@@ -106,27 +137,6 @@ impl Limits {
                 &format!("asks for a memory limit; set one of at most {}", most.as_written),
             );
         }
-        for (most, sizes) in [(&self.max_memory, &footprint.memory), (&self.max_storage, &footprint.claims)] {
-            let Some(most) = most else { continue };
-            for (at, size) in sizes.iter().filter(|(_, size)| size.bytes > most.bytes) {
-                note(
-                    at,
-                    "",
-                    size.bytes,
-                    &format!("allows at most {}, and this is {}; lower it", most.as_written, size.as_written),
-                );
-            }
-        }
-        for (at, image) in footprint.images.iter().filter(|_| !self.allowed_images.is_empty()) {
-            if !self.allowed_images.iter().any(|pattern| pattern.allows(image)) {
-                let named = self.allowed_images.iter().take(MOST_NAMED).map(|pattern| pattern.as_written.as_str());
-                let allowed = alternatives(
-                    named.chain((self.allowed_images.len() > MOST_NAMED).then_some("another that it lists")),
-                );
-                note(at, image.reference, 0, &format!("does not allow {}; use {allowed}", quoted(image.reference)));
-            }
-        }
-        breaches
     }
 }
 

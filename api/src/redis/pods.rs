@@ -43,11 +43,7 @@ impl Pods {
         findings: &mut Findings,
     ) -> Self {
         let parent = component.field();
-        let is_no_reference = |image: &String| image.is_empty() || !image.bytes().all(|byte| byte.is_ascii_graphic());
-        if spec.image.is_some_and(is_no_reference) {
-            let message = format!("the image is empty or has spaces; write it like {default_image}");
-            findings.refuse(format!("{parent}.image"), message);
-        } else if let Some(image) = spec.image {
+        if let Some(image) = check_reference(&format!("{parent}.image"), spec.image, default_image, findings) {
             findings.check(&format!("{parent}.image"), version::check_supported(image));
         }
         let resources = spec.resources.map(|given| resources(&format!("{parent}.resources"), given, findings));
@@ -76,7 +72,21 @@ impl Pods {
     }
 }
 
-fn resources(field: &str, given: &ResourcesSpec, findings: &mut Findings) -> ResourceRequirements {
+/// The image, if one is given that could name any.
+pub(crate) fn check_reference<'a>(
+    field: &str,
+    image: Option<&'a String>,
+    example: &str,
+    findings: &mut Findings,
+) -> Option<&'a String> {
+    if image.is_some_and(|image| image.is_empty() || !image.bytes().all(|byte| byte.is_ascii_graphic())) {
+        findings.refuse(field, format!("the image is empty or has spaces; write it like {example}"));
+        return None;
+    }
+    image
+}
+
+pub(crate) fn resources(field: &str, given: &ResourcesSpec, findings: &mut Findings) -> ResourceRequirements {
     let mut read = |side: &str, amounts: &Option<BTreeMap<String, QuantityText>>| -> BTreeMap<String, Quantity> {
         let read_one = |(name, text): (&String, &QuantityText)| {
             Some((name.clone(), findings.check(&child(&format!("{field}.{side}"), name), amount(name, text))?))

@@ -10,9 +10,10 @@ use super::AGENT_CONTAINER;
 use crate::findings::Findings;
 use crate::labels;
 use crate::names::{
-    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, ROLE_LABEL, SHARD_LABEL,
+    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, NFS_PORT, ROLE_LABEL, SHARD_LABEL,
     is_dns_label,
 };
+use crate::nfs::NFS_CONTAINER;
 use crate::shape::Shape;
 
 /// A master needs this long to hand over.
@@ -21,15 +22,51 @@ const SHORTEST_GRACE_SECONDS: i64 = 10;
 /// The API server keeps a template unchecked, so a typo would silently do nothing.
 static SHAPE: LazyLock<Shape> = LazyLock::new(Shape::of::<PodTemplateSpec>);
 
+/// What the rules need to know of the pod that a template is merged over.
+#[derive(Clone, Copy)]
+struct Host {
+    /// The section of the spec.
+    field: &'static str,
+    container: &'static str,
+    ports: &'static [(&'static str, u16)],
+    holds_data: bool,
+    has_peers: bool,
+    runs_as_root: bool,
+}
+
 pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
-    let field = format!("{}.podTemplate", component.field());
+    let host = Host {
+        field: component.field(),
+        container: component.as_str(),
+        ports: component.ports(),
+        holds_data: component == Component::Redis,
+        has_peers: true,
+        runs_as_root: false,
+    };
+    resolve_on(host, given, findings)
+}
+
+pub fn resolve_for_nfs(given: &Value, findings: &mut Findings) -> PodTemplateSpec {
+    let host = Host {
+        field: "spec",
+        container: NFS_CONTAINER,
+        ports: &[("nfs", NFS_PORT)],
+        holds_data: false,
+        has_peers: false,
+        runs_as_root: true,
+    };
+    resolve_on(host, given, findings)
+}
+
+fn resolve_on(host: Host, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
+    let field = format!("{}.podTemplate", host.field);
     let template: PodTemplateSpec = SHAPE.decode(&field, given, findings).unwrap_or_default();
     if let Some(metadata) = &template.metadata {
         labels::check_metadata(&format!("{field}.metadata"), metadata, findings);
     }
     let pod = &given["spec"];
     let volumes = items(pod, "", "volumes").filter_map(|(_, volume)| volume["name"].as_str()).collect();
-    let mut rules = Rules { component, field, pod, volumes, findings };
+    let mut rules = Rules { host, field, pod, volumes, findings };
     for label in [KIND_LABEL, NAME_LABEL, COMPONENT_LABEL, INSTANCE_LABEL, ROLE_LABEL, SHARD_LABEL] {
         let is_set = !given["metadata"]["labels"][label].is_null();
         rules.refuse_if(is_set, &format!("metadata.labels.{label}"), "pods are selected by this label; remove it");
@@ -48,7 +85,7 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
 }
 
 struct Rules<'a> {
-    component: Component,
+    host: Host,
     field: String,
     pod: &'a Value,
     /// The names of those that the template adds.
@@ -76,15 +113,19 @@ impl Rules<'_> {
                 "the server must restart; remove it",
             ),
             ("activeDeadlineSeconds", !pod["activeDeadlineSeconds"].is_null(), "the pods must keep running; remove it"),
-            ("dnsPolicy", pod["dnsPolicy"] == "Default", "agents find each other through the cluster's DNS; remove it"),
-            ("terminationGracePeriodSeconds", is_short && self.component == Component::Redis, &short),
+            (
+                "dnsPolicy",
+                pod["dnsPolicy"] == "Default" && self.host.has_peers,
+                "agents find each other through the cluster's DNS; remove it",
+            ),
+            ("terminationGracePeriodSeconds", is_short && self.host.holds_data, &short),
         ] {
             self.refuse_if(is_faulty, &format!("spec.{key}"), message);
         }
         self.user("spec", pod, &Value::Null);
         let has_no_dns = pod["dnsPolicy"] == "None" && pod["dnsConfig"]["nameservers"][0].is_null();
         self.refuse_if(
-            has_no_dns,
+            has_no_dns && self.host.has_peers,
             "spec.dnsPolicy",
             "agents find each other through DNS; add dnsConfig.nameservers, or remove it",
         );
@@ -104,7 +145,7 @@ impl Rules<'_> {
                 == Some(false);
         let message = "the pods refuse to start as root; use another user, or also set runAsNonRoot: false";
         self.refuse_if(
-            own["securityContext"]["runAsUser"] == 0 && !may_be_root,
+            own["securityContext"]["runAsUser"] == 0 && !may_be_root && !self.host.runs_as_root,
             &format!("{at}.securityContext.runAsUser"),
             message,
         );
@@ -118,12 +159,12 @@ impl Rules<'_> {
             self.refuse_if(!is_known, &format!("{at}.name"), "the pod has no such volume; add it under volumes");
         }
         let name = container["name"].as_str().unwrap_or_default();
-        let ours = if is_init { AGENT_CONTAINER } else { self.component.as_str() };
+        let ours = if is_init { AGENT_CONTAINER } else { self.host.container };
         if name == ours {
             return self.our_container(at, container, is_init);
         }
         let fault = match () {
-            () if [AGENT_CONTAINER, self.component.as_str()].contains(&name) => {
+            () if [AGENT_CONTAINER, self.host.container].contains(&name) => {
                 Some("this name is the operator's; choose another".to_owned())
             }
             () if !is_dns_label(name) => Some("give it a name of lower-case letters, digits and '-'".to_owned()),
@@ -134,7 +175,7 @@ impl Rules<'_> {
         };
         self.refuse_if(fault.is_some(), &format!("{at}.name"), &fault.unwrap_or_default());
         for (at, port) in items(container, at, "ports") {
-            let mut taken = self.component.ports().iter().map(|(_, port)| *port).chain([AGENT_PORT]);
+            let mut taken = self.host.ports.iter().map(|(_, port)| *port).chain([AGENT_PORT]);
             let is_taken = port["protocol"] != "UDP" && taken.any(|taken| port["containerPort"] == taken);
             self.refuse_if(
                 is_taken,
@@ -145,7 +186,7 @@ impl Rules<'_> {
     }
 
     fn our_container(&mut self, at: &str, container: &Value, is_init: bool) {
-        let parent = self.component.field();
+        let parent = self.host.field;
         let image =
             if is_init { "it is the operator's own image".to_owned() } else { format!("use {parent}.image instead") };
         for (key, fix) in [
@@ -161,6 +202,14 @@ impl Rules<'_> {
                 &format!("the operator sets this; {fix}"),
             );
         }
+        let context = &container["securityContext"];
+        self.refuse_if(
+            self.host.runs_as_root
+                && !is_init
+                && (context["runAsNonRoot"] == true || context["runAsUser"].as_i64().is_some_and(|user| user != 0)),
+            &format!("{at}.securityContext"),
+            "the server acts as each of its clients' users, and so must be root; remove runAsUser and runAsNonRoot",
+        );
         for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
             for check in ["exec", "httpGet", "tcpSocket", "grpc"] {
                 let message =
@@ -186,9 +235,7 @@ impl Rules<'_> {
             let path = mount["mountPath"].as_str().unwrap_or_default();
             let hides = match path.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>()[..] {
                 [] | ["redisop", ..] => true,
-                ["data"] | ["data", "appendonlydir" | "dump.rdb" | "redisop.json", ..] => {
-                    self.component == Component::Redis
-                }
+                ["data"] | ["data", "appendonlydir" | "dump.rdb" | "redisop.json", ..] => self.host.holds_data,
                 ref parts => parts.contains(&".."),
             };
             self.refuse_if(
@@ -209,8 +256,7 @@ impl Rules<'_> {
     }
 
     fn is_our_volume(&self, name: &Value) -> bool {
-        name.as_str()
-            .is_some_and(|name| name.starts_with("redisop-") || (name == "data" && self.component == Component::Redis))
+        name.as_str().is_some_and(|name| name.starts_with("redisop-") || (name == "data" && self.host.holds_data))
     }
 }
 

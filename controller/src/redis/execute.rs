@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
-use kube::runtime::events::{Event, EventType};
 use kube::{Api, Resource};
 use redisop_api::API_VERSION;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
@@ -20,18 +19,18 @@ use redisop_topology::settings::Credential;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
+use super::Context;
 use super::manifests::secrets;
 use super::observe::Observation;
-use super::plan::status::{self, Notice};
+use super::plan::status;
 use super::plan::{ObjectChanges, Plan, Requests};
-use super::{Context, operation};
-use crate::MANAGER;
+use crate::events::Notice;
 use crate::objects::{Kind, Slot};
+use crate::{MANAGER, events, operation};
 
 // Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing, and Secrets.
 const WHEN_HEALTHY: Duration = Duration::from_secs(30);
 const WHEN_WAITING: Duration = Duration::from_secs(2);
-const LONGEST_NOTE: usize = 1000;
 
 /// Returns when to look again.
 pub async fn execute(
@@ -235,21 +234,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn publish(&self, Notice { is_warning, reason, mut note, pod }: Notice) {
-        note.truncate(note.floor_char_boundary(LONGEST_NOTE));
-        // The recorder merges events that differ only in their note, so the pod also keeps them apart.
-        let secondary = pod.map(|pod| ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Pod".into()),
-            namespace: Some(self.seen.name.namespace.clone()),
-            name: Some(pod),
-            ..Default::default()
-        });
-        let type_ = if is_warning { EventType::Warning } else { EventType::Normal };
-        let event = Event { type_, reason, note: Some(note), action: "Reconcile".into(), secondary };
+    async fn publish(&self, notice: Notice) {
         let about = ObjectReference { kind: Some(self.seen.name.kind.to_string()), ..self.seen.redis.object_ref(&()) };
-        if let Err(error) = self.context.recorder.publish(&event, &about).await {
-            warn!(%error, "cannot record an event");
-        }
+        events::publish(&self.context.recorder, &about, notice).await;
     }
 }

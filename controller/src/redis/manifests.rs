@@ -10,14 +10,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::budget::Budget;
 use redisop_api::names::{Component, InstanceName, ROLE_LABEL};
 use redisop_api::redis::{Instance, Pods};
-use redisop_api::target::owner_reference;
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-pub use self::pod::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION};
+pub use self::pod::{METADATA_ANNOTATION, RENDERING_ANNOTATION};
 use crate::nodes::ReadinessLabel;
-use crate::objects::{Kind, Slot};
+pub use crate::objects::short_digest;
+use crate::objects::{Kind, Slot, complete};
+pub use crate::pods::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
 /// What the operator's own set-up adds to the pods. A change of it restarts none.
 #[derive(Clone, Copy)]
@@ -38,10 +38,6 @@ fn keep_annotations() -> BTreeMap<String, String> {
         ("argocd.argoproj.io/compare-options".into(), "IgnoreExtraneous".into()),
         ("argocd.argoproj.io/sync-options".into(), "Prune=false,Delete=false".into()),
     ])
-}
-
-pub fn short_digest(value: &Value) -> String {
-    hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
 }
 
 /// Every object that an instance can have: its manifest, or `None` if this one should not have it.
@@ -91,21 +87,6 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
         }
     }
     wanted
-}
-
-fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
-    let resource = slot.kind.resource();
-    let mut owner = owner_reference(name, uid);
-    owner.controller = Some(true);
-    // With this, a manifest that has only lost a field still differs from the stored object.
-    let annotations = json!({"redisop.dev/manifest": short_digest(&body)});
-    body["apiVersion"] = resource.api_version.into();
-    body["kind"] = resource.kind.into();
-    body["metadata"] = json!({
-        "name": slot.name, "namespace": name.namespace, "labels": name.labels(component),
-        "annotations": annotations, "ownerReferences": [owner],
-    });
-    body
 }
 
 fn config_map(name: &InstanceName, instance: &Instance) -> Value {

@@ -116,7 +116,7 @@ impl Memory {
                 let answer = agents.next_report(ip, &name, &last, wait).await;
                 current.send_modify(|silence| *silence = after(*silence, &answer));
                 if report::is_news(&last, &answer) {
-                    let _ = triggers.unbounded_send(name.clone());
+                    triggers.send(name.clone());
                 }
                 if answer.is_err() {
                     tokio::time::sleep(RETRY).await;

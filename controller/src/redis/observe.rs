@@ -179,11 +179,10 @@ async fn stored_objects(
 ) -> kube::Result<BTreeMap<Slot, Arc<DynamicObject>>> {
     let mut stored = BTreeMap::new();
     for (slot, manifest) in wanted {
-        let mut object = context.caches.object(&name.namespace, slot);
-        // The cache has only what bears our labels. Someone else's object may have the name.
-        if object.is_none() && manifest.is_some() {
-            object = slot.kind.api(&context.client, &name.namespace).get_opt(&slot.name).await?.map(Arc::new);
-        }
+        let object = match manifest {
+            Some(_) => context.caches.object_or_foreign(&context.client, &name.namespace, slot).await?,
+            None => context.caches.object(&name.namespace, slot),
+        };
         stored.extend(object.map(|object| (slot.clone(), object)));
     }
     Ok(stored)

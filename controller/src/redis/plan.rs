@@ -33,8 +33,8 @@ pub use self::requests::Requests;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
 use super::observe::Observation;
-use super::operation;
 use crate::objects::{Kind, Slot};
+use crate::operation;
 use crate::turns::{Turn, TurnUse};
 
 #[derive(Debug, Default, PartialEq)]

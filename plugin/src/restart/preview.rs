@@ -1,6 +1,7 @@
 //! `restart --dry-run`: the steps that the rollout engine gives for the pods as they are now.
 
 use redisop_api::names::Component;
+use redisop_api::nfs::NfsServer;
 use redisop_api::operation::{Restart, TargetKind};
 use redisop_api::redis::{full_stop_refusal, replacement_refusal};
 use redisop_api::target::Target;
@@ -61,6 +62,14 @@ impl Preview {
         let waits_for =
             instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
         Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }
+    }
+
+    pub fn of_nfs(server: &NfsServer, restart: &Restart) -> Self {
+        let name = server.instance_name();
+        let stopped = (server.spec.replicas == Some(0)).then(|| "the server is stopped".to_owned());
+        let refusal = restart.misses_nfs_pod(&name.nfs_pod()).or(stopped);
+        let steps = describe(Step::Replace(name.nfs_pod())).into_iter().filter(|_| refusal.is_none()).collect();
+        Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for: None, refusal }
     }
 
     pub fn text(&self) -> String {

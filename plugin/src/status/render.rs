@@ -5,18 +5,33 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redisop_api::duration;
 use redisop_api::names::Component;
+use redisop_api::redis::Problem;
 
 use super::shards::ShardSummary;
 use super::summary::{PodSummary, Stored, Summary, Verdict};
 use crate::terminal::{Colour, Style, bytes, plain, table};
 
-pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) -> String {
-    let colour = match summary.verdict {
+fn colour(verdict: Verdict) -> Colour {
+    match verdict {
         Verdict::Healthy => Colour::Green,
         Verdict::Degraded | Verdict::Stopped => Colour::Yellow,
         Verdict::Down => Colour::Red,
-    };
-    let verdict = style.paint(colour, &format!("{:?}", summary.verdict));
+    }
+}
+
+pub fn verdict(verdict: Verdict, style: Style) -> String {
+    style.paint(colour(verdict), &format!("{verdict:?}"))
+}
+
+pub fn problems(problems: &[Problem], verdict: Verdict, style: Style) -> Option<String> {
+    let mark = style.paint(colour(verdict), "!");
+    let lines =
+        problems.iter().map(|each| format!("  {mark} {}\n    {}\n", plain(&each.message), plain(&each.next_step)));
+    (!problems.is_empty()).then(|| format!("Problems\n{}", lines.collect::<String>()))
+}
+
+pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) -> String {
+    let verdict = verdict(summary.verdict, style);
     let leader = match (&summary.master, summary.epoch) {
         _ if let Some(cluster) = &summary.cluster => match summary.verdict {
             Verdict::Down if cluster.unserved_slots.is_empty() => "some slots are not served".to_owned(),
@@ -35,18 +50,7 @@ pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) ->
     sections.extend(data_pods(summary, None, summary.master.as_ref(), is_wide));
     sections.extend(followers(summary, Component::Sentinel, is_wide));
     sections.extend(followers(summary, Component::Haproxy, is_wide));
-    if !summary.problems.is_empty() {
-        let mut text = "Problems\n".to_owned();
-        for problem in &summary.problems {
-            text += &format!(
-                "  {} {}\n    {}\n",
-                style.paint(colour, "!"),
-                plain(&problem.message),
-                plain(&problem.next_step)
-            );
-        }
-        sections.push(text);
-    }
+    sections.extend(problems(&summary.problems, summary.verdict, style));
     sections.extend(summary.notes.iter().map(|note| format!("{}.\n", plain(note))));
     sections.join("\n")
 }

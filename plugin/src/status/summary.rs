@@ -167,6 +167,7 @@ impl PodSummary {
                 (state(&sentinel.server, |_| "running"), sentinel.server.running().map(|view| view.master))
             }
             Some(Detail::Haproxy(proxy)) => ("running", proxy.route),
+            Some(Detail::Nfs(_)) => ("running", None),
         };
         Self {
             name: pod.name.clone(),

@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::Run;
-use crate::redis::operation::{self, with_failure, with_phase};
+use crate::events::Notice;
+use crate::operation::{self, with_failure, with_phase};
 use crate::redis::plan::Action;
-use crate::redis::plan::status::Notice;
 
 impl Run<'_> {
     /// Returns why a handover that belongs to no operation has failed.

@@ -10,7 +10,7 @@ use redisop_topology::settings::Credential;
 use tracing::{info, warn};
 
 use super::Run;
-use crate::redis::plan::status::Notice;
+use crate::events::Notice;
 
 impl Run<'_> {
     pub(super) async fn repair(&self, plan: &Plan, token: &Credential) {

@@ -2,24 +2,19 @@
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use redisop_api::names::{AGENT_PORT, Component, InstanceName};
-use redisop_api::redis::{AGENT_CONTAINER, Instance, Pods};
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Instance, Pods};
 use redisop_topology::settings::{DATA_DIR, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
 use serde_json::{Value, json};
 
 use super::{Setup, secrets, short_digest};
 use crate::nodes::ReadinessLabel;
+use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
-const BIN_DIR: &str = "/redisop/bin";
-const AGENT: &str = "/redisop/bin/agent";
-/// A digest of the fields that only a new pod can take.
-pub const INPUTS_ANNOTATION: &str = "redisop.dev/inputs";
 /// A digest of the whole template.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 /// The keys of the user's labels and annotations, and a digest of their values.
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
-/// What `kubectl rollout restart` sets.
-pub const KUBECTL_RESTART_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
 
 pub fn template(
     name: &InstanceName,
@@ -67,15 +62,7 @@ pub fn template(
                 "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway",
                 "labelSelector": siblings,
             }],
-            "initContainers": [{
-                "name": AGENT_CONTAINER,
-                "image": setup.agent_image,
-                "command": ["/redisop-agent", "install", AGENT],
-                // The same as the server's, so that it passes the same quotas and keeps the pod's QoS class.
-                "resources": pods.resources,
-                "securityContext": confinement(),
-                "volumeMounts": [{"name": "redisop-bin", "mountPath": BIN_DIR}],
-            }],
+            "initContainers": [pods::installer(setup.agent_image, &pods.resources)],
             "containers": [container(component, pods, mounts)],
             "volumes": volumes,
         },
@@ -125,34 +112,13 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
 }
 
 fn container(component: Component, pods: &Pods, mounts: Vec<Value>) -> Value {
-    let ports = component.ports().iter().chain(&[("agent", AGENT_PORT)]);
-    let ports: Vec<Value> =
-        ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})).collect();
-    let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
-    let probe = |path: &str, period: u32, failures: u32| {
-        let get = json!({"path": path, "port": "agent"});
-        json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 2, "failureThreshold": failures})
-    };
-    let mut env = vec![from_pod("REDISOP_POD_NAME", "metadata.name"), from_pod("REDISOP_POD_IP", "status.podIP")];
-    let maxmemory = pods.implied_maxmemory().filter(|_| component == Component::Redis);
-    env.extend(maxmemory.map(|bytes| json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()})));
-    json!({
-        "name": component,
-        "image": pods.image,
-        "command": [AGENT, component],
-        "env": env,
-        "ports": ports,
-        "resources": pods.resources,
-        "readinessProbe": probe("/readyz", 1, 3),
-        "livenessProbe": probe("/livez", 10, 6),
-        "securityContext": confinement(),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": mounts,
-    })
-}
-
-fn confinement() -> Value {
-    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+    let mut container = pods::container(component.as_str(), &pods.image, &pods.resources, component.ports(), mounts);
+    if let Some(bytes) = pods.implied_maxmemory().filter(|_| component == Component::Redis)
+        && let Some(env) = container["env"].as_array_mut()
+    {
+        env.push(json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()}));
+    }
+    container
 }
 
 fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (Vec<Value>, Vec<Value>) {

@@ -7,7 +7,8 @@ use kube::api::ObjectMeta;
 use redisop_api::names::InstanceName;
 use redisop_api::redis::{Instance, Password};
 use redisop_topology::settings::InternalUser;
-use ring::rand::{SecureRandom, SystemRandom};
+
+use crate::objects::random_password;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NeededSecret {
@@ -34,9 +35,7 @@ pub fn needed(name: &InstanceName, instance: &Instance) -> Vec<NeededSecret> {
 pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ring::error::Unspecified> {
     let mut values = BTreeMap::new();
     for key in &secret.keys {
-        let mut random = [0; 24];
-        SystemRandom::new().fill(&mut random)?;
-        values.insert(key.clone(), hex::encode(random));
+        values.insert(key.clone(), random_password()?);
     }
     let metadata = ObjectMeta {
         name: Some(secret.name.clone()),

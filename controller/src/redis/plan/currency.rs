@@ -32,7 +32,7 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
     pod.report().is_some_and(|report| {
         let is_running = match &report.detail {
             Detail::Redis(data) => !data.server.is_waiting(),
-            Detail::Sentinel(_) | Detail::Haproxy(_) => report.ready,
+            Detail::Sentinel(_) | Detail::Haproxy(_) | Detail::Nfs(_) => report.ready,
         };
         is_running
             && !pod.is_stopping()

@@ -18,8 +18,8 @@ use redisop_topology::rollout::Tenure;
 use redisop_topology::survey::{PodView, Survey};
 
 use super::{Action, force, full, retirement, sharding};
+use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
-use crate::redis::operation::{in_turn, with_phase};
 
 /// How long after its start a finished handover waits for every pod to follow, before it counts as done anyway.
 const SETTLE_WITHIN: Duration = Duration::from_secs(6);

@@ -8,8 +8,8 @@ use redisop_topology::survey::Survey;
 
 use super::Action;
 use super::failover::Next;
+use crate::operation::with_phase;
 use crate::redis::observe::Observation;
-use crate::redis::operation::with_phase;
 
 /// Unlike a handover, it starts without a master to take over from.
 pub fn is_forcing(status: &OperationStatus) -> bool {

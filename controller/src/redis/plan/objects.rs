@@ -4,11 +4,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{Problem, reason};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{full, workloads};
-use crate::drift;
-use crate::objects::{Kind, Slot};
+use crate::objects::{self, Kind, Slot, is_as_wanted};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observe::Observation;
 
@@ -46,13 +45,14 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
         wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
+    let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.redis.metadata, &object.metadata);
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);
         let is_held = (slot.kind.runs_pods() && hold_pods)
             || (hold_sentinels
                 && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&slot.name));
         match (manifest, stored) {
-            (Some(_), Some(stored)) if !is_ours(seen, stored) => {
+            (Some(_), Some(stored)) if !is_ours(stored) => {
                 hold_pods |= slot.kind == Kind::ConfigMap;
                 let message = format!("the {slot} exists and is not this instance's");
                 problems.push(Problem::new(
@@ -73,7 +73,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
                     Some(_) => {}
                 }
             }
-            (None, Some(stored)) if is_ours(seen, stored) => {
+            (None, Some(stored)) if is_ours(stored) => {
                 changes.delete.push((slot.clone(), stored.uid().unwrap_or_default()));
             }
             _ => {}
@@ -85,21 +85,6 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
         changes = ObjectChanges { apply: changes.apply, ..ObjectChanges::default() };
     }
     (changes, problems)
-}
-
-fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {
-    let mut stored = json!(stored);
-    // The items of a list come without their type.
-    (stored["apiVersion"], stored["kind"]) = (manifest["apiVersion"].clone(), manifest["kind"].clone());
-    drift::is_satisfied(manifest, &stored)
-}
-
-/// Ours by its owner, or left behind with our labels when the resource was deleted with `--cascade=orphan`.
-fn is_ours(seen: &Observation, object: &DynamicObject) -> bool {
-    match object.owner_references() {
-        [] => seen.name.is_labelled_in(object.labels()),
-        owners => owners.iter().any(|owner| Some(&owner.uid) == seen.redis.metadata.uid.as_ref()),
-    }
 }
 
 fn secret_problem(seen: &Observation, needed: &NeededSecret) -> Option<Problem> {

@@ -9,13 +9,10 @@ use serde_json::{Map, Value, json};
 
 use super::currency::lags_in_settings;
 use crate::objects::Slot;
+use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
 
-/// The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
-const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
-/// The kubelet may have seen the pod change before the settings did.
-const TOUCH_AGAIN_SECONDS: i64 = 3;
 /// A kubelet that runs makes its pod ready again, and we do not argue with it for long.
 const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);
 
@@ -59,7 +56,7 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
     let patch = |pod: &PodView| {
         let mut patch = from_template(seen, pod).unwrap_or_default();
         if let Some(touch) = touch(seen, pod, now) {
-            patch["annotations"][TOUCH_ANNOTATION] = format!("{} {touch}", seen.settings_revision).into();
+            patch["annotations"][TOUCH_ANNOTATION] = touch.into();
         }
         (!patch.is_null()).then(|| (pod.name.clone(), patch))
     };
@@ -67,15 +64,9 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
     seen.survey.pods.iter().filter(|pod| may_change && !pod.terminating).filter_map(patch).collect()
 }
 
-/// The time for a first touch, and a word for the second and last.
 fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
     pod.settings().filter(|taken| taken.revision != seen.settings_revision)?;
-    let Some(last) = pod.annotations.get(TOUCH_ANNOTATION).and_then(|text| text.strip_prefix(&seen.settings_revision))
-    else {
-        return Some(now.as_second().to_string());
-    };
-    let waited = now.as_second().saturating_sub(last.trim().parse().ok()?);
-    (lags_in_settings(seen, pod) && waited >= TOUCH_AGAIN_SECONDS).then(|| "again".into())
+    pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &seen.settings_revision, lags_in_settings(seen, pod), now)
 }
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.

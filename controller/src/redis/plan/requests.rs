@@ -16,14 +16,6 @@ use crate::redis::observe::Observation;
 const OPERATION_ANNOTATION: &str = "redisop.dev/restart-operation";
 /// Follows the name once the operation has been seen, so that one which is deleted is not created again.
 const CREATED: &str = " (created)";
-const HISTORY: usize = 20;
-/// A tool that deploys from Git would create a deleted operation again, and it would run again.
-const DEPLOYED_MARKS: [&str; 4] = [
-    "argocd.argoproj.io/tracking-id",
-    "app.kubernetes.io/instance",
-    "kustomize.toolkit.fluxcd.io/name",
-    "meta.helm.sh/release-name",
-];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Requests {
@@ -45,7 +37,8 @@ impl Requests {
 }
 
 pub fn plan(seen: &Observation) -> Requests {
-    let mut requests = Requests { prune: surplus_history(seen), ..Requests::default() };
+    let mut requests =
+        Requests { prune: crate::operation::surplus(&seen.finished, serving(seen)), ..Requests::default() };
     by_annotation(seen, &mut requests);
     by_field(seen, &mut requests);
     requests
@@ -120,16 +113,6 @@ fn operation(seen: &Observation, name: &str, mode: RestartMode) -> RedisopOperat
     operation
 }
 
-fn surplus_history(seen: &Observation) -> Vec<String> {
-    let is_needed = |operation: &RedisopOperation| {
-        let has = |mark: &&str| operation.annotations().contains_key(*mark) || operation.labels().contains_key(*mark);
-        DEPLOYED_MARKS.iter().any(has) || serving(seen) == operation.metadata.name.as_deref()
-    };
-    let mut history: Vec<&RedisopOperation> = seen.finished.iter().filter(|each| !is_needed(each)).collect();
-    history.sort_by_key(|each| (each.status.as_ref().map(|status| &status.finished_at), &each.metadata.name));
-    history.iter().rev().skip(HISTORY).map(|operation| operation.name_any()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -137,7 +120,7 @@ mod tests {
     use redisop_topology::fixtures::Scene;
 
     use super::*;
-    use crate::redis::operation::with_phase;
+    use crate::operation::with_phase;
     use crate::redis::plan::tests::{NOW, failover, observed};
 
     #[test]

@@ -17,8 +17,8 @@ use redisop_topology::survey::PodView;
 use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
 use super::{Action, Circumstances, full, workloads};
+use crate::operation::{in_turn, with_failure, with_phase};
 use crate::redis::observe::Observation;
-use crate::redis::operation::{in_turn, with_failure, with_phase};
 
 /// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
 const HANDOVER_REST: Duration = Duration::from_secs(5);

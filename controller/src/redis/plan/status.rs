@@ -11,21 +11,13 @@ use super::currency::{APPLYING, are_workloads_current, lags_in_settings};
 use super::rollout::Progress;
 use super::{ObjectChanges, Plan, volumes};
 use crate::conditions::Conditions;
+use crate::events::Notice;
 use crate::redis::observe::Observation;
 use crate::turns::{Turn, TurnUse};
 
 /// The reason of `RolloutPending` while the instance is one of those that may roll at once.
 const ROLLING: &str = "Rolling";
 const HELD: &str = "Held";
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Notice {
-    pub is_warning: bool,
-    pub reason: String,
-    pub note: String,
-    /// The pod that it is about.
-    pub pod: Option<String>,
-}
 
 pub fn is_rolling(status: &RedisStatus) -> bool {
     status.condition(ROLLOUT_PENDING).is_some_and(|condition| condition.reason == ROLLING)

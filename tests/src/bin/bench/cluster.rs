@@ -58,7 +58,7 @@ fn until_settled(cluster: &Cluster<'_>, pods: usize) -> Result<Duration> {
     Ok(moment(Duration::from_secs(300), is_settled).context("the cluster does not settle")? - started)
 }
 
-fn median(mut times: Vec<Duration>) -> (Duration, String) {
+pub fn median(mut times: Vec<Duration>) -> (Duration, String) {
     times.sort();
     let [median, least, most] = [times.len() / 2, 0, times.len() - 1].map(|run| times[run].as_secs_f64());
     (times[times.len() / 2], format!("{median:.2} ({least:.2}-{most:.2})"))

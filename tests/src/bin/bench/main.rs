@@ -4,6 +4,7 @@ mod admission;
 mod checking;
 mod cluster;
 mod handover;
+mod nfs;
 mod ordinal;
 mod plain_cluster;
 mod recovery;
@@ -16,15 +17,16 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 6] = [
         ("restart", restart::run),
         ("handover", handover::run),
         ("recovery", recovery::run),
         ("cluster", cluster::run),
+        ("nfs", nfs::run),
         ("admission", admission::run),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission, cluster, handover, recovery and restart");
+    ensure!(!chosen.is_empty(), "the parts are admission, cluster, handover, nfs, recovery and restart");
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

@@ -9,6 +9,15 @@ use redisop_api::redis::READY;
 
 use crate::conditions::Conditions;
 
+const HISTORY: usize = 20;
+/// A tool that deploys from Git would create a deleted operation again, and it would run again.
+const DEPLOYED_MARKS: [&str; 4] = [
+    "argocd.argoproj.io/tracking-id",
+    "app.kubernetes.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+    "meta.helm.sh/release-name",
+];
+
 pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, now: Timestamp) -> RedisopOperation {
     let mut status = operation.status.clone().unwrap_or_default();
     let generation = operation.metadata.generation;
@@ -42,4 +51,15 @@ pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Ve
 pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
     let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());
     api.replace_status(&operation.name_any(), &PostParams::default(), operation).await
+}
+
+/// The names of the finished operations that are too old to keep.
+pub fn surplus(finished: &[RedisopOperation], spared: Option<&str>) -> Vec<String> {
+    let is_needed = |operation: &RedisopOperation| {
+        let has = |mark: &&str| operation.annotations().contains_key(*mark) || operation.labels().contains_key(*mark);
+        DEPLOYED_MARKS.iter().any(has) || spared == operation.metadata.name.as_deref()
+    };
+    let mut history: Vec<&RedisopOperation> = finished.iter().filter(|each| !is_needed(each)).collect();
+    history.sort_by_key(|each| (each.status.as_ref().map(|status| &status.finished_at), &each.metadata.name));
+    history.iter().rev().skip(HISTORY).map(|operation| operation.name_any()).collect()
 }

@@ -1,0 +1,168 @@
+//! The agent of an NFS server. Ganesha goes on without an export that it cannot serve, so the agent asks each one
+//! over NFS, and takes the reasons from Ganesha's log.
+
+mod config;
+pub mod folders;
+mod ids;
+mod journal;
+mod probe;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use nix::sys::signal::Signal;
+use nix::sys::statfs::{self, FsType};
+use redisop_topology::nfs::{
+    EXPORTS_DIR, ExportReport, MakeFolder, NfsReport, NfsSettings, RECOVERY_DIR, RemoveFolder, Serving,
+};
+use redisop_topology::report::{Detail, Process, SettingsReport};
+use redisop_topology::requests::Refusal;
+use redisop_topology::settings::InternalUser;
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use self::config::Config;
+use self::folders::Folders;
+use self::journal::SharedJournal;
+use self::probe::Probe;
+use crate::http::{self, Call};
+use crate::pod;
+use crate::process::{StopSignals, Supervisor};
+use crate::publisher::Publisher;
+
+const TICK: Duration = Duration::from_secs(1);
+const QUICK_TICK: Duration = Duration::from_millis(50);
+/// A host name that could not be resolved may be by now.
+const RELOAD_FAULTY_AFTER: Duration = Duration::from_secs(15);
+const CONFIG_FILE: &str = "ganesha.conf";
+/// Ganesha puts the id that `statfs` gives into each handle, and these make it from the device or the mount.
+const UNSTABLE: [(FsType, &str); 2] = [(statfs::XFS_SUPER_MAGIC, "XFS"), (statfs::TMPFS_MAGIC, "tmpfs")];
+
+enum Order {
+    Make(Call<MakeFolder>),
+    Remove(Call<RemoveFolder>),
+}
+
+/// One run of Ganesha, and what it was last given.
+struct Run {
+    config: Config,
+    revision: String,
+    given_at: Instant,
+    journal: SharedJournal,
+    probe: Probe,
+}
+
+pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
+    let mut settings: NfsSettings = pod::read_settings()?;
+    let mut stop = StopSignals::listen()?;
+    let (mut server, mut taken) = (Process::Starting, SettingsReport::default());
+    let publisher =
+        Publisher::named(settings.instance.clone(), pod_name, Detail::Nfs(NfsReport { server: server.clone() }));
+    let (token, (queue, mut orders)) = (pod::credential(InternalUser::Operator)?, mpsc::channel(64));
+    let routes = http::route(&token, &queue, Order::Make).merge(http::route(&token, &queue, Order::Remove));
+    http::serve(ip, &publisher, routes).await?;
+
+    let (mut supervisor, mut run, mut folders) = (Supervisor::default(), None::<Run>, Folders::within(EXPORTS_DIR));
+    loop {
+        if !supervisor.is_running() {
+            server = supervisor.start(async { Run::prepare(&settings, &mut run) }).await;
+            if let (Process::Waiting { reason }, Some(words)) = (&mut server, run.as_ref().and_then(Run::last_words)) {
+                *reason = format!("{reason}: {words}");
+            }
+        }
+        let mut is_busy = true;
+        if let Some(run) = run.as_mut().filter(|run| supervisor.is_running() && run.journal.lock().is_settled()) {
+            server = run.survey().await;
+            taken.revision.clone_from(&run.revision);
+            let is_due = !is_sound(&server) && run.given_at.elapsed() > RELOAD_FAULTY_AFTER;
+            is_busy = (is_due || run.revision != settings.revision) && run.reload(&settings, &supervisor);
+        }
+        publisher.publish(Detail::Nfs(NfsReport { server: server.clone() }), taken.clone(), is_sound(&server), false);
+
+        tokio::select! {
+            biased;
+            () = stop.received() => break,
+            _ = supervisor.exited() => {}
+            Some(order) = orders.recv() => carry_out(order, &mut folders),
+            () = sleep(if is_busy { QUICK_TICK } else { TICK }) => settings = pod::read_settings().unwrap_or(settings),
+        }
+    }
+    publisher.publish(Detail::Nfs(NfsReport { server }), taken, false, true);
+    supervisor.stop().await;
+    Ok(())
+}
+
+fn is_sound(server: &Process<Serving>) -> bool {
+    server.running().is_some_and(|serving| serving.exports.values().all(ExportReport::is_sound))
+}
+
+fn carry_out(order: Order, folders: &mut Folders) {
+    let refusal = |error: anyhow::Error| Refusal::new(format!("{error:#}"));
+    match order {
+        Order::Make(Call { request, reply }) => drop(reply.send(folders.make(&request.0).map_err(refusal))),
+        Order::Remove(Call { request, reply }) => drop(reply.send(folders.remove(&request.0).map_err(refusal))),
+    }
+}
+
+fn mount_of(claim: &str) -> PathBuf {
+    Path::new(EXPORTS_DIR).join(claim)
+}
+
+fn write_config(settings: &NfsSettings) -> anyhow::Result<Config> {
+    // The settings name a new export before there is a pod that has its claim.
+    let mounted = settings.exports.iter().filter(|export| mount_of(&export.claim).is_dir());
+    let config = config::render(settings, ids::number(Path::new(RECOVERY_DIR), mounted)?);
+    pod::write_private(&pod::run_file(CONFIG_FILE), &config.text).map(|()| config)
+}
+
+impl Run {
+    fn prepare(settings: &NfsSettings, place: &mut Option<Self>) -> anyhow::Result<Command> {
+        *place = None;
+        let config = write_config(settings)?;
+        let (reader, writer) = std::io::pipe().context("cannot make a pipe for the log")?;
+        let mut command = Command::new("ganesha.nfsd");
+        command.args(["-F", "-L", "STDERR", "-N", "NIV_EVENT"]).stderr(writer);
+        command.arg("-f").arg(pod::run_file(CONFIG_FILE)).arg("-p").arg(pod::run_file("ganesha.pid"));
+        let (revision, journal) = (settings.revision.clone(), SharedJournal::follow(reader));
+        *place = Some(Self { config, revision, given_at: Instant::now(), journal, probe: Probe::default() });
+        Ok(command)
+    }
+
+    /// Whether it has begun.
+    fn reload(&mut self, settings: &NfsSettings, supervisor: &Supervisor) -> bool {
+        self.given_at = Instant::now();
+        let Ok(config) = write_config(settings).inspect_err(|error| warn!("cannot reload: {error:#}")) else {
+            return false;
+        };
+        info!(revision = settings.revision, "reloading");
+        (self.config, self.revision) = (config, settings.revision.clone());
+        self.journal.lock().begin_reload();
+        supervisor.signal(Signal::SIGHUP);
+        true
+    }
+
+    async fn survey(&mut self) -> Process<Serving> {
+        let mut serving = Serving { in_grace: self.journal.lock().in_grace, ..Serving::default() };
+        for (claim, lines) in &self.config.exports {
+            let Ok(status) = self.probe.look_up(claim).await else { return Process::Silent };
+            let (mount, answers) = (mount_of(claim), status == probe::OK);
+            let logged = self.journal.lock().fault(&mount.to_string_lossy(), lines);
+            let kind = statfs::statfs(&mount).ok().map(|found| found.filesystem_type());
+            let report = ExportReport {
+                answers,
+                fault: logged.or_else(|| (!answers).then(|| format!("it answers with the NFS error {status}"))),
+                unstable_on: UNSTABLE.iter().find(|(each, _)| Some(*each) == kind).map(|(_, name)| name.to_string()),
+            };
+            serving.exports.insert(claim.clone(), report);
+        }
+        Process::Running(serving)
+    }
+
+    fn last_words(&self) -> Option<String> {
+        self.journal.lock().fatal.clone()
+    }
+}

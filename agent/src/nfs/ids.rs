@@ -1,0 +1,86 @@
+//! The ids of the exports. Each file handle holds one, so a claim keeps its id for good, and no other ever gets it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::Context;
+use redisop_api::nfs::Export;
+use ring::digest::{SHA256, digest};
+
+const LEDGER_FILE: &str = "export-ids.json";
+
+/// Every claim that has been exported.
+type Ledger = BTreeMap<String, u16>;
+
+/// New ids are on the disk before they are returned.
+pub fn number<'a>(
+    folder: &Path,
+    exports: impl Iterator<Item = &'a Export>,
+) -> anyhow::Result<BTreeMap<u16, &'a Export>> {
+    let path = folder.join(LEDGER_FILE);
+    let mut ledger = read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let known = ledger.len();
+    let numbered = exports.map(|export| Some((id_of(&mut ledger, &export.claim)?, export))).collect::<Option<_>>();
+    if ledger.len() > known {
+        write(folder, &path, &ledger).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    numbered.context("every export id has been used; move the exports to a new server")
+}
+
+/// The first choice follows from the name, so that the ids nearly always outlast even a lost ledger.
+fn id_of(ledger: &mut Ledger, claim: &str) -> Option<u16> {
+    if !ledger.contains_key(claim) {
+        let first = u16::from_be_bytes(*digest(&SHA256, claim.as_bytes()).as_ref().first_chunk()?);
+        // 0 is the root of the exports.
+        let taken: BTreeSet<u16> = ledger.values().copied().chain([0]).collect();
+        ledger.insert(claim.to_owned(), (first..=u16::MAX).chain(0..first).find(|id| !taken.contains(id))?);
+    }
+    ledger.get(claim).copied()
+}
+
+fn read(path: &Path) -> anyhow::Result<Ledger> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Ledger::new()),
+        read => Ok(serde_json::from_slice(&read?)?),
+    }
+}
+
+fn write(folder: &Path, path: &Path, ledger: &Ledger) -> anyhow::Result<()> {
+    let fresh = path.with_extension("new");
+    let mut file = File::create(&fresh)?;
+    file.write_all(&serde_json::to_vec(ledger)?)?;
+    file.sync_all()?;
+    std::fs::rename(fresh, path)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_api::nfs::Access;
+
+    use super::*;
+
+    #[test]
+    fn a_claim_keeps_its_id_and_a_removed_ones_is_not_reused() {
+        let access = Access { mode: String::new(), squash: String::new() };
+        let export =
+            |n| Export { name: String::new(), claim: format!("claim-{n}"), access: access.clone(), groups: vec![] };
+        let exports: Vec<Export> = (0..1000).map(export).collect();
+        let first_choices: BTreeSet<_> = exports.iter().map(|each| id_of(&mut Ledger::new(), &each.claim)).collect();
+        assert!(first_choices.len() < exports.len(), "some want the same id");
+
+        let folder = tempfile::tempdir().unwrap();
+        let in_turn = exports.chunks(100).flat_map(|some| number(folder.path(), some.iter()).unwrap());
+        let in_turn: BTreeMap<u16, &Export> = in_turn.collect();
+        assert_eq!(in_turn.len(), exports.len());
+        assert_eq!(number(folder.path(), exports.iter().rev()).unwrap(), in_turn);
+    }
+
+    /// Handles that clients hold depend on it.
+    #[test]
+    fn the_first_choice_is_the_start_of_the_names_digest() {
+        assert_eq!(id_of(&mut Ledger::new(), "data"), Some(0x3a6e));
+    }
+}

@@ -1,0 +1,116 @@
+//! What Ganesha's log tells, which is the only place where it says why it has left something out.
+
+use std::io::{BufRead, BufReader, PipeReader};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// After a reload, the errors follow the line that calls it complete.
+const TRAILING_ERRORS: Duration = Duration::from_millis(150);
+const LOADED: [&str; 3] = ["NFS SERVER INITIALIZED", "Reread exports complete", "Error while parsing"];
+const LEVELS: [&str; 4] = [" :WARN :", " :CRIT :", " :MAJ :", " :FATAL :"];
+const MOST_COMPLAINTS: usize = 2000;
+const LONGEST_COMPLAINT: usize = 500;
+
+#[derive(Default)]
+pub struct Journal {
+    loaded_at: Option<Instant>,
+    /// Those of the last load.
+    complaints: Vec<String>,
+    pub in_grace: bool,
+    pub fatal: Option<String>,
+}
+
+impl Journal {
+    fn note(&mut self, line: &str) {
+        let complaint = LEVELS.iter().find_map(|level| line.split_once(level));
+        let complaint = complaint.map(|(_, text)| text.chars().take(LONGEST_COMPLAINT).collect::<String>());
+        if line.contains(" :FATAL :") {
+            self.fatal.clone_from(&complaint);
+        }
+        // What it says later is about single requests, whose paths clients choose.
+        let is_of_load =
+            self.loaded_at.is_none() || complaint.as_ref().is_some_and(|text| config_error(text).is_some());
+        self.complaints.extend(complaint.filter(|_| is_of_load && self.complaints.len() < MOST_COMPLAINTS));
+        if LOADED.iter().any(|words| line.contains(words)) {
+            self.loaded_at.get_or_insert_with(Instant::now);
+        }
+        if let Some((_, state)) = line.split_once(":STATE :EVENT :NFS Server Now ") {
+            self.in_grace = state.starts_with("IN GRACE");
+        }
+    }
+
+    pub fn begin_reload(&mut self) {
+        (self.loaded_at, self.complaints) = (None, vec![]);
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.loaded_at.is_some_and(|at| at.elapsed() > TRAILING_ERRORS)
+    }
+
+    /// The first complaint about the export of this folder, on these lines of the config.
+    pub fn fault(&self, folder: &str, lines: &Range<usize>) -> Option<String> {
+        let about_it = |complaint: &String| match config_error(complaint) {
+            // Ganesha adds a count of all errors, at the line of whichever export came last.
+            Some((_, text)) if text.contains("errors found block") => None,
+            Some((line, text)) => lines.contains(&line).then(|| text.to_owned()),
+            None => complaint.split([' ', '(', ')', ',', '=']).any(|word| word == folder).then(|| complaint.clone()),
+        };
+        self.complaints.iter().find_map(about_it)
+    }
+}
+
+/// The line and the text of `Config File (PATH:LINE): TEXT`.
+fn config_error(complaint: &str) -> Option<(usize, &str)> {
+    let (place, text) = complaint.strip_prefix("Config File (")?.split_once("): ")?;
+    Some((place.rsplit_once(':')?.1.parse().ok()?, text))
+}
+
+pub struct SharedJournal(Arc<Mutex<Journal>>);
+
+impl SharedJournal {
+    /// Copies the log to ours, until it ends.
+    pub fn follow(log: PipeReader) -> Self {
+        let journal = Arc::<Mutex<Journal>>::default();
+        let shared = Self(Arc::clone(&journal));
+        std::thread::spawn(move || {
+            for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line);
+                eprintln!("{line}");
+                shared.lock().note(&line);
+            }
+        });
+        Self(journal)
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Journal> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_export_gets_its_own_first_complaint() {
+        let mut journal = Journal::default();
+        for line in [
+            "f :STATE :EVENT :NFS Server Now IN GRACE, duration 12",
+            "f :FSAL :CRIT :resolve_posix_filesystem(/x/ab) returned No such file or directory (2)",
+            "f :CONFIG :EVENT :Reread exports complete",
+            "f :CONFIG :WARN :Config File (/g.conf:9): Client (nowhere) not found",
+            "f :CONFIG :CRIT :Config File (/g.conf:14): 1 validation errors in block FSAL",
+            "f :CONFIG :WARN :Config File (/g.conf:20): 1 (unknown param) errors found block EXPORT",
+            "f :FSAL :CRIT :cannot open /x/a",
+        ] {
+            journal.note(line);
+        }
+        assert!(journal.in_grace);
+        assert_eq!(journal.fault("/x/c", &(7..12)).as_deref(), Some("Client (nowhere) not found"));
+        assert!(journal.fault("/x/ab", &(12..17)).is_some_and(|fault| fault.contains("No such file")));
+        assert_eq!(journal.fault("/x/a", &(17..22)), None);
+        journal.begin_reload();
+        assert_eq!((journal.fault("/x/c", &(7..12)), journal.is_settled()), (None, false));
+    }
+}

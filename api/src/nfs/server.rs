@@ -1,0 +1,152 @@
+//! An `NFSServer` with every value resolved.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
+use serde::{Deserialize, Serialize};
+
+use super::review::{self, ACCESS_MODES, SQUASHES};
+use super::{ExportSpec, NfsServer, NfsServerSpec, clients};
+use crate::findings::Findings;
+use crate::labels;
+use crate::names::{InstanceName, check_name, is_object_name};
+use crate::operation::TargetKind;
+use crate::redis::{pods, template};
+
+pub const NFS_CONTAINER: &str = "nfs";
+/// The name by which a StorageClass asks for our volumes.
+pub const PROVISIONER: &str = "redisop.dev/nfs";
+/// Its lease of 8 s is the shortest that leaves room for Linux clients, which renew at most every 5 s.
+const GRACE: Duration = Duration::from_secs(12);
+/// Ganesha takes no more.
+const LONGEST_GRACE: Duration = Duration::from_secs(270);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Server {
+    pub is_stopped: bool,
+    pub exports: Vec<Export>,
+    pub grace: Duration,
+    pub image: Option<String>,
+    pub resources: ResourceRequirements,
+    pub template: PodTemplateSpec,
+    pub annotations: BTreeMap<String, String>,
+    pub service_account: Option<String>,
+    pub recovery_claim: Option<String>,
+}
+
+/// Agents read this, so a field may be added but never renamed or removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Export {
+    pub name: String,
+    pub claim: String,
+    pub access: Access,
+    /// The first that a client is in counts.
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub clients: Vec<String>,
+    pub access: Access,
+}
+
+/// In the spellings of a stored spec.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub mode: String,
+    pub squash: String,
+}
+
+impl Access {
+    fn with(&self, mode: Option<&str>, squash: Option<&str>) -> Self {
+        Self {
+            mode: mode.and_then(|given| ACCESS_MODES.read(given)).unwrap_or(&self.mode).to_owned(),
+            squash: squash.and_then(|given| SQUASHES.read(given)).unwrap_or(&self.squash).to_owned(),
+        }
+    }
+}
+
+impl Export {
+    fn resolve(spec: &ExportSpec) -> Self {
+        let server = spec.server.clone().unwrap_or_default();
+        let built_in = Access { mode: review::ACCESS_MODE.into(), squash: review::SQUASH.into() };
+        let access = built_in.with(server.access_mode.as_deref(), server.squash.as_deref());
+        let spell = |entry: String| if clients::is_everyone(&entry) { "*".to_owned() } else { entry };
+        let groups = server.allowed_clients.into_iter().flatten().map(|group| Group {
+            clients: group.clients.into_iter().flatten().map(spell).collect(),
+            access: access.with(group.access_mode.as_deref(), group.squash.as_deref()),
+        });
+        let claim = spec.persistent_volume_claim.as_ref().and_then(|claim| claim.claim_name.clone());
+        Self { name: spec.name.clone(), claim: claim.unwrap_or_default(), groups: groups.collect(), access }
+    }
+
+    /// What clients mount.
+    pub fn path(&self) -> String {
+        format!("/{}", self.claim)
+    }
+}
+
+impl Server {
+    /// `name` is absent while it is still to be generated.
+    pub fn resolve(name: Option<&str>, spec: &NfsServerSpec, findings: &mut Findings) -> Self {
+        if let Some(name) = name {
+            check_name(name, "", findings);
+        }
+        match spec.replicas {
+            Some(count @ 2..) => {
+                findings.refuse("spec.replicas", format!("{count} servers would not share their locks; use 1"))
+            }
+            given => drop(findings.count("spec.replicas", given, 1, 0..=1)),
+        }
+        labels::check_annotations("spec.annotations", spec.annotations.as_ref(), findings);
+        for (field, given, what) in [
+            ("spec.serviceAccountName", &spec.service_account_name, "a service account"),
+            ("spec.recoveryClaimName", &spec.recovery_claim_name, "a claim"),
+        ] {
+            if given.as_ref().is_some_and(|name| !is_object_name(name)) {
+                findings.refuse(field, format!("this is no valid name; name {what} in the same namespace"));
+            }
+        }
+        review::check_exports(spec.exports.as_deref().unwrap_or_default(), findings);
+        pods::check_reference("spec.image", spec.image.as_ref(), "redisop-nfs:0.1.0", findings);
+        let resources = spec.resources.as_ref().map(|given| pods::resources("spec.resources", given, findings));
+        let template = spec.pod_template.as_ref().map(|given| template::resolve_for_nfs(&given.0, findings));
+        let server = Self {
+            is_stopped: spec.replicas == Some(0),
+            exports: spec.exports.iter().flatten().map(Export::resolve).collect(),
+            grace: findings
+                .duration("spec.gracePeriod", spec.grace_period.as_ref(), GRACE..=LONGEST_GRACE)
+                .unwrap_or(GRACE),
+            image: spec.image.clone(),
+            resources: resources.unwrap_or_default(),
+            template: template.unwrap_or_default(),
+            annotations: spec.annotations.clone().unwrap_or_default(),
+            service_account: spec.service_account_name.clone(),
+            recovery_claim: spec.recovery_claim_name.clone(),
+        };
+        let records = server.recovery_claim_of(name.unwrap_or_default());
+        if server.exports.iter().any(|export| export.claim == records) {
+            let message =
+                format!("clients would see the server's records in {records}; name a claim that is not exported");
+            findings.refuse("spec.recoveryClaimName", message);
+        }
+        server
+    }
+
+    pub fn recovery_claim_of(&self, name: &str) -> String {
+        self.recovery_claim.clone().unwrap_or_else(|| format!("{name}-recovery"))
+    }
+}
+
+impl NfsServer {
+    pub fn instance_name(&self) -> InstanceName {
+        let [namespace, name] =
+            [&self.metadata.namespace, &self.metadata.name].map(|part| part.clone().unwrap_or_default());
+        InstanceName::new(namespace, name).of_kind(TargetKind::NfsServer)
+    }
+
+    pub fn resolve(&self, findings: &mut Findings) -> Server {
+        Server::resolve(self.metadata.name.as_deref(), &self.spec, findings)
+    }
+}

@@ -1,0 +1,130 @@
+//! Carries out the plan of an NFS server. A request that fails becomes a problem in the status, and the rest goes on.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, Resource};
+use redisop_api::API_VERSION;
+use redisop_api::nfs::NfsServer;
+use redisop_api::operation::RedisopOperation;
+use redisop_api::redis::{Problem, reason};
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::observe::Observation;
+use super::plan::Plan;
+use super::{diagnosis, manifests};
+use crate::objects::{Slot, random_password};
+use crate::pods::TOUCH_ANNOTATION;
+use crate::{Common, MANAGER, events, operation};
+
+// The pod's readiness follows its exports, and triggers a reconcile. These timers cover the claims and the grace period.
+const WHEN_SETTLED: Duration = Duration::from_secs(30);
+const WHEN_WAITING: Duration = Duration::from_secs(1);
+const WHEN_STUCK: Duration = Duration::from_secs(5);
+const STUCK_AFTER_SECONDS: i64 = 60;
+
+/// Returns when to look again.
+pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::Result<Duration> {
+    let (client, namespace) = (&common.client, &seen.name.namespace);
+    let mut problems = plan.problems.clone();
+    for (what, error) in change(client, seen, &plan).await {
+        let cause = match error.downcast() {
+            // The next observation will differ.
+            Ok(kube::Error::Api(status)) if status.code == 409 => continue,
+            Ok(kube::Error::Api(status)) => status.message,
+            Ok(error) => error.to_string(),
+            Err(error) => error.to_string(),
+        };
+        warn!("cannot {what}: {cause}");
+        let next_step = "Remove the cause. The request is repeated";
+        problems.push(Problem::new(reason::REQUEST_FAILED, format!("cannot {what}: {cause}"), next_step));
+    }
+
+    let (before, now) = (seen.resource.status.clone().unwrap_or_default(), Timestamp::now());
+    let status = diagnosis::status(seen, problems, now);
+    if status != before {
+        let body = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": seen.name.kind, "status": status}));
+        let api = Api::<NfsServer>::namespaced(client.clone(), namespace);
+        api.patch_status(&seen.name.name, &PatchParams::apply(MANAGER).force(), &body).await?;
+        for notice in diagnosis::notices(&before, &status) {
+            events::publish(&common.recorder, &seen.resource.object_ref(&()), notice).await;
+        }
+    }
+    if let Some(next) = &plan.operation {
+        operation::write(client, next).await?;
+    }
+    for name in &plan.prune {
+        Api::<RedisopOperation>::namespaced(client.clone(), namespace).delete(name, &DeleteParams::default()).await?;
+    }
+    let is_recent = |since: Timestamp| now.as_second() - since.as_second() < STUCK_AFTER_SECONDS;
+    Ok(match () {
+        () if status.problems.is_empty() && status.in_grace != Some(true) => WHEN_SETTLED,
+        () if status.conditions.iter().any(|each| is_recent(each.last_transition_time.0)) => WHEN_WAITING,
+        () => WHEN_STUCK,
+    })
+}
+
+/// Returns what has failed.
+async fn change(client: &Client, seen: &Observation, plan: &Plan) -> Vec<(String, anyhow::Error)> {
+    let (namespace, pod) = (&seen.name.namespace, seen.name.nfs_pod());
+    let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+    let mut failures = vec![];
+    let mut note =
+        |what: String, outcome: anyhow::Result<()>| failures.extend(outcome.err().map(|error| (what, error)));
+    if plan.creates_secret {
+        let create = async {
+            let token = random_password().map_err(|_| anyhow!("there is no source of randomness"))?;
+            Api::namespaced(client.clone(), namespace)
+                .create(&PostParams::default(), &manifests::secret(seen, &token)?)
+                .await?;
+            Ok(())
+        };
+        note(format!("create the Secret {}", manifests::secret_name(&seen.name)), create.await);
+    }
+    if plan.creates_recovery_claim {
+        let create = async {
+            Api::namespaced(client.clone(), namespace)
+                .create(&PostParams::default(), &manifests::recovery_claim(seen)?)
+                .await?;
+            Ok(())
+        };
+        note(format!("create the claim {}", seen.recovery_claim()), create.await);
+    }
+    for (slot, manifest) in &plan.apply {
+        info!(%slot, "applying");
+        note(format!("apply the {slot}"), apply(client, namespace, slot, manifest).await.map_err(Into::into));
+    }
+    let unless_gone = |outcome: kube::Result<()>| match outcome {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        outcome => Ok(outcome?),
+    };
+    if let Some(touch) = &plan.touch {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {TOUCH_ANNOTATION: touch}}}));
+        let outcome = pods.patch_metadata(&pod, &PatchParams::default(), &patch).await;
+        note(format!("update the pod {pod}"), unless_gone(outcome.map(drop)));
+    }
+    if let Some(uid) = &plan.replace {
+        info!(pod, "replacing");
+        let params =
+            DeleteParams::default().preconditions(Preconditions { uid: Some(uid.clone()), resource_version: None });
+        note(format!("delete the pod {pod}"), unless_gone(pods.delete(&pod, &params).await.map(drop)));
+    }
+    failures
+}
+
+async fn apply(client: &Client, namespace: &str, slot: &Slot, manifest: &Value) -> kube::Result<()> {
+    let (api, params) = (slot.kind.api(client, namespace), PatchParams::apply(MANAGER).force());
+    match api.patch(&slot.name, &params, &Patch::Apply(manifest)).await {
+        // The earlier address is taken, or is another cluster's.
+        Err(kube::Error::Api(status)) if status.is_invalid() && manifest["spec"]["clusterIP"].is_string() => {
+            let mut anywhere = manifest.clone();
+            anywhere["spec"].as_object_mut().map(|spec| spec.remove("clusterIP"));
+            api.patch(&slot.name, &params, &Patch::Apply(anywhere)).await.map(drop)
+        }
+        outcome => outcome.map(drop),
+    }
+}

@@ -1,0 +1,76 @@
+//! What every pod with an agent has.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use redisop_api::names::AGENT_PORT;
+use redisop_api::redis::AGENT_CONTAINER;
+use serde_json::{Value, json};
+
+pub const BIN_DIR: &str = "/redisop/bin";
+const AGENT: &str = "/redisop/bin/agent";
+/// A digest of the fields that only a new pod can take.
+pub const INPUTS_ANNOTATION: &str = "redisop.dev/inputs";
+/// What `kubectl rollout restart` sets.
+pub const KUBECTL_RESTART_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
+/// The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
+pub const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
+/// The kubelet may have seen the pod change before the settings did.
+const TOUCH_AGAIN_SECONDS: i64 = 3;
+
+/// The init container that copies the agent in.
+pub fn installer(agent_image: &str, resources: &ResourceRequirements) -> Value {
+    json!({
+        "name": AGENT_CONTAINER,
+        "image": agent_image,
+        "command": ["/redisop-agent", "install", AGENT],
+        // The same as the server's, so that it passes the same quotas and keeps the pod's QoS class.
+        "resources": resources,
+        "securityContext": confinement(),
+        "volumeMounts": [{"name": "redisop-bin", "mountPath": BIN_DIR}],
+    })
+}
+
+/// The server's container. Its name is also the agent's role.
+pub fn container(
+    name: &str,
+    image: &str,
+    resources: &ResourceRequirements,
+    ports: &[(&str, u16)],
+    mounts: Vec<Value>,
+) -> Value {
+    let ports = ports.iter().chain(&[("agent", AGENT_PORT)]);
+    let ports: Vec<Value> =
+        ports.map(|(name, port)| json!({"name": name, "containerPort": port, "protocol": "TCP"})).collect();
+    let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
+    let probe = |path: &str, period: u32, failures: u32| {
+        let get = json!({"path": path, "port": "agent"});
+        json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 2, "failureThreshold": failures})
+    };
+    json!({
+        "name": name,
+        "image": image,
+        "command": [AGENT, name],
+        "env": [from_pod("REDISOP_POD_NAME", "metadata.name"), from_pod("REDISOP_POD_IP", "status.podIP")],
+        "ports": ports,
+        "resources": resources,
+        "readinessProbe": probe("/readyz", 1, 3),
+        "livenessProbe": probe("/livez", 10, 6),
+        "securityContext": confinement(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": mounts,
+    })
+}
+
+fn confinement() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+}
+
+/// The next value of [`TOUCH_ANNOTATION`] for a pod that lacks this revision. It has the time for a first touch, and a
+/// word for the second and last.
+pub fn touch(last: Option<&String>, revision: &str, may_repeat: bool, now: Timestamp) -> Option<String> {
+    let Some(last) = last.and_then(|text| text.strip_prefix(revision)) else {
+        return Some(format!("{revision} {}", now.as_second()));
+    };
+    let waited = now.as_second().saturating_sub(last.trim().parse().ok()?);
+    (may_repeat && waited >= TOUCH_AGAIN_SECONDS).then(|| format!("{revision} again"))
+}
