@@ -13,7 +13,7 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
-SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy with-cluster scenarios) tests/src/bin/bench/ordinal.sh
+SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy guest-image with-cluster scenarios) tests/src/bin/bench/ordinal.sh
 E2E = cargo test $(CARGO_FLAGS) --offline --test e2e
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 

@@ -702,6 +702,7 @@ spec:
                     - Redis
                     - RedisCluster
                     - NFSServer
+                    - StatefulSet
                     type: string
                   name:
                     description: The name of the resource.
@@ -732,6 +733,10 @@ spec:
               rule: "!has(self.failover) || self.target.kind != 'RedisCluster' || has(self.failover.shard) || has(self.failover.to)"
             - message: an NFSServer has no master to fail over; restart it instead
               rule: "!has(self.failover) || self.target.kind != 'NFSServer'"
+            - message: >-
+                the leader of a StatefulSet can only hand over; remove failover.shard and
+                failover.force
+              rule: "!has(self.failover) || self.target.kind != 'StatefulSet' || !(has(self.failover.shard) || has(self.failover.force))"
           status:
             description: How far the operation has come.
             nullable: true

@@ -6,9 +6,13 @@ resources:
   - controller.yaml
   - webhook.yaml
   - on-call.yaml
-# Remove the next two #s to let storage classes provision volumes from NFS servers.
-#components:
-#  - nfs-volumes
+  - confinement.yaml
+components:
+  # Remove the # before a component to switch it on.
+  # Storage classes provision volumes from NFS servers:
+  #- nfs-volumes
+  # Patroni and CockroachDB StatefulSets opt in to safe restarts:
+  #- statefulsets
 images:
   # Where you pushed the image that the Dockerfile builds.
   - name: redisop

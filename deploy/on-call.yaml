@@ -17,6 +17,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get]
+  # For StatefulSets that have opted in, bind redisop-statefulsets-on-call too.
   # These are for zones, and for `doctor`.
   - apiGroups: [""]
     resources: [nodes]

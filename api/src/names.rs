@@ -83,7 +83,7 @@ impl fmt::Display for Component {
     }
 }
 
-/// One `Redis`, `RedisCluster` or `NFSServer`, and what is named after it.
+/// One `Redis`, `RedisCluster`, `NFSServer` or StatefulSet that has opted in, and what is named after it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct InstanceName {
     pub namespace: String,
@@ -135,7 +135,7 @@ impl InstanceName {
         match self.kind {
             TargetKind::Redis => pod.strip_prefix(&self.of(component))?.strip_prefix('-')?.parse().ok(),
             TargetKind::RedisCluster => Some(self.place(pod).filter(|_| component == Component::Redis)?.1),
-            TargetKind::NfsServer => None,
+            TargetKind::NfsServer | TargetKind::StatefulSet => None,
         }
     }
 

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ApiResource;
@@ -30,6 +31,8 @@ const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or ta
 const NEEDS_A_SHARD: &str =
     "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
 const HAS_NO_MASTER: &str = "an NFSServer has no master to fail over; restart it instead";
+const ONLY_HANDS_OVER: &str =
+    "the leader of a StatefulSet can only hand over; remove failover.shard and failover.force";
 const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
@@ -59,7 +62,10 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
     validation = Rule::new(
         "!has(self.failover) || self.target.kind != 'RedisCluster' || has(self.failover.shard) || has(self.failover.to)"
     ).message(NEEDS_A_SHARD),
-    validation = Rule::new("!has(self.failover) || self.target.kind != 'NFSServer'").message(HAS_NO_MASTER)
+    validation = Rule::new("!has(self.failover) || self.target.kind != 'NFSServer'").message(HAS_NO_MASTER),
+    validation = Rule::new(
+        "!has(self.failover) || self.target.kind != 'StatefulSet' || !(has(self.failover.shard) || has(self.failover.force))"
+    ).message(ONLY_HANDS_OVER)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -126,10 +132,11 @@ pub enum TargetKind {
     RedisCluster,
     #[serde(rename = "NFSServer")]
     NfsServer,
+    StatefulSet,
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 3] = [Self::Redis, Self::RedisCluster, Self::NfsServer];
+    pub const ALL: [Self; 4] = [Self::Redis, Self::RedisCluster, Self::NfsServer, Self::StatefulSet];
     pub const DATABASES: [Self; 2] = [Self::Redis, Self::RedisCluster];
 
     pub fn is_redis(&self) -> bool {
@@ -137,14 +144,15 @@ impl TargetKind {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.kind().as_str() == name)
+        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
     }
 
-    pub fn kind(self) -> Kind {
+    pub fn as_str(self) -> &'static str {
         match self {
-            Self::Redis => Kind::Redis,
-            Self::RedisCluster => Kind::RedisCluster,
-            Self::NfsServer => Kind::NfsServer,
+            Self::Redis => Kind::Redis.as_str(),
+            Self::RedisCluster => Kind::RedisCluster.as_str(),
+            Self::NfsServer => Kind::NfsServer.as_str(),
+            Self::StatefulSet => "StatefulSet",
         }
     }
 
@@ -153,13 +161,14 @@ impl TargetKind {
             Self::Redis => ApiResource::erase::<Redis>(&()),
             Self::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
             Self::NfsServer => ApiResource::erase::<NfsServer>(&()),
+            Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
         }
     }
 }
 
 impl std::fmt::Display for TargetKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.kind().as_str())
+        f.write_str(self.as_str())
     }
 }
 
@@ -358,6 +367,9 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
         (TargetKind::Redis, Some(Some(_))) => findings.refuse("spec", HAS_NO_SHARDS),
         (TargetKind::RedisCluster, Some(None)) if to.is_none() => findings.refuse("spec", NEEDS_A_SHARD),
         (TargetKind::NfsServer, Some(_)) => findings.refuse("spec", HAS_NO_MASTER),
+        (TargetKind::StatefulSet, Some(shard)) if shard.is_some() || !object["spec"]["failover"]["force"].is_null() => {
+            findings.refuse("spec", ONLY_HANDS_OVER);
+        }
         _ => {}
     }
     match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {

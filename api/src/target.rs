@@ -4,7 +4,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 
-use crate::API_VERSION;
 use crate::cluster::{self, RedisCluster, ShardingStatus};
 use crate::findings::Findings;
 use crate::names::InstanceName;
@@ -44,7 +43,9 @@ impl Target {
         Ok(match kind {
             TargetKind::Redis => Self::of_redis(serde_json::from_value(object)?, findings),
             TargetKind::RedisCluster => Self::of_cluster(serde_json::from_value(object)?, findings),
-            TargetKind::NfsServer => return Err(serde::de::Error::custom("an NFSServer is no database")),
+            TargetKind::NfsServer | TargetKind::StatefulSet => {
+                return Err(serde::de::Error::custom(format!("{kind} is no kind of Redis")));
+            }
         })
     }
 }
@@ -52,7 +53,7 @@ impl Target {
 /// For what goes when the instance does.
 pub fn owner_reference(name: &InstanceName, uid: &str) -> OwnerReference {
     OwnerReference {
-        api_version: API_VERSION.into(),
+        api_version: name.kind.resource().api_version,
         kind: name.kind.to_string(),
         name: name.name.clone(),
         uid: uid.to_owned(),

@@ -369,6 +369,9 @@
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {shard: 1}}, refused: {spec: has no shards}}
 - {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, restart: {}}}
 - {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, failover: {}}, refused: {spec: has no master}}
+- {kind: RedisopOperation, spec: {target: {kind: StatefulSet, name: a}, failover: {to: a-1}}}
+- {kind: RedisopOperation, spec: {target: {kind: StatefulSet, name: a}, failover: {to: a-1, force: true}}, refused: {spec: can only hand over}}
+- {kind: RedisopOperation, spec: {target: {kind: StatefulSet, name: a}, failover: {shard: 0}}, refused: {spec: can only hand over}}
 ---
 base:
   defaults:

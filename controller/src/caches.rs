@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use kube::api::DynamicObject;
 use kube::core::DeserializeGuard;
@@ -31,8 +31,8 @@ pub type Triggered = UnboundedReceiver<InstanceName>;
 impl Triggers {
     /// With a receiver for each of [`TargetKind::ALL`].
     pub fn new() -> (Self, [Triggered; TargetKind::ALL.len()]) {
-        let [redises, clusters, servers] = TargetKind::ALL.map(|_| mpsc::unbounded());
-        (Self([redises.0, clusters.0, servers.0]), [redises.1, clusters.1, servers.1])
+        let [redises, clusters, servers, guests] = TargetKind::ALL.map(|_| mpsc::unbounded());
+        (Self([redises.0, clusters.0, servers.0, guests.0]), [redises.1, clusters.1, servers.1, guests.1])
     }
 
     pub fn send(&self, name: InstanceName) {
@@ -95,6 +95,14 @@ impl Caches {
 
     pub fn nodes(&self) -> Arc<Nodes> {
         self.nodes.borrow().clone()
+    }
+
+    /// An item each time that the retiring or the staying nodes change.
+    pub fn node_changes(&self) -> impl Stream<Item = ()> + use<> {
+        stream::unfold((self.nodes.clone(), self.nodes()), |(mut nodes, before)| async move {
+            let after = nodes.wait_for(|after| *after != before).await.ok()?.clone();
+            Some(((), (nodes, after)))
+        })
     }
 
     pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {

@@ -5,7 +5,7 @@ use kube::runtime::events::{Event, EventType, Recorder};
 
 const LONGEST_NOTE: usize = 1000;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub is_warning: bool,
     pub reason: String,

@@ -4,6 +4,7 @@ mod caches;
 mod conditions;
 mod drift;
 mod events;
+mod guest;
 mod nfs;
 mod nodes;
 mod objects;
@@ -13,6 +14,8 @@ mod pods;
 mod policy;
 mod reconciler;
 mod redis;
+mod removal;
+mod requests;
 mod turns;
 
 use std::num::NonZeroUsize;
@@ -68,6 +71,9 @@ struct Options {
     /// Serve the storage classes of the provisioner redisop.dev/nfs. It needs the role in deploy/nfs-volumes.
     #[arg(long, env = "REDISOP_NFS_VOLUMES", value_parser = clap::builder::BoolishValueParser::new())]
     nfs_volumes: bool,
+    /// Restart and move the pods of StatefulSets that opt in. It needs the role in deploy/statefulsets.
+    #[arg(long, env = redisop_guests::settings::SWITCH, value_parser = clap::builder::BoolishValueParser::new())]
+    statefulsets: bool,
 }
 
 /// What the reconcilers share.
@@ -96,12 +102,13 @@ async fn main() -> anyhow::Result<()> {
 
     let client_without_retries: Client = config.try_into()?;
     let reconcile = async {
-        let (triggers, [redises, clusters, servers]) = Triggers::new();
+        let (triggers, [redises, clusters, servers, guests]) = Triggers::new();
         let caches = Arc::new(Caches::start(&client, &triggers, options.node_readiness_label.clone()).await);
         let (agents, recorder) = (AgentClient::default(), Recorder::new(client.clone(), MANAGER.into()));
         let common = Common { client: client.clone(), agents, caches, triggers, recorder, agent_image };
         tokio::select! {
-            () = redis::run(common.clone(), client_without_retries, options.clone(), [redises, clusters]) => "Redis resources",
+            () = redis::run(common.clone(), client_without_retries.clone(), options.clone(), [redises, clusters]) => "Redis resources",
+            () = guest::run(common.clone(), client_without_retries, guests), if options.statefulsets => "StatefulSets",
             () = nfs::run(common, &options, servers) => "NFS servers",
         }
     };
@@ -110,7 +117,7 @@ async fn main() -> anyhow::Result<()> {
     tokio::select! {
         what = reconcile => anyhow::bail!("the watch of {what} ended"),
         () = policy::run(client.clone()) => anyhow::bail!("the watch of policies ended"),
-        () = orphans::run(client.clone()) => anyhow::bail!("the watch of operations ended"),
+        () = orphans::run(client.clone(), options.statefulsets) => anyhow::bail!("the watch of operations ended"),
         _ = terminate.recv() => Ok(()),
     }
 }

@@ -1,10 +1,10 @@
 //! The status of a `RedisopOperation`.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-use redisop_api::operation::{Phase, RedisopOperation};
+use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Step};
 use redisop_api::redis::READY;
 
 use crate::conditions::Conditions;
@@ -38,6 +38,32 @@ pub fn with_failure(operation: &RedisopOperation, failure: String, now: Timestam
         current.failure = Some(failure);
     }
     operation
+}
+
+/// Ends the current step with its time, unless it is the one that begins.
+pub fn with_step(operation: &RedisopOperation, description: Option<String>, now: Timestamp) -> RedisopOperation {
+    let mut operation = with_phase(operation, Phase::Running, description.clone().unwrap_or_default(), now);
+    let status = operation.status.get_or_insert_default();
+    if status.current.as_ref().map(|current| &current.description) != description.as_ref() {
+        let next = description.map(|description| CurrentStep {
+            description,
+            since: MicroTime(now),
+            attempts: vec![],
+            failure: None,
+        });
+        status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| Step {
+            description: ended.description,
+            milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
+        }));
+    }
+    match status.current.as_ref().and_then(|current| current.failure.clone()) {
+        Some(failure) => with_failure(&operation, failure, now),
+        None => operation,
+    }
+}
+
+pub fn counted(pods: usize) -> String {
+    format!("{pods} pod{}", if pods == 1 { "" } else { "s" })
 }
 
 /// The one that runs, and then the others by age.

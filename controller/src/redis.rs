@@ -67,7 +67,7 @@ async fn reconcile_all(kind: TargetKind, triggered: Triggered, context: &Arc<Con
     let reconcile = |resource: Arc<Watched>, context: Arc<Context>| reconcile(kind, resource, context);
     let reconciles = controller
         .run(reconcile, retry, context.clone())
-        .for_each(async |outcome| log_broken_watch(kind.kind().as_str(), outcome));
+        .for_each(async |outcome| log_broken_watch(kind.as_str(), outcome));
     tokio::select! {
         () = sweep => {}
         () = reconciles => {}

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::findings::Findings;
 use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
 use redisop_api::nfs::NfsServer;
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::Problem;
 use redisop_api::target::Target;
+use redisop_guests::set::name_of;
+use redisop_guests::settings::{SWITCH, SWITCHED_OFF, has_opted_in, not_opted_in};
 use redisop_topology::survey::PodView;
 
 #[derive(Args)]
@@ -85,12 +87,6 @@ impl Cluster {
         }
     }
 
-    /// For what only a database can do.
-    pub async fn target(&self, name: &Named) -> anyhow::Result<Target> {
-        let found = self.select(Some(name), false, None).await?;
-        found.databases.into_iter().next().with_context(|| format!("{} is an NFSServer, and has no master", name.name))
-    }
-
     /// The one of that name, or else all that the selector matches.
     pub async fn select(
         &self,
@@ -110,6 +106,9 @@ impl Cluster {
         for kind in kinds {
             let api = Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &kind.resource());
             match self.ask(api.get(name)).await {
+                Ok(set) if *kind == TargetKind::StatefulSet && !has_opted_in(&set.metadata) => {
+                    errors.push(anyhow!(not_opted_in(name)));
+                }
                 Ok(object) => return found.add(*kind, object).map(|()| found),
                 Err(error) if is_absence(&error) => errors.push(error),
                 Err(error) => return Err(error),
@@ -135,6 +134,8 @@ impl Cluster {
                 Api::default_namespaced_with(client, &resource)
             };
             let objects: Vec<DynamicObject> = match self.ask(api.list(&params)).await {
+                // Most installations have none that opts in, and give no right to look.
+                Err(error) if *kind == TargetKind::StatefulSet && is_absence(&error) => vec![],
                 // An operator, or a role, from before there was this kind.
                 Err(error) if !kind.is_redis() && is_absence(&error) => {
                     eprintln!("note: no {kind} was looked at: {}", crate::terminal::plain(&error.to_string()));
@@ -159,10 +160,22 @@ impl Cluster {
         self.look_at_controller().await.ok()?
     }
 
+    /// A problem if the controller is known to leave StatefulSets alone.
+    pub async fn guest_problem(&self) -> Option<Problem> {
+        let pod = self.controller().await.ok()?.spec?.template.spec?;
+        // It may be switched on in a way that cannot be read here, so any mention counts.
+        let text = serde_json::to_string(&pod.containers).ok()?;
+        let is_on = [SWITCH, "--statefulsets", "envFrom"].iter().any(|word| text.contains(word));
+        (!is_on).then(|| Problem::new("SwitchedOff", SWITCHED_OFF, "kubectl apply --server-side -k deploy"))
+    }
+
+    async fn controller(&self) -> anyhow::Result<Deployment> {
+        self.ask(Api::namespaced(self.client.clone(), &self.operator_namespace).get(CONTROLLER_DEPLOYMENT)).await
+    }
+
     pub async fn look_at_controller(&self) -> Result<Option<Problem>, String> {
         let namespace = &self.operator_namespace;
-        let api = Api::<Deployment>::namespaced(self.client.clone(), namespace);
-        let deployment = self.ask(api.get(CONTROLLER_DEPLOYMENT)).await.map_err(|error| format!("{error:#}"))?;
+        let deployment = self.controller().await.map_err(|error| format!("{error:#}"))?;
         let is_scaled_down = deployment.spec.is_some_and(|spec| spec.replicas == Some(0));
         let is_down = is_scaled_down || deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0) == 0;
         Ok(is_down.then(|| {
@@ -179,12 +192,23 @@ impl Cluster {
 pub struct Selection {
     pub databases: Vec<Target>,
     pub servers: Vec<NfsServer>,
+    /// Those that have opted in.
+    pub guests: Vec<StatefulSet>,
 }
 
 impl Selection {
+    /// Each with its uid.
+    pub fn names(&self) -> Vec<(InstanceName, Option<String>)> {
+        let databases = self.databases.iter().map(|target| (target.name.clone(), target.redis.uid()));
+        let servers = self.servers.iter().map(|server| (server.instance_name(), server.uid()));
+        databases.chain(servers).chain(self.guests.iter().map(|set| (name_of(set), set.uid()))).collect()
+    }
+
     fn add(&mut self, kind: TargetKind, object: DynamicObject) -> anyhow::Result<()> {
         match kind {
             TargetKind::NfsServer => self.servers.push(object.try_parse()?),
+            TargetKind::StatefulSet if has_opted_in(&object.metadata) => self.guests.push(object.try_parse()?),
+            TargetKind::StatefulSet => {}
             _ => self.databases.push(Target::decode(kind, object, &mut Findings::default())?),
         }
         Ok(())
@@ -213,8 +237,12 @@ fn object_name(text: &str) -> Result<String, String> {
 
 /// `NAME` or `KIND/NAME`.
 pub fn target_name(text: &str) -> Result<Named, String> {
-    let name_as = |kind: TargetKind| name_of_kind(text, &[&kind.to_string().to_lowercase(), &kind.resource().plural]);
-    let name = name_as(TargetKind::NfsServer)
+    let name_as = |kind: TargetKind| match kind {
+        TargetKind::StatefulSet => name_of_kind(text, &["statefulset", "statefulsets", "sts"]),
+        _ => name_of_kind(text, &[&kind.to_string().to_lowercase(), &kind.resource().plural]),
+    };
+    let name = name_as(TargetKind::StatefulSet)
+        .or_else(|_| name_as(TargetKind::NfsServer))
         .or_else(|_| name_as(TargetKind::RedisCluster))
         .or_else(|_| name_as(TargetKind::Redis))?;
     Ok(Named { kinds: TargetKind::ALL.into_iter().filter(|kind| name_as(*kind).is_ok()).collect(), name })
@@ -247,6 +275,7 @@ mod tests {
         }
         assert_eq!(read("rediscluster/cache"), Ok((vec![TargetKind::RedisCluster], "cache".into())));
         assert_eq!(read("NFSServer/cache"), Ok((vec![TargetKind::NfsServer], "cache".into())));
+        assert_eq!(read("sts/cache"), Ok((vec![TargetKind::StatefulSet], "cache".into())));
         assert_eq!(read("pod/cache"), Err("write redis/NAME, or just NAME".into()));
         assert!(read("redis/../secrets").unwrap_err().contains("lower-case letters"));
     }

@@ -1,6 +1,7 @@
 //! `doctor`: what is wrong or fragile, why it matters, and what mends it. It changes nothing, and reads no Secret.
 
 mod drain;
+mod guest;
 mod instance;
 mod nfs;
 mod operator;
@@ -19,14 +20,14 @@ use kube::{Api, ResourceExt};
 
 use self::patient::Patient;
 use self::report::Report;
-use crate::Format;
 use crate::cluster::{self, Cluster, Named, Selection};
 use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
+use crate::{Format, guests};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME [default: all in the namespace]
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     name: Option<Named>,
     /// Examine those of every namespace
@@ -42,12 +43,12 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
-    let Selection { databases: resources, mut servers } =
+    let Selection { databases: resources, mut servers, guests } =
         cluster.select(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
     // A misspelt namespace or label would have no pods on any node, and so pass for safe.
     let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
     ensure!(
-        !(is_narrowed && resources.is_empty() && servers.is_empty()),
+        !(is_narrowed && resources.is_empty() && servers.is_empty() && guests.is_empty()),
         "no Redis matches; check -n and -l, or leave them out"
     );
     let examine = |target| Patient::examine(cluster, target, args.node.as_deref());
@@ -55,7 +56,9 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
     let patients: Vec<Patient> = patients.into_iter().flatten().collect();
 
     servers.retain(|server| args.node.as_ref().is_none_or(|node| nfs::is_on(server, node)));
-    let mut report = Report::new(patients.len() + servers.len(), args.node.clone());
+    let mut visits = guests::visit_all(cluster, &guests).await;
+    visits.retain(|visit| args.node.as_ref().is_none_or(|node| guest::may_be_on(visit, node)));
+    let mut report = Report::new(patients.len() + servers.len() + visits.len(), args.node.clone());
     if let Some(node) = &args.node {
         // A misspelt name would have no pods, and so pass for safe.
         if patients.is_empty() {
@@ -75,6 +78,7 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
         patients.iter().for_each(|patient| instance::check(patient, &zones, &mut report));
     }
     servers.iter().for_each(|server| nfs::check(server, args.node.is_some(), &mut report));
+    visits.iter().for_each(|visit| guest::check(visit, args.node.as_deref(), &mut report));
     terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
     Ok(report.fine)
 }

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::{self, DurationText};
-use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
+use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec, TargetKind};
 use redisop_api::target::Target;
 use redisop_topology::election::History;
 use redisop_topology::force;
@@ -20,7 +20,7 @@ const RUN_TIME: Duration = Duration::from_secs(75);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster or statefulset
     #[arg(value_parser = cluster::target_name)]
     name: Named,
     /// The pod that is to lead [default: the replica with the least lag]
@@ -49,15 +49,18 @@ fn whole_seconds(text: &str) -> Result<i32, String> {
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
-    let target = cluster.target(&args.name).await?;
-    let name = &target.name;
+    let found = cluster.select(Some(&args.name), false, None).await?;
+    let (name, uid) = found.names().pop().context("nothing has that name")?;
+    let (kind, shown) = (name.kind, &name.name);
+    ensure!(kind != TargetKind::NfsServer, "{shown} is an NFSServer, and has no master");
+    let has_shards = kind == TargetKind::RedisCluster;
+    ensure!(args.shard.is_none() || has_shards, "{shown} is a {kind}, and has no shards; leave out --shard");
+    let has_choice = !has_shards || args.shard.is_some() || args.to.is_some();
+    ensure!(has_choice, "{shown} has a master in each shard; add --shard N or --to POD");
     ensure!(
-        args.shard.is_none() || !name.kind.is_redis(),
-        "{} is a Redis, and has no shards; leave out --shard",
-        name.name
+        !args.force || kind != TargetKind::StatefulSet,
+        "the leader of {shown} can only hand over; leave out --force"
     );
-    let has_choice = name.kind.is_redis() || args.shard.is_some() || args.to.is_some();
-    ensure!(has_choice, "{} has a master in each shard; add --shard N or --to POD", name.name);
     let spec = RedisopOperationSpec {
         failover: Some(Failover { to: args.to.clone(), force: args.force.then_some(true), shard: args.shard }),
         start_within: Some(DurationText(IntOrString::Int(args.timeout))),
@@ -67,12 +70,12 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     if !request.has_controller().await {
         return Ok(false);
     }
-    if let Some(pod) = args.to.as_ref().filter(|_| args.force)
-        && !may_force(cluster, &target, pod, args.yes).await?
+    if let Some((pod, target)) = args.to.as_ref().filter(|_| args.force).zip(found.databases.first())
+        && !may_force(cluster, target, pod, args.yes).await?
     {
         return Ok(false);
     }
-    let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
+    let mut operation = request.create(&name, uid, spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
     request.follow(&mut operation, patience).await?;

@@ -6,6 +6,7 @@ mod cluster;
 mod defaults;
 mod doctor;
 mod failover;
+mod guests;
 mod operation;
 mod restart;
 mod status;

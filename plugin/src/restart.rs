@@ -7,20 +7,20 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use redisop_api::duration;
-use redisop_api::names::Component;
+use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode, TargetKind};
-use redisop_api::target::Target;
+use redisop_guests::set::name_of;
 use redisop_topology::survey::Survey;
 use serde::Serialize;
 
 use self::preview::Preview;
 use crate::cluster::{self, Cluster, Named, Selection};
 use crate::operation::Request;
-use crate::{Format, terminal};
+use crate::{Format, guests, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     #[arg(required_unless_present_any = ["all_namespaces", "selector"])]
     name: Option<Named>,
@@ -64,19 +64,19 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
         "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
     );
-    // An NFS server's restart makes its clients wait, so no selection takes one along.
+    // No selection takes an NFS server or someone else's database along: their restarts cost clients more.
     let found = match &args.name {
         None => cluster.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
         name => cluster.select(name.as_ref(), false, None).await?,
     };
-    let targets = &found.databases;
-    if targets.is_empty() && found.servers.is_empty() {
+    let names = found.names();
+    if names.is_empty() {
         eprintln!("No Redis found.");
     }
     if args.dry_run.is_some() {
         return show_plans(cluster, args, &found, &restart, format).await;
     }
-    if restart.is_full() && !args.yes && !targets.is_empty() && !is_confirmed(targets)? {
+    if restart.is_full() && !args.yes && !is_confirmed(&found)? {
         eprintln!("Nothing was restarted. To go ahead without the question, add --yes");
         return Ok(false);
     }
@@ -87,8 +87,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     }
     // All at once: the controller knows how many may roll together.
     let mut operations = vec![];
-    let databases = targets.iter().map(|target| (target.name.clone(), target.redis.uid()));
-    for (name, uid) in databases.chain(found.servers.iter().map(|server| (server.instance_name(), server.uid()))) {
+    for (name, uid) in names {
         let spec = RedisopOperationSpec {
             restart: Some(restart.clone()),
             ..RedisopOperationSpec::for_target(name.kind, &name.name)
@@ -128,6 +127,9 @@ async fn show_plans(
     format: Option<Format>,
 ) -> anyhow::Result<bool> {
     let mut previews = Vec::from_iter(found.servers.iter().map(|server| Preview::of_nfs(server, restart)));
+    for set in &found.guests {
+        previews.push(Preview::of_guest(&guests::look_at(cluster, set).await?, restart));
+    }
     for target in &found.databases {
         previews.push(Preview::new(target, &Survey::new(cluster.pods(&target.name).await?), restart));
     }
@@ -145,9 +147,15 @@ fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> an
     }
 }
 
-fn is_confirmed(targets: &[Target]) -> anyhow::Result<bool> {
-    for Target { name, instance, .. } in targets {
-        let warning = if instance.accepts_data_loss { ", and loses any data that is not saved to a claim" } else { "" };
+fn is_confirmed(found: &Selection) -> anyhow::Result<bool> {
+    let databases = found.databases.iter().map(|target| (target.name.clone(), target.instance.accepts_data_loss));
+    let stopping: Vec<(InstanceName, bool)> =
+        databases.chain(found.guests.iter().map(|set| (name_of(set), false))).collect();
+    if stopping.is_empty() {
+        return Ok(true);
+    }
+    for (name, may_lose_data) in stopping {
+        let warning = if may_lose_data { ", and loses any data that is not saved to a claim" } else { "" };
         let name = terminal::plain(&format!("{} {name}", name.kind));
         eprintln!("{name} will serve no client until all its pods have stopped and started{warning}.");
     }

@@ -1,5 +1,6 @@
 //! `status`: gathers what Kubernetes and the agents say right now. It never reads a Secret.
 
+mod guest;
 pub mod nfs;
 mod render;
 mod shards;
@@ -18,11 +19,12 @@ use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 use serde::Serialize;
 
+use self::guest::GuestSummary;
 use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
 use crate::cluster::{self, Cluster, Named, Selection};
 use crate::terminal::{self, Style};
-use crate::{Format, agents};
+use crate::{Format, agents, guests};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -30,7 +32,7 @@ pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME, redis/NAME, rediscluster/NAME or nfsserver/NAME [default: all in the namespace]
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
     #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     name: Option<Named>,
     /// Show those of every namespace
@@ -49,6 +51,7 @@ pub struct Args {
 enum Entry {
     Database(Box<Summary>),
     Nfs(Box<NfsSummary>),
+    Guest(Box<GuestSummary>),
 }
 
 impl Entry {
@@ -56,6 +59,7 @@ impl Entry {
         match self {
             Self::Database(summary) => summary.is_fine(),
             Self::Nfs(summary) => summary.problems.is_empty(),
+            Self::Guest(summary) => summary.problems.is_empty(),
         }
     }
 }
@@ -94,6 +98,7 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
             render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now())
         }
         Entry::Nfs(summary) => summary.render(Style::detect()),
+        Entry::Guest(summary) => summary.render(Style::detect()),
     };
     Ok(document.unwrap_or_else(|| match summaries {
         [] => "No Redis found.\n".to_owned(),
@@ -109,9 +114,12 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>>
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
         Entry::Database(Summary::new(Facts { target, survey, zones, controller: controller.clone() }).into())
     };
-    let Selection { databases, servers } = resources?;
+    let Selection { databases, servers, guests } = resources?;
     let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
     entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
+    for visit in guests::visit_all(cluster, &guests).await {
+        entries.push(Entry::Guest(GuestSummary::new(visit, controller.clone()).into()));
+    }
     Ok(entries)
 }
 

@@ -3,6 +3,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use redisop_tests::instance::{ALL, Instance};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::nodes::uncordon_afterwards;
 use redisop_tests::space::{self, Space};
 use redisop_tests::{Afterwards, eventually, operator};
 use serde_json::json;
@@ -17,10 +18,6 @@ fn nodes() -> Result<Vec<String>> {
         .flatten()
         .filter_map(|node| Some(node["metadata"]["name"].as_str()?.to_owned()))
         .collect())
-}
-
-fn uncordon_afterwards(space: &Space) -> Afterwards<impl FnMut() -> Result<()>> {
-    Afterwards(|| nodes()?.iter().try_for_each(|node| space.kubectl(&["uncordon", node])?.ok().map(drop)))
 }
 
 fn wait_for_master_off(instance: &Instance<'_>, node: &str) -> Result<String> {

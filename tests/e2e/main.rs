@@ -10,6 +10,7 @@ mod drains;
 mod evictions;
 mod faults;
 mod fields;
+mod guests;
 mod handover;
 mod idle;
 mod isolation;

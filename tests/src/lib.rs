@@ -3,11 +3,13 @@
 
 pub mod chaos;
 pub mod cluster;
+pub mod guest;
 pub mod instance;
 pub mod load;
 pub mod nfs;
 pub mod nodes;
 pub mod operator;
+pub mod patroni;
 pub mod shell;
 pub mod space;
 pub mod survey;

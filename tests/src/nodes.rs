@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::instance::Instance;
 use crate::shell::{self, Output};
+use crate::space::Space;
 use crate::{Afterwards, operator};
 
 /// Signals the agent that has the pod's uid in its mounts, or its children, or both.
@@ -80,6 +81,11 @@ pub fn lose(node: &str, outage: Outage) -> Result<Afterwards<impl FnMut() -> Res
     };
     lab(&[begin, node])?.ok()?;
     Ok(Afterwards(move || lab(&[end, node])?.ok().map(drop)))
+}
+
+/// Every node, when the result is dropped.
+pub fn uncordon_afterwards(space: &Space) -> Afterwards<impl FnMut() -> Result<()> + use<'_>> {
+    Afterwards(|| space.kubectl(&["uncordon", "--selector=kubernetes.io/hostname"])?.ok().map(drop))
 }
 
 /// Moves the operator's pods off a node. The API server holds on to its connections to a webhook pod that loses power,

@@ -49,6 +49,26 @@ pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result
     set(variables).map(|()| restore)
 }
 
+/// Does what this component of `deploy/` does, until the result is dropped.
+pub fn switch_on(component: &str, variable: &str) -> Result<impl Sized + use<>> {
+    const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
+    let folder = tempfile::tempdir()?;
+    shell::run(Command::new("cp").arg("-r").arg(format!("{DEPLOY}/.")).arg(folder.path()), "")?.ok()?;
+    let file = folder.path().join("kustomization.yaml");
+    std::fs::write(
+        &file,
+        std::fs::read_to_string(&file)?.replace(&format!("#- {component}"), &format!("- {component}")),
+    )?;
+    let rendered = kubectl(&["kustomize", &folder.path().to_string_lossy()])?;
+    rendered.expect(0, &[&format!("name: {variable}\n          value: \"true\"")])?;
+
+    let is_its_own = |object: &&str| object.contains(&format!("\n  name: redisop-{component}"));
+    let objects = rendered.stdout.split("---\n").filter(is_its_own).collect::<Vec<_>>().join("---\n");
+    let send = move |verb: &str| shell::run(Command::new("kubectl").args([verb, "-f", "-"]), &objects)?.ok().map(drop);
+    send("apply")?;
+    Ok((configure(&[&format!("{variable}=true")])?, Afterwards(move || send("delete"))))
+}
+
 pub fn kill_controller() -> Result<()> {
     kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=controller", "--grace-period=1"])?.ok().map(drop)
 }

@@ -29,12 +29,12 @@ use redisop_topology::survey::PodView;
 use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
-pub use self::requests::Requests;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
 use super::observe::Observation;
 use crate::objects::{Kind, Slot};
 use crate::operation;
+pub use crate::requests::Requests;
 use crate::turns::{Turn, TurnUse};
 
 #[derive(Debug, Default, PartialEq)]

@@ -5,8 +5,10 @@ use redisop_api::nfs::NfsServer;
 use redisop_api::operation::{Restart, TargetKind};
 use redisop_api::redis::{full_stop_refusal, replacement_refusal};
 use redisop_api::target::Target;
+use redisop_guests::driver::GuestDriver;
+use redisop_guests::set::Guest;
 use redisop_topology::diagnosis::holds_no_pod;
-use redisop_topology::rollout::{self, Member, Step};
+use redisop_topology::rollout::{self, Driver, Member, Step};
 use redisop_topology::survey::{PodView, Survey};
 use serde::Serialize;
 
@@ -70,6 +72,30 @@ impl Preview {
         let refusal = restart.misses_nfs_pod(&name.nfs_pod()).or(stopped);
         let steps = describe(Step::Replace(name.nfs_pod())).into_iter().filter(|_| refusal.is_none()).collect();
         Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for: None, refusal }
+    }
+
+    pub fn of_guest(guest: &Guest, restart: &Restart) -> Self {
+        let (health, refusal, name) = (guest.health(), guest.refusal(restart), guest.name.clone());
+        let going = guest.covered_by(restart).into_iter().map(|pod| pod.name.as_str()).collect();
+        let mut members =
+            GuestDriver { guest, health: &health, going, retiring: [].into(), has_settled: true }.members();
+        let leader_is_stuck = health.successors().is_empty()
+            && members.len() > 1
+            && members.iter().any(|each| each.leads && each.must_go);
+        // The restart waits until one can take over.
+        members.iter_mut().for_each(|member| member.is_in_sync |= leader_is_stuck);
+        let steps = match () {
+            () if refusal.is_some() => vec![],
+            () if restart.is_full() => vec!["replace every pod at once".to_owned()],
+            () => rollout::preview(members).into_iter().filter_map(describe).collect(),
+        };
+        let trouble = health.troubles.first().map(|trouble| trouble.problem.message.clone());
+        let waits_for = if restart.is_full() {
+            guest.change.clone()
+        } else {
+            trouble.or(leader_is_stuck.then(|| health.why_no_successor()))
+        };
+        Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for, refusal }
     }
 
     pub fn text(&self) -> String {

@@ -130,7 +130,7 @@ impl Summary {
             instance.paused.then(|| "It is paused: changes to the spec and drift are not acted on".to_owned()),
         ];
         Self {
-            kind: name.kind.kind().as_str(),
+            kind: name.kind.as_str(),
             cluster,
             stored: survey
                 .err()

@@ -1,41 +1,14 @@
 //! Volumes that a storage class provisions.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use redisop_tests::nfs::{Client, export, open_export};
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, operator, shell};
+use redisop_tests::{eventually, operator};
 use serde_json::{Value, json};
-
-const COMPONENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/nfs-volumes");
 
 fn may_create_volumes() -> Result<bool> {
     let account = "--as=system:serviceaccount:redisop-system:redisop-controller";
     Ok(operator::kubectl(&["auth", "can-i", "create", "persistentvolumes", account])?.stdout.trim() == "yes")
-}
-
-/// Until the result is dropped. The variable is the one that the component sets.
-fn switch_on() -> Result<impl Sized> {
-    let folder = tempfile::tempdir()?;
-    shell::run(Command::new("cp").arg("-r").arg(format!("{COMPONENT}/../.")).arg(folder.path()), "")?.ok()?;
-    let file = folder.path().join("kustomization.yaml");
-    std::fs::write(
-        &file,
-        std::fs::read_to_string(&file)?.replace("#components", "components").replace("#  - ", "  - "),
-    )?;
-    let rendered = operator::kubectl(&["kustomize", &folder.path().to_string_lossy()])?;
-    rendered.expect(
-        0,
-        &["name: REDISOP_NFS_VOLUMES\n          value: \"true\"", "kind: ValidatingAdmissionPolicyBinding"],
-    )?;
-
-    let files = |verb: &str| {
-        let [role, warning] = ["role", "warning"].map(|name| format!("--filename={COMPONENT}/{name}.yaml"));
-        operator::kubectl(&[verb, &role, &warning])?.ok().map(drop)
-    };
-    files("apply")?;
-    Ok((operator::configure(&["REDISOP_NFS_VOLUMES=true"])?, Afterwards(move || files("delete"))))
 }
 
 fn class(space: &Space, policy: &str, export: &str) -> Result<String> {
@@ -60,7 +33,7 @@ fn mount(volume: &Value) -> Result<Client> {
 fn a_claim_gets_a_folder_that_is_removed_or_kept_as_its_class_says() -> Result<()> {
     Space::run("nfs-volumes", |space| {
         assert!(!may_create_volumes()?);
-        let _provisioner = switch_on()?;
+        let _provisioner = operator::switch_on("nfs-volumes", "REDISOP_NFS_VOLUMES")?;
         let mut share = export("data", json!({}));
         share["name"] = "share".into();
         let spec = json!({"exports": [share, open_export("other")]});

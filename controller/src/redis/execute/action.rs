@@ -5,19 +5,19 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::{DeleteParams, PostParams, Preconditions};
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_topology::client::CallError;
 use redisop_topology::election::Elected;
 use redisop_topology::requests::{HandOver, Refusal};
 use redisop_topology::settings::Credential;
-use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::Run;
 use crate::events::Notice;
 use crate::operation::{self, with_failure, with_phase};
+use crate::redis::Context;
 use crate::redis::plan::Action;
+use crate::removal;
 
 impl Run<'_> {
     /// Returns why a handover that belongs to no operation has failed.
@@ -64,23 +64,12 @@ impl Run<'_> {
     /// On a conflict, the pod's successor has the name already.
     async fn remove(&mut self, pod: &str, uid: String, is_eviction: bool) -> bool {
         info!(pod, "replacing");
-        if is_eviction {
-            let api = Api::<Pod>::namespaced(self.context.client_without_retries.clone(), &self.seen.name.namespace);
-            let eviction = json!({
-                "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod},
-                "deleteOptions": {"preconditions": {"uid": uid}},
-            });
-            match api.create_subresource::<_, Value>("eviction", pod, &PostParams::default(), &eviction).await {
-                // Someone else was first, which the budget's status is about to show.
-                Err(kube::Error::Api(status)) if status.message.contains("disruption budget") => return true,
-                // Kubernetes evicts no pod that a second budget selects too.
-                Err(kube::Error::Api(status)) if status.message.contains("more than one PodDisruptionBudget") => {}
-                outcome => return self.check_unless_overtaken(format!("evict the pod {pod}"), outcome),
-            }
-        }
-        let params = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
-        let outcome = self.api::<Pod>().delete(pod, &params).await;
-        self.check_unless_overtaken(format!("delete the pod {pod}"), outcome)
+        let Context { client, client_without_retries, .. } = self.context;
+        let client = if is_eviction { client_without_retries } else { client };
+        let api = Api::<Pod>::namespaced(client.clone(), &self.seen.name.namespace);
+        // If the budget holds it back, someone else was first, which the budget's status is about to show.
+        let outcome = removal::remove(&api, pod, &uid, is_eviction).await;
+        self.check_unless_overtaken(format!("{} the pod {pod}", if is_eviction { "evict" } else { "delete" }), outcome)
     }
 
     async fn elect(&mut self, Elected { member, request }: &Elected, token: &Credential) {

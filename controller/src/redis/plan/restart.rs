@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use redisop_api::names::Component;
-use redisop_api::operation::{self, CurrentStep, Phase, RedisopOperation, Restart};
+use redisop_api::operation::{Phase, RedisopOperation, Restart};
 use redisop_api::redis::full_stop_refusal;
 use redisop_topology::requests::HandOver;
 use redisop_topology::rollout::{self, Step};
@@ -17,7 +17,7 @@ use redisop_topology::survey::PodView;
 use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
 use super::{Action, Circumstances, full, workloads};
-use crate::operation::{in_turn, with_failure, with_phase};
+use crate::operation::{counted, in_turn, with_phase, with_step};
 use crate::redis::observe::Observation;
 
 /// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
@@ -176,32 +176,6 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
             Next::Act(Action::replace(seen, pod, Some(operation)))
         }
     }
-}
-
-/// Ends the current step with its time, unless it is the one that begins.
-fn with_step(operation: &RedisopOperation, description: Option<String>, now: Timestamp) -> RedisopOperation {
-    let mut operation = with_phase(operation, Phase::Running, description.clone().unwrap_or_default(), now);
-    let status = operation.status.get_or_insert_default();
-    if status.current.as_ref().map(|current| &current.description) != description.as_ref() {
-        let next = description.map(|description| CurrentStep {
-            description,
-            since: MicroTime(now),
-            attempts: vec![],
-            failure: None,
-        });
-        status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| operation::Step {
-            description: ended.description,
-            milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
-        }));
-    }
-    match status.current.as_ref().and_then(|current| current.failure.clone()) {
-        Some(failure) => with_failure(&operation, failure, now),
-        None => operation,
-    }
-}
-
-fn counted(pods: usize) -> String {
-    format!("{pods} pod{}", if pods == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

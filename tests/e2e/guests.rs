@@ -1,0 +1,4 @@
+//! StatefulSets that we did not create.
+
+mod cockroach;
+mod patroni;

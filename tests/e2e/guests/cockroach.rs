@@ -1,0 +1,140 @@
+//! The driver for CockroachDB, on real pods that serve its health endpoints and are no database.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use redisop_tests::guest::{self, Guest, TARGET, steps};
+use redisop_tests::space::Space;
+use redisop_tests::{eventually, shell};
+use serde_json::{Value, json};
+
+const SETTLING: Duration = Duration::from_secs(10);
+const CONTROLLER: &str = "--as=system:serviceaccount:redisop-system:redisop-controller";
+
+/// A new CA, and one certificate for all pods.
+fn issue(guest: &Guest<'_>) -> Result<()> {
+    let script = r#"new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        $new -subj /CN=ca -keyout ca.key -out ca.crt
+        $new -subj /CN=node -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
+          -addext "subjectAltName=DNS:*.db.$1" -addext basicConstraints=CA:FALSE"#;
+    let folder = tempfile::tempdir()?;
+    shell::run(Command::new("sh").args(["-ec", script, "issue", &guest.space.name]).current_dir(&folder), "")?.ok()?;
+    let read = |file: &str| std::fs::read_to_string(folder.path().join(file));
+    guest.secret("certs", json!({"ca.crt": read("ca.crt")?, "tls.crt": read("tls.crt")?, "tls.key": read("tls.key")?}))
+}
+
+fn stateful_set() -> Value {
+    let container = json!({
+        "command": ["python3", "/opt/cockroach_stand_in.py"],
+        // It stays ready through a 503, so that only the driver can notice one.
+        "readinessProbe": {"httpGet": {"path": "/health", "port": 8080, "scheme": "HTTPS"}, "periodSeconds": 1, "timeoutSeconds": 5},
+        "volumeMounts": [{"name": "data", "mountPath": "/state"}, {"name": "certs", "mountPath": "/certs"}],
+    });
+    let annotations = json!({
+        "redisop.dev/driver": "CockroachDB", "redisop.dev/ca-secret": "certs",
+        "redisop.dev/settling-time": SETTLING.as_secs().to_string(),
+    });
+    let mut set = guest::stateful_set(annotations, container);
+    set["spec"]["template"]["spec"]["volumes"] = json!([{"name": "certs", "secret": {"secretName": "certs"}}]);
+    set
+}
+
+/// A command that has `db-0` report this of its second store.
+fn report(is_ready: bool, under_replicated: Option<u32>) -> String {
+    let state = json!({"ready": is_ready, "stores": {"1": 0, "2": under_replicated}});
+    format!("echo '{state}' >/state/next; mv /state/next /state/db-0")
+}
+
+#[test]
+fn a_restart_waits_for_every_store_and_a_full_one_changes_the_ca() -> Result<()> {
+    Space::run("cockroach", |space| {
+        issue(&Guest { space })?;
+        Guest::run(space, &stateful_set(), |guest| {
+            nothing_is_touched_while_it_is_switched_off(guest)?;
+            let _on = guest::switch_on()?;
+            nothing_is_touched_without_the_annotation(guest)?;
+            a_rolling_restart_waits_for_every_store(guest)?;
+            a_restart_waits_for_kubernetes(guest)?;
+
+            let pods = guest.uids()?;
+            issue(guest)?;
+            guest.plugin("restart", &["--no-wait"])?.ok()?;
+            guest.wait_operation("Running", "cannot be asked: invalid peer certificate")?;
+            guest.kubectl(&["delete", "redisopoperations", "--all"])?;
+            assert_eq!(guest.uids()?, pods);
+            guest
+                .plugin("restart", &["--mode=FullCluster", "--yes"])?
+                .expect(0, &["replacing every pod", "restarted 3 pods"])?;
+            assert!(guest.uids()?.is_disjoint(&pods));
+            guest.plugin("status", &[])?.expect(0, &["Healthy, cockroachdb", "ready, stores: 2"])?;
+            guest.plugin("failover", &[])?.expect(1, &["no pod leads in cockroachdb"])
+        })
+    })
+}
+
+fn nothing_is_touched_while_it_is_switched_off(guest: &Guest<'_>) -> Result<()> {
+    guest.wait_status("it is well, and not served", &["SwitchedOff"], |_| true)?;
+    guest.plugin("restart", &[])?.expect(1, &["the controller does not serve StatefulSets"])?;
+    for request in [&["delete", "pod", "db-0"][..], &["annotate", TARGET, "a=b"]] {
+        let output = guest.space.kubectl(&[request, &[CONTROLLER, "--dry-run=server"]].concat())?;
+        output.expect(1, &["this is not redisop's own"])?;
+    }
+    Ok(())
+}
+
+fn nothing_is_touched_without_the_annotation(guest: &Guest<'_>) -> Result<()> {
+    let pods = guest.uids()?;
+    guest.annotate("redisop.dev/driver-")?;
+    guest.plugin("status", &[])?.expect(2, &["db has not opted in"])?;
+    let spec = json!({"target": {"kind": "StatefulSet", "name": "db"}, "restart": {}});
+    guest.space.apply(&redisop_tests::space::resource("RedisopOperation", "unwanted", spec))?.ok()?;
+    guest.wait_operation("Failed", "db has not opted in")?;
+    guest.annotate("redisop.dev/driver=mysql")?;
+    guest.wait_event("InvalidSpec", "redisop.dev/driver: there is no such driver")?;
+    guest.annotate("redisop.dev/driver=cockroachdb")?;
+    assert_eq!(guest.uids()?, pods);
+    Ok(())
+}
+
+fn a_rolling_restart_waits_for_every_store(guest: &Guest<'_>) -> Result<()> {
+    let pods = guest.uids()?;
+    guest.shell("db-0", &report(true, None))?;
+    guest.annotate("redisop.dev/restart=rolling")?;
+    guest.wait_operation("Running", "store 2 of db-0 reports no ranges_underreplicated")?;
+    guest.shell("db-0", &report(false, Some(0)))?;
+    guest.wait_operation("Running", "db-0 is not ready: it answers /health?ready=1 with the status 503")?;
+    guest.plugin("doctor", &[])?.expect(1, &["with the status 503"])?;
+
+    guest.shell("db-0", &format!("{}; sleep 3; {}", report(true, Some(0)), report(true, Some(7))))?;
+    guest.wait_operation("Running", "store 2 of db-0 has 7 under-replicated ranges")?;
+    sleep(SETTLING / 2);
+    assert_eq!(guest.uids()?, pods);
+    let well_since = Instant::now();
+    guest.shell("db-0", &report(true, Some(0)))?;
+    eventually("a pod has gone", || (guest.uids()? != pods).then_some(()).context("none has"))?;
+    assert!(well_since.elapsed() >= SETTLING, "the earlier zero does not count");
+
+    guest.annotate("redisop.dev/settling-time=1s")?;
+    let status = guest.wait_operation("Succeeded", "restarted 3 pods")?;
+    assert_eq!(steps(&status), ["replacing db-2", "replacing db-1", "replacing db-0"]);
+    eventually("the annotation is removed", || {
+        ensure!(
+            guest.space.get("apps/v1", "statefulsets/db")?["metadata"]["annotations"]["redisop.dev/restart"].is_null()
+        );
+        Ok(())
+    })
+}
+
+fn a_restart_waits_for_kubernetes(guest: &Guest<'_>) -> Result<()> {
+    guest.kubectl(&["set", "image", TARGET, "db=absent:1"])?;
+    guest.plugin("restart", &["--pod", "db-0", "--no-wait"])?.ok()?;
+    guest.wait_operation("Pending", "Kubernetes is itself rolling the set")?;
+    eventually("db-2 has the new image", || {
+        ensure!(guest.space.get("v1", "pods/db-2")?["spec"]["containers"][0]["image"] == "absent:1");
+        Ok(())
+    })?;
+    guest.kubectl(&["set", "image", TARGET, "db=guests:1"])?;
+    guest.wait_operation("Succeeded", "restarted 1 pod").map(drop)
+}
