@@ -39,6 +39,8 @@ class Client:
 
     def mount(self, server: str, path: str, uid: int, gid: int) -> None:
         """Keeps the handle of `hold`, as a kernel does when it connects again."""
+        if self.context:
+            LIBNFS.nfs_destroy_context(self.context)
         self.context = c_void_p(LIBNFS.nfs_init_context())
         self.call("set_version", 4)
         for setting, value in (("uid", uid), ("gid", gid), ("timeout", PATIENCE_MS), ("autoreconnect", 0)):
