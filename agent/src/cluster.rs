@@ -4,6 +4,7 @@ mod config;
 mod handover;
 mod identity;
 mod mover;
+mod opening;
 mod orders;
 
 use std::net::{IpAddr, SocketAddr};
@@ -25,6 +26,7 @@ use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
 use self::mover::Mover;
+use self::opening::{Change, Opening};
 use crate::data::folder::DataFolder;
 use crate::data::tuning::Tuner;
 use crate::http::{self, Call};
@@ -58,6 +60,7 @@ struct Agent {
     picture: watch::Receiver<Picture>,
     hints: watch::Sender<Vec<IpAddr>>,
     mover: Mover,
+    opening: Opening,
     last_handover: Option<HandoverEnd>,
     tuner: Tuner,
     publisher: Publisher,
@@ -96,6 +99,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         picture,
         hints,
         mover,
+        opening: Opening::Done,
         last_handover,
         tuner,
         publisher,
@@ -160,12 +164,27 @@ impl Agent {
 
     async fn keep_up(&mut self) -> Picture {
         let picture = self.observe().await;
+        if let Err(error) = self.open().await {
+            warn!("cannot change the node timeout: {error:#}");
+        }
         for step in self.state.steps(&picture, Instant::now()) {
             let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
             self.state.note_outcome(&step, outcome.is_ok(), Instant::now());
         }
         self.publish();
         picture
+    }
+
+    async fn open(&mut self) -> anyhow::Result<()> {
+        match self.opening.advance(self.state.node.is_serving, Instant::now()) {
+            Some(Change::Lower) => config::set_node_timeout(&mut self.server, opening::LEAST_DELAY).await?,
+            Some(Change::Restore) => {
+                config::set_node_timeout(&mut self.server, config::node_timeout(&self.pod)).await?;
+                self.opening = Opening::Done;
+            }
+            None => {}
+        }
+        Ok(())
     }
 
     async fn tune(&mut self) {
@@ -254,6 +273,7 @@ impl Agent {
     fn note_exit(&mut self) -> anyhow::Result<()> {
         self.server.disconnect();
         self.mover.abort();
+        self.opening = Opening::Done;
         self.state.note_exit(identity::read(&self.folder, self.place, self.pod.settings.persists)?, Instant::now());
         self.publish();
         Ok(())

@@ -1,5 +1,7 @@
 //! The config file and the command of a cluster's server.
 
+use std::time::Duration;
+
 use redisop_api::names::REDIS_PORT;
 use redisop_api::redis::{ServerConfig, is_append_only};
 use redisop_conduct::cluster::Switches;
@@ -17,8 +19,8 @@ use crate::program::{self, Program};
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
-fn node_timeout(pod: &Pod) -> String {
-    pod.settings.node_timeout.unwrap_or_default().as_millis().to_string()
+pub fn node_timeout(pod: &Pod) -> Duration {
+    pod.settings.node_timeout.unwrap_or_default()
 }
 
 pub async fn prepare(
@@ -39,7 +41,7 @@ pub async fn prepare(
         .line(["cluster-config-file", NODES_FILE])
         .line(["cluster-announce-ip", &pod.ip.to_string()])
         .line(["replica-announce-ip", &pod.ip.to_string()])
-        .line([NODE_TIMEOUT, &node_timeout(pod)])
+        .line([NODE_TIMEOUT, &node_timeout(pod).as_millis().to_string()])
         // A pod stays in its shard, and the agent knows better than a timer which replica is fit to lead.
         .line(["cluster-allow-replica-migration", "no"])
         .line(["cluster-replica-validity-factor", "0"])
@@ -58,7 +60,12 @@ pub async fn prepare(
 /// Goes before the tuner, which reports a revision as taken.
 pub async fn keep_node_timeout(pod: &Pod, taken: &SettingsReport, server: &mut LocalServer) -> anyhow::Result<()> {
     if taken.revision != pod.settings.revision {
-        server.run(&["CONFIG", "SET", NODE_TIMEOUT, &node_timeout(pod)]).await?;
+        set_node_timeout(server, node_timeout(pod)).await?;
     }
+    Ok(())
+}
+
+pub async fn set_node_timeout(server: &mut LocalServer, timeout: Duration) -> anyhow::Result<()> {
+    server.run(&["CONFIG", "SET", NODE_TIMEOUT, &timeout.as_millis().to_string()]).await?;
     Ok(())
 }

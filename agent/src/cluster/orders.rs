@@ -8,6 +8,7 @@ use redisop_topology::cluster::slots::Slots;
 use redisop_topology::requests::Lead;
 use tracing::info;
 
+use super::opening::Opening;
 use super::{Agent, QUICK_TICK};
 
 const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
@@ -33,6 +34,7 @@ impl Agent {
         let view = &self.state.node.view;
         ensure!(view.me().is_some_and(|me| me.follows.is_none()), "its server is no master");
         let new = slots - &view.own_slots();
+        let is_opening = !new.is_empty() && view.own_slots().is_empty() && self.state.node.keys == 0;
         info!(slots = %new, "heading the shard");
         // A claim counts only in an epoch above that of the last owner.
         let mut commands = redis::pipe();
@@ -43,6 +45,9 @@ impl Agent {
             }
         }
         self.server.connection().await?.pipeline::<()>(&commands).await?;
+        if is_opening && self.opening == Opening::Done {
+            self.opening = Opening::GotSlots(Instant::now());
+        }
         self.state.note_chosen();
         Ok(())
     }

@@ -60,6 +60,9 @@ fn upgrade(to: &str, server: &str) -> Result<()> {
     Space::run("cluster-upgrade", |space| {
         let cluster = space.start_cluster("shop", json!({"image": REDIS_7}))?;
         cluster.fill(KEYS)?;
+        for pod in cluster.survey()?.pods {
+            assert_eq!(cluster.setting(&pod.name, "cluster-node-timeout")?, "5000", "forming has left it lowered");
+        }
         let load = ClusterLoad::start(&cluster)?;
         cluster.patch(json!({"image": to, "nodeTimeout": "7s", "config": {"hz": 20}}))?;
         load.expect_none_lost(&cluster)?;

@@ -1,0 +1,64 @@
+//! Lets the masters of a new cluster serve soon after they get their slots.
+//!
+//! A server that has run without any slots takes itself to have been cut off, and refuses clients for a node timeout in
+//! case it was replaced meanwhile. One that never had a slot cannot have been, so the timeout is lowered for a moment.
+
+use std::time::{Duration, Instant};
+
+/// The servers wait this long whatever their timeout is.
+pub const LEAST_DELAY: Duration = Duration::from_millis(500);
+/// Two turns of the server's timer. Much longer, and it might take a slow peer for failed.
+const LOWERED_FOR: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Opening {
+    #[default]
+    Done,
+    GotSlots(Instant),
+    TimeoutLowered(Instant),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Change {
+    Lower,
+    /// Is asked for again until the caller, having made it, sets [`Opening::Done`].
+    Restore,
+}
+
+impl Opening {
+    pub fn advance(&mut self, is_serving: bool, now: Instant) -> Option<Change> {
+        match *self {
+            Self::GotSlots(_) if is_serving => *self = Self::Done,
+            Self::GotSlots(at) if now - at >= LEAST_DELAY => {
+                *self = Self::TimeoutLowered(now);
+                return Some(Change::Lower);
+            }
+            Self::TimeoutLowered(at) if is_serving || now - at >= LOWERED_FOR => return Some(Change::Restore),
+            _ => {}
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timeout_is_lowered_once_and_restored_even_if_that_has_not_helped() {
+        let start = Instant::now();
+        let changes = |looks: &[(u64, bool)]| {
+            let mut opening = Opening::GotSlots(start);
+            Vec::from_iter(
+                looks.iter().map(|(ms, serves)| opening.advance(*serves, start + Duration::from_millis(*ms))),
+            )
+        };
+        let (lower, restore) = (|| Some(Change::Lower), || Some(Change::Restore));
+        assert_eq!(changes(&[(100, true), (900, false)]), [None, None]);
+        assert_eq!(changes(&[(400, false), (500, false), (550, true)]), [None, lower(), restore()]);
+        assert_eq!(
+            changes(&[(500, false), (650, false), (700, false), (750, false)]),
+            [lower(), None, restore(), restore()]
+        );
+    }
+}
