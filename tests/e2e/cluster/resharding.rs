@@ -24,18 +24,24 @@ fn moved(before: &Holdings, after: &Holdings) -> usize {
     before.iter().map(|(shard, slots)| (slots - &after.get(shard).cloned().unwrap_or_default()).len()).sum()
 }
 
-/// Returns the source and the target of a move that is under way.
-fn wait_for_move(cluster: &Cluster<'_>) -> Result<(u32, u32)> {
-    let moving = || {
-        let survey = cluster.survey()?;
-        survey
-            .pods
-            .iter()
-            .find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to))
-            .context("nothing moves")
+/// Changes the number of shards, and returns the source and the target of a move that is under way.
+fn begin_move(cluster: &Cluster<'_>, shards: u32, keys: usize) -> Result<(u32, u32)> {
+    const ROUND_MICROS: usize = 5_000_000;
+    const ROUNDS_FOR_ALL_KEYS: usize = 16;
+    let mut sources: Vec<_> =
+        masters(&cluster.survey()?).iter().map(|pod| cluster.admin(&pod.name)).collect::<Result<_>>()?;
+    // An atomic move can be over between two looks. Its child process keeps the delay that it was forked with.
+    let mut delay_each_key = |micros: usize| {
+        sources.iter_mut().try_for_each(|source| ask(source, &format!("CONFIG SET rdb-key-save-delay {micros}")))
     };
-    // A round can be over within the usual time between two looks.
-    eventually("slots move", || (0..50).find_map(|_| moving().ok()).map_or_else(moving, Ok))
+    delay_each_key(ROUND_MICROS * ROUNDS_FOR_ALL_KEYS / keys)?;
+    cluster.patch(json!({"shards": shards}))?;
+    let ends = eventually("slots move", || {
+        let pods = cluster.survey()?.pods;
+        pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
+    })?;
+    delay_each_key(0)?;
+    Ok(ends)
 }
 
 on_each_server!(three_six_four_shards_lose_nothing);
@@ -53,8 +59,7 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
         }
         let (three, load) = (holdings(&cluster)?, ClusterLoad::start(&cluster)?);
 
-        cluster.patch(json!({"shards": 6}))?;
-        wait_for_move(&cluster)?;
+        begin_move(&cluster, 6, KEYS)?;
         operator::kill_controller()?;
         let six = holdings(&cluster)?;
         assert_eq!((six.len(), moved(&three, &six)), (6, 8191));
@@ -89,11 +94,9 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
         let cluster = space.start_cluster("shop", json!({"image": image}))?;
         cluster.fill(MANY)?;
         let load = ClusterLoad::start(&cluster)?;
-        cluster.patch(json!({"shards": 4}))?;
-        nodes::signal(&cluster.master(wait_for_move(&cluster)?.0)?, "KILL", Victim::Server)?;
+        nodes::signal(&cluster.master(begin_move(&cluster, 4, MANY)?.0)?, "KILL", Victim::Server)?;
         cluster.wait_sound()?;
-        cluster.patch(json!({"shards": 3}))?;
-        nodes::signal(&cluster.master(wait_for_move(&cluster)?.1)?, "KILL", Victim::Container)?;
+        nodes::signal(&cluster.master(begin_move(&cluster, 3, MANY)?.1)?, "KILL", Victim::Container)?;
         load.expect_confirmed_kept(&cluster, &format!("both ends of a move are killed on {image}"))?;
         // One round trip of keys may have left the source, and not reached the target's replica.
         let missing = cluster.missing(MANY)?;
