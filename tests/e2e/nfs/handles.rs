@@ -44,7 +44,8 @@ fn a_handle_outlasts_a_restart_a_move_and_changes_of_the_exports() -> Result<()>
         expect_whole(false)?;
         space.claim("added", None)?;
         space.wait_bound("added")?;
-        server.patch(json!({"exports": (["added", "data"].map(open_export))}))?;
+        // Only a new server numbers its exports afresh, so it must find this one in another place.
+        server.patch(json!({"exports": (["data", "added"].map(open_export))}))?;
         expect_whole(true)?;
         assert_eq!(server.shell("cd /redisop/exports; find . -mindepth 2")?.trim(), "./data/precious");
 
