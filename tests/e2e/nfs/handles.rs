@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use redisop_tests::Afterwards;
-use redisop_tests::nfs::{Client, ROOT, open_export};
+use redisop_tests::nfs::{Client, ROOT, export, open_export};
 use redisop_tests::space::Space;
 use serde_json::json;
 
@@ -45,7 +45,8 @@ fn a_handle_outlasts_a_restart_a_move_and_changes_of_the_exports() -> Result<()>
         space.claim("added", None)?;
         space.wait_bound("added")?;
         // Only a new server numbers its exports afresh, so it must find this one in another place.
-        server.patch(json!({"exports": (["data", "added"].map(open_export))}))?;
+        // The lab's claims share a file system, and a handle would work through any export that is open.
+        server.patch(json!({"exports": [open_export("data"), export("added", json!({"accessMode": "None"}))]}))?;
         expect_whole(true)?;
         assert_eq!(server.shell("cd /redisop/exports; find . -mindepth 2")?.trim(), "./data/precious");
 
