@@ -10,9 +10,8 @@ pub const LEAST_DELAY: Duration = Duration::from_millis(500);
 /// Two turns of the server's timer. Much longer, and it might take a slow peer for failed.
 const LOWERED_FOR: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
-    #[default]
     Done,
     GotSlots(Instant),
     TimeoutLowered(Instant),
