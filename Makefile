@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit e2e crds
+.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit e2e crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -13,12 +13,14 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
-SCRIPTS := .ci/run $(addprefix tests/lab/,lab tools deploy guest-image with-cluster scenarios) tests/src/bin/bench/ordinal.sh
+SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) $(addprefix tests/lab/,lab tools deploy guest-image with-cluster scenarios) \
+  tests/src/bin/bench/ordinal.sh
+WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 E2E = cargo test $(CARGO_FLAGS) --offline --test e2e
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 help:
-	@echo "make demo | test | test-full | simulate | chaos | bench | up | down   (see README.md)"
+	@echo "make demo | test | test-full | simulate | chaos | bench | dist | up | down   (see README.md)"
 
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
@@ -71,12 +73,27 @@ lint: tools
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	cargo clippy $(CARGO_FLAGS) --test e2e -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
+	$(WITH_TOOLS) release/manifests --check
+	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
+	$(WITH_TOOLS) actionlint
 	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
 	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/*.py
 
 unit: build
 	cargo test $(CARGO_FLAGS)
+	$(WITH_TOOLS) promtool test rules tests/monitoring/alerts.yaml
 
 crds:
 	cargo run --quiet --locked --bin crdgen >deploy/crds.yaml.new
-	mv deploy/crds.yaml.new deploy/crds.yaml
+	mv deploy/crds.yaml.new deploy/chart/files/crds.yaml
+	$(MAKE) manifests
+
+manifests: tools
+	$(WITH_TOOLS) release/manifests
+
+# The archives of the image and of the plugin. It needs Rust and jq, and neither root nor Docker.
+dist: PROFILE := release
+dist:
+	cargo build $(CARGO_FLAGS) --exclude redisop-tests
+	release/image $(BUILT) dist
+	release/plugin $(BUILT)/kubectl-redisop linux-amd64 dist

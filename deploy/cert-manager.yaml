@@ -1,19 +1,22 @@
+# Generated from chart/templates/cert-manager.yaml by `make manifests`.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: redisop-webhook
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+spec:
+  secretName: redisop-webhook-tls
+  dnsNames: ["redisop-webhook.redisop-system.svc"]
+  # Any issuer that writes ca.crt works.
+  issuerRef: {name: redisop-self-signed}
+---
 # Optional: lets cert-manager issue the webhook's certificate. Apply it beside the other manifests, at any time.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
   name: redisop-self-signed
-  namespace: redisop-system
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   selfSigned: {}
----
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata:
-  name: redisop-webhook
-  namespace: redisop-system
-spec:
-  secretName: redisop-webhook-tls
-  dnsNames: [redisop-webhook.redisop-system.svc]
-  # Any issuer that writes ca.crt works.
-  issuerRef: {name: redisop-self-signed}

@@ -1,14 +1,17 @@
-# A role cannot tell our pods and StatefulSets from other people's. This keeps the controller off the others, until the
-# component statefulsets gives it the right to them.
+# Generated from chart/templates/confinement.yaml by `make manifests`.
+# A role cannot tell our objects from other people's. This keeps the controller off their Secrets, and off their pods
+# and StatefulSets until the component statefulsets gives it the right to those.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: redisop-confinement
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE, DELETE]}
   matchConditions:
     - name: by-the-controller
@@ -21,14 +24,45 @@ spec:
         'redisop.dev/kind' in oldObject.metadata.?labels.orValue({}) ||
         oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith('redisop.dev/'))
   validations:
+    - expression: variables.isOurs || request.resource.resource != 'secrets'
+      message: this Secret is not redisop's own
+      reason: Forbidden
     - expression: variables.isOurs || authorizer.group('redisop.dev').resource('statefulsets').check('operate').allowed()
       message: this is not redisop's own; switch on the component statefulsets in deploy/kustomization.yaml
+      reason: Forbidden
+---
+# Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: redisop-definitions
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
+  matchConditions:
+    - name: ours
+      expression: oldObject.spec.group == 'redisop.dev'
+  validations:
+    - expression: "false"
+      message: this would delete every resource of its kind; if you mean to, uninstall redisop first
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: redisop-confinement
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   policyName: redisop-confinement
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: redisop-definitions
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+spec:
+  policyName: redisop-definitions
   validationActions: [Deny]

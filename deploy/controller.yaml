@@ -1,13 +1,29 @@
+# Generated from chart/templates/controller.yaml by `make manifests`.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: redisop-controller
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: redisop-controller
-  namespace: redisop-system
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 ---
+# What it may do in the namespaces that it serves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-controller
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 rules:
   # It patches only the annotations of a requested restart.
   - apiGroups: [redisop.dev]
@@ -17,21 +33,14 @@ rules:
     resources: [nfsservers]
     verbs: [get, list, watch]
   - apiGroups: [redisop.dev]
-    resources: [redises/status, redisclusters/status, nfsservers/status, redisoppolicies/status]
+    resources: [redises/status, redisclusters/status, nfsservers/status]
     verbs: [patch]
-  - apiGroups: [redisop.dev]
-    resources: [redisoppolicies]
-    verbs: [list, watch]
   - apiGroups: [redisop.dev]
     resources: [redisopoperations]
     verbs: [list, watch, create, delete]
   - apiGroups: [redisop.dev]
     resources: [redisopoperations/status]
     verbs: [update]
-  # Policies select namespaces by their labels, and masters leave retiring nodes.
-  - apiGroups: [""]
-    resources: [namespaces, nodes]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, list, watch, create, patch, delete]
@@ -40,6 +49,12 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [monitoring.coreos.com]
+    resources: [podmonitors]
     verbs: [get, list, watch, create, patch, delete]
   # It sets role labels, and deletes pods in a restart, never by force.
   - apiGroups: [""]
@@ -52,10 +67,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # It can neither list, change nor delete a Secret.
+  # It watches only their names, changes only its own, and cannot delete one.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    verbs: [get, list, watch, create, update]
   # It grows claims, creates one for an NFS server's records, and cannot delete one.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
@@ -64,29 +79,83 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
-    verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+---
+# What belongs to no namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: redisop-controller-global
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+rules:
+  - apiGroups: [redisop.dev]
+    resources: [redisoppolicies]
+    verbs: [list, watch]
+  - apiGroups: [redisop.dev]
+    resources: [redisoppolicies/status]
+    verbs: [patch]
+  # Policies select namespaces by their labels, and masters leave retiring nodes.
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-controller
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-controller}
 subjects:
-  - {kind: ServiceAccount, name: redisop-controller, namespace: redisop-system}
+  - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: redisop-controller-global
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-controller-global}
+subjects:
+  - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: redisop-controller-own
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+  # Its own pod names the agent's image.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: redisop-controller-own
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-controller-own}
+subjects:
+  - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: redisop-controller
-  namespace: redisop-system
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
-  # There is no leader election, so two must not run at once.
-  replicas: 1
+  replicas: 2
+  # An earlier release's controller does not look at the Lease, so it must be gone before another starts.
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
@@ -98,20 +167,41 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      # The master Services wait for the controller, so it leaves a dead node sooner than the usual five minutes.
       tolerations:
-        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
-        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 10
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 10
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
       containers:
         - name: controller
-          image: redisop
+          image: "redisop:0.1.0"
           command: [/redisop-controller]
-          env:
-            - name: REDISOP_POD_NAME
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
           resources:
-            requests: {cpu: 20m, memory: 64Mi}
+            requests:
+              cpu: 20m
+              memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          env:
+            - name: SENTRY_DSN
+              valueFrom: {secretKeyRef: {name: redisop-sentry, key: dsn, optional: true}}
+            - name: REDISOP_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5

@@ -2,6 +2,9 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: redises.redisop.dev
 spec:
   group: redisop.dev
@@ -71,6 +74,10 @@ spec:
                     description: "The key of the password in that Secret. Default: password."
                     nullable: true
                     type: string
+                  rotationOverlap:
+                    description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   secretName:
                     description: A Secret of your own, in the same namespace, that holds the password.
                     nullable: true
@@ -129,6 +136,13 @@ spec:
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  readPort:
+                    description: |-
+                      A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+                      Default: none.
+                    format: int32
+                    nullable: true
+                    type: integer
                   replicas:
                     description: "The number of HAProxy pods. Default: 2."
                     format: int32
@@ -150,6 +164,29 @@ spec:
                         description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
                         nullable: true
                         type: object
+                    type: object
+                  service:
+                    description: >-
+                      The Service NAME-haproxy. Unless it is a ClusterIP, it leaves out the port of
+                      the statistics.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations of the Service, such as a load balancer reads.
+                        nullable: true
+                        type: object
+                      loadBalancerSourceRanges:
+                        description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      type:
+                        description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                        nullable: true
+                        type: string
                     type: object
                   timeouts:
                     description: >-
@@ -186,10 +223,50 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              monitoring:
+                description: What Prometheus needs to find the pods.
+                nullable: true
+                properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the PodMonitor, by which a Prometheus selects it.
+                    nullable: true
+                    type: object
+                  podMonitor:
+                    description: "True makes a PodMonitor for the Prometheus operator. The agents serve their metrics either way. Default: false."
+                    nullable: true
+                    type: boolean
+                type: object
+              networkPolicy:
+                description: A NetworkPolicy for the pods.
+                nullable: true
+                properties:
+                  clients:
+                    description: "Who may reach the servers, Sentinels and HAProxies, as in a NetworkPolicy's from. Default: the namespace's pods."
+                    items:
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                  enabled:
+                    description: "True keeps out all but the instance's own pods, the operator, and those named here. Default: false."
+                    nullable: true
+                    type: boolean
+                  monitors:
+                    description: "Who may read metrics, reports and HAProxy's statistics, in the same form. Default: only the operator."
+                    items:
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                type: object
               paused:
-                description: >-
-                  True stops rollouts and every change to the instance's objects. Failover and
-                  routing go on.
+                description: |-
+                  True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
+                  of certificates go on.
                 nullable: true
                 type: boolean
               pdb:
@@ -219,6 +296,27 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              replicasService:
+                description: The Service NAME-replicas.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of the Service, such as a load balancer reads.
+                    nullable: true
+                    type: object
+                  loadBalancerSourceRanges:
+                    description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                    nullable: true
+                    type: string
+                type: object
               resources:
                 description: >-
                   Resources of the redis container. A memory limit sets maxmemory to 75% of it,
@@ -331,6 +429,48 @@ spec:
                         nullable: true
                         type: object
                     type: object
+                  service:
+                    description: The Service NAME-sentinel.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations of the Service, such as a load balancer reads.
+                        nullable: true
+                        type: object
+                      loadBalancerSourceRanges:
+                        description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      type:
+                        description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                        nullable: true
+                        type: string
+                    type: object
+                type: object
+              service:
+                description: The Service NAME-master.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of the Service, such as a load balancer reads.
+                    nullable: true
+                    type: object
+                  loadBalancerSourceRanges:
+                    description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                    nullable: true
+                    type: string
                 type: object
               storage:
                 description: A claim for each data pod. Without a size there is no claim and no persistence.
@@ -346,6 +486,60 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              tls:
+                description: TLS for clients and between the pods.
+                nullable: true
+                properties:
+                  enabled:
+                    description: |-
+                      True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                      Default: true with a secretName, and else false.
+                    nullable: true
+                    type: boolean
+                  extraNames:
+                    description: >-
+                      DNS names and IP addresses that the operator's certificate is for, besides the
+                      Services.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  rotationOverlap:
+                    description: "How long clients have to pick up a new CA before a certificate from it is served. Default: 10m."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  secretName:
+                    description: |-
+                      A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
+                      a CA and a certificate in NAME-tls.
+                    nullable: true
+                    type: string
+                type: object
+              users:
+                description: ACL users besides the one of auth, each with a password of its own.
+                items:
+                  properties:
+                    key:
+                      description: "The key of the password in that Secret. Default: password."
+                      nullable: true
+                      type: string
+                    name:
+                      description: "The name with which it logs in: lower-case letters, digits and '-'."
+                      nullable: true
+                      type: string
+                    rules:
+                      description: |-
+                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                        Administration is never granted.
+                      nullable: true
+                      type: string
+                    secretName:
+                      description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                      nullable: true
+                      type: string
+                  type: object
+                nullable: true
+                type: array
             type: object
             x-kubernetes-validations:
             - fieldPath: .sentinel.quorum
@@ -395,6 +589,9 @@ spec:
                     description: The size that the claims have been given. Absent without storage.
                     nullable: true
                     type: string
+                  tls:
+                    description: Whether TLS is on.
+                    type: boolean
                 required:
                 - image
                 - masterName
@@ -583,6 +780,9 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: redisopoperations.redisop.dev
 spec:
   group: redisop.dev
@@ -896,6 +1096,9 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: nfsservers.redisop.dev
 spec:
   group: redisop.dev
@@ -1193,6 +1396,9 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: redisoppolicies.redisop.dev
 spec:
   group: redisop.dev
@@ -1305,6 +1511,10 @@ spec:
                             description: "The key of the password in that Secret. Default: password."
                             nullable: true
                             type: string
+                          rotationOverlap:
+                            description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
                           secretName:
                             description: A Secret of your own, in the same namespace, that holds the password.
                             nullable: true
@@ -1363,6 +1573,13 @@ spec:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          readPort:
+                            description: |-
+                              A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+                              Default: none.
+                            format: int32
+                            nullable: true
+                            type: integer
                           replicas:
                             description: "The number of HAProxy pods. Default: 2."
                             format: int32
@@ -1384,6 +1601,29 @@ spec:
                                 description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
                                 nullable: true
                                 type: object
+                            type: object
+                          service:
+                            description: >-
+                              The Service NAME-haproxy. Unless it is a ClusterIP, it leaves out the port of
+                              the statistics.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations of the Service, such as a load balancer reads.
+                                nullable: true
+                                type: object
+                              loadBalancerSourceRanges:
+                                description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              type:
+                                description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                                nullable: true
+                                type: string
                             type: object
                           timeouts:
                             description: >-
@@ -1420,10 +1660,50 @@ spec:
                         format: int32
                         nullable: true
                         type: integer
+                      monitoring:
+                        description: What Prometheus needs to find the pods.
+                        nullable: true
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the PodMonitor, by which a Prometheus selects it.
+                            nullable: true
+                            type: object
+                          podMonitor:
+                            description: "True makes a PodMonitor for the Prometheus operator. The agents serve their metrics either way. Default: false."
+                            nullable: true
+                            type: boolean
+                        type: object
+                      networkPolicy:
+                        description: A NetworkPolicy for the pods.
+                        nullable: true
+                        properties:
+                          clients:
+                            description: "Who may reach the servers, Sentinels and HAProxies, as in a NetworkPolicy's from. Default: the namespace's pods."
+                            items:
+                              nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          enabled:
+                            description: "True keeps out all but the instance's own pods, the operator, and those named here. Default: false."
+                            nullable: true
+                            type: boolean
+                          monitors:
+                            description: "Who may read metrics, reports and HAProxy's statistics, in the same form. Default: only the operator."
+                            items:
+                              nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                        type: object
                       paused:
-                        description: >-
-                          True stops rollouts and every change to the instance's objects. Failover and
-                          routing go on.
+                        description: |-
+                          True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
+                          of certificates go on.
                         nullable: true
                         type: boolean
                       pdb:
@@ -1453,6 +1733,27 @@ spec:
                         format: int32
                         nullable: true
                         type: integer
+                      replicasService:
+                        description: The Service NAME-replicas.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of the Service, such as a load balancer reads.
+                            nullable: true
+                            type: object
+                          loadBalancerSourceRanges:
+                            description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          type:
+                            description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                            nullable: true
+                            type: string
+                        type: object
                       resources:
                         description: >-
                           Resources of the redis container. A memory limit sets maxmemory to 75% of it,
@@ -1565,6 +1866,48 @@ spec:
                                 nullable: true
                                 type: object
                             type: object
+                          service:
+                            description: The Service NAME-sentinel.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations of the Service, such as a load balancer reads.
+                                nullable: true
+                                type: object
+                              loadBalancerSourceRanges:
+                                description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              type:
+                                description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                                nullable: true
+                                type: string
+                            type: object
+                        type: object
+                      service:
+                        description: The Service NAME-master.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of the Service, such as a load balancer reads.
+                            nullable: true
+                            type: object
+                          loadBalancerSourceRanges:
+                            description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          type:
+                            description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                            nullable: true
+                            type: string
                         type: object
                       storage:
                         description: A claim for each data pod. Without a size there is no claim and no persistence.
@@ -1580,6 +1923,60 @@ spec:
                             nullable: true
                             type: string
                         type: object
+                      tls:
+                        description: TLS for clients and between the pods.
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: |-
+                              True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                              Default: true with a secretName, and else false.
+                            nullable: true
+                            type: boolean
+                          extraNames:
+                            description: >-
+                              DNS names and IP addresses that the operator's certificate is for, besides the
+                              Services.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          rotationOverlap:
+                            description: "How long clients have to pick up a new CA before a certificate from it is served. Default: 10m."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          secretName:
+                            description: |-
+                              A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
+                              a CA and a certificate in NAME-tls.
+                            nullable: true
+                            type: string
+                        type: object
+                      users:
+                        description: ACL users besides the one of auth, each with a password of its own.
+                        items:
+                          properties:
+                            key:
+                              description: "The key of the password in that Secret. Default: password."
+                              nullable: true
+                              type: string
+                            name:
+                              description: "The name with which it logs in: lower-case letters, digits and '-'."
+                              nullable: true
+                              type: string
+                            rules:
+                              description: |-
+                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                                Administration is never granted.
+                              nullable: true
+                              type: string
+                            secretName:
+                              description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                              nullable: true
+                              type: string
+                          type: object
+                        nullable: true
+                        type: array
                     type: object
                   redisCluster:
                     description: Part of the spec of a RedisCluster, likewise.
@@ -1605,6 +2002,10 @@ spec:
                             description: "The key of the password in that Secret. Default: password."
                             nullable: true
                             type: string
+                          rotationOverlap:
+                            description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
                           secretName:
                             description: A Secret of your own, in the same namespace, that holds the password.
                             nullable: true
@@ -1622,6 +2023,46 @@ spec:
                         description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
                         nullable: true
                         type: string
+                      monitoring:
+                        description: What Prometheus needs to find the pods.
+                        nullable: true
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the PodMonitor, by which a Prometheus selects it.
+                            nullable: true
+                            type: object
+                          podMonitor:
+                            description: "True makes a PodMonitor for the Prometheus operator. The agents serve their metrics either way. Default: false."
+                            nullable: true
+                            type: boolean
+                        type: object
+                      networkPolicy:
+                        description: A NetworkPolicy for the pods.
+                        nullable: true
+                        properties:
+                          clients:
+                            description: "Who may reach the servers, Sentinels and HAProxies, as in a NetworkPolicy's from. Default: the namespace's pods."
+                            items:
+                              nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          enabled:
+                            description: "True keeps out all but the instance's own pods, the operator, and those named here. Default: false."
+                            nullable: true
+                            type: boolean
+                          monitors:
+                            description: "Who may read metrics, reports and HAProxy's statistics, in the same form. Default: only the operator."
+                            items:
+                              nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                        type: object
                       nodeTimeout:
                         description: "How long a master may be silent before the others have it replaced. Default: 5s."
                         nullable: true
@@ -1698,6 +2139,27 @@ spec:
                           time.
                         nullable: true
                         type: string
+                      service:
+                        description: The Service NAME-cluster.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of the Service, such as a load balancer reads.
+                            nullable: true
+                            type: object
+                          loadBalancerSourceRanges:
+                            description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          type:
+                            description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                            nullable: true
+                            type: string
+                        type: object
                       shards:
                         description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
                         format: int32
@@ -1723,6 +2185,60 @@ spec:
                             nullable: true
                             type: string
                         type: object
+                      tls:
+                        description: TLS for clients and between the pods.
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: |-
+                              True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                              Default: true with a secretName, and else false.
+                            nullable: true
+                            type: boolean
+                          extraNames:
+                            description: >-
+                              DNS names and IP addresses that the operator's certificate is for, besides the
+                              Services.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          rotationOverlap:
+                            description: "How long clients have to pick up a new CA before a certificate from it is served. Default: 10m."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          secretName:
+                            description: |-
+                              A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
+                              a CA and a certificate in NAME-tls.
+                            nullable: true
+                            type: string
+                        type: object
+                      users:
+                        description: ACL users besides the one of auth, each with a password of its own.
+                        items:
+                          properties:
+                            key:
+                              description: "The key of the password in that Secret. Default: password."
+                              nullable: true
+                              type: string
+                            name:
+                              description: "The name with which it logs in: lower-case letters, digits and '-'."
+                              nullable: true
+                              type: string
+                            rules:
+                              description: |-
+                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                                Administration is never granted.
+                              nullable: true
+                              type: string
+                            secretName:
+                              description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                              nullable: true
+                              type: string
+                          type: object
+                        nullable: true
+                        type: array
                     type: object
                 type: object
               enforcement:
@@ -1755,7 +2271,7 @@ spec:
                     nullable: true
                     type: integer
                   require:
-                    description: "What must be switched on: auth, storage."
+                    description: "What must be switched on: auth, tls, storage."
                     items:
                       type: string
                     nullable: true
@@ -1918,6 +2434,9 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
   name: redisclusters.redisop.dev
 spec:
   group: redisop.dev
@@ -1985,6 +2504,10 @@ spec:
                     description: "The key of the password in that Secret. Default: password."
                     nullable: true
                     type: string
+                  rotationOverlap:
+                    description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   secretName:
                     description: A Secret of your own, in the same namespace, that holds the password.
                     nullable: true
@@ -2002,6 +2525,46 @@ spec:
                 description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
                 nullable: true
                 type: string
+              monitoring:
+                description: What Prometheus needs to find the pods.
+                nullable: true
+                properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the PodMonitor, by which a Prometheus selects it.
+                    nullable: true
+                    type: object
+                  podMonitor:
+                    description: "True makes a PodMonitor for the Prometheus operator. The agents serve their metrics either way. Default: false."
+                    nullable: true
+                    type: boolean
+                type: object
+              networkPolicy:
+                description: A NetworkPolicy for the pods.
+                nullable: true
+                properties:
+                  clients:
+                    description: "Who may reach the servers, Sentinels and HAProxies, as in a NetworkPolicy's from. Default: the namespace's pods."
+                    items:
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                  enabled:
+                    description: "True keeps out all but the instance's own pods, the operator, and those named here. Default: false."
+                    nullable: true
+                    type: boolean
+                  monitors:
+                    description: "Who may read metrics, reports and HAProxy's statistics, in the same form. Default: only the operator."
+                    items:
+                      nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                type: object
               nodeTimeout:
                 description: "How long a master may be silent before the others have it replaced. Default: 5s."
                 nullable: true
@@ -2078,6 +2641,27 @@ spec:
                   time.
                 nullable: true
                 type: string
+              service:
+                description: The Service NAME-cluster.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of the Service, such as a load balancer reads.
+                    nullable: true
+                    type: object
+                  loadBalancerSourceRanges:
+                    description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                    nullable: true
+                    type: string
+                type: object
               shards:
                 description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
                 format: int32
@@ -2103,6 +2687,60 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              tls:
+                description: TLS for clients and between the pods.
+                nullable: true
+                properties:
+                  enabled:
+                    description: |-
+                      True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                      Default: true with a secretName, and else false.
+                    nullable: true
+                    type: boolean
+                  extraNames:
+                    description: >-
+                      DNS names and IP addresses that the operator's certificate is for, besides the
+                      Services.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  rotationOverlap:
+                    description: "How long clients have to pick up a new CA before a certificate from it is served. Default: 10m."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  secretName:
+                    description: |-
+                      A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
+                      a CA and a certificate in NAME-tls.
+                    nullable: true
+                    type: string
+                type: object
+              users:
+                description: ACL users besides the one of auth, each with a password of its own.
+                items:
+                  properties:
+                    key:
+                      description: "The key of the password in that Secret. Default: password."
+                      nullable: true
+                      type: string
+                    name:
+                      description: "The name with which it logs in: lower-case letters, digits and '-'."
+                      nullable: true
+                      type: string
+                    rules:
+                      description: |-
+                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                        Administration is never granted.
+                      nullable: true
+                      type: string
+                    secretName:
+                      description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                      nullable: true
+                      type: string
+                  type: object
+                nullable: true
+                type: array
             type: object
           status:
             description: The observed state.
@@ -2130,6 +2768,9 @@ spec:
                     description: The size that the claims have been given. Absent without storage.
                     nullable: true
                     type: string
+                  tls:
+                    description: Whether TLS is on.
+                    type: boolean
                 required:
                 - image
                 - masterName

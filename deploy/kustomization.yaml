@@ -6,6 +6,7 @@ resources:
   - controller.yaml
   - webhook.yaml
   - on-call.yaml
+  - roles.yaml
   - confinement.yaml
 components:
   # Remove the # before a component to switch it on.
@@ -13,8 +14,10 @@ components:
   #- nfs-volumes
   # Patroni and CockroachDB StatefulSets opt in to safe restarts:
   #- statefulsets
+  # A PodMonitor, alert rules and a dashboard, for the Prometheus operator and Grafana:
+  #- monitoring
 images:
-  # Where you pushed the image that the Dockerfile builds.
+  # Where you pushed the image.
   - name: redisop
     newName: redisop
     newTag: 0.1.0

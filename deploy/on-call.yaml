@@ -1,8 +1,10 @@
+# Generated from chart/templates/on-call.yaml by `make manifests`.
 # Bind this to those who may look, fail over and restart, but not edit a spec or read a password.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-on-call
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 rules:
   - apiGroups: [redisop.dev]
     resources: [redises, redisclusters, nfsservers]
@@ -12,10 +14,10 @@ rules:
     resources: [redisopoperations]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, events]
     verbs: [list]
   - apiGroups: [""]
-    resources: [pods/proxy]
+    resources: [pods/proxy, pods/log]
     verbs: [get]
   # For StatefulSets that have opted in, bind redisop-statefulsets-on-call too.
   # These are for zones, and for `doctor`.

@@ -1,37 +1,28 @@
+# Generated from chart/templates/webhook.yaml by `make manifests`.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: redisop-webhook
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: redisop-webhook
-  namespace: redisop-system
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: redisop-webhook
-  namespace: redisop-system
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [redisop-webhook-tls]
-    verbs: [get, list, watch, update]
-  # Kubernetes cannot limit a create by name.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: redisop-webhook
-  namespace: redisop-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-webhook}
-subjects:
-  - {kind: ServiceAccount, name: redisop-webhook, namespace: redisop-system}
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-webhook
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 rules:
   # It fills in their caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -54,36 +45,54 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-webhook
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-webhook}
 subjects:
-  - {kind: ServiceAccount, name: redisop-webhook, namespace: redisop-system}
+  - {kind: ServiceAccount, name: redisop-webhook, namespace: "redisop-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: redisop-webhook
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [redisop-webhook-tls]
+    verbs: [get, list, watch, update]
+  # Kubernetes cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: redisop-webhook
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-webhook}
+subjects:
+  - {kind: ServiceAccount, name: redisop-webhook, namespace: "redisop-system"}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: redisop-webhook
-  namespace: redisop-system
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   selector: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
   ports:
     - {name: https, port: 443, targetPort: https}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: redisop-webhook
-  namespace: redisop-system
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: redisop-webhook
-  namespace: redisop-system
+  namespace: "redisop-system"
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   replicas: 2
   strategy:
@@ -106,28 +115,35 @@ spec:
             matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
       containers:
         - name: webhook
-          image: redisop
+          image: "redisop:0.1.0"
           command: [/redisop-webhook]
-          ports:
-            - {name: https, containerPort: 8443}
-          readinessProbe:
-            httpGet: {path: /readyz, port: https, scheme: HTTPS}
-            periodSeconds: 2
           resources:
-            requests: {cpu: 10m, memory: 32Mi}
+            requests:
+              cpu: 10m
+              memory: 32Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          env:
+            - name: SENTRY_DSN
+              valueFrom: {secretKeyRef: {name: redisop-sentry, key: dsn, optional: true}}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: redisop
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 webhooks:
   - name: mutate.redisop.dev
     clientConfig:
-      service: {name: redisop-webhook, namespace: redisop-system, path: /mutate}
+      service: {name: redisop-webhook, namespace: "redisop-system", path: /mutate}
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
@@ -149,10 +165,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: redisop
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 webhooks:
   - name: validate.redisop.dev
     clientConfig:
-      service: {name: redisop-webhook, namespace: redisop-system, path: /validate}
+      service: {name: redisop-webhook, namespace: "redisop-system", path: /validate}
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]

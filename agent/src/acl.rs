@@ -3,8 +3,10 @@
 //! A Sentinel that fails to log in carries on as `default`. When another instance's Sentinel reaches one of our
 //! pods at a reused address, what `default` may do is therefore all that keeps the two apart.
 
+use std::collections::BTreeMap;
+
+use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
 use redisop_topology::settings::{Credential, InternalUser};
-use ring::digest::{SHA256, digest};
 
 use crate::program::ConfigFile;
 
@@ -19,53 +21,100 @@ const SENTINEL_ON_SERVER: &str = "&__sentinel__:hello +ping +info +subscribe +pu
                                   +config|rewrite +client|kill +client|setname +script|kill";
 const SENTINEL_ON_SENTINEL: &str =
     "&__sentinel__:hello +ping +subscribe +publish +client|setname +sentinel|is-master-down-by-addr";
-/// Everything but administration, of which the harmless parts that client libraries call are given back.
-/// `CONFIG GET` is not harmless: it shows the replication password.
-const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe \
-                                +role +lastsave +client|list +slowlog|get +slowlog|len +latency|latest";
+const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
+/// The parts of administration that client libraries call. `CONFIG GET` is not harmless: it shows the replication
+/// password.
+const HARMLESS_ADMIN: &str = "+role +lastsave +client|list +slowlog|get +slowlog|len +latency|latest";
 const CLIENT_ON_SENTINEL: &str = "&* -@all +@connection -@admin -@dangerous +role \
                                   +subscribe +unsubscribe +psubscribe +punsubscribe +sentinel|get-master-addr-by-name \
                                   +sentinel|masters +sentinel|master +sentinel|slaves +sentinel|replicas +sentinel|sentinels";
 const CLIENT_ON_VALKEY_SENTINEL: &str = "+sentinel|get-primary-addr-by-name +sentinel|primaries +sentinel|primary";
 
-pub struct Logins {
-    pub operator: Credential,
-    pub sentinel: Credential,
-    pub client: Option<Vec<u8>>,
+/// What a named user needs to connect and to find its server, unless its rules take that away.
+const USER_BASICS: &str = "+@connection +cluster|slots +cluster|shards +cluster|nodes";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Host {
+    Server,
+    Sentinel { speaks_of_primaries: bool },
 }
 
-impl Logins {
-    pub fn load() -> anyhow::Result<Self> {
+pub struct Logins<'a> {
+    pub operator: Credential,
+    pub sentinel: Credential,
+    pub access: &'a Access,
+}
+
+impl<'a> Logins<'a> {
+    pub fn load(access: &'a Access) -> anyhow::Result<Self> {
         Ok(Self {
             operator: crate::pod::credential(InternalUser::Operator)?,
             sentinel: crate::pod::credential(InternalUser::Sentinel)?,
-            client: crate::pod::client_password()?,
+            access,
         })
     }
 
     pub fn write_for_server(&self, replication: &Credential, file: &mut ConfigFile) {
-        let rules =
-            format!("{CLIENT_ON_SERVER} (+publish +subscribe {})", channels_outside(SENTINEL_CHANNELS).join(" "));
-        user(file, "default", self.client.as_deref(), &rules);
+        let channels = channels_outside(SENTINEL_CHANNELS).join(" ");
+        let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} (+publish +subscribe {channels})");
+        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::Server)), &rules);
         internal(file, InternalUser::Operator, &self.operator, OPERATOR);
         internal(file, InternalUser::Replication, replication, REPLICATION);
         internal(file, InternalUser::Sentinel, &self.sentinel, SENTINEL_ON_SERVER);
     }
 
     pub fn write_for_node(&self, shard: u32, replication: &Credential, feeds_replicas: bool, file: &mut ConfigFile) {
-        user(file, "default", self.client.as_deref(), &format!("{CLIENT_ON_SERVER} +publish +subscribe"));
+        let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} +publish +subscribe");
+        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::Server)), &rules);
         internal(file, InternalUser::Operator, &self.operator, OPERATOR);
         let rules = format!("{REPLICATION} {}", if feeds_replicas { "on" } else { "off" });
-        user(file, &shard_user(shard), Some(replication.expose().as_bytes()), &rules);
+        user(file, &shard_user(shard), &[hashed(replication.expose().as_bytes())], &rules);
     }
 
-    pub fn write_for_sentinel(&self, speaks_of_primaries: bool, file: &mut ConfigFile) {
-        let primaries = if speaks_of_primaries { CLIENT_ON_VALKEY_SENTINEL } else { "" };
-        let info = if self.client.is_some() { "+info" } else { "" };
-        user(file, "default", self.client.as_deref(), &format!("{CLIENT_ON_SENTINEL} {primaries} {info}"));
+    pub fn write_for_sentinel(&self, host: Host, file: &mut ConfigFile) {
+        let login = default_login(self.access, host);
+        user(file, DEFAULT_USER, &hashes(login), &client_on_sentinel(host, login.is_some()));
         internal(file, InternalUser::Operator, &self.operator, OPERATOR);
         internal(file, InternalUser::Sentinel, &self.sentinel, SENTINEL_ON_SENTINEL);
     }
+}
+
+/// The arguments of `ACL SETUSER` for each user that clients log in as. The default one has its rules from the file.
+pub fn clients(access: &Access, host: Host) -> BTreeMap<String, Vec<String>> {
+    let arguments = |login: &Login| {
+        let rules = match host {
+            Host::Sentinel { .. } => client_on_sentinel(host, true),
+            Host::Server => {
+                let has_all =
+                    login.rules.iter().any(|rule| rule.eq_ignore_ascii_case("+@all") || rule == "allcommands");
+                let given_back = if has_all { HARMLESS_ADMIN } else { "+role" };
+                format!("{USER_BASICS} {} -@admin {given_back}", login.rules.join(" "))
+            }
+        };
+        let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+        [words("reset on"), hashes(Some(login)), words(&rules)].concat()
+    };
+    let mut users: BTreeMap<_, _> = access.users.iter().map(|(name, login)| (name.clone(), arguments(login))).collect();
+    users.insert(DEFAULT_USER.to_owned(), passwords(default_login(access, host)));
+    users
+}
+
+/// The arguments of `ACL SETUSER` that change only the passwords.
+pub fn passwords(login: Option<&Login>) -> Vec<String> {
+    [vec!["resetpass".to_owned()], hashes(login)].concat()
+}
+
+fn hashes(login: Option<&Login>) -> Vec<String> {
+    login.map_or_else(|| vec!["nopass".to_owned()], |login| login.all_hashes().cloned().collect())
+}
+
+fn default_login(access: &Access, host: Host) -> Option<&Login> {
+    access.users.get(DEFAULT_USER).filter(|_| host == Host::Server || !access.are_sentinels_open)
+}
+
+fn client_on_sentinel(host: Host, has_password: bool) -> String {
+    let primaries = if host == (Host::Sentinel { speaks_of_primaries: true }) { CLIENT_ON_VALKEY_SENTINEL } else { "" };
+    format!("{CLIENT_ON_SENTINEL} {primaries} {}", if has_password { "+info" } else { "" })
 }
 
 /// Each shard has its own, so that a replica never syncs from another shard's pod at a reused address.
@@ -79,18 +128,14 @@ pub fn slot_sender(shard: u32, replication: &Credential) -> Vec<String> {
     head.into_iter().chain(SLOT_SENDER.split_whitespace().map(str::to_owned)).collect()
 }
 
-/// Any byte can be in a password then, and none is in a file.
-fn hashed(password: &[u8]) -> String {
-    format!("#{}", hex::encode(digest(&SHA256, password)))
-}
-
 fn internal(file: &mut ConfigFile, who: InternalUser, password: &Credential, rules: &str) {
-    user(file, &who.name(), Some(password.expose().as_bytes()), rules);
+    user(file, &who.name(), &[hashed(password.expose().as_bytes())], rules);
 }
 
-fn user(file: &mut ConfigFile, name: &str, password: Option<&[u8]>, rules: &str) {
-    let login = password.map_or("nopass".to_owned(), hashed);
-    file.line(["user", name, "on", &login].into_iter().chain(rules.split_whitespace()));
+fn user(file: &mut ConfigFile, name: &str, passwords: &[String], rules: &str) {
+    file.line(
+        ["user", name, "on"].into_iter().chain(passwords.iter().map(String::as_str)).chain(rules.split_whitespace()),
+    );
 }
 
 /// Channel rules that match every name that does not start with `prefix`. ACLs cannot deny a channel, so this

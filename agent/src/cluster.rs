@@ -18,20 +18,24 @@ use redisop_topology::client::AgentClient;
 use redisop_topology::cluster::orders::Order;
 use redisop_topology::cluster::view::{NodeId, Place};
 use redisop_topology::picture::Picture;
-use redisop_topology::report::{DataReport, Detail, DiskReport, FENCE_SHUT, HandoverEnd, Position, Process};
+use redisop_topology::report::{
+    DataReport, Detail, DiskReport, FENCE_SHUT, HandoverEnd, Position, Process, SettingsReport,
+};
 use redisop_topology::requests::{HandOver, Lead, Refusal};
 use redisop_topology::server::Server;
-use redisop_topology::settings::{DATA_DIR, InternalUser};
+use redisop_topology::settings::DATA_DIR;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
 use self::mover::Mover;
 use self::opening::{Change, Opening};
+use crate::acl::Host;
+use crate::admitter::Admitter;
 use crate::data::folder::DataFolder;
 use crate::data::tuning::Tuner;
-use crate::http::{self, Call};
+use crate::http::{self, Call, Offer};
 use crate::local::LocalServer;
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
 use crate::{acl, lookout};
@@ -63,6 +67,7 @@ struct Agent {
     opening: Opening,
     last_handover: Option<HandoverEnd>,
     tuner: Tuner,
+    admitter: Admitter,
     publisher: Publisher,
 }
 
@@ -71,7 +76,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let (shard, ordinal) = name.place(&pod.name).context("the pod's name is not that of a shard's pod")?;
     let (place, folder) = (Place { shard, ordinal }, DataFolder::open(DATA_DIR.into()).await?);
     let mut stop = StopSignals::listen()?;
-    let token = pod::credential(InternalUser::Operator)?;
+    let token = pod.token()?;
     let files = identity::read(&folder, place, pod.settings.persists)?;
     let hints = watch::Sender::new(files.view.nodes.values().filter_map(|node| node.ip).collect());
     let state = State::new(place, files, Instant::now());
@@ -81,12 +86,13 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let requests = http::route(&token, &queue, Command::HandOver)
         .merge(http::route(&token, &queue, Command::Lead))
         .merge(http::route(&token, &queue, Command::Order));
-    http::serve(pod.ip, &publisher, requests).await?;
+    let server = LocalServer::new(REDIS_PORT, token);
+    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
     let poll = watch::Sender::new(LEAST_POLL);
     let services = vec![name.of(Component::Redis)];
     let picture = lookout::start_with(&name, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
 
-    let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
+    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
     let mut agent = Agent {
         pod,
@@ -102,6 +108,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         opening: Opening::Done,
         last_handover,
         tuner,
+        admitter,
         publisher,
     };
     let mut reloaded_at = Instant::now();
@@ -146,6 +153,9 @@ impl Agent {
                 info
             });
             self.state.server = self.server.process(info, &self.state.server);
+            if self.state.server.running().is_some() {
+                self.admitter.keep_up(&self.pod, &mut self.server).await;
+            }
         }
         self.state.absorb(&picture);
         self.publish();
@@ -153,13 +163,10 @@ impl Agent {
     }
 
     fn publish(&self) {
+        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let settings = SettingsReport { access, ..self.tuner.report() };
         let report = DataReport { disk: self.disk.clone(), last_handover: self.last_handover, ..self.state.report() };
-        self.publisher.publish(
-            Detail::Redis(report),
-            self.tuner.report(),
-            self.state.is_ready(),
-            self.state.is_stopping(),
-        );
+        self.publisher.publish(Detail::Redis(report), settings, self.state.is_ready(), self.state.is_stopping());
     }
 
     async fn keep_up(&mut self) -> Picture {
@@ -257,6 +264,7 @@ impl Agent {
     }
 
     async fn start(&mut self, start: &Start) {
+        self.admitter.note_start(&self.pod, Host::Server);
         let prepare = async {
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let was_replica = identity::write(&self.folder, &self.state.node.view.id, start)?;

@@ -18,18 +18,20 @@ use redisop_conduct::ballot::Ballot;
 use redisop_conduct::data::{Leaving, State, Step, fence};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::Picture;
-use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process};
+use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process, SettingsReport};
 use redisop_topology::requests::{Announcement, HandOver, Lead};
-use redisop_topology::settings::{DATA_DIR, InternalUser};
+use redisop_topology::settings::DATA_DIR;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
 use self::folder::DataFolder;
 use self::tuning::Tuner;
-use crate::http::{self, Call};
+use crate::acl::Host;
+use crate::admitter::Admitter;
+use crate::http::{self, Call, Offer};
 use crate::local::LocalServer;
 use crate::lookout;
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
 
@@ -54,13 +56,14 @@ struct Agent {
     client: AgentClient,
     ballot: Ballot,
     tuner: Tuner,
+    admitter: Admitter,
     publisher: Publisher,
 }
 
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let folder = DataFolder::open(DATA_DIR.into()).await?;
     let mut stop = StopSignals::listen()?;
-    let token = pod::credential(InternalUser::Operator)?;
+    let token = pod.token()?;
     let state = State::new(pod.ip, folder.position(pod.settings.persists));
     let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
 
@@ -68,14 +71,16 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let requests = http::route(&token, &queue, Command::HandOver)
         .merge(http::route(&token, &queue, Command::Announce))
         .merge(http::route(&token, &queue, Command::Lead));
-    http::serve(pod.ip, &publisher, requests).await?;
+    let server = LocalServer::new(REDIS_PORT, token);
+    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
 
     let client = AgentClient::default();
     let renewal = watch::Sender::new(fence::renewal(&pod.settings));
     let picture = lookout::start(&pod.settings.instance, &client, renewal.subscribe());
-    let (child, server) = (Supervisor::default(), LocalServer::new(REDIS_PORT, token));
+    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
-    let mut agent = Agent { pod, state, folder, disk, child, server, picture, client, ballot, tuner, publisher };
+    let mut agent =
+        Agent { pod, state, folder, disk, child, server, picture, client, ballot, tuner, admitter, publisher };
     loop {
         agent.keep_up().await;
         agent.fill_vacancy().await;
@@ -112,6 +117,9 @@ impl Agent {
         if self.child.is_running() {
             let info = async { self.server.connection().await?.info().await }.await;
             self.state.server = self.server.process(info, &self.state.server);
+            if self.state.server.running().is_some() {
+                self.admitter.keep_up(&self.pod, &mut self.server).await;
+            }
         }
         self.state.absorb(&picture, &self.pod.settings, Instant::now());
         self.publish();
@@ -122,8 +130,10 @@ impl Agent {
     }
 
     fn publish(&self) {
+        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let settings = SettingsReport { access, ..self.tuner.report() };
         let detail = Detail::Redis(DataReport { disk: self.disk.clone(), ..self.state.report() });
-        self.publisher.publish(detail, self.tuner.report(), self.state.is_ready(), self.state.is_stopping());
+        self.publisher.publish(detail, settings, self.state.is_ready(), self.state.is_stopping());
     }
 
     async fn keep_up(&mut self) -> Picture {
@@ -168,7 +178,11 @@ impl Agent {
                 self.server.run(&["CONFIG", "SET", "min-replicas-to-write", &height.to_string()]).await?;
             }
             Step::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await?,
-            Step::CloseClients => self.server.run(&["CLIENT", "KILL", "USER", "default"]).await?,
+            Step::CloseClients => {
+                for user in self.admitter.clients() {
+                    self.server.run(&["CLIENT", "KILL", "USER", user]).await?;
+                }
+            }
             Step::TakeSnapshot => self.server.run(&["BGSAVE"]).await?,
             Step::KeepFiles(epoch) => self.folder.keep_diverged(*epoch)?,
         }
@@ -176,6 +190,7 @@ impl Agent {
     }
 
     async fn start(&mut self, master: Option<IpAddr>) -> bool {
+        self.admitter.note_start(&self.pod, Host::Server);
         let prepare = async {
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let command = config::prepare(&self.pod, &settings, &self.folder, master).await;

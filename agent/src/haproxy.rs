@@ -9,8 +9,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use axum::Router;
-use redisop_conduct::proxy::{State, may_hold_clients};
+use redisop_conduct::proxy::{State, may_hold_clients, readers};
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
@@ -18,6 +17,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::workers::{Reload, Workers};
+use crate::http::Offer;
 use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::publisher::Publisher;
@@ -34,7 +34,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
     let publisher = Publisher::new(&pod, Detail::Haproxy(ProxyReport::default()));
-    http::serve(pod.ip, &publisher, Router::new()).await?;
+    http::serve(pod.ip, &publisher, Offer::default()).await?;
     let interval = watch::Sender::new(tuning.check_interval);
     let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), interval.subscribe());
 
@@ -83,6 +83,13 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             in_effect = outcome.is_ok().then_some(route);
         }
         let target = in_effect.flatten();
+        let readers = readers(&picture.borrow(), target);
+        if tuning.read_port.is_some()
+            && in_effect.is_some()
+            && let Err(error) = workers.steer_readers(&readers).await
+        {
+            warn!(?readers, "cannot steer the read port: {error:#}");
+        }
         // Readiness outlasts a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };

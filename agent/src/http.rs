@@ -1,6 +1,7 @@
-//! The agent's HTTP server: probes, the report, and the requests of a data pod.
+//! The agent's HTTP server: probes, metrics, the report, and the requests of a data pod.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -14,14 +15,22 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use redisop_api::names::AGENT_PORT;
+use redisop_telemetry::metrics;
 use redisop_topology::report::Report;
 use redisop_topology::requests::{Refusal, Request};
 use redisop_topology::settings::Credential;
+use rustls::ServerConfig;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 
+use crate::local::LocalServer;
+use crate::metrics::Scraper;
+use crate::pod::Pod;
 use crate::publisher::{Published, Publisher};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -35,33 +44,71 @@ pub struct Call<R: Request> {
     pub reply: oneshot::Sender<Result<R::Reply, Refusal>>,
 }
 
-/// Serves probes and reports, together with `requests`, until the agent exits.
-pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, requests: Router) -> anyhow::Result<()> {
-    let router = Router::new()
+/// What an agent offers besides its probes and its report.
+#[derive(Default)]
+pub struct Offer {
+    pub requests: Router,
+    pub scraper: Scraper,
+    /// With this, requests are taken only over TLS. The rest holds no secret, and is answered either way.
+    pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+}
+
+impl Offer {
+    pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
+        let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
+        Self { requests, scraper: Scraper::of(server.address, server.token().clone()), tls }
+    }
+}
+
+/// Serves until the agent exits.
+pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, offer: Offer) -> anyhow::Result<()> {
+    let Offer { requests, scraper, tls } = offer;
+    let scraper = Arc::new(scraper);
+    let scrape = move |State(now): Reports| async move {
+        let report = now.borrow().report.clone();
+        metrics::response(scraper.scrape(&report).await)
+    };
+    let open = Router::new()
         .route("/status", get(status))
+        .route("/metrics", get(scrape))
         .route("/readyz", get(async |State(now): Reports| probe(now.borrow().report.ready)))
         .route("/livez", get(async |State(now): Reports| probe(now.borrow().is_alive())))
-        .with_state(publisher.subscribe())
-        .merge(requests)
-        .layer(DefaultBodyLimit::max(LARGEST_BODY));
+        .with_state(publisher.subscribe());
+    let whole = open.clone().merge(requests).layer(DefaultBodyLimit::max(LARGEST_BODY));
     let any: IpAddr = if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let listener =
         TcpListener::bind((any, AGENT_PORT)).await.with_context(|| format!("cannot listen on port {AGENT_PORT}"))?;
     tokio::spawn(async move {
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
         loop {
-            match listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
-                Ok(stream) => {
-                    tokio::spawn(
-                        server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone())),
-                    );
+            let accepted = listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream));
+            match (accepted, &tls) {
+                (Ok(stream), None) => drop(tokio::spawn(converse(stream, whole.clone()))),
+                (Ok(stream), Some(config)) => {
+                    let acceptor = TlsAcceptor::from(config.borrow().clone());
+                    tokio::spawn(converse_either_way(stream, acceptor, open.clone(), whole.clone()));
                 }
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                (Err(_), _) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
     });
     Ok(())
+}
+
+async fn converse_either_way(stream: TcpStream, acceptor: TlsAcceptor, in_the_clear: Router, in_private: Router) {
+    const HANDSHAKE: [u8; 1] = [0x16];
+    let mut first = [0];
+    let Ok(Ok(_)) = timeout(IDLE_LIMIT, stream.peek(&mut first)).await else { return };
+    if first != HANDSHAKE {
+        converse(stream, in_the_clear).await;
+    } else if let Ok(Ok(stream)) = timeout(IDLE_LIMIT, Box::pin(acceptor.accept(stream))).await {
+        Box::pin(converse(stream, in_private)).await;
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+    let _ = server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
 }
 
 /// The route of one kind of request, which checks the token and queues it as a `C`.
@@ -107,7 +154,7 @@ struct LongPoll {
 
 async fn status(State(mut reports): Reports, Query(poll): Query<LongPoll>) -> Json<Report> {
     let wait = Duration::from_millis(poll.wait_ms.unwrap_or(0)).min(LONGEST_WAIT);
-    let _ = tokio::time::timeout(wait, reports.wait_for(|now| Some(now.report.revision) != poll.after)).await;
+    let _ = timeout(wait, reports.wait_for(|now| Some(now.report.revision) != poll.after)).await;
     Json(reports.borrow().report.clone())
 }
 

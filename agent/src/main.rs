@@ -5,28 +5,41 @@
 //! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
 
 mod acl;
+mod admitter;
+mod cli;
 mod cluster;
 mod data;
 mod haproxy;
 mod http;
 mod local;
 mod lookout;
+mod metrics;
 mod nfs;
 mod pod;
 mod process;
 mod program;
 mod publisher;
 mod sentinel;
+mod tls;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use clap::{Args, Parser};
+use clap::{Args, Parser, Subcommand};
+use redisop_telemetry::logs::LogOptions;
 
 #[derive(Parser)]
 #[command(version, about)]
-enum Cli {
+struct Cli {
+    #[command(subcommand)]
+    role: Role,
+    #[command(flatten)]
+    logs: LogOptions,
+}
+
+#[derive(Subcommand)]
+enum Role {
     /// Copies this program to a path that the pod's main container can run.
     Install { path: PathBuf },
     /// Runs a Redis or Valkey server.
@@ -37,6 +50,16 @@ enum Cli {
     Haproxy(Identity),
     /// Runs NFS-Ganesha.
     Nfs(Identity),
+    /// Runs the image's command-line client, logged in to the pod's server.
+    Client {
+        #[command(flatten)]
+        identity: Identity,
+        /// As the operator, who may do everything.
+        #[arg(long)]
+        admin: bool,
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
     /// Removes a folder with all that is in it, and follows no link.
     Remove { path: PathBuf },
 }
@@ -54,18 +77,20 @@ struct Identity {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
+    let Cli { role, logs } = Cli::parse();
+    logs.start();
     let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip, identity.maxmemory);
-    match Cli::parse() {
-        Cli::Install { path } => install(&path),
-        Cli::Redis(identity) => match load(identity)? {
+    match role {
+        Role::Install { path } => install(&path),
+        Role::Redis(identity) => match load(identity)? {
             pod if pod.settings.instance.kind.is_redis() => data::run(pod).await,
             pod => cluster::run(pod).await,
         },
-        Cli::Sentinel(identity) => sentinel::run(load(identity)?).await,
-        Cli::Haproxy(identity) => haproxy::run(load(identity)?).await,
-        Cli::Nfs(identity) => nfs::run(identity.pod_name, identity.pod_ip).await,
-        Cli::Remove { path } => {
+        Role::Sentinel(identity) => sentinel::run(load(identity)?).await,
+        Role::Haproxy(identity) => haproxy::run(load(identity)?).await,
+        Role::Nfs(identity) => nfs::run(identity.pod_name, identity.pod_ip).await,
+        Role::Client { identity, admin, words } => cli::run(&load(identity)?, admin, &words),
+        Role::Remove { path } => {
             nfs::folders::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
         }
     }

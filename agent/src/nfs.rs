@@ -29,7 +29,7 @@ use self::config::Config;
 use self::folders::Folders;
 use self::journal::SharedJournal;
 use self::probe::Probe;
-use crate::http::{self, Call};
+use crate::http::{self, Call, Offer};
 use crate::pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -64,7 +64,7 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
         Publisher::named(settings.instance.clone(), pod_name, Detail::Nfs(NfsReport { server: server.clone() }));
     let (token, (queue, mut orders)) = (pod::credential(InternalUser::Operator)?, mpsc::channel(64));
     let routes = http::route(&token, &queue, Order::Make).merge(http::route(&token, &queue, Order::Remove));
-    http::serve(ip, &publisher, routes).await?;
+    http::serve(ip, &publisher, Offer { requests: routes, ..Offer::default() }).await?;
 
     let (mut supervisor, mut run, mut folders) = (Supervisor::default(), None::<Run>, Folders::within(EXPORTS_DIR));
     loop {

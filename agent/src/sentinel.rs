@@ -9,19 +9,22 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use futures::StreamExt;
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_conduct::sentinel::{State, Step, start};
+use redisop_conduct::sentinel::{State, Step, is_turn_to_reload, start};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::{Detail, Process, SentinelReport, SettingsReport};
 use redisop_topology::sentinel::KnownPeer;
 use redisop_topology::server::{self, ServerError};
-use redisop_topology::settings::{Credential, InternalUser};
+use redisop_topology::settings::Credential;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use crate::acl::Host;
+use crate::admitter::Admitter;
+use crate::http::Offer;
 use crate::local::{self, LocalServer};
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
 use crate::{http, lookout};
@@ -40,21 +43,23 @@ struct Agent {
     state: State,
     child: Supervisor,
     server: LocalServer,
+    admitter: Admitter,
     publisher: Publisher,
 }
 
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let server = LocalServer::new(SENTINEL_PORT, pod::credential(InternalUser::Operator)?);
+    let server = LocalServer::new(SENTINEL_PORT, pod.token()?);
     let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch() };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
-    http::serve(pod.ip, &publisher, Router::new()).await?;
+    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, Router::new())).await?;
     let mut picture =
         lookout::start(&pod.settings.instance, &AgentClient::default(), watch::channel(Duration::from_secs(1)).1);
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
-    let mut agent = Agent { pod, report, state: State::default(), child: Supervisor::default(), server, publisher };
+    let (state, admitter) = (State::default(), Admitter::new(Host::Sentinel { speaks_of_primaries: false }));
+    let mut agent = Agent { pod, report, state, child: Supervisor::default(), server, admitter, publisher };
     loop {
         let now = picture.borrow_and_update().clone();
         agent.keep_up(&now).await;
@@ -93,13 +98,15 @@ impl Agent {
         if !self.child.is_running()
             && let Some(start) = start(&self.pod.member(), &self.pod.settings, picture, self.report.current_epoch)
         {
-            self.report.server = self.child.start(config::prepare(&self.pod, &start)).await;
+            self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.admitter)).await;
         }
         self.observe().await;
-        let step =
-            self.report.server.running().and_then(|view| {
-                self.state.step(&self.pod.member(), &self.pod.settings, view, picture, Instant::now())
-            });
+        let (me, settings) = (self.pod.member(), &self.pod.settings);
+        let step = self.report.server.running().and_then(|view| {
+            let must_reload = self.admitter.has_old_certificates(&self.pod)
+                && is_turn_to_reload(&me, settings, &self.pod.access.revision, view, picture);
+            self.state.step(&me, settings, view, picture, Instant::now()).or(must_reload.then_some(Step::Stop))
+        });
         if let Some(step) = step {
             info!(?step, "updating the Sentinel");
             if let Err(error) = self.take(&step).await {
@@ -121,11 +128,15 @@ impl Agent {
             .await;
             self.report.server = self.server.process(view, &self.report.server);
             self.report.current_epoch = self.report.current_epoch.max(config::stored_epoch());
+            if self.report.server.running().is_some() {
+                self.admitter.keep_up(&self.pod, &mut self.server).await;
+            }
         }
         let view = self.report.server.running();
         let is_tuned = view.is_some_and(|view| view.tuning == self.pod.settings.sentinel);
         let revision = if is_tuned { self.pod.settings.revision.clone() } else { String::new() };
-        let settings = SettingsReport { revision, ..SettingsReport::default() };
+        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let settings = SettingsReport { revision, access, ..SettingsReport::default() };
         self.publisher.publish(Detail::Sentinel(self.report.clone()), settings, view.is_some(), false);
     }
 

@@ -35,7 +35,7 @@ fn check_value(field: &str, value: &str, findings: &mut Findings) {
     }
 }
 
-fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
+pub fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
     for (key, value) in labels.into_iter().flatten() {
         let field = child(field, key);
         check_key(&field, key, findings);

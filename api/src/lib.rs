@@ -27,5 +27,11 @@ pub use labels::is_label;
 
 /// The definitions of all our resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    Kind::ALL.map(Kind::crd).into()
+    // Deleting a definition deletes every resource of its kind, so no installer may.
+    let keep = [("helm.sh/resource-policy", "keep"), ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false")];
+    let kept = |mut crd: CustomResourceDefinition| {
+        crd.metadata.annotations = Some(keep.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        crd
+    };
+    Kind::ALL.map(Kind::crd).map(kept).into()
 }

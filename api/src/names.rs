@@ -10,6 +10,8 @@ use crate::findings::Findings;
 use crate::operation::TargetKind;
 
 pub const REDIS_PORT: u16 = 6379;
+/// Where an HAProxy pod takes connections for the replicas.
+pub const READ_PORT: u16 = 6380;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const HAPROXY_STATS_PORT: u16 = 9000;
 pub const CLUSTER_BUS_PORT: u16 = 16379;
@@ -173,6 +175,25 @@ impl InstanceName {
         format!("{}-internal", self.name)
     }
 
+    pub fn user_secret(&self, user: &str) -> String {
+        format!("{}-user-{user}", self.name)
+    }
+
+    /// Our own CA, and the certificate from it.
+    pub fn tls_secret(&self) -> String {
+        format!("{}-tls", self.name)
+    }
+
+    /// What applications mount.
+    pub fn connection_secret(&self) -> String {
+        format!("{}-connection", self.name)
+    }
+
+    /// What the agents are to put in effect of all the other Secrets.
+    pub fn access_secret(&self) -> String {
+        format!("{}-redisop", self.name)
+    }
+
     pub fn settings_config_map(&self) -> String {
         format!("{}-redisop", self.name)
     }
@@ -235,6 +256,12 @@ pub(crate) fn check_name(name: &str, suffix: &str, findings: &mut Findings) {
 /// Whether Kubernetes takes this as the name of a namespace, a volume or a container.
 pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && !name.contains('.') && is_object_name(name)
+}
+
+/// One of the namespaces that the operator is limited to, as a flag gives it. An empty one is passed over.
+pub fn namespace_list_entry(text: &str) -> Result<String, &'static str> {
+    let name = Some(text.trim()).filter(|name| name.is_empty() || is_dns_label(name));
+    name.map(str::to_owned).ok_or("this is no name of a namespace; write the list like shop,billing")
 }
 
 /// Whether Kubernetes takes this as the name of a Secret, a storage class and the like.

@@ -1,8 +1,10 @@
 //! Issuing and renewing certificates. No I/O and no clock.
 
+use std::net::IpAddr;
+
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, SanType,
 };
 use time::{Duration, OffsetDateTime};
 use x509_parser::certificate::X509Certificate;
@@ -36,15 +38,22 @@ impl Bundle {
 
     /// A bundle to replace this one, or `None` while it is sound and has a third of its life left.
     pub fn renewed(&self, dns_name: &str, now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
+        self.renewed_for(&[dns_name.to_owned()], now)
+    }
+
+    /// As [`Self::renewed`], for just these DNS names and IP addresses.
+    pub fn renewed_for(&self, names: &[String], now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
+        let names_wanted = CertificateParams::new(names)?.subject_alt_names;
+        let is_right = |leaf: &X509Certificate<'_>| names_of(leaf) == names_wanted && self.has_whole_chain();
         let has_ca = is_sound(&self.trusted, &self.ca_key, now, |ca| ca.is_ca());
-        if has_ca && is_sound(&self.certificate, &self.key, now, |_| self.is_usable(dns_name, now)) {
+        if has_ca && is_sound(&self.certificate, &self.key, now, is_right) {
             return Ok(None);
         }
         let (trusted, ca_key) = if has_ca { (self.trusted.clone(), self.ca_key.clone()) } else { new_ca(now)? };
 
-        let mut params = params(dns_name, now, LEAF_LIFE);
-        params.subject_alt_names = vec![rcgen::SanType::DnsName(dns_name.try_into()?)];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let mut params = params("redisop", now, LEAF_LIFE);
+        params.subject_alt_names = names_wanted;
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
         let issuer = Issuer::from_ca_cert_pem(&trusted, KeyPair::from_pem(&ca_key)?)?;
         let key = KeyPair::generate()?;
@@ -83,9 +92,39 @@ impl Bundle {
 }
 
 /// Each certificate in the text, in one spelling.
-pub(crate) fn certificates(pem: &str) -> Vec<String> {
+pub fn certificates(pem: &str) -> Vec<String> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    pem.split_inclusive(END).filter(|block| block.ends_with(END)).map(|block| format!("{}\n", block.trim())).collect()
+    let blocks = pem.split_inclusive(END).filter(|block| block.ends_with(END));
+    blocks.filter_map(|block| Some(block[block.find(BEGIN)?..].replace('\r', "") + "\n")).collect()
+}
+
+/// Those in the text that have issued themselves.
+pub fn roots(pem: &str) -> String {
+    certificates(pem).into_iter().filter(|each| inspect(each, |ca| ca.subject() == ca.issuer())).collect()
+}
+
+/// Whether a server would take the first certificate in the text from a client.
+pub fn suits_clients(pem: &str) -> bool {
+    inspect(pem, |own| own.extended_key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.client_auth)))
+}
+
+fn names_of(leaf: &X509Certificate<'_>) -> Vec<SanType> {
+    let read = |name: &GeneralName<'_>| match *name {
+        GeneralName::DNSName(name) => name.try_into().ok().map(SanType::DnsName),
+        GeneralName::IPAddress(bytes) => {
+            let ip = <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            ip.ok().map(SanType::IpAddress)
+        }
+        _ => None,
+    };
+    leaf.subject_alternative_name()
+        .ok()
+        .flatten()
+        .iter()
+        .flat_map(|names| &names.value.general_names)
+        .filter_map(read)
+        .collect()
 }
 
 fn new_ca(now: OffsetDateTime) -> Result<(String, String), rcgen::Error> {
@@ -105,7 +144,7 @@ fn params(common_name: &str, now: OffsetDateTime, life: Duration) -> Certificate
 }
 
 /// Whether the first certificate in the text is valid now.
-pub(crate) fn is_current(pem: &str, now: OffsetDateTime) -> bool {
+pub fn is_current(pem: &str, now: OffsetDateTime) -> bool {
     inspect(pem, |certificate| certificate.validity().is_valid_at(now.into()))
 }
 

@@ -1,6 +1,6 @@
-//! A CA and a serving certificate for the webhook, with no cert-manager needed.
+//! CAs and certificates for the webhook and for instances, with no cert-manager needed.
 //!
-//! [`issue`] decides what the Secret should hold, `overlap` what is trusted and served while the CA changes,
+//! [`issue`] decides what a Secret should hold. For the webhook, `overlap` decides what is trusted and served,
 //! [`Keeper`] carries both out, and [`Resolver`] lets a running server change its certificate.
 
 pub mod issue;

@@ -1,8 +1,10 @@
 //! Where HAProxy should send clients.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use redisop_topology::picture::{Leader, Picture};
+use redisop_topology::report::{DataReport, Report};
 
 #[derive(Default)]
 pub struct State {
@@ -32,6 +34,17 @@ impl State {
             successor.or(picture.master()).filter(is_latest).or(self.current.filter(is_latest).filter(may_still_lead));
         self.current.map(|master| master.ip)
     }
+}
+
+/// Where the read port should lead: to the replicas that have the data and stay, or else to the master.
+pub fn readers(picture: &Picture, master: Option<IpAddr>) -> BTreeSet<IpAddr> {
+    let is_fit = |report: &Report, data: &DataReport| {
+        report.ready && !report.stopping && data.synced && data.info().is_some_and(|info| !info.is_master())
+    };
+    let replicas = picture.data_pods().filter(|(ip, report, data)| Some(*ip) != master && is_fit(report, data));
+    Some(replicas.map(|(ip, ..)| ip).collect::<BTreeSet<_>>())
+        .filter(|replicas| !replicas.is_empty())
+        .unwrap_or_else(|| master.into_iter().collect())
 }
 
 /// Whether connections to an earlier master may still be waiting for an answer, as they do if its node is dead.

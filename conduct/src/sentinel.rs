@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::Component;
+use redisop_topology::access::AccessReport;
 use redisop_topology::picture::{Leader, Picture};
+use redisop_topology::report::Report;
 use redisop_topology::requests::Member;
 use redisop_topology::sentinel::{KnownPeer, SentinelView};
 use redisop_topology::settings::Settings;
@@ -68,7 +70,7 @@ pub enum Step {
         peer: KnownPeer,
     },
     Tune,
-    /// It cannot be made to name no master.
+    /// It cannot be made to name no master, or to load certificates.
     Stop,
 }
 
@@ -124,6 +126,27 @@ impl State {
             peers_to_keep: view.peers.iter().filter(|peer| is_wanted(peer)).cloned().collect(),
         })
     }
+}
+
+/// Whether a Sentinel with old certificates may restart. They go by name, each while all the others run and have read
+/// the same `revision` of the access, so never two at once. It does not matter whether they reach the master: old
+/// certificates may be why they do not.
+pub fn is_turn_to_reload(
+    me: &Member,
+    settings: &Settings,
+    revision: &str,
+    view: &SentinelView,
+    picture: &Picture,
+) -> bool {
+    let others: Vec<&Report> =
+        picture.sentinel_pods().map(|(_, report, _)| report).filter(|report| report.pod != me.pod).collect();
+    let gives_way = |other: &&Report| {
+        let is_in_step =
+            |access: &AccessReport| access.read == revision && !(access.has_old_certificates && other.pod < me.pod);
+        other.ready && other.access().is_some_and(is_in_step)
+    };
+    let is_calm = !view.failing_over && picture.running_sentinels().all(|(_, view)| !view.failing_over);
+    is_calm && picture.is_complete() && others.len() + 1 >= settings.sentinels as usize && others.iter().all(gives_way)
 }
 
 /// A running Sentinel that this one does not know at its address. Not while it fails over: its view then joins an

@@ -1,75 +1,126 @@
 //! Watches of the objects that we made, each of which also triggers a reconcile of the resource that it belongs to.
 
-use std::collections::BTreeMap;
+mod secrets;
+mod shelf;
+
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
-use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
-use kube::api::DynamicObject;
-use kube::core::DeserializeGuard;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
 use redisop_api::operation::{RedisopOperation, TargetKind};
 use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
+use self::secrets::SecretUsers;
+use self::shelf::Shelf;
+use crate::API_PATIENCE;
 use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
+use crate::scope::Scope;
+
+/// A list is decoded a page at a time, and the largest page decides how much memory the process takes.
+pub const PAGE: u32 = 50;
+
+type Senders = Vec<(Scope, UnboundedSender<InstanceName>)>;
+pub type Triggered = Vec<(Scope, UnboundedReceiver<InstanceName>)>;
 
 /// Asks for the reconcile of a resource.
 #[derive(Clone)]
-pub struct Triggers([UnboundedSender<InstanceName>; TargetKind::ALL.len()]);
-
-pub type Triggered = UnboundedReceiver<InstanceName>;
+pub struct Triggers(Arc<[Senders; TargetKind::ALL.len()]>);
 
 impl Triggers {
-    /// With a receiver for each of [`TargetKind::ALL`].
-    pub fn new() -> (Self, [Triggered; TargetKind::ALL.len()]) {
-        let [redises, clusters, servers, guests] = TargetKind::ALL.map(|_| mpsc::unbounded());
-        (Self([redises.0, clusters.0, servers.0, guests.0]), [redises.1, clusters.1, servers.1, guests.1])
+    /// With receivers for each of [`TargetKind::ALL`].
+    pub fn new(scopes: &[Scope]) -> (Self, [Triggered; TargetKind::ALL.len()]) {
+        let channel = |scope: &Scope| {
+            let (sender, receiver) = mpsc::unbounded();
+            ((scope.clone(), sender), (scope.clone(), receiver))
+        };
+        let [redises, clusters, servers, guests]: [(Senders, Triggered); _] =
+            TargetKind::ALL.map(|_| scopes.iter().map(channel).unzip());
+        (Self([redises.0, clusters.0, servers.0, guests.0].into()), [redises.1, clusters.1, servers.1, guests.1])
     }
 
     pub fn send(&self, name: InstanceName) {
-        let _ = self.0[name.kind as usize].unbounded_send(name);
+        if let Some((_, sender)) = self.0[name.kind as usize].iter().find(|(scope, _)| scope.has(&name.namespace)) {
+            let _ = sender.unbounded_send(name);
+        }
     }
 }
 
+#[derive(Clone, Default)]
+struct Cache(Arc<Mutex<Shelf>>);
+
+/// What it takes to fill a cache.
+#[derive(Clone)]
+struct Source {
+    client: Client,
+    scopes: Vec<Scope>,
+    triggers: Triggers,
+}
+
 pub struct Caches {
-    pods: Store<Pod>,
-    claims: Store<PersistentVolumeClaim>,
+    pods: Cache,
+    claims: Cache,
     nodes: watch::Receiver<Arc<Nodes>>,
-    operations: Store<DeserializeGuard<RedisopOperation>>,
-    objects: BTreeMap<Kind, Store<DynamicObject>>,
+    operations: Cache,
+    objects: BTreeMap<Kind, Cache>,
+    /// Empty until the cluster is found to have that kind.
+    pod_monitors: Arc<OnceLock<Cache>>,
+    pod_monitors_wanted: Arc<Notify>,
+    pub secret_users: SecretUsers,
 }
 
 impl Caches {
     /// Returns once every cache is filled: a plan made from an empty one would be wrong.
-    pub async fn start(client: &Client, triggers: &Triggers, node_label: Option<ReadinessLabel>) -> Self {
-        let ours = watcher::Config::default().labels(&format!("{KIND_LABEL} in (Redis, RedisCluster, NFSServer)"));
-        let target = |operation: &DeserializeGuard<RedisopOperation>| target_of(operation.0.as_ref().ok()?);
+    pub async fn start(
+        client: &Client,
+        scopes: &[Scope],
+        triggers: &Triggers,
+        node_label: Option<ReadinessLabel>,
+    ) -> Self {
+        let source = Source { client: client.clone(), scopes: scopes.to_vec(), triggers: triggers.clone() };
         let mut objects = BTreeMap::new();
-        for kind in Kind::ALL {
-            let api = Api::all_with(client.clone(), &kind.resource());
-            objects.insert(kind, cache(api, kind.resource(), ours.clone(), triggers, labelled).await);
+        for kind in Kind::BUILT_IN {
+            objects.insert(kind, source.ours(&kind.resource()).await);
         }
-        let pods = cache(Api::all(client.clone()), (), ours.clone(), triggers, labelled).await;
+        let secret_users = SecretUsers::default();
+        for scope in scopes {
+            tokio::spawn(secret_users.clone().follow(scope.api(client), triggers.clone()));
+        }
+        let (pods, pod_monitors_wanted) =
+            (source.ours(&ApiResource::erase::<Pod>(&())).await, Arc::<Notify>::default());
         Self {
             nodes: follow_nodes(client, node_label, pods.clone(), triggers.clone()).await,
             pods,
-            claims: cache(Api::all(client.clone()), (), ours, triggers, labelled).await,
-            operations: cache(Api::all(client.clone()), (), watcher::Config::default(), triggers, target).await,
+            claims: source.ours(&ApiResource::erase::<PersistentVolumeClaim>(&())).await,
+            operations: source.cache(&ApiResource::erase::<RedisopOperation>(&()), Default::default(), target_of).await,
             objects,
+            pod_monitors: source.once_defined(Kind::PodMonitor.resource(), pod_monitors_wanted.clone()).await,
+            pod_monitors_wanted,
+            secret_users,
         }
     }
 
+    /// If the cluster has had no such kind so far, this has it asked again.
+    pub fn has_pod_monitors(&self) -> bool {
+        self.pod_monitors_wanted.notify_one();
+        self.pod_monitors.get().is_some()
+    }
+
     pub fn object(&self, namespace: &str, slot: &Slot) -> Option<Arc<DynamicObject>> {
-        self.objects.get(&slot.kind)?.get(&ObjectRef::new_with(&slot.name, slot.kind.resource()).within(namespace))
+        let cache = if slot.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&slot.kind) };
+        cache?.lock().get(namespace, &slot.name).map(Arc::new)
     }
 
     /// The cache has only what bears our labels, and someone else's object may have the name.
@@ -85,12 +136,12 @@ impl Caches {
         }
     }
 
-    pub fn pods(&self, name: &InstanceName) -> Vec<Arc<Pod>> {
-        members(&self.pods, name)
+    pub fn pods(&self, name: &InstanceName) -> Vec<Pod> {
+        self.pods.lock().members(name)
     }
 
-    pub fn claims(&self, name: &InstanceName) -> Vec<Arc<PersistentVolumeClaim>> {
-        members(&self.claims, name)
+    pub fn claims(&self, name: &InstanceName) -> Vec<PersistentVolumeClaim> {
+        self.claims.lock().members(name)
     }
 
     pub fn nodes(&self) -> Arc<Nodes> {
@@ -106,29 +157,112 @@ impl Caches {
     }
 
     pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
-        let all = self.operations.state();
-        let readable = all.iter().filter_map(|operation| operation.0.as_ref().ok());
-        readable.filter(|each| target_of(each).as_ref() == Some(name)).cloned().collect()
+        self.operations.lock().members(name)
     }
 }
 
-fn members<K: Resource<DynamicType = ()> + Clone>(store: &Store<K>, name: &InstanceName) -> Vec<Arc<K>> {
-    let is_ours = |object: &Arc<K>| is_in(&**object, name) && labelled(&**object).as_ref() == Some(name);
-    store.state().into_iter().filter(is_ours).collect()
+type OwnerOf = fn(&DynamicObject) -> Option<InstanceName>;
+
+impl Source {
+    async fn ours(&self, resource: &ApiResource) -> Cache {
+        let labelled_ours =
+            watcher::Config::default().labels(&format!("{KIND_LABEL} in (Redis, RedisCluster, NFSServer)"));
+        self.cache(resource, labelled_ours, labelled).await
+    }
+
+    async fn cache(&self, resource: &ApiResource, config: watcher::Config, owner_of: OwnerOf) -> Cache {
+        let cache = Cache::default();
+        let start = |scope: &Scope| {
+            let events =
+                watcher(scope.api_of(&self.client, resource), config.clone().page_size(PAGE)).default_backoff();
+            let (filled, is_filled) = oneshot::channel();
+            tokio::spawn(cache.clone().follow(events.boxed(), scope.clone(), owner_of, self.triggers.clone(), filled));
+            is_filled
+        };
+        join_all(self.scopes.iter().map(start)).await;
+        cache
+    }
+
+    /// For a kind that another operator defines, perhaps later.
+    async fn once_defined(self, resource: ApiResource, wanted: Arc<Notify>) -> Arc<OnceLock<Cache>> {
+        let cache = Arc::<OnceLock<Cache>>::default();
+        self.fill_if_defined(&resource, &cache).await;
+        let shared = cache.clone();
+        tokio::spawn(async move {
+            while shared.get().is_none() {
+                wanted.notified().await;
+                self.fill_if_defined(&resource, &shared).await;
+            }
+        });
+        cache
+    }
+
+    async fn fill_if_defined(&self, resource: &ApiResource, cache: &OnceLock<Cache>) {
+        let (api, one) =
+            (self.scopes[0].api_of::<DynamicObject>(&self.client, resource), ListParams::default().limit(1));
+        if let Ok(Ok(_)) = tokio::time::timeout(API_PATIENCE, api.list_metadata(&one)).await {
+            let _ = cache.set(self.ours(resource).await);
+        }
+    }
+}
+
+impl Cache {
+    fn lock(&self) -> MutexGuard<'_, Shelf> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn follow(
+        self,
+        mut events: stream::BoxStream<'static, watcher::Result<Event<DynamicObject>>>,
+        scope: Scope,
+        owner_of: OwnerOf,
+        triggers: Triggers,
+        filled: oneshot::Sender<()>,
+    ) {
+        let (mut listed, mut filled) = (HashSet::new(), Some(filled));
+        while let Some(event) = events.next().await {
+            let mut shelf = self.lock();
+            let mut put = |object: DynamicObject| {
+                let owner = owner_of(&object);
+                shelf.put(object, owner)
+            };
+            let affected = match event {
+                Ok(Event::Apply(object)) => put(object),
+                Ok(Event::InitApply(object)) => {
+                    listed.insert(shelf::key(&object));
+                    put(object)
+                }
+                Ok(Event::Delete(object)) => shelf.remove(&shelf::key(&object)).into_iter().collect(),
+                Ok(Event::Init) => {
+                    listed.clear();
+                    vec![]
+                }
+                Ok(Event::InitDone) => {
+                    filled.take().map(|filled| filled.send(()));
+                    shelf.keep_only(&scope, &std::mem::take(&mut listed))
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "a watch failed");
+                    vec![]
+                }
+            };
+            // At the start, every resource is reconciled anyway.
+            affected.into_iter().filter(|_| filled.is_none()).for_each(|name| triggers.send(name));
+        }
+    }
 }
 
 /// When the retiring or the staying nodes change, it triggers each instance that has or had a pod on a retiring one.
 async fn follow_nodes(
     client: &Client,
     label: Option<ReadinessLabel>,
-    pods: Store<Pod>,
+    pods: Cache,
     triggers: Triggers,
 ) -> watch::Receiver<Arc<Nodes>> {
     let changed = Arc::new(Notify::new());
     let notify = changed.clone();
     let trim = |node: &mut Node| node.status = None;
-    let store =
-        watched_in_part(Api::all(client.clone()), (), Default::default(), trim, move |_| notify.notify_one()).await;
+    let store = watched(Api::all(client.clone()), Default::default(), trim, move |_| notify.notify_one()).await;
     let sort = move || Arc::new(Nodes::new(store.state().iter().map(|node| &**node), label.as_ref()));
     let (current, receiver) = watch::channel(sort());
     tokio::spawn(async move {
@@ -136,84 +270,48 @@ async fn follow_nodes(
             changed.notified().await;
             let after = sort();
             let before = current.send_replace(after.clone());
-            for pod in if before == after { vec![] } else { pods.state() } {
+            let is_affected = |pod: &Pod| {
                 let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
-                if before.retiring(node).or(after.retiring(node)).is_some()
-                    && let Some(name) = labelled(&*pod)
-                {
-                    triggers.send(name);
-                }
-            }
+                before.retiring(node).or(after.retiring(node)).is_some()
+            };
+            let pods = pods.lock();
+            let owners = if before == after { vec![] } else { pods.owners() };
+            owners
+                .into_iter()
+                .filter(|name| pods.members(name).iter().any(is_affected))
+                .for_each(|name| triggers.send(name));
         }
     });
     receiver
 }
 
-fn is_in(object: &impl Resource, name: &InstanceName) -> bool {
-    object.meta().namespace.as_ref() == Some(&name.namespace)
-}
-
-fn labelled<K: Resource>(object: &K) -> Option<InstanceName> {
+fn labelled(object: &DynamicObject) -> Option<InstanceName> {
     let kind = TargetKind::named(object.labels().get(KIND_LABEL)?)?;
     Some(InstanceName::new(object.namespace()?, object.labels().get(NAME_LABEL)?).of_kind(kind))
 }
 
-fn target_of(operation: &RedisopOperation) -> Option<InstanceName> {
-    Some(InstanceName::new(operation.namespace()?, &operation.spec.target.name).of_kind(operation.spec.target.kind))
+fn target_of(operation: &DynamicObject) -> Option<InstanceName> {
+    let target = operation.clone().try_parse::<RedisopOperation>().ok()?.spec.target;
+    Some(InstanceName::new(operation.namespace()?, target.name).of_kind(target.kind))
 }
 
-async fn cache<K>(
-    api: Api<K>,
-    kind: K::DynamicType,
-    config: watcher::Config,
-    triggers: &Triggers,
-    belongs_to: fn(&K) -> Option<InstanceName>,
-) -> Store<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
-{
-    let triggers = triggers.clone();
-    let trigger = move |object: K| {
-        if let Some(name) = belongs_to(&object) {
-            triggers.send(name);
-        }
-    };
-    watched(api, kind, config, trigger).await
-}
-
-/// A cache that tells of each object that changes. Returns once it is filled.
+/// A cache of decoded objects, which tells of each that changes. Returns once it is filled.
 pub async fn watched<K>(
     api: Api<K>,
-    kind: K::DynamicType,
-    config: watcher::Config,
-    on_change: impl FnMut(K) + Send + 'static,
-) -> Store<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
-{
-    watched_in_part(api, kind, config, |_| {}, on_change).await
-}
-
-async fn watched_in_part<K>(
-    api: Api<K>,
-    kind: K::DynamicType,
     config: watcher::Config,
     trim: fn(&mut K),
     mut on_change: impl FnMut(K) + Send + 'static,
 ) -> Store<K>
 where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
-    let writer = Writer::new(kind);
+    let writer = Writer::default();
     let store = writer.as_reader();
     let shrink = move |object: &mut K| {
-        object.managed_fields_mut().clear();
+        object.meta_mut().managed_fields = None;
         trim(object);
     };
-    let changes = watcher(api, config).default_backoff().modify(shrink).reflect(writer);
+    let changes = watcher(api, config.page_size(PAGE)).default_backoff().modify(shrink).reflect(writer);
     tokio::spawn(changes.touched_objects().for_each(move |change| {
         match change {
             Ok(object) => on_change(object),

@@ -10,10 +10,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
-use kube::{Client, ResourceExt};
 use redisop_api::names::InstanceName;
 use redisop_api::operation::TargetKind;
 use redisop_guests::settings::has_opted_in;
@@ -22,7 +20,7 @@ use tokio::time::timeout;
 use self::plan::Memory;
 use crate::Common;
 use crate::caches::Triggered;
-use crate::reconciler::{self, Error, Watched, log_broken_watch, reference, retry};
+use crate::reconciler::{self, Error, Resources, Watched};
 
 /// Long enough for a handover, or for asking many pods of which some are silent.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,8 +30,6 @@ const WHEN_IDLE: Duration = Duration::from_secs(5);
 
 struct Context {
     common: Common,
-    /// For evictions.
-    client_without_retries: Client,
     memories: Mutex<HashMap<InstanceName, Memory>>,
 }
 
@@ -43,23 +39,25 @@ impl Context {
     }
 }
 
-pub async fn run(common: Common, client_without_retries: Client, triggered: Triggered) {
-    let controller = reconciler::controller(&common.client, TargetKind::StatefulSet, triggered)
-        .reconcile_all_on(common.caches.node_changes());
-    let (sets, context) =
-        (controller.store(), Arc::new(Context { common, client_without_retries, memories: Mutex::default() }));
-    let after_each = async |outcome| {
-        log_broken_watch("StatefulSet", outcome);
-        context.memories().retain(|name, _| sets.get(&reference(name)).is_some_and(|set| has_opted_in(&set.metadata)));
-    };
-    controller.run(reconcile, retry, context.clone()).for_each(after_each).await;
+pub async fn run(common: Common, triggered: Triggered) {
+    let controllers = reconciler::controllers(&common.client, TargetKind::StatefulSet, triggered).into_iter();
+    let controllers: Vec<_> = controllers.map(|each| each.reconcile_all_on(common.caches.node_changes())).collect();
+    let (sets, context) = (Resources::of(&controllers), Arc::new(Context { common, memories: Mutex::default() }));
+    let forget = || context.memories().retain(|name, _| sets.get(name).is_some_and(|set| has_opted_in(&set.metadata)));
+    let shared = context.clone();
+    reconciler::run_all(
+        TargetKind::StatefulSet,
+        controllers,
+        move |name, set| reconcile(name, set, shared.clone()),
+        forget,
+    )
+    .await;
 }
 
-async fn reconcile(set: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+async fn reconcile(name: InstanceName, set: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
     if !has_opted_in(&set.metadata) {
         return Ok(Action::await_change());
     }
-    let name = InstanceName::new(set.namespace().unwrap_or_default(), set.name_any()).of_kind(TargetKind::StatefulSet);
     let Some((seen, endpoint)) = timeout(PATIENCE, observe::observe(&context.common, &name)).await?? else {
         return Ok(Action::await_change());
     };

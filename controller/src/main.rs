@@ -5,10 +5,13 @@ mod conditions;
 mod drift;
 mod events;
 mod guest;
+mod lease;
+mod metrics;
 mod nfs;
 mod nodes;
 mod objects;
 mod operation;
+mod options;
 mod orphans;
 mod pods;
 mod policy;
@@ -16,18 +19,22 @@ mod reconciler;
 mod redis;
 mod removal;
 mod requests;
+mod scope;
 mod turns;
 
-use std::num::NonZeroUsize;
+use std::net::TcpListener;
+use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::ListParams;
 use kube::runtime::events::Recorder;
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 use redisop_api::cluster::RedisCluster;
 use redisop_api::names::CONTROLLER_DEPLOYMENT;
 use redisop_api::nfs::NfsServer;
@@ -36,109 +43,147 @@ use redisop_api::policy::RedisopPolicy;
 use redisop_api::redis::Redis;
 use redisop_topology::client::AgentClient;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
 
 use self::caches::{Caches, Triggers};
-use self::nodes::ReadinessLabel;
+use self::lease::Candidate;
+use self::metrics::Metrics;
+use self::options::Options;
+use self::scope::Scope;
 
 /// Our name as a field manager and as the source of events.
 const MANAGER: &str = CONTROLLER_DEPLOYMENT;
 const API_PATIENCE: Duration = Duration::from_secs(15);
 
-#[derive(Parser)]
-#[command(version, about)]
-struct Cli {
-    /// The image that pods copy the agent from. Default: the controller's own.
-    #[arg(long, env = "REDISOP_AGENT_IMAGE", required_unless_present = "pod_name")]
-    agent_image: Option<String>,
-    /// The name of the controller's pod.
-    #[arg(long, env = "REDISOP_POD_NAME")]
-    pod_name: Option<String>,
-    #[command(flatten)]
-    options: Options,
-}
-
-#[derive(Clone, clap::Args)]
-struct Options {
-    /// How many instances may roll at once.
-    #[arg(long, env = "REDISOP_MAX_CONCURRENT_ROLLOUTS", default_value = "5")]
-    max_concurrent_rollouts: NonZeroUsize,
-    /// KEY or KEY=VALUE. A node without this label is retiring, and data pods are moved off it.
-    #[arg(long, env = "REDISOP_NODE_READINESS_LABEL")]
-    node_readiness_label: Option<ReadinessLabel>,
-    /// The image of NFS servers that name none. Default: the agent's, with -nfs after its name.
-    #[arg(long, env = "REDISOP_NFS_IMAGE")]
-    nfs_image: Option<String>,
-    /// Serve the storage classes of the provisioner redisop.dev/nfs. It needs the role in deploy/nfs-volumes.
-    #[arg(long, env = "REDISOP_NFS_VOLUMES", value_parser = clap::builder::BoolishValueParser::new())]
-    nfs_volumes: bool,
-    /// Restart and move the pods of StatefulSets that opt in. It needs the role in deploy/statefulsets.
-    #[arg(long, env = redisop_guests::settings::SWITCH, value_parser = clap::builder::BoolishValueParser::new())]
-    statefulsets: bool,
-}
-
 /// What the reconcilers share.
 #[derive(Clone)]
 struct Common {
     client: Client,
+    /// For evictions, whose refusal is an answer and no reason to wait and ask again.
+    client_without_retries: Client,
+    scopes: Vec<Scope>,
     agents: AgentClient,
     caches: Arc<Caches>,
     triggers: Triggers,
     recorder: Recorder,
+    metrics: Arc<Metrics>,
     agent_image: String,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-    let cli = Cli::parse();
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut config = kube::Config::infer().await?;
-    let (client, options) = (Client::try_from(config.clone())?, cli.options.clone());
-    config.default_retry = false;
-    let agent_image = tokio::time::timeout(API_PATIENCE, start_up(&client, cli))
-        .await
-        .context("the API server does not answer")??;
-    tracing::info!(agent_image, "started");
+struct Process {
+    options: Options,
+    identity: String,
+    agent_image: String,
+    listener: TcpListener,
+}
 
-    let client_without_retries: Client = config.try_into()?;
-    let reconcile = async {
-        let (triggers, [redises, clusters, servers, guests]) = Triggers::new();
-        let caches = Arc::new(Caches::start(&client, &triggers, options.node_readiness_label.clone()).await);
-        let (agents, recorder) = (AgentClient::default(), Recorder::new(client.clone(), MANAGER.into()));
-        let common = Common { client: client.clone(), agents, caches, triggers, recorder, agent_image };
-        tokio::select! {
-            () = redis::run(common.clone(), client_without_retries.clone(), options.clone(), [redises, clusters]) => "Redis resources",
-            () = guest::run(common.clone(), client_without_retries, guests), if options.statefulsets => "StatefulSets",
-            () = nfs::run(common, &options, servers) => "NFS servers",
-        }
+#[derive(PartialEq, Eq)]
+enum Ending {
+    Deposed,
+    Stopped,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    options.logs.run_reporting(|| run(options))
+}
+
+fn run(options: Options) -> anyhow::Result<()> {
+    let agent_image = by_itself(async {
+        tokio::time::timeout(API_PATIENCE, start_up(&options)).await.context("the API server does not answer")?
+    })?;
+    info!(agent_image, "started");
+    let identity = match &options.pod_name {
+        Some(name) => name.clone(),
+        None => objects::random_password().ok().context("there is no source of randomness")?,
     };
+    let listener = redisop_telemetry::metrics::listen(options.metrics_port)?;
+    let process = Process { options, identity, agent_image, listener };
+    while by_itself(process.term())? == Ending::Deposed {
+        warn!("lost the Lease, and stopped acting");
+    }
+    by_itself(async { Candidate::new(&Client::try_default().await?, &process.identity).release().await })
+        .or_else(|error| anyhow::Ok(warn!("cannot release the Lease: {error:#}")))
+}
 
-    // Any step may be the last, so there is nothing to finish first.
-    tokio::select! {
-        what = reconcile => anyhow::bail!("the watch of {what} ended"),
-        () = policy::run(client.clone()) => anyhow::bail!("the watch of policies ended"),
-        () = orphans::run(client.clone(), options.statefulsets) => anyhow::bail!("the watch of operations ended"),
-        _ = terminate.recv() => Ok(()),
+/// Every task that the work has spawned ends with it, so nothing of a term outlasts that term.
+fn by_itself<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+impl Process {
+    /// Waits for the Lease, and acts for as long as it has it. Any step may be the last, so none is finished first.
+    async fn term(&self) -> anyhow::Result<Ending> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let (config, metrics) = (Config::infer().await?, Arc::<Metrics>::default());
+        let read = metrics.clone();
+        redisop_telemetry::metrics::serve(self.listener.try_clone()?, move || read.read())?;
+        let mut candidate = Candidate::new(&config.clone().try_into()?, &self.identity);
+        let until = tokio::select! {
+            _ = terminate.recv() => return Ok(Ending::Stopped),
+            until = candidate.acquire() => until,
+        };
+        info!("took the Lease");
+        metrics.is_leader.store(true, Ordering::Relaxed);
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => Ok(Ending::Stopped),
+            () = candidate.hold(until) => Ok(Ending::Deposed),
+            ended = self.lead(config, metrics) => anyhow::bail!("the watch of {} ended", ended?),
+        }
+    }
+
+    /// Returns only if a watch ends, and says which.
+    async fn lead(&self, config: Config, metrics: Arc<Metrics>) -> anyhow::Result<&'static str> {
+        let (options, scopes) = (&self.options, Scope::each(&self.options.namespaces));
+        let (client, mut config) = (Client::try_from(config.clone())?, config);
+        config.default_retry = false;
+        let (triggers, [redises, clusters, servers, guests]) = Triggers::new(&scopes);
+        let common = Common {
+            caches: Caches::start(&client, &scopes, &triggers, options.node_readiness_label.clone()).await.into(),
+            client_without_retries: config.try_into()?,
+            agents: AgentClient::default(),
+            recorder: Recorder::new(client.clone(), MANAGER.into()),
+            agent_image: self.agent_image.clone(),
+            client,
+            scopes,
+            triggers,
+            metrics,
+        };
+        Ok(tokio::select! {
+            () = redis::run(common.clone(), options.clone(), [redises, clusters]) => "Redis resources",
+            () = guest::run(common.clone(), guests), if options.statefulsets => "StatefulSets",
+            () = nfs::run(common.clone(), options, servers) => "NFS servers",
+            () = policy::run(&common.client, &common.scopes) => "policies",
+            () = orphans::run(&common.client, &common.scopes, options.statefulsets) => "operations",
+        })
     }
 }
 
 /// Checks that our resources exist, and returns the agent's image.
-async fn start_up(client: &Client, cli: Cli) -> anyhow::Result<String> {
+async fn start_up(options: &Options) -> anyhow::Result<String> {
     const HINT: &str = "cannot list our resources; are the CRDs and roles from deploy/ installed?";
-    let one = ListParams::default().limit(1);
-    Api::<Redis>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
-    Api::<RedisCluster>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
-    Api::<NfsServer>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
-    if cli.options.nfs_volumes {
+    let (client, one) = (Client::try_default().await?, ListParams::default().limit(1));
+    for scope in Scope::each(&options.namespaces) {
+        scope.api::<Redis>(&client).list_metadata(&one).await.context(HINT)?;
+        scope.api::<RedisCluster>(&client).list_metadata(&one).await.context(HINT)?;
+        scope.api::<NfsServer>(&client).list_metadata(&one).await.context(HINT)?;
+        scope.api::<RedisopOperation>(&client).list_metadata(&one).await.context(HINT)?;
+    }
+    if options.nfs_volumes {
         let hint = "cannot list volumes; is the role from deploy/nfs-volumes installed?";
         Api::<PersistentVolume>::all(client.clone()).list_metadata(&one).await.context(hint)?;
     }
-    Api::<RedisopOperation>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
     Api::<RedisopPolicy>::all(client.clone()).list_metadata(&one).await.context(HINT)?;
-    if let Some(image) = cli.agent_image {
-        return Ok(image);
+    let hint = "cannot read the Lease; are the roles from deploy/ of this release installed?";
+    Api::<Lease>::default_namespaced(client.clone()).get_opt(CONTROLLER_DEPLOYMENT).await.context(hint)?;
+    if let Some(image) = &options.agent_image {
+        return Ok(image.clone());
     }
-    let pod = Api::<Pod>::default_namespaced(client.clone()).get(&cli.pod_name.unwrap_or_default()).await?;
+    let pod = Api::<Pod>::default_namespaced(client).get(options.pod_name.as_deref().unwrap_or_default()).await?;
     let container =
         pod.spec.into_iter().flat_map(|spec| spec.containers).find(|container| container.name == "controller");
     container

@@ -4,8 +4,9 @@ use std::fmt;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::target::owner_reference;
@@ -21,19 +22,31 @@ pub enum Kind {
     ConfigMap,
     Service,
     PodDisruptionBudget,
+    NetworkPolicy,
+    PodMonitor,
     StatefulSet,
     Deployment,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::ConfigMap, Self::Service, Self::PodDisruptionBudget, Self::StatefulSet, Self::Deployment];
+    pub const BUILT_IN: [Self; 6] = [
+        Self::ConfigMap,
+        Self::Service,
+        Self::PodDisruptionBudget,
+        Self::NetworkPolicy,
+        Self::StatefulSet,
+        Self::Deployment,
+    ];
 
     pub fn resource(self) -> ApiResource {
         match self {
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
             Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
+            Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
+            Self::PodMonitor => {
+                ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", "PodMonitor"))
+            }
             Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
         }
@@ -73,19 +86,21 @@ impl fmt::Display for Slot {
     }
 }
 
-/// Gives the body of an object its type, name, labels and owner.
+/// Gives the body of an object its type, name, labels and owner. Other labels and annotations in it stay.
 pub fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
     let resource = slot.kind.resource();
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);
     // With this, a manifest that has only lost a field still differs from the stored object.
-    let annotations = json!({"redisop.dev/manifest": short_digest(&body)});
+    body["metadata"]["annotations"]["redisop.dev/manifest"] = short_digest(&body).into();
     body["apiVersion"] = resource.api_version.into();
     body["kind"] = resource.kind.into();
-    body["metadata"] = json!({
-        "name": slot.name, "namespace": name.namespace, "labels": name.labels(component),
-        "annotations": annotations, "ownerReferences": [owner],
-    });
+    let metadata = &mut body["metadata"];
+    (metadata["name"], metadata["namespace"]) = (json!(slot.name), json!(name.namespace));
+    metadata["ownerReferences"] = json!([owner]);
+    for (key, value) in name.labels(component) {
+        metadata["labels"][key] = value.into();
+    }
     body
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::select_all;
 use jiff::Timestamp;
 use kube::core::{DeserializeGuard, DynamicObject};
 use kube::runtime::controller::Action;
@@ -13,13 +14,15 @@ use redisop_api::operation::{Phase, RedisopOperation, TargetKind};
 use redisop_guests::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
 
 use crate::API_PATIENCE;
+use crate::caches::PAGE;
 use crate::operation::{self, with_phase};
+use crate::scope::Scope;
 
 const RECHECK: Duration = Duration::from_secs(5);
 
 type Guarded = DeserializeGuard<RedisopOperation>;
 
-pub async fn run(client: Client, serves_guests: bool) {
+pub async fn run(client: &Client, scopes: &[Scope], serves_guests: bool) {
     let reconcile = move |operation: Arc<Guarded>, client: Arc<Client>| async move {
         match &operation.0 {
             Ok(operation) if !operation.phase().is_final() => {
@@ -33,10 +36,15 @@ pub async fn run(client: Client, serves_guests: bool) {
             _ => Ok(Action::await_change()),
         }
     };
-    Controller::new(Api::<Guarded>::all(client.clone()), watcher::Config::default())
-        .run(reconcile, |_, _, _| Action::requeue(RECHECK), Arc::new(client))
-        .for_each(async |_| {})
-        .await;
+    let run = |scope: &Scope| {
+        let controller = Controller::new(scope.api::<Guarded>(client), watcher::Config::default().page_size(PAGE));
+        Box::pin(
+            controller
+                .run(reconcile, |_, _, _| Action::requeue(RECHECK), Arc::new(client.clone()))
+                .for_each(async |_| {}),
+        )
+    };
+    select_all(scopes.iter().map(run)).await;
 }
 
 async fn check_target(client: &Client, operation: &RedisopOperation, serves_guests: bool) -> kube::Result<()> {

@@ -6,6 +6,7 @@ mod plan;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{Patch, PatchParams};
@@ -25,6 +26,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use self::plan::Subject;
+use crate::scope::Scope;
 use crate::{API_PATIENCE, MANAGER, caches};
 
 /// Changes come in bursts, and each round looks at every resource.
@@ -33,17 +35,21 @@ const REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// Never returns.
-pub async fn run(client: Client) {
+pub async fn run(client: &Client, scopes: &[Scope]) {
     let changed = Arc::new(Notify::new());
-    let policies: Store<DeserializeGuard<RedisopPolicy>> = cache(&client, &changed).await;
-    let namespaces: Store<PartialObjectMeta<Namespace>> = cache(&client, &changed).await;
-    let resources: Store<DeserializeGuard<Redis>> = cache(&client, &changed).await;
-    let clusters: Store<DeserializeGuard<RedisCluster>> = cache(&client, &changed).await;
+    let policies: Store<DeserializeGuard<RedisopPolicy>> = cache(Api::all(client.clone()), &changed).await;
+    let namespaces: Store<PartialObjectMeta<Namespace>> = cache(Api::all(client.clone()), &changed).await;
+    // Many installations have no policy, and need no copy of every spec.
+    while policies.is_empty() {
+        changed.notified().await;
+    }
+    let resources = join_all(scopes.iter().map(|scope| cache(scope.api(client), &changed))).await;
+    let clusters = join_all(scopes.iter().map(|scope| cache(scope.api(client), &changed))).await;
     loop {
         let subjects = if policies.is_empty() { vec![] } else { subjects(&resources, &clusters, &namespaces) };
         for policy in policies.state().iter().filter_map(|policy| policy.0.as_ref().ok()) {
             if let Some(status) = plan::next_status(policy, &subjects, Timestamp::now())
-                && let Err(error) = write(&client, &policy.name_any(), &status).await
+                && let Err(error) = write(client, &policy.name_any(), &status).await
             {
                 tracing::warn!(policy = policy.name_any(), %error, "cannot write the status");
             }
@@ -53,17 +59,17 @@ pub async fn run(client: Client) {
     }
 }
 
-async fn cache<K>(client: &Client, changed: &Arc<Notify>) -> Store<K>
+async fn cache<K>(api: Api<K>, changed: &Arc<Notify>) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + DeserializeOwned + Send + Sync + 'static,
 {
     let changed = changed.clone();
-    caches::watched(Api::all(client.clone()), (), watcher::Config::default(), move |_| changed.notify_one()).await
+    caches::watched(api, watcher::Config::default(), |_| {}, move |_| changed.notify_one()).await
 }
 
 fn subjects(
-    resources: &Store<DeserializeGuard<Redis>>,
-    clusters: &Store<DeserializeGuard<RedisCluster>>,
+    resources: &[Store<DeserializeGuard<Redis>>],
+    clusters: &[Store<DeserializeGuard<RedisCluster>>],
     namespaces: &Store<PartialObjectMeta<Namespace>>,
 ) -> Vec<Subject> {
     let subject = |Target { name, instance, .. }: Target| {
@@ -75,8 +81,8 @@ fn subjects(
     redises.chain(clusters).filter_map(subject).collect()
 }
 
-fn readable<K: Resource<DynamicType = ()> + Clone>(store: &Store<DeserializeGuard<K>>) -> impl Iterator<Item = K> {
-    store.state().into_iter().filter_map(|each| each.0.clone().ok())
+fn readable<K: Resource<DynamicType = ()> + Clone>(stores: &[Store<DeserializeGuard<K>>]) -> impl Iterator<Item = K> {
+    stores.iter().flat_map(Store::state).filter_map(|each| each.0.clone().ok())
 }
 
 async fn write(client: &Client, name: &str, status: &PolicyStatus) -> anyhow::Result<()> {

@@ -4,16 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::select_all;
 use kube::core::{DynamicObject, PartialObjectMeta};
 use kube::runtime::controller::{self, Action};
-use kube::runtime::reflector::ObjectRef;
-use kube::runtime::{Controller, watcher};
-use kube::{Api, Client};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{Controller, WatchStreamExt, watcher};
+use kube::{Client, ResourceExt};
 use redisop_api::names::InstanceName;
 use redisop_api::operation::TargetKind;
+use tracing::Instrument;
 
-use crate::caches::Triggered;
+use crate::caches::{PAGE, Triggered};
+use crate::metrics;
+use crate::scope::Scope;
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const CONCURRENCY: u16 = 32;
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
@@ -28,11 +35,57 @@ pub enum Error {
     Timeout(#[from] tokio::time::error::Elapsed),
 }
 
-pub fn controller(client: &Client, kind: TargetKind, triggered: Triggered) -> Controller<Watched> {
-    let api = Api::<Watched>::all_with(client.clone(), &kind.resource());
-    Controller::new_with(api, watcher::Config::default(), kind.resource())
-        .with_config(controller::Config::default().concurrency(CONCURRENCY))
-        .reconcile_on(triggered.map(|name| reference(&name)))
+/// The resources of one kind that exist.
+pub struct Resources(Vec<Store<Watched>>);
+
+impl Resources {
+    pub fn of(controllers: &[Controller<Watched>]) -> Self {
+        Self(controllers.iter().map(Controller::store).collect())
+    }
+
+    pub fn get(&self, name: &InstanceName) -> Option<Arc<Watched>> {
+        self.0.iter().find_map(|store| store.get(&reference(name)))
+    }
+}
+
+/// One for each scope.
+pub fn controllers(client: &Client, kind: TargetKind, triggered: Triggered) -> Vec<Controller<Watched>> {
+    let of_scope = |(scope, names): (Scope, UnboundedReceiver<InstanceName>)| {
+        let writer = Writer::new(kind.resource());
+        let (store, api) = (writer.as_reader(), scope.api_of::<Watched>(client, &kind.resource()));
+        let events = watcher(api, watcher::Config::default().page_size(PAGE)).modify(|resource| {
+            resource.metadata.managed_fields = None;
+            resource.annotations_mut().retain(|key, _| key != LAST_APPLIED);
+        });
+        Controller::for_stream_with(events.reflect(writer).applied_objects(), store, kind.resource())
+            .with_config(controller::Config::default().concurrency(CONCURRENCY))
+            .reconcile_on(names.map(|name| reference(&name)))
+    };
+    triggered.into_iter().map(of_scope).collect()
+}
+
+/// Ends as soon as one of them does.
+pub async fn run_all<F>(
+    kind: TargetKind,
+    controllers: Vec<Controller<Watched>>,
+    reconcile: impl Fn(InstanceName, Arc<Watched>) -> F + Clone + Send + 'static,
+    after_each: impl Fn(),
+) where
+    F: Future<Output = Result<Action, Error>> + Send + 'static,
+{
+    let run = |controller: Controller<Watched>| {
+        let reconcile = reconcile.clone();
+        let named = move |resource: Arc<Watched>, _: Arc<()>| {
+            let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any()).of_kind(kind);
+            let span = tracing::info_span!("reconcile", kind = kind.as_str(), instance = %name);
+            metrics::measured(kind, reconcile(name, resource)).instrument(span)
+        };
+        Box::pin(controller.run(named, retry, Arc::new(())).for_each(|outcome| {
+            log_broken_watch(kind.as_str(), outcome);
+            std::future::ready(after_each())
+        }))
+    };
+    select_all(controllers.into_iter().map(run)).await;
 }
 
 pub fn log_broken_watch<T>(what: &str, outcome: Result<T, controller::Error<Error, watcher::Error>>) {
@@ -41,7 +94,7 @@ pub fn log_broken_watch<T>(what: &str, outcome: Result<T, controller::Error<Erro
     }
 }
 
-pub fn reference(name: &InstanceName) -> ObjectRef<Watched> {
+fn reference(name: &InstanceName) -> ObjectRef<Watched> {
     ObjectRef::new_with(&name.name, name.kind.resource()).within(&name.namespace)
 }
 
@@ -50,7 +103,7 @@ pub fn retry<K, C>(_: Arc<K>, error: &Error, _: Arc<C>) -> Action {
         // We acted on a cache that was a moment behind.
         Error::Api(kube::Error::Api(status)) if status.is_conflict() => Action::requeue(Duration::from_millis(100)),
         _ => {
-            tracing::warn!(%error, "a reconcile failed");
+            tracing::error!(%error, "a reconcile failed");
             Action::requeue(AFTER_ERROR)
         }
     }

@@ -1,8 +1,10 @@
+# Generated from chart/templates/nfs-volumes-warning.yaml by `make manifests`.
 # The API server gives this warning by itself, so a deletion needs no webhook.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: redisop-nfs-volumes
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -18,6 +20,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: redisop-nfs-volumes
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
 spec:
   policyName: redisop-nfs-volumes
   validationActions: [Warn]

@@ -37,7 +37,7 @@ fn draining_every_node_in_turn_loses_nothing() -> Result<()> {
         for node in nodes()? {
             space.kubectl(&["drain", &node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
             space.kubectl(&["uncordon", &node])?.ok()?;
-            operator::wait_for_pods("controller", 1)?;
+            operator::wait_for_controllers()?;
             load.wait_for_writes()?;
         }
         operator::wait_for_pods("webhook", 2)?;

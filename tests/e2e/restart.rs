@@ -81,9 +81,9 @@ fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step(
     Space::run("killed", |space| {
         let instance = space.start("cache", json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
+        let _controller = Afterwards(operator::wait_for_controllers);
         for (flags, kills, steps) in [(["--component", "redis"], 3, 4), (["--mode=FullCluster", "--yes"], 2, 4)] {
-            operator::wait_for_pods("controller", 1)?;
+            operator::wait_for_controllers()?;
             let (epoch, operation) = (instance.epoch()?, request(&instance, &flags)?);
             for done in 0..kills {
                 wait_for(space, &operation, "the next step has begun", |status| {

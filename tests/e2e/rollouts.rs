@@ -16,7 +16,7 @@ fn an_upgrade_loses_nothing_and_moves_the_master_once_though_the_controller_is_k
         let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
         let (before, epoch) = (instance.uids(&["redis", "sentinel"])?, instance.epoch()?);
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        let _controller = Afterwards(|| operator::wait_for_pods("controller", 1));
+        let _controller = Afterwards(operator::wait_for_controllers);
         instance.patch(json!({"image": REDIS_8}))?;
         for gone in [1, 3, 5] {
             eventually("the next pod goes", || {
@@ -193,7 +193,7 @@ fn no_more_instances_roll_at_once_than_the_setting_allows() -> Result<()> {
         second.wait_rollout("Waiting", "other instances are rolling")?;
 
         operator::kill_controller()?;
-        operator::wait_for_pods("controller", 1)?;
+        operator::wait_for_controllers()?;
         std::thread::sleep(Duration::from_secs(6));
         assert_eq!(second.uids(ALL)?, before, "a turn outlasts the controller");
         first.patch(json!({"podTemplate": null}))?;

@@ -14,6 +14,8 @@ use crate::{Afterwards, eventually, space};
 
 pub const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
 
+const CONTROLLERS: usize = 2;
+
 pub fn kubectl(args: &[&str]) -> Result<Output> {
     shell::run(Command::new("kubectl").args(args).args(["-n", OPERATOR_NAMESPACE]), "")
 }
@@ -32,7 +34,7 @@ pub fn scale(component: &str, replicas: usize) -> Result<()> {
 
 /// Until the result is dropped.
 pub fn stop_controller() -> Result<Afterwards<impl FnMut() -> Result<()>>> {
-    let restore = Afterwards(|| scale("controller", 1));
+    let restore = Afterwards(|| scale("controller", CONTROLLERS));
     scale("controller", 0).map(|()| restore)
 }
 
@@ -41,7 +43,7 @@ pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result
     let set = |changes: &[&str]| {
         kubectl(&[&["set", "env", "deployment/redisop-controller"], changes].concat())?.ok()?;
         kubectl(&["rollout", "status", "deployment/redisop-controller"])?.ok()?;
-        wait_for_pods("controller", 1)
+        wait_for_controllers()
     };
     let removals: Vec<String> =
         variables.iter().filter_map(|each| Some(format!("{}-", each.split_once('=')?.0))).collect();
@@ -71,6 +73,22 @@ pub fn switch_on(component: &str, variable: &str) -> Result<impl Sized + use<>> 
 
 pub fn kill_controller() -> Result<()> {
     kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=controller", "--grace-period=1"])?.ok().map(drop)
+}
+
+/// Waits until all are ready and one has the Lease.
+pub fn wait_for_controllers() -> Result<()> {
+    wait_for_pods("controller", CONTROLLERS)?;
+    eventually("a controller leads", leader).map(drop)
+}
+
+pub fn lease() -> Result<Value> {
+    space::get(&format!("/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases/redisop-controller"))
+}
+
+/// The pod that has the Lease.
+pub fn leader() -> Result<Value> {
+    let holder = lease()?["spec"]["holderIdentity"].take();
+    pods("controller")?.into_iter().find(|pod| pod["metadata"]["name"] == holder).context("no pod has the Lease")
 }
 
 /// Waits until there are just so many pods, and all are ready.

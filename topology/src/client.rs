@@ -5,16 +5,18 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Bytes;
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::http1;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use redisop_api::names::{AGENT_PORT, InstanceName};
 
 use crate::report::{self, Answer, Unreachable};
 use crate::requests::{Refusal, Request};
+use crate::server;
 use crate::settings::Credential;
 
 /// How long an agent may take over a report that it has ready.
@@ -56,10 +58,20 @@ impl AgentClient {
     }
 
     pub async fn call<R: Request>(&self, ip: IpAddr, token: &Credential, request: &R) -> Result<R::Reply, CallError> {
-        let head = http::Request::post(url(ip, R::PATH))
+        let address = SocketAddr::new(ip, AGENT_PORT);
+        let head = http::Request::post(R::PATH)
+            .header(HOST, address.to_string())
             .header(AUTHORIZATION, format!("Bearer {}", token.expose()))
             .header(CONTENT_TYPE, "application/json");
-        let (status, body) = self.send(head, serde_json::to_vec(request).map_err(other)?, R::PATIENCE).await?;
+        let request = head.body(Full::<Bytes>::from(serde_json::to_vec(request).map_err(other)?)).map_err(other)?;
+        // On a connection of its own, since those of the pool have no TLS.
+        let exchange = async {
+            let stream = server::dial(address, token).await.map_err(|error| classify(&error))?;
+            let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(other)?;
+            tokio::spawn(connection);
+            sender.send_request(request).await.map_err(|error| classify(&error))
+        };
+        let (status, body) = receive(exchange, R::PATIENCE).await?;
         match status {
             StatusCode::OK => Ok(serde_json::from_slice(&body).map_err(other)?),
             StatusCode::CONFLICT => Err(CallError::Refused(serde_json::from_slice(&body).map_err(other)?)),
@@ -71,29 +83,21 @@ impl AgentClient {
     }
 
     async fn get(&self, ip: IpAddr, instance: &InstanceName, path: &str, patience: Duration) -> Answer {
-        let (_, body) = self.send(http::Request::get(url(ip, path)), vec![], patience).await?;
+        let url = format!("http://{}{path}", SocketAddr::new(ip, AGENT_PORT)).parse::<http::Uri>().map_err(other)?;
+        let (_, body) = receive(async { self.0.get(url).await.map_err(|error| classify(&error)) }, patience).await?;
         report::decode(&body, instance)
-    }
-
-    async fn send(
-        &self,
-        head: http::request::Builder,
-        body: Vec<u8>,
-        patience: Duration,
-    ) -> Result<(StatusCode, Bytes), Unreachable> {
-        let exchange = async {
-            let response =
-                self.0.request(head.body(body.into()).map_err(other)?).await.map_err(|error| classify(&error))?;
-            let status = response.status();
-            let body = Limited::new(response.into_body(), LARGEST_REPLY).collect().await.map_err(other)?;
-            Ok((status, body.to_bytes()))
-        };
-        tokio::time::timeout(patience, exchange).await.map_err(|_| Unreachable::Silent)?
     }
 }
 
-fn url(ip: IpAddr, path: &str) -> String {
-    format!("http://{}{path}", SocketAddr::new(ip, AGENT_PORT))
+async fn receive(
+    exchange: impl Future<Output = Result<http::Response<Incoming>, Unreachable>>,
+    patience: Duration,
+) -> Result<(StatusCode, Bytes), Unreachable> {
+    let whole = async {
+        let (head, body) = exchange.await?.into_parts();
+        Ok((head.status, Limited::new(body, LARGEST_REPLY).collect().await.map_err(other)?.to_bytes()))
+    };
+    tokio::time::timeout(patience, whole).await.map_err(|_| Unreachable::Silent)?
 }
 
 fn other(error: impl ToString) -> Unreachable {

@@ -10,7 +10,7 @@ use redisop_api::redis::{Instance, Problem};
 use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
 use crate::cluster::layout::Layout;
 use crate::election::{self, History};
-use crate::report::{DataReport, Detail, Process, ProxyReport, Rejection};
+use crate::report::{DataReport, Detail, Process, ProxyReport, Rejection, Report};
 use crate::sentinel::SentinelView;
 use crate::survey::{PodView, Survey};
 
@@ -34,7 +34,8 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
         problems.extend(cluster::obstacles(name, &Layout::new(instance, survey)));
     }
     for pod in &survey.pods {
-        for Rejection { field, reason } in pod.settings().iter().flat_map(|settings| &settings.rejected) {
+        let of_access = pod.report().and_then(Report::access).into_iter().flat_map(|access| &access.rejected);
+        for Rejection { field, reason } in pod.settings().iter().flat_map(|each| &each.rejected).chain(of_access) {
             let next_step = "Correct or remove it. Until then, pods run without the new value";
             let problem = Problem::new(SETTING_REJECTED, format!("{field} is rejected: {reason}"), next_step);
             if !problems.contains(&problem) {

@@ -2,8 +2,9 @@
 //!
 //! Every pod's agent serves a [`report::Report`]. Agents, controller and plugin each gather those into a
 //! [`picture::Picture`] and draw their conclusions with the same pure functions, so they agree on who leads.
-//! Only [`client`] and [`server`] do I/O.
+//! Only [`client`], [`server`] and [`tls`] do I/O.
 
+pub mod access;
 pub mod candidate;
 pub mod client;
 pub mod cluster;
@@ -21,3 +22,4 @@ pub mod sentinel;
 pub mod server;
 pub mod settings;
 pub mod survey;
+pub mod tls;

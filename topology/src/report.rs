@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use redisop_api::names::InstanceName;
 use serde::{Deserialize, Serialize};
 
+use crate::access::AccessReport;
 use crate::cluster::view::NodeReport;
 use crate::info::Info;
 use crate::nfs::NfsReport;
@@ -39,6 +40,9 @@ pub struct SettingsReport {
     /// Those that the server reads only when it starts.
     pub needs_restart: Vec<String>,
     pub rejected: Vec<Rejection>,
+    /// Absent from an HAProxy, and from an agent that reads the password only when it starts its server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access: Option<AccessReport>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,6 +198,10 @@ impl DataReport {
 }
 
 impl Report {
+    pub fn access(&self) -> Option<&AccessReport> {
+        self.settings.as_ref()?.access.as_ref()
+    }
+
     pub fn data(&self) -> Option<&DataReport> {
         match &self.detail {
             Detail::Redis(data) => Some(data),

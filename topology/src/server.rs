@@ -52,7 +52,7 @@ impl Drop for Server {
 impl Server {
     /// Logs in as the operator, which also proves that the address belongs to this instance.
     pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
-        within(patience, async { Self::open(dial(address).await?, login(password), patience).await }).await
+        within(patience, async { Self::open(dial(address, password).await?, login(password), patience).await }).await
     }
 
     /// To a server that has no users.
@@ -138,7 +138,7 @@ impl Server {
 /// Subscribes to every event of a Sentinel.
 pub async fn subscribe(address: SocketAddr, password: &Credential, patience: Duration) -> Result<PubSub, ServerError> {
     within(patience, async {
-        let mut events = PubSub::new(&login(password), dial(address).await?).await?;
+        let mut events = PubSub::new(&login(password), dial(address, password).await?).await?;
         events.psubscribe("*").await?;
         Ok(events)
     })
@@ -148,13 +148,14 @@ pub async fn subscribe(address: SocketAddr, password: &Credential, patience: Dur
 /// Makes a replica acknowledge its offset now, rather than within the second. The command has no reply, so it
 /// needs a connection on which none is awaited.
 pub struct AckPrompt {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     patience: Duration,
 }
 
 impl AckPrompt {
     pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
-        let mut prompt = Self { stream: within(patience, dial(address)).await?, patience };
+        let mut prompt =
+            Self { stream: within(patience, async { Ok(dial(address, password).await?) }).await?, patience };
         prompt.send(cmd("AUTH").arg(InternalUser::Operator.name()).arg(password.expose())).await?;
         Ok(prompt)
     }
@@ -164,14 +165,26 @@ impl AckPrompt {
     }
 
     async fn send(&mut self, command: &Cmd) -> Result<(), ServerError> {
-        within(self.patience, async { Ok(self.stream.write_all(&command.get_packed_command()).await?) }).await
+        let send = async {
+            self.stream.write_all(&command.get_packed_command()).await?;
+            Ok(self.stream.flush().await?)
+        };
+        within(self.patience, send).await
     }
 }
 
-async fn dial(address: SocketAddr) -> Result<TcpStream, ServerError> {
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
+
+/// A connection on which this password may be sent.
+pub(crate) async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    Ok(stream)
+    Ok(match password.trust() {
+        Some(trust) => Box::new(trust.connect(stream).await?),
+        None => Box::new(stream),
+    })
 }
 
 fn login(password: &Credential) -> RedisConnectionInfo {

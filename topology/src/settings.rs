@@ -8,9 +8,11 @@ use redisop_api::names::InstanceName;
 use redisop_api::redis::{HaproxyTuning, Instance, SentinelTuning, ServerConfig};
 use serde::{Deserialize, Serialize};
 
+use crate::tls::Trust;
+
 pub const SETTINGS_DIR: &str = "/redisop/settings";
 pub const SETTINGS_FILE: &str = "settings.json";
-/// Holds a file for each [`InternalUser`], and [`PASSWORD_FILE`] if clients need a password.
+/// Holds a file for each [`InternalUser`], [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one.
 pub const SECRETS_DIR: &str = "/redisop/secrets";
 pub const PASSWORD_FILE: &str = "password";
 /// In memory, since the config files that are written there hold credentials.
@@ -85,17 +87,29 @@ impl InternalUser {
     }
 }
 
-/// A password that stays out of logs.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Credential(String);
+/// A password that stays out of logs, and off the network in the clear where TLS is on.
+#[derive(Clone)]
+pub struct Credential {
+    text: String,
+    trust: Option<Trust>,
+}
 
 impl Credential {
     pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
+        Self { text: text.into(), trust: None }
+    }
+
+    /// From now on it is sent only over TLS, and only to those who are trusted.
+    pub fn only_for(self, trust: Option<Trust>) -> Self {
+        Self { trust, ..self }
+    }
+
+    pub fn trust(&self) -> Option<&Trust> {
+        self.trust.as_ref()
     }
 
     pub fn expose(&self) -> &str {
-        &self.0
+        &self.text
     }
 }
 

@@ -6,14 +6,15 @@ mod review;
 mod server;
 mod wire;
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::Parser;
 use redisop_certs::{Keeper, Resolver};
+use redisop_telemetry::logs::LogOptions;
+use redisop_telemetry::metrics::{self, Readings};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,12 +39,24 @@ struct Cli {
     /// The name of the mutating and of the validating webhook configuration.
     #[arg(long, default_value = redisop_api::names::WEBHOOK_CONFIGURATION)]
     configuration: String,
+    /// The namespaces that the controller serves, with commas between them. Default: all.
+    #[arg(long, env = "REDISOP_NAMESPACES", value_delimiter = ',', value_parser = redisop_api::names::namespace_list_entry)]
+    namespaces: Vec<String>,
+    /// The port of /metrics, which has no TLS.
+    #[arg(long, env = "REDISOP_METRICS_PORT", default_value_t = metrics::PORT)]
+    metrics_port: u16,
+    #[command(flatten)]
+    logs: LogOptions,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logs.run_reporting(|| run(cli))
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_target(false).with_writer(std::io::stderr).init();
-    let cli = Cli::parse();
+async fn run(cli: Cli) -> anyhow::Result<()> {
+    metrics::serve(metrics::listen(cli.metrics_port)?, Readings::default)?;
     let mut terminate = signal(SignalKind::terminate())?;
     let client = kube::Client::try_default().await?;
 
@@ -56,13 +69,11 @@ async fn main() -> anyhow::Result<()> {
         _ = terminate.recv() => return Ok(()),
     };
 
-    // Both families where the pod has IPv6, and else IPv4.
-    let addresses: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, cli.port).into(), (Ipv4Addr::UNSPECIFIED, cli.port).into()];
-    let listener =
-        TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {}", cli.port))?;
+    let listener = TcpListener::from_std(metrics::listen(cli.port)?)?;
+    let namespaces = cli.namespaces.into_iter().filter(|name| !name.is_empty()).collect();
     let is_draining = Arc::new(AtomicBool::new(false));
-    let (tls, router) = (Arc::new(resolver.server_config()?).into(), review::router(Lookups { client, policies }));
+    let (tls, router) =
+        (Arc::new(resolver.server_config()?).into(), review::router(Lookups { client, policies, namespaces }));
     tokio::spawn(Server { tls, router, is_draining: is_draining.clone() }.serve(listener));
     terminate.recv().await;
     is_draining.store(true, Ordering::Relaxed);

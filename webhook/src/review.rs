@@ -1,7 +1,7 @@
 //! From a request to the verdict of `redisop_api`.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -9,11 +9,13 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client};
+use prometheus::{HistogramVec, IntCounterVec};
 use redisop_api::admission::{self, Context};
 use redisop_api::findings::Findings;
 use redisop_api::policy::Policies;
 use redisop_api::redis::Redis;
 use redisop_api::{GROUP, Kind};
+use redisop_telemetry::metrics;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -24,9 +26,16 @@ use crate::wire::{Answer, Objects, Review, Subject};
 /// Less than the API server waits for us.
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
 
+static REVIEWS: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("redisop_admissions_total", "Requests that were judged", &["stage", "verdict"]));
+static DURATIONS: LazyLock<HistogramVec> =
+    LazyLock::new(|| metrics::durations("redisop_admission_duration_seconds", "How long verdicts take", &["stage"]));
+
 pub struct Lookups {
     pub client: Client,
     pub policies: PolicyCache,
+    /// Those that are served. Empty for all.
+    pub namespaces: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +51,7 @@ enum Target {
 }
 
 pub fn router(lookups: Lookups) -> Router {
-    let at = |stage: Stage| post(move |State(lookups), request: Request| handle(stage, lookups, request));
+    let at = |stage: Stage| post(move |State(lookups), request: Request| measured(stage, lookups, request));
     Router::new()
         .route("/mutate", at(Stage::Mutate))
         .route("/validate", at(Stage::Validate))
@@ -51,7 +60,17 @@ pub fn router(lookups: Lookups) -> Router {
         .with_state(Arc::new(lookups))
 }
 
-async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<Json<Answer>, Refusal> {
+async fn measured(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<Json<Answer>, Refusal> {
+    let (started, name) = (Instant::now(), if stage == Stage::Mutate { "mutate" } else { "validate" });
+    let outcome = handle(stage, lookups, request).await;
+    let verdict = outcome.as_ref().map_or("failed", |(is_allowed, _)| if *is_allowed { "allowed" } else { "refused" });
+    REVIEWS.with_label_values(&[name, verdict]).inc();
+    DURATIONS.with_label_values(&[name]).observe(started.elapsed().as_secs_f64());
+    outcome.map(|(_, answer)| Json(answer))
+}
+
+/// With whether it allows the request.
+async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<(bool, Answer), Refusal> {
     let (received, subject) = Received::from(request.into_body()).await?.process(decode::<Subject>).await?;
     let subject = subject?;
     let found = tokio::time::timeout(LOOKUP_PATIENCE, lookups.look_up(&subject)).await;
@@ -59,10 +78,25 @@ async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result
         found.map_err(|_| "it does not answer".to_owned()).and_then(|found| found.map_err(|error| error.to_string()));
     let found =
         found.map_err(|cause| (StatusCode::SERVICE_UNAVAILABLE, format!("cannot ask the API server: {cause}")))?;
-    let Some((target, policies)) = found else { return Ok(Json(Answer::new(subject, Findings::default(), None))) };
+    let Some((target, policies)) = found else { return Ok((true, Answer::new(subject, Findings::default(), None))) };
+    let is_served = lookups.namespaces.is_empty()
+        || subject.namespace.is_empty()
+        || lookups.namespaces.contains(&subject.namespace);
 
-    let (_, outcome) = received.process(move |bytes| Ok(decide(stage, target, decode(bytes)?, &policies))).await?;
-    outcome.map(|(findings, patch)| Json(Answer::new(subject, findings, patch)))
+    let judge = move |bytes: &[u8]| {
+        let objects: Objects = decode(bytes)?;
+        let is_new = objects.old_object.is_none();
+        let (mut findings, patch) = decide(stage, target, objects, &policies);
+        if is_new && !is_served {
+            findings.refuse(
+                "metadata.namespace",
+                "the operator does not serve this namespace; add it to the operator's namespaces, or use one of those",
+            );
+        }
+        Ok((findings, patch))
+    };
+    let (_, outcome) = received.process(judge).await?;
+    outcome.map(|(findings, patch)| (findings.faults.is_empty(), Answer::new(subject, findings, patch)))
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {

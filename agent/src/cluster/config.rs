@@ -16,6 +16,7 @@ use crate::data::folder::DataFolder;
 use crate::local::LocalServer;
 use crate::pod::{self, Pod};
 use crate::program::{self, Program};
+use crate::tls;
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
@@ -34,8 +35,8 @@ pub async fn prepare(
     tracing::info!(is_replica, "starting the server");
     let (program, replication) = (Program::find().await?, pod::credential(InternalUser::Replication)?);
     let mut file = users_part(settings, &program::bundled_modules());
-    file.line(["port", &REDIS_PORT.to_string()])
-        .line(["protected-mode", "no"])
+    tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
+    file.line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])
         .line(["cluster-enabled", "yes"])
         .line(["cluster-config-file", NODES_FILE])
@@ -49,7 +50,7 @@ pub async fn prepare(
         .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
         .line(["masteruser", &acl::shard_user(shard)])
         .line(["masterauth", replication.expose()]);
-    Logins::load()?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
+    Logins::load(&pod.access)?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, is_replica)?;

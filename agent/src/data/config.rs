@@ -13,6 +13,7 @@ use super::folder::DataFolder;
 use crate::acl::Logins;
 use crate::pod::{self, Pod};
 use crate::program::{self, ConfigFile, Program};
+use crate::tls;
 
 /// Gets everything ready for a server that follows `master`, or leads.
 pub async fn prepare(
@@ -24,8 +25,9 @@ pub async fn prepare(
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
     let replication = pod::credential(InternalUser::Replication)?;
-    let mut file =
-        complete(users_part(settings, &program::bundled_modules()), pod.ip, &Logins::load()?, &replication, master);
+    let mut file = users_part(settings, &program::bundled_modules());
+    tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
+    let mut file = complete(file, pod.ip, &Logins::load(&pod.access)?, &replication, master);
     file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])
         .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()]);
     let path = pod::run_file("redis.conf");
@@ -57,14 +59,13 @@ pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {
 fn complete(
     mut file: ConfigFile,
     ip: IpAddr,
-    logins: &Logins,
+    logins: &Logins<'_>,
     replication: &Credential,
     master: Option<IpAddr>,
 ) -> ConfigFile {
     let port = REDIS_PORT.to_string();
     let priority = if master.is_some() { NEVER_PROMOTE } else { USUAL_PRIORITY };
-    file.line(["port", &port])
-        .line(["protected-mode", "no"])
+    file.line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])
         .line(["replica-announce-ip", &ip.to_string()])
         .line(["replica-priority", &priority.to_string()])
@@ -79,6 +80,7 @@ fn complete(
 
 #[cfg(test)]
 mod tests {
+    use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
     use redisop_topology::fixtures::{Scene, data_ip};
 
     use super::*;
@@ -88,8 +90,9 @@ mod tests {
         let mut settings = Scene::healthy().settings().config;
         settings.insert("loadmodule".into(), vec!["/modules/bloom.so CAPACITY 10".into()]);
         settings.insert("client-output-buffer-limit".into(), vec!["pubsub 1mb 1mb 5".into()]);
-        let logins =
-            Logins { operator: Credential::new("o"), sentinel: Credential::new("s"), client: Some(b"a b\n".into()) };
+        let login = Login { hashes: vec![hashed(b"a b\n")], ..Login::default() };
+        let access = Access { users: [(DEFAULT_USER.into(), login)].into(), ..Access::default() };
+        let logins = Logins { operator: Credential::new("o"), sentinel: Credential::new("s"), access: &access };
         let modules = ["/modules/bloom.so".into(), "/modules/json.so".into()];
         let file =
             complete(users_part(&settings, &modules), data_ip(1), &logins, &Credential::new("r"), Some(data_ip(0)));

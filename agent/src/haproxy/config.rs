@@ -3,14 +3,18 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use redisop_api::names::{HAPROXY_STATS_PORT, REDIS_PORT};
+use redisop_api::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
 use redisop_api::redis::HaproxyTuning;
 use tokio::process::Command;
 
 use crate::pod;
 
+/// Where each of the servers behind the read port leads. There is one for each pod that an instance can have.
+pub type Readers = [Option<IpAddr>; 32];
+
 pub const BACKEND: &str = "redis";
 pub const SERVER: &str = "master";
+pub const READ_BACKEND: &str = "replicas";
 const STATS_CONNECTIONS: u32 = 16;
 
 pub fn socket(generation: u32) -> PathBuf {
@@ -22,6 +26,7 @@ pub struct Config<'a> {
     pub pod_ip: IpAddr,
     pub generation: u32,
     pub route: Option<IpAddr>,
+    pub readers: &'a Readers,
 }
 
 impl Config<'_> {
@@ -41,10 +46,39 @@ impl Config<'_> {
     }
 }
 
-fn render(&Config { tuning, pod_ip, generation, route }: &Config<'_>) -> String {
-    let target = route.map_or_else(|| format!("127.0.0.1:{REDIS_PORT} disabled"), |ip| format!("{ip}:{REDIS_PORT}"));
-    let any = if pod_ip.is_ipv4() { "0.0.0.0" } else { "::" };
-    let (socket, connections) = (socket(generation), tuning.max_connections);
+pub fn reader(slot: usize) -> String {
+    format!("replica-{slot}")
+}
+
+fn render(&Config { tuning, pod_ip, generation, route, readers }: &Config<'_>) -> String {
+    let (any, nowhere) = if pod_ip.is_ipv4() { ("0.0.0.0", "127.0.0.1") } else { ("::", "::1") };
+    let server = |name: &str, ip: Option<IpAddr>| match ip {
+        Some(ip) => format!("  server {name} {ip}:{REDIS_PORT}\n"),
+        None => format!("  server {name} {nowhere}:{REDIS_PORT} disabled\n"),
+    };
+    let listen = |name: &str, port: u16, backend: &str, servers: String| {
+        let connections = tuning.max_connections;
+        format!(
+            "\
+frontend {name}
+  bind {any}:{port}
+  maxconn {connections}
+  backlog 4096
+  option clitcpka
+  default_backend {backend}
+
+backend {backend}
+  balance leastconn
+  option srvtcpka
+{servers}
+"
+        )
+    };
+    let mut proxies = vec![listen("clients", REDIS_PORT, BACKEND, server(SERVER, route))];
+    if tuning.read_port.is_some() {
+        let servers = readers.iter().enumerate().map(|(slot, ip)| server(&reader(slot), *ip)).collect();
+        proxies.push(listen("readers", READ_PORT, READ_BACKEND, servers));
+    }
     let tunnel = tuning.tunnel_timeout.map(|tunnel| format!("  timeout tunnel {}ms\n", tunnel.as_millis()));
     // One thread is as many as the master has, and spins on no lock under a CPU limit.
     // With retries, HAProxy would keep clients waiting on a dead master for seconds.
@@ -62,18 +96,7 @@ defaults
   timeout client {client}ms
   timeout server {server}ms
 {tunnel}
-frontend clients
-  bind {any}:{REDIS_PORT}
-  maxconn {connections}
-  backlog 4096
-  option clitcpka
-  default_backend {BACKEND}
-
-backend {BACKEND}
-  option srvtcpka
-  server {SERVER} {target}
-
-frontend stats
+{proxies}frontend stats
   mode http
   bind {any}:{HAPROXY_STATS_PORT}
   maxconn {STATS_CONNECTIONS}
@@ -81,8 +104,9 @@ frontend stats
   stats enable
   stats uri /haproxy_stats
 ",
-        all_connections = connections + STATS_CONNECTIONS,
-        socket = socket.display(),
+        all_connections = tuning.max_connections * proxies.len() as u32 + STATS_CONNECTIONS,
+        proxies = proxies.concat(),
+        socket = socket(generation).display(),
         connect = tuning.connect_timeout.as_millis(),
         client = tuning.client_timeout.as_millis(),
         server = tuning.server_timeout.as_millis(),

@@ -14,25 +14,30 @@ use super::config::{self, BACKEND, SERVER};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Closes every session to the earlier target, puts the route in effect, and checks that it took.
-pub async fn steer(generation: u32, route: Option<IpAddr>) -> anyhow::Result<()> {
-    let server = format!("{BACKEND}/{SERVER}");
+pub async fn steer(generation: u32, backend: &str, name: &str, route: Option<IpAddr>) -> anyhow::Result<()> {
+    let server = format!("{backend}/{name}");
     let mut commands = vec![format!("set server {server} state maint"), format!("shutdown sessions server {server}")];
     if let Some(ip) = route {
         commands.extend([format!("set server {server} addr {ip}"), format!("set server {server} state ready")]);
     }
-    run_and_confirm(generation, commands, route).await
+    run_and_confirm(generation, commands, backend, name, route).await
 }
 
 /// Checks that the process runs, with this route.
 pub async fn confirm(generation: u32, route: Option<IpAddr>) -> anyhow::Result<()> {
-    run_and_confirm(generation, vec![], route).await
+    run_and_confirm(generation, vec![], BACKEND, SERVER, route).await
 }
 
-async fn run_and_confirm(generation: u32, mut commands: Vec<String>, route: Option<IpAddr>) -> anyhow::Result<()> {
-    commands.push(format!("show servers state {BACKEND}"));
+async fn run_and_confirm(
+    generation: u32,
+    mut commands: Vec<String>,
+    backend: &str,
+    name: &str,
+    route: Option<IpAddr>,
+) -> anyhow::Result<()> {
+    commands.push(format!("show servers state {backend}"));
     let reply = tokio::time::timeout(PATIENCE, ask(generation, &commands.join("; "))).await.context("no answer")??;
-    let wanted = route.map(|ip| ip.to_string());
-    ensure!(target_in(&reply) == Some(wanted.as_deref()), "HAProxy answered {reply:?}");
+    ensure!(target_in(&reply, name) == Some(route), "HAProxy answered {reply:?}");
     Ok(())
 }
 
@@ -45,9 +50,10 @@ async fn ask(generation: u32, line: &str) -> std::io::Result<String> {
 }
 
 /// The server's address in a `show servers state` table, or `Some(None)` if it is in maintenance.
-fn target_in(reply: &str) -> Option<Option<&str>> {
+fn target_in(reply: &str, name: &str) -> Option<Option<IpAddr>> {
     reply.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, BACKEND, _, SERVER, address, operational_state, ..] => Some((operational_state != "0").then_some(address)),
+        [_, _, _, server, _, "0", ..] if server == name => Some(None),
+        [_, _, _, server, address, ..] if server == name => address.parse().ok().map(Some),
         _ => None,
     })
 }

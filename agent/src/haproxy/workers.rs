@@ -1,5 +1,6 @@
 //! The HAProxy processes of a pod: one that takes new connections, and earlier ones that finish theirs.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use nix::sys::signal::Signal;
 use redisop_api::redis::HaproxyTuning;
 use tokio::time::{sleep, timeout};
 
-use super::config::Config;
+use super::config::{self, BACKEND, Config, READ_BACKEND, Readers, SERVER};
 use super::runtime;
 use crate::process::Supervisor;
 
@@ -28,18 +29,32 @@ pub struct Workers {
     /// Each process has a runtime socket of its own, so that no command reaches the wrong one.
     generation: u32,
     draining: Vec<Supervisor>,
+    readers: Readers,
 }
 
 impl Workers {
     pub async fn start(&mut self, tuning: &HaproxyTuning, pod_ip: IpAddr) {
-        let config = Config { tuning, pod_ip, generation: self.generation, route: None };
+        let config = Config { tuning, pod_ip, generation: self.generation, route: None, readers: &self.readers };
         self.current.start::<()>(async { config.command() }).await;
     }
 
     /// A process that drains cannot be steered, so it ends with its sessions.
     pub async fn steer(&mut self, route: Option<IpAddr>) -> anyhow::Result<()> {
         self.draining.iter().for_each(|worker| worker.signal(Signal::SIGKILL));
-        runtime::steer(self.generation, route).await
+        runtime::steer(self.generation, BACKEND, SERVER, route).await
+    }
+
+    /// Has the read port lead to just these. Sessions to those that stay are kept.
+    pub async fn steer_readers(&mut self, wanted: &BTreeSet<IpAddr>) -> anyhow::Result<()> {
+        let mut new: Vec<IpAddr> = wanted.iter().copied().filter(|ip| !self.readers.contains(&Some(*ip))).collect();
+        for (slot, current) in self.readers.iter_mut().enumerate() {
+            let next = current.filter(|ip| wanted.contains(ip)).or_else(|| new.pop());
+            if next != *current {
+                runtime::steer(self.generation, READ_BACKEND, &config::reader(slot), next).await?;
+                *current = next;
+            }
+        }
+        Ok(())
     }
 
     /// As [`Self::steer`], in a new process. HAProxy cannot be told to give up a connection that it is still making.
@@ -66,7 +81,7 @@ impl Workers {
         route: Option<IpAddr>,
         news: impl Future,
     ) -> Reload {
-        let config = Config { tuning, pod_ip, generation: self.generation + 1, route };
+        let config = Config { tuning, pod_ip, generation: self.generation + 1, route, readers: &self.readers };
         let mut next = Supervisor::default();
         next.start::<()>(async { config.command_after(self.generation) }).await;
         let is_up = async {

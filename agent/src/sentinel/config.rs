@@ -9,19 +9,24 @@ use redisop_conduct::voters::voter_id;
 use redisop_topology::settings::{InternalUser, RUN_DIR};
 use tokio::process::Command;
 
-use crate::acl::Logins;
+use crate::acl::{Host, Logins};
+use crate::admitter::Admitter;
 use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
+use crate::tls;
 
 fn path() -> PathBuf {
     pod::run_file("sentinel.conf")
 }
 
-pub async fn prepare(pod: &Pod, start: &Start) -> anyhow::Result<Command> {
+pub async fn prepare(pod: &Pod, start: &Start, admitter: &mut Admitter) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
-    let (program, logins) = (Program::find().await?, Logins::load()?);
-    let mut file = render(pod, start, &logins);
-    logins.write_for_sentinel(program.speaks_of_primaries(), &mut file);
+    let (program, logins) = (Program::find().await?, Logins::load(&pod.access)?);
+    let (mut file, host) =
+        (render(pod, start, &logins), Host::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
+    tls::listen(pod.tls.as_ref(), SENTINEL_PORT, &mut file)?;
+    logins.write_for_sentinel(host, &mut file);
+    admitter.note_start(pod, host);
     pod::write_private(&path(), file.text())?;
     let mut command = program.command(&path());
     command.arg("--sentinel");
@@ -44,7 +49,7 @@ pub fn tuning(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
     ]
 }
 
-fn render(pod: &Pod, start: &Start, logins: &Logins) -> ConfigFile {
+fn render(pod: &Pod, start: &Start, logins: &Logins<'_>) -> ConfigFile {
     let name = pod.settings.sentinel.master_name.as_str();
     let (redis_port, sentinel_port) = (REDIS_PORT.to_string(), SENTINEL_PORT.to_string());
     let (user, password) = (InternalUser::Sentinel.name(), logins.sentinel.expose());
@@ -52,8 +57,7 @@ fn render(pod: &Pod, start: &Start, logins: &Logins) -> ConfigFile {
     let current_epoch = start.current_epoch.to_string();
 
     let mut file = ConfigFile::default();
-    file.line(["port", &sentinel_port])
-        .line(["dir", RUN_DIR])
+    file.line(["dir", RUN_DIR])
         .line(["sentinel", "myid", &voter_id(&pod.settings, &pod.name)])
         .line(["sentinel", "announce-ip", &pod.ip.to_string()])
         .line(["sentinel", "sentinel-user", &user])

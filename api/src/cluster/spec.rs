@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::RedisClusterStatus;
 use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
-use crate::redis::{AuthSpec, ConfigValue, PodTemplate, ResourcesSpec, StorageSpec};
+use crate::redis::{
+    AuthSpec, ConfigValue, MonitoringSpec, NetworkPolicySpec, PodTemplate, ResourcesSpec, ServiceSpec, StorageSpec,
+    TlsSpec, UserSpec,
+};
 
 /// The desired state. An empty spec gives three shards of two pods, and a generated password.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +57,21 @@ pub struct RedisClusterSpec {
     /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<AuthSpec>,
+    /// ACL users besides the one of auth, each with a password of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vec<UserSpec>>,
+    /// TLS for clients and between the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsSpec>,
+    /// The Service NAME-cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceSpec>,
+    /// A NetworkPolicy for the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicySpec>,
+    /// What Prometheus needs to find the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitoring: Option<MonitoringSpec>,
     /// A pod template that is merged over ours. The container is named redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,

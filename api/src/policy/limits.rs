@@ -8,7 +8,7 @@ use crate::quantity::QuantityText;
 use crate::redis::{Instance, MOST_PODS, Password};
 use crate::spelling::{Choices, alternatives, quoted};
 
-pub const REQUIREMENTS: Choices = Choices(&[("auth", &[]), ("storage", &[])]);
+pub const REQUIREMENTS: Choices = Choices(&[("auth", &[]), ("tls", &[]), ("storage", &[])]);
 const MOST_PATTERNS: usize = 100;
 const MOST_NAMED: usize = 8;
 const DATA_MEMORY: &str = "spec.resources.limits.memory";
@@ -116,6 +116,9 @@ impl Limits {
         }
         if self.required.contains(&"auth") && instance.password == Password::None {
             note(&Place::of("spec.auth.enabled"), "", 0, "requires a password; set this to true");
+        }
+        if self.required.contains(&"tls") && instance.tls.is_none() {
+            note(&Place::of("spec.tls.enabled"), "", 0, "requires TLS; set this to true");
         }
         if self.required.contains(&"storage") && instance.storage.is_none() {
             note(&Place::of("spec.storage.size"), "none", 0, "requires storage; set a size, like 10Gi");

@@ -82,7 +82,7 @@ pub struct LimitsSpec {
     /// Every container's image must match one of these. * stands for any text, and a name without a tag allows every tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_images: Option<Vec<String>>,
-    /// What must be switched on: auth, storage.
+    /// What must be switched on: auth, tls, storage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require: Option<Vec<String>>,
 }

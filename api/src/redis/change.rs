@@ -26,6 +26,9 @@ pub struct Accepted {
     /// Whether spec.replicas is above 0.
     #[serde(default)]
     pub running: bool,
+    /// Whether TLS is on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tls: bool,
 }
 
 impl Accepted {
@@ -36,6 +39,7 @@ impl Accepted {
             storage_size: instance.storage.as_ref().map(|storage| storage.size_as_written.clone()),
             storage_class_name: instance.storage.as_ref().and_then(|storage| storage.class.clone()),
             running: instance.data.count > 0,
+            tls: instance.tls.is_some(),
         }
     }
 
@@ -45,6 +49,9 @@ impl Accepted {
         self.check_storage(&after, &mut findings);
         if let Some(refusal) = full_stop_refusal(instance).filter(|_| self.running && !after.running) {
             findings.refuse("spec.replicas", refusal);
+        }
+        if self.running || instance.sharding.is_some() {
+            self.check_tls(instance, &mut findings);
         }
         if self.master_name != after.master_name {
             let message = format!("clients and running Sentinels use {:?}; keep that name", self.master_name);
@@ -61,6 +68,19 @@ impl Accepted {
             }
         }
         findings
+    }
+
+    /// For an instance that has pods.
+    pub(super) fn check_tls(&self, instance: &Instance, findings: &mut Findings) {
+        let way = match &instance.sharding {
+            _ if self.tls == instance.tls.is_some() => return,
+            None if instance.is_durable() => {
+                "set spec.replicas to 0, wait until the pods are gone, and switch it as you raise spec.replicas again"
+            }
+            None => MOVE,
+            Some(_) => "undo the edit, or create another RedisCluster and move the data",
+        };
+        findings.refuse_once("spec.tls.enabled", format!("pods with and without TLS cannot replicate; {way}"));
     }
 
     fn check_storage(&self, after: &Self, findings: &mut Findings) {

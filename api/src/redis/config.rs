@@ -15,16 +15,17 @@ pub type ServerConfig = BTreeMap<String, Vec<String>>;
 const OWNED: &[(&[&str], &str)] = &[
     (
         &["requirepass", "user", "aclfile", "masterauth", "masteruser", "primaryauth", "primaryuser"],
-        "use spec.auth instead",
+        "use spec.auth instead, or spec.users",
     ),
     (
-        &["port", "bind", "protected-mode", "tls-", "replica-announce-", "slave-announce-", "replica-announced"],
+        &["port", "bind", "protected-mode", "replica-announce-", "slave-announce-", "replica-announced"],
         "remove it: Services and Sentinels rely on the address",
     ),
     (
         &["replicaof", "slaveof", "replica-priority", "slave-priority", "replica-read-only", "slave-read-only"],
         "remove it: roles are decided by failovers",
     ),
+    (&["tls-"], "use spec.tls instead"),
     (&["min-replicas-", "min-slaves-"], "use spec.minReplicasToWrite instead"),
     (
         &["shutdown-on-sigterm", "shutdown-on-sigint", "shutdown-timeout"],

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
-use super::{AuthSpec, HaproxySpec, RedisSpec, SentinelSpec, StorageSpec, built_in};
+use super::{HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User, built_in, tls, users};
 use crate::budget;
 use crate::cluster::Sharding;
 use crate::duration::{DurationText, LONGEST};
@@ -28,6 +28,11 @@ pub struct Instance {
     pub config: ServerConfig,
     pub storage: Option<Storage>,
     pub password: Password,
+    pub users: Vec<User>,
+    /// How long a replaced password goes on working.
+    pub password_overlap: Duration,
+    pub tls: Option<Tls>,
+    pub reach: Reach,
     pub paused: bool,
     pub restarted_at: Option<String>,
     pub accepts_data_loss: bool,
@@ -43,13 +48,6 @@ pub struct Storage {
     pub size: Quantity,
     pub size_as_written: String,
     pub class: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Password {
-    None,
-    Generated,
-    FromSecret { name: String, key: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +82,9 @@ pub struct HaproxyTuning {
     pub tunnel_timeout: Option<Duration>,
     pub check_interval: Duration,
     pub max_connections: u32,
+    /// As the Service offers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_port: Option<u16>,
 }
 
 impl Instance {
@@ -107,10 +108,15 @@ impl Instance {
         let mut config =
             spec.config.as_ref().map(|given| config::resolve(given, is_sharded, findings)).unwrap_or_default();
         config::add_implied(&mut config, storage.is_some(), is_sharded);
+        let auth = spec.auth.clone().unwrap_or_default();
         Self {
             config,
             storage,
-            password: password(&spec.auth.clone().unwrap_or_default(), findings),
+            password: users::password(&auth, findings),
+            users: users::resolve(spec.users.as_deref().unwrap_or_default(), !is_sharded, findings),
+            password_overlap: users::overlap("spec.auth", auth.rotation_overlap.as_ref(), findings),
+            tls: spec.tls.as_ref().and_then(|given| tls::resolve(given, findings)),
+            reach: Reach::resolve(spec, is_sharded, findings),
             paused: spec.paused.unwrap_or(false),
             restarted_at: restarted_at(spec.restarted_at.as_ref(), findings),
             accepts_data_loss: spec.accept_data_loss.unwrap_or(false),
@@ -133,6 +139,10 @@ impl Instance {
             Component::Sentinel => Some(&self.sentinels.pods),
             Component::Haproxy => self.haproxy.as_ref().map(|haproxy| &haproxy.pods),
         }
+    }
+
+    pub fn read_port(&self) -> Option<u16> {
+        self.haproxy.as_ref()?.tuning.read_port
     }
 
     pub fn count(&self, component: Component) -> u32 {
@@ -177,12 +187,17 @@ impl Instance {
                 |text: &str| text.parse::<Quantity>().map_or_else(|_| text.to_owned(), |amount| amount.canonical());
             side.iter().flatten().map(|(name, amount)| (name.clone(), by_value(&amount.0))).collect()
         };
-        BTreeMap::from([
+        let mut inputs = BTreeMap::from([
             ("image", json!(pods.image)),
             ("resources", json!([amounts(&pods.resources.requests), amounts(&pods.resources.limits)])),
             ("podTemplate", json!(pods.template.spec.clone().unwrap_or_default())),
             ("auth", password),
-        ])
+        ]);
+        // A pod's agent may be from before there was such a port.
+        if component == Component::Haproxy && self.read_port().is_some() {
+            inputs.insert("readPort", true.into());
+        }
+        inputs
     }
 }
 
@@ -226,31 +241,6 @@ fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
         findings.refuse("spec.storage.size", "this is less than 1Mi; give a size with its unit, like 10Gi");
     }
     Some(Storage { size, size_as_written, class })
-}
-
-fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
-    match (spec.enabled.unwrap_or(true), &spec.secret_name, &spec.key) {
-        (false, None, None) => Password::None,
-        (false, ..) => {
-            findings.refuse("spec.auth.enabled", "it is false, but a Secret is named; remove one or the other");
-            Password::None
-        }
-        (true, None, None) => Password::Generated,
-        (true, None, Some(_)) => {
-            findings.refuse("spec.auth.key", "there is no secretName for this key; add one, or remove the key");
-            Password::Generated
-        }
-        (true, Some(name), key) => {
-            let key = key.clone().unwrap_or_else(|| "password".to_owned());
-            if !is_object_name(name) {
-                findings.refuse("spec.auth.secretName", "this is no valid name; name a Secret in the same namespace");
-            }
-            if !is_plain_word(&key) {
-                findings.refuse("spec.auth.key", "this is no valid key; use letters, digits, '-', '_' and '.'");
-            }
-            Password::FromSecret { name: name.clone(), key }
-        }
-    }
 }
 
 fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut Findings) -> Sentinels {
@@ -336,6 +326,7 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
             built_in::MAX_CONNECTIONS,
             1..=100_000,
         ),
+        read_port: read_port(spec.read_port, findings),
     };
     let pods = PodsSpec {
         image: spec.image.as_ref(),
@@ -344,4 +335,13 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
     };
     let pods = Pods::resolve(Component::Haproxy, pods, built_in::HAPROXY_IMAGE, running, budget, findings);
     enabled.then_some(Haproxy { pods, tuning })
+}
+
+fn read_port(given: Option<i32>, findings: &mut Findings) -> Option<u16> {
+    const FIELD: &str = "spec.haproxy.readPort";
+    let port = u16::try_from(findings.count(FIELD, given, 0, 1..=u16::MAX.into())).ok().filter(|port| *port > 0)?;
+    if Component::Haproxy.ports().iter().any(|(_, taken)| *taken == port) {
+        findings.refuse(FIELD, format!("the Service has {port} already; use another, such as {}", names::READ_PORT));
+    }
+    Some(port)
 }

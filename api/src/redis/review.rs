@@ -108,6 +108,9 @@ fn check_change(
     }
     let accepted = recorded.or_else(|| before.as_ref().map(Accepted::of))?;
     let mut change = accepted.check_change(status["ledVersion"].as_str(), instance);
+    if status["replicas"].as_u64() > Some(0) {
+        accepted.check_tls(instance, &mut change);
+    }
     if let Some(before) = &before {
         last_copy::check_edit(object, instance, stored, before, &mut change);
         cluster::check_scale_in(&status["fewestShards"], before, instance, &mut change);

@@ -1,6 +1,8 @@
 //! The spec. Doc comments here are what `kubectl explain` prints. Every field is optional and has no
 //! default in the schema, because admission decides the defaults.
 
+mod access;
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -8,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::access::*;
 use super::RedisStatus;
 use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
@@ -60,13 +63,32 @@ pub struct RedisSpec {
     /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<AuthSpec>,
+    /// ACL users besides the one of auth, each with a password of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vec<UserSpec>>,
+    /// TLS for clients and between the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsSpec>,
+    /// The Service NAME-master.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceSpec>,
+    /// The Service NAME-replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas_service: Option<ServiceSpec>,
+    /// A NetworkPolicy for the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicySpec>,
+    /// What Prometheus needs to find the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitoring: Option<MonitoringSpec>,
     /// A pod template that is merged over ours. The container is named redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
     /// The disruption budget of the data pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
-    /// True stops rollouts and every change to the instance's objects. Failover and routing go on.
+    /// True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
+    /// of certificates go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
     /// Any text, such as a time. Each new value has every pod restarted once, one at a time.
@@ -133,6 +155,9 @@ pub struct AuthSpec {
     /// The key of the password in that Secret. Default: password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation_overlap: Option<DurationText>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -160,6 +185,9 @@ pub struct SentinelSpec {
     /// Whether clients give Sentinel the password too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<SentinelAuthSpec>,
+    /// The Service NAME-sentinel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceSpec>,
     /// The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
     /// quorum, and a majority. Default: one pod at a time, where that leaves enough.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -200,6 +228,13 @@ pub struct HaproxySpec {
     /// The most connections from each HAProxy pod to the master. Default: 1024.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_connections: Option<i32>,
+    /// A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+    /// Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_port: Option<i32>,
+    /// The Service NAME-haproxy. Unless it is a ClusterIP, it leaves out the port of the statistics.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceSpec>,
     /// The disruption budget of the HAProxy pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,

@@ -93,7 +93,9 @@ pub mod reason {
     pub const SECRET_UNUSABLE: &str = "SecretUnusable";
     pub const REQUEST_FAILED: &str = "RequestFailed";
     pub const VOLUME_GROWING: &str = "VolumeGrowing";
-    pub const CONTROLLERS_OWN: [&str; 5] = [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED, VOLUME_GROWING];
+    pub const NO_POD_MONITORS: &str = "NoPodMonitors";
+    pub const CONTROLLERS_OWN: [&str; 6] =
+        [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED, VOLUME_GROWING, NO_POD_MONITORS];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

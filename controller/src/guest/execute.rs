@@ -109,7 +109,7 @@ async fn hand_over(guest: &Guest, endpoint: &Result<Endpoint, String>, from: &st
 }
 
 async fn remove(context: &Context, guest: &Guest, action: &Action) -> Result<(), Failure> {
-    let api = Api::<Pod>::namespaced(context.client_without_retries.clone(), &guest.name.namespace);
+    let api = Api::<Pod>::namespaced(context.common.client_without_retries.clone(), &guest.name.namespace);
     for pod in action.removes().iter().filter_map(|name| guest.pod(name)) {
         let outcome = removal::remove(&api, &pod.name, &pod.uid, matches!(action, Action::Evict(_))).await;
         let cause = match removal::unless_overtaken(outcome) {

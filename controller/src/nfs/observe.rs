@@ -126,7 +126,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
 
 /// With its address, if it has one.
 pub async fn server_pod(common: &Common, name: &InstanceName) -> Option<(ServerPod, Option<IpAddr>)> {
-    let pod: Arc<Pod> = common.caches.pods(name).into_iter().find(|pod| pod.name_any() == name.nfs_pod())?;
+    let pod: Pod = common.caches.pods(name).into_iter().find(|pod| pod.name_any() == name.nfs_pod())?;
     let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
     let ip: Option<IpAddr> = status.pod_ip.as_ref().and_then(|ip| ip.parse().ok());
     let answer = match ip {

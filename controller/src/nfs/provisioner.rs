@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use futures::StreamExt;
+use futures::future::select_all;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim, Secret};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{DeleteParams, PostParams, Preconditions};
@@ -28,14 +29,19 @@ const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 pub async fn run(context: Arc<Context>) {
     let client = &context.common.client;
-    let claims = Controller::new(Api::all(client.clone()), watcher::Config::default())
-        .run(reconcile_claim, retry, context.clone())
-        .for_each(async |outcome| log_broken_watch("claim", outcome));
+    let claims = select_all(context.common.scopes.iter().map(|scope| {
+        let claims = Controller::new(scope.api(client), watcher::Config::default());
+        Box::pin(
+            claims
+                .run(reconcile_claim, retry, context.clone())
+                .for_each(async |outcome| log_broken_watch("claim", outcome)),
+        )
+    }));
     let volumes = Controller::new(Api::all(client.clone()), watcher::Config::default().labels(volume::SELECTOR))
         .run(reconcile_volume, retry, context.clone())
         .for_each(async |outcome| log_broken_watch("volume", outcome));
     tokio::select! {
-        () = claims => {}
+        _ = claims => {}
         () = volumes => {}
     }
 }

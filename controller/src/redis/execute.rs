@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Resource};
+use kube::{Api, Resource, ResourceExt};
 use redisop_api::API_VERSION;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::ROLE_LABEL;
@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::Context;
+use super::access::AccessPlan;
 use super::manifests::secrets;
 use super::observe::Observation;
 use super::plan::status;
@@ -28,8 +29,10 @@ use crate::events::Notice;
 use crate::objects::{Kind, Slot};
 use crate::{MANAGER, events, operation};
 
-// Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing, and Secrets.
-const WHEN_HEALTHY: Duration = Duration::from_secs(30);
+// Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing.
+const WHEN_HEALTHY: Duration = Duration::from_secs(180);
+/// Its masters spread when they have crowded a node for a while.
+const WHEN_HEALTHY_AND_SHARDED: Duration = Duration::from_secs(30);
 const WHEN_WAITING: Duration = Duration::from_secs(2);
 
 /// Returns when to look again.
@@ -37,6 +40,7 @@ pub async fn execute(
     context: &Context,
     seen: &Observation,
     mut plan: Plan,
+    access: AccessPlan,
     token: Option<&Credential>,
 ) -> kube::Result<Duration> {
     let status = seen.redis.status.clone().unwrap_or_default();
@@ -54,6 +58,7 @@ pub async fn execute(
     for (pod, uid) in &plan.withdrawals {
         run.withdraw(pod, uid).await;
     }
+    run.write_secrets(access).await;
     run.change_objects(&plan.objects).await;
     for (pod, metadata) in &plan.pod_patches {
         run.patch_pod(pod, metadata.clone()).await;
@@ -74,10 +79,18 @@ pub async fn execute(
     }
     run.write_status(&plan).await?;
     for operation in &plan.operations {
-        operation::write(&context.client, operation).await?;
+        operation::write(&context.common.client, operation).await?;
     }
     let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.survey.pods.is_empty());
-    Ok(if is_waiting || !seen.operations.is_empty() { WHEN_WAITING } else { WHEN_HEALTHY })
+    context.common.metrics.note(&seen.name, &seen.instance, &run.status, seen.access.certificate_end);
+    let again = match () {
+        () if is_waiting || !seen.operations.is_empty() || !run.failures.is_empty() => WHEN_WAITING,
+        () if seen.name.kind.is_redis() => WHEN_HEALTHY,
+        () => WHEN_HEALTHY_AND_SHARDED,
+    };
+    let next_stage =
+        seen.access.next_stage.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    Ok(again.min(next_stage.unwrap_or(again)))
 }
 
 struct Run<'a> {
@@ -94,11 +107,15 @@ impl Run<'_> {
     where
         K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
     {
-        Api::namespaced(self.context.client.clone(), &self.seen.name.namespace)
+        Api::namespaced(self.context.common.client.clone(), &self.seen.name.namespace)
     }
 
     fn own_api(&self) -> Api<DynamicObject> {
-        Api::namespaced_with(self.context.client.clone(), &self.seen.name.namespace, &self.seen.name.kind.resource())
+        Api::namespaced_with(
+            self.context.common.client.clone(),
+            &self.seen.name.namespace,
+            &self.seen.name.kind.resource(),
+        )
     }
 
     /// Whether the request went through, or had nothing left to do.
@@ -168,8 +185,27 @@ impl Run<'_> {
         }
     }
 
+    async fn write_secrets(&mut self, AccessPlan { writes, notices, .. }: AccessPlan) {
+        let (api, params) = (self.api::<Secret>(), PostParams::default());
+        for secret in writes {
+            let name = secret.name_any();
+            info!(secret = name, "writing");
+            let outcome = match secret.metadata.resource_version {
+                Some(_) => api.replace(&name, &params, &secret).await,
+                None => api.create(&params, &secret).await,
+            };
+            if outcome.is_err() {
+                self.check_unless_overtaken(format!("write the Secret {name}"), outcome);
+                return;
+            }
+        }
+        for notice in notices {
+            self.publish(notice).await;
+        }
+    }
+
     async fn change_objects(&mut self, changes: &ObjectChanges) {
-        let (client, name) = (&self.context.client, &self.seen.name);
+        let (client, name) = (&self.context.common.client, &self.seen.name);
         for secret in &changes.generate {
             info!(secret = secret.name, "generating");
             let Ok(manifest) = secrets::generate(name, secret) else {
@@ -194,7 +230,7 @@ impl Run<'_> {
 
     async fn apply(&mut self, slot: &Slot, manifest: &Value) -> bool {
         info!(%slot, "applying");
-        let api = slot.kind.api(&self.context.client, &self.seen.name.namespace);
+        let api = slot.kind.api(&self.context.common.client, &self.seen.name.namespace);
         let mut outcome = api.patch(&slot.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await;
         if slot.kind == Kind::PodDisruptionBudget
             && matches!(&outcome, Err(kube::Error::Api(status)) if status.is_invalid())
@@ -236,6 +272,6 @@ impl Run<'_> {
 
     async fn publish(&self, notice: Notice) {
         let about = ObjectReference { kind: Some(self.seen.name.kind.to_string()), ..self.seen.redis.object_ref(&()) };
-        events::publish(&self.context.recorder, &about, notice).await;
+        events::publish(&self.context.common.recorder, &about, notice).await;
     }
 }

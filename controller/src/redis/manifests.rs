@@ -1,6 +1,7 @@
 //! The objects that an instance consists of.
 
 mod pod;
+mod reach;
 pub mod secrets;
 pub mod shards;
 
@@ -9,11 +10,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::budget::Budget;
 use redisop_api::names::{Component, InstanceName, ROLE_LABEL};
-use redisop_api::redis::{Instance, Pods};
+use redisop_api::redis::{Instance, Pods, Service};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
-pub use self::pod::{METADATA_ANNOTATION, RENDERING_ANNOTATION};
+pub use self::pod::{LAYOUT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION};
 use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, Slot, complete};
@@ -25,6 +26,10 @@ pub struct Setup<'a> {
     pub agent_image: &'a str,
     /// The label that a data pod's node must have.
     pub node_label: Option<&'a ReadinessLabel>,
+    pub operator_namespace: &'a str,
+    pub image_mirror: Option<&'a str>,
+    pub logs_json: bool,
+    pub has_pod_monitors: bool,
 }
 
 pub fn settings(name: &InstanceName, instance: &Instance) -> Settings {
@@ -50,8 +55,15 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
     };
 
     add(Kind::ConfigMap, name.settings_config_map(), None, Some(config_map(name, instance)));
-    for (service, role) in [(name.master_service(), "master"), (name.replicas_service(), "replica")] {
-        let mut body = self::service(name, Component::Redis);
+    for (kind, object, body) in reach::optional(name, instance, setup) {
+        add(kind, object, None, body);
+    }
+    let reach = &instance.reach;
+    for (service, role, wanted) in [
+        (name.master_service(), "master", &reach.service),
+        (name.replicas_service(), "replica", &reach.replicas_service),
+    ] {
+        let mut body = reach::service(name, instance, Component::Redis, wanted);
         body["spec"]["selector"][ROLE_LABEL] = role.into();
         add(Kind::Service, service, Some(Component::Redis), Some(body));
     }
@@ -62,19 +74,21 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
         let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
         // Services stay while the instance is stopped, so that clients find it at the same addresses again.
         let has_service = pods.is_some() || (instance.data.count == 0 && instance.pods(component).is_some());
-        let (own_name, service) = (name.of(component), has_service.then(|| service(name, component)));
+        let service = |wanted: &Service| has_service.then(|| reach::service(name, instance, component, wanted));
+        let (own_name, headless) =
+            (name.of(component), has_service.then(|| reach::headless(name, instance, component)));
         add(
             Kind::PodDisruptionBudget,
             own_name.clone(),
             pods.and_then(|pods| Some(budget(name, component, None, pods.budget?))),
         );
         match component {
-            Component::Redis => add(Kind::Service, own_name.clone(), service.map(headless)),
+            Component::Redis => add(Kind::Service, own_name.clone(), headless),
             Component::Sentinel => {
-                add(Kind::Service, name.sentinel_peers_service(), service.clone().map(headless));
-                add(Kind::Service, own_name.clone(), service);
+                add(Kind::Service, name.sentinel_peers_service(), headless);
+                add(Kind::Service, own_name.clone(), service(&reach.sentinel_service));
             }
-            Component::Haproxy => add(Kind::Service, own_name.clone(), service),
+            Component::Haproxy => add(Kind::Service, own_name.clone(), service(&reach.haproxy_service)),
         }
         if component == Component::Haproxy {
             add(Kind::Deployment, own_name, template.map(|(pods, template)| deployment(name, pods, template)));
@@ -91,19 +105,6 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
 
 fn config_map(name: &InstanceName, instance: &Instance) -> Value {
     json!({"data": {SETTINGS_FILE: json!(settings(name, instance)).to_string()}})
-}
-
-fn service(name: &InstanceName, component: Component) -> Value {
-    let port = |(name, port): &(&str, u16)| json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"});
-    let ports: Vec<Value> = component.ports().iter().map(port).collect();
-    json!({"spec": {"type": "ClusterIP", "selector": name.component_selector(component), "ports": ports}})
-}
-
-/// Agents find each other through these, before any of them is ready.
-fn headless(mut service: Value) -> Value {
-    service["spec"]["clusterIP"] = "None".into();
-    service["spec"]["publishNotReadyAddresses"] = true.into();
-    service
 }
 
 fn budget(name: &InstanceName, component: Component, shard: Option<u32>, budget: Budget) -> Value {

@@ -17,14 +17,15 @@ use redisop_api::operation::RedisopOperation;
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
 use redisop_api::target::Target;
+use redisop_telemetry::logs::Format;
 use redisop_topology::election::{self, History};
 use redisop_topology::report::Unreachable;
-use redisop_topology::settings::{Credential, InternalUser};
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
 use super::Context;
-use super::manifests::{self, Setup, secrets, shards};
+use super::access::{self, AccessState, Vault};
+use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
 use super::plan::{sharding, status};
 use crate::nodes::Nodes;
@@ -43,7 +44,7 @@ pub struct Observation {
     pub wanted: BTreeMap<Slot, Option<Value>>,
     pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
     pub secrets: BTreeMap<String, SecretSeen>,
-    /// The Secrets that running pods were started with.
+    /// The Secrets whose values running pods use.
     pub secrets_in_use: BTreeSet<String>,
     /// Claims that our pods would mount, but that were not made for this instance.
     pub foreign_claims: Vec<String>,
@@ -55,6 +56,10 @@ pub struct Observation {
     pub operations: Vec<RedisopOperation>,
     pub finished: Vec<RedisopOperation>,
     pub settings_revision: String,
+    /// From the plan for its Secrets, which is made first.
+    pub access: AccessState,
+    /// It asks for a PodMonitor, and the cluster has no such kind.
+    pub lacks_pod_monitors: bool,
     pub claims: Vec<Claim>,
     pub nodes: Arc<Nodes>,
     pub turn: Turn,
@@ -76,9 +81,20 @@ pub struct SecretSeen {
     pub filled_keys: BTreeSet<String>,
 }
 
-/// The observation, and apart from it the token for the agents. `None` once the resource is being deleted.
-pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Option<Credential>)>> {
-    let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), &name.namespace, &name.kind.resource());
+impl SecretSeen {
+    fn of(name: &InstanceName, secret: &Secret) -> Self {
+        let filled = secret.data.iter().flatten().filter(|(_, value)| !value.0.is_empty());
+        Self {
+            is_labelled: name.is_labelled_in(secret.labels()),
+            filled_keys: filled.map(|(key, _)| key.clone()).collect(),
+        }
+    }
+}
+
+/// The observation, and apart from it the Secrets. `None` once the resource is being deleted.
+pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Vault)>> {
+    let api =
+        Api::<DynamicObject>::namespaced_with(context.common.client.clone(), &name.namespace, &name.kind.resource());
     let object = api.get_opt(&name.name).await?;
     let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
     let mut findings = Findings::default();
@@ -89,18 +105,28 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     {
         findings = accepted.check_change(led_version.as_deref(), &instance);
     }
-    let nodes = context.caches.nodes();
+    let nodes = context.common.caches.nodes();
     // Where no node has it, asking for it would only keep pods from starting.
     let node_label = context
         .options
         .node_readiness_label
         .as_ref()
         .filter(|_| !nodes.open_to(instance.data.tolerations()).is_empty());
-    let setup = Setup { agent_image: &context.agent_image, node_label };
-    let (secrets, token) = read_secrets(context, &name, &instance).await?;
+    let lacks_pod_monitors = instance.reach.pod_monitor.is_some() && !context.common.caches.has_pod_monitors();
+    let setup = Setup {
+        agent_image: &context.common.agent_image,
+        node_label,
+        operator_namespace: context.common.client.default_namespace(),
+        image_mirror: context.options.image_mirror.as_deref().filter(|mirror| !mirror.is_empty()),
+        logs_json: context.options.logs.log_format == Format::Json,
+        has_pod_monitors: !lacks_pod_monitors,
+    };
+    let vault = read_secrets(context, &name, &instance).await?;
+
     // Read before the agents are asked, so that no operation is judged by reports older than itself.
-    let (finished, operations) = context.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
-    let pods = context.caches.pods(&name);
+    let (finished, operations) =
+        context.common.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
+    let pods = context.common.caches.pods(&name);
     let survey = survey(context, &name, &pods).await;
 
     let uid = redis.uid().unwrap_or_default();
@@ -108,7 +134,8 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         manifests::wanted(&name, &uid, &instance, setup)
     } else {
         let slot = |shard: u32| Slot::workload(&name, Component::Redis, Some(shard));
-        let existing = (0..MOST_SHARDS).filter(|shard| context.caches.object(&name.namespace, &slot(*shard)).is_some());
+        let existing =
+            (0..MOST_SHARDS).filter(|shard| context.common.caches.object(&name.namespace, &slot(*shard)).is_some());
         shards::wanted(&name, &uid, &instance, setup, &sharding::fates(&instance, &survey, &sharding, existing))
     };
     let stored = stored_objects(context, &name, &wanted).await?;
@@ -131,12 +158,25 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             .unwrap_or(0),
     };
     let foreign_claims = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
+    let mut secrets_in_use: BTreeSet<String> = pods.iter().flat_map(secrets_mounted).collect();
+    if secrets_in_use.contains(&name.access_secret()) {
+        secrets_in_use.extend(vault.sources_in_effect(&name));
+    }
     let seen = Observation {
         foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
-        secrets_in_use: pods.iter().flat_map(|pod| secrets_in_use(pod)).collect(),
+        secrets: vault.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
+        secrets_in_use,
+        access: AccessState::default(),
+        lacks_pod_monitors,
         faults: findings.faults,
         settings_revision: manifests::settings(&name, &instance).revision,
-        claims: context.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect(),
+        claims: context
+            .common
+            .caches
+            .claims(&name)
+            .iter()
+            .filter_map(|claim| own_claim(&name, &instance, claim))
+            .collect(),
         turn: context.memory.turn(&name, redis.status.as_ref().is_some_and(status::is_rolling)),
         silent_for: context
             .memory
@@ -152,20 +192,19 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         instance,
         wanted,
         stored,
-        secrets,
         survey,
         history,
         operations,
     };
-    Ok(Some((seen, token)))
+    Ok(Some((seen, vault)))
 }
 
-async fn survey(context: &Context, name: &InstanceName, pods: &[Arc<Pod>]) -> Survey {
+async fn survey(context: &Context, name: &InstanceName, pods: &[Pod]) -> Survey {
     let silences = context.memory.silences(name);
     let ask = async |pod: PodView| match pod.ip {
         // Asking again would hold up each reconcile for as long as a node is dead. Its poll tells when it is back.
         Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),
-        Some(ip) => pod.with_answer(context.agents.report(ip, name).await),
+        Some(ip) => pod.with_answer(context.common.agents.report(ip, name).await),
         None => pod,
     };
     let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
@@ -180,39 +219,26 @@ async fn stored_objects(
     let mut stored = BTreeMap::new();
     for (slot, manifest) in wanted {
         let object = match manifest {
-            Some(_) => context.caches.object_or_foreign(&context.client, &name.namespace, slot).await?,
-            None => context.caches.object(&name.namespace, slot),
+            Some(_) => context.common.caches.object_or_foreign(&context.common.client, &name.namespace, slot).await?,
+            None => context.common.caches.object(&name.namespace, slot),
         };
         stored.extend(object.map(|object| (slot.clone(), object)));
     }
     Ok(stored)
 }
 
-async fn read_secrets(
-    context: &Context,
-    name: &InstanceName,
-    instance: &Instance,
-) -> kube::Result<(BTreeMap<String, SecretSeen>, Option<Credential>)> {
-    let api = Api::<Secret>::namespaced(context.client.clone(), &name.namespace);
-    let (mut seen, mut token) = (BTreeMap::new(), None);
-    for needed in
-        secrets::needed(name, instance).into_iter().filter(|needed| redisop_api::names::is_object_name(&needed.name))
-    {
-        let Some(secret) = api.get_opt(&needed.name).await? else { continue };
-        let is_labelled = name.is_labelled_in(secret.labels());
-        let values = secret.data.unwrap_or_default();
-        if needed.name == name.internal_secret() && is_labelled {
-            token = values
-                .get(InternalUser::Operator.key())
-                .map(|value| Credential::new(String::from_utf8_lossy(&value.0)));
-        }
-        let filled_keys = values.into_iter().filter(|(_, value)| !value.0.is_empty()).map(|(key, _)| key).collect();
-        seen.insert(needed.name, SecretSeen { is_labelled, filled_keys });
+async fn read_secrets(context: &Context, name: &InstanceName, instance: &Instance) -> kube::Result<Vault> {
+    let api = Api::<Secret>::namespaced(context.common.client.clone(), &name.namespace);
+    let names = Vec::from_iter(access::secrets_read(name, instance));
+    context.common.caches.secret_users.note(name, names.clone());
+    let mut vault = Vault::default();
+    for name in names {
+        vault.0.extend(api.get_opt(&name).await?.map(|secret| (name, secret)));
     }
-    Ok((seen, token))
+    Ok(vault)
 }
 
-fn secrets_in_use(pod: &Pod) -> impl Iterator<Item = String> {
+fn secrets_mounted(pod: &Pod) -> impl Iterator<Item = String> {
     let is_running = pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
     let volumes = pod.spec.iter().filter(move |_| is_running).flat_map(|spec| spec.volumes.iter().flatten());
     let sources = volumes.filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
@@ -241,7 +267,7 @@ fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
 
 /// Each claim that has one of our names, and whether it has our labels too.
 async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
-    let api = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &name.namespace);
+    let api = Api::<PersistentVolumeClaim>::namespaced(context.common.client.clone(), &name.namespace);
     let claims = api.list_metadata(&ListParams::default()).await?;
     let ours = claims.iter().filter(|claim| claim_ordinal(name, &claim.name_any()).is_some());
     Ok(ours.map(|claim| (claim.name_any(), name.is_labelled_in(claim.labels()))).collect())

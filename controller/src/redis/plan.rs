@@ -21,7 +21,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::Problem;
+use redisop_api::redis::{Problem, reason};
 use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected};
 use redisop_topology::requests::HandOver;
@@ -98,6 +98,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         problems: &problems,
         is_settled: objects == ObjectChanges::default()
             && seen.faults.is_empty()
+            && !seen.access.holds_pods
             && currency::are_current(seen, Kind::StatefulSet),
         is_failing_over: handover.is_some() || seen.operations.iter().any(is_running),
         now,
@@ -125,13 +126,26 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         && seen.operations.is_empty()
         && !matches!(rollout.progress, Progress::Due(_))
         && !seen.instance.paused;
+    let unmonitored = seen.lacks_pod_monitors.then(|| {
+        let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
+        Problem::new(reason::NO_POD_MONITORS, "the cluster has no kind PodMonitor", next_step)
+    });
     let mut sharding = sharding::plan(seen, is_free, now);
     Plan {
         roles: seen.survey.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
         action: handover.or_else(|| election(seen, step.is_some())).or(step).or(sharding.spreading.take()),
-        problems: problems.into_iter().chain(growing).chain(requests.problem.take()).collect(),
+        problems: seen
+            .access
+            .problems
+            .iter()
+            .cloned()
+            .chain(problems)
+            .chain(unmonitored)
+            .chain(growing)
+            .chain(requests.problem.take())
+            .collect(),
         objects,
         claims_to_grow,
         requests,
@@ -164,4 +178,4 @@ fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], 
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
-mod tests;
+pub mod tests;

@@ -99,7 +99,7 @@ fn a_drain_of_each_node_loses_nothing(image: &str) -> Result<()> {
         for node in ["node1", "node2", "node3"] {
             let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
             space.kubectl(&["drain", node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
-            operator::wait_for_pods("controller", 1)?;
+            operator::wait_for_controllers()?;
         }
         operator::wait_for_pods("webhook", 2)?;
         load.expect_none_lost(&cluster)?;

@@ -50,7 +50,7 @@ impl Event {
         match self {
             Self::HandOver => cluster.failover(&["--shard", &pod.shard.unwrap_or(0).to_string()])?.ok().map(drop),
             Self::Delete => cluster.space.delete_pods(&[&pod.name]),
-            Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_pods("controller", 1)),
+            Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_controllers()),
             Self::Kill(victim) => nodes::signal(pod, "KILL", victim),
             Self::Freeze(time) => nodes::freeze(pod).map(|_frozen| sleep(time)),
             Self::LoseNode(outage, time) => nodes::lose(node_of(pod)?, outage).map(|_lost| sleep(time)),

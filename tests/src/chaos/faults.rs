@@ -133,7 +133,7 @@ impl Event {
             Self::LoseNode(whom, outage, time) => {
                 nodes::lose(node_of(&whom.pod(round)?)?, outage).map(|_lost| sleep(time))
             }
-            Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_pods("controller", 1)),
+            Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_controllers()),
         }
     }
 }

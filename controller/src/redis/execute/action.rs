@@ -15,9 +15,8 @@ use tracing::{info, warn};
 use super::Run;
 use crate::events::Notice;
 use crate::operation::{self, with_failure, with_phase};
-use crate::redis::Context;
 use crate::redis::plan::Action;
-use crate::removal;
+use crate::{Common, removal};
 
 impl Run<'_> {
     /// Returns why a handover that belongs to no operation has failed.
@@ -30,7 +29,7 @@ impl Run<'_> {
             }
             (Action::HandOver { operation: None, master, request }, Some(token)) => {
                 info!(%master, "asking for a handover");
-                let outcome = self.context.agents.call(master, token, &request).await;
+                let outcome = self.context.common.agents.call(master, token, &request).await;
                 return Ok(outcome.err().map(|error| self.no_handover(master, &error)));
             }
             (Action::Elect(_) | Action::Force { .. } | Action::HandOver { .. }, None) => {}
@@ -50,13 +49,13 @@ impl Run<'_> {
 
     async fn begin(&self, operation: Option<&RedisopOperation>) -> kube::Result<Option<RedisopOperation>> {
         let Some(operation) = operation else { return Ok(None) };
-        operation::write(&self.context.client, operation).await.map(Some)
+        operation::write(&self.context.common.client, operation).await.map(Some)
     }
 
     async fn end(&self, operation: Option<RedisopOperation>, has_worked: bool) -> kube::Result<()> {
         if let Some((operation, failure)) = operation.zip(self.failures.last()).filter(|_| !has_worked) {
             let failed = with_failure(&operation, failure.message.clone(), Timestamp::now());
-            operation::write(&self.context.client, &failed).await?;
+            operation::write(&self.context.common.client, &failed).await?;
         }
         Ok(())
     }
@@ -64,7 +63,7 @@ impl Run<'_> {
     /// On a conflict, the pod's successor has the name already.
     async fn remove(&mut self, pod: &str, uid: String, is_eviction: bool) -> bool {
         info!(pod, "replacing");
-        let Context { client, client_without_retries, .. } = self.context;
+        let Common { client, client_without_retries, .. } = &self.context.common;
         let client = if is_eviction { client_without_retries } else { client };
         let api = Api::<Pod>::namespaced(client.clone(), &self.seen.name.namespace);
         // If the budget holds it back, someone else was first, which the budget's status is about to show.
@@ -74,7 +73,7 @@ impl Run<'_> {
 
     async fn elect(&mut self, Elected { member, request }: &Elected, token: &Credential) {
         let pod = &member.pod;
-        match self.context.agents.call(member.ip, token, request).await {
+        match self.context.common.agents.call(member.ip, token, request).await {
             Ok(epoch) => {
                 info!(pod, epoch, "elected");
                 let (is_warning, reason, note) = match request.position {
@@ -96,15 +95,15 @@ impl Run<'_> {
     }
 
     async fn force(&self, operation: &RedisopOperation, elected: &Elected, token: &Credential) -> kube::Result<()> {
-        let (operation, pod) = (operation::write(&self.context.client, operation).await?, &elected.member.pod);
-        match self.context.agents.call(elected.member.ip, token, &elected.request).await {
+        let (operation, pod) = (operation::write(&self.context.common.client, operation).await?, &elected.member.pod);
+        match self.context.common.agents.call(elected.member.ip, token, &elected.request).await {
             Ok(_) => {
                 let note = operation.status.and_then(|status| status.message).unwrap_or_default();
                 self.publish(Notice { is_warning: true, reason: "Forced".into(), note, pod: Some(pod.clone()) }).await;
             }
             Err(error @ CallError::Refused(_)) => {
                 let failed = with_phase(&operation, Phase::Failed, format!("{pod} refused: {error}"), Timestamp::now());
-                operation::write(&self.context.client, &failed).await?;
+                operation::write(&self.context.common.client, &failed).await?;
             }
             Err(error) => warn!(%error, "the outcome of a forced failover is open until the next look"),
         }
@@ -123,8 +122,8 @@ impl Run<'_> {
         token: &Credential,
     ) -> kube::Result<()> {
         let is_failover = operation.spec.failover.is_some();
-        let mut operation = operation::write(&self.context.client, operation).await?;
-        match self.context.agents.call(master, token, request).await {
+        let mut operation = operation::write(&self.context.common.client, operation).await?;
+        match self.context.common.agents.call(master, token, request).await {
             Ok(done) => {
                 let status = operation.status.get_or_insert_default();
                 status.to = Some(done.to);
@@ -144,6 +143,6 @@ impl Run<'_> {
                 return Ok(());
             }
         }
-        operation::write(&self.context.client, &operation).await.map(drop)
+        operation::write(&self.context.common.client, &operation).await.map(drop)
     }
 }

@@ -14,7 +14,7 @@ use crate::events::Notice;
 
 impl Run<'_> {
     pub(super) async fn repair(&self, plan: &Plan, token: &Credential) {
-        let agents = &self.context.agents;
+        let agents = &self.context.common.agents;
         let send = async |(member, order): &(Member, Order)| {
             if !matches!(order, Order::Introduce(_)) {
                 info!(pod = member.pod, ?order, "ordering");

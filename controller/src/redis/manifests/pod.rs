@@ -3,11 +3,13 @@
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{Instance, Pods};
+use redisop_api::redis::{Instance, Password, Pods};
+use redisop_telemetry::logs::FORMAT_VARIABLE;
+use redisop_topology::access::ACCESS_FILE;
 use redisop_topology::settings::{DATA_DIR, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
 use serde_json::{Value, json};
 
-use super::{Setup, secrets, short_digest};
+use super::{Setup, short_digest};
 use crate::nodes::ReadinessLabel;
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
@@ -15,6 +17,8 @@ use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 /// The keys of the user's labels and annotations, and a digest of their values.
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
+/// On a pod that takes its passwords and certificates as the controller hands them out.
+pub const LAYOUT_ANNOTATION: &str = "redisop.dev/layout";
 
 pub fn template(
     name: &InstanceName,
@@ -63,7 +67,7 @@ pub fn template(
                 "labelSelector": siblings,
             }],
             "initContainers": [pods::installer(setup.agent_image, &pods.resources)],
-            "containers": [container(component, pods, mounts)],
+            "containers": [container(component, pods, mounts, setup)],
             "volumes": volumes,
         },
     });
@@ -102,6 +106,8 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
     if component == Component::Haproxy {
         ours[RENDERING_ANNOTATION] = rendering.into();
+    } else {
+        ours[LAYOUT_ANNOTATION] = "2".into();
     }
     if !labels.is_empty() || !annotations.is_empty() {
         let digest = short_digest(&json!([labels, annotations]));
@@ -111,14 +117,21 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     }
 }
 
-fn container(component: Component, pods: &Pods, mounts: Vec<Value>) -> Value {
-    let mut container = pods::container(component.as_str(), &pods.image, &pods.resources, component.ports(), mounts);
-    if let Some(bytes) = pods.implied_maxmemory().filter(|_| component == Component::Redis)
-        && let Some(env) = container["env"].as_array_mut()
-    {
-        env.push(json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()}));
+fn container(component: Component, pods: &Pods, mounts: Vec<Value>, setup: Setup<'_>) -> Value {
+    let image = mirrored(&pods.image, setup.image_mirror);
+    let mut container = pods::container(component.as_str(), &image, &pods.resources, component.ports(), mounts);
+    let maxmemory = pods.implied_maxmemory().filter(|_| component == Component::Redis);
+    if let Some(env) = container["env"].as_array_mut() {
+        env.extend(maxmemory.map(|bytes| json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()})));
+        env.extend(setup.logs_json.then(|| json!({"name": FORMAT_VARIABLE, "value": "json"})));
     }
     container
+}
+
+fn mirrored(image: &str, mirror: Option<&str>) -> String {
+    let names_registry =
+        image.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']) || first == "localhost");
+    mirror.filter(|_| !names_registry).map_or_else(|| image.to_owned(), |mirror| format!("{mirror}/{image}"))
 }
 
 fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (Vec<Value>, Vec<Value>) {
@@ -143,14 +156,16 @@ fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (V
     (volumes, mounts)
 }
 
-fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> Vec<Value> {
+fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> [Value; 2] {
     let is_data = component == Component::Redis;
+    let source = |secret: String, keys: Vec<&str>| {
+        let items: Vec<Value> = keys.into_iter().map(|key| json!({"key": key, "path": key})).collect();
+        json!({"secret": {"name": secret, "items": items}})
+    };
     let users = InternalUser::ALL.into_iter().filter(|user| is_data || *user != InternalUser::Replication);
-    let items: Vec<Value> = users.map(|user| json!({"key": user.key(), "path": user.key()})).collect();
-    let password =
-        secrets::password(name, instance).filter(|_| is_data || instance.sentinels.need_password).map(|secret| {
-            let items: Vec<Value> = secret.keys.iter().map(|key| json!({"key": key, "path": PASSWORD_FILE})).collect();
-            json!({"secret": {"name": secret.name, "items": items}})
-        });
-    [json!({"secret": {"name": name.internal_secret(), "items": items}})].into_iter().chain(password).collect()
+    let has_password = instance.password != Password::None && (is_data || instance.sentinels.need_password);
+    [
+        source(name.internal_secret(), users.map(InternalUser::key).collect()),
+        source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect()),
+    ]
 }

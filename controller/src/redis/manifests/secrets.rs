@@ -1,47 +1,94 @@
-//! The Secrets that an instance needs. Generated ones have no owner, so that they outlive the resource as the claims do.
-
-use std::collections::BTreeMap;
+//! The Secrets that an instance needs.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use redisop_api::names::InstanceName;
-use redisop_api::redis::{Instance, Password};
+use redisop_api::names::{InstanceName, selector_text};
+use redisop_api::redis::{Instance, PASSWORD_KEY, Password, Problem, User, reason};
+use redisop_api::target::owner_reference;
 use redisop_topology::settings::InternalUser;
 
 use crate::objects::random_password;
+
+pub const TLS_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NeededSecret {
     pub name: String,
     pub keys: Vec<String>,
     pub is_generated: bool,
+    /// The part of the spec that asks for it.
+    pub field: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It outlives the resource, as the claims do.
+    OfData,
+    OfResource,
 }
 
 pub fn password(name: &InstanceName, instance: &Instance) -> Option<NeededSecret> {
-    let (name, key, is_generated) = match &instance.password {
+    of_password(&instance.password, name.auth_secret(), "spec.auth")
+}
+
+pub fn of_user(name: &InstanceName, user: &User) -> Option<NeededSecret> {
+    of_password(&user.password, name.user_secret(&user.name), "spec.users")
+}
+
+fn of_password(password: &Password, generated: String, field: &'static str) -> Option<NeededSecret> {
+    let (name, key, is_generated) = match password {
         Password::None => return None,
-        Password::Generated => (name.auth_secret(), "password".to_owned(), true),
+        Password::Generated => (generated, PASSWORD_KEY.to_owned(), true),
         Password::FromSecret { name, key } => (name.clone(), key.clone(), false),
     };
-    Some(NeededSecret { name, keys: vec![key], is_generated })
+    Some(NeededSecret { name, keys: vec![key], is_generated, field })
 }
 
 pub fn needed(name: &InstanceName, instance: &Instance) -> Vec<NeededSecret> {
     let keys = InternalUser::ALL.map(|user| user.key().to_owned()).into();
-    let internal = NeededSecret { name: name.internal_secret(), keys, is_generated: true };
-    [internal].into_iter().chain(password(name, instance)).collect()
+    let internal = NeededSecret { name: name.internal_secret(), keys, is_generated: true, field: "spec" };
+    let tls = instance.tls.as_ref().and_then(|tls| tls.secret.clone());
+    let tls = tls.map(|name| NeededSecret {
+        name,
+        keys: TLS_KEYS.map(str::to_owned).into(),
+        is_generated: false,
+        field: "spec.tls",
+    });
+    let users = instance.users.iter().filter_map(|user| of_user(name, user));
+    [internal].into_iter().chain(password(name, instance)).chain(users).chain(tls).collect()
+}
+
+pub fn empty(name: &InstanceName, secret: &str, lifetime: Lifetime, uid: &str) -> Secret {
+    let metadata = ObjectMeta {
+        name: Some(secret.to_owned()),
+        labels: Some(name.labels(None)),
+        annotations: (lifetime == Lifetime::OfData).then(super::keep_annotations),
+        owner_references: (lifetime == Lifetime::OfResource).then(|| vec![owner_reference(name, uid)]),
+        ..Default::default()
+    };
+    Secret { metadata, ..Default::default() }
 }
 
 pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ring::error::Unspecified> {
-    let mut values = BTreeMap::new();
-    for key in &secret.keys {
-        values.insert(key.clone(), random_password()?);
-    }
-    let metadata = ObjectMeta {
-        name: Some(secret.name.clone()),
-        labels: Some(name.labels(None)),
-        annotations: Some(super::keep_annotations()),
-        ..Default::default()
-    };
-    Ok(Secret { metadata, string_data: Some(values), ..Default::default() })
+    let values = secret
+        .keys
+        .iter()
+        .map(|key| Ok((key.clone(), random_password()?)))
+        .collect::<Result<_, ring::error::Unspecified>>()?;
+    Ok(Secret { string_data: Some(values), ..empty(name, &secret.name, Lifetime::OfData, "") })
+}
+
+/// For a Secret or a claim that has one of our names.
+pub fn unlabelled(instance: &InstanceName, kind: &str, name: &str) -> Problem {
+    let labels = selector_text(&instance.selector()).replace(',', " ");
+    Problem::new(
+        reason::NAME_TAKEN,
+        format!("the {kind} {name} exists and is not this instance's"),
+        format!(
+            "Give the {} another name, or hand it over: kubectl -n {} label {} {name} {labels}",
+            instance.kind,
+            instance.namespace,
+            kind.to_lowercase()
+        ),
+    )
 }

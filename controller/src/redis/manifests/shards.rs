@@ -6,7 +6,7 @@ use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
 use serde_json::Value;
 
-use super::{Setup, budget, complete, config_map, headless, pod, service, stateful_set};
+use super::{Setup, budget, complete, config_map, pod, reach, stateful_set};
 use crate::objects::{Kind, Slot};
 
 /// As [`super::wanted`]. `shards` tells for each shard that there is or should be whether it stays for now.
@@ -20,9 +20,10 @@ pub fn wanted(
     let (redis, pods) = (Component::Redis, &instance.data);
     let mut bodies = vec![
         (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance))),
-        (Kind::Service, name.of(redis), Some(headless(service(name, redis)))),
-        (Kind::Service, name.cluster_service(), Some(service(name, redis))),
+        (Kind::Service, name.of(redis), Some(reach::headless(name, instance, redis))),
+        (Kind::Service, name.cluster_service(), Some(reach::service(name, instance, redis, &instance.reach.service))),
     ];
+    bodies.extend(reach::optional(name, instance, setup));
     for (&number, &stays) in shards {
         let shard = Some(number);
         let set = || {

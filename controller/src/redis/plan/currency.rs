@@ -7,7 +7,7 @@ use redisop_topology::survey::PodView;
 use serde_json::Value;
 
 use crate::objects::{Kind, Slot};
-use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, LAYOUT_ANNOTATION};
 use crate::redis::observe::Observation;
 
 pub const APPLYING: &str = "changes to its objects are taking effect";
@@ -34,9 +34,17 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
             Detail::Redis(data) => !data.server.is_waiting(),
             Detail::Sentinel(_) | Detail::Haproxy(_) | Detail::Nfs(_) => report.ready,
         };
-        is_running
-            && !pod.is_stopping()
-            && report.settings.as_ref().is_some_and(|settings| settings.revision != seen.settings_revision)
+        let is_reloading =
+            report.access().is_some_and(|access| access.has_old_certificates && access.rejected.is_empty());
+        is_running && !pod.is_stopping() && (lacks_revision(seen, pod) || is_reloading)
+    })
+}
+
+/// Whether the settings or the access that it has put in effect are not the stored ones.
+pub fn lacks_revision(seen: &Observation, pod: &PodView) -> bool {
+    pod.settings().is_some_and(|taken| {
+        taken.revision != seen.settings_revision
+            || taken.access.as_ref().is_some_and(|access| access.revision != seen.access.revision)
     })
 }
 
@@ -63,7 +71,8 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     };
     let needs_restart =
         pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
-    needs_restart || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
+    let is_too_old = seen.access.needs_new_pods && differs(&LAYOUT_ANNOTATION);
+    needs_restart || is_too_old || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
 }
 
 pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use redisop_api::names::{Component, selector_text};
+use redisop_api::names::Component;
 use redisop_api::redis::{Problem, reason};
 use serde_json::Value;
 
@@ -29,8 +29,11 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
         return (ObjectChanges::default(), seen.faults.iter().map(ToString::to_string).map(problem).collect());
     }
     let mut changes = ObjectChanges::default();
-    let mut problems: Vec<Problem> =
-        seen.foreign_claims.iter().map(|claim| unlabelled(seen, "PersistentVolumeClaim", claim)).collect();
+    let mut problems: Vec<Problem> = seen
+        .foreign_claims
+        .iter()
+        .map(|claim| secrets::unlabelled(&seen.name, "PersistentVolumeClaim", claim))
+        .collect();
     for secret in secrets::needed(&seen.name, &seen.instance) {
         match secret_problem(seen, &secret) {
             Some(problem) => problems.push(problem),
@@ -40,7 +43,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     }
 
     // Pods would start with someone else's data, password or settings.
-    let mut hold_pods = !problems.is_empty();
+    let mut hold_pods = !problems.is_empty() || seen.access.holds_pods;
     // A master that is scaled away needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
@@ -89,34 +92,25 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
 
 fn secret_problem(seen: &Observation, needed: &NeededSecret) -> Option<Problem> {
     let name = &needed.name;
-    let unusable = |message: String, next_step: &str| Some(Problem::new(reason::SECRET_UNUSABLE, message, next_step));
+    let unusable = |message: String, next_step: String| Some(Problem::new(reason::SECRET_UNUSABLE, message, next_step));
     match seen.secrets.get(name) {
         None if !needed.is_generated => {
-            unusable(format!("the Secret {name} does not exist"), "Create it, or correct spec.auth")
+            unusable(format!("the Secret {name} does not exist"), format!("Create it, or correct {}", needed.field))
         }
         None if seen.secrets_in_use.contains(name) => unusable(
             format!("the Secret {name} is gone, and running pods still use its values"),
-            "Restore it with its labels. It is generated anew only once no pod is running",
+            "Restore it with its labels. It is generated anew only once no pod is running".into(),
         ),
         None => None,
-        Some(secret) if needed.is_generated && !secret.is_labelled => Some(unlabelled(seen, "Secret", name)),
+        Some(secret) if needed.is_generated && !secret.is_labelled => {
+            Some(secrets::unlabelled(&seen.name, "Secret", name))
+        }
         Some(secret) => {
             let key = needed.keys.iter().find(|key| !secret.filled_keys.contains(*key))?;
-            unusable(format!("the Secret {name} has no value for the key {key}"), "Add the value, or correct spec.auth")
+            unusable(
+                format!("the Secret {name} has no value for the key {key}"),
+                format!("Add the value, or correct {}", needed.field),
+            )
         }
     }
-}
-
-fn unlabelled(seen: &Observation, kind: &str, name: &str) -> Problem {
-    let labels = selector_text(&seen.name.selector()).replace(',', " ");
-    Problem::new(
-        reason::NAME_TAKEN,
-        format!("the {kind} {name} exists and is not this instance's"),
-        format!(
-            "Give the {} another name, or hand it over: kubectl -n {} label {} {name} {labels}",
-            seen.name.kind,
-            seen.name.namespace,
-            kind.to_lowercase()
-        ),
-    )
 }

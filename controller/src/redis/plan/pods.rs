@@ -7,7 +7,7 @@ use redisop_api::names::Component;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Map, Value, json};
 
-use super::currency::lags_in_settings;
+use super::currency::{lacks_revision, lags_in_settings};
 use crate::objects::Slot;
 use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION};
@@ -65,8 +65,8 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
 }
 
 fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
-    pod.settings().filter(|taken| taken.revision != seen.settings_revision)?;
-    pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &seen.settings_revision, lags_in_settings(seen, pod), now)
+    let revision = lacks_revision(seen, pod).then(|| [&*seen.settings_revision, &seen.access.revision].concat())?;
+    pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &revision, lags_in_settings(seen, pod), now)
 }
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.

@@ -44,8 +44,11 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     };
     let is_under_way = rollout.status == "True" && rollout.reason != HELD;
     let is_taking_settings = !seen.instance.paused && seen.survey.pods.iter().any(|pod| lags_in_settings(seen, pod));
-    let is_changing =
-        plan.objects != ObjectChanges::default() || !plan.claims_to_grow.is_empty() || plan.requests.is_open();
+    let is_changing = plan.objects != ObjectChanges::default()
+        || !plan.claims_to_grow.is_empty()
+        || plan.requests.is_open()
+        || seen.access.is_changing
+        || seen.access.holds_pods;
     let ready = match (problems.first(), &master) {
         (Some(problem), _) => conditions.make(READY, false, &problem.reason, &problem.message),
         // What was observed is from before the change, so it says nothing about the new spec.

@@ -14,7 +14,14 @@ use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::SecretSeen;
 
-pub const SETUP: manifests::Setup<'static> = manifests::Setup { agent_image: "redisop:test", node_label: None };
+pub const SETUP: manifests::Setup<'static> = manifests::Setup {
+    agent_image: "redisop:test",
+    node_label: None,
+    operator_namespace: "redisop-system",
+    image_mirror: None,
+    logs_json: false,
+    has_pod_monitors: true,
+};
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The scene, with every object and Secret in place.
@@ -32,6 +39,8 @@ pub fn observed(scene: Scene) -> Observation {
         finished: vec![],
         sharding: Default::default(),
         settings_revision: String::new(),
+        access: Default::default(),
+        lacks_pod_monitors: false,
         claims: vec![],
         silent_for: Default::default(),
         nodes: Arc::default(),

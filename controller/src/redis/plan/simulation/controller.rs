@@ -48,6 +48,8 @@ impl World {
             history: History { recorded_epoch, claims: self.claims.len() as u32, ..History::default() },
             settings_revision: manifests::settings(&self.name, &instance).revision,
             claims: vec![],
+            access: Default::default(),
+            lacks_pod_monitors: false,
             silent_for: Default::default(),
             nodes: self.nodes.clone(),
             turn: Turn::Free,

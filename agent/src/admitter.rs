@@ -1,0 +1,117 @@
+//! Keeps a running server's users and certificates as the controller has handed them out.
+//!
+//! A config file has only the default user. The others are made here, since a rule that the server rejects would
+//! keep it from starting.
+
+use std::collections::BTreeMap;
+
+use redis::cmd;
+use redisop_topology::access::{AccessReport, Certificates, DEFAULT_USER};
+use redisop_topology::report::Rejection;
+use redisop_topology::server::ServerError;
+use tracing::{info, warn};
+
+use crate::acl::{self, Host};
+use crate::local::LocalServer;
+use crate::pod::Pod;
+
+pub struct Admitter {
+    host: Host,
+    /// The arguments of `ACL SETUSER` that each user was last given.
+    users: BTreeMap<String, Vec<String>>,
+    certificates: Option<Certificates>,
+    revision: Option<String>,
+    rejected: Vec<Rejection>,
+}
+
+impl Admitter {
+    pub fn new(host: Host) -> Self {
+        Self { host, users: BTreeMap::new(), certificates: None, revision: None, rejected: vec![] }
+    }
+
+    /// For a server whose config file is written from this pod.
+    pub fn note_start(&mut self, pod: &Pod, host: Host) {
+        *self = Self { certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()), ..Self::new(host) };
+    }
+
+    pub fn clients(&self) -> impl Iterator<Item = &str> {
+        [DEFAULT_USER].into_iter().chain(self.users.keys().map(String::as_str).filter(|name| *name != DEFAULT_USER))
+    }
+
+    pub fn has_old_certificates(&self, pod: &Pod) -> bool {
+        pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
+    }
+
+    /// Absent in a pod that an earlier release has laid out.
+    pub fn report(&self, pod: &Pod, is_running: bool) -> Option<AccessReport> {
+        let read = Some(pod.access.revision.clone()).filter(|revision| !revision.is_empty())?;
+        Some(AccessReport {
+            revision: if is_running { self.revision.clone().unwrap_or_default() } else { read.clone() },
+            has_old_certificates: is_running && self.has_old_certificates(pod),
+            rejected: self.rejected.clone(),
+            read,
+        })
+    }
+
+    /// What fails is tried again with the next call.
+    pub async fn keep_up(&mut self, pod: &Pod, server: &mut LocalServer) {
+        if self.revision.as_ref() == Some(&pod.access.revision) {
+            return;
+        }
+        let outcome =
+            async { anyhow::Ok([self.set_users(pod, server).await?, self.reload(pod, server).await?].concat()) };
+        match outcome.await {
+            Ok(rejected) => (self.revision, self.rejected) = (Some(pod.access.revision.clone()), rejected),
+            Err(error) => warn!("cannot change users or certificates: {error:#}"),
+        }
+    }
+
+    async fn set_users(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<Vec<Rejection>, ServerError> {
+        let (wanted, mut rejected) = (acl::clients(&pod.access, self.host), vec![]);
+        let gone: Vec<String> = self.users.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect();
+        for name in gone {
+            info!(name, "removing a user");
+            server.run(&["ACL", "DELUSER", &name]).await?;
+            self.users.remove(&name);
+        }
+        for (name, mut rules) in wanted {
+            if self.users.get(&name) == Some(&rules) {
+                continue;
+            }
+            if let Err(error) = set_user(server, &name, &rules).await {
+                let Some(reason) = error.refusal().filter(|_| name != DEFAULT_USER) else { return Err(error) };
+                rejected.push(Rejection {
+                    field: format!("spec.users[{name}].rules"),
+                    reason: reason.chars().take(200).collect(),
+                });
+                // It keeps the rules that it has, and its password still changes.
+                rules = acl::passwords(pod.access.users.get(&name));
+                set_user(server, &name, &rules).await?;
+            }
+            self.users.insert(name, rules);
+        }
+        Ok(rejected)
+    }
+
+    /// A Sentinel has no command for it.
+    async fn reload(&mut self, pod: &Pod, server: &mut LocalServer) -> anyhow::Result<Vec<Rejection>> {
+        let Some(tls) = pod.tls.as_ref().filter(|_| self.host == Host::Server && self.has_old_certificates(pod)) else {
+            return Ok(vec![]);
+        };
+        info!("loading new certificates");
+        let load = cmd("CONFIG").arg("SET").arg(tls.write_files()?.concat()).clone();
+        match server.connection().await?.query::<()>(&load).await {
+            Ok(()) => self.certificates = Some(tls.certificates.clone()),
+            Err(error) if error.refusal().is_some() => {
+                let reason = "the server does not load the certificates; its log says why".into();
+                return Ok(vec![Rejection { field: "spec.tls".into(), reason }]);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(vec![])
+    }
+}
+
+async fn set_user(server: &mut LocalServer, name: &str, rules: &[String]) -> Result<(), ServerError> {
+    server.connection().await?.query(cmd("ACL").arg("SETUSER").arg(name).arg(rules)).await
+}

@@ -1,0 +1,66 @@
+//! `GET /metrics`: the agent's report, and what its server says of itself.
+
+mod exporter;
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use redis::cmd;
+use redisop_telemetry::metrics::Readings;
+use redisop_topology::report::{Detail, Report};
+use redisop_topology::server::{Server, ServerError};
+use redisop_topology::settings::Credential;
+use tokio::sync::Mutex;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Anyone may scrape, and must not be able to keep the server busy that way.
+const FRESH_FOR: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Scraper {
+    /// Absent where the server is no Redis or Sentinel.
+    server: Option<(SocketAddr, Credential)>,
+    last: Mutex<Option<(Instant, String)>>,
+}
+
+impl Scraper {
+    pub fn of(address: SocketAddr, token: Credential) -> Self {
+        Self { server: Some((address, token)), last: Mutex::default() }
+    }
+
+    pub async fn scrape(&self, report: &Report) -> String {
+        let mut last = self.last.lock().await;
+        if let Some((_, text)) = last.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
+            return text.clone();
+        }
+        let mut readings = Readings::default();
+        read_report(report, &mut readings);
+        if let Some((address, token)) = &self.server {
+            exporter::read(ask(*address, token).await.ok().as_deref(), &mut readings);
+        }
+        last.insert((Instant::now(), readings.text())).1.clone()
+    }
+}
+
+async fn ask(address: SocketAddr, token: &Credential) -> Result<String, ServerError> {
+    let mut server = Server::connect(address, token, PATIENCE).await?;
+    let mut text: String = server.query(cmd("INFO").arg("all")).await?;
+    if text.contains("\ncluster_enabled:1") {
+        text += &server.query::<String>(cmd("CLUSTER").arg("INFO")).await?;
+    }
+    Ok(text)
+}
+
+fn read_report(report: &Report, readings: &mut Readings) {
+    let mut flag = |name: &str, help: &str, is_set: bool| readings.flag(name, help, &[], is_set);
+    flag("redisop_pod_ready", "Whether the pod is fit to serve", report.ready);
+    match &report.detail {
+        Detail::Redis(data) => {
+            flag("redisop_pod_leads", "Whether the pod is the master", data.serves_as_master());
+            flag("redisop_pod_refuses_writes", "Whether it is a master behind its fence", data.refuses_writes());
+            flag("redisop_pod_disk_full", "Whether its volume is full", data.disk.is_full);
+        }
+        Detail::Haproxy(proxy) => flag("redisop_haproxy_routes", "Whether HAProxy has a master", proxy.route.is_some()),
+        Detail::Sentinel(_) | Detail::Nfs(_) => {}
+    }
+}

@@ -1,0 +1,70 @@
+//! The pod's certificates: for the agent's own connections, and as files for its server.
+
+use std::sync::Arc;
+
+use redisop_topology::access::Certificates;
+use redisop_topology::tls::{self, Trust};
+use rustls::ServerConfig;
+use rustls::sign::SingleCertAndKey;
+use tokio::sync::watch;
+
+use crate::pod;
+use crate::program::ConfigFile;
+
+pub struct Tls {
+    pub certificates: Certificates,
+    pub trust: Trust,
+    pub served: watch::Sender<Arc<ServerConfig>>,
+    /// Counts the changes. A server loads a file anew only under another name.
+    generation: u32,
+}
+
+impl Tls {
+    pub fn new(certificates: &Certificates) -> anyhow::Result<Self> {
+        let (trust, served) = (Trust::of(&certificates.trusted), watch::Sender::new(server_config(certificates)?));
+        Ok(Self { certificates: certificates.clone(), trust, served, generation: 0 })
+    }
+
+    pub fn replace(&mut self, certificates: &Certificates) -> anyhow::Result<()> {
+        if !self.certificates.is_same(certificates) {
+            self.served.send_replace(server_config(certificates)?);
+            self.trust.replace(&certificates.trusted);
+            (self.certificates, self.generation) = (certificates.clone(), self.generation + 1);
+        }
+        Ok(())
+    }
+
+    /// Writes the files, and returns the server's settings that name them.
+    pub fn write_files(&self) -> anyhow::Result<Vec<[String; 2]>> {
+        let Certificates { trusted, certificate, key, .. } = &self.certificates;
+        let write = |(setting, text): (&str, &String)| {
+            let path = pod::run_file(&format!("{setting}-{}.pem", self.generation));
+            let _ = std::fs::remove_file(pod::run_file(&format!("{setting}-{}.pem", self.generation.wrapping_sub(2))));
+            pod::write_private(&path, text).map(|()| [setting.to_owned(), path.to_string_lossy().into_owned()])
+        };
+        [("tls-ca-cert-file", trusted), ("tls-cert-file", certificate), ("tls-key-file", key)]
+            .into_iter()
+            .map(write)
+            .collect()
+    }
+}
+
+/// Has a server listen on this port, and on no other.
+pub fn listen(tls: Option<&Tls>, port: u16, file: &mut ConfigFile) -> anyhow::Result<()> {
+    let Some(tls) = tls else {
+        file.line(["port", &port.to_string()]);
+        return Ok(());
+    };
+    file.line(["port", "0"]).line(["tls-port", &port.to_string()]);
+    file.line(["tls-replication", "yes"]).line(["tls-cluster", "yes"]).line(["tls-auth-clients", "no"]);
+    for setting in tls.write_files()? {
+        file.line(setting);
+    }
+    Ok(())
+}
+
+fn server_config(certificates: &Certificates) -> Result<Arc<ServerConfig>, rustls::Error> {
+    let key = SingleCertAndKey::from(tls::certified_key(&certificates.certificate, &certificates.key)?);
+    let builder = ServerConfig::builder_with_provider(tls::provider().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(Arc::new(key))))
+}

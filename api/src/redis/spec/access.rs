@@ -1,0 +1,91 @@
+//! The parts of the spec that say who gets in, and by which way.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::duration::DurationText;
+use crate::schema::{self, schema_of};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsSpec {
+    /// True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+    /// Default: true with a secretName, and else false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
+    /// a CA and a certificate in NAME-tls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
+    /// DNS names and IP addresses that the operator's certificate is for, besides the Services.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_names: Option<Vec<String>>,
+    /// How long clients have to pick up a new CA before a certificate from it is served. Default: 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation_overlap: Option<DurationText>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UserSpec {
+    /// The name with which it logs in: lower-case letters, digits and '-'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+    /// Administration is never granted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<String>,
+    /// A Secret of your own that holds its password. Default: one is generated into NAME-user-USER.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
+    /// The key of the password in that Secret. Default: password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceSpec {
+    /// ClusterIP, NodePort or LoadBalancer. Default: ClusterIP.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Annotations of the Service, such as a load balancer reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_source_ranges: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NetworkPolicySpec {
+    /// True keeps out all but the instance's own pods, the operator, and those named here. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// Who may reach the servers, Sentinels and HAProxies, as in a NetworkPolicy's from. Default: the namespace's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clients: Option<Vec<Peer>>,
+    /// Who may read metrics, reports and HAProxy's statistics, in the same form. Default: only the operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitors: Option<Vec<Peer>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Peer(pub Value);
+
+schema_of!(Peer, schema::any_object);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MonitoringSpec {
+    /// True makes a PodMonitor for the Prometheus operator. The agents serve their metrics either way. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_monitor: Option<bool>,
+    /// Labels of the PodMonitor, by which a Prometheus selects it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+}

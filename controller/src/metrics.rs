@@ -1,0 +1,96 @@
+//! The controller's metrics. Only the one that holds the Lease has any of instances.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use prometheus::{HistogramVec, IntCounterVec};
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::operation::TargetKind;
+use redisop_api::redis::{AVAILABLE, Instance, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_telemetry::metrics::{self, Readings};
+
+static RECONCILES: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("redisop_reconciles_total", "Reconciles that have ended", &["kind", "outcome"]));
+static DURATIONS: LazyLock<HistogramVec> =
+    LazyLock::new(|| metrics::durations("redisop_reconcile_duration_seconds", "How long reconciles take", &["kind"]));
+
+/// Each gauge of an instance, with its help.
+const GAUGES: [(&str, &str); 9] = [
+    ("ready", "Whether everything is as specified"),
+    ("available", "Whether there is a master, or every slot is served"),
+    ("rollout_pending", "Whether pods must be replaced"),
+    ("wanted_pods", "The data pods that the spec asks for"),
+    ("ready_pods", "The data pods that are ready"),
+    ("wanted_sentinels", "The Sentinels that the spec asks for"),
+    ("ready_sentinels", "The Sentinels that are ready"),
+    ("epoch", "Rises with every change of master"),
+    ("certificate_end_seconds", "When the certificate that is served ends, or its CA"),
+];
+
+#[derive(Default)]
+pub struct Metrics {
+    pub is_leader: AtomicBool,
+    instances: Mutex<HashMap<InstanceName, Standing>>,
+}
+
+struct Standing {
+    /// In the order of [`GAUGES`].
+    values: [Option<i64>; GAUGES.len()],
+    reasons: Vec<String>,
+}
+
+impl Metrics {
+    pub fn note(&self, name: &InstanceName, instance: &Instance, status: &RedisStatus, certificate_end: Option<i64>) {
+        let is = |condition: &str| Some(status.is(condition).into());
+        let wanted = |component: Component| Some(instance.total(component).into());
+        let values = [
+            is(READY),
+            is(AVAILABLE),
+            is(ROLLOUT_PENDING),
+            wanted(Component::Redis),
+            status.ready_replicas.map(Into::into),
+            wanted(Component::Sentinel),
+            status.ready_sentinels.map(Into::into),
+            status.epoch,
+            certificate_end,
+        ];
+        let reasons = status.problems.iter().map(|problem| problem.reason.clone()).collect();
+        self.instances().insert(name.clone(), Standing { values, reasons });
+    }
+
+    pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
+        self.instances().retain(|name, _| exists(name));
+    }
+
+    pub fn read(self: &Arc<Self>) -> Readings {
+        let mut readings = Readings::default();
+        readings.flag("redisop_leader", "Whether this controller acts", &[], self.is_leader.load(Ordering::Relaxed));
+        for (name, standing) in self.instances().iter() {
+            let labels = [("namespace", &*name.namespace), ("name", &name.name), ("kind", name.kind.as_str())];
+            for ((gauge, help), value) in GAUGES.iter().zip(standing.values) {
+                value.inspect(|value| {
+                    readings.gauge(&format!("redisop_instance_{gauge}"), help, &labels, *value as f64)
+                });
+            }
+            for reason in &standing.reasons {
+                let labels = [&labels[..], &[("reason", reason)]].concat();
+                readings.flag("redisop_instance_problem", "A problem in the status", &labels, true);
+            }
+        }
+        readings
+    }
+
+    fn instances(&self) -> MutexGuard<'_, HashMap<InstanceName, Standing>> {
+        self.instances.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub async fn measured<T, E>(kind: TargetKind, reconcile: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let started = Instant::now();
+    let outcome = reconcile.await;
+    DURATIONS.with_label_values(&[kind.as_str()]).observe(started.elapsed().as_secs_f64());
+    RECONCILES.with_label_values(&[kind.as_str(), if outcome.is_ok() { "done" } else { "failed" }]).inc();
+    outcome
+}

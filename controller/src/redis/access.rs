@@ -1,0 +1,227 @@
+//! From the users' Secrets to those that the agents and the applications mount. No I/O and no clock.
+//!
+//! The stage of each rotation is stored with what the agents get, so any controller can carry it on.
+
+mod authority;
+mod certificates;
+mod connection;
+mod passwords;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Password, Problem};
+use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER};
+use redisop_topology::settings::{Credential, InternalUser, PASSWORD_FILE};
+use redisop_topology::survey::PodView;
+use redisop_topology::tls::Trust;
+
+use super::manifests::secrets::{self, Lifetime};
+use super::observe::Observation;
+use crate::events::Notice;
+
+/// The Secrets of an instance that exist, by name. It has no `Debug`, which keeps it out of logs.
+#[derive(Default)]
+pub struct Vault(pub BTreeMap<String, Secret>);
+
+/// What the other planners need to know. It holds no secret.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AccessState {
+    /// What the pods should report.
+    pub revision: String,
+    /// A pod that started now would lack its password or its certificates.
+    pub holds_pods: bool,
+    pub is_changing: bool,
+    /// There is something to do of which a pod from an earlier release knows nothing.
+    pub needs_new_pods: bool,
+    pub problems: Vec<Problem>,
+    /// When the next overlap ends.
+    pub next_stage: Option<Timestamp>,
+    /// In seconds since 1970.
+    pub certificate_end: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct AccessPlan {
+    pub state: AccessState,
+    /// In this order, and none after one that fails.
+    pub writes: Vec<Secret>,
+    /// For when all have been written.
+    pub notices: Vec<Notice>,
+}
+
+/// How a rotation stands, apart from its own record.
+#[derive(Clone, Copy)]
+struct Moment {
+    now: Timestamp,
+    /// Every pod has what is stored, and so have the applications.
+    has_spread: bool,
+}
+
+impl Vault {
+    pub fn value(&self, secret: &str, key: &str) -> Option<&[u8]> {
+        Some(&*self.0.get(secret)?.data.as_ref()?.get(key)?.0).filter(|value| !value.is_empty())
+    }
+
+    fn is_foreign(&self, name: &InstanceName, secret: &str) -> bool {
+        self.0.get(secret).is_some_and(|secret| !name.is_labelled_in(secret.labels()))
+    }
+
+    fn own_value(&self, name: &InstanceName, secret: &str, key: &str) -> Option<&[u8]> {
+        self.value(secret, key).filter(|_| !self.is_foreign(name, secret))
+    }
+
+    fn access(&self, name: &InstanceName) -> Option<Access> {
+        serde_json::from_slice(self.own_value(name, &name.access_secret(), ACCESS_FILE)?).ok()
+    }
+
+    /// The Secrets that the pods' passwords are from.
+    pub fn sources_in_effect(&self, name: &InstanceName) -> BTreeSet<String> {
+        self.access(name)
+            .into_iter()
+            .flat_map(|access| access.users.into_values())
+            .map(|login| login.source.0)
+            .collect()
+    }
+
+    /// For the agents. There is none while it could only be sent in the clear to an instance with TLS.
+    pub fn token(&self, seen: &Observation) -> Option<Credential> {
+        let name = &seen.name;
+        let password = self.own_value(name, &name.internal_secret(), InternalUser::Operator.key())?;
+        let trust = match self.access(name) {
+            Some(access) => access.tls.map(|tls| Trust::of(&tls.trusted)),
+            None if seen.instance.tls.is_some() && seen.faults.is_empty() => return None,
+            None => None,
+        };
+        Some(Credential::new(String::from_utf8_lossy(password)).only_for(trust))
+    }
+
+    /// The Secret with this content, unless it has that already.
+    fn rewritten(&self, seen: &Observation, secret: &str, lifetime: Lifetime, data: Data) -> Option<Secret> {
+        let data = Some(data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect());
+        let fresh = || secrets::empty(&seen.name, secret, lifetime, &seen.redis.uid().unwrap_or_default());
+        let stored = self.0.get(secret).cloned().unwrap_or_else(fresh);
+        (stored.data != data).then(|| Secret { data, ..stored })
+    }
+}
+
+type Data = BTreeMap<&'static str, Vec<u8>>;
+
+/// The names of all that [`plan`] reads.
+pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance) -> BTreeSet<String> {
+    let own_ca = instance.tls.as_ref().filter(|tls| tls.secret.is_none()).map(|_| name.tls_secret());
+    let needed = secrets::needed(name, instance).into_iter().map(|needed| needed.name);
+    let all = needed.chain([name.access_secret(), name.connection_secret()]).chain(own_ca);
+    all.filter(|name| redisop_api::names::is_object_name(name)).collect()
+}
+
+pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> AccessPlan {
+    let (name, instance) = (&seen.name, &seen.instance);
+    let stored = vault.access(name);
+    let mut plan = AccessPlan::default();
+    if seen.faults.is_empty() {
+        for secret in [name.access_secret(), name.connection_secret()] {
+            plan.state
+                .problems
+                .extend(vault.is_foreign(name, &secret).then(|| secrets::unlabelled(name, "Secret", &secret)));
+        }
+        if !vault.is_foreign(name, &name.access_secret()) {
+            plan.advance(seen, vault, stored.as_ref(), domain, now);
+        }
+    }
+    let is_enough = |access: &Access| {
+        access.tls.is_some() == instance.tls.is_some()
+            && (instance.password == Password::None || access.users.contains_key(DEFAULT_USER))
+    };
+    plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
+    plan.state.is_changing = !plan.writes.is_empty();
+    let Some(stored) = stored else { return plan };
+    plan.state.needs_new_pods =
+        stored.users.iter().any(|(user, login)| user != DEFAULT_USER || !login.retired.is_empty());
+    plan.state.certificate_end = stored.tls.as_ref().and_then(certificates::end);
+    plan.state.revision = stored.revision;
+    plan
+}
+
+impl AccessPlan {
+    fn advance(&mut self, seen: &Observation, vault: &Vault, stored: Option<&Access>, domain: &str, now: Timestamp) {
+        let (name, instance) = (&seen.name, &seen.instance);
+        let before = stored.cloned().unwrap_or_default();
+        let have_all =
+            |check: fn(&AccessReport) -> bool| seen.survey.pods.iter().all(|pod| has_taken(pod, &before, check));
+        let (have_users, have_certificates) = (have_all(|_| true), have_all(|access| !access.has_old_certificates));
+        let connection = stored.and_then(|access| connection::content(seen, vault, access));
+        let is_first = !vault.0.contains_key(&name.connection_secret());
+        if let Some(data) =
+            connection.filter(|_| (have_users || is_first) && !vault.is_foreign(name, &name.connection_secret()))
+        {
+            self.writes.extend(vault.rewritten(seen, &name.connection_secret(), Lifetime::OfResource, data));
+        }
+
+        let mut after = before.clone();
+        if !instance.paused || stored.is_none() {
+            after.users = passwords::wanted(name, instance, vault, &before.users);
+            after.are_sentinels_open = !instance.sentinels.need_password;
+        }
+        self.retire_passwords(&before, &mut after, instance.password_overlap, Moment { now, has_spread: have_users });
+        after.tls = instance.tls.as_ref().and_then(|tls| {
+            let source = self.certificate_source(seen, vault, tls, domain, now);
+            let moment = Moment { now, has_spread: have_certificates };
+            source
+                .map(|source| self.next_certificates(before.tls.as_ref(), &source, tls.overlap, moment))
+                .or(before.tls.clone())
+        });
+        let lacks_password = instance.password != Password::None && !after.users.contains_key(DEFAULT_USER);
+        if stored.is_none() && (lacks_password || after.tls.is_some() != instance.tls.is_some()) {
+            return;
+        }
+        if stored.is_none() || differs_for_agents(&before, &after) {
+            after.revision = now.as_nanosecond().to_string();
+        }
+        let secret = name.access_secret();
+        // It stays when auth is switched off, since pods that still mount it would get no further change.
+        let password = passwords::in_effect(name, instance, vault, &after).or(vault.value(&secret, PASSWORD_FILE));
+        let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
+        data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
+        self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
+    }
+
+    fn notify(&mut self, is_warning: bool, reason: &str, note: impl Into<String>) {
+        self.notices.push(Notice { is_warning, reason: reason.into(), note: note.into(), pod: None });
+    }
+
+    /// Whether that time has come. If not, the controller looks again when it has.
+    fn has_come(&mut self, time: Timestamp, now: Timestamp) -> bool {
+        if time > now {
+            self.state.next_stage = self.state.next_stage.into_iter().chain([time]).min();
+        }
+        time <= now
+    }
+}
+
+/// A pod that is out of service is not waited for: it takes what is stored when it is back.
+fn has_taken(pod: &PodView, access: &Access, check: fn(&AccessReport) -> bool) -> bool {
+    match pod.report() {
+        _ if pod.component == Component::Haproxy || pod.is_stopping() => true,
+        Some(report) => report.access().is_some_and(|taken| taken.revision == access.revision && check(taken)),
+        None => !pod.ready,
+    }
+}
+
+fn differs_for_agents(before: &Access, after: &Access) -> bool {
+    let logins = |access: &Access| -> Vec<(String, Vec<String>, Vec<String>)> {
+        let users = access.users.iter();
+        users.map(|(name, login)| (name.clone(), login.rules.clone(), login.all_hashes().cloned().collect())).collect()
+    };
+    let has_same_tls = match (&before.tls, &after.tls) {
+        (Some(before), Some(after)) => before.is_same(after),
+        (before, after) => before.is_some() == after.is_some(),
+    };
+    logins(before) != logins(after) || before.are_sentinels_open != after.are_sentinels_open || !has_same_tls
+}

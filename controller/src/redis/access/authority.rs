@@ -1,0 +1,113 @@
+//! Where the certificates come from: our own CA, or a Secret that is checked before any pod sees it.
+
+use jiff::Timestamp;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{Problem, Tls, reason};
+use redisop_certs::issue::{self, Bundle};
+use redisop_topology::tls::{Trust, certified_key};
+use rustls::pki_types::UnixTime;
+use time::OffsetDateTime;
+
+use super::{AccessPlan, Vault};
+use crate::redis::manifests::secrets::{self, Lifetime};
+use crate::redis::observe::Observation;
+
+impl AccessPlan {
+    /// Absent while there is none that can be used.
+    pub(super) fn certificate_source(
+        &mut self,
+        seen: &Observation,
+        vault: &Vault,
+        tls: &Tls,
+        domain: &str,
+        now: Timestamp,
+    ) -> Option<Bundle> {
+        let (name, secret) = (&seen.name, tls.secret.clone().unwrap_or_else(|| seen.name.tls_secret()));
+        let text = |key: &str| String::from_utf8_lossy(vault.value(&secret, key).unwrap_or_default()).into_owned();
+        let stored = Bundle::from_entries(|key| text(key).trim_start_matches('\u{feff}').to_owned());
+        if tls.secret.is_some() {
+            let fault = fault(&stored, seen.instance.sharding.is_some(), now);
+            // That it or one of its keys is missing has been said.
+            if let Some(fault) =
+                fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(&secret, key).is_some()))
+            {
+                let next_step = "Correct it. Until then, pods keep the certificates that they have";
+                self.state.problems.push(Problem::new(
+                    reason::SECRET_UNUSABLE,
+                    format!("in the Secret {secret}, {fault}"),
+                    next_step,
+                ));
+            }
+            return fault.is_none().then_some(stored);
+        }
+        if vault.is_foreign(name, &secret) {
+            self.state.problems.push(secrets::unlabelled(name, "Secret", &secret));
+            return None;
+        }
+        let Some(renewed) = stored.renewed_for(&names(name, tls, domain), date(now)).transpose() else {
+            return Some(stored);
+        };
+        match renewed {
+            Ok(renewed) => {
+                if renewed.trusted != stored.trusted && vault.access(name).is_some_and(|access| access.tls.is_some()) {
+                    self.notify(
+                        true,
+                        "NewAuthority",
+                        format!("the Secret {secret} had no CA with time left, and has a new one"),
+                    );
+                }
+                let data = renewed.entries().map(|(key, value)| (key, value.into())).into();
+                self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfData, data));
+            }
+            Err(error) => {
+                let message = format!("no certificate can be issued from the Secret {secret}: {error}");
+                self.state.problems.push(Problem::new(reason::SECRET_UNUSABLE, message, "Delete it to get a new CA"));
+            }
+        }
+        None
+    }
+}
+
+fn names(name: &InstanceName, tls: &Tls, domain: &str) -> Vec<String> {
+    let own = Component::ALL.map(|component| name.of(component));
+    let pods = [name.of(Component::Redis), name.sentinel_peers_service()].map(|service| format!("*.{service}"));
+    let others = [name.master_service(), name.replicas_service(), name.cluster_service()];
+    let namespace = &name.namespace;
+    let suffixes =
+        [String::new(), format!(".{namespace}"), format!(".{namespace}.svc"), format!(".{namespace}.svc.{domain}")];
+    let services =
+        own.iter().chain(&others).flat_map(|service| suffixes.iter().map(move |suffix| format!("{service}{suffix}")));
+    let pods = pods.iter().flat_map(|pod| suffixes[2..].iter().map(move |suffix| format!("{pod}{suffix}")));
+    // The last are for a forwarded port.
+    services.chain(pods).chain(tls.extra_names.clone()).chain(["localhost".into(), "127.0.0.1".into()]).collect()
+}
+
+fn fault(bundle: &Bundle, is_sharded: bool, now: Timestamp) -> Option<String> {
+    let Bundle { trusted, certificate, key, .. } = bundle;
+    if let Err(error) = certified_key(certificate, key) {
+        return Some(format!("tls.crt is no X.509 v3 certificate with its plain key in tls.key: {error}"));
+    }
+    if !issue::is_current(certificate, date(now)) {
+        return Some("tls.crt has expired, or is not valid yet".into());
+    }
+    // The servers take only a chain that ends in a root.
+    let to_root = Trust::of(&issue::roots(trusted)).check(&format!("{certificate}\n{trusted}"), unix(now));
+    if let Err(error) = Trust::of(trusted).check(certificate, unix(now)).and(to_root) {
+        return Some(format!("tls.crt is no server's certificate that leads to a root in ca.crt: {error}"));
+    }
+    let fix = "which a cluster's nodes need; add the usage \"client auth\"";
+    (is_sharded && !issue::suits_clients(certificate)).then(|| format!("tls.crt is not for clients too, {fix}"))
+}
+
+/// Whether a peer that trusts these CAs would take the certificate at that time.
+pub fn is_taken(trusted: &str, certificate: &str, at: Timestamp) -> bool {
+    issue::is_current(certificate, date(at)) && Trust::of(trusted).check(certificate, unix(at)).is_ok()
+}
+
+pub fn date(time: Timestamp) -> OffsetDateTime {
+    std::time::SystemTime::from(time).into()
+}
+
+fn unix(time: Timestamp) -> UnixTime {
+    UnixTime::since_unix_epoch(time.as_duration().unsigned_abs())
+}

@@ -1,0 +1,95 @@
+//! A password that has changed in its Secret goes on working until every client has had time to learn the new one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use redisop_api::names::InstanceName;
+use redisop_api::redis::{Instance, Password};
+use redisop_topology::access::{Access, DEFAULT_USER, Login, Retired, hashed};
+
+use super::{AccessPlan, Moment, Vault};
+use crate::redis::manifests::secrets::{self, NeededSecret};
+
+const MOST_RETIRED: usize = 4;
+
+/// With the retired passwords that they had. A user whose Secret cannot be read keeps its password.
+pub fn wanted(
+    name: &InstanceName,
+    instance: &Instance,
+    vault: &Vault,
+    before: &BTreeMap<String, Login>,
+) -> BTreeMap<String, Login> {
+    let login = |user: &str, rules: &[String], source: Option<NeededSecret>| {
+        let (source, earlier) = (source?, before.get(user));
+        let Some(password) = read(name, vault, &source) else {
+            return Some((user.to_owned(), Login { rules: rules.to_vec(), ..earlier?.clone() }));
+        };
+        let source = (source.name, source.keys.concat());
+        let retired = earlier.filter(|earlier| earlier.source == source).map(|earlier| earlier.retired.clone());
+        let login =
+            Login { rules: rules.to_vec(), source, hashes: spellings(password), retired: retired.unwrap_or_default() };
+        Some((user.to_owned(), login))
+    };
+    let named = instance.users.iter().filter_map(|user| login(&user.name, &user.rules, secrets::of_user(name, user)));
+    named.chain(login(DEFAULT_USER, &[], secrets::password(name, instance))).collect()
+}
+
+/// The password of `spec.auth`, if it is the one that the pods are given.
+pub fn in_effect<'a>(name: &InstanceName, instance: &Instance, vault: &'a Vault, access: &Access) -> Option<&'a [u8]> {
+    let password = read(name, vault, &secrets::password(name, instance)?)?;
+    (access.users.get(DEFAULT_USER)?.hashes == spellings(password)).then_some(password)
+}
+
+/// Whether the pods are given what `spec.auth` asks for.
+pub fn is_current(name: &InstanceName, instance: &Instance, vault: &Vault, access: &Access) -> bool {
+    match instance.password {
+        Password::None => !access.users.contains_key(DEFAULT_USER),
+        _ => in_effect(name, instance, vault, access).is_some(),
+    }
+}
+
+fn read<'a>(name: &InstanceName, vault: &'a Vault, source: &NeededSecret) -> Option<&'a [u8]> {
+    vault
+        .value(&source.name, source.keys.first()?)
+        .filter(|_| !(source.is_generated && vault.is_foreign(name, &source.name)))
+}
+
+/// A file ends in a newline more often than its author means it to. Some clients send that, and others strip it.
+fn spellings(password: &[u8]) -> Vec<String> {
+    let kept = password.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(password.len(), |last| last + 1);
+    let mut hashes = vec![hashed(password), hashed(&password[..kept])];
+    hashes.dedup();
+    hashes
+}
+
+impl AccessPlan {
+    pub(super) fn retire_passwords(&mut self, before: &Access, after: &mut Access, overlap: Duration, moment: Moment) {
+        for (user, login) in &mut after.users {
+            let Some(earlier) = before.users.get(user).filter(|earlier| earlier.source == login.source) else {
+                continue;
+            };
+            if earlier.hashes != login.hashes {
+                login.retired.retain(|retired| retired.hashes != login.hashes);
+                login.retired.insert(0, Retired { hashes: earlier.hashes.clone(), since: None });
+                login.retired.truncate(MOST_RETIRED);
+                let overlap = redisop_api::duration::format(overlap);
+                self.notify(
+                    false,
+                    "PasswordChanged",
+                    format!("{user} has a new password, and the old one works for {overlap}"),
+                );
+                continue;
+            }
+            for retired in login.retired.iter_mut().filter(|_| moment.has_spread) {
+                retired.since.get_or_insert(Time(moment.now));
+            }
+            let is_over = |retired: &mut Retired| {
+                retired.since.as_ref().is_some_and(|since| self.has_come(since.0 + overlap, moment.now))
+            };
+            if login.retired.extract_if(.., is_over).count() > 0 {
+                self.notify(false, "PasswordRetired", format!("an old password of {user} no longer works"));
+            }
+        }
+    }
+}

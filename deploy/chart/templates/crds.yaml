@@ -1,0 +1,2 @@
+{{- /* Helm would never upgrade them in crds/. Their annotation keeps it from deleting them. */ -}}
+{{ .Files.Get "files/crds.yaml" }}

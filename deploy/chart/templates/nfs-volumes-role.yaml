@@ -1,0 +1,21 @@
+{{- if .Values.nfsVolumes }}
+# Whoever may create a PersistentVolume can reach any node's files, so this is not part of the usual role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: redisop-nfs-volumes
+  labels: {{ include "redisop.labels" $ }}
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: redisop-nfs-volumes
+  labels: {{ include "redisop.labels" $ }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-nfs-volumes}
+subjects:
+  - {kind: ServiceAccount, name: redisop-controller, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,67 @@
+//! The log on standard error, and reports to Sentry.
+
+use sentry::ClientInitGuard;
+use sentry::integrations::tracing::ErrorLayer;
+use tracing::Subscriber;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, Registry};
+
+pub const FORMAT_VARIABLE: &str = "REDISOP_LOG_FORMAT";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct LogOptions {
+    /// json writes one object on each line.
+    #[arg(long, global = true, env = FORMAT_VARIABLE, value_enum, ignore_case = true, default_value_t)]
+    pub log_format: Format,
+}
+
+impl LogOptions {
+    pub fn start(self) {
+        self.subscriber().init();
+    }
+
+    /// Runs a program. If `SENTRY_DSN` is set, its panics, the errors that it logs and its failure go to Sentry too.
+    pub fn run_reporting(self, program: impl FnOnce() -> anyhow::Result<()>) -> std::process::ExitCode {
+        let sentry = connect_to_sentry();
+        let reports = matches!(sentry, Ok(Some(_))).then(|| ErrorLayer::new().with_filter(LevelFilter::ERROR));
+        self.subscriber().with(reports).init();
+        if let Err(fault) = &sentry {
+            tracing::warn!("{fault}");
+        }
+        let outcome = program().inspect_err(|error| tracing::error!("{error:#}"));
+        u8::from(outcome.is_err()).into()
+    }
+
+    fn subscriber(self) -> impl Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a> {
+        let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+        let lines = match self.log_format {
+            Format::Text => lines.boxed(),
+            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        };
+        Registry::default().with(lines).with(LevelFilter::INFO)
+    }
+}
+
+/// What is left to send goes out when the guard is dropped.
+fn connect_to_sentry() -> Result<Option<ClientInitGuard>, &'static str> {
+    let given = std::env::var("SENTRY_DSN").unwrap_or_default();
+    if given.trim().is_empty() {
+        return Ok(None);
+    }
+    // Not quoted, since it holds a key.
+    let fault = "SENTRY_DSN is no DSN, so no error is reported; write it like https://KEY@HOST/PROJECT";
+    let mut options = sentry::ClientOptions::new().release(concat!("redisop@", env!("CARGO_PKG_VERSION")));
+    options.dsn = Some(given.trim().parse().map_err(|_| fault)?);
+    #[expect(deprecated, reason = "ring is the only provider that is built in")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Ok(Some(sentry::init(options)))
+}

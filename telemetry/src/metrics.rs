@@ -1,0 +1,129 @@
+//! Metrics in Prometheus' text format.
+
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use prometheus::core::{Atomic, Collector, GenericCounterVec};
+use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
+use tokio::net::TcpListener;
+
+pub const PORT: u16 = 8080;
+const IDLE_LIMIT: Duration = Duration::from_secs(90);
+
+pub type Labels<'a> = [(&'a str, &'a str)];
+
+/// The values of one scrape, together with those that the process has been counting.
+#[derive(Default)]
+pub struct Readings {
+    registry: Registry,
+    gauges: HashMap<String, GaugeVec>,
+    counters: HashMap<String, CounterVec>,
+}
+
+impl Readings {
+    pub fn gauge(&mut self, name: &str, help: &str, labels: &Labels<'_>, value: f64) {
+        if let Some(family) = family(&self.registry, &mut self.gauges, GaugeVec::new, name, help, labels)
+            && let Ok(gauge) = family.get_metric_with_label_values(&values(labels))
+        {
+            gauge.set(value);
+        }
+    }
+
+    pub fn flag(&mut self, name: &str, help: &str, labels: &Labels<'_>, is_set: bool) {
+        self.gauge(name, help, labels, u8::from(is_set).into());
+    }
+
+    pub fn counter(&mut self, name: &str, help: &str, labels: &Labels<'_>, value: f64) {
+        if let Some(family) = family(&self.registry, &mut self.counters, CounterVec::new, name, help, labels)
+            && let Ok(counter) = family.get_metric_with_label_values(&values(labels))
+        {
+            counter.inc_by(value.max(0.0));
+        }
+    }
+
+    pub fn text(mut self) -> String {
+        self.flag("redisop_build_info", "The release of redisop", &[("version", env!("CARGO_PKG_VERSION"))], true);
+        let families = [self.registry.gather(), prometheus::gather()].concat();
+        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+    }
+}
+
+fn family<'a, F: Collector + Clone + 'static>(
+    registry: &Registry,
+    known: &'a mut HashMap<String, F>,
+    make: fn(Opts, &[&str]) -> prometheus::Result<F>,
+    name: &str,
+    help: &str,
+    labels: &Labels<'_>,
+) -> Option<&'a F> {
+    if !known.contains_key(name) {
+        let family = make(Opts::new(name, help), &labels.iter().map(|(key, _)| *key).collect::<Vec<_>>()).ok()?;
+        registry.register(Box::new(family.clone())).ok()?;
+        known.insert(name.to_owned(), family);
+    }
+    known.get(name)
+}
+
+fn values<'a>(labels: &Labels<'a>) -> Vec<&'a str> {
+    labels.iter().map(|(_, value)| *value).collect()
+}
+
+/// A counter that lasts as long as the process.
+pub fn counter<A: Atomic + 'static>(name: &str, help: &str, labels: &[&str]) -> GenericCounterVec<A> {
+    lasting(GenericCounterVec::new(Opts::new(name, help), labels))
+}
+
+/// A histogram of seconds that lasts as long as the process.
+pub fn durations(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    let buckets = vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
+    lasting(HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets), labels))
+}
+
+fn lasting<F: Collector + Clone + 'static>(family: prometheus::Result<F>) -> F {
+    let registered = family.and_then(|family| prometheus::register(Box::new(family.clone())).map(|()| family));
+    registered.expect("our own metrics have valid names, each once")
+}
+
+pub fn response(text: String) -> Response {
+    ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response()
+}
+
+/// In both families where the pod has IPv6, and else in IPv4.
+pub fn listen(port: u16) -> anyhow::Result<std::net::TcpListener> {
+    let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+    let listener =
+        std::net::TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on port {port}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Answers `/metrics` and `/readyz` from a task of its own.
+pub fn serve(
+    listener: std::net::TcpListener,
+    read: impl Fn() -> Readings + Clone + Send + Sync + 'static,
+) -> std::io::Result<()> {
+    let listener = TcpListener::from_std(listener)?;
+    let scrape = move || std::future::ready(response(read().text()));
+    let service =
+        TowerToHyperService::new(Router::new().route("/metrics", get(scrape)).route("/readyz", get(async || ())));
+    tokio::spawn(async move {
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(server.serve_connection(TokioIo::new(stream), service.clone()))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    });
+    Ok(())
+}

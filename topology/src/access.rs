@@ -1,0 +1,91 @@
+//! What the controller hands to the agents of the users' Secrets: who may log in, and the certificates.
+//!
+//! Pods mount this, and not those Secrets, so that a new pod joins a rotation at the stage that the others are at.
+//! Agents outlive upgrades of the operator, so a field may be added here but never renamed or removed.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+use crate::report::Rejection;
+
+pub const ACCESS_FILE: &str = "access.json";
+pub const DEFAULT_USER: &str = "default";
+
+/// It has no `Debug`, which keeps it out of logs.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Access {
+    /// Changes with what agents act on. It is no digest, since reports show it.
+    pub revision: String,
+    /// By name. Without an entry, [`DEFAULT_USER`] needs no password.
+    pub users: BTreeMap<String, Login>,
+    /// Whether [`DEFAULT_USER`] needs no password on the Sentinels in any case.
+    pub are_sentinels_open: bool,
+    pub tls: Option<Certificates>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Login {
+    pub rules: Vec<String>,
+    /// The Secret and the key that the password is from.
+    pub source: (String, String),
+    /// Each way to spell the password, as [`hashed`] gives it.
+    pub hashes: Vec<String>,
+    pub retired: Vec<Retired>,
+}
+
+/// A password that has been replaced, and still works.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub hashes: Vec<String>,
+    /// Since when every pod has known its successor.
+    pub since: Option<Time>,
+}
+
+/// All as PEM.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Certificates {
+    pub trusted: String,
+    pub certificate: String,
+    pub key: String,
+    /// Those of the trusted CAs that clients have had time to pick up.
+    pub established: String,
+    /// While those are not all: since when every pod has had the others.
+    pub trusted_since: Option<Time>,
+}
+
+/// How far a pod has taken the [`Access`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AccessReport {
+    /// The revision that the agent has read.
+    pub read: String,
+    /// The revision that is in effect, but for what is rejected. A server that is not running will start with it.
+    pub revision: String,
+    /// The server has not loaded the certificates of that revision. A Sentinel does when it is its turn to restart.
+    pub has_old_certificates: bool,
+    pub rejected: Vec<Rejection>,
+}
+
+impl Login {
+    pub fn all_hashes(&self) -> impl Iterator<Item = &String> {
+        self.hashes.iter().chain(self.retired.iter().flat_map(|retired| &retired.hashes))
+    }
+}
+
+impl Certificates {
+    /// Whether a server would load the same from both.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.trusted, &self.certificate, &self.key) == (&other.trusted, &other.certificate, &other.key)
+    }
+}
+
+/// A password as an ACL rule. Any byte can be in it then, and none is in a file.
+pub fn hashed(password: &[u8]) -> String {
+    format!("#{}", hex::encode(digest(&SHA256, password)))
+}
