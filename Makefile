@@ -35,7 +35,10 @@ endef
 test: build
 	$(call suite)
 
+# It installs the plugin from the last commit, as a user would.
+test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
 test-full: build
+	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed redisop-plugin
 	$(call suite,--include-ignored)
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000

@@ -18,6 +18,11 @@ pub const CLUSTER_BUS_PORT: u16 = 16379;
 pub const NFS_PORT: u16 = 2049;
 pub const AGENT_PORT: u16 = 8379;
 
+/// Where the agent is, in every pod that has one.
+pub const AGENT_PATH: &str = "/redisop/bin/agent";
+
+/// Picks out the operator's own objects, but for the definitions and the namespace.
+pub const OPERATOR_SELECTOR: &str = "app.kubernetes.io/name=redisop";
 pub const OPERATOR_NAMESPACE: &str = "redisop-system";
 pub const CONTROLLER_DEPLOYMENT: &str = "redisop-controller";
 pub const WEBHOOK_DEPLOYMENT: &str = "redisop-webhook";

@@ -27,6 +27,8 @@
           - {name: exporter, image: "exporter:1", ports: [{containerPort: 9121}], resources: {limits: {cpu: 0.1}}}
 
 # Redis: risky
+- {spec: {users: [{name: news, rules: "&* +publish"}]}, warns: {"spec.users[0].rules": mislead the Sentinels}}
+- {spec: {sentinel: {service: {type: nodeport}}}, warns: {spec.sentinel.service.type: must reach their addresses}}
 - {spec: {sentinel: {replicas: 4}}, warns: {spec.sentinel.replicas: is even}}
 - {spec: {sentinel: {replicas: 2}}, warns: {spec.sentinel.replicas: too few, spec.sentinel.pdb: blocks node drains}}
 - {spec: {pdb: {minAvailable: 100%}}, warns: {spec.pdb: blocks node drains}}
@@ -137,6 +139,39 @@
     spec.podTemplate.spec.containers[1].name: name it redis
     spec.podTemplate.spec.containers[2].ports[0].containerPort: listens here
     spec.podTemplate.spec.containers[2].resources.limits.memory: not a quantity
+- spec:
+    tls: {secretName: A, extraNames: [a_b], rotationOverlap: soon}
+    users:
+      - {name: default, rules: "+@read"}
+      - {name: a, rules: "+@read >secret"}
+      - {name: a, rules: "(+@admin)"}
+      - {name: b, rules: nopass, key: k}
+      - {name: c}
+  refused:
+    spec.tls.secretName: no valid name
+    spec.tls.extraNames: has its own names
+    spec.tls.extraNames[0]: no DNS name
+    spec.tls.rotationOverlap: not a duration
+    spec.users[0].name: the user of spec.auth
+    spec.users[1].rules: use secretName
+    spec.users[2].name: an earlier user
+    spec.users[2].rules: selectors are not supported
+    spec.users[3].rules: is no rule
+    spec.users[3].key: no secretName
+    spec.users[4].rules: could do nothing
+- spec:
+    service: {type: External}
+    replicasService: {loadBalancerSourceRanges: [10.0.0.0/33]}
+    networkPolicy: {enabled: true, clients: [{}, {podSelectr: {}}]}
+    monitoring: {labels: {team: a b}}
+  refused:
+    spec.service.type: use ClusterIP, NodePort or LoadBalancer
+    spec.replicasService.loadBalancerSourceRanges: only a load balancer
+    spec.replicasService.loadBalancerSourceRanges[0]: is no network
+    spec.networkPolicy.clients[0]: give it podSelector
+    spec.networkPolicy.clients[1].podSelectr: did you mean podSelector
+    spec.monitoring.labels.team: no valid value
+- {spec: {haproxy: {enabled: true, readPort: 6379}}, refused: {spec.haproxy.readPort: "6379"}}
 
 # Redis: updates. Paused, so that no pod starts.
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 1024Mi}, replicas: 5}}
@@ -157,6 +192,7 @@
 - {before: {paused: true}, spec: {paused: true, replicas: 0, acceptDataLoss: true}, warns: {spec.replicas: discards the data}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, replicas: 0, storage: {size: 1Gi}}}
 - {before: {paused: true, image: "redis:8.8"}, spec: {paused: true, image: "redis:7.0"}}
+- {before: {paused: true}, spec: {paused: true, tls: {enabled: true}}, refused: {spec.tls.enabled: cannot replicate}}
 
 # Redis: policies
 - policies: [base]
@@ -322,7 +358,7 @@
   spec:
     enforcement: Audit
     namespaceSelector: {matchLabels: {team: a b}, matchExpressions: [{key: a, operator: Is}, {key: b, operator: In}]}
-    limits: {minReplicas: 99, maxMemory: lots, maxStorage: 10, allowedImages: [a b], require: [tls]}
+    limits: {minReplicas: 99, maxMemory: lots, maxStorage: 10, allowedImages: [a b], require: [speed]}
   refused:
     spec.enforcement: use Deny or Warn
     spec.namespaceSelector.matchLabels.team: no valid value
@@ -332,7 +368,7 @@
     spec.limits.maxMemory: not a quantity
     spec.limits.maxStorage: with its unit
     spec.limits.allowedImages[0]: can match no image
-    spec.limits.require[0]: use auth or storage
+    spec.limits.require[0]: use auth, storage or tls
 
 # RedisopOperation, which the schema and CEL alone check
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1m0.5s}}

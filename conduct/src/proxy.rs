@@ -111,6 +111,15 @@ mod tests {
     }
 
     #[test]
+    fn reads_go_to_the_replicas_in_sync_or_else_to_the_master() {
+        let (mut scene, master) = (Scene::healthy(), Some(data_ip(0)));
+        scene.data(1).synced = false;
+        assert_eq!(readers(&scene.picture(), master), [data_ip(2)].into());
+        scene.report("cache-redis-2").stopping = true;
+        assert_eq!(readers(&scene.picture(), master), [data_ip(0)].into());
+    }
+
+    #[test]
     fn it_never_goes_back_to_an_earlier_epoch() {
         let (mut scene, mut state) = routing();
         scene.promote(1, 6);

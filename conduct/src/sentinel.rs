@@ -188,6 +188,28 @@ mod tests {
     }
 
     #[test]
+    fn it_restarts_for_certificates_only_while_the_others_stay() {
+        let is_turn = |old: &[u8], change: fn(&mut Scene)| {
+            let mut scene = Scene::healthy();
+            for ordinal in 0..3 {
+                let access = AccessReport {
+                    read: "2".into(),
+                    has_old_certificates: old.contains(&ordinal),
+                    ..Default::default()
+                };
+                scene.report(&format!("cache-sentinel-{ordinal}")).settings.get_or_insert_default().access =
+                    Some(access);
+            }
+            change(&mut scene);
+            is_turn_to_reload(&me(), &scene.settings(), "2", &scene.view(1).clone(), &scene.picture())
+        };
+        assert!(is_turn(&[1, 2], |_| {}) && !is_turn(&[0, 1, 2], |_| {}));
+        assert!(!is_turn(&[1], |scene| scene.report("cache-sentinel-0").ready = false));
+        assert!(!is_turn(&[1], |scene| scene.pod("cache-sentinel-2").answer = Err(Unreachable::Silent)));
+        assert!(!is_turn(&[1], |scene| scene.view(2).failing_over = true));
+    }
+
+    #[test]
     fn it_does_not_start_before_everyone_was_asked() {
         let mut scene = Scene::healthy();
         scene.pod("cache-redis-2").answer = Err(Unreachable::NotAsked);

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceRequirements;
-use redisop_api::names::AGENT_PORT;
+use redisop_api::names::{AGENT_PATH, AGENT_PORT};
 use redisop_api::redis::AGENT_CONTAINER;
 use serde_json::{Value, json};
 
 pub const BIN_DIR: &str = "/redisop/bin";
-const AGENT: &str = "/redisop/bin/agent";
 /// A digest of the fields that only a new pod can take.
 pub const INPUTS_ANNOTATION: &str = "redisop.dev/inputs";
 /// What `kubectl rollout restart` sets.
@@ -22,7 +21,7 @@ pub fn installer(agent_image: &str, resources: &ResourceRequirements) -> Value {
     json!({
         "name": AGENT_CONTAINER,
         "image": agent_image,
-        "command": ["/redisop-agent", "install", AGENT],
+        "command": ["/redisop-agent", "install", AGENT_PATH],
         // The same as the server's, so that it passes the same quotas and keeps the pod's QoS class.
         "resources": resources,
         "securityContext": confinement(),
@@ -49,7 +48,7 @@ pub fn container(
     json!({
         "name": name,
         "image": image,
-        "command": [AGENT, name],
+        "command": [AGENT_PATH, name],
         "env": [from_pod("REDISOP_POD_NAME", "metadata.name"), from_pod("REDISOP_POD_IP", "status.podIP")],
         "ports": ports,
         "resources": resources,

@@ -43,7 +43,21 @@ pub struct ConnectionFlags {
     request_timeout: Duration,
     /// Where the controller runs
     #[arg(long, global = true, default_value = OPERATOR_NAMESPACE, value_parser = object_name)]
-    operator_namespace: String,
+    pub operator_namespace: String,
+}
+
+impl ConnectionFlags {
+    /// Those that have kubectl reach the same cluster as the same user.
+    pub fn for_kubectl(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        let context = self.context.iter().map(|context| format!("--context={context}"));
+        let user = self.as_user.iter().map(|user| format!("--as={user}"));
+        kubeconfig
+            .chain(context)
+            .chain(user)
+            .chain(self.as_group.iter().map(|group| format!("--as-group={group}")))
+            .collect()
+    }
 }
 
 pub struct Cluster {
@@ -188,7 +202,7 @@ impl Cluster {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     pub databases: Vec<Target>,
     pub servers: Vec<NfsServer>,

@@ -18,6 +18,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
+pub use self::operator::call_webhook;
 use self::patient::Patient;
 use self::report::Report;
 use crate::cluster::{self, Cluster, Named, Selection};
@@ -43,23 +44,26 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
-    let Selection { databases: resources, mut servers, guests } =
-        cluster.select(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
+    let selection = cluster.select(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
     // A misspelt namespace or label would have no pods on any node, and so pass for safe.
     let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
-    ensure!(
-        !(is_narrowed && resources.is_empty() && servers.is_empty() && guests.is_empty()),
-        "no Redis matches; check -n and -l, or leave them out"
-    );
-    let examine = |target| Patient::examine(cluster, target, args.node.as_deref());
+    ensure!(!(is_narrowed && selection.names().is_empty()), "no Redis matches; check -n and -l, or leave them out");
+    let report = examine(cluster, selection, args.node.as_ref()).await?;
+    terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
+    Ok(report.fine)
+}
+
+pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
+    let Selection { databases: resources, mut servers, guests } = selection;
+    let examine = |target| Patient::examine(cluster, target, node.map(String::as_str));
     let patients: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let patients: Vec<Patient> = patients.into_iter().flatten().collect();
 
-    servers.retain(|server| args.node.as_ref().is_none_or(|node| nfs::is_on(server, node)));
+    servers.retain(|server| node.is_none_or(|node| nfs::is_on(server, node)));
     let mut visits = guests::visit_all(cluster, &guests).await;
-    visits.retain(|visit| args.node.as_ref().is_none_or(|node| guest::may_be_on(visit, node)));
-    let mut report = Report::new(patients.len() + servers.len() + visits.len(), args.node.clone());
-    if let Some(node) = &args.node {
+    visits.retain(|visit| node.is_none_or(|node| guest::may_be_on(visit, node)));
+    let mut report = Report::new(patients.len() + servers.len() + visits.len(), node.cloned());
+    if let Some(node) = node {
         // A misspelt name would have no pods, and so pass for safe.
         if patients.is_empty() {
             cluster.ask(Api::<Node>::all(cluster.client.clone()).get_metadata(node)).await?;
@@ -77,10 +81,9 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
         operator::check(&operator, Timestamp::now(), &mut report);
         patients.iter().for_each(|patient| instance::check(patient, &zones, &mut report));
     }
-    servers.iter().for_each(|server| nfs::check(server, args.node.is_some(), &mut report));
-    visits.iter().for_each(|visit| guest::check(visit, args.node.as_deref(), &mut report));
-    terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
-    Ok(report.fine)
+    servers.iter().for_each(|server| nfs::check(server, node.is_some(), &mut report));
+    visits.iter().for_each(|visit| guest::check(visit, node.map(String::as_str), &mut report));
+    Ok(report)
 }
 
 async fn count_zones(cluster: &Cluster) -> Result<usize, String> {

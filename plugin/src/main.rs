@@ -2,19 +2,25 @@
 
 mod agents;
 mod check;
+mod cli;
 mod cluster;
+mod completion;
 mod defaults;
 mod doctor;
 mod failover;
 mod guests;
+mod install;
+mod logs;
 mod operation;
+mod report;
 mod restart;
 mod status;
 mod terminal;
+mod version;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::cluster::{Cluster, ConnectionFlags};
 
@@ -48,6 +54,20 @@ enum Verb {
     /// Works on the fields that admission has filled in
     #[command(subcommand)]
     Defaults(defaults::Verb),
+    /// Opens a prompt on the master, or runs one command there
+    Cli(cli::Args),
+    /// Shows the logs of all of an instance's pods, merged
+    Logs(logs::Args),
+    /// Writes an archive for support, without secrets
+    Report(report::Args),
+    /// Installs or upgrades the operator
+    Install(install::Args),
+    /// Removes the operator, and leaves its definitions and every database
+    Uninstall,
+    /// Shows the releases of the plugin and of the operator
+    Version(version::Args),
+    /// Prints a script for shell completion
+    Completion(completion::Args),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -70,6 +90,10 @@ impl Format {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == completion::REQUEST) {
+        terminal::print(&completion::answer(Cli::command(), std::env::args_os().skip(2).collect()));
+        return ExitCode::SUCCESS;
+    }
     match run(Cli::parse()).await {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
@@ -95,5 +119,23 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
         Verb::Defaults(defaults::Verb::Refresh(args)) => {
             defaults::refresh(&Cluster::connect(connection).await?, &args, output).await
         }
+        Verb::Cli(args) => {
+            let flags = connection.for_kubectl();
+            cli::run(&Cluster::connect(connection).await?, &args, &flags).await
+        }
+        Verb::Logs(args) => logs::run(&Cluster::connect(connection).await?, &args).await,
+        Verb::Report(args) => report::run(&Cluster::connect(connection).await?, &args).await,
+        Verb::Install(_) | Verb::Uninstall if connection.namespace.is_some() => {
+            anyhow::bail!("--namespace does not apply here; --operator-namespace says where the operator runs")
+        }
+        Verb::Install(args) if args.dry_run => install::print(&args, &connection.operator_namespace),
+        Verb::Install(args) => install::install(&Cluster::connect(connection).await?, &args).await,
+        Verb::Uninstall => install::uninstall(&Cluster::connect(connection).await?).await,
+        Verb::Version(args) if args.client => version::Versions::OWN.print(output),
+        Verb::Version(_) => match async { version::look(&Cluster::connect(connection).await?).await }.await {
+            Ok(versions) => versions.print(output),
+            Err(error) => version::Versions::OWN.print(output).and(Err(error)),
+        },
+        Verb::Completion(args) => Ok(completion::print_script(&args, Cli::command())),
     }
 }

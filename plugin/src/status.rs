@@ -48,7 +48,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Entry {
+pub enum Entry {
     Database(Box<Summary>),
     Nfs(Box<NfsSummary>),
     Guest(Box<GuestSummary>),
@@ -107,20 +107,22 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
 }
 
 async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>> {
-    let resources = cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref());
-    let (resources, controller) = tokio::join!(resources, cluster.controller_problem());
+    Ok(entries(cluster, cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?).await)
+}
+
+pub async fn entries(cluster: &Cluster, Selection { databases, servers, guests }: Selection) -> Vec<Entry> {
+    let controller = cluster.controller_problem().await;
     let summarise = async |target: Target| {
         let survey = agents::survey(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
         Entry::Database(Summary::new(Facts { target, survey, zones, controller: controller.clone() }).into())
     };
-    let Selection { databases, servers, guests } = resources?;
     let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
     entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
     for visit in guests::visit_all(cluster, &guests).await {
         entries.push(Entry::Guest(GuestSummary::new(visit, controller.clone()).into()));
     }
-    Ok(entries)
+    entries
 }
 
 /// The zone of each node that we may look at.

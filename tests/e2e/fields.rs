@@ -29,6 +29,18 @@ const SHOWN_BY: &[(&str, &str)] = &[
         "sentinel.masterName sentinel.quorum sentinel.downAfter sentinel.failoverTimeout sentinel.parallelSyncs \
          sentinel.auth.enabled",
     ),
+    ("tls::certificates_authorities", "tls.enabled tls.extraNames tls.rotationOverlap auth.rotationOverlap"),
+    ("tls::a_cluster_changes", "tls.secretName"),
+    ("users::any_password", "users"),
+    ("monitoring::prometheus", "monitoring.podMonitor monitoring.labels"),
+    (
+        "reach::services",
+        "haproxy.readPort networkPolicy.enabled networkPolicy.clients networkPolicy.monitors \
+         service.type service.annotations service.loadBalancerSourceRanges \
+         replicasService.type replicasService.annotations replicasService.loadBalancerSourceRanges \
+         sentinel.service.type sentinel.service.annotations sentinel.service.loadBalancerSourceRanges \
+         haproxy.service.type haproxy.service.annotations haproxy.service.loadBalancerSourceRanges",
+    ),
     ("idle::an_idle_connection", "haproxy.timeouts.client haproxy.timeouts.tunnel"),
     ("fields::a_changed_password_source", "auth.enabled auth.secretName auth.key"),
     (

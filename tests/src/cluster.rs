@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use crate::instance::Instance;
 use crate::space::{self, Space};
-use crate::{eventually, shell};
+use crate::{eventually, shell, tls};
 
 const CLIENT_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -62,6 +62,11 @@ impl Cluster<'_> {
         let mut check = Command::new("redis-cli");
         check
             .env("REDISCLI_AUTH", self.space.secret(&format!("{}-internal", self.name), InternalUser::Operator.key())?);
+        let authorities = tempfile::NamedTempFile::new()?;
+        if let Some(pem) = tls::trusted().and_then(|trusted| trusted.root_cert) {
+            std::fs::write(&authorities, pem)?;
+            check.args(["--tls", "--cacert"]).arg(authorities.path());
+        }
         check.args(["--user", &InternalUser::Operator.name(), "--cluster", "check", &address]);
         let verdict = shell::run(&mut check, "")?;
         verdict.expect(0, &["All nodes agree about slots configuration", "All 16384 slots covered"])?;
@@ -72,10 +77,14 @@ impl Cluster<'_> {
 
     /// The redis crate's own cluster client, which starts from the Service.
     pub fn cluster_client(&self) -> Result<ClusterClient> {
-        let builder = ClusterClient::builder([format!("redis://{}", self.service("cluster")?)])
+        let builder = ClusterClient::builder([tls::address(self.service("cluster")?)?])
             .password(self.space.secret(&format!("{}-auth", self.name), "password")?)
             .connection_timeout(CLIENT_PATIENCE)
             .response_timeout(CLIENT_PATIENCE * 5);
+        let builder = match tls::trusted() {
+            Some(roots) => builder.certs(roots).danger_accept_invalid_hostnames(true),
+            None => builder,
+        };
         Ok(builder.retries(3).max_retry_wait(100).min_retry_wait(10).build()?)
     }
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use redis::{Connection, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+use redis::{Connection, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::{READY, ROLLOUT_PENDING, Redis, RedisStatus};
@@ -20,7 +20,7 @@ use crate::space::Space;
 /// Every component.
 pub const ALL: &[&str] = &["redis", "sentinel", "haproxy"];
 /// Long enough that a busy machine fails no scenario.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// For a client that tries again.
 const HASTE: Duration = Duration::from_secs(1);
 
@@ -39,7 +39,7 @@ pub fn connect_in_haste(address: SocketAddr, login: &RedisConnectionInfo) -> Red
 }
 
 fn connect_within(limit: Duration, address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
-    let info = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
+    let info = crate::tls::address(address)?.into_connection_info()?;
     let connection = redis::Client::open(info.set_redis_settings(login.clone()))?.get_connection_with_timeout(limit)?;
     connection.set_read_timeout(Some(PATIENCE))?;
     Ok(connection)

@@ -4,6 +4,7 @@
 pub mod chaos;
 pub mod cluster;
 pub mod guest;
+pub mod http;
 pub mod instance;
 pub mod load;
 pub mod nfs;
@@ -13,6 +14,7 @@ pub mod patroni;
 pub mod shell;
 pub mod space;
 pub mod survey;
+pub mod tls;
 pub mod trial;
 pub mod webhook;
 pub mod writer;

@@ -1,5 +1,7 @@
 //! The operator's own pods and configuration.
 
+mod process;
+
 use std::net::SocketAddr;
 use std::process::Command;
 
@@ -8,6 +10,7 @@ use k8s_openapi::ByteString;
 use redisop_api::names::OPERATOR_NAMESPACE;
 use serde_json::{Value, json};
 
+pub use self::process::Process;
 use crate::shell::{self, Output};
 use crate::webhook::{self, Connection};
 use crate::{Afterwards, eventually, space};

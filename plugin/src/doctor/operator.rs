@@ -30,7 +30,8 @@ pub struct Operator {
 pub async fn examine(cluster: &Cluster) -> Operator {
     let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
     let configuration = cluster.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
-    let (controller, webhook, configuration) = tokio::join!(cluster.look_at_controller(), call(cluster), configuration);
+    let (controller, webhook, configuration) =
+        tokio::join!(cluster.look_at_controller(), call_webhook(cluster), configuration);
     Operator {
         namespace: cluster.operator_namespace.clone(),
         controller,
@@ -50,7 +51,7 @@ pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
 }
 
 /// Only the API server can tell whether it reaches the webhook. Those who may not make it try get the pods' word.
-async fn call(cluster: &Cluster) -> anyhow::Result<Option<String>> {
+pub async fn call_webhook(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     let (api, probe) = (Api::default_namespaced(cluster.client.clone()), Redis::new("doctor", RedisSpec::default()));
     let answer = cluster.ask(api.create(&PostParams { dry_run: true, ..Default::default() }, &probe)).await;
     let Err(refusal) = answer.map_err(|error| error.to_string()) else { return Ok(None) };

@@ -1,1 +1,165 @@
+use std::time::Duration;
 
+use redisop_certs::issue::certificates;
+use redisop_topology::access::hashed;
+use redisop_topology::fixtures::Scene;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::redis::plan::tests::{NOW, edit, observed};
+
+const OVERLAP: Duration = Duration::from_secs(600);
+
+/// The Secrets and the pods of an instance. Nothing else lasts from one plan to the next.
+struct World {
+    seen: Observation,
+    vault: Vault,
+    now: Timestamp,
+}
+
+impl World {
+    fn new(spec: Value) -> Self {
+        let mut world = Self { seen: observed(Scene::healthy()), vault: Vault::default(), now: NOW };
+        edit(&mut world.seen, spec);
+        world.set("cache-auth", "password", "one");
+        world.settle();
+        world
+    }
+
+    fn set(&mut self, secret: &str, key: &str, value: &str) {
+        let fresh = secrets::empty(&self.seen.name, secret, Lifetime::OfData, "");
+        self.vault
+            .0
+            .entry(secret.into())
+            .or_insert(fresh)
+            .data
+            .get_or_insert_default()
+            .insert(key.into(), ByteString(value.into()));
+    }
+
+    fn text(&self, secret: &str, key: &str) -> String {
+        String::from_utf8(self.vault.value(secret, key).unwrap().into()).unwrap()
+    }
+
+    fn access(&self) -> Access {
+        self.vault.access(&self.seen.name).unwrap()
+    }
+
+    /// Whether it has written anything.
+    fn step(&mut self) -> bool {
+        self.now += Duration::from_millis(1);
+        let writes = plan(&self.seen, &self.vault, "cluster.local", self.now).writes;
+        let has_written = !writes.is_empty();
+        self.vault.0.extend(writes.into_iter().map(|secret| (secret.name_any(), secret)));
+        has_written
+    }
+
+    fn spread_to(&mut self, is_reached: impl Fn(&str) -> bool) {
+        let Some(Access { revision, .. }) = self.vault.access(&self.seen.name) else { return };
+        for pod in self.seen.survey.pods.iter_mut().filter(|pod| is_reached(&pod.name)) {
+            let taken = AccessReport { read: revision.clone(), revision: revision.clone(), ..Default::default() };
+            pod.answer.as_mut().unwrap().settings.get_or_insert_default().access = Some(taken);
+        }
+    }
+
+    fn settle_with(&mut self, is_reached: impl Fn(&str) -> bool) {
+        for _ in 0..20 {
+            self.spread_to(&is_reached);
+            if !self.step() {
+                return;
+            }
+        }
+        panic!("it never comes to rest");
+    }
+
+    fn settle(&mut self) {
+        self.settle_with(|_| true);
+    }
+
+    fn admits(&self, password: &str) -> bool {
+        self.access().users[DEFAULT_USER].all_hashes().any(|hash| *hash == hashed(password.as_bytes()))
+    }
+}
+
+#[test]
+fn the_overlap_of_a_password_starts_when_the_last_pod_has_the_new_one() {
+    let mut world = World::new(json!({}));
+    world.set("cache-auth", "password", "t/wo\n");
+    for _ in 0..2 {
+        world.settle_with(|pod| pod != "cache-sentinel-2");
+        world.now += OVERLAP * 2;
+    }
+    assert_eq!(world.text("cache-connection", "password"), "one");
+    world.settle();
+    assert_eq!(world.text("cache-connection", "uri"), "redis://default:t%2Fwo%0A@cache-master.shop.svc:6379");
+    assert!(["one", "t/wo", "t/wo\n"].iter().all(|password| world.admits(password)));
+    world.now += OVERLAP;
+    world.settle();
+    assert!(!world.admits("one") && world.admits("t/wo"));
+}
+
+#[test]
+fn a_password_that_is_emptied_or_deleted_stays_in_effect() {
+    let mut world = World::new(json!({}));
+    world.set("cache-auth", "password", "");
+    assert!(!world.step());
+    world.vault.0.remove("cache-auth");
+    assert!(!world.step() && world.admits("one"));
+}
+
+#[test]
+fn a_new_authority_is_served_only_when_every_pod_and_client_can_know_it() {
+    let mut world = World::new(json!({"tls": {"enabled": true}}));
+    let served = |world: &World| world.access().tls.unwrap().certificate;
+    let told = |world: &World| certificates(&world.text("cache-connection", "ca.crt")).len();
+    let first = served(&world);
+    world.vault.0.remove("cache-tls");
+    for _ in 0..2 {
+        world.now += OVERLAP * 2;
+        world.settle_with(|pod| pod != "cache-redis-1");
+    }
+    assert_eq!(served(&world), first);
+    world.settle();
+    assert_eq!((served(&world), told(&world)), (first, 2));
+
+    world.now += OVERLAP;
+    world.settle_with(|pod| pod != "cache-redis-1");
+    assert_eq!((served(&world), told(&world)), (world.text("cache-tls", "tls.crt"), 2));
+    world.settle();
+    assert_eq!(world.text("cache-connection", "ca.crt"), world.text("cache-tls", "ca.crt"));
+}
+
+#[test]
+fn a_certificate_is_renewed_in_time_and_a_broken_one_reaches_no_pod() {
+    let mut world = World::new(json!({"tls": {"enabled": true}}));
+    let first = world.access().tls.unwrap();
+    world.now += Duration::from_hours(250 * 24);
+    world.settle();
+    let second = world.access().tls.unwrap();
+    assert!(second.certificate != first.certificate && second.trusted == first.trusted);
+
+    edit(&mut world.seen, json!({"tls": {"secretName": "mine"}}));
+    for (key, value) in [("ca.crt", &first.trusted), ("tls.crt", &first.certificate), ("tls.key", &second.key)] {
+        world.set("mine", key, value);
+    }
+    assert!(!world.step());
+    let problems = plan(&world.seen, &world.vault, "cluster.local", world.now).state.problems;
+    assert!(
+        problems[0].message.starts_with("in the Secret mine, tls.crt is no X.509 v3 certificate with its plain key")
+    );
+
+    // As an editor on Windows saves it.
+    for (key, value) in [("ca.crt", &first.trusted), ("tls.crt", &first.certificate), ("tls.key", &first.key)] {
+        world.set("mine", key, &format!("\u{feff}{}", value.replace('\n', "\r\n")));
+    }
+    world.settle();
+    assert_eq!(world.access().tls.unwrap().certificate, first.certificate);
+}
+
+#[test]
+fn a_secret_of_one_of_our_names_that_is_not_ours_is_left_alone() {
+    let mut world = World::new(json!({}));
+    world.vault.0.insert("cache-connection".into(), Secret::default());
+    let plan = plan(&world.seen, &world.vault, "cluster.local", world.now);
+    assert_eq!((plan.writes.len(), &*plan.state.problems[0].reason), (0, "NameTaken"));
+}

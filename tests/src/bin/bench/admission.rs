@@ -3,8 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use redisop_tests::nodes::lab;
+use anyhow::{Result, anyhow, ensure};
 use redisop_tests::space::{self, Space};
 use redisop_tests::{operator, webhook};
 use serde_json::{Value, json};
@@ -93,13 +92,7 @@ fn in_turns(count: usize, creations: [&dyn Fn() -> Result<()>; 2]) -> Result<[f6
 
 /// The most that any webhook process has had resident since it started.
 fn peak_resident_mib() -> Result<f64> {
-    let script = "grep -lx redisop-webhook /proc/[0-9]*/comm | sed s/comm$/status/ | xargs grep -h VmHWM";
-    let mut peak: f64 = 0.0;
-    for pod in operator::pods("webhook")? {
-        let lines = lab(&["on", pod["spec"]["nodeName"].as_str().context("no node")?, "sh", "-c", script])?.ok()?;
-        peak = lines.split_whitespace().filter_map(|word| word.parse().ok()).fold(peak, f64::max);
-    }
-    Ok(peak / 1024.0)
+    operator::pods("webhook")?.iter().try_fold(0.0, |peak, pod| Ok(operator::Process::of(pod)?.peak_mib()?.max(peak)))
 }
 
 /// Returns the targets that it missed.

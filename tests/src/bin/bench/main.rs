@@ -9,6 +9,7 @@ mod ordinal;
 mod plain_cluster;
 mod recovery;
 mod restart;
+mod scale;
 mod waiting;
 
 use anyhow::{Result, ensure};
@@ -17,16 +18,17 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 6] = [
+    let parts: [(&str, Part); 7] = [
         ("restart", restart::run),
         ("handover", handover::run),
         ("recovery", recovery::run),
         ("cluster", cluster::run),
         ("nfs", nfs::run),
         ("admission", admission::run),
+        ("scale", scale::run),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission, cluster, handover, nfs, recovery and restart");
+    ensure!(!chosen.is_empty(), "the parts are admission, cluster, handover, nfs, recovery, restart and scale");
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

@@ -1,0 +1,59 @@
+//! `cli`: the image's own client, run in the master's pod. The password and the CA never leave that pod.
+
+use std::io::IsTerminal;
+use std::process::Command;
+
+use anyhow::{Context, bail};
+use redisop_api::names::{AGENT_PATH, Component};
+use redisop_api::target::Target;
+
+use crate::agents;
+use crate::cluster::{self, Cluster, Named};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    #[arg(value_parser = cluster::target_name)]
+    name: Named,
+    /// Talk to this data pod instead of the master
+    #[arg(long, value_parser = cluster::pod_name)]
+    pod: Option<String>,
+    /// Log in as the operator, who may use CONFIG and the rest of @admin, and so can break the instance
+    #[arg(long)]
+    admin: bool,
+    /// One command, or flags of redis-cli after --. Without any, there is a prompt
+    words: Vec<String>,
+}
+
+pub async fn run(cluster: &Cluster, args: &Args, connection: &[String]) -> anyhow::Result<bool> {
+    let Some(target) = cluster.select(Some(&args.name), false, None).await?.databases.pop() else {
+        bail!("this is no Redis or RedisCluster");
+    };
+    let pod = choose(cluster, &target, args.pod.as_ref()).await?;
+    let mut kubectl = Command::new("kubectl");
+    kubectl.arg("exec").args(connection).args(["--namespace", &target.name.namespace, "--stdin"]);
+    kubectl.args((std::io::stdin().is_terminal() && std::io::stdout().is_terminal()).then_some("--tty"));
+    kubectl.args([&pod, "--container", Component::Redis.as_str(), "--", AGENT_PATH, "client"]);
+    kubectl.args(args.admin.then_some("--admin")).arg("--").args(&args.words);
+    Ok(kubectl.status().context("cannot run kubectl; put it on the PATH")?.success())
+}
+
+async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> anyhow::Result<String> {
+    let name = &target.name;
+    if let Some(wanted) = wanted {
+        let is_it = |pod: &redisop_topology::survey::PodView| pod.name == *wanted && pod.component == Component::Redis;
+        let found = cluster.pods(name).await?.into_iter().find(is_it);
+        return Ok(found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"))?.name);
+    }
+    let master = match agents::survey(cluster, name).await {
+        // In a cluster any will do, since the client follows redirections.
+        Ok(survey) => survey.groups().find_map(|group| Some(group.master()?.name.clone())),
+        Err(_) => cluster
+            .pods(name)
+            .await?
+            .into_iter()
+            .find(|pod| pod.role_label.as_deref() == Some("master"))
+            .map(|pod| pod.name),
+    };
+    master.with_context(|| format!("{name} has no master; pick a pod with --pod"))
+}

@@ -1,0 +1,180 @@
+//! `report`: an archive for whoever helps with a problem. It never reads a Secret.
+
+mod redact;
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{ApiResource, DynamicObject, ListParams, LogParams};
+use kube::{Api, ResourceExt};
+use redisop_api::names::{InstanceName, OPERATOR_SELECTOR, selector_text};
+use redisop_api::operation::{RedisopOperation, TargetKind};
+use serde::Serialize;
+
+use crate::cluster::{self, Cluster, Named};
+use crate::{doctor, logs, status, terminal, version};
+
+const LOG_LINES: i64 = 5000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The instance, as NAME or KIND/NAME [default: all in the namespace]
+    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    name: Option<Named>,
+    /// Those of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Those whose labels match, such as team=shop
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// The archive, which must not exist [default: redisop-report-TIME.tar.gz]
+    #[arg(long)]
+    file: Option<PathBuf>,
+}
+
+struct Archive<'a> {
+    cluster: &'a Cluster,
+    tar: tar::Builder<GzEncoder<File>>,
+    /// What could not be read, and why.
+    gaps: Vec<String>,
+}
+
+pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
+    let selection = cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?;
+    let by_time = || Timestamp::now().strftime("redisop-report-%Y%m%d-%H%M%S.tar.gz").to_string().into();
+    let path: PathBuf = args.file.clone().unwrap_or_else(by_time);
+    let file = File::create_new(&path)
+        .with_context(|| format!("--file: cannot create {}; name a new file", path.display()))?;
+    let mut archive =
+        Archive { cluster, tar: tar::Builder::new(GzEncoder::new(file, Compression::default())), gaps: vec![] };
+
+    archive.add_value("version", version::look(cluster).await)?;
+    archive.add_value("status", Ok(status::entries(cluster, selection.clone()).await))?;
+    archive.add_value("doctor", doctor::examine(cluster, selection.clone(), None).await)?;
+    // The specs and the logs of other people's StatefulSets may hold secrets that we cannot tell.
+    for (name, _) in selection.names().iter().filter(|(name, _)| name.kind != TargetKind::StatefulSet) {
+        archive.add_instance(name).await?;
+    }
+    archive.add_labelled("operator", &cluster.operator_namespace, OPERATOR_SELECTOR).await?;
+
+    let gaps = std::mem::take(&mut archive.gaps);
+    archive.add("left-out.txt", &gaps.concat())?;
+    archive.tar.into_inner()?.finish()?;
+    terminal::print(&format!(
+        "Wrote {}. It holds names, addresses and logs, and no Secret.\n",
+        terminal::plain(&path.to_string_lossy())
+    ));
+    if !gaps.is_empty() {
+        eprintln!("note: {} parts could not be read; left-out.txt lists them", gaps.len());
+    }
+    Ok(true)
+}
+
+impl Archive<'_> {
+    async fn add_instance(&mut self, name: &InstanceName) -> anyhow::Result<()> {
+        let (namespace, folder) =
+            (&name.namespace, format!("{}/{}-{}", name.namespace, name.kind, name.name).to_lowercase());
+        let by_name = ListParams::default().fields(&format!("metadata.name={}", name.name));
+        let resource = self.list(namespace, &name.kind.resource(), &by_name).await;
+        self.add_objects(&format!("{folder}/resource"), resource)?;
+
+        // Its pods and other objects are named after it.
+        let is_related = |other: &serde_json::Value| {
+            other.as_str().is_some_and(|other| other == name.name || other.starts_with(&format!("{}-", name.name)))
+        };
+        let about = [
+            (ApiResource::erase::<Event>(&()), "/involvedObject/name"),
+            (ApiResource::erase::<RedisopOperation>(&()), "/spec/target/name"),
+        ];
+        for (resource, subject) in about {
+            let mut objects = self.list(namespace, &resource, &ListParams::default()).await;
+            objects
+                .iter_mut()
+                .for_each(|objects| objects.retain(|object| object.data.pointer(subject).is_some_and(is_related)));
+            self.add_objects(&format!("{folder}/{}", resource.plural), objects)?;
+        }
+        self.add_labelled(&folder, namespace, &selector_text(&name.selector())).await
+    }
+
+    async fn add_labelled(&mut self, folder: &str, namespace: &str, selector: &str) -> anyhow::Result<()> {
+        let params = ListParams::default().labels(selector);
+        for resource in [
+            ApiResource::erase::<StatefulSet>(&()),
+            ApiResource::erase::<Deployment>(&()),
+            ApiResource::erase::<Service>(&()),
+            ApiResource::erase::<ConfigMap>(&()),
+            ApiResource::erase::<PersistentVolumeClaim>(&()),
+            ApiResource::erase::<PodDisruptionBudget>(&()),
+        ] {
+            let objects = self.list(namespace, &resource, &params).await;
+            self.add_objects(&format!("{folder}/{}", resource.plural), objects)?;
+        }
+        let pods = self.list(namespace, &ApiResource::erase::<Pod>(&()), &params).await;
+        for pod in pods.iter().flatten().filter_map(|pod| pod.clone().try_parse::<Pod>().ok()) {
+            self.add_logs(folder, &pod).await?;
+        }
+        self.add_objects(&format!("{folder}/pods"), pods)
+    }
+
+    async fn add_logs(&mut self, folder: &str, pod: &Pod) -> anyhow::Result<()> {
+        let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let earlier = containers.any(|container| container.restart_count > 0).then_some((true, "previous.log"));
+        for (previous, ending) in [(false, "log")].into_iter().chain(earlier) {
+            let path = format!("{folder}/logs/{}.{ending}", pod.name_any());
+            match logs::read(
+                self.cluster,
+                pod,
+                &LogParams { previous, tail_lines: Some(LOG_LINES), ..Default::default() },
+            )
+            .await
+            {
+                Ok(text) => self.add(&path, &redact::log(&text))?,
+                Err(error) => self.gaps.push(format!("{path}: {error:#}\n")),
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(
+        &self,
+        namespace: &str,
+        resource: &ApiResource,
+        params: &ListParams,
+    ) -> anyhow::Result<Vec<DynamicObject>> {
+        let api = Api::namespaced_with(self.cluster.client.clone(), namespace, resource);
+        Ok(self.cluster.ask(api.list(params)).await?.items)
+    }
+
+    fn add_objects(&mut self, path: &str, objects: anyhow::Result<Vec<DynamicObject>>) -> anyhow::Result<()> {
+        if objects.as_ref().is_ok_and(Vec::is_empty) { Ok(()) } else { self.add_value(path, objects) }
+    }
+
+    fn add_value(&mut self, path: &str, value: anyhow::Result<impl Serialize>) -> anyhow::Result<()> {
+        match value {
+            Ok(value) => {
+                let mut value = serde_json::to_value(value)?;
+                redact::object(&mut value);
+                self.add(&format!("{path}.yaml"), &serde_saphyr::to_string(&value)?)?;
+            }
+            Err(error) => self.gaps.push(format!("{path}: {error:#}\n")),
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, path: &str, text: &str) -> anyhow::Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o600);
+        header.set_mtime(Timestamp::now().as_second().unsigned_abs());
+        self.tar
+            .append_data(&mut header, format!("redisop-report/{path}"), text.as_bytes())
+            .context("cannot write the archive")
+    }
+}

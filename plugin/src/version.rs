@@ -1,0 +1,57 @@
+//! `version`: the releases of the plugin and of the operator.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{Api, ResourceExt};
+use redisop_api::names::{CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT};
+use serde::Serialize;
+
+use crate::cluster::Cluster;
+use crate::{Format, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the plugin's, which needs no cluster
+    #[arg(long)]
+    pub client: bool,
+}
+
+#[derive(Serialize)]
+pub struct Versions {
+    plugin: &'static str,
+    operator: Vec<Part>,
+}
+
+#[derive(Serialize)]
+struct Part {
+    name: &'static str,
+    /// Of its manifests.
+    version: Option<String>,
+    image: Option<String>,
+}
+
+impl Versions {
+    pub const OWN: Self = Self { plugin: env!("CARGO_PKG_VERSION"), operator: vec![] };
+
+    pub fn print(&self, format: Option<Format>) -> anyhow::Result<bool> {
+        let line = |Part { name, version, image }: &Part| {
+            let [version, image] = [version, image].map(|text| terminal::plain(text.as_deref().unwrap_or("unknown")));
+            format!("{name} {version} (image {image})\n")
+        };
+        let text =
+            || format!("kubectl-redisop {}\n{}", self.plugin, self.operator.iter().map(line).collect::<String>());
+        terminal::print(&Format::document(format, self)?.unwrap_or_else(text));
+        Ok(true)
+    }
+}
+
+pub async fn look(cluster: &Cluster) -> anyhow::Result<Versions> {
+    let (api, mut versions) =
+        (Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace), Versions::OWN);
+    for name in [CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT] {
+        let deployment = cluster.ask(api.get(name)).await?;
+        let version = deployment.labels().get("app.kubernetes.io/version").cloned();
+        let container = deployment.spec.and_then(|spec| spec.template.spec?.containers.into_iter().next());
+        versions.operator.push(Part { name, version, image: container.and_then(|container| container.image) });
+    }
+    Ok(versions)
+}

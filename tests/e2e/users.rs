@@ -1,0 +1,165 @@
+//! Passwords, ACL users, and what the plugin shows of an instance without showing those.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use redis::RedisConnectionInfo;
+use redisop_tests::instance::{ALL, Instance, ask, connect};
+use redisop_tests::space::Space;
+use redisop_tests::{Afterwards, eventually, http, shell, tls};
+use serde_json::json;
+
+use crate::on_each_server;
+
+const ODD: &str = "#a$b%c \"d\" 'e' \\f éж";
+const IN_TEMPLATE: &str = "written-into-the-spec";
+
+fn login(user: &str, password: &str) -> RedisConnectionInfo {
+    RedisConnectionInfo::default().set_username(user).set_password(password)
+}
+
+on_each_server!(any_password_works_everywhere_and_is_shown_nowhere);
+fn any_password_works_everywhere_and_is_shown_nowhere(image: &str) -> Result<()> {
+    Space::run("users", |space| {
+        let (as_saved, shops) = (format!("{ODD}\n"), format!("shop{ODD}"));
+        let data = json!({"password": as_saved, "shop": shops});
+        space
+            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine"}, "stringData": data}))?
+            .ok()?;
+        let shop = json!({"name": "shop", "rules": "~shop:* +@read +@write", "secretName": "mine", "key": "shop"});
+        let instance = space.start("cache", json!({
+            "image": image, "replicas": 2, "auth": {"secretName": "mine"}, "haproxy": {"enabled": true, "replicas": 1},
+            "users": [shop, {"name": "all", "rules": "allkeys +@all"}],
+            "podTemplate": {"spec": {"containers": [{"name": "redis", "env": [{"name": "X", "value": IN_TEMPLATE}]}]}},
+        }))?;
+        let (before, generated) = (instance.uids(ALL)?, space.secret("cache-user-all", "password")?);
+        instance.failover(&[])?.ok()?;
+        for service in ["master", "replicas", "haproxy", "sentinel"] {
+            for login in
+                [login("default", ODD), login("default", &as_saved), login("shop", &shops), login("all", &generated)]
+            {
+                eventually(&format!("{service} lets in"), || {
+                    Ok(ask::<()>(&mut connect(instance.service(service)?, &login)?, "ROLE")?)
+                })?;
+            }
+        }
+        ask::<()>(&mut tls::connect_as_told(&instance.connection_secret()?)?, "DBSIZE")?;
+
+        let proxy = instance.service("haproxy")?;
+        let run = |login: &RedisConnectionInfo, words: &str| {
+            connect(proxy, login).and_then(|mut server| ask::<()>(&mut server, words))
+        };
+        run(&login("shop", &shops), "SET shop:a 1")?;
+        for (login, words) in [(login("shop", &shops), "SET other 1"), (login("all", &generated), "REPLICAOF NO ONE")] {
+            assert!(run(&login, words).is_err_and(|error| error.code() == Some("NOPERM")), "{words}");
+        }
+        nothing_changes_without_a_login(&instance)?;
+        the_client_is_logged_in(space)?;
+
+        instance.patch(json!({"users": [shop, {"name": "all", "rules": "+no-such-command"}]}))?;
+        instance.wait_problem("SettingRejected", "spec.users[all].rules")?;
+        instance.patch(json!({"users": [shop]}))?;
+        instance.wait_ready()?;
+        assert!(
+            run(&login("all", &generated), "PING")
+                .is_err_and(|error| error.kind() == redis::ErrorKind::AuthenticationFailed)
+        );
+        assert_eq!(instance.uids(ALL)?, before);
+
+        let mut visible = report(space)? + &space.kubectl(&["redisop", "logs", "cache"])?.ok()?;
+        assert!(!visible.contains(IN_TEMPLATE));
+        visible += &space.kubectl(&["get", "redis,events", "-o", "yaml"])?.ok()?;
+        for secret in ["#a$b%c", "%23a%24b", &generated, &space.secret("cache-internal", "operator")?] {
+            assert!(!visible.contains(secret), "{secret} is visible");
+        }
+        logs_are_merged_and_follow_a_new_pod(&instance)
+    })
+}
+
+fn nothing_changes_without_a_login(instance: &Instance<'_>) -> Result<()> {
+    for component in ALL {
+        for pod in instance.pod_names(component)? {
+            let (ip, port) = (instance.ip(&pod)?, if *component == "sentinel" { 26379 } else { 6379 });
+            let anonymous = ask::<()>(&mut connect((ip, port).into(), &Default::default())?, "PUBLISH a b");
+            assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{pod}");
+            assert!([401, 404].contains(&http::send((ip, 8379), "POST /handover", "")?.0), "{pod}");
+            let sockets = instance.space.kubectl(&["exec", &pod, "--", "netstat", "-ltn"])?.ok()?;
+            let listening =
+                sockets.lines().filter_map(|line| line.split_whitespace().nth(3)?.rsplit_once(':')?.1.parse().ok());
+            assert_eq!(Vec::from_iter(listening.filter(|open| ![port, 8379, 9000].contains(open))), [0u16; 0], "{pod}");
+        }
+    }
+    let statistics = (instance.service("haproxy")?.ip(), 9000);
+    http::send(statistics, "POST /haproxy_stats", "s=master&action=maint&b=redis")?;
+    let page = http::send(statistics, "GET /haproxy_stats;csv", "")?.1;
+    assert!(page.lines().any(|line| line.starts_with("redis,master,") && !line.contains("MAINT")), "{page}");
+    Ok(())
+}
+
+fn the_client_is_logged_in(space: &Space) -> Result<()> {
+    let cli = |words: &[&str], input: &str| space.kubectl_with(&[&["redisop", "cli", "cache"], words].concat(), input);
+    cli(&["SET", "a b", "$(c); d"], "")?.expect(0, &["OK"])?;
+    cli(&[], "GET 'a b'\nROLE\n")?.expect(0, &["$(c); d", "master"])?;
+    cli(&["--", "--scan", "--pattern", "shop*"], "")?.expect(0, &["shop:a"])?;
+    cli(&["CONFIG", "GET", "hz"], "")?.expect(1, &["NOPERM"])?;
+    cli(&["--admin", "CONFIG", "GET", "hz"], "")?.expect(0, &["hz\n10"])?;
+    cli(&["--pod", "cache-sentinel-0"], "")?.expect(2, &["--pod", "no data pod"])?;
+    cli(&["--as", "nobody"], "")?.expect(2, &["forbidden"])?;
+    let at_a_terminal = format!("kubectl redisop cli cache -n {}", space.name);
+    shell::run(Command::new("script").args(["-qec", &at_a_terminal, "/dev/null"]).env("TERM", "dumb"), "")?
+        .expect(0, &[])
+}
+
+/// All the text in it.
+fn report(space: &Space) -> Result<String> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("report.tar.gz").to_string_lossy().into_owned();
+    let write = || space.kubectl(&["redisop", "report", "--file", &file]);
+    assert_eq!(write()?.stderr, "");
+    write()?.expect(2, &["--file", "name a new file"])?;
+    let parts = [
+        "/status.yaml",
+        "/doctor.yaml",
+        "/redis-cache/resource.yaml",
+        "/events.yaml",
+        "/logs/cache-redis-0.log",
+        "/operator/logs/redisop-controller",
+    ];
+    shell::run(Command::new("tar").args(["-tf", &file]), "")?.expect(0, &parts)?;
+    shell::run(Command::new("tar").args(["-xOf", &file]), "")?.ok()
+}
+
+fn logs_are_merged_and_follow_a_new_pod(instance: &Instance<'_>) -> Result<()> {
+    let space = instance.space;
+    let merged = space.kubectl(&["redisop", "logs", "cache"])?;
+    merged.expect(0, &[" cache-redis-0 ", " cache-redis-1 ", " cache-sentinel-2 ", " cache-haproxy-"])?;
+    assert!(merged.stdout.lines().map(|line| &line[..24]).is_sorted());
+
+    let mut follower = Command::new("timeout");
+    follower.args([
+        "150",
+        "kubectl",
+        "redisop",
+        "logs",
+        "cache",
+        "-f",
+        "--tail=1",
+        "--component=sentinel",
+        "-n",
+        &space.name,
+    ]);
+    let mut follower = follower.stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(follower.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
+    let _end = Afterwards(|| {
+        shell::run(Command::new("kill").arg(follower.id().to_string()), "")?;
+        Ok(follower.wait().map(drop)?)
+    });
+    lines.next();
+    space.delete_pods(&["cache-sentinel-1"])?;
+    ensure!(
+        lines.any(|line| line.contains(" cache-sentinel-1 ") && line.contains("Sentinel ID is")),
+        "the new pod is not followed"
+    );
+    Ok(())
+}
