@@ -368,7 +368,7 @@
     spec.limits.maxMemory: not a quantity
     spec.limits.maxStorage: with its unit
     spec.limits.allowedImages[0]: can match no image
-    spec.limits.require[0]: use auth, storage or tls
+    spec.limits.require[0]: use auth, tls or storage
 
 # RedisopOperation, which the schema and CEL alone check
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {}, startWithin: 1m0.5s}}

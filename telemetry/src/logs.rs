@@ -1,7 +1,11 @@
 //! The log on standard error, and reports to Sentry.
 
-use sentry::ClientInitGuard;
+use std::sync::Arc;
+use std::time::Duration;
+
 use sentry::integrations::tracing::ErrorLayer;
+use sentry::transports::UreqHttpTransportOptions;
+use sentry::{ClientInitGuard, Transport, TransportFactory, TransportOptions};
 use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
@@ -9,6 +13,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, Registry};
 
 pub const FORMAT_VARIABLE: &str = "REDISOP_LOG_FORMAT";
+const SENTRY_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -63,5 +68,15 @@ fn connect_to_sentry() -> Result<Option<ClientInitGuard>, &'static str> {
     options.dsn = Some(given.trim().parse().map_err(|_| fault)?);
     #[expect(deprecated, reason = "ring is the only provider that is built in")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Ok(Some(sentry::init(options)))
+    Ok(Some(sentry::init(options.transport(WithDeadline))))
+}
+
+/// Sentry's own transport has none, and would keep a failed process from ending.
+struct WithDeadline;
+
+impl TransportFactory for WithDeadline {
+    fn create_transport_with_options(&self, options: TransportOptions) -> Arc<dyn Transport> {
+        let agent = ureq::Agent::config_builder().timeout_global(Some(SENTRY_PATIENCE)).build().new_agent();
+        Arc::new(UreqHttpTransportOptions::from(options).with_agent(agent).build())
+    }
 }

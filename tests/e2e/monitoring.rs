@@ -109,9 +109,12 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
         let _trust = redisop_tests::tls::trust(&space.secret("cache-connection", "ca.crt")?);
         ask::<()>(&mut instance.client("haproxy")?, "SET a 1")?;
 
+        let own = serde_saphyr::from_multiple::<Value>(OBJECTS)?
+            .into_iter()
+            .find(|each| each["kind"] == "PodMonitor")
+            .context("there is none")?;
         let folder = tempfile::tempdir()?;
-        let prometheus =
-            Prometheus::start(folder.path(), &[monitor, serde_saphyr::from_multiple::<Value>(OBJECTS)?.remove(0)])?;
+        let prometheus = Prometheus::start(folder.path(), &[monitor, own])?;
         // Two each of controllers and webhooks, and the instance's six.
         prometheus.wait_for("count(up == 1) == 10 and count(redisop_build_info) == 10 and sum(redis_up) == 5 and sum(redisop_leader) == 1")?;
         for panel in serde_json::from_str::<Value>(DASHBOARD)?["panels"].as_array().context("no panels")? {

@@ -37,7 +37,7 @@ fn wait_served(instance: &Instance<'_>, secret: &str, old: &str) -> Result<Strin
     eventually("the new certificate is served", || {
         let new = instance.space.secret(secret, "tls.crt")?;
         ensure!(new != old);
-        instance.wait_ready()?;
+        instance.wait_for("it is ready", |status| status.is("Ready"))?;
         ensure!(served(instance)? == [new.clone()].into());
         Ok(new)
     })

@@ -106,9 +106,9 @@ fn the_client_is_logged_in(space: &Space) -> Result<()> {
     cli(&["--admin", "CONFIG", "GET", "hz"], "")?.expect(0, &["hz\n10"])?;
     cli(&["--pod", "cache-sentinel-0"], "")?.expect(2, &["--pod", "no data pod"])?;
     cli(&["--as", "nobody"], "")?.expect(2, &["forbidden"])?;
-    let at_a_terminal = format!("kubectl redisop cli cache -n {}", space.name);
-    shell::run(Command::new("script").args(["-qec", &at_a_terminal, "/dev/null"]).env("TERM", "dumb"), "")?
-        .expect(0, &[])
+    // What is typed before the prompt is there gets lost.
+    let typing = r#"while printf 'quit\r'; do sleep 1; done | timeout 100 script -qec "stty cols 80 rows 24; kubectl redisop cli cache -n $0" /dev/null"#;
+    shell::run(Command::new("sh").args(["-c", typing, &space.name]), "")?.expect(0, &["127.0.0.1:6379> "])
 }
 
 /// All the text in it.
