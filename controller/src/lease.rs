@@ -134,7 +134,7 @@ mod tests {
     fn anothers_lease_is_taken_only_when_released_or_unchanged_for_its_whole_duration() {
         // Its times are from another clock, and count for nothing.
         let held = claimed(&LeaseSpec::default(), "a", Duration::ZERO, Timestamp::UNIX_EPOCH).unwrap();
-        let taken = |spec: &LeaseSpec, by, after| Some(claimed(spec, by, after, Timestamp::now())?.lease_transitions?);
+        let taken = |spec: &LeaseSpec, by, after| claimed(spec, by, after, Timestamp::now())?.lease_transitions;
         assert_eq!(taken(&held, "a", Duration::ZERO), Some(0));
         assert_eq!(taken(&held, "b", TENURE + ROUND), None);
         assert_eq!(taken(&held, "b", DURATION), Some(1));

@@ -102,8 +102,11 @@ fn run(options: Options) -> anyhow::Result<()> {
     while by_itself(process.term())? == Ending::Deposed {
         warn!("lost the Lease, and stopped acting");
     }
-    by_itself(async { Candidate::new(&Client::try_default().await?, &process.identity).release().await })
-        .or_else(|error| anyhow::Ok(warn!("cannot release the Lease: {error:#}")))
+    let release = async { Candidate::new(&Client::try_default().await?, &process.identity).release().await };
+    if let Err(error) = by_itself(release) {
+        warn!("cannot release the Lease: {error:#}");
+    }
+    Ok(())
 }
 
 /// Every task that the work has spawned ends with it, so nothing of a term outlasts that term.

@@ -82,7 +82,8 @@ pub async fn run_all<F>(
         };
         Box::pin(controller.run(named, retry, Arc::new(())).for_each(|outcome| {
             log_broken_watch(kind.as_str(), outcome);
-            std::future::ready(after_each())
+            after_each();
+            std::future::ready(())
         }))
     };
     select_all(controllers.into_iter().map(run)).await;

@@ -103,7 +103,7 @@ fn service(field: &str, spec: &ServiceSpec, findings: &mut Findings) -> Service 
 
 fn check_network(field: &str, text: &str, findings: &mut Findings) {
     let parts = text.split_once('/').and_then(|(ip, bits)| ip.parse::<IpAddr>().ok().zip(bits.parse::<u8>().ok()));
-    if !parts.is_some_and(|(ip, bits)| bits <= if ip.is_ipv4() { 32 } else { 128 }) {
+    if parts.is_none_or(|(ip, bits)| bits > if ip.is_ipv4() { 32 } else { 128 }) {
         findings.refuse_once(field, format!("{} is no network; write it like 10.0.0.0/8 or fd00::/8", quoted(text)));
     }
 }

@@ -107,7 +107,7 @@ impl Vault {
         let data = Some(data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect());
         let fresh = || secrets::empty(&seen.name, secret, lifetime, &seen.redis.uid().unwrap_or_default());
         let stored = self.0.get(secret).cloned().unwrap_or_else(fresh);
-        (stored.data != data).then(|| Secret { data, ..stored })
+        (stored.data != data).then_some(Secret { data, ..stored })
     }
 }
 
