@@ -17,6 +17,8 @@ SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) $(addpr
   tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 E2E = cargo test $(CARGO_FLAGS) --offline --test e2e
+SCENARIOS = $(E2E) --config 'target.$(CARGO_BUILD_TARGET).runner="tests/lab/scenarios"' --
+ON_IPV6 := tls:: reach:: users:: monitoring::prometheus outage:: plugin::it_works
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 help:
@@ -28,7 +30,7 @@ demo: build
 # The scenarios often wait, and the other checks use that time. Their output comes last, if one fails.
 define suite
 log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
-$(E2E) --config 'target.$(CARGO_BUILD_TARGET).runner="tests/lab/scenarios"' -- $(1) || status=$$?; \
+$(SCENARIOS) $(1) || status=$$?; \
 if wait $$!; then echo "The unit tests and the linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
 endef
 
@@ -39,6 +41,7 @@ test: build
 test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
 test-full: build
 	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed redisop-plugin
+	LAB_FAMILY=6 $(SCENARIOS) $(ON_IPV6)
 	$(call suite,--include-ignored)
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000

@@ -1,4 +1,4 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t redisop:0.1.0 .
+# From the root of the repository: docker build -f deploy/Dockerfile -t redisop:0.2.0 .
 # Built against musl, so the agent is static and runs in Debian and Alpine images alike.
 FROM rust:1.95-alpine AS build
 RUN apk add --no-cache musl-dev

@@ -4,7 +4,7 @@ kind: Certificate
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   secretName: redisop-webhook-tls
   dnsNames: ["redisop-webhook.redisop-system.svc"]
@@ -17,6 +17,6 @@ kind: Issuer
 metadata:
   name: redisop-self-signed
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   selfSigned: {}

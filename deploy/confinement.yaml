@@ -5,7 +5,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: redisop-confinement
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   matchConstraints:
     resourceRules:
@@ -28,7 +28,7 @@ spec:
       message: this Secret is not redisop's own
       reason: Forbidden
     - expression: variables.isOurs || authorizer.group('redisop.dev').resource('statefulsets').check('operate').allowed()
-      message: this is not redisop's own; switch on the component statefulsets in deploy/kustomization.yaml
+      message: this is not redisop's own; switch on the component statefulsets of the installation
       reason: Forbidden
 ---
 # Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
@@ -36,7 +36,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: redisop-definitions
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   matchConstraints:
     resourceRules:
@@ -46,14 +46,16 @@ spec:
       expression: oldObject.spec.group == 'redisop.dev'
   validations:
     - expression: "false"
-      message: this would delete every resource of its kind; if you mean to, uninstall redisop first
+      message: >-
+        this would delete every resource of its kind; if you mean to, uninstall redisop first. Do not repeat a
+        `kubectl delete -k`, which removes this guard too: add -l app.kubernetes.io/name=redisop to keep the databases
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: redisop-confinement
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   policyName: redisop-confinement
   validationActions: [Deny]
@@ -62,7 +64,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: redisop-definitions
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   policyName: redisop-definitions
   validationActions: [Deny]

@@ -4,7 +4,7 @@ kind: PodDisruptionBudget
 metadata:
   name: redisop-controller
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -16,14 +16,14 @@ kind: ServiceAccount
 metadata:
   name: redisop-controller
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 ---
 # What it may do in the namespaces that it serves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-controller
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   # It patches only the annotations of a requested restart.
   - apiGroups: [redisop.dev]
@@ -88,7 +88,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-controller-global
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [redisop.dev]
     resources: [redisoppolicies]
@@ -108,7 +108,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-controller
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-controller}
 subjects:
   - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
@@ -117,7 +117,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-controller-global
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-controller-global}
 subjects:
   - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
@@ -127,7 +127,7 @@ kind: Role
 metadata:
   name: redisop-controller-own
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -142,7 +142,7 @@ kind: RoleBinding
 metadata:
   name: redisop-controller-own
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-controller-own}
 subjects:
   - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}
@@ -152,7 +152,7 @@ kind: Deployment
 metadata:
   name: redisop-controller
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   replicas: 2
   # An earlier release's controller does not look at the Lease, so it must be gone before another starts.
@@ -184,7 +184,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
       containers:
         - name: controller
-          image: "redisop:0.1.0"
+          image: "redisop:0.2.0"
           command: [/redisop-controller]
           resources:
             requests:

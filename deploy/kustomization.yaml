@@ -20,4 +20,4 @@ images:
   # Where you pushed the image.
   - name: redisop
     newName: redisop
-    newTag: 0.1.0
+    newTag: 0.2.0

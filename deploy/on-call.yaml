@@ -4,7 +4,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-on-call
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [redisop.dev]
     resources: [redises, redisclusters, nfsservers]

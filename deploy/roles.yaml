@@ -4,7 +4,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-viewer
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [redisop.dev]
     resources: [redises, redisclusters, nfsservers, redisopoperations, redisoppolicies]
@@ -18,7 +18,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-admin
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [redisop.dev]
     resources: [redises, redises/scale, redisclusters, nfsservers, redisopoperations, redisoppolicies]

@@ -4,7 +4,7 @@ kind: PodDisruptionBudget
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -16,13 +16,13 @@ kind: ServiceAccount
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-webhook
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   # It fills in their caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -45,7 +45,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-webhook
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-webhook}
 subjects:
   - {kind: ServiceAccount, name: redisop-webhook, namespace: "redisop-system"}
@@ -55,7 +55,7 @@ kind: Role
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -71,7 +71,7 @@ kind: RoleBinding
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: redisop-webhook}
 subjects:
   - {kind: ServiceAccount, name: redisop-webhook, namespace: "redisop-system"}
@@ -81,7 +81,7 @@ kind: Service
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   selector: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
   ports:
@@ -92,7 +92,7 @@ kind: Deployment
 metadata:
   name: redisop-webhook
   namespace: "redisop-system"
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   replicas: 2
   strategy:
@@ -115,7 +115,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
       containers:
         - name: webhook
-          image: "redisop:0.1.0"
+          image: "redisop:0.2.0"
           command: [/redisop-webhook]
           resources:
             requests:
@@ -139,7 +139,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: redisop
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 webhooks:
   - name: mutate.redisop.dev
     clientConfig:
@@ -165,7 +165,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: redisop
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 webhooks:
   - name: validate.redisop.dev
     clientConfig:

@@ -81,26 +81,24 @@ impl<'a> Logins<'a> {
 
 /// The arguments of `ACL SETUSER` for each user that clients log in as. The default one has its rules from the file.
 pub fn clients(access: &Access, host: Host) -> BTreeMap<String, Vec<String>> {
-    let arguments = |login: &Login| {
-        let rules = match host {
-            Host::Sentinel { .. } => client_on_sentinel(host, true),
-            Host::Server => {
-                let has_all =
-                    login.rules.iter().any(|rule| rule.eq_ignore_ascii_case("+@all") || rule == "allcommands");
-                let given_back = if has_all { HARMLESS_ADMIN } else { "+role" };
-                format!("{USER_BASICS} {} -@admin {given_back}", login.rules.join(" "))
-            }
-        };
-        let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
-        [words("reset on"), hashes(Some(login)), words(&rules)].concat()
-    };
-    let mut users: BTreeMap<_, _> = access.users.iter().map(|(name, login)| (name.clone(), arguments(login))).collect();
+    let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(login, &login.rules, host)));
+    let mut users: BTreeMap<_, _> = named.collect();
     users.insert(DEFAULT_USER.to_owned(), passwords(default_login(access, host)));
     users
 }
 
+/// It gets no [`HARMLESS_ADMIN`], since the slow log shows other users' keys and values.
+pub fn named_user(login: &Login, rules: &[String], host: Host) -> Vec<String> {
+    let rules = match host {
+        Host::Sentinel { .. } => client_on_sentinel(host, true),
+        Host::Server => format!("{USER_BASICS} {} -@admin +role", rules.join(" ")),
+    };
+    let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+    [words("reset on"), hashes(Some(login)), words(&rules)].concat()
+}
+
 /// The arguments of `ACL SETUSER` that change only the passwords.
-pub fn passwords(login: Option<&Login>) -> Vec<String> {
+fn passwords(login: Option<&Login>) -> Vec<String> {
     [vec!["resetpass".to_owned()], hashes(login)].concat()
 }
 

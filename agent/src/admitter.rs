@@ -4,9 +4,10 @@
 //! keep it from starting.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use redis::cmd;
-use redisop_topology::access::{AccessReport, Certificates, DEFAULT_USER};
+use redisop_topology::access::{AccessReport, Certificates, DEFAULT_USER, rules_field};
 use redisop_topology::report::Rejection;
 use redisop_topology::server::ServerError;
 use tracing::{info, warn};
@@ -20,13 +21,21 @@ pub struct Admitter {
     /// The arguments of `ACL SETUSER` that each user was last given.
     users: BTreeMap<String, Vec<String>>,
     certificates: Option<Certificates>,
+    outdated_since: Option<Instant>,
     revision: Option<String>,
     rejected: Vec<Rejection>,
 }
 
 impl Admitter {
     pub fn new(host: Host) -> Self {
-        Self { host, users: BTreeMap::new(), certificates: None, revision: None, rejected: vec![] }
+        Self {
+            host,
+            users: BTreeMap::new(),
+            certificates: None,
+            outdated_since: None,
+            revision: None,
+            rejected: vec![],
+        }
     }
 
     /// For a server whose config file is written from this pod.
@@ -38,7 +47,13 @@ impl Admitter {
         [DEFAULT_USER].into_iter().chain(self.users.keys().map(String::as_str).filter(|name| *name != DEFAULT_USER))
     }
 
-    pub fn has_old_certificates(&self, pod: &Pod) -> bool {
+    /// For how long it has been seen to have old ones, if it has.
+    pub fn old_certificates_for(&mut self, pod: &Pod) -> Option<Duration> {
+        self.outdated_since = self.has_old_certificates(pod).then(|| self.outdated_since.unwrap_or_else(Instant::now));
+        self.outdated_since.as_ref().map(Instant::elapsed)
+    }
+
+    fn has_old_certificates(&self, pod: &Pod) -> bool {
         pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
     }
 
@@ -79,14 +94,15 @@ impl Admitter {
                 continue;
             }
             if let Err(error) = set_user(server, &name, &rules).await {
-                let Some(reason) = error.refusal().filter(|_| name != DEFAULT_USER) else { return Err(error) };
-                rejected.push(Rejection {
-                    field: format!("spec.users[{name}].rules"),
-                    reason: reason.chars().take(200).collect(),
-                });
-                // It keeps the rules that it has, and its password still changes.
-                rules = acl::passwords(pod.access.users.get(&name));
-                set_user(server, &name, &rules).await?;
+                let login = pod.access.users.get(&name).filter(|_| name != DEFAULT_USER);
+                let Some((reason, login)) = error.refusal().zip(login) else { return Err(error) };
+                rejected.push(Rejection { field: rules_field(&name), reason: reason.chars().take(200).collect() });
+                rules = acl::named_user(login, &login.proven_rules, self.host);
+                // Another release of the server may not take those either.
+                if set_user(server, &name, &rules).await.is_err() {
+                    rules = acl::named_user(login, &[], self.host);
+                    set_user(server, &name, &rules).await?;
+                }
             }
             self.users.insert(name, rules);
         }

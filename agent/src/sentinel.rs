@@ -101,10 +101,12 @@ impl Agent {
             self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.admitter)).await;
         }
         self.observe().await;
+        let waited = self.admitter.old_certificates_for(&self.pod);
         let (me, settings) = (self.pod.member(), &self.pod.settings);
         let step = self.report.server.running().and_then(|view| {
-            let must_reload = self.admitter.has_old_certificates(&self.pod)
-                && is_turn_to_reload(&me, settings, &self.pod.access.revision, view, picture);
+            let must_reload = waited.is_some_and(|waited| {
+                is_turn_to_reload(&me, settings, &self.pod.access.revision, view, picture, waited)
+            });
             self.state.step(&me, settings, view, picture, Instant::now()).or(must_reload.then_some(Step::Stop))
         });
         if let Some(step) = step {

@@ -30,6 +30,9 @@ pub const WEBHOOK_CONFIGURATION: &str = "redisop";
 /// On the webhook's configurations, as `START/END`, for those who may not read its Secret.
 pub const CERTIFICATE_VALIDITY: &str = "redisop.dev/certificate-validity";
 
+/// On a pod that takes its passwords and certificates as the controller hands them out.
+pub const LAYOUT_ANNOTATION: &str = "redisop.dev/layout";
+
 pub const KIND_LABEL: &str = "redisop.dev/kind";
 pub const NAME_LABEL: &str = "redisop.dev/name";
 pub const ROLE_LABEL: &str = "redisop.dev/role";

@@ -27,6 +27,7 @@
           - {name: exporter, image: "exporter:1", ports: [{containerPort: 9121}], resources: {limits: {cpu: 0.1}}}
 
 # Redis: risky
+- {spec: {networkPolicy: {enabled: true}, monitoring: {podMonitor: true}}, warns: {spec.networkPolicy.monitors: keeps Prometheus out}}
 - {spec: {users: [{name: news, rules: "&* +publish"}]}, warns: {"spec.users[0].rules": mislead the Sentinels}}
 - {spec: {sentinel: {service: {type: nodeport}}}, warns: {spec.sentinel.service.type: must reach their addresses}}
 - {spec: {sentinel: {replicas: 4}}, warns: {spec.sentinel.replicas: is even}}

@@ -130,23 +130,28 @@ impl State {
 
 /// Whether a Sentinel with old certificates may restart. They go by name, each while all the others run and have read
 /// the same `revision` of the access, so never two at once. It does not matter whether they reach the master: old
-/// certificates may be why they do not.
+/// certificates may be why they do not. After it has `waited` long, those that are away no longer count, or the rest
+/// would let their certificates expire.
 pub fn is_turn_to_reload(
     me: &Member,
     settings: &Settings,
     revision: &str,
     view: &SentinelView,
     picture: &Picture,
+    waited: Duration,
 ) -> bool {
+    const LONGEST_WAIT: Duration = Duration::from_secs(120);
+    let is_overdue = waited > LONGEST_WAIT;
     let others: Vec<&Report> =
         picture.sentinel_pods().map(|(_, report, _)| report).filter(|report| report.pod != me.pod).collect();
     let gives_way = |other: &&Report| {
         let is_in_step =
             |access: &AccessReport| access.read == revision && !(access.has_old_certificates && other.pod < me.pod);
-        other.ready && other.access().is_some_and(is_in_step)
+        if other.ready { other.access().is_some_and(is_in_step) } else { is_overdue }
     };
     let is_calm = !view.failing_over && picture.running_sentinels().all(|(_, view)| !view.failing_over);
-    is_calm && picture.is_complete() && others.len() + 1 >= settings.sentinels as usize && others.iter().all(gives_way)
+    let are_all_here = others.len() + 1 >= settings.sentinels as usize;
+    is_calm && picture.is_complete() && (are_all_here || is_overdue) && others.iter().all(gives_way)
 }
 
 /// A running Sentinel that this one does not know at its address. Not while it fails over: its view then joins an
@@ -189,7 +194,7 @@ mod tests {
 
     #[test]
     fn it_restarts_for_certificates_only_while_the_others_stay() {
-        let is_turn = |old: &[u8], change: fn(&mut Scene)| {
+        let is_turn_after = |minutes: u64, old: &[u8], change: fn(&mut Scene)| {
             let mut scene = Scene::healthy();
             for ordinal in 0..3 {
                 let access = AccessReport {
@@ -201,11 +206,21 @@ mod tests {
                     Some(access);
             }
             change(&mut scene);
-            is_turn_to_reload(&me(), &scene.settings(), "2", &scene.view(1).clone(), &scene.picture())
+            is_turn_to_reload(
+                &me(),
+                &scene.settings(),
+                "2",
+                &scene.view(1).clone(),
+                &scene.picture(),
+                Duration::from_mins(minutes),
+            )
         };
+        let is_turn = |old: &[u8], change| is_turn_after(0, old, change);
+        let lose: fn(&mut Scene) = |scene| scene.pod("cache-sentinel-2").answer = Err(Unreachable::Silent);
+        assert!(is_turn_after(3, &[1], lose) && !is_turn_after(3, &[0, 1], lose));
         assert!(is_turn(&[1, 2], |_| {}) && !is_turn(&[0, 1, 2], |_| {}));
         assert!(!is_turn(&[1], |scene| scene.report("cache-sentinel-0").ready = false));
-        assert!(!is_turn(&[1], |scene| scene.pod("cache-sentinel-2").answer = Err(Unreachable::Silent)));
+        assert!(!is_turn(&[1], lose));
         assert!(!is_turn(&[1], |scene| scene.view(2).failing_over = true));
     }
 

@@ -77,9 +77,10 @@ struct Process {
     listener: TcpListener,
 }
 
-#[derive(PartialEq, Eq)]
 enum Ending {
     Deposed,
+    /// There is one more namespace to serve.
+    Widened,
     Stopped,
 }
 
@@ -99,8 +100,12 @@ fn run(options: Options) -> anyhow::Result<()> {
     };
     let listener = redisop_telemetry::metrics::listen(options.metrics_port)?;
     let process = Process { options, identity, agent_image, listener };
-    while by_itself(process.term())? == Ending::Deposed {
-        warn!("lost the Lease, and stopped acting");
+    loop {
+        match by_itself(process.term())? {
+            Ending::Deposed => warn!("lost the Lease, and stopped acting"),
+            Ending::Widened => info!("starting over, with another namespace"),
+            Ending::Stopped => break,
+        }
     }
     let release = async { Candidate::new(&Client::try_default().await?, &process.identity).release().await };
     if let Err(error) = by_itself(release) {
@@ -135,14 +140,13 @@ impl Process {
             biased;
             _ = terminate.recv() => Ok(Ending::Stopped),
             () = candidate.hold(until) => Ok(Ending::Deposed),
-            ended = self.lead(config, metrics) => anyhow::bail!("the watch of {} ended", ended?),
+            ending = self.lead(config, metrics) => ending,
         }
     }
 
-    /// Returns only if a watch ends, and says which.
-    async fn lead(&self, config: Config, metrics: Arc<Metrics>) -> anyhow::Result<&'static str> {
-        let (options, scopes) = (&self.options, Scope::each(&self.options.namespaces));
-        let (client, mut config) = (Client::try_from(config.clone())?, config);
+    async fn lead(&self, config: Config, metrics: Arc<Metrics>) -> anyhow::Result<Ending> {
+        let (options, client, mut config) = (&self.options, Client::try_from(config.clone())?, config);
+        let (scopes, closed) = Scope::sort_by_rights(&client, &options.namespaces).await?;
         config.default_retry = false;
         let (triggers, [redises, clusters, servers, guests]) = Triggers::new(&scopes);
         let common = Common {
@@ -156,13 +160,15 @@ impl Process {
             triggers,
             metrics,
         };
-        Ok(tokio::select! {
+        let ended = tokio::select! {
+            () = Scope::wait_for_rights(&common.client, &closed) => return Ok(Ending::Widened),
             () = redis::run(common.clone(), options.clone(), [redises, clusters]) => "Redis resources",
             () = guest::run(common.clone(), guests), if options.statefulsets => "StatefulSets",
             () = nfs::run(common.clone(), options, servers) => "NFS servers",
             () = policy::run(&common.client, &common.scopes) => "policies",
             () = orphans::run(&common.client, &common.scopes, options.statefulsets) => "operations",
-        })
+        };
+        anyhow::bail!("the watch of {ended} ended")
     }
 }
 
@@ -170,7 +176,7 @@ impl Process {
 async fn start_up(options: &Options) -> anyhow::Result<String> {
     const HINT: &str = "cannot list our resources; are the CRDs and roles from deploy/ installed?";
     let (client, one) = (Client::try_default().await?, ListParams::default().limit(1));
-    for scope in Scope::each(&options.namespaces) {
+    for scope in Scope::sort_by_rights(&client, &options.namespaces).await?.0 {
         scope.api::<Redis>(&client).list_metadata(&one).await.context(HINT)?;
         scope.api::<RedisCluster>(&client).list_metadata(&one).await.context(HINT)?;
         scope.api::<NfsServer>(&client).list_metadata(&one).await.context(HINT)?;

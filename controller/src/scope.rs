@@ -1,9 +1,15 @@
 //! The namespaces that the controller serves. Each is watched by itself, so it needs no right in any other.
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, ListParams};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
+use redisop_api::redis::Redis;
+
+use crate::API_PATIENCE;
 
 /// One namespace, or all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +19,38 @@ impl Scope {
     pub fn each(namespaces: &[String]) -> Vec<Self> {
         let named = std::collections::BTreeSet::from_iter(namespaces.iter().filter(|name| !name.is_empty()));
         if named.is_empty() { vec![Self(None)] } else { named.into_iter().cloned().map(Some).map(Self).collect() }
+    }
+
+    /// Those in which we may work, and those in which we may not: a namespace takes our role with it when it is deleted.
+    pub async fn sort_by_rights(client: &Client, namespaces: &[String]) -> anyhow::Result<(Vec<Self>, Vec<Self>)> {
+        let (mut open, mut closed) = (vec![], vec![]);
+        for scope in Self::each(namespaces) {
+            if scope.is_closed(client).await { closed.push(scope) } else { open.push(scope) }
+        }
+        anyhow::ensure!(
+            !open.is_empty(),
+            "cannot list our resources in any namespace; are the roles from deploy/ installed?"
+        );
+        Ok((open, closed))
+    }
+
+    /// Returns once we may work in one of them.
+    pub async fn wait_for_rights(client: &Client, closed: &[Self]) {
+        for namespace in closed.iter().filter_map(|scope| scope.0.as_ref()) {
+            tracing::warn!(namespace, "not served while it lacks the RoleBinding redisop-controller");
+        }
+        while join_all(closed.iter().map(|scope| scope.is_closed(client))).await.iter().all(|is_closed| *is_closed) {
+            tokio::time::sleep(Duration::from_secs(30)).await;
+        }
+    }
+
+    async fn is_closed(&self, client: &Client) -> bool {
+        let answer = tokio::time::timeout(
+            API_PATIENCE,
+            self.api::<Redis>(client).list_metadata(&ListParams::default().limit(1)),
+        )
+        .await;
+        matches!(answer, Ok(Err(kube::Error::Api(status))) if status.is_forbidden())
     }
 
     pub fn has(&self, namespace: &str) -> bool {

@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata:
   name: redisop-dashboard
   namespace: "redisop-system"
-  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.1.0","grafana_dashboard":"1"}
+  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.2.0","grafana_dashboard":"1"}
 data:
   redisop.json: |
     {
@@ -39,7 +39,7 @@ kind: PodMonitor
 metadata:
   name: redisop
   namespace: "redisop-system"
-  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.1.0"}
+  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.2.0"}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: redisop}
@@ -52,13 +52,13 @@ kind: PrometheusRule
 metadata:
   name: redisop
   namespace: "redisop-system"
-  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.1.0"}
+  labels: {"app.kubernetes.io/name":"redisop","app.kubernetes.io/version":"0.2.0"}
 spec:
   groups:
     - name: redisop-instances
       rules:
         - alert: RedisopUnavailable
-          expr: max by (namespace, name, kind) (redisop_instance_available) == 0
+          expr: max by (namespace, name, kind) (redisop_instance_available and redisop_instance_wanted_pods > 0) == 0
           for: 1m
           labels: {severity: critical}
           annotations:

@@ -4,7 +4,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: redisop-nfs-volumes
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
@@ -14,7 +14,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: redisop-nfs-volumes
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.1.0"}
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: redisop-nfs-volumes}
 subjects:
   - {kind: ServiceAccount, name: redisop-controller, namespace: "redisop-system"}

@@ -20,7 +20,7 @@ const SETTLING_TIME: &str = "redisop.dev/settling-time";
 /// The controller's variable that switches guests on.
 pub const SWITCH: &str = "REDISOP_STATEFULSETS";
 pub const SWITCHED_OFF: &str =
-    "the controller does not serve StatefulSets; switch on the component statefulsets in deploy/kustomization.yaml";
+    "the controller does not serve StatefulSets; switch on the component statefulsets of the installation";
 const LONGEST_SETTLING: Duration = Duration::from_secs(3600);
 const POD: &str = "{pod}";
 

@@ -3,9 +3,10 @@
 use std::io::IsTerminal;
 use std::process::Command;
 
-use anyhow::{Context, bail};
-use redisop_api::names::{AGENT_PATH, Component};
+use anyhow::{Context, bail, ensure};
+use redisop_api::names::{AGENT_PATH, Component, LAYOUT_ANNOTATION};
 use redisop_api::target::Target;
+use redisop_topology::survey::PodView;
 
 use crate::agents;
 use crate::cluster::{self, Cluster, Named};
@@ -22,6 +23,7 @@ pub struct Args {
     #[arg(long)]
     admin: bool,
     /// One command, or flags of redis-cli after --. Without any, there is a prompt
+    #[arg(allow_negative_numbers = true)]
     words: Vec<String>,
 }
 
@@ -30,30 +32,31 @@ pub async fn run(cluster: &Cluster, args: &Args, connection: &[String]) -> anyho
         bail!("this is no Redis or RedisCluster");
     };
     let pod = choose(cluster, &target, args.pod.as_ref()).await?;
+    ensure!(
+        pod.annotations.contains_key(LAYOUT_ANNOTATION),
+        "{} has the agent of an earlier release; first run: kubectl redisop restart {}",
+        pod.name,
+        target.name.name
+    );
     let mut kubectl = Command::new("kubectl");
     kubectl.arg("exec").args(connection).args(["--namespace", &target.name.namespace, "--stdin"]);
     kubectl.args((std::io::stdin().is_terminal() && std::io::stdout().is_terminal()).then_some("--tty"));
-    kubectl.args([&pod, "--container", Component::Redis.as_str(), "--", AGENT_PATH, "client"]);
+    kubectl.args([&pod.name, "--container", Component::Redis.as_str(), "--", AGENT_PATH, "client"]);
     kubectl.args(args.admin.then_some("--admin")).arg("--").args(&args.words);
     Ok(kubectl.status().context("cannot run kubectl; put it on the PATH")?.success())
 }
 
-async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> anyhow::Result<String> {
+async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> anyhow::Result<PodView> {
     let name = &target.name;
     if let Some(wanted) = wanted {
-        let is_it = |pod: &redisop_topology::survey::PodView| pod.name == *wanted && pod.component == Component::Redis;
-        let found = cluster.pods(name).await?.into_iter().find(is_it);
-        return Ok(found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"))?.name);
+        let found =
+            cluster.pods(name).await?.into_iter().find(|pod| pod.name == *wanted && pod.component == Component::Redis);
+        return found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"));
     }
     let master = match agents::survey(cluster, name).await {
         // In a cluster any will do, since the client follows redirections.
-        Ok(survey) => survey.groups().find_map(|group| Some(group.master()?.name.clone())),
-        Err(_) => cluster
-            .pods(name)
-            .await?
-            .into_iter()
-            .find(|pod| pod.role_label.as_deref() == Some("master"))
-            .map(|pod| pod.name),
+        Ok(survey) => survey.groups().find_map(|group| group.master().cloned()),
+        Err(_) => cluster.pods(name).await?.into_iter().find(|pod| pod.role_label.as_deref() == Some("master")),
     };
     master.with_context(|| format!("{name} has no master; pick a pod with --pod"))
 }

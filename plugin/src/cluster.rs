@@ -180,7 +180,13 @@ impl Cluster {
         // It may be switched on in a way that cannot be read here, so any mention counts.
         let text = serde_json::to_string(&pod.containers).ok()?;
         let is_on = [SWITCH, "--statefulsets", "envFrom"].iter().any(|word| text.contains(word));
-        (!is_on).then(|| Problem::new("SwitchedOff", SWITCHED_OFF, "kubectl apply --server-side -k deploy"))
+        (!is_on).then(|| {
+            Problem::new(
+                "SwitchedOff",
+                SWITCHED_OFF,
+                "Install the operator again with that part, as docs/install.md shows",
+            )
+        })
     }
 
     async fn controller(&self) -> anyhow::Result<Deployment> {

@@ -29,7 +29,8 @@ pub fn print_script(args: &Args, mut command: clap::Command) -> bool {
         Ok(shell) => clap_complete::generate(shell, &mut command, PROGRAM, &mut script),
         Err(_) => script.extend(include_bytes!("../kubectl_complete-redisop")),
     }
-    terminal::print(&String::from_utf8_lossy(&script));
+    // For bash, clap_complete spells a name with a hyphen in two ways.
+    terminal::print(&String::from_utf8_lossy(&script).replace("kubectl__subcmd__redisop", "kubectl__redisop"));
     true
 }
 

@@ -41,14 +41,25 @@ fn image(text: &str) -> Result<String, &'static str> {
     is_plain.then(|| text.to_owned()).ok_or("write it like HOST/PATH/redisop:TAG")
 }
 
+/// A value that the operator refuses would take it down, so those are checked here.
 fn setting(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some(("REDISOP_NAMESPACES", _)) => Err("use --namespaces, which sets the roles too"),
-        Some(("REDISOP_NFS_VOLUMES" | "REDISOP_STATEFULSETS", _)) => Err("use --with, which sets the roles too"),
-        Some(("REDISOP_POD_NAME", _)) => Err("Kubernetes sets this one; leave it out"),
-        Some((name, value)) if name.starts_with("REDISOP_") => Ok((name.to_owned(), value.to_owned())),
-        _ => Err("write it like REDISOP_LOG_FORMAT=json"),
-    }
+    let (name, value) = text.split_once('=').ok_or("write it like REDISOP_LOG_FORMAT=json")?;
+    let (key, label) = value.split_once('=').unwrap_or((value, ""));
+    let (is_valid, fix) = match name {
+        "REDISOP_NAMESPACES" => return Err("use --namespaces, which sets the roles too"),
+        "REDISOP_NFS_VOLUMES" | "REDISOP_STATEFULSETS" => return Err("use --with, which sets the roles too"),
+        "REDISOP_LOG_FORMAT" => (["text", "json"].contains(&&*value.to_lowercase()), "use text or json"),
+        "REDISOP_MAX_CONCURRENT_ROLLOUTS" => {
+            (value.parse::<std::num::NonZeroUsize>().is_ok(), "use a number from 1 up")
+        }
+        "REDISOP_IMAGE_MIRROR" | "REDISOP_NFS_IMAGE" | "REDISOP_AGENT_IMAGE" => {
+            (image(value).is_ok(), "write it like HOST/PATH")
+        }
+        "REDISOP_CLUSTER_DOMAIN" => (redisop_api::names::is_object_name(value), "write it like cluster.local"),
+        "REDISOP_NODE_READINESS_LABEL" => (redisop_api::is_label(key, label), "write it like KEY or KEY=VALUE"),
+        _ => return Err("there is no such setting; docs/install.md lists them"),
+    };
+    (is_valid || value.is_empty()).then(|| (name.to_owned(), value.to_owned())).ok_or(fix)
 }
 
 impl Args {
@@ -81,9 +92,9 @@ pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
         .with_context(|| format!("the controller's annotation {CHOICES_ANNOTATION} is damaged"))?;
     let wanted = manifests::render(&args.image, &cluster.operator_namespace, &args.over(earlier))?;
     for object in &wanted {
-        let (api, params) = (api_of(cluster, object)?, PatchParams::apply(INSTALLER).force());
-        let outcome = cluster.ask(api.patch(&object.name_any(), &params, &Patch::Apply(object))).await;
-        outcome.with_context(|| format!("cannot apply {}; mend that, and install again", title(object)))?;
+        apply(cluster, object)
+            .await
+            .with_context(|| format!("cannot apply {}; mend that, and install again", title(object)))?;
     }
     terminal::print(&format!("Applied {} objects.\n", wanted.len()));
     remove_all_but(cluster, &wanted).await?;
@@ -98,6 +109,25 @@ pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     }
     terminal::print(&format!("redisop runs in the namespace {}.\n", cluster.operator_namespace));
     Ok(true)
+}
+
+async fn apply(cluster: &Cluster, object: &DynamicObject) -> anyhow::Result<()> {
+    let (api, name) = (api_of(cluster, object)?, object.name_any());
+    // Others may live there, whom our Pod Security level would keep from starting.
+    if manifests::kind(object) == "Namespace" && cluster.ask(api.get_metadata_opt(&name)).await?.is_some() {
+        return Ok(());
+    }
+    let applied = cluster
+        .ask(unless_undefined(api.patch(&name, &PatchParams::apply(INSTALLER).force(), &Patch::Apply(object))))
+        .await?;
+    applied.map(drop).context("its namespace, or the operator that defines its kind, is missing")
+}
+
+async fn unless_undefined<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<Option<T>> {
+    match request.await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 pub async fn uninstall(cluster: &Cluster) -> anyhow::Result<bool> {
@@ -132,14 +162,7 @@ async fn remove_all_but(cluster: &Cluster, wanted: &[DynamicObject]) -> anyhow::
     let ours = ListParams::default().labels(&format!("{OPERATOR_SELECTOR},{MANAGED_BY_LABEL}={INSTALLER}"));
     for example in manifests::one_of_each_kind()? {
         let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource_of(&example)?);
-        let listed = async {
-            match api.list(&ours).await {
-                // Another operator defines that kind.
-                Err(kube::Error::Api(status)) if status.code == 404 => Ok(vec![]),
-                list => Ok(list?.items),
-            }
-        };
-        for mut object in cluster.ask(listed).await? {
+        for mut object in cluster.ask(unless_undefined(api.list(&ours))).await?.into_iter().flatten() {
             object.types.clone_from(&example.types);
             if !wanted.iter().any(|kept| title(kept) == title(&object)) {
                 cluster.ask(api_of(cluster, &object)?.delete(&object.name_any(), &DeleteParams::background())).await?;

@@ -17,7 +17,6 @@ use redisop_api::operation::TargetKind;
 use crate::cluster::{self, Cluster, Named};
 use crate::terminal;
 
-const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Of each pod, when not following.
 const MOST_BYTES: i64 = 64 << 20;
 const LOOK_FOR_PODS_EVERY: Duration = Duration::from_secs(2);
@@ -113,12 +112,7 @@ pub async fn read(cluster: &Cluster, pod: &Pod, params: &LogParams) -> anyhow::R
 }
 
 fn of_own_container(pod: &Pod, params: &LogParams) -> LogParams {
-    let first = || Some(pod.spec.as_ref()?.containers.first()?.name.clone());
-    LogParams {
-        container: pod.annotations().get(DEFAULT_CONTAINER).cloned().or_else(first),
-        timestamps: true,
-        ..params.clone()
-    }
+    LogParams { container: pod.labels().get(COMPONENT_LABEL).cloned(), timestamps: true, ..params.clone() }
 }
 
 enum News {

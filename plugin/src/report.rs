@@ -21,6 +21,8 @@ use serde::Serialize;
 use crate::cluster::{self, Cluster, Named};
 use crate::{doctor, logs, status, terminal, version};
 
+/// What follows an instance's name in those of its pods and workloads.
+const OWN_PARTS: [&str; 5] = ["redis", "sentinel", "haproxy", "shard", "0"];
 const LOG_LINES: i64 = 5000;
 
 #[derive(clap::Args)]
@@ -85,9 +87,12 @@ impl Archive<'_> {
         let resource = self.list(namespace, &name.kind.resource(), &by_name).await;
         self.add_objects(&format!("{folder}/resource"), resource)?;
 
-        // Its pods and other objects are named after it.
         let is_related = |other: &serde_json::Value| {
-            other.as_str().is_some_and(|other| other == name.name || other.starts_with(&format!("{}-", name.name)))
+            let part =
+                |other: &str| Some(other.strip_prefix(&name.name)?.strip_prefix('-')?.split('-').next()?.to_owned());
+            other
+                .as_str()
+                .is_some_and(|other| other == name.name || part(other).is_some_and(|part| OWN_PARTS.contains(&&*part)))
         };
         let about = [
             (ApiResource::erase::<Event>(&()), "/involvedObject/name"),

@@ -12,6 +12,7 @@ use redisop_tests::{Afterwards, eventually, operator};
 use serde_json::json;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const OURS: &str = "app.kubernetes.io/name=redisop";
 const ELSEWHERE: &str = "operators";
 
@@ -78,7 +79,7 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         let copy = tempfile::tempdir()?;
         let copy = copy.path().display();
         run(&format!("cp -r deploy/. {copy}"))?.ok()?;
-        run(&format!("sed -i s/0.1.0$/next/ {copy}/kustomization.yaml"))?.ok()?;
+        run(&format!("sed -i s/{VERSION}$/next/ {copy}/kustomization.yaml"))?.ok()?;
         run(&format!("kubectl apply --server-side --force-conflicts -k {copy}"))?.ok()?;
         wait_operator("redisop-system", "next", &instance)?;
         run("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["uninstall redisop first"])?;
@@ -93,20 +94,28 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         let helm = format!("helm --namespace {ELSEWHERE}");
         let limit = format!("--set namespaces={{{},kube-public}}", space.name);
         run(&format!("{helm} install redisop deploy/chart --create-namespace --take-ownership {limit}"))?.ok()?;
-        wait_operator(ELSEWHERE, "0.1.0", &instance)?;
+        wait_operator(ELSEWHERE, VERSION, &instance)?;
         expect_limited(ELSEWHERE)?;
+        // As when that namespace is deleted.
+        run("kubectl -n kube-public delete rolebinding redisop-controller")?.ok()?;
+        run(&format!("kubectl -n {ELSEWHERE} delete pods -l app.kubernetes.io/component=controller"))?.ok()?;
+        instance.patch(json!({"config": {"hz": 20}}))?;
+        instance.wait_ready()?;
         run(&format!("{helm} upgrade redisop deploy/chart --reuse-values --set image.tag=next"))?.ok()?;
         wait_operator(ELSEWHERE, "next", &instance)?;
         instance.failover(&["--operator-namespace", ELSEWHERE])?.ok()?;
-        run("kubectl redisop install --image redisop:0.1.0")?.expect(2, &["add --operator-namespace operators"])?;
+        run("kubectl redisop install --image redisop:next")?.expect(2, &["add --operator-namespace operators"])?;
         run(&format!("kubectl redisop uninstall --operator-namespace {ELSEWHERE}"))?
             .expect(2, &["use helm uninstall"])?;
         run(&format!("{helm} uninstall redisop"))?.ok()?;
         wait_uninstalled(&instance)?;
 
-        run(&format!("kubectl redisop install --image redisop:0.1.0 --with nfs-volumes --namespaces {}", space.name))?
-            .ok()?;
-        wait_operator("redisop-system", "0.1.0", &instance)?;
+        run(&format!(
+            "kubectl redisop install --image redisop:{VERSION} --with nfs-volumes --namespaces {}",
+            space.name
+        ))?
+        .ok()?;
+        wait_operator("redisop-system", VERSION, &instance)?;
         run("kubectl redisop install --image redisop:next --with")?
             .expect(0, &["Removed ClusterRole redisop-nfs-volumes"])?;
         wait_operator("redisop-system", "next", &instance)?;

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use redis::RedisConnectionInfo;
-use redisop_tests::instance::{ALL, Instance, ask, connect};
+use redisop_tests::instance::{ALL, Instance, ask, connect, info};
+use redisop_tests::nodes::Victim;
 use redisop_tests::space::Space;
 use redisop_tests::{Afterwards, eventually, http, shell, tls};
 use serde_json::json;
@@ -51,7 +52,7 @@ fn any_password_works_everywhere_and_is_shown_nowhere(image: &str) -> Result<()>
             connect(proxy, login).and_then(|mut server| ask::<()>(&mut server, words))
         };
         run(&login("shop", &shops), "SET shop:a 1")?;
-        for (login, words) in [(login("shop", &shops), "SET other 1"), (login("all", &generated), "REPLICAOF NO ONE")] {
+        for (login, words) in [(login("shop", &shops), "SET other 1"), (login("all", &generated), "SLOWLOG GET")] {
             assert!(run(&login, words).is_err_and(|error| error.code() == Some("NOPERM")), "{words}");
         }
         nothing_changes_without_a_login(&instance)?;
@@ -59,6 +60,14 @@ fn any_password_works_everywhere_and_is_shown_nowhere(image: &str) -> Result<()>
 
         instance.patch(json!({"users": [shop, {"name": "all", "rules": "+no-such-command"}]}))?;
         instance.wait_problem("SettingRejected", "spec.users[all].rules")?;
+        let replica = instance.others("cache-redis-1")?.remove(0);
+        let run_id = |pod: &str| info(&mut instance.admin(pod)?, "run_id");
+        let first_run = run_id(&replica)?;
+        instance.signal(&replica, "KILL", Victim::Server)?;
+        eventually("a new server gives it the earlier rules", || {
+            ensure!(run_id(&replica)? != first_run);
+            Ok(ask::<()>(&mut connect((instance.ip(&replica)?, 6379).into(), &login("all", &generated))?, "GET a")?)
+        })?;
         instance.patch(json!({"users": [shop]}))?;
         instance.wait_ready()?;
         assert!(
@@ -102,6 +111,7 @@ fn the_client_is_logged_in(space: &Space) -> Result<()> {
     cli(&["SET", "a b", "$(c); d"], "")?.expect(0, &["OK"])?;
     cli(&[], "GET 'a b'\nROLE\n")?.expect(0, &["$(c); d", "master"])?;
     cli(&["--", "--scan", "--pattern", "shop*"], "")?.expect(0, &["shop:a"])?;
+    cli(&["GETRANGE", "a b", "-1", "-1"], "")?.expect(0, &["d"])?;
     cli(&["CONFIG", "GET", "hz"], "")?.expect(1, &["NOPERM"])?;
     cli(&["--admin", "CONFIG", "GET", "hz"], "")?.expect(0, &["hz\n10"])?;
     cli(&["--pod", "cache-sentinel-0"], "")?.expect(2, &["--pod", "no data pod"])?;

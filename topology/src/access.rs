@@ -31,6 +31,8 @@ pub struct Access {
 #[serde(rename_all = "camelCase", default)]
 pub struct Login {
     pub rules: Vec<String>,
+    /// The last rules that the servers have taken, for one that rejects the current ones.
+    pub proven_rules: Vec<String>,
     /// The Secret and the key that the password is from.
     pub source: (String, String),
     /// Each way to spell the password, as [`hashed`] gives it.
@@ -83,6 +85,11 @@ impl Certificates {
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.trusted, &self.certificate, &self.key) == (&other.trusted, &other.certificate, &other.key)
     }
+}
+
+/// What a [`Rejection`] of a user's rules names.
+pub fn rules_field(user: &str) -> String {
+    format!("spec.users[{user}].rules")
 }
 
 /// A password as an ACL rule. Any byte can be in it then, and none is in a file.

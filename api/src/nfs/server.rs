@@ -109,7 +109,7 @@ impl Server {
             }
         }
         review::check_exports(spec.exports.as_deref().unwrap_or_default(), findings);
-        pods::check_reference("spec.image", spec.image.as_ref(), "redisop-nfs:0.1.0", findings);
+        pods::check_reference("spec.image", spec.image.as_ref(), "redisop-nfs:0.2.0", findings);
         let resources = spec.resources.as_ref().map(|given| pods::resources("spec.resources", given, findings));
         let template = spec.pod_template.as_ref().map(|given| template::resolve_for_nfs(&given.0, findings));
         let server = Self {

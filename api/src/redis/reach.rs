@@ -64,7 +64,7 @@ impl Reach {
             }
             service
         };
-        Self {
+        let reach = Self {
             service: resolve("spec.service", spec.service.as_ref(), is_sharded),
             replicas_service: resolve("spec.replicasService", spec.replicas_service.as_ref(), false),
             sentinel_service: resolve(
@@ -79,7 +79,11 @@ impl Reach {
             ),
             network_policy: spec.network_policy.as_ref().and_then(|given| network_policy(given, findings)),
             pod_monitor: spec.monitoring.as_ref().and_then(|given| pod_monitor(given, findings)),
+        };
+        if reach.pod_monitor.is_some() && reach.network_policy.as_ref().is_some_and(|peers| peers.monitors.is_empty()) {
+            findings.warn("spec.networkPolicy.monitors", "the policy keeps Prometheus out; name it here");
         }
+        reach
     }
 }
 

@@ -16,8 +16,8 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{Password, Problem};
-use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER};
+use redisop_api::redis::{Password, Problem, reason};
+use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER, rules_field};
 use redisop_topology::settings::{Credential, InternalUser, PASSWORD_FILE};
 use redisop_topology::survey::PodView;
 use redisop_topology::tls::Trust;
@@ -125,15 +125,10 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     let (name, instance) = (&seen.name, &seen.instance);
     let stored = vault.access(name);
     let mut plan = AccessPlan::default();
-    if seen.faults.is_empty() {
-        for secret in [name.access_secret(), name.connection_secret()] {
-            plan.state
-                .problems
-                .extend(vault.is_foreign(name, &secret).then(|| secrets::unlabelled(name, "Secret", &secret)));
-        }
-        if !vault.is_foreign(name, &name.access_secret()) {
-            plan.advance(seen, vault, stored.as_ref(), domain, now);
-        }
+    match obstacle(seen, vault, stored.as_ref()) {
+        _ if !seen.faults.is_empty() => {}
+        Some(problem) => plan.state.problems.push(problem),
+        None => plan.advance(seen, vault, stored.as_ref(), domain, now),
     }
     let is_enough = |access: &Access| {
         access.tls.is_some() == instance.tls.is_some()
@@ -142,11 +137,38 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
-    plan.state.needs_new_pods =
-        stored.users.iter().any(|(user, login)| user != DEFAULT_USER || !login.retired.is_empty());
+    let is_beyond_old_pods = stored.users.iter().any(|(user, login)| user != DEFAULT_USER || !login.retired.is_empty());
+    let is_only_copy = instance.data.count == 1 && !instance.is_durable();
+    plan.state.needs_new_pods = is_beyond_old_pods && !is_only_copy;
+    let is_old = |pod: &&PodView| pod.data().is_some() && pod.report().is_some_and(|report| report.access().is_none());
+    if let Some(pod) = seen.survey.pods.iter().find(is_old).filter(|_| is_beyond_old_pods && is_only_copy) {
+        let message =
+            format!("{} is from a release that cannot take a new password or user, and holds the only copy", pod.name);
+        plan.state.problems.push(Problem::new(
+            reason::SECRET_UNUSABLE,
+            message,
+            "Add a replica, and the pods are replaced without a loss",
+        ));
+    }
     plan.state.certificate_end = stored.tls.as_ref().and_then(certificates::end);
     plan.state.revision = stored.revision;
     plan
+}
+
+/// What keeps the agents' Secret from being written at all.
+fn obstacle(seen: &Observation, vault: &Vault, stored: Option<&Access>) -> Option<Problem> {
+    if vault.is_foreign(&seen.name, &seen.name.access_secret()) {
+        return Some(secrets::unlabelled(&seen.name, "Secret", &seen.name.access_secret()));
+    }
+    // Admission cannot know of pods that an earlier resource has left behind.
+    let is_switched = stored.is_some_and(|access| access.tls.is_some() != seen.instance.tls.is_some());
+    (is_switched && seen.survey.pods.iter().any(|pod| pod.data().is_some())).then(|| {
+        Problem::new(
+            reason::INVALID_SPEC,
+            "spec.tls.enabled: the running pods have it the other way",
+            "Set it as they have it",
+        )
+    })
 }
 
 impl AccessPlan {
@@ -156,23 +178,21 @@ impl AccessPlan {
         let have_all =
             |check: fn(&AccessReport) -> bool| seen.survey.pods.iter().all(|pod| has_taken(pod, &before, check));
         let (have_users, have_certificates) = (have_all(|_| true), have_all(|access| !access.has_old_certificates));
-        let connection = stored.and_then(|access| connection::content(seen, vault, access));
-        let is_first = !vault.0.contains_key(&name.connection_secret());
-        if let Some(data) =
-            connection.filter(|_| (have_users || is_first) && !vault.is_foreign(name, &name.connection_secret()))
-        {
-            self.writes.extend(vault.rewritten(seen, &name.connection_secret(), Lifetime::OfResource, data));
-        }
+        let reaches_applications = self.tell_applications(seen, vault, stored, have_users);
 
         let mut after = before.clone();
         if !instance.paused || stored.is_none() {
             after.users = passwords::wanted(name, instance, vault, &before.users);
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
-        self.retire_passwords(&before, &mut after, instance.password_overlap, Moment { now, has_spread: have_users });
+        if have_users {
+            note_proven_rules(&seen.survey.pods, &before, &mut after);
+        }
+        let moment = Moment { now, has_spread: have_users && reaches_applications };
+        self.retire_passwords(&before, &mut after, instance.password_overlap, moment);
         after.tls = instance.tls.as_ref().and_then(|tls| {
             let source = self.certificate_source(seen, vault, tls, domain, now);
-            let moment = Moment { now, has_spread: have_certificates };
+            let moment = Moment { now, has_spread: have_certificates && reaches_applications };
             source
                 .map(|source| self.next_certificates(before.tls.as_ref(), &source, tls.overlap, moment))
                 .or(before.tls.clone())
@@ -192,6 +212,26 @@ impl AccessPlan {
         self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 
+    /// Writes the connection Secret, and says whether it can be kept up. One of that name that is not ours is passed over.
+    fn tell_applications(
+        &mut self,
+        seen: &Observation,
+        vault: &Vault,
+        stored: Option<&Access>,
+        have_pods: bool,
+    ) -> bool {
+        let secret = seen.name.connection_secret();
+        if vault.is_foreign(&seen.name, &secret) {
+            return true;
+        }
+        let Some(data) = stored.and_then(|access| connection::content(seen, vault, access)) else { return false };
+        let is_known = |key: &&str| vault.value(&secret, key) == data.get(key).map(Vec::as_slice);
+        if have_pods || !vault.0.contains_key(&secret) || ["password", "ca.crt"].iter().all(is_known) {
+            self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
+        }
+        true
+    }
+
     fn notify(&mut self, is_warning: bool, reason: &str, note: impl Into<String>) {
         self.notices.push(Notice { is_warning, reason: reason.into(), note: note.into(), pod: None });
     }
@@ -202,6 +242,19 @@ impl AccessPlan {
             self.state.next_stage = self.state.next_stage.into_iter().chain([time]).min();
         }
         time <= now
+    }
+}
+
+/// For pods that all have `before`.
+fn note_proven_rules(pods: &[PodView], before: &Access, after: &mut Access) {
+    let servers = pods.iter().filter(|pod| pod.ready && pod.component == Component::Redis);
+    let reports: Vec<&AccessReport> = servers.filter_map(|pod| pod.report()?.access()).collect();
+    for (user, login) in &mut after.users {
+        let takes =
+            |report: &&AccessReport| report.rejected.iter().all(|rejection| rejection.field != rules_field(user));
+        if let Some(earlier) = before.users.get(user).filter(|_| !reports.is_empty() && reports.iter().all(takes)) {
+            login.proven_rules.clone_from(&earlier.rules);
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use redisop_api::redis::{Instance, Pods, Service};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
-pub use self::pod::{LAYOUT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION};
+pub use self::pod::{METADATA_ANNOTATION, RENDERING_ANNOTATION};
 use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, Slot, complete};

@@ -2,7 +2,7 @@ groups:
   - name: redisop-instances
     rules:
       - alert: RedisopUnavailable
-        expr: max by (namespace, name, kind) (redisop_instance_available) == 0
+        expr: max by (namespace, name, kind) (redisop_instance_available and redisop_instance_wanted_pods > 0) == 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -55,8 +55,10 @@ template:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         env:
+          {{- if not (get ($own.env | default dict) "SENTRY_DSN") }}
           - name: SENTRY_DSN
             valueFrom: {secretKeyRef: {name: redisop-sentry, key: dsn, optional: true}}
+          {{- end }}
           {{- $shared := dict "REDISOP_NAMESPACES" (join "," $values.namespaces) "REDISOP_LOG_FORMAT" $values.logFormat }}
-          {{- include "redisop.env" (merge $shared $own.env) | replace "\n  " "\n" }}
+          {{- include "redisop.env" (merge $shared ($own.env | default dict)) | replace "\n  " "\n" }}
 {{- end }}

@@ -27,7 +27,7 @@ spec:
       message: this Secret is not redisop's own
       reason: Forbidden
     - expression: variables.isOurs || authorizer.group('redisop.dev').resource('statefulsets').check('operate').allowed()
-      message: this is not redisop's own; switch on the component statefulsets in deploy/kustomization.yaml
+      message: this is not redisop's own; switch on the component statefulsets of the installation
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -54,7 +54,9 @@ spec:
       expression: oldObject.spec.group == 'redisop.dev'
   validations:
     - expression: "false"
-      message: this would delete every resource of its kind; if you mean to, uninstall redisop first
+      message: >-
+        this would delete every resource of its kind; if you mean to, uninstall redisop first. Do not repeat a
+        `kubectl delete -k`, which removes this guard too: add -l app.kubernetes.io/name=redisop to keep the databases
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

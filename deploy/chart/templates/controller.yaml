@@ -69,7 +69,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-{{- range .Values.namespaces | uniq }}
+{{- range .Values.namespaces | default list | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,6 +7,7 @@ const REMOVED: &str = "(removed)";
 const TELLING_WORDS: [&str; 6] = ["pass", "secret", "token", "auth", "credential", "dsn"];
 /// Settings whose value may hold a password, though their name does not say so.
 const OPEN_ENDED: [&str; 2] = ["user", "loadmodule"];
+const QUOTING: [&str; 4] = ["lifecycle hook", "probe failed:", "probe errored", "probe warning:"];
 
 pub fn object(value: &mut Value) {
     match value {
@@ -36,7 +37,11 @@ fn field(key: &str, value: &mut Value) {
         // A container's last words.
         ("terminated", Value::Object(state)) => remove_where(state, |key| key == "message"),
         // Kubernetes quotes the command of a hook that fails, and a probe's output.
-        ("message", Value::String(text)) if text.contains("Exec lifecycle hook") => *value = REMOVED.into(),
+        ("message", Value::String(text))
+            if let Some(start) = QUOTING.iter().find_map(|words| Some(text.find(words)? + words.len())) =>
+        {
+            text.replace_range(start.., &format!(" {REMOVED}"));
+        }
         (_, Value::String(text)) if key.ends_with(".json") => {
             *value = serde_json::from_str(text).unwrap_or_else(|_| REMOVED.into());
             object(value);
@@ -84,10 +89,11 @@ mod tests {
                 "config": {"RequirePass": "hunter2", "loadmodule": ["a.so hunter2"], "hz": "kept"},
                 "podTemplate": {"spec": {"containers": [sidecar, {"command": [AGENT_PATH, "kept"]}]}},
             },
+            "message": "kept: Readiness probe failed: command timed out: \"redis-cli -a hunter2\"",
             "data": {"settings.json": r#"{"config": {"masterauth": ["hunter2"], "hz": ["kept"]}}"#},
         }]);
         object(&mut value);
         let text = value.to_string() + &log("kept argv[1]: '\"hunter2\"'");
-        assert_eq!((text.matches("hunter2").count(), text.matches("kept").count()), (0, 8), "{text}");
+        assert_eq!((text.matches("hunter2").count(), text.matches("kept").count()), (0, 9), "{text}");
     }
 }

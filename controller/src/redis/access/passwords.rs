@@ -27,8 +27,14 @@ pub fn wanted(
         };
         let source = (source.name, source.keys.concat());
         let retired = earlier.filter(|earlier| earlier.source == source).map(|earlier| earlier.retired.clone());
-        let login =
-            Login { rules: rules.to_vec(), source, hashes: spellings(password), retired: retired.unwrap_or_default() };
+        let proven_rules = earlier.map(|earlier| earlier.proven_rules.clone()).unwrap_or_default();
+        let login = Login {
+            rules: rules.to_vec(),
+            proven_rules,
+            source,
+            hashes: spellings(password),
+            retired: retired.unwrap_or_default(),
+        };
         Some((user.to_owned(), login))
     };
     let named = instance.users.iter().filter_map(|user| login(&user.name, &user.rules, secrets::of_user(name, user)));

@@ -157,9 +157,48 @@ fn a_certificate_is_renewed_in_time_and_a_broken_one_reaches_no_pod() {
 }
 
 #[test]
-fn a_secret_of_one_of_our_names_that_is_not_ours_is_left_alone() {
+fn a_connection_secret_that_is_not_ours_is_left_alone() {
     let mut world = World::new(json!({}));
     world.vault.0.insert("cache-connection".into(), Secret::default());
     let plan = plan(&world.seen, &world.vault, "cluster.local", world.now);
-    assert_eq!((plan.writes.len(), &*plan.state.problems[0].reason), (0, "NameTaken"));
+    assert_eq!((plan.writes.len(), plan.state.problems), (0, vec![]));
+}
+
+#[test]
+fn no_authority_changes_while_the_applications_cannot_be_told() {
+    let mut world = World::new(json!({"tls": {"enabled": true}}));
+    let first = world.access().tls.unwrap().certificate;
+    world.vault.0.retain(|name, _| name != "cache-auth" && name != "cache-tls");
+    for _ in 0..3 {
+        world.settle();
+        world.now += OVERLAP;
+    }
+    assert_eq!(world.access().tls.unwrap().certificate, first);
+}
+
+#[test]
+fn running_pods_keep_tls_as_they_have_it() {
+    let mut world = World::new(json!({}));
+    edit(&mut world.seen, json!({"tls": {"enabled": true}}));
+    assert!(!world.step());
+    world.seen.survey.pods.clear();
+    world.settle();
+    assert!(world.access().tls.is_some());
+}
+
+#[test]
+fn pods_of_an_earlier_release_are_replaced_for_a_password_unless_that_loses_the_data() {
+    let mut world = World::new(json!({"haproxy": {"enabled": true}}));
+    world.seen.survey = Scene::healthy().survey;
+    edit(&mut world.seen, json!({}));
+    world.settle_with(|_| false);
+    assert_eq!(world.text("cache-connection", "host"), "cache-master.shop.svc");
+
+    let state = |world: &World| plan(&world.seen, &world.vault, "cluster.local", world.now).state;
+    assert!(!state(&world).needs_new_pods);
+    world.set("cache-auth", "password", "two");
+    world.settle_with(|_| false);
+    assert!(state(&world).needs_new_pods);
+    edit(&mut world.seen, json!({"replicas": 1, "acceptDataLoss": true}));
+    assert!(!state(&world).needs_new_pods && state(&world).problems[0].message.ends_with("holds the only copy"));
 }

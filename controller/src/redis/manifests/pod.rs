@@ -12,13 +12,12 @@ use serde_json::{Value, json};
 use super::{Setup, short_digest};
 use crate::nodes::ReadinessLabel;
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use redisop_api::names::LAYOUT_ANNOTATION;
 
 /// A digest of the whole template.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 /// The keys of the user's labels and annotations, and a digest of their values.
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
-/// On a pod that takes its passwords and certificates as the controller hands them out.
-pub const LAYOUT_ANNOTATION: &str = "redisop.dev/layout";
 
 pub fn template(
     name: &InstanceName,

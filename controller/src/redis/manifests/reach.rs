@@ -58,10 +58,12 @@ fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Value
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": setup.operator_namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "redisop", COMPONENT_LABEL: "controller"}},
     });
+    // An agent must hear that an old address is now a stranger's.
+    let agents = json!({"namespaceSelector": {}, "podSelector": {"matchExpressions": [{"key": KIND_LABEL, "operator": "Exists"}]}});
     let clients = peers.clients.as_ref().map_or_else(|| json!([{"podSelector": {}}]), |clients| json!(clients));
     let rules = [
         json!({"from": [{"podSelector": own}]}),
-        json!({"from": [operator], "ports": ports(&[AGENT_PORT])}),
+        json!({"from": [operator, agents], "ports": ports(&[AGENT_PORT])}),
         json!({"from": clients, "ports": ports(&[REDIS_PORT, READ_PORT, SENTINEL_PORT])}),
         json!({"from": peers.monitors, "ports": ports(&[AGENT_PORT, HAPROXY_STATS_PORT])}),
     ];

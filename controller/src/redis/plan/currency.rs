@@ -1,13 +1,13 @@
 //! How far the workloads and their pods have taken the spec.
 
-use redisop_api::names::Component;
+use redisop_api::names::{Component, LAYOUT_ANNOTATION};
 use redisop_api::redis::{RECREATE_ANNOTATION, is_append_only};
 use redisop_topology::report::Detail;
 use redisop_topology::survey::PodView;
 use serde_json::Value;
 
 use crate::objects::{Kind, Slot};
-use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, LAYOUT_ANNOTATION};
+use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observe::Observation;
 
 pub const APPLYING: &str = "changes to its objects are taking effect";
