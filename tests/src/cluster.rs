@@ -3,7 +3,6 @@
 pub mod load;
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 use std::ops::Deref;
 use std::process::Command;
 use std::time::Duration;
@@ -58,7 +57,7 @@ impl Cluster<'_> {
             promises::the_cluster_is_whole(&self.full_name(), &spec, &survey)?;
             Ok(survey)
         })?;
-        let address = SocketAddr::new(survey.pods[0].ip.context("no address")?, REDIS_PORT).to_string();
+        let address = format!("{}:{REDIS_PORT}", survey.pods[0].ip.context("no address")?);
         let mut check = Command::new("redis-cli");
         check
             .env("REDISCLI_AUTH", self.space.secret(&format!("{}-internal", self.name), InternalUser::Operator.key())?);

@@ -136,8 +136,8 @@ fn dial_owner(service: SocketAddr, login: &RedisConnectionInfo, key: &str) -> Re
     connection.set_read_timeout(Some(Duration::from_secs(1)))?;
     match ask::<()>(&mut connection, &format!("EXISTS {key}")) {
         Ok(()) => Ok(connection),
-        Err(error) => match error.redirect_node().and_then(|(address, _)| address.parse().ok()) {
-            Some(owner) => connect_in_haste(owner, login),
+        Err(error) => match error.redirect_node().and_then(|(address, _)| address.rsplit_once(':')?.0.parse().ok()) {
+            Some(owner) => connect_in_haste(SocketAddr::new(owner, service.port()), login),
             None => Err(error),
         },
     }
