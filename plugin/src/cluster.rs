@@ -240,6 +240,19 @@ fn is_absence(error: &anyhow::Error) -> bool {
     ["not found", "is forbidden", "does not know redisop"].iter().any(|words| error.to_string().contains(words))
 }
 
+#[derive(Args)]
+pub struct Which {
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
+    #[arg(value_parser = target_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    pub name: Option<Named>,
+    /// Those of every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Those whose labels match, such as team=shop
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+}
+
 /// A resource as the command line names it.
 #[derive(Clone)]
 pub struct Named {

@@ -21,32 +21,25 @@ use kube::{Api, ResourceExt};
 pub use self::operator::call_webhook;
 use self::patient::Patient;
 use self::report::Report;
-use crate::cluster::{self, Cluster, Named, Selection};
+use crate::cluster::{self, Cluster, Selection, Which};
 use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
 use crate::{Format, guests};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
-    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
-    name: Option<Named>,
-    /// Examine those of every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Examine those whose labels match, such as team=shop
-    #[arg(short = 'l', long)]
-    selector: Option<String>,
+    #[command(flatten)]
+    which: Which,
     /// Tell instead whether this node is safe to drain now, for every namespace unless -n or NAME is given
     #[arg(long, value_parser = |text: &str| cluster::name_of_kind(text, &["node", "nodes", "no"]))]
     node: Option<String>,
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
-    let everywhere = args.all_namespaces || (args.node.is_some() && !has_namespace);
-    let selection = cluster.select(args.name.as_ref(), everywhere, args.selector.as_deref()).await?;
+    let everywhere = args.which.all_namespaces || (args.node.is_some() && !has_namespace);
+    let selection = cluster.select(args.which.name.as_ref(), everywhere, args.which.selector.as_deref()).await?;
     // A misspelt namespace or label would have no pods on any node, and so pass for safe.
-    let is_narrowed = args.node.is_some() && (!everywhere || args.selector.is_some());
+    let is_narrowed = args.node.is_some() && (!everywhere || args.which.selector.is_some());
     ensure!(!(is_narrowed && selection.names().is_empty()), "no Redis matches; check -n and -l, or leave them out");
     let report = examine(cluster, selection, args.node.as_ref()).await?;
     terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));

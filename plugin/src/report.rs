@@ -18,7 +18,7 @@ use redisop_api::names::{InstanceName, OPERATOR_SELECTOR, selector_text};
 use redisop_api::operation::{RedisopOperation, TargetKind};
 use serde::Serialize;
 
-use crate::cluster::{self, Cluster, Named};
+use crate::cluster::{Cluster, Which};
 use crate::{doctor, logs, status, terminal, version};
 
 /// What follows an instance's name in those of its pods and workloads.
@@ -27,15 +27,8 @@ const LOG_LINES: i64 = 5000;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME or KIND/NAME [default: all in the namespace]
-    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
-    name: Option<Named>,
-    /// Those of every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Those whose labels match, such as team=shop
-    #[arg(short = 'l', long)]
-    selector: Option<String>,
+    #[command(flatten)]
+    which: Which,
     /// The archive, which must not exist [default: redisop-report-TIME.tar.gz]
     #[arg(long)]
     file: Option<PathBuf>,
@@ -49,7 +42,8 @@ struct Archive<'a> {
 }
 
 pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
-    let selection = cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?;
+    let selection =
+        cluster.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?;
     let by_time = || Timestamp::now().strftime("redisop-report-%Y%m%d-%H%M%S.tar.gz").to_string().into();
     let path: PathBuf = args.file.clone().unwrap_or_else(by_time);
     let file = File::create_new(&path)

@@ -22,7 +22,7 @@ use serde::Serialize;
 use self::guest::GuestSummary;
 use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
-use crate::cluster::{self, Cluster, Named, Selection};
+use crate::cluster::{Cluster, Selection, Which};
 use crate::terminal::{self, Style};
 use crate::{Format, agents, guests};
 
@@ -32,15 +32,8 @@ pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
-    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
-    name: Option<Named>,
-    /// Show those of every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Show those whose labels match, such as team=shop
-    #[arg(short = 'l', long)]
-    selector: Option<String>,
+    #[command(flatten)]
+    which: Which,
     /// Keep showing changes
     #[arg(short, long)]
     watch: bool,
@@ -90,7 +83,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
 
 fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Result<String> {
     let document = match summaries {
-        [one] if args.name.is_some() => Format::document(format, one)?,
+        [one] if args.which.name.is_some() => Format::document(format, one)?,
         all => Format::document(format, &all)?,
     };
     let draw = |entry: &Entry| match entry {
@@ -107,7 +100,11 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
 }
 
 async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>> {
-    Ok(entries(cluster, cluster.select(args.name.as_ref(), args.all_namespaces, args.selector.as_deref()).await?).await)
+    Ok(entries(
+        cluster,
+        cluster.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?,
+    )
+    .await)
 }
 
 pub async fn entries(cluster: &Cluster, Selection { databases, servers, guests }: Selection) -> Vec<Entry> {
