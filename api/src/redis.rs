@@ -18,8 +18,8 @@ mod tls;
 mod users;
 mod version;
 
-pub use built_in::DOWN_AFTER;
-pub(crate) use built_in::{IMAGE, is_zero_timeout};
+pub(crate) use built_in::is_zero_timeout;
+pub use built_in::{DOWN_AFTER, IMAGE};
 pub use change::Accepted;
 pub use config::{ServerConfig, is_append_only, takes_snapshots};
 pub(crate) use definition::crd;
@@ -34,4 +34,4 @@ pub use spec::*;
 pub use status::*;
 pub use tls::Tls;
 pub use users::{PASSWORD_KEY, Password, User};
-pub use version::{cannot_read, newest_led};
+pub use version::{Version, cannot_read, check_supported, newest_led};

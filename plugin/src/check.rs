@@ -1,7 +1,5 @@
 //! `check`: admission without a cluster, by the very functions that the webhook calls.
 
-mod documents;
-mod files;
 mod render;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,9 +14,9 @@ use redisop_api::policy::{NAMESPACE_NAME_LABEL, Policies, Policy};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::documents::Document;
-use crate::Format;
+use crate::documents::Document;
 use crate::terminal::{self, Style};
+use crate::{Format, files};
 
 type Labels = BTreeMap<String, String>;
 

@@ -7,8 +7,11 @@ mod cluster;
 mod completion;
 mod defaults;
 mod doctor;
+mod documents;
 mod failover;
+mod files;
 mod guests;
+mod import;
 mod install;
 mod logs;
 mod operation;
@@ -51,6 +54,8 @@ enum Verb {
     Restart(restart::Args),
     /// Gives the verdict of admission on files, without a cluster
     Check(check::Args),
+    /// Prints our resources for those of another operator, or for the values of Bitnami's chart
+    Import(import::Args),
     /// Works on the fields that admission has filled in
     #[command(subcommand)]
     Defaults(defaults::Verb),
@@ -109,6 +114,7 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
     let Cli { connection, output, verb } = cli;
     match verb {
         Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
+        Verb::Import(args) => import::run(&args, connection, output).await,
         Verb::Status(args) => status::run(&Cluster::connect(connection).await?, &args, output).await,
         Verb::Doctor(args) => {
             let has_namespace = connection.namespace.is_some();

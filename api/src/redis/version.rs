@@ -44,6 +44,16 @@ impl Version {
         Some(Self { server, major, minor: parts.next().map(str::parse).transpose().ok()? })
     }
 
+    /// The official image of this version.
+    pub fn image(self) -> String {
+        let name = match self.server {
+            Server::Redis => "redis",
+            Server::Valkey => "valkey/valkey",
+            Server::Haproxy => "haproxy",
+        };
+        format!("{name}:{}{}", self.major, self.minor.map(|minor| format!(".{minor}")).unwrap_or_default())
+    }
+
     fn number(self) -> (u8, u8) {
         (self.major, self.minor.unwrap_or(u8::MAX))
     }

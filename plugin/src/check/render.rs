@@ -1,7 +1,7 @@
 //! Verdicts as a compiler prints them, so that editors and CI link to the line.
 
 use super::Entry;
-use super::documents::Place;
+use crate::documents::Place;
 use crate::terminal::{Colour, Style, plain};
 
 const LONGEST_EXCERPT: usize = 160;

@@ -8,7 +8,7 @@ use anyhow::{anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
-use super::documents::{self, Document, Source};
+use crate::documents::{self, Document, Source};
 
 const LARGEST: u64 = 16 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];

@@ -1,0 +1,270 @@
+//! The values of Bitnami's Redis chart, in today's layout and in that of charts before 14.
+
+use redisop_api::names::{COMPONENT_LABEL, Component, INSTANCE_LABEL, REDIS_PORT};
+use redisop_api::operation::TargetKind;
+
+use super::config::{self, Settings};
+use super::draft::{Draft, read_envelope};
+use super::origin::{Field, Origin};
+use super::pods::{self, OldLabels, Pods};
+use super::services::{Leads, OldService};
+use super::{Input, image};
+
+/// `helm get values` prints these before the values, where they read as keys.
+const HEADINGS: [&str; 2] = ["USER-SUPPLIED VALUES", "COMPUTED VALUES"];
+/// Keys that other charts' values seldom have.
+const TELLTALES: [&str; 10] = [
+    "architecture",
+    "auth",
+    "master",
+    "replica",
+    "slave",
+    "sentinel",
+    "usePassword",
+    "password",
+    "existingSecret",
+    "commonConfiguration",
+];
+
+/// The chart's values: the document, a parent chart's section, or those of a Flux `HelmRelease`.
+pub fn values_in(origin: &Origin) -> Option<Field<'_>> {
+    let root = origin.root();
+    if root.at("kind").is_set() {
+        let chart = root.any(&["spec.chart.spec.chart", "spec.chart.name", "spec.chartRef.name"]).peek();
+        return (origin.kind() == "HelmRelease" && chart == "redis").then(|| root.at("spec.values"));
+    }
+    let are_values = |field: &Field<'_>| {
+        let is_telltale = |key: &str| TELLTALES.iter().chain(&HEADINGS).any(|known| known.eq_ignore_ascii_case(key));
+        field.entries().iter().any(|(key, _)| is_telltale(key))
+            || field.at("global.redis").is_set()
+            || field.at("image.repository").peek().ends_with("/redis")
+    };
+    [root.at("redis"), root].into_iter().find(are_values)
+}
+
+pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
+    let values = values_in(origin).unwrap_or(origin.root());
+    read_envelope(origin);
+    let named = origin.root().any(&["spec.releaseName", "metadata.name"]).text();
+    let release = input.args.release.clone().or(named);
+    let name = full_name(&values, release.as_deref().unwrap_or("redis"));
+    let mut draft = Draft::named(TargetKind::Redis, name.clone(), origin, input);
+    if release.is_none() && !values.at("fullnameOverride").is_set() {
+        draft.notes.push("the names are those of a release called redis; --release gives the real one".to_owned());
+    }
+    if let Some(namespace) = values.at("namespaceOverride").or(origin.root().at("spec.targetNamespace")).text() {
+        draft.name.namespace = namespace;
+    }
+    if values.at("cluster.nodes").is_set() {
+        draft
+            .refusals
+            .push("cluster.nodes: these values are for the chart redis-cluster; write a RedisCluster".to_owned());
+    }
+    draft.copy_texts("metadata.labels", &values.at("commonLabels"));
+    draft.copy_texts("metadata.annotations", &values.at("commonAnnotations"));
+
+    let (master, replica, sentinel) = (values.at("master"), values.any(&["replica", "slave"]), values.at("sentinel"));
+    let is_alone = values.at("architecture").text().is_some_and(|given| given.eq_ignore_ascii_case("standalone"))
+        || values.at("cluster.enabled").flag() == Some(false);
+    let has_sentinels = sentinel.at("enabled").flag() == Some(true) && !is_alone;
+    let count = values.any(&["replica.replicaCount", "cluster.slaveCount"]);
+    let pods = if is_alone { 1 } else { count.number().unwrap_or(3) + i64::from(!has_sentinels) };
+    draft.put("spec.replicas", Some(pods), &count);
+
+    // With Sentinels, the chart makes every pod from the replicas' section.
+    let (used, unused) = if has_sentinels { (&replica, &master) } else { (&master, &replica) };
+    let old = old_labels(&values, release.as_deref().unwrap_or("redis"), used);
+    servers(&mut draft, &values, used, &old, input);
+    password(&mut draft, &values, &name);
+    let mut settings = Settings::default();
+    settings.read(&values.any(&["commonConfiguration", "configmap"]));
+    settings.read(&used.any(&["configuration", "configmap"]));
+    settings.read_config_map(&values.at("existingConfigmap"), &["redis.conf", "master.conf"], input);
+    settings.read_flags(&used.at("extraFlags"));
+    settings.write(&mut draft);
+    tls(&mut draft, &values.at("tls"), &name);
+
+    if has_sentinels {
+        sentinels(&mut draft, &values, &name, pods, &old);
+    } else {
+        let service = |draft: &mut Draft<'a>, suffix: &str, leads: Leads, to: &str, from: &Field<'a>| {
+            let port = from.any(&["service.ports.redis", "service.port"]).number();
+            let service = OldService::new(format!("{name}-{suffix}"), leads).on(port);
+            if port.is_some_and(|port| port != i64::from(REDIS_PORT)) && draft.name.name == name {
+                draft
+                    .notes
+                    .push(format!("{} has the port 6379; with --name, an old Service keeps its port", service.name));
+            }
+            let service = service.exposed(draft, to, &from.at("service"));
+            draft.old_services.push(service);
+        };
+        service(&mut draft, "master", Leads::Master, "spec.service", &master);
+        if !is_alone {
+            service(&mut draft, "replicas", Leads::Replicas, "spec.replicasService", &replica);
+            draft.notes.push("it gets three Sentinels, so a lost master is replaced".to_owned());
+        }
+        draft.old_services.push(OldService::new(format!("{name}-headless"), Leads::AnyServer).headless());
+        sentinel.leave("the chart's Sentinels are off");
+    }
+    for (key, field) in unused.entries().into_iter().filter(|(key, _)| *key != "service") {
+        if field.raw() != used.child(key).raw() {
+            field.leave(format!("any pod may lead, so all are set up from {}", used.path));
+        }
+        field.take();
+    }
+    draft
+}
+
+fn full_name(values: &Field<'_>, release: &str) -> String {
+    let chart = values.at("nameOverride").text().unwrap_or("redis".to_owned());
+    let derived = if release.contains(&chart) { release.to_owned() } else { format!("{release}-{chart}") };
+    values.at("fullnameOverride").text().unwrap_or(derived)
+}
+
+fn old_labels(values: &Field<'_>, release: &str, used: &Field<'_>) -> OldLabels {
+    let chart = values.at("nameOverride").text().unwrap_or("redis".to_owned());
+    ["master", "replica", "node"].into_iter().fold(OldLabels::default(), |old, component| {
+        let own = [
+            ("app.kubernetes.io/name", chart.as_str()),
+            ("app", chart.as_str()),
+            (INSTANCE_LABEL, release),
+            ("release", release),
+            (COMPONENT_LABEL, component),
+        ];
+        old.with(Component::Redis, &own, &used.at("podLabels"))
+    })
+}
+
+fn servers<'a>(draft: &mut Draft<'a>, values: &Field<'a>, from: &Field<'a>, old: &OldLabels, input: &Input<'_>) {
+    let repository = values.at("image.repository").text().unwrap_or("bitnami/redis".to_owned());
+    let tag = values.at("image.tag").text();
+    image::choose(
+        draft,
+        &tag.map(|tag| format!("bitnami/{}:{tag}", repository.rsplit('/').next().unwrap_or_default()))
+            .unwrap_or_default(),
+        input,
+    );
+    for field in ["image.registry", "global.imageRegistry", "image.digest"] {
+        values.at(field).leave("a stock image takes the place of Bitnami's; --image names one in your registry");
+    }
+    let mut pods = Pods { draft, component: Component::Redis };
+    pods.common(from, old);
+    pods.resources(&from.at("resources"));
+    pods.pulling(&values.at("image.pullPolicy"), &values.any(&["image.pullSecrets", "global.imagePullSecrets"]));
+    pods.security(&from.at("podSecurityContext"), &from.at("containerSecurityContext"));
+    pods.extras(from);
+    pods.budget(&from.at("pdb").or(values.at("pdb")));
+    let preset = from.at("podAntiAffinityPreset");
+    if preset.text().is_some_and(|preset| preset == "hard") && !from.at("affinity").is_set() {
+        pods.keep_apart(&preset);
+    }
+    from.at("resourcesPreset").leave("presets are the chart's; give spec.resources");
+    from.at("disableCommands").leave("no command is disabled; the rules of spec.users can deny them");
+    if from.at("disableCommands").raw().is_null() {
+        draft.notes.push("FLUSHALL and FLUSHDB work, which the chart disables".to_owned());
+    }
+    storage(draft, &from.at("persistence"), &values.any(&["global.storageClass", "global.defaultStorageClass"]));
+
+    let metrics = values.at("metrics");
+    let monitors = ["serviceMonitor", "podMonitor"].map(|kind| metrics.at(kind));
+    match monitors.iter().find(|monitor| monitor.at("enabled").raw() == true) {
+        Some(monitor) if metrics.at("enabled").flag() == Some(true) => {
+            draft.put("spec.monitoring.podMonitor", Some(true), &monitor.at("enabled"));
+            draft.copy_texts("spec.monitoring.labels", &monitor.at("additionalLabels"));
+        }
+        _ => pods::leave_exporter(&metrics),
+    }
+    values.at("networkPolicy").leave("spec.networkPolicy names its clients in another way");
+}
+
+fn storage<'a>(draft: &mut Draft<'a>, from: &Field<'a>, global_class: &Field<'a>) {
+    if from.at("enabled").flag() == Some(false) {
+        return drop(from.take());
+    }
+    let (size, class) = (from.at("size"), from.at("storageClass").or(global_class.clone()));
+    draft.put("spec.storage.size", size.text().or(Some("8Gi".to_owned())), &size);
+    let class_name = class.text().map(|name| if name == "-" { String::new() } else { name });
+    draft.put("spec.storage.storageClassName", class_name, &class);
+    pods::access_modes(&from.at("accessModes"));
+    from.at("existingClaim").leave("each pod gets a new claim; `kubectl redisop migrate` moves the data");
+}
+
+fn password<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str) {
+    let secret = values.any(&["auth.existingSecret", "existingSecret"]);
+    let key = values.any(&["auth.existingSecretPasswordKey", "existingSecretPasswordKey"]);
+    let given = values.any(&["global.redis.password", "auth.password", "password"]);
+    values.at("auth.acl").leave("list its users in spec.users");
+    if values.any(&["auth.enabled", "usePassword"]).flag() == Some(false) {
+        [secret, key, given].iter().for_each(|field| field.leave("the password is switched off"));
+        return draft.set("spec.auth.enabled", false);
+    }
+    if secret.is_set() {
+        given.leave("the existing Secret comes first, as in the chart");
+        draft.put("spec.auth.secretName", secret.text(), &secret);
+        draft.put("spec.auth.key", key.text().or(Some("redis-password".to_owned())), &key);
+    } else if let Some(password) = given.text() {
+        draft.keep_password(&password);
+    } else {
+        draft.set("spec.auth.secretName", name);
+        draft.set("spec.auth.key", "redis-password");
+        draft.notes.push(keep_secret(name));
+    }
+}
+
+fn keep_secret(name: &str) -> String {
+    let command = format!("kubectl annotate secret {name} helm.sh/resource-policy=keep");
+    format!("it uses the chart's Secret {name}; before you uninstall the chart, run: {command}")
+}
+
+fn tls<'a>(draft: &mut Draft<'a>, from: &Field<'a>, name: &str) {
+    if from.at("enabled").flag() != Some(true) {
+        return drop(from.take());
+    }
+    let secret = from.any(&["existingSecret", "certificatesSecret"]);
+    if from.at("autoGenerated").flag() == Some(true) && !secret.is_set() {
+        draft.set("spec.tls.secretName", format!("{name}-crt"));
+        draft.notes.push(keep_secret(&format!("{name}-crt")));
+    }
+    draft.set("spec.tls.enabled", true);
+    draft.put("spec.tls.secretName", secret.text(), &secret);
+    if from.at("authClients").flag() != Some(false) {
+        draft.notes.push("clients are asked for no certificate, while the chart asks for one".to_owned());
+    }
+    for (field, ours) in [("certCAFilename", "ca.crt"), ("certFilename", "tls.crt"), ("certKeyFilename", "tls.key")] {
+        if from.at(field).text().is_some_and(|key| key != ours) {
+            from.at(field).reject(format!("the Secret must have this under the key {ours}"));
+        }
+    }
+}
+
+fn sentinels<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str, count: i64, old: &OldLabels) {
+    let from = values.at("sentinel");
+    draft.set("spec.sentinel.replicas", count.clamp(3, 15));
+    let master_name = from.at("masterSet");
+    draft.put("spec.sentinel.masterName", master_name.text().or(Some("mymaster".to_owned())), &master_name);
+    draft.set(
+        "spec.sentinel.auth.enabled",
+        values.any(&["auth.sentinel", "sentinel.usePassword"]).flag() != Some(false),
+    );
+    for field in ["quorum", "parallelSyncs"] {
+        draft.put(&format!("spec.sentinel.{field}"), from.at(field).number(), &from.at(field));
+    }
+    draft.put_millis("spec.sentinel.downAfter", &from.at("downAfterMilliseconds"));
+    draft.put_millis("spec.sentinel.failoverTimeout", &from.at("failoverTimeout"));
+    config::sentinel(draft, &from.at("configuration"));
+    image::leave_sentinels(&from.at("image"));
+    let mut pods = Pods { draft, component: Component::Sentinel };
+    pods.common(&from, old);
+    pods.resources(&from.at("resources"));
+    // The chart's Sentinels share the pods of the servers, so they need the same nodes.
+    let servers = values.any(&["replica", "slave"]);
+    pods.draft.copy_texts(&pods.pod("nodeSelector"), &servers.at("nodeSelector"));
+    pods.draft.copy_each(&pods.pod("tolerations"), &servers.at("tolerations"));
+
+    let mut both =
+        OldService::new(name.to_owned(), Leads::ServersAndSentinels).on(from.at("service.ports.redis").number());
+    let headless = OldService::new(format!("{name}-headless"), Leads::ServersAndSentinels).headless();
+    both.sentinel_port = from.at("service.ports.sentinel").number().unwrap_or(both.sentinel_port);
+    draft.old_services = vec![both.exposed(draft, "spec.sentinel.service", &from.at("service")), headless];
+    draft.notes.push(format!("names of single pods, such as {name}-node-0, are gone; clients should ask {name}"));
+}

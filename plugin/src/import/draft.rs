@@ -1,0 +1,215 @@
+//! A resource of ours in the making. Each value remembers where it came from, so that one which admission refuses
+//! can be left out and reported under its old name.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use redisop_api::admission::{self, Context};
+use redisop_api::findings::{Fault, is_within};
+use redisop_api::names::InstanceName;
+use redisop_api::operation::TargetKind;
+use redisop_api::{API_VERSION, Kind};
+use serde_json::{Map, Value, json};
+
+use super::Input;
+use super::origin::{Field, Origin};
+use super::services::OldService;
+
+/// Without one of these, the resource would not be the one that was asked for.
+const ESSENTIAL: [&str; 8] = [
+    "spec.auth",
+    "spec.tls",
+    "spec.storage",
+    "spec.replicas",
+    "spec.shards",
+    "spec.exports",
+    "spec.replicaOf",
+    "spec.sentinel.masterName",
+];
+/// Annotations by which a tool knows the old object as its own.
+const BOOKKEEPING: [&str; 4] = ["kubectl.kubernetes.io/", "meta.helm.sh/", "/tracking-id", "opstreelabs.in/"];
+const SERVERS_OWN: [&str; 7] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "finalizers"];
+
+pub struct Draft<'a> {
+    /// The first is the main one.
+    pub origins: Vec<&'a Origin>,
+    pub name: InstanceName,
+    pub old_services: Vec<OldService>,
+    pub secret: Option<Value>,
+    pub notes: Vec<String>,
+    pub refusals: Vec<String>,
+    entries: Vec<Entry<'a>>,
+}
+
+struct Entry<'a> {
+    /// `-` is a new item of a list, and `@redis` the item of that name.
+    to: Vec<String>,
+    value: Value,
+    from: Option<Field<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn named(kind: TargetKind, name: String, origin: &'a Origin, input: &Input<'_>) -> Self {
+        let namespace = origin.namespace().or(input.namespace.clone()).unwrap_or_default();
+        let name = InstanceName::new(namespace, input.args.name.clone().unwrap_or(name)).of_kind(kind);
+        let (old_services, notes, refusals, entries) = Default::default();
+        Self { origins: vec![origin], name, old_services, secret: None, notes, refusals, entries }
+    }
+
+    /// With the name, labels and annotations of a resource.
+    pub fn of_resource(kind: TargetKind, origin: &'a Origin, input: &Input<'_>) -> Self {
+        let mut draft = Self::named(kind, origin.name(), origin, input);
+        read_envelope(origin);
+        for section in ["labels", "annotations"] {
+            for (key, field) in origin.root().at("metadata").at(section).entries() {
+                if section == "annotations" && is_bookkeeping(key) {
+                    field.leave("it belongs to the old object");
+                } else {
+                    draft.put_under(&format!("metadata.{section}"), key, field.text(), &field);
+                }
+            }
+        }
+        draft
+    }
+
+    pub fn set(&mut self, to: &str, value: impl Into<Value>) {
+        self.entries.push(Entry { to: to.split('.').map(str::to_owned).collect(), value: value.into(), from: None });
+    }
+
+    pub fn put(&mut self, to: &str, value: Option<impl Into<Value>>, from: &Field<'a>) {
+        let (parent, key) = to.rsplit_once('.').unwrap_or_default();
+        self.put_under(parent, key, value, from);
+    }
+
+    /// For a key that may hold dots.
+    pub fn put_under(&mut self, parent: &str, key: &str, value: Option<impl Into<Value>>, from: &Field<'a>) {
+        let Some(value) = value else { return };
+        from.take();
+        let to = parent.split('.').chain([key]).map(str::to_owned).collect();
+        self.entries.push(Entry { to, value: value.into(), from: Some(from.clone()) });
+    }
+
+    pub fn copy(&mut self, to: &str, from: &Field<'a>) {
+        self.put(to, from.take().cloned(), from);
+    }
+
+    /// One by one, so that a faulty one does not take the others along.
+    pub fn copy_each(&mut self, to: &str, from: &Field<'a>) {
+        for (key, field) in from.entries().into_iter().filter(|(_, field)| !field.raw().is_null()) {
+            self.put_under(to, key, Some(field.raw().clone()), &field);
+        }
+        from.items().iter().for_each(|item| self.copy(&format!("{to}.-"), item));
+    }
+
+    /// As [`Self::copy_each`], for labels and the like, whose values charts take in any type.
+    pub fn copy_texts(&mut self, to: &str, from: &Field<'a>) {
+        for (key, field) in from.entries() {
+            let text = if field.raw() == "" { Some(String::new()) } else { field.text() };
+            self.put_under(to, key, text, &field);
+        }
+    }
+
+    pub fn put_millis(&mut self, to: &str, from: &Field<'a>) {
+        self.put(to, from.number().map(|millis| format!("{millis}ms")), from);
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.entries.iter().any(|entry| is_within(&entry.to.join("."), field))
+    }
+
+    /// A password that the old resource has in plain text gets a Secret.
+    pub fn keep_password(&mut self, password: &str) {
+        let name = format!("{}-password", self.name.name);
+        let data = BTreeMap::from([("password", ByteString(password.into()))]);
+        self.secret =
+            Some(json!({"apiVersion": "v1", "kind": "Secret", "metadata": self.metadata(&name), "data": data}));
+        self.notes.push(format!("the output holds the password, in the Secret {name}; keep that out of Git"));
+        self.set("spec.auth.secretName", name);
+    }
+
+    pub fn metadata(&self, name: &str) -> Value {
+        match self.name.namespace.as_str() {
+            "" => json!({"name": name}),
+            namespace => json!({"name": name, "namespace": namespace}),
+        }
+    }
+
+    /// The resource without the values that admission refuses. What it cannot do without becomes a refusal.
+    pub fn settle(&mut self) -> Value {
+        let kind = Kind::named(&self.name.kind.to_string()).unwrap_or(Kind::Redis);
+        loop {
+            let (object, fields) = self.build();
+            let findings = admission::review_document(kind, object.clone(), Context::NEW).findings;
+            let mut refused: BTreeMap<usize, &Fault> = BTreeMap::new();
+            for fault in &findings.faults {
+                let is_cause = |field: &String| is_within(&fault.field, field) || is_within(field, &fault.field);
+                let causes: Vec<usize> = (0..fields.len()).filter(|index| is_cause(&fields[*index])).collect();
+                let sources: Vec<&Field<'_>> = causes.iter().filter_map(|at| self.entries[*at].from.as_ref()).collect();
+                let is_essential =
+                    ESSENTIAL.iter().any(|field| is_within(&fault.field, field)) || fault.field == "spec";
+                match sources.first() {
+                    Some(_) if !is_essential => refused.extend(causes.into_iter().map(|index| (index, fault))),
+                    Some(from) if fault.field != "spec" => self.refusals.push(format!("{}, as {fault}", from.path)),
+                    _ if fault.field == "metadata.name" => self.refusals.push(format!("{fault}, with --name")),
+                    _ => self.refusals.push(fault.to_string()),
+                }
+            }
+            if !self.refusals.is_empty() || refused.is_empty() {
+                self.notes.extend(findings.warnings);
+                return object;
+            }
+            for (index, fault) in refused.into_iter().rev() {
+                self.entries.remove(index).from.inspect(|from| from.reject(format!("refused as {fault}")));
+            }
+        }
+    }
+
+    /// The resource, and the field that each entry has become.
+    fn build(&self) -> (Value, Vec<String>) {
+        let (kind, metadata) = (self.name.kind.to_string(), self.metadata(&self.name.name));
+        let mut object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": {}});
+        let fields = self.entries.iter().map(|entry| entry.write(&mut object)).collect();
+        (object, fields)
+    }
+}
+
+impl Entry<'_> {
+    fn write(&self, object: &mut Value) -> String {
+        let (mut place, mut field) = (object, String::new());
+        for step in &self.to {
+            let is_list = matches!(place, Value::Null | Value::Array(_)) && (step == "-" || step.starts_with('@'));
+            if is_list {
+                let mut items = place.as_array_mut().map(std::mem::take).unwrap_or_default();
+                let named = step.strip_prefix('@');
+                let index = named.and_then(|name| items.iter().position(|item| item["name"] == name));
+                let index = index.unwrap_or_else(|| {
+                    items.push(json!({"name": named}));
+                    items.len() - 1
+                });
+                *place = items.into();
+                (place, field) = (&mut place[index], format!("{field}[{index}]"));
+            } else {
+                if !place.is_object() {
+                    *place = Map::new().into();
+                }
+                (place, field) = (&mut place[step], format!("{field}.{}", step.escape_debug()));
+            }
+        }
+        place.clone_from(&self.value);
+        field.trim_start_matches('.').to_owned()
+    }
+}
+
+pub fn is_bookkeeping(annotation: &str) -> bool {
+    BOOKKEEPING.iter().any(|part| annotation.contains(part))
+}
+
+/// Counts as read what every resource has, and says nothing about what is wanted.
+pub fn read_envelope(origin: &Origin) {
+    let root = origin.root();
+    let envelope = ["apiVersion", "kind", "status", "metadata.name", "metadata.namespace"].map(|path| root.at(path));
+    for field in envelope.into_iter().chain(SERVERS_OWN.map(|key| root.at("metadata").at(key))) {
+        field.take();
+    }
+}

@@ -1,0 +1,199 @@
+//! What the operators have in common: scheduling, security, sidecars, storage and budgets.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use redisop_api::names::{Component, SHARD_LABEL};
+use serde_json::{Value, json};
+
+use super::draft::Draft;
+use super::origin::Field;
+
+const SAME_NAMES: [&str; 8] = [
+    "priorityClassName",
+    "serviceAccountName",
+    "schedulerName",
+    "runtimeClassName",
+    "dnsPolicy",
+    "dnsConfig",
+    "hostAliases",
+    "terminationGracePeriodSeconds",
+];
+const PROBES: [&str; 6] = [
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+    "customLivenessProbe",
+    "customReadinessProbe",
+    "customStartupProbe",
+];
+
+/// The labels that the old pods have, by which their affinities and spreads pick them.
+#[derive(Default)]
+pub struct OldLabels(Vec<(Component, BTreeMap<String, String>)>);
+
+impl OldLabels {
+    /// Adds a group of pods, which have `more` besides `own`.
+    pub fn with(mut self, component: Component, own: &[(&str, &str)], more: &Field<'_>) -> Self {
+        let more = more.entries().into_iter().map(|(key, value)| (key.to_owned(), value.peek()));
+        self.0.push((
+            component,
+            more.chain(own.iter().map(|(key, value)| (key.to_string(), value.to_string()))).collect(),
+        ));
+        self
+    }
+
+    /// Has every selector that picked old pods pick their successors. Tells whether any did.
+    fn reselect(&self, value: &mut Value, draft: &Draft<'_>, keeps_apart: bool) -> bool {
+        if let Some(picked) = value.get("labelSelector").map(|selector| self.picked(selector)).filter(|p| !p.is_empty())
+        {
+            let is_one = picked.iter().all(|component| *component == picked[0]);
+            let labels = if is_one { draft.name.component_selector(picked[0]) } else { draft.name.selector() };
+            value["labelSelector"] = json!({"matchLabels": labels});
+            // Leaders and followers were kept apart separately. All pods at once would need twice the nodes.
+            if keeps_apart && !draft.name.kind.is_redis() && picked.len() == 1 {
+                value["matchLabelKeys"] = json!([SHARD_LABEL]);
+            }
+            return true;
+        }
+        let inner: Vec<(bool, &mut Value)> = match value {
+            Value::Object(map) => map.iter_mut().map(|(key, inner)| (key == "podAntiAffinity", inner)).collect(),
+            Value::Array(items) => items.iter_mut().map(|item| (false, item)).collect(),
+            _ => vec![],
+        };
+        inner.into_iter().fold(false, |any, (is_anti, inner)| self.reselect(inner, draft, keeps_apart || is_anti) | any)
+    }
+
+    fn picked(&self, selector: &Value) -> Vec<Component> {
+        let selector = serde_json::from_value::<LabelSelector>(selector.clone()).ok().map(Selector::try_from);
+        let Some(Ok(selector)) = selector else { return vec![] };
+        // One that only rules out labels would pick any pod, and is not about these.
+        let is_about_them = !selector.matches(&BTreeMap::new());
+        self.0.iter().filter(|(_, labels)| is_about_them && selector.matches(labels)).map(|group| group.0).collect()
+    }
+}
+
+/// Where the fields of a component's pods go.
+pub struct Pods<'d, 'a> {
+    pub draft: &'d mut Draft<'a>,
+    pub component: Component,
+}
+
+impl<'a> Pods<'_, 'a> {
+    pub fn pod(&self, field: &str) -> String {
+        format!("{}.podTemplate.spec.{field}", self.component.field())
+    }
+
+    pub fn container(&self, field: &str) -> String {
+        self.pod(&format!("containers.@{}.{field}", self.component))
+    }
+
+    /// The fields that all of them name as Kubernetes does.
+    pub fn common(&mut self, from: &Field<'a>, old: &OldLabels) {
+        for name in SAME_NAMES {
+            self.draft.copy(&self.pod(name), &from.at(name));
+        }
+        self.draft.copy_texts(&self.pod("nodeSelector"), &from.at("nodeSelector"));
+        self.draft.copy_each(&self.pod("tolerations"), &from.at("tolerations"));
+        if from.at("hostNetwork").flag() == Some(true) {
+            self.draft.put(&self.pod("hostNetwork"), Some(true), &from.at("hostNetwork"));
+        }
+        for name in ["affinity", "topologySpreadConstraints"] {
+            let mut value = from.at(name).take().cloned();
+            if value.as_mut().is_some_and(|value| old.reselect(value, self.draft, false)) {
+                self.draft.notes.push(format!("{} now picks the new pods, whose labels differ", from.at(name).path));
+            }
+            self.draft.put(&self.pod(name), value, &from.at(name));
+        }
+        for (ours, theirs) in [("labels", "podLabels"), ("annotations", "podAnnotations")] {
+            self.draft.copy_texts(&format!("{}.podTemplate.metadata.{ours}", self.component.field()), &from.at(theirs));
+        }
+        PROBES.iter().for_each(|probe| from.at(probe).leave("the agent answers the probes"));
+        ["command", "args"].iter().for_each(|name| from.at(name).leave("the agent starts the server"));
+    }
+
+    pub fn resources(&mut self, from: &Field<'a>) {
+        for side in ["requests", "limits"] {
+            self.draft.copy_texts(&format!("{}.resources.{side}", self.component.field()), &from.at(side));
+        }
+    }
+
+    pub fn pulling(&mut self, policy: &Field<'a>, secrets: &Field<'a>) {
+        self.draft.copy(&self.container("imagePullPolicy"), policy);
+        for secret in secrets.items() {
+            let name = if secret.raw().is_object() { secret.at("name") } else { secret };
+            self.draft.put(&self.pod("imagePullSecrets.-"), name.text().map(|name| json!({"name": name})), &name);
+        }
+    }
+
+    pub fn security(&mut self, pod: &Field<'a>, container: &Field<'a>) {
+        for (to, from) in [(self.pod("securityContext"), pod), (self.container("securityContext"), container)] {
+            // Charts have a switch among the fields.
+            if from.at("enabled").flag() == Some(false) {
+                from.take();
+                continue;
+            }
+            for (key, field) in from.entries().into_iter().filter(|(key, field)| *key != "enabled" && field.is_set()) {
+                self.draft.put_under(&to, key, Some(field.raw().clone()), &field);
+            }
+        }
+    }
+
+    /// Sidecars, init containers and volumes, as spotahome and Bitnami name them.
+    pub fn extras(&mut self, from: &Field<'a>) {
+        self.draft.copy_each(&self.pod("containers"), &from.any(&["extraContainers", "sidecars"]));
+        self.draft.copy_each(&self.pod("initContainers"), &from.at("initContainers"));
+        self.draft.copy_each(&self.pod("volumes"), &from.at("extraVolumes"));
+        self.draft.copy_each(&self.container("volumeMounts"), &from.at("extraVolumeMounts"));
+    }
+
+    pub fn keep_apart(&mut self, from: &Field<'a>) {
+        let selector = json!({"matchLabels": self.draft.name.component_selector(self.component)});
+        let term = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}]);
+        let to = self.pod("affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution");
+        self.draft.put(&to, Some(term), from);
+    }
+
+    pub fn budget(&mut self, from: &Field<'a>) {
+        if from.any(&["enabled", "create"]).flag() != Some(true) {
+            return from.leave("it is off; ours lets one pod go at a time");
+        }
+        let (name, amount) = ["maxUnavailable", "minAvailable"]
+            .map(|name| (name, from.at(name)))
+            .into_iter()
+            .find(|(_, amount)| amount.is_set())
+            .unwrap_or(("maxUnavailable", from.at("maxUnavailable")));
+        self.draft.copy(&format!("{}.pdb.{name}", self.component.field()), &amount);
+    }
+}
+
+/// From the spec of a claim.
+pub fn storage<'a>(draft: &mut Draft<'a>, claim: &Field<'a>) {
+    let (size, class) = (claim.at("resources.requests.storage"), claim.at("storageClassName"));
+    if claim.is_set() && !size.is_set() {
+        draft.refusals.push(format!("{}: a claim needs a size; add one, like 10Gi", size.path));
+    }
+    draft.copy("spec.storage.size", &size);
+    // An empty class is not the default one.
+    draft.put("spec.storage.storageClassName", class.raw().as_str(), &class);
+    access_modes(&claim.at("accessModes"));
+}
+
+pub fn access_modes(modes: &Field<'_>) {
+    if *modes.raw() == json!(["ReadWriteOnce"]) {
+        modes.take();
+    }
+    modes.leave("each pod has a claim of its own, which is ReadWriteOnce");
+}
+
+pub fn leave_exporter(exporter: &Field<'_>) {
+    exporter.leave("each agent serves the metrics, on port 8379; spec.monitoring makes a PodMonitor");
+}
+
+/// Where the old claims could go with their resource.
+pub fn leave_deletion(keeps: &Field<'_>) {
+    if keeps.flag() == Some(false) {
+        keeps.reject("claims always outlive the resource");
+    }
+}

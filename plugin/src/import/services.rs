@@ -1,0 +1,90 @@
+//! Services under the names that clients use today, leading to our pods.
+
+use redisop_api::names::{Component, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
+use serde_json::{Map, Value, json};
+
+use super::draft::Draft;
+use super::origin::Field;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leads {
+    Master,
+    Replicas,
+    AnyServer,
+    Sentinels,
+    ServersAndSentinels,
+}
+
+#[derive(Clone)]
+pub struct OldService {
+    pub name: String,
+    pub leads: Leads,
+    pub port: i64,
+    pub sentinel_port: i64,
+    pub is_headless: bool,
+    pub kind: Option<String>,
+    pub annotations: Map<String, Value>,
+    pub source_ranges: Option<Value>,
+}
+
+impl OldService {
+    pub fn new(name: String, leads: Leads) -> Self {
+        let (kind, annotations, source_ranges) = Default::default();
+        let (port, sentinel_port) = (REDIS_PORT.into(), SENTINEL_PORT.into());
+        Self { name, leads, port, sentinel_port, is_headless: false, kind, annotations, source_ranges }
+    }
+
+    pub fn headless(self) -> Self {
+        Self { is_headless: true, ..self }
+    }
+
+    pub fn on(self, port: Option<i64>) -> Self {
+        Self { port: port.filter(|port| (1..=65535).contains(port)).unwrap_or(self.port), ..self }
+    }
+
+    pub fn annotated(mut self, annotations: &Field<'_>) -> Self {
+        self.annotations
+            .extend(annotations.entries().iter().map(|(key, value)| (key.to_string(), value.peek().into())));
+        self
+    }
+
+    /// Gives this one, and the Service of ours at `to`, the type and annotations of a `service` section.
+    pub fn exposed<'a>(mut self, draft: &mut Draft<'a>, to: &str, service: &Field<'a>) -> Self {
+        let (kind, ranges) = (service.any(&["type", "serviceType"]), service.at("loadBalancerSourceRanges"));
+        let known = ["NodePort", "LoadBalancer"].into_iter().find(|known| known.eq_ignore_ascii_case(&kind.peek()));
+        self.kind = known.map(str::to_owned);
+        self.source_ranges = ranges.take().filter(|_| known == Some("LoadBalancer")).cloned();
+        draft.put(&format!("{to}.type"), known.map(str::to_owned).or(kind.text()), &kind);
+        draft.copy(&format!("{to}.loadBalancerSourceRanges"), &ranges);
+        draft.copy_texts(&format!("{to}.annotations"), &service.at("annotations"));
+        self.annotated(&service.at("annotations"))
+    }
+
+    pub fn manifest(&self, draft: &Draft<'_>) -> Value {
+        // A pod without a port of that name gets none of its connections.
+        let port = |name: Component, port: i64| json!({"name": name, "port": port, "targetPort": name});
+        let (server, sentinel) = (port(Component::Redis, self.port), port(Component::Sentinel, self.sentinel_port));
+        let (mut selector, ports) = match self.leads {
+            Leads::Sentinels => (draft.name.component_selector(Component::Sentinel), vec![sentinel]),
+            Leads::ServersAndSentinels => (draft.name.selector(), vec![server, sentinel]),
+            _ => (draft.name.component_selector(Component::Redis), vec![server]),
+        };
+        let role = [(Leads::Master, "master"), (Leads::Replicas, "replica")].into_iter();
+        selector
+            .extend(role.filter(|(leads, _)| *leads == self.leads).map(|(_, role)| (ROLE_LABEL.into(), role.into())));
+        let mut service = json!({
+            "apiVersion": "v1", "kind": "Service", "metadata": draft.metadata(&self.name),
+            "spec": {"selector": selector, "ports": ports},
+        });
+        let optional = [
+            ("spec", "clusterIP", self.is_headless.then(|| "None".into())),
+            ("spec", "type", self.kind.clone().map(Value::from)),
+            ("spec", "loadBalancerSourceRanges", self.source_ranges.clone()),
+            ("metadata", "annotations", Some(self.annotations.clone()).filter(|map| !map.is_empty()).map(Value::from)),
+        ];
+        for (section, key, value) in optional {
+            value.into_iter().for_each(|value| service[section][key] = value);
+        }
+        service
+    }
+}
