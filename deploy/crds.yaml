@@ -83,6 +83,42 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              backup:
+                description: Where backups go, and when.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                    nullable: true
+                    type: string
+                  keep:
+                    description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  region:
+                    description: "The region of the bucket. Default: us-east-1."
+                    nullable: true
+                    type: string
+                  schedule:
+                    description: |-
+                      When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
+                      Default: only on request.
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                      Default: the identity of the pods' service account.
+                    nullable: true
+                    type: string
+                  url:
+                    description: >-
+                      The bucket and an optional path, such as s3://backups/redis. Each backup is a
+                      folder NAMESPACE/NAME/ID in it.
+                    nullable: true
+                    type: string
+                type: object
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -291,6 +327,52 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              replicaOf:
+                description: >-
+                  A running master elsewhere, which a new resource follows until it takes its
+                  place.
+                nullable: true
+                properties:
+                  cutOver:
+                    description: "True has the source refuse writes for good, and this instance take its place. Default: false."
+                    nullable: true
+                    type: boolean
+                  host:
+                    description: >-
+                      The name or address of the master, or with masterName that of its Sentinels.
+                      Required.
+                    nullable: true
+                    type: string
+                  key:
+                    description: "The key of the password in that Secret. Default: password."
+                    nullable: true
+                    type: string
+                  masterName:
+                    description: The name under which those Sentinels know the master.
+                    nullable: true
+                    type: string
+                  port:
+                    description: "Its port. Default: 6379, or 26379 with masterName."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  secretName:
+                    description: "A Secret with the password of the source. Default: it has none."
+                    nullable: true
+                    type: string
+                  sentinelKey:
+                    description: The key of the Sentinels' password, if they have another one.
+                    nullable: true
+                    type: string
+                  tls:
+                    description: "Whether the source speaks TLS, with a certificate from a CA of spec.tls. Default: as this instance."
+                    nullable: true
+                    type: boolean
+                  username:
+                    description: "The user to log in as, who needs PSYNC, INFO, CONFIG and CLIENT KILL. Default: default."
+                    nullable: true
+                    type: string
+                type: object
               replicas:
                 description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
                 format: int32
@@ -342,6 +424,39 @@ spec:
                   time.
                 nullable: true
                 type: string
+              restoreFrom:
+                description: >-
+                  A backup that a new resource starts from. It is restored once, and never over
+                  data.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                    nullable: true
+                    type: string
+                  region:
+                    description: "The region of the bucket. Default: us-east-1."
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                      Default: the identity of the pods' service account.
+                    nullable: true
+                    type: string
+                  upload:
+                    description: >-
+                      True, in place of a url, waits for a local backup from `kubectl redisop
+                      restore`.
+                    nullable: true
+                    type: boolean
+                  url:
+                    description: >-
+                      The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
+                      above it for the latest.
+                    nullable: true
+                    type: string
+                type: object
               sentinel:
                 description: The Sentinels, which replace a master that falls silent.
                 nullable: true
@@ -596,10 +711,88 @@ spec:
                 - image
                 - masterName
                 type: object
+              arrival:
+                description: How far spec.restoreFrom or spec.replicaOf has come.
+                nullable: true
+                properties:
+                  notes:
+                    description: What was restored, or what became of the source.
+                    items:
+                      type: string
+                    type: array
+                  phase:
+                    description: >-
+                      A restore is Fetching, Loading and then Restored. A migration is Following,
+                      CuttingOver and then CutOver.
+                    enum:
+                    - Fetching
+                    - Loading
+                    - Restored
+                    - Following
+                    - CuttingOver
+                    - CutOver
+                    type: string
+                required:
+                - phase
+                type: object
+              backup:
+                description: How its backups stand.
+                nullable: true
+                properties:
+                  failure:
+                    description: The latest try, if it has failed.
+                    nullable: true
+                    properties:
+                      message:
+                        description: Why.
+                        type: string
+                      time:
+                        description: When it failed.
+                        format: date-time
+                        type: string
+                    required:
+                    - message
+                    - time
+                    type: object
+                  last:
+                    description: The latest complete backup.
+                    nullable: true
+                    properties:
+                      bytes:
+                        description: The size of its files.
+                        format: int64
+                        type: integer
+                      time:
+                        description: When it began. Every write that had reached the replicas by then is in it.
+                        format: date-time
+                        type: string
+                      url:
+                        description: Its folder, as spec.restoreFrom.url takes it.
+                        type: string
+                    required:
+                    - bytes
+                    - time
+                    - url
+                    type: object
+                  lastScheduled:
+                    description: When it last asked for a backup.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  schedule:
+                    description: The schedule in effect.
+                    nullable: true
+                    type: string
+                  scheduledSince:
+                    description: Since when it has been.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: |-
                   Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
-                  replaced, or the master must move.
+                  replaced, or the master must move. BackedUp, with spec.backup: no backup has failed or was missed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -817,10 +1010,14 @@ spec:
           spec:
             description: What to do, and to which resource. Only cancel can be changed.
             properties:
+              backup:
+                description: Copies the data to where the target's spec.backup says.
+                nullable: true
+                type: object
               cancel:
                 description: >-
-                  True stops a restart before its next step, and a failover that has not started.
-                  It cannot be taken back.
+                  True stops a backup, a restart before its next step, and a failover that has
+                  not started. It cannot be taken back.
                 nullable: true
                 type: boolean
               failover:
@@ -887,7 +1084,7 @@ spec:
                 - message: a full restart takes every pod; remove pod and component, or use Rolling
                   rule: "!has(self.mode) || self.mode != 'FullCluster' || !(has(self.pod) || has(self.component))"
               startWithin:
-                description: "A failover that has not started this long after its creation fails. Default: 5m."
+                description: "A failover or a backup that has not started this long after its creation fails. Default: 5m."
                 nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -920,9 +1117,13 @@ spec:
             - message: >-
                 an operation cannot be changed, apart from setting cancel to true; create
                 another one
-              rule: "(has(self.target) ? has(oldSelf.target) && self.target == oldSelf.target : !has(oldSelf.target)) && (has(self.failover) ? has(oldSelf.failover) && self.failover == oldSelf.failover : !has(oldSelf.failover)) && (has(self.restart) ? has(oldSelf.restart) && self.restart == oldSelf.restart : !has(oldSelf.restart)) && (has(self.startWithin) ? has(oldSelf.startWithin) && self.startWithin == oldSelf.startWithin : !has(oldSelf.startWithin)) && (!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel))"
-            - message: "there is nothing to do; add failover: {} or restart: {}"
-              rule: has(self.failover) || has(self.restart)
+              rule: "(has(self.target) ? has(oldSelf.target) && self.target == oldSelf.target : !has(oldSelf.target)) && (has(self.failover) ? has(oldSelf.failover) && self.failover == oldSelf.failover : !has(oldSelf.failover)) && (has(self.restart) ? has(oldSelf.restart) && self.restart == oldSelf.restart : !has(oldSelf.restart)) && (has(self.backup) ? has(oldSelf.backup) && self.backup == oldSelf.backup : !has(oldSelf.backup)) && (has(self.startWithin) ? has(oldSelf.startWithin) && self.startWithin == oldSelf.startWithin : !has(oldSelf.startWithin)) && (!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel))"
+            - message: "there is nothing to do; add failover: {}, restart: {} or backup: {}"
+              rule: has(self.failover) || has(self.restart) || has(self.backup)
+            - message: a backup is set beside a failover or a restart; create an operation for each
+              rule: "!has(self.backup) || !(has(self.failover) || has(self.restart))"
+            - message: only a Redis or a RedisCluster can be backed up; target one of those
+              rule: "!has(self.backup) || self.target.kind in ['Redis', 'RedisCluster']"
             - message: failover and restart are both set; create an operation for each
               rule: "!has(self.failover) || !has(self.restart)"
             - message: a Redis has no shards; remove failover.shard, or target a RedisCluster
@@ -941,6 +1142,62 @@ spec:
             description: How far the operation has come.
             nullable: true
             properties:
+              backup:
+                description: What a backup has sent, and where.
+                nullable: true
+                properties:
+                  parts:
+                    description: One for each shard, or one in all.
+                    items:
+                      properties:
+                        bytes:
+                          description: How much has been sent.
+                          format: int64
+                          type: integer
+                        pod:
+                          description: The pod that was asked last.
+                          nullable: true
+                          type: string
+                        server:
+                          description: The server that wrote it.
+                          nullable: true
+                          type: string
+                        sha256:
+                          description: The checksum of its file, once that is complete.
+                          nullable: true
+                          type: string
+                        shard:
+                          description: The shard that it is of.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        since:
+                          description: When that was, or when the wait for one began.
+                          format: date-time
+                          type: string
+                        slots:
+                          description: The slots of that shard.
+                          nullable: true
+                          type: string
+                        tries:
+                          description: How many pods have been asked for it.
+                          format: int32
+                          type: integer
+                      required:
+                      - bytes
+                      - since
+                      - tries
+                      type: object
+                    type: array
+                  url:
+                    description: >-
+                      The folder of the backup. It holds a backup only once the operation has
+                      succeeded.
+                    type: string
+                required:
+                - parts
+                - url
+                type: object
               conditions:
                 description: Ready is true once the operation has succeeded.
                 items:
@@ -1520,6 +1777,42 @@ spec:
                             nullable: true
                             type: string
                         type: object
+                      backup:
+                        description: Where backups go, and when.
+                        nullable: true
+                        properties:
+                          endpoint:
+                            description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                            nullable: true
+                            type: string
+                          keep:
+                            description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          region:
+                            description: "The region of the bucket. Default: us-east-1."
+                            nullable: true
+                            type: string
+                          schedule:
+                            description: |-
+                              When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
+                              Default: only on request.
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: |-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                              Default: the identity of the pods' service account.
+                            nullable: true
+                            type: string
+                          url:
+                            description: >-
+                              The bucket and an optional path, such as s3://backups/redis. Each backup is a
+                              folder NAMESPACE/NAME/ID in it.
+                            nullable: true
+                            type: string
+                        type: object
                       config:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
@@ -1728,6 +2021,52 @@ spec:
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      replicaOf:
+                        description: >-
+                          A running master elsewhere, which a new resource follows until it takes its
+                          place.
+                        nullable: true
+                        properties:
+                          cutOver:
+                            description: "True has the source refuse writes for good, and this instance take its place. Default: false."
+                            nullable: true
+                            type: boolean
+                          host:
+                            description: >-
+                              The name or address of the master, or with masterName that of its Sentinels.
+                              Required.
+                            nullable: true
+                            type: string
+                          key:
+                            description: "The key of the password in that Secret. Default: password."
+                            nullable: true
+                            type: string
+                          masterName:
+                            description: The name under which those Sentinels know the master.
+                            nullable: true
+                            type: string
+                          port:
+                            description: "Its port. Default: 6379, or 26379 with masterName."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          secretName:
+                            description: "A Secret with the password of the source. Default: it has none."
+                            nullable: true
+                            type: string
+                          sentinelKey:
+                            description: The key of the Sentinels' password, if they have another one.
+                            nullable: true
+                            type: string
+                          tls:
+                            description: "Whether the source speaks TLS, with a certificate from a CA of spec.tls. Default: as this instance."
+                            nullable: true
+                            type: boolean
+                          username:
+                            description: "The user to log in as, who needs PSYNC, INFO, CONFIG and CLIENT KILL. Default: default."
+                            nullable: true
+                            type: string
+                        type: object
                       replicas:
                         description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
                         format: int32
@@ -1779,6 +2118,39 @@ spec:
                           time.
                         nullable: true
                         type: string
+                      restoreFrom:
+                        description: >-
+                          A backup that a new resource starts from. It is restored once, and never over
+                          data.
+                        nullable: true
+                        properties:
+                          endpoint:
+                            description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                            nullable: true
+                            type: string
+                          region:
+                            description: "The region of the bucket. Default: us-east-1."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: |-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                              Default: the identity of the pods' service account.
+                            nullable: true
+                            type: string
+                          upload:
+                            description: >-
+                              True, in place of a url, waits for a local backup from `kubectl redisop
+                              restore`.
+                            nullable: true
+                            type: boolean
+                          url:
+                            description: >-
+                              The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
+                              above it for the latest.
+                            nullable: true
+                            type: string
+                        type: object
                       sentinel:
                         description: The Sentinels, which replace a master that falls silent.
                         nullable: true
@@ -2011,6 +2383,42 @@ spec:
                             nullable: true
                             type: string
                         type: object
+                      backup:
+                        description: Where backups go, and when.
+                        nullable: true
+                        properties:
+                          endpoint:
+                            description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                            nullable: true
+                            type: string
+                          keep:
+                            description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          region:
+                            description: "The region of the bucket. Default: us-east-1."
+                            nullable: true
+                            type: string
+                          schedule:
+                            description: |-
+                              When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
+                              Default: only on request.
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: |-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                              Default: the identity of the pods' service account.
+                            nullable: true
+                            type: string
+                          url:
+                            description: >-
+                              The bucket and an optional path, such as s3://backups/redis. Each backup is a
+                              folder NAMESPACE/NAME/ID in it.
+                            nullable: true
+                            type: string
+                        type: object
                       config:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
@@ -2139,6 +2547,39 @@ spec:
                           time.
                         nullable: true
                         type: string
+                      restoreFrom:
+                        description: >-
+                          A backup that a new resource starts from. It is restored once, and never over
+                          data.
+                        nullable: true
+                        properties:
+                          endpoint:
+                            description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                            nullable: true
+                            type: string
+                          region:
+                            description: "The region of the bucket. Default: us-east-1."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: |-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                              Default: the identity of the pods' service account.
+                            nullable: true
+                            type: string
+                          upload:
+                            description: >-
+                              True, in place of a url, waits for a local backup from `kubectl redisop
+                              restore`.
+                            nullable: true
+                            type: boolean
+                          url:
+                            description: >-
+                              The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
+                              above it for the latest.
+                            nullable: true
+                            type: string
+                        type: object
                       service:
                         description: The Service NAME-cluster.
                         nullable: true
@@ -2513,6 +2954,42 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              backup:
+                description: Where backups go, and when.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                    nullable: true
+                    type: string
+                  keep:
+                    description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  region:
+                    description: "The region of the bucket. Default: us-east-1."
+                    nullable: true
+                    type: string
+                  schedule:
+                    description: |-
+                      When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
+                      Default: only on request.
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                      Default: the identity of the pods' service account.
+                    nullable: true
+                    type: string
+                  url:
+                    description: >-
+                      The bucket and an optional path, such as s3://backups/redis. Each backup is a
+                      folder NAMESPACE/NAME/ID in it.
+                    nullable: true
+                    type: string
+                type: object
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -2641,6 +3118,39 @@ spec:
                   time.
                 nullable: true
                 type: string
+              restoreFrom:
+                description: >-
+                  A backup that a new resource starts from. It is restored once, and never over
+                  data.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: "The address of a store other than AWS, such as https://s3.example:9000. Default: AWS."
+                    nullable: true
+                    type: string
+                  region:
+                    description: "The region of the bucket. Default: us-east-1."
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and ca.crt if the store has a private CA.
+                      Default: the identity of the pods' service account.
+                    nullable: true
+                    type: string
+                  upload:
+                    description: >-
+                      True, in place of a url, waits for a local backup from `kubectl redisop
+                      restore`.
+                    nullable: true
+                    type: boolean
+                  url:
+                    description: >-
+                      The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
+                      above it for the latest.
+                    nullable: true
+                    type: string
+                type: object
               service:
                 description: The Service NAME-cluster.
                 nullable: true
@@ -2775,10 +3285,88 @@ spec:
                 - image
                 - masterName
                 type: object
+              arrival:
+                description: How far spec.restoreFrom or spec.replicaOf has come.
+                nullable: true
+                properties:
+                  notes:
+                    description: What was restored, or what became of the source.
+                    items:
+                      type: string
+                    type: array
+                  phase:
+                    description: >-
+                      A restore is Fetching, Loading and then Restored. A migration is Following,
+                      CuttingOver and then CutOver.
+                    enum:
+                    - Fetching
+                    - Loading
+                    - Restored
+                    - Following
+                    - CuttingOver
+                    - CutOver
+                    type: string
+                required:
+                - phase
+                type: object
+              backup:
+                description: How its backups stand.
+                nullable: true
+                properties:
+                  failure:
+                    description: The latest try, if it has failed.
+                    nullable: true
+                    properties:
+                      message:
+                        description: Why.
+                        type: string
+                      time:
+                        description: When it failed.
+                        format: date-time
+                        type: string
+                    required:
+                    - message
+                    - time
+                    type: object
+                  last:
+                    description: The latest complete backup.
+                    nullable: true
+                    properties:
+                      bytes:
+                        description: The size of its files.
+                        format: int64
+                        type: integer
+                      time:
+                        description: When it began. Every write that had reached the replicas by then is in it.
+                        format: date-time
+                        type: string
+                      url:
+                        description: Its folder, as spec.restoreFrom.url takes it.
+                        type: string
+                    required:
+                    - bytes
+                    - time
+                    - url
+                    type: object
+                  lastScheduled:
+                    description: When it last asked for a backup.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  schedule:
+                    description: The schedule in effect.
+                    nullable: true
+                    type: string
+                  scheduledSince:
+                    description: Since when it has been.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: |-
                   Ready: everything is as specified. Available: every slot is served. RolloutPending: pods must be
-                  replaced, or a master must move.
+                  replaced, or a master must move. BackedUp, with spec.backup: no backup has failed or was missed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

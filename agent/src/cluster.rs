@@ -2,7 +2,7 @@
 
 mod config;
 mod handover;
-mod identity;
+pub mod identity;
 mod mover;
 mod opening;
 mod orders;
@@ -24,6 +24,7 @@ use redisop_topology::report::{
 use redisop_topology::requests::{HandOver, Lead, Refusal};
 use redisop_topology::server::Server;
 use redisop_topology::settings::DATA_DIR;
+use redisop_topology::transfer::Transfer;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
@@ -38,6 +39,7 @@ use crate::local::LocalServer;
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
+use crate::transfer::Transfers;
 use crate::{acl, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -50,6 +52,7 @@ const POLL_FOR_EACH_POD: Duration = Duration::from_millis(150);
 enum Command {
     HandOver(Call<HandOver>),
     Lead(Call<Lead>),
+    Transfer(Call<Transfer>),
     Order(Call<Order>),
 }
 
@@ -68,6 +71,7 @@ struct Agent {
     last_handover: Option<HandoverEnd>,
     tuner: Tuner,
     admitter: Admitter,
+    transfers: Transfers,
     publisher: Publisher,
 }
 
@@ -85,6 +89,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let (queue, mut commands) = mpsc::channel(8);
     let requests = http::route(&token, &queue, Command::HandOver)
         .merge(http::route(&token, &queue, Command::Lead))
+        .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::Order));
     let server = LocalServer::new(REDIS_PORT, token);
     http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
@@ -109,6 +114,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         last_handover,
         tuner,
         admitter,
+        transfers: Transfers::default(),
         publisher,
     };
     let mut reloaded_at = Instant::now();
@@ -122,7 +128,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         }
         if reloaded_at.elapsed() >= TICK {
             agent.pod.reload_settings();
-            (agent.disk, reloaded_at) = (agent.folder.report(), Instant::now());
+            agent.look_at_disk()?;
+            reloaded_at = Instant::now();
             poll.send_replace(LEAST_POLL.max(POLL_FOR_EACH_POD * picture.reports().count() as u32));
         }
         tokio::select! {
@@ -138,6 +145,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         }
     }
     drop(commands);
+    agent.transfers.stop().await;
     agent.shut_down().await;
     Ok(())
 }
@@ -165,7 +173,12 @@ impl Agent {
     fn publish(&self) {
         let access = self.admitter.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { access, ..self.tuner.report() };
-        let report = DataReport { disk: self.disk.clone(), last_handover: self.last_handover, ..self.state.report() };
+        let report = DataReport {
+            disk: self.disk.clone(),
+            transfer: self.transfers.report(),
+            last_handover: self.last_handover,
+            ..self.state.report()
+        };
         self.publisher.publish(Detail::Redis(report), settings, self.state.is_ready(), self.state.is_stopping());
     }
 
@@ -197,7 +210,7 @@ impl Agent {
     async fn tune(&mut self) {
         self.tuner.vet(&self.pod).await;
         if self.state.is_ready() {
-            self.folder.drop_set_aside();
+            self.folder.note_serving();
         }
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
             let tune = async {
@@ -215,6 +228,9 @@ impl Agent {
         match step {
             Step::KeepFenced(reason) => {
                 self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
+            }
+            Step::Start(_) if self.pod.settings.awaits_backup => {
+                self.state.server = Process::Waiting { reason: "it waits for its backup".to_owned() };
             }
             Step::Start(start) => self.start(start).await,
             Step::Set(switches) => {
@@ -266,6 +282,7 @@ impl Agent {
     async fn start(&mut self, start: &Start) {
         self.admitter.note_start(&self.pod, Host::Server);
         let prepare = async {
+            ensure!(self.transfers.stop().await, "a transfer is ending");
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let was_replica = identity::write(&self.folder, &self.state.node.view.id, start)?;
             if self.pod.settings.persists {
@@ -276,6 +293,12 @@ impl Agent {
             config::prepare(&self.pod, self.place.shard, &settings, &self.folder, start.switches, was_replica).await
         };
         self.state.server = self.child.start(prepare).await;
+    }
+
+    fn look_at_disk(&mut self) -> anyhow::Result<()> {
+        let before = std::mem::replace(&mut self.disk, self.folder.report());
+        // A backup has arrived, and with it the node's identity.
+        if self.disk.fetched != before.fetched && !self.child.is_running() { self.note_exit() } else { Ok(()) }
     }
 
     fn note_exit(&mut self) -> anyhow::Result<()> {
@@ -301,6 +324,12 @@ impl Agent {
                 let outcome = self.carry_out(request).await.map_err(refuse);
                 // So that the controller's next look shows what became of it.
                 self.keep_up().await;
+                let _ = reply.send(outcome);
+            }
+            Command::Transfer(Call { request, reply }) => {
+                let may_fetch = !self.child.is_running() && self.folder.is_vacant(self.pod.settings.persists);
+                let outcome = self.transfers.start(request, &self.pod, may_fetch);
+                self.publish();
                 let _ = reply.send(outcome);
             }
             _ => {}

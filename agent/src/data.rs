@@ -2,15 +2,17 @@
 
 mod ballot;
 pub mod config;
+mod cutover;
 mod diverged;
+pub mod fetched;
 pub mod folder;
+mod following;
 pub mod handover;
 mod persistence;
 mod promotion;
 mod trial;
 pub mod tuning;
 
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::REDIS_PORT;
@@ -19,12 +21,15 @@ use redisop_conduct::data::{Leaving, State, Step, fence};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process, SettingsReport};
-use redisop_topology::requests::{Announcement, HandOver, Lead};
+use redisop_topology::requests::{Announcement, HandOver, Lead, Refusal};
 use redisop_topology::settings::DATA_DIR;
+use redisop_topology::transfer::{CutOver, Transfer};
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
+use self::config::Upstream;
 use self::folder::DataFolder;
+use self::following::Following;
 use self::tuning::Tuner;
 use crate::acl::Host;
 use crate::admitter::Admitter;
@@ -34,6 +39,7 @@ use crate::lookout;
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
+use crate::transfer::Transfers;
 
 const TICK: Duration = Duration::from_millis(500);
 /// While the server starts, loads or syncs, its place is in doubt, or the pod stops.
@@ -43,6 +49,8 @@ enum Command {
     HandOver(Call<HandOver>),
     Announce(Call<Announcement>),
     Lead(Call<Lead>),
+    Transfer(Call<Transfer>),
+    CutOver(Call<CutOver>),
 }
 
 struct Agent {
@@ -57,6 +65,8 @@ struct Agent {
     ballot: Ballot,
     tuner: Tuner,
     admitter: Admitter,
+    transfers: Transfers,
+    following: Following,
     publisher: Publisher,
 }
 
@@ -70,7 +80,9 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let (queue, mut commands) = mpsc::channel(8);
     let requests = http::route(&token, &queue, Command::HandOver)
         .merge(http::route(&token, &queue, Command::Announce))
-        .merge(http::route(&token, &queue, Command::Lead));
+        .merge(http::route(&token, &queue, Command::Lead))
+        .merge(http::route(&token, &queue, Command::Transfer))
+        .merge(http::route(&token, &queue, Command::CutOver));
     let server = LocalServer::new(REDIS_PORT, token);
     http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
 
@@ -79,8 +91,23 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let picture = lookout::start(&pod.settings.instance, &client, renewal.subscribe());
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
-    let mut agent =
-        Agent { pod, state, folder, disk, child, server, picture, client, ballot, tuner, admitter, publisher };
+    let (transfers, following) = Default::default();
+    let mut agent = Agent {
+        pod,
+        state,
+        folder,
+        disk,
+        child,
+        server,
+        picture,
+        client,
+        ballot,
+        tuner,
+        admitter,
+        transfers,
+        following,
+        publisher,
+    };
     loop {
         agent.keep_up().await;
         agent.fill_vacancy().await;
@@ -91,7 +118,11 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
             Some(Leaving::Wait) | None => {}
         }
-        let tick = if agent.state.is_at_rest() && leaving.is_none() { TICK.min(*renewal.borrow()) } else { QUICK_TICK };
+        let tick = if (agent.state.is_at_rest() || agent.following.is_in_sync()) && leaving.is_none() {
+            TICK.min(*renewal.borrow())
+        } else {
+            QUICK_TICK
+        };
         tokio::select! {
             biased;
             _ = agent.child.exited() => agent.note_exit(),
@@ -100,12 +131,13 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             _ = agent.picture.changed() => {}
             () = tokio::time::sleep(tick) => {
                 agent.pod.reload_settings();
-                agent.disk = agent.folder.report();
+                agent.look_at_disk();
                 renewal.send_replace(fence::renewal(&agent.pod.settings));
             }
         }
     }
     drop(commands);
+    agent.transfers.stop().await;
     agent.shut_down().await;
     Ok(())
 }
@@ -132,12 +164,23 @@ impl Agent {
     fn publish(&self) {
         let access = self.admitter.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { access, ..self.tuner.report() };
-        let detail = Detail::Redis(DataReport { disk: self.disk.clone(), ..self.state.report() });
-        self.publisher.publish(detail, settings, self.state.is_ready(), self.state.is_stopping());
+        let detail = Detail::Redis(DataReport {
+            disk: self.disk.clone(),
+            transfer: self.transfers.report(),
+            source: self.following.report.clone().map(Box::new),
+            ..self.state.report()
+        });
+        self.publisher.publish(
+            detail,
+            settings,
+            self.state.is_ready() || self.following.is_in_sync(),
+            self.state.is_stopping(),
+        );
     }
 
     async fn keep_up(&mut self) -> Picture {
         let picture = self.observe().await;
+        self.follow_source(&picture).await;
         for step in self.state.steps(&picture, Instant::now()) {
             let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
             self.state.note_outcome(&step, outcome.is_ok());
@@ -149,7 +192,7 @@ impl Agent {
     async fn tune(&mut self) {
         self.tuner.vet(&self.pod).await;
         if self.state.is_ready() {
-            self.folder.drop_set_aside();
+            self.folder.note_serving();
         }
         // A stopping server is left with the kind of file that it has.
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
@@ -165,9 +208,10 @@ impl Agent {
             Step::KeepFenced(reason) => {
                 self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
             }
-            Step::StartFollowing(master) => drop(self.start(Some(*master)).await),
+            Step::StartFollowing(master) => drop(self.start(Some(Upstream::Own(*master))).await),
             Step::Follow(master) => {
                 info!(%master, "following another master");
+                self.leave_source().await?;
                 self.server.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await?;
             }
             Step::SetPriority(priority) => {
@@ -189,11 +233,13 @@ impl Agent {
         Ok(())
     }
 
-    async fn start(&mut self, master: Option<IpAddr>) -> bool {
+    async fn start(&mut self, master: Option<Upstream>) -> bool {
         self.admitter.note_start(&self.pod, Host::Server);
+        self.following.note_start(master.as_ref());
         let prepare = async {
+            anyhow::ensure!(self.transfers.stop().await, "a transfer is ending");
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
-            let command = config::prepare(&self.pod, &settings, &self.folder, master).await;
+            let command = config::prepare(&self.pod, &settings, &self.folder, master.as_ref()).await;
             if master.is_some() && self.folder.position(self.pod.settings.persists).is_none() {
                 self.state.note_empty();
             }
@@ -201,6 +247,14 @@ impl Agent {
         };
         self.state.server = self.child.start(prepare).await;
         self.child.is_running()
+    }
+
+    fn look_at_disk(&mut self) {
+        let before = std::mem::replace(&mut self.disk, self.folder.report());
+        if self.disk.fetched != before.fetched && !self.child.is_running() {
+            // A backup has arrived.
+            self.state.note_exit(self.folder.position(self.pod.settings.persists));
+        }
     }
 
     fn note_exit(&mut self) {
@@ -222,6 +276,15 @@ impl Agent {
             }
             Command::Lead(Call { request, reply }) if !reply.is_closed() => {
                 let _ = reply.send(self.lead(&request).await);
+            }
+            Command::CutOver(Call { reply, .. }) if !reply.is_closed() => {
+                let _ = reply.send(Box::pin(self.cut_over()).await.map_err(|error| Refusal::new(format!("{error:#}"))));
+            }
+            Command::Transfer(Call { request, reply }) => {
+                let may_fetch = !self.child.is_running() && self.folder.is_vacant(self.pod.settings.persists);
+                let outcome = self.transfers.start(request, &self.pod, may_fetch);
+                self.publish();
+                let _ = reply.send(outcome);
             }
             _ => {}
         }

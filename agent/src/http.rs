@@ -36,7 +36,8 @@ use crate::publisher::{Published, Publisher};
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Longer than clients keep an idle connection, so that it is they who close it.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
-const LARGEST_BODY: usize = 16 << 10;
+/// Enough for the index of a backup whose slots are scattered.
+const LARGEST_BODY: usize = 256 << 10;
 
 /// A request on its way to the agent's loop.
 pub struct Call<R: Request> {

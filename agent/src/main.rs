@@ -20,7 +20,9 @@ mod process;
 mod program;
 mod publisher;
 mod sentinel;
+mod source;
 mod tls;
+mod transfer;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -60,6 +62,10 @@ enum Role {
         #[arg(last = true)]
         words: Vec<String>,
     },
+    /// Writes a snapshot of the pod's server to the standard output.
+    Send(Identity),
+    /// Stores the standard input as a file of the backup that is to be restored.
+    Receive { name: String },
     /// Removes a folder with all that is in it, and follows no link.
     Remove { path: PathBuf },
 }
@@ -90,6 +96,8 @@ async fn main() -> anyhow::Result<()> {
         Role::Haproxy(identity) => haproxy::run(load(identity)?).await,
         Role::Nfs(identity) => nfs::run(identity.pod_name, identity.pod_ip).await,
         Role::Client { identity, admin, words } => cli::run(&load(identity)?, admin, &words),
+        Role::Send(identity) => Box::pin(transfer::pipe::send(&load(identity)?)).await,
+        Role::Receive { name } => transfer::pipe::receive(&name),
         Role::Remove { path } => {
             nfs::folders::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
         }

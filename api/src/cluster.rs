@@ -100,6 +100,8 @@ impl RedisClusterSpec {
             paused: self.paused,
             restarted_at: self.restarted_at.clone(),
             accept_data_loss: self.accept_data_loss,
+            backup: self.backup.clone(),
+            restore_from: self.restore_from.clone(),
             ..RedisSpec::default()
         };
         Instance::resolve_sharded(&shard, Some(sharding), findings)

@@ -21,10 +21,12 @@ use crate::nfs::NfsServer;
 use crate::redis::Redis;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
-const FIXED: [&str; 4] = ["target", "failover", "restart", "startWithin"];
+const FIXED: [&str; 5] = ["target", "failover", "restart", "backup", "startWithin"];
 const UNCHANGEABLE: &str = "an operation cannot be changed, apart from setting cancel to true; create another one";
-const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {} or restart: {}";
+const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {}, restart: {} or backup: {}";
 const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
+const BACKUP_GOES_ALONE: &str = "a backup is set beside a failover or a restart; create an operation for each";
+const HAS_NO_BACKUPS: &str = "only a Redis or a RedisCluster can be backed up; target one of those";
 const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
 const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name it in to";
 const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or target a RedisCluster";
@@ -54,7 +56,9 @@ const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or 
 )]
 #[x_kube(
     validation = Rule::new(unchanged_but_for_cancel()).message(UNCHANGEABLE),
-    validation = Rule::new("has(self.failover) || has(self.restart)").message(NOTHING_TO_DO),
+    validation = Rule::new("has(self.failover) || has(self.restart) || has(self.backup)").message(NOTHING_TO_DO),
+    validation = Rule::new("!has(self.backup) || !(has(self.failover) || has(self.restart))").message(BACKUP_GOES_ALONE),
+    validation = Rule::new("!has(self.backup) || self.target.kind in ['Redis', 'RedisCluster']").message(HAS_NO_BACKUPS),
     validation = Rule::new("!has(self.failover) || !has(self.restart)").message(TOO_MUCH_TO_DO),
     validation = Rule::new(
         "!has(self.failover) || self.target.kind != 'Redis' || !has(self.failover.shard)"
@@ -77,10 +81,13 @@ pub struct RedisopOperationSpec {
     /// Replaces pods without losing an acknowledged write. They get the current template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
-    /// True stops a restart before its next step, and a failover that has not started. It cannot be taken back.
+    /// Copies the data to where the target's spec.backup says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+    /// True stops a backup, a restart before its next step, and a failover that has not started. It cannot be taken back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel: Option<bool>,
-    /// A failover that has not started this long after its creation fails. Default: 5m.
+    /// A failover or a backup that has not started this long after its creation fails. Default: 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[x_kube(validation = Rule::new(
         "type(self) == int ? self > 0 : self.matches('^([0-9]+|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$')"
@@ -104,7 +111,7 @@ impl RedisopOperationSpec {
 
     pub fn for_target(kind: TargetKind, name: &str) -> Self {
         let target = Target { kind, name: name.to_owned() };
-        Self { target, failover: None, restart: None, cancel: None, start_within: None }
+        Self { target, failover: None, restart: None, backup: None, cancel: None, start_within: None }
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -248,6 +255,42 @@ impl std::str::FromStr for RestartMode {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Backup {}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackupProgress {
+    /// The folder of the backup. It holds a backup only once the operation has succeeded.
+    pub url: String,
+    /// One for each shard, or one in all.
+    pub parts: Vec<BackupPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackupPart {
+    /// The shard that it is of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<i32>,
+    /// The slots of that shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<String>,
+    /// How many pods have been asked for it.
+    pub tries: i32,
+    /// The pod that was asked last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// When that was, or when the wait for one began.
+    pub since: Time,
+    /// How much has been sent.
+    pub bytes: i64,
+    /// The checksum of its file, once that is complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    /// The server that wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+}
+
 /// How far the operation has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -275,6 +318,9 @@ pub struct OperationStatus {
     /// The pods that a restart replaces. It ends when none of them is left, so none is replaced twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pod_uids: Vec<String>,
+    /// What a backup has sent, and where.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupProgress>,
     /// When the operation started to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
@@ -372,9 +418,11 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
         }
         _ => {}
     }
-    match ["failover", "restart"].map(|field| object["spec"][field].is_null()) {
-        [true, true] => findings.refuse("spec", NOTHING_TO_DO),
-        [false, false] => findings.refuse("spec", TOO_MUCH_TO_DO),
+    match ["failover", "restart", "backup"].map(|field| object["spec"][field].is_null()) {
+        [true, true, true] => findings.refuse("spec", NOTHING_TO_DO),
+        [false, false, _] => findings.refuse("spec", TOO_MUCH_TO_DO),
+        [false, _, false] | [_, false, false] => findings.refuse("spec", BACKUP_GOES_ALONE),
+        [_, _, false] if !TargetKind::DATABASES.contains(&spec.target.kind) => findings.refuse("spec", HAS_NO_BACKUPS),
         _ => {}
     }
     if spec.start_within.is_some_and(|given| !is_strict_duration(&given.0)) {

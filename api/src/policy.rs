@@ -152,6 +152,12 @@ impl Policy {
         let given: Vec<String> = defaults.iter().map(|default| default.path.dotted()).collect();
         let is_given = |field: &str| given.iter().any(|given| is_within(field, given));
         let moved = |field: &str| field.replacen("spec", at, 1);
+        for field in ["spec.restoreFrom", "spec.replicaOf"] {
+            if given.iter().any(|given| is_within(given, field)) {
+                findings
+                    .refuse(moved(field), "every new resource would get the same data; set it on the one that should");
+            }
+        }
         for fault in limited.faults.into_iter().filter(|fault| invalid.faults.contains(fault) || is_given(&fault.field))
         {
             findings.refuse(moved(&fault.field), fault.message);

@@ -1,5 +1,7 @@
 //! The `Redis` resource: the spec as users write it, and the [`Instance`] that it resolves to.
 
+mod arrival;
+mod backup;
 mod built_in;
 mod change;
 mod config;
@@ -11,6 +13,7 @@ mod reach;
 mod request;
 mod review;
 mod risks;
+mod schedule;
 mod spec;
 mod status;
 pub(crate) mod template;
@@ -18,6 +21,8 @@ mod tls;
 mod users;
 mod version;
 
+pub use arrival::{Arrival, ArrivalPhase, ArrivalStatus, Restore, Source};
+pub use backup::{BACKED_UP, BackupFailure, BackupRecord, BackupStatus, Backups, Location};
 pub(crate) use built_in::is_zero_timeout;
 pub use built_in::{DOWN_AFTER, IMAGE};
 pub use change::Accepted;
@@ -30,6 +35,7 @@ pub use pods::{AGENT_CONTAINER, Pods};
 pub use reach::{Peers, Reach, Service};
 pub use request::{RECREATE_ANNOTATION, RESTART_ANNOTATION};
 pub(crate) use review::{fill, inspect};
+pub use schedule::Schedule;
 pub use spec::*;
 pub use status::*;
 pub use tls::Tls;

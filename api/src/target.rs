@@ -25,6 +25,7 @@ impl Target {
         let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
         redis::check_name(&name.name, findings);
         Self { name, instance: Instance::resolve(&redis.spec, findings), redis, sharding: ShardingStatus::default() }
+            .caught_up()
     }
 
     pub fn of_cluster(resource: RedisCluster, findings: &mut Findings) -> Self {
@@ -36,6 +37,12 @@ impl Target {
             instance: resource.spec.resolve(findings),
             sharding: resource.status.unwrap_or_default().sharding,
         }
+        .caught_up()
+    }
+
+    fn caught_up(mut self) -> Self {
+        self.instance.arrival.catch_up(self.redis.status.as_ref());
+        self
     }
 
     pub fn decode(kind: TargetKind, object: DynamicObject, findings: &mut Findings) -> serde_json::Result<Self> {

@@ -2,6 +2,7 @@
 
 pub mod fence;
 mod rescue;
+mod source;
 mod stored;
 mod vacancy;
 
@@ -16,6 +17,7 @@ use redisop_topology::settings::Settings;
 
 use self::fence::{ARMED, Fence};
 use self::rescue::Rescue;
+pub use self::source::Allegiance;
 use self::stored::Stored;
 use self::vacancy::Tries;
 pub use self::vacancy::Vacancy;

@@ -8,7 +8,7 @@ use std::time::Instant;
 use prometheus::{HistogramVec, IntCounterVec};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::TargetKind;
-use redisop_api::redis::{AVAILABLE, Instance, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_api::redis::{AVAILABLE, BACKED_UP, Instance, READY, ROLLOUT_PENDING, RedisStatus};
 use redisop_telemetry::metrics::{self, Readings};
 
 static RECONCILES: LazyLock<IntCounterVec> =
@@ -17,7 +17,7 @@ static DURATIONS: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::durations("redisop_reconcile_duration_seconds", "How long reconciles take", &["kind"]));
 
 /// Each gauge of an instance, with its help.
-const GAUGES: [(&str, &str); 9] = [
+const GAUGES: [(&str, &str); 11] = [
     ("ready", "Whether everything is as specified"),
     ("available", "Whether there is a master, or every slot is served"),
     ("rollout_pending", "Whether pods must be replaced"),
@@ -27,6 +27,8 @@ const GAUGES: [(&str, &str); 9] = [
     ("ready_sentinels", "The Sentinels that are ready"),
     ("epoch", "Rises with every change of master"),
     ("certificate_end_seconds", "When the certificate that is served ends, or its CA"),
+    ("backup_missed", "Whether the last backup has failed, or one is overdue"),
+    ("last_backup_seconds", "When the last complete backup began"),
 ];
 
 #[derive(Default)]
@@ -55,6 +57,8 @@ impl Metrics {
             status.ready_sentinels.map(Into::into),
             status.epoch,
             certificate_end,
+            status.condition(BACKED_UP).map(|_| (!status.is(BACKED_UP)).into()),
+            status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),
         ];
         let reasons = status.problems.iter().map(|problem| problem.reason.clone()).collect();
         self.instances().insert(name.clone(), Standing { values, reasons });

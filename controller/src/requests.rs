@@ -29,9 +29,9 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// Whether an operation is about to appear.
+    /// Whether a restart is about to appear.
     pub fn is_open(&self) -> bool {
-        self.annotate.is_some() || !self.create.is_empty()
+        self.annotate.is_some() || self.create.iter().any(|operation| operation.spec.restart.is_some())
     }
 }
 
@@ -95,6 +95,10 @@ impl Subject<'_> {
         let restart = Some(Restart { mode: Some(mode), ..Restart::default() });
         let spec =
             RedisopOperationSpec { restart, ..RedisopOperationSpec::for_target(self.name.kind, &self.name.name) };
+        self.owned(name, spec)
+    }
+
+    pub fn owned(&self, name: &str, spec: RedisopOperationSpec) -> RedisopOperation {
         let mut operation = RedisopOperation::new(name, spec);
         operation.metadata.owner_references =
             self.metadata.uid.as_ref().map(|uid| vec![owner_reference(self.name, uid)]);

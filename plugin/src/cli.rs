@@ -1,10 +1,9 @@
 //! `cli`: the image's own client, run in the master's pod. The password and the CA never leave that pod.
 
 use std::io::IsTerminal;
-use std::process::Command;
 
-use anyhow::{Context, bail, ensure};
-use redisop_api::names::{AGENT_PATH, Component, LAYOUT_ANNOTATION};
+use anyhow::{Context, ensure};
+use redisop_api::names::{Component, LAYOUT_ANNOTATION};
 use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 
@@ -27,10 +26,8 @@ pub struct Args {
     words: Vec<String>,
 }
 
-pub async fn run(cluster: &Cluster, args: &Args, connection: &[String]) -> anyhow::Result<bool> {
-    let Some(target) = cluster.select(Some(&args.name), false, None).await?.databases.pop() else {
-        bail!("this is no Redis or RedisCluster");
-    };
+pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
+    let target = cluster.database(&args.name).await?;
     let pod = choose(cluster, &target, args.pod.as_ref()).await?;
     ensure!(
         pod.annotations.contains_key(LAYOUT_ANNOTATION),
@@ -38,11 +35,10 @@ pub async fn run(cluster: &Cluster, args: &Args, connection: &[String]) -> anyho
         pod.name,
         target.name.name
     );
-    let mut kubectl = Command::new("kubectl");
-    kubectl.arg("exec").args(connection).args(["--namespace", &target.name.namespace, "--stdin"]);
-    kubectl.args((std::io::stdin().is_terminal() && std::io::stdout().is_terminal()).then_some("--tty"));
-    kubectl.args([&pod.name, "--container", Component::Redis.as_str(), "--", AGENT_PATH, "client"]);
-    kubectl.args(args.admin.then_some("--admin")).arg("--").args(&args.words);
+    let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+    let flags = if has_terminal { &["--stdin", "--tty"][..] } else { &["--stdin"] };
+    let mut kubectl = cluster.agent_command(&target.name, &pod.name, flags);
+    kubectl.arg("client").args(args.admin.then_some("--admin")).arg("--").args(&args.words);
     Ok(kubectl.status().context("cannot run kubectl; put it on the PATH")?.success())
 }
 

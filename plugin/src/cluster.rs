@@ -1,6 +1,7 @@
 //! The connection to the API server, set up the way kubectl does it.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -11,7 +12,9 @@ use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::findings::Findings;
-use redisop_api::names::{CONTROLLER_DEPLOYMENT, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text};
+use redisop_api::names::{
+    AGENT_PATH, CONTROLLER_DEPLOYMENT, Component, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text,
+};
 use redisop_api::nfs::NfsServer;
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::Problem;
@@ -48,7 +51,7 @@ pub struct ConnectionFlags {
 
 impl ConnectionFlags {
     /// Those that have kubectl reach the same cluster as the same user.
-    pub fn for_kubectl(&self) -> Vec<String> {
+    fn for_kubectl(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
         let context = self.context.iter().map(|context| format!("--context={context}"));
         let user = self.as_user.iter().map(|user| format!("--as={user}"));
@@ -63,11 +66,13 @@ impl ConnectionFlags {
 pub struct Cluster {
     pub client: Client,
     patience: Duration,
+    kubectl_flags: Vec<String>,
     pub operator_namespace: String,
 }
 
 impl Cluster {
     pub async fn connect(flags: ConnectionFlags) -> anyhow::Result<Self> {
+        let kubectl_flags = flags.for_kubectl();
         let options = KubeConfigOptions { context: flags.context, ..Default::default() };
         let config = async {
             anyhow::Ok(match flags.kubeconfig {
@@ -85,7 +90,7 @@ impl Cluster {
         // The API server answers 503 for a pod that refuses connections, and that is an answer to show.
         config.default_retry = false;
         let patience = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
-        Ok(Self { client: config.try_into()?, patience, operator_namespace: flags.operator_namespace })
+        Ok(Self { client: config.try_into()?, patience, kubectl_flags, operator_namespace: flags.operator_namespace })
     }
 
     /// Puts a deadline on a request, and words its failure as kubectl would.
@@ -112,6 +117,18 @@ impl Cluster {
             Some(name) => self.find(name).await,
             None => self.list(&TargetKind::ALL, everywhere, selector).await,
         }
+    }
+
+    pub async fn database(&self, name: &Named) -> anyhow::Result<Target> {
+        self.find(name).await?.databases.pop().context("this is no Redis or RedisCluster")
+    }
+
+    /// `kubectl exec` of the agent in a data pod. The agent's arguments are yet to be added.
+    pub fn agent_command(&self, name: &InstanceName, pod: &str, flags: &[&str]) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.arg("exec").args(&self.kubectl_flags).args(["--namespace", &name.namespace]).args(flags);
+        kubectl.args([pod, "--container", Component::Redis.as_str(), "--", AGENT_PATH]);
+        kubectl
     }
 
     /// A bare name is the first kind that has it.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use redisop_api::duration::{self, DurationText};
+use redisop_api::duration::DurationText;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec, TargetKind};
 use redisop_api::target::Target;
 use redisop_topology::election::History;
 use redisop_topology::force;
 
 use crate::cluster::{self, Cluster, Named};
-use crate::operation::{Request, UNCLAIMED};
+use crate::operation::{Request, UNCLAIMED, whole_seconds};
 use crate::{Format, agents, terminal};
 
 /// The controller ends a started operation within a minute.
@@ -38,14 +38,6 @@ pub struct Args {
     /// Give up if the failover cannot start within this time
     #[arg(long, default_value = "1m", value_parser = whole_seconds)]
     timeout: i32,
-}
-
-fn whole_seconds(text: &str) -> Result<i32, String> {
-    let seconds = duration::parse(text).map_err(|error| error.to_string())?.as_secs();
-    i32::try_from(seconds)
-        .ok()
-        .filter(|seconds| (1..=86_400).contains(seconds))
-        .ok_or_else(|| "use 1s to 24h".to_owned())
 }
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {

@@ -43,6 +43,9 @@ pub struct Args {
     /// The name of the Helm release that Bitnami's values are for [default: redis]
     #[arg(long)]
     release: Option<String>,
+    /// Have ours follow the old one, for `kubectl redisop migrate`
+    #[arg(long)]
+    follow: bool,
     /// Also print Services under the old names, which lead to the new pods
     #[arg(long)]
     old_services: bool,
@@ -80,7 +83,10 @@ pub async fn run(args: &Args, connection: ConnectionFlags, format: Option<Format
     let is_wanted = |origin: &&Origin| args.source.as_ref().is_none_or(|name| origin.name() == *name);
     let drafts: Vec<_> = origins.iter().filter(is_wanted).filter_map(|origin| translate(origin, &input)).collect();
     ensure!(args.name.is_none() || drafts.len() <= 1, "--name fits one resource, and there are several; name the one");
-    let outcomes: Vec<Outcome> = drafts.into_iter().map(|draft| Outcome::of(draft, &mut taken)).collect();
+    let outcomes: Vec<Outcome> = drafts
+        .into_iter()
+        .map(|draft| Outcome::of(if args.follow { draft.following() } else { draft }, &mut taken))
+        .collect();
 
     let printed = |outcome: &Outcome| {
         let own = outcome.objects.iter().filter(|_| !args.only_services);

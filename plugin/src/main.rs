@@ -1,6 +1,7 @@
 //! `kubectl redisop`. It needs nothing but the API server.
 
 mod agents;
+mod backup;
 mod check;
 mod cli;
 mod cluster;
@@ -14,6 +15,7 @@ mod guests;
 mod import;
 mod install;
 mod logs;
+mod migrate;
 mod operation;
 mod report;
 mod restart;
@@ -52,6 +54,12 @@ enum Verb {
     Failover(failover::Args),
     /// Replaces the pods, losing no acknowledged write
     Restart(restart::Args),
+    /// Copies the data to the store that the resource names, or to a local folder
+    Backup(backup::Args),
+    /// Sends a backup in a local folder to a new instance
+    Restore(backup::local::RestoreArgs),
+    /// Moves in from a running master, losing no acknowledged write
+    Migrate(migrate::Args),
     /// Gives the verdict of admission on files, without a cluster
     Check(check::Args),
     /// Prints our resources for those of another operator, or for the values of Bitnami's chart
@@ -125,10 +133,10 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
         Verb::Defaults(defaults::Verb::Refresh(args)) => {
             defaults::refresh(&Cluster::connect(connection).await?, &args, output).await
         }
-        Verb::Cli(args) => {
-            let flags = connection.for_kubectl();
-            cli::run(&Cluster::connect(connection).await?, &args, &flags).await
-        }
+        Verb::Cli(args) => cli::run(&Cluster::connect(connection).await?, &args).await,
+        Verb::Backup(args) => backup::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Restore(args) => backup::local::restore(&Cluster::connect(connection).await?, &args).await,
+        Verb::Migrate(args) => migrate::run(&Cluster::connect(connection).await?, &args).await,
         Verb::Logs(args) => logs::run(&Cluster::connect(connection).await?, &args).await,
         Verb::Report(args) => report::run(&Cluster::connect(connection).await?, &args).await,
         Verb::Install(_) | Verb::Uninstall if connection.namespace.is_some() => {

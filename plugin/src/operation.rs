@@ -18,9 +18,17 @@ pub const UNCLAIMED: Duration = Duration::from_secs(3);
 
 pub struct Request<'a> {
     pub cluster: &'a Cluster,
-    /// `failover` or `restart`.
+    /// `failover`, `restart` or `backup`.
     pub verb: &'static str,
     pub format: Option<Format>,
+}
+
+pub fn whole_seconds(text: &str) -> Result<i32, String> {
+    let seconds = redisop_api::duration::parse(text).map_err(|error| error.to_string())?.as_secs();
+    i32::try_from(seconds)
+        .ok()
+        .filter(|seconds| (1..=86_400).contains(seconds))
+        .ok_or_else(|| "use 1s to 24h".to_owned())
 }
 
 impl Request<'_> {
@@ -102,6 +110,14 @@ impl Request<'_> {
         // A failover's steps are part of what its message announces. A restart's have ended before it.
         let place = if after.spec.failover.is_some() { 0 } else { lines.len() };
         lines.splice(place..place, message.cloned());
+        let known = before.backup.map(|backup| backup.parts).unwrap_or_default();
+        let moved = status.backup.iter().flat_map(|backup| &backup.parts).filter(|part| !known.contains(part));
+        let progress = moved.filter_map(|part| {
+            let (sent, end) =
+                (terminal::bytes(part.bytes.unsigned_abs()), if part.sha256.is_some() { ", done" } else { "" });
+            Some(format!("  {}: {sent}{end}", part.pod.as_ref()?))
+        });
+        lines.splice(..0, progress);
         lines.iter().for_each(|line| self.say(line));
     }
 }

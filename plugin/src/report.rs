@@ -52,7 +52,8 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
         Archive { cluster, tar: tar::Builder::new(GzEncoder::new(file, Compression::default())), gaps: vec![] };
 
     archive.add_value("version", version::look(cluster).await)?;
-    archive.add_value("status", Ok(status::entries(cluster, selection.clone()).await))?;
+    let controller = cluster.controller_problem().await;
+    archive.add_value("status", Ok(status::entries(cluster, selection.clone(), controller).await))?;
     archive.add_value("doctor", doctor::examine(cluster, selection.clone(), None).await)?;
     // The specs and the logs of other people's StatefulSets may hold secrets that we cannot tell.
     for (name, _) in selection.names().iter().filter(|(name, _)| name.kind != TargetKind::StatefulSet) {

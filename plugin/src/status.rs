@@ -15,6 +15,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
+use redisop_api::redis::Problem;
 use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 use serde::Serialize;
@@ -100,15 +101,17 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
 }
 
 async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>> {
-    Ok(entries(
-        cluster,
-        cluster.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?,
-    )
-    .await)
+    let Which { name, all_namespaces, selector } = &args.which;
+    let select = cluster.select(name.as_ref(), *all_namespaces, selector.as_deref());
+    let (selection, controller) = tokio::join!(select, cluster.controller_problem());
+    Ok(entries(cluster, selection?, controller).await)
 }
 
-pub async fn entries(cluster: &Cluster, Selection { databases, servers, guests }: Selection) -> Vec<Entry> {
-    let controller = cluster.controller_problem().await;
+pub async fn entries(
+    cluster: &Cluster,
+    Selection { databases, servers, guests }: Selection,
+    controller: Option<Problem>,
+) -> Vec<Entry> {
     let summarise = async |target: Target| {
         let survey = agents::survey(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
         let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;

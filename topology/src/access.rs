@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use redisop_api::redis::Location;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,45 @@ pub struct Access {
     /// Whether [`DEFAULT_USER`] needs no password on the Sentinels in any case.
     pub are_sentinels_open: bool,
     pub tls: Option<Certificates>,
+    #[serde(flatten)]
+    pub outside: Outside,
+}
+
+/// What the agents may reach besides their own instance.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Outside {
+    /// The folder of this instance's backups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backups: Option<Store>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Store>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceLogin>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Store {
+    pub location: Location,
+    /// The id and the secret. Without them, the pod's identity is used.
+    pub key: Option<(String, String)>,
+    pub session_token: Option<String>,
+    /// As PEM, besides the public ones.
+    pub trusted: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SourceLogin {
+    pub host: String,
+    pub port: u16,
+    /// Present if the host is a Sentinel.
+    pub master_name: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub sentinel_password: Option<String>,
+    pub tls: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

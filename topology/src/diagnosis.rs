@@ -7,6 +7,7 @@ use redisop_api::budget::needed_for_failover;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
 
+use crate::arrival;
 use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
 use crate::cluster::layout::Layout;
 use crate::election::{self, History};
@@ -59,6 +60,11 @@ pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, his
 
 fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     let Case { name, instance, survey, master, .. } = *case;
+    if arrival::is_awaited(instance, survey) && instance.data.count > 0 {
+        // That servers and Sentinels wait is no news then.
+        let silent = survey.pods.iter().filter(|pod| pod.answer.is_err()).filter_map(|pod| case.pod_problem(pod));
+        return [arrival::problem(name, instance, survey)].into_iter().chain(silent).collect();
+    }
     if instance.sharding.is_some() {
         return cluster::examine(name, &Layout::new(instance, survey));
     }

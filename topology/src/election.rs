@@ -43,6 +43,8 @@ pub enum Wait {
     UnseenSentinels,
     /// The last master's copy may be on a claim that has no pod.
     Claims(u32),
+    /// Its data is on its way from a backup or a source.
+    Data,
 }
 
 impl Wait {
@@ -51,6 +53,7 @@ impl Wait {
             Self::Leader(pod) => {
                 (format!("{pod} leads but is not serving"), "Wait for it, or for the Sentinels to replace it".into())
             }
+            Self::Data => ("its data has not arrived".into(), "Wait".into()),
             Self::Sentinels => ("the master is gone".into(), "Wait: the Sentinels are promoting a replica".into()),
             Self::Pod(pod) => (
                 format!("none is elected until {pod} says what data it holds"),
@@ -78,6 +81,9 @@ impl Wait {
 
 /// Who is to lead an instance that has no master, or why that cannot be said yet.
 pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
+    if crate::arrival::is_awaited(instance, survey) {
+        return Err(Wait::Data);
+    }
     let picture = survey.picture();
     let needs_votes = can_vote(instance, survey);
     let replaces = missed_epoch(&picture, history);
@@ -102,6 +108,9 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
     }
 
     let (member, position) = best_copy(&members, instance).ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
+    if position.is_none() && instance.arrival.phase.is_some() {
+        return Err(Wait::Data);
+    }
     let epoch = position.map(|position| position.epoch);
     let has_last_master =
         members.iter().filter_map(|(_, data)| data.position).any(|each| each.as_master && Some(each.epoch) == epoch);

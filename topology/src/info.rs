@@ -150,6 +150,8 @@ impl Info {
 
 fn replica_link(line: &str) -> Option<ReplicaLink> {
     let field = |name: &str| line.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    // One that names no port only fetches a snapshot.
+    field("port").filter(|port| *port != "0")?;
     Some(ReplicaLink {
         ip: field("ip")?.parse().ok()?,
         online: field("state") == Some("online"),

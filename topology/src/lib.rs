@@ -5,6 +5,8 @@
 //! Only [`client`], [`server`] and [`tls`] do I/O.
 
 pub mod access;
+pub mod arrival;
+pub mod backup;
 pub mod candidate;
 pub mod client;
 pub mod cluster;
@@ -23,3 +25,4 @@ pub mod server;
 pub mod settings;
 pub mod survey;
 pub mod tls;
+pub mod transfer;

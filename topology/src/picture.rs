@@ -126,7 +126,8 @@ impl Picture {
             addresses.extend(view.replicas.iter().map(|replica| replica.ip));
             addresses.extend(view.peers.iter().map(|peer| peer.ip));
         }
-        for info in self.data_pods().filter_map(|(_, _, data)| data.info()) {
+        for info in self.data_pods().filter(|(_, _, data)| data.source.is_none()).filter_map(|(_, _, data)| data.info())
+        {
             addresses.extend(info.replicas.iter().map(|replica| replica.ip));
             addresses.extend(info.upstream.as_ref().and_then(|upstream| upstream.ip));
         }

@@ -12,6 +12,7 @@ use crate::cluster::view::NodeReport;
 use crate::info::Info;
 use crate::nfs::NfsReport;
 use crate::sentinel::SentinelView;
+use crate::transfer::{Fetched, SourceReport, TransferReport};
 
 /// More replicas than any master has.
 pub const FENCE_SHUT: u32 = 1000;
@@ -117,6 +118,12 @@ pub struct DataReport {
     pub disk: DiskReport,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<NodeReport>>,
+    /// Absent from an agent that cannot take backups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<Box<TransferReport>>,
+    /// Present while it is to follow a master that is not of this instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Box<SourceReport>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +132,8 @@ pub struct DiskReport {
     pub is_full: bool,
     /// The folder with what the server held when it was last deposed.
     pub diverged_copy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fetched: Option<Box<Fetched>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,8 +181,19 @@ pub struct ProxyReport {
 impl DataReport {
     /// Of a pod that has neither led nor synced.
     pub fn new(server: Process<Info>, position: Option<Position>) -> Self {
-        let disk = DiskReport::default();
-        Self { server, leads: None, position, synced: false, last_handover: None, fence: 0, disk, cluster: None }
+        let (disk, cluster, transfer, source) = Default::default();
+        Self {
+            server,
+            leads: None,
+            position,
+            synced: false,
+            last_handover: None,
+            fence: 0,
+            disk,
+            cluster,
+            transfer,
+            source,
+        }
     }
 
     pub fn info(&self) -> Option<&Info> {
@@ -242,6 +262,8 @@ impl Report {
             if let Some(position) = &mut data.position {
                 position.offset = 0;
             }
+            data.transfer.iter_mut().for_each(|transfer| transfer.bytes = 0);
+            data.source.iter_mut().for_each(|source| source.lag_bytes = source.lag_bytes.and(Some(0)));
             if let Some(node) = &mut data.cluster {
                 (node.keys, node.data_bytes) = (node.keys.min(1), 0);
             }

@@ -13,6 +13,7 @@ use tokio::task::JoinHandle;
 use crate::cluster::view::{NodeReport, View};
 use crate::info::{Info, MissingField};
 use crate::settings::{Credential, InternalUser};
+use crate::tls::Trust;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -53,6 +54,21 @@ impl Server {
     /// Logs in as the operator, which also proves that the address belongs to this instance.
     pub async fn connect(address: SocketAddr, password: &Credential, patience: Duration) -> Result<Self, ServerError> {
         within(patience, async { Self::open(dial(address, password).await?, login(password), patience).await }).await
+    }
+
+    /// To a server that is not ours, with the name and password of one of its users.
+    pub async fn connect_foreign(
+        address: SocketAddr,
+        trust: Option<Trust>,
+        login: (Option<&str>, Option<&str>),
+        patience: Duration,
+    ) -> Result<Self, ServerError> {
+        let mut info = RedisConnectionInfo::default().set_skip_set_lib_name();
+        if let (username, Some(password)) = login {
+            info = username.into_iter().fold(info.set_password(password), RedisConnectionInfo::set_username);
+        }
+        let way = Credential::new("").only_for(trust);
+        within(patience, async { Self::open(dial(address, &way).await?, info, patience).await }).await
     }
 
     /// To a server that has no users.
@@ -173,12 +189,12 @@ impl AckPrompt {
     }
 }
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
 
 /// A connection on which this password may be sent.
-pub(crate) async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
+pub async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     Ok(match password.trust() {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use redisop_api::names::InstanceName;
-use redisop_api::redis::{HaproxyTuning, Instance, SentinelTuning, ServerConfig};
+use redisop_api::redis::{ArrivalPhase, HaproxyTuning, Instance, SentinelTuning, ServerConfig};
 use serde::{Deserialize, Serialize};
 
 use crate::tls::Trust;
@@ -37,6 +37,9 @@ pub struct Settings {
     /// Present in a cluster, where `data_pods` counts those of one shard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_timeout: Option<Duration>,
+    /// No server of a cluster starts until every shard has its part of a backup.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_backup: bool,
 }
 
 /// Left out, a new field does not change the revision of settings that do not use it.
@@ -57,6 +60,7 @@ impl Settings {
             sentinel: instance.sentinels.tuning.clone(),
             haproxy: instance.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
             node_timeout: instance.sharding.as_ref().map(|sharding| sharding.node_timeout),
+            awaits_backup: instance.sharding.is_some() && instance.arrival.phase == Some(ArrivalPhase::Fetching),
         }
     }
 }

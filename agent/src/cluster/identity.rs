@@ -7,7 +7,10 @@ use std::net::IpAddr;
 use anyhow::{Context, anyhow};
 use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
 use redisop_conduct::cluster::{Files, Start};
+use redisop_topology::backup::{File, Index};
 use redisop_topology::cluster::view::{NodeId, Place, View};
+use redisop_topology::transfer::Fetched;
+use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 
 use crate::data::folder::{self, DataFolder};
@@ -37,6 +40,20 @@ pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result
         view: View { id: NodeId::new(place, u128::from_le_bytes(random.expose())), ..View::default() },
         position,
     })
+}
+
+/// The file of a shard's first node, as if the backup's masters had stopped together. Knowing the others' slots, a
+/// node claims none of them for a stray key.
+pub fn of_restored(index: &Index, own: u32, fetched: &Fetched) -> String {
+    let digest = digest(&SHA256, format!("{} {}", fetched.origin, fetched.backup).as_bytes());
+    let random = digest.as_ref().first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
+    let line = |(shard, file): (u32, &File)| {
+        let (id, slots) = (NodeId::new(Place { shard, ordinal: 0 }, random), file.slots.clone().unwrap_or_default());
+        let flags = if shard == own { "myself,master" } else { "master,noaddr" };
+        format!("{id} :0@0 {flags} - 0 0 {} connected {}\n", shard + 1, slots.to_string().replace(',', " "))
+    };
+    let nodes: String = (0..).zip(&index.files).map(line).collect();
+    format!("{nodes}vars currentEpoch {} lastVoteEpoch 0\n", index.files.len())
 }
 
 /// Readies the file for a start as this node, and tells whether that is a replica.

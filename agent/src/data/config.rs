@@ -1,11 +1,12 @@
 //! The config file and the command of a data server.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use redisop_api::names::REDIS_PORT;
 use redisop_api::redis::{ServerConfig, is_append_only};
 use redisop_conduct::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
+use redisop_topology::access::SourceLogin;
 use redisop_topology::settings::{Credential, DATA_DIR, InternalUser};
 use tokio::process::Command;
 
@@ -15,13 +16,43 @@ use crate::pod::{self, Pod};
 use crate::program::{self, ConfigFile, Program};
 use crate::tls;
 
+#[derive(Clone, PartialEq)]
+pub enum Upstream {
+    Own(IpAddr),
+    /// A master that is not of this instance.
+    Source(SocketAddr, SourceLogin),
+}
+
+impl Upstream {
+    pub fn address(&self) -> SocketAddr {
+        match self {
+            Self::Own(ip) => SocketAddr::new(*ip, REDIS_PORT),
+            Self::Source(address, _) => *address,
+        }
+    }
+}
+
+/// The settings by which a server logs in to a source, or else to the instance's own master.
+pub fn link_settings(source: Option<&SourceLogin>, pod: &Pod) -> anyhow::Result<Vec<[String; 2]>> {
+    let (user, password) = match source {
+        Some(login) => (login.username.clone().unwrap_or_default(), login.password.clone().unwrap_or_default()),
+        None => (InternalUser::Replication.name(), pod::credential(InternalUser::Replication)?.expose().to_owned()),
+    };
+    let switch = |is_on: bool| if is_on { "yes" } else { "no" }.to_owned();
+    // The source's Sentinels then send no client here.
+    let settings = [("masteruser", user), ("masterauth", password), ("replica-announced", switch(source.is_none()))];
+    let tls = pod.tls.as_ref().map(|_| ("tls-replication", switch(source.is_none_or(|login| login.tls))));
+    Ok(settings.into_iter().chain(tls).map(|(name, value)| [name.to_owned(), value]).collect())
+}
+
 /// Gets everything ready for a server that follows `master`, or leads.
 pub async fn prepare(
     pod: &Pod,
     settings: &ServerConfig,
     folder: &DataFolder,
-    master: Option<IpAddr>,
+    upstream: Option<&Upstream>,
 ) -> anyhow::Result<Command> {
+    let master = upstream.map(Upstream::address);
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
     let replication = pod::credential(InternalUser::Replication)?;
@@ -30,6 +61,9 @@ pub async fn prepare(
     let mut file = complete(file, pod.ip, &Logins::load(&pod.access)?, &replication, master);
     file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])
         .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()]);
+    if let Some(Upstream::Source(_, login)) = upstream {
+        link_settings(Some(login), pod)?.into_iter().for_each(|setting| _ = file.line(setting));
+    }
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, master.is_some())?;
@@ -61,9 +95,8 @@ fn complete(
     ip: IpAddr,
     logins: &Logins<'_>,
     replication: &Credential,
-    master: Option<IpAddr>,
+    master: Option<SocketAddr>,
 ) -> ConfigFile {
-    let port = REDIS_PORT.to_string();
     let priority = if master.is_some() { NEVER_PROMOTE } else { USUAL_PRIORITY };
     file.line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])
@@ -72,7 +105,7 @@ fn complete(
         .line(["masteruser", &InternalUser::Replication.name()])
         .line(["masterauth", replication.expose()]);
     if let Some(master) = master {
-        file.line(["replicaof", &master.to_string(), &port]);
+        file.line(["replicaof", &master.ip().to_string(), &master.port().to_string()]);
     }
     logins.write_for_server(replication, &mut file);
     file
@@ -94,8 +127,13 @@ mod tests {
         let access = Access { users: [(DEFAULT_USER.into(), login)].into(), ..Access::default() };
         let logins = Logins { operator: Credential::new("o"), sentinel: Credential::new("s"), access: &access };
         let modules = ["/modules/bloom.so".into(), "/modules/json.so".into()];
-        let file =
-            complete(users_part(&settings, &modules), data_ip(1), &logins, &Credential::new("r"), Some(data_ip(0)));
+        let file = complete(
+            users_part(&settings, &modules),
+            data_ip(1),
+            &logins,
+            &Credential::new("r"),
+            Some((data_ip(0), 6379).into()),
+        );
         insta::assert_snapshot!(file.text());
     }
 }

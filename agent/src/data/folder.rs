@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
-use super::diverged;
+use super::{diverged, fetched};
 
 const RECORD: &str = "redisop.json";
 /// The settings that the server last ran with, for when a later value is rejected.
@@ -24,7 +24,7 @@ const SETTINGS: &str = "redisop-settings.json";
 const WRITER: &str = "redisop-writer";
 const SET_ASIDE: &str = "redisop-set-aside";
 const LOCK: &str = "redisop.lock";
-const SNAPSHOT: &str = "dump.rdb";
+pub const SNAPSHOT: &str = "dump.rdb";
 const AOF_DIR: &str = "appendonlydir";
 /// The server writes this last, so without it the folder holds no complete append-only file.
 const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
@@ -71,6 +71,9 @@ impl DataFolder {
     /// How far the files reach, if there are any that a server would start from.
     pub fn position(&self, persists: bool) -> Option<Position> {
         let has_files = self.has_aof() || self.path.join(SNAPSHOT).exists();
+        if fetched::read(&self.path).is_some_and(|fetched| !fetched.backup.is_empty()) {
+            return Some(Position { exact: true, ..Position::default() });
+        }
         (persists && has_files).then(|| self.wanted.borrow().as_ref().map(|record| record.position).unwrap_or_default())
     }
 
@@ -90,7 +93,12 @@ impl DataFolder {
     }
 
     pub fn report(&self) -> DiskReport {
-        diverged::report(&self.path)
+        DiskReport { fetched: fetched::read(&self.path).map(Box::new), ..diverged::report(&self.path) }
+    }
+
+    /// Whether a backup may take the place of what is here.
+    pub fn is_vacant(&self, persists: bool) -> bool {
+        self.position(persists).is_none() || fetched::read(&self.path).is_some()
     }
 
     /// Keeps the files that a server would start from, as those of a master of this epoch.
@@ -151,8 +159,9 @@ impl DataFolder {
         Ok(())
     }
 
-    /// For when a sync has taken their place.
-    pub fn drop_set_aside(&self) {
+    /// For when the server serves: files that were set aside are outdated, and a backup has become its own data.
+    pub fn note_serving(&self) {
+        let _ = fetched::forget(&self.path);
         let aside = self.path.join(SET_ASIDE);
         if aside.exists() {
             tokio::task::spawn_blocking(move || std::fs::remove_dir_all(aside));
@@ -162,6 +171,7 @@ impl DataFolder {
     /// Sees to it that the server loads what the folder holds, and nothing else.
     pub async fn prepare(&self, persists: bool, is_append_only: bool) -> anyhow::Result<()> {
         let snapshot = self.path.join(SNAPSHOT);
+        let persists = persists || fetched::read(&self.path).is_some();
         if !persists || !self.has_aof() {
             // What is left of one that was never completed would be appended to.
             self.drop_aof()?;
@@ -181,6 +191,12 @@ impl DataFolder {
         }
         Ok(())
     }
+}
+
+/// Removes all that a server would start from.
+pub fn clear(folder: &Path) -> std::io::Result<()> {
+    let files = [AOF_MANIFEST, SINGLE_AOF, SNAPSHOT, RECORD, WRITER].map(|name| folder.join(name));
+    files.iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)
 }
 
 async fn keep_writing(

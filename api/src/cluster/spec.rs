@@ -10,8 +10,8 @@ use super::RedisClusterStatus;
 use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
 use crate::redis::{
-    AuthSpec, ConfigValue, MonitoringSpec, NetworkPolicySpec, PodTemplate, ResourcesSpec, ServiceSpec, StorageSpec,
-    TlsSpec, UserSpec,
+    AuthSpec, BackupSpec, ConfigValue, MonitoringSpec, NetworkPolicySpec, PodTemplate, ResourcesSpec, RestoreSpec,
+    ServiceSpec, StorageSpec, TlsSpec, UserSpec,
 };
 
 /// The desired state. An empty spec gives three shards of two pods, and a generated password.
@@ -88,6 +88,12 @@ pub struct RedisClusterSpec {
     /// that has lost every copy then starts afresh by itself. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
+    /// Where backups go, and when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupSpec>,
+    /// A backup that a new resource starts from. It is restored once, and never over data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<RestoreSpec>,
     /// How long a master may be silent before the others have it replaced. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_timeout: Option<DurationText>,

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::RedisCluster;
-use crate::redis::{Accepted, HandoverTries, MovedPod, Problem, Redis, RedisSpec, RedisStatus};
+use crate::redis::{
+    Accepted, ArrivalStatus, BackupStatus, HandoverTries, MovedPod, Problem, Redis, RedisSpec, RedisStatus,
+};
 
 /// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,7 +18,7 @@ pub struct RedisClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Ready: everything is as specified. Available: every slot is served. RolloutPending: pods must be
-    /// replaced, or a master must move.
+    /// replaced, or a master must move. BackedUp, with spec.backup: no backup has failed or was missed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -46,6 +48,12 @@ pub struct RedisClusterStatus {
     /// The label selector of the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
+    /// How its backups stand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupStatus>,
+    /// How far spec.restoreFrom or spec.replicaOf has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrival: Option<ArrivalStatus>,
     /// What is wrong or awaited, most urgent first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,

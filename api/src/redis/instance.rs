@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 
 use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
-use super::{HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User, built_in, tls, users};
+use super::{
+    Arrival, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User, built_in, tls,
+    users,
+};
 use crate::budget;
 use crate::cluster::Sharding;
 use crate::duration::{DurationText, LONGEST};
@@ -37,6 +40,8 @@ pub struct Instance {
     pub restarted_at: Option<String>,
     pub accepts_data_loss: bool,
     pub min_replicas_to_write: u32,
+    pub backups: Option<Backups>,
+    pub arrival: Arrival,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
     /// Present for a cluster, where `data` describes the pods of each shard.
@@ -109,13 +114,16 @@ impl Instance {
             spec.config.as_ref().map(|given| config::resolve(given, is_sharded, findings)).unwrap_or_default();
         config::add_implied(&mut config, storage.is_some(), is_sharded);
         let auth = spec.auth.clone().unwrap_or_default();
+        let tls = spec.tls.as_ref().and_then(|given| tls::resolve(given, findings));
         Self {
             config,
             storage,
             password: users::password(&auth, findings),
             users: users::resolve(spec.users.as_deref().unwrap_or_default(), !is_sharded, findings),
             password_overlap: users::overlap("spec.auth", auth.rotation_overlap.as_ref(), findings),
-            tls: spec.tls.as_ref().and_then(|given| tls::resolve(given, findings)),
+            backups: spec.backup.as_ref().and_then(|given| Backups::resolve(given, findings)),
+            arrival: Arrival::resolve(spec, tls.is_some(), findings),
+            tls,
             reach: Reach::resolve(spec, is_sharded, findings),
             paused: spec.paused.unwrap_or(false),
             restarted_at: restarted_at(spec.restarted_at.as_ref(), findings),

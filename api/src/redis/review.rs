@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Accepted, Instance, RedisSpec, built_in, check_name, last_copy, request, risks};
+use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, request, risks};
 use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::cluster::{self, RedisClusterSpec};
@@ -112,6 +112,7 @@ fn check_change(
         accepted.check_tls(instance, &mut change);
     }
     if let Some(before) = &before {
+        arrival::check_edit(object, instance, stored, &mut change);
         last_copy::check_edit(object, instance, stored, before, &mut change);
         cluster::check_scale_in(&status["fewestShards"], before, instance, &mut change);
     }

@@ -2,6 +2,7 @@
 //! default in the schema, because admission decides the defaults.
 
 mod access;
+mod data;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::access::*;
+pub use self::data::*;
 use super::RedisStatus;
 use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
@@ -101,6 +103,15 @@ pub struct RedisSpec {
     /// The master refuses writes while fewer replicas than this keep up with it. It must be below replicas. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_replicas_to_write: Option<i32>,
+    /// Where backups go, and when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupSpec>,
+    /// A backup that a new resource starts from. It is restored once, and never over data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<RestoreSpec>,
+    /// A running master elsewhere, which a new resource follows until it takes its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_of: Option<ReplicaOfSpec>,
     /// The Sentinels, which replace a master that falls silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelSpec>,

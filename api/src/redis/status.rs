@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Accepted;
+use super::{Accepted, ArrivalStatus, BackupStatus};
 
 pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
@@ -18,7 +18,7 @@ pub struct RedisStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
-    /// replaced, or the master must move.
+    /// replaced, or the master must move. BackedUp, with spec.backup: no backup has failed or was missed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -55,6 +55,12 @@ pub struct RedisStatus {
     /// The label selector of the data pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
+    /// How its backups stand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupStatus>,
+    /// How far spec.restoreFrom or spec.replicaOf has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrival: Option<ArrivalStatus>,
     /// What is wrong or awaited, most urgent first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
@@ -94,8 +100,18 @@ pub mod reason {
     pub const REQUEST_FAILED: &str = "RequestFailed";
     pub const VOLUME_GROWING: &str = "VolumeGrowing";
     pub const NO_POD_MONITORS: &str = "NoPodMonitors";
-    pub const CONTROLLERS_OWN: [&str; 6] =
-        [INVALID_SPEC, NAME_TAKEN, SECRET_UNUSABLE, REQUEST_FAILED, VOLUME_GROWING, NO_POD_MONITORS];
+    pub const RESTORE_REFUSED: &str = "RestoreRefused";
+    pub const CUTOVER_FAILED: &str = "CutoverFailed";
+    pub const CONTROLLERS_OWN: [&str; 8] = [
+        RESTORE_REFUSED,
+        CUTOVER_FAILED,
+        INVALID_SPEC,
+        NAME_TAKEN,
+        SECRET_UNUSABLE,
+        REQUEST_FAILED,
+        VOLUME_GROWING,
+        NO_POD_MONITORS,
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

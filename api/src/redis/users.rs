@@ -53,7 +53,7 @@ pub fn check_secret_name(parent: &str, name: &str, findings: &mut Findings) {
     }
 }
 
-fn source(parent: &str, secret: Option<&String>, key: Option<&String>, findings: &mut Findings) -> Password {
+pub fn source(parent: &str, secret: Option<&String>, key: Option<&String>, findings: &mut Findings) -> Password {
     let key_field = format!("{parent}.key");
     let Some(name) = secret else {
         if key.is_some() {

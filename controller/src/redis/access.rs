@@ -5,6 +5,7 @@
 mod authority;
 mod certificates;
 mod connection;
+mod outside;
 mod passwords;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,7 @@ pub struct AccessState {
     pub next_stage: Option<Timestamp>,
     /// In seconds since 1970.
     pub certificate_end: Option<i64>,
+    pub lacks: outside::Lacks,
 }
 
 #[derive(Default)]
@@ -117,7 +119,8 @@ type Data = BTreeMap<&'static str, Vec<u8>>;
 pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance) -> BTreeSet<String> {
     let own_ca = instance.tls.as_ref().filter(|tls| tls.secret.is_none()).map(|_| name.tls_secret());
     let needed = secrets::needed(name, instance).into_iter().map(|needed| needed.name);
-    let all = needed.chain([name.access_secret(), name.connection_secret()]).chain(own_ca);
+    let all =
+        needed.chain([name.access_secret(), name.connection_secret()]).chain(own_ca).chain(outside::secrets(instance));
     all.filter(|name| redisop_api::names::is_object_name(name)).collect()
 }
 
@@ -185,6 +188,7 @@ impl AccessPlan {
             after.users = passwords::wanted(name, instance, vault, &before.users);
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
+        (after.outside, self.state.lacks) = outside::wanted(name, instance, vault);
         if have_users {
             note_proven_rules(&seen.survey.pods, &before, &mut after);
         }
@@ -276,5 +280,8 @@ fn differs_for_agents(before: &Access, after: &Access) -> bool {
         (Some(before), Some(after)) => before.is_same(after),
         (before, after) => before.is_some() == after.is_some(),
     };
-    logins(before) != logins(after) || before.are_sentinels_open != after.are_sentinels_open || !has_same_tls
+    logins(before) != logins(after)
+        || before.are_sentinels_open != after.are_sentinels_open
+        || !has_same_tls
+        || before.outside != after.outside
 }

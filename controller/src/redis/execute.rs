@@ -1,6 +1,7 @@
 //! Carries out a plan. A request that fails becomes a problem in the status, and the rest goes on.
 
 mod action;
+mod data;
 mod orders;
 
 use std::time::Duration;
@@ -81,6 +82,7 @@ pub async fn execute(
     for operation in &plan.operations {
         operation::write(&context.common.client, operation).await?;
     }
+    run.move_data(&mut plan, token).await?;
     let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.survey.pods.is_empty());
     context.common.metrics.note(&seen.name, &seen.instance, &run.status, seen.access.certificate_end);
     let again = match () {
@@ -88,8 +90,8 @@ pub async fn execute(
         () if seen.name.kind.is_redis() => WHEN_HEALTHY,
         () => WHEN_HEALTHY_AND_SHARDED,
     };
-    let next_stage =
-        seen.access.next_stage.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    let next_stage = seen.access.next_stage.into_iter().chain(plan.backup_record.wake_at).min();
+    let next_stage = next_stage.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     Ok(again.min(next_stage.unwrap_or(again)))
 }
 
@@ -177,7 +179,7 @@ impl Run<'_> {
         }
         for operation in &requests.create {
             let outcome = self.api::<RedisopOperation>().create(&PostParams::default(), operation).await;
-            self.check_unless_overtaken("create the requested restart".into(), outcome);
+            self.check_unless_overtaken(format!("create the operation {}", operation.name_any()), outcome);
         }
         for name in &requests.prune {
             let outcome = self.api::<RedisopOperation>().delete(name, &DeleteParams::default()).await;

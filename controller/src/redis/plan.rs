@@ -1,5 +1,7 @@
 //! From an observation to what should be done: any number of safe changes, and at most one risky action.
 
+mod arrival;
+mod backup;
 mod currency;
 mod driver;
 mod failover;
@@ -56,6 +58,9 @@ pub struct Plan {
     pub turn: TurnUse,
     /// Empty but for a cluster.
     pub sharding: Sharding,
+    pub backups: Vec<backup::Step>,
+    pub backup_record: backup::Record,
+    pub arrival: arrival::Arrival,
 }
 
 /// An action's operation is stored before it is carried out. Without one, the rollout's record in the status is.
@@ -131,6 +136,8 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         Problem::new(reason::NO_POD_MONITORS, "the cluster has no kind PodMonitor", next_step)
     });
     let mut sharding = sharding::plan(seen, is_free, now);
+    let (mut arrival, mut backup_record) = (arrival::plan(seen), backup::record(seen, &requests::subject(seen), now));
+    requests.create.extend(backup_record.due.take());
     Plan {
         roles: seen.survey.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
@@ -141,6 +148,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
             .problems
             .iter()
             .cloned()
+            .chain(arrival.problem.take())
             .chain(problems)
             .chain(unmonitored)
             .chain(growing)
@@ -153,6 +161,9 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         rollout,
         turn,
         sharding,
+        backups: backup::plan(seen, now),
+        backup_record,
+        arrival,
     }
 }
 

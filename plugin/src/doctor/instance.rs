@@ -46,7 +46,9 @@ pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut 
 
 fn consequence(reason: &str) -> &'static str {
     match reason {
-        "NoMaster" | "WritesRefused" => "No write is taken",
+        "NoMaster" | "WritesRefused" | "Restoring" | "RestoreRefused" => "No write is taken",
+        "Following" | "Syncing" | "SourceUnusable" | "CuttingOver" | "CutoverFailed" => "Writes still go to the source",
+        "BackupFailed" | "BackupMissed" => "A restore would lose all that was written since the last backup",
         "SlotsNotServed" | "ShardLost" => "The keys in those slots can be neither read nor written",
         "ViewsDiffer" => "Clients may be sent to the wrong pod, and a failover may lack votes",
         "SlotsOpen" => "Commands on several keys of such a slot can fail, and restarts wait",

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::Input;
 use super::origin::{Field, Origin};
-use super::services::OldService;
+use super::services::{Leads, OldService};
 
 /// Without one of these, the resource would not be the one that was asked for.
 const ESSENTIAL: [&str; 8] = [
@@ -126,6 +126,30 @@ impl<'a> Draft<'a> {
             Some(json!({"apiVersion": "v1", "kind": "Secret", "metadata": self.metadata(&name), "data": data}));
         self.notes.push(format!("the output holds the password, in the Secret {name}; keep that out of Git"));
         self.set("spec.auth.secretName", name);
+    }
+
+    /// With `spec.replicaOf` for the old one: its Sentinels if it has any, or else its master.
+    pub fn following(mut self) -> Self {
+        let spec = self.build().0["spec"].take();
+        let first = |leads: &[Leads]| self.old_services.iter().find(|old| leads.contains(&old.leads)).cloned();
+        let master = self.old_services.iter().rfind(|old| old.leads == Leads::Master).cloned();
+        let mut source = match (first(&[Leads::Sentinels, Leads::ServersAndSentinels]), master) {
+            (Some(old), _) => {
+                json!({"host": old.name, "port": old.sentinel_port, "masterName": spec["sentinel"]["masterName"]})
+            }
+            (None, Some(old)) => json!({"host": old.name, "port": old.port}),
+            (None, None) => {
+                self.refusals.push(format!("--follow: a {} cannot follow another", self.name.kind));
+                return self;
+            }
+        };
+        for (key, value) in ["secretName", "key"].map(|key| (key, &spec["auth"][key])) {
+            if !value.is_null() {
+                source[key] = value.clone();
+            }
+        }
+        self.set("spec.replicaOf", source);
+        self
     }
 
     pub fn metadata(&self, name: &str) -> Value {

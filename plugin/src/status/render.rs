@@ -14,7 +14,7 @@ use crate::terminal::{Colour, Style, bytes, plain, table};
 fn colour(verdict: Verdict) -> Colour {
     match verdict {
         Verdict::Healthy => Colour::Green,
-        Verdict::Degraded | Verdict::Stopped => Colour::Yellow,
+        Verdict::Degraded | Verdict::Stopped | Verdict::Following => Colour::Yellow,
         Verdict::Down => Colour::Red,
     }
 }

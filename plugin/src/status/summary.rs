@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use redisop_api::names::Component;
 use redisop_api::redis::{AVAILABLE, Problem, READY, ROLLOUT_PENDING, reason};
 use redisop_api::target::Target;
+use redisop_topology::arrival::{self, FOLLOWING};
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, History};
 use redisop_topology::info::Info;
@@ -15,6 +16,7 @@ use redisop_topology::survey::{PodView, Survey};
 use serde::Serialize;
 
 use super::shards::Shards;
+use crate::terminal::bytes;
 
 pub struct Facts {
     pub target: Target,
@@ -31,6 +33,8 @@ pub enum Verdict {
     /// No pod takes writes, or none those of some slot.
     Down,
     Stopped,
+    /// It is in sync with a master elsewhere, and waits for the word to take its place.
+    Following,
 }
 
 #[derive(Serialize)]
@@ -111,6 +115,8 @@ impl Summary {
             Err(_) => (status.master.clone(), status.epoch.map(i64::unsigned_abs), vec![]),
         };
         problems.extend(controller);
+        let backups = instance.backups.as_ref().zip(status.backup.as_ref());
+        problems.extend(backups.and_then(|(backups, record)| backups.problem(&name, record, Timestamp::now())));
 
         let (master, epoch) = if cluster.is_some() { (None, None) } else { (master, epoch) };
         let is_up = match &cluster {
@@ -119,6 +125,7 @@ impl Summary {
         };
         let verdict = match (is_up, instance.data.count) {
             (false, 0) => Verdict::Stopped,
+            (false, _) if problems.iter().map(|problem| &problem.reason).eq([FOLLOWING]) => Verdict::Following,
             (false, _) => Verdict::Down,
             _ if problems.is_empty() && (survey.is_ok() || status.is(READY)) => Verdict::Healthy,
             _ => Verdict::Degraded,
@@ -127,6 +134,12 @@ impl Summary {
         let notes = [
             rollout.map(|condition| format!("Rollout ({}): {}", condition.reason.to_lowercase(), condition.message)),
             cluster.as_ref().and_then(Shards::progress),
+            survey.as_ref().ok().filter(|_| instance.arrival.source.is_some()).map(crate::migrate::lags),
+            status
+                .backup
+                .as_ref()
+                .and_then(|record| record.last.as_ref())
+                .map(|last| format!("The last backup is {} ({})", last.url, bytes(last.bytes.unsigned_abs()))),
             instance.paused.then(|| "It is paused: changes to the spec and drift are not acted on".to_owned()),
         ];
         Self {
@@ -181,7 +194,7 @@ impl PodSummary {
             zone: pod.node.as_ref().and_then(|node| zones.get(node)).cloned(),
             version: info.map(|info| info.version.clone()),
             offset: info.map(|info| info.offset),
-            lag_bytes: master.and_then(|master| lag(pod, master)),
+            lag_bytes: master.and_then(|master| lag(pod, master)).or(arrival::lag(pod)),
             used_memory: info.map(|info| info.used_memory),
             max_memory: info.map(|info| info.max_memory).filter(|limit| *limit > 0),
         }

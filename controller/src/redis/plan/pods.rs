@@ -21,6 +21,8 @@ pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
     let master = survey.presumed_master().map(|pod| &pod.name);
     let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
         _ if master == Some(&pod.name) => Some("master"),
+        // It refuses writes until it cuts over, and the Service leads to it by then.
+        (Some(data), _) if master.is_none() && data.source.is_some() && pod.name.ends_with("-0") => Some("master"),
         (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
         // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
         (None, Some("replica")) => Some("replica"),
@@ -66,7 +68,8 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
 
 fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
     let revision = lacks_revision(seen, pod).then(|| [&*seen.settings_revision, &seen.access.revision].concat())?;
-    pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &revision, lags_in_settings(seen, pod), now)
+    let is_awaited = lags_in_settings(seen, pod) || seen.instance.arrival.phase.is_some();
+    pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &revision, is_awaited, now)
 }
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.

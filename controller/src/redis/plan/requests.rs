@@ -6,13 +6,12 @@ use serde_json::json;
 use crate::redis::observe::Observation;
 use crate::requests::{Requests, Subject};
 
+pub fn subject(seen: &Observation) -> Subject<'_> {
+    Subject { name: &seen.name, metadata: &seen.redis.metadata, operations: &seen.operations, finished: &seen.finished }
+}
+
 pub fn plan(seen: &Observation) -> Requests {
-    let subject = Subject {
-        name: &seen.name,
-        metadata: &seen.redis.metadata,
-        operations: &seen.operations,
-        finished: &seen.finished,
-    };
+    let subject = subject(seen);
     let mut requests = subject.requests();
     let status = seen.redis.status.as_ref();
     requests.restarted_at = status.and_then(|status| status.restarted_at.clone());

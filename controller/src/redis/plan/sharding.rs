@@ -81,7 +81,8 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     }
     // With a faulty spec, the number of shards may be the default in place of the user's.
     let may_act =
-        full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
+        // Slots that a backup is about to bring must not be given to empty shards.
+        seen.instance.arrival.phase.is_none() && full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
     let repair = if may_act { repair::plan(&layout, &circumstances) } else { repair::Plan::default() };
     let slots_to_move = u32::try_from(layout.slots_to_move()).ok().filter(|count| *count > 0 && !is_blind);
     let is_idle = is_free && repair == repair::Plan::default() && layout.is_settled();

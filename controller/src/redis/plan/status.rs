@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::{Component, selector_text};
-use redisop_api::redis::{AVAILABLE, Accepted, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason};
+use redisop_api::redis::{
+    AVAILABLE, Accepted, BACKED_UP, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason,
+};
 use redisop_topology::cluster::diagnosis::{SHARD_LOST, SLOTS_NOT_SERVED};
 use redisop_topology::diagnosis::holds_no_pod;
 
@@ -73,6 +75,13 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
 
+    // Apart from Ready, since the instance serves as specified all the same.
+    let record = &plan.backup_record;
+    let backed_up = record.status.as_ref().map(|status| match (&record.problem, &status.last) {
+        (Some(problem), _) => conditions.make(BACKED_UP, false, &problem.reason, &problem.message),
+        (None, Some(last)) => conditions.make(BACKED_UP, true, "UpToDate", format!("the last backup is {}", last.url)),
+        (None, None) => conditions.make(BACKED_UP, true, "NoneDue", "no backup has been due yet"),
+    });
     let ready_pods =
         |component: Component| seen.survey.of(component).filter(|pod| pod.ready && !pod.terminating).count();
     let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
@@ -84,7 +93,9 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         handover: plan.rollout.handover.clone(),
         moved: plan.rollout.moved.clone(),
         observed_generation: generation,
-        conditions: vec![ready, available, rollout],
+        conditions: [ready, available, rollout].into_iter().chain(backed_up).collect(),
+        backup: record.status.clone(),
+        arrival: plan.arrival.status.clone(),
         master,
         epoch: epoch.max(before.epoch),
         replicas: seen.survey.of(Component::Redis).count().try_into().ok(),
@@ -135,6 +146,22 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
         if let Some(condition) = after.condition(kind).filter(|_| after.is(kind) && !before.is(kind)) {
             notices.push(notice(false, reason, &condition.message));
         }
+    }
+    if let Some(now) = after
+        .condition(BACKED_UP)
+        .filter(|now| before.condition(BACKED_UP).is_some_and(|then| then.message != now.message))
+    {
+        notices.push(notice(
+            now.status != "True",
+            if now.status == "True" { BACKED_UP } else { &now.reason },
+            &now.message,
+        ));
+    }
+    let phase = |status: &RedisStatus| status.arrival.as_ref().map(|arrival| arrival.phase);
+    if let Some(arrival) =
+        after.arrival.as_ref().filter(|arrival| phase(before) != phase(after) && !arrival.notes.is_empty())
+    {
+        notices.push(notice(false, &format!("{:?}", arrival.phase), &arrival.notes.join("; ")));
     }
     let held = |status: &RedisStatus| {
         Some(status.condition(ROLLOUT_PENDING).filter(|each| each.reason == HELD)?.message.clone())

@@ -1,0 +1,30 @@
+//! The mark on a data folder whose snapshot is from a backup, from when it is whole until a server has served it.
+
+use std::fs::File;
+use std::path::Path;
+
+use redisop_topology::transfer::Fetched;
+
+use super::folder::{self, SNAPSHOT};
+use crate::cluster::identity::NODES_FILE;
+
+const MARK: &str = "redisop-fetched.json";
+
+pub fn read(folder: &Path) -> Option<Fetched> {
+    std::fs::read(folder.join(MARK)).ok().map(|text| serde_json::from_slice(&text).unwrap_or_default())
+}
+
+/// Moves a checked file into place. Cut short, it leaves a mark of no backup, and so is done again.
+pub fn install(folder: &Path, file: &Path, nodes: Option<&str>, fetched: &Fetched) -> anyhow::Result<()> {
+    File::open(file)?.sync_all()?;
+    folder::replace(&folder.join(MARK), &serde_json::to_vec(&Fetched::default())?)?;
+    // A server that could not load an earlier backup has left it as an append-only file.
+    folder::clear(folder)?;
+    std::fs::rename(file, folder.join(SNAPSHOT))?;
+    nodes.map(|text| folder::replace(&folder.join(NODES_FILE), text.as_bytes())).transpose()?;
+    Ok(folder::replace(&folder.join(MARK), &serde_json::to_vec(fetched)?)?)
+}
+
+pub fn forget(folder: &Path) -> std::io::Result<()> {
+    std::fs::remove_file(folder.join(MARK)).and_then(|()| File::open(folder)?.sync_all())
+}

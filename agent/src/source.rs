@@ -1,0 +1,153 @@
+//! A master that is not ours, with its replicas and Sentinels: finding them, and logging in to them.
+
+pub mod seal;
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use redis::cmd;
+use redisop_topology::access::SourceLogin;
+use redisop_topology::info::Info;
+use redisop_topology::server::{Server, ServerError};
+use redisop_topology::tls::Trust;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Source {
+    pub login: SourceLogin,
+    pub trust: Option<Trust>,
+}
+
+pub struct Master {
+    pub address: SocketAddr,
+    pub server: Server,
+    pub info: Info,
+    /// By the names that they announce.
+    pub replicas: Vec<(String, u16)>,
+}
+
+type Entry = HashMap<String, String>;
+
+pub async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
+    let found = tokio::time::timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((host, port))).await;
+    let found: BTreeSet<SocketAddr> = found.ok().and_then(Result::ok).into_iter().flatten().collect();
+    ensure!(!found.is_empty(), "the name {host} is not known");
+    Ok(found.into_iter().collect())
+}
+
+/// Without what the library adds to a server's words.
+fn plainly(error: ServerError) -> anyhow::Error {
+    match &error {
+        ServerError::Redis(error) if error.code() == Some("NOAUTH") => anyhow!("it asks for a password"),
+        ServerError::Redis(error) if error.kind() == redis::ErrorKind::AuthenticationFailed => {
+            anyhow!("it rejects the password")
+        }
+        _ => anyhow!("{error}"),
+    }
+}
+
+impl Source {
+    async fn connect(&self, address: SocketAddr, login: (Option<&str>, Option<&str>)) -> Result<Server, ServerError> {
+        let mut server =
+            Server::connect_foreign(address, self.trust.clone().filter(|_| self.login.tls), login, PATIENCE).await?;
+        server.run(&["PING"]).await.map(|()| server)
+    }
+
+    pub async fn server(&self, address: SocketAddr) -> Result<Server> {
+        let login = (self.login.username.as_deref(), self.login.password.as_deref());
+        self.connect(address, login).await.map_err(plainly).with_context(|| format!("the server at {address}"))
+    }
+
+    /// Many Sentinels have no password though their servers do, and reject one.
+    pub async fn sentinel(&self, address: SocketAddr) -> Result<Server> {
+        let password = self.login.sentinel_password.as_deref().or(self.login.password.as_deref());
+        let connected = match self.connect(address, (None, None)).await {
+            Err(ServerError::Redis(error)) if error.code() == Some("NOAUTH") => {
+                self.connect(address, (None, password)).await
+            }
+            other => other,
+        };
+        connected.map_err(plainly).with_context(|| format!("the Sentinel at {address}"))
+    }
+
+    pub async fn master(&self) -> Result<Master> {
+        let mut outcome = Err(anyhow!("there is no address"));
+        for address in resolve(&self.login.host, self.login.port).await? {
+            outcome = self.master_by(address).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    async fn master_by(&self, mut address: SocketAddr) -> Result<Master> {
+        if let Some(name) = &self.login.master_name {
+            address = named_by(&mut self.sentinel(address).await?, name).await?;
+        }
+        let mut server = self.server(address).await?;
+        // Releases before 7.0 take one section at most.
+        let text: String = server.query(&cmd("INFO")).await?;
+        for (line, fault) in [
+            ("cluster_enabled:1", "is part of a cluster, which cannot be followed"),
+            ("_mode:sentinel", "is a Sentinel; give the name of its master too"),
+        ] {
+            ensure!(!text.contains(line), "{address} {fault}");
+        }
+        let info = Info::parse(&text)?;
+        ensure!(info.is_master(), "{address} is a replica; name its master, or the Sentinels");
+        Ok(Master { address, server, info, replicas: text.lines().filter_map(replica).collect() })
+    }
+
+    /// Every Sentinel that answers, and why each other that is known does not.
+    pub async fn sentinels(&self) -> Result<(Vec<(SocketAddr, Server)>, Vec<anyhow::Error>)> {
+        let Some(name) = &self.login.master_name else { return Ok(Default::default()) };
+        let mut open = resolve(&self.login.host, self.login.port).await?;
+        let (mut asked, mut ids, mut found, mut failures) = (BTreeSet::new(), BTreeSet::new(), vec![], vec![]);
+        while let Some(address) = open.pop() {
+            if !asked.insert(address) {
+                continue;
+            }
+            match self.sentinel_and_peers(address, name).await {
+                // A Service leads to one that also has an address of its own.
+                Ok((server, id, peers)) => {
+                    found.extend(ids.insert(id).then_some((address, server)));
+                    open.extend(peers);
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        Ok((found, failures))
+    }
+
+    async fn sentinel_and_peers(&self, address: SocketAddr, name: &str) -> Result<(Server, String, Vec<SocketAddr>)> {
+        let mut server = self.sentinel(address).await?;
+        let text: String = server.query(cmd("INFO").arg("server")).await?;
+        let id = text.lines().find_map(|line| line.strip_prefix("run_id:")).context("it has no id")?.to_owned();
+        let mut peers = vec![];
+        for peer in server.query::<Vec<Entry>>(cmd("SENTINEL").arg("SENTINELS").arg(name)).await? {
+            // Sentinels never forget one that is gone.
+            let is_up = peer.get("flags").is_some_and(|flags| !flags.contains("s_down"));
+            if let Some((host, port)) = peer.get("ip").zip(peer.get("port")).filter(|_| is_up) {
+                peers.extend(resolve(host, port.parse()?).await?.first());
+            }
+        }
+        Ok((server, id, peers))
+    }
+}
+
+async fn named_by(sentinel: &mut Server, name: &str) -> Result<SocketAddr> {
+    let named: Option<(String, u16)> = sentinel.query(cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await?;
+    let Some((host, port)) = named else { bail!("the Sentinels know no master called {name}") };
+    Ok(resolve(&host, port).await?[0])
+}
+
+fn replica(line: &str) -> Option<(String, u16)> {
+    let (_, fields) = line.strip_prefix("slave")?.split_once(':')?;
+    let field = |name: &str| fields.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    Some((field("ip")?.to_owned(), field("port")?.parse().ok().filter(|port| *port > 0)?))
+}

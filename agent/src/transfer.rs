@@ -1,0 +1,144 @@
+//! Runs the controller's work on backups. It has a thread of its own, so that no checksum or disk delays a failover.
+
+mod backup;
+mod connector;
+pub mod pipe;
+mod restore;
+mod snapshot;
+mod store;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use redisop_topology::access::Outside;
+use redisop_topology::backup::Content;
+use redisop_topology::requests::Refusal;
+use redisop_topology::settings::{Credential, Settings};
+use redisop_topology::transfer::{Transfer, TransferReport, Work};
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use self::store::Bucket;
+use crate::pod::Pod;
+
+const LONGEST_CAUSE: usize = 400;
+/// For taking back an upload when the pod stops.
+const TIDY_WITHIN: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Transfers {
+    report: watch::Sender<TransferReport>,
+    /// Dropping its sender ends the work.
+    running: Option<(watch::Sender<()>, std::thread::JoinHandle<()>)>,
+}
+
+/// What the work has of its pod.
+struct Job {
+    id: String,
+    pod: String,
+    settings: Settings,
+    outside: Outside,
+    token: Credential,
+    report: watch::Sender<TransferReport>,
+    wanted: watch::Receiver<()>,
+}
+
+impl Transfers {
+    pub fn report(&self) -> Option<Box<TransferReport>> {
+        Some(self.report.borrow().clone().into())
+    }
+
+    /// `may_fetch` says that no server runs, and that the folder holds no data of the instance's own.
+    pub fn start(&mut self, Transfer { id, work }: Transfer, pod: &Pod, may_fetch: bool) -> Result<(), Refusal> {
+        if self.report.borrow().id == id {
+            return Ok(());
+        }
+        if matches!(work, Work::Fetch { .. }) && !may_fetch {
+            return Err(Refusal::new("it holds data, and nothing is restored over data"));
+        }
+        let (keeper, wanted) = watch::channel(());
+        let job = Job {
+            id: id.clone(),
+            pod: pod.name.clone(),
+            settings: pod.settings.clone(),
+            outside: pod.access.outside.clone(),
+            token: pod.token().map_err(Refusal::new)?,
+            report: self.report.clone(),
+            wanted,
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Refusal::new)?;
+        let earlier = self.running.take().map(|(_, thread)| thread);
+        self.report.send_replace(TransferReport { id, ..TransferReport::default() });
+        let thread = std::thread::Builder::new().spawn(move || {
+            // Two must never write the same file.
+            let _ = earlier.map(std::thread::JoinHandle::join);
+            runtime.block_on(Box::pin(job.run(work)));
+        });
+        self.running = Some((keeper, thread.map_err(Refusal::new)?));
+        Ok(())
+    }
+
+    /// Ends the work, and tells whether it has ended. A server waits for whoever reads its snapshot before it stops.
+    pub async fn stop(&mut self) -> bool {
+        let started = std::time::Instant::now();
+        let Some((keeper, thread)) = self.running.take() else { return true };
+        drop(keeper);
+        while !thread.is_finished() && started.elapsed() < TIDY_WITHIN {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let has_ended = thread.is_finished();
+        self.running = (!has_ended).then(|| (watch::Sender::new(()), thread));
+        has_ended
+    }
+}
+
+impl Job {
+    async fn run(self, work: Work) {
+        info!(transfer = self.id, "starting");
+        let backups = || Bucket::open(self.outside.backups.as_ref().context("the pod knows of no store")?);
+        let nothing = |()| Content::default();
+        let outcome: Result<Content> = async {
+            match work {
+                Work::Upload { backup, file } => backup::upload(&self, &backups()?, &backup, &file).await,
+                Work::Commit { index, keep } => backup::commit(&self, &backups()?, &index, keep).await.map(nothing),
+                Work::Discard { backup } => backup::discard(&backups()?, &backup).await.map(nothing),
+                Work::Fetch { backup, shards, origin } => {
+                    self.while_wanted(restore::fetch(&self, backup, shards, origin)).await.map(nothing)
+                }
+            }
+        }
+        .await;
+        let outcome = outcome.map_err(|error| self.cause(&error));
+        match &outcome {
+            Ok(content) => info!(transfer = self.id, bytes = content.bytes, "done"),
+            Err(cause) => warn!(transfer = self.id, cause, "failed"),
+        }
+        self.note(|report| report.outcome = Some(outcome));
+    }
+
+    async fn while_wanted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut wanted = self.wanted.clone();
+        tokio::select! {
+            biased;
+            _ = wanted.changed() => anyhow::bail!("it was stopped"),
+            outcome = work => outcome,
+        }
+    }
+
+    fn note(&self, change: impl FnOnce(&mut TransferReport)) {
+        self.report.send_modify(|report| {
+            if report.id == self.id {
+                change(report);
+            }
+        });
+    }
+
+    /// Fit for a status. A store's answer may quote the key that it was given.
+    fn cause(&self, error: &anyhow::Error) -> String {
+        let stores = [&self.outside.backups, &self.outside.restore].into_iter().flatten();
+        let keys =
+            stores.flat_map(|store| store.key.iter().flat_map(|(id, key)| [id, key]).chain(&store.session_token));
+        let text = keys.fold(format!("{error:#}"), |text, key| text.replace(key, "***"));
+        text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_CAUSE).collect()
+    }
+}

@@ -1,0 +1,80 @@
+//! Writing a backup to the store, and removing those that have had their time.
+
+use anyhow::{Context, Result, ensure};
+use object_store::{ObjectStoreExt, WriteMultipart};
+use redisop_topology::backup::{self, Content, INDEX_FILE, Index};
+use tracing::warn;
+
+use super::store::{Bucket, ask};
+use super::{Job, snapshot};
+
+/// The least that S3 takes. One is filled while the one before is sent.
+const SMALLEST_PART: u64 = 5 << 20;
+/// S3 takes 10,000, and a snapshot is seldom larger than the memory that it is of.
+const MOST_PARTS: u64 = 8_000;
+
+/// The store shows the file only once all of it is there.
+pub async fn upload(job: &Job, bucket: &Bucket, backup: &str, file: &str) -> Result<Content> {
+    ensure!(job.while_wanted(bucket.size(&[backup, INDEX_FILE])).await?.is_none(), "that backup is complete already");
+    let (mut snapshot, info) = job.while_wanted(snapshot::take(&job.token)).await?;
+    let upload = ask(bucket.objects.put_multipart(&bucket.path(&[backup, file]))).await?;
+    let mut parts =
+        WriteMultipart::new_with_chunk_size(upload, SMALLEST_PART.max(info.used_memory / MOST_PARTS) as usize);
+    let sent = job.while_wanted(async {
+        while let Some(chunk) = snapshot.next().await? {
+            ask(parts.wait_for_capacity(2)).await?;
+            parts.write(&chunk);
+            job.note(|report| report.bytes = snapshot.bytes());
+        }
+        ask(parts.wait_for_capacity(0)).await
+    });
+    if let Err(error) = sent.await {
+        drop(snapshot);
+        let _ = ask(parts.abort()).await;
+        return Err(error);
+    }
+    ask(parts.finish()).await?;
+    Ok(snapshot.finish(info))
+}
+
+pub async fn commit(job: &Job, bucket: &Bucket, index: &Index, keep: u32) -> Result<()> {
+    for file in &index.files {
+        let size = job.while_wanted(bucket.size(&[&index.id, &file.name])).await?;
+        ensure!(size == Some(file.content.bytes), "the store does not have {} as it was sent", file.name);
+    }
+    ask(bucket.objects.put(&bucket.path(&[&index.id, INDEX_FILE]), index.text().into())).await?;
+    // The backup stands, whatever becomes of this. The next one tries again.
+    if let Err(error) = prune(bucket, index, keep).await.context("older backups were not removed") {
+        let cause = job.cause(&error);
+        warn!(cause);
+        job.note(|report| report.trouble = Some(cause));
+    }
+    Ok(())
+}
+
+async fn prune(bucket: &Bucket, newest: &Index, keep: u32) -> Result<()> {
+    let folders = bucket.folders().await?;
+    let is_listed = |name: &&String| *name == INDEX_FILE || newest.files.iter().any(|file| file.name == **name);
+    for file in folders.get(&newest.id).into_iter().flatten().filter(|name| !is_listed(name)) {
+        bucket.remove(&newest.id, file).await?;
+    }
+    let complete =
+        folders.iter().map(|(id, files)| (id.clone(), files.iter().any(|file| file == INDEX_FILE))).collect();
+    for id in backup::expired(&complete, &newest.id, keep) {
+        // First, so that what is left halfway does not look like a backup.
+        bucket.remove(id, INDEX_FILE).await?;
+        for file in folders.get(id).into_iter().flatten().filter(|file| *file != INDEX_FILE) {
+            bucket.remove(id, file).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn discard(bucket: &Bucket, backup: &str) -> Result<()> {
+    let files = bucket.folders().await?.remove(backup).unwrap_or_default();
+    ensure!(!files.iter().any(|file| file == INDEX_FILE), "that backup is complete");
+    for file in files {
+        bucket.remove(backup, &file).await?;
+    }
+    Ok(())
+}

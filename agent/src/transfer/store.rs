@@ -1,0 +1,106 @@
+//! A folder in an S3 bucket, on which every call has a deadline.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::TryStreamExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use redisop_topology::access::Store;
+use redisop_topology::backup::{INDEX_FILE, Index, LARGEST_INDEX};
+
+use super::connector::Connector;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+/// With none of these, the library would ask the node's metadata address, and act with the node's rights.
+const IDENTITIES: [&str; 3] =
+    ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_ACCESS_KEY_ID"];
+
+pub struct Bucket {
+    pub objects: AmazonS3,
+    root: Path,
+}
+
+impl Bucket {
+    pub fn open(Store { location, key, session_token, trusted }: &Store) -> Result<Self> {
+        let mut builder = match key {
+            Some((id, key)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(key),
+            None => {
+                let has_identity = IDENTITIES.iter().any(|name| std::env::var_os(name).is_some());
+                ensure!(has_identity, "the pod has no identity for the store; name a Secret in secretName");
+                AmazonS3Builder::from_env()
+            }
+        };
+        builder = session_token.iter().fold(builder, AmazonS3Builder::with_token);
+        builder = location.region.iter().fold(builder, AmazonS3Builder::with_region);
+        builder = location.endpoint.iter().fold(builder, AmazonS3Builder::with_endpoint);
+        let objects = builder
+            .with_bucket_name(&location.bucket)
+            .with_allow_http(true)
+            // Not every store has the other kind.
+            .with_disable_bulk_delete(true)
+            .with_retry(RetryConfig { max_retries: 3, retry_timeout: PATIENCE / 2, ..RetryConfig::default() })
+            .with_http_connector(Connector::trusting(trusted.as_deref().unwrap_or_default())?)
+            .build()?;
+        Ok(Self { objects, root: location.path.iter().map(String::as_str).collect() })
+    }
+
+    pub fn path(&self, parts: &[&str]) -> Path {
+        self.root.parts().chain(parts.iter().map(|part| (*part).into())).collect()
+    }
+
+    pub async fn size(&self, parts: &[&str]) -> Result<Option<u64>> {
+        ask(async { Ok(found(self.objects.head(&self.path(parts)).await)?.map(|object| object.size)) }).await
+    }
+
+    /// The index in a folder, or why it is of no use.
+    pub async fn index(&self, folder: &[&str]) -> Result<Option<Result<Index, String>>> {
+        let path = self.path(&[folder, &[INDEX_FILE]].concat());
+        ask(async {
+            Ok(match found(self.objects.get(&path).await)? {
+                Some(object) if object.meta.size > LARGEST_INDEX => Some(Err(format!("{INDEX_FILE} is too large"))),
+                Some(object) => Some(Index::parse(&object.bytes().await?)),
+                None => None,
+            })
+        })
+        .await
+    }
+
+    /// The names of the files in each folder.
+    pub async fn folders(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let mut folders: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut objects = self.objects.list(Some(&self.root));
+        while let Some(object) = ask(objects.try_next()).await? {
+            let parts = object.location.prefix_match(&self.root).into_iter().flatten();
+            if let [folder, file] = &parts.map(|part| part.as_ref().to_owned()).collect::<Vec<_>>()[..] {
+                folders.entry(folder.clone()).or_default().push(file.clone());
+            }
+        }
+        Ok(folders)
+    }
+
+    pub async fn remove(&self, folder: &str, file: &str) -> Result<()> {
+        ask(async { found(self.objects.delete(&self.path(&[folder, file])).await).map(drop) }).await
+    }
+}
+
+fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match outcome {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The library's own words hold times that differ with each try, so only the last cause is kept.
+pub async fn ask<T>(call: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(PATIENCE, call).await.ok().context("the store does not answer")?;
+    outcome.map_err(|error| anyhow!("the store failed: {}", in_short(&anyhow!(error).root_cause().to_string())))
+}
+
+fn in_short(answer: &str) -> String {
+    let element = |name: &str| Some(answer.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let status = answer.trim_start_matches("Server returned non-2xx status code: ").trim_end_matches([':', ' ']);
+    element("Code").zip(element("Message")).map_or(status.to_owned(), |(code, message)| format!("{code}: {message}"))
+}

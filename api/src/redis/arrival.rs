@@ -1,0 +1,201 @@
+//! Where a new instance gets its data: `spec.restoreFrom` or `spec.replicaOf`. Either works once, before the instance
+//! has had a master of its own.
+
+use std::net::IpAddr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Instance, Location, Password, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
+use crate::findings::Findings;
+use crate::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
+
+const RESTORE: &str = "spec.restoreFrom";
+const SOURCE: &str = "spec.replicaOf";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    pub restore: Option<Restore>,
+    pub source: Option<Source>,
+    /// From the status. Absent while nothing is awaited.
+    pub phase: Option<ArrivalPhase>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Restore {
+    Store(Location),
+    Upload,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub host: String,
+    pub port: u16,
+    /// Present if the host is a Sentinel.
+    pub master_name: Option<String>,
+    pub username: Option<String>,
+    /// Never `Generated`.
+    pub password: Password,
+    pub sentinel_key: Option<String>,
+    pub tls: bool,
+    pub cuts_over: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ArrivalStatus {
+    /// A restore is Fetching, Loading and then Restored. A migration is Following, CuttingOver and then CutOver.
+    pub phase: ArrivalPhase,
+    /// What was restored, or what became of the source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ArrivalPhase {
+    Fetching,
+    Loading,
+    Restored,
+    Following,
+    CuttingOver,
+    CutOver,
+}
+
+impl Arrival {
+    pub(super) fn resolve(spec: &RedisSpec, has_tls: bool, findings: &mut Findings) -> Self {
+        if spec.restore_from.is_some() && spec.replica_of.is_some() {
+            findings.refuse(SOURCE, "the source's data would replace the backup's; remove this or spec.restoreFrom");
+        }
+        // By the fields and not by their values, so that a faulty one keeps the instance from starting empty.
+        let phase = (spec.restore_from.as_ref().map(|_| ArrivalPhase::Fetching))
+            .or(spec.replica_of.as_ref().map(|_| ArrivalPhase::Following));
+        Self {
+            restore: spec.restore_from.as_ref().and_then(|given| restore(given, findings)),
+            source: spec.replica_of.as_ref().map(|given| source(given, has_tls, findings)),
+            phase,
+        }
+    }
+
+    /// Drops what is done, and what comes too late.
+    pub fn catch_up(&mut self, status: Option<&RedisStatus>) {
+        use ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
+        let recorded = status.and_then(|status| status.arrival.as_ref()).map(|arrival| arrival.phase);
+        self.phase = match (self.phase, recorded) {
+            (Some(Fetching), Some(Loading)) | (Some(Following), Some(CuttingOver)) => recorded,
+            (_, Some(Restored | CutOver)) => None,
+            (first, _) => first.filter(|_| !status.is_some_and(has_led)),
+        };
+        if self.phase.is_none() {
+            (self.restore, self.source) = (None, None);
+        }
+    }
+}
+
+fn has_led(status: &RedisStatus) -> bool {
+    status.epoch.is_some() || status.led_version.is_some() || status.is(super::AVAILABLE)
+}
+
+fn restore(spec: &RestoreSpec, findings: &mut Findings) -> Option<Restore> {
+    let given = [&spec.url, &spec.endpoint, &spec.region, &spec.secret_name];
+    if spec.upload != Some(true) {
+        return Location::resolve(RESTORE, given, findings).map(Restore::Store);
+    }
+    if given.iter().any(|field| field.is_some()) {
+        findings.refuse(format!("{RESTORE}.upload"), "a store is named too; keep one or the other");
+    }
+    Some(Restore::Upload)
+}
+
+fn source(spec: &ReplicaOfSpec, has_tls: bool, findings: &mut Findings) -> Source {
+    let field = |name: &str| format!("{SOURCE}.{name}");
+    let host = spec.host.as_deref().unwrap_or_default().trim().to_lowercase();
+    let ip = host.parse::<IpAddr>().ok();
+    if host == "localhost" || ip.is_some_and(|ip| ip.is_loopback() || ip.is_unspecified()) {
+        findings.refuse(field("host"), "each pod would reach itself there; give a name or address that pods can reach");
+    } else if ip.is_none() && !is_object_name(host.trim_end_matches('.')) {
+        findings.refuse_once(&field("host"), "this is no name or address; give only the host, and its port in port");
+    }
+    for (name, word) in
+        [("masterName", &spec.master_name), ("username", &spec.username), ("sentinelKey", &spec.sentinel_key)]
+    {
+        if word.as_ref().is_some_and(|word| !is_plain_word(word)) {
+            findings.refuse(field(name), "this is no plain name; use letters, digits, '-', '_' and '.'");
+        }
+    }
+    for (name, given) in [("username", &spec.username), ("sentinelKey", &spec.sentinel_key)] {
+        if given.is_some() && spec.secret_name.is_none() {
+            findings.refuse(field(name), "there is no secretName for its password; add one");
+        }
+    }
+    if spec.tls == Some(true) && !has_tls {
+        findings
+            .refuse(field("tls"), "only an instance with TLS can follow one; name a Secret with its CA in spec.tls");
+    }
+    let usual = if spec.master_name.is_some() { SENTINEL_PORT } else { REDIS_PORT };
+    let port = findings.count(&field("port"), spec.port, usual.into(), 1..=u16::MAX.into());
+    Source {
+        host,
+        port: port.try_into().unwrap_or(usual),
+        master_name: spec.master_name.clone(),
+        username: spec.username.clone(),
+        password: match users::source(SOURCE, spec.secret_name.as_ref(), spec.key.as_ref(), findings) {
+            Password::Generated => Password::None,
+            named => named,
+        },
+        sentinel_key: spec.sentinel_key.clone(),
+        tls: spec.tls.unwrap_or(has_tls),
+        cuts_over: spec.cut_over == Some(true),
+    }
+}
+
+pub(super) fn check_edit(object: &Value, instance: &Instance, stored: &Value, findings: &mut Findings) {
+    let status: RedisStatus = serde_json::from_value(stored["status"].clone()).unwrap_or_default();
+    let phase = status.arrival.as_ref().map(|arrival| arrival.phase);
+    let is_over = has_led(&status) || matches!(phase, Some(ArrivalPhase::Loading | ArrivalPhase::Restored));
+    let values = |key: &str| (&stored["spec"][key], &object["spec"][key]);
+    let (before, after) = values("restoreFrom");
+    if is_over && !after.is_null() && (before.is_null() || before["url"] != after["url"]) {
+        findings.refuse(RESTORE, "it has data, and nothing is restored over data; restore into a new resource");
+    }
+    match values("replicaOf") {
+        (Value::Null, Value::Object(_)) if is_over => {
+            findings.refuse(SOURCE, "it has data, which the source's would replace; follow with a new resource");
+        }
+        (Value::Object(_), Value::Null) if !is_over && !instance.accepts_data_loss => findings.refuse(
+            SOURCE,
+            "the source would go on taking writes that never arrive; set cutOver: true, or if it is gone, spec.acceptDataLoss",
+        ),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::ArrivalPhase::*;
+    use super::*;
+
+    #[test]
+    fn data_arrives_once_and_never_after_a_master_has_led() {
+        let (restore, follow) = (json!({"restoreFrom": {"url": "s3://a/b"}}), json!({"replicaOf": {"host": "old"}}));
+        for (spec, status, phase) in [
+            (&restore, json!({}), Some(Fetching)),
+            (&json!({"restoreFrom": {"url": "faulty"}}), json!({}), Some(Fetching)),
+            (&restore, json!({"epoch": 1}), None),
+            (&restore, json!({"epoch": 1, "arrival": {"phase": "Loading"}}), Some(Loading)),
+            (&restore, json!({"arrival": {"phase": "Restored"}}), None),
+            (&follow, json!({"arrival": {"phase": "Following"}}), Some(Following)),
+            (&follow, json!({"epoch": 1, "arrival": {"phase": "Following"}}), None),
+            (&follow, json!({"epoch": 1, "arrival": {"phase": "CuttingOver"}}), Some(CuttingOver)),
+            (&follow, json!({"arrival": {"phase": "CutOver"}}), None),
+            (&json!({}), json!({"arrival": {"phase": "Fetching"}}), None),
+        ] {
+            let mut arrival =
+                Arrival::resolve(&serde_json::from_value(spec.clone()).unwrap(), false, &mut Findings::default());
+            arrival.catch_up(Some(&serde_json::from_value(status.clone()).unwrap()));
+            assert_eq!(arrival.phase, phase, "{spec} {status}");
+            assert!(phase.is_some() || (arrival.restore.is_none() && arrival.source.is_none()));
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Runs the operations that ask for a backup, one at a time: a file from each shard, and then the index.
+
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use redisop_api::names::Component;
+use redisop_api::operation::{BackupPart, BackupProgress, Phase, RedisopOperation};
+use redisop_api::redis::Backups;
+use redisop_topology::backup::{self, Content, FORMAT, File, Index};
+use redisop_topology::cluster::layout::Layout;
+use redisop_topology::requests::Member;
+use redisop_topology::survey::PodView;
+use redisop_topology::transfer::{Transfer, TransferReport, Work};
+
+pub use self::record::{Record, record};
+use crate::operation::{in_turn, with_phase};
+use crate::redis::observe::Observation;
+
+const MOST_TRIES: i32 = 3;
+/// How long a backup that has begun waits for a pod that can go on with it.
+const POD_PATIENCE: Duration = Duration::from_secs(300);
+
+/// The operation is stored before its orders go out, so that none is given on a stale reading of it.
+#[derive(Debug, PartialEq)]
+pub struct Step {
+    pub operation: RedisopOperation,
+    pub orders: Vec<(Member, Transfer)>,
+}
+
+pub fn plan(seen: &Observation, now: Timestamp) -> Vec<Step> {
+    let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
+    let step = |(place, operation): (usize, &&RedisopOperation)| {
+        let status = operation.status.as_ref().filter(|status| status.phase == Phase::Running);
+        match status.and_then(|status| status.backup.clone()) {
+            Some(progress) => Run { seen, operation, progress, orders: vec![], now }.resume(),
+            None => Step { operation: start(seen, operation, (place > 0).then(|| queue[0]), now), orders: vec![] },
+        }
+    };
+    let steps = queue.iter().enumerate().map(step);
+    steps.filter(|step| !step.orders.is_empty() || !seen.operations.contains(&step.operation)).collect()
+}
+
+fn start(
+    seen: &Observation,
+    operation: &RedisopOperation,
+    ahead: Option<&RedisopOperation>,
+    now: Timestamp,
+) -> RedisopOperation {
+    let stay = |phase: Phase, message: String| with_phase(operation, phase, message, now);
+    let backups = match backups(seen) {
+        _ if operation.spec.is_cancelled() => {
+            return stay(Phase::Cancelled, "it was cancelled before it started".into());
+        }
+        Ok(backups) => backups,
+        Err(cause) => return stay(Phase::Failed, cause),
+    };
+    let url = backups.folder_of(&seen.name).within(&backup::new_id(now, &seen.redis.uid().unwrap_or_default())).url();
+    let has_url =
+        |other: &RedisopOperation| other.status.iter().flat_map(|status| &status.backup).any(|each| each.url == url);
+    let parts = match ahead {
+        Some(ahead) => Err(format!("the backup {} goes first", ahead.name_any())),
+        None if seen.finished.iter().any(has_url) => Err("the last backup has this second's name".to_owned()),
+        None => parts(seen, now),
+    };
+    let deadline = operation.creation_timestamp().zip(operation.spec.start_within().ok());
+    match parts {
+        Ok(parts) => {
+            let mut started = stay(Phase::Running, format!("sending to {url}"));
+            started.status.get_or_insert_default().backup = Some(BackupProgress { url, parts });
+            started
+        }
+        Err(wait)
+            if deadline.is_some_and(|(created, limit)| created.0.checked_add(limit).is_ok_and(|end| now > end)) =>
+        {
+            stay(Phase::Failed, format!("it could not start in time: {wait}"))
+        }
+        Err(wait) => stay(Phase::Pending, wait),
+    }
+}
+
+fn backups(seen: &Observation) -> Result<&Backups, String> {
+    let is_old = |pod: &PodView| pod.data().is_some_and(|data| data.transfer.is_none());
+    match (&seen.instance.backups, &seen.access.lacks.for_backups) {
+        _ if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) => {
+            Err(fault.to_string())
+        }
+        (None, _) => {
+            Err(format!("{} names no store; set spec.backup.url, or use --to for a local folder", seen.name.name))
+        }
+        (_, Some(lack)) => Err(lack.clone()),
+        _ if seen.survey.of(Component::Redis).any(is_old) => {
+            Err(format!("its pods are from a release without backups; run: kubectl redisop restart {}", seen.name.name))
+        }
+        (Some(backups), None) => Ok(backups),
+    }
+}
+
+/// Slots stay where they are while an operation is open, so these hold to its end.
+fn parts(seen: &Observation, now: Timestamp) -> Result<Vec<BackupPart>, String> {
+    let layout = seen.instance.sharding.as_ref().map(|_| Layout::new(&seen.instance, &seen.survey));
+    let part = |(shard, slots): (Option<u32>, Option<_>)| {
+        giver(seen, shard, None)?;
+        let (shard, slots) = (shard.and_then(|shard| shard.try_into().ok()), slots.as_ref().map(ToString::to_string));
+        Ok(BackupPart { shard, slots, tries: 0, pod: None, since: Time(now), bytes: 0, sha256: None, server: None })
+    };
+    backup::shards(layout.as_ref())?.into_iter().map(part).collect()
+}
+
+/// A pod that can be asked now. The one that has just failed comes last.
+fn giver<'a>(seen: &'a Observation, shard: Option<u32>, failed: Option<&String>) -> Result<&'a PodView, String> {
+    let givers = backup::givers(&seen.instance, &seen.survey, shard)?.into_iter().filter(|pod| knows_store(seen, pod));
+    givers.min_by_key(|pod| Some(&pod.name) == failed).ok_or("the pods have not heard of the store yet".to_owned())
+}
+
+pub(super) fn knows_store(seen: &Observation, pod: &PodView) -> bool {
+    !seen.access.is_changing
+        && pod.report().and_then(|report| report.access()).is_some_and(|access| access.read == seen.access.revision)
+}
+
+struct Run<'a> {
+    seen: &'a Observation,
+    operation: &'a RedisopOperation,
+    progress: BackupProgress,
+    orders: Vec<(Member, Transfer)>,
+    now: Timestamp,
+}
+
+impl<'a> Run<'a> {
+    fn id(&self) -> String {
+        self.progress.url.rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
+    fn resume(mut self) -> Step {
+        let (phase, message) = self.advance().unwrap_or_else(|cause| (Phase::Failed, cause));
+        if matches!(phase, Phase::Failed | Phase::Cancelled) {
+            self.orders.clear();
+            let (id, pods) = (self.id(), self.progress.parts.iter().filter_map(|part| part.pod.as_ref()));
+            for pod in pods.filter_map(|pod| self.seen.survey.named(pod)).collect::<Vec<_>>() {
+                self.order(pod, "discard", Work::Discard { backup: id.clone() });
+            }
+        }
+        let mut operation = with_phase(self.operation, phase, message, self.now);
+        operation.status.get_or_insert_default().backup = Some(self.progress);
+        Step { operation, orders: self.orders }
+    }
+
+    fn advance(&mut self) -> Result<(Phase, String), String> {
+        if let Some(report) = self.report_on("index") {
+            let trouble = report.trouble.as_ref().map(|trouble| format!("; {trouble}")).unwrap_or_default();
+            return Ok(match report.outcome.clone().transpose()? {
+                Some(_) => (Phase::Succeeded, format!("{} is complete{trouble}", self.progress.url)),
+                None => (Phase::Running, "writing the index".to_owned()),
+            });
+        }
+        if self.operation.spec.is_cancelled() {
+            return Ok((Phase::Cancelled, "it was cancelled".to_owned()));
+        }
+        let backups = backups(self.seen)?;
+        if backups.folder_of(&self.seen.name).within(&self.id()).url() != self.progress.url {
+            return Err("spec.backup.url was changed meanwhile".to_owned());
+        }
+        let mut parts = self.progress.parts.clone();
+        let outcome =
+            parts.iter_mut().filter(|part| part.sha256.is_none()).try_for_each(|part| self.advance_part(part));
+        self.progress.parts = parts;
+        outcome?;
+        let Some(index) = self.index() else {
+            return Ok((Phase::Running, format!("sending to {}", self.progress.url)));
+        };
+        match self.seen.survey.of(Component::Redis).find(|pod| knows_store(self.seen, pod) && !pod.is_stopping()) {
+            Some(pod) => self.order(pod, "index", Work::Commit { index, keep: backups.keep }),
+            None => self.wait(&self.progress.parts[0].since, "no pod can write the index")?,
+        }
+        Ok((Phase::Running, "writing the index".to_owned()))
+    }
+
+    fn advance_part(&mut self, part: &mut BackupPart) -> Result<(), String> {
+        let (shard, asked) =
+            (part.shard.map(i32::unsigned_abs), part.pod.as_ref().and_then(|pod| self.seen.survey.named(pod)));
+        let failure = match self.report_on(&file_name(part)).map(|report| (report.bytes, report.outcome.clone())) {
+            Some((bytes, None)) => {
+                // Each write has the controller look again, so not for every chunk.
+                if self.now.duration_since(part.since.0).as_secs() >= 2 && part.bytes != bytes as i64 {
+                    (part.bytes, part.since) = (bytes as i64, Time(self.now));
+                }
+                return Ok(());
+            }
+            Some((_, Some(Ok(Content { bytes, sha256, server })))) => {
+                (part.bytes, part.sha256, part.server) = (bytes as i64, Some(sha256), Some(server));
+                part.since = Time(self.now);
+                return Ok(());
+            }
+            Some((_, Some(Err(cause)))) => cause,
+            // The order has not reached it, or its agent has restarted. Either way, no file of this name is being written.
+            None if let Some(pod) =
+                asked.filter(|pod| self.seen.survey.is_in_sync(pod) && knows_store(self.seen, pod)) =>
+            {
+                self.wait(&part.since, &format!("{} does not take the order", pod.name))?;
+                self.upload(pod, part);
+                return Ok(());
+            }
+            None => "it has gone, or is no longer in sync".to_owned(),
+        };
+        if part.tries >= MOST_TRIES {
+            return Err(format!("{}: {failure}", part.pod.as_deref().unwrap_or_default()));
+        }
+        match giver(self.seen, shard, part.pod.as_ref()) {
+            Ok(pod) => {
+                (part.tries, part.pod, part.since, part.bytes) =
+                    (part.tries + 1, Some(pod.name.clone()), Time(self.now), 0);
+                self.upload(pod, part);
+                Ok(())
+            }
+            Err(wait) => self.wait(&part.since, &wait),
+        }
+    }
+
+    fn wait(&self, since: &Time, cause: &str) -> Result<(), String> {
+        if self.now > since.0 + POD_PATIENCE { Err(cause.to_owned()) } else { Ok(()) }
+    }
+
+    fn report_on(&self, task: &str) -> Option<&'a TransferReport> {
+        let id = format!("{}/{task}", self.id());
+        self.seen.survey.pods.iter().filter_map(|pod| pod.data()?.transfer.as_deref()).find(|report| report.id == id)
+    }
+
+    fn upload(&mut self, pod: &PodView, part: &BackupPart) {
+        self.order(pod, &file_name(part), Work::Upload { backup: self.id(), file: file_name(part) });
+    }
+
+    fn order(&mut self, pod: &PodView, task: &str, work: Work) {
+        let transfer = Transfer { id: format!("{}/{task}", self.id()), work };
+        self.orders
+            .extend(pod.ip.filter(|_| pod.answer.is_ok()).map(|ip| (Member { pod: pod.name.clone(), ip }, transfer)));
+    }
+
+    /// Once every file is complete.
+    fn index(&self) -> Option<Index> {
+        let file = |part: &BackupPart| {
+            let content = Content {
+                bytes: part.bytes.unsigned_abs(),
+                sha256: part.sha256.clone()?,
+                server: part.server.clone()?,
+            };
+            Some(File {
+                name: file_name(part),
+                content,
+                slots: part.slots.as_ref().and_then(|slots| slots.parse().ok()),
+            })
+        };
+        let name = self.seen.name.clone();
+        Some(Index {
+            format: FORMAT,
+            id: self.id(),
+            kind: name.kind,
+            namespace: name.namespace,
+            name: name.name,
+            started_at: self.operation.status.as_ref()?.started_at.as_ref()?.0,
+            files: self.progress.parts.iter().map(file).collect::<Option<_>>()?,
+        })
+    }
+}
+
+fn file_name(part: &BackupPart) -> String {
+    File::name_for(part.shard.map(i32::unsigned_abs), part.tries.unsigned_abs())
+}

@@ -1,0 +1,80 @@
+//! Keeps the outcome of backups in the status, which outlasts their operations, and asks for those that are due.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use redisop_api::duration::DurationText;
+use redisop_api::operation::{Backup, OperationStatus, Phase, RedisopOperation, RedisopOperationSpec};
+use redisop_api::redis::{BackupFailure, BackupRecord, BackupStatus, Problem};
+
+use crate::redis::observe::Observation;
+use crate::requests::Subject;
+
+/// Long enough to sit out a rollout.
+const START_WITHIN_SECONDS: i32 = 1800;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Record {
+    pub status: Option<BackupStatus>,
+    pub problem: Option<Problem>,
+    pub due: Option<RedisopOperation>,
+    /// When the clock alone changes any of this.
+    pub wake_at: Option<Timestamp>,
+}
+
+pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Record {
+    let before = seen.redis.status.as_ref().and_then(|status| status.backup.clone());
+    let Some(backups) = seen.instance.backups.as_ref().filter(|_| seen.faults.is_empty()) else {
+        return Record { status: before.filter(|_| !seen.faults.is_empty()), ..Record::default() };
+    };
+    // As it is read back.
+    let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
+    let mut status = before.unwrap_or_default();
+    note_outcomes(&mut status, &seen.finished);
+    // One that is stopped, or whose data has not arrived, has nothing to back up.
+    let is_serving = seen.instance.data.count > 0 && seen.instance.arrival.phase.is_none();
+    let schedule = backups.schedule.as_ref().filter(|_| is_serving).map(|schedule| schedule.as_str().to_owned());
+    if status.schedule != schedule {
+        (status.scheduled_since, status.last_scheduled) = (schedule.as_ref().map(|_| second.clone()), None);
+        status.schedule = schedule;
+    }
+
+    let mut due = None;
+    if let Some(time) = backups.next_due(&status).filter(|time| *time <= now) {
+        // However many times have passed, one backup makes up for them.
+        let name = format!("{}-backup-{}", seen.name.name, time.as_second());
+        if subject.named(&name).is_some() {
+            status.last_scheduled = Some(second);
+        } else if seen.operations.iter().all(|operation| operation.spec.backup.is_none()) {
+            let spec = RedisopOperationSpec {
+                backup: Some(Backup {}),
+                start_within: Some(DurationText(IntOrString::Int(START_WITHIN_SECONDS))),
+                ..RedisopOperationSpec::for_target(seen.name.kind, &seen.name.name)
+            };
+            due = Some(subject.owned(&name, spec));
+        }
+    }
+    let times = [backups.next_due(&status), backups.deadline(&status)].into_iter().flatten();
+    Record {
+        problem: backups.problem(&seen.name, &status, now),
+        wake_at: times.filter(|time| *time > now).min(),
+        status: Some(status),
+        due,
+    }
+}
+
+fn note_outcomes(status: &mut BackupStatus, finished: &[RedisopOperation]) {
+    let backups = finished.iter().filter(|each| each.spec.backup.is_some()).filter_map(|each| each.status.as_ref());
+    let latest = |phase: Phase| backups.clone().filter(|each| each.phase == phase).max_by_key(|each| &each.finished_at);
+    let succeeded = latest(Phase::Succeeded);
+    let made = succeeded.and_then(|OperationStatus { backup, started_at, .. }| {
+        let (progress, time) = backup.clone().zip(started_at.clone())?;
+        Some(BackupRecord { url: progress.url, time, bytes: progress.parts.iter().map(|part| part.bytes).sum() })
+    });
+    let failed = latest(Phase::Failed)
+        .and_then(|failed| Some(BackupFailure { time: failed.finished_at.clone()?, message: failed.message.clone()? }));
+    status.last = status.last.take().into_iter().chain(made).max_by_key(|last| last.time.0);
+    let mended = succeeded.and_then(|each| each.finished_at.as_ref()).max(status.last.as_ref().map(|last| &last.time));
+    let failure = status.failure.take().into_iter().chain(failed).max_by_key(|failure| failure.time.0);
+    status.failure = failure.filter(|failure| Some(&failure.time) > mended);
+}

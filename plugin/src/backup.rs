@@ -1,0 +1,54 @@
+//! `backup`: to the store that the resource names, or to a local folder. And `restore`, from such a folder.
+
+pub mod local;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use redisop_api::duration::DurationText;
+use redisop_api::operation::{Backup, Phase, RedisopOperation, RedisopOperationSpec};
+
+use crate::cluster::{self, Cluster, Named};
+use crate::operation::{Request, whole_seconds};
+use crate::{Format, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The instance, as NAME, redis/NAME or rediscluster/NAME
+    #[arg(value_parser = cluster::target_name)]
+    name: Named,
+    /// A new local folder to write it to [default: the store in spec.backup]
+    #[arg(long, value_name = "FOLDER")]
+    to: Option<PathBuf>,
+    /// Give up if the backup cannot start within this time
+    #[arg(long, default_value = "5m", value_parser = whole_seconds, conflicts_with = "to")]
+    timeout: i32,
+}
+
+pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+    let target = cluster.database(&args.name).await?;
+    if let Some(folder) = &args.to {
+        return local::save(cluster, &target, folder, format).await;
+    }
+    let request = Request { cluster, verb: "backup", format };
+    if !request.has_controller().await {
+        return Ok(false);
+    }
+    let spec = RedisopOperationSpec {
+        backup: Some(Backup {}),
+        start_within: Some(DurationText(IntOrString::Int(args.timeout))),
+        ..RedisopOperationSpec::for_target(target.name.kind, &target.name.name)
+    };
+    let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
+    let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
+    // Once it is taken up, the controller ends it in time, however large it is.
+    let patience = |operation: &RedisopOperation| if operation.status.is_some() { Duration::MAX } else { limit };
+    request.follow(&mut operation, patience).await?;
+    if operation.phase().is_final() {
+        terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
+    } else {
+        eprintln!("Gave up waiting. `kubectl get rop` shows how it ends.");
+    }
+    Ok(operation.phase() == Phase::Succeeded)
+}

@@ -1,0 +1,198 @@
+//! A backup in a local folder. `kubectl exec` carries the files, so it takes the right to that.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{ArrivalPhase, Restore};
+use redisop_api::target::Target;
+use redisop_topology::backup::{self, Checksum, Content, Destination, FORMAT, INDEX_FILE, Index, LARGEST_INDEX, Share};
+use redisop_topology::cluster::layout::Layout;
+use redisop_topology::survey::{PodView, Survey};
+
+use crate::cluster::{self, Cluster, Named};
+use crate::terminal::{self, bytes, plain};
+use crate::{Format, agents};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct RestoreArgs {
+    /// A new instance with `restoreFrom: {upload: true}` in its spec
+    #[arg(value_parser = cluster::target_name)]
+    name: Named,
+    /// The folder of the backup
+    #[arg(long, value_name = "FOLDER")]
+    from: PathBuf,
+    /// How long to wait for the pods, and then for the servers
+    #[arg(long, default_value = "10m", value_parser = redisop_api::duration::parse)]
+    timeout: Duration,
+}
+
+pub async fn save(cluster: &Cluster, target: &Target, folder: &Path, format: Option<Format>) -> Result<bool> {
+    let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());
+    ensure!(is_free, "--to: {} is not empty; name a new folder", folder.display());
+    let survey = agents::survey(cluster, &target.name).await?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).with_context(|| format!("--to: cannot create {}", folder.display()))?;
+    match write(cluster, target, &survey, folder).await {
+        Ok(index) => {
+            let size = bytes(index.files.iter().map(|file| file.content.bytes).sum());
+            let summary = format!("{} holds the backup {} ({size})\n", plain(&folder.to_string_lossy()), index.id);
+            terminal::print(&Format::document(format, &index)?.unwrap_or(summary));
+            Ok(true)
+        }
+        Err(error) => {
+            fs::read_dir(folder)?.flatten().for_each(|entry| _ = fs::remove_file(entry.path()));
+            eprintln!("Failed: {}", plain(&format!("{error:#}")));
+            Ok(false)
+        }
+    }
+}
+
+fn shares(target: &Target, survey: &Survey) -> Result<Vec<Share>> {
+    let layout = target.instance.sharding.as_ref().map(|_| Layout::new(&target.instance, survey));
+    backup::shards(layout.as_ref()).map_err(anyhow::Error::msg)
+}
+
+async fn write(cluster: &Cluster, target: &Target, survey: &Survey, folder: &Path) -> Result<Index> {
+    let (before, started_at, mut files) = (shares(target, survey)?, Timestamp::now(), vec![]);
+    let unfinished = |name: &str| folder.join(format!("{name}.part"));
+    for (shard, slots) in before.clone() {
+        let pod = backup::givers(&target.instance, survey, shard).map_err(anyhow::Error::msg)?[0];
+        let name = backup::File::name_for(shard, 1);
+        let (content, found) = download(cluster, &target.name, pod, &unfinished(&name))?;
+        let file = backup::File { name, content, slots };
+        file.check(found).map_err(anyhow::Error::msg)?;
+        files.push(file);
+    }
+    // Nothing holds a resharding back meanwhile.
+    let after = shares(target, &agents::survey(cluster, &target.name).await?)?;
+    ensure!(before == after, "slots have moved meanwhile; try again once the resharding is over");
+    let InstanceName { namespace, name, kind } = target.name.clone();
+    let id = backup::new_id(started_at, target.redis.metadata.uid.as_deref().unwrap_or_default());
+    let index = Index { format: FORMAT, id, kind, namespace, name, started_at, files };
+    let mut file = File::create(unfinished(INDEX_FILE))?;
+    file.write_all(&index.text()).and_then(|()| file.sync_all())?;
+    for name in index.files.iter().map(|file| file.name.as_str()).chain([INDEX_FILE]) {
+        fs::rename(unfinished(name), folder.join(name))?;
+    }
+    Ok(index)
+}
+
+/// What the pod says that it has sent, and what has arrived.
+fn download(cluster: &Cluster, name: &InstanceName, pod: &PodView, path: &Path) -> Result<(Content, Checksum)> {
+    let can_send = pod.data().is_some_and(|data| data.transfer.is_some());
+    ensure!(can_send, "{} is from a release without backups; run: kubectl redisop restart {}", pod.name, name.name);
+    let mut command = cluster.agent_command(name, &pod.name, &[]);
+    let child = command.arg("send").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = child.context("cannot run kubectl; put it on the PATH")?;
+    let mut file = File::create(path)?;
+    let copied = copy(child.stdout.take().context("kubectl has no output")?, &mut file, &pod.name);
+    let output = child.wait_with_output()?;
+    let found = copied
+        .and_then(|found| Ok(file.sync_all().map(|()| found)?))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let content = said.lines().find_map(|line| serde_json::from_str(line).ok()).filter(|_| output.status.success());
+    Ok((content.ok_or_else(|| anyhow!("{}: {}", pod.name, said.trim()))?, found))
+}
+
+fn copy(mut from: impl Read, to: &mut impl Write, what: &str) -> Result<Checksum> {
+    let (mut checksum, mut chunk, mut shown) = (Checksum::default(), vec![0; 64 << 10], Instant::now());
+    while let count @ 1.. = from.read(&mut chunk)? {
+        to.write_all(&chunk[..count])?;
+        checksum.add(&chunk[..count]);
+        if shown.elapsed() > PROGRESS_INTERVAL {
+            eprintln!("  {}: {}", plain(what), bytes(checksum.bytes));
+            shown = Instant::now();
+        }
+    }
+    Ok(checksum)
+}
+
+pub async fn restore(cluster: &Cluster, args: &RestoreArgs) -> Result<bool> {
+    let (path, mut text) = (args.from.join(INDEX_FILE), vec![]);
+    let read = File::open(&path).and_then(|file| file.take(LARGEST_INDEX).read_to_end(&mut text));
+    read.with_context(|| format!("--from: cannot read {}, so this is no complete backup", path.display()))?;
+    let outcome = send(cluster, args, cluster.database(&args.name).await?, &text).await;
+    match &outcome {
+        Ok(id) => _ = terminal::print(&format!("Restored the backup {id}\n")),
+        Err(error) => eprintln!("Not restored: {}", plain(&format!("{error:#}"))),
+    }
+    Ok(outcome.is_ok())
+}
+
+async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8]) -> Result<String> {
+    let Target { name, instance, .. } = target;
+    let index = Index::parse(index).map_err(anyhow::Error::msg)?;
+    let shards = instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
+    // The pods judge the version, since only they know their server's.
+    index.check_fit(&Destination { kind: name.kind, shards, server: "" }).map_err(anyhow::Error::msg)?;
+    for file in &index.files {
+        let stored = File::open(args.from.join(&file.name))
+            .with_context(|| format!("the backup is damaged: it lacks {}", file.name))?;
+        file.check(copy(stored, &mut std::io::sink(), &file.name)?).map_err(anyhow::Error::msg)?;
+    }
+    ensure!(
+        instance.arrival.restore == Some(Restore::Upload) && instance.arrival.phase == Some(ArrivalPhase::Fetching),
+        "{name} waits for no backup; create a new resource with `restoreFrom: {{upload: true}}` in its spec"
+    );
+    let pod_of =
+        |shard: u32| if name.kind.is_redis() { name.pod(Component::Redis, 0) } else { name.shard_pod(shard, 0) };
+    let transfer = |survey: &Survey, shard: u32| {
+        survey.named(&pod_of(shard))?.data()?.transfer.clone().filter(|each| !each.id.is_empty())
+    };
+    wait(cluster, args, |_, survey| Ok((0..shards).all(|shard| transfer(survey, shard).is_some()))).await?;
+    for (shard, file) in (0..).zip(&index.files) {
+        upload(cluster, &name, &pod_of(shard), &file.name, File::open(args.from.join(&file.name))?)?;
+        upload(cluster, &name, &pod_of(shard), INDEX_FILE, &index.text()[..])?;
+    }
+    // A pod's word on an earlier upload lasts until it has seen this one.
+    tokio::time::sleep(POLL * 3).await;
+    let is_done =
+        |target: &Target, survey: &Survey| match (0..shards).find_map(|shard| transfer(survey, shard)?.trouble) {
+            Some(trouble) => bail!(trouble),
+            None => Ok(target.instance.arrival.phase.is_none()),
+        };
+    wait(cluster, args, is_done).await.map(|()| index.id)
+}
+
+async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &Survey) -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        let target = cluster.database(&args.name).await?;
+        if check(&target, &agents::survey(cluster, &target.name).await?)? {
+            return Ok(());
+        }
+        let problem = target.redis.status.and_then(|status| status.problems.into_iter().next());
+        match problem {
+            Some(problem) if problem.reason == redisop_api::redis::reason::RESTORE_REFUSED => bail!(problem.message),
+            _ if started.elapsed() > args.timeout => {
+                bail!(
+                    "gave up waiting: {}",
+                    problem.map_or("no controller answers".to_owned(), |problem| problem.message)
+                );
+            }
+            _ => tokio::time::sleep(POLL).await,
+        }
+    }
+}
+
+fn upload(cluster: &Cluster, name: &InstanceName, pod: &str, file: &str, content: impl Read) -> Result<()> {
+    let mut command = cluster.agent_command(name, pod, &["--stdin"]);
+    let child = command.args(["receive", "--", file]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = child.context("cannot run kubectl; put it on the PATH")?;
+    let sent = copy(content, &mut child.stdin.take().context("kubectl has no input")?, pod);
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{pod}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    sent.map(drop)
+}

@@ -1,0 +1,203 @@
+//! `migrate`: follows a master elsewhere with a new `Redis`, and then cuts over or abandons it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use redisop_api::API_VERSION;
+use redisop_api::duration;
+use redisop_api::names::{Component, selector_text};
+use redisop_api::redis::{ArrivalPhase, Problem, Redis, reason};
+use redisop_api::target::Target;
+use redisop_topology::arrival::{self, FOLLOWING};
+use redisop_topology::survey::Survey;
+use serde_json::{Value, json};
+
+use crate::agents;
+use crate::cluster::{self, Cluster};
+use crate::terminal::{self, bytes, plain};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("action").args(["from", "cut_over", "abandon"]))]
+pub struct Args {
+    /// The new Redis. Without a flag, this waits until it is in sync, and shows its lag
+    #[arg(value_parser = |text: &str| cluster::name_of_kind(text, &["redis", "redises"]))]
+    name: String,
+    /// Create it, following the master here, or the one that the Sentinels here name
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = address)]
+    from: Option<(String, Option<u16>)>,
+    /// The name under which those Sentinels know the master. Ours get it too
+    #[arg(long, requires = "from")]
+    master_name: Option<String>,
+    /// The Secret with the source's password, which clients go on using [default: no password]
+    #[arg(long, value_name = "NAME[:KEY]", requires = "from")]
+    secret: Option<String>,
+    /// Clients give Sentinel no password, though they give the servers one
+    #[arg(long, requires_all = ["master_name", "secret"])]
+    open_sentinels: bool,
+    /// The size of each claim, such as 10Gi [default: no storage]
+    #[arg(long, value_name = "SIZE", requires = "from")]
+    storage: Option<String>,
+    /// The image of the servers
+    #[arg(long, requires = "from")]
+    image: Option<String>,
+    /// Have the source refuse writes for good, and take its place
+    #[arg(long)]
+    cut_over: bool,
+    /// Delete the new Redis, and leave the source as it is
+    #[arg(long)]
+    abandon: bool,
+    /// How long to wait
+    #[arg(long, default_value = "30m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+fn address(text: &str) -> Result<(String, Option<u16>), String> {
+    let bare = |host: &str| host.trim_matches(['[', ']']).to_owned();
+    match text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']')) {
+        Some((host, port)) => Ok((bare(host), Some(port.parse().map_err(|_| "write HOST or HOST:PORT")?))),
+        None => Ok((bare(text), None)),
+    }
+}
+
+struct Migration<'a> {
+    cluster: &'a Cluster,
+    api: Api<Redis>,
+    args: &'a Args,
+}
+
+pub async fn run(cluster: &Cluster, args: &Args) -> Result<bool> {
+    let migration = Migration { cluster, api: Api::default_namespaced(cluster.client.clone()), args };
+    if let Some(source) = &args.from {
+        let redis = json!({"apiVersion": API_VERSION, "kind": "Redis", "metadata": {"name": args.name}, "spec": spec(args, source)});
+        cluster.ask(migration.api.create(&PostParams::default(), &serde_json::from_value(redis)?)).await?;
+        say(&format!("redis/{} created", args.name));
+    }
+    let target = migration.target().await?;
+    ensure!(
+        target.redis.spec.replica_of.is_some(),
+        "{} has no spec.replicaOf; start a migration with --from",
+        args.name
+    );
+    match () {
+        () if args.abandon => migration.abandon(&target).await,
+        () if args.cut_over => migration.cut_over().await,
+        () => migration.watch(false).await,
+    }
+}
+
+fn spec(args: &Args, (host, port): &(String, Option<u16>)) -> Value {
+    let secret =
+        args.secret.as_deref().map(|text| text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key))));
+    let (name, key) = (secret.map(|(name, _)| name), secret.and_then(|(_, key)| key));
+    json!({
+        "image": args.image,
+        "storage": args.storage.as_ref().map(|size| json!({"size": size})),
+        "auth": {"enabled": secret.is_some(), "secretName": name, "key": key},
+        "sentinel": {"masterName": args.master_name, "auth": {"enabled": secret.is_some() && !args.open_sentinels}},
+        "replicaOf": {"host": host, "port": port, "masterName": args.master_name, "secretName": name, "key": key},
+    })
+}
+
+fn say(line: &str) {
+    terminal::print(&format!("{}\n", plain(line)));
+}
+
+/// Each pod with how far it is behind the source.
+pub fn lags(survey: &Survey) -> String {
+    let lag = |pod| arrival::lag(pod).map_or("is not in sync".to_owned(), |lag| format!("lags by {}", bytes(lag)));
+    survey.of(Component::Redis).map(|pod| format!("{} {}", pod.name, lag(pod))).collect::<Vec<_>>().join(", ")
+}
+
+impl Migration<'_> {
+    async fn target(&self) -> Result<Target> {
+        Ok(Target::of_redis(self.cluster.ask(self.api.get(&self.args.name)).await?, &mut Default::default()))
+    }
+
+    /// Until it is in sync, or with `to_the_end` until it has cut over.
+    async fn watch(&self, to_the_end: bool) -> Result<bool> {
+        let (started, mut shown) = (Instant::now(), String::new());
+        loop {
+            let Target { name, redis, instance, .. } = self.target().await?;
+            let status = redis.status.unwrap_or_default();
+            if instance.arrival.phase.is_none() {
+                let notes = status
+                    .arrival
+                    .filter(|arrival| arrival.phase == ArrivalPhase::CutOver)
+                    .map(|arrival| arrival.notes);
+                say(if notes.is_some() {
+                    "It has cut over:"
+                } else {
+                    "It has a master of its own, and follows no source."
+                });
+                notes.iter().flatten().for_each(|note| say(&format!("  {note}")));
+                return Ok(notes.is_some());
+            }
+            let survey = agents::survey(self.cluster, &name).await?;
+            let is_current = status.observed_generation == redis.metadata.generation;
+            let own =
+                status.problems.into_iter().find(|each| is_current && reason::CONTROLLERS_OWN.contains(&&*each.reason));
+            let Problem { reason, message, next_step } =
+                own.unwrap_or_else(|| arrival::problem(&name, &instance, &survey));
+            if reason == FOLLOWING && !to_the_end {
+                say(&format!("In sync: {}", lags(&survey)));
+                if !self.args.cut_over {
+                    say(&next_step);
+                }
+                return Ok(true);
+            }
+            let is_stuck = reason == reason::CUTOVER_FAILED || reason == reason::NAME_TAKEN;
+            if is_stuck || started.elapsed() > self.args.timeout {
+                eprintln!(
+                    "{}: {}. {}",
+                    if is_stuck { "Failed" } else { "Gave up waiting" },
+                    plain(&message),
+                    plain(&next_step)
+                );
+                return Ok(false);
+            }
+            if message != shown && survey.master().is_none() {
+                say(&message);
+                shown = message;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn cut_over(&self) -> Result<bool> {
+        if self.cluster.controller_problem().await.is_some() {
+            eprintln!("No cutover was requested, because no controller is running.");
+            return Ok(false);
+        }
+        let is_asked = self.target().await?.instance.arrival.source.is_none_or(|source| source.cuts_over);
+        // Asked for any sooner, it would happen at some later, unexpected time.
+        if !is_asked && !self.watch(false).await? {
+            return Ok(false);
+        }
+        let patch = Patch::Merge(json!({"spec": {"replicaOf": {"cutOver": true}}}));
+        self.cluster.ask(self.api.patch(&self.args.name, &PatchParams::default(), &patch)).await?;
+        self.watch(true).await
+    }
+
+    async fn abandon(&self, Target { name, redis, instance, .. }: &Target) -> Result<bool> {
+        let is_asked = instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
+        if is_asked || instance.arrival.phase != Some(ArrivalPhase::Following) {
+            eprintln!("Nothing was deleted: a cutover was asked for, so {name} may hold the only current data.");
+            return Ok(false);
+        }
+        let unchanged = Preconditions { uid: None, resource_version: redis.metadata.resource_version.clone() };
+        self.cluster.ask(self.api.delete(&name.name, &DeleteParams::default().preconditions(unchanged))).await?;
+        say(&format!("redis/{} deleted. The source is as it was", name.name));
+        if instance.storage.is_some() {
+            say(&format!(
+                "Its claims stay, until: kubectl -n {} delete pvc -l {}",
+                name.namespace,
+                selector_text(&name.selector())
+            ));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,57 @@
+//! What there is to say of an instance whose data is still on its way, from a backup or from a master elsewhere.
+
+use redisop_api::names::{Component, InstanceName};
+use redisop_api::redis::{ArrivalPhase, Instance, Problem, Restore};
+
+use crate::survey::{PodView, Survey};
+
+/// The reason while all pods are in sync with the source, and nothing is awaited but a person's word.
+pub const FOLLOWING: &str = "Following";
+
+/// Whether no pod may be made master by the usual election.
+pub fn is_awaited(instance: &Instance, survey: &Survey) -> bool {
+    match instance.arrival.phase {
+        Some(ArrivalPhase::Fetching | ArrivalPhase::Following) => true,
+        Some(ArrivalPhase::CuttingOver) => survey.picture().highest_epoch() == 0,
+        Some(ArrivalPhase::Loading | ArrivalPhase::Restored | ArrivalPhase::CutOver) | None => false,
+    }
+}
+
+/// For an instance that [`is_awaited`].
+pub fn problem(name: &InstanceName, instance: &Instance, survey: &Survey) -> Problem {
+    let command = |verb: &str| format!("kubectl redisop {verb} {} -n {}", name.name, name.namespace);
+    let pods = || survey.of(Component::Redis);
+    let Some(source) = &instance.arrival.source else {
+        let trouble = pods().find_map(|pod| pod.data()?.transfer.as_ref()?.trouble.as_ref());
+        let next_step = match (&instance.arrival.restore, trouble) {
+            (Some(Restore::Upload), _) => format!("Send it: {} --from FOLDER", command("restore")),
+            (_, Some(_)) => "Remove the cause, or correct spec.restoreFrom. It is tried again".to_owned(),
+            _ => "Wait".to_owned(),
+        };
+        let cause = trouble.map(|trouble| format!(": {trouble}")).unwrap_or_default();
+        return Problem::new("Restoring", format!("nothing serves until the backup is fetched{cause}"), next_step);
+    };
+    let trouble = |pod: &PodView| Some(format!("{}: {}", pod.name, pod.data()?.source.as_ref()?.trouble.as_ref()?));
+    let host = &source.host;
+    if let Some(trouble) = pods().find_map(trouble) {
+        let next_step = "Remove the cause, or correct spec.replicaOf. It is tried again";
+        Problem::new("SourceUnusable", format!("{host} cannot be followed by {trouble}"), next_step)
+    } else if pods().filter(|pod| lag(pod).is_some()).count() < instance.data.count as usize {
+        Problem::new("Syncing", format!("it is copying the data of {host}"), "Wait")
+    } else if source.cuts_over {
+        Problem::new("CuttingOver", format!("it is taking the place of {host}"), "Wait")
+    } else {
+        let next_step = format!("When you are ready: {} --cut-over", command("migrate"));
+        Problem::new(FOLLOWING, format!("it is in sync with {host}, and takes no writes"), next_step)
+    }
+}
+
+/// In bytes, for a pod that is in sync with the source.
+pub fn lag(pod: &PodView) -> Option<u64> {
+    pod.data()?.source.as_ref()?.lag_bytes
+}
+
+/// The one pod that cuts over. Were there a choice, one could undo a try while another completes it.
+pub fn first_pod<'a>(name: &InstanceName, survey: &'a Survey) -> Option<&'a PodView> {
+    survey.named(&name.pod(Component::Redis, 0))
+}
