@@ -5,6 +5,21 @@
 # refused, warns: exactly these fields, each with a phrase of its message. has: part of the resulting spec.
 # The warning about missing storage is left out of `warns`, except where it is the point.
 
+# Backups, restores and sources
+- {spec: {backup: {url: "S3://backups/redis/ ", endpoint: "http://store:9000/", schedule: "0 3 * * *", keep: 1}}}
+- {kind: RedisCluster, spec: {backup: {url: "s3://backups", schedule: 6h}, restoreFrom: {upload: true}}}
+- {spec: {backup: {schedule: nightly, keep: 0}}, refused: {spec.backup.url: names no bucket, spec.backup.schedule: no schedule, spec.backup.keep: use 1 to}}
+- {spec: {backup: {url: "s3://a/../b", endpoint: "https://id:key@store"}}, refused: {spec.backup.url: no plain path, spec.backup.endpoint: use secretName}}
+- {spec: {restoreFrom: {url: "s3://a/b", endpoint: store, region: "a b"}}, refused: {spec.restoreFrom.endpoint: no address, spec.restoreFrom.region: no region}}
+- {spec: {restoreFrom: {url: "s3://a/b", upload: true}}, refused: {spec.restoreFrom.upload: one or the other}}
+- {spec: {restoreFrom: {upload: true}, replicaOf: {host: old}}, refused: {spec.replicaOf: would replace}}
+- {spec: {replicaOf: {host: "old:6379", port: 0, tls: true}}, refused: {spec.replicaOf.host: its port in port, spec.replicaOf.port: use 1 to, spec.replicaOf.tls: spec.tls}}
+- {spec: {replicaOf: {host: "::1", username: sync}}, refused: {spec.replicaOf.host: reach itself, spec.replicaOf.username: no secretName}}
+- {before: {replicaOf: {host: old}}, spec: {}, refused: {spec.replicaOf: set cutOver}}
+- {before: {replicaOf: {host: old}}, spec: {acceptDataLoss: true}}
+- {kind: RedisopPolicy, spec: {defaults: {redis: {backup: {url: "s3://backups", schedule: 24h}}}}}
+- {kind: RedisopPolicy, spec: {defaults: {redis: {replicaOf: {host: old}}}}, refused: {spec.defaults.redis.replicaOf: the same data}}
+
 # Redis: accepted
 - {spec: {}, warns: {spec.storage: no storage}, has: {replicas: 3, image: "redis:8.8"}}
 - {spec: null, has: {replicas: 3}}
@@ -404,6 +419,9 @@
 - {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {shard: 1}}}
 - {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, failover: {}}, refused: {spec: set failover.shard}}
 - {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {shard: 1}}, refused: {spec: has no shards}}
+- {kind: RedisopOperation, spec: {target: {kind: RedisCluster, name: a}, backup: {}}}
+- {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, backup: {}}, refused: {spec: can be backed up}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, backup: {}, restart: {}}, refused: {spec: an operation for each}}
 - {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, restart: {}}}
 - {kind: RedisopOperation, spec: {target: {kind: NFSServer, name: a}, failover: {}}, refused: {spec: has no master}}
 - {kind: RedisopOperation, spec: {target: {kind: StatefulSet, name: a}, failover: {to: a-1}}}

@@ -41,6 +41,16 @@ const SHOWN_BY: &[(&str, &str)] = &[
          sentinel.service.type sentinel.service.annotations sentinel.service.loadBalancerSourceRanges \
          haproxy.service.type haproxy.service.annotations haproxy.service.loadBalancerSourceRanges",
     ),
+    (
+        "backups::the_schedule",
+        "backup.url backup.endpoint backup.region backup.secretName backup.schedule backup.keep restoreFrom.upload",
+    ),
+    ("backups::a_backup_under_load", "restoreFrom.url restoreFrom.endpoint restoreFrom.region restoreFrom.secretName"),
+    (
+        "moving_in::a_migration",
+        "replicaOf.host replicaOf.port replicaOf.masterName replicaOf.username replicaOf.secretName replicaOf.key \
+         replicaOf.sentinelKey replicaOf.tls replicaOf.cutOver",
+    ),
     ("idle::an_idle_connection", "haproxy.timeouts.client haproxy.timeouts.tunnel"),
     ("fields::a_changed_password_source", "auth.enabled auth.secretName auth.key"),
     (

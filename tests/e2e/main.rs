@@ -1,6 +1,7 @@
 //! The product on a real cluster, with real servers. `docs/development.md` says how to run this.
 
 mod admission;
+mod backups;
 mod bypass;
 mod certificates;
 mod cluster;
@@ -18,6 +19,7 @@ mod isolation;
 mod last_resort;
 mod leadership;
 mod monitoring;
+mod moving_in;
 mod nfs;
 mod objects;
 mod outage;

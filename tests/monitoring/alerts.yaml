@@ -24,6 +24,20 @@ tests:
         eval_time: 5m
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
+  - name: a migration that waits for its word pages nobody, and a missed backup does
+    interval: 1m
+    input_series:
+      - {series: 'redisop_leader', values: 1x120}
+      - {series: 'redisop_instance_available{name="new"}', values: 0x120}
+      - {series: 'redisop_instance_wanted_pods{name="new"}', values: 3x120}
+      - {series: 'redisop_instance_wanted_sentinels{name="new"}', values: 3x120}
+      - {series: 'redisop_instance_ready_sentinels{name="new"}', values: 0x120}
+      - {series: 'redisop_instance_problem{name="new", reason="Following"}', values: 1x120}
+      - {series: 'redisop_instance_backup_missed{name="cache"}', values: 1x120}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples: [{labels: '{alertname="RedisopBackupMissed"}', value: 1}]
   - name: lasting troubles of an instance
     interval: 1m
     input_series:

@@ -118,6 +118,13 @@ impl<'a> Draft<'a> {
         self.entries.iter().any(|entry| is_within(&entry.to.join("."), field))
     }
 
+    /// Passing over a section that may name a password would open the servers.
+    pub fn insist_on_section(&mut self, section: &Field<'_>) {
+        if section.is_set() && !section.raw().is_object() {
+            self.refusals.push(format!("{}: this is no section with fields; correct it first", section.path));
+        }
+    }
+
     /// A password that the old resource has in plain text gets a Secret.
     pub fn keep_password(&mut self, password: &str) {
         let name = format!("{}-password", self.name.name);

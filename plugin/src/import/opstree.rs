@@ -107,6 +107,7 @@ fn servers<'a>(draft: &mut Draft<'a>, spec: &Field<'a>, group: &Field<'a>, old: 
     pods::leave_deletion(&spec.at("storage.keepAfterDelete"));
 
     let secret = general.any(&["redisSecret", "existingPasswordSecret"]);
+    [spec, &general, &secret].into_iter().for_each(|section| draft.insist_on_section(section));
     draft.copy("spec.auth.secretName", &secret.at("name"));
     draft.copy("spec.auth.key", &secret.at("key"));
     general.at("password").text().filter(|_| !secret.is_set()).inspect(|password| draft.keep_password(password));

@@ -27,6 +27,7 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     image::choose(&mut draft, &image_of(&redis), input);
     image::leave_sentinels(&sentinel.at("image"));
 
+    [&spec, &spec.at("auth")].into_iter().for_each(|section| draft.insist_on_section(section));
     draft.copy("spec.auth.secretName", &spec.at("auth.secretPath"));
     let mut settings = Settings::default();
     settings.read(&redis.at("customConfig"));

@@ -1,0 +1,97 @@
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/import");
+const FAILOVER: &str = "apiVersion: databases.spotahome.com/v1\nkind: RedisFailover\nmetadata: {name: a}\n";
+
+/// The exit status, the standard output and the standard error. There is no cluster to be found.
+fn run(args: &[&str], input: &str) -> (i32, String, String) {
+    let run = || -> anyhow::Result<_> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-redisop"));
+        command.args(args).args(["-f", "-"]).env("KUBECONFIG", "/nonexistent");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes())).transpose()?;
+        let output = child.wait_with_output()?;
+        Ok((output.status.code().unwrap_or(-1), String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?))
+    };
+    run().expect("the plugin runs")
+}
+
+fn sample(name: &str) -> String {
+    std::fs::read_to_string(format!("{SAMPLES}/{name}.yaml")).expect("the sample exists")
+}
+
+fn spec(args: &[&str], input: &str) -> Value {
+    let (_, stdout, stderr) = run(&[&["import", "-o", "json"], args].concat(), input);
+    let list: Value = serde_json::from_str(&stdout).expect(&stderr);
+    list["items"].as_array().and_then(|items| items.last()).expect(&stderr)["spec"].clone()
+}
+
+#[test]
+fn each_family_becomes_what_check_accepts_however_its_file_was_saved() {
+    for name in [
+        "spotahome",
+        "opstree-standalone",
+        "opstree-replication",
+        "opstree-cluster",
+        "rook",
+        "bitnami-standalone",
+        "bitnami-sentinel",
+    ] {
+        let (code, stdout, stderr) = run(&["import"], &sample(name));
+        assert_eq!((code, run(&["check"], &stdout).0), (0, 0), "{stderr}");
+        insta::assert_snapshot!(name, format!("{stderr}{stdout}"));
+        let untidy = format!("\u{feff}---\n{}\n---\n", sample(name).replace("spec:", "Spec:")).replace('\n', "\r\n");
+        assert_eq!(run(&["import"], &untidy).1, stdout, "{name}");
+    }
+}
+
+#[test]
+fn the_old_services_lead_to_the_new_pods_and_the_new_one_can_follow_the_old() {
+    let (_, services, _) = run(&["import", "--only-services", "--name", "new"], &sample("bitnami-sentinel"));
+    insta::assert_snapshot!(services);
+    let follows = |name: &str| spec(&["--follow", "--name", "new"], &sample(name))["replicaOf"].to_string();
+    assert_eq!(
+        follows("spotahome"),
+        r#"{"host":"rfs-shop","masterName":"mymaster","port":26379,"secretName":"shop-login"}"#
+    );
+    assert_eq!(follows("bitnami-standalone"), r#"{"host":"redis-master","port":6379,"secretName":"new-password"}"#);
+}
+
+#[test]
+fn a_password_is_never_dropped_and_never_reported() {
+    let input = format!(
+        "{FAILOVER}spec: {{redis: {{customConfig: [requirepass hunter2, masterauth hunter2, user a >hunter2]}}}}"
+    );
+    assert_eq!(spec(&[], &input)["auth"]["secretName"], "a-password");
+    assert!(!run(&["import"], &input).2.contains("hunter2"));
+    assert_eq!(spec(&[], FAILOVER)["auth"]["enabled"], false);
+    assert_eq!(spec(&["--release=shop"], "sentinel: {enabled: true}")["auth"]["secretName"], "shop-redis");
+}
+
+#[test]
+fn what_cannot_be_imported_gets_a_reason_and_no_output() {
+    let lone_sentinel = sample("opstree-replication").split("---").next().unwrap().to_owned();
+    for (input, reason) in [
+        (
+            format!("{FAILOVER}spec: {{bootstrapNode: {{host: 127.0.0.1}}}}"),
+            "spec.bootstrapNode.host, as spec.replicaOf.host: each pod",
+        ),
+        (format!("{FAILOVER}spec: {{auth: {{secretPath: [a]}}}}"), "spec.auth.secretPath, as spec.auth.secretName"),
+        (format!("{FAILOVER}spec: {{auth: login}}"), "spec.auth: this is no section"),
+        (
+            format!("{FAILOVER}spec: {{redis: {{replicas: 99}}}}"),
+            "spec.redis.replicas, as spec.replicas: 99 is out of range",
+        ),
+        (FAILOVER.replace("name: a", "name: A_1"), "metadata.name: Services are named after it"),
+        (lone_sentinel, "add the RedisReplication \"carts\""),
+        ("kind: Pod".to_owned(), "nothing to import"),
+    ] {
+        let (code, stdout, stderr) = run(&["import"], &input);
+        assert!(code == 1 && stdout.is_empty() && stderr.contains(reason), "{input}\n{stderr}");
+    }
+    let (code, stdout, stderr) = run(&["import"], &format!("{FAILOVER}---\n{FAILOVER}"));
+    assert!(code == 1 && stdout.matches("kind: Redis").count() == 1 && stderr.contains("it needs Service/a-master"));
+}
