@@ -15,6 +15,8 @@ mod guests;
 mod import;
 mod install;
 mod logs;
+#[cfg(test)]
+mod manual;
 mod migrate;
 mod operation;
 mod report;

@@ -18,6 +18,7 @@ mod installation;
 mod isolation;
 mod last_resort;
 mod leadership;
+mod manual;
 mod monitoring;
 mod moving_in;
 mod nfs;

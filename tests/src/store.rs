@@ -79,7 +79,7 @@ impl Store {
     fn request(&self, path: &str, flags: &[&str]) -> Result<String> {
         let url = format!("http://{}/backups{path}", std::net::SocketAddr::new(self.host, PORT));
         let mut curl = Command::new("curl");
-        curl.args(["-sS", "--fail", "--noproxy", "*", "-m", "30", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u"]);
+        curl.args(["-sS", "--fail", "--noproxy", "*", "-m", "120", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u"]);
         curl.args([&format!("{KEY_ID}:{KEY}"), "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).args(flags).arg(url);
         shell::run(&mut curl, "")?.ok()
     }

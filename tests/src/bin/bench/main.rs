@@ -1,6 +1,7 @@
 //! `make bench`: every published figure, beside its baselines. An argument picks one part.
 
 mod admission;
+mod backup;
 mod checking;
 mod cluster;
 mod handover;
@@ -18,17 +19,18 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 7] = [
+    let parts: [(&str, Part); 8] = [
         ("restart", restart::run),
         ("handover", handover::run),
         ("recovery", recovery::run),
         ("cluster", cluster::run),
         ("nfs", nfs::run),
+        ("backup", backup::run),
         ("admission", admission::run),
         ("scale", scale::run),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission, cluster, handover, nfs, recovery, restart and scale");
+    ensure!(!chosen.is_empty(), "the parts are admission, backup, cluster, handover, nfs, recovery, restart and scale");
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

@@ -1,0 +1,49 @@
+//! The manual's examples, as a reader would paste them.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use redisop_tests::instance::Instance;
+use redisop_tests::shell;
+use redisop_tests::space::Space;
+use redisop_tests::store::Store;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// The blocks of a page, from one heading to another. A manifest is applied.
+fn script(page: &str, [from, to]: [&str; 2]) -> Result<String> {
+    let text = std::fs::read_to_string(format!("{ROOT}/{page}"))?;
+    let part = text.split_once(from).and_then(|(_, rest)| rest.split_once(to)).context("the page has changed")?.0;
+    let step = |block: &str| match block.split_once('\n')? {
+        ("sh", commands) => Some(commands.to_owned()),
+        ("yaml", manifest) => Some(format!("kubectl apply -f - <<'END'\n{manifest}END\n")),
+        _ => None,
+    };
+    Ok(part.split("```").filter_map(step).collect())
+}
+
+#[test]
+fn the_examples_work_as_written() -> Result<()> {
+    Space::run("manual", |space| {
+        let (store, folder) = (Store::start(space, "40m")?, tempfile::tempdir()?);
+        std::os::unix::fs::symlink(format!("{ROOT}/deploy"), folder.path().join("deploy"))?;
+        let run = |script: String| {
+            let head = r#"set -ex; kubectl() { command kubectl "$1" -n "$SPACE" "${@:2}"; }"#;
+            let mut bash = Command::new("bash");
+            // Where the lab's three nodes put the pods decides whether doctor finds them fragile.
+            let script = script.replace("kubectl redisop doctor", "judge kubectl redisop doctor");
+            bash.args(["-c", &format!("{head}; judge() {{ \"$@\" || [[ $? == 1 ]]; }}\n{script}")]);
+            shell::run(bash.env("SPACE", &space.name).current_dir(&folder), "")
+        };
+        run(script("README.md", ["--image REGISTRY", "## Figures"])?)?.expect(0, &["Healthy", "Succeeded"])?;
+        Instance { space, name: "cache".into(), kind: Default::default() }.wait_whole()?;
+        run(script("docs/runbook.md", ["# Runbook", "## When data"])?)?.expect(0, &["Healthy", "Succeeded"])?;
+        space.kubectl(&["delete", "redis", "cache"])?.ok()?;
+
+        let endpoint = store.location("")["endpoint"].as_str().context("there is no endpoint")?.to_owned();
+        let backups = script("docs/backups.md", ["# Backups", "## The format"])?;
+        let backups =
+            backups.replace("https://s3.example:9000", &endpoint).replace("/shop/", &format!("/{}/", space.name));
+        run(backups)?.expect(0, &["is complete", "Restored the backup", "orders-restored condition met"])
+    })
+}

@@ -1,0 +1,59 @@
+//! What a backup and a restore of 1 GB cost the agent, beside the server's own client and a plain upload.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use redisop_tests::instance::ask;
+use redisop_tests::operator::Process;
+use redisop_tests::shell;
+use redisop_tests::space::Space;
+use redisop_tests::store::Store;
+use redisop_topology::settings::InternalUser;
+use serde_json::json;
+
+const KEYS: usize = 100_000;
+const VALUE_BYTES: usize = 10_000;
+const MOST_ADDED_MIB: f64 = 64.0;
+
+pub fn run() -> Result<()> {
+    Space::run("bench", |space| {
+        let store = Store::start(space, "5g")?;
+        let cache = space.start("cache", json!({"replicas": 2, "backup": store.location("s3://backups")}))?;
+        let master = cache.wait_ready()?;
+        let (replica, mut server, mut value) =
+            (cache.others(&master)?.remove(0), cache.admin(&master)?, vec![0; VALUE_BYTES]);
+        for number in 0..KEYS {
+            fastrand::fill(&mut value);
+            redis::cmd("SET").arg(number).arg(&value).exec(&mut server)?;
+        }
+        ensure!(ask::<u32>(&mut server, "WAIT 1 9000")? == 1);
+        let agent = Process::of(&cache.pod(&replica)?)?;
+        let (at_rest, started) = (agent.peak_mib()?, Instant::now());
+        space.kubectl(&["redisop", "backup", "cache"])?.ok()?;
+        let (backup, sending) = (started.elapsed(), agent.peak_mib()?);
+
+        let (file, started) = (tempfile::NamedTempFile::new()?, Instant::now());
+        let mut client = Command::new("redis-cli");
+        client.env("REDISCLI_AUTH", space.secret("cache-internal", InternalUser::Operator.key())?);
+        client.args(["-h", &cache.ip(&replica)?.to_string(), "--user", &InternalUser::Operator.name(), "--rdb"]);
+        shell::run(client.arg(file.path()), "")?.ok()?;
+        store.upload(file.path(), "s3://backups/plain.rdb")?;
+        let plain = started.elapsed();
+
+        let last = cache.resource()?.status.and_then(|status| status.backup?.last).context("no backup is recorded")?;
+        space.kubectl(&["delete", "redis", "cache"])?.ok()?;
+        let started = Instant::now();
+        let copy = space.start("copy", json!({"replicas": 1, "restoreFrom": store.location(&last.url)}))?;
+        let (restore, fetching) = (started.elapsed(), Process::of(&copy.pod("copy-redis-0")?)?.peak_mib()?);
+        ensure!(ask::<usize>(&mut copy.admin("copy-redis-0")?, "DBSIZE")? == KEYS);
+
+        println!("A file of {} bytes; the agent had peaked at {at_rest:.1} MiB before\n", last.bytes);
+        println!("| Work | Seconds | The agent's peak, MiB |\n|---|---|---|");
+        println!("| Backup | {:.1} | {sending:.1} |", backup.as_secs_f64());
+        println!("| `redis-cli --rdb` to a file, then `curl` | {:.1} | - |", plain.as_secs_f64());
+        println!("| Restore, until Ready | {:.1} | {fetching:.1} |\n", restore.as_secs_f64());
+        ensure!(sending.max(fetching) - at_rest < MOST_ADDED_MIB, "the target is under {MOST_ADDED_MIB} MiB more");
+        Ok(())
+    })
+}
