@@ -369,7 +369,7 @@ spec:
                     nullable: true
                     type: boolean
                   username:
-                    description: "The user to log in as, who needs PSYNC, INFO, CONFIG and CLIENT KILL. Default: default."
+                    description: "The user to log in as, who needs PSYNC, INFO, CONFIG, CLIENT and SLAVEOF. Default: default."
                     nullable: true
                     type: string
                 type: object
@@ -2063,7 +2063,7 @@ spec:
                             nullable: true
                             type: boolean
                           username:
-                            description: "The user to log in as, who needs PSYNC, INFO, CONFIG and CLIENT KILL. Default: default."
+                            description: "The user to log in as, who needs PSYNC, INFO, CONFIG, CLIENT and SLAVEOF. Default: default."
                             nullable: true
                             type: string
                         type: object

@@ -282,7 +282,7 @@ impl Agent {
     async fn start(&mut self, start: &Start) {
         self.admitter.note_start(&self.pod, Host::Server);
         let prepare = async {
-            ensure!(self.transfers.stop().await, "a transfer is ending");
+            self.transfers.end_fetching().await?;
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let was_replica = identity::write(&self.folder, &self.state.node.view.id, start)?;
             if self.pod.settings.persists {

@@ -237,7 +237,7 @@ impl Agent {
         self.admitter.note_start(&self.pod, Host::Server);
         self.following.note_start(master.as_ref());
         let prepare = async {
-            anyhow::ensure!(self.transfers.stop().await, "a transfer is ending");
+            self.transfers.end_fetching().await?;
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let command = config::prepare(&self.pod, &settings, &self.folder, master.as_ref()).await;
             if master.is_some() && self.folder.position(self.pod.settings.persists).is_none() {
@@ -277,8 +277,9 @@ impl Agent {
             Command::Lead(Call { request, reply }) if !reply.is_closed() => {
                 let _ = reply.send(self.lead(&request).await);
             }
-            Command::CutOver(Call { reply, .. }) if !reply.is_closed() => {
-                let _ = reply.send(Box::pin(self.cut_over()).await.map_err(|error| Refusal::new(format!("{error:#}"))));
+            Command::CutOver(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply
+                    .send(Box::pin(self.cut_over(&request)).await.map_err(|error| Refusal::new(format!("{error:#}"))));
             }
             Command::Transfer(Call { request, reply }) => {
                 let may_fetch = !self.child.is_running() && self.folder.is_vacant(self.pod.settings.persists);

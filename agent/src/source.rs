@@ -3,7 +3,7 @@
 pub mod seal;
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -74,10 +74,11 @@ impl Source {
         connected.map_err(plainly).with_context(|| format!("the Sentinel at {address}"))
     }
 
-    pub async fn master(&self) -> Result<Master> {
+    /// One that a cutover has made the replica of `successor` counts too.
+    pub async fn master(&self, successor: Option<IpAddr>) -> Result<Master> {
         let mut outcome = Err(anyhow!("there is no address"));
         for address in resolve(&self.login.host, self.login.port).await? {
-            outcome = self.master_by(address).await;
+            outcome = self.master_by(address, successor).await;
             if outcome.is_ok() {
                 break;
             }
@@ -85,7 +86,7 @@ impl Source {
         outcome
     }
 
-    async fn master_by(&self, mut address: SocketAddr) -> Result<Master> {
+    async fn master_by(&self, mut address: SocketAddr, successor: Option<IpAddr>) -> Result<Master> {
         if let Some(name) = &self.login.master_name {
             address = named_by(&mut self.sentinel(address).await?, name).await?;
         }
@@ -99,7 +100,8 @@ impl Source {
             ensure!(!text.contains(line), "{address} {fault}");
         }
         let info = Info::parse(&text)?;
-        ensure!(info.is_master(), "{address} is a replica; name its master, or the Sentinels");
+        let is_demoted = successor.is_some_and(|ip| info.points_at(ip));
+        ensure!(info.is_master() || is_demoted, "{address} is a replica; name its master, or the Sentinels");
         Ok(Master { address, server, info, replicas: text.lines().filter_map(replica).collect() })
     }
 

@@ -30,6 +30,7 @@ pub struct Transfers {
     report: watch::Sender<TransferReport>,
     /// Dropping its sender ends the work.
     running: Option<(watch::Sender<()>, std::thread::JoinHandle<()>)>,
+    has_fetched: bool,
 }
 
 /// What the work has of its pod.
@@ -56,6 +57,7 @@ impl Transfers {
         if matches!(work, Work::Fetch { .. }) && !may_fetch {
             return Err(Refusal::new("it holds data, and nothing is restored over data"));
         }
+        self.has_fetched = matches!(work, Work::Fetch { .. });
         let (keeper, wanted) = watch::channel(());
         let job = Job {
             id: id.clone(),
@@ -75,6 +77,12 @@ impl Transfers {
             runtime.block_on(Box::pin(job.run(work)));
         });
         self.running = Some((keeper, thread.map_err(Refusal::new)?));
+        Ok(())
+    }
+
+    /// For before a server starts. No other work touches the data folder.
+    pub async fn end_fetching(&mut self) -> Result<()> {
+        anyhow::ensure!(!self.has_fetched || self.stop().await, "a restore is ending");
         Ok(())
     }
 

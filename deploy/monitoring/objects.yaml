@@ -58,7 +58,9 @@ spec:
     - name: redisop-instances
       rules:
         - alert: RedisopUnavailable
-          expr: max by (namespace, name, kind) (redisop_instance_available and redisop_instance_wanted_pods > 0) == 0
+          expr: |
+            max by (namespace, name, kind) (redisop_instance_available and redisop_instance_wanted_pods > 0) == 0
+            unless on (namespace, name, kind) redisop_instance_problem{reason=~"Following|Syncing"}
           for: 1m
           labels: {severity: critical}
           annotations:
@@ -72,18 +74,27 @@ spec:
             summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} lacks a data pod"
             description: "kubectl redisop status {{ $labels.name }} -n {{ $labels.namespace }}"
         - alert: RedisopSentinelLost
-          expr: max by (namespace, name, kind) (redisop_instance_wanted_sentinels - redisop_instance_ready_sentinels) > 0
+          expr: |
+            max by (namespace, name, kind) (redisop_instance_wanted_sentinels - redisop_instance_ready_sentinels) > 0
+            unless on (namespace, name, kind) redisop_instance_problem{reason=~"Following|Syncing"}
           for: 5m
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} lacks a Sentinel"
             description: "kubectl redisop status {{ $labels.name }} -n {{ $labels.namespace }}"
         - alert: RedisopProblem
-          expr: max by (namespace, name, kind, reason) (redisop_instance_problem) == 1
+          expr: max by (namespace, name, kind, reason) (redisop_instance_problem{reason!="Following"}) == 1
           for: 30m
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} reports {{ $labels.reason }}"
+            description: "kubectl redisop status {{ $labels.name }} -n {{ $labels.namespace }}"
+        - alert: RedisopBackupMissed
+          expr: max by (namespace, name, kind) (redisop_instance_backup_missed) == 1
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: "A backup of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has failed or is overdue"
             description: "kubectl redisop status {{ $labels.name }} -n {{ $labels.namespace }}"
         - alert: RedisopCertificateEnding
           expr: max by (namespace, name, kind) (redisop_instance_certificate_end_seconds) - time() < 7 * 86400

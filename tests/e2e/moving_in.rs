@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
 use redisop_api::operation::TargetKind;
-use redisop_api::redis::READY;
+use redisop_api::redis::{ArrivalPhase, READY};
 use redisop_tests::instance::{Instance, ask, connect_in_haste, info};
 use redisop_tests::source::{MASTER_NAME, Source};
 use redisop_tests::space::Space;
@@ -42,13 +42,21 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
         let start = format!("cache --from old-sentinels --master-name {MASTER_NAME} --secret old:pw --open-sentinels");
         migrate(&format!("{start} --storage 1Gi --image {image}"))?.expect(0, &["In sync", "--cut-over"])?;
         let cache = named(space, "cache", TargetKind::Redis);
-        cache.patch(json!({"replicaOf": {"sentinelKey": "pw"}}))?;
-        space.kubectl(&["redisop", "status", "cache"])?.expect(1, &["Following", "lags by"])?;
+        let before = cache.uids(&["redis"])?;
+        cache.patch(json!({"replicaOf": {"sentinelKey": "pw"}, "resources": {"requests": {"cpu": "1m"}}}))?;
+        eventually("the pods are replaced while they follow", || {
+            ensure!(cache.uids(&["redis"])?.difference(&before).count() == 3);
+            cache.wait_problem("Following", "in sync")
+        })?;
+        eventually("status shows the lag", || {
+            space.kubectl(&["redisop", "status", "cache"])?.expect(1, &["Following", "lags by"])
+        })?;
 
         // Its Sentinels have one replica to choose from, however many of ours they know.
         eventually("the old Sentinels know our pods", || {
             let state = info(&mut connect_in_haste(source.sentinels[0], &Default::default())?, "master0")?;
-            ensure!(["slaves=4", "slaves=5"].iter().any(|count| state.contains(count)), "{state}");
+            let known = state.split_once("slaves=").and_then(|(_, rest)| rest.split(',').next()?.parse::<u32>().ok());
+            ensure!(known >= Some(4), "{state}");
             Ok(())
         })?;
         source.ask_sentinel::<()>(&format!("FAILOVER {MASTER_NAME}"))?;
@@ -67,6 +75,24 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
             );
             Ok(())
         })?;
+
+        // As a cutover leaves the source when its agent dies, which a withdrawal must mend.
+        let service = cache.service("master")?;
+        ask::<()>(&mut source.connect(master)?, "CONFIG SET min-replicas-to-write 1000")?;
+        ask::<()>(&mut source.connect(master)?, &format!("REPLICAOF {} {}", service.ip(), service.port()))?;
+        let interrupted = json!({"status": {"arrival": {"phase": "CuttingOver"}}}).to_string();
+        eventually("the source is open again", || {
+            if info(&mut source.connect(master)?, "role")? != "master" {
+                space
+                    .kubectl(&["patch", "redis", "cache", "--subresource=status", "--type=merge", "-p", &interrupted])?
+                    .ok()?;
+            }
+            Ok(source.connect(master)?.set::<_, _, ()>("open", 1)?)
+        })?;
+        cache.wait_for("it follows", |status| {
+            status.arrival.as_ref().is_some_and(|each| each.phase == ArrivalPhase::Following)
+        })?;
+        source.wait_calm()?;
 
         let load = source.load()?;
         let done = migrate("cache --cut-over")?;
@@ -103,6 +129,15 @@ fn a_sample_of_each_family_reaches_ready_under_its_old_names() -> Result<()> {
         let apply = |text: &str| space.kubectl_with(&["apply", "-f", "-"], text)?.ok();
         space.kubectl(&["create", "secret", "generic", "shop-login", "--from-literal=password=open sesame"])?.ok()?;
         space.claim("pictures", None)?;
+        space
+            .kubectl(&[
+                "label",
+                "--overwrite",
+                "namespace",
+                &space.name,
+                "pod-security.kubernetes.io/enforce=privileged",
+            ])?
+            .ok()?;
 
         // From the cluster, with a definition that takes any fields.
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});

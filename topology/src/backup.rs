@@ -187,13 +187,18 @@ pub fn maker(id: &str) -> Option<&str> {
     id.split_once('-').filter(|(time, _)| jiff::fmt::strtime::parse(TIME_IN_ID, time).is_ok()).map(|(_, uid)| uid)
 }
 
-/// The folders to remove now that `newest` is complete. Each of `folders` says whether it has an index.
+/// The folders to remove now that `newest` is complete. Each of `folders` has its size, if it has an index.
 ///
-/// Those of an earlier resource of the same name stay: one that is made anew and empty must not push them out.
-pub fn expired<'a>(folders: &'a BTreeMap<String, bool>, newest: &str, keep: u32) -> Vec<&'a str> {
-    let own = || folders.iter().rev().filter(|(id, _)| maker(id) == maker(newest) && id.as_str() < newest);
-    let surplus = own().filter(|(_, is_complete)| **is_complete).skip(keep.saturating_sub(1) as usize);
-    surplus.chain(own().filter(|(_, is_complete)| !**is_complete)).map(|(id, _)| id.as_str()).collect()
+/// An instance that has lost its data must not push out the backups that have it. So those of an earlier resource of
+/// the same name stay, and so does the last that is over twice the size of any that is kept.
+pub fn expired<'a>(folders: &'a BTreeMap<String, Option<u64>>, newest: &str, keep: u32) -> Vec<&'a str> {
+    let own = || folders.iter().rev().filter(|(id, _)| maker(id) == maker(newest) && id.as_str() <= newest);
+    let complete = || own().filter_map(|(id, size)| Some((id.as_str(), (*size)?)));
+    let keep = keep.max(1) as usize;
+    let largest_kept = complete().take(keep).map(|(_, size)| size).max().unwrap_or(0);
+    let spared = complete().skip(keep).find(|(_, size)| size / 2 > largest_kept);
+    let surplus = complete().skip(keep).filter(|each| Some(*each) != spared).map(|(id, _)| id);
+    surplus.chain(own().filter(|(id, size)| size.is_none() && *id != newest).map(|(id, _)| id.as_str())).collect()
 }
 
 #[cfg(test)]
@@ -245,11 +250,14 @@ mod tests {
     fn retention_counts_only_complete_backups_and_spares_those_of_others() {
         let id = |day: u8, uid: &str| new_id(format!("2026-03-0{day}T03:00:00Z").parse().unwrap(), uid);
         let folders = json!({
-            id(1, "earlier"): true, id(2, "own"): true, id(3, "own"): true, id(4, "own"): false, id(5, "own"): true,
-            "by-hand": true,
+            id(1, "earlier"): 90, id(2, "own"): 90, id(3, "own"): 90, id(4, "own"): null, id(5, "own"): 90, "by-hand": 90,
         });
-        let folders = serde_json::from_value(folders).unwrap();
+        let mut folders: BTreeMap<String, Option<u64>> = serde_json::from_value(folders).unwrap();
         assert_eq!(expired(&folders, &id(5, "own"), 2), [id(2, "own"), id(4, "own")]);
         assert_eq!(expired(&folders, &id(5, "own"), 1), [id(3, "own"), id(2, "own"), id(4, "own")]);
+
+        // The instance has lost its data.
+        folders.insert(id(5, "own"), Some(10));
+        assert_eq!(expired(&folders, &id(5, "own"), 1), [id(2, "own"), id(4, "own")]);
     }
 }

@@ -57,7 +57,11 @@ pub struct Fetched {
 
 /// To the first data pod of an instance that follows a source, or to its master: take the source's place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CutOver {}
+#[serde(rename_all = "camelCase")]
+pub struct CutOver {
+    /// Open the source again instead, should a try have left it closed.
+    pub is_withdrawn: bool,
+}
 
 impl Request for CutOver {
     const PATH: &'static str = "/cutover";

@@ -1,6 +1,5 @@
 //! Taking a source's place. This pod leads only once it has every write that the source will ever have acknowledged.
 
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,12 +7,13 @@ use redisop_api::names::REDIS_PORT;
 use redisop_conduct::data::Allegiance;
 use redisop_topology::info::Info;
 use redisop_topology::requests::Lead;
+use redisop_topology::transfer::CutOver;
 use tracing::info;
 
 use super::Agent;
 use crate::pod;
-use crate::source::seal::Seal;
-use crate::source::{self, Source};
+use crate::source;
+use crate::source::seal::{self, Seal};
 
 /// Before the source is closed, and again after, when its clients wait.
 const CATCH_UP: Duration = Duration::from_secs(2);
@@ -21,33 +21,51 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 const BETWEEN_TRIES: Duration = Duration::from_secs(60);
 
 impl Agent {
-    pub(super) async fn cut_over(&mut self) -> Result<Vec<String>> {
+    pub(super) async fn cut_over(&mut self, request: &CutOver) -> Result<Vec<String>> {
         let source = self.source().context("it knows of no source")?;
         let service = source::resolve(&self.pod.settings.instance.master_service(), REDIS_PORT).await?[0];
-        let (picture, password) = (self.keep_up().await, pod::client_password()?);
-        if self.state.leads.is_some() {
-            return Ok(finish_earlier_try(&source, service, password.as_deref()).await);
+        let picture = self.keep_up().await;
+        let has_led = self.state.leads.is_some();
+        if has_led && seal::is_redirected(&source, service).await? {
+            return Ok(vec![format!("the source refuses writes, and its Sentinels send their clients to {service}")]);
         }
-        ensure!(self.state.allegiance(&picture) == Allegiance::Source, "the instance has had a master of its own");
+        ensure!(
+            has_led || self.state.allegiance(&picture) == Allegiance::Source,
+            "the instance has had a master of its own"
+        );
+        let ours = picture.data_pods().map(|(ip, ..)| ip).chain([self.pod.ip]).collect();
+        let mut seal = Seal::prepare(&source, &ours, service).await?;
+        if has_led {
+            let is_closed = seal.master_state().await?.points_at(service.ip());
+            ensure!(is_closed, "it has a master of its own, and the source still takes writes; remove spec.replicaOf");
+        } else if request.is_withdrawn {
+            return seal.open().await.map(|()| vec![]);
+        } else {
+            if let Err(error) = self.close(&mut seal).await {
+                let left = seal.open().await.err().map(|error| format!("; the source may be closed still: {error:#}"));
+                bail!("{error:#}{}", left.unwrap_or_default());
+            }
+            // If this fails, the source stays closed, and the next try goes on from here.
+            self.lead(&Lead { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false })
+                .await?;
+            info!("has taken the source's place");
+        }
+        let (own, theirs) = (pod::client_password()?.unwrap_or_default(), source.login.password.unwrap_or_default());
+        let differs = source.login.username.is_some() || own.trim_ascii_end() != theirs.as_bytes();
+        Ok(seal.finish(differs.then_some(&own)).await)
+    }
+
+    async fn close(&mut self, seal: &mut Seal) -> Result<()> {
         if let Some((_, cause)) = self.following.undone.as_ref().filter(|(at, _)| at.elapsed() < BETWEEN_TRIES) {
             bail!("{cause}");
         }
-        let ours = picture.data_pods().map(|(ip, ..)| ip).chain([self.pod.ip]).collect();
-        let mut seal = Seal::prepare(&source, &ours).await?;
-        self.catch_up(&source.master().await?.info).await?;
-
-        info!(source = %seal.master_address, "closing the source");
-        if let Err(error) = async { self.catch_up(&seal.close().await?).await }.await {
-            let cause = [vec![format!("{error:#}")], seal.reopen(&source).await].concat().join("; ");
-            self.following.undone = Some((Instant::now(), cause.clone()));
-            bail!(cause);
-        }
-        // If this fails, the server may lead all the same. The source stays closed, and the next try goes on from here.
-        self.lead(&Lead { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false }).await?;
-        seal.redirect(service, password.as_deref()).await;
-        seal.finish().await;
-        info!("has taken the source's place");
-        Ok(seal.notes)
+        self.catch_up(&seal.master_state().await?).await?;
+        info!("closing the source");
+        let outcome = async {
+            self.catch_up(&seal.close().await?).await?;
+            self.catch_up(&seal.demote().await?).await
+        };
+        outcome.await.inspect_err(|error| self.following.undone = Some((Instant::now(), format!("{error:#}"))))
     }
 
     async fn catch_up(&mut self, source: &Info) -> Result<()> {
@@ -63,17 +81,4 @@ impl Agent {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
-}
-
-/// The source was closed by a try whose answer got lost.
-async fn finish_earlier_try(source: &Source, service: SocketAddr, password: Option<&[u8]>) -> Vec<String> {
-    let mut notes = vec!["the source refuses writes, but may take them again after a restart; remove it".to_owned()];
-    match Seal::of_sentinels(source).await {
-        Ok(mut seal) => {
-            seal.redirect(service, password).await;
-            notes.extend(seal.notes);
-        }
-        Err(error) => notes.push(format!("its Sentinels may still name the old master: {error:#}")),
-    }
-    notes
 }

@@ -8,6 +8,8 @@ use redisop_topology::transfer::Fetched;
 use super::folder::{self, SNAPSHOT};
 use crate::cluster::identity::NODES_FILE;
 
+/// Where `kubectl redisop restore` leaves a file, and after it the index.
+pub const UPLOAD_DIR: &str = "redisop-upload";
 const MARK: &str = "redisop-fetched.json";
 
 pub fn read(folder: &Path) -> Option<Fetched> {
@@ -26,5 +28,7 @@ pub fn install(folder: &Path, file: &Path, nodes: Option<&str>, fetched: &Fetche
 }
 
 pub fn forget(folder: &Path) -> std::io::Result<()> {
-    std::fs::remove_file(folder.join(MARK)).and_then(|()| File::open(folder)?.sync_all())
+    std::fs::remove_file(folder.join(MARK))?;
+    let _ = std::fs::remove_dir_all(folder.join(UPLOAD_DIR));
+    File::open(folder)?.sync_all()
 }

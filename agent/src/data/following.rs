@@ -58,7 +58,7 @@ impl Following {
 async fn keep_looking(source: Source, sightings: watch::Sender<Sighting>) {
     let own = Program::find().await.map(|program| program.version).unwrap_or_default();
     let look = async || {
-        let master = source.master().await?;
+        let master = source.master(None).await?;
         let theirs = &master.info.version;
         ensure!(!cannot_read(&own, theirs), "it is {theirs}, too new for {own}; use a later image");
         Ok((master.address, master.info))
@@ -110,8 +110,8 @@ impl Agent {
         if !self.child.is_running() && !self.state.is_stopping() {
             ensure!(self.start(Some(upstream)).await, "{}", self.child.holdup().unwrap_or("the server did not start"));
         } else if let Upstream::Source(address, login) = &upstream
-            && self.following.applied.as_ref() != Some(&upstream)
-            && self.state.server.running().is_some_and(|own| !own.loading)
+            && let Some(own) = self.state.server.running().filter(|own| !own.loading)
+            && (self.following.applied.as_ref() != Some(&upstream) || !own.points_at(address.ip()))
         {
             info!(%address, "following the source's master");
             for [name, value] in config::link_settings(Some(login), &self.pod)? {

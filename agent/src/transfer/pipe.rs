@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use redisop_api::names::is_plain_word;
 use redisop_topology::settings::DATA_DIR;
 
-use super::restore::UPLOAD_DIR;
 use super::snapshot;
+use crate::data::fetched::UPLOAD_DIR;
 use crate::pod::Pod;
 
 /// The snapshot goes to the standard output, and then its size and checksum to the standard error.

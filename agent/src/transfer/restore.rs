@@ -15,11 +15,9 @@ use redisop_topology::transfer::Fetched;
 use super::Job;
 use super::store::{Bucket, ask};
 use crate::cluster::identity;
-use crate::data::fetched;
+use crate::data::fetched::{self, UPLOAD_DIR};
 use crate::program::Program;
 
-/// Where `kubectl redisop restore` leaves a file, and after it the index.
-pub const UPLOAD_DIR: &str = "redisop-upload";
 const UNCHECKED: &str = "redisop-fetching";
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 const UPLOAD_POLL: Duration = Duration::from_millis(200);
@@ -72,7 +70,7 @@ impl Fetch<'_> {
             None => {
                 let folders = bucket.folders().await?.into_iter().rev();
                 let mut complete =
-                    folders.filter(|(id, files)| backup::maker(id).is_some() && files.contains(&INDEX_FILE.into()));
+                    folders.filter(|(id, files)| backup::maker(id).is_some() && files.contains_key(INDEX_FILE));
                 let found = complete.find(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
                 let (id, _) =
                     found.with_context(|| format!("there is no {INDEX_FILE} at that url, or in a folder of it"))?;

@@ -10,13 +10,13 @@ use redisop_topology::backup::{Checksum, Content};
 use redisop_topology::info::Info;
 use redisop_topology::server::{self, Server};
 use redisop_topology::settings::{Credential, InternalUser};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
 /// A server that is busy with another snapshot sends a line each second.
 const PATIENCE: Duration = Duration::from_secs(60);
 const CHUNK: usize = 64 << 10;
-const LONGEST_LINE: u64 = 1024;
+const LONGEST_LINE: usize = 1024;
 
 pub struct Snapshot<S = Box<dyn server::Stream>> {
     stream: BufReader<S>,
@@ -48,17 +48,29 @@ pub async fn take(token: &Credential) -> Result<(Snapshot, Info)> {
     Ok((Snapshot::begin(stream).await?, info))
 }
 
-async fn line(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<String> {
-    loop {
-        let mut line = String::new();
-        let read = timeout(PATIENCE, (&mut *stream).take(LONGEST_LINE).read_line(&mut line)).await;
-        ensure!(read.context("the server does not answer")?? > 0, "the server has closed the connection");
-        match line.trim_end() {
-            "" => {}
-            refusal if refusal.starts_with('-') => bail!("the server gives no snapshot: {}", &refusal[1..]),
-            text => return Ok(text.to_owned()),
-        }
+/// Waits until there is something to read.
+async fn fill(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<&[u8]> {
+    let mut read = async || {
+        timeout(PATIENCE, stream.fill_buf()).await.context("the server does not answer").map(|read| read.map(drop))
+    };
+    // Redis 8 has its fork write to the TLS session, and then closes that with a record that cannot be decrypted. The
+    // error comes ahead of the last bytes, which are still there.
+    if read().await?.is_err() {
+        read().await??;
     }
+    ensure!(!stream.buffer().is_empty(), "the server broke off its snapshot");
+    Ok(stream.buffer())
+}
+
+async fn line(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<String> {
+    let mut line = String::new();
+    while !line.ends_with('\n') || line.trim().is_empty() {
+        ensure!(line.len() < LONGEST_LINE, "the server sends no snapshot");
+        line = format!("{}{}", line.trim_start(), char::from(fill(stream).await?[0]));
+        stream.consume(1);
+    }
+    line.strip_prefix('-')
+        .map_or(Ok(line.trim().to_owned()), |refusal| bail!("the server gives no snapshot: {}", refusal.trim()))
 }
 
 impl<S: AsyncRead + Unpin> Snapshot<S> {
@@ -78,8 +90,7 @@ impl<S: AsyncRead + Unpin> Snapshot<S> {
             End::Mark { mark, held } if mark == held => return Ok(None),
             _ => {}
         }
-        let read = timeout(PATIENCE, self.stream.fill_buf()).await.context("the server has stopped sending")??;
-        ensure!(!read.is_empty(), "the server broke off its snapshot");
+        let read = fill(&mut self.stream).await?;
         let (chunk, used) = match &mut self.end {
             End::After(left) => {
                 let count = read.len().min(usize::try_from(*left).unwrap_or(usize::MAX));

@@ -68,14 +68,14 @@ impl Bucket {
         .await
     }
 
-    /// The names of the files in each folder.
-    pub async fn folders(&self) -> Result<BTreeMap<String, Vec<String>>> {
-        let mut folders: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    /// The files in each folder, with their sizes.
+    pub async fn folders(&self) -> Result<BTreeMap<String, BTreeMap<String, u64>>> {
+        let mut folders: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
         let mut objects = self.objects.list(Some(&self.root));
         while let Some(object) = ask(objects.try_next()).await? {
             let parts = object.location.prefix_match(&self.root).into_iter().flatten();
             if let [folder, file] = &parts.map(|part| part.as_ref().to_owned()).collect::<Vec<_>>()[..] {
-                folders.entry(folder.clone()).or_default().push(file.clone());
+                folders.entry(folder.clone()).or_default().insert(file.clone(), object.size);
             }
         }
         Ok(folders)

@@ -81,7 +81,7 @@ impl Arrival {
         use ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
         let recorded = status.and_then(|status| status.arrival.as_ref()).map(|arrival| arrival.phase);
         self.phase = match (self.phase, recorded) {
-            (Some(Fetching), Some(Loading)) | (Some(Following), Some(CuttingOver)) => recorded,
+            (Some(Fetching), Some(Fetching | Loading)) | (Some(Following), Some(CuttingOver)) => recorded,
             (_, Some(Restored | CutOver)) => None,
             (first, _) => first.filter(|_| !status.is_some_and(has_led)),
         };
@@ -130,6 +130,10 @@ fn source(spec: &ReplicaOfSpec, has_tls: bool, findings: &mut Findings) -> Sourc
     if spec.tls == Some(true) && !has_tls {
         findings
             .refuse(field("tls"), "only an instance with TLS can follow one; name a Secret with its CA in spec.tls");
+    }
+    if spec.tls == Some(false) && has_tls && spec.master_name.is_some() {
+        findings
+            .warn(&field("tls"), "the source's Sentinels will send their clients here, and those must speak TLS then");
     }
     let usual = if spec.master_name.is_some() { SENTINEL_PORT } else { REDIS_PORT };
     let port = findings.count(&field("port"), spec.port, usual.into(), 1..=u16::MAX.into());
@@ -183,6 +187,7 @@ mod tests {
             (&restore, json!({}), Some(Fetching)),
             (&json!({"restoreFrom": {"url": "faulty"}}), json!({}), Some(Fetching)),
             (&restore, json!({"epoch": 1}), None),
+            (&restore, json!({"epoch": 1, "arrival": {"phase": "Fetching"}}), Some(Fetching)),
             (&restore, json!({"epoch": 1, "arrival": {"phase": "Loading"}}), Some(Loading)),
             (&restore, json!({"arrival": {"phase": "Restored"}}), None),
             (&follow, json!({"arrival": {"phase": "Following"}}), Some(Following)),

@@ -67,9 +67,15 @@ async fn write(cluster: &Cluster, target: &Target, survey: &Survey, folder: &Pat
     let (before, started_at, mut files) = (shares(target, survey)?, Timestamp::now(), vec![]);
     let unfinished = |name: &str| folder.join(format!("{name}.part"));
     for (shard, slots) in before.clone() {
-        let pod = backup::givers(&target.instance, survey, shard).map_err(anyhow::Error::msg)?[0];
-        let name = backup::File::name_for(shard, 1);
-        let (content, found) = download(cluster, &target.name, pod, &unfinished(&name))?;
+        // One that has been replaced meanwhile may have been empty when it was asked.
+        let givers = async || {
+            let survey = agents::survey(cluster, &target.name).await?;
+            let givers = backup::givers(&target.instance, &survey, shard).map_err(anyhow::Error::msg)?;
+            anyhow::Ok(givers.into_iter().cloned().collect::<Vec<PodView>>())
+        };
+        let (pod, name) = (givers().await?.remove(0), backup::File::name_for(shard, 1));
+        let (content, found) = download(cluster, &target.name, &pod, &unfinished(&name))?;
+        ensure!(givers().await?.iter().any(|each| each.uid == pod.uid), "{} is no longer a replica in sync", pod.name);
         let file = backup::File { name, content, slots };
         file.check(found).map_err(anyhow::Error::msg)?;
         files.push(file);

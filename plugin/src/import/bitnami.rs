@@ -26,33 +26,64 @@ const TELLTALES: [&str; 10] = [
     "commonConfiguration",
 ];
 
-/// The chart's values: the document, a parent chart's section, or those of a Flux `HelmRelease`.
+/// Keys that show values to be another chart's.
+const STRANGERS: [&str; 6] =
+    ["auth.database", "auth.rootPassword", "primary", "redisStandalone", "redisReplication", "redisCluster"];
+
+/// The chart's values: the document, a parent chart's section, or those of a Flux or Argo CD resource.
 pub fn values_in(origin: &Origin) -> Option<Field<'_>> {
     let root = origin.root();
+    let is_bitnamis = |values: &Field<'_>| {
+        let image = values.at("image.repository").peek();
+        (image.is_empty() || image.contains("redis")) && !STRANGERS.iter().any(|path| values.at(path).is_set())
+    };
     if root.at("kind").is_set() {
-        let chart = root.any(&["spec.chart.spec.chart", "spec.chart.name", "spec.chartRef.name"]).peek();
-        return (origin.kind() == "HelmRelease" && chart == "redis").then(|| root.at("spec.values"));
+        let charts = ["spec.chart.spec.chart", "spec.chart.name", "spec.chartRef.name", "spec.source.chart"];
+        let is_redis = ["redis", "bitnami-redis"].contains(&&*root.any(&charts).peek());
+        let values = root.any(&["spec.values", "spec.source.helm.valuesObject"]);
+        return Some(values).filter(|values| is_redis && is_bitnamis(values));
     }
+    let is_telltale = |key: &str| TELLTALES.iter().chain(&HEADINGS).any(|known| known.eq_ignore_ascii_case(key));
     let are_values = |field: &Field<'_>| {
-        let is_telltale = |key: &str| TELLTALES.iter().chain(&HEADINGS).any(|known| known.eq_ignore_ascii_case(key));
         field.entries().iter().any(|(key, _)| is_telltale(key))
             || field.at("global.redis").is_set()
             || field.at("image.repository").peek().ends_with("/redis")
     };
-    [root.at("redis"), root].into_iter().find(are_values)
+    let section = Some(root.at("redis")).filter(|section| are_values(section) || section.at("enabled").raw() == true);
+    section.or(Some(root).filter(are_values)).filter(is_bitnamis)
+}
+
+/// A parent chart's go before the chart's own.
+fn global<'a>(values: &Field<'a>, path: &str) -> Field<'a> {
+    values.origin.root().at("global").at(path).or(values.at("global").at(path))
+}
+
+/// As Flux and Argo CD name a release.
+fn release_of(origin: &Origin) -> Option<String> {
+    let root = origin.root();
+    let is_first_flux = root.at("apiVersion").peek().starts_with("helm.fluxcd.io");
+    let prefix = root.at("spec.targetNamespace").text().or(origin.namespace().filter(|_| is_first_flux));
+    let derived = prefix.map_or(origin.name(), |prefix| format!("{prefix}-{}", origin.name()));
+    root.any(&["spec.releaseName", "spec.source.helm.releaseName"])
+        .text()
+        .or(Some(derived))
+        .filter(|name| !name.is_empty())
 }
 
 pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let values = values_in(origin).unwrap_or(origin.root());
     read_envelope(origin);
-    let named = origin.root().any(&["spec.releaseName", "metadata.name"]).text();
-    let release = input.args.release.clone().or(named);
+    let release = input.args.release.clone().or(release_of(origin));
     let name = full_name(&values, release.as_deref().unwrap_or("redis"));
     let mut draft = Draft::named(TargetKind::Redis, name.clone(), origin, input);
     if release.is_none() && !values.at("fullnameOverride").is_set() {
         draft.notes.push("the names are those of a release called redis; --release gives the real one".to_owned());
     }
-    if let Some(namespace) = values.at("namespaceOverride").or(origin.root().at("spec.targetNamespace")).text() {
+    if let Some(namespace) = values
+        .at("namespaceOverride")
+        .or(origin.root().any(&["spec.targetNamespace", "spec.destination.namespace"]))
+        .text()
+    {
         draft.name.namespace = namespace;
     }
     if values.at("cluster.nodes").is_set() {
@@ -60,6 +91,20 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
             .refusals
             .push("cluster.nodes: these values are for the chart redis-cluster; write a RedisCluster".to_owned());
     }
+    let elsewhere = origin.root().any(&[
+        "spec.valuesFrom",
+        "spec.source.helm.values",
+        "spec.source.helm.valueFiles",
+        "spec.source.helm.parameters",
+    ]);
+    if elsewhere.is_set() {
+        draft.refusals.push(format!(
+            "{}: these values cannot be read here; import the output of `helm get values`",
+            elsewhere.path
+        ));
+    }
+    let version = origin.root().any(&["spec.chart.spec.version", "spec.chart.version", "spec.source.targetRevision"]);
+    version.leave("it decides the server's version; to stay on that, give --image");
     draft.copy_texts("metadata.labels", &values.at("commonLabels"));
     draft.copy_texts("metadata.annotations", &values.at("commonAnnotations"));
 
@@ -71,8 +116,9 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let pods = if is_alone { 1 } else { count.number().unwrap_or(3) + i64::from(!has_sentinels) };
     draft.put("spec.replicas", Some(pods), &count);
 
-    // With Sentinels, the chart makes every pod from the replicas' section.
-    let (used, unused) = if has_sentinels { (&replica, &master) } else { (&master, &replica) };
+    // With Sentinels, today's chart makes every pod from the replicas' section.
+    let (used, unused) =
+        if has_sentinels && !values.at("cluster").is_set() { (&replica, &master) } else { (&master, &replica) };
     let old = old_labels(&values, release.as_deref().unwrap_or("redis"), used);
     servers(&mut draft, &values, used, &old, input);
     password(&mut draft, &values, &name);
@@ -82,6 +128,9 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     settings.read_config_map(&values.at("existingConfigmap"), &["redis.conf", "master.conf"], input);
     settings.read_flags(&used.at("extraFlags"));
     settings.write(&mut draft);
+    if !draft.has("spec.auth") {
+        draft.set("spec.auth.enabled", false);
+    }
     tls(&mut draft, &values.at("tls"), &name);
 
     if has_sentinels {
@@ -138,32 +187,30 @@ fn old_labels(values: &Field<'_>, release: &str, used: &Field<'_>) -> OldLabels 
 fn servers<'a>(draft: &mut Draft<'a>, values: &Field<'a>, from: &Field<'a>, old: &OldLabels, input: &Input<'_>) {
     let repository = values.at("image.repository").text().unwrap_or("bitnami/redis".to_owned());
     let tag = values.at("image.tag").text();
-    image::choose(
-        draft,
-        &tag.map(|tag| format!("bitnami/{}:{tag}", repository.rsplit('/').next().unwrap_or_default()))
-            .unwrap_or_default(),
-        input,
-    );
+    // A mirror of Bitnami's image may have any path. One that has modules is someone else's.
+    let owned = if repository.ends_with("/redis") { "bitnami/redis" } else { &repository };
+    image::choose(draft, &tag.map(|tag| format!("{owned}:{tag}")).unwrap_or_default(), input);
     for field in ["image.registry", "global.imageRegistry", "image.digest"] {
         values.at(field).leave("a stock image takes the place of Bitnami's; --image names one in your registry");
     }
     let mut pods = Pods { draft, component: Component::Redis };
     pods.common(from, old);
     pods.resources(&from.at("resources"));
-    pods.pulling(&values.at("image.pullPolicy"), &values.any(&["image.pullSecrets", "global.imagePullSecrets"]));
+    pods.pulling(&values.at("image.pullPolicy"), &pull_secrets(values));
     pods.security(&from.at("podSecurityContext"), &from.at("containerSecurityContext"));
     pods.extras(from);
     pods.budget(&from.at("pdb").or(values.at("pdb")));
     let preset = from.at("podAntiAffinityPreset");
     if preset.text().is_some_and(|preset| preset == "hard") && !from.at("affinity").is_set() {
         pods.keep_apart(&preset);
+        pods.draft.notes.push("each data pod needs a node of its own, the master included".to_owned());
     }
     from.at("resourcesPreset").leave("presets are the chart's; give spec.resources");
     from.at("disableCommands").leave("no command is disabled; the rules of spec.users can deny them");
     if from.at("disableCommands").raw().is_null() {
         draft.notes.push("FLUSHALL and FLUSHDB work, which the chart disables".to_owned());
     }
-    storage(draft, &from.at("persistence"), &values.any(&["global.storageClass", "global.defaultStorageClass"]));
+    storage(draft, &from.at("persistence"), &global(values, "storageClass").or(global(values, "defaultStorageClass")));
 
     let metrics = values.at("metrics");
     let monitors = ["serviceMonitor", "podMonitor"].map(|kind| metrics.at(kind));
@@ -175,6 +222,10 @@ fn servers<'a>(draft: &mut Draft<'a>, values: &Field<'a>, from: &Field<'a>, old:
         _ => pods::leave_exporter(&metrics),
     }
     values.at("networkPolicy").leave("spec.networkPolicy names its clients in another way");
+}
+
+fn pull_secrets<'a>(values: &Field<'a>) -> Field<'a> {
+    values.at("image.pullSecrets").or(global(values, "imagePullSecrets"))
 }
 
 fn storage<'a>(draft: &mut Draft<'a>, from: &Field<'a>, global_class: &Field<'a>) {
@@ -193,11 +244,11 @@ fn storage<'a>(draft: &mut Draft<'a>, from: &Field<'a>, global_class: &Field<'a>
 fn password<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str) {
     let secret = values.any(&["auth.existingSecret", "existingSecret"]);
     let key = values.any(&["auth.existingSecretPasswordKey", "existingSecretPasswordKey"]);
-    let given = values.any(&["global.redis.password", "auth.password", "password"]);
+    let given = global(values, "redis.password").or(values.any(&["auth.password", "password"]));
     values.at("auth.acl").leave("list its users in spec.users");
     if values.any(&["auth.enabled", "usePassword"]).flag() == Some(false) {
         [secret, key, given].iter().for_each(|field| field.leave("the password is switched off"));
-        return draft.set("spec.auth.enabled", false);
+        return;
     }
     if secret.is_set() {
         given.leave("the existing Secret comes first, as in the chart");
@@ -262,11 +313,16 @@ fn sentinels<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str, count: i
     let servers = values.any(&["replica", "slave"]);
     pods.draft.copy_texts(&pods.pod("nodeSelector"), &servers.at("nodeSelector"));
     pods.draft.copy_each(&pods.pod("tolerations"), &servers.at("tolerations"));
+    for field in ["affinity.nodeAffinity", "priorityClassName"] {
+        pods.draft.copy(&pods.pod(field), &servers.at(field));
+    }
+    pods.pulling(&values.at("image.pullPolicy"), &pull_secrets(values));
 
-    let mut both =
-        OldService::new(name.to_owned(), Leads::ServersAndSentinels).on(from.at("service.ports.redis").number());
+    let mut both = OldService::new(name.to_owned(), Leads::ServersAndSentinels)
+        .on(from.any(&["service.ports.redis", "service.redisPort"]).number());
     let headless = OldService::new(format!("{name}-headless"), Leads::ServersAndSentinels).headless();
-    both.sentinel_port = from.at("service.ports.sentinel").number().unwrap_or(both.sentinel_port);
+    both.sentinel_port =
+        from.any(&["service.ports.sentinel", "service.sentinelPort"]).number().unwrap_or(both.sentinel_port);
     draft.old_services = vec![both.exposed(draft, "spec.sentinel.service", &from.at("service")), headless];
     draft.notes.push(format!("names of single pods, such as {name}-node-0, are gone; clients should ask {name}"));
 }

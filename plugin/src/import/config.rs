@@ -81,6 +81,9 @@ impl<'a> Settings<'a> {
             let (last, number) = (values.concat(), values.concat().parse::<i32>().ok());
             match name.as_str() {
                 "requirepass" if !draft.has("spec.auth") && !last.is_empty() => draft.keep_password(&last),
+                "loadmodule" if last.contains("/opt/bitnami/") => {
+                    from.reject("the stock image has no modules at that path")
+                }
                 "min-replicas-to-write" | "min-slaves-to-write" if number.is_some() && draft.name.kind.is_redis() => {
                     draft.put("spec.minReplicasToWrite", number, &from);
                 }

@@ -127,6 +127,10 @@ impl<'a> Draft<'a> {
 
     /// A password that the old resource has in plain text gets a Secret.
     pub fn keep_password(&mut self, password: &str) {
+        if ["${", "{{", "ENC[", "<path:"].iter().any(|start| password.contains(start)) {
+            let fix = "fill it in first, or name a Secret in its place";
+            return self.refusals.push(format!("the password is a placeholder for another tool; {fix}"));
+        }
         let name = format!("{}-password", self.name.name);
         let data = BTreeMap::from([("password", ByteString(password.into()))]);
         self.secret =
@@ -182,7 +186,7 @@ impl<'a> Draft<'a> {
                 match sources.first() {
                     Some(_) if !is_essential => refused.extend(causes.into_iter().map(|index| (index, fault))),
                     Some(from) if fault.field != "spec" => self.refusals.push(format!("{}, as {fault}", from.path)),
-                    _ if fault.field == "metadata.name" => self.refusals.push(format!("{fault}, with --name")),
+                    _ if fault.field == "metadata.name" => self.refusals.push(format!("{fault}; --name gives another")),
                     _ => self.refusals.push(fault.to_string()),
                 }
             }

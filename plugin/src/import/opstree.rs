@@ -101,8 +101,7 @@ fn servers<'a>(draft: &mut Draft<'a>, spec: &Field<'a>, group: &Field<'a>, old: 
         pods.resources(&group.at("resources"));
         security(&mut pods, group);
     }
-    pods.draft.copy_each(&pods.pod("volumes"), &spec.at("storage.volumeMount.volume"));
-    pods.draft.copy_each(&pods.container("volumeMounts"), &spec.at("storage.volumeMount.mountPath"));
+    pods.volumes(&spec.at("storage.volumeMount.volume"), &spec.at("storage.volumeMount.mountPath"));
     pods::storage(draft, &spec.at("storage.volumeClaimTemplate.spec"));
     pods::leave_deletion(&spec.at("storage.keepAfterDelete"));
 
@@ -153,6 +152,7 @@ fn pod_fields<'a>(pods: &mut Pods<'_, 'a>, spec: &Field<'a>, general: &Field<'a>
     if let Some(fields) = init.raw().as_object().filter(|_| init.at("enabled").flag() == Some(true)) {
         let own = fields.clone().into_iter().filter(|(key, _)| key != "enabled");
         let container: Value = own.chain([("name".to_owned(), json!("init"))]).collect();
+        pods.draft.notes.push(format!("{} mounts no volume now; add those that it needs", init.path));
         pods.draft.put(&pods.pod("initContainers.-"), Some(container), &init);
     }
     spec.at("env").leave("it steers the scripts of the old image; server settings go in spec.config");

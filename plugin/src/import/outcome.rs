@@ -56,6 +56,12 @@ impl Outcome {
             taken.by_imports.extend(names.iter().map(|name| (key(name), outcome.title.clone())));
             let others = draft.old_services.iter().filter(|old| !names.contains(&format!("Service/{}", old.name)));
             outcome.services = others.map(|old| old.manifest(&draft)).collect();
+            if let Some(service) = outcome.services.iter().find(|service| service["spec"]["type"] == "LoadBalancer") {
+                let name = service["metadata"]["name"].as_str().unwrap_or_default();
+                outcome.notes.push(format!(
+                    "{name} and a Service of ours are load balancers with the same annotations; keep one"
+                ));
+            }
             outcome.objects = draft.secret.into_iter().chain([object]).collect();
         }
         outcome

@@ -142,10 +142,26 @@ impl<'a> Pods<'_, 'a> {
 
     /// Sidecars, init containers and volumes, as spotahome and Bitnami name them.
     pub fn extras(&mut self, from: &Field<'a>) {
-        self.draft.copy_each(&self.pod("containers"), &from.any(&["extraContainers", "sidecars"]));
-        self.draft.copy_each(&self.pod("initContainers"), &from.at("initContainers"));
-        self.draft.copy_each(&self.pod("volumes"), &from.at("extraVolumes"));
-        self.draft.copy_each(&self.container("volumeMounts"), &from.at("extraVolumeMounts"));
+        for (list, given) in [
+            ("containers.-", from.any(&["extraContainers", "sidecars"])),
+            ("initContainers.-", from.at("initContainers")),
+        ] {
+            for item in given.items() {
+                self.draft.put(&self.pod(list), item.take().cloned().map(with_our_data_volume), &item);
+            }
+        }
+        self.volumes(&from.at("extraVolumes"), &from.at("extraVolumeMounts"));
+    }
+
+    pub fn volumes(&mut self, volumes: &Field<'a>, mounts: &Field<'a>) {
+        self.draft.copy_each(&self.pod("volumes"), volumes);
+        for mount in mounts.items() {
+            if mount.at("name").raw() == "data" {
+                mount.leave("that name is the data volume's now; give the volume another");
+            } else {
+                self.draft.copy(&self.container("volumeMounts.-"), &mount);
+            }
+        }
     }
 
     pub fn keep_apart(&mut self, from: &Field<'a>) {
@@ -166,6 +182,13 @@ impl<'a> Pods<'_, 'a> {
             .unwrap_or(("maxUnavailable", from.at("maxUnavailable")));
         self.draft.copy(&format!("{}.pdb.{name}", self.component.field()), &amount);
     }
+}
+
+/// spotahome and Bitnami call it `redis-data`.
+fn with_our_data_volume(mut container: Value) -> Value {
+    let mounts = container.get_mut("volumeMounts").and_then(Value::as_array_mut).into_iter().flatten();
+    mounts.filter(|mount| mount["name"] == "redis-data").for_each(|mount| mount["name"] = "data".into());
+    container
 }
 
 /// From the spec of a claim.

@@ -67,6 +67,17 @@ fn a_password_is_never_dropped_and_never_reported() {
     );
     assert_eq!(spec(&[], &input)["auth"]["secretName"], "a-password");
     assert!(!run(&["import"], &input).2.contains("hunter2"));
+    assert_eq!(
+        spec(&[], "{auth: {enabled: false}, commonConfiguration: requirepass a}")["auth"]["secretName"],
+        "redis-password"
+    );
+    assert!(
+        run(&["import"], "{global: {redis: {password: abc}}, redis: {auth: {password: b}}}")
+            .1
+            .contains("password: YWJj")
+    );
+    let flux = "kind: HelmRelease\nmetadata: {name: a}\nspec: {chartRef: {name: redis}, targetNamespace: b}";
+    assert_eq!(spec(&[], flux)["auth"]["secretName"], "b-a-redis");
     assert_eq!(spec(&[], FAILOVER)["auth"]["enabled"], false);
     assert_eq!(spec(&["--release=shop"], "sentinel: {enabled: true}")["auth"]["secretName"], "shop-redis");
 }
@@ -87,6 +98,12 @@ fn what_cannot_be_imported_gets_a_reason_and_no_output() {
         ),
         (FAILOVER.replace("name: a", "name: A_1"), "metadata.name: Services are named after it"),
         (lone_sentinel, "add the RedisReplication \"carts\""),
+        ("auth: {password: '${FROM_FLUX}'}".to_owned(), "the password is a placeholder"),
+        (
+            "kind: HelmRelease\nspec: {chartRef: {name: redis}, valuesFrom: [{name: a}]}".to_owned(),
+            "spec.valuesFrom: these values",
+        ),
+        ("auth: {password: a, database: b}".to_owned(), "nothing to import"),
         ("kind: Pod".to_owned(), "nothing to import"),
     ] {
         let (code, stdout, stderr) = run(&["import"], &input);

@@ -61,7 +61,7 @@ pub struct ReplicaOfSpec {
     /// The name under which those Sentinels know the master.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master_name: Option<String>,
-    /// The user to log in as, who needs PSYNC, INFO, CONFIG and CLIENT KILL. Default: default.
+    /// The user to log in as, who needs PSYNC, INFO, CONFIG, CLIENT and SLAVEOF. Default: default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
     /// A Secret with the password of the source. Default: it has none.

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use redisop_api::redis::{ArrivalPhase, ArrivalStatus};
 use redisop_topology::requests::Member;
 use redisop_topology::settings::Credential;
-use redisop_topology::transfer::{CutOver, Transfer};
+use redisop_topology::transfer::Transfer;
 use tracing::{info, warn};
 
 use super::Run;
@@ -18,12 +18,16 @@ impl Run<'_> {
             self.send(&step.orders, token).await;
         }
         self.send(&plan.arrival.orders, token).await;
-        let Some((Member { pod, ip }, token)) = plan.arrival.cutover.take().zip(token) else { return Ok(()) };
-        info!(pod, "cutting over");
-        plan.arrival.status = Some(match self.context.common.agents.call(ip, token, &CutOver {}).await {
-            Ok(notes) => ArrivalStatus { phase: ArrivalPhase::CutOver, notes },
-            Err(error) => ArrivalStatus { phase: ArrivalPhase::CuttingOver, notes: vec![error.to_string()] },
-        });
+        let Some(((Member { pod, ip }, request), token)) = plan.arrival.cutover.take().zip(token) else {
+            return Ok(());
+        };
+        info!(pod, ?request, "cutting over");
+        let (phase, notes) = match self.context.common.agents.call(ip, token, &request).await {
+            Ok(notes) if request.is_withdrawn => (ArrivalPhase::Following, notes),
+            Ok(notes) => (ArrivalPhase::CutOver, notes),
+            Err(error) => (ArrivalPhase::CuttingOver, vec![error.to_string()]),
+        };
+        plan.arrival.status = Some(ArrivalStatus { phase, notes });
         self.write_status(plan).await
     }
 

@@ -2,18 +2,20 @@
 
 use kube::ResourceExt;
 use redisop_api::names::Component;
-use redisop_api::redis::ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
+use redisop_api::redis::ArrivalPhase::{CuttingOver, Fetching, Following, Loading, Restored};
 use redisop_api::redis::{ArrivalPhase, ArrivalStatus, Problem, Restore, reason};
 use redisop_topology::arrival::{first_pod, lag};
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::requests::Member;
 use redisop_topology::survey::PodView;
-use redisop_topology::transfer::{Fetched, Transfer, Work};
+use redisop_topology::transfer::{CutOver, Fetched, Transfer, Work};
 use serde_json::json;
 
 use super::backup::knows_store;
 use crate::objects::short_digest;
 use crate::redis::observe::Observation;
+
+const AFRESH: &str = "Delete the resource and its claims, and create it anew";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Arrival {
@@ -21,14 +23,14 @@ pub struct Arrival {
     pub problem: Option<Problem>,
     pub orders: Vec<(Member, Transfer)>,
     /// The pod that is to take the source's place. The status is stored first.
-    pub cutover: Option<Member>,
+    pub cutover: Option<(Member, CutOver)>,
 }
 
 pub fn plan(seen: &Observation) -> Arrival {
     let before = seen.redis.status.as_ref().and_then(|status| status.arrival.clone());
     let Some(phase) = seen.instance.arrival.phase else {
         return Arrival {
-            status: before.filter(|before| [Restored, CutOver].contains(&before.phase)),
+            status: before.filter(|before| [Restored, ArrivalPhase::CutOver].contains(&before.phase)),
             ..Arrival::default()
         };
     };
@@ -42,7 +44,7 @@ pub fn plan(seen: &Observation) -> Arrival {
         }
         (Fetching, _) => arrival.fetch(seen),
         (Following | CuttingOver, _) => arrival.follow(seen, phase),
-        (Restored | CutOver, _) => {}
+        (Restored | ArrivalPhase::CutOver, _) => {}
     }
     arrival
 }
@@ -98,6 +100,10 @@ impl Arrival {
             self.status =
                 Some(ArrivalStatus { phase: Loading, notes: vec![format!("it starts from the backup {backup}")] });
         }
+        if let Some(other) = lacking.iter().find_map(|pod| held(pod)).filter(|_| url.is_none()) {
+            let cause = format!("the shards were sent different backups, {other} and {}", newest.unwrap_or_default());
+            return self.refuse(&cause, AFRESH);
+        }
         for pod in lacking.into_iter().filter(|pod| knows_store(seen, pod)) {
             let backup = held(pod).and(newest.clone());
             let id = format!("fetch/{origin}/{}/{}", seen.access.revision, backup.as_deref().unwrap_or_default());
@@ -125,28 +131,39 @@ impl Arrival {
         // Without storage, the fetched file goes with its pod.
         let is_empty =
             |pod: &PodView| pod.data().is_some_and(|data| data.position.is_none() && data.server.is_waiting());
+        let has_lost_its_part = |pod: &&PodView| {
+            let node = pod.data().and_then(|data| data.cluster.as_ref()?.view.me());
+            pod.name.ends_with("-0")
+                && fetched(pod).is_none()
+                && node.is_some_and(|me| me.slots.is_empty() && me.follows.is_none())
+        };
         if is_served {
             self.enter(Restored);
         } else if seen.name.kind.is_redis() && seen.survey.of(Component::Redis).all(is_empty) {
             self.status = Some(ArrivalStatus { phase: Fetching, notes: vec![] });
+        } else if let Some(pod) = seen.survey.pods.iter().find(has_lost_its_part) {
+            self.refuse(&format!("{} has lost its part of the backup", pod.name), AFRESH);
         }
     }
 
     fn follow(&mut self, seen: &Observation, phase: ArrivalPhase) {
         let is_asked = seen.instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
-        if phase == CuttingOver && seen.survey.picture().highest_epoch() > 0 {
-            // It has led, and the answer got lost. What is left is to tell the source's Sentinels.
-            self.cutover = seen.survey.master().and_then(member);
-        } else if is_asked {
-            // Its label puts it into the master Service, so that the source's clients find that ready.
-            let is_ready =
-                |pod: &&PodView| lag(pod).is_some() && pod.ready && pod.role_label.as_deref() == Some("master");
-            self.cutover = first_pod(&seen.name, &seen.survey).filter(is_ready).and_then(member);
-            if self.cutover.is_some() {
-                self.enter(CuttingOver);
+        let first = first_pod(&seen.name, &seen.survey).filter(|pod| knows_store(seen, pod));
+        let has_history = seen.survey.picture().highest_epoch() > 0;
+        let (pod, is_withdrawn) = match phase {
+            // It has led, and the answer got lost.
+            CuttingOver if has_history => (seen.survey.master(), false),
+            CuttingOver => (first, !is_asked),
+            _ => {
+                // With its label it is in the master Service, which the source's clients then find ready.
+                let is_ready = |pod: &&PodView| pod.ready && pod.role_label.as_deref() == Some("master");
+                let are_in_sync = seen.survey.of(Component::Redis).all(|pod| lag(pod).is_some());
+                (first.filter(is_ready).filter(|_| is_asked && are_in_sync && !has_history), false)
             }
-        } else if first_pod(&seen.name, &seen.survey).is_some_and(|pod| lag(pod).is_some()) {
-            self.status = Some(ArrivalStatus { phase: Following, notes: vec![] });
+        };
+        self.cutover = pod.and_then(member).map(|member| (member, CutOver { is_withdrawn }));
+        if self.cutover.is_some() {
+            self.enter(CuttingOver);
         }
         let failure = self.status.iter().flat_map(|status| &status.notes).next();
         self.problem = failure.map(|cause| {

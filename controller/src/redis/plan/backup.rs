@@ -138,7 +138,8 @@ impl<'a> Run<'a> {
 
     fn resume(mut self) -> Step {
         let (phase, message) = self.advance().unwrap_or_else(|cause| (Phase::Failed, cause));
-        if matches!(phase, Phase::Failed | Phase::Cancelled) {
+        // The index may be on its way, and its files must stay then.
+        if matches!(phase, Phase::Failed | Phase::Cancelled) && self.index().is_none() {
             self.orders.clear();
             let (id, pods) = (self.id(), self.progress.parts.iter().filter_map(|part| part.pod.as_ref()));
             for pod in pods.filter_map(|pod| self.seen.survey.named(pod)).collect::<Vec<_>>() {
@@ -173,9 +174,12 @@ impl<'a> Run<'a> {
         let Some(index) = self.index() else {
             return Ok((Phase::Running, format!("sending to {}", self.progress.url)));
         };
-        match self.seen.survey.of(Component::Redis).find(|pod| knows_store(self.seen, pod) && !pod.is_stopping()) {
-            Some(pod) => self.order(pod, "index", Work::Commit { index, keep: backups.keep }),
-            None => self.wait(&self.progress.parts[0].since, "no pod can write the index")?,
+        let last_sent = self.progress.parts.iter().map(|part| &part.since).max();
+        last_sent.map(|since| self.wait(since, "no pod writes the index")).transpose()?;
+        if let Some(pod) =
+            self.seen.survey.of(Component::Redis).find(|pod| knows_store(self.seen, pod) && !pod.is_stopping())
+        {
+            self.order(pod, "index", Work::Commit { index, keep: backups.keep });
         }
         Ok((Phase::Running, "writing the index".to_owned()))
     }

@@ -1,7 +1,7 @@
 //! A Redis as the rollout engine sees it.
 
 use redisop_api::names::Component;
-use redisop_api::redis::replacement_refusal;
+use redisop_api::redis::{ArrivalPhase, replacement_refusal};
 use redisop_topology::diagnosis::{hindrances, holds_no_pod};
 use redisop_topology::report::{Process, Unreachable};
 use redisop_topology::rollout::{Driver, Member, Tenure};
@@ -43,7 +43,18 @@ pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
     (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
 }
 
+/// Its data is a source's, and no client relies on it yet.
+fn only_follows(seen: &Observation, pod: &PodView) -> bool {
+    let arrival = &seen.instance.arrival;
+    arrival.phase == Some(ArrivalPhase::Following)
+        && arrival.source.as_ref().is_some_and(|source| !source.cuts_over)
+        && pod.data().is_some_and(|data| data.source.is_some() && data.position.is_none_or(|own| own.epoch == 0))
+}
+
 pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
+    if only_follows(seen, pod) {
+        return true;
+    }
     let Some((data, info)) = pod.data().and_then(|data| Some((data, data.info()?))) else {
         return !pod.ready && pod.data().is_none_or(|data| data.server != Process::Starting);
     };
@@ -67,6 +78,8 @@ pub fn is_known_to_serve_nothing(pod: &PodView) -> bool {
 
 fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
     match pod.data() {
+        _ if only_follows(seen, pod) => true,
+        Some(data) if data.server.is_waiting() && data.disk.fetched.is_some() && seen.name.kind.is_redis() => true,
         Some(data) => data.server.is_waiting() && data.position.is_none(),
         None => {
             let has_had_a_master = seen.history.recorded_epoch > 0 || seen.survey.picture().leader().is_some();
@@ -138,7 +151,7 @@ impl Driver for RedisDriver<'_> {
     fn can_repair(&self, member: &Member) -> bool {
         let (seen, instance) = (self.seen, &self.seen.instance);
         let Some(pod) = seen.survey.named(&member.name) else { return false };
-        let is_idle = is_known_to_serve_nothing(pod);
+        let is_idle = is_known_to_serve_nothing(pod) || only_follows(seen, pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
         let has_better_copy =
             seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);

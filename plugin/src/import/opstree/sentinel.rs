@@ -93,5 +93,8 @@ fn password(draft: &mut Draft<'_>, own: &Field<'_>, of_servers: &Field<'_>) {
     if own.raw() == of_servers.raw() {
         own.take();
     }
+    if !of_servers.is_set() {
+        own.leave("the Sentinels can only have the password of the servers, which have none");
+    }
     own.leave("the Sentinels take the password of the servers, so their clients must give that one");
 }

@@ -24,9 +24,11 @@ pub struct Record {
 
 pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Record {
     let before = seen.redis.status.as_ref().and_then(|status| status.backup.clone());
-    let Some(backups) = seen.instance.backups.as_ref().filter(|_| seen.faults.is_empty()) else {
-        return Record { status: before.filter(|_| !seen.faults.is_empty()), ..Record::default() };
-    };
+    if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) {
+        let problem = Problem::new("BackupFailed", format!("none is taken: {fault}"), "Correct the spec");
+        return Record { status: Some(before.unwrap_or_default()), problem: Some(problem), ..Record::default() };
+    }
+    let Some(backups) = &seen.instance.backups else { return Record::default() };
     // As it is read back.
     let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
     let mut status = before.unwrap_or_default();
