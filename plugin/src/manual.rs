@@ -70,6 +70,8 @@ fn every_link_leads_somewhere() {
             text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
         {
             let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            // A heading that a page has twice gets a number.
+            let part = part.rsplit_once('-').filter(|(_, count)| count.len() == 1).map_or(part, |(heading, _)| heading);
             let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_part = || {
                 std::fs::read_to_string(&path)

@@ -97,8 +97,7 @@ impl Source {
             |each: &SocketAddr| ConnectionAddr::Tcp(each.ip().to_string(), each.port()).into_connection_info();
         let sentinels = self.sentinels.iter().map(address).collect::<Result<Vec<_>, _>>()?;
         let servers = SentinelNodeConnectionInfo::default().set_redis_connection_info(login());
-        let mut client =
-            SentinelClient::build(sentinels, MASTER_NAME.to_owned(), Some(servers), SentinelServerType::Master)?;
+        let mut client = SentinelClient::build(sentinels, MASTER_NAME, Some(servers), SentinelServerType::Master)?;
         let mut load = Load::default();
         load.add_routed("old", Way::Sentinel, Manner::Plain, |_| Box::new(move || client.get_connection()));
         load.wait_for_writes().map(|()| load)

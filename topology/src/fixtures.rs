@@ -188,7 +188,7 @@ fn data_report(ordinal: u8) -> DataReport {
         fence: 1,
         disk: Default::default(),
         cluster: None,
-        transfer: Some(Box::default()),
+        transfer: None,
         source: None,
     }
 }

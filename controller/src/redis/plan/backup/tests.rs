@@ -8,7 +8,9 @@ use crate::redis::plan::requests::subject;
 use crate::redis::plan::tests::{NOW, edit, observed};
 
 fn asked() -> Observation {
-    let mut seen = observed(Scene::healthy());
+    let mut scene = Scene::healthy();
+    (0..3).for_each(|ordinal| scene.data(ordinal).transfer = Some(Box::default()));
+    let mut seen = observed(scene);
     edit(&mut seen, json!({"backup": {"url": "s3://backups", "schedule": "1h"}}));
     for report in seen.survey.pods.iter_mut().filter_map(|pod| pod.answer.as_mut().ok()) {
         report.settings = Some(SettingsReport { access: Some(AccessReport::default()), ..SettingsReport::default() });
