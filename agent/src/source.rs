@@ -1,5 +1,6 @@
 //! A master that is not ours, with its replicas and Sentinels: finding them, and logging in to them.
 
+pub mod redirect;
 pub mod seal;
 
 use std::collections::{BTreeSet, HashMap};
@@ -130,16 +131,25 @@ impl Source {
         let mut server = self.sentinel(address).await?;
         let text: String = server.query(cmd("INFO").arg("server")).await?;
         let id = text.lines().find_map(|line| line.strip_prefix("run_id:")).context("it has no id")?.to_owned();
-        let mut peers = vec![];
-        for peer in server.query::<Vec<Entry>>(cmd("SENTINEL").arg("SENTINELS").arg(name)).await? {
-            // Sentinels never forget one that is gone.
-            let is_up = peer.get("flags").is_some_and(|flags| !flags.contains("s_down"));
-            if let Some((host, port)) = peer.get("ip").zip(peer.get("port")).filter(|_| is_up) {
-                peers.extend(resolve(host, port.parse()?).await?.first());
-            }
-        }
+        let peers = members(&mut server, "SENTINELS", name).await?;
         Ok((server, id, peers))
     }
+}
+
+/// The `SLAVES` or the `SENTINELS` that a Sentinel knows. It never forgets one that is gone, so those are left out.
+async fn members(sentinel: &mut Server, kind: &str, name: &str) -> Result<Vec<SocketAddr>> {
+    let mut found = vec![];
+    for member in sentinel.query::<Vec<Entry>>(cmd("SENTINEL").arg(kind).arg(name)).await? {
+        let is_up = member.get("flags").is_some_and(|flags| !flags.contains("s_down"));
+        if let Some((host, port)) = member.get("ip").zip(member.get("port")).filter(|_| is_up) {
+            found.push(resolve(host, port.parse()?).await?[0]);
+        }
+    }
+    Ok(found)
+}
+
+async fn entry(sentinel: &mut Server, name: &str) -> Result<Entry> {
+    Ok(sentinel.query(cmd("SENTINEL").arg("MASTER").arg(name)).await?)
 }
 
 async fn named_by(sentinel: &mut Server, name: &str) -> Result<SocketAddr> {

@@ -7,7 +7,7 @@ use redisop_api::redis::{ArrivalPhase, READY};
 use redisop_tests::instance::{Instance, ask, connect_in_haste, info};
 use redisop_tests::source::{MASTER_NAME, Source};
 use redisop_tests::space::Space;
-use redisop_tests::{REDIS_7, eventually};
+use redisop_tests::{REDIS_6, REDIS_7, VALKEY_9, eventually};
 use serde_json::{Value, json};
 
 use crate::on_each_server;
@@ -24,7 +24,7 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
             let words = format!("redisop migrate {words} --timeout=150s");
             space.kubectl(&words.split(' ').collect::<Vec<_>>())
         };
-        let source = Source::start(space, REDIS_7)?;
+        let source = Source::start(space, if image == VALKEY_9 { REDIS_7 } else { REDIS_6 })?;
         let first = source.servers[0];
         let settings = || {
             anyhow::Ok(ask::<std::collections::BTreeMap<String, String>>(&mut source.connect(first)?, "CONFIG GET *")?)
@@ -95,12 +95,26 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
         source.wait_calm()?;
 
         let load = source.load()?;
+        // Redis 6.2.6 lets a script write past min-replicas-to-write.
+        let mut direct = source.connect(master)?;
+        let scripted = std::thread::spawn(move || {
+            let mut add = |value: &usize| {
+                redis::cmd("EVAL")
+                    .arg("return redis.call('SADD', 'scripted', ARGV[1])")
+                    .arg(0)
+                    .arg(value)
+                    .exec(&mut direct)
+            };
+            (0..).take_while(|value| add(value).is_ok()).count()
+        });
         let done = migrate("cache --cut-over")?;
         done.expect(0, &["It has cut over", "1 replicas refuse writes", "3 Sentinels send their clients"])?;
         ensure!(!done.stdout.contains("cannot save") && !done.stdout.contains("still names"), "{done:?}");
         load.wait_for_writes()?;
         cache.wait_ready()?;
         migrate("cache --abandon")?.expect(1, &["Nothing was deleted"])?;
+        let acknowledged = scripted.join().ok().context("the writer has ended")?;
+        assert_eq!(cache.admin(&cache.wait_ready()?)?.scard::<_, usize>("scripted")?, acknowledged);
         cache.failover(&[])?.ok()?;
         let audits = load.audit(&mut cache.admin(&cache.wait_ready()?)?)?;
         println!("{audits:?}");

@@ -25,6 +25,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+/// Only as the source of a migration.
+pub const REDIS_6: &str = "redis:6.2";
 pub const REDIS_7: &str = "redis:7.0";
 pub const REDIS_8: &str = "redis:8.8";
 pub const VALKEY_9: &str = "valkey/valkey:9.1";

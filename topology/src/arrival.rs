@@ -51,7 +51,8 @@ pub fn lag(pod: &PodView) -> Option<u64> {
     pod.data()?.source.as_ref()?.lag_bytes
 }
 
-/// The one pod that cuts over. Were there a choice, one could undo a try while another completes it.
-pub fn first_pod<'a>(name: &InstanceName, survey: &'a Survey) -> Option<&'a PodView> {
-    survey.named(&name.pod(Component::Redis, 0))
+/// Whether this is the pod of its shard, or of a `Redis`, that fetches the backup or cuts over. Were there a choice,
+/// one could take a cutover back while another completes it.
+pub fn is_first(pod: &PodView) -> bool {
+    pod.component == Component::Redis && pod.name.ends_with("-0")
 }

@@ -13,6 +13,7 @@ use tracing::info;
 use super::Agent;
 use crate::pod;
 use crate::source;
+use crate::source::redirect;
 use crate::source::seal::{self, Seal};
 
 /// Before the source is closed, and again after, when its clients wait.
@@ -25,34 +26,43 @@ impl Agent {
         let source = self.source().context("it knows of no source")?;
         let service = source::resolve(&self.pod.settings.instance.master_service(), REDIS_PORT).await?[0];
         let picture = self.keep_up().await;
-        let has_led = self.state.leads.is_some();
-        if has_led && seal::is_redirected(&source, service).await? {
-            return Ok(vec![format!("the source refuses writes, and its Sentinels send their clients to {service}")]);
-        }
-        ensure!(
-            has_led || self.state.allegiance(&picture) == Allegiance::Source,
-            "the instance has had a master of its own"
-        );
         let ours = picture.data_pods().map(|(ip, ..)| ip).chain([self.pod.ip]).collect();
-        let mut seal = Seal::prepare(&source, &ours, service).await?;
-        if has_led {
+        let (own, theirs) =
+            (pod::client_password()?.unwrap_or_default(), source.login.password.clone().unwrap_or_default());
+        let password = (source.login.username.is_some() || own.trim_ascii_end() != theirs.as_bytes()).then_some(&*own);
+
+        // The answer to an earlier try got lost.
+        if self.state.leads.is_some() {
+            if let Some(notes) = redirect::resume(&source, service, password).await? {
+                return Ok(notes);
+            }
+            let mut seal = Seal::prepare(&source, &ours, service).await?;
             let is_closed = seal.master_state().await?.points_at(service.ip());
             ensure!(is_closed, "it has a master of its own, and the source still takes writes; remove spec.replicaOf");
-        } else if request.is_withdrawn {
-            return seal.open().await.map(|()| vec![]);
-        } else {
-            if let Err(error) = self.close(&mut seal).await {
-                let left = seal.open().await.err().map(|error| format!("; the source may be closed still: {error:#}"));
-                bail!("{error:#}{}", left.unwrap_or_default());
-            }
-            // If this fails, the source stays closed, and the next try goes on from here.
-            self.lead(&Lead { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false })
-                .await?;
-            info!("has taken the source's place");
+            return Ok(seal.finish(password).await);
         }
-        let (own, theirs) = (pod::client_password()?.unwrap_or_default(), source.login.password.unwrap_or_default());
-        let differs = source.login.username.is_some() || own.trim_ascii_end() != theirs.as_bytes();
-        Ok(seal.finish(differs.then_some(&own)).await)
+        ensure!(self.state.allegiance(&picture) == Allegiance::Source, "the instance has had a master of its own");
+        if request.is_withdrawn {
+            return seal::reopen(&source, &ours, service).await.map(|()| vec![]);
+        }
+        let closed = async {
+            let mut seal = Seal::prepare(&source, &ours, service).await?;
+            self.close(&mut seal).await.map(|()| seal)
+        };
+        let seal = match closed.await {
+            Ok(seal) => seal,
+            Err(error) => {
+                let left = seal::reopen(&source, &ours, service).await.err();
+                bail!(
+                    "{error:#}{}",
+                    left.map(|left| format!("; the source may be closed still: {left:#}")).unwrap_or_default()
+                );
+            }
+        };
+        // If this fails, the source stays closed, and the next try goes on from here.
+        self.lead(&Lead { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false }).await?;
+        info!("has taken the source's place");
+        Ok(seal.finish(password).await)
     }
 
     async fn close(&mut self, seal: &mut Seal) -> Result<()> {

@@ -1,20 +1,23 @@
-//! Has a source refuse writes for good, and sends the clients of its Sentinels to us. `docs/moving-in.md` explains it.
+//! Has a source refuse writes for good, or takes that back. `docs/moving-in.md` explains it.
 //!
 //! What may have to be taken back is kept in the source itself, so that any later try can do that.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use redis::cmd;
 use redisop_topology::info::Info;
-use redisop_topology::server::Server;
+use redisop_topology::server::{Server, ServerError};
 
-use super::{Entry, Master, Source, named_by, resolve};
+use super::{Master, Source, entry, members, named_by, redirect, resolve};
 
 /// Added to a server's `min-replicas-to-write` and to a Sentinel's quorum, it puts either out of reach.
 const OUT_OF_REACH: u32 = 1000;
 const FENCE: &str = "min-slaves-to-write";
+const LAG: &str = "min-slaves-max-lag";
+/// Replicas that have lost their link try again each second.
+const RECONNECT: Duration = Duration::from_millis(1500);
 /// It ends by itself if the agent dies.
 const PAUSE_MILLISECONDS: &str = "5000";
 
@@ -32,7 +35,7 @@ pub struct Seal {
     sentinels: Vec<Held>,
     replicas: Vec<Held>,
     master: Held,
-    pub notes: Vec<String>,
+    notes: Vec<String>,
 }
 
 impl Seal {
@@ -77,7 +80,7 @@ impl Seal {
         self.master_state().await
     }
 
-    /// Makes the master a replica, which ends its link to ours. Returns its state after the last write of any kind.
+    /// Makes the master a replica. Returns its state after the last write of any kind.
     pub async fn demote(&mut self) -> Result<Info> {
         // Our servers never let it sync, so it keeps its data.
         let (ip, port) = (self.successor.ip().to_string(), self.successor.port().to_string());
@@ -86,32 +89,12 @@ impl Seal {
         self.master_state().await
     }
 
-    /// Takes back what this or an earlier try has done. The Sentinels come last, and only if the servers are open.
-    pub async fn open(&mut self) -> Result<()> {
-        if self.master_state().await?.points_at(self.successor.ip()) {
-            self.master.server.run(&["SLAVEOF", "NO", "ONE"]).await?;
-        }
-        self.master.set_fence(0).await?;
-        let _ = self.master.server.run(&["CLIENT", "UNPAUSE"]).await;
-        for replica in &mut self.replicas {
-            replica.set_fence(0).await?;
-        }
-        for sentinel in &mut self.sentinels {
-            sentinel.set_quorum(&self.name, 0).await?;
-        }
-        Ok(())
-    }
-
     /// Sends the clients on, and has the seal outlast a restart. `password` is ours, where the source has another.
     pub async fn finish(mut self, password: Option<&[u8]>) -> Vec<String> {
-        let (count, mut unsaved) = (self.sentinels.len(), vec![]);
-        for Held { address, server, .. } in &mut self.sentinels {
-            if let Err(error) = redirect(server, &self.name, self.successor, password).await {
-                self.notes.push(format!("the Sentinel at {address} still names the old master: {error:#}"));
-            }
-        }
+        let sentinels = self.sentinels.into_iter().map(|held| (held.address, held.server)).collect();
         let mut notes = vec![format!("{} and its {} replicas refuse writes", self.master.address, self.replicas.len())];
-        notes.extend((count > 0).then(|| format!("its {count} Sentinels send their clients to {}", self.successor)));
+        notes.extend(redirect::all(sentinels, &self.name, self.successor, password).await);
+        let mut unsaved = vec![];
         for Held { address, server, .. } in [&mut self.master].into_iter().chain(&mut self.replicas) {
             for words in [
                 "CLIENT KILL TYPE normal",
@@ -134,15 +117,69 @@ impl Seal {
     }
 }
 
-/// Whether the Sentinels that answer have all been redirected.
-pub async fn is_redirected(source: &Source, successor: SocketAddr) -> Result<bool> {
-    let Some(name) = &source.login.master_name else { return Ok(false) };
-    for (_, mut sentinel) in source.sentinels().await?.0 {
-        if named_by(&mut sentinel, name).await? != successor {
-            return Ok(false);
+/// Takes back whatever any try has done. One server that cannot be reached keeps no other closed.
+pub async fn reopen(source: &Source, ours: &BTreeSet<IpAddr>, successor: SocketAddr) -> Result<()> {
+    let name = source.login.master_name.clone().unwrap_or_default();
+    let (master, sentinels) = (reopen_master(source, successor).await, sentinels(source, &name).await);
+    let (has_master, mut outcomes, mut replicas) = (master.is_ok(), vec![], BTreeSet::new());
+    outcomes.push(master.map(|listed| replicas.extend(listed)));
+    let mut sentinels = sentinels.map_or_else(
+        |error| {
+            outcomes.push(Err(error));
+            vec![]
+        },
+        |(found, _)| found,
+    );
+    if let Some(sentinel) = sentinels.first_mut() {
+        replicas.extend(members(&mut sentinel.server, "SLAVES", &name).await.unwrap_or_default());
+    }
+    for address in replicas.into_iter().filter(|address| !ours.contains(&address.ip())) {
+        // One that we cannot log in to was never closed, or is gone.
+        if let Ok(server) = source.server(address).await {
+            outcomes.push(lower_fence(address, server).await);
         }
     }
-    Ok(true)
+    for sentinel in &mut sentinels {
+        outcomes.push(
+            async {
+                // It has seen the master as a replica, and would replace it while it takes writes again.
+                let is_doubted = entry(&mut sentinel.server, &name)
+                    .await?
+                    .get("flags")
+                    .is_some_and(|flags| flags.contains("s_down"));
+                ensure!(!(has_master && is_doubted), "the Sentinel at {} doubts the master", sentinel.address);
+                sentinel.set_quorum(&name, 0).await
+            }
+            .await,
+        );
+    }
+    outcomes.into_iter().collect()
+}
+
+/// Returns its replicas.
+async fn reopen_master(source: &Source, successor: SocketAddr) -> Result<Vec<SocketAddr>> {
+    let Master { address, mut server, info, .. } = source.master(Some(successor.ip())).await?;
+    if !info.is_master() {
+        server.run(&["SLAVEOF", "NO", "ONE"]).await?;
+    }
+    let _ = server.run(&["CLIENT", "UNPAUSE"]).await;
+    lower_fence(address, server).await?;
+    if !info.is_master() {
+        tokio::time::sleep(RECONNECT).await;
+    }
+    let mut replicas = vec![];
+    for (host, port) in source.master(None).await?.replicas {
+        replicas.extend(resolve(&host, port).await.ok().map(|found| found[0]));
+    }
+    Ok(replicas)
+}
+
+async fn lower_fence(address: SocketAddr, mut server: Server) -> Result<()> {
+    match server.config(&[FENCE]).await {
+        // It does not allow CONFIG, and so was never closed.
+        Err(ServerError::Redis(error)) if error.code().is_some() => Ok(()),
+        _ => Held::of_server(address, server).await?.set_fence(0).await,
+    }
 }
 
 async fn sentinels(source: &Source, name: &str) -> Result<(Vec<Held>, Vec<String>)> {
@@ -169,8 +206,10 @@ impl Held {
 
     async fn set_fence(&mut self, raise: u32) -> Result<()> {
         // A lag of 0 switches the fence off.
-        if raise > 0 && self.server.config(&["min-slaves-max-lag"]).await?.values().any(|lag| lag == "0") {
-            self.server.run(&["CONFIG", "SET", "min-slaves-max-lag", "10"]).await?;
+        let lags = ["0".to_owned(), OUT_OF_REACH.to_string()];
+        let (from, to) = if raise > 0 { (&lags[0], &lags[1]) } else { (&lags[1], &lags[0]) };
+        if self.server.config(&[LAG]).await?.values().any(|lag| lag == from) {
+            self.server.run(&["CONFIG", "SET", LAG, to]).await?;
         }
         let set = self.server.run(&["CONFIG", "SET", FENCE, &(self.usual + raise).to_string()]).await;
         set.with_context(|| format!("{} does not take {FENCE}", self.address))
@@ -179,30 +218,4 @@ impl Held {
     async fn set_quorum(&mut self, name: &str, raise: u32) -> Result<()> {
         Ok(self.server.run(&["SENTINEL", "SET", name, "quorum", &(self.usual + raise).to_string()]).await?)
     }
-}
-
-async fn entry(sentinel: &mut Server, name: &str) -> Result<Entry> {
-    Ok(sentinel.query(cmd("SENTINEL").arg("MASTER").arg(name)).await?)
-}
-
-async fn redirect(sentinel: &mut Server, name: &str, master: SocketAddr, password: Option<&[u8]>) -> Result<()> {
-    if named_by(sentinel, name).await? == master {
-        return Ok(());
-    }
-    let epoch =
-        entry(sentinel, name).await?.get("config-epoch").and_then(|epoch| epoch.parse::<u64>().ok()).unwrap_or(0) + 1;
-    // Only where it must be, since Sentinels before 6.2.8 log it.
-    if let Some(password) = password {
-        // Before 6.0 there are no users.
-        let _ = sentinel.run(&["SENTINEL", "SET", name, "auth-user", ""]).await;
-        sentinel.query::<()>(cmd("SENTINEL").arg("SET").arg(name).arg("auth-pass").arg(password)).await?;
-    }
-    // The message by which Sentinels tell each other of a new master, from a peer that the reset removes again.
-    let (ip, port, id) = (master.ip(), master.port(), "0".repeat(40));
-    sentinel
-        .run(&["PUBLISH", "__sentinel__:hello", &format!("{ip},0,{id},{epoch},{name},{ip},{port},{epoch}")])
-        .await?;
-    sentinel.run(&["SENTINEL", "RESET", name]).await?;
-    ensure!(named_by(sentinel, name).await? == master, "it has not taken the new address");
-    Ok(())
 }

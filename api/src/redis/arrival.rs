@@ -169,6 +169,9 @@ pub(super) fn check_edit(object: &Value, instance: &Instance, stored: &Value, fi
             SOURCE,
             "the source would go on taking writes that never arrive; set cutOver: true, or if it is gone, spec.acceptDataLoss",
         ),
+        (Value::Object(_), Value::Null) if phase == Some(ArrivalPhase::CuttingOver) => {
+            findings.warn(SOURCE, "the source may be closed, and stays so; to open it, set cutOver to false first");
+        }
         _ => {}
     }
 }

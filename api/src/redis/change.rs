@@ -8,7 +8,7 @@ use super::{Instance, full_stop_refusal};
 use crate::findings::Findings;
 use crate::quantity::Quantity;
 
-const MOVE: &str = "undo the edit, or create another Redis and move the data";
+const MOVE: &str = "undo the edit, or restore a backup into a new Redis";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -78,7 +78,7 @@ impl Accepted {
                 "set spec.replicas to 0, wait until the pods are gone, and switch it as you raise spec.replicas again"
             }
             None => MOVE,
-            Some(_) => "undo the edit, or create another RedisCluster and move the data",
+            Some(_) => "undo the edit, or restore a backup into a new RedisCluster",
         };
         findings.refuse_once("spec.tls.enabled", format!("pods with and without TLS cannot replicate; {way}"));
     }

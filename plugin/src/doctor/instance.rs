@@ -47,7 +47,8 @@ pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut 
 fn consequence(reason: &str) -> &'static str {
     match reason {
         "NoMaster" | "WritesRefused" | "Restoring" | "RestoreRefused" => "No write is taken",
-        "Following" | "Syncing" | "SourceUnusable" | "CuttingOver" | "CutoverFailed" => "Writes still go to the source",
+        "Following" | "Syncing" | "SourceUnusable" => "Writes still go to the source",
+        "CuttingOver" | "CutoverFailed" => "The source may refuse writes",
         "BackupFailed" | "BackupMissed" => "A restore would lose all that was written since the last backup",
         "SlotsNotServed" | "ShardLost" => "The keys in those slots can be neither read nor written",
         "ViewsDiffer" => "Clients may be sent to the wrong pod, and a failover may lack votes",

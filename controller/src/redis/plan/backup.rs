@@ -19,6 +19,7 @@ use redisop_topology::survey::PodView;
 use redisop_topology::transfer::{Transfer, TransferReport, Work};
 
 pub use self::record::{Record, record};
+use super::currency::has_current_access;
 use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
 
@@ -114,13 +115,9 @@ fn parts(seen: &Observation, now: Timestamp) -> Result<Vec<BackupPart>, String> 
 
 /// A pod that can be asked now. The one that has just failed comes last.
 fn giver<'a>(seen: &'a Observation, shard: Option<u32>, failed: Option<&String>) -> Result<&'a PodView, String> {
-    let givers = backup::givers(&seen.instance, &seen.survey, shard)?.into_iter().filter(|pod| knows_store(seen, pod));
+    let givers =
+        backup::givers(&seen.instance, &seen.survey, shard)?.into_iter().filter(|pod| has_current_access(seen, pod));
     givers.min_by_key(|pod| Some(&pod.name) == failed).ok_or("the pods have not heard of the store yet".to_owned())
-}
-
-pub(super) fn knows_store(seen: &Observation, pod: &PodView) -> bool {
-    !seen.access.is_changing
-        && pod.report().and_then(|report| report.access()).is_some_and(|access| access.read == seen.access.revision)
 }
 
 struct Run<'a> {
@@ -177,7 +174,7 @@ impl<'a> Run<'a> {
         let last_sent = self.progress.parts.iter().map(|part| &part.since).max();
         last_sent.map(|since| self.wait(since, "no pod writes the index")).transpose()?;
         if let Some(pod) =
-            self.seen.survey.of(Component::Redis).find(|pod| knows_store(self.seen, pod) && !pod.is_stopping())
+            self.seen.survey.of(Component::Redis).find(|pod| has_current_access(self.seen, pod) && !pod.is_stopping())
         {
             self.order(pod, "index", Work::Commit { index, keep: backups.keep });
         }
@@ -203,7 +200,7 @@ impl<'a> Run<'a> {
             Some((_, Some(Err(cause)))) => cause,
             // The order has not reached it, or its agent has restarted. Either way, no file of this name is being written.
             None if let Some(pod) =
-                asked.filter(|pod| self.seen.survey.is_in_sync(pod) && knows_store(self.seen, pod)) =>
+                asked.filter(|pod| self.seen.survey.is_in_sync(pod) && has_current_access(self.seen, pod)) =>
             {
                 self.wait(&part.since, &format!("{} does not take the order", pod.name))?;
                 self.upload(pod, part);

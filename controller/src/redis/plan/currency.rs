@@ -48,6 +48,12 @@ pub fn lacks_revision(seen: &Observation, pod: &PodView) -> bool {
     })
 }
 
+/// Whether its agent has read the stored access, and so knows of the stores and the source in the spec.
+pub fn has_current_access(seen: &Observation, pod: &PodView) -> bool {
+    let read = pod.report().and_then(|report| report.access()).map(|access| &access.read);
+    !seen.access.is_changing && read == Some(&seen.access.revision)
+}
+
 pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<String> {
     lags_in_settings(seen, pod).then(|| format!("{} has not taken the current settings", pod.name))
 }

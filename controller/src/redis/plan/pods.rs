@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use redisop_api::names::Component;
+use redisop_topology::arrival;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Map, Value, json};
 
@@ -22,7 +23,7 @@ pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
     let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
         _ if master == Some(&pod.name) => Some("master"),
         // It refuses writes until it cuts over, and the Service leads to it by then.
-        (Some(data), _) if master.is_none() && data.source.is_some() && pod.name.ends_with("-0") => Some("master"),
+        (Some(data), _) if master.is_none() && data.source.is_some() && arrival::is_first(pod) => Some("master"),
         (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
         // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
         (None, Some("replica")) => Some("replica"),
