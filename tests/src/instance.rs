@@ -52,7 +52,7 @@ pub fn ask<T: redis::FromRedisValue>(connection: &mut Connection, words: &str) -
 
 /// One field of `INFO`.
 pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
-    let text: String = ask(connection, "INFO everything")?;
+    let text: String = ask(connection, "INFO all")?;
     let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
     Ok(value.with_context(|| format!("INFO has no {field}"))?.to_owned())
 }
