@@ -57,7 +57,7 @@ impl Metrics {
             status.ready_sentinels.map(Into::into),
             status.epoch,
             certificate_end,
-            status.condition(BACKED_UP).map(|_| (!status.is(BACKED_UP)).into()),
+            Some((status.condition(BACKED_UP).is_some() && !status.is(BACKED_UP)).into()),
             status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),
         ];
         let reasons = status.problems.iter().map(|problem| problem.reason.clone()).collect();
