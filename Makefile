@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit e2e crds manifests dist
+.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit rig api cluster quick e2e crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -13,36 +13,40 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
-SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) $(addprefix tests/lab/,lab tools deploy guest-image with-cluster scenarios) \
-  tests/src/bin/bench/ordinal.sh
+SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
+  $(addprefix tests/lab/,lab tools deploy guest-image with-cluster run-test) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
-E2E = cargo test $(CARGO_FLAGS) --offline --test e2e
-SCENARIOS = $(E2E) --config 'target.$(CARGO_BUILD_TARGET).runner="tests/lab/scenarios"' --
-ON_IPV6 := tls:: reach:: users:: monitoring::prometheus outage:: plugin::it_works
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
+# The tiers. Each takes ONLY=TEXT, which runs the tests with TEXT in their names, also those of `make test-full`.
+NEXTEST = $(LAB_TOOLS)/bin/cargo-nextest nextest run --workspace --locked --offline --cargo-profile $(PROFILE) \
+  $(if $(ONLY)$(FULL),--run-ignored all) $(ONLY)
+UNIT := --tests
+ON_IPV6 := tls:: reach:: users:: monitoring::prometheus outage:: plugin::it_works
+
 help:
-	@echo "make demo | test | test-full | simulate | chaos | bench | dist | up | down   (see README.md)"
+	@echo "make demo | quick | test | test-full | simulate | chaos | bench | dist | up | down   (see docs/development.md)"
 
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
 
-# The scenarios often wait, and the other checks use that time. Their output comes last, if one fails.
-define suite
-log=$$(mktemp); status=0; nice $(MAKE) unit lint >"$$log" 2>&1 & \
-$(SCENARIOS) $(1) || status=$$?; \
-if wait $$!; then echo "The unit tests and the linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
-endef
+unit: build
+	$(NEXTEST) $(UNIT)
 
-test: build
-	$(call suite)
+rig api: build
+	$(NEXTEST) --test $@
 
-# It installs the plugin from the last commit, as a user would.
-test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
-test-full: build
-	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed redisop-plugin
-	LAB_FAMILY=6 $(SCENARIOS) $(ON_IPV6)
-	$(call suite,--include-ignored)
+cluster: build
+	$(WITH_CLUSTER) $(NEXTEST) --test cluster
+
+# The same on the lab of `make up`.
+e2e: build
+	$(NEXTEST) --test cluster
+
+quick: unit
+	$(NEXTEST) --test rig --test api
+
+test: quick lint cluster
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
 simulate:
@@ -64,30 +68,23 @@ up: build
 down:
 	tests/lab/lab down
 
-# Against the cluster of `make up`: make e2e ONLY=handover
-e2e:
-	tests/lab/lab exec $(E2E) -- --test-threads=1 $(ONLY)
-
 tools:
 	@tests/lab/tools
 
 build: tools
-	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--all-targets)
+	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--bins --tests --test '*')
 
 lint: tools
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	cargo clippy $(CARGO_FLAGS) --test e2e -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --test '*' -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(WITH_TOOLS) release/manifests --check
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 	$(WITH_TOOLS) actionlint
+	$(WITH_TOOLS) promtool test rules tests/monitoring/alerts.yaml
 	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
 	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/*.py
-
-unit: build
-	cargo test $(CARGO_FLAGS)
-	$(WITH_TOOLS) promtool test rules tests/monitoring/alerts.yaml
 
 crds:
 	cargo run --quiet --locked --bin crdgen >deploy/crds.yaml.new

@@ -1,5 +1,9 @@
 //! One checker for each promise that faults put to the test. `docs/failover.md` lists them.
 
+mod erasure;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::{Component, InstanceName};
@@ -8,6 +12,8 @@ use redisop_topology::cluster::layout::Layout;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::History;
 use redisop_topology::survey::{PodView, Survey};
+
+pub use self::erasure::{Request, nothing_is_erased};
 
 /// For how long a deposed master may go on acknowledging, if its agent is late and the server must close the fence.
 pub const MOST_OVERLAP: Duration = Duration::from_secs(1);
@@ -35,6 +41,10 @@ pub enum Breach {
     ConfirmedLost(usize),
     #[error("two instances have met: {0}")]
     Mixed(String),
+    #[error("the operator has erased data, or cut a pod's shutdown short: {0:?}")]
+    Erased(Request),
+    #[error("one HAProxy sends writes to {0:?} at once")]
+    SeveralTargets(BTreeSet<IpAddr>),
     #[error("nothing was wrong, and yet: {0}")]
     Restless(String),
     #[error("it has not mended itself: {0}")]
@@ -76,6 +86,11 @@ pub fn one_writable_master(writes: &[Write]) -> Result<(), Breach> {
 /// An empty or stale server that leads shows here, and so does anything that erases data.
 pub fn confirmed_writes_stay(writes: &[Write]) -> Result<(), Breach> {
     none(writes.iter().filter(|write| write.is_confirmed && !write.is_kept).count(), Breach::ConfirmedLost)
+}
+
+/// `targets` are the servers to which one HAProxy pod has open connections for its write port, at one moment.
+pub fn haproxy_has_one_target(targets: &BTreeSet<IpAddr>) -> Result<(), Breach> {
+    if targets.len() > 1 { Err(Breach::SeveralTargets(targets.clone())) } else { Ok(()) }
 }
 
 /// `foreign` is whatever was found of one instance in another.

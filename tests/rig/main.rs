@@ -1,0 +1,1 @@
+//! The agents with real servers, and no Kubernetes. `docs/development.md` says how to run this.
