@@ -14,7 +14,7 @@ PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
 SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
-  $(addprefix tests/lab/,lab tools deploy guest-image with-cluster run-test) tests/src/bin/bench/ordinal.sh
+  $(addprefix tests/lab/,lab tools image stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 

@@ -10,13 +10,12 @@ use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{Instance, ask, info};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::Victim;
+use redisop_tests::on_each_server;
 use redisop_tests::operator::Process;
 use redisop_tests::space::Space;
 use redisop_tests::store::{KEY, KEY_ID, Store};
-use redisop_tests::{REDIS_7, eventually, operator, shell};
+use redisop_tests::{Database, REDIS_7, Sharded, eventually, operator, shell};
 use serde_json::{Value, json};
-
-use crate::on_each_server;
 
 const WRITES: [&str; 7] = [
     "SET KEY text",

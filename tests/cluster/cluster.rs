@@ -1,9 +1,8 @@
 //! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
 
-mod addresses;
 mod losses;
 mod planned;
-mod resharding;
+pub mod resharding;
 
 const KEYS: usize = 5000;
 

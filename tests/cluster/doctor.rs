@@ -1,10 +1,10 @@
 use anyhow::{Context, Result};
 use redis::Commands;
-use redisop_tests::eventually;
 use redisop_tests::instance::ask;
 use redisop_tests::nodes;
 use redisop_tests::shell::Output;
 use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually};
 use serde_json::{Value, json};
 
 pub fn doctor(space: &Space, args: &[&str]) -> Result<Output> {

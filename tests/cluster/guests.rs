@@ -1,4 +1,4 @@
 //! StatefulSets that we did not create.
 
-mod cockroach;
-mod patroni;
+pub mod cockroach;
+pub mod patroni;

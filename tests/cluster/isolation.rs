@@ -1,15 +1,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use redis::{Commands, RedisConnectionInfo};
-use redisop_tests::eventually;
-use redisop_tests::instance::{Instance, ask, connect, info};
+use redisop_tests::Database;
+use redisop_tests::instance::{Instance, ask, connect};
 use redisop_tests::space::Space;
 use redisop_topology::settings::InternalUser;
 use serde_json::json;
-
-use crate::on_each_server;
 
 const PASSWORD: &str = "one for \"both\" #$%\\ é";
 
@@ -43,7 +41,7 @@ fn expect_apart(instance: &Instance<'_>) -> Result<()> {
 }
 
 #[test]
-fn two_instances_with_one_password_stay_apart() -> Result<()> {
+fn two_instances_with_one_password_and_similar_names_stay_apart() -> Result<()> {
     Space::run("apart", |space| {
         space.kubectl(&["create", "secret", "generic", "shared", &format!("--from-literal=pw={PASSWORD}")])?.ok()?;
         let spec = json!({"replicas": 2, "auth": {"secretName": "shared", "key": "pw"}, "haproxy": {"enabled": true, "replicas": 1}});
@@ -54,110 +52,42 @@ fn two_instances_with_one_password_stay_apart() -> Result<()> {
             instance.client("haproxy")?.set::<_, _, ()>(&instance.name, 1)?;
             instance.failover(&[])?.ok()?;
         }
-        let (master, foreign) = (a.wait_ready()?, b.ip(&b.wait_ready()?)?);
-        let replica = a.others(&master)?.remove(0);
-
-        // What a reused address brings about: a replica of the one dials the master of the other.
-        let mut stray = a.admin(&replica)?;
-        ask::<()>(&mut stray, &format!("REPLICAOF {foreign} 6379"))?;
-        eventually("its login is turned away", || {
-            let log: Vec<HashMap<String, redis::Value>> = ask(&mut b.admin(&b.wait_ready()?)?, "ACL LOG")?;
-            ensure!(log.iter().any(|entry| format!("{:?}", entry["username"]).contains("redisop-replication")));
-            Ok(())
-        })?;
-        eventually("it is brought back", || {
-            let mut stray = a.admin(&replica)?;
-            ensure!(
-                info(&mut stray, "master_host")? == a.ip(&master)?.to_string()
-                    && info(&mut stray, "master_link_status")? == "up"
-            );
-            Ok(())
-        })?;
-        for user in InternalUser::ALL {
-            let error = connect((foreign, 6379).into(), &a.internal_login(user)?).err().expect("the login must fail");
-            assert_eq!(error.kind(), redis::ErrorKind::AuthenticationFailed);
-        }
         expect_apart(&a)?;
         expect_apart(&b)
     })
 }
 
-on_each_server!(clients_cannot_reach_replication_or_the_sentinels_channel);
-fn clients_cannot_reach_replication_or_the_sentinels_channel(image: &str) -> Result<()> {
-    Space::run("rights", |space| {
-        // Without a password, these are also the rights of another instance's Sentinel at a reused address.
-        let instance = space.start("cache", json!({"image": image, "replicas": 2, "auth": {"enabled": false}}))?;
-        let (mut server, mut sentinel) = (instance.client("master")?, instance.client("sentinel")?);
-        let is_denied = |outcome: redis::RedisResult<()>| outcome.is_err_and(|error| error.code() == Some("NOPERM"));
-        for command in [
-            "REPLICAOF NO ONE",
-            "FAILOVER",
-            "PSYNC ? -1",
-            "CONFIG GET masterauth",
-            "ACL LIST",
-            "PUBLISH __sentinel__:hello x",
-            "SUBSCRIBE __sentinel__:hello",
-        ] {
-            assert!(is_denied(ask(&mut server, command)), "{command}");
-        }
-        let script =
-            redis::cmd("EVAL").arg("return redis.call('publish', '__sentinel__:hello', 'x')").arg(0).exec(&mut server);
-        assert!(script.is_err_and(|error| error.to_string().contains("channel")));
-        for command in
-            ["SENTINEL FAILOVER redismaster", "SENTINEL SET redismaster quorum 1", "PUBLISH __sentinel__:hello x"]
-        {
-            assert!(is_denied(ask(&mut sentinel, command)), "{command}");
-        }
+/// Needs an instance that has failed over, so that there are events and logs to search.
+pub fn nothing_changes_without_credentials_and_none_are_given_away(instance: &Instance<'_>) -> Result<()> {
+    let space = instance.space;
+    let master = instance.ip(&instance.wait_ready()?)?;
+    for address in [(master, 6379), (instance.ip("cache-sentinel-0")?, 26379)] {
+        let anonymous =
+            connect(address.into(), &RedisConnectionInfo::default()).and_then(|mut each| ask::<()>(&mut each, "ROLE"));
+        assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{address:?}");
+    }
+    let http = |request: &str| -> Result<String> {
+        let (mut agent, mut response) = (std::net::TcpStream::connect((master, 8379))?, String::new());
+        write!(agent, "{request} HTTP/1.1\r\nAuthorization: Bearer guess\r\nConnection: close\r\n\r\n")?;
+        agent.read_to_string(&mut response)?;
+        Ok(response)
+    };
+    for path in ["/handover", "/handover/announce", "/lead"] {
+        assert!(http(&format!("POST {path}"))?.starts_with("HTTP/1.1 401"), "{path}");
+    }
 
-        for command in ["ROLE", "CLIENT LIST", "SLOWLOG LEN"] {
-            ask::<()>(&mut server, command)?;
-        }
-        let mut listener = instance.client("master")?;
-        let mut listener = listener.as_pubsub();
-        listener.psubscribe("*ews")?;
-        listener.subscribe(&["__keyevent@0__:expired", "_", "__sentinel"])?;
-        for channel in ["news", "__keyevent@0__:expired", "_", "__sentinel"] {
-            server.publish::<_, _, ()>(channel, "hello")?;
-            assert_eq!(listener.get_message()?.get_channel_name(), channel);
-        }
-        Ok(())
-    })
-}
-
-#[test]
-fn nothing_changes_without_credentials_and_none_are_given_away() -> Result<()> {
-    Space::run("secrets", |space| {
-        let instance = space.start("cache", json!({"replicas": 2}))?;
-        instance.failover(&[])?.ok()?;
-        let master = instance.ip(&instance.wait_ready()?)?;
-        for address in [(master, 6379), (instance.ip("cache-sentinel-0")?, 26379)] {
-            let anonymous = connect(address.into(), &RedisConnectionInfo::default())
-                .and_then(|mut each| ask::<()>(&mut each, "ROLE"));
-            assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{address:?}");
-        }
-        let http = |request: &str| -> Result<String> {
-            let (mut agent, mut response) = (std::net::TcpStream::connect((master, 8379))?, String::new());
-            write!(agent, "{request} HTTP/1.1\r\nAuthorization: Bearer guess\r\nConnection: close\r\n\r\n")?;
-            agent.read_to_string(&mut response)?;
-            Ok(response)
-        };
-        for path in ["/handover", "/handover/announce", "/lead"] {
-            assert!(http(&format!("POST {path}"))?.starts_with("HTTP/1.1 401"), "{path}");
-        }
-
-        let mut visible = http("GET /status")?;
-        for command in [
-            &["get", "redisop,pods,statefulsets,configmaps,events", "-o", "json"][..],
-            &["logs", "-l", "redisop.dev/kind", "--tail=-1"],
-            &["logs", "-n", "redisop-system", "-l", "app.kubernetes.io/name=redisop", "--tail=-1"],
-            &["exec", "cache-redis-0", "--", "sh", "-c", "cat /proc/1/environ /proc/1/cmdline; ps"],
-        ] {
-            visible += &space.kubectl(command)?.ok()?;
-        }
-        let internal = InternalUser::ALL.map(|user| ("cache-internal", user.key()));
-        for (secret, key) in internal.into_iter().chain([("cache-auth", "password")]) {
-            assert!(!visible.contains(&space.secret(secret, key)?), "{key} is visible");
-        }
-        Ok(())
-    })
+    let mut visible = http("GET /status")?;
+    for command in [
+        &["get", "redisop,pods,statefulsets,configmaps,events", "-o", "json"][..],
+        &["logs", "-l", "redisop.dev/kind", "--tail=-1"],
+        &["logs", "-n", "redisop-system", "-l", "app.kubernetes.io/name=redisop", "--tail=-1"],
+        &["exec", "cache-redis-0", "--", "sh", "-c", "cat /proc/1/environ /proc/1/cmdline; ps"],
+    ] {
+        visible += &space.kubectl(command)?.ok()?;
+    }
+    let internal = InternalUser::ALL.map(|user| ("cache-internal", user.key()));
+    for (secret, key) in internal.into_iter().chain([("cache-auth", "password")]) {
+        assert!(!visible.contains(&space.secret(secret, key)?), "{key} is visible");
+    }
+    Ok(())
 }

@@ -1,34 +1,12 @@
-//! What a person decides: how many replicas a write needs, and who leads when the best copy is out of reach.
+//! What a person decides: which pod becomes the master when the best copy is out of reach.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use redis::Commands;
-use redisop_tests::eventually;
-use redisop_tests::instance::ask;
 use redisop_tests::nodes::{self, Victim};
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually};
 use serde_json::json;
-
-use crate::crashes::{expect_filled, fill};
-
-#[test]
-fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
-    Space::run("min-replicas", |space| {
-        let instance = space.start("cache", json!({"replicas": 2, "minReplicasToWrite": 1}))?;
-        let replica = instance.pod_view(&instance.others(&instance.wait_ready()?)?[0])?;
-        let mut client = instance.client("master")?;
-        ask::<()>(&mut client, "SET with replica")?;
-        let _frozen = nodes::freeze(&replica)?;
-        instance.wait_reasons(&["refuses writes: too few replicas are in sync", "lower spec.minReplicasToWrite"])?;
-        eventually("writes are refused", || {
-            ensure!(
-                ask::<()>(&mut client, "SET without replica").is_err_and(|error| error.code() == Some("NOREPLICAS"))
-            );
-            Ok(())
-        })?;
-        instance.patch(json!({"minReplicasToWrite": 0}))?;
-        eventually("writes are taken", || Ok(ask::<()>(&mut client, "SET without replica")?))
-    })
-}
 
 #[test]
 fn a_forced_failover_says_what_is_at_stake_and_the_old_master_keeps_a_copy() -> Result<()> {

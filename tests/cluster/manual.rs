@@ -4,9 +4,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use redisop_tests::instance::Instance;
-use redisop_tests::shell;
 use redisop_tests::space::Space;
 use redisop_tests::store::Store;
+use redisop_tests::{Database, shell};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 

@@ -1,15 +1,15 @@
-//! A real Prometheus, and a stand-in for Sentry.
+//! A real Prometheus.
 
 use std::io::Read;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use redisop_tests::instance::ask;
 use redisop_tests::nodes::freeze;
-use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, http, operator};
+use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually, http};
 use serde_json::{Value, json};
 
 const ALERTS: &str = include_str!("../../deploy/chart/files/alerts.yaml");
@@ -77,18 +77,6 @@ fn job(monitor: &Value) -> Result<Value> {
     )
 }
 
-/// It stays, as it would where the Prometheus operator is installed.
-fn define_pod_monitors(space: &Space) -> Result<()> {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let spec = json!({
-        "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": "PodMonitor", "plural": "podmonitors"},
-        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-    });
-    let metadata = json!({"name": "podmonitors.monitoring.coreos.com"});
-    let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec});
-    space.apply(&definition)?.ok().map(drop)
-}
-
 #[test]
 fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
     Space::run("metrics", |space| {
@@ -99,10 +87,6 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
                 "monitoring": {"podMonitor": true, "labels": {"release": "watch"}},
             }),
         )?;
-        if space::get("/apis/monitoring.coreos.com/v1").is_err() {
-            instance.wait_problem("NoPodMonitors", "PodMonitor")?;
-            define_pod_monitors(space)?;
-        }
         instance.wait_ready()?;
         let monitor = space.get("monitoring.coreos.com/v1", "podmonitors/cache-redisop")?;
         assert_eq!(monitor["metadata"]["labels"]["release"], "watch");
@@ -123,7 +107,9 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
                 prometheus.wait_for(&expression.replace("$namespace", &space.name).replace("$name", "cache"))?;
             }
         }
-        assert_eq!(prometheus.query(r#"ALERTS{alertstate="firing"}"#)?, [Value::Null; 0]);
+        // The controller also reports the instances of the scenarios that run beside this one.
+        let firing = format!(r#"ALERTS{{alertstate="firing", namespace=~"|redisop-system|{}"}}"#, space.name);
+        assert_eq!(prometheus.query(&firing)?, [Value::Null; 0]);
 
         let replica = instance.pod_view(&instance.others(&instance.wait_ready()?)?[0])?;
         let (frozen, alert) = (
@@ -140,42 +126,5 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
         }
         drop(frozen);
         prometheus.wait_for(&format!("absent({alert})"))
-    })
-}
-
-#[test]
-fn a_failure_is_logged_as_json_and_sent_to_sentry() -> Result<()> {
-    Space::run("sentry", |space| {
-        // Our own address on the way to the pods. Connecting sends nothing.
-        let probe = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        probe.connect(operator::webhooks()?[0])?;
-        let sentry = TcpListener::bind((probe.local_addr()?.ip(), 0))?;
-        sentry.set_nonblocking(true)?;
-
-        // A controller without its roles.
-        let mut spec = operator::leader()?["spec"].take();
-        let mut container = spec["containers"][0].take();
-        let dsn = format!("http://the-key@{}/7", sentry.local_addr()?);
-        container["env"] = json!([{"name": "SENTRY_DSN", "value": dsn}, {"name": "REDISOP_LOG_FORMAT", "value": "json"}, {"name": "REDISOP_POD_NAME", "value": "x"}]);
-        container["volumeMounts"].take();
-        let spec =
-            json!({"containers": [container], "securityContext": spec["securityContext"], "restartPolicy": "Never"});
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "powerless"}, "spec": spec});
-        eventually("the namespace has its account", || space.apply(&pod)?.ok())?;
-        let _pod = Afterwards(|| space.delete_pods(&["powerless"]));
-
-        let (mut connection, _) = eventually("a report comes", || Ok(sentry.accept()?))?;
-        let mut request = String::new();
-        connection.set_read_timeout(Some(std::time::Duration::from_secs(30)))?;
-        // It gets no answer, and must end all the same.
-        let _ = connection.read_to_string(&mut request);
-        for part in ["POST /api/7/envelope/", "sentry_key=the-key", "cannot list our resources", "redisop@"] {
-            assert!(request.contains(part), "{request}");
-        }
-        space.kubectl(&["wait", "pod/powerless", "--for=jsonpath={.status.phase}=Failed", "--timeout=2m"])?.ok()?;
-        let log = space.kubectl(&["logs", "powerless"])?.ok()?;
-        let lines: Vec<Value> = log.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-        assert!(lines.iter().any(|line| line["level"] == "ERROR") && !log.contains("the-key"), "{log}");
-        Ok(())
     })
 }

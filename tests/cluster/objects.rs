@@ -1,11 +1,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use redisop_tests::eventually;
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually};
 use serde_json::json;
-
-use crate::crashes::{expect_filled, fill};
 
 fn names(space: &Space, kinds: &str) -> Result<BTreeSet<String>> {
     Ok(space

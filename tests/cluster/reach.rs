@@ -3,9 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
-use redisop_tests::eventually;
 use redisop_tests::instance::{connect_in_haste, info};
 use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually};
 use serde_json::json;
 
 #[test]

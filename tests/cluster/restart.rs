@@ -1,21 +1,19 @@
 use anyhow::{Result, ensure};
 use redisop_tests::instance::{ALL, Instance, ask};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, REDIS_8, eventually, operator};
+use redisop_tests::{Database, REDIS_8, eventually};
 use serde_json::{Value, json};
 
-use crate::crashes::{expect_filled, fill};
-use crate::on_each_server;
-
 /// Returns the operation's name.
-fn request(instance: &Instance<'_>, flags: &[&str]) -> Result<String> {
+pub fn request(instance: &Instance<'_>, flags: &[&str]) -> Result<String> {
     let operation: Value =
         serde_json::from_str(&instance.restart(&[flags, &["--no-wait", "-o", "json"]].concat())?.ok()?)?;
     Ok(operation["metadata"]["name"].as_str().unwrap_or_default().to_owned())
 }
 
-fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
+pub fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
     eventually(what, || {
         let status = space.get("redisop.dev/v1alpha1", &format!("redisopoperations/{operation}"))?["status"].take();
         ensure!(check(&status), "{status:#}");
@@ -23,85 +21,60 @@ fn wait_for(space: &Space, operation: &str, what: &str, check: impl Fn(&Value) -
     })
 }
 
-on_each_server!(a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing);
-fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(image: &str) -> Result<()> {
-    Space::run("rolling", |space| {
-        let instance = space.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
-        let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
-        let plan = [
-            "1. replace cache-redis-1",
-            "3. hand over from cache-redis-0 to cache-redis-1 or cache-redis-2",
-            "4. replace cache-redis-0",
-            "8. replace the haproxy pods",
-        ];
-        instance.restart(&["--dry-run"])?.expect(0, &plan)?;
-        assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 0);
-
-        let load = Load::start(&instance, &Way::ALL)?;
-        instance.restart(&[])?.expect(0, &["replacing cache-sentinel-2", "handing over from", "restarted 8 pods"])?;
-        assert!(instance.uids(ALL)?.is_disjoint(&before));
-        assert_eq!(instance.epoch()?, epoch + 1);
-        load.expect_none_lost(&instance)
-    })
+fn count_operations(space: &Space) -> Result<usize> {
+    Ok(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len())
 }
 
-on_each_server!(a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing);
-fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(image: &str) -> Result<()> {
-    Space::run("full", |space| {
-        let instance =
-            space.start("cache", json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
-        instance.failover(&["--to", "cache-redis-2"])?.ok()?;
-        let (before, data_pods) = (instance.uids(ALL)?, instance.uids(&["redis"])?);
-        let asked = |answer: &str| {
-            space.kubectl_with(&["redisop", "restart", "cache", "--mode=fullcluster", "--no-wait"], answer)
-        };
-        for answer in ["", "n\n"] {
-            asked(answer)?.expect(1, &["Go ahead?", "add --yes"])?;
-        }
-        assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 1);
+/// Needs the built-in counts of pods, and HAProxy.
+pub fn a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing(
+    instance: &Instance<'_>,
+) -> Result<()> {
+    let space = instance.space;
+    instance.failover(&["--to", "cache-redis-0"])?.ok()?;
+    instance.wait_ready()?;
+    let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
+    let operations = count_operations(space)?;
+    let plan = [
+        "1. replace cache-redis-1",
+        "3. hand over from cache-redis-0 to cache-redis-1 or cache-redis-2",
+        "4. replace cache-redis-0",
+        "8. replace the haproxy pods",
+    ];
+    instance.restart(&["--dry-run"])?.expect(0, &plan)?;
+    assert_eq!(count_operations(space)?, operations);
 
-        let load = Load::start(&instance, &Way::ALL)?;
-        asked("Y\n")?.ok()?;
-        eventually("every data pod is new", || {
-            let pods = instance.pods("redis")?;
-            let old = pods.iter().filter(|pod| data_pods.contains(&pod["metadata"]["uid"].to_string()));
-            let running = old.clone().filter(|pod| pod["status"]["phase"] == "Running").count();
-            assert!(running == 0 || old.count() == pods.len(), "old and new pods run side by side");
-            ensure!(running == 0);
-            Ok(())
-        })?;
-        assert_eq!(instance.wait_replaced(&before)?, "cache-redis-2");
-        space.kubectl(&["wait", "rop", "--all", "--for=condition=Ready", "--timeout=2m"])?.ok()?;
-        load.expect_none_lost(&instance)
-    })
+    let load = Load::start(instance, &Way::ALL)?;
+    instance.restart(&[])?.expect(0, &["replacing cache-sentinel-2", "handing over from", "restarted 8 pods"])?;
+    assert!(instance.uids(ALL)?.is_disjoint(&before));
+    assert_eq!(instance.epoch()?, epoch + 1);
+    load.expect_none_lost(instance)
 }
 
-#[test]
-fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step() -> Result<()> {
-    Space::run("killed", |space| {
-        let instance = space.start("cache", json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
-        let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        let _controller = Afterwards(operator::wait_for_controllers);
-        for (flags, kills, steps) in [(["--component", "redis"], 3, 4), (["--mode=FullCluster", "--yes"], 2, 4)] {
-            operator::wait_for_controllers()?;
-            let (epoch, operation) = (instance.epoch()?, request(&instance, &flags)?);
-            for done in 0..kills {
-                wait_for(space, &operation, "the next step has begun", |status| {
-                    let ended = status["steps"].as_array().map_or(0, Vec::len);
-                    (status["current"].is_object() && ended >= done) || status["phase"] == "Succeeded"
-                })?;
-                operator::kill_controller()?;
-            }
-            let status = wait_for(space, &operation, "it has succeeded", |status| status["phase"] == "Succeeded")?;
-            assert_eq!(
-                (status["steps"].as_array().map(Vec::len), instance.epoch()?),
-                (Some(steps), epoch + 1),
-                "{status:#}"
-            );
-            load.wait_for_writes()?;
-        }
-        load.expect_none_lost(&instance)
-    })
+/// Needs storage and HAProxy, and no earlier operation. It ends with `cache-redis-2` as the master.
+pub fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(instance: &Instance<'_>) -> Result<()> {
+    let space = instance.space;
+    instance.failover(&["--to", "cache-redis-2"])?.ok()?;
+    let (before, data_pods) = (instance.uids(ALL)?, instance.uids(&["redis"])?);
+    let asked =
+        |answer: &str| space.kubectl_with(&["redisop", "restart", "cache", "--mode=fullcluster", "--no-wait"], answer);
+    for answer in ["", "n\n"] {
+        asked(answer)?.expect(1, &["Go ahead?", "add --yes"])?;
+    }
+    assert_eq!(count_operations(space)?, 1);
+
+    let load = Load::start(instance, &Way::ALL)?;
+    asked("Y\n")?.ok()?;
+    eventually("every data pod is new", || {
+        let pods = instance.pods("redis")?;
+        let old = pods.iter().filter(|pod| data_pods.contains(&pod["metadata"]["uid"].to_string()));
+        let running = old.clone().filter(|pod| pod["status"]["phase"] == "Running").count();
+        assert!(running == 0 || old.count() == pods.len(), "old and new pods run side by side");
+        ensure!(running == 0);
+        Ok(())
+    })?;
+    assert_eq!(instance.wait_replaced(&before)?, "cache-redis-2");
+    space.kubectl(&["wait", "rop", "--all", "--for=condition=Ready", "--timeout=2m"])?.ok()?;
+    load.expect_none_lost(instance)
 }
 
 #[test]

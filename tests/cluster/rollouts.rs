@@ -1,29 +1,32 @@
 use std::time::Duration;
 
+use crate::{Disturbance, UNDISTURBED};
 use anyhow::{Result, ensure};
 use redisop_api::redis::{READY, ROLLOUT_PENDING};
 use redisop_tests::instance::{ALL, Instance, ask, info};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, REDIS_7, REDIS_8, eventually, operator};
+use redisop_tests::{Database, REDIS_7, REDIS_8, eventually};
 use serde_json::{Value, json};
 
-use crate::crashes::{expect_filled, fill};
-
 #[test]
-fn an_upgrade_loses_nothing_and_moves_the_master_once_though_the_controller_is_killed() -> Result<()> {
+fn an_upgrade_loses_nothing_and_moves_the_master_once() -> Result<()> {
+    upgrade(UNDISTURBED)
+}
+
+pub fn upgrade(disturb: Disturbance) -> Result<()> {
     Space::run("upgrade", |space| {
         let instance = space.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true}}))?;
         let (before, epoch) = (instance.uids(&["redis", "sentinel"])?, instance.epoch()?);
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        let _controller = Afterwards(operator::wait_for_controllers);
         instance.patch(json!({"image": REDIS_8}))?;
         for gone in [1, 3, 5] {
             eventually("the next pod goes", || {
                 ensure!(before.difference(&instance.uids(ALL)?).count() >= gone);
                 Ok(())
             })?;
-            operator::kill_controller()?;
+            disturb()?;
         }
         instance.wait_replaced(&before)?;
         assert_eq!(instance.epoch()?, epoch + 1);
@@ -137,7 +140,7 @@ fn values(instance: &Instance<'_>, pointer: &str) -> Result<Vec<Value>> {
     Ok(pods.iter().map(|pod| pod.pointer(pointer).cloned().unwrap_or_default()).collect())
 }
 
-fn wait_for_all(instance: &Instance<'_>, pointer: &str, expected: Value) -> Result<()> {
+pub fn wait_for_all(instance: &Instance<'_>, pointer: &str, expected: Value) -> Result<()> {
     eventually(&format!("{pointer} is {expected} in every pod"), || {
         let found = values(instance, pointer)?;
         ensure!(found.iter().all(|value| *value == expected), "{found:?}");
@@ -146,7 +149,7 @@ fn wait_for_all(instance: &Instance<'_>, pointer: &str, expected: Value) -> Resu
 }
 
 #[test]
-fn neither_metadata_nor_an_upgrade_of_the_operator_restarts_a_pod() -> Result<()> {
+fn metadata_restarts_no_pod() -> Result<()> {
     Space::run("no-restart", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
         let before = instance.uids(ALL)?;
@@ -163,41 +166,8 @@ fn neither_metadata_nor_an_upgrade_of_the_operator_restarts_a_pod() -> Result<()
         wait_for_all(&instance, "/metadata/labels/team", json!("till"))?;
         wait_for_all(&instance, "/metadata/annotations/scrape", Value::Null)?;
 
-        let _old_agent = operator::configure(&["REDISOP_AGENT_IMAGE=redisop:next"])?;
-        eventually("new pods would get the new agent", || {
-            let set = space.get("apps/v1", "statefulsets/cache-sentinel")?;
-            ensure!(set["spec"]["template"]["spec"]["initContainers"][0]["image"] == "redisop:next");
-            Ok(())
-        })?;
-        // Past the head start of a new controller, in which nothing would roll anyway.
-        std::thread::sleep(Duration::from_secs(5));
         instance.wait_for("nothing is pending", |status| status.is(READY) && !status.is(ROLLOUT_PENDING))?;
         assert_eq!(instance.uids(ALL)?, before);
-
-        instance.restart(&[])?.ok()?;
-        wait_for_all(&instance, "/spec/initContainers/0/image", json!("redisop:next"))
-    })
-}
-
-#[test]
-fn no_more_instances_roll_at_once_than_the_setting_allows() -> Result<()> {
-    Space::run("cap", |space| {
-        let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}});
-        let [first, second] = [space.create("first", spec.clone())?, space.start("second", spec)?];
-        first.wait_ready()?;
-        let _cap = operator::configure(&["REDISOP_MAX_CONCURRENT_ROLLOUTS=1"])?;
-        first.patch(json!({"podTemplate": {"spec": {"nodeSelector": {"no": "such-node"}}}}))?;
-        first.wait_rollout("Rolling", "until first-redis-0 says")?;
-        let before = second.uids(ALL)?;
-        second.patch(json!({"resources": {"requests": {"cpu": "10m"}}}))?;
-        second.wait_rollout("Waiting", "other instances are rolling")?;
-
-        operator::kill_controller()?;
-        operator::wait_for_controllers()?;
-        std::thread::sleep(Duration::from_secs(6));
-        assert_eq!(second.uids(ALL)?, before, "a turn outlasts the controller");
-        first.patch(json!({"podTemplate": null}))?;
-        second.wait_replaced(&before)?;
-        first.wait_ready().map(drop)
+        Ok(())
     })
 }

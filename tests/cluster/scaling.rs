@@ -1,12 +1,11 @@
 use anyhow::{Result, ensure};
 use redisop_api::redis::READY;
-use redisop_tests::eventually;
 use redisop_tests::instance::{ALL, Instance, ask};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
+use redisop_tests::{Database, eventually};
 use serde_json::{Value, json};
-
-use crate::crashes::{expect_filled, fill};
 
 #[test]
 fn scaling_by_the_subresource_loses_nothing() -> Result<()> {

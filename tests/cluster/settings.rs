@@ -2,15 +2,13 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use redis::RedisConnectionInfo;
-use redisop_tests::instance::{ALL, ask, connect, info};
-use redisop_tests::load::{Load, Way};
+use redisop_tests::instance::{ALL, Instance, ask, connect, info};
 use redisop_tests::nodes::Victim;
+use redisop_tests::on_each_server;
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
-use redisop_tests::{REDIS_8, eventually};
+use redisop_tests::{Database, REDIS_8, eventually};
 use serde_json::json;
-
-use crate::crashes::{expect_filled, fill};
-use crate::on_each_server;
 
 on_each_server!(the_spec_reaches_the_servers);
 fn the_spec_reaches_the_servers(image: &str) -> Result<()> {
@@ -119,74 +117,17 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
     })
 }
 
-on_each_server!(snapshots_and_the_append_only_file_are_converted_before_they_count);
-fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &str) -> Result<()> {
-    Space::run("convert", |space| {
-        let instance = space.start("cache", json!({"image": image, "replicas": 1, "storage": {"size": "1Gi"}}))?;
-        let (before, mut written) = (instance.uids(ALL)?, 0);
-        let mut write = || -> Result<usize> {
-            written += 1;
-            ask::<()>(&mut instance.admin("cache-redis-0")?, &format!("SET {written} x"))?;
-            Ok(written)
-        };
-        let keys = || -> Result<usize> { Ok(ask(&mut instance.admin(&instance.wait_ready()?)?, "DBSIZE")?) };
-        let (snapshots, appending) =
-            (json!({"appendonly": false, "save": null}), json!({"appendonly": true, "save": ""}));
-        for (config, is_appending) in [(&snapshots, "0"), (&appending, "1"), (&snapshots, "0")] {
-            let (written, epoch) = (write()?, instance.epoch()?);
-            instance.patch(json!({"config": config}))?;
-            instance.wait_ready()?;
-            assert_eq!(info(&mut instance.admin("cache-redis-0")?, "aof_enabled")?, is_appending);
-            // Without a chance to save, so only what the conversion wrote is there.
-            instance.signal("cache-redis-0", "KILL", Victim::Server)?;
-            instance.wait_ready_after(epoch)?;
-            assert_eq!(keys()?, written, "{config}");
-        }
-        assert_eq!(instance.uids(ALL)?, before);
-
-        // While no server runs to convert.
-        for config in [appending, snapshots] {
-            let written = write()?;
-            instance.patch(json!({"replicas": 0}))?;
-            instance.wait_for("it is stopped", |status| status.replicas == Some(0))?;
-            instance.patch(json!({"replicas": 1, "config": config}))?;
-            assert_eq!(keys()?, written, "{config}");
-        }
-        Ok(())
-    })
-}
-
-#[test]
-fn haproxy_reloads_without_dropping_a_connection() -> Result<()> {
-    Space::run("reload", |space| {
-        let haproxy = json!({"enabled": true, "replicas": 1, "timeouts": {"client": "10m", "server": "10m"}});
-        let instance = space.start("cache", json!({"replicas": 2, "haproxy": haproxy}))?;
-        let (before, mut standing) = (instance.uids(ALL)?, instance.client("haproxy")?);
-        let (address, login) = (instance.service("haproxy")?, instance.client_login()?);
-        let load = Load::start(&instance, &[Way::Haproxy])?;
-        let id: u64 = ask(&mut standing, "CLIENT ID")?;
-        std::thread::scope(|scope| {
-            let change = scope.spawn(|| {
-                instance.patch(json!({"haproxy": {"timeouts": {"client": "2s"}}}))?;
-                instance.wait_ready()
-            });
-            while !change.is_finished() {
-                ask::<()>(&mut connect(address, &login)?, "PING")?;
-                ask::<()>(&mut standing, "PING")?;
-                std::thread::sleep(std::time::Duration::from_millis(2));
-            }
-            change.join().expect("the change does not panic")
-        })?;
-        let error = instance.client("haproxy")?.recv_response().expect_err("nothing was asked");
-        assert!(error.is_connection_dropped(), "a new connection has the new timeout: {error}");
-        assert_eq!((ask::<u64>(&mut standing, "CLIENT ID")?, instance.uids(ALL)?), (id, before));
-
-        // The earlier process cannot be steered, and must not keep its clients on a master that has been deposed.
-        instance.signal("cache-redis-0", "STOP", Victim::Container)?;
-        standing.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
-        let closed = standing.recv_response();
-        instance.signal("cache-redis-0", "CONT", Victim::Container)?;
-        assert!(closed.as_ref().is_err_and(redis::RedisError::is_connection_dropped), "{closed:?}");
-        load.wait_for_writes()
-    })
+/// Needs storage and HAProxy. The rig shows what each of these settings does.
+pub fn persistence_and_haproxy_settings_restart_no_pod(instance: &Instance<'_>) -> Result<()> {
+    let before = instance.uids(ALL)?;
+    let timeouts = json!({"client": "2s"});
+    instance
+        .patch(json!({"config": {"appendonly": false}, "minReplicasToWrite": 1, "haproxy": {"timeouts": timeouts}}))?;
+    let master = instance.wait_ready()?;
+    assert_eq!(info(&mut instance.admin(&master)?, "aof_enabled")?, "0");
+    assert_eq!(instance.setting(&master, "min-replicas-to-write")?, "1");
+    let error = instance.client("haproxy")?.recv_response().expect_err("nothing was asked");
+    assert!(error.is_connection_dropped(), "a new connection has the new timeout: {error}");
+    assert_eq!(instance.uids(ALL)?, before);
+    Ok(())
 }

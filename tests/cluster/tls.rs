@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::{Disturbance, UNDISTURBED};
 use anyhow::{Result, ensure};
 use redis::{Commands, ErrorKind};
 use redisop_certs::issue::{Bundle, certificates};
@@ -12,11 +13,10 @@ use redisop_tests::cluster::masters;
 use redisop_tests::instance::{ALL, Instance, ask, connect, info};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::{self, Victim};
+use redisop_tests::on_each_server;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, http, operator, tls};
+use redisop_tests::{Afterwards, Database, REDIS_8, Sharded, eventually, http, tls};
 use serde_json::json;
-
-use crate::on_each_server;
 
 /// What the servers, the Sentinels and their agents present.
 fn served(instance: &Instance<'_>) -> Result<BTreeSet<String>> {
@@ -101,8 +101,12 @@ fn without_turning_anyone_away(instance: &Instance<'_>, work: impl FnOnce() -> R
     })
 }
 
-on_each_server!(certificates_authorities_and_passwords_rotate_without_a_restart);
-fn certificates_authorities_and_passwords_rotate_without_a_restart(image: &str) -> Result<()> {
+#[test]
+fn certificates_authorities_and_passwords_rotate_without_a_restart() -> Result<()> {
+    rotate(REDIS_8, UNDISTURBED)
+}
+
+pub fn rotate(image: &str, disturb: Disturbance) -> Result<()> {
     Space::run("rotation", |space| {
         let tls = json!({"enabled": true, "extraNames": ["cache.example"]});
         let spec = json!({"image": image, "replicas": 2, "tls": tls, "haproxy": {"enabled": true, "replicas": 1}});
@@ -116,7 +120,6 @@ fn certificates_authorities_and_passwords_rotate_without_a_restart(image: &str) 
         let names = redisop_tests::shell::run(std::process::Command::new("openssl").args(["x509", "-text"]), &first)?;
         names.expect(0, &["DNS:cache.example", "DNS:cache-master,", ".svc.kube.test"])?;
 
-        let _controllers = Afterwards(operator::wait_for_controllers);
         let before = lives(&instance)?;
         let mut load = Load::default();
         let secret = format!("/api/v1/namespaces/{}/secrets/cache-connection", space.name);
@@ -133,7 +136,7 @@ fn certificates_authorities_and_passwords_rotate_without_a_restart(image: &str) 
             space.kubectl(&["delete", "secret", "cache-tls"])?.ok()?;
             space.kubectl(&["patch", "secret", "cache-auth", "-p", r#"{"stringData": {"password": "next"}}"#])?.ok()?;
             instance.wait_event("AuthorityAdded")?;
-            operator::kill_controller()?;
+            disturb()?;
             let _both = tls::trust(&wait_authorities(&instance, 2)?);
             let ports = [(master, 6379).into(), (instance.ip("cache-sentinel-0")?, 26379).into()];
             let admitted = |login| ports.map(|port| connect(port, login).is_ok());
@@ -147,7 +150,7 @@ fn certificates_authorities_and_passwords_rotate_without_a_restart(image: &str) 
 
             instance.patch(json!({"tls": {"rotationOverlap": "2s"}, "auth": {"rotationOverlap": "2s"}}))?;
             instance.wait_event("PasswordRetired")?;
-            operator::kill_controller()?;
+            disturb()?;
             assert_ne!(wait_authorities(&instance, 1)?, first_ca);
             wait_served(&instance, "cache-tls", &renewed)?;
             assert_eq!([admitted(&old_login), admitted(&new_login)], [[false; 2], [true; 2]]);
@@ -161,8 +164,9 @@ fn certificates_authorities_and_passwords_rotate_without_a_restart(image: &str) 
         instance.failover(&[])?.ok()?;
         load.expect_none_lost(&instance)?;
 
-        // The Sentinels reach each other and the servers under the new CA.
-        let (survey, _stopped) = (instance.wait_whole()?, operator::stop_controller()?);
+        // The Sentinels reach each other and the servers under the new CA. It is they who fail over:
+        // the controller elects nobody while the frozen master has not said what data it holds.
+        let survey = instance.wait_whole()?;
         let master = survey.master().expect("it is whole");
         let _frozen = nodes::freeze(master)?;
         let successor = instance.wait_successor(&survey.pods, master)?;

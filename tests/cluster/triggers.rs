@@ -1,10 +1,9 @@
 use anyhow::{Result, ensure};
 use redisop_tests::eventually;
 use redisop_tests::instance::ALL;
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::{self, Space};
 use serde_json::{Value, json};
-
-use crate::crashes::{expect_filled, fill};
 
 fn operations(space: &Space) -> Result<Vec<Value>> {
     space.list("redisop.dev/v1alpha1", "redisopoperations")

@@ -7,11 +7,10 @@ use anyhow::{Result, ensure};
 use redis::RedisConnectionInfo;
 use redisop_tests::instance::{ALL, Instance, ask, connect, info};
 use redisop_tests::nodes::Victim;
+use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, eventually, http, shell, tls};
+use redisop_tests::{Afterwards, Database, eventually, http, shell, tls};
 use serde_json::json;
-
-use crate::on_each_server;
 
 const ODD: &str = "#a$b%c \"d\" 'e' \\f éж";
 const IN_TEMPLATE: &str = "written-into-the-spec";

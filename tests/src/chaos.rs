@@ -22,8 +22,8 @@ use crate::cluster::evenly_placed;
 use crate::instance::Instance;
 use crate::load::Way;
 use crate::space::Space;
-use crate::trial::{Operator, Trial};
-use crate::{Afterwards, nodes};
+use crate::trial::Trial;
+use crate::{Afterwards, Database, nodes};
 
 pub struct Options {
     pub kind: TargetKind,
@@ -88,7 +88,7 @@ fn record(instance: &Instance<'_>, options: &Options, play: impl FnOnce(&Timelin
 
 fn play(instance: &Instance<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {
     let (mut rng, started) = (Rng::with_seed(options.seed), Instant::now());
-    let (mut trial, mut totals) = (Trial::new(instance, Operator::Up), Totals::default());
+    let (mut trial, mut totals) = (Trial::new(instance).with_master_service(), Totals::default());
     while started.elapsed() < options.time {
         let episode = Episode::draw(&mut rng);
         let outcome = trial.round(&episode.to_string(), |round| episode.inflict(round, timeline))?;

@@ -3,7 +3,7 @@
 pub mod load;
 
 use std::collections::BTreeSet;
-use std::ops::Deref;
+use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,55 +12,50 @@ use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
 use redis::{Connection, RedisResult};
 use redisop_api::names::REDIS_PORT;
 use redisop_api::operation::TargetKind;
-use redisop_api::redis::READY;
 use redisop_simulation::promises;
 use redisop_topology::settings::InternalUser;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Value, json};
 
-use crate::instance::Instance;
+use crate::instance::{Instance, ask};
 use crate::space::{self, Space};
-use crate::{eventually, shell, tls};
+use crate::{Database, eventually, shell, tls};
 
 const CLIENT_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Cluster<'a>(Instance<'a>);
-
-impl<'a> Deref for Cluster<'a> {
-    type Target = Instance<'a>;
-
-    fn deref(&self) -> &Instance<'a> {
-        &self.0
-    }
+/// The shards at the two ends of a move of slots.
+pub struct Move {
+    pub source: u32,
+    pub target: u32,
 }
 
 impl Space {
     /// Applies a RedisCluster, without waiting for it.
-    pub fn create_cluster(&self, name: &str, spec: Value) -> Result<Cluster<'_>> {
+    pub fn create_cluster(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
         self.apply(&space::resource("RedisCluster", name, spec))?.ok()?;
-        Ok(Cluster(Instance { space: self, name: name.to_owned(), kind: TargetKind::RedisCluster }))
+        Ok(Instance { space: self, name: name.to_owned(), kind: TargetKind::RedisCluster })
     }
 
-    pub fn start_cluster(&self, name: &str, spec: Value) -> Result<Cluster<'_>> {
+    pub fn start_cluster(&self, name: &str, spec: Value) -> Result<Instance<'_>> {
         let cluster = self.create_cluster(name, spec)?;
         cluster.wait_sound().map(|_| cluster)
     }
 }
 
-impl Cluster<'_> {
+/// What a test does with a `RedisCluster`, on the rig or in the lab.
+pub trait Sharded: Database + Sized {
     /// Waits until the agents and the controller find nothing wrong, and has `redis-cli --cluster check` judge it.
-    pub fn wait_sound(&self) -> Result<Survey> {
-        let spec = self.target()?.instance;
+    fn wait_sound(&self) -> Result<Survey> {
+        let spec = self.spec()?;
         let survey = eventually("it is whole", || {
-            self.wait_for("it is ready", |status| status.is(READY))?;
+            self.wait_converged()?;
             let survey = self.survey()?;
             promises::the_cluster_is_whole(&self.full_name(), &spec, &survey)?;
             Ok(survey)
         })?;
         let address = format!("{}:{REDIS_PORT}", survey.pods[0].ip.context("no address")?);
         let mut check = Command::new("redis-cli");
-        check
-            .env("REDISCLI_AUTH", self.space.secret(&format!("{}-internal", self.name), InternalUser::Operator.key())?);
+        check.env("REDISCLI_AUTH", self.internal_password(InternalUser::Operator)?);
         let authorities = tempfile::NamedTempFile::new()?;
         if let Some(pem) = tls::trusted().and_then(|trusted| trusted.root_cert) {
             std::fs::write(&authorities, pem)?;
@@ -75,9 +70,12 @@ impl Cluster<'_> {
     }
 
     /// The redis crate's own cluster client, which starts from the Service.
-    pub fn cluster_client(&self) -> Result<ClusterClient> {
-        let builder = ClusterClient::builder([tls::address(self.service("cluster")?)?])
-            .password(self.space.secret(&format!("{}-auth", self.name), "password")?)
+    fn cluster_client(&self) -> Result<ClusterClient> {
+        // Several picks, since a route on the rig may lead to a pod that is lost later.
+        let route = self.route("cluster")?;
+        let seeds: BTreeSet<SocketAddr> = (0..10).map(|_| route()).collect();
+        let builder = ClusterClient::builder(seeds.into_iter().map(tls::address).collect::<RedisResult<Vec<_>>>()?)
+            .password(self.client_login()?.password().unwrap_or_default())
             .connection_timeout(CLIENT_PATIENCE)
             .response_timeout(CLIENT_PATIENCE * 5);
         let builder = match tls::trusted() {
@@ -87,23 +85,42 @@ impl Cluster<'_> {
         Ok(builder.retries(3).max_retry_wait(100).min_retry_wait(10).build()?)
     }
 
-    pub fn connect(&self) -> Result<ClusterConnection> {
-        let client = self.cluster_client()?;
-        eventually("the Service answers", || Ok(client.get_connection()?))
+    fn connect(&self) -> Result<ClusterConnection> {
+        eventually("the Service answers", || Ok(self.cluster_client()?.get_connection()?))
     }
 
-    pub fn master(&self, shard: u32) -> Result<PodView> {
+    fn master(&self, shard: u32) -> Result<PodView> {
         eventually("the shard has a master", || {
             self.survey()?.group(Some(shard)).master().cloned().context("it has none")
         })
     }
 
-    pub fn fill(&self, count: usize) -> Result<()> {
+    fn fill(&self, count: usize) -> Result<()> {
         masters(&self.survey()?).iter().try_for_each(|pod| Ok(fill(&mut self.admin(&pod.name)?, count)?))
     }
 
+    /// Has `reshard` change the number of shards, and returns a move of these many `keys` that is under way.
+    fn begin_move(&self, keys: usize, reshard: impl FnOnce() -> Result<()>) -> Result<Move> {
+        const ROUND_MICROS: usize = 5_000_000;
+        const ROUNDS_FOR_ALL_KEYS: usize = 16;
+        let mut sources: Vec<_> =
+            masters(&self.survey()?).iter().map(|pod| self.admin(&pod.name)).collect::<Result<_>>()?;
+        // An atomic move can be over between two looks. Its child process keeps the delay that it was forked with.
+        let mut delay_each_key = |micros: usize| {
+            sources.iter_mut().try_for_each(|source| ask(source, &format!("CONFIG SET rdb-key-save-delay {micros}")))
+        };
+        delay_each_key(ROUND_MICROS * ROUNDS_FOR_ALL_KEYS / keys)?;
+        reshard()?;
+        let (source, target) = eventually("slots move", || {
+            let pods = self.survey()?.pods;
+            pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
+        })?;
+        delay_each_key(0)?;
+        Ok(Move { source, target })
+    }
+
     /// How many of the keys of [`Self::fill`] a client does not find with their value.
-    pub fn missing(&self, count: usize) -> Result<usize> {
+    fn missing(&self, count: usize) -> Result<usize> {
         let mut reads = cluster_pipe();
         for number in 0..count {
             reads.get(format!("key:{number}"));
@@ -111,13 +128,21 @@ impl Cluster<'_> {
         let values: Vec<Option<usize>> = reads.query(&mut self.connect()?)?;
         Ok(values.into_iter().enumerate().filter(|(number, value)| *value != Some(*number)).count())
     }
+}
 
+impl<D: Database> Sharded for D {}
+
+impl Instance<'_> {
     /// Scales the StatefulSets of these shards behind the controller's back.
     pub fn scale_sets(&self, shards: impl IntoIterator<Item = u32>, pods: u32) -> Result<()> {
         let sets: Vec<String> = shards.into_iter().map(|shard| self.full_name().shard(shard)).collect();
         let replicas = format!("--replicas={pods}");
         let words = ["scale", "statefulset", &replicas].into_iter().chain(sets.iter().map(String::as_str));
         self.space.kubectl(&words.collect::<Vec<_>>())?.ok().map(drop)
+    }
+
+    pub fn wait_no_pods(&self) -> Result<()> {
+        eventually("the pods are gone", || self.pods("redis")?.is_empty().then_some(()).context("some are left"))
     }
 
     /// Waits until no two masters share a node.
@@ -130,10 +155,6 @@ impl Cluster<'_> {
             ensure!(BTreeSet::from_iter(&nodes).len() == nodes.len(), "{nodes:?}");
             Ok(survey)
         })
-    }
-
-    pub fn wait_no_pods(&self) -> Result<()> {
-        eventually("the pods are gone", || self.pods("redis")?.is_empty().then_some(()).context("some are left"))
     }
 }
 

@@ -6,19 +6,14 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::eventually;
 use crate::shell::{self, Output};
 use crate::space::Space;
-use crate::{eventually, operator};
 
 pub const TARGET: &str = "statefulset/db";
 
 pub struct Guest<'a> {
     pub space: &'a Space,
-}
-
-/// Until the result is dropped.
-pub fn switch_on() -> Result<impl Sized> {
-    operator::switch_on("statefulsets", "REDISOP_STATEFULSETS")
 }
 
 /// Three pods, apart if they can be, each with a claim at `/data`.
@@ -48,15 +43,11 @@ pub fn stateful_set(annotations: Value, mut container: Value) -> Value {
 }
 
 impl<'a> Guest<'a> {
-    /// Runs a scenario on this set, and shows its logs if that fails.
+    /// Runs a scenario on this set.
     pub fn run(space: &'a Space, set: &Value, scenario: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         shell::run(&mut Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/guest-image")), "")?.ok()?;
         space.apply(set)?.ok()?;
-        scenario(&Self { space }).inspect_err(|_| {
-            for command in [&["logs", "-l", "app=db", "--prefix", "--tail=40"][..], &["events", "--for", TARGET]] {
-                eprintln!("{}", space.kubectl(command).map(|output| output.stdout).unwrap_or_default());
-            }
-        })
+        scenario(&Self { space })
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Result<()> {

@@ -5,17 +5,21 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
 use redis::{Connection, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
-use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_api::names::{InstanceName, REDIS_PORT, SENTINEL_PORT, selector_text};
 use redisop_api::operation::TargetKind;
-use redisop_api::redis::{READY, ROLLOUT_PENDING, Redis, RedisStatus};
+use redisop_api::redis::{Instance as Spec, READY, ROLLOUT_PENDING, Redis, RedisStatus};
 use redisop_api::target::Target;
 use redisop_topology::settings::InternalUser;
+use redisop_topology::survey::PodView;
 use serde_json::Value;
+use std::sync::Arc;
 
-use crate::eventually;
+use crate::database::Route;
 use crate::shell::Output;
-use crate::space::Space;
+use crate::space::{self, Space};
+use crate::{Database, eventually};
 
 /// Every component.
 pub const ALL: &[&str] = &["redis", "sentinel", "haproxy"];
@@ -102,8 +106,10 @@ impl Instance<'_> {
     }
 
     pub fn patch(&self, spec: Value) -> Result<()> {
-        let patch = serde_json::json!({"spec": spec}).to_string();
-        self.space.kubectl(&["patch", &self.kind.to_string(), &self.name, "--type=merge", "-p", &patch])?.ok().map(drop)
+        let path = format!("{}/{}", self.space.collection(&self.kind.to_string()), self.name);
+        space::send("PATCH", &format!("{path}?fieldValidation=Strict"), &serde_json::json!({"spec": spec}))?
+            .ok()
+            .map(drop)
     }
 
     pub fn failover(&self, flags: &[&str]) -> Result<Output> {
@@ -138,10 +144,6 @@ impl Instance<'_> {
         self.wait_for(&format!("its rollout is {reason}"), has_it).map(drop)
     }
 
-    pub fn setting(&self, pod: &str, name: &str) -> Result<String> {
-        Ok(ask::<(String, String)>(&mut self.admin(pod)?, &format!("CONFIG GET {name}"))?.1)
-    }
-
     pub fn pod(&self, name: &str) -> Result<Value> {
         self.space.get("v1", &format!("pods/{name}"))
     }
@@ -151,19 +153,6 @@ impl Instance<'_> {
         self.space.list("v1", &format!("pods?labelSelector={selector}"))
     }
 
-    pub fn pod_names(&self, component: &str) -> Result<Vec<String>> {
-        Ok(self.pods(component)?.iter().filter_map(|pod| pod["metadata"]["name"].as_str()).map(str::to_owned).collect())
-    }
-
-    /// The data pods other than this one.
-    pub fn others(&self, pod: &str) -> Result<Vec<String>> {
-        Ok(self.pod_names("redis")?.into_iter().filter(|name| name != pod).collect())
-    }
-
-    pub fn ip(&self, pod: &str) -> Result<IpAddr> {
-        Ok(self.pod(pod)?["status"]["podIP"].as_str().context("the pod has no address")?.parse()?)
-    }
-
     /// The address of a Service, by its suffix: `master`, `replicas`, `sentinel` or `haproxy`.
     pub fn service(&self, suffix: &str) -> Result<SocketAddr> {
         let service = self.space.get("v1", &format!("services/{}-{suffix}", self.name))?;
@@ -171,35 +160,13 @@ impl Instance<'_> {
         Ok((ip, if suffix == "sentinel" { SENTINEL_PORT } else { REDIS_PORT }).into())
     }
 
-    pub fn client_login(&self) -> Result<RedisConnectionInfo> {
-        let auth = self.resource()?.spec.auth.unwrap_or_default();
-        if auth.enabled == Some(false) {
-            return Ok(RedisConnectionInfo::default());
-        }
-        let secret = auth.secret_name.unwrap_or_else(|| format!("{}-auth", self.name));
-        Ok(RedisConnectionInfo::default()
-            .set_password(self.space.secret(&secret, auth.key.as_deref().unwrap_or("password"))?))
-    }
-
-    pub fn internal_login(&self, user: InternalUser) -> Result<RedisConnectionInfo> {
-        let password = self.space.secret(&format!("{}-internal", self.name), user.key())?;
-        Ok(RedisConnectionInfo::default().set_username(user.name()).set_password(password))
-    }
-
-    /// An application's connection through a Service, once kube-proxy has caught up with it.
-    pub fn client(&self, suffix: &str) -> Result<Connection> {
-        let (address, login) = (self.service(suffix)?, self.client_login()?);
-        eventually(&format!("the {suffix} Service answers"), || {
-            let mut connection = connect_in_haste(address, &login)?;
-            ask::<()>(&mut connection, "PING")?;
-            Ok(connection)
+    /// Waits until `kubectl redisop status` gives a problem with each of these phrases.
+    pub fn wait_reasons(&self, phrases: &[&str]) -> Result<()> {
+        eventually(&format!("the status says {phrases:?}"), || {
+            let shown = self.space.kubectl(&["redisop", "status", &self.name])?;
+            ensure!(shown.expect(1, phrases).is_ok(), "{}", shown.stdout);
+            Ok(())
         })
-    }
-
-    /// The operator's connection to a data pod or a Sentinel.
-    pub fn admin(&self, pod: &str) -> Result<Connection> {
-        let port = if pod.starts_with(&format!("{}-sentinel-", self.name)) { SENTINEL_PORT } else { REDIS_PORT };
-        Ok(connect((self.ip(pod)?, port).into(), &self.internal_login(InternalUser::Operator)?)?)
     }
 
     pub fn wait_event(&self, reason: &str) -> Result<()> {
@@ -210,5 +177,49 @@ impl Instance<'_> {
             ensure!(!events.is_empty());
             Ok(())
         })
+    }
+}
+
+impl Database for Instance<'_> {
+    fn full_name(&self) -> InstanceName {
+        InstanceName::new(&self.space.name, &self.name).of_kind(self.kind)
+    }
+
+    fn spec(&self) -> Result<Spec> {
+        Ok(self.target()?.instance)
+    }
+
+    fn pod_views(&self) -> Result<Vec<PodView>> {
+        let name = self.full_name();
+        let pods = self.space.list("v1", &format!("pods?labelSelector={}", selector_text(&name.selector())))?;
+        let pods: Vec<Pod> = serde_json::from_value(pods.into())?;
+        Ok(pods.iter().filter_map(|pod| PodView::new(&name, pod)).collect())
+    }
+
+    fn pod_view(&self, pod: &str) -> Result<PodView> {
+        PodView::new(&self.full_name(), &serde_json::from_value(self.pod(pod)?)?).context("the pod has ended")
+    }
+
+    fn client_login(&self) -> Result<RedisConnectionInfo> {
+        let auth = self.resource()?.spec.auth.unwrap_or_default();
+        if auth.enabled == Some(false) {
+            return Ok(RedisConnectionInfo::default());
+        }
+        let secret = auth.secret_name.unwrap_or_else(|| format!("{}-auth", self.name));
+        Ok(RedisConnectionInfo::default()
+            .set_password(self.space.secret(&secret, auth.key.as_deref().unwrap_or("password"))?))
+    }
+
+    fn internal_password(&self, user: InternalUser) -> Result<String> {
+        self.space.secret(&format!("{}-internal", self.name), user.key())
+    }
+
+    fn route(&self, service: &str) -> Result<Route> {
+        let address = self.service(service)?;
+        Ok(Arc::new(move || address))
+    }
+
+    fn wait_converged(&self) -> Result<()> {
+        self.wait_for("it is ready", |status| status.is(READY)).map(drop)
     }
 }

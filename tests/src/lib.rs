@@ -1,8 +1,10 @@
-//! What the end-to-end tests, the demo and the benchmarks share. They use the cluster that `KUBECONFIG` names,
-//! and must run where its pod and Service addresses can be reached.
+//! What the tests, the demo and the benchmarks share. [`rig`] runs pods without Kubernetes, and [`space`] runs them on
+//! the cluster that `KUBECONFIG` names. [`Database`] is what the two have in common.
 
+pub mod agents;
 pub mod chaos;
 pub mod cluster;
+pub mod database;
 pub mod guest;
 pub mod http;
 pub mod instance;
@@ -11,12 +13,14 @@ pub mod nfs;
 pub mod nodes;
 pub mod operator;
 pub mod patroni;
+pub mod probes;
+pub mod rig;
+pub mod sample;
 pub mod sandbox;
 pub mod shell;
 pub mod source;
 pub mod space;
 pub mod store;
-pub mod survey;
 pub mod tls;
 pub mod trial;
 pub mod webhook;
@@ -25,6 +29,9 @@ pub mod writer;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+
+pub use self::cluster::Sharded;
+pub use self::database::Database;
 
 /// Only as the source of a migration.
 pub const REDIS_6: &str = "redis:6.2";
@@ -40,7 +47,12 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result
     let started = Instant::now();
     loop {
         match check() {
-            Err(_) if started.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(200)),
+            Err(_) if started.elapsed() < PATIENCE => {
+                // Much is over in a moment, and a long wait must not take the processor from the servers.
+                std::thread::sleep(
+                    (started.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(400)),
+                );
+            }
             outcome => return outcome.with_context(|| format!("waited in vain until {what}")),
         }
     }
@@ -55,4 +67,31 @@ impl<F: FnMut() -> Result<()>> Drop for Afterwards<F> {
             eprintln!("cannot restore the cluster: {error:#}");
         }
     }
+}
+
+/// Makes a test of a scenario for each server. `make test` runs the first, and `make test-full` all.
+/// With a reason as the second argument, the first too is left to `make test-full`.
+#[macro_export]
+macro_rules! on_each_server {
+    ($scenario:ident $(, $reason:literal)?) => {
+        mod $scenario {
+            #[test]
+            $(#[ignore = $reason])?
+            fn redis_8() -> anyhow::Result<()> {
+                super::$scenario($crate::REDIS_8)
+            }
+
+            #[test]
+            #[ignore = "a repeat on another server"]
+            fn redis_7() -> anyhow::Result<()> {
+                super::$scenario($crate::REDIS_7)
+            }
+
+            #[test]
+            #[ignore = "a repeat on another server"]
+            fn valkey_9() -> anyhow::Result<()> {
+                super::$scenario($crate::VALKEY_9)
+            }
+        }
+    };
 }

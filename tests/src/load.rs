@@ -14,11 +14,10 @@ use nix::sched::{CloneFlags, setns};
 use redis::{Commands, ConnectionLike};
 use redisop_simulation::promises::Write;
 
-use crate::eventually;
-use crate::instance::{Instance, connect_in_haste};
-use crate::nodes::lab;
+use crate::instance::connect_in_haste;
 pub use crate::writer::Way;
 use crate::writer::{self, Ack, Dial, Log, Manner};
+use crate::{Database, eventually};
 
 /// Shorter gaps without an error come from sharing two cores with the cluster.
 pub const NOTICEABLE: Duration = Duration::from_millis(100);
@@ -62,7 +61,7 @@ impl std::fmt::Debug for Audit {
 
 impl Load {
     /// Returns once every writer is writing.
-    pub fn start(instance: &Instance<'_>, ways: &[Way]) -> Result<Self> {
+    pub fn start(instance: &impl Database, ways: &[Way]) -> Result<Self> {
         let mut load = Self::default();
         ways.iter().try_for_each(|way| load.add(instance, *way, Manner::Plain, None))?;
         load.wait_for_writes().map(|()| load)
@@ -81,11 +80,10 @@ impl Load {
         load.wait_for_writes().map(|()| load)
     }
 
-    /// A writer that is inside a node stays on that node's side of a cut.
-    pub fn add(&mut self, instance: &Instance<'_>, way: Way, manner: Manner, inside: Option<&str>) -> Result<()> {
-        let network = inside.map(|node| anyhow::Ok(File::open(lab(&["netns", node])?.ok()?.trim())?)).transpose()?;
+    /// A writer that is inside the `network` namespace of a node or a pod stays on that side of a cut.
+    pub fn add(&mut self, instance: &impl Database, way: Way, manner: Manner, network: Option<File>) -> Result<()> {
         let dial = writer::dial(instance, way)?;
-        self.spawn(&instance.name, way, |_| dial, manner, network);
+        self.spawn(&instance.full_name().name, way, |_| dial, manner, network);
         Ok(())
     }
 
@@ -128,10 +126,10 @@ impl Load {
         self.writers.iter().map(|writer| Ok(writer.audit(&master.smembers(&writer.key)?))).collect()
     }
 
-    pub fn expect_none_lost(self, instance: &Instance<'_>) -> Result<()> {
-        let audits = self.audit(&mut instance.admin(&instance.wait_ready()?)?)?;
+    pub fn expect_none_lost(self, instance: &impl Database) -> Result<()> {
+        let audits = self.audit(&mut instance.admin(&instance.wait_master()?)?)?;
         ensure!(audits.iter().all(|audit| audit.lost == 0), "acknowledged writes were lost: {audits:#?}");
-        Ok(())
+        instance.expect_nothing_flushed()
     }
 
     fn end(&mut self) {

@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use redisop_api::nfs::{NfsServer, NfsServerStatus};
 use serde_json::{Value, json};
 
+use crate::eventually;
+use crate::rig::Host;
 use crate::space::{self, Space};
-use crate::{eventually, nodes};
 
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/lab/nfs_client.py");
 pub const ROOT: [u32; 2] = [0, 0];
@@ -123,9 +124,19 @@ pub struct Client {
 
 impl Client {
     /// Returns once the address leads to a server.
-    pub fn new(address: &str, on_node: Option<&str>) -> Result<Self> {
-        let mut command = Command::new(on_node.map_or("env".into(), |_| nodes::lab_program()));
-        command.args(on_node.into_iter().flat_map(|node| ["on", node])).args(["python3", CLIENT]);
+    pub fn new(address: &str) -> Result<Self> {
+        Self::start(Command::new("python3"), address)
+    }
+
+    /// As [`Self::new`], on another host of the rig.
+    pub fn on(host: &Host, address: &str) -> Result<Self> {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net={}", host.namespace_path().display())).arg("python3");
+        Self::start(command, address)
+    }
+
+    fn start(mut command: Command, address: &str) -> Result<Self> {
+        command.arg(CLIENT);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let replies = BufReader::new(process.stdout.take().context("there is no output")?);
         let mut client = Self { process, replies, address: address.to_owned() };
@@ -167,4 +178,11 @@ impl Drop for Client {
         // It closes the input first, which ends the client.
         let _ = self.process.wait();
     }
+}
+
+/// Fails unless the client's call has failed with this NFS error code.
+pub fn expect_error<T>(outcome: Result<T>, code: &str) -> Result<()> {
+    let error = outcome.err().map(|error| format!("{error:#}"));
+    ensure!(error.as_ref().is_some_and(|error| error.contains(code)), "expected {code}: {error:?}");
+    Ok(())
 }

@@ -2,21 +2,22 @@
 //!
 //! This goes through `tests/lab/lab`, or through the program in `REDISOP_LAB`, which has the same verbs.
 
+use std::fs::File;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
 
 use crate::instance::Instance;
 use crate::shell::{self, Output};
 use crate::space::Space;
-use crate::{Afterwards, operator};
+use crate::{Afterwards, Database, operator};
 
 /// Signals the agent that has the pod's uid in its mounts, or its children, or both.
 const SIGNAL: &str = r#"
     for dir in /proc/[0-9]*; do
-      [ "$(cat "$dir/comm" 2>/dev/null)" = agent ] && grep -q "$1" "$dir/mountinfo" || continue
+      read -r name 2>/dev/null <"$dir/comm" && [ "$name" = agent ] && grep -q "$1" "$dir/mountinfo" || continue
       agent=${dir#/proc/}
       children=$(cat "$dir"/task/*/children)
       case $3 in server) exec kill "-$2" $children ;; all) exec kill "-$2" $children "$agent" ;; esac
@@ -36,6 +37,18 @@ pub fn lab_program() -> String {
 
 pub fn lab(args: &[&str]) -> Result<Output> {
     shell::run(Command::new(lab_program()).args(args), "")
+}
+
+/// Fails in a test that shares the lab, since the others would notice what it does to a node or to the operator.
+pub fn require_alone() -> Result<()> {
+    let is_shared = std::env::var("NEXTEST_TEST_GROUP").is_ok_and(|group| group == "cluster");
+    ensure!(!is_shared, "this test disturbs the whole lab; move it to tests/cluster/alone");
+    Ok(())
+}
+
+/// Opens a node's network namespace, for a writer to enter.
+pub fn network_of(node: &str) -> Result<File> {
+    Ok(File::open(lab(&["netns", node])?.ok()?.trim())?)
 }
 
 impl Instance<'_> {
@@ -79,6 +92,7 @@ pub fn lose(node: &str, outage: Outage) -> Result<Afterwards<impl FnMut() -> Res
         Outage::Power => ("kill-node", "start-node"),
         Outage::Network => ("cut", "heal"),
     };
+    require_alone()?;
     lab(&[begin, node])?.ok()?;
     Ok(Afterwards(move || lab(&[end, node])?.ok().map(drop)))
 }

@@ -31,6 +31,7 @@ pub fn pods(component: &str) -> Result<Vec<Value>> {
 }
 
 pub fn scale(component: &str, replicas: usize) -> Result<()> {
+    crate::nodes::require_alone()?;
     kubectl(&["scale", &format!("deployment/redisop-{component}"), &format!("--replicas={replicas}")])?.ok()?;
     wait_for_pods(component, replicas)
 }
@@ -48,33 +49,20 @@ pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result
         kubectl(&["rollout", "status", "deployment/redisop-controller"])?.ok()?;
         wait_for_controllers()
     };
-    let removals: Vec<String> =
-        variables.iter().filter_map(|each| Some(format!("{}-", each.split_once('=')?.0))).collect();
-    let restore = Afterwards(move || set(&removals.iter().map(String::as_str).collect::<Vec<_>>()));
+    crate::nodes::require_alone()?;
+    let before = kubectl(&["set", "env", "deployment/redisop-controller", "--list"])?.ok()?;
+    let undo = |variable: &&str| {
+        let name = variable.split('=').next().unwrap_or_default();
+        let earlier = before.lines().find(|line| line.starts_with(&format!("{name}=")));
+        earlier.map_or_else(|| format!("{name}-"), str::to_owned)
+    };
+    let undos: Vec<String> = variables.iter().map(undo).collect();
+    let restore = Afterwards(move || set(&undos.iter().map(String::as_str).collect::<Vec<_>>()));
     set(variables).map(|()| restore)
 }
 
-/// Does what this component of `deploy/` does, until the result is dropped.
-pub fn switch_on(component: &str, variable: &str) -> Result<impl Sized + use<>> {
-    const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
-    let folder = tempfile::tempdir()?;
-    shell::run(Command::new("cp").arg("-r").arg(format!("{DEPLOY}/.")).arg(folder.path()), "")?.ok()?;
-    let file = folder.path().join("kustomization.yaml");
-    std::fs::write(
-        &file,
-        std::fs::read_to_string(&file)?.replace(&format!("#- {component}"), &format!("- {component}")),
-    )?;
-    let rendered = kubectl(&["kustomize", &folder.path().to_string_lossy()])?;
-    rendered.expect(0, &[&format!("name: {variable}\n          value: \"true\"")])?;
-
-    let is_its_own = |object: &&str| object.contains(&format!("\n  name: redisop-{component}"));
-    let objects = rendered.stdout.split("---\n").filter(is_its_own).collect::<Vec<_>>().join("---\n");
-    let send = move |verb: &str| shell::run(Command::new("kubectl").args([verb, "-f", "-"]), &objects)?.ok().map(drop);
-    send("apply")?;
-    Ok((configure(&[&format!("{variable}=true")])?, Afterwards(move || send("delete"))))
-}
-
 pub fn kill_controller() -> Result<()> {
+    crate::nodes::require_alone()?;
     kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=controller", "--grace-period=1"])?.ok().map(drop)
 }
 

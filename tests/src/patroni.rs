@@ -32,7 +32,6 @@ pub fn run(
     scenario: impl FnOnce(&Guest<'_>) -> Result<()>,
 ) -> Result<()> {
     Space::run(name, |space| {
-        let _on = guest::switch_on()?;
         let guest = Guest { space };
         guest.kubectl(&["create", "role", "db", "--verb=*", "--resource=pods,configmaps,endpoints,services"])?;
         guest.kubectl(&[

@@ -38,3 +38,10 @@ pub fn run(command: &mut Command, input: &str) -> Result<Output> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ok(Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
 }
+
+/// Runs a command line that has no quotes, from the root of the repository.
+pub fn run_line(line: &str) -> Result<Output> {
+    const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    let mut words = line.split_whitespace();
+    run(Command::new(words.next().context("the line is empty")?).args(words).current_dir(ROOT), "")
+}

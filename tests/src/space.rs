@@ -1,7 +1,9 @@
 //! A namespace of one's own, which enforces the `restricted` Pod Security level.
 
+mod evidence;
+
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -24,7 +26,7 @@ static API: LazyLock<Result<(Runtime, kube::Client)>> = LazyLock::new(|| {
     Ok((runtime, client))
 });
 
-pub(crate) fn api() -> Result<&'static (Runtime, kube::Client)> {
+fn api() -> Result<&'static (Runtime, kube::Client)> {
     API.as_ref().map_err(|error| anyhow!("there is no cluster: {error:#}"))
 }
 
@@ -38,7 +40,8 @@ pub struct Reply {
 /// Asks the API server. Polling with kubectl would take CPU from the servers under test.
 pub fn send(method: &str, path: &str, body: &Value) -> Result<Reply> {
     let (runtime, client) = api()?;
-    let request = http::Request::builder().method(method).uri(path).header("content-type", "application/json");
+    let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
     let request = request.body(if body.is_null() { vec![] } else { body.to_string().into_bytes() }.into())?;
     let exchange = async {
         let (head, body) = client.send(request).await?.into_parts();
@@ -69,42 +72,24 @@ pub struct Space {
 }
 
 impl Space {
-    /// Runs a scenario in a new namespace. It may disturb the whole cluster, so no other runs meanwhile.
+    /// Runs a scenario in a new namespace, and saves its pods' logs if it fails.
     pub fn run(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        static CLUSTER: Mutex<()> = Mutex::new(());
-        let _turn = CLUSTER.lock();
-        Self::nested(name, test)
-    }
-
-    /// For a scenario that needs a second namespace.
-    pub fn nested(name: &str, test: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let prefix = format!("{}-", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": prefix, "labels": labels}});
-        let mut create = Command::new("kubectl");
-        create.args(["create", "-f", "-", "-o", "jsonpath={.metadata.name}"]);
-        let space = Self { name: shell::run(&mut create, &namespace.to_string())?.ok()? };
+        let created = send("POST", "/api/v1/namespaces", &namespace)?.ok()?;
+        let space = Self { name: created["metadata"]["name"].as_str().context("the namespace has no name")?.into() };
 
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&space)));
-        if let Some(cause) = failure(&outcome) {
-            eprintln!("cause: {cause:.2000}");
-            space.dump();
+        let checked_test = || test(&space).and_then(|()| space.expect_nothing_erased());
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(checked_test));
+        if !matches!(outcome, Ok(Ok(())))
+            && let Err(error) = space.save_evidence()
+        {
+            eprintln!("cannot save the logs: {error:#}");
         }
-        space.kubectl(&["delete", "namespace", &space.name, "--wait=false"])?;
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
-
-    fn dump(&self) {
-        for command in [
-            &["redisop", "status", "-o", "wide"][..],
-            &["get", "pods,redisopoperations", "-o", "wide"],
-            &["logs", "-l", "redisop.dev/kind", "--prefix", "--tail=40", "--ignore-errors", "--request-timeout=10s"],
-        ] {
-            if let Ok(output) = self.kubectl(command) {
-                eprintln!("{}{}", output.stdout, output.stderr);
-            }
-        }
+        let deletion = send("DELETE", &format!("/api/v1/namespaces/{}", space.name), &Value::Null);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(deletion.map(drop))
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Result<Output> {
@@ -194,16 +179,6 @@ impl Space {
         let instance = self.create(name, spec)?;
         instance.wait_ready()?;
         Ok(instance)
-    }
-}
-
-fn failure(outcome: &std::thread::Result<Result<()>>) -> Option<String> {
-    match outcome {
-        Ok(result) => result.as_ref().err().map(|error| format!("{error:#}")),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Some(text.unwrap_or("a panic").to_owned())
-        }
     }
 }
 

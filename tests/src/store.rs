@@ -1,7 +1,7 @@
 //! An S3 server of one's own: SeaweedFS, beside the API server, on a disk of a given size.
 
 use std::fs::{self, File};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::process::{Child, Command};
 
@@ -15,16 +15,17 @@ use crate::{eventually, shell};
 
 pub const KEY_ID: &str = "test-key-id";
 pub const KEY: &str = "test/secret+key";
-const PORT: u16 = 8333;
-const TLS_PORT: u16 = 8334;
-/// Its sockets in `/tmp` would clash with those of another cluster's.
+/// Each store has ten ports from here on, and ten more at 10000 above these for gRPC.
+const FIRST_PORT: u16 = 7100;
+/// Its sockets in `/tmp` would clash with those of another store's.
 const START: &str =
     r#"mkdir data && mount -t tmpfs -o "size=$0" data data && mount -t tmpfs tmp /tmp && exec weed server "$@""#;
 
 pub struct Store {
     process: Child,
     folder: TempDir,
-    host: IpAddr,
+    plain: SocketAddr,
+    tls: SocketAddr,
 }
 
 impl Drop for Store {
@@ -47,8 +48,14 @@ impl Store {
         fs::write(folder.path().join("users.json"), json!({"identities": [user]}).to_string())?;
         bundle.entries().iter().try_for_each(|(name, pem)| fs::write(folder.path().join(name), pem))?;
         let log = File::create(folder.path().join("log"))?;
+        // No two tests that run at once have the same slot.
+        let slot: u16 = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(Ok(0), |slot| slot.parse())?;
+        let first_port = FIRST_PORT + 10 * slot;
+        let flags = ["s3.port", "s3.port.https", "master.port", "volume.port", "filer.port"];
+        let ports = flags.iter().zip(first_port..).map(|(flag, port)| format!("-{flag}={port}"));
         let process = Command::new("unshare")
-            .args(["--mount", "sh", "-c", START, size, &format!("-ip={host}"), &format!("-s3.port.https={TLS_PORT}")])
+            .args(["--mount", "sh", "-c", START, size, &format!("-ip={host}")])
+            .args(ports)
             .args(
                 "-dir=data -master.dir=. -master.peers=none -master.volumeSizeLimitMB=4000 -volume.max=50 -s3"
                     .split(' '),
@@ -59,7 +66,7 @@ impl Store {
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()?;
-        let store = Self { process, folder, host };
+        let store = Self { process, folder, plain: (host, first_port).into(), tls: (host, first_port + 1).into() };
         eventually("the store has its bucket", || store.request("", &["-X", "PUT"]))?;
         // With a line break, as `echo` leaves it.
         let keys =
@@ -72,12 +79,12 @@ impl Store {
 
     /// For `spec.backup` or `spec.restoreFrom`.
     pub fn location(&self, url: &str) -> Value {
-        let endpoint = format!("https://{}", std::net::SocketAddr::new(self.host, TLS_PORT));
+        let endpoint = format!("https://{}", self.tls);
         json!({"url": url, "endpoint": endpoint, "region": "eu-west-1", "secretName": "store"})
     }
 
     fn request(&self, path: &str, flags: &[&str]) -> Result<String> {
-        let url = format!("http://{}/backups{path}", std::net::SocketAddr::new(self.host, PORT));
+        let url = format!("http://{}/backups{path}", self.plain);
         let mut curl = Command::new("curl");
         curl.args(["-sS", "--fail", "--noproxy", "*", "-m", "120", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u"]);
         curl.args([&format!("{KEY_ID}:{KEY}"), "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).args(flags).arg(url);

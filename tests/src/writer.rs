@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,9 @@ use anyhow::Result;
 use redis::sentinel::{SentinelClient, SentinelNodeConnectionInfo, SentinelServerType};
 use redis::{Commands, Connection, ConnectionAddr, IntoConnectionInfo, RedisResult};
 
-use crate::instance::{Instance, ask, connect_in_haste};
+use crate::Database;
+use crate::database::Route;
+use crate::instance::{ask, connect_in_haste};
 
 const REPLY_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -66,31 +68,31 @@ pub struct Ack {
 
 pub type Dial = Box<dyn FnMut() -> RedisResult<Connection> + Send>;
 
-pub fn dial(instance: &Instance<'_>, way: Way) -> Result<Dial> {
+pub fn dial(instance: &impl Database, way: Way) -> Result<Dial> {
     let login = instance.client_login()?;
-    let address = match way {
-        Way::Haproxy => instance.service("haproxy")?,
-        Way::MasterService => instance.service("master")?,
-        Way::Sentinel | Way::WarySentinel => instance.service("sentinel")?,
-        Way::Redirected => instance.service("cluster")?,
-        Way::Proxy(address) | Way::Direct(address) => address,
+    let route: Route = match way {
+        Way::Haproxy => instance.route("haproxy")?,
+        Way::MasterService => instance.route("master")?,
+        Way::Sentinel | Way::WarySentinel => instance.route("sentinel")?,
+        Way::Redirected => instance.route("cluster")?,
+        Way::Proxy(address) | Way::Direct(address) => Arc::new(move || address),
     };
-    let name = instance.resource()?.spec.sentinel.and_then(|sentinel| sentinel.master_name).unwrap_or_default();
+    let name = instance.spec()?.sentinels.tuning.master_name;
     Ok(match way {
-        Way::Sentinel => {
+        Way::Sentinel => Box::new(move || {
+            let address = route();
             let sentinel = ConnectionAddr::Tcp(address.ip().to_string(), address.port()).into_connection_info()?;
             let servers = SentinelNodeConnectionInfo::default().set_redis_connection_info(login.clone());
-            let sentinels = vec![sentinel.set_redis_settings(login)];
-            let mut client = SentinelClient::build(sentinels, name, Some(servers), SentinelServerType::Master)?;
-            Box::new(move || client.get_connection())
-        }
+            let sentinels = vec![sentinel.set_redis_settings(login.clone())];
+            SentinelClient::build(sentinels, &name, Some(servers), SentinelServerType::Master)?.get_connection()
+        }),
         Way::WarySentinel => Box::new(move || {
-            let mut sentinel = connect_in_haste(address, &login)?;
+            let mut sentinel = connect_in_haste(route(), &login)?;
             sentinel.set_read_timeout(Some(REPLY_PATIENCE))?;
             let (ip, port): (String, u16) = ask(&mut sentinel, &format!("SENTINEL GET-MASTER-ADDR-BY-NAME {name}"))?;
             connect_in_haste((ip.parse::<IpAddr>().map_err(std::io::Error::other)?, port).into(), &login)
         }),
-        _ => Box::new(move || connect_in_haste(address, &login)),
+        _ => Box::new(move || connect_in_haste(route(), &login)),
     })
 }
 

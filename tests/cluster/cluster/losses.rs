@@ -1,36 +1,15 @@
-//! Masters, nodes and whole shards are lost.
+//! Masters and whole shards are lost.
 
 use anyhow::{Context, Result, ensure};
 use redisop_tests::cluster::load::ClusterLoad;
-use redisop_tests::cluster::{evenly_placed, masters};
-use redisop_tests::eventually;
-use redisop_tests::nodes::{self, Outage, Victim};
+use redisop_tests::cluster::masters;
+use redisop_tests::nodes::{self, Victim};
+use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
+use redisop_tests::{Database, Sharded, eventually};
 use serde_json::json;
 
 use super::{KEYS, names};
-use crate::on_each_server;
-
-on_each_server!(every_slot_is_served_without_any_one_node);
-fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
-    Space::run("cluster-nodes", |space| {
-        let mut spec = evenly_placed("shop");
-        (spec["image"], spec["nodeTimeout"]) = (image.into(), "2s".into());
-        let cluster = space.start_cluster("shop", spec)?;
-        cluster.fill(KEYS)?;
-        let load = ClusterLoad::start(&cluster)?;
-        for node in ["node1", "node2", "node3"] {
-            nodes::clear_of_operator(node)?;
-            cluster.wait_spread()?;
-            let _power = nodes::lose(node, Outage::Power)?;
-            load.wait_for_writes()?;
-            cluster.wait_for("every slot is served", |status| status.is("Available") && !status.is("Ready"))?;
-        }
-        load.expect_confirmed_kept(&cluster, &format!("each node is killed in turn on {image}"))?;
-        assert_eq!(cluster.missing(KEYS)?, 0);
-        Ok(())
-    })
-}
 
 on_each_server!(masters_and_shards_are_lost);
 fn masters_and_shards_are_lost(image: &str) -> Result<()> {
@@ -38,6 +17,11 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
         // Without storage, every master comes back empty.
         let cluster = space.start_cluster("shop", json!({"image": image, "repair": {"tries": 2, "interval": "2s"}}))?;
         cluster.fill(KEYS)?;
+        let replica = cluster.pod_view(&cluster.others(&cluster.master(0)?.name)?[0])?;
+        let frozen = nodes::freeze(&replica)?;
+        cluster.wait_for("every slot is served", |status| status.is("Available") && !status.is("Ready"))?;
+        drop(frozen);
+
         for count in [1, 2, 3] {
             let (before, load) = (masters(&cluster.wait_sound()?), ClusterLoad::start(&cluster)?);
             // Frozen first, so that none votes for the replica of another.

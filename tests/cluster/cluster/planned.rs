@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use redisop_tests::cluster::load::ClusterLoad;
-use redisop_tests::cluster::{evenly_placed, masters};
+use redisop_tests::cluster::masters;
 use redisop_tests::nodes::lab;
+use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, REDIS_7, REDIS_8, VALKEY_9, operator};
+use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, VALKEY_9};
 use serde_json::json;
 
 use super::{KEYS, names};
-use crate::on_each_server;
 
 on_each_server!(failovers_and_restarts_lose_nothing);
 fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
@@ -87,29 +87,4 @@ fn an_upgrade_without_storage_loses_nothing() -> Result<()> {
 #[ignore = "a repeat on another server"]
 fn a_move_to_valkey_loses_nothing() -> Result<()> {
     upgrade(VALKEY_9, "Valkey 9")
-}
-
-on_each_server!(a_drain_of_each_node_loses_nothing);
-fn a_drain_of_each_node_loses_nothing(image: &str) -> Result<()> {
-    Space::run("cluster-drains", |space| {
-        let mut spec = evenly_placed("shop");
-        (spec["image"], spec["spreadMastersAfter"]) = (image.into(), 0.into());
-        let cluster = space.start_cluster("shop", spec)?;
-        let load = ClusterLoad::start(&cluster)?;
-        for node in ["node1", "node2", "node3"] {
-            let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
-            space.kubectl(&["drain", node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
-            operator::wait_for_controllers()?;
-        }
-        operator::wait_for_pods("webhook", 2)?;
-        load.expect_none_lost(&cluster)?;
-
-        // The last node is empty, so two masters share one of the others.
-        space.kubectl(&["redisop", "doctor", "shop"])?.expect(1, &["masters are on the node", "--shard"])?;
-        let survey = cluster.survey()?;
-        let replicas = survey.pods.iter().filter(|pod| !survey.leads(pod)).map(|pod| pod.name.as_str());
-        space.delete_pods(&replicas.collect::<Vec<_>>())?;
-        cluster.wait_sound()?;
-        cluster.wait_spread().map(drop)
-    })
 }

@@ -1,22 +1,21 @@
-//! Slots move under load, and go on moving whoever is killed.
+//! Slots move under load.
 
+use crate::{Disturbance, UNDISTURBED};
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
 use redisop_tests::cluster::load::ClusterLoad;
-use redisop_tests::cluster::{Cluster, masters};
-use redisop_tests::instance::ask;
-use redisop_tests::nodes::{self, Victim};
+use redisop_tests::cluster::masters;
+use redisop_tests::instance::{Instance, ask};
 use redisop_tests::space::Space;
-use redisop_tests::{REDIS_7, eventually, operator};
+use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, eventually};
 use redisop_topology::cluster::balance::Holdings;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 use super::KEYS;
-use crate::on_each_server;
 
-fn holdings(cluster: &Cluster<'_>) -> Result<Holdings> {
+fn holdings(cluster: &Instance<'_>) -> Result<Holdings> {
     Ok(Layout::new(&cluster.target()?.instance, &cluster.wait_sound()?).holdings())
 }
 
@@ -24,28 +23,12 @@ fn moved(before: &Holdings, after: &Holdings) -> usize {
     before.iter().map(|(shard, slots)| (slots - &after.get(shard).cloned().unwrap_or_default()).len()).sum()
 }
 
-/// Changes the number of shards, and returns the source and the target of a move that is under way.
-fn begin_move(cluster: &Cluster<'_>, shards: u32, keys: usize) -> Result<(u32, u32)> {
-    const ROUND_MICROS: usize = 5_000_000;
-    const ROUNDS_FOR_ALL_KEYS: usize = 16;
-    let mut sources: Vec<_> =
-        masters(&cluster.survey()?).iter().map(|pod| cluster.admin(&pod.name)).collect::<Result<_>>()?;
-    // An atomic move can be over between two looks. Its child process keeps the delay that it was forked with.
-    let mut delay_each_key = |micros: usize| {
-        sources.iter_mut().try_for_each(|source| ask(source, &format!("CONFIG SET rdb-key-save-delay {micros}")))
-    };
-    delay_each_key(ROUND_MICROS * ROUNDS_FOR_ALL_KEYS / keys)?;
-    cluster.patch(json!({"shards": shards}))?;
-    let ends = eventually("slots move", || {
-        let pods = cluster.survey()?.pods;
-        pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
-    })?;
-    delay_each_key(0)?;
-    Ok(ends)
+#[test]
+fn three_six_four_shards_lose_nothing() -> Result<()> {
+    reshard(REDIS_8, UNDISTURBED)
 }
 
-on_each_server!(three_six_four_shards_lose_nothing);
-fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
+pub fn reshard(image: &str, disturb: Disturbance) -> Result<()> {
     Space::run("cluster-reshard", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image, "config": {"slowlog-log-slower-than": 0}}))?;
         cluster.fill(KEYS)?;
@@ -59,8 +42,8 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
         }
         let (three, load) = (holdings(&cluster)?, ClusterLoad::start(&cluster)?);
 
-        begin_move(&cluster, 6, KEYS)?;
-        operator::kill_controller()?;
+        cluster.begin_move(KEYS, || cluster.patch(json!({"shards": 6})))?;
+        disturb()?;
         let six = holdings(&cluster)?;
         assert_eq!((six.len(), moved(&three, &six)), (6, 8191));
         cluster.wait_event("Resharding")?;
@@ -83,25 +66,6 @@ fn three_six_four_shards_lose_nothing(image: &str) -> Result<()> {
             assert!(!log.contains(&secret));
             assert_eq!(ask::<u32>(&mut cluster.admin(&pod.name)?, "FCALL seven 0")?, 7);
         }
-        Ok(())
-    })
-}
-
-on_each_server!(a_move_resumes_after_either_end_is_killed);
-fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
-    const MANY: usize = 40_000;
-    Space::run("cluster-resume", |space| {
-        let cluster = space.start_cluster("shop", json!({"image": image}))?;
-        cluster.fill(MANY)?;
-        let load = ClusterLoad::start(&cluster)?;
-        nodes::signal(&cluster.master(begin_move(&cluster, 4, MANY)?.0)?, "KILL", Victim::Server)?;
-        cluster.wait_sound()?;
-        nodes::signal(&cluster.master(begin_move(&cluster, 3, MANY)?.1)?, "KILL", Victim::Container)?;
-        load.expect_confirmed_kept(&cluster, &format!("both ends of a move are killed on {image}"))?;
-        // One round trip of keys may have left the source, and not reached the target's replica.
-        let missing = cluster.missing(MANY)?;
-        println!("{missing} of {MANY} earlier keys lost");
-        ensure!(missing <= 512);
         Ok(())
     })
 }

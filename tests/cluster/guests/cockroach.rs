@@ -11,10 +11,9 @@ use redisop_tests::{eventually, shell};
 use serde_json::{Value, json};
 
 const SETTLING: Duration = Duration::from_secs(10);
-const CONTROLLER: &str = "--as=system:serviceaccount:redisop-system:redisop-controller";
 
 /// A new CA, and one certificate for all pods.
-fn issue(guest: &Guest<'_>) -> Result<()> {
+pub fn issue(guest: &Guest<'_>) -> Result<()> {
     let script = r#"new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         $new -subj /CN=ca -keyout ca.key -out ca.crt
         $new -subj /CN=node -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
@@ -25,7 +24,7 @@ fn issue(guest: &Guest<'_>) -> Result<()> {
     guest.secret("certs", json!({"ca.crt": read("ca.crt")?, "tls.crt": read("tls.crt")?, "tls.key": read("tls.key")?}))
 }
 
-fn stateful_set() -> Value {
+pub fn stateful_set() -> Value {
     let container = json!({
         "command": ["python3", "/opt/cockroach_stand_in.py"],
         // It stays ready through a 503, so that only the driver can notice one.
@@ -52,8 +51,7 @@ fn a_restart_waits_for_every_store_and_a_full_one_changes_the_ca() -> Result<()>
     Space::run("cockroach", |space| {
         issue(&Guest { space })?;
         Guest::run(space, &stateful_set(), |guest| {
-            nothing_is_touched_while_it_is_switched_off(guest)?;
-            let _on = guest::switch_on()?;
+            guest.wait_healthy()?;
             nothing_is_touched_without_the_annotation(guest)?;
             a_rolling_restart_waits_for_every_store(guest)?;
             a_restart_waits_for_kubernetes(guest)?;
@@ -72,16 +70,6 @@ fn a_restart_waits_for_every_store_and_a_full_one_changes_the_ca() -> Result<()>
             guest.plugin("failover", &[])?.expect(1, &["no pod leads in cockroachdb"])
         })
     })
-}
-
-fn nothing_is_touched_while_it_is_switched_off(guest: &Guest<'_>) -> Result<()> {
-    guest.wait_status("it is well, and not served", &["SwitchedOff"], |_| true)?;
-    guest.plugin("restart", &[])?.expect(1, &["the controller does not serve StatefulSets"])?;
-    for request in [&["delete", "pod", "db-0"][..], &["annotate", TARGET, "a=b"]] {
-        let output = guest.space.kubectl(&[request, &[CONTROLLER, "--dry-run=server"]].concat())?;
-        output.expect(1, &["this is not redisop's own"])?;
-    }
-    Ok(())
 }
 
 fn nothing_is_touched_without_the_annotation(guest: &Guest<'_>) -> Result<()> {

@@ -1,17 +1,23 @@
 //! What a client holds outlasts the server's pod.
 
 use anyhow::{Context, Result};
-use redisop_tests::Afterwards;
-use redisop_tests::nfs::{Client, ROOT, export, open_export};
+use redisop_tests::nfs::{Client, ROOT, Server, expect_error, export, open_export};
 use redisop_tests::space::Space;
 use serde_json::json;
 
 #[test]
-fn a_handle_outlasts_a_restart_a_move_and_changes_of_the_exports() -> Result<()> {
+fn a_handle_outlasts_a_restart_and_changes_of_the_exports() -> Result<()> {
+    hold_a_handle(None)
+}
+
+/// Moves a server's pod off the given node.
+type Move = fn(&Server<'_>, &str) -> Result<()>;
+
+pub fn hold_a_handle(move_off: Option<Move>) -> Result<()> {
     Space::run("nfs-handles", |space| {
         let server = space.start_nfs("files", json!({"exports": (["first", "data"].map(open_export))}))?;
         let (address, text) = (server.wait_ready()?, (0..30_000).map(|line| format!("{line}\n")).collect::<String>());
-        let mut client = Client::new(&address, None)?;
+        let mut client = Client::new(&address)?;
         client.mount("/data", ROOT)?.write("/precious", &text)?;
         client.call(json!(["hold", "/precious"]))?;
         let (before, mut pod) = (client.call(json!(["stat", null]))?, server.pod()?);
@@ -33,15 +39,17 @@ fn a_handle_outlasts_a_restart_a_move_and_changes_of_the_exports() -> Result<()>
         let node = expect_whole(true)?;
         space.kubectl(&["redisop", "doctor", "--node", &node])?.expect(0, &["files-0 moves"])?;
 
-        let _node = Afterwards(|| space.kubectl(&["uncordon", &node])?.ok().map(drop));
-        space.kubectl(&["drain", &node, "--delete-emptydir-data", "--pod-selector=redisop.dev/name=files"])?.ok()?;
-        server.wait_for("it has moved", |status| status.node.as_ref().is_some_and(|now| *now != node))?;
-        // On another node, only the records on the volume can have told it to wait for its client.
-        server.wait_for("it waits for its client", |status| status.in_grace == Some(true))?;
-        expect_whole(true)?;
+        if let Some(move_off) = move_off {
+            move_off(&server, &node)?;
+            expect_whole(true)?;
+        }
 
         server.patch(json!({"exports": (["data", "first"].map(open_export))}))?;
         expect_whole(false)?;
+        let read_only = export("first", json!({"accessMode": "ReadOnly"}));
+        server.patch(json!({"exports": [open_export("data"), read_only]}))?;
+        expect_whole(false)?;
+        expect_error(Client::new(&address)?.mount("/first", ROOT)?.write("/second", "no"), "NFS4ERR_ROFS")?;
         space.claim("added", None)?;
         space.wait_bound("added")?;
         // Only a new server numbers its exports afresh, so it must find this one in another place.

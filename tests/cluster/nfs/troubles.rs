@@ -50,7 +50,7 @@ fn claims_and_exports_that_fail_are_named_and_the_rest_is_served() -> Result<()>
         server.patch(json!({"exports": [open_export("data")], "image": "absent.invalid/nfs:1"}))?;
         server.wait_problem("Error", "PodFailing", &["in container nfs"])?;
         server.patch(json!({"image": null}))?;
-        let mut client = Client::new(&server.wait_ready()?, None)?;
+        let mut client = Client::new(&server.wait_ready()?)?;
         client.mount("/data", ROOT)?.write("/kept", "yes")?;
 
         // A new pod would let go of the claim, and so of the data.

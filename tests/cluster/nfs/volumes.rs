@@ -1,15 +1,10 @@
 //! Volumes that a storage class provisions.
 
 use anyhow::{Context, Result, ensure};
+use redisop_tests::eventually;
 use redisop_tests::nfs::{Client, export, open_export};
 use redisop_tests::space::{self, Space};
-use redisop_tests::{eventually, operator};
 use serde_json::{Value, json};
-
-fn may_create_volumes() -> Result<bool> {
-    let account = "--as=system:serviceaccount:redisop-system:redisop-controller";
-    Ok(operator::kubectl(&["auth", "can-i", "create", "persistentvolumes", account])?.stdout.trim() == "yes")
-}
 
 fn class(space: &Space, policy: &str, export: &str) -> Result<String> {
     let name = format!("{}-{}-{export}", space.name, policy.to_lowercase());
@@ -24,7 +19,7 @@ fn class(space: &Space, policy: &str, export: &str) -> Result<String> {
 fn mount(volume: &Value) -> Result<Client> {
     let [server, path] =
         ["server", "path"].map(|key| volume["spec"]["nfs"][key].as_str().context("it is no nfs volume"));
-    let mut client = Client::new(server?, None)?;
+    let mut client = Client::new(server?)?;
     client.mount(path?, [1000, 1000])?;
     Ok(client)
 }
@@ -32,8 +27,6 @@ fn mount(volume: &Value) -> Result<Client> {
 #[test]
 fn a_claim_gets_a_folder_that_is_removed_or_kept_as_its_class_says() -> Result<()> {
     Space::run("nfs-volumes", |space| {
-        assert!(!may_create_volumes()?);
-        let _provisioner = operator::switch_on("nfs-volumes", "REDISOP_NFS_VOLUMES")?;
         let mut share = export("data", json!({}));
         share["name"] = "share".into();
         let spec = json!({"exports": [share, open_export("other")]});

@@ -1,6 +1,7 @@
 //! `make demo`: the product at work, from a refused spec to a failover under load.
 
 use anyhow::{Result, ensure};
+use redisop_tests::Database;
 use redisop_tests::instance::Instance;
 use redisop_tests::load::{Load, Way};
 use redisop_tests::space::Space;

@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::timeline::{Mark, Timeline};
 use super::{Options, Totals};
-use crate::cluster::Cluster;
+use crate::Sharded;
 use crate::cluster::load::ClusterLoad;
+use crate::instance::Instance;
 use crate::nodes::{self, Outage, Victim, node_of};
 use crate::operator;
 
@@ -46,7 +47,7 @@ impl Event {
         matches!(self, Self::HandOver | Self::Delete | Self::KillController)
     }
 
-    fn inflict(self, cluster: &Cluster<'_>, pod: &PodView) -> Result<()> {
+    fn inflict(self, cluster: &Instance<'_>, pod: &PodView) -> Result<()> {
         match self {
             Self::HandOver => cluster.failover(&["--shard", &pod.shard.unwrap_or(0).to_string()])?.ok().map(drop),
             Self::Delete => cluster.space.delete_pods(&[&pod.name]),
@@ -58,7 +59,7 @@ impl Event {
     }
 }
 
-pub fn play(cluster: &Cluster<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {
+pub fn play(cluster: &Instance<'_>, options: &Options, timeline: &Timeline) -> Result<Totals> {
     let (mut rng, started, mut totals, mut shards) =
         (Rng::with_seed(options.seed), Instant::now(), Totals::default(), 3);
     cluster.fill(KEYS)?;

@@ -10,6 +10,7 @@ use redisop_api::names::Component;
 use redisop_topology::survey::PodView;
 
 use super::timeline::{Mark, Timeline};
+use crate::instance::Instance;
 use crate::nodes::{self, Outage, Victim, node_of};
 use crate::operator;
 use crate::trial::Round;
@@ -58,7 +59,7 @@ impl Episode {
         self.0.iter().all(|(_, event)| event.is_planned() || matches!(event, Event::KillController))
     }
 
-    pub fn inflict(&self, round: &Round<'_>, timeline: &Timeline) -> Result<()> {
+    pub fn inflict(&self, round: &Round<'_, Instance<'_>>, timeline: &Timeline) -> Result<()> {
         let mut lost_node = None;
         if let (_, Event::LoseNode(whom, ..)) = self.0[0] {
             lost_node = whom.pod(round)?.node;
@@ -99,7 +100,7 @@ impl Whom {
         }
     }
 
-    fn pod(self, round: &Round<'_>) -> Result<PodView> {
+    fn pod(self, round: &Round<'_, Instance<'_>>) -> Result<PodView> {
         let (component, index) = match self {
             Self::Master => return Ok(round.master.clone()),
             Self::Replica(index) => (Component::Redis, index),
@@ -123,7 +124,7 @@ impl Event {
         matches!(self, Self::HandOver | Self::Delete(_))
     }
 
-    fn inflict(self, round: &Round<'_>) -> Result<()> {
+    fn inflict(self, round: &Round<'_, Instance<'_>>) -> Result<()> {
         match self {
             // Another fault may make it fail.
             Self::HandOver => round.instance.failover(&["--timeout=10s"]).map(drop),

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::timeline::{Mark, Timeline};
+use crate::Database;
+use crate::agents::ask_agents;
 use crate::instance::Instance;
-use crate::survey::ask_agents;
 
 const EVERY: Duration = Duration::from_millis(200);
 

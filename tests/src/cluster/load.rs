@@ -12,11 +12,10 @@ use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
 use redis::{Commands, Connection, RedisConnectionInfo, RedisResult};
 use redisop_simulation::promises;
 
-use super::Cluster;
-use crate::eventually;
 use crate::instance::{ask, connect_in_haste};
 use crate::load::{Audit, Load, Way};
 use crate::writer::{Ack, Log, Manner};
+use crate::{Database, Sharded, eventually};
 
 /// The client adds each value to one of this many sets.
 const SETS: u64 = 500;
@@ -40,18 +39,18 @@ pub struct Tally {
 
 impl ClusterLoad {
     /// Returns once every writer is writing.
-    pub fn start(cluster: &Cluster<'_>) -> Result<Self> {
+    pub fn start(cluster: &impl Database) -> Result<Self> {
         let (prefix, log, client) =
             (format!("set:{}", fastrand::u32(..)), Arc::<Log>::default(), cluster.cluster_client()?);
         let work = (prefix.clone(), Arc::clone(&log));
         let client = Some(thread::spawn(move || write(&client, &work.0, &work.1)));
         let mut load = Self { prefix, log, client, confirming: Load::default() };
-        let (service, login) = (cluster.service("cluster")?, cluster.client_login()?);
-        let manner = Manner::Confirmed(cluster.target()?.instance.data.count as usize - 1);
+        let (service, login) = (cluster.route("cluster")?, cluster.client_login()?);
+        let manner = Manner::Confirmed(cluster.spec()?.data.count as usize - 1);
         for _ in 0..CONFIRMING_WRITERS {
-            load.confirming.add_routed(&cluster.name, Way::Redirected, manner, |key| {
-                let (key, login) = (key.to_owned(), login.clone());
-                Box::new(move || dial_owner(service, &login, &key))
+            load.confirming.add_routed(&cluster.full_name().name, Way::Redirected, manner, |key| {
+                let (key, login, service) = (key.to_owned(), login.clone(), service.clone());
+                Box::new(move || dial_owner(service(), &login, &key))
             });
         }
         load.wait_for_writes().map(|()| load)
@@ -71,10 +70,11 @@ impl ClusterLoad {
     }
 
     /// Ends the load once the cluster is sound, and looks for each acknowledged value.
-    pub fn audit(mut self, cluster: &Cluster<'_>) -> Result<Tally> {
+    pub fn audit(mut self, cluster: &impl Database) -> Result<Tally> {
         cluster.wait_sound()?;
         self.wait_for_writes()?;
         self.end();
+        cluster.expect_nothing_flushed()?;
         let (mut connection, mut reads) = (cluster.connect()?, cluster_pipe());
         for set in 0..SETS {
             reads.smembers(format!("{}:{set}", self.prefix));
@@ -90,14 +90,14 @@ impl ClusterLoad {
         })
     }
 
-    pub fn expect_none_lost(self, cluster: &Cluster<'_>) -> Result<()> {
+    pub fn expect_none_lost(self, cluster: &impl Database) -> Result<()> {
         let tally = self.audit(cluster)?;
         ensure!(tally.lost == 0, "acknowledged writes were lost: {tally:#?}");
         Ok(())
     }
 
     /// For faults. It prints how many other writes were lost.
-    pub fn expect_confirmed_kept(self, cluster: &Cluster<'_>, what: &str) -> Result<Tally> {
+    pub fn expect_confirmed_kept(self, cluster: &impl Database, what: &str) -> Result<Tally> {
         let tally = self.audit(cluster)?;
         println!("{what}: {} of {} writes lost; {:?}", tally.lost, tally.acknowledged, tally.confirming);
         for audit in &tally.confirming {

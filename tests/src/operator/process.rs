@@ -10,7 +10,8 @@ use crate::nodes::lab;
 /// Prints the id of that process of ours which has the pod's uid in its mounts.
 const FIND: &str = r#"
     for dir in /proc/[0-9]*; do
-      grep -qx 'agent\|redisop-.*' "$dir/comm" 2>/dev/null && grep -q "$1" "$dir/mountinfo" && exec echo "${dir#/proc/}"
+      read -r name 2>/dev/null <"$dir/comm" || continue
+      case $name in agent | redisop-*) grep -q "$1" "$dir/mountinfo" && exec echo "${dir#/proc/}" ;; esac
     done
     echo "the pod has no process" >&2; exit 1"#;
 

@@ -149,7 +149,7 @@ fn measure(space: &Space, exempt: &Space, policies: usize, creations: &mut Vec<S
 
 pub fn run() -> Result<()> {
     Space::run("bench", |space| {
-        Space::nested("bench-exempt", |exempt| {
+        Space::run("bench-exempt", |exempt| {
             let _exempt = operator::exempt(exempt)?;
             println!("Reviews over TLS: ms at {RATE} a second, and the most a second\n");
             println!("| Policies | Request | Median | p99 | Throughput |\n|---|---|---|---|---|");

@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use redisop_tests::instance::ask;
 use redisop_tests::operator::Process;
-use redisop_tests::shell;
 use redisop_tests::space::Space;
 use redisop_tests::store::Store;
+use redisop_tests::{Database, shell};
 use redisop_topology::settings::InternalUser;
 use serde_json::json;
 

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use redisop_api::names::{AGENT_PORT, REDIS_PORT};
-use redisop_tests::cluster::{self, Cluster, masters};
-use redisop_tests::instance::ask;
+use redisop_tests::agents::ask_agents;
+use redisop_tests::cluster::{self, masters};
+use redisop_tests::instance::{Instance, ask};
 use redisop_tests::space::Space;
-use redisop_tests::survey::ask_agents;
-use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9, eventually, operator};
+use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, VALKEY_9, eventually, operator};
 use redisop_topology::cluster::layout::Layout;
 use serde_json::json;
 
@@ -44,7 +44,7 @@ fn last_start(space: &Space, selector: &str, count: usize, port: u16) -> Result<
 }
 
 /// From the last pod's start until every slot is served in even shares, and every node knows every other.
-fn until_settled(cluster: &Cluster<'_>, pods: usize) -> Result<Duration> {
+fn until_settled(cluster: &Instance<'_>, pods: usize) -> Result<Duration> {
     let started = last_start(cluster.space, OURS, pods, AGENT_PORT)?;
     let (spec, name, pods) = (cluster.target()?.instance, cluster.full_name(), cluster.pod_views()?);
     let is_settled = || {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use redisop_tests::instance::{Instance, ask};
 use redisop_tests::load::{Audit, Load, Way};
 use redisop_tests::space::Space;
-use redisop_tests::{REDIS_7, REDIS_8, VALKEY_9};
+use redisop_tests::{Database, REDIS_7, REDIS_8, VALKEY_9};
 use serde_json::json;
 
 const RUNS: usize = 9;

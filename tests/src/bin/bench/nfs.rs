@@ -21,11 +21,11 @@ fn restarts(grace: Value, has_client: bool) -> Result<(Duration, String)> {
             let server = space.start_nfs("files", json!({"gracePeriod": grace, "exports": [open_export("data")]}))?;
             let address = server.wait_ready()?;
             if has_client {
-                Client::new(&address, None)?.mount("/data", ROOT)?.write("/before", "restart")?;
+                Client::new(&address)?.mount("/data", ROOT)?.write("/before", "restart")?;
             }
             let started = Instant::now();
             space.delete_pods(&["files-0"])?;
-            let mut client = Client::new(&address, None)?;
+            let mut client = Client::new(&address)?;
             eventually("a write succeeds", || client.mount("/data", ROOT)?.write("/after", "restart"))?;
             times.push(started.elapsed());
             Ok(())

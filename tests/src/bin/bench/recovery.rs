@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use redisop_api::duration;
 use redisop_api::names::{Component, REDIS_PORT};
 use redisop_api::redis::DOWN_AFTER;
+use redisop_tests::Database;
 use redisop_tests::instance::Instance;
 use redisop_tests::load::{Audit, Load, Way};
 use redisop_tests::nodes::{self, Outage, Victim, node_of};

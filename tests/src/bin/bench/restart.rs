@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use redis::Connection;
 use redisop_api::redis::DOWN_AFTER;
-use redisop_tests::Afterwards;
 use redisop_tests::load::{Audit, Load, Way};
 use redisop_tests::space::Space;
+use redisop_tests::{Afterwards, Database};
 use serde_json::json;
 
 use crate::ordinal::{self, Ordinal};

@@ -33,7 +33,7 @@ pub fn run() -> Result<()> {
     let mut expect = |is_met: bool, target: &str| missed.extend((!is_met).then(|| target.to_owned()));
     Space::run("bench", |space| {
         let instance = space.start("bench", json!({"haproxy": {"enabled": true}}))?;
-        Space::nested("crowd", |crowd| {
+        Space::run("crowd", |crowd| {
             add_unrelated(crowd)?;
             println!(
                 "| Resources | With running pods | Start, s | Peak MiB | CPU at rest | Writes at rest | Failover, ms |"

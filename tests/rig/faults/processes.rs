@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use redis::Connection;
 use redisop_api::names::{Component, REDIS_PORT};
-use redisop_simulation::promises;
-use redisop_tests::eventually;
 use redisop_tests::instance::{ask, connect};
-use redisop_tests::nodes::{self, Victim};
-use redisop_tests::trial::Trial;
+use redisop_tests::nodes::Victim;
+use redisop_tests::{Database, eventually};
+
+use super::Trial;
 
 fn subscribe(mut connection: Connection) -> Result<Connection> {
     ask::<()>(&mut connection, "SUBSCRIBE news")?;
@@ -24,22 +24,20 @@ fn expect_closed(mut subscriber: Connection) -> Result<()> {
     Ok(())
 }
 
-pub fn run(trial: &mut Trial<'_>) -> Result<()> {
+pub fn rounds(trial: &mut Trial<'_>) -> Result<()> {
+    let instance = trial.instance;
     for victim in [Victim::Server, Victim::Container] {
         trial.round(&format!("the master's {victim:?} is killed"), |round| {
-            nodes::signal(&round.master, "KILL", victim)?;
+            instance.pod(&round.master.name)?.kill(victim)?;
             round.wait_successor().map(drop)
         })?;
     }
 
     trial.round("the master is frozen and thawed", |round| {
-        let instance = round.instance;
-        let direct = subscribe(connect(
-            (round.master.ip.context("no address")?, REDIS_PORT).into(),
-            &instance.client_login()?,
-        )?)?;
+        let master = instance.pod(&round.master.name)?;
+        let direct = subscribe(connect((master.host.ip, REDIS_PORT).into(), &instance.client_login()?)?)?;
         let proxied = subscribe(instance.client("haproxy")?)?;
-        let frozen = nodes::freeze(&round.master)?;
+        let frozen = master.freeze(Victim::Container)?;
         round.wait_successor()?;
         expect_closed(proxied)?;
         drop(frozen);
@@ -48,13 +46,13 @@ pub fn run(trial: &mut Trial<'_>) -> Result<()> {
 
     let outcome = trial.round("every replica is frozen", |round| {
         let replicas = round.others(Component::Redis);
-        let _frozen = replicas.iter().map(nodes::freeze).collect::<Result<Vec<_>>>()?;
+        let replicas = [instance.pod(&replicas[0].name)?, instance.pod(&replicas[1].name)?];
+        let _frozen = [replicas[0].freeze(Victim::Container)?, replicas[1].freeze(Victim::Container)?];
         eventually("the master writes alone", || {
-            ensure!(round.instance.survey()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
+            ensure!(instance.survey()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
             Ok(())
         })?;
         round.load.wait_for_writes()
     })?;
-    assert_eq!(promises::lost(&outcome.writes), 0);
-    Ok(())
+    outcome.expect_none_lost()
 }

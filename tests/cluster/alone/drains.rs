@@ -1,11 +1,16 @@
+//! Nodes are drained and retired.
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use redisop_tests::cluster::evenly_placed;
+use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ALL, Instance};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::uncordon_afterwards;
+use redisop_tests::on_each_server;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{Afterwards, Database, Sharded, eventually, operator};
 use serde_json::json;
 
 const LABEL: &str = "redisop.test/state";
@@ -46,6 +51,7 @@ fn draining_every_node_in_turn_loses_nothing() -> Result<()> {
 }
 
 #[test]
+#[ignore = "it needs the lab to itself"]
 fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> Result<()> {
     Space::run("retiring", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
@@ -79,6 +85,7 @@ fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> 
 }
 
 #[test]
+#[ignore = "it needs the lab to itself"]
 fn a_move_that_stays_pending_or_lands_on_a_retiring_node_is_the_last() -> Result<()> {
     Space::run("failed-move", |space| {
         let node = nodes()?.remove(0);
@@ -104,6 +111,7 @@ fn a_move_that_stays_pending_or_lands_on_a_retiring_node_is_the_last() -> Result
 }
 
 #[test]
+#[ignore = "it needs the lab to itself"]
 fn every_data_pod_leaves_a_node_that_loses_the_readiness_label() -> Result<()> {
     Space::run("readiness", |space| {
         space.kubectl(&["label", "nodes", "--all", "--overwrite", &format!("{LABEL}=ready")])?.ok()?;
@@ -122,4 +130,42 @@ fn every_data_pod_leaves_a_node_that_loses_the_readiness_label() -> Result<()> {
         })?;
         load.expect_none_lost(&instance)
     })
+}
+
+on_each_server!(a_drain_of_each_node_costs_a_cluster_nothing, "it needs the lab to itself");
+fn a_drain_of_each_node_costs_a_cluster_nothing(image: &str) -> Result<()> {
+    Space::run("cluster-drains", |space| {
+        let mut spec = evenly_placed("shop");
+        (spec["image"], spec["spreadMastersAfter"]) = (image.into(), 0.into());
+        let cluster = space.start_cluster("shop", spec)?;
+        let load = ClusterLoad::start(&cluster)?;
+        for node in ["node1", "node2", "node3"] {
+            let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
+            space.kubectl(&["drain", node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
+            operator::wait_for_controllers()?;
+        }
+        operator::wait_for_pods("webhook", 2)?;
+        load.expect_none_lost(&cluster)?;
+
+        // The last node is empty, so two masters share one of the others.
+        space.kubectl(&["redisop", "doctor", "shop"])?.expect(1, &["masters are on the node", "--shard"])?;
+        let survey = cluster.survey()?;
+        let replicas = survey.pods.iter().filter(|pod| !survey.leads(pod)).map(|pod| pod.name.as_str());
+        space.delete_pods(&replicas.collect::<Vec<_>>())?;
+        cluster.wait_sound()?;
+        cluster.wait_spread().map(drop)
+    })
+}
+
+#[test]
+#[ignore = "it needs the lab to itself"]
+fn an_nfs_handle_outlasts_a_drain() -> Result<()> {
+    crate::nfs::handles::hold_a_handle(Some(|server, node| {
+        let space = server.space;
+        let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
+        space.kubectl(&["drain", node, "--delete-emptydir-data", "--pod-selector=redisop.dev/name=files"])?.ok()?;
+        server.wait_for("it has moved", |status| status.node.as_ref().is_some_and(|now| now != node))?;
+        // On another node, only the records on the volume can have told it to wait for its client.
+        server.wait_for("it waits for its client", |status| status.in_grace == Some(true)).map(drop)
+    }))
 }

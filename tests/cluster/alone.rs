@@ -1,0 +1,9 @@
+//! Scenarios that touch nodes or the operator. nextest runs these last, and one at a time.
+
+mod chaos;
+mod controller;
+mod drains;
+mod installation;
+mod outage;
+mod patroni;
+mod webhook;

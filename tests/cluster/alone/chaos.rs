@@ -1,0 +1,28 @@
+//! Short runs of `make chaos`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use redisop_api::operation::TargetKind;
+use redisop_tests::chaos;
+
+#[test]
+#[ignore = "it needs the lab to itself"]
+fn a_minute_of_chaos_breaks_no_promise() -> Result<()> {
+    chaos_for(TargetKind::Redis, 60)
+}
+
+#[test]
+#[ignore = "it needs the lab to itself"]
+fn chaos_on_a_cluster_breaks_no_promise() -> Result<()> {
+    chaos_for(TargetKind::RedisCluster, 25)
+}
+
+fn chaos_for(kind: TargetKind, seconds: u64) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let timeline = folder.path().join("chaos.svg");
+    chaos::run(&chaos::Options { kind, seed: 1, time: Duration::from_secs(seconds), timeline: timeline.clone() })?;
+    let drawn = std::fs::read_to_string(timeline)?;
+    assert!(["class=\"fault\"", "class=\"master\"", "class=\"pause\""].iter().all(|mark| drawn.contains(mark)));
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Each way to install, upgrade and uninstall, beside a database that must not notice.
+
+use anyhow::{Result, ensure};
+use redisop_tests::instance::Instance;
+use redisop_tests::load::{Load, Way};
+use redisop_tests::shell::run_line;
+use redisop_tests::space::{self, Space};
+use redisop_tests::{Afterwards, eventually, operator};
+use serde_json::json;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const OURS: &str = "app.kubernetes.io/name=redisop";
+const ELSEWHERE: &str = "operators";
+
+fn wait_operator(namespace: &str, tag: &str, instance: &Instance<'_>) -> Result<()> {
+    for part in ["controller", "webhook"] {
+        run_line(&format!("kubectl -n {namespace} rollout status deployment/redisop-{part} --timeout=2m"))?.ok()?;
+    }
+    let versions = run_line(&format!("kubectl redisop version --operator-namespace {namespace}"))?.ok()?;
+    ensure!(versions.matches(&format!("(image redisop:{tag})")).count() == 2, "{versions}");
+    eventually("the webhook fills in defaults", || {
+        ensure!(instance.space.dry_run(&space::redis("probe", json!({})))?.ok()?["spec"]["replicas"] == 3);
+        Ok(())
+    })?;
+    eventually("the controller has been at work", || {
+        let set = instance.space.get("apps/v1", "statefulsets/cache-redis")?;
+        ensure!(set["spec"]["template"]["spec"]["initContainers"][0]["image"] == format!("redisop:{tag}"));
+        Ok(())
+    })?;
+    instance.wait_ready().map(drop)
+}
+
+fn wait_uninstalled(instance: &Instance<'_>) -> Result<()> {
+    eventually("the operator is gone", || {
+        let kinds = "pods,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
+                     validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies";
+        let left = run_line(&format!("kubectl get {kinds} -A -o name -l {OURS}"))?.ok()?;
+        ensure!(left.is_empty(), "{left}");
+        Ok(())
+    })?;
+    ensure!(run_line("kubectl get crds -o name")?.ok()?.matches(".redisop.dev").count() == 5);
+    ensure!(instance.resource()?.metadata.deletion_timestamp.is_none());
+    Ok(())
+}
+
+fn expect_limited(namespace: &str) -> Result<()> {
+    let account = format!("system:serviceaccount:{namespace}:redisop-controller");
+    run_line(&format!("kubectl auth can-i get secrets -n default --as {account}"))?.expect(1, &["no"])?;
+    run_line("kubectl create --dry-run=server -n default -f deploy/examples/minimal.yaml")?
+        .expect(1, &["metadata.namespace", "serve"])
+}
+
+#[test]
+fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
+    Space::run("install", |space| {
+        let instance = space.start("cache", json!({"replicas": 2, "storage": {"size": "1Gi"}}))?;
+        let (before, load) = (instance.uids(&["redis", "sentinel"])?, Load::start(&instance, &[Way::Sentinel])?);
+        // The lab's own installation is from the plain manifests, with every component.
+        let copies = tempfile::tempdir()?;
+        let [current, next] = ["current", "next"].map(|name| copies.path().join(name).display().to_string());
+        run_line(&format!("tests/lab/components {current}"))?.ok()?;
+        run_line(&format!("tests/lab/components {next}"))?.ok()?;
+        let _operator = Afterwards(|| {
+            run_line(&format!("kubectl delete namespace {ELSEWHERE} --ignore-not-found"))?.ok()?;
+            run_line(&format!("kubectl apply --server-side --force-conflicts -k {current}"))?.ok()?;
+            operator::wait_for_controllers()?;
+            operator::wait_for_pods("webhook", 2)?;
+            eventually("the webhook answers", || {
+                run_line("kubectl create --dry-run=server -f deploy/examples/minimal.yaml")?.ok().map(drop)
+            })
+        });
+
+        run_line(&format!("sed -i s/{VERSION}$/next/ {next}/kustomization.yaml"))?.ok()?;
+        run_line(&format!("kubectl apply --server-side --force-conflicts -k {next}"))?.ok()?;
+        wait_operator("redisop-system", "next", &instance)?;
+        run_line("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["uninstall redisop first"])?;
+        run_line("kubectl redisop uninstall")?.expect(2, &["kubectl delete -k deploy -l"])?;
+        Space::run("leaving", |leaving| {
+            leaving.start("small", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+            run_line(&format!("kubectl delete -k {next} -l {OURS}"))?.ok()?;
+            wait_uninstalled(&instance)?;
+            run_line(&format!("kubectl delete namespace {} --timeout=2m", leaving.name))?.ok().map(drop)
+        })?;
+
+        let helm = format!("helm --namespace {ELSEWHERE}");
+        let limit = format!("--set namespaces={{{},kube-public}}", space.name);
+        run_line(&format!("{helm} install redisop deploy/chart --create-namespace --take-ownership {limit}"))?.ok()?;
+        wait_operator(ELSEWHERE, VERSION, &instance)?;
+        expect_limited(ELSEWHERE)?;
+        // As when that namespace is deleted.
+        run_line("kubectl -n kube-public delete rolebinding redisop-controller")?.ok()?;
+        run_line(&format!("kubectl -n {ELSEWHERE} delete pods -l app.kubernetes.io/component=controller"))?.ok()?;
+        instance.patch(json!({"config": {"hz": 20}}))?;
+        instance.wait_ready()?;
+        run_line(&format!("{helm} upgrade redisop deploy/chart --reuse-values --set image.tag=next"))?.ok()?;
+        wait_operator(ELSEWHERE, "next", &instance)?;
+        instance.failover(&["--operator-namespace", ELSEWHERE])?.ok()?;
+        run_line("kubectl redisop install --image redisop:next")?.expect(2, &["add --operator-namespace operators"])?;
+        run_line(&format!("kubectl redisop uninstall --operator-namespace {ELSEWHERE}"))?
+            .expect(2, &["use helm uninstall"])?;
+        run_line(&format!("{helm} uninstall redisop"))?.ok()?;
+        wait_uninstalled(&instance)?;
+
+        run_line(&format!(
+            "kubectl redisop install --image redisop:{VERSION} --with nfs-volumes --namespaces {}",
+            space.name
+        ))?
+        .ok()?;
+        wait_operator("redisop-system", VERSION, &instance)?;
+        run_line("kubectl redisop install --image redisop:next --with")?
+            .expect(0, &["Removed ClusterRole redisop-nfs-volumes"])?;
+        wait_operator("redisop-system", "next", &instance)?;
+        expect_limited("redisop-system")?;
+        instance.failover(&[])?.ok()?;
+        run_line("kubectl redisop uninstall")?.ok()?;
+        wait_uninstalled(&instance)?;
+
+        assert_eq!(instance.uids(&["redis", "sentinel"])?, before);
+        load.expect_none_lost(&instance)
+    })
+}

@@ -1,0 +1,59 @@
+//! Scenarios that share one instance, since starting pods is what the lab spends most on.
+
+use anyhow::{Context, Result};
+use redisop_tests::instance::Instance;
+use redisop_tests::on_each_server;
+use redisop_tests::space::Space;
+use serde_json::{Value, json};
+
+use crate::{crashes, handover, isolation, plugin, restart, settings};
+
+/// Runs the steps in order on one `Redis` named `cache`. Each finds it ready, and a failure names its step.
+macro_rules! journey {
+    ($name:literal, $spec:expr, [$($step:path),+ $(,)?]) => {
+        run($name, $spec, &[$((stringify!($step), $step)),+])
+    };
+}
+
+type Step = fn(&Instance<'_>) -> Result<()>;
+
+fn run(name: &str, spec: Value, steps: &[(&'static str, Step)]) -> Result<()> {
+    Space::run(name, |space| {
+        let instance = space.start("cache", spec)?;
+        for (name, step) in steps {
+            println!("step {name}");
+            step(&instance).and_then(|()| instance.wait_ready()).context(*name)?;
+        }
+        Ok(())
+    })
+}
+
+on_each_server!(a_night_on_call);
+fn a_night_on_call(image: &str) -> Result<()> {
+    journey!(
+        "on-call",
+        json!({"image": image, "haproxy": {"enabled": true}}),
+        [
+            plugin::it_works_from_outside_the_pod_network_with_few_rights,
+            handover::an_unfit_target_is_refused,
+            handover::failovers_and_a_deletion_lose_nothing,
+            isolation::nothing_changes_without_credentials_and_none_are_given_away,
+            crashes::the_master_service_follows_a_kill_and_a_freeze,
+            restart::a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing,
+        ]
+    )
+}
+
+on_each_server!(data_outlives_its_pods);
+fn data_outlives_its_pods(image: &str) -> Result<()> {
+    journey!(
+        "stored",
+        json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}),
+        [
+            restart::a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing,
+            crashes::deleting_every_pod_loses_nothing,
+            crashes::a_crash_of_all_is_explained_until_the_master_is_back,
+            settings::persistence_and_haproxy_settings_restart_no_pod,
+        ]
+    )
+}

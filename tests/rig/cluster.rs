@@ -1,0 +1,81 @@
+//! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
+
+use std::net::IpAddr;
+
+use anyhow::{Result, ensure};
+use redisop_tests::cluster::load::ClusterLoad;
+use redisop_tests::cluster::masters;
+use redisop_tests::nodes::Victim;
+use redisop_tests::rig::{Rig, Stop};
+use redisop_tests::{Database, Sharded, on_each_server};
+use redisop_topology::survey::Survey;
+use serde_json::json;
+
+const KEYS: usize = 5000;
+
+/// Each master with its epoch, which a failover would raise.
+fn epochs(survey: &Survey) -> Vec<(String, Option<u64>)> {
+    masters(survey).into_iter().map(|pod| (pod.name.clone(), pod.data().and_then(|data| data.leads))).collect()
+}
+
+on_each_server!(new_and_shuffled_addresses_cost_no_key_and_no_failover);
+fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}}))?;
+    cluster.fill(KEYS)?;
+    let pods = cluster.pod_names("redis")?;
+    for is_shuffled in [false, true] {
+        let before = cluster.wait_sound()?;
+        // Each shard gets the addresses of the next one.
+        let mut addresses: Vec<Option<IpAddr>> = before.pods.iter().map(|pod| pod.ip.filter(|_| is_shuffled)).collect();
+        addresses.rotate_left(2);
+
+        let stopped = cluster.stop_controller();
+        cluster.stop_pods(&pods, Stop::Gracefully)?;
+        pods.iter().zip(addresses).try_for_each(|(pod, address)| cluster.start_pod(pod, address))?;
+        drop(stopped);
+
+        let after = cluster.wait_sound()?;
+        assert_eq!((cluster.missing(KEYS)?, epochs(&after)), (0, epochs(&before)));
+        for (now, then) in after.pods.iter().zip(&before.pods) {
+            assert_ne!(now.ip, then.ip);
+            assert_eq!(before.pods.iter().any(|pod| pod.ip == now.ip), is_shuffled);
+        }
+    }
+    Ok(())
+}
+
+on_each_server!(every_slot_is_served_without_any_one_node);
+fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "nodeTimeout": "2s"}))?;
+    cluster.fill(KEYS)?;
+    let load = ClusterLoad::start(&cluster)?;
+    for shard in 0..3 {
+        // With masters spread, a node has one of them, and a replica of another shard.
+        let survey = cluster.wait_sound()?;
+        let replica = survey.pods.iter().filter(|pod| pod.shard == Some((shard + 1) % 3) && !survey.leads(pod));
+        let node: Vec<String> = replica.chain([&cluster.master(shard)?]).map(|pod| pod.name.clone()).collect();
+        let _power = cluster.cut_power(&node)?;
+        load.wait_for_writes()?;
+    }
+    load.expect_confirmed_kept(&cluster, &format!("each node is killed in turn on {image}"))?;
+    assert_eq!(cluster.missing(KEYS)?, 0);
+    Ok(())
+}
+
+on_each_server!(a_move_resumes_after_either_end_is_killed);
+fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
+    const MANY: usize = 40_000;
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image}))?;
+    cluster.fill(MANY)?;
+    let load = ClusterLoad::start(&cluster)?;
+    let growing = cluster.begin_move(MANY, || cluster.patch(json!({"shards": 4})))?;
+    cluster.pod(&cluster.master(growing.source)?.name)?.kill(Victim::Server)?;
+    cluster.wait_sound()?;
+    let shrinking = cluster.begin_move(MANY, || cluster.patch(json!({"shards": 3})))?;
+    cluster.pod(&cluster.master(shrinking.target)?.name)?.kill(Victim::Container)?;
+    load.expect_confirmed_kept(&cluster, &format!("both ends of a move are killed on {image}"))?;
+    // One round trip of keys may have left the source, and not reached the target's replica.
+    let missing = cluster.missing(MANY)?;
+    ensure!(missing <= 512, "{missing} of {MANY} earlier keys are lost");
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Settings that the agents put into effect on a running server.
+
+use anyhow::{Result, ensure};
+use redisop_tests::instance::{ask, connect, info};
+use redisop_tests::nodes::Victim;
+use redisop_tests::rig::{Rig, Stop};
+use redisop_tests::{Database, eventually, on_each_server};
+use serde_json::json;
+
+on_each_server!(snapshots_and_the_append_only_file_are_converted_before_they_count);
+fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &str) -> Result<()> {
+    const POD: &str = "cache-redis-0";
+    let instance = Rig::new()?.start("cache", json!({"image": image, "replicas": 1, "storage": {"size": "1Gi"}}))?;
+    let mut written = 0;
+    let mut write = || -> Result<usize> {
+        written += 1;
+        ask::<()>(&mut instance.admin(POD)?, &format!("SET {written} x"))?;
+        Ok(written)
+    };
+    let keys = || -> Result<usize> { Ok(ask(&mut instance.admin(&instance.wait_master()?)?, "DBSIZE")?) };
+    let (snapshots, appending) = (json!({"appendonly": false, "save": null}), json!({"appendonly": true, "save": ""}));
+    for (config, is_appending) in [(&snapshots, "0"), (&appending, "1"), (&snapshots, "0")] {
+        let (written, epoch) = (write()?, instance.epoch()?);
+        instance.patch(json!({"config": config}))?;
+        instance.wait_converged()?;
+        assert_eq!(info(&mut instance.admin(POD)?, "aof_enabled")?, is_appending);
+        assert!(instance.survey()?.pods[0].settings().is_some_and(|settings| settings.needs_restart.is_empty()));
+        // Without a chance to save, so only what the conversion wrote is there.
+        instance.pod(POD)?.kill(Victim::Server)?;
+        instance.wait_master_after(epoch)?;
+        assert_eq!(keys()?, written, "{config}");
+    }
+
+    // While no server runs to convert.
+    for config in [appending, snapshots] {
+        let written = write()?;
+        instance.stop_pods(&[POD], Stop::Gracefully)?;
+        instance.patch(json!({"config": config}))?;
+        assert_eq!(keys()?, written, "{config}");
+    }
+    Ok(())
+}
+
+#[test]
+fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
+    let instance = Rig::new()?.start("cache", json!({"replicas": 2, "minReplicasToWrite": 1}))?;
+    let master = instance.wait_master()?;
+    let replica = instance.pod(&instance.others(&master)?[0])?;
+    let mut client = connect((instance.ip(&master)?, 6379).into(), &instance.client_login()?)?;
+    ask::<()>(&mut client, "SET with replica")?;
+    let _frozen = replica.freeze(Victim::Container)?;
+    instance.wait_reasons(&["refuses writes: too few replicas are in sync", "lower spec.minReplicasToWrite"])?;
+    eventually("writes are refused", || {
+        ensure!(ask::<()>(&mut client, "SET without replica").is_err_and(|error| error.code() == Some("NOREPLICAS")));
+        Ok(())
+    })?;
+    instance.patch(json!({"minReplicasToWrite": 0}))?;
+    eventually("writes are taken", || Ok(ask::<()>(&mut client, "SET without replica")?))
+}

@@ -1,0 +1,41 @@
+//! Calls to agents, which need no API server.
+
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow};
+use futures::future::join_all;
+use redisop_api::names::InstanceName;
+use redisop_topology::client::{AgentClient, CallError};
+use redisop_topology::report::Answer;
+use redisop_topology::requests::Request;
+use redisop_topology::settings::Credential;
+use redisop_topology::survey::{PodView, Survey};
+use tokio::runtime::{Builder, Runtime};
+
+static AGENTS: LazyLock<AgentClient> = LazyLock::new(AgentClient::default);
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    Ok(RUNTIME.as_ref().map_err(|error| anyhow!("there is no runtime: {error}"))?.block_on(work))
+}
+
+/// Returns these pods as their agents report them now.
+pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<Survey> {
+    let ask = async |pod: &PodView| match pod.ip {
+        Some(ip) => pod.clone().with_answer(AGENTS.report(ip, name).await),
+        None => pod.clone(),
+    };
+    block_on(join_all(pods.iter().map(ask))).map(Survey::new)
+}
+
+/// Asks the agent at an address for its report.
+pub fn report(ip: IpAddr, name: &InstanceName) -> Result<Answer> {
+    block_on(AGENTS.report(ip, name))
+}
+
+/// Sends a request as the controller does. The inner error is the agent's refusal, or its silence.
+pub fn call<R: Request>(ip: IpAddr, token: &Credential, request: &R) -> Result<Result<R::Reply, CallError>> {
+    block_on(AGENTS.call(ip, token, request))
+}

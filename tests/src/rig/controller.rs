@@ -1,0 +1,226 @@
+//! The rig's stand-in for the controller. It decides with the controller's own functions, on pods that no API lists.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use redisop_api::names::{Component, REDIS_PORT};
+use redisop_api::redis::{Instance as Spec, Problem};
+use redisop_simulation::promises;
+use redisop_topology::client::CallError;
+use redisop_topology::cluster::layout::Layout;
+use redisop_topology::cluster::repair::{self, Circumstances};
+use redisop_topology::diagnosis::diagnose;
+use redisop_topology::election::{self, Elected, History};
+use redisop_topology::requests::{HandOver, HandedOver, Member, Request};
+use redisop_topology::settings::{Credential, InternalUser};
+use redisop_topology::survey::Survey;
+
+use super::{Fault, Pod, RigInstance, Stop, lock};
+use crate::{Database, agents, eventually};
+
+const TICK: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Controller {
+    is_stopped: AtomicBool,
+    memory: Mutex<Memory>,
+    /// What went wrong in the background. The next `wait_converged` fails with it.
+    failure: Mutex<Option<String>>,
+}
+
+#[derive(Default)]
+struct Memory {
+    masterless_since: Option<Instant>,
+    recorded_epoch: u64,
+    /// Since when each shard has needed repair.
+    broken_since: BTreeMap<u32, Instant>,
+    elections: Vec<Elected>,
+}
+
+impl Controller {
+    fn history(&self) -> History {
+        let memory = lock(&self.memory);
+        let masterless_for = memory.masterless_since.map_or(Duration::ZERO, |since| since.elapsed());
+        History { masterless_for, recorded_epoch: memory.recorded_epoch, claims: 0 }
+    }
+
+    pub fn check_promises(&self) -> Result<()> {
+        lock(&self.failure).clone().map_or(Ok(()), |failure| bail!("{failure}"))
+    }
+}
+
+/// Starts the threads that look after an instance until the test ends.
+pub(super) fn spawn(instance: &RigInstance) {
+    let repeat = |instance: RigInstance, step: fn(&RigInstance) -> Result<()>| {
+        thread::spawn(move || {
+            loop {
+                if let Err(error) = step(&instance) {
+                    lock(&instance.controller().failure).get_or_insert(format!("{error:#}"));
+                }
+                thread::sleep(TICK);
+            }
+        });
+    };
+    // Apart, since a reconcile waits for pods that do not answer.
+    repeat(instance.clone(), RigInstance::reconcile);
+    repeat(instance.clone(), |instance| instance.pods().iter().try_for_each(|pod| tend(pod)));
+}
+
+fn tend(pod: &Pod) -> Result<()> {
+    pod.restart_if_exited()?;
+    if pod.spec.role != Component::Haproxy.as_str() {
+        return Ok(());
+    }
+    // The kernel lists connections one by one, so a switch in mid-list could look like two targets.
+    let mut targets = connected_servers(pod);
+    if targets.len() > 1 {
+        targets = &targets & &connected_servers(pod);
+    }
+    promises::haproxy_has_one_target(&targets).with_context(|| pod.name.clone())
+}
+
+/// The servers to which a pod has established connections. A pod without a container has none.
+fn connected_servers(pod: &Pod) -> BTreeSet<IpAddr> {
+    const ESTABLISHED: &str = "01";
+    let table = pod.agent_pid().ok().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/net/tcp")).ok());
+    let server = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, remote, ESTABLISHED, ..] => {
+            let address = remote.strip_suffix(&format!(":{REDIS_PORT:04X}"))?;
+            Some(Ipv4Addr::from(u32::from_str_radix(address, 16).ok()?.to_ne_bytes()).into())
+        }
+        _ => None,
+    };
+    table.unwrap_or_default().lines().filter_map(server).collect()
+}
+
+impl RigInstance {
+    fn reconcile(&self) -> Result<()> {
+        if self.controller().is_stopped.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let (spec, survey) = (self.spec()?, self.survey()?);
+        if spec.sharding.is_some() { self.repair_cluster(&spec, &survey) } else { self.elect(&spec, &survey) }
+    }
+
+    fn elect(&self, spec: &Spec, survey: &Survey) -> Result<()> {
+        let is_due = election::is_due(spec, survey);
+        let mut memory = lock(&self.controller().memory);
+        memory.masterless_since = is_due.then(|| memory.masterless_since.unwrap_or_else(Instant::now));
+        let epoch = survey.picture().master().map_or(0, |master| master.epoch);
+        memory.recorded_epoch = memory.recorded_epoch.max(epoch);
+        drop(memory);
+        if is_due && let Ok(elected) = election::elect(&self.full_name(), spec, survey, &self.controller().history()) {
+            self.promote(elected)?;
+        }
+        Ok(())
+    }
+
+    fn promote(&self, elected: Elected) -> Result<()> {
+        let outcome = self.call(elected.member.ip, &elected.request)?;
+        println!("controller: {elected:?}: {outcome:?}");
+        if outcome.is_ok() {
+            lock(&self.controller().memory).elections.push(elected);
+        }
+        Ok(())
+    }
+
+    fn repair_cluster(&self, spec: &Spec, survey: &Survey) -> Result<()> {
+        let sharding = spec.sharding.as_ref().context("it is no cluster")?;
+        let layout = Layout::new(spec, survey);
+        let mut memory = lock(&self.controller().memory);
+        let broken = layout.shards.keys().copied().filter(|shard| repair::is_broken(&layout, *shard));
+        let since = |shard: u32| memory.broken_since.get(&shard).copied().unwrap_or_else(Instant::now);
+        let broken_since: BTreeMap<u32, Instant> = broken.map(|shard| (shard, since(shard))).collect();
+        let trying = broken_since.keys().copied().filter(|shard| !memory.broken_since.contains_key(shard)).collect();
+        let is_exhausted = |since: &Instant| since.elapsed() >= sharding.repair_interval * sharding.repair_tries;
+        let exhausted = broken_since.iter().filter(|(_, since)| is_exhausted(since)).map(|(shard, _)| *shard).collect();
+        memory.broken_since = broken_since;
+        drop(memory);
+
+        let may_reshard = self.problems_in(survey)?.is_empty();
+        let plan = repair::plan(&layout, &Circumstances { trying, exhausted, given_up: "", may_reshard });
+        for (member, order) in &plan.orders {
+            if let Err(error) = self.call(member.ip, order)? {
+                println!("controller: {} did not carry out {order:?}: {error}", member.pod);
+            }
+        }
+        plan.promotions.into_iter().try_for_each(|elected| self.promote(elected))?;
+        let emptied = survey.pods.iter().filter(|pod| pod.shard.is_some_and(|shard| layout.is_removable(shard)));
+        self.stop_pods(&emptied.map(|pod| &pod.name).collect::<Vec<_>>(), Stop::Gracefully)
+    }
+
+    fn call<R: Request>(&self, ip: IpAddr, request: &R) -> Result<Result<R::Reply, CallError>> {
+        agents::call(ip, &Credential::new(self.internal_password(InternalUser::Operator)?), request)
+    }
+
+    /// Holds no election and repairs no shard, as when the operator is down.
+    pub fn stop_controller(&self) -> Fault<'_> {
+        self.controller().is_stopped.store(true, Ordering::Relaxed);
+        Fault::ended_by(|| {
+            self.controller().is_stopped.store(false, Ordering::Relaxed);
+            Ok(())
+        })
+    }
+
+    /// Waits for the election after this many earlier ones, and returns it.
+    pub fn wait_election(&self, earlier: usize) -> Result<Elected> {
+        eventually("a master is elected", || {
+            lock(&self.controller().memory).elections.get(earlier).cloned().context("none is")
+        })
+    }
+
+    pub fn elections_held(&self) -> usize {
+        lock(&self.controller().memory).elections.len()
+    }
+
+    /// Asks the master to hand over, to this pod or to its own choice. An error has the agent's reason.
+    pub fn hand_over(&self, to: Option<&str>) -> Result<HandedOver> {
+        let master = self.survey()?.picture().master().context("there is no master")?;
+        let to = to.map(|pod| self.ip(pod).map(|ip| Member { pod: pod.to_owned(), ip })).transpose()?;
+        Ok(self.call(master.ip, &HandOver { epoch: master.epoch, to, among: vec![] })??)
+    }
+
+    /// The epoch of the current master.
+    pub fn epoch(&self) -> Result<u64> {
+        Ok(self.survey()?.picture().master().context("there is no master")?.epoch)
+    }
+
+    /// Waits until it is healthy under a master of a later epoch, and returns that master.
+    pub fn wait_master_after(&self, epoch: u64) -> Result<String> {
+        eventually("there is a new master", || (self.epoch()? > epoch).then_some(()).context("the epoch stays"))?;
+        self.wait_master()
+    }
+
+    fn problems_in(&self, survey: &Survey) -> Result<Vec<Problem>> {
+        Ok(diagnose(&self.full_name(), &self.spec()?, survey, &self.controller().history()))
+    }
+
+    /// Waits until the problems that `status` would show have each of these phrases.
+    pub fn wait_reasons(&self, phrases: &[&str]) -> Result<()> {
+        eventually(&format!("the problems say {phrases:?}"), || {
+            let problems = self.problems_in(&self.survey()?)?;
+            let shown: String = problems.iter().map(|each| format!("{} {}\n", each.message, each.next_step)).collect();
+            ensure!(phrases.iter().all(|phrase| shown.contains(phrase)), "{shown}");
+            Ok(())
+        })
+    }
+
+    pub(super) fn check_converged(&self) -> Result<()> {
+        let (name, spec, survey) = (self.full_name(), self.spec()?, self.survey()?);
+        match spec.sharding {
+            Some(_) => promises::the_cluster_is_whole(&name, &spec, &survey)?,
+            None => promises::it_is_whole(&name, &spec, &survey)?,
+        }
+        for pod in &survey.pods {
+            ensure!(pod.report().is_some_and(|report| report.ready), "{} is not ready", pod.name);
+            let taken = pod.settings().map(|settings| &settings.revision);
+            ensure!(taken == Some(&self.revision()), "{} has the settings {taken:?}", pod.name);
+        }
+        Ok(())
+    }
+}
