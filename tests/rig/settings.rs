@@ -43,7 +43,9 @@ fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &st
 
 #[test]
 fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
-    let instance = Rig::new()?.start("cache", json!({"replicas": 2, "minReplicasToWrite": 1}))?;
+    // The status counts a replica until the master drops its link, which takes a minute by default.
+    let spec = json!({"replicas": 2, "minReplicasToWrite": 1, "config": {"repl-timeout": 5}});
+    let instance = Rig::new()?.start("cache", spec)?;
     let master = instance.wait_master()?;
     let replica = instance.pod(&instance.others(&master)?[0])?;
     let mut client = connect((instance.ip(&master)?, 6379).into(), &instance.client_login()?)?;

@@ -3,7 +3,6 @@
 pub mod load;
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -22,6 +21,8 @@ use crate::space::{self, Space};
 use crate::{Database, eventually, shell, tls};
 
 const CLIENT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub type ClusterDial = Box<dyn Fn() -> RedisResult<ClusterConnection> + Send>;
 
 /// The shards at the two ends of a move of slots.
 pub struct Move {
@@ -69,24 +70,25 @@ pub trait Sharded: Database + Sized {
         Ok(survey)
     }
 
-    /// The redis crate's own cluster client, which starts from the Service.
-    fn cluster_client(&self) -> Result<ClusterClient> {
-        // Several picks, since a route on the rig may lead to a pod that is lost later.
-        let route = self.route("cluster")?;
-        let seeds: BTreeSet<SocketAddr> = (0..10).map(|_| route()).collect();
-        let builder = ClusterClient::builder(seeds.into_iter().map(tls::address).collect::<RedisResult<Vec<_>>>()?)
-            .password(self.client_login()?.password().unwrap_or_default())
-            .connection_timeout(CLIENT_PATIENCE)
-            .response_timeout(CLIENT_PATIENCE * 5);
-        let builder = match tls::trusted() {
-            Some(roots) => builder.certs(roots).danger_accept_invalid_hostnames(true),
-            None => builder,
-        };
-        Ok(builder.retries(3).max_retry_wait(100).min_retry_wait(10).build()?)
+    /// Returns a way to open the redis crate's own cluster client, which starts from the Service.
+    fn cluster_dial(&self) -> Result<ClusterDial> {
+        let (route, login) = (self.route("cluster")?, self.client_login()?);
+        Ok(Box::new(move || {
+            let builder = ClusterClient::builder([tls::address(route())?])
+                .password(login.password().unwrap_or_default())
+                .connection_timeout(CLIENT_PATIENCE)
+                .response_timeout(CLIENT_PATIENCE * 5);
+            let builder = match tls::trusted() {
+                Some(roots) => builder.certs(roots).danger_accept_invalid_hostnames(true),
+                None => builder,
+            };
+            builder.retries(3).max_retry_wait(100).min_retry_wait(10).build()?.get_connection()
+        }))
     }
 
     fn connect(&self) -> Result<ClusterConnection> {
-        eventually("the Service answers", || Ok(self.cluster_client()?.get_connection()?))
+        let dial = self.cluster_dial()?;
+        eventually("the Service answers", || Ok(dial()?))
     }
 
     fn master(&self, shard: u32) -> Result<PodView> {

@@ -8,10 +8,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
+use redis::cluster::{ClusterConnection, cluster_pipe};
 use redis::{Commands, Connection, RedisConnectionInfo, RedisResult};
 use redisop_simulation::promises;
 
+use super::ClusterDial;
 use crate::instance::{ask, connect_in_haste};
 use crate::load::{Audit, Load, Way};
 use crate::writer::{Ack, Log, Manner};
@@ -40,10 +41,10 @@ pub struct Tally {
 impl ClusterLoad {
     /// Returns once every writer is writing.
     pub fn start(cluster: &impl Database) -> Result<Self> {
-        let (prefix, log, client) =
-            (format!("set:{}", fastrand::u32(..)), Arc::<Log>::default(), cluster.cluster_client()?);
+        let (prefix, log, dial) =
+            (format!("set:{}", fastrand::u32(..)), Arc::<Log>::default(), cluster.cluster_dial()?);
         let work = (prefix.clone(), Arc::clone(&log));
-        let client = Some(thread::spawn(move || write(&client, &work.0, &work.1)));
+        let client = Some(thread::spawn(move || write(&dial, &work.0, &work.1)));
         let mut load = Self { prefix, log, client, confirming: Load::default() };
         let (service, login) = (cluster.route("cluster")?, cluster.client_login()?);
         let manner = Manner::Confirmed(cluster.spec()?.data.count as usize - 1);
@@ -118,11 +119,11 @@ impl Drop for ClusterLoad {
     }
 }
 
-fn write(client: &ClusterClient, prefix: &str, log: &Log) {
+fn write(dial: &ClusterDial, prefix: &str, log: &Log) {
     let mut connection: Option<ClusterConnection> = None;
     for value in (0u64..).take_while(|_| !log.should_stop.load(Ordering::Relaxed)) {
         let (key, sent) = (format!("{prefix}:{}", value % SETS), Instant::now());
-        connection = connection.or_else(|| client.get_connection().ok());
+        connection = connection.or_else(|| dial().ok());
         connection.take_if(|connection| connection.sadd::<_, _, ()>(key, value).is_err());
         if connection.is_some() {
             log.acks().push(Ack { value, sent, at: Instant::now(), reign: 0, is_confirmed: false });

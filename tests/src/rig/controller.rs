@@ -14,7 +14,7 @@ use redisop_simulation::promises;
 use redisop_topology::client::CallError;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
-use redisop_topology::diagnosis::diagnose;
+use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected, History};
 use redisop_topology::requests::{HandOver, HandedOver, Member, Request};
 use redisop_topology::settings::{Credential, InternalUser};
@@ -142,7 +142,7 @@ impl RigInstance {
         memory.broken_since = broken_since;
         drop(memory);
 
-        let may_reshard = self.problems_in(survey)?.is_empty();
+        let may_reshard = self.problems_in(survey)?.iter().all(holds_no_pod);
         let plan = repair::plan(&layout, &Circumstances { trying, exhausted, given_up: "", may_reshard });
         for (member, order) in &plan.orders {
             if let Err(error) = self.call(member.ip, order)? {
