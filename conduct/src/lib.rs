@@ -1,6 +1,7 @@
 //! What each agent decides, from its own server and its picture of the other pods.
 //!
-//! Nothing here does I/O or reads a clock, so the agent and the simulation run the same code.
+//! Nothing here does I/O or reads a clock, so the agent and the simulation share these decisions. They do not share
+//! the loops that carry them out: the simulation has its own model of those, which is kept in step by hand.
 
 pub mod ballot;
 pub mod cluster;

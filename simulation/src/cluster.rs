@@ -6,6 +6,7 @@ mod agent;
 mod controller;
 mod node;
 mod world;
+mod writers;
 
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ enum Fault {
     KillMasters,
     Freeze,
     Cut,
+    /// The server is killed while its pod is cut off, so it could return from its files beside its successor.
+    CutAndKill,
 }
 
 pub fn run(seed: u64) -> Run {
@@ -55,8 +58,8 @@ fn play(world: &mut World) -> Result<(), Breach> {
         }
         let restart = Fault::Restart { is_shuffled: world.rng.bool() };
         let planned = [Fault::Delete, Fault::StopController, if world.has_storage { restart } else { Fault::Delete }];
-        let all =
-            [&planned[..], &[Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut]].concat();
+        let unplanned = [Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut, Fault::CutAndKill];
+        let all = [&planned[..], &unplanned].concat();
         let (fault, earlier) = (all[world.rng.usize(..all.len())], world.audit().len());
         world.inflict(fault);
         settle(world)?;
@@ -66,6 +69,7 @@ fn play(world: &mut World) -> Result<(), Breach> {
             promises::planned_work_loses_nothing(&writes[earlier..])?;
         }
     }
+    world.one_writable_master_per_slot()?;
     let changes = world.trace.len();
     (0..10).for_each(|_| world.tick());
     promises::healthy_means_quiet(&world.trace[changes..])

@@ -69,6 +69,7 @@ impl World {
             self.note("controller", format!("{elected:?}"));
             self.controller.sent = Some((elected, self.now + TICK * self.rng.u32(..12)));
         }
-        promises::waiting_has_a_reason(&survey, &diagnose(&self.name, &self.instance, &survey, &history))
+        let problems = diagnose(&self.name, &self.instance, &survey, &history);
+        promises::waiting_has_a_reason(&survey, &problems, self.outage().as_ref())
     }
 }

@@ -7,6 +7,7 @@ pub mod cluster;
 mod controller;
 mod data_agent;
 mod lookout;
+mod outage;
 mod pods;
 pub mod promises;
 mod replication;

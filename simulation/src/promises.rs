@@ -1,19 +1,16 @@
-//! One checker for each promise that faults put to the test. `docs/failover.md` lists them.
+//! One checker for each promise that faults put to the test. `docs/promises.md` lists them.
 
 mod erasure;
+mod health;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{Instance, Problem};
-use redisop_topology::cluster::layout::Layout;
-use redisop_topology::diagnosis::diagnose;
-use redisop_topology::election::History;
-use redisop_topology::survey::{PodView, Survey};
-
 pub use self::erasure::{Request, nothing_is_erased};
+pub use self::health::{it_is_whole, the_cluster_is_whole};
+pub use self::waiting::{Outage, PodFacts, PodState, waiting_has_a_reason};
 
 /// For how long a deposed master may go on acknowledging, if its agent is late and the server must close the fence.
 pub const MOST_OVERLAP: Duration = Duration::from_secs(1);
@@ -51,6 +48,8 @@ pub enum Breach {
     NotWhole(String),
     #[error("there is no master, and no reason with a next step is given")]
     Unexplained,
+    #[error("no master takes writes, and the true cause is not given: {0}")]
+    WrongReason(String),
 }
 
 fn none(count: usize, breach: fn(usize) -> Breach) -> Result<(), Breach> {
@@ -103,44 +102,8 @@ pub fn healthy_means_quiet(changes: &[String]) -> Result<(), Breach> {
     changes.first().cloned().map(Breach::Restless).map_or(Ok(()), Err)
 }
 
-/// One master that takes writes, every replica in sync with it, and every Sentinel and HAProxy agreed.
-pub fn it_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    let is_master = |pod: &&PodView| pod.data().and_then(|data| data.info()).is_some_and(|info| info.is_master());
-    let masters = survey.of(Component::Redis).filter(is_master).count();
-    let in_sync = survey.of(Component::Redis).filter(|pod| survey.is_in_sync(pod)).count();
-    match diagnose(name, instance, survey, &History::default()).into_iter().next() {
-        Some(problem) => Err(Breach::NotWhole(problem.message)),
-        None if (masters, in_sync) == (1, instance.data.count as usize) => Ok(()),
-        None => Err(Breach::NotWhole(format!("{masters} servers are masters, and {in_sync} are in sync"))),
-    }
-}
-
-/// Every slot served and closed, in even shares, by shards whose replicas are all in sync.
-pub fn the_cluster_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    let layout = Layout::new(instance, survey);
-    let (pods, in_sync) =
-        (instance.total(Component::Redis) as usize, survey.pods.iter().filter(|pod| survey.is_in_sync(pod)).count());
-    match diagnose(name, instance, survey, &History::default()).into_iter().next() {
-        Some(problem) => Err(Breach::NotWhole(problem.message)),
-        None if !layout.is_settled() || layout.slots_to_move() > 0 => {
-            Err(Breach::NotWhole("slots are yet to move".into()))
-        }
-        None if (survey.pods.len(), in_sync) == (pods, pods) => Ok(()),
-        None => Err(Breach::NotWhole(format!("{in_sync} of {} pods are in sync", survey.pods.len()))),
-    }
-}
-
-/// `problems` is what the status shows for this survey.
-pub fn waiting_has_a_reason(survey: &Survey, problems: &[Problem]) -> Result<(), Breach> {
-    let takes_writes = survey.master().and_then(PodView::data).is_some_and(|data| !data.refuses_writes());
-    let is_explained = problems.iter().any(|problem| !problem.next_step.is_empty());
-    if takes_writes || is_explained { Ok(()) } else { Err(Breach::Unexplained) }
-}
-
 #[cfg(test)]
 mod tests {
-    use redisop_topology::fixtures::Scene;
-
     use super::*;
 
     #[test]
@@ -160,15 +123,5 @@ mod tests {
         assert_eq!(confirmed_writes_stay(&writes), Ok(()));
         writes[0].is_confirmed = true;
         assert_eq!(confirmed_writes_stay(&writes), Err(Breach::ConfirmedLost(1)));
-    }
-
-    #[test]
-    fn a_second_master_is_not_whole_and_none_needs_a_reason() {
-        let mut scene = Scene::healthy();
-        assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.survey), Ok(()));
-        scene.info(1).upstream = None;
-        assert!(it_is_whole(&scene.name, &scene.instance, &scene.survey).is_err());
-        scene.restart(0, None);
-        assert_eq!(waiting_has_a_reason(&scene.survey, &[]), Err(Breach::Unexplained));
     }
 }

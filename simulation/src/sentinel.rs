@@ -77,7 +77,8 @@ impl Sentinel {
         self.leader = leader;
     }
 
-    fn takes_master_to_be_down(&self, down_after: Duration) -> bool {
+    /// Returns true if the Sentinel has flagged its master `s_down`.
+    pub fn takes_master_to_be_down(&self, down_after: Duration) -> bool {
         self.ran_at - self.answered_at > down_after || self.ran_at - self.led_at > down_after + ROLE_GRACE
     }
 }

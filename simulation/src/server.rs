@@ -58,12 +58,17 @@ impl Server {
         }
     }
 
-    /// Returns the history that it went into, unless it is refused.
-    pub fn write(&mut self, index: usize, now: Instant) -> Option<u64> {
+    /// Returns true if the server would acknowledge a write now.
+    pub fn takes_writes(&self, now: Instant) -> bool {
         // The server counts in whole seconds.
         let most_lag = Duration::from_secs(u64::from(MOST_LAG_SECONDS) + 1);
         let good = self.replicas.values().filter(|(_, at)| now - *at < most_lag).count();
-        if self.upstream.is_some() || self.failover.is_some() || good < self.fence as usize {
+        self.upstream.is_none() && self.failover.is_none() && good >= self.fence as usize
+    }
+
+    /// Returns the history that it went into, unless it is refused.
+    pub fn write(&mut self, index: usize, now: Instant) -> Option<u64> {
+        if !self.takes_writes(now) {
             return None;
         }
         self.data.push(index);

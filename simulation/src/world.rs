@@ -14,6 +14,7 @@ use redisop_topology::settings::Settings;
 
 use crate::controller::Controller;
 use crate::data_agent::DataAgent;
+use crate::outage::OutageWatch;
 use crate::pods::Pod;
 use crate::promises::{self, Breach, Write};
 use crate::sentinel::Sentinel;
@@ -49,6 +50,7 @@ pub struct World {
     pub sentinel_agents: [SentinelAgent; PODS],
     pub proxies: [proxy::State; PODS],
     pub controller: Controller,
+    pub outage_watch: OutageWatch,
     /// Servers hold indices into this.
     pub writes: Vec<Write>,
     pub trace: Vec<String>,
@@ -77,6 +79,7 @@ impl World {
             sentinel_agents: Default::default(),
             proxies: Default::default(),
             controller: Controller::default(),
+            outage_watch: OutageWatch::new(now),
             writes: vec![],
             trace: vec![],
             serial: 0,
@@ -108,6 +111,7 @@ impl World {
                 self.run_proxy(pod)?;
             }
         }
+        self.watch_pods();
         self.run_controller()
     }
 

@@ -24,7 +24,10 @@ pub struct Pod {
     pub is_wanted: bool,
     pub starts_at: Instant,
     pub frozen_until: Instant,
+    pub cut_since: Instant,
     pub cut_until: Instant,
+    /// When its server is to be killed.
+    pub killed_at: Option<Instant>,
     /// The last server, and whether it stopped cleanly as a master.
     volume: Option<(Server, bool)>,
     next_ip: Option<IpAddr>,
@@ -43,7 +46,9 @@ impl Pod {
             is_wanted: true,
             starts_at,
             frozen_until: starts_at,
+            cut_since: starts_at,
             cut_until: starts_at,
+            killed_at: None,
             volume: None,
             next_ip: None,
             moving: None,
@@ -89,7 +94,12 @@ impl World {
     }
 
     pub fn run_agent(&mut self, place: Place, picture: &Picture) {
-        let (now, pod) = (self.now, &self.pods[&place]);
+        let now = self.now;
+        if self.pods.get_mut(&place).and_then(|pod| pod.killed_at.take_if(|at| *at <= now)).is_some() {
+            self.note(place, "is killed");
+            self.end_server(place, false);
+        }
+        let pod = &self.pods[&place];
         if pod.report.is_none() {
             if !pod.is_wanted || now < pod.starts_at {
                 return;

@@ -44,6 +44,15 @@ impl Server {
         owners.clone().filter(|node| !node.failing).count() > owners.count() / 2 && now - self.started >= WRITABLE_AFTER
     }
 
+    /// Returns the slots in which the server would acknowledge a write to a new key.
+    pub fn writable_slots(&self, now: Instant) -> Slots {
+        let owned = self.view.own_slots();
+        if owned.is_empty() || self.switches.is_fenced || !self.is_serving(now) {
+            return Slots::default();
+        }
+        &owned - &self.view.open()
+    }
+
     pub fn reading(&self, now: Instant) -> (Info, NodeReport) {
         let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
         let (view, keys) = (self.view.clone(), self.data.len() as u64);

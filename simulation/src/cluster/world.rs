@@ -17,11 +17,18 @@ use super::Fault;
 use super::agent::Pod;
 use super::controller::Controller;
 use super::node::Server;
+use super::writers::Probes;
 use crate::promises::Write;
 
 pub const TICK: Duration = Duration::from_millis(125);
 /// Every slot that is written to is a multiple of this.
 const SLOT_STEP: u16 = 512;
+const WRITTEN_SLOTS: u16 = 32;
+
+/// Returns the slots that the simulated clients write to.
+pub fn written_slots() -> impl Iterator<Item = u16> {
+    (0..WRITTEN_SLOTS).map(|index| index * SLOT_STEP)
+}
 
 pub struct World {
     pub rng: Rng,
@@ -33,6 +40,7 @@ pub struct World {
     pub controller: Controller,
     pub faults_end: Instant,
     pub trace: Vec<String>,
+    pub probes: Probes,
     began: Instant,
     epoch: u64,
     addresses: u32,
@@ -50,6 +58,7 @@ impl World {
             controller: Controller::new(now),
             faults_end: now,
             trace: vec![],
+            probes: Probes::new(),
             began: now,
             epoch: 0,
             addresses: 0,
@@ -136,6 +145,7 @@ impl World {
         let picture = self.survey().picture();
         places.iter().for_each(|place| self.run_agent(*place, &picture));
         places.iter().for_each(|place| self.gossip(*place));
+        places.iter().for_each(|place| self.probe(*place));
         let written: Vec<(Place, usize)> = places.iter().filter_map(|place| self.write(*place)).collect();
         places.iter().for_each(|place| self.replicate(*place));
         for (master, value) in written {
@@ -224,16 +234,16 @@ impl World {
 
     /// Each server that would take a write gets one, whatever the others think of it.
     fn write(&mut self, place: Place) -> Option<(Place, usize)> {
-        let (slot, value, now) = (self.rng.u16(..32) * SLOT_STEP, self.writes.len(), self.now);
+        let (slot, value, now) = (self.rng.u16(..WRITTEN_SLOTS) * SLOT_STEP, self.writes.len(), self.now);
         let server = self.server(place)?;
-        let takes_it = server.view.own_slots().contains(slot) && !server.view.open().contains(slot);
-        (takes_it && server.is_serving(now) && !server.switches.is_fenced).then_some(())?;
+        server.writable_slots(now).contains(slot).then_some(())?;
         server.data.entry(slot).or_default().insert(value);
         server.offset += 100;
         self.writes.push((slot, false));
         Some((place, value))
     }
 
+    /// Returns the stored writes, to judge which are kept. Their times and masters are not recorded: see [`Probes`].
     pub fn audit(&self) -> Vec<Write> {
         let judge = |(value, &(slot, is_confirmed)): (usize, &(u16, bool))| {
             let mut servers = self.pods.values().filter_map(|pod| pod.server.as_ref());
@@ -290,7 +300,11 @@ impl World {
                     self.end_server(place, false);
                 }
                 Fault::Freeze => pod.frozen_until = end,
-                Fault::Cut => pod.cut_until = end,
+                Fault::Cut | Fault::CutAndKill => {
+                    pod.cut_since = now;
+                    pod.cut_until = end;
+                    pod.killed_at = (fault == Fault::CutAndKill).then(|| now + (end - now) / 3);
+                }
             }
         }
     }
