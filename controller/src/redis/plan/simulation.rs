@@ -3,6 +3,7 @@
 //! A seed decides how long pods take to stop, start and sync. The simulated agents have no safety net of their own: a
 //! master that is told to stop does not hand over, so only the planner's order of steps keeps the writes.
 
+mod backups;
 mod cluster;
 mod controller;
 mod reports;
@@ -29,15 +30,37 @@ struct Scenario {
     made: [usize; 3],
     handovers: usize,
     operations: usize,
+    backups: usize,
+    /// The pod that must be the master in the end, if it matters.
+    master: Option<&'static str>,
 }
 
 impl Scenario {
     fn new(events: &'static [Event], made: [usize; 3], handovers: usize, operations: usize) -> Self {
-        Self { spec: json!({"haproxy": {"enabled": true}}), events, made, handovers, operations }
+        Self {
+            spec: json!({"haproxy": {"enabled": true}}),
+            events,
+            made,
+            handovers,
+            operations,
+            backups: 0,
+            master: None,
+        }
     }
 
     fn with_storage(mut self) -> Self {
         self.spec["storage"] = json!({"size": "1Gi"});
+        self
+    }
+
+    fn with_backups(mut self, count: usize) -> Self {
+        self.spec["backup"] = json!({"url": "s3://backups"});
+        self.backups = count;
+        self
+    }
+
+    fn ending_with_master(mut self, pod: &'static str) -> Self {
+        self.master = Some(pod);
         self
     }
 
@@ -62,6 +85,11 @@ impl Scenario {
         let phases: Vec<Phase> = world.operations.iter().map(|operation| operation.phase()).collect();
         let expected = (self.made, self.handovers, vec![Phase::Succeeded; self.operations]);
         assert_eq!((made, world.handovers, phases), expected, "{}", world.describe());
+        if let Some(master) = self.master {
+            assert_eq!(world.master().unwrap().name, master, "{}", world.describe());
+        }
+        assert_eq!(world.store.files.len(), self.backups, "{}", world.describe());
+        assert_eq!(world.store.indexes.len(), self.backups, "{}", world.describe());
         assert_eq!(world.redis.metadata.annotations.clone().unwrap_or_default(), [].into(), "{}", world.describe());
         for status in world.operations.iter().filter_map(|operation| operation.status.as_ref()) {
             let has = |words: &str| status.steps.iter().any(|step| step.description.contains(words));
@@ -98,7 +126,30 @@ fn retire(world: &mut World, nodes: &[&str], how: Retiring) {
 
 #[test]
 fn a_rolling_restart() {
-    Scenario::new(&[|world| world.request(json!({}))], [3, 3, 2], 1, 1).check();
+    Scenario::new(&[|world| world.request("restart", json!({}))], [3, 3, 2], 1, 1).check();
+}
+
+#[test]
+fn a_failover() {
+    Scenario::new(&[|world| world.request("failover", json!({}))], [0, 0, 0], 1, 1).check();
+}
+
+#[test]
+fn two_failovers_to_named_pods_that_are_asked_for_at_once() {
+    let events: &[Event] = &[|world| {
+        world.request("failover", json!({"to": "cache-redis-2"}));
+        world.request("failover", json!({"to": "cache-redis-1"}));
+    }];
+    Scenario::new(events, [0, 0, 0], 2, 2).ending_with_master("cache-redis-1").check();
+}
+
+#[test]
+fn two_backups_that_are_asked_for_at_once() {
+    let events: &[Event] = &[|world| {
+        world.request("backup", json!({}));
+        world.request("backup", json!({}));
+    }];
+    Scenario::new(events, [0, 0, 0], 0, 2).with_backups(2).check();
 }
 
 #[test]
@@ -160,7 +211,7 @@ fn a_full_restart_that_comes_with_a_scale_in_of_the_master() {
         |world| world.hand_over(&["cache-redis-2".into()]),
         |world| {
             world.edit(json!({"replicas": 2}));
-            world.request(json!({"mode": "FullCluster"}));
+            world.request("restart", json!({"mode": "FullCluster"}));
         },
     ];
     Scenario::new(events, [2, 3, 2], 2, 1).with_storage().check();

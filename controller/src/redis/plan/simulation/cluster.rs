@@ -7,10 +7,12 @@ use kube::api::DynamicObject;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::redis::Redis;
-use redisop_topology::report::Position;
+use redisop_topology::report::{HandoverEnd, Position};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
+use redisop_topology::transfer::{TransferReport, Work};
 use serde_json::{Value, json};
 
+use super::backups::Store;
 use crate::nodes::Nodes;
 use crate::objects::{Kind, Slot};
 
@@ -38,6 +40,10 @@ pub struct Pod {
     pub life: Life,
     pub position: Option<Position>,
     pub settings: String,
+    pub last_handover: Option<HandoverEnd>,
+    pub transfer: TransferReport,
+    /// What is left to do for that transfer.
+    pub work: Option<Work>,
 }
 
 #[derive(Clone)]
@@ -49,6 +55,7 @@ pub struct World {
     pub nodes: Arc<Nodes>,
     pub pods: Vec<Pod>,
     pub claims: BTreeMap<String, Position>,
+    pub store: Store,
     pub leader: Option<u16>,
     pub epoch: u64,
     pub acknowledged: u64,
@@ -73,6 +80,7 @@ impl World {
             nodes: Arc::new(Nodes { staying: NODES.map(|node| (node.into(), vec![])).into(), ..Nodes::default() }),
             pods: vec![],
             claims: BTreeMap::new(),
+            store: Store::default(),
             leader: None,
             epoch: 0,
             acknowledged: 0,
@@ -100,13 +108,15 @@ impl World {
         self.redis.spec = serde_json::from_value(spec).unwrap();
     }
 
-    pub fn request(&mut self, restart: Value) {
-        let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "restart": restart});
-        self.operations.push(RedisopOperation::new("asked", serde_json::from_value(spec).unwrap()));
+    /// Creates an operation. `work` is `restart`, `failover` or `backup`.
+    pub fn request(&mut self, work: &str, fields: Value) {
+        let spec = json!({"target": {"kind": "Redis", "name": "cache"}, work: fields});
+        let name = format!("asked-{}", self.operations.len());
+        self.operations.push(RedisopOperation::new(&name, serde_json::from_value(spec).unwrap()));
     }
 
-    /// 0 to 2, by the seed.
-    fn delay(&self, pod: u16) -> u64 {
+    /// Returns a pod's delay in this round: 0 to 2, by the seed.
+    pub fn delay(&self, pod: u16) -> u64 {
         let mixed = ((self.seed << 40) ^ (self.round << 20) ^ u64::from(pod)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) % 3
     }
@@ -140,6 +150,8 @@ impl World {
         }
         self.lead(name);
         self.handovers += 1;
+        let old = self.pods.iter_mut().find(|pod| pod.number == old).unwrap();
+        old.last_handover = Some(HandoverEnd { epoch: self.epoch, completed: true });
     }
 
     /// One pod, while the others serve.
@@ -178,6 +190,7 @@ impl World {
         for index in 0..self.pods.len() {
             self.pods[index] = self.aged(self.pods[index].clone());
         }
+        self.run_transfers();
         for pod in self.pods.extract_if(.., |pod| pod.life == Life::Stopping(u64::MAX)) {
             self.claims.extend(
                 pod.position.filter(|_| self.redis.spec.storage.is_some()).map(|position| (pod.name, position)),
@@ -259,6 +272,9 @@ impl World {
             life: Life::Starting(self.delay(self.next_number)),
             position: self.claims.get(name).copied(),
             settings: String::new(),
+            last_handover: None,
+            transfer: TransferReport::default(),
+            work: None,
             component,
             annotations,
         };

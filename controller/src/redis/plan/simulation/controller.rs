@@ -96,16 +96,30 @@ impl World {
             self.act(action)?;
         }
         self.write_status(seen, &plan)?;
-        plan.operations.into_iter().try_for_each(|operation| self.store(Some(Box::new(operation))))
+        for operation in plan.operations {
+            self.store(Some(Box::new(operation)))?;
+        }
+        for step in plan.backups {
+            self.store(Some(Box::new(step.operation)))?;
+            for (member, transfer) in &step.orders {
+                self.survive()?.order(&member.pod, transfer);
+            }
+        }
+        Ok(())
     }
 
     fn act(&mut self, action: Action) -> Result<(), Killed> {
         match action {
             Action::Elect(elected) | Action::Force { elected, .. } => self.survive()?.lead(&elected.member.pod),
             Action::HandOver { operation, request, .. } => {
-                self.store(operation)?;
+                self.store(operation.clone())?;
                 assert_eq!(request.epoch, self.epoch);
-                self.survive()?.hand_over(&request.among);
+                let among = request.to.map_or(request.among, |to| vec![to.pod]);
+                self.survive()?.hand_over(&among);
+                if let Some(mut operation) = operation {
+                    operation.status.get_or_insert_default().to = self.master().map(|master| master.name.clone());
+                    self.store(Some(operation))?;
+                }
             }
             Action::Replace { operation, uid, .. } => {
                 self.store(operation)?;

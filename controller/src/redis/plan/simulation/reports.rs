@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use redisop_api::names::Component;
 use redisop_api::redis::SentinelTuning;
+use redisop_topology::access::AccessReport;
 use redisop_topology::info::{Info, ReplicaLink, Upstream};
 use redisop_topology::report::{
     DataReport, Detail, Process, ProxyReport, Report, SentinelReport, SettingsReport, Unreachable,
@@ -73,7 +74,11 @@ impl World {
             revision: self.round,
             ready: pod.life == Life::Serving,
             stopping: false,
-            settings: Some(SettingsReport { revision: pod.settings.clone(), ..SettingsReport::default() }),
+            settings: Some(SettingsReport {
+                revision: pod.settings.clone(),
+                access: (pod.component != Component::Haproxy).then(AccessReport::default),
+                ..SettingsReport::default()
+            }),
             detail,
         }
     }
@@ -97,6 +102,12 @@ impl World {
             Life::Fenced => Process::Waiting { reason: "there is no master".into() },
             _ => Process::Running(info),
         };
-        DataReport { leads: leads.then_some(self.epoch), synced, ..DataReport::new(server, pod.position) }
+        DataReport {
+            leads: leads.then_some(self.epoch),
+            synced,
+            last_handover: pod.last_handover,
+            transfer: Some(Box::new(pod.transfer.clone())),
+            ..DataReport::new(server, pod.position)
+        }
     }
 }
