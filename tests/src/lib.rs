@@ -11,6 +11,7 @@ pub mod nfs;
 pub mod nodes;
 pub mod operator;
 pub mod patroni;
+pub mod probes;
 pub mod sandbox;
 pub mod shell;
 pub mod source;

@@ -110,7 +110,10 @@ pub fn is_ready(pod: &Value) -> bool {
 /// The address of each webhook pod that is ready.
 pub fn webhooks() -> Result<Vec<SocketAddr>> {
     let address = |pod: &Value| {
-        Ok((pod["status"]["podIP"].as_str().context("no address")?.parse::<std::net::IpAddr>()?, 8443).into())
+        let ip = pod["status"]["podIP"].as_str().context("no address")?.parse()?;
+        let mut ports = pod["spec"]["containers"][0]["ports"].as_array().into_iter().flatten();
+        let https = ports.find(|port| port["name"] == "https").context("no port is named https")?;
+        Ok(SocketAddr::new(ip, serde_json::from_value(https["containerPort"].clone())?))
     };
     pods("webhook")?.iter().filter(|pod| is_ready(pod)).map(address).collect()
 }

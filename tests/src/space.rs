@@ -38,7 +38,8 @@ pub struct Reply {
 /// Asks the API server. Polling with kubectl would take CPU from the servers under test.
 pub fn send(method: &str, path: &str, body: &Value) -> Result<Reply> {
     let (runtime, client) = api()?;
-    let request = http::Request::builder().method(method).uri(path).header("content-type", "application/json");
+    let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
     let request = request.body(if body.is_null() { vec![] } else { body.to_string().into_bytes() }.into())?;
     let exchange = async {
         let (head, body) = client.send(request).await?.into_parts();

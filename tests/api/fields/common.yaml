@@ -1,0 +1,83 @@
+# The fields that a Redis and a RedisCluster share. ../fields.rs explains the keys of a case.
+# $data names the data pods' StatefulSet and PodDisruptionBudget, and $service the clients' Service.
+
+- spec: {}
+  cases:
+    - {field: image, value: "redis:8.8.1",
+       object: statefulsets/$data, at: /spec/template/spec/containers/0/image, from: "redis:8.8"}
+    - {field: resources.requests, value: {cpu: 123m},
+       object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/requests/cpu, to: 123m}
+    - {field: resources.limits, value: {cpu: 456m},
+       object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
+    - {field: podTemplate, value: {spec: {nodeSelector: {disk: fast}}},
+       object: statefulsets/$data, at: /spec/template/spec/nodeSelector/disk, to: fast}
+    - {field: pdb.maxUnavailable, value: 0, object: poddisruptionbudgets/$data, at: /spec/maxUnavailable, from: 1}
+    - {field: pdb.minAvailable, value: 100%, unset: pdb.maxUnavailable,
+       object: poddisruptionbudgets/$data, at: /spec/minAvailable}
+    - {field: pdb.enabled, value: false, unset: pdb.minAvailable,
+       object: poddisruptionbudgets/$data, at: /kind, from: PodDisruptionBudget, to: missing}
+    - {field: service.type, value: LoadBalancer, object: services/$service, at: /spec/type, from: ClusterIP}
+    - {field: service.annotations, value: {team: shop},
+       object: services/$service, at: /metadata/annotations/team, to: shop}
+    - {field: service.loadBalancerSourceRanges, value: [10.0.0.0/8],
+       object: services/$service, at: /spec/loadBalancerSourceRanges}
+    - {field: config, value: {hz: 20}, object: settings, at: /config/hz, to: ["20"]}
+    - {field: restartedAt, value: today, object: status, at: /restartedAt}
+    - {field: networkPolicy.enabled, value: true,
+       object: networkpolicies/$name-redisop, at: /kind, from: missing, to: NetworkPolicy}
+    - {field: networkPolicy.clients, value: [{podSelector: {matchLabels: {app: shop}}}],
+       object: networkpolicies/$name-redisop, at: /spec/ingress/2/from, from: [{podSelector: {}}]}
+    - {field: networkPolicy.monitors, value: [{podSelector: {matchLabels: {app: watch}}}],
+       object: networkpolicies/$name-redisop, at: /spec/ingress/3/from}
+    - {field: monitoring.podMonitor, value: true,
+       object: podmonitors/$name-redisop, at: /kind, from: missing, to: PodMonitor}
+    - {field: monitoring.labels, value: {release: watch},
+       object: podmonitors/$name-redisop, at: /metadata/labels/release, to: watch}
+    - {field: backup.url, value: "s3://backups/redis", object: access, at: /backups/location/bucket, to: backups}
+    - {field: backup.endpoint, value: "https://s3.example:9000", object: access, at: /backups/location/endpoint}
+    - {field: backup.region, value: eu-west-1, object: access, at: /backups/location/region}
+    - {field: backup.secretName, value: store, object: access, at: /backups/key, to: [id, key]}
+    - {field: backup.schedule, value: 6h, object: status, at: /backup/schedule}
+    - {field: storage.size, value: 2Gi, immutable: true,
+       object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/resources/requests/storage}
+    - {field: storage.storageClassName, value: late, immutable: true,
+       object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/storageClassName}
+
+- spec: {users: [{name: app, rules: +get}]}
+  cases:
+    - {field: "users[].name", value: shop, object: access, at: /users/shop/source/0, to: $name-user-shop}
+    - {field: "users[].rules", value: +set, object: access, at: /users/shop/rules, from: [+get], to: [+set]}
+    - {field: "users[].secretName", value: mine, object: access, at: /users/shop/source/0, from: $name-user-shop}
+    - {field: "users[].key", value: other, object: access, at: /users/shop/source/1, from: password}
+    - {field: auth.secretName, value: rotating, object: access, at: /users/default/source/0, from: $name-auth}
+    # The old password would work for ten more minutes.
+    - {field: auth.rotationOverlap, value: 1s, rotate: rotating,
+       object: access, at: /users/default/retired/0/hashes/0,
+       from: "#7692c3ad3540bb803c020b3aee66cd8887123234ea0c6e7143c0add73ff431ed", to: null}
+    - {field: auth.secretName, value: mine, object: access, at: /users/default/source/0, from: rotating}
+    - {field: auth.key, value: other, object: access, at: /users/default/source/1, from: password}
+
+- spec: {}
+  cases:
+    - {field: auth.enabled, value: false, object: access, at: /users/default/source/1, from: password, to: null}
+    - {field: tls.enabled, value: true, immutable: true, object: certificate/localhost, at: /isValid, from: false}
+    - {field: tls.extraNames, value: [cache.example.com],
+       object: certificate/cache.example.com, at: /isValid, from: false, to: true}
+    - {field: tls.secretName, value: certificate, unset: tls.extraNames,
+       object: events/AuthorityAdded, at: /items/0/type, to: Normal}
+    # Clients would have ten more minutes to pick up its CA.
+    - {field: tls.rotationOverlap, value: 1s, object: certificate/mine.example.com, at: /isValid, from: false, to: true}
+
+# The effect of a pause is that nothing happens, so this case ends one.
+- spec: {paused: true}
+  cases:
+    - {field: paused, value: false, object: statefulsets/$data, at: /kind, from: missing, to: StatefulSet}
+    - {field: restoreFrom.upload, value: true, immutable: true, object: status, at: /arrival/phase, to: Fetching}
+
+- spec: {restoreFrom: {url: "s3://old/redis"}}
+  cases:
+    - {field: restoreFrom.url, value: "s3://new/redis",
+       object: access, at: /restore/location/bucket, from: old, to: new}
+    - {field: restoreFrom.endpoint, value: "https://s3.example:9000", object: access, at: /restore/location/endpoint}
+    - {field: restoreFrom.region, value: eu-west-1, object: access, at: /restore/location/region}
+    - {field: restoreFrom.secretName, value: store, object: access, at: /restore/key, to: [id, key]}
