@@ -69,9 +69,10 @@
     - {field: tls.rotationOverlap, value: 1s, object: certificate/mine.example.com, at: /isValid, from: false, to: true}
 
 # The effect of a pause is that nothing happens, so this case ends one.
+# Without the pause, the ConfigMap would be there before the first status.
 - spec: {paused: true}
   cases:
-    - {field: paused, value: false, object: statefulsets/$data, at: /kind, from: missing, to: StatefulSet}
+    - {field: paused, value: false, object: configmaps/$name-redisop, at: /kind, from: missing, to: ConfigMap}
     - {field: restoreFrom.upload, value: true, immutable: true, object: status, at: /arrival/phase, to: Fetching}
 
 - spec: {restoreFrom: {url: "s3://old/redis"}}

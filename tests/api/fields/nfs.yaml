@@ -23,7 +23,8 @@
        object: statefulsets/$name, at: /spec/template/metadata/annotations/team, to: shop}
     - {field: serviceAccountName, value: mine, object: statefulsets/$name, at: /spec/template/spec/serviceAccountName}
     - {field: recoveryClaimName, value: records,
-       object: statefulsets/$name, at: /spec/template/spec/volumes/5/persistentVolumeClaim/claimName, from: $name-recovery}
+       object: statefulsets/$name, at: /spec/template/spec/volumes/5/persistentVolumeClaim/claimName,
+       from: $name-recovery}
     - {field: image, value: "ganesha:6",
        object: statefulsets/$name, at: /spec/template/spec/containers/0/image, from: "redisop-nfs:$version"}
     - {field: resources.requests, value: {cpu: 123m},

@@ -45,7 +45,7 @@ fn fetch(space: &Space, resource: &Value, object: &str) -> Result<Value> {
             Ok(json!({"isValid": bundle.is_usable(item, OffsetDateTime::now_utc())}))
         }
         "events" => space.get("v1", &format!("events?fieldSelector=involvedObject.name={name},reason={item}")),
-        "configmaps" | "secrets" | "services" => space.get("v1", object),
+        "configmaps" | "services" => space.get("v1", object),
         "deployments" | "statefulsets" => space.get("apps/v1", object),
         "networkpolicies" => space.get("networking.k8s.io/v1", object),
         "poddisruptionbudgets" => space.get("policy/v1", object),
