@@ -2,7 +2,8 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo test test-full simulate chaos bench up down tools build lint unit rig api cluster quick e2e crds manifests dist
+.PHONY: help demo unit rig api quick cluster-list cluster e2e test test-full installed-plugin simulate chaos bench \
+  up down tools build lint crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -18,11 +19,14 @@ SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
-# The tiers. Each takes ONLY=TEXT, which runs the tests with TEXT in their names, also those of `make test-full`.
-NEXTEST = $(LAB_TOOLS)/bin/cargo-nextest nextest run --workspace --locked --offline --cargo-profile $(PROFILE) \
-  $(if $(ONLY)$(FULL),--run-ignored all) $(ONLY)
-UNIT := --tests
-ON_IPV6 := tls:: reach:: users:: monitoring::prometheus outage:: plugin::it_works
+NEXTEST := $(LAB_TOOLS)/bin/cargo-nextest nextest
+NEXTEST_BUILD = --workspace --locked --offline --cargo-profile $(PROFILE)
+# ONLY=TEXT picks the tests with TEXT in their names, also those that only `make test-full` runs.
+SELECTION = $(if $(ONLY)$(FULL),--run-ignored all) $(ONLY)
+# With this list, nextest needs no lock on the build directory, which clippy holds meanwhile.
+CLUSTER_LIST = $(BUILT)/cluster-tests.json
+RUN_CLUSTER = $(NEXTEST) run --binaries-metadata $(CLUSTER_LIST)
+ON_IPV6 := test(/^(tls|reach|users|monitoring|journeys::a_night|alone::outage::the_data_path)/) - test(/redis_7|valkey_9/)
 
 help:
 	@echo "make demo | quick | test | test-full | simulate | chaos | bench | dist | up | down   (see docs/development.md)"
@@ -31,22 +35,39 @@ demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
 
 unit: build
-	$(NEXTEST) $(UNIT)
+	$(NEXTEST) run $(NEXTEST_BUILD) --tests $(SELECTION)
 
 rig api: build
-	$(NEXTEST) --test $@
+	$(NEXTEST) run $(NEXTEST_BUILD) --test $@ $(SELECTION)
 
-cluster: build
-	$(WITH_CLUSTER) $(NEXTEST) --test cluster
+quick: build
+	$(NEXTEST) run $(NEXTEST_BUILD) --tests --test rig --test api $(SELECTION)
 
-# The same on the lab of `make up`.
-e2e: build
-	$(NEXTEST) --test cluster
+cluster-list: build
+	$(NEXTEST) list $(NEXTEST_BUILD) --test cluster --list-type binaries-only --message-format json >$(CLUSTER_LIST)
 
-quick: unit
-	$(NEXTEST) --test rig --test api
+cluster: cluster-list
+	$(WITH_CLUSTER) $(RUN_CLUSTER) $(SELECTION)
 
-test: quick lint cluster
+# The cluster tier on the lab of `make up`.
+e2e: cluster-list
+	$(RUN_CLUSTER) $(SELECTION)
+
+# The linters use the time in which the cluster tier waits. Their output comes last, if one fails.
+test: quick cluster-list
+	log=$$(mktemp); status=0; nice $(MAKE) lint >"$$log" 2>&1 & \
+	$(WITH_CLUSTER) $(RUN_CLUSTER) $(SELECTION) || status=$$?; \
+	if wait $$!; then echo "The linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
+
+test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
+test-full: FULL := yes
+test-full: installed-plugin test
+	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN_CLUSTER) --run-ignored all -E '$(ON_IPV6)'
+
+# The plugin from the last commit, as a user would install it.
+installed-plugin:
+	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed \
+	  --target-dir $(BUILT)/installed/target redisop-plugin
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
 simulate:
@@ -71,13 +92,15 @@ down:
 tools:
 	@tests/lab/tools
 
-build: tools
-	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--bins --tests --test '*')
+# The tools are mostly downloads, so they are fetched while the compiler works.
+build:
+	tests/lab/tools & status=0; \
+	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--bins --tests --test '*') || status=$$?; \
+	wait $$!; exit $$status
 
 lint: tools
 	cargo fmt --all --check
-	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	cargo clippy $(CARGO_FLAGS) --test '*' -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --lib --bins --tests --test '*' -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(WITH_TOOLS) release/manifests --check
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart

@@ -211,6 +211,7 @@ fn a_cluster_comes_back_with_its_slots(image: &str) -> Result<()> {
 on_each_server!(a_cluster_comes_back_with_its_slots);
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<()> {
     Space::run("schedule", |space| {
         let mut store = Store::start(space, "40m")?;

@@ -54,6 +54,7 @@ fn data_outlives_its_pods(image: &str) -> Result<()> {
             crashes::deleting_every_pod_loses_nothing,
             crashes::a_crash_of_all_is_explained_until_the_master_is_back,
             settings::persistence_and_haproxy_settings_restart_no_pod,
+            settings::a_refreshed_default_reaches_the_servers,
         ]
     )
 }

@@ -78,6 +78,7 @@ pub fn a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing(ins
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn restarts_queue_behind_one_that_waits_and_can_be_cancelled() -> Result<()> {
     Space::run("queue", |space| {
         let instance = space.start("cache", json!({"sentinel": {"image": REDIS_8}}))?;

@@ -8,6 +8,7 @@ use redisop_tests::{Database, eventually};
 use serde_json::{Value, json};
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
     Space::run("scale", |space| {
         let instance =

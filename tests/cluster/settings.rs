@@ -131,3 +131,12 @@ pub fn persistence_and_haproxy_settings_restart_no_pod(instance: &Instance<'_>) 
     assert_eq!(instance.uids(ALL)?, before);
     Ok(())
 }
+
+/// The API tier has the rules of a refresh.
+pub fn a_refreshed_default_reaches_the_servers(instance: &Instance<'_>) -> Result<()> {
+    let space = instance.space;
+    space.enact("team", json!({"defaults": {"redis": {"config": {"hz": 20}}}}))?;
+    space.kubectl(&["redisop", "defaults", "refresh", "cache"])?.expect(0, &["cache: refreshed", "spec.config.hz"])?;
+    assert_eq!(instance.setting(&instance.wait_ready()?, "hz")?, "20");
+    Ok(())
+}

@@ -181,7 +181,10 @@ fn store(space: &Space, bundle: &Bundle) -> Result<()> {
     space.apply(&secret)?.ok().map(drop)
 }
 
-on_each_server!(a_cluster_changes_its_authority_reshards_and_is_repaired);
+on_each_server!(
+    a_cluster_changes_its_authority_reshards_and_is_repaired,
+    "it takes over a minute, and a shorter scenario covers its main path"
+);
 fn a_cluster_changes_its_authority_reshards_and_is_repaired(image: &str) -> Result<()> {
     const KEYS: usize = 2000;
     Space::run("cluster-tls", |space| {

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use serde_json::json;
+
 use crate::Afterwards;
+use crate::space::{self, Space};
 
 /// Runs the steps while each probe is repeated in a thread of its own, and fails if a probe ever does.
 pub fn without_a_failure(
@@ -33,4 +36,10 @@ pub fn without_a_failure(
         drop(end);
         streams.into_iter().try_for_each(|stream| stream.join().map_err(|_| anyhow!("a stream panicked"))?).and(outcome)
     })
+}
+
+/// Checks that the API server accepts a Redis, and that the webhook has filled in its defaults.
+pub fn admit(space: &Space) -> Result<()> {
+    ensure!(space.dry_run(&space::redis("cache", json!({})))?.ok()?["spec"]["replicas"] == 3);
+    Ok(())
 }

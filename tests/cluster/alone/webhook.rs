@@ -3,17 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use redisop_tests::probes::without_a_failure;
+use redisop_tests::probes::{admit, without_a_failure};
 use redisop_tests::space::{self, Space};
 use redisop_tests::{Afterwards, eventually, operator};
 use serde_json::{Value, json};
 
 use crate::doctor::doctor;
-
-fn admit(space: &Space) -> Result<()> {
-    ensure!(space.dry_run(&space::redis("cache", json!({})))?.ok()?["spec"]["replicas"] == 3);
-    Ok(())
-}
 
 #[test]
 #[ignore = "it needs the lab to itself"]

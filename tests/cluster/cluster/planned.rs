@@ -79,6 +79,7 @@ fn upgrade(to: &str, server: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn an_upgrade_without_storage_loses_nothing() -> Result<()> {
     upgrade(REDIS_8, "Redis 8")
 }

@@ -47,6 +47,7 @@ fn report(is_ready: bool, under_replicated: Option<u32>) -> String {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn a_restart_waits_for_every_store_and_a_full_one_changes_the_ca() -> Result<()> {
     Space::run("cockroach", |space| {
         issue(&Guest { space })?;

@@ -27,6 +27,7 @@ fn on_ramfs(space: &Space) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn claims_and_exports_that_fail_are_named_and_the_rest_is_served() -> Result<()> {
     Space::run("nfs-troubles", |space| {
         let server = space.create_nfs("files", json!({"exports": (["data", "ram"].map(open_export))}))?;
