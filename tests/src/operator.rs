@@ -42,7 +42,7 @@ pub fn stop_controller() -> Result<Afterwards<impl FnMut() -> Result<()>>> {
     scale("controller", 0).map(|()| restore)
 }
 
-/// Runs the controller with these variables, until the result is dropped.
+/// Runs the controller with these changes to its variables, `NAME=VALUE` or `NAME-`, until the result is dropped.
 pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()> + use<>>> {
     let set = |changes: &[&str]| {
         kubectl(&[&["set", "env", "deployment/redisop-controller"], changes].concat())?.ok()?;
@@ -52,7 +52,7 @@ pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result
     crate::nodes::require_alone()?;
     let before = kubectl(&["set", "env", "deployment/redisop-controller", "--list"])?.ok()?;
     let undo = |variable: &&str| {
-        let name = variable.split('=').next().unwrap_or_default();
+        let name = variable.split(['=', '-']).next().unwrap_or_default();
         let earlier = before.lines().find(|line| line.starts_with(&format!("{name}=")));
         earlier.map_or_else(|| format!("{name}-"), str::to_owned)
     };

@@ -120,7 +120,7 @@ fn no_stateful_set_is_touched_while_the_drivers_are_switched_off() -> Result<()>
     let components = components.path().display();
     run_line(&format!("tests/lab/components {components}"))?.ok()?;
     let _role = Afterwards(|| run_line(&format!("kubectl apply --server-side -k {components}"))?.ok().map(drop));
-    let _switch = operator::configure(&["REDISOP_STATEFULSETS=false"])?;
+    let _switch = operator::configure(&["REDISOP_STATEFULSETS-"])?;
     run_line("kubectl delete -f deploy/statefulsets/role.yaml")?.ok()?;
     Space::run("switched-off", |space| {
         cockroach::issue(&Guest { space })?;

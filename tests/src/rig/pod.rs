@@ -88,16 +88,13 @@ impl Pod {
     /// Does the kubelet's part: starts the container again a moment after it has exited.
     pub(super) fn restart_if_exited(&self) -> Result<()> {
         let mut container = lock(&self.container);
-        match &mut *container {
-            Container::Running(child) => {
-                if child.try_wait()?.is_some() {
-                    *container = Container::Exited(Instant::now());
-                }
-            }
-            Container::Exited(at) if at.elapsed() > RESTART_DELAY => {
-                *container = Container::Running(self.run_container()?);
-            }
-            _ => {}
+        if let Container::Running(child) = &mut *container
+            && child.try_wait()?.is_some()
+        {
+            *container = Container::Exited(Instant::now());
+        }
+        if matches!(*container, Container::Exited(at) if at.elapsed() > RESTART_DELAY) {
+            *container = Container::Running(self.run_container()?);
         }
         Ok(())
     }
