@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo unit rig api quick cluster-list cluster e2e test test-full installed-plugin simulate chaos bench \
+.PHONY: help demo unit rig api quick test-list cluster e2e test test-full installed-plugin simulate chaos bench \
   up down tools build lint crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
@@ -14,18 +14,18 @@ export RUSTFLAGS := -C target-feature=+crt-static
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
+TIERS := --features redisop-tests/tiers
 SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
   $(addprefix tests/lab/,lab tools image stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
 NEXTEST := $(LAB_TOOLS)/bin/cargo-nextest nextest
-NEXTEST_BUILD = --workspace --locked --offline --cargo-profile $(PROFILE)
+# With a list of the built tests, nextest needs no lock on the build directory, which clippy may hold.
+TEST_LIST = $(BUILT)/tests.json
 # ONLY=TEXT picks the tests with TEXT in their names, also those that only `make test-full` runs.
-SELECTION = $(if $(ONLY)$(FULL),--run-ignored all) $(ONLY)
-# With this list, nextest needs no lock on the build directory, which clippy holds meanwhile.
-CLUSTER_LIST = $(BUILT)/cluster-tests.json
-RUN_CLUSTER = $(NEXTEST) run --binaries-metadata $(CLUSTER_LIST)
+RUN = $(NEXTEST) run --binaries-metadata $(TEST_LIST) $(if $(ONLY)$(FULL),--run-ignored all) $(ONLY) -E
+tier = binary_id(redisop-tests::$(1))
 ON_IPV6 := test(/^(tls|reach|users|monitoring|journeys::a_night|alone::outage::the_data_path)/) - test(/redis_7|valkey_9/)
 
 help:
@@ -34,35 +34,35 @@ help:
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
 
-unit: build
-	$(NEXTEST) run $(NEXTEST_BUILD) --tests $(SELECTION)
+test-list: build
+	$(NEXTEST) list --workspace --locked $(TIERS) --list-type binaries-only --message-format json >$(TEST_LIST)
 
-rig api: build
-	$(NEXTEST) run $(NEXTEST_BUILD) --test $@ $(SELECTION)
+unit: test-list
+	$(RUN) 'not ($(call tier,rig) | $(call tier,api) | $(call tier,cluster))'
 
-quick: build
-	$(NEXTEST) run $(NEXTEST_BUILD) --tests --test rig --test api $(SELECTION)
+rig api: test-list
+	$(RUN) '$(call tier,$@)'
 
-cluster-list: build
-	$(NEXTEST) list $(NEXTEST_BUILD) --test cluster --list-type binaries-only --message-format json >$(CLUSTER_LIST)
+quick: test-list
+	$(RUN) 'not $(call tier,cluster)'
 
-cluster: cluster-list
-	$(WITH_CLUSTER) $(RUN_CLUSTER) $(SELECTION)
+cluster: test-list
+	$(WITH_CLUSTER) $(RUN) '$(call tier,cluster)'
 
 # The cluster tier on the lab of `make up`.
-e2e: cluster-list
-	$(RUN_CLUSTER) $(SELECTION)
+e2e: test-list
+	$(RUN) '$(call tier,cluster)'
 
 # The linters use the time in which the cluster tier waits. Their output comes last, if one fails.
-test: quick cluster-list
+test: quick
 	log=$$(mktemp); status=0; nice $(MAKE) lint >"$$log" 2>&1 & \
-	$(WITH_CLUSTER) $(RUN_CLUSTER) $(SELECTION) || status=$$?; \
+	$(WITH_CLUSTER) $(RUN) '$(call tier,cluster)' || status=$$?; \
 	if wait $$!; then echo "The linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
 
 test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
 test-full: FULL := yes
 test-full: installed-plugin test
-	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN_CLUSTER) --run-ignored all -E '$(ON_IPV6)'
+	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN) '$(call tier,cluster) & $(ON_IPV6)'
 
 # The plugin from the last commit, as a user would install it.
 installed-plugin:
@@ -71,7 +71,7 @@ installed-plugin:
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
 simulate:
-	cargo test $(CARGO_FLAGS) --test schedules -- --nocapture no_schedule
+	cargo test $(CARGO_FLAGS) $(TIERS) --test schedules -- --nocapture no_schedule
 
 # make chaos TIME=30m SEED=7 KIND=RedisCluster
 chaos: build
@@ -95,12 +95,12 @@ tools:
 # The tools are mostly downloads, so they are fetched while the compiler works.
 build:
 	tests/lab/tools & status=0; \
-	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--bins --tests --test '*') || status=$$?; \
+	cargo build $(CARGO_FLAGS) $(if $(filter dev,$(PROFILE)),--all-targets $(TIERS)) || status=$$?; \
 	wait $$!; exit $$status
 
 lint: tools
 	cargo fmt --all --check
-	cargo clippy $(CARGO_FLAGS) --lib --bins --tests --test '*' -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --all-targets $(TIERS) -- -D warnings
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(WITH_TOOLS) release/manifests --check
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart

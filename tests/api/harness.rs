@@ -6,7 +6,7 @@ pub mod programs;
 
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use redisop_tests::probes::admit;
 use redisop_tests::shell::{self, Output};
 use redisop_tests::space::{self, Space};
