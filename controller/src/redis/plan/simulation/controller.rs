@@ -1,5 +1,7 @@
 //! One reconcile on the simulated cluster, with its changes in the executor's order.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +20,8 @@ use crate::redis::observe::{Observation, SecretSeen};
 use crate::redis::plan::tests::{NOW, SETUP};
 use crate::redis::plan::{Action, Plan, plan, status};
 use crate::turns::Turn;
+
+type Manifests = BTreeMap<Slot, Option<Value>>;
 
 struct Killed;
 
@@ -39,7 +43,7 @@ impl World {
             redis: self.redis.clone(),
             faults: vec![],
             sharding: Default::default(),
-            wanted: manifests::wanted(&self.name, "uid", &instance, SETUP),
+            wanted: self.manifests(&instance),
             stored: self.objects.clone(),
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),
             secrets_in_use: Default::default(),
@@ -57,6 +61,21 @@ impl World {
             operations,
             finished,
         }
+    }
+
+    /// Renders the manifests once for each spec. Rendering them in each of the many reconciles would take most of the time.
+    fn manifests(&self, instance: &Instance) -> Manifests {
+        thread_local! {
+            static RENDERED: RefCell<Vec<(Instance, Manifests)>> = const { RefCell::new(vec![]) };
+        }
+        RENDERED.with_borrow_mut(|rendered| {
+            if let Some((_, manifests)) = rendered.iter().find(|(spec, _)| spec == instance) {
+                return manifests.clone();
+            }
+            let manifests = manifests::wanted(&self.name, "uid", instance, SETUP);
+            rendered.push((instance.clone(), manifests.clone()));
+            manifests
+        })
     }
 
     /// Counts a change that is about to be made.
