@@ -1,5 +1,6 @@
 //! Scenarios that touch nodes or the operator. nextest runs these last, and one at a time.
 
+mod addresses;
 mod chaos;
 mod controller;
 mod drains;

@@ -6,6 +6,7 @@ use redisop_tests::Database;
 use redisop_tests::instance::{Instance, ask};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::{self, Victim};
+use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::Space;
 use redisop_tests::trial::Trial;
 use serde_json::json;
@@ -41,22 +42,24 @@ pub fn the_master_service_follows_a_kill_and_a_freeze(instance: &Instance<'_>) -
     Ok(())
 }
 
-/// Needs storage and HAProxy.
+/// Needs storage and HAProxy, and no election since the first.
 pub fn deleting_every_pod_loses_nothing(instance: &Instance<'_>) -> Result<()> {
     let (load, epoch) = (Load::start(instance, &[Way::Haproxy, Way::MasterService])?, instance.epoch()?);
     instance.space.delete_pods(&["-l", "redisop.dev/name=cache"])?;
-    instance.wait_event("Elected")?;
+    instance.wait_event_saying("Elected", "holds the newest data")?;
     instance.wait_ready_after(epoch)?;
     load.expect_none_lost(instance)
 }
 
 /// Needs storage.
 pub fn a_crash_of_all_is_explained_until_the_master_is_back(instance: &Instance<'_>) -> Result<()> {
+    fill(instance)?;
     let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
     instance.pod_names("redis")?.iter().try_for_each(|pod| instance.signal(pod, "STOP", Victim::Container))?;
     instance.others(&master)?.iter().try_for_each(|pod| instance.signal(pod, "KILL", Victim::Container))?;
     instance.wait_problem("NoMaster", &format!("until {master} says what data it holds"))?;
     instance.signal(&master, "KILL", Victim::Container)?;
-    instance.wait_ready_after(epoch)?;
-    instance.wait_event("ElectedAfterCrash")
+    assert_eq!(instance.wait_ready_after(epoch)?, master);
+    instance.wait_event("ElectedAfterCrash")?;
+    expect_filled(instance)
 }

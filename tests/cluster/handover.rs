@@ -32,9 +32,10 @@ pub fn failovers_and_a_deletion_lose_nothing(instance: &Instance<'_>) -> Result<
     load.expect_none_lost(instance)
 }
 
-/// Needs three data pods.
+/// Needs three data pods, and HAProxy.
 pub fn an_unfit_target_is_refused(instance: &Instance<'_>) -> Result<()> {
     let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
+    let (load, mut untouched) = (Load::start(instance, &Way::ALL)?, instance.client("haproxy")?);
     instance.failover(&["--to", &master])?.expect(0, &["already leads"])?;
     instance
         .failover(&["--to", "cache-redis-7"])?
@@ -45,9 +46,9 @@ pub fn an_unfit_target_is_refused(instance: &Instance<'_>) -> Result<()> {
     let target = instance.others(&master)?.remove(0);
     let mut replica = instance.admin(&target)?;
     ask::<()>(&mut replica, "CLIENT PAUSE 120000 WRITE")?;
-    ask::<()>(&mut instance.admin(&master)?, "SET ahead 1")?;
     instance.failover(&["--to", &target])?.expect(1, &[&format!("{target} lags"), "bytes behind"])?;
     ask::<()>(&mut replica, "CLIENT UNPAUSE")?;
     assert_eq!((instance.wait_ready()?, instance.epoch()?), (master, epoch));
-    Ok(())
+    ask::<()>(&mut untouched, "SET still served")?;
+    load.expect_none_lost(instance)
 }

@@ -50,8 +50,8 @@ fn data_outlives_its_pods(image: &str) -> Result<()> {
         "stored",
         json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}),
         [
-            restart::a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing,
             crashes::deleting_every_pod_loses_nothing,
+            restart::a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing,
             crashes::a_crash_of_all_is_explained_until_the_master_is_back,
             settings::persistence_and_haproxy_settings_restart_no_pod,
             settings::a_refreshed_default_reaches_the_servers,

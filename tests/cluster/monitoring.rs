@@ -107,7 +107,8 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
             }
         }
         // The controller also reports the instances of the scenarios that run beside this one.
-        let firing = format!(r#"ALERTS{{alertstate="firing", namespace=~"|redisop-system|{}"}}"#, space.name);
+        let ours = format!(r#"namespace=~"|redisop-system|{}""#, space.name);
+        let firing = format!(r#"ALERTS{{alertstate="firing", {ours}}}"#);
         assert_eq!(prometheus.query(&firing)?, [Value::Null; 0]);
 
         let replica = instance.pod_view(&instance.others(&instance.wait_ready()?)?[0])?;
@@ -121,7 +122,7 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
         prometheus.wait_for(&alert)?;
         let words = ALERTS.split(|c: char| c != '_' && !c.is_ascii_lowercase());
         for metric in words.filter(|word| word.starts_with("redis_") || word.starts_with("redisop_")) {
-            prometheus.wait_for(metric)?;
+            prometheus.wait_for(&format!("{metric}{{{ours}}}"))?;
         }
         drop(frozen);
         prometheus.wait_for(&format!("absent({alert})"))

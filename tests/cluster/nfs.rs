@@ -1,5 +1,6 @@
 //! NFS servers: the real Ganesha in a pod, and libnfs as its client.
 
+mod access;
 pub mod handles;
 mod names;
 mod troubles;

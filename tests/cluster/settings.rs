@@ -128,6 +128,8 @@ pub fn persistence_and_haproxy_settings_restart_no_pod(instance: &Instance<'_>) 
     assert_eq!(instance.setting(&master, "min-replicas-to-write")?, "1");
     let error = instance.client("haproxy")?.recv_response().expect_err("nothing was asked");
     assert!(error.is_connection_dropped(), "a new connection has the new timeout: {error}");
+    instance.patch(json!({"config": {"appendonly": true}}))?;
+    assert_eq!(info(&mut instance.admin(&instance.wait_ready()?)?, "aof_enabled")?, "1");
     assert_eq!(instance.uids(ALL)?, before);
     Ok(())
 }

@@ -3,20 +3,14 @@
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
+use redisop_tests::cluster::epochs;
 use redisop_tests::cluster::load::ClusterLoad;
-use redisop_tests::cluster::masters;
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop};
 use redisop_tests::{Database, Sharded, on_each_server};
-use redisop_topology::survey::Survey;
 use serde_json::json;
 
 const KEYS: usize = 5000;
-
-/// Each master with its epoch, which a failover would raise.
-fn epochs(survey: &Survey) -> Vec<(String, Option<u64>)> {
-    masters(survey).into_iter().map(|pod| (pod.name.clone(), pod.data().and_then(|data| data.leads))).collect()
-}
 
 on_each_server!(new_and_shuffled_addresses_cost_no_key_and_no_failover);
 fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result<()> {

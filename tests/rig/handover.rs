@@ -140,6 +140,7 @@ fn the_demoted_master_closes_its_clients_and_a_lone_sentinel_follows() -> Result
     let error = subscriber.get_message().expect_err("nobody publishes");
     assert!(error.is_connection_dropped(), "{error}");
 
+    instance.wait_converged()?;
     instance.hand_over(Some(&master))?;
     eventually("the Sentinel is alone again", || {
         ensure!(info(&mut instance.admin("cache-sentinel-0")?, "master0")?.ends_with("slaves=1,sentinels=1"));

@@ -62,6 +62,11 @@ impl Scene {
     }
 
     fn server(&self) -> Result<Connection> {
+        self.instance.admin(POD)
+    }
+
+    /// A connection on which a fault is expected to leave requests unanswered.
+    fn impatient_client(&self) -> Result<Connection> {
         let connection = self.instance.admin(POD)?;
         connection.set_read_timeout(Some(SILENCE))?;
         Ok(connection)
@@ -106,7 +111,7 @@ fn time_of(work: impl FnOnce() -> redis::RedisResult<()>) -> Result<Duration> {
 fn a_drop_silences_new_and_open_connections_but_none_within_the_pod() -> Result<()> {
     let scene = Scene::new()?;
     assert_eq!(scene.probe_under(Traffic::All, Verdict::Drop)?, [Met::Silence, Met::Silence, Met::Silence]);
-    let mut open = scene.server()?;
+    let mut open = scene.impatient_client()?;
     let _fault = scene.pod.block(Traffic::All, Verdict::Drop)?;
     assert!(ask::<()>(&mut open, "PING").is_err_and(|error| error.is_timeout()));
     assert_eq!(inside(&scene.pod.host, || dial(scene.pod.host.ip, REDIS_PORT))??, Met::Answer);
@@ -139,7 +144,7 @@ fn one_direction_leaves_the_other_open() -> Result<()> {
     assert_eq!(scene.probe_under(Traffic::Incoming, Verdict::Drop)?, [Met::Silence, Met::Silence, Met::Answer]);
     assert_eq!(scene.probe_under(Traffic::Outgoing, Verdict::Drop)?, [Met::Answer, Met::Answer, Met::Silence]);
 
-    let mut open = scene.server()?;
+    let mut open = scene.impatient_client()?;
     let fault = scene.pod.block(Traffic::SentPackets, Verdict::Drop)?;
     assert!(ask::<()>(&mut open, "SET unanswered 1").is_err_and(|error| error.is_timeout()));
     // Asked from within, before the test's kernel could send the request again.
@@ -214,10 +219,13 @@ fn a_freeze_silences_its_victim_and_restarts_nothing() -> Result<()> {
     let scene = Scene::new()?;
     let run_id = scene.run_id()?;
     for (victim, agent_answers) in [(Victim::Server, true), (Victim::Container, false)] {
-        let mut open = scene.server()?;
+        let mut open = scene.impatient_client()?;
         let frozen = scene.pod.freeze(victim)?;
         assert!(ask::<()>(&mut open, "PING").is_err_and(|error| error.is_timeout()), "{victim:?}");
-        assert_eq!(agents::report(scene.pod.host.ip, &scene.instance.full_name())?.is_ok(), agent_answers);
+        eventually("the agent answers unless it is frozen too", || {
+            ensure!(agents::report(scene.pod.host.ip, &scene.instance.full_name())?.is_ok() == agent_answers);
+            Ok(())
+        })?;
         drop(frozen);
         assert_eq!(scene.run_id()?, run_id);
     }
@@ -240,8 +248,8 @@ fn a_kill_ends_its_victim_which_comes_back_at_the_same_address() -> Result<()> {
 #[test]
 fn a_power_cut_closes_no_connection_and_keeps_the_volume() -> Result<()> {
     let scene = Scene::new()?;
-    let mut open = scene.server()?;
-    open.set::<_, _, ()>("kept", 1)?;
+    let mut open = scene.impatient_client()?;
+    scene.server()?.set::<_, _, ()>("kept", 1)?;
     let power = scene.instance.cut_power(&[POD])?;
     assert!(scene.pod.agent_pid().is_err());
     assert!(ask::<()>(&mut open, "PING").is_err_and(|error| error.is_timeout()));
@@ -293,5 +301,35 @@ fn a_restored_volume_has_its_earlier_content() -> Result<()> {
     scene.instance.start_pod(POD, None)?;
     scene.instance.wait_converged()?;
     assert_eq!(scene.server()?.keys::<_, Vec<String>>("*")?, ["early"]);
+    Ok(())
+}
+
+#[test]
+fn a_deleted_pod_returns_at_a_new_address_or_at_the_one_asked_for() -> Result<()> {
+    let scene = Scene::new()?;
+    scene.instance.delete_pods(&[POD], Stop::Gracefully)?;
+    assert!(scene.pod.log()?.contains("ready to exit"), "the server has not shut down");
+    scene.instance.wait_converged()?;
+    let second = scene.instance.pod(POD)?;
+    assert_ne!(second.host.ip, scene.pod.host.ip);
+
+    scene.instance.stop_pods(&[POD], Stop::ByForce)?;
+    assert!(!second.log()?.contains("ready to exit"), "the server was given time to shut down");
+    scene.instance.start_pod(POD, Some(scene.pod.host.ip))?;
+    scene.instance.wait_converged()?;
+    assert_eq!(dial(scene.pod.host.ip, REDIS_PORT)?, Met::Answer);
+    Ok(())
+}
+
+#[test]
+fn a_stopped_controller_elects_nobody() -> Result<()> {
+    let scene = Scene::new()?;
+    let (stopped, elections) = (scene.instance.stop_controller(), scene.instance.elections_held());
+    scene.instance.delete_pods(&[POD], Stop::Gracefully)?;
+    scene.instance.wait_reasons(&["cache-redis-0 is to be elected"])?;
+    thread::sleep(SILENCE);
+    assert!(scene.instance.survey()?.master().is_none());
+    drop(stopped);
+    assert_eq!(scene.instance.wait_election(elections)?.member.pod, POD);
     Ok(())
 }

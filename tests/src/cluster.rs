@@ -47,10 +47,10 @@ impl Space {
 pub trait Sharded: Database + Sized {
     /// Waits until the agents and the controller find nothing wrong, and has `redis-cli --cluster check` judge it.
     fn wait_sound(&self) -> Result<Survey> {
-        let spec = self.spec()?;
         let survey = eventually("it is whole", || {
             self.wait_converged()?;
-            let survey = self.survey()?;
+            // The spec is read anew, since it also tells how far a restore has come.
+            let (spec, survey) = (self.spec()?, self.survey()?);
             promises::the_cluster_is_whole(&self.full_name(), &spec, &survey)?;
             Ok(survey)
         })?;
@@ -97,16 +97,24 @@ pub trait Sharded: Database + Sized {
         })
     }
 
+    /// Waits until each shard's master has answered, and returns them.
+    fn all_masters(&self) -> Result<Vec<PodView>> {
+        eventually("each shard has a master", || {
+            let survey = self.survey()?;
+            ensure!(masters(&survey).len() == survey.groups().count(), "{:?}", masters(&survey));
+            Ok(masters(&survey))
+        })
+    }
+
     fn fill(&self, count: usize) -> Result<()> {
-        masters(&self.survey()?).iter().try_for_each(|pod| Ok(fill(&mut self.admin(&pod.name)?, count)?))
+        self.all_masters()?.iter().try_for_each(|pod| Ok(fill(&mut self.admin(&pod.name)?, count)?))
     }
 
     /// Has `reshard` change the number of shards, and returns a move of these many `keys` that is under way.
     fn begin_move(&self, keys: usize, reshard: impl FnOnce() -> Result<()>) -> Result<Move> {
         const ROUND_MICROS: usize = 5_000_000;
         const ROUNDS_FOR_ALL_KEYS: usize = 16;
-        let mut sources: Vec<_> =
-            masters(&self.survey()?).iter().map(|pod| self.admin(&pod.name)).collect::<Result<_>>()?;
+        let mut sources: Vec<_> = self.all_masters()?.iter().map(|pod| self.admin(&pod.name)).collect::<Result<_>>()?;
         // An atomic move can be over between two looks. Its child process keeps the delay that it was forked with.
         let mut delay_each_key = |micros: usize| {
             sources.iter_mut().try_for_each(|source| ask(source, &format!("CONFIG SET rdb-key-save-delay {micros}")))
@@ -163,6 +171,11 @@ impl Instance<'_> {
 /// By shard.
 pub fn masters(survey: &Survey) -> Vec<PodView> {
     survey.groups().filter_map(|group| group.master().cloned()).collect()
+}
+
+/// Each master with its epoch, which a failover would raise.
+pub fn epochs(survey: &Survey) -> Vec<(String, Option<u64>)> {
+    masters(survey).into_iter().map(|pod| (pod.name.clone(), pod.data().and_then(|data| data.leads))).collect()
 }
 
 /// Sets those of `key:0` and on that belong to this master, each to its number.

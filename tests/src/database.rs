@@ -69,9 +69,8 @@ pub trait Database: Sync {
 
     /// Waits for one master with every replica, Sentinel and HAProxy behind it.
     fn wait_whole(&self) -> Result<Survey> {
-        let spec = self.spec()?;
         eventually("it is whole", || {
-            let survey = self.survey()?;
+            let (spec, survey) = (self.spec()?, self.survey()?);
             promises::it_is_whole(&self.full_name(), &spec, &survey)?;
             Ok(survey)
         })

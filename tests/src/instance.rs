@@ -170,11 +170,15 @@ impl Instance<'_> {
     }
 
     pub fn wait_event(&self, reason: &str) -> Result<()> {
+        self.wait_event_saying(reason, "")
+    }
+
+    pub fn wait_event_saying(&self, reason: &str, phrase: &str) -> Result<()> {
         eventually(&format!("there is a {reason} event"), || {
             let events = self
                 .space
                 .list("v1", &format!("events?fieldSelector=involvedObject.name={},reason={reason}", self.name))?;
-            ensure!(!events.is_empty());
+            ensure!(events.iter().any(|event| event["message"].to_string().contains(phrase)), "{events:?}");
             Ok(())
         })
     }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use redisop_api::nfs::{NfsServer, NfsServerStatus};
 use serde_json::{Value, json};
 
-use crate::eventually;
 use crate::rig::Host;
 use crate::space::{self, Space};
+use crate::{eventually, nodes};
 
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/lab/nfs_client.py");
 pub const ROOT: [u32; 2] = [0, 0];
@@ -132,6 +132,13 @@ impl Client {
     pub fn on(host: &Host, address: &str) -> Result<Self> {
         let mut command = Command::new("nsenter");
         command.arg(format!("--net={}", host.namespace_path().display())).arg("python3");
+        Self::start(command, address)
+    }
+
+    /// As [`Self::new`], on a node of the lab.
+    pub fn on_node(node: &str, address: &str) -> Result<Self> {
+        let mut command = Command::new(nodes::lab_program());
+        command.args(["on", node, "python3"]);
         Self::start(command, address)
     }
 

@@ -59,7 +59,7 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         let copies = tempfile::tempdir()?;
         let [current, next] = ["current", "next"].map(|name| copies.path().join(name).display().to_string());
         run_line(&format!("tests/lab/components {current}"))?.ok()?;
-        run_line(&format!("tests/lab/components {next}"))?.ok()?;
+        run_line(&format!("cp -r deploy {next}"))?.ok()?;
         let _operator = Afterwards(|| {
             run_line(&format!("kubectl delete namespace {ELSEWHERE} --ignore-not-found"))?.ok()?;
             run_line(&format!("kubectl apply --server-side --force-conflicts -k {current}"))?.ok()?;
@@ -72,12 +72,16 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
 
         run_line(&format!("sed -i s/{VERSION}$/next/ {next}/kustomization.yaml"))?.ok()?;
         run_line(&format!("kubectl apply --server-side --force-conflicts -k {next}"))?.ok()?;
+        // This copy has no optional component, so their objects are left over.
+        for file in ["nfs-volumes/role", "nfs-volumes/warning", "statefulsets/role", "monitoring/objects"] {
+            run_line(&format!("kubectl delete -f deploy/{file}.yaml"))?.ok()?;
+        }
         wait_operator("redisop-system", "next", &instance)?;
         run_line("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["uninstall redisop first"])?;
         run_line("kubectl redisop uninstall")?.expect(2, &["kubectl delete -k deploy -l"])?;
         Space::run("leaving", |leaving| {
             leaving.start("small", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
-            run_line(&format!("kubectl delete -k {next} -l {OURS}"))?.ok()?;
+            run_line(&format!("kubectl delete -k deploy -l {OURS}"))?.ok()?;
             wait_uninstalled(&instance)?;
             run_line(&format!("kubectl delete namespace {} --timeout=2m", leaving.name))?.ok().map(drop)
         })?;

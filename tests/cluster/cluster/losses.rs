@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use redisop_tests::cluster::load::ClusterLoad;
-use redisop_tests::cluster::masters;
+use redisop_tests::cluster::{evenly_placed, masters};
 use redisop_tests::nodes::{self, Victim};
 use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
@@ -15,10 +15,15 @@ on_each_server!(masters_and_shards_are_lost);
 fn masters_and_shards_are_lost(image: &str) -> Result<()> {
     Space::run("cluster-losses", |space| {
         // Without storage, every master comes back empty.
-        let cluster = space.start_cluster("shop", json!({"image": image, "repair": {"tries": 2, "interval": "2s"}}))?;
+        let placement = evenly_placed("shop")["podTemplate"].take();
+        let spec = json!({"image": image, "repair": {"tries": 2, "interval": "2s"}, "podTemplate": placement});
+        let cluster = space.start_cluster("shop", spec)?;
         cluster.fill(KEYS)?;
-        let replica = cluster.pod_view(&cluster.others(&cluster.master(0)?.name)?[0])?;
-        let frozen = nodes::freeze(&replica)?;
+        let master = cluster.master(0)?;
+        let frozen = nodes::freeze(&master)?;
+        eventually("its replica takes over", || {
+            (cluster.master(0)?.name != master.name).then_some(()).context("not yet")
+        })?;
         cluster.wait_for("every slot is served", |status| status.is("Available") && !status.is("Ready"))?;
         drop(frozen);
 
@@ -52,6 +57,7 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
         space.kubectl(&words.collect::<Vec<_>>())?.ok()?;
         cluster.wait_sound()?;
         assert!((KEYS / 4..KEYS / 2).contains(&cluster.missing(KEYS)?), "only the lost shard is empty");
-        cluster.wait_event("StartedEmpty")
+        cluster.wait_event("StartedEmpty")?;
+        cluster.wait_spread().map(drop)
     })
 }

@@ -6,6 +6,7 @@ use redis::Commands;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::cluster::masters;
 use redisop_tests::instance::{Instance, ask};
+use redisop_tests::nodes::{self, Victim};
 use redisop_tests::space::Space;
 use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, eventually};
 use redisop_topology::cluster::balance::Holdings;
@@ -66,6 +67,27 @@ pub fn reshard(image: &str, disturb: Disturbance) -> Result<()> {
             assert!(!log.contains(&secret));
             assert_eq!(ask::<u32>(&mut cluster.admin(&pod.name)?, "FCALL seven 0")?, 7);
         }
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "a repeat of a rig scenario with the real controller"]
+fn a_move_resumes_after_either_end_is_killed() -> Result<()> {
+    const MANY: usize = 40_000;
+    Space::run("cluster-resume", |space| {
+        let cluster = space.start_cluster("shop", json!({}))?;
+        cluster.fill(MANY)?;
+        let reshard = |shards: u32| cluster.begin_move(MANY, || cluster.patch(json!({"shards": shards})));
+        let load = ClusterLoad::start(&cluster)?;
+        nodes::signal(&cluster.master(reshard(4)?.source)?, "KILL", Victim::Server)?;
+        cluster.wait_sound()?;
+        nodes::signal(&cluster.master(reshard(3)?.target)?, "KILL", Victim::Container)?;
+        load.expect_confirmed_kept(&cluster, "both ends of a move are killed")?;
+        // One round trip of keys may have left the source, and not reached the target's replica.
+        let missing = cluster.missing(MANY)?;
+        println!("{missing} of {MANY} earlier keys lost");
+        ensure!(missing <= 512);
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! What a client holds outlasts the server's pod.
 
 use anyhow::{Context, Result};
-use redisop_tests::nfs::{Client, ROOT, Server, expect_error, export, open_export};
+use redisop_tests::nfs::{Client, ROOT, Server, export, open_export};
 use redisop_tests::space::Space;
 use serde_json::json;
 
@@ -46,10 +46,6 @@ pub fn hold_a_handle(move_off: Option<Move>) -> Result<()> {
 
         server.patch(json!({"exports": (["data", "first"].map(open_export))}))?;
         expect_whole(false)?;
-        let read_only = export("first", json!({"accessMode": "ReadOnly"}));
-        server.patch(json!({"exports": [open_export("data"), read_only]}))?;
-        expect_whole(false)?;
-        expect_error(Client::new(&address)?.mount("/first", ROOT)?.write("/second", "no"), "NFS4ERR_ROFS")?;
         space.claim("added", None)?;
         space.wait_bound("added")?;
         // Only a new server numbers its exports afresh, so it must find this one in another place.

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected, History};
+use redisop_topology::picture::Leader;
 use redisop_topology::requests::{HandOver, HandedOver, Member, Request};
 use redisop_topology::settings::{Credential, InternalUser};
 use redisop_topology::survey::Survey;
@@ -27,7 +27,8 @@ const TICK: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Controller {
-    is_stopped: AtomicBool,
+    /// Locked during each reconcile, so that none goes on after a stop.
+    is_stopped: Mutex<bool>,
     memory: Mutex<Memory>,
     /// What went wrong in the background. The next `wait_converged` fails with it.
     failure: Mutex<Option<String>>,
@@ -100,7 +101,8 @@ fn connected_servers(pod: &Pod) -> BTreeSet<IpAddr> {
 
 impl RigInstance {
     fn reconcile(&self) -> Result<()> {
-        if self.controller().is_stopped.load(Ordering::Relaxed) {
+        let is_stopped = lock(&self.controller().is_stopped);
+        if *is_stopped {
             return Ok(());
         }
         let (spec, survey) = (self.spec()?, self.survey()?);
@@ -123,7 +125,8 @@ impl RigInstance {
     fn promote(&self, elected: Elected) -> Result<()> {
         let outcome = self.call(elected.member.ip, &elected.request)?;
         println!("controller: {elected:?}: {outcome:?}");
-        if outcome.is_ok() {
+        // A request without an answer may have taken effect.
+        if !matches!(outcome, Err(CallError::Refused(_))) {
             lock(&self.controller().memory).elections.push(elected);
         }
         Ok(())
@@ -160,9 +163,9 @@ impl RigInstance {
 
     /// Holds no election and repairs no shard, as when the operator is down.
     pub fn stop_controller(&self) -> Fault<'_> {
-        self.controller().is_stopped.store(true, Ordering::Relaxed);
+        *lock(&self.controller().is_stopped) = true;
         Fault::ended_by(|| {
-            self.controller().is_stopped.store(false, Ordering::Relaxed);
+            *lock(&self.controller().is_stopped) = false;
             Ok(())
         })
     }
@@ -178,16 +181,20 @@ impl RigInstance {
         lock(&self.controller().memory).elections.len()
     }
 
+    fn wait_leader(&self) -> Result<Leader> {
+        eventually("there is a master", || self.survey()?.picture().master().context("there is none"))
+    }
+
     /// Asks the master to hand over, to this pod or to its own choice. An error has the agent's reason.
     pub fn hand_over(&self, to: Option<&str>) -> Result<HandedOver> {
-        let master = self.survey()?.picture().master().context("there is no master")?;
+        let master = self.wait_leader()?;
         let to = to.map(|pod| self.ip(pod).map(|ip| Member { pod: pod.to_owned(), ip })).transpose()?;
         Ok(self.call(master.ip, &HandOver { epoch: master.epoch, to, among: vec![] })??)
     }
 
     /// The epoch of the current master.
     pub fn epoch(&self) -> Result<u64> {
-        Ok(self.survey()?.picture().master().context("there is no master")?.epoch)
+        Ok(self.wait_leader()?.epoch)
     }
 
     /// Waits until it is healthy under a master of a later epoch, and returns that master.

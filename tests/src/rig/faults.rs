@@ -90,6 +90,8 @@ impl Pod {
             Verdict::Reset => ("tcp flags rst accept;", "reject with tcp reset"),
             Verdict::Icmp => ("", "reject with icmp type port-unreachable"),
         };
+        // The kernel would limit the pod's ICMP messages, and so turn some rejections into drops.
+        script(&format!("ip netns exec {} sysctl -qw net.ipv4.icmp_ratemask=0", self.host.link))?;
         let table = format!("table ip fault{}", next_number());
         let mut rules = format!("{table} {{\n");
         for ((hook, interface), matched) in [("input", "iif"), ("output", "oif")].into_iter().zip(traffic.matches()) {
