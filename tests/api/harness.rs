@@ -16,8 +16,6 @@ use serde_json::{Value, json};
 use self::kubernetes::Kubernetes;
 use self::programs::{Controller, Webhook};
 
-/// The root of the repository.
-pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// The path of the CustomResourceDefinitions in the API.
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -36,8 +34,7 @@ impl ControlPlane {
     pub fn start() -> Result<Self> {
         let kubernetes = Kubernetes::start()?;
         // The API server checks the objects. kubectl's own check would have it build its OpenAPI documents first.
-        let mut install = Command::new("kubectl");
-        shell::run(install.args(["create", "--validate=false", "-k", "deploy"]).current_dir(ROOT), "")?.ok()?;
+        shell::run_line("kubectl create --validate=false -k deploy")?.ok()?;
         for crd in space::get(CRDS)?["items"].as_array().context("there are no CRDs")? {
             establish(name(crd))?;
         }

@@ -1,44 +1,15 @@
-use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};
 
 use anyhow::Result;
 use redis::{Commands, RedisConnectionInfo};
 use redisop_tests::Database;
 use redisop_tests::instance::{Instance, ask, connect};
+use redisop_tests::isolation::expect_apart;
 use redisop_tests::space::Space;
 use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 const PASSWORD: &str = "one for \"both\" #$%\\ é";
-
-fn addresses(instance: &Instance<'_>, component: &str) -> Result<BTreeSet<String>> {
-    instance.pod_names(component)?.iter().map(|pod| Ok(instance.ip(pod)?.to_string())).collect()
-}
-
-/// Each Sentinel knows exactly its own instance's pods, and each server holds exactly its own instance's data.
-fn expect_apart(instance: &Instance<'_>) -> Result<()> {
-    instance.wait_ready()?;
-    let own: BTreeSet<String> = &addresses(instance, "redis")? | &addresses(instance, "sentinel")?;
-    for pod in instance.pod_names("sentinel")? {
-        let mut known = BTreeSet::from([instance.ip(&pod)?.to_string()]);
-        for list in ["MASTERS", "REPLICAS redismaster", "SENTINELS redismaster"] {
-            let entries: Vec<HashMap<String, String>> = ask(&mut instance.admin(&pod)?, &format!("SENTINEL {list}"))?;
-            known.extend(entries.into_iter().filter_map(|mut entry| entry.remove("ip")));
-        }
-        assert_eq!(known, own, "as {pod} sees it");
-    }
-    for pod in instance.pod_names("redis")? {
-        assert_eq!(instance.admin(&pod)?.keys::<_, Vec<String>>("*")?, [instance.name.as_str()], "on {pod}");
-    }
-    for service in ["master", "replicas", "haproxy"] {
-        assert_eq!(
-            instance.client(service)?.keys::<_, Vec<String>>("*")?,
-            [instance.name.as_str()],
-            "through {service}"
-        );
-    }
-    Ok(())
-}
 
 #[test]
 fn two_instances_with_one_password_and_similar_names_stay_apart() -> Result<()> {
@@ -52,8 +23,7 @@ fn two_instances_with_one_password_and_similar_names_stay_apart() -> Result<()> 
             instance.client("haproxy")?.set::<_, _, ()>(&instance.name, 1)?;
             instance.failover(&[])?.ok()?;
         }
-        expect_apart(&a)?;
-        expect_apart(&b)
+        [&a, &b].into_iter().try_for_each(|instance| expect_apart(instance, &["master", "replicas", "haproxy"]))
     })
 }
 

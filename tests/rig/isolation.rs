@@ -1,38 +1,15 @@
 //! Instances stay apart, and clients stay out of replication.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use redis::Commands;
 use redisop_tests::instance::{ask, connect, info};
-use redisop_tests::rig::{Rig, RigInstance};
+use redisop_tests::isolation::expect_apart;
+use redisop_tests::rig::Rig;
 use redisop_tests::{Database, eventually, on_each_server};
 use redisop_topology::settings::InternalUser;
 use serde_json::json;
-
-fn addresses(instance: &RigInstance, component: &str) -> Result<BTreeSet<String>> {
-    instance.pod_names(component)?.iter().map(|pod| Ok(instance.ip(pod)?.to_string())).collect()
-}
-
-/// Each Sentinel knows exactly its own instance's pods, and each server holds exactly its own instance's data.
-fn expect_apart(instance: &RigInstance) -> Result<()> {
-    instance.wait_master()?;
-    let name = instance.full_name().name;
-    let own: BTreeSet<String> = &addresses(instance, "redis")? | &addresses(instance, "sentinel")?;
-    for pod in instance.pod_names("sentinel")? {
-        let mut known = BTreeSet::from([instance.ip(&pod)?.to_string()]);
-        for list in ["MASTERS", "REPLICAS redismaster", "SENTINELS redismaster"] {
-            let entries: Vec<HashMap<String, String>> = ask(&mut instance.admin(&pod)?, &format!("SENTINEL {list}"))?;
-            known.extend(entries.into_iter().filter_map(|mut entry| entry.remove("ip")));
-        }
-        assert_eq!(known, own, "as {pod} sees it");
-    }
-    for pod in instance.pod_names("redis")? {
-        assert_eq!(instance.admin(&pod)?.keys::<_, Vec<String>>("*")?, [name.as_str()], "on {pod}");
-    }
-    assert_eq!(instance.client("haproxy")?.keys::<_, Vec<String>>("*")?, [name]);
-    Ok(())
-}
 
 #[test]
 fn two_instances_with_one_password_stay_apart() -> Result<()> {
@@ -65,8 +42,7 @@ fn two_instances_with_one_password_stay_apart() -> Result<()> {
         let error = connect((foreign, 6379).into(), &a.internal_login(user)?).err().expect("the login must fail");
         assert_eq!(error.kind(), redis::ErrorKind::AuthenticationFailed);
     }
-    expect_apart(&a)?;
-    expect_apart(&b)
+    [&a, &b].into_iter().try_for_each(|instance| expect_apart(instance, &["haproxy"]))
 }
 
 on_each_server!(clients_cannot_reach_replication_or_the_sentinels_channel);

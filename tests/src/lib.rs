@@ -8,6 +8,7 @@ pub mod database;
 pub mod guest;
 pub mod http;
 pub mod instance;
+pub mod isolation;
 pub mod load;
 pub mod nfs;
 pub mod nodes;
