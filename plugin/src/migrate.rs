@@ -83,7 +83,7 @@ pub async fn run(cluster: &Cluster, args: &Args) -> Result<bool> {
         args.name
     );
     match () {
-        () if args.abandon => migration.abandon(&target).await,
+        () if args.abandon => migration.abandon(target).await,
         () if args.cut_over => migration.cut_over().await,
         () => migration.watch(false).await,
     }
@@ -182,16 +182,26 @@ impl Migration<'_> {
         self.watch(true).await
     }
 
-    async fn abandon(&self, Target { name, redis, instance, .. }: &Target) -> Result<bool> {
-        let is_asked = instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
-        if is_asked || instance.arrival.phase != Some(ArrivalPhase::Following) {
-            eprintln!("Nothing was deleted: a cutover was asked for, so {name} may hold the only current data.");
-            return Ok(false);
+    async fn abandon(&self, mut target: Target) -> Result<bool> {
+        let started = Instant::now();
+        loop {
+            let arrival = &target.instance.arrival;
+            let is_asked = arrival.source.as_ref().is_some_and(|source| source.cuts_over);
+            if is_asked || arrival.phase != Some(ArrivalPhase::Following) {
+                let name = &target.name;
+                eprintln!("Nothing was deleted: a cutover was asked for, so {name} may hold the only current data.");
+                return Ok(false);
+            }
+            if self.delete_if_unchanged(&target.redis).await? {
+                break;
+            }
+            // The change is usually the controller's update of the status, but it could be a request to cut over.
+            ensure!(started.elapsed() < self.args.timeout, "nothing was deleted: {} keeps changing", target.name);
+            target = self.target().await?;
         }
-        let unchanged = Preconditions { uid: None, resource_version: redis.metadata.resource_version.clone() };
-        self.cluster.ask(self.api.delete(&name.name, &DeleteParams::default().preconditions(unchanged))).await?;
+        let name = &target.name;
         say(&format!("redis/{} deleted. The source is as it was", name.name));
-        if instance.storage.is_some() {
+        if target.instance.storage.is_some() {
             say(&format!(
                 "Its claims stay, until: kubectl -n {} delete pvc -l {}",
                 name.namespace,
@@ -199,5 +209,17 @@ impl Migration<'_> {
             ));
         }
         Ok(true)
+    }
+
+    /// Returns false, and deletes nothing, if the Redis has changed since it was read.
+    async fn delete_if_unchanged(&self, redis: &Redis) -> Result<bool> {
+        let unchanged = Preconditions { uid: None, resource_version: redis.metadata.resource_version.clone() };
+        let delete = async {
+            match self.api.delete(&self.args.name, &DeleteParams::default().preconditions(unchanged)).await {
+                Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        };
+        self.cluster.ask(delete).await
     }
 }

@@ -1,0 +1,69 @@
+//! `migrate --abandon` against an API server whose Redis changes between the plugin's read and its deletion.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Command, Output};
+use std::sync::mpsc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+fn redis(version: &str, cut_over: bool) -> (u16, Value) {
+    let metadata = json!({"name": "cache", "namespace": "shop", "uid": "1", "resourceVersion": version});
+    let spec = json!({"replicaOf": {"host": "old", "cutOver": cut_over}});
+    (200, json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "Redis", "metadata": metadata, "spec": spec}))
+}
+
+fn conflict() -> (u16, Value) {
+    (409, json!({"kind": "Status", "status": "Failure", "reason": "Conflict", "code": 409, "message": "modified"}))
+}
+
+/// Runs the command against a server that gives these replies in turn.
+/// Returns its output, and the resourceVersion that each of its deletions demanded.
+fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let kubeconfig = tempfile::NamedTempFile::new()?;
+    let config = json!({
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "namespace": "shop"}}],
+        "clusters": [{"name": "test", "cluster": {"server": format!("http://{}", listener.local_addr()?)}}],
+    });
+    std::fs::write(&kubeconfig, config.to_string())?;
+
+    let (deletions, received) = mpsc::channel();
+    std::thread::spawn(move || -> Result<()> {
+        for (code, reply) in replies {
+            let mut stream = BufReader::new(listener.accept()?.0);
+            let head: Vec<String> =
+                stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let mut body = vec![0; length.unwrap_or(0)];
+            stream.read_exact(&mut body)?;
+            if head[0].starts_with("DELETE") {
+                deletions.send(serde_json::from_slice::<Value>(&body)?["preconditions"]["resourceVersion"].take())?;
+            }
+            write!(stream.get_mut(), "HTTP/1.1 {code} -\r\nConnection: close\r\n\r\n{reply}")?;
+        }
+        Ok(())
+    });
+
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-redisop"));
+    let output = command.args(["migrate", "cache", "--abandon"]).env("KUBECONFIG", kubeconfig.path()).output()?;
+    Ok((output, received.try_iter().collect()))
+}
+
+#[test]
+fn a_status_update_does_not_fail_the_command() -> Result<()> {
+    let (output, deletions) = abandon(vec![redis("7", false), conflict(), redis("8", false), redis("8", false)])?;
+    assert!(String::from_utf8_lossy(&output.stdout).contains("redis/cache deleted"), "{output:?}");
+    assert_eq!((output.status.code(), deletions), (Some(0), vec![json!("7"), json!("8")]));
+    Ok(())
+}
+
+#[test]
+fn a_cutover_that_was_requested_meanwhile_keeps_the_redis() -> Result<()> {
+    let (output, deletions) = abandon(vec![redis("7", false), conflict(), redis("8", true)])?;
+    assert!(String::from_utf8_lossy(&output.stderr).contains("Nothing was deleted"), "{output:?}");
+    assert_eq!((output.status.code(), deletions), (Some(1), vec![json!("7")]));
+    Ok(())
+}
