@@ -81,7 +81,7 @@ rules:
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, list, patch]
 ---
 # What belongs to no namespace.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -11,8 +11,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use nix::sys::signal::Signal;
 use redis::cmd;
 use redisop_api::names::{Component, REDIS_PORT};
+use redisop_api::redis::MAXMEMORY_CLIENTS;
 use redisop_conduct::cluster::{Leaving, Start, State, Step};
 use redisop_topology::client::AgentClient;
 use redisop_topology::cluster::orders::Order;
@@ -26,6 +28,7 @@ use redisop_topology::server::Server;
 use redisop_topology::settings::DATA_DIR;
 use redisop_topology::transfer::Transfer;
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use self::mover::Mover;
@@ -35,7 +38,8 @@ use crate::admitter::Admitter;
 use crate::data::folder::DataFolder;
 use crate::data::tuning::Tuner;
 use crate::http::{self, Call, Offer};
-use crate::local::LocalServer;
+use crate::local::{LocalServer, SLOW_ANSWER, is_busy_reply};
+use crate::lookout::Polling;
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -69,6 +73,8 @@ struct Agent {
     mover: Mover,
     opening: Opening,
     last_handover: Option<HandoverEnd>,
+    /// `maxmemory-clients` is off while slots are imported.
+    is_client_limit_lifted: bool,
     tuner: Tuner,
     admitter: Admitter,
     transfers: Transfers,
@@ -93,9 +99,9 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         .merge(http::route(&token, &queue, Command::Order));
     let server = LocalServer::new(REDIS_PORT, token);
     http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
-    let poll = watch::Sender::new(LEAST_POLL);
+    let poll = watch::Sender::new(Polling::every(LEAST_POLL));
     let services = vec![name.of(Component::Redis)];
-    let picture = lookout::start_with(&name, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
+    let picture = lookout::start_with(&pod, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
 
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
@@ -112,12 +118,12 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         mover,
         opening: Opening::Done,
         last_handover,
+        is_client_limit_lifted: false,
         tuner,
         admitter,
         transfers: Transfers::default(),
         publisher,
     };
-    let mut reloaded_at = Instant::now();
     loop {
         let picture = agent.keep_up().await;
         agent.tune().await;
@@ -126,12 +132,12 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
             Some(Leaving::Wait) | None => {}
         }
-        if reloaded_at.elapsed() >= TICK {
-            agent.pod.reload_settings();
-            agent.look_at_disk()?;
-            reloaded_at = Instant::now();
-            poll.send_replace(LEAST_POLL.max(POLL_FOR_EACH_POD * picture.reports().count() as u32));
+        if agent.pod.reload_if_due() {
+            agent.look_at_disk(&picture)?;
+            poll.send_replace(Polling::every(LEAST_POLL.max(POLL_FOR_EACH_POD * picture.reports().count() as u32)));
         }
+        // A master that is cut off has a quarter of the timeout to notice, and to close its fence.
+        let tick = TICK.min(config::node_timeout(&agent.pod) / 8);
         tokio::select! {
             biased;
             _ = agent.child.exited() => agent.note_exit()?,
@@ -141,7 +147,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
                 (agent.state.node.moving_to, agent.state.node.move_failure) = (None, outcome.err());
             }
             _ = agent.picture.changed() => {}
-            () = tokio::time::sleep(if agent.state.is_at_rest(&picture) { TICK } else { QUICK_TICK }) => {}
+            () = tokio::time::sleep(if agent.state.is_at_rest(&picture) { tick } else { QUICK_TICK }) => {}
         }
     }
     drop(commands);
@@ -155,19 +161,37 @@ impl Agent {
     async fn observe(&mut self) -> Picture {
         let picture = self.picture.borrow_and_update().clone();
         if self.child.is_running() {
-            let reading = async { self.server.connection().await?.cluster_state().await }.await;
-            let info = reading.map(|(info, node)| {
-                self.state.note_reading(node);
-                info
-            });
-            self.state.server = self.server.process(info, &self.state.server);
-            if self.state.server.running().is_some() {
-                self.admitter.keep_up(&self.pod, &mut self.server).await;
-            }
+            self.read_server().await;
         }
-        self.state.absorb(&picture);
+        self.state.absorb(&picture, &self.pod.settings);
         self.publish();
         picture
+    }
+
+    async fn read_server(&mut self) {
+        let reading = match timeout(SLOW_ANSWER, async { self.server.connection().await?.cluster_state().await }).await
+        {
+            Ok(reading) => reading,
+            Err(_) => {
+                self.state.load.note_no_answer(self.child.is_computing(), Instant::now());
+                self.publish();
+                async { self.server.connection().await?.cluster_state().await }.await
+            }
+        };
+        let info = reading.map(|(info, node)| {
+            self.state.note_reading(node);
+            info
+        });
+        let says_busy = is_busy_reply(&info);
+        self.state.server = self.server.process(info, &self.state.server);
+        match self.state.server.running() {
+            Some(info) => {
+                self.state.load.note_reading(info, Instant::now());
+                self.admitter.keep_up(&self.pod, &mut self.server).await;
+            }
+            None if self.state.server == Process::Starting => {}
+            None => self.state.load.note_no_answer(says_busy || self.child.is_computing(), Instant::now()),
+        }
     }
 
     fn publish(&self) {
@@ -209,6 +233,12 @@ impl Agent {
 
     async fn tune(&mut self) {
         self.tuner.vet(&self.pod).await;
+        if self.server.hangs_at_start() && self.tuner.has_started_with_others(&self.pod) {
+            self.child.signal(Signal::SIGKILL);
+        }
+        if let Err(error) = self.lift_client_limit_for_imports().await {
+            warn!("cannot change {MAXMEMORY_CLIENTS}: {error:#}");
+        }
         if self.state.is_ready() {
             self.folder.note_serving();
         }
@@ -224,6 +254,18 @@ impl Agent {
         }
     }
 
+    /// `MIGRATE` sends a key as one command of an ordinary client, so a key above the limit could never move.
+    async fn lift_client_limit_for_imports(&mut self) -> anyhow::Result<()> {
+        let is_importing = !self.state.node.view.importing.is_empty();
+        if is_importing != self.is_client_limit_lifted && self.state.server.running().is_some() {
+            self.is_client_limit_lifted = is_importing;
+            if let Some(limit) = self.pod.server_config().get(MAXMEMORY_CLIENTS).and_then(|lines| lines.last()) {
+                self.server.run(&["CONFIG", "SET", MAXMEMORY_CLIENTS, if is_importing { "0" } else { limit }]).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
         match step {
             Step::KeepFenced(reason) => {
@@ -232,7 +274,14 @@ impl Agent {
             Step::Start(_) if self.pod.settings.awaits_backup => {
                 self.state.server = Process::Waiting { reason: "it waits for its backup".to_owned() };
             }
+            Step::Start(_) if self.folder.damage.damaged_file().is_some() => {
+                self.state.server = Process::Waiting { reason: "one of its files is damaged".to_owned() };
+            }
             Step::Start(start) => self.start(start).await,
+            Step::KillServer => {
+                warn!("killing the busy server, so that a replica is the only master");
+                self.child.signal(Signal::SIGKILL);
+            }
             Step::Set(switches) => {
                 let mut commands = redis::pipe();
                 commands.cmd("ACL").arg("SETUSER").arg(acl::shard_user(self.place.shard));
@@ -276,7 +325,7 @@ impl Agent {
             ensure!(found == id.as_str(), "another node answers at {ip}");
             Ok(server)
         };
-        tokio::time::timeout(PEER_PATIENCE, connect).await.with_context(|| format!("{ip} does not answer"))?
+        timeout(PEER_PATIENCE, connect).await.with_context(|| format!("{ip} does not answer"))?
     }
 
     async fn start(&mut self, start: &Start) {
@@ -288,23 +337,29 @@ impl Agent {
             if self.pod.settings.persists {
                 // Takes back the mark of a clean stop.
                 self.folder.record(Position::default(), "");
-                self.folder.flush().await;
+                let _ = self.folder.flush().await;
             }
             config::prepare(&self.pod, self.place.shard, &settings, &self.folder, start.switches, was_replica).await
         };
         self.state.server = self.child.start(prepare).await;
     }
 
-    fn look_at_disk(&mut self) -> anyhow::Result<()> {
+    fn look_at_disk(&mut self, picture: &Picture) -> anyhow::Result<()> {
+        if self.disk.damaged_file.is_some() && !self.child.is_running() && self.state.has_other_master(picture) {
+            self.folder.set_aside_if_damaged()?;
+            // Without data, it joins as a new node.
+            let _ = std::fs::remove_file(self.folder.file(identity::NODES_FILE));
+        }
         let before = std::mem::replace(&mut self.disk, self.folder.report());
-        // A backup has arrived, and with it the node's identity.
-        if self.disk.fetched != before.fetched && !self.child.is_running() { self.note_exit() } else { Ok(()) }
+        // A backup has arrived, and with it the node's identity. Or damaged data was found or set aside.
+        let has_changed = self.disk.fetched != before.fetched || self.disk.damaged_file != before.damaged_file;
+        if has_changed && !self.child.is_running() { self.note_exit() } else { Ok(()) }
     }
 
     fn note_exit(&mut self) -> anyhow::Result<()> {
         self.server.disconnect();
         self.mover.abort();
-        self.opening = Opening::Done;
+        (self.opening, self.is_client_limit_lifted) = (Opening::Done, false);
         self.state.note_exit(identity::read(&self.folder, self.place, self.pod.settings.persists)?, Instant::now());
         self.publish();
         Ok(())
@@ -339,6 +394,9 @@ impl Agent {
     /// Refuses writes, lets the server wait for its replicas and save, and records how far the data reaches.
     async fn shut_down(&mut self) {
         self.mover.abort();
+        if self.server.hangs_at_start() {
+            self.child.signal(Signal::SIGKILL);
+        }
         // Paused writes are never acknowledged: the pause outlasts the process.
         let is_paused =
             self.state.leads().is_some() && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
@@ -359,6 +417,6 @@ impl Agent {
             // Its shard may be on the way out, and the others bar a node that they have forgotten for a minute.
             let _ = std::fs::remove_file(self.folder.file(identity::NODES_FILE));
         }
-        self.folder.flush().await;
+        let _ = self.folder.flush().await;
     }
 }

@@ -3,6 +3,7 @@
 mod ballot;
 pub mod config;
 mod cutover;
+mod damage;
 mod diverged;
 pub mod fetched;
 pub mod folder;
@@ -10,14 +11,17 @@ mod following;
 pub mod handover;
 mod persistence;
 mod promotion;
+pub mod salvage;
 mod trial;
 pub mod tuning;
 
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use redisop_api::names::REDIS_PORT;
 use redisop_conduct::ballot::Ballot;
-use redisop_conduct::data::{Leaving, State, Step, fence};
+use redisop_conduct::data::{Leaving, State, Step};
+use redisop_conduct::lease::{self, LeaseState};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process, SettingsReport};
@@ -25,6 +29,7 @@ use redisop_topology::requests::{Announcement, HandOver, Lead, Refusal};
 use redisop_topology::settings::DATA_DIR;
 use redisop_topology::transfer::{CutOver, Transfer};
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use self::config::Upstream;
@@ -34,8 +39,8 @@ use self::tuning::Tuner;
 use crate::acl::Host;
 use crate::admitter::Admitter;
 use crate::http::{self, Call, Offer};
-use crate::local::LocalServer;
-use crate::lookout;
+use crate::local::{LocalServer, SLOW_ANSWER, is_busy_reply};
+use crate::lookout::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -61,6 +66,8 @@ struct Agent {
     child: Supervisor,
     server: LocalServer,
     picture: watch::Receiver<Picture>,
+    polling: watch::Sender<Polling>,
+    masters_lease: watch::Receiver<LeaseState>,
     client: AgentClient,
     ballot: Ballot,
     tuner: Tuner,
@@ -84,11 +91,12 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::CutOver));
     let server = LocalServer::new(REDIS_PORT, token);
-    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
+    let (renewals, masters_lease) = crate::lease::start_timer();
+    http::serve(pod.ip, &publisher, Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, requests) }).await?;
 
     let client = AgentClient::default();
-    let renewal = watch::Sender::new(fence::renewal(&pod.settings));
-    let picture = lookout::start(&pod.settings.instance, &client, renewal.subscribe());
+    let polling = watch::Sender::new(Polling::every(lease::poll_interval(&pod.settings, false)));
+    let picture = lookout::start(&pod, &client, polling.subscribe());
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
     let (transfers, following) = Default::default();
@@ -100,6 +108,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         child,
         server,
         picture,
+        polling,
+        masters_lease,
         client,
         ballot,
         tuner,
@@ -119,7 +129,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             Some(Leaving::Wait) | None => {}
         }
         let tick = if (agent.state.is_at_rest() || agent.following.is_in_sync()) && leaving.is_none() {
-            TICK.min(*renewal.borrow())
+            TICK.min(agent.polling.borrow().interval)
         } else {
             QUICK_TICK
         };
@@ -129,11 +139,11 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             () = stop.received() => agent.state.begin_stopping(Instant::now()),
             Some(command) = commands.recv() => agent.obey(command).await,
             _ = agent.picture.changed() => {}
-            () = tokio::time::sleep(tick) => {
-                agent.pod.reload_settings();
-                agent.look_at_disk();
-                renewal.send_replace(fence::renewal(&agent.pod.settings));
-            }
+            Ok(()) = agent.masters_lease.changed() => {}
+            () = tokio::time::sleep(tick) => {}
+        }
+        if agent.pod.reload_if_due() {
+            agent.look_at_disk();
         }
     }
     drop(commands);
@@ -147,12 +157,9 @@ impl Agent {
     async fn observe(&mut self) -> Picture {
         let picture = self.picture.borrow_and_update().clone();
         if self.child.is_running() {
-            let info = async { self.server.connection().await?.info().await }.await;
-            self.state.server = self.server.process(info, &self.state.server);
-            if self.state.server.running().is_some() {
-                self.admitter.keep_up(&self.pod, &mut self.server).await;
-            }
+            self.read_server().await;
         }
+        self.state.masters_lease = *self.masters_lease.borrow_and_update();
         self.state.absorb(&picture, &self.pod.settings, Instant::now());
         self.publish();
         if let Some((position, replication_id)) = self.state.to_record().filter(|_| self.pod.settings.persists) {
@@ -161,7 +168,33 @@ impl Agent {
         picture
     }
 
+    async fn read_server(&mut self) {
+        let info = match timeout(SLOW_ANSWER, async { self.server.connection().await?.info().await }).await {
+            Ok(info) => info,
+            Err(_) => {
+                self.state.load.note_no_answer(self.child.is_computing(), Instant::now());
+                self.publish();
+                async { self.server.connection().await?.info().await }.await
+            }
+        };
+        let says_busy = is_busy_reply(&info);
+        self.state.server = self.server.process(info, &self.state.server);
+        match self.state.server.running() {
+            Some(info) => {
+                self.state.load.note_reading(info, Instant::now());
+                self.admitter.keep_up(&self.pod, &mut self.server).await;
+            }
+            None if self.state.server == Process::Starting => {}
+            None => self.state.load.note_no_answer(says_busy || self.child.is_computing(), Instant::now()),
+        }
+    }
+
     fn publish(&self) {
+        let settings = &self.pod.settings;
+        self.polling.send_replace(Polling {
+            interval: lease::poll_interval(settings, self.state.leads.is_some()),
+            renewal: self.state.renewed_epoch().map(|epoch| lease::renewal(settings, epoch)),
+        });
         let access = self.admitter.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { access, ..self.tuner.report() };
         let detail = Detail::Redis(DataReport {
@@ -191,6 +224,9 @@ impl Agent {
 
     async fn tune(&mut self) {
         self.tuner.vet(&self.pod).await;
+        if self.server.hangs_at_start() && self.tuner.has_started_with_others(&self.pod) {
+            self.child.signal(Signal::SIGKILL);
+        }
         if self.state.is_ready() {
             self.folder.note_serving();
         }
@@ -229,6 +265,10 @@ impl Agent {
             }
             Step::TakeSnapshot => self.server.run(&["BGSAVE"]).await?,
             Step::KeepFiles(epoch) => self.folder.keep_diverged(*epoch)?,
+            Step::KillServer => {
+                warn!("killing the busy server, so that a replica is the only master");
+                self.child.signal(Signal::SIGKILL);
+            }
         }
         Ok(())
     }
@@ -238,6 +278,9 @@ impl Agent {
         self.following.note_start(master.as_ref());
         let prepare = async {
             self.transfers.end_fetching().await?;
+            if master.is_some() {
+                self.folder.set_aside_if_damaged()?;
+            }
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;
             let command = config::prepare(&self.pod, &settings, &self.folder, master.as_ref()).await;
             if master.is_some() && self.folder.position(self.pod.settings.persists).is_none() {
@@ -251,8 +294,12 @@ impl Agent {
 
     fn look_at_disk(&mut self) {
         let before = std::mem::replace(&mut self.disk, self.folder.report());
-        if self.disk.fetched != before.fetched && !self.child.is_running() {
-            // A backup has arrived.
+        if self.disk.damaged_file.is_some() {
+            self.folder.undo_election();
+        }
+        // A backup has arrived, or damaged data was found or set aside.
+        let has_changed = self.disk.fetched != before.fetched || self.disk.damaged_file != before.damaged_file;
+        if has_changed && !self.child.is_running() {
             self.state.note_exit(self.folder.position(self.pod.settings.persists));
         }
     }
@@ -293,6 +340,9 @@ impl Agent {
 
     /// Refuses writes, lets the server wait for its replicas and save, and records exactly how far the data reaches.
     async fn shut_down(&mut self) {
+        if self.server.hangs_at_start() {
+            self.child.signal(Signal::SIGKILL);
+        }
         // Paused writes are never acknowledged: the pause outlasts the process.
         let is_paused =
             self.state.is_master() && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
@@ -308,6 +358,6 @@ impl Agent {
         if let Some((position, replication_id)) = last.filter(|_| is_clean && self.pod.settings.persists) {
             self.folder.record(Position { exact: is_exact, ..position }, &replication_id);
         }
-        self.folder.flush().await;
+        let _ = self.folder.flush().await;
     }
 }

@@ -18,6 +18,7 @@ use tracing::{info, warn};
 
 use self::workers::{Reload, Workers};
 use crate::http::Offer;
+use crate::lookout::Polling;
 use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::publisher::Publisher;
@@ -34,9 +35,9 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
     let publisher = Publisher::new(&pod, Detail::Haproxy(ProxyReport::default()));
-    http::serve(pod.ip, &publisher, Offer::default()).await?;
-    let interval = watch::Sender::new(tuning.check_interval);
-    let mut picture = lookout::start(&pod.settings.instance, &AgentClient::default(), interval.subscribe());
+    http::serve(pod.ip, &publisher, Offer { verifier: Some(pod.verifier.subscribe()), ..Offer::default() }).await?;
+    let polling = watch::Sender::new(Polling::every(tuning.check_interval));
+    let mut picture = lookout::start(&pod, &AgentClient::default(), polling.subscribe());
 
     let (mut workers, mut state) = (Workers::default(), State::default());
     let mut settings = SettingsReport::default();
@@ -65,7 +66,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
                 }
                 Reload::PutOff => {}
             }
-            interval.send_replace(tuning.check_interval);
+            polling.send_replace(Polling::every(tuning.check_interval));
         }
         let route = state.route(&picture.borrow_and_update());
         if workers.current.is_running() && in_effect != Some(route) {
@@ -100,11 +101,10 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             () = stop.received() => stopping_since = stopping_since.or(Some(Instant::now())),
             _ = workers.current.exited() => in_effect = None,
             _ = picture.changed() => {}
-            () = sleep(if in_effect.is_some() { TICK } else { QUICK_TICK }) => {
-                workers.reap();
-                pod.reload_settings();
-            }
+            () = sleep(if in_effect.is_some() { TICK } else { QUICK_TICK }) => {}
         }
+        workers.reap();
+        pod.reload_if_due();
     }
     workers.drain(DRAIN).await;
     Ok(())

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::extract::{DefaultBodyLimit, FromRequest, Query, State};
-use axum::http::StatusCode;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -16,9 +16,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use redisop_api::names::AGENT_PORT;
 use redisop_telemetry::metrics;
-use redisop_topology::report::Report;
+use redisop_topology::lease::Renewal;
 use redisop_topology::requests::{Refusal, Request};
 use redisop_topology::settings::Credential;
+use redisop_topology::signature::{CHALLENGE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 use rustls::ServerConfig;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -52,25 +53,31 @@ pub struct Offer {
     pub scraper: Scraper,
     /// With this, requests are taken only over TLS. The rest holds no secret, and is answered either way.
     pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+    /// Has the key with which the report is signed. An NFS server has no peers, and none.
+    pub verifier: Option<watch::Receiver<Verifier>>,
+    /// Gets the renewals of the master's lease.
+    pub renewals: Option<mpsc::Sender<Renewal>>,
 }
 
 impl Offer {
     pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
         let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
-        Self { requests, scraper: Scraper::of(server.address, server.token().clone()), tls }
+        let scraper = Scraper::of(server.address, server.token().clone());
+        Self { requests, scraper, tls, verifier: Some(pod.verifier.subscribe()), renewals: None }
     }
 }
 
 /// Serves until the agent exits.
 pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, offer: Offer) -> anyhow::Result<()> {
-    let Offer { requests, scraper, tls } = offer;
+    let Offer { requests, scraper, tls, verifier, renewals } = offer;
+    let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals };
     let scraper = Arc::new(scraper);
     let scrape = move |State(now): Reports| async move {
         let report = now.borrow().report.clone();
         metrics::response(scraper.scrape(&report).await)
     };
     let open = Router::new()
-        .route("/status", get(status))
+        .route("/status", get(status).with_state(reporter))
         .route("/metrics", get(scrape))
         .route("/readyz", get(async |State(now): Reports| probe(now.borrow().report.ready)))
         .route("/livez", get(async |State(now): Reports| probe(now.borrow().is_alive())))
@@ -153,10 +160,32 @@ struct LongPoll {
     wait_ms: Option<u64>,
 }
 
-async fn status(State(mut reports): Reports, Query(poll): Query<LongPoll>) -> Json<Report> {
+/// What it takes to answer `GET /status`.
+#[derive(Clone)]
+struct Reporter {
+    pod_ip: IpAddr,
+    reports: watch::Receiver<Published>,
+    verifier: Option<watch::Receiver<Verifier>>,
+    renewals: Option<mpsc::Sender<Renewal>>,
+}
+
+async fn status(State(mut reporter): State<Reporter>, Query(poll): Query<LongPoll>, headers: HeaderMap) -> Response {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let key = reporter.verifier.and_then(|verifier| verifier.borrow().key.clone());
+    let renewal = key.as_ref().zip(header(RENEWAL_HEADER)).and_then(|(key, text)| key.read_renewal(text));
+    if let Some((renewals, renewal)) = reporter.renewals.zip(renewal) {
+        let _ = renewals.send(renewal).await;
+    }
+
     let wait = Duration::from_millis(poll.wait_ms.unwrap_or(0)).min(LONGEST_WAIT);
-    let _ = timeout(wait, reports.wait_for(|now| Some(now.report.revision) != poll.after)).await;
-    Json(reports.borrow().report.clone())
+    let _ = timeout(wait, reporter.reports.wait_for(|now| Some(now.report.revision) != poll.after)).await;
+    let Ok(body) = serde_json::to_vec(&reporter.reports.borrow().report) else {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    };
+    let signature = key
+        .zip(header(CHALLENGE_HEADER))
+        .map(|(key, challenge)| [(SIGNATURE_HEADER, key.sign_report(challenge, reporter.pod_ip, &body))]);
+    (signature, [(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
 fn probe(passes: bool) -> StatusCode {

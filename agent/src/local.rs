@@ -1,23 +1,34 @@
 //! The connection to the pod's own server or Sentinel.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redisop_topology::report::Process;
 use redisop_topology::server::{Server, ServerError};
 use redisop_topology::settings::Credential;
 
 pub const PATIENCE: Duration = Duration::from_secs(1);
+/// A server that takes longer to answer may be busy, and the Sentinels must learn of that before their timer runs out.
+pub const SLOW_ANSWER: Duration = Duration::from_millis(300);
+/// A server answers even while it loads its data, so one that has not answered by then hangs.
+const LONGEST_START: Duration = Duration::from_secs(15);
+
+/// Returns true if the server has answered that it is still executing a script.
+pub fn is_busy_reply<T>(reading: &Result<T, ServerError>) -> bool {
+    matches!(reading, Err(ServerError::Redis(error)) if error.code() == Some("BUSY"))
+}
 
 pub struct LocalServer {
     pub address: SocketAddr,
     token: Credential,
     connection: Option<Server>,
+    /// Since when a server that has never answered has been asked.
+    starting_since: Option<Instant>,
 }
 
 impl LocalServer {
     pub fn new(port: u16, token: Credential) -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, connection: None }
+        Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, connection: None, starting_since: None }
     }
 
     pub fn token(&self) -> &Credential {
@@ -33,24 +44,41 @@ impl LocalServer {
         Ok(self.connection.insert(connection))
     }
 
+    /// Changes the timeout of each call on the open connection.
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.connection.iter_mut().for_each(|connection| connection.set_patience(patience));
+    }
+
+    /// Forgets a server that has exited.
     pub fn disconnect(&mut self) {
-        self.connection = None;
+        (self.connection, self.starting_since) = (None, None);
+    }
+
+    /// Returns true if the server has not answered once in the time that a start may take.
+    pub fn hangs_at_start(&self) -> bool {
+        self.starting_since.is_some_and(|since| since.elapsed() > LONGEST_START)
     }
 
     pub async fn run(&mut self, words: &[&str]) -> Result<(), ServerError> {
         self.connection().await?.run(words).await
     }
 
-    /// What an attempt to read the server says about the process.
-    pub fn process<T: Clone>(&mut self, reading: Result<T, ServerError>, before: &Process<T>) -> Process<T> {
+    /// What an attempt to read the server says about the process. The connection stays open, since a server that is
+    /// slow may also be too full to accept another.
+    pub fn process<T>(&mut self, reading: Result<T, ServerError>, before: &Process<T>) -> Process<T> {
         match (reading, before) {
-            (Ok(state), _) => Process::Running(state),
-            (Err(_), Process::Starting) => Process::Starting,
+            (Ok(state), _) => {
+                self.starting_since = None;
+                Process::Running(state)
+            }
+            (Err(_), Process::Starting) if !self.hangs_at_start() => {
+                self.starting_since.get_or_insert_with(Instant::now);
+                Process::Starting
+            }
             (Err(error), before) => {
-                if before.running().is_some() {
+                if !matches!(before, Process::Silent) {
                     tracing::warn!(%error, "the server does not answer");
                 }
-                self.disconnect();
                 Process::Silent
             }
         }

@@ -6,13 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_api::names::{Component, InstanceName};
+use redisop_api::names::Component;
 use redisop_topology::client::AgentClient;
+use redisop_topology::lease::Renewal;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{self, Answer, Unreachable};
+use redisop_topology::signature::Verifier;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+
+use crate::pod::Pod;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
@@ -20,27 +24,41 @@ const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 const STARTING: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(250);
 
-/// Starts watching. A pod with nothing new to report is still asked each `interval`.
-pub fn start(
-    instance: &InstanceName,
-    client: &AgentClient,
-    interval: watch::Receiver<Duration>,
-) -> watch::Receiver<Picture> {
+/// How the other pods are polled.
+#[derive(Clone, Copy)]
+pub struct Polling {
+    /// A pod with nothing new to report is still asked this often.
+    pub interval: Duration,
+    /// Present while this pod is the master.
+    pub renewal: Option<Renewal>,
+}
+
+impl Polling {
+    /// For a pod that holds no lease.
+    pub fn every(interval: Duration) -> Self {
+        Self { interval, renewal: None }
+    }
+}
+
+/// Starts watching the data pods and the Sentinels.
+pub fn start(pod: &Pod, client: &AgentClient, polling: watch::Receiver<Polling>) -> watch::Receiver<Picture> {
+    let instance = &pod.settings.instance;
     let services = vec![instance.of(Component::Redis), instance.sentinel_peers_service()];
-    start_with(instance, services, watch::channel(vec![]).1, client, interval)
+    start_with(pod, services, watch::channel(vec![]).1, client, polling)
 }
 
 /// Watches the pods behind these Services, and those at the hinted addresses.
 pub fn start_with(
-    instance: &InstanceName,
+    pod: &Pod,
     services: Vec<String>,
     hints: watch::Receiver<Vec<IpAddr>>,
     client: &AgentClient,
-    interval: watch::Receiver<Duration>,
+    polling: watch::Receiver<Polling>,
 ) -> watch::Receiver<Picture> {
     let (listing, listed) = watch::channel(BTreeSet::new());
     tokio::spawn(look_up(services, listing));
-    let lookout = Lookout { instance: instance.clone(), client: client.clone(), interval, picture: Default::default() };
+    let lookout =
+        Lookout { verifier: pod.verifier.subscribe(), client: client.clone(), polling, picture: Default::default() };
     let picture = lookout.picture.subscribe();
     tokio::spawn(lookout.keep_polls(listed, hints));
     picture
@@ -62,9 +80,9 @@ async fn look_up(services: Vec<String>, listing: watch::Sender<BTreeSet<IpAddr>>
 
 #[derive(Clone)]
 struct Lookout {
-    instance: InstanceName,
+    verifier: watch::Receiver<Verifier>,
     client: AgentClient,
-    interval: watch::Receiver<Duration>,
+    polling: watch::Receiver<Polling>,
     picture: watch::Sender<Picture>,
 }
 
@@ -102,8 +120,9 @@ impl Lookout {
     async fn poll(self, ip: IpAddr) {
         let mut last: Answer = Err(Unreachable::NotAsked);
         loop {
-            let (interval, asked_at) = (*self.interval.borrow(), Instant::now());
-            let answer = self.client.next_report(ip, &self.instance, &last, interval).await;
+            let (Polling { interval, renewal }, asked_at) = (*self.polling.borrow(), Instant::now());
+            let verifier = self.verifier.borrow().clone();
+            let answer = self.client.next_report(ip, &verifier, &last, interval, renewal).await;
             let is_news = report::is_news(&last, &answer);
             self.picture.send_if_modified(|picture| {
                 if answer.is_ok() {

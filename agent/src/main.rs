@@ -11,6 +11,7 @@ mod cluster;
 mod data;
 mod haproxy;
 mod http;
+mod lease;
 mod local;
 mod lookout;
 mod metrics;
@@ -66,6 +67,10 @@ enum Role {
     Send(Identity),
     /// Stores the standard input as a file of the backup that is to be restored.
     Receive { name: String },
+    /// Cuts a damaged append-only file off at the damage, and keeps a copy of the whole file.
+    TruncateAof { file: PathBuf },
+    /// Moves the damaged data out of the server's way, so that it starts empty.
+    SetDataAside,
     /// Removes a folder with all that is in it, and follows no link.
     Remove { path: PathBuf },
 }
@@ -76,16 +81,13 @@ struct Identity {
     pod_name: String,
     #[arg(long, env = "REDISOP_POD_IP")]
     pod_ip: IpAddr,
-    /// The maxmemory of a server whose settings have none.
-    #[arg(long, env = "REDISOP_MAXMEMORY")]
-    maxmemory: Option<u64>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let Cli { role, logs } = Cli::parse();
     logs.start();
-    let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip, identity.maxmemory);
+    let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip);
     match role {
         Role::Install { path } => install(&path),
         Role::Redis(identity) => match load(identity)? {
@@ -98,6 +100,8 @@ async fn main() -> anyhow::Result<()> {
         Role::Client { identity, admin, words } => cli::run(&load(identity)?, admin, &words),
         Role::Send(identity) => Box::pin(transfer::pipe::send(&load(identity)?)).await,
         Role::Receive { name } => transfer::pipe::receive(&name),
+        Role::TruncateAof { file } => data::salvage::truncate_aof(&file).await,
+        Role::SetDataAside => data::salvage::set_data_aside(),
         Role::Remove { path } => {
             nfs::folders::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
         }

@@ -4,17 +4,23 @@ use std::io::{ErrorKind, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use redisop_api::redis::ServerConfig;
-use redisop_topology::access::{ACCESS_FILE, Access, DEFAULT_USER, Login, hashed};
+use redisop_api::redis::{ServerConfig, within_memory_limit};
+use redisop_topology::access::{ACCESS_FILE, Access};
 use redisop_topology::requests::Member;
 use redisop_topology::settings::{
-    Credential, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
+    Credential, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, RUN_DIR, SECRETS_DIR,
+    SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
+use redisop_topology::signature::{ReportKey, Verifier};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use crate::tls::Tls;
+
+const RELOAD_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Pod {
     pub name: String,
@@ -23,15 +29,39 @@ pub struct Pod {
     pub access: Access,
     /// Whether there is TLS is settled when the agent starts.
     pub tls: Option<Tls>,
-    /// It comes with the pod, since it follows from this pod's memory limit and not from the latest one.
-    pub implied_maxmemory: Option<u64>,
+    /// Has the key for this pod's own reports too.
+    pub verifier: watch::Sender<Verifier>,
+    /// The limit of this pod's container, which may not be the one in the latest spec.
+    memory_limit: Option<u64>,
+    reloaded_at: Instant,
 }
 
 impl Pod {
-    pub fn load(name: String, ip: IpAddr, implied_maxmemory: Option<u64>) -> anyhow::Result<Self> {
+    pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
         let access = read_access()?;
         let tls = access.tls.as_ref().map(Tls::new).transpose().context("cannot use the certificates")?;
-        Ok(Self { name, ip, settings: read_settings()?, access, tls, implied_maxmemory })
+        let settings: Settings = read_settings()?;
+        let key = match read_report_key() {
+            Some(key) => key,
+            None => {
+                ReportKey::new(ReportKey::derive(credential(InternalUser::Operator)?.expose().as_bytes()).as_bytes())
+            }
+        };
+        let verifier = watch::Sender::new(Verifier {
+            instance: settings.instance.clone(),
+            key: Some(key),
+            requires_signature: settings.requires_signatures,
+        });
+        Ok(Self {
+            name,
+            ip,
+            settings,
+            access,
+            tls,
+            verifier,
+            memory_limit: read_memory_limit(),
+            reloaded_at: Instant::now(),
+        })
     }
 
     /// The operator's password, for the servers and for the agents.
@@ -44,26 +74,43 @@ impl Pod {
     }
 
     pub fn implied_config(&self) -> ServerConfig {
-        self.implied_maxmemory.iter().map(|bytes| ("maxmemory".to_owned(), vec![bytes.to_string()])).collect()
+        within_memory_limit(&ServerConfig::new(), self.memory_limit)
     }
 
     pub fn server_config(&self) -> ServerConfig {
-        self.implied_config().into_iter().chain(self.settings.config.clone()).collect()
+        within_memory_limit(&self.settings.config, self.memory_limit)
     }
 
     /// Picks up a changed ConfigMap or Secret. While one cannot be used, its last content stays.
-    pub fn reload_settings(&mut self) {
+    /// Call it on each turn of a loop: it returns false, and reads nothing, if the last time was a moment ago.
+    pub fn reload_if_due(&mut self) -> bool {
+        if self.reloaded_at.elapsed() < RELOAD_INTERVAL {
+            return false;
+        }
+        (self.reloaded_at, self.memory_limit) = (Instant::now(), read_memory_limit());
         if let Ok(settings) = read_settings() {
             self.settings = settings;
         }
+        self.verifier.send_modify(|verifier| {
+            verifier.requires_signature = self.settings.requires_signatures;
+            verifier.key = read_report_key().or(verifier.key.take());
+        });
         if let Ok(access) = read_access()
             && self.tls.as_mut().zip(access.tls.as_ref()).is_none_or(|(tls, fresh)| tls.replace(fresh).is_ok())
-            // A file that has gone must not open the server.
-            && access.revision.is_empty() == self.access.revision.is_empty()
         {
             self.access = access;
         }
+        true
     }
+}
+
+/// Only an HAProxy's pod has this file.
+fn read_report_key() -> Option<ReportKey> {
+    std::fs::read(Path::new(SECRETS_DIR).join(REPORT_KEY_FILE)).ok().map(|text| ReportKey::new(&text))
+}
+
+fn read_memory_limit() -> Option<u64> {
+    std::fs::read_to_string(Path::new(POD_DIR).join(MEMORY_LIMIT_FILE)).ok()?.trim().parse().ok()
 }
 
 pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
@@ -72,14 +119,10 @@ pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A pod that an earlier release has laid out has only the password. An HAProxy's has nothing.
+/// An HAProxy's pod has no such file.
 fn read_access() -> anyhow::Result<Access> {
     match std::fs::read(Path::new(SECRETS_DIR).join(ACCESS_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let login = |password: Vec<u8>| Login { hashes: vec![hashed(&password)], ..Login::default() };
-            let users = client_password()?.map(|password| (DEFAULT_USER.to_owned(), login(password)));
-            Ok(Access { users: users.into_iter().collect(), ..Access::default() })
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound && read_report_key().is_some() => Ok(Access::default()),
         // The parser's words could quote a key.
         read => serde_json::from_slice(&read?).ok().with_context(|| format!("cannot read {ACCESS_FILE}")),
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use redisop_topology::report::Process;
 use tokio::process::{Child, Command};
@@ -21,6 +21,8 @@ const STEADY: Duration = Duration::from_secs(30);
 pub struct Supervisor {
     running: Option<Running>,
     failure: Option<Failure>,
+    /// The process group of the last child. A fork that was saving can be stuck on a dead volume.
+    last_group: Option<Pid>,
 }
 
 struct Running {
@@ -42,6 +44,9 @@ impl Supervisor {
 
     /// What went wrong, for as long as it holds up the next start.
     pub fn holdup(&self) -> Option<&str> {
+        if self.last_group.is_some_and(has_members) {
+            return Some("a process of the last server has not ended; its volume may be stuck");
+        }
         let failure = self.failure.as_ref().filter(|failure| failure.at.elapsed() < failure.backoff)?;
         Some(&failure.what)
     }
@@ -56,7 +61,7 @@ impl Supervisor {
         };
         if self.holdup().is_none() {
             match prepare.await.and_then(spawn) {
-                Ok(running) => self.running = Some(running),
+                Ok(running) => (self.running, self.last_group) = (Some(running), None),
                 Err(error) => self.note_failure(format!("{error:#}"), Duration::ZERO),
             }
         }
@@ -72,6 +77,17 @@ impl Supervisor {
         }
     }
 
+    /// Returns true if the child's main thread is on a CPU or waits for one, and false if it sleeps, is stopped or is
+    /// stuck on a disk.
+    pub fn is_computing(&self) -> bool {
+        let stat = self
+            .running
+            .as_ref()
+            .and_then(|running| std::fs::read_to_string(format!("/proc/{}/stat", running.pid)).ok());
+        // The state follows the command's name, which is in parentheses.
+        stat.is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('R')))
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.running.as_mut().is_none_or(|running| !matches!(running.child.try_wait(), Ok(None)))
     }
@@ -82,9 +98,9 @@ impl Supervisor {
         let status = running.child.wait().await;
         let (pid, ran_for) = (running.pid, running.since.elapsed());
         self.running = None;
-        // A fork that was saving would go on writing files beside the next server. As PID 1, we must reap it too.
+        // A fork that was saving would go on writing files beside the next server.
         let _ = killpg(pid, Signal::SIGKILL);
-        while waitpid(Pid::from_raw(-pid.as_raw()), None).is_ok() {}
+        self.last_group = Some(pid).filter(|group| has_members(*group));
         let ending = status.as_ref().map_or_else(ToString::to_string, ExitStatus::to_string);
         self.note_failure(format!("the server ended with {ending}"), ran_for);
         status.is_ok_and(|status| status.success())
@@ -108,6 +124,17 @@ impl Supervisor {
             _ => FIRST_BACKOFF,
         };
         self.failure = Some(Failure { what, at: Instant::now(), backoff });
+    }
+}
+
+/// Reaps the ended processes of a group, as PID 1 must, and returns true if any is left. It never blocks.
+fn has_members(group: Pid) -> bool {
+    loop {
+        match waitpid(Pid::from_raw(-group.as_raw()), Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(_) => {}
+            Err(_) => return false,
+        }
     }
 }
 

@@ -37,6 +37,13 @@ impl Program {
         self.name == "valkey-server" && self.major_version >= 8
     }
 
+    /// Returns the command that checks an append-only file. The server's program acts as that under another name.
+    pub fn aof_checker(&self) -> Command {
+        let mut command = Command::new(self.name);
+        command.arg0(if self.version.starts_with("Valkey") { "valkey-check-aof" } else { "redis-check-aof" });
+        command
+    }
+
     pub fn command(&self, config_file: &Path) -> Command {
         let mut command = Command::new(self.name);
         command.arg(config_file);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use futures::StreamExt;
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_conduct::sentinel::{State, Step, is_turn_to_reload, start};
+use redisop_conduct::sentinel::{State, Step, is_turn_to_reload, start, tuning};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::{Detail, Process, SentinelReport, SettingsReport};
@@ -24,10 +24,11 @@ use crate::acl::Host;
 use crate::admitter::Admitter;
 use crate::http::Offer;
 use crate::local::{self, LocalServer};
+use crate::lookout::Polling;
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
-use crate::{http, lookout};
+use crate::{http, lease, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
@@ -50,11 +51,13 @@ struct Agent {
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let server = LocalServer::new(SENTINEL_PORT, pod.token()?);
-    let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch() };
+    let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch(), expired_lease: None };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
-    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, Router::new())).await?;
+    let (renewals, mut masters_lease) = lease::start_timer();
+    let offer = Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, Router::new()) };
+    http::serve(pod.ip, &publisher, offer).await?;
     let mut picture =
-        lookout::start(&pod.settings.instance, &AgentClient::default(), watch::channel(Duration::from_secs(1)).1);
+        lookout::start(&pod, &AgentClient::default(), watch::channel(Polling::every(Duration::from_secs(1))).1);
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
@@ -62,15 +65,21 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut agent = Agent { pod, report, state, child: Supervisor::default(), server, admitter, publisher };
     loop {
         let now = picture.borrow_and_update().clone();
+        agent.pod.reload_if_due();
+        agent.report.expired_lease = masters_lease.borrow_and_update().withheld_from();
         agent.keep_up(&now).await;
         let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
         tokio::select! {
             biased;
             () = stop.received() => break,
-            _ = agent.child.exited() => agent.report.server = waiting(agent.child.holdup()),
+            _ = agent.child.exited() => {
+                agent.server.disconnect();
+                agent.report.server = waiting(agent.child.holdup());
+            }
+            Ok(()) = masters_lease.changed() => {}
             () = event.notified() => {}
             _ = picture.changed() => {}
-            () = sleep(tick) => agent.pod.reload_settings(),
+            () = sleep(tick) => {}
         }
     }
     agent.report.server = waiting(Some("the pod is stopping"));
@@ -135,7 +144,9 @@ impl Agent {
             }
         }
         let view = self.report.server.running();
-        let is_tuned = view.is_some_and(|view| view.tuning == self.pod.settings.sentinel);
+        let is_tuned = view.is_some_and(|view| {
+            [false, true].into_iter().any(|is_suspended| view.tuning == tuning(&self.pod.settings, is_suspended))
+        });
         let revision = if is_tuned { self.pod.settings.revision.clone() } else { String::new() };
         let access = self.admitter.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { revision, access, ..SettingsReport::default() };
@@ -160,8 +171,8 @@ impl Agent {
                 Ok(())
             }
             Step::Meet { leader, peer } => self.hello(peer, SENTINEL_PORT, *leader).await,
-            Step::Tune => {
-                for (option, value) in config::tuning(&self.pod.settings.sentinel) {
+            Step::Tune(tuning) => {
+                for (option, value) in config::options(tuning) {
                     self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;
                 }
                 Ok(())

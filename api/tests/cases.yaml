@@ -51,7 +51,8 @@
 - {spec: {sentinel: {pdb: {enabled: false, maxUnavailable: 3}}}, warns: {spec.sentinel.pdb: without a budget}}
 - {spec: {haproxy: {maxConnections: 5000}}, warns: {spec.haproxy: HAProxy is off}}
 - {spec: {auth: {enabled: false}}, warns: {spec.auth.enabled: no password}}
-- {spec: {sentinel: {downAfter: 1s}}, warns: {spec.sentinel.downAfter: below 2s}}
+- {spec: {sentinel: {downAfter: 200ms}}, warns: {spec.sentinel.downAfter: counts as 500ms}}
+- {spec: {config: {maxmemory: 4gb}, resources: {limits: {memory: 256Mi}}}, refused: {spec.config.maxmemory: above spec.resources.limits.memory}}
 - {spec: {replicas: 0}, warns: {spec.replicas: discards the data}}
 
 # Redis: refused

@@ -14,13 +14,16 @@ use redisop_topology::cluster::view::{NodeId, NodeReport, Place, View};
 use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{DataReport, Position, Process};
+use redisop_topology::settings::Settings;
 
 pub use self::start::Start;
+use crate::data::SEEK_SUCCESSOR_FOR;
+use crate::load::LoadMonitor;
 
 /// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
 /// handover, it is the time in which clients are redirected.
 const LINGER: Duration = Duration::from_millis(1500);
-/// Well inside the usual grace period, which leaves time to save.
+/// How long a stopping master waits for a move of slots to end. It leaves time to save in the usual grace period.
 const LONGEST_STAY: Duration = Duration::from_secs(60);
 const BETWEEN_TRIES: Duration = Duration::from_secs(1);
 
@@ -43,6 +46,8 @@ pub enum Step {
     },
     /// Drop the marks that are left of a finished move.
     Close(Slots),
+    /// End a busy server before it can acknowledge a write that its successor will not have.
+    KillServer,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,6 +77,7 @@ pub struct Files {
 pub struct State {
     pub server: Process<Info>,
     pub node: NodeReport,
+    pub load: LoadMonitor,
     place: Place,
     files: Files,
     fenced_since: Instant,
@@ -86,6 +92,16 @@ pub struct State {
     /// When it was told to stop, and when it last handed over since.
     stopping: Option<(Instant, Instant)>,
     tried: HashMap<String, Instant>,
+    /// When it first failed to hand over since it was told to stop.
+    refused_since: Option<Instant>,
+    /// It has slots, and is about to be taken for failed by the masters that it cannot reach.
+    is_cut_off: bool,
+    /// Its master, with the offset that this had when it last reported that it was stopping.
+    final_offset: Option<(NodeId, u64)>,
+    /// Its master has stopped with writes on its volume that this replica lacks.
+    lacks_final_writes: bool,
+    /// Its master is busy, or was and is still flagged as failing for that.
+    has_busy_master: bool,
 }
 
 impl State {
@@ -94,6 +110,7 @@ impl State {
         Self {
             server: Process::Waiting { reason: start::LOOKING.into() },
             node: NodeReport { view, ..NodeReport::default() },
+            load: LoadMonitor::default(),
             place,
             files,
             fenced_since: now,
@@ -104,6 +121,11 @@ impl State {
             is_outranked: false,
             stopping: None,
             tried: HashMap::new(),
+            refused_since: None,
+            is_cut_off: false,
+            final_offset: None,
+            lacks_final_writes: false,
+            has_busy_master: false,
         }
     }
 
@@ -138,11 +160,19 @@ impl State {
         format!("{step:?} {:?}", self.node.view.me())
     }
 
-    pub fn absorb(&mut self, picture: &Picture) {
-        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
-        let has_slots = !self.node.view.own_slots().is_empty();
-        let (others, is_master) = (self.others(picture), info.is_master());
+    pub fn absorb(&mut self, picture: &Picture, settings: &Settings) {
+        let others = self.others(picture);
         self.is_outranked = self.is_outranked_in(&self.node.view, &others);
+        self.absorb_final_offset(&others, settings);
+        self.has_busy_master = self.master(&others).is_some_and(|master| {
+            let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);
+            master.data.load.is_busy || (self.has_busy_master && is_flagged && master.is_running())
+        });
+        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
+        let (has_slots, is_master) = (!self.node.view.own_slots().is_empty(), info.is_master());
+        // The server itself goes on for up to one and a half timeouts, by when a replica may have taken over.
+        self.is_cut_off =
+            has_slots && settings.node_timeout.is_some_and(|timeout| info.usage.cut_off_for > timeout * 3 / 4);
         let is_passed_over = is_master
             && !has_slots
             && others
@@ -153,6 +183,24 @@ impl State {
         self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
         self.was_master = is_master;
         self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
+    }
+
+    fn absorb_final_offset(&mut self, others: &Roster<'_>, settings: &Settings) {
+        let running = self.master(others).and_then(|master| Some((master, master.data.info()?)));
+        if let Some((master, info)) = running {
+            self.final_offset =
+                (master.report.stopping && info.is_master()).then(|| (master.id().clone(), info.offset));
+        }
+        let follows = self.node.view.me().and_then(|me| me.follows.as_ref());
+        self.final_offset.take_if(|(master, _)| Some(&*master) != follows);
+        let is_behind =
+            self.server.running().zip(self.final_offset.as_ref()).is_some_and(|(own, (_, last))| own.offset < *last);
+        self.lacks_final_writes = settings.persists && running.is_none() && is_behind;
+    }
+
+    /// Returns true if it has all that its master is known to have sent or saved.
+    fn is_in_sync(&self) -> bool {
+        self.synced && !self.lacks_final_writes
     }
 
     fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
@@ -181,7 +229,12 @@ impl State {
                     |step: &Step| self.tried.get(&self.try_key(step)).is_none_or(|at| now - *at >= BETWEEN_TRIES);
                 self.upkeep(info, picture).into_iter().filter(is_due).collect()
             }
-            _ => vec![],
+            _ => {
+                let is_stuck = self.load.is_stuck(now) && self.others(picture).successor(&self.node.view.id).is_some();
+                Vec::from_iter(
+                    (self.load.report().is_busy && (self.is_outranked || is_stuck)).then_some(Step::KillServer),
+                )
+            }
         }
     }
 
@@ -206,7 +259,8 @@ impl State {
         let node = NodeReport { is_fenced: self.switches.is_fenced, ..self.node.clone() };
         DataReport {
             leads: self.leads(),
-            synced: self.synced,
+            synced: self.is_in_sync(),
+            load: Box::new(self.load.report().clone()),
             cluster: Some(Box::new(node)),
             ..DataReport::new(self.server.clone(), position)
         }
@@ -225,11 +279,21 @@ impl State {
         self.stopping.iter_mut().for_each(|(_, last)| *last = now);
     }
 
+    /// Notes that a stopping master has found no successor.
+    pub fn note_refused_handover(&mut self, now: Instant) {
+        self.refused_since.get_or_insert(now);
+    }
+
     /// Whether slots are on their way out of the shard or into it. A replica would not know.
     pub fn is_busy(&self, picture: &Picture) -> bool {
         self.node.moving_to.is_some()
             || self.others(picture).is_busy(self.place.shard)
             || !self.node.view.open().is_empty()
+    }
+
+    /// Returns true if another pod of the shard serves its slots, so that this pod's files are not the last copy.
+    pub fn has_other_master(&self, picture: &Picture) -> bool {
+        self.others(picture).head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
     }
 
     /// Whether neither it nor its master has a slot or a key.
@@ -250,6 +314,7 @@ impl State {
             // Open slots are kept in its files, and can only be closed while others stay.
             () if self.is_busy(picture) && others.iter().any(stays) => Leaving::Wait,
             () if self.node.view.own_slots().is_empty() => Leaving::Exit,
+            () if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) => Leaving::Exit,
             () if others.of_shard(self.place.shard).any(stays) => Leaving::HandOver,
             () => Leaving::Exit,
         })

@@ -21,6 +21,8 @@ pub use self::source::Allegiance;
 use self::stored::Stored;
 use self::vacancy::Tries;
 pub use self::vacancy::Vacancy;
+use crate::lease::LeaseState;
+use crate::load::LoadMonitor;
 
 /// Sentinels promote the lowest priority, and never 0.
 pub const NEVER_PROMOTE: u32 = 0;
@@ -33,8 +35,8 @@ const STAND_BACK_FOR: Duration = Duration::from_secs(30);
 const ASTRAY_FOR: Duration = Duration::from_secs(5);
 /// The master Service follows a change with a delay, and brings a demoted master new clients until then.
 const SERVICE_LAG: Duration = Duration::from_secs(3);
-/// How long a stopping master looks for a successor. The rest of the grace period is for saving.
-const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(25);
+/// How long a stopping master looks for a successor. A node that shuts down may give it 15 s, and it still has to save.
+pub(crate) const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(5);
 /// How long a stopping replica gives its master to lower the fence, which would otherwise close as it goes.
 const RELEASE_WITHIN: Duration = Duration::from_millis(500);
 
@@ -50,6 +52,8 @@ pub enum Step {
     TakeSnapshot,
     /// As a copy of what the server held when it led in this epoch.
     KeepFiles(u64),
+    /// End a busy server before it can acknowledge a write that its successor will not have.
+    KillServer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +67,9 @@ pub struct State {
     me: IpAddr,
     pub server: Process<Info>,
     pub leads: Option<u64>,
+    pub load: LoadMonitor,
+    /// The lease of the master that polls this pod.
+    pub masters_lease: LeaseState,
     position: Option<Position>,
     stored: Stored,
     synced: bool,
@@ -93,6 +100,10 @@ pub struct State {
     /// The Sentinels name this pod, and its server follows another.
     named_as_replica_since: Option<Instant>,
     tries: Option<Tries>,
+    /// How far the master's data reached when it last reported that it was stopping.
+    final_position: Option<Position>,
+    /// The master has stopped with writes that this replica lacks, and they are not lost yet.
+    lacks_final_writes: bool,
 }
 
 impl State {
@@ -101,6 +112,8 @@ impl State {
             me,
             server: Process::Waiting { reason: "it is looking for the master".into() },
             leads: None,
+            load: LoadMonitor::default(),
+            masters_lease: LeaseState::default(),
             position: stored,
             stored: Stored::default(),
             synced: false,
@@ -122,13 +135,21 @@ impl State {
             wrote_alone: false,
             named_as_replica_since: None,
             tries: None,
+            final_position: None,
+            lacks_final_writes: false,
         }
     }
 
     pub fn report(&self) -> DataReport {
-        let Self { leads, position, synced, last_handover, .. } = *self;
-        let fence = self.fence_in_effect.unwrap_or_default();
-        DataReport { leads, synced, last_handover, fence, ..DataReport::new(self.server.clone(), position) }
+        let Self { leads, position, last_handover, .. } = *self;
+        let (fence, load) = (self.fence_in_effect.unwrap_or_default(), Box::new(self.load.report().clone()));
+        let synced = self.synced && !self.lacks_final_writes;
+        DataReport { leads, synced, last_handover, fence, load, ..DataReport::new(self.server.clone(), position) }
+    }
+
+    /// Returns the epoch whose lease this pod renews: it is the master, and its server answers or is busy.
+    pub fn renewed_epoch(&self) -> Option<u64> {
+        self.leads.filter(|_| self.is_master() || self.load.report().is_busy)
     }
 
     fn loaded(&self) -> Option<&Info> {
@@ -203,7 +224,24 @@ impl State {
         let is_named = leader.is_some_and(|leader| leader.ip == self.me);
         let is_replica = self.loaded().is_some_and(|info| !info.is_master() && !info.failing_over);
         self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
+        self.absorb_final_position(picture, settings);
         self.absorb_for_fence(picture, settings, now);
+    }
+
+    /// A replica that is behind a master which stops without a handover must not succeed it: the master is still sending
+    /// the rest, or has it on its volume.
+    fn absorb_final_position(&mut self, picture: &Picture, settings: &Settings) {
+        let leader = picture.leader().filter(|leader| leader.ip != self.me);
+        let report = leader.and_then(|leader| picture.report(leader.ip));
+        let master = report.and_then(|report| report.data());
+        if let Some((report, master)) = report.zip(master).filter(|(_, master)| !master.server.is_waiting()) {
+            self.final_position = master.position.filter(|position| report.stopping && position.as_master);
+        }
+        self.final_position.take_if(|last| last.epoch < self.known_epoch || self.leads.is_some());
+        let has_stopped = master.is_none_or(|master| master.leads.is_none());
+        let has_copy = settings.persists || master.is_some_and(|master| !master.server.is_waiting());
+        self.lacks_final_writes =
+            has_stopped && has_copy && Position::reach(self.position) < Position::reach(self.final_position);
     }
 
     fn absorb_for_fence(&mut self, picture: &Picture, settings: &Settings, now: Instant) {
@@ -280,14 +318,16 @@ impl State {
                 (step, _) => vec![step],
             };
         }
-        let Some(info) = self.loaded() else { return vec![] };
+        let Some(info) = self.loaded() else {
+            return Vec::from_iter(self.must_end_busy_server(picture, now).then_some(Step::KillServer));
+        };
         if info.failing_over {
             // No handover runs while this is asked, so the command is a leftover that holds up all writes.
             return vec![Step::AbortFailover];
         }
         let follow = master.filter(|master| self.should_follow(*master, info, picture, now));
         let priority = match &self.expected {
-            _ if !self.synced => NEVER_PROMOTE,
+            _ if !self.synced || self.lacks_final_writes => NEVER_PROMOTE,
             Some((handover, _)) if handover.to != self.me => STAND_BACK,
             _ => USUAL_PRIORITY,
         };
@@ -303,6 +343,13 @@ impl State {
         steps.extend(has_wrong_priority.then_some(Step::SetPriority(priority)));
         steps.extend(has_stale_clients.then_some(Step::CloseClients));
         steps
+    }
+
+    fn must_end_busy_server(&self, picture: &Picture, now: Instant) -> bool {
+        let has_replica =
+            || picture.data_pods().any(|(ip, report, data)| ip != self.me && !report.stopping && data.synced);
+        let is_stuck = self.leads.is_some() && self.load.is_stuck(now) && has_replica();
+        self.load.report().is_busy && (self.outranked || is_stuck)
     }
 
     /// A server starts only as the replica of a confirmed master, or when elected. One that started as a master
@@ -367,6 +414,7 @@ impl State {
             self.close_clients_at.clear();
         }
         (self.leads, self.known_epoch, self.outranked, self.rescue) = (Some(epoch), epoch, false, None);
+        self.lacks_final_writes = false;
         self.position = Some(Position { epoch, as_master: true, ..Default::default() });
     }
 
@@ -419,8 +467,9 @@ impl State {
             |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
         let has_successor = picture.data_pods().any(|(ip, report, _)| ip != self.me && !report.stopping);
         let has_time = now - since < SEEK_SUCCESSOR_FOR;
-        // A slow command is no reason to leave without a handover, or without knowing the last offset.
-        let is_busy_master = self.leads.is_some() && self.server == Process::Silent && has_time;
+        // A slow command is no reason to leave without a handover or the last offset, and it is yet to be acknowledged.
+        let is_busy_master =
+            self.leads.is_some() && self.server == Process::Silent && (has_time || self.load.report().is_busy);
         let is_relied_on = now - since < RELEASE_WITHIN && self.holds_up_the_fence(picture);
         Some(if is_busy_master || is_relied_on || self.expected.as_ref().is_some_and(is_incoming) {
             Leaving::Wait

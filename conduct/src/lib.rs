@@ -6,6 +6,8 @@
 pub mod ballot;
 pub mod cluster;
 pub mod data;
+pub mod lease;
+pub mod load;
 pub mod proxy;
 pub mod sentinel;
 pub mod voters;

@@ -23,10 +23,10 @@ impl State {
         let successor = picture.successor();
         self.epoch =
             picture.leader().into_iter().chain(successor).map(|leader| leader.epoch).fold(self.epoch, u64::max);
-        // Silence proves nothing: it is for the Sentinels to depose a master. Any answer but "I lead" does.
+        // A master that cannot be asked keeps its clients until it has a successor.
         let may_still_lead = |current: &Leader| match picture.answers.get(&current.ip) {
             Some(Ok(report)) => report.data().is_some_and(|data| data.leads.is_some()),
-            Some(Err(reason)) => reason.is_silence(),
+            Some(Err(reason)) => reason.proves_nothing(),
             None => false,
         };
         let is_latest = |leader: &Leader| leader.epoch >= self.epoch;
@@ -52,7 +52,7 @@ pub fn may_hold_clients(picture: &Picture, earlier: IpAddr) -> bool {
     match picture.answers.get(&earlier) {
         // A claim that has been overtaken can be the last that was heard of it.
         Some(Ok(report)) => report.data().is_some_and(|data| data.leads.is_some()),
-        Some(Err(reason)) => reason.is_silence(),
+        Some(Err(reason)) => reason.proves_nothing(),
         None => true,
     }
 }
@@ -82,13 +82,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_master_that_is_silent_or_still_leads_may_hold_clients() {
+    fn only_a_master_that_cannot_be_asked_or_still_leads_may_hold_clients() {
         let holds = |scene: &Scene| may_hold_clients(&scene.picture(), data_ip(0));
         let mut scene = Scene::healthy();
         assert!(holds(&scene) && !may_hold_clients(&scene.picture(), data_ip(1)));
         scene.pod("cache-redis-0").answer = Err(Unreachable::Silent);
         assert!(holds(&scene));
-        scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+        scene.pod("cache-redis-0").answer = Err(Unreachable::Stranger);
         assert!(!holds(&scene));
     }
 
@@ -124,7 +124,7 @@ mod tests {
         let (mut scene, mut state) = routing();
         scene.promote(1, 6);
         assert_eq!(state.route(&scene.picture()), Some(data_ip(1)));
-        scene.pod("cache-redis-1").answer = Err(Unreachable::Refused);
+        scene.pod("cache-redis-1").answer = Err(Unreachable::Stranger);
         assert_eq!(scene.picture().master().map(|master| master.ip), Some(data_ip(0)));
         assert_eq!(state.route(&scene.picture()), None);
     }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use redisop_api::names::Component;
+use redisop_api::redis::SentinelTuning;
 use redisop_topology::access::AccessReport;
 use redisop_topology::picture::{Leader, Picture};
 use redisop_topology::report::Report;
@@ -16,6 +17,21 @@ use crate::voters::{is_voter, voter_id};
 
 /// A Sentinel that forgets needs a second to learn its replicas again, so they take turns by ordinal.
 const TURN: Duration = Duration::from_millis(1200);
+
+/// With a shorter timer, Sentinels can take a new master for dead before they have connected to it. The agents keep a
+/// shorter `downAfter`, by the lease.
+const LEAST_DOWN_AFTER: Duration = Duration::from_secs(2);
+/// While a master cannot answer the Sentinels, though its agent knows that it is alive.
+const SUSPENDED_DOWN_AFTER: Duration = Duration::from_secs(3600);
+
+/// For the Sentinel to reconnect and get an answer, before its timer counts again.
+const RESUME_AFTER: Duration = Duration::from_secs(2);
+
+/// Returns the Sentinel's settings, with or without its own failovers suspended.
+pub fn tuning(settings: &Settings, is_suspended: bool) -> SentinelTuning {
+    let least = if is_suspended { SUSPENDED_DOWN_AFTER } else { LEAST_DOWN_AFTER };
+    SentinelTuning { down_after: settings.sentinel.down_after.max(least), ..settings.sentinel.clone() }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Start {
@@ -69,7 +85,7 @@ pub enum Step {
         leader: Leader,
         peer: KnownPeer,
     },
-    Tune,
+    Tune(SentinelTuning),
     /// It cannot be made to name no master, or to load certificates.
     Stop,
 }
@@ -78,6 +94,8 @@ pub enum Step {
 pub struct State {
     haunted_since: Option<Instant>,
     last_met: Option<KnownPeer>,
+    /// When the master last reported that it could not answer the Sentinels.
+    master_overloaded_at: Option<Instant>,
 }
 
 impl State {
@@ -96,8 +114,14 @@ impl State {
         if misleads(view.master, picture) {
             return Some(Step::Stop);
         }
-        if view.tuning != settings.sentinel {
-            return Some(Step::Tune);
+        // A busy master would acknowledge its command after the failover, and a full one would only pass its clients on.
+        let master = picture.data(view.master).filter(|data| data.leads.is_some());
+        if master.is_some_and(|data| data.load.is_busy || data.load.is_out_of_connections) {
+            self.master_overloaded_at = Some(now);
+        }
+        let wanted = tuning(settings, self.master_overloaded_at.is_some_and(|at| now - at < RESUME_AFTER));
+        if view.tuning != wanted {
+            return Some(Step::Tune(wanted));
         }
 
         let leader = Leader { ip: view.master, epoch: view.epoch };
@@ -184,7 +208,7 @@ mod tests {
     fn a_new_sentinel_knows_everyone_and_sits_out_the_running_election() {
         let mut scene = Scene::healthy();
         scene.report("cache-sentinel-0").detail =
-            Detail::Sentinel(SentinelReport { server: Process::Silent, current_epoch: 9 });
+            Detail::Sentinel(SentinelReport { server: Process::Silent, current_epoch: 9, expired_lease: None });
         let start = start(&me(), &scene.settings(), &scene.picture(), 0).unwrap();
         assert_eq!((start.leader, start.current_epoch), (Leader { ip: data_ip(0), epoch: 5 }, 9));
         assert_eq!(start.replicas, [data_ip(1), data_ip(2)].into());

@@ -20,13 +20,16 @@ use kube::{Api, Client, Resource, ResourceExt};
 use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
 use redisop_api::operation::{RedisopOperation, TargetKind};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{Notify, oneshot, watch};
 
 use self::secrets::SecretUsers;
 use self::shelf::Shelf;
 use crate::API_PATIENCE;
+use crate::events::Notice;
 use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
+use crate::rewrites::Rewrites;
 use crate::scope::Scope;
 
 /// A list is decoded a page at a time, and the largest page decides how much memory the process takes.
@@ -79,6 +82,7 @@ pub struct Caches {
     pod_monitors: Arc<OnceLock<Cache>>,
     pod_monitors_wanted: Arc<Notify>,
     pub secret_users: SecretUsers,
+    pub rewrites: Rewrites,
 }
 
 impl Caches {
@@ -109,6 +113,7 @@ impl Caches {
             pod_monitors: source.once_defined(Kind::PodMonitor.resource(), pod_monitors_wanted.clone()).await,
             pod_monitors_wanted,
             secret_users,
+            rewrites: Rewrites::default(),
         }
     }
 
@@ -134,6 +139,18 @@ impl Caches {
             None => Ok(slot.kind.api(client, namespace).get_opt(&slot.name).await?.map(Arc::new)),
             cached => Ok(cached),
         }
+    }
+
+    /// As [`Rewrites::note_apply`]. It also forgets the objects that are gone.
+    pub fn note_apply(
+        &self,
+        slot: &Slot,
+        manifest: &Value,
+        before: Option<&DynamicObject>,
+        after: &DynamicObject,
+    ) -> Option<Notice> {
+        self.rewrites.retain(|namespace, slot| self.object(namespace, slot).is_some());
+        self.rewrites.note_apply(slot, manifest, before, after)
     }
 
     pub fn pods(&self, name: &InstanceName) -> Vec<Pod> {

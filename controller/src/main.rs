@@ -19,6 +19,7 @@ mod reconciler;
 mod redis;
 mod removal;
 mod requests;
+mod rewrites;
 mod scope;
 mod turns;
 

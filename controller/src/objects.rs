@@ -15,6 +15,10 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 
 use crate::drift;
+use crate::rewrites::Rewrite;
+
+/// A digest of the manifest that an object was last given.
+pub const MANIFEST_ANNOTATION: &str = "redisop.dev/manifest";
 
 /// In the order in which they are applied: pods come last, when all that they need is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +96,7 @@ pub fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, co
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);
     // With this, a manifest that has only lost a field still differs from the stored object.
-    body["metadata"]["annotations"]["redisop.dev/manifest"] = short_digest(&body).into();
+    body["metadata"]["annotations"][MANIFEST_ANNOTATION] = short_digest(&body).into();
     body["apiVersion"] = resource.api_version.into();
     body["kind"] = resource.kind.into();
     let metadata = &mut body["metadata"];
@@ -108,11 +112,17 @@ pub fn short_digest(value: &Value) -> String {
     hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
 }
 
-pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject) -> bool {
+/// Returns true if applying the manifest would change nothing.
+pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject, rewrite: Option<&Rewrite>) -> bool {
+    first_difference(manifest, stored).is_none() || rewrite.is_some_and(|rewrite| rewrite.explains(manifest, stored))
+}
+
+/// Returns the path of the first value in the manifest that the stored object lacks.
+pub fn first_difference(manifest: &Value, stored: &DynamicObject) -> Option<String> {
     let mut stored = json!(stored);
     // The items of a list come without their type.
     (stored["apiVersion"], stored["kind"]) = (manifest["apiVersion"].clone(), manifest["kind"].clone());
-    drift::is_satisfied(manifest, &stored)
+    drift::first_difference(manifest, &stored)
 }
 
 /// Ours by its owner, or left behind with our labels when the resource was deleted with `--cascade=orphan`.

@@ -6,6 +6,7 @@ mod manifests;
 mod memory;
 mod observe;
 mod plan;
+mod pod_refusals;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, ensure};
-use redisop_api::names::{Component, LAYOUT_ANNOTATION};
+use anyhow::Context;
+use redisop_api::names::Component;
 use redisop_api::target::Target;
 use redisop_topology::survey::PodView;
 
@@ -29,12 +29,6 @@ pub struct Args {
 pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let target = cluster.database(&args.name).await?;
     let pod = choose(cluster, &target, args.pod.as_ref()).await?;
-    ensure!(
-        pod.annotations.contains_key(LAYOUT_ANNOTATION),
-        "{} has the agent of an earlier release; first run: kubectl redisop restart {}",
-        pod.name,
-        target.name.name
-    );
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let flags = if has_terminal { &["--stdin", "--tty"][..] } else { &["--stdin"] };
     let mut kubectl = cluster.agent_command(&target.name, &pod.name, flags);

@@ -25,6 +25,7 @@ impl World {
             let pod = &self.pods[index];
             let answer = match &pod.report {
                 _ if self.is_cut(index) || self.is_frozen(index) => Err(Unreachable::Silent),
+                _ if let Some(error) = self.blocks_agent(None, index) => Err(error),
                 report => report.clone().ok_or(Unreachable::Refused),
             };
             PodView {
@@ -37,6 +38,7 @@ impl World {
                 role_label: None,
                 annotations: Default::default(),
                 has_run: true,
+                memory: Default::default(),
                 ready: pod.report.as_ref().is_some_and(|report| report.ready),
                 terminating: false,
                 trouble: None,
@@ -49,6 +51,7 @@ impl World {
     pub fn run_controller(&mut self) -> Result<(), Breach> {
         if let Some((Elected { member, request }, _)) = self.controller.sent.take_if(|(_, at)| *at <= self.now)
             && let Some(pod) = self.pod_at(member.ip).filter(|pod| DATA.contains(pod) && !self.is_cut(*pod))
+            && self.blocks_agent(None, pod).is_none()
         {
             self.agents[pod].request = Some((request, self.now + Duration::from_secs(10)));
         }

@@ -106,6 +106,7 @@ impl World {
         if let Some(server) = &self.servers[pod] {
             state.server = Process::Running(server.info(self.settings.persists, self.now));
         }
+        state.masters_lease = self.pods[pod].lease_timer.advance(self.now);
         state.absorb(&self.pods[pod].picture, &self.settings, self.now);
         if let Some((position, _)) = state.to_record() {
             self.disks[pod].record(position, self.servers[pod].as_ref());
@@ -162,13 +163,19 @@ impl World {
     }
 
     fn fill(&mut self, pod: usize, vacancy: &Vacancy) -> Result<Option<Task>, Refusal> {
-        let Vacancy::Exited { epoch, candidates } = vacancy else {
-            return self.ask_to_lead(pod, vacancy.request(None));
+        let (master, epoch, candidates) = match vacancy {
+            Vacancy::Exited { epoch, candidates } => (self.pods[pod].address(), epoch, candidates),
+            Vacancy::Expired { epoch, master, candidates } => (*master, epoch, candidates),
+            Vacancy::Unfinished { .. } => return self.ask_to_lead(pod, vacancy.request(None)),
         };
         let read = |ip: &IpAddr| Some((*ip, self.servers[self.responder(pod, *ip)?].as_ref()?.info(false, self.now)));
         let readings: Vec<_> = candidates.iter().filter_map(read).collect();
-        let (ip, position) = self.agents[pod].state.successor(*epoch, &readings).ok_or(Refusal::new("none answers"))?;
+        let (ip, position) =
+            self.agents[pod].state.successor(master, *epoch, &readings).ok_or(Refusal::new("none answers"))?;
         let (request, successor) = (vacancy.request(Some(position)), self.pod_at(ip).unwrap_or(pod));
+        if let Some(error) = self.blocks_agent(Some(pod), successor) {
+            return Err(Refusal::new(error));
+        }
         self.agents[successor].request = Some((request, self.now + SUCCESSOR_PATIENCE));
         Ok(None)
     }
@@ -260,7 +267,11 @@ impl World {
     }
 
     fn announce(&mut self, from: usize, to: usize, handover: &Announcement) -> bool {
-        let listens = to != from && self.reaches(from, to) && self.is_at_work(to) && self.agents[to].task.is_none();
+        let listens = to != from
+            && self.reaches(from, to)
+            && self.blocks_agent(Some(from), to).is_none()
+            && self.is_at_work(to)
+            && self.agents[to].task.is_none();
         let has_accepted = listens && self.agents[to].state.expect(handover.clone(), self.now).is_ok();
         if has_accepted && self.servers[to].is_some() {
             self.keep_up(to);

@@ -6,6 +6,7 @@
 pub mod cluster;
 mod controller;
 mod data_agent;
+mod firewall;
 mod lookout;
 mod outage;
 mod pods;

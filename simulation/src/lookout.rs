@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use redisop_conduct::lease;
 use redisop_topology::report::{Report, Unreachable};
 
-use crate::world::{SENTINELS, World};
+use crate::world::{DATA, SENTINELS, World};
 
 const PATIENCE: Duration = Duration::from_millis(1500);
 
@@ -37,6 +38,7 @@ impl World {
                         *known = Ok(report.clone());
                     }
                     picture.heard.insert(ip, self.now);
+                    self.renew_lease(pod, ip);
                 }
             }
             self.pods[pod].unanswered.remove(&ip);
@@ -44,7 +46,17 @@ impl World {
         self.pods[pod].picture = picture;
     }
 
+    fn renew_lease(&mut self, asker: usize, ip: IpAddr) {
+        let epoch = DATA.contains(&asker).then(|| self.agents[asker].state.renewed_epoch()).flatten();
+        if let Some((epoch, polled)) = epoch.zip(self.pod_at(ip)) {
+            self.pods[polled].lease_timer.note_renewal(lease::renewal(&self.settings, epoch), self.now);
+        }
+    }
+
     fn answer(&self, asker: usize, ip: IpAddr) -> Result<&Report, Unreachable> {
+        if let Some(error) = self.pod_at(ip).and_then(|pod| self.blocks_agent(Some(asker), pod)) {
+            return Err(error);
+        }
         match self.responder(asker, ip) {
             Some(pod) => self.pods[pod].report.as_ref().ok_or(Unreachable::Refused),
             None if self.meets_stranger(asker, ip) => Err(Unreachable::Stranger),

@@ -48,7 +48,9 @@ impl World {
         let states: [PodState; SENTINELS.end] = std::array::from_fn(|pod| self.state_of(pod));
         let is_in_reach = |pod: &usize| !matches!(states[*pod], PodState::Down | PodState::Silent);
         let mut servers = DATA.filter(is_in_reach).filter_map(|pod| self.servers[pod].as_ref());
-        if states != self.outage_watch.states || servers.any(|server| server.takes_writes(self.now)) {
+        // Behind a firewall, a pod is in one state for some pods and in another for the rest.
+        let has_firewall = (0..PODS).any(|pod| self.firewall(pod).is_some());
+        if has_firewall || states != self.outage_watch.states || servers.any(|server| server.takes_writes(self.now)) {
             self.outage_watch.states = states;
             self.outage_watch.since = self.now;
         }

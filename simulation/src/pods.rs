@@ -5,11 +5,13 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
 use redisop_api::names::{Component, InstanceName};
+use redisop_conduct::lease::LeaseTimer;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{Detail, Report, Unreachable};
 use redisop_topology::requests::Member;
 
 use crate::data_agent::DataAgent;
+use crate::firewall::Firewall;
 use crate::sentinel_agent::SentinelAgent;
 use crate::world::{DATA, NODES, SENTINELS, TICK, World};
 
@@ -26,6 +28,9 @@ pub struct Pod {
     needs_address: bool,
     pub frozen_until: Instant,
     pub deaf_until: Instant,
+    /// With the time until which it lasts.
+    pub firewall: Option<(Firewall, Instant)>,
+    pub lease_timer: LeaseTimer,
     pub report: Option<Report>,
     pub picture: Picture,
     /// Since when each address has not answered its agent.
@@ -56,6 +61,8 @@ impl Pod {
             needs_address: true,
             frozen_until: now,
             deaf_until: now,
+            firewall: None,
+            lease_timer: LeaseTimer::default(),
             report: None,
             picture: Picture::default(),
             unanswered: BTreeMap::new(),
@@ -92,8 +99,10 @@ impl World {
         self.now < self.cut_until[self.pods[pod].node]
     }
 
+    /// Returns true if one pod can connect to another's server or Sentinel.
     pub fn reaches(&self, from: usize, to: usize) -> bool {
-        self.pods[from].node == self.pods[to].node || !(self.is_cut(from) || self.is_cut(to))
+        let has_route = self.pods[from].node == self.pods[to].node || !(self.is_cut(from) || self.is_cut(to));
+        has_route && !self.blocks_server(from, to)
     }
 
     /// The pod at this address, if an answer or a refusal comes back from it.
@@ -186,7 +195,7 @@ impl World {
         let ended = &mut self.pods[pod];
         ended.needs_address |= ending != Ending::Killed;
         (ended.starts_at, ended.frozen_until) = (ended.starts_at.max(Some(back_at)), self.now);
-        (ended.report, ended.picture, ended.unanswered) = Default::default();
+        (ended.report, ended.picture, ended.unanswered, ended.lease_timer) = Default::default();
         self.faults_end = self.faults_end.max(back_at);
     }
 }

@@ -24,11 +24,11 @@ impl World {
         let link = Some((self.pods[pod].address(), Link::Up { session: server.session }));
         let is_linked = |replica: usize| self.servers[replica].as_ref().is_some_and(|other| other.upstream == link);
         server.replicas.retain(|ip, _| match self.pod_at(*ip) {
-            Some(replica) => is_linked(replica) || !self.reaches(pod, replica),
+            Some(replica) => is_linked(replica) || !self.reaches(replica, pod),
             None => false,
         });
         let mut confirmations = vec![];
-        for replica in DATA.filter(|each| is_linked(*each) && self.reaches(pod, *each) && !self.is_frozen(*each)) {
+        for replica in DATA.filter(|each| is_linked(*each) && self.reaches(*each, pod) && !self.is_frozen(*each)) {
             let Some(other) = &self.servers[replica] else { continue };
             server.replicas.insert(self.pods[replica].address(), (other.offset, self.now));
             confirmations.push(other.data.len());

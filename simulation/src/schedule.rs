@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::firewall::{Blocked, Firewall};
 use crate::pods::Ending;
 use crate::world::{DATA, PODS, SENTINELS, TICK, World};
 
@@ -32,6 +33,7 @@ pub enum Fault {
     KillContainer(Victim),
     Freeze(Victim, Duration),
     CutNode(Victim, Duration),
+    Block(Victim, Firewall, Duration),
     PowerOff(Victim, Duration),
     /// The pod vanishes without a signal, and another may get its address.
     Vanish(Victim),
@@ -84,11 +86,13 @@ fn victim(rng: &mut Rng) -> Victim {
 
 fn survivable(victim: Victim, rng: &mut Rng) -> Fault {
     let time = TICK * rng.u32(4..200);
-    match rng.u8(..5) {
+    let blocked = [Blocked::All, Blocked::Incoming, Blocked::Outgoing, Blocked::AgentPort][rng.usize(..4)];
+    match rng.u8(..7) {
         0 => Fault::KillServer(victim),
         1 => Fault::KillContainer(victim),
         2 => Fault::Freeze(victim, time),
         3 => Fault::CutNode(victim, time),
+        4 | 5 => Fault::Block(victim, Firewall { blocked, rejects: rng.bool() }, time),
         _ => Fault::PowerOff(victim, time),
     }
 }
@@ -121,6 +125,10 @@ impl World {
             Fault::Freeze(victim, time) => {
                 let (until, pod) = (until(time), self.pick(victim));
                 self.pods[pod].frozen_until = until;
+            }
+            Fault::Block(victim, firewall, time) => {
+                let (until, pod) = (until(time), self.pick(victim));
+                self.pods[pod].firewall = Some((firewall, until));
             }
             Fault::Deafen(victim, time) => {
                 let (until, pod) = (until(time), self.pick(victim));

@@ -32,7 +32,7 @@ impl World {
                         Step::Adopt { leader, .. } => sentinel.hear(*leader, leader.epoch, now),
                         Step::Forget { .. } => sentinel.replicas.clear(),
                         Step::Meet { peer, .. } => drop(sentinel.peers.insert(peer.id.clone(), peer.ip)),
-                        Step::Tune => {}
+                        Step::Tune(_) => {}
                         Step::Stop => self.sentinels[pod] = None,
                     }
                     self.note_of(pod, format!("{step:?}"));
@@ -48,6 +48,7 @@ impl World {
             }
         };
         let (is_ready, current_epoch) = (server.running().is_some(), self.sentinel_agents[pod].stored_epoch);
-        self.publish(pod, Detail::Sentinel(SentinelReport { server, current_epoch }), is_ready, false);
+        let expired_lease = self.pods[pod].lease_timer.advance(now).withheld_from();
+        self.publish(pod, Detail::Sentinel(SentinelReport { server, current_epoch, expired_lease }), is_ready, false);
     }
 }

@@ -25,7 +25,8 @@ fn make_ready(instance: &Instance<'_>, component: &str, count: usize) -> Result<
         space::send("PATCH", &format!("/api/v1/namespaces/{}/pods/{pod}/status", space.name), &ready)?.ok()?;
     }
     eventually("the PodDisruptionBudget counts every pod", || {
-        let status = space.get("policy/v1", &format!("poddisruptionbudgets/cache-{component}"))?["status"].take();
+        let status =
+            space.get("policy/v1", &format!("poddisruptionbudgets/{}-{component}", instance.name))?["status"].take();
         ensure!(status["currentHealthy"] == count && status["expectedPods"] == count, "{status}");
         Ok(())
     })?;
@@ -108,6 +109,15 @@ fn each_budget_decides_on_evictions() -> Result<()> {
                 })?;
             }
         }
-        Ok(())
+
+        let lone = space.create("lone", json!({"replicas": 1}))?;
+        let pod = make_ready(&lone, "redis", 1)?.remove(0);
+        let reply = evict(space, &pod, "?dryRun=All")?;
+        assert!(
+            reply.body["details"]["causes"].to_string().contains("healthy pods"),
+            "the only copy may go: {reply:?}"
+        );
+        lone.patch(json!({"acceptDataLoss": true}))?;
+        eventually("it may go with consent", || evict(space, &pod, "?dryRun=All")?.ok().map(drop))
     })
 }

@@ -7,6 +7,7 @@ mod evictions;
 mod fields;
 mod harness;
 mod installation;
+mod interference;
 mod leadership;
 mod monitoring;
 mod policy;

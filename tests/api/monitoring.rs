@@ -13,7 +13,7 @@ use crate::harness::daemon::Daemon;
 use crate::harness::{ControlPlane, programs};
 
 #[test]
-fn a_pod_monitor_is_created_once_its_kind_exists() -> Result<()> {
+fn a_pod_monitor_is_created_once_its_kind_exists_and_missed_once_it_is_gone() -> Result<()> {
     let _plane = ControlPlane::start()?;
     Space::run("monitor", |space| {
         let instance = space.create("cache", json!({"monitoring": {"podMonitor": true}}))?;
@@ -24,7 +24,9 @@ fn a_pod_monitor_is_created_once_its_kind_exists() -> Result<()> {
         })?;
         eventually("the PodMonitor exists", || {
             space.get("monitoring.coreos.com/v1", "podmonitors/cache-redisop").map(drop)
-        })
+        })?;
+        run_line("kubectl delete -f tests/lab/prometheus-crds.yaml")?.ok()?;
+        instance.wait_problem("NoPodMonitors", "PodMonitor")
     })
 }
 

@@ -60,6 +60,28 @@ fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -
 }
 
 #[test]
+fn a_limit_range_sets_maxmemory_and_a_deleted_pvc_holds_the_rollout() -> Result<()> {
+    Space::run("limit-range", |space| {
+        let limits = json!([{"type": "Container", "default": {"memory": "400Mi"}}]);
+        space.apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "team"}, "spec": {"limits": limits}}))?.ok()?;
+        let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+        eventually("maxmemory follows the limit", || {
+            ensure!(instance.setting("cache-redis-0", "maxmemory")? == "314572800");
+            Ok(())
+        })?;
+
+        let before = instance.uids(ALL)?;
+        space.kubectl(&["delete", "pvc", "data-cache-redis-0", "--wait=false"])?.ok()?;
+        instance.wait_problem("ClaimDeleted", "data-cache-redis-0")?;
+        space.kubectl(&["redisop", "doctor"])?.expect(1, &["the PVC data-cache-redis-0 has been deleted"])?;
+        instance.patch(json!({"resources": {"requests": {"cpu": "1m"}}}))?;
+        instance.wait_rollout("Held", "the PVC data-cache-redis-0 has been deleted")?;
+        assert_eq!(instance.uids(ALL)?, before);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
     Space::run("bad-image", |space| {
         let instance = space.start("cache", json!({"replicas": 2, "sentinel": {"image": REDIS_8}}))?;

@@ -2,12 +2,15 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use nix::sched::{CloneFlags, setns};
+use redisop_api::names::REDIS_PORT;
 use redisop_tests::cluster::epochs;
 use redisop_tests::cluster::load::ClusterLoad;
+use redisop_tests::instance::{ask, connect};
 use redisop_tests::nodes::Victim;
-use redisop_tests::rig::{Rig, Stop};
-use redisop_tests::{Database, Sharded, on_each_server};
+use redisop_tests::rig::{Rig, Stop, Traffic, Verdict};
+use redisop_tests::{Database, Sharded, eventually, on_each_server};
 use serde_json::json;
 
 const KEYS: usize = 5000;
@@ -72,4 +75,25 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
     let missing = cluster.missing(MANY)?;
     ensure!(missing <= 512, "{missing} of {MANY} earlier keys are lost");
     Ok(())
+}
+
+on_each_server!(a_master_that_is_cut_off_is_fenced_before_its_server_notices);
+fn a_master_that_is_cut_off_is_fenced_before_its_server_notices(image: &str) -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image}))?;
+    cluster.wait_sound()?;
+    let master = cluster.pod(&cluster.master(0)?.name)?;
+    let (address, login) = ((master.host.ip, REDIS_PORT).into(), cluster.client_login()?);
+    let cut = master.block(Traffic::All, Verdict::Icmp)?;
+    let namespace = master.host.namespace()?;
+    let beside_the_master = std::thread::spawn(move || {
+        setns(namespace, CloneFlags::CLONE_NEWNET)?;
+        let mut client = connect(address, &login)?;
+        // This key is in slot 3300, of the first shard.
+        eventually("a write is refused", || ask::<()>(&mut client, "SET b 1").err().context("none is"))
+    });
+    let refusal = beside_the_master.join().ok().context("the client has panicked")??;
+    // The server's own CLUSTERDOWN comes no sooner than `nodeTimeout`, and would go first.
+    assert_eq!(refusal.code(), Some("NOREPLICAS"));
+    drop(cut);
+    cluster.wait_sound().map(drop)
 }

@@ -94,7 +94,7 @@ fn the_sentinels_that_a_pdb_leaves_can_fail_over() -> Result<()> {
         let spec = json!({"replicas": 2, "sentinel": {"replicas": count, "quorum": quorum}});
         let instance = rig.start(&format!("of-{count}-quorum-{quorum}"), spec)?;
         let (master, epoch) = (instance.pod(&instance.wait_master()?)?, instance.epoch()?);
-        // With the controller stopped and the agent frozen, nothing but the Sentinels can replace the master.
+        // With the controller stopped and the agent frozen, the master can be replaced only with the Sentinels' votes.
         let _stopped = instance.stop_controller();
         instance.stop_pods(&instance.pod_names("sentinel")?[staying..], Stop::Gracefully)?;
         let _frozen = master.freeze(Victim::Container)?;

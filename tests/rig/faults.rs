@@ -1,6 +1,7 @@
 //! Faults under load, with the controller up and down. A `Trial` judges each round by the promises.
 
 mod addresses;
+mod firewalls;
 mod machines;
 mod processes;
 mod sentinels;
@@ -38,6 +39,19 @@ fn a_master_is_killed_frozen_or_left_alone(image: &str) -> Result<()> {
 #[test]
 fn a_master_is_killed_frozen_or_left_alone_without_the_controller() -> Result<()> {
     run(spec(REDIS_8), Controller::Down, processes::rounds)
+}
+
+on_each_server!(a_firewall_rejects_the_master_or_blocks_one_direction_or_port);
+fn a_firewall_rejects_the_master_or_blocks_one_direction_or_port(image: &str) -> Result<()> {
+    run(spec(image), Controller::Down, firewalls::rounds)
+}
+
+#[test]
+#[ignore = "a repeat with another downAfter"]
+fn the_masters_node_is_lost_with_the_shortest_down_after() -> Result<()> {
+    let mut spec = machines::one_of_each_on_three_nodes();
+    spec["sentinel"] = json!({"downAfter": "500ms"});
+    run(spec, Controller::Down, machines::rounds)
 }
 
 on_each_server!(sentinels_are_lost);

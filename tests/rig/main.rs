@@ -1,11 +1,16 @@
 //! The agents with real servers, and no Kubernetes. `docs/development.md` says how to run this.
 
+mod busy;
 mod cluster;
 mod crashes;
+mod damage;
 mod faults;
 mod handover;
 mod haproxy;
+mod impostors;
 mod isolation;
+mod last_copy;
+mod memory;
 mod nfs;
 mod rig_faults;
 mod settings;

@@ -10,6 +10,7 @@ use redisop_topology::client::{AgentClient, CallError};
 use redisop_topology::report::Answer;
 use redisop_topology::requests::Request;
 use redisop_topology::settings::Credential;
+use redisop_topology::signature::Verifier;
 use redisop_topology::survey::{PodView, Survey};
 use tokio::runtime::{Builder, Runtime};
 
@@ -24,7 +25,7 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
 /// Returns these pods as their agents report them now.
 pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<Survey> {
     let ask = async |pod: &PodView| match pod.ip {
-        Some(ip) => pod.clone().with_answer(AGENTS.report(ip, name).await),
+        Some(ip) => pod.clone().with_answer(AGENTS.report(ip, &Verifier::by_name(name)).await),
         None => pod.clone(),
     };
     block_on(join_all(pods.iter().map(ask))).map(Survey::new)
@@ -32,7 +33,7 @@ pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<Survey> {
 
 /// Asks the agent at an address for its report.
 pub fn report(ip: IpAddr, name: &InstanceName) -> Result<Answer> {
-    block_on(AGENTS.report(ip, name))
+    block_on(AGENTS.report(ip, &Verifier::by_name(name)))
 }
 
 /// Sends a request as the controller does. The inner error is the agent's refusal, or its silence.

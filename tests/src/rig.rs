@@ -12,6 +12,7 @@ mod nfs;
 mod pod;
 
 use std::fs;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -69,6 +70,11 @@ impl Rig {
     /// Adds a host with an address of its own and no process, for a client to run on.
     pub fn add_host(&self) -> Result<Host> {
         self.network.attach(None)
+    }
+
+    /// Adds such a host at the address that a pod has given up.
+    pub fn add_host_at(&self, address: IpAddr) -> Result<Host> {
+        self.network.attach(Some(address))
     }
 }
 

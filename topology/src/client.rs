@@ -12,12 +12,15 @@ use hyper::client::conn::http1;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use redisop_api::names::{AGENT_PORT, InstanceName};
+use redisop_api::names::AGENT_PORT;
+use ring::rand::SystemRandom;
 
-use crate::report::{self, Answer, Unreachable};
+use crate::lease::Renewal;
+use crate::report::{Answer, Unreachable};
 use crate::requests::{Refusal, Request};
 use crate::server;
 use crate::settings::Credential;
+use crate::signature::{CHALLENGE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 
 /// How long an agent may take over a report that it has ready.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -46,15 +49,37 @@ impl Default for AgentClient {
 }
 
 impl AgentClient {
-    pub async fn report(&self, ip: IpAddr, instance: &InstanceName) -> Answer {
-        self.get(ip, instance, "/status", PATIENCE).await
+    pub async fn report(&self, ip: IpAddr, verifier: &Verifier) -> Answer {
+        self.next_report(ip, verifier, &Err(Unreachable::NotAsked), Duration::ZERO, None).await
     }
 
     /// The next report after `last`: as soon as there is a new revision, and after `wait` at the latest.
-    pub async fn next_report(&self, ip: IpAddr, instance: &InstanceName, last: &Answer, wait: Duration) -> Answer {
-        let Ok(last) = last else { return self.report(ip, instance).await };
-        let path = format!("/status?after={}&waitMs={}", last.revision, wait.as_millis());
-        self.get(ip, instance, &path, wait + PATIENCE).await
+    pub async fn next_report(
+        &self,
+        ip: IpAddr,
+        verifier: &Verifier,
+        last: &Answer,
+        wait: Duration,
+        renewal: Option<Renewal>,
+    ) -> Answer {
+        let (query, wait) = match last {
+            Ok(last) => (format!("?after={}&waitMs={}", last.revision, wait.as_millis()), wait),
+            Err(_) => (String::new(), Duration::ZERO),
+        };
+        let challenge = hex::encode(ring::rand::generate::<[u8; 16]>(&SystemRandom::new()).map_err(other)?.expose());
+        let mut request = http::Request::get(format!("http://{}/status{query}", SocketAddr::new(ip, AGENT_PORT)))
+            .header(CHALLENGE_HEADER, &challenge);
+        if let Some((key, renewal)) = verifier.key.as_ref().zip(renewal) {
+            request = request.header(RENEWAL_HEADER, key.sign_renewal(renewal));
+        }
+        let request = request.body(Full::default()).map_err(other)?;
+        let exchange = async { self.0.request(request).await.map_err(|error| classify(&error)) };
+        let (head, body) = receive(exchange, wait + PATIENCE).await?;
+        if head.status != StatusCode::OK {
+            return Err(other(format!("its address answers {}", head.status)));
+        }
+        let signature = head.headers.get(SIGNATURE_HEADER).and_then(|value| value.to_str().ok());
+        verifier.verify(&challenge, ip, &body, signature)
     }
 
     pub async fn call<R: Request>(&self, ip: IpAddr, token: &Credential, request: &R) -> Result<R::Reply, CallError> {
@@ -71,8 +96,8 @@ impl AgentClient {
             tokio::spawn(connection);
             sender.send_request(request).await.map_err(|error| classify(&error))
         };
-        let (status, body) = receive(exchange, R::PATIENCE).await?;
-        match status {
+        let (head, body) = receive(exchange, R::PATIENCE).await?;
+        match head.status {
             StatusCode::OK => Ok(serde_json::from_slice(&body).map_err(other)?),
             StatusCode::CONFLICT => Err(CallError::Refused(serde_json::from_slice(&body).map_err(other)?)),
             StatusCode::UNAUTHORIZED => {
@@ -81,21 +106,15 @@ impl AgentClient {
             status => Err(other(format!("the agent answered {status}")).into()),
         }
     }
-
-    async fn get(&self, ip: IpAddr, instance: &InstanceName, path: &str, patience: Duration) -> Answer {
-        let url = format!("http://{}{path}", SocketAddr::new(ip, AGENT_PORT)).parse::<http::Uri>().map_err(other)?;
-        let (_, body) = receive(async { self.0.get(url).await.map_err(|error| classify(&error)) }, patience).await?;
-        report::decode(&body, instance)
-    }
 }
 
 async fn receive(
     exchange: impl Future<Output = Result<http::Response<Incoming>, Unreachable>>,
     patience: Duration,
-) -> Result<(StatusCode, Bytes), Unreachable> {
+) -> Result<(http::response::Parts, Bytes), Unreachable> {
     let whole = async {
         let (head, body) = exchange.await?.into_parts();
-        Ok((head.status, Limited::new(body, LARGEST_REPLY).collect().await.map_err(other)?.to_bytes()))
+        Ok((head, Limited::new(body, LARGEST_REPLY).collect().await.map_err(other)?.to_bytes()))
     };
     tokio::time::timeout(patience, whole).await.map_err(|_| Unreachable::Silent)?
 }

@@ -1,11 +1,14 @@
 //! What is wrong with an instance's pods, each with its next step. The controller stores this in the
 //! status and the plugin shows it live. No text holds a figure that moves, so a lasting problem is written once.
 
+mod damage;
+mod limits;
+
 use std::net::IpAddr;
 
 use redisop_api::budget::needed_for_failover;
 use redisop_api::names::{Component, InstanceName};
-use redisop_api::redis::{Instance, Problem};
+use redisop_api::redis::{Instance, Problem, reason};
 
 use crate::arrival;
 use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
@@ -27,6 +30,8 @@ pub const SETTING_REJECTED: &str = "SettingRejected";
 /// Whether a problem is one that restarts and rollouts go on in spite of, since they may be what mends it.
 pub fn holds_no_pod(problem: &Problem) -> bool {
     [SETTING_REJECTED, cluster::SCALE_IN_REFUSED, cluster::MOVE_FAILED, cluster::STRAY_KEYS].contains(&&*problem.reason)
+        || limits::REASONS.contains(&&*problem.reason)
+        || problem.reason == reason::CLAIM_DELETED
 }
 
 pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
@@ -35,6 +40,7 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
         problems.extend(cluster::obstacles(name, &Layout::new(instance, survey)));
     }
     for pod in &survey.pods {
+        problems.extend(limits::problems(instance, pod));
         let of_access = pod.report().and_then(Report::access).into_iter().flat_map(|access| &access.rejected);
         for Rejection { field, reason } in pod.settings().iter().flat_map(|each| &each.rejected).chain(of_access) {
             let next_step = "Correct or remove it. Until then, pods run without the new value";
@@ -155,6 +161,8 @@ impl<'a> Case<'a> {
         let problem = match &report.detail {
             Detail::Redis(data) => self
                 .disk_problem(pod, data)
+                .or_else(|| damage::problem(self.name, name, data))
+                .or_else(|| self.busy_problem(pod, data))
                 .or_else(|| self.process_problem(pod, &data.server))
                 .or_else(|| self.data_problem(pod, data)),
             Detail::Sentinel(sentinel) => self
@@ -184,6 +192,16 @@ impl<'a> Case<'a> {
             Process::Silent => self.with_logs("ServerSilent", format!("the server of {name} does not answer"), pod),
             Process::Running(_) => None,
         }
+    }
+
+    fn busy_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
+        (data.load.is_busy && data.server == Process::Silent).then(|| {
+            Problem::new(
+                "ServerBusy",
+                format!("the server of {} is busy with a slow command or script", pod.name),
+                "Wait: a master is replaced only after a minute of that. Afterwards, SLOWLOG GET shows the command",
+            )
+        })
     }
 
     fn disk_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
@@ -221,7 +239,14 @@ impl<'a> Case<'a> {
         } else if !data.synced || !info.is_linked_to(master) {
             self.with_logs("ReplicaNotInSync", format!("{name} is not in sync with {master_name}"), pod)
         } else {
-            None
+            let lagging = &self.survey.data_pod_at(master)?.data()?.load.lagging_replicas;
+            lagging.contains(&pod.ip?).then(|| {
+                Problem::new(
+                    "ReplicaLagging",
+                    format!("{name} is several seconds of writes behind {master_name}"),
+                    "Look for a slow network, disk or CPU on its node. A crash of the master would lose those writes",
+                )
+            })
         }
     }
 
@@ -315,6 +340,31 @@ mod tests {
         assert_eq!(count(&scene), 0);
         scene.view(2).replicas.clear();
         assert_eq!(count(&scene), 2);
+    }
+
+    #[test]
+    fn a_server_at_a_limit_is_named_and_holds_up_no_rollout() {
+        let mut scene = Scene::healthy();
+        (scene.data(0).load.is_out_of_memory, scene.data(0).load.is_out_of_connections) = (true, true);
+        scene.instance.config.insert("maxmemory".into(), vec!["4gb".into()]);
+        scene.pod("cache-redis-1").memory.limit = Some(256 << 20);
+        let problems = diagnose(&scene.name, &scene.instance, &scene.survey, &History::default());
+        let reasons = Vec::from_iter(problems.iter().map(|problem| &problem.reason));
+        assert_eq!(reasons, ["OutOfMemory", "OutOfConnections", "SettingRejected"]);
+        assert!(problems.iter().all(holds_no_pod));
+        assert_eq!(hindrances(&scene.name, &scene.instance, &scene.survey, &History::default()), []);
+    }
+
+    #[test]
+    fn an_oom_kill_is_named_until_the_pod_is_ready_again() {
+        let killed = |ready| {
+            after(|scene| {
+                let pod = scene.pod("cache-redis-1");
+                (pod.memory.was_oom_killed, pod.ready) = (true, ready);
+            })
+        };
+        assert_eq!(killed(false)[1], "the last container of cache-redis-1 ran out of memory, and was killed");
+        assert_eq!(killed(true), [""; 0]);
     }
 
     #[test]

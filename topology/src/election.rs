@@ -43,6 +43,8 @@ pub enum Wait {
     UnseenSentinels,
     /// The last master's copy may be on a claim that has no pod.
     Claims(u32),
+    /// It may hold the best copy, and one of its files is damaged.
+    Damaged(String),
     /// Its data is on its way from a backup or a source.
     Data,
 }
@@ -61,6 +63,10 @@ impl Wait {
                     "Get {pod} running: it may have the best copy. To go on without it: \
                      kubectl redisop failover NAME --force --to POD"
                 ),
+            ),
+            Self::Damaged(pod) => (
+                format!("{pod} may have the newest data, and one of its files is damaged"),
+                format!("See the problem DamagedFile of {pod}"),
             ),
             Self::UnseenSentinels => (
                 "too few Sentinels answer to rule out a failover of their own".into(),
@@ -107,7 +113,14 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
         return Err(Wait::UnseenSentinels);
     }
 
-    let (member, position) = best_copy(&members, instance).ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
+    let (damaged, intact): (Vec<_>, Vec<_>) =
+        members.iter().cloned().partition(|(_, data)| data.disk.damaged_file.is_some());
+    let best = best_copy(&intact, instance);
+    let best_reach = best.and_then(|(_, position)| Position::reach(position));
+    if let Some((member, _)) = damaged.iter().find(|(_, data)| Position::reach(data.position) > best_reach) {
+        return Err(Wait::Damaged(member.pod.clone()));
+    }
+    let (member, position) = best.ok_or_else(|| Wait::Pod(name.pod(Component::Redis, 0)))?;
     if position.is_none() && instance.arrival.phase.is_some() {
         return Err(Wait::Data);
     }
@@ -118,6 +131,12 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
     let is_latest = epoch >= Some(history.recorded_epoch) && (has_last_master || is_live);
     if history.claims > members.len() as u32 && !is_latest {
         return Err(Wait::Claims(history.claims));
+    }
+    // Without its record a copy ranks last, which is right only if the best one is known to be the latest, or it is alone.
+    let copies = members.iter().filter(|(_, data)| data.position.is_some());
+    let unranked = copies.clone().find(|(_, data)| data.disk.has_damaged_record);
+    if let Some((member, _)) = unranked.filter(|_| !is_latest && copies.count() > 1) {
+        return Err(Wait::Damaged(member.pod.clone()));
     }
     let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
     let request = Lead { position, above_epoch, needs_votes, replaces, forced: false };

@@ -144,6 +144,7 @@ impl Scene {
             role_label: (component == Component::Redis).then(|| role.to_owned()),
             annotations: Default::default(),
             has_run: true,
+            memory: Default::default(),
             ready: true,
             terminating: false,
             trouble: None,
@@ -163,7 +164,7 @@ impl Scene {
             peers: (0..3).filter(|other| *other != ordinal).map(peer).collect(),
             tuning: self.instance.sentinels.tuning.clone(),
         };
-        SentinelReport { server: Process::Running(view), current_epoch: EPOCH }
+        SentinelReport { server: Process::Running(view), current_epoch: EPOCH, expired_lease: None }
     }
 }
 
@@ -187,6 +188,7 @@ fn data_report(ordinal: u8) -> DataReport {
         last_handover: None,
         fence: 1,
         disk: Default::default(),
+        load: Default::default(),
         cluster: None,
         transfer: None,
         source: None,

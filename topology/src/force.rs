@@ -90,6 +90,8 @@ mod tests {
         let mut scene = Scene::healthy();
         assert!(!is_needed(&scene.survey, &History::default()));
         scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+        assert!(!is_needed(&scene.survey, &History::default()), "the Sentinels still see it at work");
+        (0..3).for_each(|ordinal| scene.view(ordinal).master_down = true);
         scene.restart(1, Some(Position { epoch: 5, offset: 900, as_master: false, exact: true }));
         assert!(is_needed(&scene.survey, &History::default()));
         assert_eq!(

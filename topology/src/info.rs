@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,21 @@ pub struct Info {
     pub long_unlinked: bool,
     pub used_memory: u64,
     pub max_memory: u64,
+    #[serde(skip)]
+    pub usage: Usage,
+}
+
+/// The figures that only the server's own agent needs. They are not reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub is_at_maxclients: bool,
+    pub rejected_connections: u64,
+    /// It is above `maxmemory`, and its policy evicts nothing.
+    pub is_at_maxmemory: bool,
+    /// How many commands it has refused for lack of memory.
+    pub oom_errors: u64,
+    /// For how long a cluster's node has been out of touch with the majority of the masters.
+    pub cut_off_for: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,7 +116,20 @@ impl Info {
         };
         let fork = |(id, next): (&str, u64)| Fork { replication_id: id.to_owned(), offset: next.saturating_sub(1) };
         let has_failed = |name: &&str| word(name) == Some("err");
+        let connections: u64 =
+            ["connected_clients", "connected_slaves", "cluster_connections"].into_iter().filter_map(number).sum();
+        let counted_memory =
+            number("used_memory").unwrap_or(0).saturating_sub(number("mem_not_counted_for_evict").unwrap_or(0));
+        let usage = Usage {
+            is_at_maxclients: number("maxclients").is_some_and(|most| connections >= most),
+            rejected_connections: number("rejected_connections").unwrap_or(0),
+            is_at_maxmemory: word("maxmemory_policy") == Some("noeviction")
+                && number("maxmemory").is_some_and(|most| most > 0 && counted_memory > most),
+            oom_errors: word("errorstat_OOM").and_then(|stat| stat.strip_prefix("count=")?.parse().ok()).unwrap_or(0),
+            cut_off_for: Duration::ZERO,
+        };
         Ok(Self {
+            usage,
             version,
             upstream,
             replicas: (0..).map_while(|index| word(&format!("slave{index}"))).filter_map(replica_link).collect(),

@@ -116,6 +116,8 @@ pub struct DataReport {
     pub fence: u32,
     #[serde(default)]
     pub disk: DiskReport,
+    #[serde(default)]
+    pub load: Box<LoadReport>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<NodeReport>>,
     /// Absent from an agent that cannot take backups.
@@ -126,10 +128,29 @@ pub struct DataReport {
     pub source: Option<Box<SourceReport>>,
 }
 
+/// What a server that is alive cannot keep up with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LoadReport {
+    /// It is slow to answer, and its process is running: it executes a long command or script.
+    pub is_busy: bool,
+    /// It has as many connections as `maxclients` allows, or has just refused one.
+    pub is_out_of_connections: bool,
+    /// It has reached `maxmemory`, and refuses writes.
+    pub is_out_of_memory: bool,
+    /// The replicas that are several seconds of writes behind.
+    pub lagging_replicas: Vec<IpAddr>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DiskReport {
     pub is_full: bool,
+    /// The path of a file that keeps the server from starting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damaged_file: Option<String>,
+    /// `redisop.json` cannot be read, so the data may reach further than the position says.
+    pub has_damaged_record: bool,
     /// The folder with what the server held when it was last deposed.
     pub diverged_copy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -167,6 +188,9 @@ pub struct SentinelReport {
     pub server: Process<SentinelView>,
     /// The highest epoch that it has heard of, finished or not.
     pub current_epoch: u64,
+    /// The epoch of a master that has not renewed its lease with this pod in time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expired_lease: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -181,7 +205,7 @@ pub struct ProxyReport {
 impl DataReport {
     /// Of a pod that has neither led nor synced.
     pub fn new(server: Process<Info>, position: Option<Position>) -> Self {
-        let (disk, cluster, transfer, source) = Default::default();
+        let (disk, load, cluster, transfer, source) = Default::default();
         Self {
             server,
             leads: None,
@@ -190,6 +214,7 @@ impl DataReport {
             last_handover: None,
             fence: 0,
             disk,
+            load,
             cluster,
             transfer,
             source,
@@ -256,7 +281,7 @@ impl Report {
         if let Detail::Redis(data) = &mut report.detail {
             if let Process::Running(info) = &mut data.server {
                 (info.offset, info.used_memory, info.rewriting_aof) = (0, 0, false);
-                (info.saving, info.saved_at) = (false, 0);
+                (info.saving, info.saved_at, info.usage) = (false, 0, Default::default());
                 info.replicas.iter_mut().for_each(|replica| replica.offset = 0);
             }
             if let Some(position) = &mut data.position {
@@ -280,8 +305,11 @@ pub enum Unreachable {
     NotAsked,
     #[error("it does not answer")]
     Silent,
-    #[error("its agent is not running")]
+    /// Its agent may not be running, or a firewall may be rejecting the connection.
+    #[error("it refuses connections")]
     Refused,
+    #[error("the report from its address is not signed with the instance's key")]
+    Unsigned,
     #[error("another pod answers at its address")]
     Stranger,
     #[error("{0}")]
@@ -289,7 +317,12 @@ pub enum Unreachable {
 }
 
 impl Unreachable {
-    /// Whether nothing is known of the pod. It may be dead, frozen, or at work out of our reach.
+    /// Returns true if the pod may be at work all the same. Only another pod's report shows that it has left its address.
+    pub fn proves_nothing(&self) -> bool {
+        !matches!(self, Self::Stranger | Self::NotAsked)
+    }
+
+    /// Returns true if the request was not even refused, as when the pod's node is dead.
     pub fn is_silence(&self) -> bool {
         matches!(self, Self::Silent | Self::Other(_))
     }
@@ -299,13 +332,42 @@ pub type Answer = Result<Report, Unreachable>;
 
 /// Decodes a report, and makes sure that it is from the instance that was asked: an address is not an identity.
 pub fn decode(body: &[u8], instance: &InstanceName) -> Answer {
-    serde_json::from_slice(body)
-        .ok()
-        .filter(|report: &Report| report.instance == *instance)
-        .ok_or(Unreachable::Stranger)
+    #[derive(Deserialize)]
+    struct Sender {
+        instance: InstanceName,
+    }
+    match serde_json::from_slice::<Report>(body) {
+        Ok(report) if report.instance == *instance => Ok(report),
+        _ if serde_json::from_slice(body).is_ok_and(|sender: Sender| sender.instance != *instance) => {
+            Err(Unreachable::Stranger)
+        }
+        // It can be a proxy's error page, or the report of a newer agent.
+        _ => Err(Unreachable::Other("its answer cannot be decoded".into())),
+    }
 }
 
 /// Whether anything has changed between two answers that others act on.
 pub fn is_news(before: &Answer, after: &Answer) -> bool {
     before.as_ref().map(|report| report.revision) != after.as_ref().map(|report| report.revision)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::Scene;
+
+    #[test]
+    fn only_the_name_of_another_instance_shows_a_stranger() {
+        let mut scene = Scene::healthy();
+        let mut from_newer_agent = json!(scene.report("cache-redis-0"));
+        from_newer_agent["redis"]["server"] = json!({"state": "hibernating"});
+        let from_newer_agent = from_newer_agent.to_string();
+        for body in ["", "upstream connect error", "{}", &from_newer_agent] {
+            assert!(decode(body.as_bytes(), &scene.name).unwrap_err().proves_nothing(), "{body}");
+        }
+        let other = InstanceName::new("shop", "other");
+        assert_eq!(decode(from_newer_agent.as_bytes(), &other), Err(Unreachable::Stranger));
+    }
 }

@@ -10,10 +10,13 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::cluster::view::{NodeReport, View};
+use crate::cluster::view::{NodeReport, View, cut_off_for};
 use crate::info::{Info, MissingField};
 use crate::settings::{Credential, InternalUser};
 use crate::tls::Trust;
+
+/// The sections of `INFO` that an [`Info`] is read from.
+const SECTIONS: &[&str] = &["server", "clients", "memory", "persistence", "stats", "replication", "errorstats"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -115,7 +118,7 @@ impl Server {
     }
 
     pub async fn info(&mut self) -> Result<Info, ServerError> {
-        self.info_of(&["server", "memory", "persistence", "replication"]).await
+        self.info_of(SECTIONS).await
     }
 
     /// A cheaper [`Self::info`] that fills in only what concerns replication.
@@ -126,7 +129,7 @@ impl Server {
     /// All that a cluster's node says of itself, as of one moment.
     pub async fn cluster_state(&mut self) -> Result<(Info, NodeReport), ServerError> {
         let mut commands = redis::pipe();
-        commands.cmd("INFO").arg(&["server", "memory", "persistence", "replication", "keyspace"]);
+        commands.cmd("INFO").arg(SECTIONS).arg("keyspace");
         commands.cmd("CLUSTER").arg("NODES").cmd("CLUSTER").arg("INFO");
         let (text, nodes, state): (String, String, String) = self.pipeline(&commands).await?;
         let number = |start: &str| {
@@ -142,7 +145,9 @@ impl Server {
             data_bytes: number("used_memory:").saturating_sub(fixed),
             ..NodeReport::default()
         };
-        Ok((Info::parse(&text)?, node))
+        let mut info = Info::parse(&text)?;
+        info.usage.cut_off_for = cut_off_for(&nodes, number("server_time_usec:") / 1000);
+        Ok((info, node))
     }
 
     async fn info_of(&mut self, sections: &[&str]) -> Result<Info, ServerError> {

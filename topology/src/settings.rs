@@ -15,6 +15,12 @@ pub const SETTINGS_FILE: &str = "settings.json";
 /// Holds a file for each [`InternalUser`], [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one.
 pub const SECRETS_DIR: &str = "/redisop/secrets";
 pub const PASSWORD_FILE: &str = "password";
+/// The only file in an HAProxy's [`SECRETS_DIR`]. The other pods derive the key.
+pub const REPORT_KEY_FILE: &str = "report-key";
+/// Holds [`MEMORY_LIMIT_FILE`], through the downward API.
+pub const POD_DIR: &str = "/redisop/pod";
+/// The memory limit of the server's container, in bytes. It is empty without a limit.
+pub const MEMORY_LIMIT_FILE: &str = "memory-limit";
 /// In memory, since the config files that are written there hold credentials.
 pub const RUN_DIR: &str = "/redisop/run";
 pub const DATA_DIR: &str = "/data";
@@ -40,6 +46,9 @@ pub struct Settings {
     /// No server of a cluster starts until every shard has its part of a backup.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_backup: bool,
+    /// False while a data pod or a Sentinel has an agent that does not sign its reports.
+    #[serde(default)]
+    pub requires_signatures: bool,
 }
 
 /// Left out, a new field does not change the revision of settings that do not use it.
@@ -61,6 +70,7 @@ impl Settings {
             haproxy: instance.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
             node_timeout: instance.sharding.as_ref().map(|sharding| sharding.node_timeout),
             awaits_backup: instance.sharding.is_some() && instance.arrival.phase == Some(ArrivalPhase::Fetching),
+            requires_signatures: true,
         }
     }
 }

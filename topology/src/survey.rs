@@ -6,6 +6,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use redisop_api::names::{COMPONENT_LABEL, Component, InstanceName, ROLE_LABEL};
+use redisop_api::quantity::Quantity;
 
 use crate::picture::Picture;
 use crate::report::{Answer, DataReport, Report, SettingsReport, Unreachable};
@@ -23,11 +24,40 @@ pub struct PodView {
     pub annotations: BTreeMap<String, String>,
     /// Whether its server's container has ever run.
     pub has_run: bool,
+    pub memory: ContainerMemory,
     pub ready: bool,
     pub terminating: bool,
     /// Why Kubernetes has not got it running, if it says.
     pub trouble: Option<String>,
     pub answer: Answer,
+}
+
+/// What Kubernetes says about the memory of the server's container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContainerMemory {
+    /// In bytes. It may be from a LimitRange or an autoscaler, and not from our template.
+    pub limit: Option<u64>,
+    /// The last container that ended was killed for exceeding the limit.
+    pub was_oom_killed: bool,
+}
+
+impl ContainerMemory {
+    fn of(pod: &Pod, component: Component) -> Self {
+        let name = component.as_str();
+        let spec = pod.spec.iter().flat_map(|spec| &spec.containers).find(|container| container.name == name);
+        let statuses = pod.status.as_ref().and_then(|status| status.container_statuses.as_ref());
+        let status = statuses.into_iter().flatten().find(|container| container.name == name);
+        // While the pod is resized in place, the two differ.
+        let resources =
+            [spec.and_then(|spec| spec.resources.as_ref()), status.and_then(|each| each.resources.as_ref())];
+        let limits = resources.into_iter().filter_map(|each| each?.limits.as_ref()?.get("memory")?.0.parse().ok());
+        let states = status.into_iter().flat_map(|status| [&status.state, &status.last_state]).flatten();
+        let last_end = states.filter_map(|state| state.terminated.as_ref()).next();
+        Self {
+            limit: limits.map(|limit: Quantity| limit.units()).filter(|bytes| *bytes > 0).min(),
+            was_oom_killed: last_end.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +89,7 @@ impl PodView {
                 container.name == component.as_str()
                     && (container.container_id.is_some() || container.restart_count > 0)
             }),
+            memory: ContainerMemory::of(pod, component),
             ready: is_ready,
             terminating: pod.metadata.deletion_timestamp.is_some(),
             trouble: trouble(&status),
@@ -183,7 +214,7 @@ impl Survey {
             let picture = self.picture();
             let leader = picture.leader()?;
             let is_seen = picture.running_sentinels().any(|(_, view)| view.master == leader.ip && !view.master_down);
-            let cannot_be_asked = |pod: &&PodView| pod.answer.as_ref().is_err_and(Unreachable::is_silence);
+            let cannot_be_asked = |pod: &&PodView| pod.answer.as_ref().is_err_and(Unreachable::proves_nothing);
             self.data_pod_at(leader.ip).filter(|pod| is_seen && cannot_be_asked(pod))
         })
     }

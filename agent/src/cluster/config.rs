@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::identity::NODES_FILE;
 use crate::acl::{self, Logins};
-use crate::data::config::users_part;
+use crate::data::config::{shutdown_timeout, users_part};
 use crate::data::folder::DataFolder;
 use crate::local::LocalServer;
 use crate::pod::{self, Pod};
@@ -48,6 +48,7 @@ pub async fn prepare(
         .line(["cluster-replica-validity-factor", "0"])
         .line(["cluster-replica-no-failover", "yes"])
         .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
+        .line(shutdown_timeout(pod))
         .line(["masteruser", &acl::shard_user(shard)])
         .line(["masterauth", replication.expose()]);
     Logins::load(&pod.access)?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
@@ -55,7 +56,9 @@ pub async fn prepare(
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, is_replica)?;
     folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
-    Ok(program.command(&path))
+    let mut command = program.command(&path);
+    folder.damage.read_log_of(&mut command)?;
+    Ok(command)
 }
 
 /// Goes before the tuner, which reports a revision as taken.

@@ -39,6 +39,7 @@ impl Agent {
     pub(super) async fn hand_over_to_stop(&mut self) {
         if let Err(failure) = self.hand_over(None, &[]).await {
             warn!("cannot hand over yet: {failure:#}");
+            self.state.note_refused_handover(Instant::now());
             sleep(BETWEEN_TRIES).await;
         }
     }

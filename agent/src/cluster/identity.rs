@@ -23,17 +23,20 @@ fn stored(folder: &DataFolder) -> anyhow::Result<Option<(View, String)>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => {
             let parse = || anyhow::Ok(read?).and_then(|text| Ok(Some((View::parse(&text)?, text))));
-            parse().with_context(|| format!("cannot read {}; remove it to rejoin as a new node", path.display()))
+            parse().with_context(|| format!("cannot read {}", path.display()))
         }
     }
 }
 
 pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result<Files> {
     let position = folder.position(persists);
-    if position.is_some()
-        && let Some((view, _)) = stored(folder)?
-    {
-        return Ok(Files { view, position });
+    match position.map(|_| stored(folder)) {
+        Some(Ok(Some((view, _)))) => return Ok(Files { view, position }),
+        Some(Err(error)) => {
+            tracing::warn!("{error:#}");
+            folder.damage.note_damaged(folder.file(NODES_FILE));
+        }
+        Some(Ok(None)) | None => {}
     }
     let random = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there is no source of randomness"))?;
     Ok(Files {

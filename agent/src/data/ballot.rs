@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use redisop_api::names::SENTINEL_PORT;
 use redisop_conduct::ballot::{self, NoVotes, Voter};
+use redisop_conduct::lease;
 use redisop_conduct::voters::voter_id;
 use redisop_topology::picture::Picture;
 use redisop_topology::sentinel::Vote;
@@ -27,8 +28,12 @@ impl Agent {
             let view = sentinel.sentinel_view(&settings.sentinel.master_name).await?;
             Ok::<_, ServerError>((sentinel, Voter { id: voter_id(settings, name), last_vote, view }))
         };
+        // A Sentinel that has died with the master's node would hold up the election until its call times out.
+        let has_expired = picture.sentinel_pods().any(|(_, _, sentinel)| sentinel.expired_lease == Some(replaced));
+        let is_alive = |ip: &IpAddr| picture.heard.get(ip).is_some_and(|at| at.elapsed() < lease::duration(settings));
         let calls = picture
             .sentinel_pods()
+            .filter(|(ip, ..)| !has_expired || is_alive(ip))
             .filter_map(|(ip, report, sentinel)| Some(canvass(ip, &report.pod, sentinel.server.running()?.master)));
         let (mut sentinels, voters): (Vec<Server>, Vec<Voter>) = join_all(calls).await.into_iter().flatten().unzip();
 

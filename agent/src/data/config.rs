@@ -60,7 +60,8 @@ pub async fn prepare(
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
     let mut file = complete(file, pod.ip, &Logins::load(&pod.access)?, &replication, master);
     file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])
-        .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()]);
+        .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()])
+        .line(shutdown_timeout(pod));
     if let Some(Upstream::Source(_, login)) = upstream {
         link_settings(Some(login), pod)?.into_iter().for_each(|setting| _ = file.line(setting));
     }
@@ -68,7 +69,15 @@ pub async fn prepare(
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, master.is_some())?;
     folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
-    Ok(program.command(&path))
+    let mut command = program.command(&path);
+    folder.damage.read_log_of(&mut command)?;
+    Ok(command)
+}
+
+/// The setting for how many seconds a stopping master waits for its replicas. With files, saving them before the grace
+/// period ends comes first. Without, the replicas are the only place for its last writes.
+pub fn shutdown_timeout(pod: &Pod) -> [&'static str; 2] {
+    ["shutdown-timeout", if pod.settings.persists { "3" } else { "30" }]
 }
 
 pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {

@@ -14,7 +14,7 @@ const LEAST_ROOM: u64 = 256 << 10;
 
 pub fn report(folder: &Path) -> DiskReport {
     let diverged_copy = copies(folder).into_iter().max().map(|path| path.display().to_string());
-    DiskReport { is_full: room(folder) < LEAST_ROOM, diverged_copy, fetched: None }
+    DiskReport { is_full: room(folder) < LEAST_ROOM, diverged_copy, ..DiskReport::default() }
 }
 
 /// Links these files of the folder into one for the epoch, which takes the place of an earlier copy.

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::warn;
 
+use super::damage::DamageTracker;
 use super::{diverged, fetched};
 
 const RECORD: &str = "redisop.json";
@@ -25,11 +26,12 @@ const WRITER: &str = "redisop-writer";
 const SET_ASIDE: &str = "redisop-set-aside";
 const LOCK: &str = "redisop.lock";
 pub const SNAPSHOT: &str = "dump.rdb";
-const AOF_DIR: &str = "appendonlydir";
+pub const AOF_DIR: &str = "appendonlydir";
 /// The server writes this last, so without it the folder holds no complete append-only file.
-const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
+pub const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 /// The single append-only file of servers before 7.0, which later ones still take in.
-const SINGLE_AOF: &str = "appendonly.aof";
+pub const SINGLE_AOF: &str = "appendonly.aof";
+const WRITE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,8 +44,19 @@ struct Record {
 pub struct DataFolder {
     path: PathBuf,
     wanted: watch::Sender<Option<Record>>,
-    attempted: watch::Receiver<Option<Record>>,
+    attempted: watch::Receiver<Attempt>,
+    /// The record from before an election whose server has not loaded its files yet.
+    before_start: Option<Record>,
+    has_damaged_record: bool,
+    pub damage: DamageTracker,
     _lock: File,
+}
+
+/// The last write of the record.
+#[derive(Clone)]
+struct Attempt {
+    record: Option<Record>,
+    failure: Option<String>,
 }
 
 impl DataFolder {
@@ -55,17 +68,15 @@ impl DataFolder {
             warn!("another pod still uses the data folder");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        let record = match std::fs::read(path.join(RECORD)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            // Taking it for absent would rank what may be the best copy last.
-            read => Some(read.and_then(|text| Ok(serde_json::from_slice(&text)?)).with_context(|| {
-                format!("cannot read {}; remove it to rank this copy of the data last", path.join(RECORD).display())
-            })?),
-        };
+        let read = std::fs::read(path.join(RECORD)).and_then(|text| Ok(serde_json::from_slice::<Record>(&text)?));
+        let damage = read.as_ref().err().filter(|error| error.kind() != ErrorKind::NotFound);
+        damage.inspect(|error| warn!(%error, "cannot read {RECORD}"));
+        let (has_damaged_record, record) = (damage.is_some(), read.ok());
         let (wanted, to_write) = watch::channel(record.clone());
-        let (written, attempted) = watch::channel(record);
+        let (written, attempted) = watch::channel(Attempt { record, failure: None });
         tokio::spawn(keep_writing(path.clone(), to_write, written));
-        Ok(Self { path, wanted, attempted, _lock: lock })
+        let damage = DamageTracker::new(path.clone());
+        Ok(Self { path, wanted, attempted, before_start: None, has_damaged_record, damage, _lock: lock })
     }
 
     /// How far the files reach, if there are any that a server would start from.
@@ -83,9 +94,26 @@ impl DataFolder {
         self.wanted.send_if_modified(|wanted| std::mem::replace(wanted, record.clone()) != record);
     }
 
-    pub async fn flush(&mut self) {
+    /// Waits until the record is on the disk, or has failed to get there.
+    pub async fn flush(&mut self) -> anyhow::Result<()> {
         let wanted = self.wanted.borrow().clone();
-        let _ = self.attempted.wait_for(|attempted| *attempted == wanted).await;
+        let failure = self.attempted.wait_for(|attempt| attempt.record == wanted).await?.failure.clone();
+        failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!("cannot write {RECORD}: {failure}")))
+    }
+
+    /// Records the epoch that this pod was elected for, so that no copy from an earlier one can outrank its data.
+    pub async fn record_election(&mut self, epoch: u64) -> anyhow::Result<()> {
+        let before = self.wanted.borrow().clone();
+        self.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
+        self.before_start = self.before_start.take().or(before);
+        self.flush().await
+    }
+
+    /// Takes back the record of an election in which the server has taken no write.
+    pub fn undo_election(&mut self) {
+        if let Some(Record { position, replication_id }) = self.before_start.take() {
+            self.record(position, &replication_id);
+        }
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -93,7 +121,12 @@ impl DataFolder {
     }
 
     pub fn report(&self) -> DiskReport {
-        DiskReport { fetched: fetched::read(&self.path).map(Box::new), ..diverged::report(&self.path) }
+        DiskReport {
+            fetched: fetched::read(&self.path).map(Box::new),
+            damaged_file: self.damage.damaged_file().map(|file| file.display().to_string()),
+            has_damaged_record: self.has_damaged_record && self.wanted.borrow().is_none() && self.file(RECORD).exists(),
+            ..diverged::report(&self.path)
+        }
     }
 
     /// Whether a backup may take the place of what is here.
@@ -145,13 +178,7 @@ impl DataFolder {
         let is_too_new = cannot_read(server, &writer);
         if is_too_new && is_replica {
             warn!("{server} may not read the files of {writer}, so they are set aside until it has synced");
-            let aside = self.path.join(SET_ASIDE);
-            std::fs::create_dir_all(&aside)?;
-            for name in [SNAPSHOT, SINGLE_AOF, AOF_DIR].into_iter().filter(|name| self.path.join(name).exists()) {
-                let _ = std::fs::remove_dir_all(aside.join(name));
-                std::fs::rename(self.path.join(name), aside.join(name))
-                    .with_context(|| format!("cannot set {name} aside"))?;
-            }
+            move_data_files(&self.path, &self.path.join(SET_ASIDE))?;
         }
         if writer != server && (is_replica || !is_too_new) {
             std::fs::write(self.path.join(WRITER), server).with_context(|| format!("cannot write {WRITER}"))?;
@@ -159,8 +186,16 @@ impl DataFolder {
         Ok(())
     }
 
+    /// Makes way for a full sync if a file is damaged. Call it only while another pod is the master.
+    pub fn set_aside_if_damaged(&self) -> anyhow::Result<()> {
+        let Some(file) = self.damage.damaged_file() else { return Ok(()) };
+        warn!("{} is damaged, so the data is set aside until the server has synced", file.display());
+        move_data_files(&self.path, &self.path.join(SET_ASIDE))
+    }
+
     /// For when the server serves: files that were set aside are outdated, and a backup has become its own data.
-    pub fn note_serving(&self) {
+    pub fn note_serving(&mut self) {
+        self.before_start = None;
         let _ = fetched::forget(&self.path);
         let aside = self.path.join(SET_ASIDE);
         if aside.exists() {
@@ -193,31 +228,43 @@ impl DataFolder {
     }
 }
 
+/// Moves all that a server would start from into another directory.
+pub fn move_data_files(folder: &Path, target: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(target)?;
+    for name in [SNAPSHOT, SINGLE_AOF, AOF_DIR].into_iter().filter(|name| folder.join(name).exists()) {
+        let _ = std::fs::remove_dir_all(target.join(name));
+        std::fs::rename(folder.join(name), target.join(name)).with_context(|| format!("cannot set {name} aside"))?;
+    }
+    Ok(())
+}
+
 /// Removes all that a server would start from.
 pub fn clear(folder: &Path) -> std::io::Result<()> {
     let files = [AOF_MANIFEST, SINGLE_AOF, SNAPSHOT, RECORD, WRITER].map(|name| folder.join(name));
     files.iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)
 }
 
-async fn keep_writing(
-    folder: PathBuf,
-    mut wanted: watch::Receiver<Option<Record>>,
-    attempted: watch::Sender<Option<Record>>,
-) {
-    while wanted.changed().await.is_ok() {
+async fn keep_writing(folder: PathBuf, mut wanted: watch::Receiver<Option<Record>>, attempted: watch::Sender<Attempt>) {
+    let mut stored_epoch = attempted.borrow().record.as_ref().map(|record| record.position.epoch);
+    loop {
+        let wait = if attempted.borrow().failure.is_some() { WRITE_AGAIN_AFTER } else { Duration::MAX };
+        if let Ok(Err(_)) = tokio::time::timeout(wait, wanted.changed()).await {
+            return;
+        }
         let Some(record) = wanted.borrow_and_update().clone() else { continue };
         let (folder, copy) = (folder.clone(), record.clone());
-        let is_new_epoch = attempted.borrow().as_ref().is_some_and(|last| last.position.epoch != record.position.epoch);
         let store = move || {
-            if is_new_epoch {
+            if stored_epoch.is_some_and(|epoch| epoch != copy.position.epoch) {
                 sync_appended(&folder);
             }
             write(&folder, &copy)
         };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(store).await {
-            warn!(%error, "cannot write {RECORD}");
+        let failure = tokio::task::spawn_blocking(store).await.map_err(std::io::Error::other).flatten().err();
+        match &failure {
+            Some(error) => warn!(%error, "cannot write {RECORD}"),
+            None => stored_epoch = Some(record.position.epoch),
         }
-        attempted.send_replace(Some(record));
+        attempted.send_replace(Attempt { record: Some(record), failure: failure.map(|error| error.to_string()) });
     }
 }
 
@@ -256,7 +303,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let mut folder = DataFolder::open(dir.path().into()).await.unwrap();
         folder.record(POSITION, "abc");
-        folder.flush().await;
+        folder.flush().await.unwrap();
         drop(folder);
         assert_eq!(std::fs::read_to_string(dir.path().join(RECORD)).unwrap(), STORED);
 
@@ -277,10 +324,25 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_damaged_record_stops_the_agent() {
+    async fn a_damaged_record_is_reported_until_it_is_replaced() {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(RECORD), &STORED[..20]).unwrap();
-        let error = DataFolder::open(dir.path().into()).await.err().unwrap();
-        assert!(error.to_string().contains("redisop.json; remove it"), "{error}");
+        let folder = DataFolder::open(dir.path().into()).await.unwrap();
+        assert!(folder.report().has_damaged_record);
+        folder.record(POSITION, "abc");
+        assert!(!folder.report().has_damaged_record);
+    }
+
+    #[tokio::test]
+    async fn a_record_that_cannot_be_written_is_an_error_and_is_written_later() {
+        let dir = tempfile::tempdir().unwrap();
+        let obstacle = dir.path().join(RECORD).with_extension("new");
+        std::fs::create_dir(&obstacle).unwrap();
+        let mut folder = DataFolder::open(dir.path().into()).await.unwrap();
+        folder.record(POSITION, "abc");
+        assert!(folder.flush().await.unwrap_err().to_string().contains("cannot write redisop.json"));
+        std::fs::remove_dir(obstacle).unwrap();
+        folder.attempted.wait_for(|attempt| attempt.failure.is_none()).await.unwrap();
+        assert_eq!(std::fs::read_to_string(dir.path().join(RECORD)).unwrap(), STORED);
     }
 }

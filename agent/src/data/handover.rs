@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::Agent;
+use crate::local;
 
 /// A replica that takes longer than this to reach where the master just was would make the pause as long.
 pub const CATCH_UP: Duration = Duration::from_millis(300);
@@ -122,7 +123,10 @@ impl Agent {
         let mut outcome = self.announce(&handover, &target, &picture).await;
         if outcome.is_ok() {
             watch.lap("told the replicas".into());
+            // Giving up on a `FAILOVER` that waits behind a slow command would not take it back.
+            self.server.set_patience(DEADLINE);
             outcome = self.switch(&target, &mut prompt).await;
+            self.server.set_patience(local::PATIENCE);
         }
         // This publishes how it ended, which is the others' cue.
         self.observe().await;

@@ -7,7 +7,6 @@ use futures::future::join_all;
 use redisop_api::names::REDIS_PORT;
 use redisop_conduct::data::Vacancy;
 use redisop_topology::info::Info;
-use redisop_topology::report::Position;
 use redisop_topology::requests::{Lead, Refusal};
 use redisop_topology::server::{Server, ServerError};
 use redisop_topology::settings::Credential;
@@ -26,7 +25,8 @@ impl Agent {
             return;
         };
         let outcome = match &vacancy {
-            Vacancy::Exited { epoch, candidates } => self.appoint(&vacancy, *epoch, candidates).await,
+            Vacancy::Exited { epoch, candidates } => self.appoint(&vacancy, self.pod.ip, *epoch, candidates).await,
+            Vacancy::Expired { epoch, master, candidates } => self.appoint(&vacancy, *master, *epoch, candidates).await,
             Vacancy::Unfinished { .. } => self.lead(&vacancy.request(None)).await,
         };
         self.state.note_try(&vacancy, Instant::now());
@@ -36,11 +36,20 @@ impl Agent {
         }
     }
 
-    async fn appoint(&mut self, vacancy: &Vacancy, epoch: u64, candidates: &[IpAddr]) -> Result<u64, Refusal> {
+    async fn appoint(
+        &mut self,
+        vacancy: &Vacancy,
+        master: IpAddr,
+        epoch: u64,
+        candidates: &[IpAddr],
+    ) -> Result<u64, Refusal> {
         let token = self.server.token().clone();
-        let readings = join_all(candidates.iter().map(|ip| last_reading(*ip, &token))).await;
+        // The link to a dead node stays up, and has been idle for as long as the lease lasts.
+        let drain = if master == self.pod.ip { REPLICA_PATIENCE } else { Duration::ZERO };
+        let readings = join_all(candidates.iter().map(|ip| last_reading(*ip, &token, drain))).await;
         let readings: Vec<(IpAddr, Info)> = readings.into_iter().flatten().collect();
-        let (ip, position) = self.state.successor(epoch, &readings).ok_or(Refusal::new("no replica answers"))?;
+        let (ip, position) =
+            self.state.successor(master, epoch, &readings).ok_or(Refusal::new("no replica answers"))?;
         let request = vacancy.request(Some(position));
         if ip == self.pod.ip {
             return self.lead(&request).await;
@@ -55,6 +64,9 @@ impl Agent {
         if let Some(holdup) = self.child.holdup() {
             return Err(Refusal::new(holdup));
         }
+        if let Some(file) = self.folder.damage.damaged_file() {
+            return Err(Refusal::new(format!("{} is damaged", file.display())));
+        }
         let (above, asked_at) = (request.above_epoch.max(picture.highest_epoch()), Instant::now());
         let epoch = if request.needs_votes {
             self.win_votes(&picture, request.last_epoch(), above).await.map_err(Refusal::new)?
@@ -62,9 +74,12 @@ impl Agent {
             above + 1
         };
         if self.pod.settings.persists && !self.state.files_lag() {
-            // Before the first write, so that no copy from an earlier epoch can outrank this one.
-            self.folder.record(Position { epoch, offset: 0, as_master: true, exact: false }, "");
-            self.folder.flush().await;
+            // A lone pod has no other copy to be ranked against, and should serve reads even from a full disk.
+            let is_needed = self.pod.settings.data_pods > 1 && !request.forced;
+            if let Some(error) = self.folder.record_election(epoch).await.err().filter(|_| is_needed) {
+                self.folder.undo_election();
+                return Err(Refusal::new(error));
+            }
         }
         // The Sentinels hold still for twice this long after a vote.
         let have_expired = asked_at.elapsed() > self.pod.settings.sentinel.failover_timeout.max(Duration::from_secs(1));
@@ -84,12 +99,12 @@ impl Agent {
 }
 
 /// Once the link is down, the replica has read all that its master sent.
-async fn last_reading(ip: IpAddr, token: &Credential) -> Result<(IpAddr, Info), ServerError> {
+async fn last_reading(ip: IpAddr, token: &Credential, drain: Duration) -> Result<(IpAddr, Info), ServerError> {
     let started = Instant::now();
     let mut server = Server::connect(SocketAddr::new(ip, REDIS_PORT), token, REPLICA_PATIENCE).await?;
     loop {
         let info = server.replication().await?;
-        if !info.is_linked() || started.elapsed() > REPLICA_PATIENCE {
+        if !info.is_linked() || started.elapsed() >= drain {
             return Ok((ip, info));
         }
         sleep(Duration::from_millis(1)).await;

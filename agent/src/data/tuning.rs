@@ -29,6 +29,7 @@ pub struct Tuner {
     failed_at: Option<Instant>,
     /// What the server has now, or had last.
     running: ServerConfig,
+    wanted_at_start: ServerConfig,
     /// The settings that the server has been brought up to, as far as it could be.
     handled: Option<ServerConfig>,
     switch: Switch,
@@ -78,6 +79,11 @@ impl Tuner {
         self.vetted.as_ref().filter(|(tried, _)| tried == wanted).map(|(_, vetted)| vetted)
     }
 
+    /// Returns true if the server was started with other settings than those that are wanted now.
+    pub fn has_started_with_others(&self, pod: &Pod) -> bool {
+        self.wanted_at_start != pod.server_config()
+    }
+
     /// The settings for a server that is about to start.
     pub async fn for_start(&mut self, pod: &Pod, folder: &DataFolder) -> ServerConfig {
         self.collect().await;
@@ -91,6 +97,7 @@ impl Tuner {
             self.running.insert(APPEND_ONLY.into(), vec!["yes".into()]);
         }
         (self.handled, self.switch, self.report) = Default::default();
+        self.wanted_at_start = wanted;
         self.running.clone()
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_api::redis::SentinelTuning;
-use redisop_conduct::sentinel::Start;
+use redisop_conduct::sentinel::{Start, tuning};
 use redisop_conduct::voters::voter_id;
 use redisop_topology::settings::{InternalUser, RUN_DIR};
 use tokio::process::Command;
@@ -40,7 +40,7 @@ pub fn stored_epoch() -> u64 {
 }
 
 /// The options of `SENTINEL SET`.
-pub fn tuning(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
+pub fn options(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
     [
         ("quorum", tuning.quorum.to_string()),
         ("down-after-milliseconds", tuning.down_after.as_millis().to_string()),
@@ -53,7 +53,7 @@ fn render(pod: &Pod, start: &Start, logins: &Logins<'_>) -> ConfigFile {
     let name = pod.settings.sentinel.master_name.as_str();
     let (redis_port, sentinel_port) = (REDIS_PORT.to_string(), SENTINEL_PORT.to_string());
     let (user, password) = (InternalUser::Sentinel.name(), logins.sentinel.expose());
-    let [(_, quorum), options @ ..] = tuning(&pod.settings.sentinel);
+    let [(_, quorum), options @ ..] = options(&tuning(&pod.settings, false));
     let current_epoch = start.current_epoch.to_string();
 
     let mut file = ConfigFile::default();

@@ -115,7 +115,7 @@ impl Instance {
         config::add_implied(&mut config, storage.is_some(), is_sharded);
         let auth = spec.auth.clone().unwrap_or_default();
         let tls = spec.tls.as_ref().and_then(|given| tls::resolve(given, findings));
-        Self {
+        let mut instance = Self {
             config,
             storage,
             password: users::password(&auth, findings),
@@ -133,7 +133,15 @@ impl Instance {
             haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
             data,
             sharding,
+        };
+        let has_own_limit =
+            spec.pdb.as_ref().is_some_and(|pdb| pdb.max_unavailable.is_some() || pdb.min_available.is_some());
+        if !has_own_limit && super::replacement_refusal(&instance).is_some() {
+            // An eviction would discard the only copy of the data.
+            instance.data.budget =
+                instance.data.budget.map(|_| budget::Budget::MaxUnavailable(budget::Amount::Pods(0)));
         }
+        instance
     }
 
     /// The field that says how many copies of the data there are.

@@ -61,11 +61,6 @@ impl Pods {
         self.template.spec.as_ref().and_then(|pod| pod.tolerations.as_deref()).unwrap_or_default()
     }
 
-    /// The `maxmemory` of a server whose config sets none.
-    pub fn implied_maxmemory(&self) -> Option<u64> {
-        Some(self.memory_limit()? / 4 * 3)
-    }
-
     pub fn memory_limit(&self) -> Option<u64> {
         let limit: Quantity = self.resources.limits.as_ref()?.get("memory")?.0.parse().ok()?;
         Some(limit.units())

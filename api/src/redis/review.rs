@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, request, risks};
+use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, memory, request, risks};
 use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::cluster::{self, RedisClusterSpec};
@@ -72,6 +72,7 @@ pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut 
     }
     request::check(object, findings);
     let Some(instance) = resolve(kind, object, findings) else { return };
+    memory::check(&instance, findings);
     risks::warn(object, &instance, findings);
     let before = context.stored.and_then(|stored| check_change(kind, object, stored, &instance, findings));
     let footprint = Footprint::of(&instance);

@@ -42,8 +42,8 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
             "it takes every replica, so each restart and drain stops writes; lower it, or raise spec.replicas",
         );
     }
-    if instance.sentinels.tuning.down_after < built_in::DOWN_AFTER {
-        findings.warn("spec.sentinel.downAfter", "below 2s, Sentinels can depose a healthy new master and lose writes");
+    if instance.sentinels.tuning.down_after < built_in::LEAST_DOWN_AFTER {
+        findings.warn("spec.sentinel.downAfter", "a value below 500ms counts as 500ms; write that, or more");
     }
     if instance.haproxy.is_none() && !findings.has_fault("spec.haproxy") && has_haproxy_settings(object) {
         findings.warn(

@@ -102,7 +102,11 @@ pub mod reason {
     pub const NO_POD_MONITORS: &str = "NoPodMonitors";
     pub const RESTORE_REFUSED: &str = "RestoreRefused";
     pub const CUTOVER_FAILED: &str = "CutoverFailed";
-    pub const CONTROLLERS_OWN: [&str; 8] = [
+    pub const CLAIM_DELETED: &str = "ClaimDeleted";
+    pub const POD_REFUSED: &str = "PodRefused";
+    pub const CONTROLLERS_OWN: [&str; 10] = [
+        CLAIM_DELETED,
+        POD_REFUSED,
         RESTORE_REFUSED,
         CUTOVER_FAILED,
         INVALID_SPEC,

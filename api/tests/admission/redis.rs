@@ -126,7 +126,7 @@ fn what_follows_from_other_fields_is_worked_out() {
     assert_eq!(resolved(json!({"replicas": 1})).sentinels.pods.count, 0);
     assert_eq!(resolved(json!({"sentinel": {"replicas": 5}})).sentinels.tuning.quorum, 3);
     let limited = json!({"limits": {"memory": "1Gi"}});
-    assert_eq!(resolved(json!({"resources": limited})).data.implied_maxmemory(), Some(805306368));
+    assert_eq!(resolved(json!({"resources": limited})).data.memory_limit(), Some(1 << 30));
     assert_eq!(resolved(json!({"resources": limited, "config": {"MaxMemory": "1mb"}})).config["maxmemory"], ["1mb"]);
     let stored = resolved(json!({"storage": {"size": "1Gi"}})).config;
     assert_eq!((&*stored["appendonly"][0], &*stored["save"][0]), ("yes", "900 1 300 10"));

@@ -29,15 +29,16 @@ impl State {
     }
 
     /// The pod that runs this replica's master.
-    fn master<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
+    pub(super) fn master<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
         others.with_id(self.node.view.me()?.follows.as_ref()?)
     }
 
     fn switches(&self, others: &Roster<'_>) -> Switches {
         let view = &self.node.view;
         let is_busy = others.is_busy(self.place.shard);
-        // A large key blocks both ends of its move for longer than the others wait.
-        let master_is_at_work = is_busy && self.master(others).is_some_and(|master| master.me().is_some());
+        // A slow script blocks a master for longer than the others wait, and a large key blocks both ends of its move.
+        let master_is_at_work =
+            self.has_busy_master || (is_busy && self.master(others).is_some_and(|master| master.me().is_some()));
         // The keys that a master has given away are missing here, and a write would begin them anew.
         let slots =
             view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
@@ -47,11 +48,14 @@ impl State {
             None => {
                 // It has restarted in mid-move, and its replica may be preferred.
                 let is_stale_target = !self.synced && !view.importing.is_empty();
-                self.is_outranked || is_stale_target || (self.node.moving_to.is_none() && !unmarked.is_empty())
+                self.is_outranked
+                    || self.is_cut_off
+                    || is_stale_target
+                    || (self.node.moving_to.is_none() && !unmarked.is_empty())
             }
         };
         Switches {
-            may_fail_over: self.synced && !self.is_stopping() && !master_is_at_work,
+            may_fail_over: self.is_in_sync() && !self.is_stopping() && !master_is_at_work,
             feeds_replicas: self.synced,
             is_fenced,
         }
@@ -67,7 +71,7 @@ impl State {
         };
         let is_best = !info.is_linked() && !others.iter().filter(|peer| peer.can_succeed(master)).any(may_be_ahead);
         let is_needed = !self.node.view.slots_of(master).is_empty();
-        (has_exited && is_needed && is_best && self.synced && !self.is_stopping()).then_some(Step::Promote)
+        (has_exited && is_needed && is_best && self.is_in_sync() && !self.is_stopping()).then_some(Step::Promote)
     }
 
     fn following(&self, info: &Info, others: &Roster<'_>) -> Option<Step> {

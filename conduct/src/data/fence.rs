@@ -5,29 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use redisop_api::budget::majority;
 use redisop_api::names::Component;
 use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
-use redisop_topology::report::{FENCE_SHUT, Process, Unreachable};
+use redisop_topology::report::{FENCE_SHUT, Process, SentinelReport};
 use redisop_topology::settings::Settings;
+
+use crate::lease;
 
 pub const LIFTED: u32 = 0;
 pub const ARMED: u32 = 1;
 /// The server's `min-replicas-max-lag`. Replicas acknowledge once a second, and the server counts in whole seconds.
 pub const MOST_LAG_SECONDS: u32 = 2;
-
-/// For how long a pod's word counts. It ends before the Sentinels could take the master to be down.
-pub fn lease(settings: &Settings) -> Duration {
-    settings.sentinel.down_after.max(Duration::from_secs(1)) * 3 / 4
-}
-
-/// How often to ask for that word, so that a late answer does not close the fence.
-pub fn renewal(settings: &Settings) -> Duration {
-    (lease(settings) / 3).min(Duration::from_secs(1))
-}
 
 /// For the config file. A server that is elected before it starts has no rival: no other one runs, or keeps up.
 pub fn at_start(settings: &Settings, leads: bool) -> u32 {
@@ -36,7 +28,7 @@ pub fn at_start(settings: &Settings, leads: bool) -> u32 {
 
 #[derive(Default)]
 pub struct Fence {
-    /// The other data pods whose servers ran when they were last seen. They stay here when they fall silent.
+    /// The other data pods whose servers ran when they were last seen. They stay here while they cannot be asked.
     rivals: BTreeMap<String, IpAddr>,
     elected_at: Option<Instant>,
     had_follower: bool,
@@ -50,7 +42,7 @@ impl Fence {
     pub fn note_rivals(&mut self, me: IpAddr, picture: &Picture, settings: &Settings) {
         self.rivals.retain(|name, ip| match picture.answers.get(ip) {
             Some(Ok(report)) => report.pod == *name,
-            Some(Err(reason)) => !matches!(reason, Unreachable::Refused | Unreachable::Stranger),
+            Some(Err(_)) => true,
             None => settings.instance.ordinal(Component::Redis, name).is_some_and(|each| each < settings.data_pods),
         });
         for (ip, report, data) in picture.data_pods().filter(|(ip, ..)| *ip != me) {
@@ -73,12 +65,17 @@ impl Fence {
 
     /// How many replicas the master's server is to need.
     pub fn height(&mut self, me: IpAddr, info: &Info, picture: &Picture, settings: &Settings, now: Instant) -> u32 {
-        let lease = lease(settings);
+        let lease = lease::duration(settings);
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < lease;
         let word_of = |ip: IpAddr| picture.data(ip).filter(|_| picture.heard.get(&ip).is_some_and(is_fresh));
         // Sentinels do not promote a server before its first sync.
-        let threats: Vec<IpAddr> =
+        let mut threats: Vec<IpAddr> =
             self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
+        if settings.sentinels > 0 {
+            // A replica can connect to the master though the master cannot connect to it.
+            let unseen = info.replicas.iter().map(|link| link.ip).filter(|ip| picture.report(*ip).is_none());
+            threats.extend(unseen.filter(|ip| !self.rivals.values().any(|rival| rival == ip)));
+        }
         let follows = |ip: &&IpAddr| {
             word_of(**ip).is_some_and(|data| data.server != Process::Silent)
                 && info.replicas.iter().any(|link| link.ip == **ip && link.is_good())
@@ -110,8 +107,12 @@ impl Fence {
 
 /// The last time at which a majority of the Sentinels had all vouched for this master.
 fn majoritys_word(me: IpAddr, picture: &Picture, settings: &Settings) -> Option<Instant> {
-    let vouching = picture.running_sentinels().filter(|(_, view)| view.master == me && !view.master_down);
-    let mut words: Vec<Instant> = vouching.filter_map(|(ip, _)| picture.heard.get(&ip).copied()).collect();
+    let vouches = |sentinel: &SentinelReport| {
+        let view = sentinel.server.running();
+        view.is_some_and(|view| view.master == me && !view.master_down && sentinel.expired_lease != Some(view.epoch))
+    };
+    let vouching = picture.sentinel_pods().filter(|(_, _, sentinel)| vouches(sentinel));
+    let mut words: Vec<Instant> = vouching.filter_map(|(ip, ..)| picture.heard.get(&ip).copied()).collect();
     words.sort_by(|a, b| b.cmp(a));
     let sentinels = settings.sentinels.max(picture.running_sentinels().count() as u32);
     words.get(majority(sentinels) as usize - 1).copied()
@@ -119,7 +120,10 @@ fn majoritys_word(me: IpAddr, picture: &Picture, settings: &Settings) -> Option<
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use redisop_topology::fixtures::{Scene, data_ip, ip};
+    use redisop_topology::report::Unreachable;
 
     use super::*;
 
@@ -175,6 +179,16 @@ mod tests {
         assert_eq!(master.height_at(100, &[], &[]), ARMED);
         assert_eq!(master.height_at(500, &[], &[0, 1]), LIFTED);
         assert_eq!(master.height_at(2000, &[], &[0]), FENCE_SHUT);
+    }
+
+    #[test]
+    fn no_failure_to_ask_the_replicas_lifts_it() {
+        for reason in [Unreachable::Refused, Unreachable::Unsigned, Unreachable::Stranger] {
+            let mut master = Master::new();
+            master.scene.info(0).replicas.clear();
+            master.scene.survey.pods[1..].iter_mut().for_each(|pod| pod.answer = Err(reason.clone()));
+            assert_eq!(master.height_at(100, &[], &[]), FENCE_SHUT, "{reason}");
+        }
     }
 
     #[test]

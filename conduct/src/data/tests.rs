@@ -221,6 +221,8 @@ fn a_stopping_master_waits_for_its_busy_server() {
     master.server = Process::Silent;
     assert_eq!(master.leaving(&scene.picture(), now), Some(Leaving::Wait));
     assert_eq!(master.leaving(&scene.picture(), now + SEEK_SUCCESSOR_FOR), Some(Leaving::Exit));
+    master.load.note_no_answer(true, now);
+    assert_eq!(master.leaving(&scene.picture(), now + SEEK_SUCCESSOR_FOR), Some(Leaving::Wait));
 }
 
 #[test]
@@ -238,7 +240,7 @@ fn an_exit_leads_to_three_tries_with_the_freshest_replica() {
 
     scene.info(1).offset += 1;
     let readings = [1, 2].map(|each| (data_ip(each), scene.info(each).clone()));
-    assert_eq!(master.successor(5, &readings).unwrap().0, data_ip(1));
+    assert_eq!(master.successor(data_ip(0), 5, &readings).unwrap().0, data_ip(1));
 }
 
 #[test]
@@ -248,12 +250,12 @@ fn a_master_that_wrote_alone_returns_from_its_own_file() {
     scene.info(0).offset += 1;
     let mut master = running(&mut scene, 0, now);
     master.note_exit(Some(Position { epoch: 5, offset: 0, as_master: true, exact: false }));
-    assert_eq!(master.successor(5, &[(data_ip(1), scene.info(1).clone())]).unwrap().0, data_ip(0));
+    assert_eq!(master.successor(data_ip(0), 5, &[(data_ip(1), scene.info(1).clone())]).unwrap().0, data_ip(0));
 
     scene.restart(0, None);
     [1, 2].into_iter().for_each(|replica| scene.info(replica).long_unlinked = true);
     assert_eq!(vacancy(&master, &scene, now), Some(Vacancy::Exited { epoch: 5, candidates: vec![] }));
-    assert_eq!(master.successor(5, &[]).unwrap().0, data_ip(0));
+    assert_eq!(master.successor(data_ip(0), 5, &[]).unwrap().0, data_ip(0));
 }
 
 #[test]
@@ -307,4 +309,32 @@ fn the_last_replica_stays_until_its_master_has_lifted_the_fence() {
     assert_eq!(replica.leaving(&scene.picture(), now), Some(Leaving::Wait));
     scene.data(0).fence = 0;
     assert_eq!(replica.leaving(&scene.picture(), now), Some(Leaving::Exit));
+}
+
+#[test]
+fn only_the_first_replica_replaces_a_master_and_only_once_it_and_most_sentinels_saw_the_lease_expire() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let (mut first, mut second) = (running(&mut scene, 1, now), running(&mut scene, 2, now));
+    (first.masters_lease, second.masters_lease) = (LeaseState::Expired(5), LeaseState::Expired(5));
+    for pod in ["cache-sentinel-0", "cache-sentinel-2"] {
+        assert_eq!(vacancy(&first, &scene, now), None);
+        let redisop_topology::report::Detail::Sentinel(sentinel) = &mut scene.report(pod).detail else { panic!() };
+        sentinel.expired_lease = Some(5);
+    }
+    let expired = Vacancy::Expired { epoch: 5, master: data_ip(0), candidates: vec![data_ip(1), data_ip(2)] };
+    assert_eq!((vacancy(&first, &scene, now), vacancy(&second, &scene, now)), (Some(expired), None));
+    first.masters_lease = LeaseState::RecentlyExpired(5);
+    assert_eq!(vacancy(&first, &scene, now), None);
+}
+
+#[test]
+fn a_master_that_stays_busy_is_killed_only_if_a_replica_can_take_over() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut master = running(&mut scene, 0, now);
+    master.server = Process::Silent;
+    master.load.note_no_answer(true, now);
+    let steps = |scene: &Scene, seconds| master.steps(&scene.picture(), now + Duration::from_secs(seconds));
+    assert_eq!((steps(&scene, 59), steps(&scene, 61)), (vec![], vec![Step::KillServer]));
+    (1..3).for_each(|ordinal| scene.restart(ordinal, None));
+    assert_eq!(steps(&scene, 61), []);
 }

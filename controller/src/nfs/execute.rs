@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource};
 use redisop_api::API_VERSION;
 use redisop_api::nfs::NfsServer;
@@ -31,7 +31,7 @@ const STUCK_AFTER_SECONDS: i64 = 60;
 pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::Result<Duration> {
     let (client, namespace) = (&common.client, &seen.name.namespace);
     let mut problems = plan.problems.clone();
-    for (what, error) in change(client, seen, &plan).await {
+    for (what, error) in change(common, seen, &plan).await {
         let cause = match error.downcast() {
             // The next observation will differ.
             Ok(kube::Error::Api(status)) if status.code == 409 => continue,
@@ -69,8 +69,8 @@ pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::R
 }
 
 /// Returns what has failed.
-async fn change(client: &Client, seen: &Observation, plan: &Plan) -> Vec<(String, anyhow::Error)> {
-    let (namespace, pod) = (&seen.name.namespace, seen.name.nfs_pod());
+async fn change(common: &Common, seen: &Observation, plan: &Plan) -> Vec<(String, anyhow::Error)> {
+    let (client, namespace, pod) = (&common.client, &seen.name.namespace, seen.name.nfs_pod());
     let pods = Api::<Pod>::namespaced(client.clone(), namespace);
     let mut failures = vec![];
     let mut note =
@@ -96,7 +96,14 @@ async fn change(client: &Client, seen: &Observation, plan: &Plan) -> Vec<(String
     }
     for (slot, manifest) in &plan.apply {
         info!(%slot, "applying");
-        note(format!("apply the {slot}"), apply(client, namespace, slot, manifest).await.map_err(Into::into));
+        let outcome = apply(client, namespace, slot, manifest).await;
+        let before = seen.stored.get(slot).map(|stored| &**stored);
+        if let Some(notice) =
+            outcome.as_ref().ok().and_then(|after| common.caches.note_apply(slot, manifest, before, after))
+        {
+            events::publish(&common.recorder, &seen.resource.object_ref(&()), notice).await;
+        }
+        note(format!("apply the {slot}"), outcome.map(drop).map_err(Into::into));
     }
     let unless_gone = |outcome: kube::Result<()>| match outcome {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
@@ -116,15 +123,15 @@ async fn change(client: &Client, seen: &Observation, plan: &Plan) -> Vec<(String
     failures
 }
 
-async fn apply(client: &Client, namespace: &str, slot: &Slot, manifest: &Value) -> kube::Result<()> {
+async fn apply(client: &Client, namespace: &str, slot: &Slot, manifest: &Value) -> kube::Result<DynamicObject> {
     let (api, params) = (slot.kind.api(client, namespace), PatchParams::apply(MANAGER).force());
     match api.patch(&slot.name, &params, &Patch::Apply(manifest)).await {
         // The earlier address is taken, or is another cluster's.
         Err(kube::Error::Api(status)) if status.is_invalid() && manifest["spec"]["clusterIP"].is_string() => {
             let mut anywhere = manifest.clone();
             anywhere["spec"].as_object_mut().map(|spec| spec.remove("clusterIP"));
-            api.patch(&slot.name, &params, &Patch::Apply(anywhere)).await.map(drop)
+            api.patch(&slot.name, &params, &Patch::Apply(anywhere)).await
         }
-        outcome => outcome.map(drop),
+        outcome => outcome,
     }
 }

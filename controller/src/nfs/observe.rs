@@ -14,11 +14,13 @@ use redisop_api::nfs::{NfsServer, Server};
 use redisop_api::operation::RedisopOperation;
 use redisop_topology::nfs::Serving;
 use redisop_topology::report::{Answer, Unreachable};
+use redisop_topology::signature::Verifier;
 use redisop_topology::survey::trouble;
 
 use super::{Context, manifests, volume};
 use crate::Common;
 use crate::objects::Slot;
+use crate::rewrites::Rewrite;
 
 pub struct Observation {
     pub name: InstanceName,
@@ -28,6 +30,7 @@ pub struct Observation {
     pub agent_image: String,
     pub default_image: String,
     pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
+    pub rewrites: BTreeMap<Slot, Rewrite>,
     pub secret: Option<ObjectMeta>,
     /// Those of the exports and the recovery claim, where they exist.
     pub claims: BTreeMap<String, Claim>,
@@ -110,6 +113,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             .flatten()
             .find_map(|each| Some(each.spec.as_ref()?.nfs.as_ref()?.server.clone())),
         volumes: volumes.map(|all| all.iter().filter(|each| volume::phase(each) == "Bound").count()),
+        rewrites: caches.rewrites.of(&name.namespace, stored.keys()),
         faults: findings.faults,
         agent_image: context.common.agent_image.clone(),
         default_image: context.default_image.clone(),
@@ -130,7 +134,7 @@ pub async fn server_pod(common: &Common, name: &InstanceName) -> Option<(ServerP
     let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
     let ip: Option<IpAddr> = status.pod_ip.as_ref().and_then(|ip| ip.parse().ok());
     let answer = match ip {
-        Some(ip) => common.agents.report(ip, name).await,
+        Some(ip) => common.agents.report(ip, &Verifier::by_name(name)).await,
         None => Err(Unreachable::NotAsked),
     };
     let claims = spec.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());

@@ -73,7 +73,8 @@ fn change_objects(seen: &Observation, plan: &mut Plan) {
         let (mut manifest, stored) = (manifests::manifest(seen, &slot), seen.stored.get(&slot));
         let is_held = slot.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
         let is_done = stored.is_some_and(|stored| {
-            stored.metadata.deletion_timestamp.is_some() || objects::is_as_wanted(&manifest, stored)
+            stored.metadata.deletion_timestamp.is_some()
+                || objects::is_as_wanted(&manifest, stored, seen.rewrites.get(&slot))
         });
         if slot.kind == Kind::Service && stored.is_none() {
             // A volume cannot be given another address.

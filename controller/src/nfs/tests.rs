@@ -43,6 +43,7 @@ impl Observation {
             faults: vec![],
             agent_image: "redisop:1".into(),
             default_image: "redisop-nfs:1".into(),
+            rewrites: Default::default(),
             stored: Default::default(),
             claims: ["a", "b", "files-recovery"].map(|claim| (claim.into(), Claim::Usable)).into(),
             lacks_service_account: false,

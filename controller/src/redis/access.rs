@@ -19,7 +19,8 @@ use kube::ResourceExt;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Password, Problem, reason};
 use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER, rules_field};
-use redisop_topology::settings::{Credential, InternalUser, PASSWORD_FILE};
+use redisop_topology::settings::{Credential, InternalUser, PASSWORD_FILE, REPORT_KEY_FILE};
+use redisop_topology::signature::ReportKey;
 use redisop_topology::survey::PodView;
 use redisop_topology::tls::Trust;
 
@@ -39,8 +40,6 @@ pub struct AccessState {
     /// A pod that started now would lack its password or its certificates.
     pub holds_pods: bool,
     pub is_changing: bool,
-    /// There is something to do of which a pod from an earlier release knows nothing.
-    pub needs_new_pods: bool,
     pub problems: Vec<Problem>,
     /// When the next overlap ends.
     pub next_stage: Option<Timestamp>,
@@ -92,6 +91,14 @@ impl Vault {
             .collect()
     }
 
+    /// Returns the text of the key that signs the reports. The agents' Secret keeps it while the internal one is missing.
+    pub fn report_key(&self, name: &InstanceName) -> Option<Vec<u8>> {
+        match self.own_value(name, &name.internal_secret(), InternalUser::Operator.key()) {
+            Some(password) => Some(ReportKey::derive(password).into_bytes()),
+            None => self.own_value(name, &name.access_secret(), REPORT_KEY_FILE).map(<[u8]>::to_vec),
+        }
+    }
+
     /// For the agents. There is none while it could only be sent in the clear to an instance with TLS.
     pub fn token(&self, seen: &Observation) -> Option<Credential> {
         let name = &seen.name;
@@ -140,19 +147,6 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
-    let is_beyond_old_pods = stored.users.iter().any(|(user, login)| user != DEFAULT_USER || !login.retired.is_empty());
-    let is_only_copy = instance.data.count == 1 && !instance.is_durable();
-    plan.state.needs_new_pods = is_beyond_old_pods && !is_only_copy;
-    let is_old = |pod: &&PodView| pod.data().is_some() && pod.report().is_some_and(|report| report.access().is_none());
-    if let Some(pod) = seen.survey.pods.iter().find(is_old).filter(|_| is_beyond_old_pods && is_only_copy) {
-        let message =
-            format!("{} is from a release that cannot take a new password or user, and holds the only copy", pod.name);
-        plan.state.problems.push(Problem::new(
-            reason::SECRET_UNUSABLE,
-            message,
-            "Add a replica, and the pods are replaced without a loss",
-        ));
-    }
     plan.state.certificate_end = stored.tls.as_ref().and_then(certificates::end);
     plan.state.revision = stored.revision;
     plan
@@ -213,6 +207,7 @@ impl AccessPlan {
         let password = passwords::in_effect(name, instance, vault, &after).or(vault.value(&secret, PASSWORD_FILE));
         let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
         data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
+        data.extend(vault.report_key(name).map(|key| (REPORT_KEY_FILE, key)));
         self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 

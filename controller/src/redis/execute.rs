@@ -25,7 +25,7 @@ use super::access::AccessPlan;
 use super::manifests::secrets;
 use super::observe::Observation;
 use super::plan::status;
-use super::plan::{ObjectChanges, Plan, Requests};
+use super::plan::{ObjectChanges, Plan, Requests, no_pod_monitors};
 use crate::events::Notice;
 use crate::objects::{Kind, Slot};
 use crate::{MANAGER, events, operation};
@@ -120,11 +120,10 @@ impl Run<'_> {
         )
     }
 
-    /// Whether the request went through, or had nothing left to do.
+    /// Whether the request went through.
     fn check<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
         let cause = match outcome {
             Ok(_) => return true,
-            Err(kube::Error::Api(status)) if status.is_not_found() => return true,
             Err(kube::Error::Api(status)) => status.message,
             Err(error) => error.to_string(),
         };
@@ -132,9 +131,14 @@ impl Run<'_> {
         false
     }
 
+    /// For a change of an object that may be gone, in which case there is nothing left to do.
+    fn check_unless_gone<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
+        matches!(&outcome, Err(kube::Error::Api(status)) if status.is_not_found()) || self.check(what, outcome)
+    }
+
     /// For a request whose conflict only means that the next observation will differ.
     fn check_unless_overtaken<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
-        matches!(&outcome, Err(kube::Error::Api(status)) if status.code == 409) || self.check(what, outcome)
+        matches!(&outcome, Err(kube::Error::Api(status)) if status.code == 409) || self.check_unless_gone(what, outcome)
     }
 
     fn fail(&mut self, message: String) {
@@ -145,7 +149,7 @@ impl Run<'_> {
     async fn patch_pod(&mut self, pod: &str, metadata: Value) -> bool {
         let patch = Patch::Merge(json!({"metadata": metadata}));
         let outcome = self.api::<Pod>().patch_metadata(pod, &PatchParams::default(), &patch).await;
-        self.check(format!("update the pod {pod}"), outcome)
+        self.check_unless_gone(format!("update the pod {pod}"), outcome)
     }
 
     /// As the node controller does, much later. The kubelet takes it back once it runs and the probe passes.
@@ -163,7 +167,7 @@ impl Run<'_> {
         let size = self.seen.instance.storage.as_ref().map(|storage| &storage.size_as_written);
         let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
         let outcome = self.api::<PersistentVolumeClaim>().patch(claim, &PatchParams::default(), &patch).await;
-        if !self.check(format!("grow the claim {claim}"), outcome)
+        if !self.check_unless_gone(format!("grow the claim {claim}"), outcome)
             && let Some(failure) = self.failures.last_mut()
         {
             failure.next_step = "Set allowVolumeExpansion in the storage class, or take spec.storage.size back".into();
@@ -183,7 +187,7 @@ impl Run<'_> {
         }
         for name in &requests.prune {
             let outcome = self.api::<RedisopOperation>().delete(name, &DeleteParams::default()).await;
-            self.check(format!("delete the old operation {name}"), outcome);
+            self.check_unless_gone(format!("delete the old operation {name}"), outcome);
         }
     }
 
@@ -242,6 +246,19 @@ impl Run<'_> {
             let limits =
                 json!({"spec": {"maxUnavailable": spec["maxUnavailable"], "minAvailable": spec["minAvailable"]}});
             outcome = api.patch(&slot.name, &PatchParams::default(), &Patch::Merge(limits)).await;
+        }
+        match &outcome {
+            Ok(after) => {
+                let before = self.seen.stored.get(slot).map(|stored| &**stored);
+                if let Some(notice) = self.context.common.caches.note_apply(slot, manifest, before, after) {
+                    self.publish(notice).await;
+                }
+            }
+            Err(kube::Error::Api(status)) if status.code == 404 && slot.kind == Kind::PodMonitor => {
+                self.failures.push(no_pod_monitors());
+                return false;
+            }
+            Err(_) => {}
         }
         self.check(format!("apply the {slot}"), outcome)
     }

@@ -14,7 +14,7 @@ use redisop_api::redis::{Instance, Pods, Service};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
-pub use self::pod::{METADATA_ANNOTATION, RENDERING_ANNOTATION};
+pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
 use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, Slot, complete};
@@ -30,10 +30,12 @@ pub struct Setup<'a> {
     pub image_mirror: Option<&'a str>,
     pub logs_json: bool,
     pub has_pod_monitors: bool,
+    /// Every data pod and Sentinel of the instance signs its reports.
+    pub requires_signatures: bool,
 }
 
-pub fn settings(name: &InstanceName, instance: &Instance) -> Settings {
-    let settings = Settings::new(name, instance);
+pub fn settings(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Settings {
+    let settings = Settings { requires_signatures: setup.requires_signatures, ..Settings::new(name, instance) };
     Settings { revision: short_digest(&json!(settings)), ..settings }
 }
 
@@ -54,7 +56,7 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
         wanted.insert(slot, manifest);
     };
 
-    add(Kind::ConfigMap, name.settings_config_map(), None, Some(config_map(name, instance)));
+    add(Kind::ConfigMap, name.settings_config_map(), None, Some(config_map(name, instance, setup)));
     for (kind, object, body) in reach::optional(name, instance, setup) {
         add(kind, object, None, body);
     }
@@ -103,8 +105,8 @@ pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<
     wanted
 }
 
-fn config_map(name: &InstanceName, instance: &Instance) -> Value {
-    json!({"data": {SETTINGS_FILE: json!(settings(name, instance)).to_string()}})
+fn config_map(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Value {
+    json!({"data": {SETTINGS_FILE: json!(settings(name, instance, setup)).to_string()}})
 }
 
 fn budget(name: &InstanceName, component: Component, shard: Option<u32>, budget: Budget) -> Value {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use redisop_api::names::{Component, InstanceName};
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{self, Answer, Unreachable};
+use redisop_topology::signature::Verifier;
 use redisop_topology::survey::Survey;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -112,8 +113,10 @@ impl Memory {
         };
         let (current, silence) = watch::channel(after(None, &last));
         let task = tokio::spawn(async move {
+            // These reports only trigger a reconcile, which asks again and checks the signatures.
+            let verifier = Verifier::by_name(&name);
             loop {
-                let answer = agents.next_report(ip, &name, &last, wait).await;
+                let answer = agents.next_report(ip, &verifier, &last, wait, None).await;
                 current.send_modify(|silence| *silence = after(*silence, &answer));
                 if report::is_news(&last, &answer) {
                     triggers.send(name.clone());

@@ -20,6 +20,7 @@ use redisop_api::target::Target;
 use redisop_telemetry::logs::Format;
 use redisop_topology::election::{self, History};
 use redisop_topology::report::Unreachable;
+use redisop_topology::signature::{ReportKey, Verifier};
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
@@ -28,8 +29,10 @@ use super::access::{self, AccessState, Vault};
 use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
 use super::plan::{sharding, status};
+use super::pod_refusals::pod_refusals;
 use crate::nodes::Nodes;
 use crate::objects::Slot;
+use crate::rewrites::Rewrite;
 use crate::turns::Turn;
 
 pub struct Observation {
@@ -43,6 +46,9 @@ pub struct Observation {
     /// Every object that the instance can have: what it should be, or `None` if it should not exist.
     pub wanted: BTreeMap<Slot, Option<Value>>,
     pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
+    pub rewrites: BTreeMap<Slot, Rewrite>,
+    /// The workloads that cannot create a pod, each with the words of whoever refused it.
+    pub pod_refusals: BTreeMap<Slot, String>,
     pub secrets: BTreeMap<String, SecretSeen>,
     /// The Secrets whose values running pods use.
     pub secrets_in_use: BTreeSet<String>,
@@ -70,6 +76,8 @@ pub struct Claim {
     pub name: String,
     /// It belongs to a pod that the spec asks for.
     pub is_wanted: bool,
+    /// It has been deleted, and lasts only until its pod goes.
+    pub is_deleted: bool,
     pub requested: Quantity,
     /// Absent until it has a volume.
     pub capacity: Option<Quantity>,
@@ -113,6 +121,13 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         .as_ref()
         .filter(|_| !nodes.open_to(instance.data.tolerations()).is_empty());
     let lacks_pod_monitors = instance.reach.pod_monitor.is_some() && !context.common.caches.has_pod_monitors();
+    let vault = read_secrets(context, &name, &instance).await?;
+
+    // Read before the agents are asked, so that no operation is judged by reports older than itself.
+    let (finished, operations) =
+        context.common.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
+    let pods = context.common.caches.pods(&name);
+    let survey = survey(context, &name, &pods, vault.report_key(&name).map(|text| ReportKey::new(&text))).await;
     let setup = Setup {
         agent_image: &context.common.agent_image,
         node_label,
@@ -120,14 +135,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         image_mirror: context.options.image_mirror.as_deref().filter(|mirror| !mirror.is_empty()),
         logs_json: context.options.logs.log_format == Format::Json,
         has_pod_monitors: !lacks_pod_monitors,
+        requires_signatures: survey
+            .pods
+            .iter()
+            .all(|pod| pod.component == Component::Haproxy || manifests::has_current_layout(pod)),
     };
-    let vault = read_secrets(context, &name, &instance).await?;
-
-    // Read before the agents are asked, so that no operation is judged by reports older than itself.
-    let (finished, operations) =
-        context.common.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
-    let pods = context.common.caches.pods(&name);
-    let survey = survey(context, &name, &pods).await;
 
     let uid = redis.uid().unwrap_or_default();
     let wanted = if name.kind.is_redis() {
@@ -139,6 +151,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         shards::wanted(&name, &uid, &instance, setup, &sharding::fates(&instance, &survey, &sharding, existing))
     };
     let stored = stored_objects(context, &name, &wanted).await?;
+    let pod_refusals = pod_refusals(&context.common.client, &stored).await;
 
     let is_starting_pods =
         survey.master().is_none() || survey.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
@@ -166,10 +179,12 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
         secrets: vault.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
+        rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
+        pod_refusals,
         access: AccessState::default(),
         lacks_pod_monitors,
         faults: findings.faults,
-        settings_revision: manifests::settings(&name, &instance).revision,
+        settings_revision: manifests::settings(&name, &instance, setup).revision,
         claims: context
             .common
             .caches
@@ -199,12 +214,16 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     Ok(Some((seen, vault)))
 }
 
-async fn survey(context: &Context, name: &InstanceName, pods: &[Pod]) -> Survey {
+async fn survey(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> Survey {
     let silences = context.memory.silences(name);
     let ask = async |pod: PodView| match pod.ip {
         // Asking again would hold up each reconcile for as long as a node is dead. Its poll tells when it is back.
         Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),
-        Some(ip) => pod.with_answer(context.common.agents.report(ip, name).await),
+        Some(ip) => {
+            let requires_signature = manifests::has_current_layout(&pod);
+            let verifier = Verifier { instance: name.clone(), key: key.clone(), requires_signature };
+            pod.with_answer(context.common.agents.report(ip, &verifier).await)
+        }
         None => pod,
     };
     let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
@@ -250,6 +269,7 @@ fn own_claim(name: &InstanceName, instance: &Instance, claim: &PersistentVolumeC
     Some(Claim {
         name: Some(claim.name_any()).filter(|claim| claim_ordinal(name, claim).is_some())?,
         is_wanted: is_wanted(name, instance, &claim.name_any()),
+        is_deleted: claim.metadata.deletion_timestamp.is_some(),
         requested: size(&claim.spec.as_ref()?.resources.as_ref()?.requests)?,
         capacity: claim.status.as_ref().and_then(|status| size(&status.capacity)),
     })

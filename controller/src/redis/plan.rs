@@ -101,7 +101,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let circumstances = Circumstances {
         object_problems: &object_problems,
         problems: &problems,
-        is_settled: objects == ObjectChanges::default()
+        is_settled: objects.are_done_for_pods()
             && seen.faults.is_empty()
             && !seen.access.holds_pods
             && currency::are_current(seen, Kind::StatefulSet),
@@ -131,10 +131,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         && seen.operations.is_empty()
         && !matches!(rollout.progress, Progress::Due(_))
         && !seen.instance.paused;
-    let unmonitored = seen.lacks_pod_monitors.then(|| {
-        let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
-        Problem::new(reason::NO_POD_MONITORS, "the cluster has no kind PodMonitor", next_step)
-    });
+    let unmonitored = seen.lacks_pod_monitors.then(no_pod_monitors);
     let mut sharding = sharding::plan(seen, is_free, now);
     let (mut arrival, mut backup_record) = (arrival::plan(seen), backup::record(seen, &requests::subject(seen), now));
     requests.create.extend(backup_record.due.take());
@@ -149,6 +146,8 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
             .iter()
             .cloned()
             .chain(arrival.problem.take())
+            .chain(objects::refused_pods(seen))
+            .chain(volumes::deleted_claims(seen))
             .chain(problems)
             .chain(unmonitored)
             .chain(growing)
@@ -165,6 +164,12 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         backup_record,
         arrival,
     }
+}
+
+/// The problem of an instance that asks for a PodMonitor in a cluster without that CRD.
+pub fn no_pod_monitors() -> Problem {
+    let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
+    Problem::new(reason::NO_POD_MONITORS, "the cluster has no kind PodMonitor", next_step)
 }
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {
@@ -186,6 +191,8 @@ fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], 
     }
 }
 
+#[cfg(test)]
+mod last_copy_tests;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

@@ -68,7 +68,7 @@ rules:
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, list, patch]
 {{- range .Values.namespaces | default list | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -121,7 +121,11 @@ impl World {
         self.go_on_moving(place, picture);
         self.observe(place, picture);
         match self.pods[&place].agent.leaving(picture, now) {
-            Some(Leaving::HandOver) => drop(self.hand_over(place, picture)),
+            Some(Leaving::HandOver) => {
+                if self.hand_over(place, picture).is_none() {
+                    self.pods.entry(place).and_modify(|pod| pod.agent.note_refused_handover(now));
+                }
+            }
             Some(Leaving::Exit) => {
                 self.note(place, "exits");
                 self.end_server(place, true);
@@ -140,7 +144,7 @@ impl World {
             pod.agent.server = Process::Running(info);
         }
         pod.agent.node.moving_to = pod.moving.as_ref().and_then(|(_, target, _)| target.shard());
-        pod.agent.absorb(picture);
+        pod.agent.absorb(picture, &self.settings);
         pod.report = Some(Report {
             instance: self.name.clone(),
             pod: self.name.shard_pod(place.shard, place.ordinal),
@@ -168,7 +172,7 @@ impl World {
                 self.exchange(place, peer);
             }
             Step::Follow(master) => self.server(place)?.follow(master),
-            Step::Restart => self.end_server(place, false),
+            Step::Restart | Step::KillServer => self.end_server(place, false),
             Step::Promote => self.stand_for_election(place),
             Step::Resume { slots, to } => {
                 self.start_move(place, slots.clone(), *to, picture)?;

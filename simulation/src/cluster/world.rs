@@ -11,6 +11,7 @@ use redisop_api::operation::TargetKind;
 use redisop_api::redis::Instance;
 use redisop_topology::cluster::view::Place;
 use redisop_topology::report::{Answer, Unreachable};
+use redisop_topology::settings::Settings;
 use redisop_topology::survey::{PodView, Survey};
 
 use super::Fault;
@@ -35,6 +36,7 @@ pub struct World {
     pub now: Instant,
     pub name: InstanceName,
     pub instance: Instance,
+    pub settings: Settings,
     pub has_storage: bool,
     pub pods: BTreeMap<Place, Pod>,
     pub controller: Controller,
@@ -51,9 +53,12 @@ pub struct World {
 impl World {
     pub fn new(mut rng: Rng) -> Self {
         let (now, has_storage) = (Instant::now(), rng.bool());
+        let name = InstanceName::new("shop", "cache").of_kind(TargetKind::RedisCluster);
+        let instance = RedisClusterSpec::default().resolve(&mut Default::default());
         let mut world = Self {
-            name: InstanceName::new("shop", "cache").of_kind(TargetKind::RedisCluster),
-            instance: RedisClusterSpec::default().resolve(&mut Default::default()),
+            settings: Settings { persists: has_storage, ..Settings::new(&name, &instance) },
+            name,
+            instance,
             pods: BTreeMap::new(),
             controller: Controller::new(now),
             faults_end: now,
@@ -128,6 +133,7 @@ impl World {
             role_label: None,
             annotations: BTreeMap::new(),
             has_run: true,
+            memory: Default::default(),
             ready: pod.report.as_ref().is_some_and(|report| report.ready),
             terminating: false,
             trouble: None,

@@ -106,8 +106,14 @@ impl Outage {
             Some(cause) if cause.next_step.is_empty() => Err(format!("{:?} has no next step", cause.message)),
             Some(cause) if self.bears_out(cause) => Ok(()),
             Some(cause) => Err(format!("the status says {:?}", cause.message)),
-            // The master may be at work out of the operator's reach, and the status has named it as silent.
-            None if self.pods.iter().any(|pod| pod.is_trusted && pod.state == PodState::Silent) => Ok(()),
+            // The master may be at work out of the operator's reach, and the status has named it as unreachable.
+            None if self
+                .pods
+                .iter()
+                .any(|pod| pod.is_trusted && [PodState::Silent, PodState::Down].contains(&pod.state)) =>
+            {
+                Ok(())
+            }
             // A known fault of `diagnose`: of a stopping master it says only that it stops, also while that refuses
             // writes for want of Sentinels. Remove this arm once it says both.
             None if self.pods.iter().any(|pod| pod.is_master && pod.state == PodState::Stopping) => Ok(()),

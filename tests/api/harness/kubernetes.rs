@@ -124,6 +124,9 @@ fn api_server() -> Result<Command> {
         // These cost time at the start, and redisop uses none of them.
         "--enable-priority-and-fairness=false",
         "--runtime-config=batch/v1=false,certificates.k8s.io/v1=false,resource.k8s.io/v1=false",
+        // A test can then have objects rewritten without running a webhook.
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
     Ok(command)
 }

@@ -43,6 +43,18 @@ pub fn rounds(trial: &mut Trial<'_>) -> Result<()> {
         instance.delete_pods(&sentinels[..2], Stop::ByForce)
     })?;
 
+    trial.round("two Sentinels are in TILT mode, and then the master is frozen", |round| {
+        let tilted = [instance.pod(&sentinels[0])?, instance.pod(&sentinels[1])?];
+        let frozen = [tilted[0].freeze(Victim::Container)?, tilted[1].freeze(Victim::Container)?];
+        std::thread::sleep(Duration::from_secs(3));
+        drop(frozen);
+        let master = instance.pod(&round.master.name)?;
+        let _frozen = master.freeze(Victim::Container)?;
+        round.wait_successor()?;
+        assert_eq!(info(&mut instance.admin(&sentinels[0])?, "sentinel_tilt")?, "1", "the failover waited for its end");
+        instance.delete_pods(&sentinels[..2], Stop::ByForce)
+    })?;
+
     trial.round("all Sentinels restart just before the master dies", |round| {
         lose(&sentinels)?;
         let master = instance.pod(&round.master.name)?;

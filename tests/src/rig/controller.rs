@@ -217,6 +217,14 @@ impl RigInstance {
         })
     }
 
+    /// Waits for the problem with this message, and returns it.
+    pub fn wait_problem(&self, message: &str) -> Result<Problem> {
+        eventually(&format!("a problem says {message:?}"), || {
+            let problems = self.problems_in(&self.survey()?)?;
+            problems.iter().find(|problem| problem.message == message).cloned().with_context(|| format!("{problems:?}"))
+        })
+    }
+
     pub(super) fn check_converged(&self) -> Result<()> {
         let (name, spec, survey) = (self.full_name(), self.spec()?, self.survey()?);
         match spec.sharding {

@@ -21,6 +21,10 @@ pub enum Damage {
     Truncate(usize),
     /// Every bit of the byte at this offset flips.
     FlipByte(usize),
+    /// The 4 KiB in its middle are overwritten, as by a bad block.
+    BadBlock,
+    /// It is left empty.
+    Empty,
 }
 
 /// Mounts an empty file system that belongs to this account.
@@ -67,8 +71,22 @@ impl Pod {
         match damage {
             Damage::Truncate(lost) => bytes.truncate(bytes.len().checked_sub(lost).context("the file is too short")?),
             Damage::FlipByte(offset) => *bytes.get_mut(offset).context("the file is too short")? ^= 0xff,
+            Damage::BadBlock => {
+                let middle = bytes.len() / 2;
+                bytes.get_mut(middle..middle + 4096).context("the file is too short")?.fill(b'?');
+            }
+            Damage::Empty => bytes.clear(),
         }
         Ok(fs::write(path, bytes)?)
+    }
+
+    /// Returns the path within the volume of the append-only file with this ending, such as `.incr.aof`.
+    pub fn aof(&self, ending: &str) -> Result<String> {
+        let names = fs::read_dir(self.volume()?.join("appendonlydir"))?
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        let name = names.filter(|name| name.starts_with("appendonly") && name.ends_with(ending)).max();
+        Ok(format!("appendonlydir/{}", name.with_context(|| format!("{} has no *{ending}", self.name))?))
     }
 
     /// Copies the pod's volume, for [`Self::restore_volume`]. Freeze the pod first.

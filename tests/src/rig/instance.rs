@@ -17,8 +17,10 @@ use redisop_api::target::Target;
 use redisop_topology::access::{ACCESS_FILE, Access, DEFAULT_USER, Login, hashed};
 use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{
-    DATA_DIR, InternalUser, PASSWORD_FILE, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
+    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, SECRETS_DIR, SETTINGS_DIR,
+    SETTINGS_FILE, Settings,
 };
+use redisop_topology::signature::ReportKey;
 use redisop_topology::survey::PodView;
 use serde_json::Value;
 
@@ -110,6 +112,10 @@ impl RigInstance {
         for user in InternalUser::ALL {
             fs::write(secrets.join(user.key()), self.internal_password(user)?)?;
         }
+        let (for_haproxy, password) =
+            (self.0.directory.join("haproxy-secrets"), self.internal_password(InternalUser::Operator)?);
+        fs::create_dir_all(&for_haproxy)?;
+        fs::write(for_haproxy.join(REPORT_KEY_FILE), ReportKey::derive(password.as_bytes()))?;
         let mut access =
             Access { revision: "1".into(), are_sentinels_open: !spec.sentinels.need_password, ..Access::default() };
         if spec.password != Password::None {
@@ -153,10 +159,15 @@ impl RigInstance {
         let (spec, component) = (self.spec()?, self.component_of(name));
         let account = if component == Component::Haproxy { 99 } else { 999 };
         let mut volumes = vec![(self.0.directory.join("settings"), SETTINGS_DIR.to_owned())];
-        if component != Component::Haproxy {
-            volumes.push((self.0.directory.join("secrets"), SECRETS_DIR.to_owned()));
-        }
+        let secrets = if component == Component::Haproxy { "haproxy-secrets" } else { "secrets" };
+        volumes.push((self.0.directory.join(secrets), SECRETS_DIR.to_owned()));
         if component == Component::Redis {
+            // The agent learns of the limit, and nothing enforces it.
+            let downward = self.0.directory.join(name);
+            fs::create_dir_all(&downward)?;
+            let limit = spec.data.memory_limit().map(|bytes| bytes.to_string());
+            fs::write(downward.join(MEMORY_LIMIT_FILE), limit.unwrap_or_default())?;
+            volumes.push((downward, POD_DIR.to_owned()));
             let claim = lock(&self.0.claims).get(name).cloned().filter(|_| spec.storage.is_some());
             let volume = claim.map_or_else(|| disk::new_volume(account), Ok)?;
             lock(&self.0.claims).insert(name.to_owned(), volume.clone());
@@ -255,6 +266,7 @@ impl Database for RigInstance {
             role_label: None,
             annotations: BTreeMap::new(),
             has_run: true,
+            memory: Default::default(),
             // No kubelet probes it. `wait_converged` asks the agent instead.
             ready: true,
             terminating: pod.is_terminating(),

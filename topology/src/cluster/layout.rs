@@ -127,11 +127,12 @@ impl<'a> Layout<'a> {
         shard >= self.wanted && !holds_slots && !holds_keys && self.is_settled()
     }
 
-    /// Whether a node is known not to run. Silence is not enough.
+    /// Whether a node is known not to run. Silence is not enough, and neither is a refused connection
+    /// unless the kubelet too says that a container is down.
     pub fn is_dead(&self, id: &NodeId) -> bool {
         match (self.roster.in_place_of(id), self.pod_of(id)) {
             (Some(peer), _) => peer.id() != id || peer.data.server.is_waiting(),
-            (None, Some(pod)) => pod.ip.is_none() || pod.answer == Err(Unreachable::Refused),
+            (None, Some(pod)) => pod.ip.is_none() || (pod.trouble.is_some() && pod.answer == Err(Unreachable::Refused)),
             (None, None) => id.place().is_some(),
         }
     }

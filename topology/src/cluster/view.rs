@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use redisop_api::cluster::MOST_SHARDS;
 use serde::{Deserialize, Serialize};
@@ -130,6 +131,23 @@ impl View {
     }
 }
 
+/// Returns for how long a node has not heard from a majority of the masters, by its reply to `CLUSTER NODES` at the
+/// Unix time `now_millis`.
+pub fn cut_off_for(nodes: &str, now_millis: u64) -> Duration {
+    let silence = |line: &str| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let [_, _, _, _, ping_sent, pong_received, _, _, slots @ ..] = &words[..] else { return None };
+        slots.iter().find(|word| !word.starts_with('['))?;
+        let age = |time: &str| now_millis.saturating_sub(time.parse().unwrap_or(0));
+        // Nodes ping after half a timeout of silence. An older pong counts only in step with the unanswered ping, since
+        // it may be old because this node was busy, or had a longer timeout.
+        Some(if *ping_sent == "0" { 0 } else { age(pong_received).min(age(ping_sent) * 3) })
+    };
+    let mut silences: Vec<u64> = nodes.lines().filter_map(silence).collect();
+    silences.sort_unstable();
+    Duration::from_millis(silences.get(silences.len() / 2).copied().unwrap_or(0))
+}
+
 /// The part of a report that only a cluster's pod has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -168,6 +186,20 @@ mod tests {
         assert_eq!((node("bb").ip, node("bb").failing), ("fd00::2".parse().ok(), true));
         assert_eq!((node("cc").ip, node("cc").failing, &node("cc").follows), (None, true, &Some(view.id.clone())));
         assert_eq!(View::parse("vars currentEpoch 4"), Err(MissingField("myself")));
+    }
+
+    #[test]
+    fn a_node_is_cut_off_only_if_most_masters_owe_it_a_pong() {
+        let millis = |second: &str, third: &str| {
+            let nodes = format!(
+                "aa :0@0 myself,master - 0 0 1 connected 0-9\nbb :0@0 master - {second} 2 connected 10-19\n\
+                 cc :0@0 master - {third} 3 connected 20\ndd :0@0 slave aa 1 1 1 connected\n"
+            );
+            cut_off_for(&nodes, 10_000).as_millis()
+        };
+        assert_eq!(millis("0 2000", "7500 5000"), 0);
+        assert_eq!(millis("8500 6000", "7500 5000"), 4000);
+        assert_eq!(millis("9990 2000", "9990 2000"), 30);
     }
 
     #[test]

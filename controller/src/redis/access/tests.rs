@@ -185,20 +185,3 @@ fn running_pods_keep_tls_as_they_have_it() {
     world.settle();
     assert!(world.access().tls.is_some());
 }
-
-#[test]
-fn pods_of_an_earlier_release_are_replaced_for_a_password_unless_that_loses_the_data() {
-    let mut world = World::new(json!({"haproxy": {"enabled": true}}));
-    world.seen.survey = Scene::healthy().survey;
-    edit(&mut world.seen, json!({}));
-    world.settle_with(|_| false);
-    assert_eq!(world.text("cache-connection", "host"), "cache-master.shop.svc");
-
-    let state = |world: &World| plan(&world.seen, &world.vault, "cluster.local", world.now).state;
-    assert!(!state(&world).needs_new_pods);
-    world.set("cache-auth", "password", "two");
-    world.settle_with(|_| false);
-    assert!(state(&world).needs_new_pods);
-    edit(&mut world.seen, json!({"replicas": 1, "acceptDataLoss": true}));
-    assert!(!state(&world).needs_new_pods && state(&world).problems[0].message.ends_with("holds the only copy"));
-}

@@ -6,7 +6,11 @@ use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Password, Pods};
 use redisop_telemetry::logs::FORMAT_VARIABLE;
 use redisop_topology::access::ACCESS_FILE;
-use redisop_topology::settings::{DATA_DIR, InternalUser, PASSWORD_FILE, RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
+use redisop_topology::settings::{
+    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, RUN_DIR, SECRETS_DIR,
+    SETTINGS_DIR,
+};
+use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
 
 use super::{Setup, short_digest};
@@ -18,6 +22,17 @@ use redisop_api::names::LAYOUT_ANNOTATION;
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 /// The keys of the user's labels and annotations, and a digest of their values.
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
+
+/// The memory limit of a data pod's container, in bytes, for its agent. The downward API's own field would not do: without
+/// a limit, it has the node's memory.
+pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
+/// Raise this with a change of the agent or the template that running pods must get. They are then replaced once.
+const LAYOUT: &str = "3";
+
+/// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
+pub fn has_current_layout(pod: &PodView) -> bool {
+    pod.annotations.get(LAYOUT_ANNOTATION).is_some_and(|layout| layout == LAYOUT)
+}
 
 pub fn template(
     name: &InstanceName,
@@ -76,6 +91,9 @@ pub fn template(
     if let Some(label) = setup.node_label.filter(|_| component == Component::Redis) {
         require_label(&mut template, label);
     }
+    if let Some(limit) = pods.memory_limit().filter(|bytes| component == Component::Redis && *bytes > 0) {
+        template["metadata"]["annotations"][MEMORY_LIMIT_ANNOTATION] = limit.to_string().into();
+    }
     add_digests(&mut template, instance, component, pods);
     template
 }
@@ -103,10 +121,9 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
     let ours = &mut template["metadata"]["annotations"];
     ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
+    ours[LAYOUT_ANNOTATION] = LAYOUT.into();
     if component == Component::Haproxy {
         ours[RENDERING_ANNOTATION] = rendering.into();
-    } else {
-        ours[LAYOUT_ANNOTATION] = "2".into();
     }
     if !labels.is_empty() || !annotations.is_empty() {
         let digest = short_digest(&json!([labels, annotations]));
@@ -119,9 +136,7 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
 fn container(component: Component, pods: &Pods, mounts: Vec<Value>, setup: Setup<'_>) -> Value {
     let image = mirrored(&pods.image, setup.image_mirror);
     let mut container = pods::container(component.as_str(), &image, &pods.resources, component.ports(), mounts);
-    let maxmemory = pods.implied_maxmemory().filter(|_| component == Component::Redis);
     if let Some(env) = container["env"].as_array_mut() {
-        env.extend(maxmemory.map(|bytes| json!({"name": "REDISOP_MAXMEMORY", "value": bytes.to_string()})));
         env.extend(setup.logs_json.then(|| json!({"name": FORMAT_VARIABLE, "value": "json"})));
     }
     container
@@ -142,28 +157,36 @@ fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (V
     add("redisop-bin", BIN_DIR, Some(("emptyDir", json!({}))));
     add("redisop-run", RUN_DIR, Some(("emptyDir", json!({"medium": "Memory"}))));
     add("redisop-settings", SETTINGS_DIR, Some(("configMap", json!({"name": name.settings_config_map()}))));
-    if component != Component::Haproxy {
-        add(
-            "redisop-secrets",
-            SECRETS_DIR,
-            Some(("projected", json!({"sources": credentials(name, instance, component)}))),
-        );
-    }
+    add(
+        "redisop-secrets",
+        SECRETS_DIR,
+        Some(("projected", json!({"sources": credentials(name, instance, component)}))),
+    );
     if component == Component::Redis {
+        let limit =
+            json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{MEMORY_LIMIT_ANNOTATION}']")});
+        add(
+            "redisop-pod",
+            POD_DIR,
+            Some(("downwardAPI", json!({"items": [{"path": MEMORY_LIMIT_FILE, "fieldRef": limit}]}))),
+        );
         add("data", DATA_DIR, instance.storage.is_none().then(|| ("emptyDir", json!({}))));
     }
     (volumes, mounts)
 }
 
-fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> [Value; 2] {
+fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> Vec<Value> {
     let is_data = component == Component::Redis;
     let source = |secret: String, keys: Vec<&str>| {
         let items: Vec<Value> = keys.into_iter().map(|key| json!({"key": key, "path": key})).collect();
         json!({"secret": {"name": secret, "items": items}})
     };
+    if component == Component::Haproxy {
+        return vec![source(name.access_secret(), vec![REPORT_KEY_FILE])];
+    }
     let users = InternalUser::ALL.into_iter().filter(|user| is_data || *user != InternalUser::Replication);
     let has_password = instance.password != Password::None && (is_data || instance.sentinels.need_password);
-    [
+    vec![
         source(name.internal_secret(), users.map(InternalUser::key).collect()),
         source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect()),
     ]

@@ -19,7 +19,7 @@ pub fn wanted(
 ) -> BTreeMap<Slot, Option<Value>> {
     let (redis, pods) = (Component::Redis, &instance.data);
     let mut bodies = vec![
-        (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance))),
+        (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance, setup))),
         (Kind::Service, name.of(redis), Some(reach::headless(name, instance, redis))),
         (Kind::Service, name.cluster_service(), Some(reach::service(name, instance, redis, &instance.reach.service))),
     ];

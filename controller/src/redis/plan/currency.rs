@@ -6,6 +6,7 @@ use redisop_topology::report::Detail;
 use redisop_topology::survey::PodView;
 use serde_json::Value;
 
+use super::volumes;
 use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observe::Observation;
@@ -65,7 +66,7 @@ pub fn unsaved(seen: &Observation) -> Option<String> {
         let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
         let may_not_save =
             || (relies_on_snapshots && rejects_save).then(|| format!("{} may not save its data", pod.name));
-        settings_lag(seen, pod).or_else(may_not_save)
+        volumes::deleted_claim(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
     })
 }
 
@@ -77,7 +78,8 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     };
     let needs_restart =
         pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
-    let is_too_old = seen.access.needs_new_pods && differs(&LAYOUT_ANNOTATION);
+    // Replacing a lone pod means downtime, so it keeps its agent until it restarts for another reason.
+    let is_too_old = seen.instance.data.count > 1 && differs(&LAYOUT_ANNOTATION);
     needs_restart || is_too_old || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
 }
 

@@ -3,12 +3,12 @@
 use redisop_api::names::Component;
 use redisop_api::redis::{ArrivalPhase, replacement_refusal};
 use redisop_topology::diagnosis::{hindrances, holds_no_pod};
-use redisop_topology::report::{Process, Unreachable};
+use redisop_topology::report::{DataReport, Process, Unreachable};
 use redisop_topology::rollout::{Driver, Member, Tenure};
 use redisop_topology::survey::PodView;
 
 use super::currency::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
-use super::{Circumstances, retirement, sharding};
+use super::{Circumstances, retirement, sharding, volumes};
 use crate::objects::{Kind, Slot};
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
@@ -24,7 +24,28 @@ pub(super) struct RedisDriver<'a> {
 
 /// Why this pod may never be replaced under the current spec.
 pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
-    replacement_refusal(&seen.instance).filter(|_| pod.component == Component::Redis && !holds_nothing(seen, pod))
+    if pod.component != Component::Redis || holds_nothing(seen, pod) {
+        return None;
+    }
+    let is_only_copy = seen.instance.data.count == 1 && !seen.instance.accepts_data_loss;
+    replacement_refusal(&seen.instance)
+        .or_else(|| volumes::deleted_claim(seen, pod).filter(|_| is_only_copy))
+        .or_else(|| too_little_memory(seen, pod))
+}
+
+/// Says so if the spec lowers the pod's memory limit to where its successor could not load the data.
+pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<String> {
+    let limit = seen
+        .instance
+        .data
+        .memory_limit()
+        .filter(|limit| *limit > 0 && pod.memory.limit.is_none_or(|own| *limit < own))?;
+    // The rest is for the allocator's overhead and the agent.
+    (pod.data()?.info()?.used_memory > limit / 8 * 7).then(|| {
+        "the data would not fit in the new spec.resources.limits.memory; raise it, or first shrink the data, \
+         as by a lower config.maxmemory"
+            .to_owned()
+    })
 }
 
 /// Whether replacing it goes by way of its budget, which keeps a drain from taking another pod at the same moment.
@@ -76,10 +97,18 @@ pub fn is_known_to_serve_nothing(pod: &PodView) -> bool {
     }
 }
 
+/// Returns true if the server does not answer, and has neither synced nor taken a write since it was started.
+fn hangs_at_start(data: &DataReport) -> bool {
+    data.server == Process::Silent && !data.synced && !data.load.is_busy
+}
+
 fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
     match pod.data() {
         _ if only_follows(seen, pod) => true,
         Some(data) if data.server.is_waiting() && data.disk.fetched.is_some() && seen.name.kind.is_redis() => true,
+        Some(data) if hangs_at_start(data) => {
+            data.position.is_none() || (seen.instance.data.count == 1 && seen.instance.storage.is_none())
+        }
         Some(data) => data.server.is_waiting() && data.position.is_none(),
         None => {
             let has_had_a_master = seen.history.recorded_epoch > 0 || seen.survey.picture().leader().is_some();
@@ -155,7 +184,7 @@ impl Driver for RedisDriver<'_> {
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
         let has_better_copy =
             seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);
-        let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some());
+        let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some() && !hangs_at_start(data));
         let is_expendable = instance.is_durable() || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis
             || has_better_copy

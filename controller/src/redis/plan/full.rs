@@ -10,7 +10,7 @@ use redisop_topology::survey::PodView;
 
 use super::Circumstances;
 use super::currency::{APPLYING, unsaved};
-use super::driver::{NO_TURN, is_known_to_serve_nothing};
+use super::driver::{NO_TURN, is_known_to_serve_nothing, too_little_memory};
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
 
@@ -50,5 +50,6 @@ pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) ->
         .or_else(|| is_scaling_in.then(|| "the scale-in goes first".into()))
         .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
         .or_else(|| unsaved(seen))
+        .or_else(|| seen.survey.of(Component::Redis).find_map(|pod| too_little_memory(seen, pod)))
         .or_else(|| (seen.turn == Turn::Taken).then(|| NO_TURN.into()))
 }

@@ -21,6 +21,27 @@ pub struct ObjectChanges {
     pub orphan: Vec<(Slot, String)>,
 }
 
+impl ObjectChanges {
+    /// Returns true if nothing is left to change that the pods depend on. They do not depend on a PodMonitor, whose CRD
+    /// may be gone.
+    pub fn are_done_for_pods(&self) -> bool {
+        let Self { generate, apply, delete, orphan } = self;
+        generate.is_empty()
+            && delete.is_empty()
+            && orphan.is_empty()
+            && apply.iter().all(|(slot, _)| slot.kind == Kind::PodMonitor)
+    }
+}
+
+/// Returns a problem for each workload that cannot create a pod.
+pub fn refused_pods(seen: &Observation) -> impl Iterator<Item = Problem> {
+    seen.pod_refusals.iter().map(|(slot, refusal)| {
+        let next_step =
+            "Change resources or podTemplate in the spec so that the pod is admitted, or change what refuses it";
+        Problem::new(reason::POD_REFUSED, format!("the {slot} cannot create a pod: {refusal}"), next_step)
+    })
+}
+
 pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     if !seen.faults.is_empty() {
         let problem = |fault: String| {
@@ -68,7 +89,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}
             (Some(manifest), stored) => {
                 let for_now = workloads::for_now(seen, slot, manifest);
-                match stored.filter(|stored| is_as_wanted(&for_now, stored)) {
+                match stored.filter(|stored| is_as_wanted(&for_now, stored, seen.rewrites.get(slot))) {
                     None => changes.apply.push((slot.clone(), for_now)),
                     Some(stored) if workloads::has_outgrown(seen, manifest, &stored.data) => {
                         changes.orphan.push((slot.clone(), stored.uid().unwrap_or_default()));

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::currency::{lacks_revision, lags_in_settings};
 use crate::objects::Slot;
 use crate::pods::{self, TOUCH_ANNOTATION};
-use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, METADATA_ANNOTATION};
+use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
 
 /// A kubelet that runs makes its pod ready again, and we do not argue with it for long.
@@ -60,6 +60,10 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
         let mut patch = from_template(seen, pod).unwrap_or_default();
         if let Some(touch) = touch(seen, pod, now) {
             patch["annotations"][TOUCH_ANNOTATION] = touch.into();
+        }
+        let limit = pod.memory.limit.map(|bytes| bytes.to_string());
+        if pod.component == Component::Redis && pod.annotations.get(MEMORY_LIMIT_ANNOTATION) != limit.as_ref() {
+            patch["annotations"][MEMORY_LIMIT_ANNOTATION] = limit.into();
         }
         (!patch.is_null()).then(|| (pod.name.clone(), patch))
     };

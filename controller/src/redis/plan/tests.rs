@@ -21,6 +21,7 @@ pub const SETUP: manifests::Setup<'static> = manifests::Setup {
     image_mirror: None,
     logs_json: false,
     has_pod_monitors: true,
+    requires_signatures: true,
 };
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -42,6 +43,8 @@ pub fn observed(scene: Scene) -> Observation {
         access: Default::default(),
         lacks_pod_monitors: false,
         claims: vec![],
+        rewrites: Default::default(),
+        pod_refusals: Default::default(),
         silent_for: Default::default(),
         nodes: Arc::default(),
         turn: Turn::Free,
@@ -250,6 +253,7 @@ fn a_failover_that_is_too_old_does_not_start() {
 fn a_forced_failover_needs_consent_and_says_what_it_gives_up() {
     let mut scene = Scene::healthy();
     scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
+    (0..3).for_each(|ordinal| scene.view(ordinal).master_down = true);
     let mut seen = observed(scene);
     seen.operations = vec![failover("a", Some("cache-redis-1"))];
     seen.operations[0].spec.failover.as_mut().unwrap().force = Some(true);

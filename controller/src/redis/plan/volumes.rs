@@ -1,7 +1,8 @@
-//! Growing the claims.
+//! Growing the claims, and noticing those that were deleted.
 
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Problem, reason};
+use redisop_topology::survey::PodView;
 
 use crate::redis::observe::{Claim, Observation};
 
@@ -26,6 +27,30 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     };
     let small = bound(seen).filter(|claim| claim.requested < size);
     (small.map(|claim| claim.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
+}
+
+/// Says so if the pod's claim has been deleted. Its volume then goes with the pod.
+pub fn deleted_claim(seen: &Observation, pod: &PodView) -> Option<String> {
+    let claim =
+        seen.claims.iter().find(|claim| claim.is_deleted && claim.name.strip_prefix("data-") == Some(&pod.name))?;
+    Some(format!("the PVC {} has been deleted, and its data goes when {} does", claim.name, pod.name))
+}
+
+/// Returns a problem for each running pod whose claim has been deleted.
+pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
+    seen.survey.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| {
+        let next_step = match seen.instance.data.count {
+            1 => format!(
+                "Do not delete the pod yet. Raise {} first, so that another pod has the data",
+                seen.instance.replicas_field()
+            ),
+            _ => format!(
+                "Give it a new PVC: kubectl redisop restart {} -n {} --pod {}",
+                seen.name.name, seen.name.namespace, pod.name
+            ),
+        };
+        Some(Problem::new(reason::CLAIM_DELETED, deleted_claim(seen, pod)?, next_step))
+    })
 }
 
 /// Whether the size in the spec has been granted. Until then it can be taken back.

@@ -1,6 +1,6 @@
 //! What a workload is given now, where that is not yet all that the spec asks for.
 
-use redisop_api::names::{Component, SHARD_LABEL};
+use redisop_api::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
 use redisop_api::quantity::Quantity;
 use redisop_topology::rollout::Tenure;
 use redisop_topology::survey::PodView;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::currency::unsaved;
 use super::{full, retirement, volumes};
-use crate::objects::Slot;
+use crate::objects::{MANIFEST_ANNOTATION, Slot};
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observe::Observation;
 
@@ -24,12 +24,12 @@ pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
     let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each, shard));
     match component {
         Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
-        Some(component) if full::holds_at_zero(seen, component) => manifest["spec"]["replicas"] = 0.into(),
+        Some(component) if full::holds_at_zero(seen, component) => hold_replicas(&mut manifest, 0.into()),
         Some(Component::Redis)
             if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64()
                 && must_stay_large(seen, shard) =>
         {
-            manifest["spec"]["replicas"] = stored["spec"]["replicas"].clone();
+            hold_replicas(&mut manifest, stored["spec"]["replicas"].clone());
         }
         _ => {}
     }
@@ -38,6 +38,13 @@ pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
         wanted.clone_from(size);
     }
     manifest
+}
+
+/// Gives the manifest another digest too, so that the way back does not look like undoing someone's edit.
+fn hold_replicas(manifest: &mut Value, replicas: Value) {
+    let digest = &mut manifest["metadata"]["annotations"][MANIFEST_ANNOTATION];
+    *digest = format!("{}-{replicas}", digest.as_str().unwrap_or_default()).into();
+    manifest["spec"]["replicas"] = replicas;
 }
 
 /// Whether a StatefulSet has to be made anew, without its pods, so that further claims start at the grown size.
@@ -60,6 +67,7 @@ pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, 
 fn keep_proxy_template(wanted: &mut Value, stored: &Value) {
     let (before, after) = (&stored["metadata"]["annotations"], &wanted["metadata"]["annotations"]);
     if before[INPUTS_ANNOTATION] == after[INPUTS_ANNOTATION]
+        && before[LAYOUT_ANNOTATION] == after[LAYOUT_ANNOTATION]
         && before[RENDERING_ANNOTATION] != after[RENDERING_ANNOTATION]
     {
         wanted.clone_from(stored);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redisop_api::duration;
 use redisop_api::names::{Component, REDIS_PORT};
-use redisop_api::redis::DOWN_AFTER;
+use redisop_api::redis::{DOWN_AFTER, LEAST_DOWN_AFTER};
 use redisop_tests::Database;
 use redisop_tests::instance::Instance;
 use redisop_tests::load::{Audit, Load, Way};
@@ -17,7 +17,7 @@ use crate::ordinal::Ordinal;
 const RUNS: usize = 5;
 const OTHER_OPERATORS: Duration = Duration::from_secs(5);
 const CRASH_RATIO: f64 = 10.0;
-const NODE_MARGIN: Duration = Duration::from_millis(1500);
+const NODE_MARGIN: Duration = Duration::from_millis(300);
 /// A Sentinel that has voted starts no failover for twice its `failover-timeout`, and then up to a second more.
 const REST: Duration = Duration::from_secs(7);
 
@@ -99,7 +99,7 @@ pub fn run() -> Result<()> {
     println!("| Fault | `downAfter` | redisop | Writes lost | Plain Sentinel | Writes lost |");
     println!("|---|---|---|---|---|---|");
     let (faults, mut verdicts, mut is_met) = ([Fault::Process, Fault::Node], vec![], true);
-    for down_after in [DOWN_AFTER, OTHER_OPERATORS] {
+    for down_after in [LEAST_DOWN_AFTER, DOWN_AFTER, OTHER_OPERATORS] {
         let (mut runs, time) = (vec![], duration::format(down_after));
         Space::run("recovery", |space| {
             let mut spec = nodes::one_of_each_on_every_node("bench");

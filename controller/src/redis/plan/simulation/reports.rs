@@ -30,6 +30,7 @@ impl World {
             role_label: pod.role.clone(),
             annotations: pod.annotations.clone(),
             has_run: !matches!(pod.life, Life::Starting(_)),
+            memory: Default::default(),
             ready: pod.life == Life::Serving,
             terminating: matches!(pod.life, Life::Stopping(_)),
             trouble: None,
@@ -65,7 +66,11 @@ impl World {
                     peers: self.others(Component::Sentinel, Some(pod.number)).map(peer).collect(),
                     tuning: tuning.clone(),
                 };
-                Detail::Sentinel(SentinelReport { server: Process::Running(view), current_epoch: epoch })
+                Detail::Sentinel(SentinelReport {
+                    server: Process::Running(view),
+                    current_epoch: epoch,
+                    expired_lease: None,
+                })
             }
         };
         Report {

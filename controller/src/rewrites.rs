@@ -1,0 +1,97 @@
+//! What others do to our objects: edits, which we undo, and rewrites by admission webhooks, which we have to accept.
+//!
+//! An apply takes every field of the manifest by force. If the result still differs, the API server has been told to
+//! store it that way, and applying again would change nothing.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use crate::events::Notice;
+use crate::objects::{Kind, MANIFEST_ANNOTATION, Slot, first_difference, short_digest};
+
+/// The digests of a manifest, and of the different object that applying it has led to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rewrite {
+    manifest: String,
+    result: String,
+}
+
+impl Rewrite {
+    fn new(manifest: &Value, result: &DynamicObject) -> Self {
+        let content = json!([result.data["spec"], result.data["data"], result.labels(), result.annotations()]);
+        Self { manifest: short_digest(manifest), result: short_digest(&content) }
+    }
+
+    /// Returns true if neither the manifest nor the object has changed since that apply.
+    pub fn explains(&self, manifest: &Value, stored: &DynamicObject) -> bool {
+        *self == Self::new(manifest, stored)
+    }
+}
+
+/// By namespace and slot. A new controller learns each again with one apply.
+#[derive(Default)]
+pub struct Rewrites(Mutex<BTreeMap<(String, Slot), Rewrite>>);
+
+impl Rewrites {
+    /// Returns the rewrites of these objects.
+    pub fn of<'a>(&self, namespace: &str, slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<Slot, Rewrite> {
+        let known = self.lock();
+        slots
+            .filter_map(|slot| Some((slot.clone(), known.get(&(namespace.to_owned(), slot.clone()))?.clone())))
+            .collect()
+    }
+
+    /// Forgets the rewrites of objects that are gone.
+    pub fn retain(&self, exists: impl Fn(&str, &Slot) -> bool) {
+        self.lock().retain(|(namespace, slot), _| exists(namespace, slot));
+    }
+
+    /// Takes note of an apply that has turned `before` into `after`, and returns the event that is due for it.
+    pub fn note_apply(
+        &self,
+        slot: &Slot,
+        manifest: &Value,
+        before: Option<&DynamicObject>,
+        after: &DynamicObject,
+    ) -> Option<Notice> {
+        let key = (after.namespace().unwrap_or_default(), slot.clone());
+        let (rewritten, rewrite) = (first_difference(manifest, after), Rewrite::new(manifest, after));
+        let earlier = match rewritten {
+            Some(_) => self.lock().insert(key, rewrite.clone()),
+            None => self.lock().remove(&key),
+        };
+        let has_same_manifest = |before: &&DynamicObject| {
+            before.annotations().get(MANIFEST_ANNOTATION) == after.annotations().get(MANIFEST_ANNOTATION)
+        };
+        let edited = before.filter(has_same_manifest).and_then(|before| first_difference(manifest, before));
+        if let Some(path) = edited.filter(|path| Some(path) != rewritten.as_ref()) {
+            let note = format!(
+                "an edit of {path} in the {slot} was undone; make it in this resource's {}",
+                place_to_edit(slot)
+            );
+            return Some(Notice { is_warning: true, reason: "EditUndone".into(), note, pod: None });
+        }
+        let path = rewritten.filter(|_| earlier.is_none_or(|earlier| earlier.manifest != rewrite.manifest))?;
+        let note = format!("the cluster's admission has changed {path} in the {slot}, and its value stays");
+        Some(Notice { is_warning: false, reason: "ChangedByAdmission".into(), note, pod: None })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<(String, Slot), Rewrite>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn place_to_edit(slot: &Slot) -> &'static str {
+    match slot.kind {
+        Kind::ConfigMap => "spec",
+        Kind::Service => "spec, under service",
+        Kind::PodDisruptionBudget => "spec, under pdb",
+        Kind::NetworkPolicy => "spec.networkPolicy",
+        Kind::PodMonitor => "spec.monitoring",
+        Kind::StatefulSet | Kind::Deployment => "spec, under replicas, image, resources or podTemplate",
+    }
+}

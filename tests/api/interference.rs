@@ -1,0 +1,89 @@
+//! What the rest of a cluster does to our objects: it rewrites them, edits them, and refuses their pods.
+
+use anyhow::{Result, ensure};
+use redisop_tests::eventually;
+use redisop_tests::space::{self, Space};
+use serde_json::{Value, json};
+
+use crate::harness::ControlPlane;
+use crate::harness::kubernetes::create;
+
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1beta1";
+const SET: &str = "statefulsets/cache-redis";
+
+/// Has the API server round up the CPU request in each StatefulSet, as GKE Autopilot does.
+fn round_up_cpu() -> Result<()> {
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["statefulsets"], "operations": ["CREATE", "UPDATE"]});
+    let patch =
+        "[JSONPatch{op: 'replace', path: '/spec/template/spec/containers/0/resources/requests/cpu', value: '250m'}]";
+    let spec = json!({
+        "matchConstraints": {"resourceRules": [rule]}, "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+    });
+    create(&format!("{ADMISSION}/mutatingadmissionpolicies"), &json!({"metadata": {"name": "cpu"}, "spec": spec}))?;
+    let binding = json!({"metadata": {"name": "cpu"}, "spec": {"policyName": "cpu"}});
+    create(&format!("{ADMISSION}/mutatingadmissionpolicybindings"), &binding).map(drop)
+}
+
+fn cpu(set: &Value) -> &Value {
+    &set["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+}
+
+#[test]
+fn an_edit_is_undone_and_a_rewrite_by_admission_is_accepted() -> Result<()> {
+    let plane = ControlPlane::start()?;
+    round_up_cpu()?;
+    Space::run("rewrites", |space| {
+        let spec =
+            json!({"replicas": 1, "resources": {"requests": {"cpu": "10m"}}, "networkPolicy": {"enabled": true}});
+        let instance = space.create("cache", spec)?;
+        let path = |object: &str, group: &str| format!("/apis/{group}/namespaces/{}/{object}", space.name);
+        eventually("the policy is in force", || {
+            let touch = json!({"metadata": {"labels": {"touched": "yes"}}});
+            ensure!(cpu(&space::send("PATCH", &path(SET, "apps/v1"), &touch)?.ok()?) == "250m");
+            Ok(())
+        })?;
+        instance.wait_event_saying("ChangedByAdmission", "resources.requests.cpu in the StatefulSet cache-redis")?;
+
+        let policy = path("networkpolicies/cache-redisop", "networking.k8s.io/v1");
+        let rules = space::get(&policy)?["spec"]["ingress"].take();
+        let applies = || {
+            let writes = plane.kubernetes.operator_writes()?;
+            anyhow::Ok(writes.iter().filter(|write| write["objectRef"]["resource"] == "statefulsets").count())
+        };
+        // Each round takes at least one reconcile. The first lets the controller's cache catch up with the label.
+        let mut counts = vec![];
+        for _ in 0..3 {
+            let mut opened = rules.clone();
+            opened.as_array_mut().into_iter().for_each(|rules| rules.push(json!({})));
+            space::send("PATCH", &policy, &json!({"spec": {"ingress": opened}}))?.ok()?;
+            eventually("the rule that admits everyone is gone", || {
+                ensure!(space::get(&policy)?["spec"]["ingress"] == rules);
+                Ok(())
+            })?;
+            counts.push(applies()?);
+        }
+        assert_eq!(counts[1], counts[2], "the StatefulSet is applied in each reconcile");
+        instance.wait_event_saying("EditUndone", "make it in this resource's spec.networkPolicy")
+    })
+}
+
+#[test]
+fn a_refused_pod_is_explained_in_the_words_of_the_quota() -> Result<()> {
+    let plane = ControlPlane::start()?;
+    let _controllers =
+        plane.kubernetes.run_controllers(&["serviceaccount", "statefulset", "deployment", "replicaset"])?;
+    Space::run("quota", |space| {
+        let (quotas, hard) =
+            (format!("/api/v1/namespaces/{}/resourcequotas", space.name), json!({"requests.cpu": "1"}));
+        create(&quotas, &json!({"metadata": {"name": "team"}, "spec": {"hard": hard}}))?;
+        let status = json!({"status": {"hard": hard, "used": {"requests.cpu": "0"}}});
+        space::send("PATCH", &format!("{quotas}/team/status"), &status)?.ok()?;
+
+        let instance = space.create("cache", json!({"haproxy": {"enabled": true}}))?;
+        for workload in ["StatefulSet cache-redis", "StatefulSet cache-sentinel", "Deployment cache-haproxy"] {
+            instance.wait_problem("PodRefused", &format!("the {workload} cannot create a pod"))?;
+        }
+        instance.wait_problem("PodRefused", "failed quota: team: must specify requests.cpu")
+    })
+}

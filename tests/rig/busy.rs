@@ -1,0 +1,117 @@
+//! Servers that are alive, but busy with a script or out of connections.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use redis::{Commands, Connection, RedisResult};
+use redisop_api::names::REDIS_PORT;
+use redisop_tests::cluster::epochs;
+use redisop_tests::instance::{ask, connect};
+use redisop_tests::load::{Load, Way};
+use redisop_tests::rig::Rig;
+use redisop_tests::{Afterwards, Database, REDIS_7, Sharded, eventually, on_each_server};
+use serde_json::json;
+
+/// Runs a script that writes the key, and then keeps the server busy.
+fn write_slowly(server: &mut Connection, key: &str, time: Duration) -> RedisResult<()> {
+    // Servers after 7.0 stop their clock during a script, so there it goes by the CPU time.
+    const SCRIPT: &str = "redis.call('SET', KEYS[1], 'written')
+        local function wall() local time = redis.call('TIME') return time[1] + time[2] / 1e6 end
+        local function cpu() return tonumber(string.match(redis.call('INFO', 'cpu'), 'used_cpu_user:([%d.]+)')) end
+        local by_wall, by_cpu = wall() + ARGV[1], cpu() + ARGV[1]
+        while wall() < by_wall and cpu() < by_cpu do for _ = 1, 100000 do end end";
+    server.set_read_timeout(Some(time + Duration::from_secs(60)))?;
+    redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg(time.as_secs_f64()).exec(server)
+}
+
+on_each_server!(a_slow_script_causes_no_failover);
+fn a_slow_script_causes_no_failover(image: &str) -> Result<()> {
+    let instance = Rig::new()?.start("cache", json!({"image": image}))?;
+    let (master, epoch) = (instance.wait_master()?, instance.epoch()?);
+    let mut client = connect((instance.ip(&master)?, REDIS_PORT).into(), &instance.client_login()?)?;
+    // Longer than `busy-reply-threshold` too, after which the server answers with errors.
+    let script = thread::spawn(move || write_slowly(&mut client, "slow", Duration::from_secs(6)));
+    instance.wait_reasons(&[&format!("the server of {master} is busy with a slow command or script")])?;
+    script.join().ok().context("the client has panicked")??;
+    assert_eq!((instance.wait_master()?, instance.epoch()?), (master.clone(), epoch));
+    assert_eq!(instance.admin(&master)?.get::<_, String>("slow")?, "written");
+    Ok(())
+}
+
+#[test]
+#[ignore = "it keeps a core busy for seconds"]
+fn a_slow_script_causes_no_failover_in_a_cluster() -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"nodeTimeout": "2s"}))?;
+    let before = epochs(&cluster.wait_sound()?);
+    // This key is in slot 3300, of the first shard.
+    write_slowly(&mut cluster.admin(&cluster.master(0)?.name)?, "b", Duration::from_secs(6))?;
+    assert_eq!(epochs(&cluster.wait_sound()?), before);
+    assert_eq!(cluster.connect()?.get::<_, String>("b")?, "written");
+    Ok(())
+}
+
+#[test]
+#[ignore = "it keeps a core busy for seconds"]
+fn a_master_without_a_free_connection_says_so_and_stays() -> Result<()> {
+    let instance = Rig::new()?.start("cache", json!({"config": {"maxclients": 40}}))?;
+    let (master, epoch) = (instance.wait_master()?, instance.epoch()?);
+    let (address, login) = ((instance.ip(&master)?, REDIS_PORT).into(), instance.client_login()?);
+    let mut client = connect(address, &login)?;
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let _end = Afterwards(|| {
+            is_over.store(true, Ordering::Relaxed);
+            Ok(())
+        });
+        // It takes each connection that comes free.
+        scope.spawn(|| {
+            let mut held = vec![];
+            while !is_over.load(Ordering::Relaxed) {
+                held.extend(connect(address, &login).ok());
+                thread::sleep(Duration::from_millis(2));
+            }
+        });
+        instance.wait_reasons(&[&format!("{master} refuses connections"), "config.maxclients"])?;
+        write_slowly(&mut client, "slow", Duration::from_secs(3))?;
+        // Longer than a failover would take.
+        thread::sleep(Duration::from_secs(4));
+        assert!(instance.survey()?.master().is_some_and(|pod| pod.name == master), "the agent has lost its way in");
+        anyhow::Ok(ask::<()>(&mut client, "SET after 1")?)
+    })?;
+    assert_eq!((instance.wait_master()?, instance.epoch()?), (master, epoch));
+    Ok(())
+}
+
+#[test]
+#[ignore = "it keeps a core busy for seconds"]
+fn a_handover_amid_slow_scripts_stays_with_its_target() -> Result<()> {
+    let instance =
+        Rig::new()?.start("cache", json!({"image": REDIS_7, "haproxy": {"enabled": true, "replicas": 1}}))?;
+    let target = instance.others(&instance.wait_master()?)?.remove(0);
+    let (load, epoch) = (Load::start(&instance, &[Way::Haproxy])?, instance.epoch()?);
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let _end = Afterwards(|| {
+            is_over.store(true, Ordering::Relaxed);
+            Ok(())
+        });
+        scope.spawn(|| {
+            while let Some(mut client) = instance.client("haproxy").ok().filter(|_| !is_over.load(Ordering::Relaxed)) {
+                while write_slowly(&mut client, "slow", Duration::from_millis(800)).is_ok() {
+                    if is_over.load(Ordering::Relaxed) {
+                        return;
+                    }
+                }
+            }
+        });
+        thread::sleep(Duration::from_secs(1));
+        // A master that is too busy to begin refuses, and changes nothing.
+        eventually("the master hands over", || instance.hand_over(Some(&target)))?;
+        thread::sleep(Duration::from_secs(4));
+        anyhow::Ok(())
+    })?;
+    assert_eq!((instance.wait_master()?, instance.epoch()?), (target, epoch + 1));
+    load.expect_none_lost(&instance)
+}

@@ -1,0 +1,49 @@
+//! The problems of a server that has reached a limit of memory or connections. A rollout may be what raises the limit,
+//! so none of them holds one up.
+
+use redisop_api::names::Component;
+use redisop_api::redis::{Instance, Problem, exceeds_memory_limit};
+
+use super::SETTING_REJECTED;
+use crate::survey::PodView;
+
+const OUT_OF_MEMORY: &str = "OutOfMemory";
+const OUT_OF_CONNECTIONS: &str = "OutOfConnections";
+const OOM_KILLED: &str = "OOMKilled";
+pub const REASONS: [&str; 3] = [OUT_OF_MEMORY, OUT_OF_CONNECTIONS, OOM_KILLED];
+
+/// Returns a problem for each limit that the pod has reached.
+pub fn problems(instance: &Instance, pod: &PodView) -> Vec<Problem> {
+    let (name, mut problems) = (&pod.name, vec![]);
+    let load = pod.data().map(|data| &data.load);
+    if load.is_some_and(|load| load.is_out_of_memory) {
+        problems.push(Problem::new(
+            OUT_OF_MEMORY,
+            format!("{name} refuses writes: it has used up its maxmemory"),
+            "Raise the memory limit or config.maxmemory, delete keys, or set a maxmemory-policy that evicts",
+        ));
+    }
+    if load.is_some_and(|load| load.is_out_of_connections) {
+        problems.push(Problem::new(
+            OUT_OF_CONNECTIONS,
+            format!("{name} refuses connections: it has as many as maxclients allows"),
+            "Raise config.maxclients, which takes no restart, or find the clients that hold them with CLIENT LIST",
+        ));
+    }
+    if pod.memory.was_oom_killed && !pod.ready && !pod.is_stopping() {
+        problems.push(Problem::new(
+            OOM_KILLED,
+            format!("the last container of {name} ran out of memory, and was killed"),
+            format!("Raise {}.resources.limits.memory", pod.component.field()),
+        ));
+    }
+    let limit = pod.memory.limit.filter(|_| pod.component == Component::Redis);
+    if limit.is_some_and(|limit| exceeds_memory_limit(&instance.config, limit)) {
+        problems.push(Problem::new(
+            SETTING_REJECTED,
+            format!("spec.config.maxmemory is rejected: it is above the memory limit of {name}"),
+            "Raise the limit, or remove the setting. Until then, maxmemory is 75% of the limit",
+        ));
+    }
+    problems
+}

@@ -1,0 +1,135 @@
+//! Signatures by which the pods of an instance tell each other from whatever else answers at their addresses.
+//!
+//! A report is signed together with the asker's random challenge and the pod's own address, so it can be neither
+//! replayed later nor relayed from another address.
+
+use std::net::IpAddr;
+
+use redisop_api::names::InstanceName;
+use ring::hmac;
+
+use crate::lease::Renewal;
+use crate::report::{self, Answer, Unreachable};
+
+/// The request header with the asker's challenge.
+pub const CHALLENGE_HEADER: &str = "redisop-challenge";
+/// The response header with the signature of the report.
+pub const SIGNATURE_HEADER: &str = "redisop-signature";
+/// The request header with a master's signed [`Renewal`].
+pub const RENEWAL_HEADER: &str = "redisop-renewal";
+
+/// The key that all pods of an instance and the controller share.
+#[derive(Clone)]
+pub struct ReportKey(hmac::Key);
+
+impl ReportKey {
+    /// Returns the text of the key that belongs to the operator's password. HAProxy's pods get only this.
+    pub fn derive(operator_password: &[u8]) -> String {
+        hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, operator_password), b"redisop report key"))
+    }
+
+    /// Makes the key from the text that [`Self::derive`] returns.
+    pub fn new(text: &[u8]) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, text))
+    }
+
+    /// Signs the report of the pod at `ip` for one request.
+    pub fn sign_report(&self, challenge: &str, ip: IpAddr, body: &[u8]) -> String {
+        self.sign(&report_message(challenge, ip, body))
+    }
+
+    /// Returns the value of [`RENEWAL_HEADER`].
+    pub fn sign_renewal(&self, renewal: Renewal) -> String {
+        let text = format!("{},{}", renewal.epoch, renewal.duration.as_millis());
+        format!("{text} {}", self.sign(format!("renewal\n{text}").as_bytes()))
+    }
+
+    /// Reads the value of [`RENEWAL_HEADER`], if it was signed with this key.
+    pub fn read_renewal(&self, header: &str) -> Option<Renewal> {
+        let (text, signature) = header.split_once(' ')?;
+        self.has_signed(format!("renewal\n{text}").as_bytes(), signature).then_some(())?;
+        let (epoch, millis) = text.split_once(',')?;
+        Some(Renewal { epoch: epoch.parse().ok()?, duration: std::time::Duration::from_millis(millis.parse().ok()?) })
+    }
+
+    fn sign(&self, message: &[u8]) -> String {
+        hex::encode(hmac::sign(&self.0, message))
+    }
+
+    fn has_signed(&self, message: &[u8], signature: &str) -> bool {
+        hex::decode(signature).is_ok_and(|signature| hmac::verify(&self.0, message, &signature).is_ok())
+    }
+}
+
+/// A header cannot contain a line break, so a challenge cannot pose as the address or the body.
+fn report_message(challenge: &str, ip: IpAddr, body: &[u8]) -> Vec<u8> {
+    [format!("report\n{challenge}\n{ip}\n").as_bytes(), body].concat()
+}
+
+/// Decides which reports count as those of an instance.
+#[derive(Clone)]
+pub struct Verifier {
+    pub instance: InstanceName,
+    /// Without it, signatures are not checked.
+    pub key: Option<ReportKey>,
+    /// False while the instance has pods whose agents do not sign yet.
+    pub requires_signature: bool,
+}
+
+impl Verifier {
+    /// Returns a verifier that goes by the instance's name alone.
+    pub fn by_name(instance: &InstanceName) -> Self {
+        Self { instance: instance.clone(), key: None, requires_signature: false }
+    }
+
+    /// Decodes the body that the address `ip` has sent in answer to this challenge.
+    pub fn verify(&self, challenge: &str, ip: IpAddr, body: &[u8], signature: Option<&str>) -> Answer {
+        let report = report::decode(body, &self.instance)?;
+        let is_accepted = match (&self.key, signature) {
+            (Some(key), Some(signature)) => key.has_signed(&report_message(challenge, ip, body), signature),
+            (Some(_), None) => !self.requires_signature,
+            (None, _) => true,
+        };
+        if is_accepted { Ok(report) } else { Err(Unreachable::Unsigned) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::fixtures::{Scene, data_ip};
+
+    #[test]
+    fn a_report_counts_only_with_the_signature_for_this_challenge_address_and_body() {
+        let mut scene = Scene::healthy();
+        let (key, other_key) = (ReportKey::new(b"ours"), ReportKey::new(b"theirs"));
+        let body = serde_json::to_vec(scene.report("cache-redis-0")).unwrap();
+        let mut verifier = Verifier { instance: scene.name.clone(), key: Some(key.clone()), requires_signature: true };
+        let verdict = |verifier: &Verifier, signature: Option<String>| {
+            verifier.verify("now", data_ip(0), &body, signature.as_deref()).map(drop)
+        };
+        assert_eq!(verdict(&verifier, Some(key.sign_report("now", data_ip(0), &body))), Ok(()));
+        for forged in [
+            None,
+            Some(key.sign_report("earlier", data_ip(0), &body)),
+            Some(key.sign_report("now", data_ip(1), &body)),
+            Some(key.sign_report("now", data_ip(0), b"{}")),
+            Some(other_key.sign_report("now", data_ip(0), &body)),
+        ] {
+            assert_eq!(verdict(&verifier, forged), Err(Unreachable::Unsigned));
+        }
+        verifier.requires_signature = false;
+        assert_eq!(verdict(&verifier, None), Ok(()));
+    }
+
+    #[test]
+    fn a_renewal_counts_only_as_it_was_signed() {
+        let (key, renewal) = (ReportKey::new(b"ours"), Renewal { epoch: 5, duration: Duration::from_secs(2) });
+        let header = key.sign_renewal(renewal);
+        assert_eq!(key.read_renewal(&header), Some(renewal));
+        assert_eq!(key.read_renewal(&header.replacen('5', "6", 1)), None);
+        assert_eq!(ReportKey::new(b"theirs").read_renewal(&header), None);
+    }
+}
