@@ -16,6 +16,7 @@ mod local;
 mod lookout;
 mod metrics;
 mod nfs;
+mod orphans;
 mod pod;
 mod process;
 mod program;
@@ -87,6 +88,9 @@ struct Identity {
 async fn main() -> anyhow::Result<()> {
     let Cli { role, logs } = Cli::parse();
     logs.start();
+    if matches!(role, Role::Redis(_) | Role::Sentinel(_) | Role::Haproxy(_) | Role::Nfs(_)) {
+        orphans::start_reaping()?;
+    }
     let load = |identity: Identity| pod::Pod::load(identity.pod_name, identity.pod_ip);
     match role {
         Role::Install { path } => install(&path),

@@ -12,5 +12,6 @@ mod isolation;
 mod last_copy;
 mod memory;
 mod nfs;
+mod orphans;
 mod rig_faults;
 mod settings;

@@ -165,7 +165,9 @@ impl Pod {
         let account = self.spec.account.to_string();
         let mut command = Command::new("nsenter");
         command.args(["--target", &self.agent_pid()?.to_string(), "--all", "--root", "--wd"]);
-        command.args(["--setuid", &account, "--setgid", &account, "/bin/sh", "-ec", script]).env("PATH", PATH);
+        command.args(["--setuid", &account, "--setgid", &account, "timeout", "60", "/bin/sh", "-ec", script]);
+        // Redis 8 does not start with the host's LANG, since the image has no locales.
+        command.env_clear().env("PATH", PATH);
         crate::shell::run(&mut command, "")?.ok()
     }
 }
