@@ -16,6 +16,7 @@ use redis::cmd;
 use redisop_api::names::{Component, REDIS_PORT};
 use redisop_api::redis::MAXMEMORY_CLIENTS;
 use redisop_conduct::cluster::{Leaving, Start, State, Step};
+use redisop_conduct::rescue::RescueStep;
 use redisop_topology::client::AgentClient;
 use redisop_topology::cluster::orders::Order;
 use redisop_topology::cluster::view::{NodeId, Place};
@@ -163,7 +164,7 @@ impl Agent {
         if self.child.is_running() {
             self.read_server().await;
         }
-        self.state.absorb(&picture, &self.pod.settings);
+        self.state.absorb(&picture, &self.pod.settings, Instant::now());
         self.publish();
         picture
     }
@@ -289,6 +290,7 @@ impl Agent {
                 commands.cmd("CONFIG").arg("SET").arg("min-replicas-to-write");
                 commands.arg(if switches.is_fenced { FENCE_SHUT } else { 0 }).arg("cluster-replica-no-failover");
                 commands.arg(if switches.may_fail_over { "no" } else { "yes" });
+                commands.arg("masteruser").arg(config::master_user(self.place.shard, *switches));
                 self.server.connection().await?.pipeline::<()>(&commands).await?;
             }
             Step::Meet(id, ip) => {
@@ -310,6 +312,9 @@ impl Agent {
                 self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
             }
             Step::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
+            Step::Recover { to } => self.recover_move(*to).await?,
+            Step::Rescue(RescueStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
+            Step::Rescue(RescueStep::KeepFiles(epoch)) => self.folder.keep_diverged(*epoch)?,
             Step::Close(slots) => {
                 self.server.connection().await?.pipeline::<()>(&mover::set_slots(slots, &["STABLE"])).await?
             }

@@ -22,6 +22,7 @@ use redisop_api::names::REDIS_PORT;
 use redisop_conduct::ballot::Ballot;
 use redisop_conduct::data::{Leaving, State, Step};
 use redisop_conduct::lease::{self, LeaseState};
+use redisop_conduct::rescue::RescueStep;
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process, SettingsReport};
@@ -263,8 +264,8 @@ impl Agent {
                     self.server.run(&["CLIENT", "KILL", "USER", user]).await?;
                 }
             }
-            Step::TakeSnapshot => self.server.run(&["BGSAVE"]).await?,
-            Step::KeepFiles(epoch) => self.folder.keep_diverged(*epoch)?,
+            Step::Rescue(RescueStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
+            Step::Rescue(RescueStep::KeepFiles(epoch)) => self.folder.keep_diverged(*epoch)?,
             Step::KillServer => {
                 warn!("killing the busy server, so that a replica is the only master");
                 self.child.signal(Signal::SIGKILL);

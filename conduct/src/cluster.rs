@@ -1,7 +1,10 @@
 //! What the agent of a cluster's pod decides. The servers elect masters among themselves; the agent sees to it that
 //! they find each other, and that no empty or stale one takes part.
 
+mod interrupted_move;
 mod start;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -16,9 +19,11 @@ use redisop_topology::picture::Picture;
 use redisop_topology::report::{DataReport, Position, Process};
 use redisop_topology::settings::Settings;
 
+use self::interrupted_move::InterruptedMove;
 pub use self::start::Start;
 use crate::data::SEEK_SUCCESSOR_FOR;
 use crate::load::LoadMonitor;
+use crate::rescue::{Rescue, RescueStep};
 
 /// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
 /// handover, it is the time in which clients are redirected.
@@ -44,10 +49,15 @@ pub enum Step {
         slots: Slots,
         to: u32,
     },
+    /// Ask this shard's master for which of our slots it has keys, and finish their move.
+    Recover {
+        to: u32,
+    },
     /// Drop the marks that are left of a finished move.
     Close(Slots),
     /// End a busy server before it can acknowledge a write that its successor will not have.
     KillServer,
+    Rescue(RescueStep),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +67,9 @@ pub struct Switches {
     /// Replicas may log in. Until then, one that still dials this address keeps its data.
     pub feeds_replicas: bool,
     pub is_fenced: bool,
+    /// It cannot log in to a master. A deposed server turns into a replica by itself, and would sync before its data
+    /// has been kept.
+    pub holds_off_sync: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,11 +115,19 @@ pub struct State {
     lacks_final_writes: bool,
     /// Its master is busy, or was and is still flagged as failing for that.
     has_busy_master: bool,
+    /// It is due for as long as the server has slots, since it may be deposed at any time.
+    rescue: Option<Rescue>,
+    interrupted_move: Option<InterruptedMove>,
+    /// Keys of its slots may be at the target of the interrupted move.
+    may_lack_keys: bool,
+    /// When it gave up on a handover whose replica may have taken over, until that would have become known.
+    unconfirmed_takeover: Option<Instant>,
 }
 
 impl State {
     pub fn new(place: Place, files: Files, now: Instant) -> Self {
         let view = View { id: files.view.id.clone(), ..View::default() };
+        let rescue = files.view.me().filter(|me| me.follows.is_none()).map(|me| Rescue::Due(me.epoch));
         Self {
             server: Process::Waiting { reason: start::LOOKING.into() },
             node: NodeReport { view, ..NodeReport::default() },
@@ -126,6 +147,10 @@ impl State {
             final_offset: None,
             lacks_final_writes: false,
             has_busy_master: false,
+            rescue,
+            interrupted_move: None,
+            may_lack_keys: false,
+            unconfirmed_takeover: None,
         }
     }
 
@@ -134,8 +159,8 @@ impl State {
     }
 
     pub fn note_reading(&mut self, reading: NodeReport) {
-        self.node =
-            NodeReport { moving_to: self.node.moving_to, move_failure: self.node.move_failure.take(), ..reading };
+        let NodeReport { moving_to, moves_by_key, move_failure, .. } = std::mem::take(&mut self.node);
+        self.node = NodeReport { moving_to, moves_by_key, move_failure, ..reading };
     }
 
     /// The controller has made it the head of its shard.
@@ -144,10 +169,14 @@ impl State {
     }
 
     pub fn note_outcome(&mut self, step: &Step, has_worked: bool, now: Instant) {
+        if let Step::Resume { to, .. } | Step::Recover { to } = step {
+            self.interrupted_move.take_if(|interrupted| has_worked && interrupted.to == *to);
+        }
         match step {
             Step::KeepFenced(_) => {}
             Step::Start(Start { switches, .. }) | Step::Set(switches) if has_worked => self.switches = *switches,
             Step::Start(_) | Step::Set(_) => {}
+            Step::Rescue(step) => self.rescue = self.rescue.and_then(|rescue| rescue.after(*step)),
             _ => {
                 self.tried.retain(|_, at| now - *at < BETWEEN_TRIES);
                 self.tried.insert(self.try_key(step), now);
@@ -160,10 +189,12 @@ impl State {
         format!("{step:?} {:?}", self.node.view.me())
     }
 
-    pub fn absorb(&mut self, picture: &Picture, settings: &Settings) {
+    pub fn absorb(&mut self, picture: &Picture, settings: &Settings, now: Instant) {
         let others = self.others(picture);
         self.is_outranked = self.is_outranked_in(&self.node.view, &others);
         self.absorb_final_offset(&others, settings);
+        self.absorb_masters_move(&others, now);
+        self.unconfirmed_takeover.take_if(|since| now - *since > settings.node_timeout.unwrap_or_default() * 2);
         self.has_busy_master = self.master(&others).is_some_and(|master| {
             let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);
             master.data.load.is_busy || (self.has_busy_master && is_flagged && master.is_running())
@@ -183,6 +214,22 @@ impl State {
         self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
         self.was_master = is_master;
         self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
+        self.rescue = self.rescue_after_reading(info, &others);
+    }
+
+    fn rescue_after_reading(&self, info: &Info, others: &Roster<'_>) -> Option<Rescue> {
+        if let Some(me) = self.node.view.me().filter(|me| !me.slots.is_empty()) {
+            return Some(Rescue::Due(me.epoch));
+        }
+        let successor = others.head(self.place.shard).and_then(|head| head.data.info());
+        self.rescue.filter(|rescue| self.holds_keys() && !info.is_linked() && !rescue.is_pointless(info, successor))
+    }
+
+    fn absorb_masters_move(&mut self, others: &Roster<'_>, now: Instant) {
+        if let Some(master) = self.master(others).filter(|master| master.is_running()) {
+            self.interrupted_move = InterruptedMove::of(master.node, now);
+        }
+        self.may_lack_keys = self.interrupted_move.is_some_and(|interrupted| interrupted.needs_fence(now));
     }
 
     fn absorb_final_offset(&mut self, others: &Roster<'_>, settings: &Settings) {
@@ -274,8 +321,18 @@ impl State {
         self.stopping.get_or_insert((now, now));
     }
 
+    /// Returns the step that comes before a handover, so that the server follows its successor without delay.
+    pub fn before_handover(&self) -> Step {
+        Step::Set(Switches { holds_off_sync: false, ..self.switches })
+    }
+
+    /// Notes that a replica was told to take over, and that the server has not heard of it.
+    pub fn note_unconfirmed_takeover(&mut self, now: Instant) {
+        self.unconfirmed_takeover = Some(now);
+    }
+
     pub fn note_handover(&mut self, now: Instant) {
-        self.was_master = false;
+        (self.was_master, self.rescue) = (false, None);
         self.stopping.iter_mut().for_each(|(_, last)| *last = now);
     }
 

@@ -1,7 +1,6 @@
 //! What a data pod knows about its place, and what it should do about it.
 
 pub mod fence;
-mod rescue;
 mod source;
 mod stored;
 mod vacancy;
@@ -16,13 +15,13 @@ use redisop_topology::requests::{Announcement, Lead, Refusal};
 use redisop_topology::settings::Settings;
 
 use self::fence::{ARMED, Fence};
-use self::rescue::Rescue;
 pub use self::source::Allegiance;
 use self::stored::Stored;
 use self::vacancy::Tries;
 pub use self::vacancy::Vacancy;
 use crate::lease::LeaseState;
 use crate::load::LoadMonitor;
+use crate::rescue::{Rescue, RescueStep};
 
 /// Sentinels promote the lowest priority, and never 0.
 pub const NEVER_PROMOTE: u32 = 0;
@@ -49,9 +48,7 @@ pub enum Step {
     SetFence(u32),
     AbortFailover,
     CloseClients,
-    TakeSnapshot,
-    /// As a copy of what the server held when it led in this epoch.
-    KeepFiles(u64),
+    Rescue(RescueStep),
     /// End a busy server before it can acknowledge a write that its successor will not have.
     KillServer,
 }
@@ -314,7 +311,9 @@ impl State {
         let master = picture.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
         if self.server.is_waiting() {
             return match (self.fenced_start(picture, master), self.rescue) {
-                (start @ Step::StartFollowing(_), Some(Rescue::Due(epoch))) => vec![Step::KeepFiles(epoch), start],
+                (start @ Step::StartFollowing(_), Some(Rescue::Due(epoch))) => {
+                    vec![Step::Rescue(RescueStep::KeepFiles(epoch)), start]
+                }
                 (step, _) => vec![step],
             };
         }
@@ -336,9 +335,11 @@ impl State {
         let mut steps = vec![];
         steps.extend((self.fence_in_effect != Some(self.wanted_fence)).then_some(Step::SetFence(self.wanted_fence)));
         if let Some(master) = follow {
-            let rescue = self.rescue.zip(picture.data(master.ip).and_then(DataReport::info));
-            let first = rescue.and_then(|(rescue, successor)| rescue.steps(info, successor));
-            steps.extend(first.unwrap_or(vec![Step::Follow(master.ip)]));
+            let successor = picture.data(master.ip).and_then(DataReport::info);
+            match self.rescue.filter(|rescue| !rescue.is_pointless(info, successor)) {
+                Some(rescue) => steps.extend(rescue.next_step(info).map(Step::Rescue)),
+                None => steps.push(Step::Follow(master.ip)),
+            }
         }
         steps.extend(has_wrong_priority.then_some(Step::SetPriority(priority)));
         steps.extend(has_stale_clients.then_some(Step::CloseClients));
@@ -379,8 +380,8 @@ impl State {
     }
 
     pub fn note_outcome(&mut self, step: &Step, has_worked: bool) {
-        self.rescue = self.rescue.and_then(|rescue| rescue.after(step));
         match step {
+            Step::Rescue(step) => self.rescue = self.rescue.and_then(|rescue| rescue.after(*step)),
             Step::CloseClients if has_worked => drop(self.close_clients_at.pop()),
             Step::SetFence(height) => self.fence_in_effect = has_worked.then_some(*height),
             _ => {}

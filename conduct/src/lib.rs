@@ -9,5 +9,6 @@ pub mod data;
 pub mod lease;
 pub mod load;
 pub mod proxy;
+pub mod rescue;
 pub mod sentinel;
 pub mod voters;

@@ -4,13 +4,14 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
+use redis::Commands;
 use redisop_api::names::REDIS_PORT;
 use redisop_tests::cluster::epochs;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop, Traffic, Verdict};
-use redisop_tests::{Database, Sharded, eventually, on_each_server};
+use redisop_tests::{Database, REDIS_7, Sharded, eventually, on_each_server};
 use serde_json::json;
 
 const KEYS: usize = 5000;
@@ -74,6 +75,61 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
     // One round trip of keys may have left the source, and not reached the target's replica.
     let missing = cluster.missing(MANY)?;
     ensure!(missing <= 512, "{missing} of {MANY} earlier keys are lost");
+    Ok(())
+}
+
+/// Newer servers move slots atomically.
+#[test]
+fn a_move_by_key_resumes_after_both_ends_are_killed_at_once() -> Result<()> {
+    const MANY: usize = 100_000;
+    // The slot of `{a}`, which the third shard gives to a fourth.
+    const COUNT: &str = "CLUSTER COUNTKEYSINSLOT 15495";
+    let spec = json!({"image": REDIS_7, "nodeTimeout": "2s", "repair": {"interval": "1s"}});
+    let cluster = Rig::new()?.start_cluster("shop", spec)?;
+    let source = cluster.master(2)?.name;
+    let script = format!("for n = 1, {MANY} do redis.call('SET', '{{a}}' .. n, n) end");
+    redis::cmd("EVAL").arg(script).arg(0).exec(&mut cluster.admin(&source)?)?;
+    cluster.patch(json!({"shards": 4}))?;
+    let target = eventually("a part of the slot has moved", || {
+        let target = cluster.master(3)?.name;
+        ensure!(ask::<usize>(&mut cluster.admin(&target)?, COUNT)? > 2000);
+        Ok(target)
+    })?;
+    cluster.pod(&source)?.kill(Victim::Server)?;
+    cluster.pod(&target)?.kill(Victim::Server)?;
+    cluster.wait_sound()?;
+
+    let mut reads = redis::cluster::cluster_pipe();
+    (1..=MANY).for_each(|number| _ = reads.exists(format!("{{a}}{number}")));
+    let found: Vec<bool> = reads.query(&mut cluster.connect()?)?;
+    let missing = found.iter().filter(|is_found| !**is_found).count();
+    // One round trip of keys may have left the source, and not reached the target's replica.
+    ensure!(missing <= 512, "{missing} of {MANY} keys are lost");
+    Ok(())
+}
+
+on_each_server!(a_deposed_master_keeps_a_copy_of_what_only_it_held);
+fn a_deposed_master_keeps_a_copy_of_what_only_it_held(image: &str) -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "nodeTimeout": "2s"}))?;
+    let before = cluster.wait_sound()?;
+    let master = cluster.pod(&cluster.master(0)?.name)?;
+    let replica = before.pods.iter().find(|pod| pod.shard == Some(0) && !before.leads(pod)).context("it has none")?;
+    let replica = cluster.pod(&replica.name)?;
+
+    let unreplicated = replica.block(Traffic::Outgoing, Verdict::Reset)?;
+    // The slot of `{b}` is 3300, of the first shard.
+    cluster.admin(&master.name)?.set::<_, _, ()>("{b}only-here", 1)?;
+    let frozen = master.freeze(Victim::Container)?;
+    drop(unreplicated);
+    eventually("the replica leads", || Ok(cluster.admin(&replica.name)?.set::<_, _, ()>("{b}later", 1)?))?;
+    drop(frozen);
+
+    cluster.wait_sound()?;
+    assert!(!cluster.connect()?.exists::<_, bool>("{b}only-here")?);
+    let read = "cp -r /data/redisop-diverged/epoch-* /data/look; redis-server --dir /data/look --port 7000 >/dev/null &
+                until redis-cli -p 7000 PING | grep -qx PONG; do sleep 0.1; done 2>/dev/null
+                redis-cli -p 7000 KEYS '*'; redis-cli -p 7000 SHUTDOWN NOSAVE";
+    assert_eq!(master.exec(read)?.trim(), "{b}only-here");
     Ok(())
 }
 

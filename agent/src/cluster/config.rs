@@ -24,6 +24,11 @@ pub fn node_timeout(pod: &Pod) -> Duration {
     pod.settings.node_timeout.unwrap_or_default()
 }
 
+/// Returns the user as whom the server syncs. No server has the one that holds a sync off.
+pub fn master_user(shard: u32, switches: Switches) -> String {
+    acl::shard_user(shard) + if switches.holds_off_sync { "-held-off" } else { "" }
+}
+
 pub async fn prepare(
     pod: &Pod,
     shard: u32,
@@ -49,7 +54,7 @@ pub async fn prepare(
         .line(["cluster-replica-no-failover", "yes"])
         .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
         .line(shutdown_timeout(pod))
-        .line(["masteruser", &acl::shard_user(shard)])
+        .line(["masteruser", &master_user(shard, switches)])
         .line(["masterauth", replication.expose()]);
     Logins::load(&pod.access)?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
     let path = pod::run_file("redis.conf");

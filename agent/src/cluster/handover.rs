@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::future::select_ok;
 use redisop_topology::candidate::{Unfit, candidates};
 use redisop_topology::cluster::roster::Peer;
@@ -19,7 +19,17 @@ use crate::data::handover::{BETWEEN_TRIES, CATCH_UP, KEEP_TRYING, Stopwatch};
 /// Masters refuse to vote twice in a short time, and the writes stay paused while they do.
 const VOTES_WITHIN: Duration = Duration::from_millis(150);
 /// As long as the servers give a `CLUSTER FAILOVER`, so a late one finds no write that it lacks.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+/// The agent ends the pause itself. This is well past its last try, so that no write slips in before the fence.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// How far a handover has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    AskedForVotes,
+    Paused,
+    ToldToTakeOver,
+}
 
 impl Agent {
     pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
@@ -93,30 +103,58 @@ impl Agent {
 
     /// Returns the target's epoch.
     async fn switch(&mut self, target: &mut Server) -> anyhow::Result<u64> {
-        let (own, started) = (self.server.connection().await?, Instant::now());
-        // The votes for a master without slots are never asked for, and it takes no write.
-        let is_empty = self.state.node.view.own_slots().is_empty();
-        target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"][..if is_empty { 3 } else { 2 }]).await?;
-        let mut is_paused = false;
-        while !is_empty && own.replication().await?.is_master() {
-            if started.elapsed() > LONGEST_PAUSE {
-                bail!("no word from it within {} s", LONGEST_PAUSE.as_secs());
-            } else if started.elapsed() > VOTES_WITHIN {
-                if !std::mem::replace(&mut is_paused, true) {
+        let step = self.state.before_handover();
+        self.take(&step).await?;
+        self.state.note_outcome(&step, true, Instant::now());
+        if self.state.node.view.own_slots().is_empty() {
+            // The votes for a master without slots are never asked for, and it takes no write.
+            target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
+        } else {
+            self.fail_over_to(target).await?;
+        }
+        let (_, node) = target.cluster_state().await?;
+        Ok(node.view.me().filter(|me| me.follows.is_none()).context("another pod came first")?.epoch)
+    }
+
+    /// Returns once the server has stepped down.
+    async fn fail_over_to(&mut self, target: &mut Server) -> anyhow::Result<()> {
+        let (mut progress, started) = (Progress::AskedForVotes, Instant::now());
+        target.run(&["CLUSTER", "FAILOVER"]).await?;
+        let outcome = self.wait_to_step_down(target, started, &mut progress).await;
+        if outcome.is_err() && progress == Progress::ToldToTakeOver {
+            // The fence closes before the pause ends, since there may be another master.
+            self.state.note_unconfirmed_takeover(Instant::now());
+            self.keep_up().await;
+        }
+        if progress != Progress::AskedForVotes {
+            self.server.run(&["CLIENT", "UNPAUSE"]).await?;
+        }
+        outcome
+    }
+
+    async fn wait_to_step_down(
+        &mut self,
+        target: &mut Server,
+        started: Instant,
+        progress: &mut Progress,
+    ) -> anyhow::Result<()> {
+        let own = self.server.connection().await?;
+        while own.replication().await?.is_master() {
+            ensure!(started.elapsed() < GIVE_UP_AFTER, "no word from it within {} s", GIVE_UP_AFTER.as_secs());
+            if started.elapsed() > VOTES_WITHIN {
+                if *progress == Progress::AskedForVotes {
+                    *progress = Progress::Paused;
                     own.run(&["CLIENT", "PAUSE", &LONGEST_PAUSE.as_millis().to_string(), "WRITE"]).await?;
                 }
                 let (sent, received) = (own.replication().await?, target.replication().await?);
                 if sent.is_master() && received.points_at(self.pod.ip) && received.offset >= sent.offset {
+                    *progress = Progress::ToldToTakeOver;
                     // Refused if the votes have just come in.
                     let _ = target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
                 }
             }
             sleep(Duration::from_millis(2)).await;
         }
-        if is_paused {
-            own.run(&["CLIENT", "UNPAUSE"]).await?;
-        }
-        let (_, node) = target.cluster_state().await?;
-        Ok(node.view.me().filter(|me| me.follows.is_none()).context("another pod came first")?.epoch)
+        Ok(())
     }
 }

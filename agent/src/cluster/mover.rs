@@ -110,7 +110,7 @@ impl Agent {
         let is_first = head.slots().is_empty();
         info!(%slots, to, ?way, "moving slots");
         let (shard, mut watched, target) = (self.place.shard, self.picture.clone(), head.id().clone());
-        self.state.node.moving_to = Some(to);
+        (self.state.node.moving_to, self.state.node.moves_by_key) = (Some(to), way.is_none());
         self.mover.task = Some(tokio::spawn(async move {
             let work = async {
                 if is_first {
@@ -131,6 +131,22 @@ impl Agent {
             }
         }));
         Ok(())
+    }
+
+    /// Finishes the move of those of our slots in which the master of shard `to` has keys.
+    pub(super) async fn recover_move(&mut self, to: u32) -> anyhow::Result<()> {
+        let (picture, own) = (self.picture.borrow().clone(), self.state.node.view.own_slots());
+        if own.is_empty() {
+            return Ok(());
+        }
+        let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
+        let mut commands = redis::pipe();
+        for slot in own.iter() {
+            commands.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot);
+        }
+        let counts: Vec<u64> = self.connect_to(head.id(), head.ip, PEER_PATIENCE).await?.pipeline(&commands).await?;
+        let split: Slots = own.iter().zip(counts).filter(|(_, keys)| *keys > 0).map(|(slot, _)| slot).collect();
+        if split.is_empty() { Ok(()) } else { self.start_move(split, to, true).await }
     }
 
     async fn prepare(

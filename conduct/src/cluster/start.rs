@@ -68,6 +68,7 @@ impl State {
                 may_fail_over: false,
                 feeds_replicas: has_led,
                 is_fenced: !me.slots.is_empty() || !stored.importing.is_empty(),
+                holds_off_sync: self.rescue.is_some(),
             },
         })
     }

@@ -14,7 +14,12 @@ impl State {
         let switches = self.switches(&others);
         steps.extend((switches != self.switches).then_some(Step::Set(switches)));
         steps.extend(self.promotion(info, &others));
+        let is_deposed = !info.is_master() || self.deposer(&self.node.view, &others).is_some();
+        if let Some(rescue) = self.rescue.filter(|_| is_deposed) {
+            steps.extend(rescue.next_step(info).map(Step::Rescue));
+        }
         match self.following(info, &others) {
+            Some(Step::Restart) if self.rescue.is_some() => {}
             Some(Step::Restart) => return vec![Step::Restart],
             step => steps.extend(step),
         }
@@ -44,20 +49,22 @@ impl State {
             view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
         let unmarked = &(&slots & &imported(others)) - &view.open();
         let is_fenced = match self.master(others) {
-            Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty(),
+            Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty() || self.may_lack_keys,
             None => {
                 // It has restarted in mid-move, and its replica may be preferred.
                 let is_stale_target = !self.synced && !view.importing.is_empty();
                 self.is_outranked
                     || self.is_cut_off
+                    || self.unconfirmed_takeover.is_some()
                     || is_stale_target
-                    || (self.node.moving_to.is_none() && !unmarked.is_empty())
+                    || (self.node.moving_to.is_none() && (!unmarked.is_empty() || self.may_lack_keys))
             }
         };
         Switches {
             may_fail_over: self.is_in_sync() && !self.is_stopping() && !master_is_at_work,
             feeds_replicas: self.synced,
             is_fenced,
+            holds_off_sync: self.rescue.is_some(),
         }
     }
 
@@ -95,7 +102,7 @@ impl State {
         (must_follow && known.follows.is_none() && known.ip == Some(head.ip)).then(|| Step::Follow(head.id().clone()))
     }
 
-    fn holds_keys(&self) -> bool {
+    pub(super) fn holds_keys(&self) -> bool {
         self.node.keys > 0
     }
 
@@ -116,10 +123,10 @@ impl State {
         let marked = view.migrating.iter().filter_map(|(target, slots)| Some((target.shard()?, slots.clone())));
         let awaited = others.iter().map(|peer| (peer.place.shard, &peer.view().importing & &own));
         let can_take = |to: u32| to != self.place.shard && others.head(to).is_some_and(Peer::is_running);
-        marked
-            .chain(awaited)
-            .find(|(to, slots)| !slots.is_empty() && can_take(*to))
-            .map(|(to, slots)| Step::Resume { slots, to })
+        match marked.chain(awaited).find(|(to, slots)| !slots.is_empty() && can_take(*to)) {
+            Some((to, slots)) => Some(Step::Resume { slots, to }),
+            None => self.interrupted_move.filter(|left| can_take(left.to)).map(|left| Step::Recover { to: left.to }),
+        }
     }
 
     /// A meeting also makes the two exchange what they say of themselves, sooner than gossip would.

@@ -112,11 +112,11 @@ fn a_deposed_master_shuts_its_fence_keeps_a_snapshot_and_follows() {
         assert_eq!((deposed.leads, deposed.report().fence), (None, FENCE_SHUT));
         steps
     };
-    assert_eq!(take(&mut scene), [Step::TakeSnapshot, Step::CloseClients]);
+    assert_eq!(take(&mut scene), [Step::Rescue(RescueStep::TakeSnapshot), Step::CloseClients]);
     scene.info(0).saving = true;
     assert_eq!(take(&mut scene), []);
     scene.info(0).saving = false;
-    assert_eq!(take(&mut scene), [Step::KeepFiles(5)]);
+    assert_eq!(take(&mut scene), [Step::Rescue(RescueStep::KeepFiles(5))]);
     assert_eq!(take(&mut scene), [Step::Follow(data_ip(1))]);
 }
 

@@ -144,7 +144,8 @@ impl World {
             pod.agent.server = Process::Running(info);
         }
         pod.agent.node.moving_to = pod.moving.as_ref().and_then(|(_, target, _)| target.shard());
-        pod.agent.absorb(picture, &self.settings);
+        pod.agent.node.moves_by_key = true;
+        pod.agent.absorb(picture, &self.settings, self.now);
         pod.report = Some(Report {
             instance: self.name.clone(),
             pod: self.name.shard_pod(place.shard, place.ordinal),
@@ -161,7 +162,7 @@ impl World {
             self.note(place, step);
         }
         match step {
-            Step::KeepFenced(_) => {}
+            Step::KeepFenced(_) | Step::Rescue(_) => {}
             Step::Start(start) => self.start(place, start)?,
             Step::Set(switches) => self.server(place)?.switches = *switches,
             Step::Meet(id, ip) => {
@@ -174,10 +175,15 @@ impl World {
             Step::Follow(master) => self.server(place)?.follow(master),
             Step::Restart | Step::KillServer => self.end_server(place, false),
             Step::Promote => self.stand_for_election(place),
-            Step::Resume { slots, to } => {
-                self.start_move(place, slots.clone(), *to, picture)?;
-                self.open(place, slots)?;
-                self.pods.get_mut(&place)?.may_replace = true;
+            Step::Resume { slots, to } => self.resume_move(place, slots, *to, picture)?,
+            Step::Recover { to } => {
+                let head = Roster::new(picture.reports()).head(*to)?;
+                let target = self.prove(place, head.id(), head.ip)?;
+                let filled: Slots = self.server(target)?.data.keys().copied().collect();
+                let split = &filled & &self.server(place)?.view.own_slots();
+                if !split.is_empty() {
+                    self.resume_move(place, &split, *to, picture)?;
+                }
             }
             Step::Close(slots) => close(self.server(place)?, slots),
         }
@@ -224,6 +230,9 @@ impl World {
         let target = self.prove(place, peer.id(), peer.ip)?;
         let (data, now) = (self.server(place)?.data.clone(), self.now);
         self.server(target).filter(|target| target.is_linked)?.data = data;
+        let step = self.pods[&place].agent.before_handover();
+        self.take(place, &step, picture)?;
+        self.pods.get_mut(&place)?.agent.note_outcome(&step, true, now);
         self.promote(target);
         self.pods.get_mut(&place)?.agent.note_handover(now);
         Some(())
@@ -236,6 +245,13 @@ impl World {
         let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
         let pod = self.pods.get_mut(&place).filter(|pod| is_own && pod.moving.is_none())?;
         (pod.moving, pod.may_replace) = (Some((slots, head.id().clone(), head.ip)), false);
+        Some(())
+    }
+
+    fn resume_move(&mut self, place: Place, slots: &Slots, to: u32, picture: &Picture) -> Option<()> {
+        self.start_move(place, slots.clone(), to, picture)?;
+        self.open(place, slots)?;
+        self.pods.get_mut(&place)?.may_replace = true;
         Some(())
     }
 

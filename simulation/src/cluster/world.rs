@@ -224,11 +224,8 @@ impl World {
 
     /// Whoever answers at the address and lets it log in replaces all that a replica has.
     fn replicate(&mut self, place: Place) {
-        let Some(upstream) =
-            self.server(place).filter(|server| server.master().is_some()).map(|server| server.upstream)
-        else {
-            return;
-        };
+        let is_syncing = |server: &&mut Server| server.master().is_some() && !server.switches.holds_off_sync;
+        let Some(upstream) = self.server(place).filter(is_syncing).map(|server| server.upstream) else { return };
         let source = self.reach(place, upstream).filter(|source| source.shard == place.shard && *source != place);
         let source = source.and_then(|source| self.server(source)).filter(|source| source.switches.feeds_replicas);
         let copy = source.filter(|source| source.master().is_none()).map(|source| (source.data.clone(), source.offset));
@@ -265,14 +262,6 @@ impl World {
         servers.any(|server| server.data.keys().any(|slot| server.view.importing.contains(*slot)))
     }
 
-    /// The documented limit: if both ends of a move die at once, no node may know of the keys that have moved.
-    fn forgive_open_slots(&mut self) {
-        let open: Vec<_> = self.pods.values().filter_map(|pod| Some(pod.server.as_ref()?.view.open())).collect();
-        for (slot, is_confirmed) in &mut self.writes {
-            *is_confirmed &= !open.iter().any(|slots| slots.contains(*slot));
-        }
-    }
-
     pub fn inflict(&mut self, fault: Fault) {
         let running = self.pods.iter().filter(|(_, pod)| pod.server.is_some());
         let (masters, all): (Vec<Place>, Vec<Place>) = (
@@ -290,9 +279,6 @@ impl World {
             Fault::KillMasters => masters[self.rng.usize(..2)..].to_vec(),
             _ => vec![victim],
         };
-        if fault == Fault::KillMasters {
-            self.forgive_open_slots();
-        }
         for (place, taken) in victims.into_iter().zip(addresses) {
             let (fresh, end) = (self.next_address(), self.faults_end);
             let Some(pod) = self.pods.get_mut(&place) else { continue };

@@ -159,6 +159,8 @@ pub struct NodeReport {
     pub is_fenced: bool,
     /// The shard that it is moving slots to.
     pub moving_to: Option<u32>,
+    /// That move is by `MIGRATE`, so the keys of a slot can be at both ends.
+    pub moves_by_key: bool,
     /// Why its last move failed.
     pub move_failure: Option<String>,
     pub keys: u64,
