@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo unit rig api quick test-list cluster e2e test test-full installed-plugin simulate chaos bench \
+.PHONY: help demo unit rig api quick test-list cluster e2e test test-full installed-plugin last-release simulate chaos bench \
   up down tools build lint crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
@@ -13,10 +13,11 @@ export RUSTFLAGS := -C target-feature=+crt-static
 
 PROFILE := dev
 BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
+export REDISOP_LAST_RELEASE = $(abspath $(BUILT))/last-release
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
 TIERS := --features redisop-tests/tiers
 SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
-  $(addprefix tests/lab/,lab tools image stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
+  $(addprefix tests/lab/,lab tools image last-release stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
@@ -60,14 +61,19 @@ test: quick
 	if wait $$!; then echo "The linters pass."; else status=1; cat "$$log"; fi; rm "$$log"; exit $$status
 
 test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
+test-full: export SCHEDULES ?= 3000
 test-full: FULL := yes
-test-full: installed-plugin test
+test-full: installed-plugin last-release test
 	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN) '$(call tier,cluster) & $(ON_IPV6)'
 
 # The plugin from the last commit, as a user would install it.
 installed-plugin:
 	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed \
 	  --target-dir $(BUILT)/installed/target redisop-plugin
+
+# What the test of an upgrade starts from. By itself: make last-release cluster ONLY=upgrade::
+last-release:
+	tests/lab/last-release $(REDISOP_LAST_RELEASE) $(BUILT)/installed/target
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
 simulate:

@@ -2,19 +2,22 @@
 
 use std::thread;
 
+/// `make test-full` runs three times as many.
+const DEFAULT_SCHEDULES: u64 = 1000;
+
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("it is a whole number"))
 }
 
 #[test]
 fn no_schedule_breaks_a_promise() {
-    play(redisop_simulation::run, number("SCHEDULES").unwrap_or(3000));
+    play(redisop_simulation::run, number("SCHEDULES").unwrap_or(DEFAULT_SCHEDULES));
 }
 
 /// These take ten times as long, so there is a tenth as many.
 #[test]
 fn no_schedule_breaks_a_promise_of_a_cluster() {
-    play(redisop_simulation::cluster::run, number("SCHEDULES").unwrap_or(3000) / 10);
+    play(redisop_simulation::cluster::run, number("SCHEDULES").unwrap_or(DEFAULT_SCHEDULES) / 10);
 }
 
 fn play(run: fn(u64) -> redisop_simulation::Run, count: u64) {

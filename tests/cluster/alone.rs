@@ -7,4 +7,5 @@ mod drains;
 mod installation;
 mod outage;
 mod patroni;
+mod upgrade;
 mod webhook;

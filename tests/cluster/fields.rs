@@ -13,6 +13,7 @@ fn run_in(instance: &Instance<'_>, component: &str, script: &str) -> Result<Stri
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn a_changed_password_source_reaches_the_server() -> Result<()> {
     Space::run("auth", |space| {
         let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;

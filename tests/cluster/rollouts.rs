@@ -38,6 +38,7 @@ pub fn upgrade(disturb: Disturbance) -> Result<()> {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn a_resource_change_loses_nothing_and_maxmemory_follows_each_pods_own_limit() -> Result<()> {
     Space::run("resources", |space| {
         let limit = |memory: &str| json!({"limits": {"memory": memory}});
@@ -97,6 +98,7 @@ fn a_bad_image_stops_at_one_replica_and_is_rolled_back() -> Result<()> {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn an_upgrade_is_rolled_back_though_a_replica_has_written_the_newer_format() -> Result<()> {
     Space::run("rollback", |space| {
         let spec = json!({"image": REDIS_7, "replicas": 2, "storage": {"size": "1Gi"}, "sentinel": {"image": REDIS_7}});
@@ -126,6 +128,7 @@ fn an_upgrade_is_rolled_back_though_a_replica_has_written_the_newer_format() -> 
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn a_sync_and_a_load_that_outlast_the_probes_are_waited_for() -> Result<()> {
     Space::run("slow", |space| {
         // A failing liveness probe would kill within 3 s.

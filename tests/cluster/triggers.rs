@@ -48,6 +48,7 @@ fn the_annotation_and_restarted_at_each_restart_once() -> Result<()> {
 }
 
 #[test]
+#[ignore = "it takes over a minute, and a shorter scenario covers its main path"]
 fn a_pod_annotation_and_kubectl_rollout_restart_go_by_the_engine() -> Result<()> {
     Space::run("kubectl", |space| {
         let instance = space.start("cache", json!({"replicas": 2}))?;

@@ -78,6 +78,15 @@ mod tests {
         assert_eq!(number(folder.path(), exports.iter().rev()).unwrap(), in_turn);
     }
 
+    #[test]
+    fn a_ledger_in_format_1_keeps_its_ids() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("export-ids.json"), r#"{"data":14959,"removed":14958}"#).unwrap();
+        let access = Access { mode: String::new(), squash: String::new() };
+        let export = Export { name: String::new(), claim: "data".into(), access, groups: vec![] };
+        assert_eq!(number(folder.path(), [&export].into_iter()).unwrap(), BTreeMap::from([(14959, &export)]));
+    }
+
     /// Handles that clients hold depend on it.
     #[test]
     fn the_first_choice_is_the_start_of_the_names_digest() {

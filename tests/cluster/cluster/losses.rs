@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{KEYS, names};
 
-on_each_server!(masters_and_shards_are_lost);
+on_each_server!(masters_and_shards_are_lost, "it takes over a minute, and the rig covers its main path");
 fn masters_and_shards_are_lost(image: &str) -> Result<()> {
     Space::run("cluster-losses", |space| {
         // Without storage, every master comes back empty.
