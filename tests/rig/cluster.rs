@@ -82,30 +82,34 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
 #[test]
 fn a_move_by_key_resumes_after_both_ends_are_killed_at_once() -> Result<()> {
     const MANY: usize = 100_000;
-    // The slot of `{a}`, which the third shard gives to a fourth.
-    const COUNT: &str = "CLUSTER COUNTKEYSINSLOT 15495";
-    let spec = json!({"image": REDIS_7, "nodeTimeout": "2s", "repair": {"interval": "1s"}});
-    let cluster = Rig::new()?.start_cluster("shop", spec)?;
-    let source = cluster.master(2)?.name;
-    let script = format!("for n = 1, {MANY} do redis.call('SET', '{{a}}' .. n, n) end");
+    // The slot of `{x}`, which the fourth shard gives to a fifth. Three of five masters can replace the other two.
+    const COUNT: &str = "CLUSTER COUNTKEYSINSLOT 16287";
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": REDIS_7, "shards": 4, "nodeTimeout": "2s"}))?;
+    let source = cluster.master(3)?.name;
+    let script = format!("for n = 1, {MANY} do redis.call('SET', '{{x}}' .. n, n) end");
     redis::cmd("EVAL").arg(script).arg(0).exec(&mut cluster.admin(&source)?)?;
-    cluster.patch(json!({"shards": 4}))?;
+    cluster.patch(json!({"shards": 5}))?;
     let target = eventually("a part of the slot has moved", || {
-        let target = cluster.master(3)?.name;
+        let target = cluster.master(4)?.name;
         ensure!(ask::<usize>(&mut cluster.admin(&target)?, COUNT)? > 2000);
         Ok(target)
     })?;
+    // The controller would order the same move again, which hides that the keys were out of reach meanwhile.
+    let _stopped = cluster.stop_controller();
     cluster.pod(&source)?.kill(Victim::Server)?;
     cluster.pod(&target)?.kill(Victim::Server)?;
-    cluster.wait_sound()?;
 
-    let mut reads = redis::cluster::cluster_pipe();
-    (1..=MANY).for_each(|number| _ = reads.exists(format!("{{a}}{number}")));
-    let found: Vec<bool> = reads.query(&mut cluster.connect()?)?;
-    let missing = found.iter().filter(|is_found| !**is_found).count();
-    // One round trip of keys may have left the source, and not reached the target's replica.
-    ensure!(missing <= 512, "{missing} of {MANY} keys are lost");
-    Ok(())
+    eventually("the keys can be read", || {
+        let left: usize = ask(&mut cluster.admin(&cluster.master(3)?.name)?, COUNT)?;
+        ensure!(left == 0, "{left} keys are still at the source");
+        let mut reads = redis::cluster::cluster_pipe();
+        (1..=MANY).for_each(|number| _ = reads.exists(format!("{{x}}{number}")));
+        let found: Vec<bool> = reads.query(&mut cluster.connect()?)?;
+        let missing = found.iter().filter(|is_found| !**is_found).count();
+        // One round trip of keys may have left the source, and not reached the target's replica.
+        ensure!(missing <= 512, "{missing} of {MANY} keys are lost");
+        Ok(())
+    })
 }
 
 on_each_server!(a_deposed_master_keeps_a_copy_of_what_only_it_held);
