@@ -5,26 +5,15 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use redis::{Commands, Connection, RedisResult};
+use redis::Commands;
 use redisop_api::names::REDIS_PORT;
+use redisop_tests::busy::write_slowly;
 use redisop_tests::cluster::epochs;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::rig::Rig;
 use redisop_tests::{Afterwards, Database, REDIS_7, Sharded, eventually, on_each_server};
 use serde_json::json;
-
-/// Runs a script that writes the key, and then keeps the server busy.
-fn write_slowly(server: &mut Connection, key: &str, time: Duration) -> RedisResult<()> {
-    // Servers after 7.0 stop their clock during a script, so there it goes by the CPU time.
-    const SCRIPT: &str = "redis.call('SET', KEYS[1], 'written')
-        local function wall() local time = redis.call('TIME') return time[1] + time[2] / 1e6 end
-        local function cpu() return tonumber(string.match(redis.call('INFO', 'cpu'), 'used_cpu_user:([%d.]+)')) end
-        local by_wall, by_cpu = wall() + ARGV[1], cpu() + ARGV[1]
-        while wall() < by_wall and cpu() < by_cpu do for _ = 1, 100000 do end end";
-    server.set_read_timeout(Some(time + Duration::from_secs(60)))?;
-    redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg(time.as_secs_f64()).exec(server)
-}
 
 on_each_server!(a_slow_script_causes_no_failover);
 fn a_slow_script_causes_no_failover(image: &str) -> Result<()> {

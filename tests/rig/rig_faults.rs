@@ -167,7 +167,7 @@ fn a_partition_spares_the_pods_on_its_own_side() -> Result<()> {
     let instance = Rig::new()?.start("cache", json!({"replicas": 2, "sentinel": {"replicas": 1}}))?;
     let [cut, near, far] = [POD, "cache-redis-1", "cache-sentinel-0"].map(|name| instance.pod(name));
     let (cut, near, far) = (cut?, near?, far?);
-    let _fault = cut.block(Traffic::AllExcept(&[&near]), Verdict::Drop)?;
+    let _fault = cut.block(Traffic::AllExcept(&[near.host.ip]), Verdict::Drop)?;
     let from = |pod: &Pod| inside(&pod.host, || dial(cut.host.ip, AGENT_PORT));
     assert_eq!([from(&near)??, from(&far)??], [Met::Answer, Met::Silence]);
     Ok(())

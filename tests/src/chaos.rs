@@ -1,5 +1,6 @@
 //! Random faults and planned work on a real instance under load, judged by the promises after each round.
 
+mod block;
 mod cluster;
 mod faults;
 mod roles;

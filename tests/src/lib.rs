@@ -2,9 +2,11 @@
 //! the cluster that `KUBECONFIG` names. [`Database`] is what the two have in common.
 
 pub mod agents;
+pub mod busy;
 pub mod chaos;
 pub mod cluster;
 pub mod database;
+pub mod firewall;
 pub mod guest;
 pub mod http;
 pub mod instance;

@@ -1,4 +1,4 @@
-//! What the Kubernetes API cannot do: signal a pod's processes from its node, and cut a node's power.
+//! What the Kubernetes API cannot do: signal a pod's processes, block its traffic, and cut a node's power.
 //!
 //! This goes through `tests/lab/lab`, or through the program in `REDISOP_LAB`, which has the same verbs.
 
@@ -9,20 +9,20 @@ use anyhow::{Context, Result, ensure};
 use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
 
+use crate::firewall::{Firewall, Traffic, Verdict};
 use crate::instance::Instance;
 use crate::shell::{self, Output};
 use crate::space::Space;
-use crate::{Afterwards, Database, operator};
+use crate::{Afterwards, Database, eventually, operator};
 
-/// Signals the agent that has the pod's uid in its mounts, or its children, or both.
-const SIGNAL: &str = r#"
+/// Sets `agent` to the id of the agent that has the pod's uid, `$1`, in its mounts.
+const FIND_AGENT: &str = r#"
     for dir in /proc/[0-9]*; do
       read -r name 2>/dev/null <"$dir/comm" && [ "$name" = agent ] && grep -q "$1" "$dir/mountinfo" || continue
       agent=${dir#/proc/}
-      children=$(cat "$dir"/task/*/children)
-      case $3 in server) exec kill "-$2" $children ;; all) exec kill "-$2" $children "$agent" ;; esac
+      break
     done
-    echo "the pod has no agent" >&2; exit 1"#;
+    [ "$agent" ] || { echo "the pod has no agent" >&2; exit 1; }"#;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Victim {
@@ -67,11 +67,31 @@ pub fn node_of(pod: &PodView) -> Result<&str> {
 
 /// It needs no API server.
 pub fn signal(pod: &PodView, name: &str, victim: Victim) -> Result<()> {
-    let whom = match victim {
-        Victim::Server => "server",
-        Victim::Container => "all",
+    let agent = match victim {
+        Victim::Server => "",
+        Victim::Container => "$agent",
     };
-    lab(&["on", node_of(pod)?, "sh", "-c", SIGNAL, "signal", &pod.uid, name, whom])?.ok().map(drop)
+    beside_agent(pod, &format!("kill -$2 $(cat /proc/$agent/task/*/children) {agent}"), name)
+}
+
+/// Runs a script on the pod's node, with the agent's process id as `$agent` and the argument as `$2`.
+fn beside_agent(pod: &PodView, script: &str, argument: &str) -> Result<()> {
+    lab(&["on", node_of(pod)?, "sh", "-c", &format!("{FIND_AGENT}\n{script}"), "sh", &pod.uid, argument])?
+        .ok()
+        .map(drop)
+}
+
+/// Blocks traffic with a firewall in the pod, until the result is dropped.
+pub fn block<'a>(
+    pod: &'a PodView,
+    traffic: Traffic<'_>,
+    verdict: Verdict,
+) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'a>>> {
+    let run = |script: &str| beside_agent(pod, r#"nsenter --target $agent --net sh -ec "$2""#, script);
+    let firewall = Firewall::new(traffic, verdict);
+    run(&firewall.add)?;
+    // The rules outlast a container, and the next one may not have started yet.
+    Ok(Afterwards(move || eventually("the firewall is removed", || run(&firewall.remove))))
 }
 
 /// Until the result is dropped.

@@ -22,12 +22,13 @@ use redisop_api::operation::TargetKind;
 use serde_json::Value;
 
 pub use self::disk::Damage;
-pub use self::faults::{Fault, Traffic, Verdict};
+pub use self::faults::Fault;
 pub use self::instance::{RigInstance, Stop};
 pub use self::network::Host;
 use self::network::Network;
 pub use self::nfs::RigNfs;
 pub use self::pod::Pod;
+pub use crate::firewall::{Traffic, Verdict};
 use crate::{Database, sandbox, shell};
 
 /// On the sandbox's own tmpfs, so nothing has to be cleaned up.

@@ -19,6 +19,8 @@ use serde_json::{Value, json};
 const KEYS: usize = 5000;
 const RELEASED_IMAGE: &str = "redisop:released";
 const CURRENT_IMAGE: &str = concat!("redisop:", env!("CARGO_PKG_VERSION"));
+/// The lab has no other tag of it.
+const NFS_IMAGE: &str = concat!("redisop-nfs:", env!("CARGO_PKG_VERSION"));
 
 fn install(manifests: &str) -> Result<()> {
     run_line(&format!("kubectl apply --server-side --force-conflicts -k {manifests}"))?.ok()?;
@@ -82,7 +84,7 @@ fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
     Space::run("upgrade", |space| {
         let store = Store::start(space, "400m")?;
         let (secure, storage) = (json!({"enabled": true}), json!({"size": "1Gi"}));
-        let files = space.start_nfs("files", json!({"exports": [open_export("data")]}))?;
+        let files = space.start_nfs("files", json!({"image": NFS_IMAGE, "exports": [open_export("data")]}))?;
         let cluster = space.create_cluster("shop", json!({"tls": secure, "storage": storage}))?;
         let spec = json!({
             "tls": secure, "storage": storage, "users": [{"name": "app", "rules": "allkeys +@read"}],

@@ -31,8 +31,9 @@ pub fn rounds(trial: &mut Trial<'_>) -> Result<()> {
         }
         round.load.wait_for_writes_of(|_| true)?;
         let node = [&*master, &*sentinel, &*proxy];
+        let addresses = node.map(|pod| pod.host.ip);
         let _cut = node
-            .map(|pod| pod.block(Traffic::AllExcept(&node), Verdict::Drop))
+            .map(|pod| pod.block(Traffic::AllExcept(&addresses), Verdict::Drop))
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
         round.wait_successor()?;

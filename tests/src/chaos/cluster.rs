@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
+use redis::Commands;
 use redisop_topology::survey::PodView;
 use serde_json::json;
 
+use super::block::Block;
 use super::timeline::{Mark, Timeline};
 use super::{Options, Totals};
-use crate::Sharded;
+use crate::busy::write_slowly;
 use crate::cluster::load::ClusterLoad;
 use crate::instance::Instance;
 use crate::nodes::{self, Outage, Victim, node_of};
-use crate::operator;
+use crate::{Database, Sharded, operator};
 
 const KEYS: usize = 5000;
 
@@ -25,13 +27,15 @@ enum Event {
     KillController,
     Kill(Victim),
     Freeze(Duration),
+    Block(Block),
+    SlowScript(Duration),
     LoseNode(Outage, Duration),
 }
 
 impl Event {
     fn draw(rng: &mut Rng) -> Self {
         let time = Duration::from_millis(rng.u64(500..8000));
-        match rng.u8(..9) {
+        match rng.u8(..13) {
             0 => Self::HandOver,
             1 | 2 => Self::Delete,
             3 => Self::KillController,
@@ -39,7 +43,9 @@ impl Event {
             5 => Self::Kill(Victim::Container),
             6 => Self::Freeze(time),
             7 => Self::LoseNode(Outage::Power, time),
-            _ => Self::LoseNode(Outage::Network, time),
+            8 => Self::LoseNode(Outage::Network, time),
+            9 => Self::SlowScript(time),
+            _ => Self::Block(Block::draw(rng, time)),
         }
     }
 
@@ -54,6 +60,13 @@ impl Event {
             Self::KillController => operator::kill_controller().and_then(|()| operator::wait_for_controllers()),
             Self::Kill(victim) => nodes::signal(pod, "KILL", victim),
             Self::Freeze(time) => nodes::freeze(pod).map(|_frozen| sleep(time)),
+            Self::Block(block) => block.inflict(pod),
+            Self::SlowScript(time) => {
+                let mut server = cluster.admin(&pod.name)?;
+                let mut keys = (0..1000).map(|number| format!("slow:{number}"));
+                let own = keys.find(|key| server.exists::<_, bool>(key).is_ok()).context("it serves no slot")?;
+                Ok(write_slowly(&mut server, &own, time)?)
+            }
             Self::LoseNode(outage, time) => nodes::lose(node_of(pod)?, outage).map(|_lost| sleep(time)),
         }
     }
@@ -68,7 +81,7 @@ pub fn play(cluster: &Instance<'_>, options: &Options, timeline: &Timeline) -> R
             (Event::draw(&mut rng), rng.u8(..3) == 0, Duration::from_millis(rng.u64(..8000)));
         // One of the three shards that always stay.
         let group = cluster.wait_sound()?.group(Some(rng.u32(..3))).into_owned();
-        let wants_master = rng.u8(..4) > 0;
+        let wants_master = rng.u8(..4) > 0 || matches!(event, Event::SlowScript(_));
         let pod = group.pods.iter().find(|pod| group.leads(pod) == wants_master).context("there is no such pod")?;
         if let Event::LoseNode(..) = event {
             nodes::clear_of_operator(node_of(pod)?)?;

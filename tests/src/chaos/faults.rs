@@ -9,11 +9,13 @@ use fastrand::Rng;
 use redisop_api::names::Component;
 use redisop_topology::survey::PodView;
 
+use super::block::Block;
 use super::timeline::{Mark, Timeline};
+use crate::busy::write_slowly;
 use crate::instance::Instance;
 use crate::nodes::{self, Outage, Victim, node_of};
-use crate::operator;
 use crate::trial::Round;
+use crate::{Database, operator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Whom {
@@ -29,6 +31,8 @@ enum Event {
     Delete(Whom),
     Kill(Whom, Victim),
     Freeze(Whom, Duration),
+    Block(Whom, Block),
+    SlowScript(Duration),
     LoseNode(Whom, Outage, Duration),
     KillController,
 }
@@ -39,17 +43,18 @@ pub struct Episode(Vec<(Duration, Event)>);
 impl Episode {
     pub fn draw(rng: &mut Rng) -> Self {
         let whom = Whom::draw(rng);
-        let first = match rng.u8(..10) {
+        let first = match rng.u8(..14) {
             0 | 1 => Event::HandOver,
             2 => Event::Delete(whom),
             3 | 4 => Event::LoseNode(whom, if rng.bool() { Outage::Power } else { Outage::Network }, lasting(rng)),
-            _ => Event::on_process(whom, rng),
+            5 => Event::SlowScript(lasting(rng)),
+            _ => Event::on_pod(whom, rng),
         };
         // A handover starts about a tenth of a second after it is asked for.
         let delay = Duration::from_millis(rng.u64(..if matches!(first, Event::HandOver) { 200 } else { 3000 }));
         let second = match (rng.u8(..8), Whom::draw(rng)) {
             (0, _) => Some(Event::KillController),
-            (1..=4, other) if other != whom || matches!(first, Event::HandOver) => Some(Event::on_process(other, rng)),
+            (1..=4, other) if first.whom() != Some(other) => Some(Event::on_pod(other, rng)),
             _ => None,
         };
         Self([(Duration::ZERO, first)].into_iter().chain(second.map(|second| (delay, second))).collect())
@@ -68,7 +73,7 @@ impl Episode {
         let play = |lane: &str, (delay, event): (Duration, Event)| {
             sleep(delay);
             // Its processes may be gone with the node.
-            if let Event::Kill(whom, _) | Event::Freeze(whom, _) = event
+            if let Event::Kill(whom, _) | Event::Freeze(whom, _) | Event::Block(whom, _) = event
                 && whom.pod(round)?.node == lost_node
             {
                 return Ok(());
@@ -112,11 +117,26 @@ impl Whom {
 }
 
 impl Event {
-    fn on_process(whom: Whom, rng: &mut Rng) -> Self {
-        match rng.u8(..3) {
+    fn on_pod(whom: Whom, rng: &mut Rng) -> Self {
+        let time = lasting(rng);
+        match rng.u8(..6) {
             0 => Self::Kill(whom, Victim::Server),
             1 => Self::Kill(whom, Victim::Container),
-            _ => Self::Freeze(whom, lasting(rng)),
+            2 => Self::Freeze(whom, time),
+            _ => Self::Block(whom, Block::draw(rng, time)),
+        }
+    }
+
+    /// Returns the pod that the event needs to itself.
+    fn whom(self) -> Option<Whom> {
+        match self {
+            Self::HandOver | Self::KillController => None,
+            Self::SlowScript(_) => Some(Whom::Master),
+            Self::Delete(whom)
+            | Self::Kill(whom, _)
+            | Self::Freeze(whom, _)
+            | Self::Block(whom, _)
+            | Self::LoseNode(whom, ..) => Some(whom),
         }
     }
 
@@ -131,6 +151,8 @@ impl Event {
             Self::Delete(whom) => round.instance.space.delete_pods(&[&whom.pod(round)?.name]),
             Self::Kill(whom, victim) => nodes::signal(&whom.pod(round)?, "KILL", victim),
             Self::Freeze(whom, time) => nodes::freeze(&whom.pod(round)?).map(|_frozen| sleep(time)),
+            Self::Block(whom, block) => block.inflict(&whom.pod(round)?),
+            Self::SlowScript(time) => Ok(write_slowly(&mut round.instance.admin(&round.master.name)?, "slow", time)?),
             Self::LoseNode(whom, outage, time) => {
                 nodes::lose(node_of(&whom.pod(round)?)?, outage).map(|_lost| sleep(time))
             }
@@ -158,6 +180,8 @@ impl fmt::Display for Event {
             Self::Kill(whom, Victim::Server) => write!(out, "kill {whom}"),
             Self::Kill(whom, Victim::Container) => write!(out, "kill {whom} and agent"),
             Self::Freeze(whom, _) => write!(out, "freeze {whom}"),
+            Self::Block(whom, block) => write!(out, "block {whom} ({:?}, {:?})", block.traffic, block.verdict),
+            Self::SlowScript(_) => write!(out, "slow script"),
             Self::LoseNode(whom, Outage::Power, _) => write!(out, "kill {whom}'s node"),
             Self::LoseNode(whom, Outage::Network, _) => write!(out, "cut {whom}'s node"),
             Self::KillController => write!(out, "kill controller"),

@@ -9,11 +9,9 @@ use nix::sys::signal::Signal;
 
 use super::network::BRIDGE;
 use super::{Pod, script, state_path};
+use crate::firewall::{Firewall, Traffic, Verdict};
 use crate::nodes::Victim;
 use crate::{eventually, shell};
-
-/// Servers listen below the kernel's range of ports for clients, so a packet's ports tell who has connected.
-const SERVER_PORTS: &str = "< 32768";
 
 /// A fault that lasts until this is dropped.
 #[must_use = "the fault ends when this is dropped"]
@@ -33,50 +31,6 @@ impl Drop for Fault<'_> {
     }
 }
 
-/// What becomes of a blocked packet.
-#[derive(Clone, Copy, Debug)]
-pub enum Verdict {
-    /// It vanishes.
-    Drop,
-    /// Its sender gets a TCP reset.
-    Reset,
-    /// Its sender gets an ICMP "port unreachable", as from `iptables -j REJECT`.
-    Icmp,
-}
-
-/// Which of a pod's traffic is blocked. That within the pod never is.
-#[derive(Clone, Copy)]
-pub enum Traffic<'a> {
-    All,
-    /// All but that with these pods, as when their node is cut off.
-    AllExcept(&'a [&'a Pod]),
-    /// The connections that others make to the pod.
-    Incoming,
-    /// The connections that the pod makes.
-    Outgoing,
-    /// The connections that others make to this port of the pod.
-    Port(u16),
-    /// Every packet that the pod sends. Requests on open connections still reach it.
-    SentPackets,
-}
-
-impl Traffic<'_> {
-    /// The nftables matches for the packets that arrive, and for those that leave.
-    fn matches(self) -> [Option<String>; 2] {
-        match self {
-            Self::All => [Some(String::new()), Some(String::new())],
-            Self::AllExcept(pods) => {
-                let spared: Vec<String> = pods.iter().map(|pod| pod.host.ip.to_string()).collect();
-                ["saddr", "daddr"].map(|end| Some(format!("ip {end} != {{ {} }}", spared.join(", "))))
-            }
-            Self::Incoming => ["dport", "sport"].map(|end| Some(format!("tcp {end} {SERVER_PORTS}"))),
-            Self::Outgoing => ["sport", "dport"].map(|end| Some(format!("tcp {end} {SERVER_PORTS}"))),
-            Self::Port(port) => ["dport", "sport"].map(|end| Some(format!("tcp {end} {port}"))),
-            Self::SentPackets => [None, Some(String::new())],
-        }
-    }
-}
-
 fn next_number() -> u32 {
     static FAULTS: AtomicU32 = AtomicU32::new(0);
     FAULTS.fetch_add(1, Ordering::Relaxed)
@@ -85,31 +39,14 @@ fn next_number() -> u32 {
 impl Pod {
     /// Blocks TCP traffic with a firewall in the pod. It hits open connections as well as new ones.
     pub fn block(&self, traffic: Traffic<'_>, verdict: Verdict) -> Result<Fault<'_>> {
-        let (spare_own_resets, verdict) = match verdict {
-            Verdict::Drop => ("", "drop"),
-            Verdict::Reset => ("tcp flags rst accept;", "reject with tcp reset"),
-            Verdict::Icmp => ("", "reject with icmp type port-unreachable"),
+        let (network, firewall) = (self.host.namespace_path(), Firewall::new(traffic, verdict));
+        let run = move |script: String| {
+            let mut command = Command::new("nsenter");
+            command.arg(format!("--net={}", network.display())).args(["sh", "-ec", &script]);
+            shell::run(&mut command, "")?.ok().map(drop)
         };
-        // The kernel would limit the pod's ICMP messages, and so turn some rejections into drops.
-        script(&format!("ip netns exec {} sysctl -qw net.ipv4.icmp_ratemask=0", self.host.link))?;
-        let table = format!("table ip fault{}", next_number());
-        let mut rules = format!("{table} {{\n");
-        for ((hook, interface), matched) in [("input", "iif"), ("output", "oif")].into_iter().zip(traffic.matches()) {
-            if let Some(matched) = matched {
-                rules += &format!(
-                    "chain {hook} {{ type filter hook {hook} priority 0; {interface} lo accept; {spare_own_resets}
-                     ip protocol tcp {matched} {verdict}; }}\n"
-                );
-            }
-        }
-        self.firewall(&(rules + "}\n"))?;
-        Ok(Fault::ended_by(move || self.firewall(&format!("delete {table}"))))
-    }
-
-    fn firewall(&self, rules: &str) -> Result<()> {
-        let mut command = Command::new("nsenter");
-        command.arg(format!("--net={}", self.host.namespace_path().display())).args(["nft", "-f", "-"]);
-        shell::run(&mut command, rules)?.ok().map(drop)
+        run(firewall.add)?;
+        Ok(Fault::ended_by(move || run(firewall.remove)))
     }
 
     /// Delays each packet to and from the pod by `delay`, give or take `jitter`.

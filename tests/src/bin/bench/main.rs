@@ -11,6 +11,7 @@ mod plain_cluster;
 mod recovery;
 mod restart;
 mod scale;
+mod steadiness;
 mod waiting;
 
 use anyhow::{Result, ensure};
@@ -19,7 +20,7 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 8] = [
+    let parts: [(&str, Part); 9] = [
         ("restart", restart::run),
         ("handover", handover::run),
         ("recovery", recovery::run),
@@ -28,9 +29,14 @@ fn main() -> Result<()> {
         ("backup", backup::run),
         ("admission", admission::run),
         ("scale", scale::run),
+        // It comes last, since it starves the lab too.
+        ("steadiness", steadiness::run),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(!chosen.is_empty(), "the parts are admission, backup, cluster, handover, nfs, recovery, restart and scale");
+    ensure!(
+        !chosen.is_empty(),
+        "the parts are admission, backup, cluster, handover, nfs, recovery, restart, scale and steadiness"
+    );
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();
