@@ -133,7 +133,8 @@ fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
         nfs_client.reconnect("/")?;
         assert_eq!(nfs_client.call(json!(["stat", null]))?, held_file);
 
-        let spec = json!({"replicas": 1, "tls": secure, "restoreFrom": store.location("s3://backups/redis")});
+        let backups = store.location(&format!("s3://backups/redis/{}/cache", space.name));
+        let spec = json!({"replicas": 1, "tls": secure, "restoreFrom": backups});
         let restored = space.start("restored", spec)?;
         let _trust = tls::trust(&authorities(&[&restored])?);
         expect_filled(&restored)
