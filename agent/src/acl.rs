@@ -120,9 +120,14 @@ pub fn shard_user(shard: u32) -> String {
     format!("{}-{shard}", InternalUser::Replication.name())
 }
 
+/// The login of a server that must not sync, which every master with slots has. Its own shard has no such user.
+pub fn held_off_user(shard: u32) -> String {
+    shard_user(shard) + "-held-off"
+}
+
 /// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.
 pub fn slot_sender(shard: u32, replication: &Credential) -> Vec<String> {
-    let head = [shard_user(shard), "reset".into(), "on".into(), hashed(replication.expose().as_bytes())];
+    let head = [held_off_user(shard), "reset".into(), "on".into(), hashed(replication.expose().as_bytes())];
     head.into_iter().chain(SLOT_SENDER.split_whitespace().map(str::to_owned)).collect()
 }
 

@@ -11,7 +11,7 @@ use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop, Traffic, Verdict};
-use redisop_tests::{Database, REDIS_7, Sharded, eventually, on_each_server};
+use redisop_tests::{Database, REDIS_7, Sharded, VALKEY_9, eventually, on_each_server};
 use serde_json::json;
 
 const KEYS: usize = 5000;
@@ -75,6 +75,18 @@ fn a_move_resumes_after_either_end_is_killed(image: &str) -> Result<()> {
     // One round trip of keys may have left the source, and not reached the target's replica.
     let missing = cluster.missing(MANY)?;
     ensure!(missing <= 512, "{missing} of {MANY} earlier keys are lost");
+    Ok(())
+}
+
+#[test]
+fn valkey_moves_slots_atomically() -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": VALKEY_9, "shards": 2, "replicasPerShard": 0}))?;
+    cluster.fill(KEYS)?;
+    cluster.patch(json!({"shards": 3}))?;
+    cluster.wait_sound()?;
+    let commands: String = ask(&mut cluster.admin(&cluster.master(0)?.name)?, "INFO commandstats")?;
+    assert!(commands.contains("migrateslots:") && !commands.contains("cmdstat_migrate:"), "{commands}");
+    assert_eq!(cluster.missing(KEYS)?, 0);
     Ok(())
 }
 

@@ -24,9 +24,9 @@ pub fn node_timeout(pod: &Pod) -> Duration {
     pod.settings.node_timeout.unwrap_or_default()
 }
 
-/// Returns the user as whom the server syncs. No server has the one that holds a sync off.
+/// Returns the user as whom the server syncs. Valkey also sends slots as that user.
 pub fn master_user(shard: u32, switches: Switches) -> String {
-    acl::shard_user(shard) + if switches.holds_off_sync { "-held-off" } else { "" }
+    if switches.holds_off_sync { acl::held_off_user(shard) } else { acl::shard_user(shard) }
 }
 
 pub async fn prepare(

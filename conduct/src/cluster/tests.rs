@@ -1,5 +1,7 @@
 use redisop_api::cluster::RedisClusterSpec;
 use redisop_api::names::InstanceName;
+use redisop_api::operation::TargetKind;
+use redisop_topology::report::{Detail, Report};
 
 use super::*;
 
@@ -26,4 +28,32 @@ fn a_master_refuses_writes_while_it_cannot_tell_whether_its_replica_has_taken_ov
     // Twice the default nodeTimeout.
     let is_fenced = [0, 9, 11].map(|seconds| switches_at(&mut state, now + Duration::from_secs(seconds)).is_fenced);
     assert_eq!(is_fenced, [true, true, false]);
+}
+
+fn running(place: Place, nodes: &str, now: Instant) -> State {
+    let mut state = State::new(place, Files { view: View::default(), position: None }, now);
+    state.note_reading(NodeReport { view: View::parse(nodes).unwrap(), ..NodeReport::default() });
+    (state.server, state.synced) = (Process::Running(Info::default()), true);
+    state
+}
+
+fn picture_of(state: &State) -> Picture {
+    let instance = InstanceName { kind: TargetKind::RedisCluster, ..InstanceName::new("shop", "cache") };
+    let (pod, detail) = (instance.shard_pod(0, state.place.ordinal), Detail::Redis(state.report()));
+    let report = Report { instance, pod, revision: 0, ready: true, stopping: false, settings: None, detail };
+    Picture { answers: [(state.node.view.me().unwrap().ip.unwrap(), Ok(report))].into(), ..Picture::default() }
+}
+
+#[test]
+fn a_master_drops_the_marks_that_its_replica_has_kept_of_a_finished_move() {
+    let now = Instant::now();
+    let master = running(PLACE, "aa 10.0.0.1:6379@16379 myself,master - 0 0 3 connected 0-9\n", now);
+    let nodes = "aa 10.0.0.1:6379@16379 master - 0 0 3 connected 0-9\n\
+                 bb 10.0.0.2:6379@16379 myself,slave aa 0 0 3 connected [9-<-cc] [10->-cc] [11-<-cc]\n";
+    let replica = running(Place { ordinal: 1, ..PLACE }, nodes, now);
+    let closed = |state: &State, other: &State| {
+        let mut steps = state.steps(&picture_of(other), now).into_iter();
+        steps.find_map(|step| if let Step::Close(slots) = step { Some(slots.to_string()) } else { None })
+    };
+    assert_eq!((closed(&master, &replica), closed(&replica, &master)), (Some("9-10".into()), None));
 }

@@ -2,6 +2,7 @@
 
 use redisop_topology::cluster::roster::{Mistake, Peer, Roster, mistake};
 use redisop_topology::cluster::slots::Slots;
+use redisop_topology::cluster::view::View;
 use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 
@@ -111,12 +112,15 @@ impl State {
         if self.leads().is_none() {
             // A server ignores all news of a slot that it imports.
             let taken = &self.node.view.importing & &others.head(self.place.shard)?.slots();
-            return (!taken.is_empty()).then_some(Step::Close(taken));
+            let is_master = self.node.view.me()?.follows.is_none();
+            return (is_master && !taken.is_empty()).then_some(Step::Close(taken));
         }
         (self.node.moving_to.is_none() && !others.is_busy(self.place.shard)).then_some(())?;
         let (view, own) = (&self.node.view, self.node.view.own_slots());
-        let given: Slots = view.migrating.values().collect();
-        let finished = &(&given - &own) | &(&view.importing & &own);
+        // A Valkey replica can load marks with a snapshot after their move has ended. Only its master can drop them.
+        let replicas = others.iter().filter(|peer| peer.follows(&view.id));
+        let of_replicas = replicas.fold(Slots::default(), |all, peer| &all | &finished_moves(peer.view(), &own));
+        let finished = &finished_moves(view, &own) | &(&of_replicas - &view.open());
         if !finished.is_empty() {
             return Some(Step::Close(finished));
         }
@@ -135,6 +139,12 @@ impl State {
         let is_news = |mistake: Mistake| mistake != Mistake::Slots || !is_moving;
         peer.is_running() && !peer.report.stopping && mistake(&self.node.view, peer).is_some_and(is_news)
     }
+}
+
+/// Returns the slots that the view has marks on, though they have arrived in a shard that owns `own`, or have left it.
+fn finished_moves(view: &View, own: &Slots) -> Slots {
+    let given: Slots = view.migrating.values().collect();
+    &(&given - own) | &(&view.importing & own)
 }
 
 fn imported(others: &Roster<'_>) -> Slots {
