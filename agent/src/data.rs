@@ -11,6 +11,7 @@ mod following;
 pub mod handover;
 mod persistence;
 mod promotion;
+mod reserve;
 pub mod salvage;
 mod trial;
 pub mod tuning;
@@ -36,6 +37,7 @@ use tracing::{info, warn};
 use self::config::Upstream;
 use self::folder::DataFolder;
 use self::following::Following;
+use self::reserve::SentinelConnections;
 use self::tuning::Tuner;
 use crate::acl::Host;
 use crate::admitter::Admitter;
@@ -71,6 +73,7 @@ struct Agent {
     masters_lease: watch::Receiver<LeaseState>,
     client: AgentClient,
     ballot: Ballot,
+    sentinels: SentinelConnections,
     tuner: Tuner,
     admitter: Admitter,
     transfers: Transfers,
@@ -98,6 +101,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let client = AgentClient::default();
     let polling = watch::Sender::new(Polling::every(lease::poll_interval(&pod.settings, false)));
     let picture = lookout::start(&pod, &client, polling.subscribe());
+    let sentinels = SentinelConnections::start(server.token().clone(), picture.clone());
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
     let (transfers, following) = Default::default();
@@ -113,6 +117,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         masters_lease,
         client,
         ballot,
+        sentinels,
         tuner,
         admitter,
         transfers,

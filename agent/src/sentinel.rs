@@ -51,7 +51,12 @@ struct Agent {
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let server = LocalServer::new(SENTINEL_PORT, pod.token()?);
-    let report = SentinelReport { server: waiting(None), current_epoch: config::stored_epoch(), expired_lease: None };
+    let report = SentinelReport {
+        server: waiting(None),
+        current_epoch: config::stored_epoch(),
+        is_out_of_connections: false,
+        expired_lease: None,
+    };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
     let (renewals, mut masters_lease) = lease::start_timer();
     let offer = Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, Router::new()) };
@@ -134,6 +139,7 @@ impl Agent {
                 if self.report.server == Process::Starting {
                     server.run(&["SENTINEL", "DEBUG", "INFO-PERIOD", INFO_PERIOD, "PING-PERIOD", PING_PERIOD]).await?;
                 }
+                self.report.is_out_of_connections = server.is_at_maxclients().await?;
                 server.sentinel_view(&self.pod.settings.sentinel.master_name).await
             }
             .await;

@@ -207,8 +207,12 @@ mod tests {
     #[test]
     fn a_new_sentinel_knows_everyone_and_sits_out_the_running_election() {
         let mut scene = Scene::healthy();
-        scene.report("cache-sentinel-0").detail =
-            Detail::Sentinel(SentinelReport { server: Process::Silent, current_epoch: 9, expired_lease: None });
+        scene.report("cache-sentinel-0").detail = Detail::Sentinel(SentinelReport {
+            server: Process::Silent,
+            current_epoch: 9,
+            is_out_of_connections: false,
+            expired_lease: None,
+        });
         let start = start(&me(), &scene.settings(), &scene.picture(), 0).unwrap();
         assert_eq!((start.leader, start.current_epoch), (Leader { ip: data_ip(0), epoch: 5 }, 9));
         assert_eq!(start.replicas, [data_ip(1), data_ip(2)].into());

@@ -49,6 +49,11 @@ impl World {
         };
         let (is_ready, current_epoch) = (server.running().is_some(), self.sentinel_agents[pod].stored_epoch);
         let expired_lease = self.pods[pod].lease_timer.advance(now).withheld_from();
-        self.publish(pod, Detail::Sentinel(SentinelReport { server, current_epoch, expired_lease }), is_ready, false);
+        self.publish(
+            pod,
+            Detail::Sentinel(SentinelReport { server, current_epoch, is_out_of_connections: false, expired_lease }),
+            is_ready,
+            false,
+        );
     }
 }

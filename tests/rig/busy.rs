@@ -1,16 +1,18 @@
 //! Servers that are alive, but busy with a script or out of connections.
 
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use redis::Commands;
-use redisop_api::names::REDIS_PORT;
+use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_tests::busy::write_slowly;
 use redisop_tests::cluster::epochs;
-use redisop_tests::instance::{ask, connect};
+use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::nodes::Victim;
 use redisop_tests::rig::Rig;
 use redisop_tests::{Afterwards, Database, REDIS_7, Sharded, eventually, on_each_server};
 use serde_json::json;
@@ -71,6 +73,42 @@ fn a_master_without_a_free_connection_says_so_and_stays() -> Result<()> {
     })?;
     assert_eq!((instance.wait_master()?, instance.epoch()?), (master, epoch));
     Ok(())
+}
+
+#[test]
+fn sentinels_without_a_free_connection_say_so_and_still_vote() -> Result<()> {
+    const OPEN_FILES: u32 = 128;
+    let instance = Rig::new()?.start("cache", json!({}))?;
+    let sentinels = instance.pod_names("sentinel")?;
+    for name in &sentinels {
+        instance.pod(name)?.limit_open_files(OPEN_FILES)?;
+        instance.pod(name)?.kill(Victim::Server)?;
+        eventually("the Sentinel has the lower limit", || {
+            let most: u32 = info(&mut instance.admin(name)?, "maxclients")?.parse()?;
+            ensure!(most < OPEN_FILES, "it is {most}");
+            Ok(())
+        })?;
+        instance.wait_whole()?;
+    }
+    for name in &sentinels {
+        eventually("each data pod's agent has a connection", || {
+            let clients: String = ask(&mut instance.admin(name)?, "CLIENT LIST")?;
+            for pod in instance.pod_names("redis")? {
+                ensure!(clients.contains(&format!(" addr={}:", instance.ip(&pod)?)), "{clients}");
+            }
+            Ok(())
+        })?;
+    }
+    let (before, mut held) = (instance.wait_whole()?, vec![]);
+    for name in &sentinels {
+        for _ in 0..OPEN_FILES {
+            held.push(TcpStream::connect((instance.ip(name)?, SENTINEL_PORT))?);
+        }
+        instance.wait_reasons(&[&format!("{name} refuses connections")])?;
+    }
+    let master = before.master().context("there is no master")?;
+    instance.hand_over(None)?;
+    instance.wait_successor(&before.pods, master).map(drop)
 }
 
 #[test]

@@ -164,7 +164,12 @@ impl Scene {
             peers: (0..3).filter(|other| *other != ordinal).map(peer).collect(),
             tuning: self.instance.sentinels.tuning.clone(),
         };
-        SentinelReport { server: Process::Running(view), current_epoch: EPOCH, expired_lease: None }
+        SentinelReport {
+            server: Process::Running(view),
+            current_epoch: EPOCH,
+            is_out_of_connections: false,
+            expired_lease: None,
+        }
     }
 }
 

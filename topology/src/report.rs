@@ -191,6 +191,9 @@ pub struct SentinelReport {
     /// The epoch of a master that has not renewed its lease with this pod in time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expired_lease: Option<u64>,
+    /// It has as many connections as its `maxclients` allows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_out_of_connections: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use redis::aio::{MultiplexedConnection, PubSub};
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError, cmd};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, InfoDict, Pipeline, RedisConnectionInfo, RedisError, cmd};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
@@ -124,6 +124,13 @@ impl Server {
     /// A cheaper [`Self::info`] that fills in only what concerns replication.
     pub async fn replication(&mut self) -> Result<Info, ServerError> {
         self.info_of(&["replication"]).await
+    }
+
+    /// Returns true if a Sentinel has as many connections as its `maxclients` allows.
+    pub async fn is_at_maxclients(&mut self) -> Result<bool, ServerError> {
+        let clients: InfoDict = self.query(cmd("INFO").arg("clients")).await?;
+        let [connected, most] = ["connected_clients", "maxclients"].map(|name| clients.get::<u64>(name));
+        Ok(most.is_some() && connected >= most)
     }
 
     /// All that a cluster's node says of itself, as of one moment.

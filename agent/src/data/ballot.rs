@@ -1,10 +1,9 @@
 //! Asking the Sentinels for their votes.
 
-use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::net::IpAddr;
+use std::time::Instant;
 
 use futures::future::join_all;
-use redisop_api::names::SENTINEL_PORT;
 use redisop_conduct::ballot::{self, NoVotes, Voter};
 use redisop_conduct::lease;
 use redisop_conduct::voters::voter_id;
@@ -14,19 +13,17 @@ use redisop_topology::server::{Server, ServerError};
 
 use super::Agent;
 
-const PATIENCE: Duration = Duration::from_millis(500);
-
 impl Agent {
     /// Returns an epoch that is higher than `above`. No Sentinel may name a master of a later epoch than `replaced`.
     pub(super) async fn win_votes(&mut self, picture: &Picture, replaced: u64, above: u64) -> Result<u64, NoVotes> {
-        let (settings, token) = (&self.pod.settings, self.server.token());
+        let (settings, connections) = (&self.pod.settings, &self.sentinels);
         let me = &voter_id(settings, &self.pod.name);
         let canvass = async |ip: IpAddr, name: &str, named: IpAddr| {
-            let mut sentinel = Server::connect(SocketAddr::new(ip, SENTINEL_PORT), token, PATIENCE).await?;
+            let mut sentinel = connections.connect(ip).await?;
             // In this order: an election that starts in between shows in the view.
             let last_vote = sentinel.ask_for_vote(named, 0, me).await?;
             let view = sentinel.sentinel_view(&settings.sentinel.master_name).await?;
-            Ok::<_, ServerError>((sentinel, Voter { id: voter_id(settings, name), last_vote, view }))
+            Ok::<_, ServerError>(((ip, sentinel), Voter { id: voter_id(settings, name), last_vote, view }))
         };
         // A Sentinel that has died with the master's node would hold up the election until its call times out.
         let has_expired = picture.sentinel_pods().any(|(_, _, sentinel)| sentinel.expired_lease == Some(replaced));
@@ -35,14 +32,22 @@ impl Agent {
             .sentinel_pods()
             .filter(|(ip, ..)| !has_expired || is_alive(ip))
             .filter_map(|(ip, report, sentinel)| Some(canvass(ip, &report.pod, sentinel.server.running()?.master)));
-        let (mut sentinels, voters): (Vec<Server>, Vec<Voter>) = join_all(calls).await.into_iter().flatten().unzip();
+        let (mut sentinels, voters): (Vec<(IpAddr, Server)>, Vec<Voter>) =
+            join_all(calls).await.into_iter().flatten().unzip();
 
-        let epoch = self.ballot.next_epoch(&voters, settings, replaced, Instant::now())?.max(above + 1);
-        let requests = sentinels
-            .iter_mut()
-            .zip(&voters)
-            .map(|(sentinel, voter)| sentinel.ask_for_vote(voter.view.master, epoch, me));
-        let votes: Vec<Vote> = join_all(requests).await.into_iter().flatten().collect();
-        ballot::count(&votes, &Vote { candidate: Some(me.clone()), epoch }, &voters, settings)
+        let election = async {
+            let epoch = self.ballot.next_epoch(&voters, settings, replaced, Instant::now())?.max(above + 1);
+            let requests = sentinels
+                .iter_mut()
+                .zip(&voters)
+                .map(|((_, sentinel), voter)| sentinel.ask_for_vote(voter.view.master, epoch, me));
+            let votes: Vec<Vote> = join_all(requests).await.into_iter().flatten().collect();
+            ballot::count(&votes, &Vote { candidate: Some(me.clone()), epoch }, &voters, settings)
+        };
+        let outcome = election.await;
+        for (ip, sentinel) in sentinels {
+            connections.keep(ip, sentinel).await;
+        }
+        outcome
     }
 }

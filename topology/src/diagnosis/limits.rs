@@ -30,6 +30,14 @@ pub fn problems(instance: &Instance, pod: &PodView) -> Vec<Problem> {
             "Raise config.maxclients, which takes no restart, or find the clients that hold them with CLIENT LIST",
         ));
     }
+    let sentinel = pod.report().and_then(|report| report.sentinel());
+    if sentinel.is_some_and(|sentinel| sentinel.is_out_of_connections && sentinel.server.running().is_some()) {
+        problems.push(Problem::new(
+            OUT_OF_CONNECTIONS,
+            format!("{name} refuses connections: it has as many as a Sentinel allows"),
+            "Find the clients that hold them with CLIENT LIST on that Sentinel. Failovers go on meanwhile",
+        ));
+    }
     if pod.memory.was_oom_killed && !pod.ready && !pod.is_stopping() {
         problems.push(Problem::new(
             OOM_KILLED,

@@ -69,6 +69,7 @@ impl World {
                 Detail::Sentinel(SentinelReport {
                     server: Process::Running(view),
                     current_epoch: epoch,
+                    is_out_of_connections: false,
                     expired_lease: None,
                 })
             }
