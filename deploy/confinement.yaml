@@ -9,7 +9,7 @@ metadata:
 spec:
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE, DELETE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE, DELETE]}
@@ -17,13 +17,16 @@ spec:
     - name: by-the-controller
       expression: request.userInfo.username == 'system:serviceaccount:redisop-system:redisop-controller'
   variables:
-    # An eviction shows only the pod's name.
+    # An eviction shows only the pod's name, and a new pod has no old object.
     - name: isOurs
       expression: >-
         request.operation == 'CREATE' ? request.name.matches('-(redis|sentinel|haproxy|shard)-') :
         'redisop.dev/kind' in oldObject.metadata.?labels.orValue({}) ||
         oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith('redisop.dev/'))
   validations:
+    - expression: request.kind.kind != 'Pod' || request.operation != 'CREATE' || request.dryRun
+      message: the controller creates pods only as a dry run
+      reason: Forbidden
     - expression: variables.isOurs || request.resource.resource != 'secrets'
       message: this Secret is not redisop's own
       reason: Forbidden

@@ -14,7 +14,7 @@ pub struct QuantityText(pub Value);
 schema_of!(QuantityText, schema::any);
 
 /// An amount, in thousandths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(u128);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +40,14 @@ impl Quantity {
     /// Whole units, rounded up as Kubernetes does.
     pub fn units(self) -> u64 {
         u64::try_from(self.0.div_ceil(1000)).unwrap_or(u64::MAX)
+    }
+}
+
+impl std::ops::Add for Quantity {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 }
 

@@ -7,6 +7,7 @@ mod memory;
 mod observe;
 mod plan;
 mod pod_refusals;
+mod successor;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -17,6 +17,19 @@ fn only_its_component_lets_the_controller_create_volumes() -> Result<()> {
 }
 
 #[test]
+fn the_controller_creates_pods_only_as_a_dry_run() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    let controller = "--as=system:serviceaccount:redisop-system:redisop-controller";
+    let create = format!("kubectl run cache-redis-0 -n default --image=none {controller}");
+    run_line(&format!("{create} --dry-run=server"))?.ok()?;
+    // The API server takes a moment to load the policy.
+    eventually("the policy refuses it", || {
+        run_line("kubectl delete pod cache-redis-0 -n default --ignore-not-found")?.ok()?;
+        run_line(&create)?.expect(1, &["creates pods only as a dry run"])
+    })
+}
+
+#[test]
 fn the_chart_and_the_plugin_give_the_same_objects() -> Result<()> {
     sandbox::require()?;
     let objects = |line: &str| {

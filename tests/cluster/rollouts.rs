@@ -77,7 +77,39 @@ fn a_limit_range_sets_maxmemory_and_a_deleted_pvc_holds_the_rollout() -> Result<
         space.kubectl(&["redisop", "doctor"])?.expect(1, &["the PVC data-cache-redis-0 has been deleted"])?;
         instance.patch(json!({"resources": {"requests": {"cpu": "1m"}}}))?;
         instance.wait_rollout("Held", "the PVC data-cache-redis-0 has been deleted")?;
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "cache-redis-0"}});
+        let path = format!("/api/v1/namespaces/{}/pods/cache-redis-0/eviction?dryRun=All", space.name);
+        eventually("an eviction is refused", || {
+            let output = space.kubectl_with(&["create", "--raw", &path, "-f", "-"], &eviction.to_string())?;
+            output.expect(1, &["disruption budget"])
+        })?;
         assert_eq!(instance.uids(ALL)?, before);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_pod_stays_while_a_quota_would_refuse_its_successor() -> Result<()> {
+    Space::run("quota", |space| {
+        let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
+        let mut spec = limit("200Mi");
+        (spec["replicas"], spec["storage"]) = (json!(1), json!({"size": "1Gi"}));
+        let instance = space.start("cache", spec)?;
+        space.kubectl(&["create", "quota", "team", "--hard=pods=1,limits.memory=300Mi"])?.ok()?;
+        eventually("the quota counts the pod", || {
+            ensure!(space.get("v1", "resourcequotas/team")?["status"]["used"]["pods"] == "1");
+            Ok(())
+        })?;
+
+        let before = instance.uids(ALL)?;
+        instance.patch(limit("400Mi"))?;
+        instance.wait_rollout("Held", "exceeded quota: team")?;
+        assert_eq!(instance.uids(ALL)?, before);
+
+        // This one fits only in place of the running pod.
+        instance.patch(limit("300Mi"))?;
+        instance.wait_ready()?;
+        assert_eq!(instance.pod("cache-redis-0")?["spec"]["containers"][0]["resources"]["limits"]["memory"], "300Mi");
         Ok(())
     })
 }

@@ -24,12 +24,12 @@ use redisop_topology::signature::{ReportKey, Verifier};
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::Value;
 
-use super::Context;
 use super::access::{self, AccessState, Vault};
 use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
-use super::plan::{sharding, status};
+use super::plan::{next_to_go, sharding, status, volumes};
 use super::pod_refusals::pod_refusals;
+use super::{Context, successor};
 use crate::nodes::Nodes;
 use crate::objects::Slot;
 use crate::rewrites::Rewrite;
@@ -49,6 +49,8 @@ pub struct Observation {
     pub rewrites: BTreeMap<Slot, Rewrite>,
     /// The workloads that cannot create a pod, each with the words of whoever refused it.
     pub pod_refusals: BTreeMap<Slot, String>,
+    /// The components whose next pod would be refused, also with those words.
+    pub successor_refusals: BTreeMap<Component, String>,
     pub secrets: BTreeMap<String, SecretSeen>,
     /// The Secrets whose values running pods use.
     pub secrets_in_use: BTreeSet<String>,
@@ -106,7 +108,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let object = api.get_opt(&name.name).await?;
     let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
     let mut findings = Findings::default();
-    let Target { redis, instance, sharding, .. } =
+    let Target { redis, mut instance, sharding, .. } =
         Target::decode(name.kind, object, &mut findings).map_err(kube::Error::SerdeError)?;
     if let Some(RedisStatus { accepted: Some(accepted), led_version, .. }) = &redis.status
         && findings.faults.is_empty()
@@ -140,6 +142,10 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             .iter()
             .all(|pod| pod.component == Component::Haproxy || manifests::has_current_layout(pod)),
     };
+
+    let own_claims: Vec<Claim> =
+        context.common.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect();
+    instance.data.budget = volumes::data_budget(&instance, &own_claims);
 
     let uid = redis.uid().unwrap_or_default();
     let wanted = if name.kind.is_redis() {
@@ -175,24 +181,19 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     if secrets_in_use.contains(&name.access_secret()) {
         secrets_in_use.extend(vault.sources_in_effect(&name));
     }
-    let seen = Observation {
+    let mut seen = Observation {
         foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
         secrets: vault.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
         rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
         pod_refusals,
+        successor_refusals: BTreeMap::new(),
         access: AccessState::default(),
         lacks_pod_monitors,
         faults: findings.faults,
         settings_revision: manifests::settings(&name, &instance, setup).revision,
-        claims: context
-            .common
-            .caches
-            .claims(&name)
-            .iter()
-            .filter_map(|claim| own_claim(&name, &instance, claim))
-            .collect(),
-        turn: context.memory.turn(&name, redis.status.as_ref().is_some_and(status::is_rolling)),
+        claims: own_claims,
+        turn: Turn::Taken,
         silent_for: context
             .memory
             .silences(&name)
@@ -211,7 +212,19 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         history,
         operations,
     };
+    seen.successor_refusals = successor_refusals(context, &seen, &pods).await;
+    // The turn is read last, since another reconcile can take it during any await.
+    seen.turn = context.memory.turn(&seen.name, seen.redis.status.as_ref().is_some_and(status::is_rolling));
     Ok(Some((seen, vault)))
+}
+
+async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod]) -> BTreeMap<Component, String> {
+    let refusal = async |view: &PodView| {
+        let pod = pods.iter().find(|pod| pod.metadata.uid.as_ref() == Some(&view.uid))?;
+        let set = seen.stored.get(&Slot::workload(&seen.name, view.component, view.shard))?;
+        Some((view.component, successor::refusal(&context.common.client, pod, set).await?))
+    };
+    join_all(next_to_go(seen).into_iter().map(refusal)).await.into_iter().flatten().collect()
 }
 
 async fn survey(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> Survey {

@@ -15,7 +15,7 @@ mod retirement;
 mod rollout;
 pub mod sharding;
 pub mod status;
-mod volumes;
+pub mod volumes;
 mod workloads;
 
 use std::net::IpAddr;
@@ -31,6 +31,7 @@ use redisop_topology::survey::PodView;
 use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
+pub use self::rollout::next_to_go;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
 use super::observe::Observation;

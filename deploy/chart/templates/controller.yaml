@@ -43,10 +43,11 @@ rules:
   - apiGroups: [monitoring.coreos.com]
     resources: [podmonitors]
     verbs: [get, list, watch, create, patch, delete]
-  # It sets role labels, and deletes pods in a restart, never by force.
+  # It sets role labels, and deletes pods in a restart, never by force. It creates one only as a dry run, to learn
+  # whether a pod's successor would be admitted.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # It takes silent HAProxies and Sentinels out of their Services by marking them not ready.
   - apiGroups: [""]
     resources: [pods/status]

@@ -48,6 +48,12 @@ pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<String> {
     })
 }
 
+/// Says so if the API server would not admit the pod that replaces this one.
+pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<String> {
+    let refusal = seen.successor_refusals.get(&pod.component)?;
+    Some(format!("{} stays, since its successor would be refused: {refusal}", pod.name))
+}
+
 /// Whether replacing it goes by way of its budget, which keeps a drain from taking another pod at the same moment.
 pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     let lets_one_go = seen

@@ -10,7 +10,7 @@ use redisop_topology::survey::PodView;
 
 use super::Circumstances;
 use super::currency::{APPLYING, unsaved};
-use super::driver::{NO_TURN, is_known_to_serve_nothing, too_little_memory};
+use super::driver::{NO_TURN, is_known_to_serve_nothing, refused_successor, too_little_memory};
 use crate::redis::observe::Observation;
 use crate::turns::Turn;
 
@@ -51,5 +51,6 @@ pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) ->
         .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
         .or_else(|| unsaved(seen))
         .or_else(|| seen.survey.of(Component::Redis).find_map(|pod| too_little_memory(seen, pod)))
+        .or_else(|| seen.survey.pods.iter().find_map(|pod| refused_successor(seen, pod)))
         .or_else(|| (seen.turn == Turn::Taken).then(|| NO_TURN.into()))
 }

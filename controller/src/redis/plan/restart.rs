@@ -15,7 +15,7 @@ use redisop_topology::rollout::{self, Step};
 use redisop_topology::survey::PodView;
 
 use super::currency::{asks_to_be_recreated, is_outdated};
-use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
+use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
 use super::{Action, Circumstances, full, workloads};
 use crate::operation::{counted, in_turn, with_phase, with_step};
 use crate::redis::observe::Observation;
@@ -167,7 +167,7 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
         let operation = Box::new(with_step(operation, Some("replacing the haproxy pods".into()), now));
         return Next::Act(Action::RollProxies { operation, slot, manifest });
     }
-    match (last_copy(seen, pod), spent_budget(seen, pod)) {
+    match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| spent_budget(seen, pod))) {
         // It was scaled in since the start.
         (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
         (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),

@@ -13,7 +13,8 @@ use redisop_topology::rollout::{Step, Tenure, next_step};
 use redisop_topology::survey::PodView;
 
 use super::currency::{asks_to_be_recreated, is_outdated};
-use super::driver::{RedisDriver, is_broken, last_copy, spent_budget};
+use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
+use super::retirement::Moves;
 use super::{Action, Circumstances, retirement, sharding};
 use crate::redis::observe::Observation;
 
@@ -51,8 +52,7 @@ pub enum Precedence {
 
 pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Precedence) -> Rollout {
     let moves = retirement::plan(seen);
-    let is_due = |pod: &&PodView| is_outdated(seen, pod) || asks_to_be_recreated(seen, pod) || moves.pods.contains(pod);
-    let due = seen.survey.pods.iter().filter(is_due).filter(|_| seen.instance.data.count > 0);
+    let due = seen.survey.pods.iter().filter(|pod| is_due(seen, &moves, pod)).filter(|_| seen.instance.data.count > 0);
     let (going, kept): (Vec<&PodView>, Vec<&PodView>) = due.partition(|pod| last_copy(seen, pod).is_none());
     let refusal =
         kept.first().and_then(|pod| Some(format!("{} must be replaced, but {}", pod.name, last_copy(seen, pod)?)));
@@ -81,15 +81,9 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
         _ if seen.instance.paused => Progress::Idle,
         (_, Some(reason)) if has_work => Progress::Due(reason),
         (_, Some(reason)) => Progress::Settling(reason),
-        (Step::Replace(name), None) => match seen.survey.named(&name).map(|pod| (pod, spent_budget(seen, pod))) {
-            Some((pod, None)) => {
-                if moves.pods.contains(&pod) {
-                    rollout.moved = Some(retirement::note_move(seen, pod));
-                }
-                rollout.action = Some(Action::replace(seen, pod, None));
-                Progress::Due(format!("replacing {name}"))
-            }
-            other => Progress::Due(other.and_then(|(_, reason)| reason).unwrap_or_default()),
+        (Step::Replace(name), None) => match seen.survey.named(&name) {
+            Some(pod) => replace(seen, pod, moves.pods.contains(&pod), &mut rollout),
+            None => Progress::Due(String::new()),
         },
         (Step::HandOver { from, among }, None) => hand_over(seen, &from, among, &mut rollout, circumstances.now),
         (Step::Wait(reason), None) if has_work => Progress::Due(reason.to_string()),
@@ -97,6 +91,34 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
         (Step::Done, None) => obstacle.map_or(Progress::Idle, Progress::Held),
     };
     rollout
+}
+
+fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollout) -> Progress {
+    if let Some(refusal) = refused_successor(seen, pod) {
+        return Progress::Held(refusal);
+    }
+    if let Some(reason) = spent_budget(seen, pod) {
+        return Progress::Due(reason);
+    }
+    if is_move {
+        rollout.moved = Some(retirement::note_move(seen, pod));
+    }
+    rollout.action = Some(Action::replace(seen, pod, None));
+    Progress::Due(format!("replacing {}", pod.name))
+}
+
+/// Returns a data pod and a Sentinel that a rollout or a restart may be about to replace, if there are such.
+pub fn next_to_go(seen: &Observation) -> Vec<&PodView> {
+    if seen.survey.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
+        return vec![];
+    }
+    let (moves, has_restart) = (retirement::plan(seen), seen.operations.iter().any(|each| each.spec.restart.is_some()));
+    let is_due = |pod: &&PodView| has_restart || is_due(seen, &moves, pod);
+    [Component::Redis, Component::Sentinel].into_iter().filter_map(|each| seen.survey.of(each).find(is_due)).collect()
+}
+
+fn is_due(seen: &Observation, moves: &Moves<'_>, pod: &PodView) -> bool {
+    is_outdated(seen, pod) || asks_to_be_recreated(seen, pod) || moves.pods.contains(&pod)
 }
 
 fn must_master_move(seen: &Observation) -> bool {

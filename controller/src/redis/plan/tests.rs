@@ -45,6 +45,7 @@ pub fn observed(scene: Scene) -> Observation {
         claims: vec![],
         rewrites: Default::default(),
         pod_refusals: Default::default(),
+        successor_refusals: Default::default(),
         silent_for: Default::default(),
         nodes: Arc::default(),
         turn: Turn::Free,

@@ -1,7 +1,8 @@
 //! Growing the claims, and noticing those that were deleted.
 
+use redisop_api::budget::{Amount, Budget};
 use redisop_api::quantity::Quantity;
-use redisop_api::redis::{Problem, reason};
+use redisop_api::redis::{Instance, Problem, reason};
 use redisop_topology::survey::PodView;
 
 use crate::redis::observe::{Claim, Observation};
@@ -34,6 +35,14 @@ pub fn deleted_claim(seen: &Observation, pod: &PodView) -> Option<String> {
     let claim =
         seen.claims.iter().find(|claim| claim.is_deleted && claim.name.strip_prefix("data-") == Some(&pod.name))?;
     Some(format!("the PVC {} has been deleted, and its data goes when {} does", claim.name, pod.name))
+}
+
+/// Returns the data pods' budget. It lets no lone pod be evicted whose volume would go with it.
+pub fn data_budget(instance: &Instance, claims: &[Claim]) -> Option<Budget> {
+    let is_at_stake = instance.data.count == 1
+        && !instance.accepts_data_loss
+        && claims.iter().any(|claim| claim.is_wanted && claim.is_deleted);
+    instance.data.budget.map(|budget| if is_at_stake { Budget::MaxUnavailable(Amount::Pods(0)) } else { budget })
 }
 
 /// Returns a problem for each running pod whose claim has been deleted.

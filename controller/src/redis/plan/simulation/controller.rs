@@ -54,6 +54,7 @@ impl World {
             claims: vec![],
             rewrites: Default::default(),
             pod_refusals: Default::default(),
+            successor_refusals: Default::default(),
             access: Default::default(),
             lacks_pod_monitors: false,
             silent_for: Default::default(),

@@ -1,0 +1,51 @@
+//! Asks the API server, by a dry run, whether it would admit the pod that replaces a running one.
+
+mod quota;
+
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::api::{DynamicObject, PostParams};
+use kube::{Api, Client, ResourceExt};
+
+/// The API server's words when the controller itself lacks a right.
+const NOT_AUTHORIZED: &str = "cannot create resource";
+
+/// Returns the words of whoever would refuse the pod's successor. Where that cannot be known, nobody does.
+pub async fn refusal(client: &Client, pod: &Pod, set: &DynamicObject) -> Option<String> {
+    let template = serde_json::from_value(set.data["spec"]["template"].clone()).ok()?;
+    let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace()?);
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    match api.create(&dry_run, &successor(pod, template)?).await.err()? {
+        // The name is checked after admission.
+        kube::Error::Api(status) if status.code == 409 => None,
+        kube::Error::Api(status)
+            if [400, 403, 422].contains(&status.code) && !status.message.contains(NOT_AUTHORIZED) =>
+        {
+            (!quota::may_fit_in_place_of(pod, &status.message)).then_some(status.message)
+        }
+        error => {
+            tracing::warn!(%error, "cannot tell whether the next pod would be admitted");
+            None
+        }
+    }
+}
+
+/// Returns the pod that the StatefulSet would make of the template.
+fn successor(pod: &Pod, template: PodTemplateSpec) -> Option<Pod> {
+    let mut spec = template.spec?;
+    let volumes = spec.volumes.get_or_insert_default();
+    let data_claim = format!("data-{}", pod.name_any());
+    let claimed =
+        pod.spec.as_ref()?.volumes.iter().flatten().filter(|volume| {
+            volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == data_claim)
+        });
+    volumes.extend(claimed.cloned());
+    // Policies often refuse a pod without an owner. Blocking the owner's deletion would need a right on it.
+    let owner = |owner: &OwnerReference| OwnerReference { block_owner_deletion: None, ..owner.clone() };
+    let metadata = ObjectMeta {
+        name: pod.metadata.name.clone(),
+        owner_references: Some(pod.owner_references().iter().map(owner).collect()),
+        ..template.metadata?
+    };
+    Some(Pod { metadata, spec: Some(spec), status: None })
+}
