@@ -19,6 +19,7 @@ fn only_its_component_lets_the_controller_create_volumes() -> Result<()> {
 #[test]
 fn the_controller_creates_pods_only_as_a_dry_run() -> Result<()> {
     let _plane = ControlPlane::start()?;
+    run_line("kubectl create serviceaccount default -n default")?.ok()?;
     let controller = "--as=system:serviceaccount:redisop-system:redisop-controller";
     let create = format!("kubectl run cache-redis-0 -n default --image=none {controller}");
     run_line(&format!("{create} --dry-run=server"))?.ok()?;
