@@ -62,6 +62,7 @@ test: quick
 
 test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/kubectl-redisop
 test-full: export SCHEDULES ?= 3000
+test-full: export PLAN_SEEDS ?= 2
 test-full: FULL := yes
 test-full: installed-plugin last-release test
 	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN) '$(call tier,cluster) & $(ON_IPV6)'

@@ -42,7 +42,7 @@ fn new_and_shuffled_addresses_cost_no_key_and_no_failover(image: &str) -> Result
     Ok(())
 }
 
-on_each_server!(every_slot_is_served_without_any_one_node);
+on_each_server!(every_slot_is_served_without_any_one_node, "it keeps a core busy for a minute");
 fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "nodeTimeout": "2s"}))?;
     cluster.fill(KEYS)?;

@@ -60,6 +60,7 @@ fn sentinels_are_lost(image: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "a repeat without the controller"]
 fn sentinels_are_lost_without_the_controller() -> Result<()> {
     run(spec(REDIS_8), Controller::Down, sentinels::rounds)
 }
@@ -70,6 +71,7 @@ fn a_volume_is_stale_or_full(image: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "a repeat without the controller"]
 fn a_volume_is_stale_or_full_without_the_controller() -> Result<()> {
     run(volumes::with_storage(spec(REDIS_8)), Controller::Down, |trial| volumes::rounds(trial, Controller::Down))
 }
@@ -80,6 +82,7 @@ fn the_masters_node_is_cut_off_and_killed() -> Result<()> {
 }
 
 #[test]
+#[ignore = "a repeat without the controller"]
 fn the_masters_node_is_cut_off_and_killed_without_the_controller() -> Result<()> {
     run(machines::one_of_each_on_three_nodes(), Controller::Down, machines::rounds)
 }

@@ -56,6 +56,7 @@ fn twenty_failovers_and_a_deletion_lose_nothing(image: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "a repeat on another server"]
 fn nothing_is_lost_on_redis_7() -> Result<()> {
     twenty_failovers_and_a_deletion_lose_nothing(REDIS_7)
 }
@@ -66,6 +67,7 @@ fn nothing_is_lost_on_redis_8() -> Result<()> {
 }
 
 #[test]
+#[ignore = "a repeat on another server"]
 fn nothing_is_lost_on_valkey_9() -> Result<()> {
     twenty_failovers_and_a_deletion_lose_nothing(VALKEY_9)
 }

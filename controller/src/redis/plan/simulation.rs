@@ -18,7 +18,10 @@ use serde_json::{Value, json};
 use self::cluster::World;
 use crate::nodes::Retiring;
 
-const SEEDS: std::ops::Range<u64> = 1..3;
+/// Returns how many seeds each scenario runs with. `make test-full` asks for more than one.
+fn seed_count() -> u64 {
+    std::env::var("PLAN_SEEDS").map_or(1, |count| count.parse().unwrap())
+}
 
 type Event = fn(&mut World);
 
@@ -65,7 +68,7 @@ impl Scenario {
     }
 
     fn check(self) {
-        for seed in SEEDS {
+        for seed in 1..=seed_count() {
             let mut start = World::new(self.spec.clone(), seed);
             settle(&mut start);
             (start.made, start.changes) = Default::default();
