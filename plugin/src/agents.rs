@@ -18,6 +18,8 @@ use tokio::time::timeout;
 use crate::cluster::Cluster;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A port-forward is set up by the kubelet and the container runtime, which take seconds on a busy node.
+const SOLE_FORWARD_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The user may use neither way.
 struct Forbidden;
@@ -43,7 +45,8 @@ async fn report(client: &Client, name: &InstanceName, pod: &str) -> Result<Answe
         Err(_) => Some(Unreachable::Silent),
     };
     // Some API servers cannot reach pod addresses, and some users may only forward ports.
-    let by_forward = match timeout(PATIENCE, by_port_forward(client, name, pod)).await {
+    let limit = if by_proxy.is_none() { SOLE_FORWARD_TIMEOUT } else { PATIENCE };
+    let by_forward = match timeout(limit, by_port_forward(client, name, pod)).await {
         Ok(Ok(body)) => return Ok(report::decode(&body, name)),
         Ok(Err(error)) => classify(&error),
         Err(_) => Some(Unreachable::Silent),
