@@ -221,13 +221,15 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         cli("cache", &["SET", "kept", "yes"])?;
         let first = last_backup(&cache, "")?;
         cache.patch(json!({"backup": {"schedule": null}}))?;
-        let mut kept: Vec<String> = vec![];
+        // The schedule may have taken more than one by now.
         for _ in 0..2 {
             back_up(&cache, &[])?.ok()?;
-            kept.push(last_backup(&cache, kept.last().unwrap_or(&first))?);
         }
-        let good = store.list()?;
-        ensure!(good.len() == 4 && good[3].starts_with(&kept[1]) && !good[0].starts_with(&first), "{good:?}");
+        let (good, newest) = eventually("the last two are kept, and the status names the newest", || {
+            let (good, newest) = (store.list()?, last_backup(&cache, &first)?);
+            ensure!(good.len() == 4 && good[3].starts_with(&newest) && !good[0].starts_with(&first), "{good:?}");
+            Ok((good, newest))
+        })?;
 
         let local = tempfile::tempdir()?;
         let folder = local.path().to_string_lossy();
@@ -246,7 +248,7 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         back_up(&cache, &[])?.expect(1, &["the store failed", "refused"])?;
 
         let status = cache.wait_for("it tells of the failure", |status| !status.is(BACKED_UP) && status.is(READY))?;
-        assert_eq!(status.backup.and_then(|backup| backup.last).map(|last| last.url).as_ref(), kept.last());
+        assert_eq!(status.backup.and_then(|backup| backup.last).map(|last| last.url), Some(newest));
         for verb in ["status", "doctor"] {
             space
                 .kubectl(&["redisop", verb, "cache"])?
