@@ -1,5 +1,8 @@
 //! Coming from elsewhere: other operators' resources, and the data of a running master.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
 use redisop_api::operation::TargetKind;
@@ -25,9 +28,7 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
         };
         let source = Source::start(space, if image == VALKEY_9 { REDIS_7 } else { REDIS_6 })?;
         let first = source.servers[0];
-        let settings = || {
-            anyhow::Ok(ask::<std::collections::BTreeMap<String, String>>(&mut source.connect(first)?, "CONFIG GET *")?)
-        };
+        let settings = || anyhow::Ok(ask::<BTreeMap<String, String>>(&mut source.connect(first)?, "CONFIG GET *")?);
         let before = settings()?;
         let follow =
             json!({"host": first.ip(), "port": first.port(), "username": "default", "secretName": "old", "key": "pw"});
@@ -77,6 +78,10 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
 
         // As a cutover leaves the source when its agent dies, which a withdrawal must mend.
         let service = cache.service("master")?;
+        let sentinel = |address: &SocketAddr| connect_in_haste(*address, &Default::default());
+        for address in &source.sentinels {
+            ask::<()>(&mut sentinel(address)?, &format!("SENTINEL SET {MASTER_NAME} quorum 1002"))?;
+        }
         ask::<()>(&mut source.connect(master)?, "CONFIG SET min-replicas-to-write 1000")?;
         ask::<()>(&mut source.connect(master)?, &format!("REPLICAOF {} {}", service.ip(), service.port()))?;
         let interrupted = json!({"status": {"arrival": {"phase": "CuttingOver"}}}).to_string();
@@ -88,6 +93,14 @@ fn a_migration_loses_no_write_and_the_sentinel_client_carries_on(image: &str) ->
             }
             Ok(source.connect(master)?.set::<_, _, ()>("open", 1)?)
         })?;
+        for address in &source.sentinels {
+            eventually("the Sentinel has its quorum back", || {
+                let entry: BTreeMap<String, String> =
+                    ask(&mut sentinel(address)?, &format!("SENTINEL MASTER {MASTER_NAME}"))?;
+                ensure!(entry["quorum"] == "2", "{entry:?}");
+                Ok(())
+            })?;
+        }
         cache.wait_for("it follows", |status| {
             status.arrival.as_ref().is_some_and(|each| each.phase == ArrivalPhase::Following)
         })?;
