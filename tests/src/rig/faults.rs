@@ -103,7 +103,7 @@ impl Pod {
 
     /// Limits the open files of the servers that the agent starts from now on. They lower `maxclients` to fit.
     pub fn limit_open_files(&self, files: u32) -> Result<()> {
-        let (agent, account) = (self.agent_pid()?, self.account());
+        let (agent, account) = (self.agent_pid()?, self.spec.account);
         // Only a process's own user can do that without CAP_SYS_RESOURCE.
         script(&format!(
             "setpriv --reuid {account} --regid {account} --clear-groups prlimit --pid {agent} --nofile={files}"

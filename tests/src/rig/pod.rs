@@ -160,10 +160,6 @@ impl Pod {
         })
     }
 
-    pub(super) fn account(&self) -> u32 {
-        self.spec.account
-    }
-
     /// Runs a script in the container, as `kubectl exec` does, and returns its output.
     pub fn exec(&self, script: &str) -> Result<String> {
         let account = self.spec.account.to_string();
