@@ -1,3 +1,4 @@
+use std::net::TcpListener;
 use std::time::Duration;
 
 use crate::{Disturbance, UNDISTURBED};
@@ -89,7 +90,7 @@ fn a_limit_range_sets_maxmemory_and_a_deleted_pvc_holds_the_rollout() -> Result<
 }
 
 #[test]
-fn a_pod_stays_while_a_quota_would_refuse_its_successor() -> Result<()> {
+fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result<()> {
     Space::run("quota", |space| {
         let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
         let mut spec = limit("200Mi");
@@ -106,12 +107,39 @@ fn a_pod_stays_while_a_quota_would_refuse_its_successor() -> Result<()> {
         instance.wait_rollout("Held", "exceeded quota: team")?;
         assert_eq!(instance.uids(ALL)?, before);
 
-        // This one fits only in place of the running pod.
+        let silent_webhook = TcpListener::bind("127.0.0.1:0")?;
+        space.apply(&webhook_for_pods(space, &silent_webhook)?)?.ok()?;
+        instance.wait_rollout("Held", "check the admission webhooks for pods")?;
+        // This limit fits only in place of the running pod.
         instance.patch(limit("300Mi"))?;
+        drop(silent_webhook);
+        instance.wait_rollout("Held", "failed calling webhook \"pods.example.com\"")?;
+        assert_eq!(instance.uids(ALL)?, before);
+
+        space.kubectl(&["delete", "validatingwebhookconfiguration", &space.name])?.ok()?;
         instance.wait_ready()?;
         assert_eq!(instance.pod("cache-redis-0")?["spec"]["containers"][0]["resources"]["limits"]["memory"], "300Mi");
         Ok(())
     })
+}
+
+/// Returns the configuration of another team's webhook, which must admit each new pod in the namespace.
+fn webhook_for_pods(space: &Space, server: &TcpListener) -> Result<Value> {
+    let webhook = json!({
+        "name": "pods.example.com",
+        "clientConfig": {"url": format!("https://{}", server.local_addr()?)},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": space.name}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 30,
+    });
+    Ok(json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": space.name},
+        "webhooks": [webhook],
+    }))
 }
 
 #[test]

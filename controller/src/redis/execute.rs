@@ -35,6 +35,8 @@ const WHEN_HEALTHY: Duration = Duration::from_secs(180);
 /// Its masters spread when they have crowded a node for a while.
 const WHEN_HEALTHY_AND_SHARDED: Duration = Duration::from_secs(30);
 const WHEN_WAITING: Duration = Duration::from_secs(2);
+/// Quotas and other teams' webhooks are not watched.
+const WHEN_A_SUCCESSOR_IS_REFUSED: Duration = Duration::from_secs(5);
 
 /// Returns when to look again.
 pub async fn execute(
@@ -87,6 +89,7 @@ pub async fn execute(
     context.common.metrics.note(&seen.name, &seen.instance, &run.status, seen.access.certificate_end);
     let again = match () {
         () if is_waiting || !seen.operations.is_empty() || !run.failures.is_empty() => WHEN_WAITING,
+        () if !seen.successor_refusals.is_empty() => WHEN_A_SUCCESSOR_IS_REFUSED,
         () if seen.name.kind.is_redis() => WHEN_HEALTHY,
         () => WHEN_HEALTHY_AND_SHARDED,
     };

@@ -2,22 +2,35 @@
 
 mod quota;
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client, ResourceExt};
+use tokio::time::timeout;
 
 /// The API server's words when the controller itself lacks a right.
 const NOT_AUTHORIZED: &str = "cannot create resource";
+/// The API server's words when a webhook that must be asked is down.
+const WEBHOOK_DOWN: &str = "failed calling webhook";
+/// A webhook may hang for 30 s, and the reconcile that waits for it may have a failover to finish.
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns the words of whoever would refuse the pod's successor. Where that cannot be known, nobody does.
 pub async fn refusal(client: &Client, pod: &Pod, set: &DynamicObject) -> Option<String> {
     let template = serde_json::from_value(set.data["spec"]["template"].clone()).ok()?;
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace()?);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    match api.create(&dry_run, &successor(pod, template)?).await.err()? {
+    let Ok(answer) = timeout(DRY_RUN_TIMEOUT, api.create(&dry_run, &successor(pod, template)?)).await else {
+        return Some(format!(
+            "a dry run of its creation got no answer in {DRY_RUN_TIMEOUT:?}; check the admission webhooks for pods"
+        ));
+    };
+    match answer.err()? {
         // The name is checked after admission.
         kube::Error::Api(status) if status.code == 409 => None,
+        kube::Error::Api(status) if status.message.contains(WEBHOOK_DOWN) => Some(status.message),
         kube::Error::Api(status)
             if [400, 403, 422].contains(&status.code) && !status.message.contains(NOT_AUTHORIZED) =>
         {
