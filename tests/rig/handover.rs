@@ -29,7 +29,7 @@ fn twenty_failovers_and_a_deletion_lose_nothing(image: &str) -> Result<()> {
     let mut events = events.as_pubsub();
     events.subscribe("+switch-master")?;
     let (mut master, syncs) = (instance.wait_master()?, full_syncs(&instance)?);
-    let load = Load::start(&instance, &WAYS)?;
+    let load = Load::dense(&instance, &WAYS)?;
 
     for round in 0..20 {
         let wanted = (round % 2 == 0).then_some(instance.others(&master)?.remove(round / 2 % 2));
@@ -77,7 +77,7 @@ fn an_unfit_target_is_refused_and_the_master_serves_on(image: &str) -> Result<()
     let instance = Rig::new()?.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
     let (master, epoch) = (instance.wait_master()?, instance.epoch()?);
     let target = instance.pod(&instance.others(&master)?[0])?;
-    let load = Load::start(&instance, &WAYS)?;
+    let load = Load::dense(&instance, &WAYS)?;
     let mut untouched = instance.client("haproxy")?;
     let mut expect = |phrases: &[&str]| -> Result<()> {
         expect_refusal(&instance, Some(&target.name), phrases)?;
@@ -104,7 +104,7 @@ fn a_target_that_fails_during_the_pause_is_rolled_back(image: &str) -> Result<()
     let instance = Rig::new()?.start("cache", json!({"image": image, "haproxy": {"enabled": true}}))?;
     let master = instance.wait_master()?;
     let target = instance.others(&master)?.remove(0);
-    let load = Load::start(&instance, &WAYS)?;
+    let load = Load::dense(&instance, &WAYS)?;
 
     // It passes every check, and then turns the old master away.
     ask::<()>(&mut instance.admin(&target)?, "ACL SETUSER redisop-replication -psync")?;
@@ -120,7 +120,7 @@ fn a_target_that_fails_during_the_pause_is_rolled_back(image: &str) -> Result<()
 #[test]
 fn a_handover_needs_a_majority_of_the_sentinels_and_no_more() -> Result<()> {
     let instance = Rig::new()?.start("cache", json!({"haproxy": {"enabled": true}}))?;
-    let load = Load::start(&instance, &[Way::Haproxy])?;
+    let load = Load::dense(&instance, &[Way::Haproxy])?;
     let (first, second) = (instance.pod("cache-sentinel-0")?, instance.pod("cache-sentinel-1")?);
     let first_frozen = first.freeze(Victim::Container)?;
     instance.hand_over(None)?;

@@ -62,19 +62,28 @@ impl std::fmt::Debug for Audit {
 impl Load {
     /// Returns once every writer is writing.
     pub fn start(instance: &impl Database, ways: &[Way]) -> Result<Self> {
+        Self::start_with(instance, ways, Manner::Plain)
+    }
+
+    /// As [`Self::start`], with a write every millisecond.
+    pub fn dense(instance: &impl Database, ways: &[Way]) -> Result<Self> {
+        Self::start_with(instance, ways, Manner::Dense)
+    }
+
+    fn start_with(instance: &impl Database, ways: &[Way], manner: Manner) -> Result<Self> {
         let mut load = Self::default();
-        ways.iter().try_for_each(|way| load.add(instance, *way, Manner::Plain, None))?;
+        ways.iter().try_for_each(|way| load.add(instance, *way, manner, None))?;
         load.wait_for_writes().map(|()| load)
     }
 
-    /// On a server that is not ours.
+    /// A dense writer on a server that is not ours.
     pub fn without_login(proxy: SocketAddr) -> Result<Self> {
         let mut load = Self::default();
         load.spawn(
             "plain",
             Way::Proxy(proxy),
             |_| Box::new(move || connect_in_haste(proxy, &Default::default())),
-            Manner::Plain,
+            Manner::Dense,
             None,
         );
         load.wait_for_writes().map(|()| load)
@@ -113,7 +122,7 @@ impl Load {
         let before: Vec<(&Writer, usize)> = meant.map(|writer| (writer, writer.log.acks().len())).collect();
         eventually("writes are acknowledged", || {
             for (writer, before) in &before {
-                ensure!(writer.log.acks().len() >= before + 50, "none {}", writer.way.label());
+                ensure!(writer.log.acks().len() >= before + 25, "none {}", writer.way.label());
             }
             Ok(())
         })

@@ -88,8 +88,15 @@ impl Space {
         {
             eprintln!("cannot save the logs: {error:#}");
         }
-        let deletion = send("DELETE", &format!("/api/v1/namespaces/{}", space.name), &Value::Null);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(deletion.map(drop))
+        let deletion = space.delete();
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(deletion)
+    }
+
+    /// Ends the pods at once. Left to the namespace controller, they would take processor time from the next scenarios.
+    fn delete(&self) -> Result<()> {
+        let namespace = format!("/api/v1/namespaces/{}", self.name);
+        send("DELETE", &namespace, &Value::Null)?;
+        send("DELETE", &format!("{namespace}/pods?gracePeriodSeconds=1"), &Value::Null).map(drop)
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Result<Output> {

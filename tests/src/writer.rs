@@ -50,6 +50,8 @@ impl Way {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Manner {
     Plain,
+    /// Plain, and every millisecond: it measures pauses, and meets the short moments of a handover.
+    Dense,
     /// Learns which master took each write.
     Traced,
     /// Traced, and then waits for this many replicas.
@@ -110,8 +112,8 @@ impl Log {
 }
 
 pub fn write(mut dial: Dial, manner: Manner, key: &str, log: &Log) {
-    // Between two writes, and before a reconnect. Only plain writers measure pauses to the millisecond.
-    let pace = Duration::from_millis(if manner == Manner::Plain { 1 } else { 5 });
+    // Between two writes, and before a reconnect. A few dense writers with their servers fill a core.
+    let pace = Duration::from_millis(if manner == Manner::Dense { 1 } else { 10 });
     let mut connection: Option<Connection> = None;
     // A value is never sent twice, so a retry cannot cover up a loss.
     for value in (0u64..).take_while(|_| !log.should_stop.load(Ordering::Relaxed)) {
@@ -126,7 +128,7 @@ pub fn write(mut dial: Dial, manner: Manner, key: &str, log: &Log) {
 
 fn add(connection: &mut Connection, manner: Manner, key: &str, value: u64, log: &Log) -> RedisResult<()> {
     let sent = Instant::now();
-    let reign = if manner == Manner::Plain {
+    let reign = if matches!(manner, Manner::Plain | Manner::Dense) {
         connection.sadd::<_, _, ()>(key, value).map(|()| 0)?
     } else {
         let (info,): (String,) =

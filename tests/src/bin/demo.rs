@@ -41,7 +41,7 @@ fn main() -> Result<()> {
 
         println!("\n== A failover while a client writes through HAProxy\n");
         let instance = Instance { space, name: "cache".into(), kind: Default::default() };
-        let load = Load::start(&instance, &[Way::Haproxy])?;
+        let load = Load::dense(&instance, &[Way::Haproxy])?;
         std::thread::sleep(std::time::Duration::from_secs(1));
         show("redisop failover cache", "", 0)?;
         for audit in load.audit(&mut instance.admin(&instance.wait_ready()?)?)? {

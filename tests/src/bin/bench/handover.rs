@@ -50,7 +50,7 @@ fn start_checking_haproxy(instance: &Instance<'_>) -> Result<Way> {
 fn measure(instance: &Instance<'_>, ways: &[Way], method: Method) -> Result<Vec<Audit>> {
     std::thread::sleep(REST);
     let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
-    let load = Load::start(instance, ways)?;
+    let load = Load::dense(instance, ways)?;
     method(instance, &master)?;
     let master = instance.wait_ready_after(epoch)?;
     load.audit(&mut instance.admin(&master)?)

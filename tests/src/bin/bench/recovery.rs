@@ -75,7 +75,7 @@ fn ours(instance: &Instance<'_>, fault: Fault) -> Result<Vec<Audit>> {
     let master = survey.master().context("there is no master")?;
     let proxy = survey.of(Component::Haproxy).find(|pod| pod.node != master.node).and_then(|pod| pod.ip);
     prepare(fault, node_of(master)?)?;
-    let load = Load::start(instance, &[Way::Proxy((proxy.context("no HAProxy stays")?, REDIS_PORT).into())])?;
+    let load = Load::dense(instance, &[Way::Proxy((proxy.context("no HAProxy stays")?, REDIS_PORT).into())])?;
     inflict(fault, node_of(master)?, &load, || nodes::signal(master, "KILL", Victim::Server))?;
     load.audit(&mut instance.admin(&instance.wait_whole()?.master().context("there is no master")?.name)?)
 }

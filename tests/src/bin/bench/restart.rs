@@ -101,7 +101,7 @@ fn ours(waits: &mut Vec<Duration>) -> Result<[Series; 2]> {
             let master = instance.wait_ready()?;
             Ok((instance.node_of(&master)?, instance.admin(&master)?))
         };
-        let load = &|| Load::start(&instance, &[Way::Haproxy]);
+        let load = &|| Load::dense(&instance, &[Way::Haproxy]);
         series = System { space, selector: "redisop.dev/name=bench", load, restart, settle }.measure()?;
         Ok(())
     })?;

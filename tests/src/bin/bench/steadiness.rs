@@ -33,7 +33,7 @@ fn measure() -> Result<()> {
     let instance = Rig::new()?.start("bench", json!({"haproxy": {"enabled": true, "replicas": 1}}))?;
     let pods = instance.pod_names("redis")?.iter().map(|name| instance.pod(name)).collect::<Result<Vec<_>>>()?;
     let _delays = pods.iter().map(|pod| pod.delay(DELAY, JITTER)).collect::<Result<Vec<_>>>()?;
-    let (load, epoch) = (Load::start(&instance, &[Way::Haproxy])?, instance.epoch()?);
+    let (load, epoch) = (Load::dense(&instance, &[Way::Haproxy])?, instance.epoch()?);
     let busy_loops = BUSY_LOOPS_PER_CORE * thread::available_parallelism()?.get();
     starve(busy_loops)?;
     let audit = load.audit(&mut instance.admin(&instance.wait_master()?)?)?.pop().context("there is no writer")?;
