@@ -65,8 +65,10 @@ pub trait Sharded: Database + Sized {
         check.args(["--user", &InternalUser::Operator.name(), "--cluster", "check", &address]);
         let verdict = shell::run(&mut check, "")?;
         verdict.expect(0, &["All nodes agree about slots configuration", "All 16384 slots covered"])?;
-        let listed = verdict.stdout.lines().filter(|line| line.contains("M: ") || line.contains("S: ")).count();
-        ensure!(listed == survey.pods.len() && !verdict.stdout.contains("WARNING"), "{}", verdict.stdout);
+        // During a `CLUSTER MEET` with a node that is known already, redis-cli lists that node twice.
+        let listed: BTreeSet<&str> =
+            verdict.stdout.lines().filter(|line| line.contains("M: ") || line.contains("S: ")).collect();
+        ensure!(listed.len() == survey.pods.len() && !verdict.stdout.contains("WARNING"), "{}", verdict.stdout);
         Ok(survey)
     }
 
