@@ -102,7 +102,7 @@ fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result
             Ok(())
         })?;
 
-        let before = instance.uids(ALL)?;
+        let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
         instance.patch(limit("400Mi"))?;
         instance.wait_rollout("Held", "exceeded quota: team")?;
         assert_eq!(instance.uids(ALL)?, before);
@@ -117,7 +117,7 @@ fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result
         assert_eq!(instance.uids(ALL)?, before);
 
         space.kubectl(&["delete", "validatingwebhookconfiguration", &space.name])?.ok()?;
-        instance.wait_ready()?;
+        instance.wait_ready_after(epoch)?;
         assert_eq!(instance.pod("cache-redis-0")?["spec"]["containers"][0]["resources"]["limits"]["memory"], "300Mi");
         Ok(())
     })
