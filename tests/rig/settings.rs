@@ -59,3 +59,20 @@ fn min_replicas_to_write_refuses_writes_without_them() -> Result<()> {
     instance.patch(json!({"minReplicasToWrite": 0}))?;
     eventually("writes are taken", || Ok(ask::<()>(&mut client, "SET without replica")?))
 }
+
+#[test]
+#[ignore = "it waits for half a minute of the agent's deadlines"]
+fn taking_back_an_edit_heals_a_server_that_hangs_at_its_start() -> Result<()> {
+    const POD: &str = "cache-redis-0";
+    let instance = Rig::new()?.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+    ask::<()>(&mut instance.admin(POD)?, "SET kept 1")?;
+    // Opening a pipe waits for a writer.
+    instance.pod(POD)?.exec("mkfifo -m 777 /data/module.so")?;
+    instance.stop_pods(&[POD], Stop::Gracefully)?;
+    instance.patch(json!({"config": {"loadmodule": "/data/module.so"}}))?;
+    instance.wait_reasons(&[&format!("the server of {POD} does not answer")])?;
+
+    instance.patch(json!({"config": {"loadmodule": null}}))?;
+    assert_eq!(ask::<u8>(&mut instance.admin(&instance.wait_master()?)?, "GET kept")?, 1);
+    Ok(())
+}
