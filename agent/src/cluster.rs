@@ -298,6 +298,11 @@ impl Agent {
                 drop(self.connect_to(id, *ip, PEER_PATIENCE).await?);
                 self.server.run(&["CLUSTER", "MEET", &ip.to_string(), &REDIS_PORT.to_string()]).await?;
             }
+            Step::Probe(id, ip) => drop(self.connect_to(id, *ip, PEER_PATIENCE).await?),
+            Step::GiveWay(id, ip) => {
+                warn!(replica = %ip, "no client or replica can connect to the server; telling the replica to take over");
+                self.connect_to(id, *ip, PEER_PATIENCE).await?.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
+            }
             Step::Follow(master) => {
                 info!(%master, "following the shard's master");
                 self.server.run(&["CLUSTER", "REPLICATE", master.as_str()]).await?;

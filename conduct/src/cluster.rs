@@ -2,6 +2,7 @@
 //! they find each other, and that no empty or stale one takes part.
 
 mod interrupted_move;
+mod reachability;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use redisop_topology::report::{DataReport, Position, Process};
 use redisop_topology::settings::Settings;
 
 use self::interrupted_move::InterruptedMove;
+use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
 pub use self::start::Start;
 use crate::data::SEEK_SUCCESSOR_FOR;
 use crate::load::LoadMonitor;
@@ -39,6 +41,10 @@ pub enum Step {
     Set(Switches),
     /// Only if the server at the address proves to have this id.
     Meet(NodeId, IpAddr),
+    /// Connect to this node, only to see whether that works.
+    Probe(NodeId, IpAddr),
+    /// Have this replica take over, since nobody can connect to the server. The fence is closed.
+    GiveWay(NodeId, IpAddr),
     Follow(NodeId),
     /// Stop the server, so that it starts as a replica. A master that holds keys refuses to follow.
     Restart,
@@ -107,8 +113,11 @@ pub struct State {
     tried: HashMap<String, Instant>,
     /// When it first failed to hand over since it was told to stop.
     refused_since: Option<Instant>,
-    /// It has slots, and is about to be taken for failed by the masters that it cannot reach.
-    is_cut_off: bool,
+    bus: BusMonitor,
+    incoming: IncomingMonitor,
+    /// It has slots, and nobody can connect to it.
+    is_unreachable: bool,
+    master_probe: MasterProbe,
     /// Its master, with the offset that this had when it last reported that it was stopping.
     final_offset: Option<(NodeId, u64)>,
     /// Its master has stopped with writes on its volume that this replica lacks.
@@ -143,7 +152,10 @@ impl State {
             stopping: None,
             tried: HashMap::new(),
             refused_since: None,
-            is_cut_off: false,
+            bus: BusMonitor::default(),
+            incoming: IncomingMonitor::default(),
+            is_unreachable: false,
+            master_probe: MasterProbe::default(),
             final_offset: None,
             lacks_final_writes: false,
             has_busy_master: false,
@@ -172,6 +184,14 @@ impl State {
         if let Step::Resume { to, .. } | Step::Recover { to } = step {
             self.interrupted_move.take_if(|interrupted| has_worked && interrupted.to == *to);
         }
+        if let Step::Probe(id, _) = step {
+            let is_own_master = self.node.view.me().is_some_and(|me| me.follows.as_ref() == Some(id));
+            self.master_probe = self.master_probe.after(is_own_master, has_worked);
+        }
+        if let Step::GiveWay(..) = step {
+            // The command may have arrived even if its reply has not.
+            self.note_unconfirmed_takeover(now);
+        }
         match step {
             Step::KeepFenced(_) => {}
             Step::Start(Start { switches, .. }) | Step::Set(switches) if has_worked => self.switches = *switches,
@@ -199,11 +219,9 @@ impl State {
             let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);
             master.data.load.is_busy || (self.has_busy_master && is_flagged && master.is_running())
         });
+        self.absorb_reachability(&others, settings.node_timeout.unwrap_or_default(), now);
         let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
         let (has_slots, is_master) = (!self.node.view.own_slots().is_empty(), info.is_master());
-        // The server itself goes on for up to one and a half timeouts, by when a replica may have taken over.
-        self.is_cut_off =
-            has_slots && settings.node_timeout.is_some_and(|timeout| info.usage.cut_off_for > timeout * 3 / 4);
         let is_passed_over = is_master
             && !has_slots
             && others
@@ -215,6 +233,18 @@ impl State {
         self.was_master = is_master;
         self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
         self.rescue = self.rescue_after_reading(info, &others);
+    }
+
+    fn absorb_reachability(&mut self, others: &Roster<'_>, node_timeout: Duration, now: Instant) {
+        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
+        if !self.doubts_link(info, others) {
+            self.master_probe = MasterProbe::Reached;
+        }
+        let has_slots = !self.node.view.own_slots().is_empty();
+        let unanswered_for = if has_slots { info.usage.cut_off_for } else { Duration::ZERO };
+        self.bus.note(unanswered_for, self.node.is_serving, node_timeout, now);
+        self.incoming.note(info, has_slots && self.locked_out_replica(others).is_some(), now);
+        self.is_unreachable = self.incoming.is_unreachable(node_timeout, now);
     }
 
     fn rescue_after_reading(&self, info: &Info, others: &Roster<'_>) -> Option<Rescue> {
@@ -303,7 +333,11 @@ impl State {
 
     pub fn report(&self) -> DataReport {
         let position = self.files.position.filter(|_| self.server.is_waiting());
-        let node = NodeReport { is_fenced: self.switches.is_fenced, ..self.node.clone() };
+        let node = NodeReport {
+            is_fenced: self.switches.is_fenced,
+            cannot_reach_master: self.master_probe == MasterProbe::FailedOnlyThere,
+            ..self.node.clone()
+        };
         DataReport {
             leads: self.leads(),
             synced: self.is_in_sync(),

@@ -38,7 +38,8 @@ impl LoadMonitor {
     }
 
     pub fn note_reading(&mut self, info: &Info, now: Instant) {
-        let (usage, before) = (info.usage, self.last_usage.replace(info.usage).unwrap_or(info.usage));
+        let usage = *info.usage;
+        let before = self.last_usage.replace(usage).unwrap_or(usage);
         if usage.is_at_maxclients || usage.rejected_connections > before.rejected_connections {
             self.refused_connection_at = Some(now);
         }

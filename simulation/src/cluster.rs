@@ -14,9 +14,12 @@ use fastrand::Rng;
 
 use self::world::{TICK, World};
 use crate::Run;
+use crate::firewall::Firewall;
 use crate::promises::{self, Breach};
 
 const SETTLE_WITHIN: Duration = Duration::from_secs(120);
+/// The time in which the slots of a master that is behind a firewall must be served again.
+const SERVED_AGAIN_WITHIN: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
@@ -34,6 +37,7 @@ enum Fault {
     Cut,
     /// The server is killed while its pod is cut off, so it could return from its files beside its successor.
     CutAndKill,
+    Block(Firewall),
 }
 
 pub fn run(seed: u64) -> Run {
@@ -44,7 +48,8 @@ pub fn run(seed: u64) -> Run {
 fn play(world: &mut World) -> Result<(), Breach> {
     settle(world)?;
     for _ in 0..2 {
-        if world.rng.bool() {
+        let is_resharding = world.rng.bool();
+        if is_resharding {
             let shards = world.rng.u32(3..=5);
             world.resize(shards);
             // Half of the faults come as the first keys move.
@@ -59,9 +64,14 @@ fn play(world: &mut World) -> Result<(), Breach> {
         let restart = Fault::Restart { is_shuffled: world.rng.bool() };
         let planned = [Fault::Delete, Fault::StopController, if world.has_storage { restart } else { Fault::Delete }];
         let unplanned = [Fault::Kill, Fault::Replace, Fault::KillMasters, Fault::Freeze, Fault::Cut, Fault::CutAndKill];
-        let all = [&planned[..], &unplanned].concat();
+        let blocks = [(); 3].map(|()| Fault::Block(Firewall::draw(&mut world.rng)));
+        let all = [&planned[..], &unplanned, &blocks].concat();
         let (fault, earlier) = (all[world.rng.usize(..all.len())], world.audit().len());
         world.inflict(fault);
+        if matches!(fault, Fault::Block(_)) && !is_resharding && world.faults_end > world.now + SERVED_AGAIN_WITHIN {
+            (0..SERVED_AGAIN_WITHIN.div_duration_f32(TICK) as u32).for_each(|_| world.tick());
+            promises::clients_can_write_every_slot(&world.slots_open_to_clients())?;
+        }
         settle(world)?;
         let writes = world.audit();
         promises::confirmed_writes_stay(&writes)?;

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use fastrand::Rng;
 use redisop_topology::report::Unreachable;
 
 use crate::world::World;
@@ -16,7 +17,7 @@ pub enum Blocked {
     AgentPort,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Firewall {
     pub blocked: Blocked,
     /// It answers with a reset, and does not just drop the packets.
@@ -24,8 +25,26 @@ pub struct Firewall {
 }
 
 impl Firewall {
-    fn error(self) -> Unreachable {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let blocked = [Blocked::All, Blocked::Incoming, Blocked::Outgoing, Blocked::AgentPort][rng.usize(..4)];
+        Self { blocked, rejects: rng.bool() }
+    }
+
+    /// Returns the error of a call that it blocks.
+    pub fn error(self) -> Unreachable {
         if self.rejects { Unreachable::Refused } else { Unreachable::Silent }
+    }
+
+    pub fn blocks_outgoing(self) -> bool {
+        [Blocked::All, Blocked::Outgoing].contains(&self.blocked)
+    }
+
+    pub fn blocks_calls_to_server(self) -> bool {
+        [Blocked::All, Blocked::Incoming].contains(&self.blocked)
+    }
+
+    pub fn blocks_calls_to_agent(self) -> bool {
+        self.blocked != Blocked::Outgoing
     }
 }
 
@@ -40,18 +59,15 @@ impl World {
 
     /// Returns true if a firewall keeps one pod from connecting to another's server or Sentinel.
     pub fn blocks_server(&self, from: usize, to: usize) -> bool {
-        let blocks = |pod: usize, direction: Blocked| {
-            self.firewall(pod).is_some_and(|firewall| [Blocked::All, direction].contains(&firewall.blocked))
-        };
-        from != to && (blocks(from, Blocked::Outgoing) || blocks(to, Blocked::Incoming))
+        from != to
+            && (self.firewall(from).is_some_and(Firewall::blocks_outgoing)
+                || self.firewall(to).is_some_and(Firewall::blocks_calls_to_server))
     }
 
     /// Returns the error of a call to a pod's agent that a firewall blocks. `from` is `None` for the controller.
     pub fn blocks_agent(&self, from: Option<usize>, to: usize) -> Option<Unreachable> {
-        let outgoing = from
-            .and_then(|from| self.firewall(from))
-            .filter(|each| [Blocked::All, Blocked::Outgoing].contains(&each.blocked));
-        let incoming = self.firewall(to).filter(|firewall| firewall.blocked != Blocked::Outgoing);
+        let outgoing = from.and_then(|from| self.firewall(from)).filter(|firewall| firewall.blocks_outgoing());
+        let incoming = self.firewall(to).filter(|firewall| firewall.blocks_calls_to_agent());
         outgoing.or(incoming).filter(|_| from != Some(to)).map(Firewall::error)
     }
 }

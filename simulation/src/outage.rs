@@ -22,6 +22,11 @@ impl OutageWatch {
     pub fn new(now: Instant) -> Self {
         Self { states: [PodState::Down; SENTINELS.end], since: now, trusted_at: [None; PODS] }
     }
+
+    /// Counts a fault as a change, since a server can be killed and started again within one tick.
+    pub fn note_fault(&mut self, now: Instant) {
+        self.since = now;
+    }
 }
 
 impl World {

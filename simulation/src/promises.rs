@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use redisop_topology::cluster::slots::Slots;
+
 pub use self::erasure::{Request, nothing_is_erased};
 pub use self::health::{it_is_whole, the_cluster_is_whole};
 pub use self::waiting::{Outage, PodFacts, PodState, waiting_has_a_reason};
@@ -36,6 +38,8 @@ pub enum Breach {
     TwoMasters(Duration),
     #[error("{0} writes were lost that every replica had confirmed")]
     ConfirmedLost(usize),
+    #[error("no master that clients can reach takes writes to {0}")]
+    Unserved(String),
     #[error("two instances have met: {0}")]
     Mixed(String),
     #[error("the operator has erased data, or cut a pod's shutdown short: {0:?}")]
@@ -85,6 +89,12 @@ pub fn one_writable_master(writes: &[Write]) -> Result<(), Breach> {
 /// An empty or stale server that leads shows here, and so does anything that erases data.
 pub fn confirmed_writes_stay(writes: &[Write]) -> Result<(), Breach> {
     none(writes.iter().filter(|write| write.is_confirmed && !write.is_kept).count(), Breach::ConfirmedLost)
+}
+
+/// `open` are the slots that a master takes writes to, some time after one pod's network has failed.
+pub fn clients_can_write_every_slot(open: &Slots) -> Result<(), Breach> {
+    let closed = &Slots::all() - open;
+    if closed.is_empty() { Ok(()) } else { Err(Breach::Unserved(closed.describe())) }
 }
 
 /// `targets` are the servers to which one HAProxy pod has open connections for its write port, at one moment.

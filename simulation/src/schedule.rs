@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::firewall::{Blocked, Firewall};
+use crate::firewall::Firewall;
 use crate::pods::Ending;
 use crate::world::{DATA, PODS, SENTINELS, TICK, World};
 
@@ -86,13 +86,12 @@ fn victim(rng: &mut Rng) -> Victim {
 
 fn survivable(victim: Victim, rng: &mut Rng) -> Fault {
     let time = TICK * rng.u32(4..200);
-    let blocked = [Blocked::All, Blocked::Incoming, Blocked::Outgoing, Blocked::AgentPort][rng.usize(..4)];
     match rng.u8(..7) {
         0 => Fault::KillServer(victim),
         1 => Fault::KillContainer(victim),
         2 => Fault::Freeze(victim, time),
         3 => Fault::CutNode(victim, time),
-        4 | 5 => Fault::Block(victim, Firewall { blocked, rejects: rng.bool() }, time),
+        4 | 5 => Fault::Block(victim, Firewall::draw(rng), time),
         _ => Fault::PowerOff(victim, time),
     }
 }
@@ -111,6 +110,7 @@ fn any(victim: Victim, rng: &mut Rng) -> Fault {
 impl World {
     pub fn inflict(&mut self, fault: Fault) {
         self.note("fault", format!("{fault:?}"));
+        self.outage_watch.note_fault(self.now);
         let mut until = |time: Duration| {
             self.faults_end = self.faults_end.max(self.now + time);
             self.now + time

@@ -1,11 +1,12 @@
 //! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
 use redis::Commands;
-use redisop_api::names::REDIS_PORT;
+use redisop_api::names::{AGENT_PORT, REDIS_PORT};
 use redisop_tests::cluster::epochs;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ask, connect};
@@ -168,4 +169,48 @@ fn a_master_that_is_cut_off_is_fenced_before_its_server_notices(image: &str) -> 
     assert_eq!(refusal.code(), Some("NOREPLICAS"));
     drop(cut);
     cluster.wait_sound().map(drop)
+}
+
+on_each_server!(a_shard_takes_writes_while_one_direction_or_port_of_its_master_is_blocked);
+fn a_shard_takes_writes_while_one_direction_or_port_of_its_master_is_blocked(image: &str) -> Result<()> {
+    const NODE_TIMEOUT: Duration = Duration::from_secs(2);
+    let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "nodeTimeout": "2s"}))?;
+    let mut writes = 0;
+    for (traffic, verdict, is_replaced) in [
+        (Traffic::Outgoing, Verdict::Drop, false),
+        (Traffic::Port(AGENT_PORT), Verdict::Icmp, false),
+        (Traffic::Incoming, Verdict::Drop, true),
+        (Traffic::Port(REDIS_PORT), Verdict::Reset, true),
+    ] {
+        let master = cluster.pod(&cluster.master(0)?.name)?;
+        let blocked = master.block(traffic, verdict)?;
+        if !is_replaced {
+            // Longer than the fence takes to close.
+            std::thread::sleep(NODE_TIMEOUT);
+        }
+        // This key is in slot 3300, of the first shard.
+        let count = eventually(&format!("a write is taken in spite of {traffic:?}"), || {
+            Ok(cluster.connect()?.incr::<_, _, u32>("b", 1)?)
+        })?;
+        assert!(count > writes, "a write was lost after {traffic:?}");
+        writes = count;
+        drop(blocked);
+        cluster.wait_sound()?;
+        assert_eq!(cluster.master(0)?.name != master.name, is_replaced, "after {traffic:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_master_stays_while_only_its_replica_cannot_connect() -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"nodeTimeout": "2s"}))?;
+    let before = cluster.wait_sound()?;
+    let replica = before.pods.iter().find(|pod| pod.shard == Some(0) && !before.leads(pod)).context("it has none")?;
+    let replica = cluster.pod(&replica.name)?;
+    let blocked = replica.block(Traffic::Outgoing, Verdict::Reset)?;
+    // Longer than a master that nobody reaches takes to give way.
+    std::thread::sleep(Duration::from_secs(7));
+    drop(blocked);
+    assert_eq!(epochs(&cluster.wait_sound()?), epochs(&before));
+    Ok(())
 }

@@ -40,14 +40,17 @@ pub struct Info {
     pub used_memory: u64,
     pub max_memory: u64,
     #[serde(skip)]
-    pub usage: Usage,
+    pub usage: Box<Usage>,
 }
 
 /// The figures that only the server's own agent needs. They are not reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub is_at_maxclients: bool,
+    pub accepted_connections: u64,
     pub rejected_connections: u64,
+    /// How many changes it has made since its last snapshot.
+    pub unsaved_writes: u64,
     /// It is above `maxmemory`, and its policy evicts nothing.
     pub is_at_maxmemory: bool,
     /// How many commands it has refused for lack of memory.
@@ -122,14 +125,16 @@ impl Info {
             number("used_memory").unwrap_or(0).saturating_sub(number("mem_not_counted_for_evict").unwrap_or(0));
         let usage = Usage {
             is_at_maxclients: number("maxclients").is_some_and(|most| connections >= most),
+            accepted_connections: number("total_connections_received").unwrap_or(0),
             rejected_connections: number("rejected_connections").unwrap_or(0),
+            unsaved_writes: number("rdb_changes_since_last_save").unwrap_or(0),
             is_at_maxmemory: word("maxmemory_policy") == Some("noeviction")
                 && number("maxmemory").is_some_and(|most| most > 0 && counted_memory > most),
             oom_errors: word("errorstat_OOM").and_then(|stat| stat.strip_prefix("count=")?.parse().ok()).unwrap_or(0),
             cut_off_for: Duration::ZERO,
         };
         Ok(Self {
-            usage,
+            usage: Box::new(usage),
             version,
             upstream,
             replicas: (0..).map_while(|index| word(&format!("slave{index}"))).filter_map(replica_link).collect(),

@@ -12,6 +12,7 @@ use redisop_topology::report::{Detail, Position, Process, Report, Unreachable};
 
 use super::node::{Data, Server};
 use super::world::World;
+use crate::firewall::Firewall;
 
 const SLOTS_AT_ONCE: usize = 600;
 
@@ -24,8 +25,9 @@ pub struct Pod {
     pub is_wanted: bool,
     pub starts_at: Instant,
     pub frozen_until: Instant,
-    pub cut_since: Instant,
     pub cut_until: Instant,
+    /// With the time at which it is removed.
+    pub firewall: Option<(Firewall, Instant)>,
     /// When its server is to be killed.
     pub killed_at: Option<Instant>,
     /// The last server, and whether it stopped cleanly as a master.
@@ -46,8 +48,8 @@ impl Pod {
             is_wanted: true,
             starts_at,
             frozen_until: starts_at,
-            cut_since: starts_at,
             cut_until: starts_at,
+            firewall: None,
             killed_at: None,
             volume: None,
             next_ip: None,
@@ -58,6 +60,12 @@ impl Pod {
 
     pub fn is_in_reach(&self, now: Instant) -> bool {
         self.frozen_until.max(self.cut_until) <= now
+    }
+
+    /// Returns the error that a call gets, if the pod's firewall `blocks` it now.
+    pub fn blocked(&self, blocks: fn(Firewall) -> bool, now: Instant) -> Option<Unreachable> {
+        let (firewall, until) = self.firewall?;
+        (now < until && blocks(firewall)).then(|| firewall.error())
     }
 
     pub fn stop(&mut self, next_ip: IpAddr, back_at: Instant, now: Instant) {
@@ -107,11 +115,13 @@ impl World {
             let state = State::new(place, self.files(place), now);
             self.pods.entry(place).and_modify(|pod| pod.agent = state);
         }
-        let alone = || Picture {
-            answers: picture.answers.keys().map(|ip| (*ip, Err(Unreachable::Silent))).collect(),
+        let alone = |error: Unreachable| Picture {
+            answers: picture.answers.keys().map(|ip| (*ip, Err(error.clone()))).collect(),
             ..Picture::default()
         };
-        let cut_off = (!self.pods[&place].is_in_reach(now)).then(alone);
+        let pod = &self.pods[&place];
+        let silence = (!pod.is_in_reach(now)).then_some(Unreachable::Silent);
+        let cut_off = silence.or(pod.blocked(Firewall::blocks_outgoing, now)).map(alone);
         let picture = cut_off.as_ref().unwrap_or(picture);
         self.observe(place, picture);
         for step in self.pods[&place].agent.steps(picture, now) {
@@ -158,7 +168,7 @@ impl World {
     }
 
     fn take(&mut self, place: Place, step: &Step, picture: &Picture) -> Option<()> {
-        if !matches!(step, Step::KeepFenced(_)) {
+        if !matches!(step, Step::KeepFenced(_) | Step::Probe(..)) {
             self.note(place, step);
         }
         match step {
@@ -171,6 +181,12 @@ impl World {
                 self.server(place)?.view.nodes.entry(id.clone()).or_default();
                 self.server(peer)?.view.nodes.entry(own).or_default();
                 self.exchange(place, peer);
+            }
+            Step::Probe(id, ip) => self.prove(place, id, *ip).map(drop)?,
+            Step::GiveWay(id, ip) => {
+                let replica = self.prove(place, id, *ip)?;
+                self.server(replica)?.master()?;
+                self.promote(replica);
             }
             Step::Follow(master) => self.server(place)?.follow(master),
             Step::Restart | Step::KillServer => self.end_server(place, false),
@@ -215,6 +231,8 @@ impl World {
             switches,
             started: now,
             heard,
+            unanswered_since: Default::default(),
+            acknowledged: None,
         });
         *server.me() = Node { ip: Some(pod.ip), failing: false, ..server.me().clone() };
         start.follows.clone().or(server.master().cloned()).into_iter().for_each(|master| server.follow(&master));

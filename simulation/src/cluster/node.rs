@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use redisop_conduct::cluster::Switches;
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::cluster::view::{Node, NodeId, NodeReport, View};
-use redisop_topology::info::{Info, Upstream};
+use redisop_topology::info::{Info, ReplicaLink, Upstream, Usage};
 
-pub const NODE_TIMEOUT: Duration = Duration::from_secs(5);
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITABLE_AFTER: Duration = Duration::from_secs(2);
+const LAGGING_AFTER: Duration = Duration::from_secs(2);
 
 /// The values that have been written, by slot.
 pub type Data = BTreeMap<u16, BTreeSet<usize>>;
@@ -27,7 +28,12 @@ pub struct Server {
     pub is_linked: bool,
     pub switches: Switches,
     pub started: Instant,
+    /// When a message last came from each node, on its link or on ours.
     pub heard: BTreeMap<NodeId, Instant>,
+    /// Since when our own link to a node has been down.
+    pub unanswered_since: BTreeMap<NodeId, Instant>,
+    /// The address of its replica, and when that last acknowledged.
+    pub acknowledged: Option<(IpAddr, Instant)>,
 }
 
 impl Server {
@@ -56,10 +62,33 @@ impl Server {
     pub fn reading(&self, now: Instant) -> (Info, NodeReport) {
         let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
         let (view, keys) = (self.view.clone(), self.data.len() as u64);
+        let link = |(ip, at): (IpAddr, Instant)| {
+            (now - at < LAGGING_AFTER).then_some(ReplicaLink { ip, online: true, offset: self.offset, lagging: false })
+        };
+        let replicas = Vec::from_iter(self.acknowledged.and_then(link));
+        let usage = Usage { unsaved_writes: self.offset, cut_off_for: self.cut_off_for(now), ..Usage::default() };
+        let replication_id = self.history.to_string();
         (
-            Info { upstream, offset: self.offset, replication_id: self.history.to_string(), ..Info::default() },
+            Info { upstream, replicas, usage: Box::new(usage), offset: self.offset, replication_id, ..Info::default() },
             NodeReport { view, keys, is_serving: self.is_serving(now), ..NodeReport::default() },
         )
+    }
+
+    /// Returns for how long the majority of the masters has not answered on this node's links.
+    fn cut_off_for(&self, now: Instant) -> Duration {
+        let masters = self.view.nodes.iter().filter(|(_, node)| !node.slots.is_empty());
+        let mut silences: Vec<Duration> =
+            masters.map(|(id, _)| self.unanswered_since.get(id).map_or(Duration::ZERO, |since| now - *since)).collect();
+        silences.sort_unstable();
+        silences.get(silences.len() / 2).copied().unwrap_or_default()
+    }
+
+    pub fn note_ping(&mut self, id: NodeId, is_answered: bool, now: Instant) {
+        if is_answered || id == self.view.id {
+            self.unanswered_since.remove(&id);
+        } else {
+            self.unanswered_since.entry(id).or_insert(now);
+        }
     }
 
     pub fn follow(&mut self, master: &NodeId) {

@@ -19,6 +19,7 @@ use super::agent::Pod;
 use super::controller::Controller;
 use super::node::Server;
 use super::writers::Probes;
+use crate::firewall::{Blocked, Firewall};
 use crate::promises::Write;
 
 pub const TICK: Duration = Duration::from_millis(125);
@@ -108,7 +109,11 @@ impl World {
     pub fn reach(&self, from: Place, ip: Option<IpAddr>) -> Option<Place> {
         let is_there =
             |(_, pod): &(&Place, &Pod)| Some(pod.ip) == ip && pod.server.is_some() && pod.is_in_reach(self.now);
-        Some(*self.pods.iter().find(is_there).filter(|_| self.pods[&from].is_in_reach(self.now))?.0)
+        let (caller, (place, called)) = (&self.pods[&from], self.pods.iter().find(is_there)?);
+        let error = caller
+            .blocked(Firewall::blocks_outgoing, self.now)
+            .or(called.blocked(Firewall::blocks_calls_to_server, self.now));
+        (caller.is_in_reach(self.now) && error.is_none()).then_some(*place)
     }
 
     pub fn server(&mut self, place: Place) -> Option<&mut Server> {
@@ -116,6 +121,9 @@ impl World {
     }
 
     pub fn answer(&self, pod: &Pod) -> Answer {
+        if let Some(error) = pod.blocked(Firewall::blocks_calls_to_agent, self.now) {
+            return Err(error);
+        }
         pod.report
             .clone()
             .ok_or(Unreachable::Refused)
@@ -181,9 +189,11 @@ impl World {
         let known: Vec<_> = server.view.nodes.iter().map(|(id, node)| (id.clone(), node.ip)).collect();
         for (id, ip) in known {
             let is_due = self.rng.u8(..4) == 0;
-            if let Some(peer) = self.reach(place, ip).filter(|peer| is_due && *peer != place)
-                && self.server(peer).is_some_and(|peer| peer.view.id == id)
-            {
+            let peer = self.reach(place, ip).filter(|peer| self.server(*peer).is_some_and(|peer| peer.view.id == id));
+            if let Some(server) = self.server(place) {
+                server.note_ping(id, peer.is_some(), now);
+            }
+            if let Some(peer) = peer.filter(|peer| is_due && *peer != place) {
                 self.exchange(place, peer);
             }
         }
@@ -227,17 +237,25 @@ impl World {
         let is_syncing = |server: &&mut Server| server.master().is_some() && !server.switches.holds_off_sync;
         let Some(upstream) = self.server(place).filter(is_syncing).map(|server| server.upstream) else { return };
         let source = self.reach(place, upstream).filter(|source| source.shard == place.shard && *source != place);
+        let acknowledged = Some((self.pods[&place].ip, self.now));
         let source = source.and_then(|source| self.server(source)).filter(|source| source.switches.feeds_replicas);
-        let copy = source.filter(|source| source.master().is_none()).map(|source| (source.data.clone(), source.offset));
+        let copy = source.filter(|source| source.master().is_none()).map(|source| {
+            source.acknowledged = acknowledged;
+            (source.data.clone(), source.offset)
+        });
         if let Some(replica) = self.server(place) {
             replica.is_linked = copy.is_some();
             copy.into_iter().for_each(|copy| (replica.data, replica.offset) = copy);
         }
     }
 
-    /// Each server that would take a write gets one, whatever the others think of it.
+    /// Each server that would take a write gets one, whatever the others think of it. Only a firewall that blocks
+    /// just the incoming connections keeps the clients out too.
     fn write(&mut self, place: Place) -> Option<(Place, usize)> {
         let (slot, value, now) = (self.rng.u16(..WRITTEN_SLOTS) * SLOT_STEP, self.writes.len(), self.now);
+        if self.pods[&place].blocked(|firewall| firewall.blocked == Blocked::Incoming, now).is_some() {
+            return None;
+        }
         let server = self.server(place)?;
         server.writable_slots(now).contains(slot).then_some(())?;
         server.data.entry(slot).or_default().insert(value);
@@ -292,8 +310,8 @@ impl World {
                     self.end_server(place, false);
                 }
                 Fault::Freeze => pod.frozen_until = end,
+                Fault::Block(firewall) => pod.firewall = Some((firewall, end)),
                 Fault::Cut | Fault::CutAndKill => {
-                    pod.cut_since = now;
                     pod.cut_until = end;
                     pod.killed_at = (fault == Fault::CutAndKill).then(|| now + (end - now) / 3);
                 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use redisop_topology::cluster::slots::Slots;
 use redisop_topology::cluster::view::Place;
 
-use super::node::NODE_TIMEOUT;
 use super::world::{World, written_slots};
+use crate::firewall::Firewall;
 use crate::promises::{self, Breach, Write};
 
 /// For each slot, one write from every server that would have taken one, in every tick. The writes that are stored
@@ -17,15 +18,18 @@ impl World {
     pub fn probe(&mut self, place: Place) {
         let (now, pod) = (self.now, &self.pods[&place]);
         let Some(server) = &pod.server else { return };
-        // `docs/cluster.md` lets a master that is cut off acknowledge writes until `nodeTimeout` has passed.
-        if now < pod.cut_until && now - pod.cut_since <= NODE_TIMEOUT {
-            return;
-        }
         let writable = server.writable_slots(now);
         let write = Write { sent: now, acknowledged: now, reign: server.history, is_confirmed: false, is_kept: false };
         for slot in written_slots().filter(|slot| writable.contains(*slot)) {
             self.probes.entry(slot).or_default().push(write);
         }
+    }
+
+    /// Returns the slots for which a server that clients can connect to would acknowledge a write.
+    pub fn slots_open_to_clients(&self) -> Slots {
+        let open = self.pods.values().filter(|pod| pod.blocked(Firewall::blocks_calls_to_server, self.now).is_none());
+        let servers = open.filter_map(|pod| pod.server.as_ref());
+        servers.fold(Slots::default(), |all, server| &all | &server.writable_slots(self.now))
     }
 
     /// Checks that no slot has had two writable masters.

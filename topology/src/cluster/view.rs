@@ -157,6 +157,8 @@ pub struct NodeReport {
     pub is_serving: bool,
     /// As a master it would refuse writes.
     pub is_fenced: bool,
+    /// This replica can connect to another shard's master, and not to its own.
+    pub cannot_reach_master: bool,
     /// The shard that it is moving slots to.
     pub moving_to: Option<u32>,
     /// That move is by `MIGRATE`, so the keys of a slot can be at both ends.
