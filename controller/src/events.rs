@@ -1,9 +1,41 @@
 //! Kubernetes events.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::runtime::events::{Event, EventType, Recorder};
+use kube::Client;
+use kube::runtime::events::{self, Event, EventType};
+
+use crate::MANAGER;
 
 const LONGEST_NOTE: usize = 1000;
+/// How long after its last occurrence kube would count a repeated event in the same series.
+const SERIES_TIMEOUT: Duration = Duration::from_secs(6 * 60);
+
+/// Keeps one of kube's recorders for each note. A single one would count an event as a repeat of an earlier one with the
+/// same reason, and show the earlier note.
+#[derive(Clone)]
+pub struct Recorder {
+    client: Client,
+    by_note: Arc<Mutex<HashMap<String, (events::Recorder, Instant)>>>,
+}
+
+impl Recorder {
+    pub fn new(client: Client) -> Self {
+        Self { client, by_note: Arc::default() }
+    }
+
+    fn for_note(&self, note: &str) -> events::Recorder {
+        let mut by_note = self.by_note.lock().unwrap_or_else(PoisonError::into_inner);
+        by_note.retain(|_, (_, used_at)| used_at.elapsed() < SERIES_TIMEOUT);
+        let known = by_note.remove(note).map(|(recorder, _)| recorder);
+        let recorder = known.unwrap_or_else(|| events::Recorder::new(self.client.clone(), MANAGER.into()));
+        by_note.insert(note.to_owned(), (recorder.clone(), Instant::now()));
+        recorder
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
@@ -20,7 +52,7 @@ pub async fn publish(
     Notice { is_warning, reason, mut note, pod }: Notice,
 ) {
     note.truncate(note.floor_char_boundary(LONGEST_NOTE));
-    // The recorder merges events that differ only in their note, so the pod also keeps them apart.
+    let recorder = recorder.for_note(&note);
     let secondary = pod.map(|pod| ObjectReference {
         api_version: Some("v1".into()),
         kind: Some("Pod".into()),

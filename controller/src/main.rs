@@ -34,7 +34,6 @@ use clap::Parser;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::ListParams;
-use kube::runtime::events::Recorder;
 use kube::{Api, Client, Config};
 use redisop_api::cluster::RedisCluster;
 use redisop_api::names::CONTROLLER_DEPLOYMENT;
@@ -47,6 +46,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use self::caches::{Caches, Triggers};
+use self::events::Recorder;
 use self::lease::Candidate;
 use self::metrics::Metrics;
 use self::options::Options;
@@ -154,7 +154,7 @@ impl Process {
             caches: Caches::start(&client, &scopes, &triggers, options.node_readiness_label.clone()).await.into(),
             client_without_retries: config.try_into()?,
             agents: AgentClient::default(),
-            recorder: Recorder::new(client.clone(), MANAGER.into()),
+            recorder: Recorder::new(client.clone()),
             agent_image: self.agent_image.clone(),
             client,
             scopes,

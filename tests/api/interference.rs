@@ -64,7 +64,12 @@ fn an_edit_is_undone_and_a_rewrite_by_admission_is_accepted() -> Result<()> {
             counts.push(applies()?);
         }
         assert_eq!(counts[1], counts[2], "the StatefulSet is applied in each reconcile");
-        instance.wait_event_saying("EditUndone", "make it in this resource's spec.networkPolicy")
+        instance.wait_event_saying("EditUndone", "make it in this resource's spec.networkPolicy")?;
+
+        // An event with the same reason and another note is no repeat.
+        let emptied = json!({"data": {"settings.json": "{}"}});
+        space::send("PATCH", &format!("/api/v1/namespaces/{}/configmaps/cache-redisop", space.name), &emptied)?.ok()?;
+        instance.wait_event_saying("EditUndone", "in the ConfigMap cache-redisop")
     })
 }
 
