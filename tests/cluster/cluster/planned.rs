@@ -1,12 +1,12 @@
 //! Planned work loses no write.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::cluster::masters;
 use redisop_tests::nodes::lab;
 use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
-use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, VALKEY_9};
+use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, VALKEY_9, eventually};
 use serde_json::json;
 
 use super::{KEYS, names};
@@ -16,11 +16,17 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
     Space::run("cluster-restarts", |space| {
         let cluster = space.start_cluster("shop", json!({"image": image, "storage": {"size": "1Gi"}}))?;
         cluster.fill(KEYS)?;
-        space
-            .kubectl(&["redisop", "status"])?
-            .expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])?;
-        let budgets = space.list("policy/v1", "poddisruptionbudgets")?;
-        assert_eq!(Vec::from_iter(budgets.iter().map(|each| &each["status"]["expectedPods"])), [2; 3]);
+        // An agent reads its server twice a second.
+        eventually("the status counts the keys", || {
+            let status = space.kubectl(&["redisop", "status"])?;
+            status.expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])
+        })?;
+        eventually("each PDB counts its shard's pods", || {
+            let budgets = space.list("policy/v1", "poddisruptionbudgets")?;
+            let expected = Vec::from_iter(budgets.iter().map(|each| &each["status"]["expectedPods"]));
+            ensure!(expected == [2; 3], "{expected:?}");
+            Ok(())
+        })?;
         let selected =
             space.list("v1", "pods?labelSelector=redisop.dev/role=master,app.kubernetes.io/component=redis")?;
         assert_eq!(selected.len(), 3);
