@@ -299,9 +299,12 @@ impl Agent {
                 self.server.run(&["CLUSTER", "MEET", &ip.to_string(), &REDIS_PORT.to_string()]).await?;
             }
             Step::Probe(id, ip) => drop(self.connect_to(id, *ip, PEER_PATIENCE).await?),
-            Step::GiveWay(id, ip) => {
+            Step::RequestTakeover(id, ip) => {
                 warn!(replica = %ip, "no client or replica can connect to the server; telling the replica to take over");
-                self.connect_to(id, *ip, PEER_PATIENCE).await?.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
+                let mut replica = self.connect_to(id, *ip, PEER_PATIENCE).await?;
+                // The command may arrive even if its reply does not.
+                self.state.note_unconfirmed_takeover(Instant::now());
+                replica.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
             }
             Step::Follow(master) => {
                 info!(%master, "following the shard's master");

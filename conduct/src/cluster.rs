@@ -44,7 +44,7 @@ pub enum Step {
     /// Connect to this node, only to see whether that works.
     Probe(NodeId, IpAddr),
     /// Have this replica take over, since nobody can connect to the server. The fence is closed.
-    GiveWay(NodeId, IpAddr),
+    RequestTakeover(NodeId, IpAddr),
     Follow(NodeId),
     /// Stop the server, so that it starts as a replica. A master that holds keys refuses to follow.
     Restart,
@@ -115,8 +115,6 @@ pub struct State {
     refused_since: Option<Instant>,
     bus: BusMonitor,
     incoming: IncomingMonitor,
-    /// It has slots, and nobody can connect to it.
-    is_unreachable: bool,
     master_probe: MasterProbe,
     /// Its master, with the offset that this had when it last reported that it was stopping.
     final_offset: Option<(NodeId, u64)>,
@@ -154,7 +152,6 @@ impl State {
             refused_since: None,
             bus: BusMonitor::default(),
             incoming: IncomingMonitor::default(),
-            is_unreachable: false,
             master_probe: MasterProbe::default(),
             final_offset: None,
             lacks_final_writes: false,
@@ -186,11 +183,11 @@ impl State {
         }
         if let Step::Probe(id, _) = step {
             let is_own_master = self.node.view.me().is_some_and(|me| me.follows.as_ref() == Some(id));
-            self.master_probe = self.master_probe.after(is_own_master, has_worked);
-        }
-        if let Step::GiveWay(..) = step {
-            // The command may have arrived even if its reply has not.
-            self.note_unconfirmed_takeover(now);
+            if is_own_master {
+                self.master_probe.note_own_master(has_worked);
+            } else {
+                self.master_probe.note_other_master(has_worked);
+            }
         }
         match step {
             Step::KeepFenced(_) => {}
@@ -237,14 +234,13 @@ impl State {
 
     fn absorb_reachability(&mut self, others: &Roster<'_>, node_timeout: Duration, now: Instant) {
         let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
-        if !self.doubts_link(info, others) {
+        if !self.has_unconfirmed_link(info, others) {
             self.master_probe = MasterProbe::Reached;
         }
         let has_slots = !self.node.view.own_slots().is_empty();
         let unanswered_for = if has_slots { info.usage.cut_off_for } else { Duration::ZERO };
         self.bus.note(unanswered_for, self.node.is_serving, node_timeout, now);
-        self.incoming.note(info, has_slots && self.locked_out_replica(others).is_some(), now);
-        self.is_unreachable = self.incoming.is_unreachable(node_timeout, now);
+        self.incoming.note(info, has_slots && self.locked_out_replica(others).is_some(), node_timeout, now);
     }
 
     fn rescue_after_reading(&self, info: &Info, others: &Roster<'_>) -> Option<Rescue> {

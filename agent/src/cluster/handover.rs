@@ -88,9 +88,7 @@ impl Agent {
         let catch_up = async |member: Member| {
             let peer =
                 picture.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
-            // It would claim the slots that it thinks its master has.
-            let knows_the_slots = peer.view().slots_of(&self.state.node.view.id) == self.state.node.view.own_slots();
-            ensure!(knows_the_slots && !peer.node.is_fenced, "{} has not caught up with the last move", member.pod);
+            ensure!(peer.is_current_with(&self.state.node.view), "{} has not caught up with the last move", member.pod);
             let (mut server, started) = (self.connect_to(peer.id(), peer.ip, PEER_PATIENCE).await?, Instant::now());
             while server.replication().await?.offset < master.offset {
                 ensure!(started.elapsed() < CATCH_UP, "{} lags", member.pod);

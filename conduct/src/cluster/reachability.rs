@@ -42,13 +42,19 @@ pub enum MasterProbe {
 }
 
 impl MasterProbe {
-    /// Returns the finding after an attempt to connect.
-    pub fn after(self, was_to_own_master: bool, has_worked: bool) -> Self {
-        match (was_to_own_master, has_worked, self) {
-            (true, true, _) | (false, _, Self::Reached) => Self::Reached,
-            (true, false, Self::Reached) | (false, false, _) => Self::Failed,
-            (true, false, _) => self,
-            (false, true, _) => Self::FailedOnlyThere,
+    /// Notes an attempt to connect to the replica's own master.
+    pub fn note_own_master(&mut self, has_connected: bool) {
+        if has_connected {
+            *self = Self::Reached;
+        } else if *self == Self::Reached {
+            *self = Self::Failed;
+        }
+    }
+
+    /// Notes an attempt to connect to another shard's master, which matters only while its own is out of reach.
+    pub fn note_other_master(&mut self, has_connected: bool) {
+        if *self != Self::Reached {
+            *self = if has_connected { Self::FailedOnlyThere } else { Self::Failed };
         }
     }
 }
@@ -61,11 +67,13 @@ pub struct IncomingMonitor {
     /// It has taken writes since its replicas were cut off, which a failover would lose.
     has_unreplicated_writes: bool,
     unreachable_since: Option<Instant>,
+    /// Nobody has been able to connect for so long that the replica should take over.
+    pub is_unreachable: bool,
 }
 
 impl IncomingMonitor {
     /// Notes a reading of the master, and whether its best replica says that it cannot connect.
-    pub fn note(&mut self, info: &Info, replica_cannot_connect: bool, now: Instant) {
+    pub fn note(&mut self, info: &Info, replica_cannot_connect: bool, node_timeout: Duration, now: Instant) {
         let usage = *info.usage;
         let before = std::mem::replace(&mut self.last_usage, usage);
         let hears_replica = info.replicas.iter().any(|link| !link.lagging);
@@ -78,11 +86,9 @@ impl IncomingMonitor {
             || usage.rejected_connections > before.rejected_connections;
         let is_unreachable = replica_cannot_connect && !hears_replica && !was_dialled && !self.has_unreplicated_writes;
         self.unreachable_since = self.unreachable_since.or(Some(now)).filter(|_| is_unreachable);
-    }
-
-    /// Returns true if the replica should take over. Noticing has taken about half of the timeout already.
-    pub fn is_unreachable(&self, node_timeout: Duration, now: Instant) -> bool {
-        self.unreachable_since.is_some_and(|since| now - since > SHORTEST_WAIT.max(node_timeout / 2))
+        // Noticing has taken about half of the timeout already.
+        let wait = SHORTEST_WAIT.max(node_timeout / 2);
+        self.is_unreachable = self.unreachable_since.is_some_and(|since| now - since > wait);
     }
 }
 
@@ -105,24 +111,24 @@ mod tests {
         assert_eq!(is_cut_off, [false, true, true, false, true]);
     }
 
-    /// Returns the first second at which a master gives way, if its replicas are last heard at second 1.
-    fn gives_way_at(activity: impl Fn(u64, &mut Usage)) -> Option<u64> {
+    /// Returns the first second at which a master counts as unreachable, if its replicas are last heard at second 1.
+    fn unreachable_at(activity: impl Fn(u64, &mut Usage)) -> Option<u64> {
         let (mut monitor, start) = (IncomingMonitor::default(), Instant::now());
         let mut info = Scene::healthy().info(0).clone();
         (1..60).find(|&second| {
             let now = start + Duration::from_secs(second);
             info.replicas.iter_mut().for_each(|link| link.lagging = second > 1);
             activity(second, &mut info.usage);
-            monitor.note(&info, second > 2, now);
-            monitor.is_unreachable(NODE_TIMEOUT, now)
+            monitor.note(&info, second > 2, NODE_TIMEOUT, now);
+            monitor.is_unreachable
         })
     }
 
     #[test]
-    fn a_master_gives_way_only_if_no_client_reaches_it_either() {
-        assert_eq!(gives_way_at(|second, usage| usage.unsaved_writes = second.min(2)), Some(6));
-        assert_eq!(gives_way_at(|second, usage| usage.unsaved_writes = second.min(3)), None);
-        assert_eq!(gives_way_at(|second, usage| usage.accepted_connections = second.min(20)), Some(24));
-        assert_eq!(gives_way_at(|second, usage| usage.rejected_connections = second), None);
+    fn a_master_is_unreachable_only_if_no_client_reaches_it_either() {
+        assert_eq!(unreachable_at(|second, usage| usage.unsaved_writes = second.min(2)), Some(6));
+        assert_eq!(unreachable_at(|second, usage| usage.unsaved_writes = second.min(3)), None);
+        assert_eq!(unreachable_at(|second, usage| usage.accepted_connections = second.min(20)), Some(24));
+        assert_eq!(unreachable_at(|second, usage| usage.rejected_connections = second), None);
     }
 }

@@ -28,11 +28,11 @@ impl State {
         steps.extend(self.closing(&others));
         steps.extend(self.probes(info, &others));
         if let Some(replica) = self.locked_out_replica(&others)
-            && self.is_unreachable
+            && self.incoming.is_unreachable
             && self.switches.is_fenced
             && !self.is_outranked
         {
-            steps.push(Step::GiveWay(replica.id().clone(), replica.ip));
+            steps.push(Step::RequestTakeover(replica.id().clone(), replica.ip));
         }
         steps.extend(
             others
@@ -49,7 +49,7 @@ impl State {
     }
 
     /// Returns true on a replica whose master does not confirm its link. Its server would notice a drop only after a minute.
-    pub(super) fn doubts_link(&self, info: &Info, others: &Roster<'_>) -> bool {
+    pub(super) fn has_unconfirmed_link(&self, info: &Info, others: &Roster<'_>) -> bool {
         let own_ip = self.node.view.me().and_then(|me| me.ip);
         let links = self.master(others).and_then(|master| master.data.info()).map(|master| &master.replicas);
         let is_confirmed = links.into_iter().flatten().any(|link| Some(link.ip) == own_ip && !link.lagging);
@@ -63,7 +63,7 @@ impl State {
             let node = view.nodes.get(id).filter(|node| !node.failing && !node.slots.is_empty())?;
             Some(Step::Probe(id.clone(), node.ip?))
         };
-        let master = view.me().and_then(|me| me.follows.as_ref()).filter(|_| self.doubts_link(info, others));
+        let master = view.me().and_then(|me| me.follows.as_ref()).filter(|_| self.has_unconfirmed_link(info, others));
         let Some(own) = master.and_then(probe) else { return vec![] };
         let another = view.nodes.keys().filter(|id| Some(*id) != master).find_map(probe);
         [own].into_iter().chain(another.filter(|_| self.master_probe != MasterProbe::Reached)).collect()
@@ -72,11 +72,7 @@ impl State {
     /// Returns the replica that could take over from this master, if it says that it cannot connect to it.
     pub(super) fn locked_out_replica<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
         let view = &self.node.view;
-        others.successor(&view.id).filter(|replica| {
-            // It would claim the slots that it thinks its master has.
-            let knows_the_slots = replica.view().slots_of(&view.id) == view.own_slots();
-            replica.node.cannot_reach_master && !replica.node.is_fenced && knows_the_slots
-        })
+        others.successor(&view.id).filter(|replica| replica.node.cannot_reach_master && replica.is_current_with(view))
     }
 
     fn switches(&self, others: &Roster<'_>) -> Switches {
@@ -96,7 +92,7 @@ impl State {
                 let is_stale_target = !self.synced && !view.importing.is_empty();
                 self.is_outranked
                     || self.bus.is_cut_off
-                    || self.is_unreachable
+                    || self.incoming.is_unreachable
                     || self.unconfirmed_takeover.is_some()
                     || is_stale_target
                     || (self.node.moving_to.is_none() && (!unmarked.is_empty() || self.may_lack_keys))

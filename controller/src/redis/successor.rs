@@ -17,7 +17,10 @@ const WEBHOOK_DOWN: &str = "failed calling webhook";
 /// A webhook may hang for 30 s, and the reconcile that waits for it may have a failover to finish.
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Returns the words of whoever would refuse the pod's successor. Where that cannot be known, nobody does.
+/// Returns the words of whoever would refuse the pod's successor.
+///
+/// A webhook that is down or silent counts as a refusal, since it would block the real pod too. Any other failure of
+/// the dry run does not, so that a missing right cannot hold a rollout for ever.
 pub async fn refusal(client: &Client, pod: &Pod, set: &DynamicObject) -> Option<String> {
     let template = serde_json::from_value(set.data["spec"]["template"].clone()).ok()?;
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace()?);

@@ -183,8 +183,9 @@ impl World {
                 self.exchange(place, peer);
             }
             Step::Probe(id, ip) => self.prove(place, id, *ip).map(drop)?,
-            Step::GiveWay(id, ip) => {
+            Step::RequestTakeover(id, ip) => {
                 let replica = self.prove(place, id, *ip)?;
+                self.pods.get_mut(&place)?.agent.note_unconfirmed_takeover(self.now);
                 self.server(replica)?.master()?;
                 self.promote(replica);
             }
@@ -206,7 +207,8 @@ impl World {
         Some(())
     }
 
-    fn prove(&mut self, from: Place, id: &NodeId, ip: IpAddr) -> Option<Place> {
+    /// Returns the server at the address, if it can be reached and is the node with this id.
+    pub fn prove(&mut self, from: Place, id: &NodeId, ip: IpAddr) -> Option<Place> {
         self.reach(from, Some(ip)).filter(|peer| self.server(*peer).is_some_and(|server| server.view.id == *id))
     }
 
@@ -242,9 +244,7 @@ impl World {
     fn hand_over(&mut self, place: Place, picture: &Picture) -> Option<()> {
         let view = self.server(place)?.view.clone();
         let roster = Roster::new(picture.reports());
-        let peer = roster
-            .successor(&view.id)
-            .filter(|peer| !peer.node.is_fenced && peer.view().slots_of(&view.id) == view.own_slots())?;
+        let peer = roster.successor(&view.id).filter(|peer| peer.is_current_with(&view))?;
         let target = self.prove(place, peer.id(), peer.ip)?;
         let (data, now) = (self.server(place)?.data.clone(), self.now);
         self.server(target).filter(|target| target.is_linked)?.data = data;

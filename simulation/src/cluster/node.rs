@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use redisop_conduct::cluster::Switches;
 use redisop_topology::cluster::slots::Slots;
-use redisop_topology::cluster::view::{Node, NodeId, NodeReport, View};
+use redisop_topology::cluster::view::{Node, NodeId, NodeReport, View, time_without_majority};
 use redisop_topology::info::{Info, ReplicaLink, Upstream, Usage};
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -77,10 +77,8 @@ impl Server {
     /// Returns for how long the majority of the masters has not answered on this node's links.
     fn cut_off_for(&self, now: Instant) -> Duration {
         let masters = self.view.nodes.iter().filter(|(_, node)| !node.slots.is_empty());
-        let mut silences: Vec<Duration> =
-            masters.map(|(id, _)| self.unanswered_since.get(id).map_or(Duration::ZERO, |since| now - *since)).collect();
-        silences.sort_unstable();
-        silences.get(silences.len() / 2).copied().unwrap_or_default()
+        let silence = |id: &NodeId| self.unanswered_since.get(id).map_or(Duration::ZERO, |since| now - *since);
+        time_without_majority(masters.map(|(id, _)| silence(id)).collect())
     }
 
     pub fn note_ping(&mut self, id: NodeId, is_answered: bool, now: Instant) {

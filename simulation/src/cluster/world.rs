@@ -189,7 +189,7 @@ impl World {
         let known: Vec<_> = server.view.nodes.iter().map(|(id, node)| (id.clone(), node.ip)).collect();
         for (id, ip) in known {
             let is_due = self.rng.u8(..4) == 0;
-            let peer = self.reach(place, ip).filter(|peer| self.server(*peer).is_some_and(|peer| peer.view.id == id));
+            let peer = ip.and_then(|ip| self.prove(place, &id, ip));
             if let Some(server) = self.server(place) {
                 server.note_ping(id, peer.is_some(), now);
             }

@@ -78,6 +78,11 @@ impl<'a> Peer<'a> {
         self.follows(master) && self.data.synced && self.is_running() && !self.report.stopping
     }
 
+    /// Returns true if it would claim exactly this master's slots by taking over, and take writes to them.
+    pub fn is_current_with(self, master: &View) -> bool {
+        !self.node.is_fenced && self.view().slots_of(&master.id) == master.own_slots()
+    }
+
     /// The higher leads, where two of a shard say that they do.
     pub fn rank(self) -> Option<(bool, u64, Reverse<u32>)> {
         Some((!self.slots().is_empty(), self.data.leads?, Reverse(self.place.ordinal)))

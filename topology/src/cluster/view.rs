@@ -143,9 +143,13 @@ pub fn cut_off_for(nodes: &str, now_millis: u64) -> Duration {
         // it may be old because this node was busy, or had a longer timeout.
         Some(if *ping_sent == "0" { 0 } else { age(pong_received).min(age(ping_sent) * 3) })
     };
-    let mut silences: Vec<u64> = nodes.lines().filter_map(silence).collect();
+    time_without_majority(nodes.lines().filter_map(silence).map(Duration::from_millis).collect())
+}
+
+/// Returns for how long a node has lacked a majority, given for how long each master has been silent.
+pub fn time_without_majority(mut silences: Vec<Duration>) -> Duration {
     silences.sort_unstable();
-    Duration::from_millis(silences.get(silences.len() / 2).copied().unwrap_or(0))
+    silences.get(silences.len() / 2).copied().unwrap_or_default()
 }
 
 /// The part of a report that only a cluster's pod has.

@@ -109,6 +109,7 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
 
 /// Returns a data pod and a Sentinel that a rollout or a restart may be about to replace, if there are such.
 pub fn next_to_go(seen: &Observation) -> Vec<&PodView> {
+    // While one pod stops, only a broken one is replaced, and that has nothing to lose by a refusal.
     if seen.survey.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
         return vec![];
     }
