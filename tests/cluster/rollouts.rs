@@ -134,10 +134,13 @@ fn webhook_for_pods(space: &Space, server: &TcpListener) -> Result<Value> {
         "sideEffects": "None",
         "timeoutSeconds": 30,
     });
+    // The configuration goes with the namespace, also if the test fails.
+    let uid = &redisop_tests::space::get(&format!("/api/v1/namespaces/{}", space.name))?["metadata"]["uid"];
+    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": space.name, "uid": uid});
     Ok(json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": space.name},
+        "metadata": {"name": space.name, "ownerReferences": [owner]},
         "webhooks": [webhook],
     }))
 }
