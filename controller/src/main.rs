@@ -2,6 +2,7 @@
 
 mod caches;
 mod conditions;
+mod default_requests;
 mod drift;
 mod events;
 mod guest;

@@ -73,22 +73,58 @@ fn an_edit_is_undone_and_a_rewrite_by_admission_is_accepted() -> Result<()> {
     })
 }
 
+/// Kubernetes' controllers that create the pods of our workloads.
+const POD_CREATORS: [&str; 4] = ["serviceaccount", "statefulset", "deployment", "replicaset"];
+
+/// Creates a quota on these resources, with the status that the quota controller would give it.
+fn create_quota(space: &Space, hard: &Value) -> Result<()> {
+    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", space.name);
+    create(&quotas, &json!({"metadata": {"name": "team"}, "spec": {"hard": hard}}))?;
+    let used: Value = hard.as_object().into_iter().flatten().map(|(resource, _)| (resource, "0")).collect();
+    space::send("PATCH", &format!("{quotas}/team/status"), &json!({"status": {"hard": hard, "used": used}}))?
+        .ok()
+        .map(drop)
+}
+
+#[test]
+fn pods_without_resources_pass_a_compute_quota_and_a_limit_range() -> Result<()> {
+    let plane = ControlPlane::start()?;
+    let _controllers = plane.kubernetes.run_controllers(&POD_CREATORS)?;
+    Space::run("requests", |space| {
+        create_quota(space, &json!({"requests.cpu": "4", "requests.memory": "4Gi"}))?;
+        space.create("cache", json!({"haproxy": {"enabled": true}}))?;
+        let wait_requests = |count: usize, wanted: Value| {
+            eventually("the pods are admitted", || {
+                let pods = space.list("v1", "pods")?.into_iter();
+                let matching = pods.filter(|pod| pod["spec"]["containers"][0]["resources"]["requests"] == wanted);
+                ensure!(matching.count() >= count);
+                Ok(())
+            })
+        };
+        wait_requests(8, json!({"cpu": "25m", "memory": "64Mi"}))?;
+
+        let limits = json!([{"type": "Container", "min": {"cpu": "100m"}}]);
+        let ranges = format!("/api/v1/namespaces/{}/limitranges", space.name);
+        create(&ranges, &json!({"metadata": {"name": "team"}, "spec": {"limits": limits}}))?;
+        eventually("the template leaves the CPU to the LimitRange", || {
+            ensure!(cpu(&space.get("apps/v1", SET)?).is_null());
+            Ok(())
+        })?;
+        // HAProxy's Deployment makes a pod from its new template at once.
+        wait_requests(1, json!({"cpu": "100m", "memory": "64Mi"}))
+    })
+}
+
 #[test]
 fn a_refused_pod_is_explained_in_the_words_of_the_quota() -> Result<()> {
     let plane = ControlPlane::start()?;
-    let _controllers =
-        plane.kubernetes.run_controllers(&["serviceaccount", "statefulset", "deployment", "replicaset"])?;
+    let _controllers = plane.kubernetes.run_controllers(&POD_CREATORS)?;
     Space::run("quota", |space| {
-        let (quotas, hard) =
-            (format!("/api/v1/namespaces/{}/resourcequotas", space.name), json!({"requests.cpu": "1"}));
-        create(&quotas, &json!({"metadata": {"name": "team"}, "spec": {"hard": hard}}))?;
-        let status = json!({"status": {"hard": hard, "used": {"requests.cpu": "0"}}});
-        space::send("PATCH", &format!("{quotas}/team/status"), &status)?.ok()?;
-
+        create_quota(space, &json!({"limits.memory": "4Gi"}))?;
         let instance = space.create("cache", json!({"haproxy": {"enabled": true}}))?;
         for workload in ["StatefulSet cache-redis", "StatefulSet cache-sentinel", "Deployment cache-haproxy"] {
             instance.wait_problem("PodRefused", &format!("the {workload} cannot create a pod"))?;
         }
-        instance.wait_problem("PodRefused", "failed quota: team: must specify requests.cpu")
+        instance.wait_problem("PodRefused", "failed quota: team: must specify limits.memory")
     })
 }

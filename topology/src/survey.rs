@@ -37,6 +37,8 @@ pub struct PodView {
 pub struct ContainerMemory {
     /// In bytes. It may be from a LimitRange or an autoscaler, and not from our template.
     pub limit: Option<u64>,
+    /// In bytes, and from the same sources.
+    pub request: Option<u64>,
     /// The last container that ended was killed for exceeding the limit.
     pub was_oom_killed: bool,
 }
@@ -51,10 +53,12 @@ impl ContainerMemory {
         let resources =
             [spec.and_then(|spec| spec.resources.as_ref()), status.and_then(|each| each.resources.as_ref())];
         let limits = resources.into_iter().filter_map(|each| each?.limits.as_ref()?.get("memory")?.0.parse().ok());
+        let request = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("memory")?.0.parse().ok());
         let states = status.into_iter().flat_map(|status| [&status.state, &status.last_state]).flatten();
         let last_end = states.filter_map(|state| state.terminated.as_ref()).next();
         Self {
             limit: limits.map(|limit: Quantity| limit.units()).filter(|bytes| *bytes > 0).min(),
+            request: request.map(|request: Quantity| request.units()),
             was_oom_killed: last_end.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")),
         }
     }

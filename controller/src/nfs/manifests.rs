@@ -98,7 +98,8 @@ fn template(seen: &Observation) -> Value {
         .unzip();
 
     let image = server.image.as_ref().unwrap_or(&seen.default_image);
-    let mut container = pods::container(NFS_CONTAINER, image, &server.resources, &[("nfs", NFS_PORT)], mounts);
+    let resources = seen.default_requests.fill(&server.resources, &server.template);
+    let mut container = pods::container(NFS_CONTAINER, image, &resources, &[("nfs", NFS_PORT)], mounts);
     container["securityContext"]["runAsUser"] = 0.into();
     container["securityContext"]["runAsGroup"] = 0.into();
     container["securityContext"]["capabilities"]["add"] = json!(CAPABILITIES);
@@ -116,7 +117,7 @@ fn template(seen: &Observation) -> Value {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "serviceAccountName": server.service_account.as_ref().filter(|_| !seen.lacks_service_account),
-            "initContainers": [pods::installer(&seen.agent_image, &server.resources)],
+            "initContainers": [pods::installer(&seen.agent_image, &resources)],
             "containers": [container],
             "volumes": volumes,
         },

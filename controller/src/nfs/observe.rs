@@ -19,6 +19,7 @@ use redisop_topology::survey::trouble;
 
 use super::{Context, manifests, volume};
 use crate::Common;
+use crate::default_requests::DefaultRequests;
 use crate::objects::Slot;
 use crate::rewrites::Rewrite;
 
@@ -29,6 +30,7 @@ pub struct Observation {
     pub faults: Vec<Fault>,
     pub agent_image: String,
     pub default_image: String,
+    pub default_requests: DefaultRequests,
     pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
     pub rewrites: BTreeMap<Slot, Rewrite>,
     pub secret: Option<ObjectMeta>,
@@ -117,6 +119,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         faults: findings.faults,
         agent_image: context.common.agent_image.clone(),
         default_image: context.default_image.clone(),
+        default_requests: caches.default_requests(&name.namespace),
         name,
         resource,
         server,

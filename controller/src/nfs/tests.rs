@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::observe::{Claim, Observation, ServerPod};
 use super::plan::{Plan, plan};
 use super::{diagnosis, manifests, volume};
+use crate::default_requests::DefaultRequests;
 use crate::objects::Kind;
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -47,6 +48,7 @@ impl Observation {
             stored: Default::default(),
             claims: ["a", "b", "files-recovery"].map(|claim| (claim.into(), Claim::Usable)).into(),
             lacks_service_account: false,
+            default_requests: DefaultRequests::BUILT_IN,
             pod: None,
             operations: vec![],
             finished: vec![],

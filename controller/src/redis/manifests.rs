@@ -15,6 +15,7 @@ use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
 pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
+use crate::default_requests::DefaultRequests;
 use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, Slot, complete};
@@ -28,6 +29,7 @@ pub struct Setup<'a> {
     pub node_label: Option<&'a ReadinessLabel>,
     pub operator_namespace: &'a str,
     pub image_mirror: Option<&'a str>,
+    pub default_requests: DefaultRequests,
     pub logs_json: bool,
     pub has_pod_monitors: bool,
     /// Every data pod and Sentinel of the instance signs its reports.

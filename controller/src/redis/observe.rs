@@ -135,6 +135,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         node_label,
         operator_namespace: context.common.client.default_namespace(),
         image_mirror: context.options.image_mirror.as_deref().filter(|mirror| !mirror.is_empty()),
+        default_requests: context.common.caches.default_requests(&name.namespace),
         logs_json: context.options.logs.log_format == Format::Json,
         has_pod_monitors: !lacks_pod_monitors,
         requires_signatures: survey

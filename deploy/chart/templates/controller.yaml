@@ -63,6 +63,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch, create, patch]
+  # Its default requests give way to a namespace's own.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
   # Whether an NFS server's pod could start.
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -35,6 +35,7 @@ pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut 
         files(patient, pod, section);
         memory(patient, pod, section);
     }
+    memory_request(patient, survey, section);
     for (group, component) in survey.groups().flat_map(|group| Component::ALL.map(|each| (group.clone(), each))) {
         placement::check(patient, &group, component, all_zones.as_ref().ok().copied(), section);
     }
@@ -130,6 +131,24 @@ fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
     section.add(Fragile, "MemoryNearLimit", what, why, fix);
 }
 
+/// Reports the largest server that has outgrown a default request. One that the spec gives is the user's choice.
+fn memory_request(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
+    let spec = &patient.instance.data.resources;
+    if [&spec.requests, &spec.limits].into_iter().flatten().any(|amounts| amounts.contains_key("memory")) {
+        return;
+    }
+    let usages = survey
+        .of(Component::Redis)
+        .filter_map(|pod| Some((pod.data()?.info()?.used_memory, pod.memory.request?, &pod.name)));
+    let Some((used, request, pod)) = usages.filter(|(used, request, _)| used > request).max() else { return };
+    let mut changes = vec![("resources.requests.memory".to_owned(), json!(format!("{}Mi", used.div_ceil(1 << 20))))];
+    // A new request needs a restart, which needs another copy.
+    changes.extend(patient.more_pods(Component::Redis).into_iter().filter(|_| patient.holds_only_copy()));
+    let what = format!("{pod} uses {}, and requests only {}", bytes(used), bytes(request));
+    let why = "A node that runs short of memory first evicts the pods that use more than they request";
+    section.add(Fragile, "MemoryAboveRequest", what, why, patient.patch_all(changes));
+}
+
 #[cfg(test)]
 mod tests {
     use redisop_topology::fixtures::{Scene, data_ip};
@@ -184,6 +203,23 @@ mod tests {
         };
         assert_eq!(with(json!(null)), [""; 0]);
         assert!(with(json!({"limits": {"memory": "101Mi"}}))[0].ends_with("of its memory limit of 101.0 MiB"));
+    }
+
+    #[test]
+    fn a_server_that_has_outgrown_the_default_request_is_reported() {
+        let with = |used_mib: u64, resources| {
+            after(|scene| {
+                scene.pod("cache-redis-0").memory.request = Some(64 << 20);
+                (scene.info(0).used_memory, scene.info(0).max_memory) = (used_mib << 20, 0);
+                scene.spec.resources = serde_json::from_value(resources).unwrap();
+            })
+        };
+        assert_eq!(with(60, json!(null)), [""; 0]);
+        assert_eq!(
+            with(900, json!(null)),
+            ["MemoryAboveRequest: cache-redis-0 uses 900.0 MiB, and requests only 64.0 MiB"]
+        );
+        assert_eq!(with(900, json!({"requests": {"memory": "64Mi"}})), [""; 0]);
     }
 
     #[test]

@@ -6,7 +6,7 @@
     - {field: image, value: "redis:8.8.1",
        object: statefulsets/$data, at: /spec/template/spec/containers/0/image, from: "redis:8.8"}
     - {field: resources.requests, value: {cpu: 123m},
-       object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/requests/cpu, to: 123m}
+       object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: resources.limits, value: {cpu: 456m},
        object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
     - {field: podTemplate, value: {spec: {nodeSelector: {disk: fast}}},

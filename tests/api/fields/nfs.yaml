@@ -28,7 +28,7 @@
     - {field: image, value: "ganesha:6",
        object: statefulsets/$name, at: /spec/template/spec/containers/0/image, from: "redisop-nfs:$version"}
     - {field: resources.requests, value: {cpu: 123m},
-       object: statefulsets/$name, at: /spec/template/spec/containers/0/resources/requests/cpu, to: 123m}
+       object: statefulsets/$name, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: resources.limits, value: {cpu: 456m},
        object: statefulsets/$name, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
     - {field: podTemplate, value: {spec: {nodeSelector: {disk: fast}}},

@@ -21,7 +21,7 @@
     - {field: sentinel.image, value: "valkey/valkey:9.1",
        object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/image, from: "redis:8.8"}
     - {field: sentinel.resources.requests, value: {cpu: 123m},
-       object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/resources/requests/cpu, to: 123m}
+       object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: sentinel.resources.limits, value: {cpu: 456m},
        object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
     - {field: sentinel.podTemplate, value: {spec: {nodeSelector: {disk: fast}}},
@@ -53,7 +53,7 @@
     - {field: haproxy.image, value: "haproxy:3.0",
        object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/image, from: "haproxy:3.2"}
     - {field: haproxy.resources.requests, value: {cpu: 123m},
-       object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/resources/requests/cpu, to: 123m}
+       object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: haproxy.resources.limits, value: {cpu: 456m},
        object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
     - {field: haproxy.podTemplate, value: {spec: {nodeSelector: {disk: fast}}},

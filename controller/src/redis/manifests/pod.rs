@@ -1,7 +1,7 @@
 //! The pod template of each component, with the user's merged over it.
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Password, Pods};
 use redisop_telemetry::logs::FORMAT_VARIABLE;
@@ -57,6 +57,7 @@ pub fn template(
         .filter(|volume| volume.get("emptyDir").is_some())
         .filter_map(|volume| volume["name"].as_str())
         .collect();
+    let resources = setup.default_requests.fill(&pods.resources, &pods.template);
 
     let ours = json!({
         "metadata": {
@@ -80,8 +81,8 @@ pub fn template(
                 "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway",
                 "labelSelector": siblings,
             }],
-            "initContainers": [pods::installer(setup.agent_image, &pods.resources)],
-            "containers": [container(component, pods, mounts, setup)],
+            "initContainers": [pods::installer(setup.agent_image, &resources)],
+            "containers": [container(component, &pods.image, &resources, mounts, setup)],
             "volumes": volumes,
         },
     });
@@ -118,9 +119,14 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     let rendering = short_digest(template);
     let metadata = pods.template.metadata.clone().unwrap_or_default();
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-    let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
+    let mut inputs = vec![json!(instance.pod_inputs(component)), json!(annotations.get(KUBECTL_RESTART_ANNOTATION))];
+    // HAProxy keeps its old template until an input changes, and a new LimitRange could refuse every pod of that.
+    if component == Component::Haproxy {
+        let requests = template["spec"]["containers"][0]["resources"]["requests"].as_object();
+        inputs.extend(requests.into_iter().flatten().map(|(resource, _)| json!(resource)));
+    }
     let ours = &mut template["metadata"]["annotations"];
-    ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
+    ours[INPUTS_ANNOTATION] = short_digest(&json!(inputs)).into();
     ours[LAYOUT_ANNOTATION] = LAYOUT.into();
     if component == Component::Haproxy {
         ours[RENDERING_ANNOTATION] = rendering.into();
@@ -133,9 +139,15 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     }
 }
 
-fn container(component: Component, pods: &Pods, mounts: Vec<Value>, setup: Setup<'_>) -> Value {
-    let image = mirrored(&pods.image, setup.image_mirror);
-    let mut container = pods::container(component.as_str(), &image, &pods.resources, component.ports(), mounts);
+fn container(
+    component: Component,
+    image: &str,
+    resources: &ResourceRequirements,
+    mounts: Vec<Value>,
+    setup: Setup<'_>,
+) -> Value {
+    let image = mirrored(image, setup.image_mirror);
+    let mut container = pods::container(component.as_str(), &image, resources, component.ports(), mounts);
     if let Some(env) = container["env"].as_array_mut() {
         env.extend(setup.logs_json.then(|| json!({"name": FORMAT_VARIABLE, "value": "json"})));
     }

@@ -10,6 +10,7 @@ use redisop_topology::report::{HandoverEnd, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::default_requests::DefaultRequests;
 use crate::objects::{Kind, Slot};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::SecretSeen;
@@ -19,6 +20,7 @@ pub const SETUP: manifests::Setup<'static> = manifests::Setup {
     node_label: None,
     operator_namespace: "redisop-system",
     image_mirror: None,
+    default_requests: DefaultRequests::BUILT_IN,
     logs_json: false,
     has_pod_monitors: true,
     requires_signatures: true,
