@@ -90,6 +90,32 @@ fn a_limit_range_sets_maxmemory_and_a_deleted_pvc_holds_the_rollout() -> Result<
 }
 
 #[test]
+#[ignore = "a repeat of a unit test on a real server"]
+fn a_pod_stays_while_its_data_would_not_fit_in_a_lowered_limit() -> Result<()> {
+    const SIZE: u64 = 80 << 20;
+    Space::run("lower-limit", |space| {
+        let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
+        let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+        ask::<()>(&mut instance.admin("cache-redis-0")?, &format!("SETRANGE large {} x", SIZE - 1))?;
+        eventually("the agent reports the data's size", || {
+            let survey = instance.survey()?;
+            ensure!(survey.master().and_then(|pod| pod.data()?.info()).is_some_and(|info| info.used_memory > SIZE));
+            Ok(())
+        })?;
+
+        let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
+        instance.patch(limit("64Mi"))?;
+        instance.wait_rollout("Held", "the data would not fit in the new spec.resources.limits.memory")?;
+        assert_eq!(instance.uids(ALL)?, before);
+
+        instance.patch(limit("400Mi"))?;
+        instance.wait_ready_after(epoch)?;
+        assert_eq!(ask::<u64>(&mut instance.admin("cache-redis-0")?, "STRLEN large")?, SIZE);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result<()> {
     Space::run("quota", |space| {
         let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
