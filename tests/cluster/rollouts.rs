@@ -94,7 +94,6 @@ fn a_limit_range_sets_maxmemory_and_a_deleted_pvc_holds_the_rollout() -> Result<
 fn a_pod_stays_while_its_data_would_not_fit_in_a_lowered_limit() -> Result<()> {
     const SIZE: u64 = 80 << 20;
     Space::run("lower-limit", |space| {
-        let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
         let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         ask::<()>(&mut instance.admin("cache-redis-0")?, &format!("SETRANGE large {} x", SIZE - 1))?;
         eventually("the agent reports the data's size", || {
@@ -104,11 +103,11 @@ fn a_pod_stays_while_its_data_would_not_fit_in_a_lowered_limit() -> Result<()> {
         })?;
 
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
-        instance.patch(limit("64Mi"))?;
+        instance.patch(memory_limit("64Mi"))?;
         instance.wait_rollout("Held", "the data would not fit in the new spec.resources.limits.memory")?;
         assert_eq!(instance.uids(ALL)?, before);
 
-        instance.patch(limit("400Mi"))?;
+        instance.patch(memory_limit("400Mi"))?;
         instance.wait_ready_after(epoch)?;
         assert_eq!(ask::<u64>(&mut instance.admin("cache-redis-0")?, "STRLEN large")?, SIZE);
         Ok(())
@@ -118,8 +117,7 @@ fn a_pod_stays_while_its_data_would_not_fit_in_a_lowered_limit() -> Result<()> {
 #[test]
 fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result<()> {
     Space::run("quota", |space| {
-        let limit = |memory: &str| json!({"resources": {"limits": {"memory": memory}}});
-        let mut spec = limit("200Mi");
+        let mut spec = memory_limit("200Mi");
         (spec["replicas"], spec["storage"]) = (json!(1), json!({"size": "1Gi"}));
         let instance = space.start("cache", spec)?;
         space.kubectl(&["create", "quota", "team", "--hard=pods=1,limits.memory=300Mi"])?.ok()?;
@@ -129,7 +127,7 @@ fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result
         })?;
 
         let (before, epoch) = (instance.uids(ALL)?, instance.epoch()?);
-        instance.patch(limit("400Mi"))?;
+        instance.patch(memory_limit("400Mi"))?;
         instance.wait_rollout("Held", "exceeded quota: team")?;
         assert_eq!(instance.uids(ALL)?, before);
 
@@ -137,7 +135,7 @@ fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result
         space.apply(&webhook_for_pods(space, &silent_webhook)?)?.ok()?;
         instance.wait_rollout("Held", "check the admission webhooks for pods")?;
         // This limit fits only in place of the running pod.
-        instance.patch(limit("300Mi"))?;
+        instance.patch(memory_limit("300Mi"))?;
         drop(silent_webhook);
         instance.wait_rollout("Held", "failed calling webhook \"pods.example.com\"")?;
         assert_eq!(instance.uids(ALL)?, before);
@@ -147,6 +145,11 @@ fn a_pod_stays_while_a_quota_or_a_webhook_would_refuse_its_successor() -> Result
         assert_eq!(instance.pod("cache-redis-0")?["spec"]["containers"][0]["resources"]["limits"]["memory"], "300Mi");
         Ok(())
     })
+}
+
+/// Returns a spec, or a patch of one, with this memory limit.
+fn memory_limit(memory: &str) -> Value {
+    json!({"resources": {"limits": {"memory": memory}}})
 }
 
 /// Returns the configuration of another team's webhook, which must admit each new pod in the namespace.

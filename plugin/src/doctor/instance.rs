@@ -3,7 +3,7 @@
 use redisop_api::names::Component;
 use redisop_api::redis::Problem;
 use redisop_topology::survey::{PodView, Survey};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::patient::Patient;
 use super::placement;
@@ -123,8 +123,7 @@ fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
     }
     if let Some(container) = container.filter(|container| !is_given || (doubled(limit) << 20) > container / 4 * 3) {
         changes.push(("resources.limits.memory".to_owned(), json!(format!("{}Mi", doubled(container)))));
-        // A new limit needs a restart, which needs another copy.
-        changes.extend(patient.more_pods(Component::Redis).into_iter().filter(|_| patient.holds_only_copy()));
+        changes.extend(replicas_for_restart(patient));
     }
     let fix = patient.patch_all(changes);
     let what = format!("{} uses {} of its {of} of {}", pod.name, bytes(info.used_memory), bytes(limit));
@@ -142,11 +141,15 @@ fn memory_request(patient: &Patient, survey: &Survey, section: &mut Section<'_>)
         .filter_map(|pod| Some((pod.data()?.info()?.used_memory, pod.memory.request?, &pod.name)));
     let Some((used, request, pod)) = usages.filter(|(used, request, _)| used > request).max() else { return };
     let mut changes = vec![("resources.requests.memory".to_owned(), json!(format!("{}Mi", used.div_ceil(1 << 20))))];
-    // A new request needs a restart, which needs another copy.
-    changes.extend(patient.more_pods(Component::Redis).into_iter().filter(|_| patient.holds_only_copy()));
+    changes.extend(replicas_for_restart(patient));
     let what = format!("{pod} uses {}, and requests only {}", bytes(used), bytes(request));
     let why = "A node that runs short of memory first evicts the pods that use more than they request";
     section.add(Fragile, "MemoryAboveRequest", what, why, patient.patch_all(changes));
+}
+
+/// Returns the changes that new `resources` need: they restart the pods, and a restart needs a second copy of the data.
+fn replicas_for_restart(patient: &Patient) -> Vec<(String, Value)> {
+    if patient.holds_only_copy() { patient.more_pods(Component::Redis) } else { vec![] }
 }
 
 #[cfg(test)]
