@@ -110,7 +110,9 @@ fn pods_without_resources_pass_a_compute_quota_and_a_limit_range() -> Result<()>
             ensure!(cpu(&space.get("apps/v1", SET)?).is_null());
             Ok(())
         })?;
-        // HAProxy's Deployment makes a pod from its new template at once.
+        // HAProxy's Deployment keeps its template, since a change would close connections, until a pod is refused.
+        assert_eq!(cpu(&space.get("apps/v1", "deployments/cache-haproxy")?), "25m");
+        space.kubectl(&["delete", "pods", "--selector=app.kubernetes.io/component=haproxy"])?.ok()?;
         wait_requests(1, json!({"cpu": "100m", "memory": "64Mi"}))
     })
 }

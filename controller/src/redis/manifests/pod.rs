@@ -119,14 +119,9 @@ fn add_digests(template: &mut Value, instance: &Instance, component: Component, 
     let rendering = short_digest(template);
     let metadata = pods.template.metadata.clone().unwrap_or_default();
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-    let mut inputs = vec![json!(instance.pod_inputs(component)), json!(annotations.get(KUBECTL_RESTART_ANNOTATION))];
-    // HAProxy keeps its old template until an input changes, and a new LimitRange could refuse every pod of that.
-    if component == Component::Haproxy {
-        let requests = template["spec"]["containers"][0]["resources"]["requests"].as_object();
-        inputs.extend(requests.into_iter().flatten().map(|(resource, _)| json!(resource)));
-    }
+    let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
     let ours = &mut template["metadata"]["annotations"];
-    ours[INPUTS_ANNOTATION] = short_digest(&json!(inputs)).into();
+    ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
     ours[LAYOUT_ANNOTATION] = LAYOUT.into();
     if component == Component::Haproxy {
         ours[RENDERING_ANNOTATION] = rendering.into();

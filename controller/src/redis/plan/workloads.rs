@@ -23,7 +23,10 @@ pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
         manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
     let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each, shard));
     match component {
-        Some(Component::Haproxy) => keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"]),
+        Some(Component::Haproxy) => {
+            let is_refused = seen.pod_refusals.contains_key(slot);
+            keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"], is_refused);
+        }
         Some(component) if full::holds_at_zero(seen, component) => hold_replicas(&mut manifest, 0.into()),
         Some(Component::Redis)
             if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64()
@@ -64,9 +67,11 @@ pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, 
 }
 
 /// A Deployment rolls on any change of its template. A new agent or label is no reason to, and waits for one.
-fn keep_proxy_template(wanted: &mut Value, stored: &Value) {
+/// If admission refuses the pods of the stored template, the new one may pass, and so does not wait.
+fn keep_proxy_template(wanted: &mut Value, stored: &Value, is_refused: bool) {
     let (before, after) = (&stored["metadata"]["annotations"], &wanted["metadata"]["annotations"]);
-    if before[INPUTS_ANNOTATION] == after[INPUTS_ANNOTATION]
+    if !is_refused
+        && before[INPUTS_ANNOTATION] == after[INPUTS_ANNOTATION]
         && before[LAYOUT_ANNOTATION] == after[LAYOUT_ANNOTATION]
         && before[RENDERING_ANNOTATION] != after[RENDERING_ANNOTATION]
     {
