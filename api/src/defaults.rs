@@ -6,7 +6,7 @@ mod authors;
 mod path;
 mod whole;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -113,7 +113,15 @@ fn keep_stored(object: &mut Value, stored: &Value, is_refreshed: impl Fn(&Path) 
 
 /// The fields that the annotation lists, each with its source.
 pub fn sources(object: &Value) -> BTreeMap<String, String> {
-    let listed = object["metadata"]["annotations"][ANNOTATION].as_str();
+    decode(object["metadata"]["annotations"][ANNOTATION].as_str())
+}
+
+/// Returns the fields that have a built-in default, by the text of the annotation.
+pub(crate) fn built_in_fields(listed: Option<&str>) -> BTreeSet<String> {
+    decode(listed).into_iter().filter(|(_, source)| source == BUILT_IN).map(|(field, _)| field).collect()
+}
+
+fn decode(listed: Option<&str>) -> BTreeMap<String, String> {
     listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
 }
 

@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use kube::core::DynamicObject;
 
 use crate::cluster::{self, RedisCluster, ShardingStatus};
+use crate::defaults;
 use crate::findings::Findings;
 use crate::names::InstanceName;
 use crate::operation::TargetKind;
@@ -24,8 +25,9 @@ impl Target {
     pub fn of_redis(redis: Redis, findings: &mut Findings) -> Self {
         let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
         redis::check_name(&name.name, findings);
-        Self { name, instance: Instance::resolve(&redis.spec, findings), redis, sharding: ShardingStatus::default() }
-            .caught_up()
+        let listed = redis.annotations().get(defaults::ANNOTATION).map(String::as_str);
+        let instance = Instance::resolve(&redis::without_built_in_timeouts(&redis.spec, listed), findings);
+        Self { name, instance, redis, sharding: ShardingStatus::default() }.caught_up()
     }
 
     pub fn of_cluster(resource: RedisCluster, findings: &mut Findings) -> Self {

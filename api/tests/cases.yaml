@@ -26,7 +26,9 @@
 - {spec: {haproxy: null, storage: null, sentinel: {pdb: null}, config: {hz: null}}, has: {haproxy: {enabled: false}}}
 - {spec: {storage: {size: 1Gi}}}
 - {name: a-name-of-exactly-forty-three-characters-xx, spec: {}}
-- {spec: {haproxy: {enabled: true, timeouts: {client: 0, server: 90}}}, has: {haproxy: {timeouts: {client: 30s, server: 90}}}}
+- spec: {haproxy: {enabled: true, timeouts: {client: 0, server: 90, tunnel: 0}}}
+  warns: {spec.haproxy.timeouts.client: 0 is replaced by the default}
+  has: {haproxy: {timeouts: {client: 30s, server: 90, tunnel: 0}}}
 - {spec: {sentinel: {replicas: 5, pdb: {maxUnavailable: 40%}}}}
 - {spec: {sentinel: {replicas: 5, pdb: {minAvailable: "3"}}}}
 - {spec: {sentinel: {pdb: {maxUnavailable: " 1 "}}}}

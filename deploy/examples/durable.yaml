@@ -21,4 +21,4 @@ spec:
     pdb: {maxUnavailable: 2}
   haproxy:
     enabled: true
-    timeouts: {tunnel: 1h} # for idle subscribers and long BLPOPs
+    timeouts: {tunnel: 1h} # closes connections that are idle for this long

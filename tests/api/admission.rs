@@ -31,7 +31,7 @@ fn timeouts_are_defaulted_and_survive_a_second_apply() -> Result<()> {
 fn fields_are_explained_and_the_examples_are_accepted() -> Result<()> {
     let _plane = ControlPlane::start()?;
     Space::run("explain", |space| {
-        space.kubectl(&["explain", "redis.spec.haproxy.timeouts.tunnel"])?.expect(0, &["Idle subscribers"])?;
+        space.kubectl(&["explain", "redis.spec.haproxy.timeouts.tunnel"])?.expect(0, &["0 means never"])?;
         let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples");
         let output = space.kubectl(&["create", "--dry-run=server", "-f", examples])?;
         assert_eq!((output.code, output.stdout.lines().count()), (Some(0), std::fs::read_dir(examples)?.count()));

@@ -38,6 +38,31 @@ fn an_idle_connection_is_closed_at_the_client_timeout_unless_tunnel_is_longer() 
 }
 
 #[test]
+fn by_default_idle_connections_stay_and_have_keepalives() -> Result<()> {
+    let instance = Rig::new()?.start("cache", json!({"replicas": 1, "haproxy": {"enabled": true, "replicas": 1}}))?;
+    let (mut subscriber, mut worker, mut pooled) =
+        (instance.client("haproxy")?, instance.client("haproxy")?, instance.client("haproxy")?);
+    ask::<()>(&mut subscriber, "SUBSCRIBE news")?;
+    worker.send_packed_command(&redis::cmd("BLPOP").arg("jobs").arg(0).get_packed_command())?;
+    // Longer than the defaults of `client` and `server`.
+    std::thread::sleep(Duration::from_secs(32));
+
+    assert_eq!(ask::<u32>(&mut pooled, "PUBLISH news hello")?, 1);
+    ask::<()>(&mut pooled, "LPUSH jobs first")?;
+    assert!(format!("{:?}", subscriber.recv_response()?).contains("hello"));
+    assert!(format!("{:?}", worker.recv_response()?).contains("first"));
+
+    // The sixth column has the kind of the socket's timer, 02 for a keepalive, and its hundredths of a second.
+    let list = format!("awk '$4 == \"01\" && / [0-9A-F]+:{REDIS_PORT:04X} / {{print $6}}' /proc/net/tcp");
+    eventually("both sides of each connection are probed within a minute", || {
+        let timers = instance.pod("cache-haproxy-0")?.exec(&list)?;
+        let due = timers.lines().filter_map(|timer| u32::from_str_radix(timer.strip_prefix("02:")?, 16).ok());
+        ensure!(due.filter(|hundredths| *hundredths <= 6000).count() >= 6, "{timers}");
+        Ok(())
+    })
+}
+
+#[test]
 fn haproxys_limits_and_intervals_are_in_effect() -> Result<()> {
     let haproxy = json!({"enabled": true, "replicas": 1, "maxConnections": 1, "checkInterval": "100ms"});
     let instance =

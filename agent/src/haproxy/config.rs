@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use redisop_api::duration::LONGEST;
 use redisop_api::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
 use redisop_api::redis::HaproxyTuning;
 use tokio::process::Command;
@@ -79,9 +80,9 @@ backend {backend}
         let servers = readers.iter().enumerate().map(|(slot, ip)| server(&reader(slot), *ip)).collect();
         proxies.push(listen("readers", READ_PORT, READ_BACKEND, servers));
     }
-    let tunnel = tuning.tunnel_timeout.map(|tunnel| format!("  timeout tunnel {}ms\n", tunnel.as_millis()));
     // One thread is as many as the master has, and spins on no lock under a CPU limit.
     // With retries, HAProxy would keep clients waiting on a dead master for seconds.
+    // Idle connections stay, so keepalives find a vanished peer, and the `-fin` timeouts one that has closed its half.
     format!(
         "\
 global
@@ -95,7 +96,16 @@ defaults
   timeout connect {connect}ms
   timeout client {client}ms
   timeout server {server}ms
-{tunnel}
+  timeout tunnel {tunnel}ms
+  timeout client-fin 5s
+  timeout server-fin 5s
+  clitcpka-idle 60s
+  clitcpka-intvl 10s
+  clitcpka-cnt 3
+  srvtcpka-idle 60s
+  srvtcpka-intvl 10s
+  srvtcpka-cnt 3
+
 {proxies}frontend stats
   mode http
   bind {any}:{HAPROXY_STATS_PORT}
@@ -110,6 +120,7 @@ defaults
         connect = tuning.connect_timeout.as_millis(),
         client = tuning.client_timeout.as_millis(),
         server = tuning.server_timeout.as_millis(),
-        tunnel = tunnel.unwrap_or_default(),
+        // HAProxy has no way to say "never" here.
+        tunnel = tuning.tunnel_timeout.unwrap_or(LONGEST).as_millis(),
     )
 }

@@ -4,10 +4,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::defaults::FieldDefault;
-use crate::duration::{self, DurationText};
+use crate::duration;
 
 pub const REPLICAS: u32 = 3;
 pub const IMAGE: &str = "redis:8.8";
@@ -46,9 +46,3 @@ pub static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
         FieldDefault::built_in("spec.haproxy.maxConnections", MAX_CONNECTIONS),
     ]
 });
-
-/// HAProxy would read 0 as "never", and leak the connections of clients that vanish.
-pub fn is_zero_timeout(field: &str, value: &Value) -> bool {
-    field.starts_with("spec.haproxy.timeouts.")
-        && serde_json::from_value::<DurationText>(value.clone()).is_ok_and(|text| text.parse() == Ok(Duration::ZERO))
-}

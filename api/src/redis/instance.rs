@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
+use super::timeouts::Timeouts;
 use super::{
     Arrival, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User, built_in, tls,
     users,
@@ -84,6 +85,7 @@ pub struct HaproxyTuning {
     pub connect_timeout: Duration,
     pub client_timeout: Duration,
     pub server_timeout: Duration,
+    /// How long an established connection may be idle. `None` means for ever.
     pub tunnel_timeout: Option<Duration>,
     pub check_interval: Duration,
     pub max_connections: u32,
@@ -319,16 +321,12 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
     let running = if enabled && data.count > 0 { count } else { 0 };
     let budget = budget::resolve("spec.haproxy.pdb", &spec.pdb.clone().unwrap_or_default(), running, 1, findings);
 
-    let timeouts = spec.timeouts.clone().unwrap_or_default();
-    let mut timeout = |name: &str, given: &Option<DurationText>| {
-        let given = given.as_ref().filter(|given| given.parse() != Ok(Duration::ZERO));
-        findings.duration(&format!("spec.haproxy.timeouts.{name}"), given, Duration::from_millis(1)..=LONGEST)
-    };
+    let timeouts = Timeouts::resolve(&spec.timeouts.clone().unwrap_or_default(), findings);
     let tuning = HaproxyTuning {
-        connect_timeout: timeout("connect", &timeouts.connect).unwrap_or(built_in::CONNECT_TIMEOUT),
-        client_timeout: timeout("client", &timeouts.client).unwrap_or(built_in::IDLE_TIMEOUT),
-        server_timeout: timeout("server", &timeouts.server).unwrap_or(built_in::IDLE_TIMEOUT),
-        tunnel_timeout: timeout("tunnel", &timeouts.tunnel),
+        connect_timeout: timeouts.connect.unwrap_or(built_in::CONNECT_TIMEOUT),
+        client_timeout: timeouts.client.unwrap_or(built_in::IDLE_TIMEOUT),
+        server_timeout: timeouts.server.unwrap_or(built_in::IDLE_TIMEOUT),
+        tunnel_timeout: timeouts.idle,
         check_interval: findings
             .duration(
                 "spec.haproxy.checkInterval",

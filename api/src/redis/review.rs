@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, memory, request, risks};
+use super::{
+    Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, memory, request, risks, timeouts,
+};
 use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::cluster::{self, RedisClusterSpec};
@@ -15,6 +17,7 @@ const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
 const REPLICAS: &str = "spec.replicas";
 
 pub fn fill(kind: Kind, object: &mut Value, context: Context<'_>, findings: &mut Findings) {
+    timeouts::warn_of_zeros(object, findings);
     let scaled_from = context.stored.and_then(scaled_from);
     fill_spec(kind, object, context, scaled_from.is_some(), findings);
     let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);

@@ -265,13 +265,14 @@ pub struct TimeoutsSpec {
     /// How long connecting to the master may take. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connect: Option<DurationText>,
-    /// How long a client may be idle. Default: 30s.
+    /// How long a client may be idle. Default: 30s, which closes no established connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<DurationText>,
-    /// How long the master may be silent. Default: 30s.
+    /// How long the master may be silent. Default: 30s, which closes no established connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<DurationText>,
-    /// Replaces client and server once a connection stands. Idle subscribers and long BLPOPs need it. No default.
+    /// Replaces client and server on an established connection; 0 means never. Idle subscribers and long BLPOPs count
+    /// as idle. Default: the shorter of client and server where you or a policy set them, and otherwise never.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tunnel: Option<DurationText>,
 }

@@ -3,6 +3,7 @@ use redisop_api::defaults;
 use redisop_api::findings::Findings;
 use redisop_api::policy::Policies;
 use redisop_api::redis::Instance;
+use redisop_api::target::Target;
 use serde_json::{Value, json};
 
 use crate::{accepted, assert_refused, create, object, redis, review, update};
@@ -30,6 +31,22 @@ fn an_empty_or_absent_spec_gets_the_documented_defaults() {
         });
         assert_eq!(verdict.object["spec"], expected);
     }
+}
+
+#[test]
+fn only_a_timeout_that_someone_chose_closes_an_idle_connection() {
+    let idle_seconds = |timeouts: Value| {
+        let stored = accepted(create(json!({"haproxy": {"enabled": true, "timeouts": timeouts}})));
+        let target = Target::of_redis(serde_json::from_value(stored).unwrap(), &mut Findings::default());
+        target.instance.haproxy.unwrap().tuning.tunnel_timeout.map(|timeout| timeout.as_secs())
+    };
+    assert_eq!(idle_seconds(json!({})), None);
+    assert_eq!(idle_seconds(json!({"client": 0, "server": 0})), None);
+    assert_eq!(idle_seconds(json!({"client": "30s"})), Some(30));
+    assert_eq!(idle_seconds(json!({"server": "10m"})), Some(600));
+    assert_eq!(idle_seconds(json!({"client": "1m", "server": "10m"})), Some(60));
+    assert_eq!(idle_seconds(json!({"client": "1m", "tunnel": "1h"})), Some(3600));
+    assert_eq!(idle_seconds(json!({"client": "1m", "tunnel": 0})), None);
 }
 
 #[test]

@@ -231,7 +231,7 @@ spec:
                     nullable: true
                     properties:
                       client:
-                        description: "How long a client may be idle. Default: 30s."
+                        description: "How long a client may be idle. Default: 30s, which closes no established connection."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       connect:
@@ -239,13 +239,13 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                       server:
-                        description: "How long the master may be silent. Default: 30s."
+                        description: "How long the master may be silent. Default: 30s, which closes no established connection."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       tunnel:
-                        description: >-
-                          Replaces client and server once a connection stands. Idle subscribers and long
-                          BLPOPs need it. No default.
+                        description: |-
+                          Replaces client and server on an established connection; 0 means never. Idle subscribers and long BLPOPs count
+                          as idle. Default: the shorter of client and server where you or a policy set them, and otherwise never.
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
@@ -1925,7 +1925,7 @@ spec:
                             nullable: true
                             properties:
                               client:
-                                description: "How long a client may be idle. Default: 30s."
+                                description: "How long a client may be idle. Default: 30s, which closes no established connection."
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                               connect:
@@ -1933,13 +1933,13 @@ spec:
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                               server:
-                                description: "How long the master may be silent. Default: 30s."
+                                description: "How long the master may be silent. Default: 30s, which closes no established connection."
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                               tunnel:
-                                description: >-
-                                  Replaces client and server once a connection stands. Idle subscribers and long
-                                  BLPOPs need it. No default.
+                                description: |-
+                                  Replaces client and server on an established connection; 0 means never. Idle subscribers and long BLPOPs count
+                                  as idle. Default: the shorter of client and server where you or a policy set them, and otherwise never.
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                             type: object

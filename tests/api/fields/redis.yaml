@@ -49,7 +49,7 @@
     - {field: haproxy.timeouts.connect, value: 7s, object: settings, at: /haproxy/connectTimeout/secs, from: 5, to: 7}
     - {field: haproxy.timeouts.client, value: 40s, object: settings, at: /haproxy/clientTimeout/secs, from: 30, to: 40}
     - {field: haproxy.timeouts.server, value: 50s, object: settings, at: /haproxy/serverTimeout/secs, from: 30, to: 50}
-    - {field: haproxy.timeouts.tunnel, value: 60s, object: settings, at: /haproxy/tunnelTimeout/secs, to: 60}
+    - {field: haproxy.timeouts.tunnel, value: 60s, object: settings, at: /haproxy/tunnelTimeout/secs, from: 40, to: 60}
     - {field: haproxy.image, value: "haproxy:3.0",
        object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/image, from: "haproxy:3.2"}
     - {field: haproxy.resources.requests, value: {cpu: 123m},
