@@ -3,6 +3,8 @@
 //! A Sentinel that fails to log in carries on as `default`. When another instance's Sentinel reaches one of our
 //! pods at a reused address, what `default` may do is therefore all that keeps the two apart.
 
+mod named;
+
 use std::collections::BTreeMap;
 
 use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
@@ -24,19 +26,27 @@ const SENTINEL_ON_SENTINEL: &str =
 const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
 /// The parts of administration that client libraries call. `CONFIG GET` is not harmless: it shows the replication
 /// password.
-const HARMLESS_ADMIN: &str = "+role +lastsave +client|list +slowlog|get +slowlog|len +latency|latest";
+const HARMLESS_ADMIN: &str = "+role +lastsave +client|list +slowlog|get +slowlog|len +latency|latest +module|list";
 const CLIENT_ON_SENTINEL: &str = "&* -@all +@connection -@admin -@dangerous +role \
                                   +subscribe +unsubscribe +psubscribe +punsubscribe +sentinel|get-master-addr-by-name \
                                   +sentinel|masters +sentinel|master +sentinel|slaves +sentinel|replicas +sentinel|sentinels";
 const CLIENT_ON_VALKEY_SENTINEL: &str = "+sentinel|get-primary-addr-by-name +sentinel|primaries +sentinel|primary";
 
-/// What a named user needs to connect and to find its server, unless its rules take that away.
-const USER_BASICS: &str = "+@connection +cluster|slots +cluster|shards +cluster|nodes";
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Host {
+    /// A data pod of a `Redis`.
     Server,
-    Sentinel { speaks_of_primaries: bool },
+    /// A data pod of a `RedisCluster`.
+    ClusterNode,
+    Sentinel {
+        speaks_of_primaries: bool,
+    },
+}
+
+impl Host {
+    pub fn is_sentinel(self) -> bool {
+        matches!(self, Self::Sentinel { .. })
+    }
 }
 
 pub struct Logins<'a> {
@@ -65,7 +75,7 @@ impl<'a> Logins<'a> {
 
     pub fn write_for_node(&self, shard: u32, replication: &Credential, feeds_replicas: bool, file: &mut ConfigFile) {
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} +publish +subscribe");
-        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::Server)), &rules);
+        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::ClusterNode)), &rules);
         internal(file, InternalUser::Operator, &self.operator, OPERATOR);
         let rules = format!("{REPLICATION} {}", if feeds_replicas { "on" } else { "off" });
         user(file, &shard_user(shard), &[hashed(replication.expose().as_bytes())], &rules);
@@ -87,14 +97,14 @@ pub fn clients(access: &Access, host: Host) -> BTreeMap<String, Vec<String>> {
     users
 }
 
-/// It gets no [`HARMLESS_ADMIN`], since the slow log shows other users' keys and values.
+/// The arguments of `ACL SETUSER` for a user from `spec.users`.
 pub fn named_user(login: &Login, rules: &[String], host: Host) -> Vec<String> {
-    let rules = match host {
-        Host::Sentinel { .. } => client_on_sentinel(host, true),
-        Host::Server => format!("{USER_BASICS} {} -@admin +role", rules.join(" ")),
-    };
     let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
-    [words("reset on"), hashes(Some(login)), words(&rules)].concat()
+    let rules = match host {
+        Host::Sentinel { .. } => words(&client_on_sentinel(host, true)),
+        Host::Server | Host::ClusterNode => named::rules(rules, host == Host::Server),
+    };
+    [words("reset on"), hashes(Some(login)), rules].concat()
 }
 
 /// The arguments of `ACL SETUSER` that change only the passwords.
@@ -107,7 +117,7 @@ fn hashes(login: Option<&Login>) -> Vec<String> {
 }
 
 fn default_login(access: &Access, host: Host) -> Option<&Login> {
-    access.users.get(DEFAULT_USER).filter(|_| host == Host::Server || !access.are_sentinels_open)
+    access.users.get(DEFAULT_USER).filter(|_| !host.is_sentinel() || !access.are_sentinels_open)
 }
 
 fn client_on_sentinel(host: Host, has_password: bool) -> String {

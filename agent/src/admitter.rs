@@ -111,7 +111,7 @@ impl Admitter {
 
     /// A Sentinel has no command for it.
     async fn reload(&mut self, pod: &Pod, server: &mut LocalServer) -> anyhow::Result<Vec<Rejection>> {
-        let Some(tls) = pod.tls.as_ref().filter(|_| self.host == Host::Server && self.has_old_certificates(pod)) else {
+        let Some(tls) = pod.tls.as_ref().filter(|_| !self.host.is_sentinel() && self.has_old_certificates(pod)) else {
             return Ok(vec![]);
         };
         info!("loading new certificates");

@@ -104,7 +104,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let services = vec![name.of(Component::Redis)];
     let picture = lookout::start_with(&pod, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
 
-    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
+    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::ClusterNode));
     let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
     let mut agent = Agent {
         pod,
@@ -342,7 +342,7 @@ impl Agent {
     }
 
     async fn start(&mut self, start: &Start) {
-        self.admitter.note_start(&self.pod, Host::Server);
+        self.admitter.note_start(&self.pod, Host::ClusterNode);
         let prepare = async {
             self.transfers.end_fetching().await?;
             let settings = self.tuner.for_start(&self.pod, &self.folder).await;

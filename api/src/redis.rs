@@ -42,5 +42,5 @@ pub use spec::*;
 pub use status::*;
 pub(crate) use timeouts::{is_zero_timeout, without_built_in_timeouts};
 pub use tls::Tls;
-pub use users::{PASSWORD_KEY, Password, User};
+pub use users::{PASSWORD_KEY, Password, User, reaches_sentinels_channel};
 pub use version::{Version, cannot_read, check_supported, newest_led};

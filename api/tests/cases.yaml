@@ -45,7 +45,7 @@
 
 # Redis: risky
 - {spec: {networkPolicy: {enabled: true}, monitoring: {podMonitor: true}}, warns: {spec.networkPolicy.monitors: keeps Prometheus out}}
-- {spec: {users: [{name: news, rules: "&* +publish"}]}, warns: {"spec.users[0].rules": mislead the Sentinels}}
+- {spec: {users: [{name: all, rules: "&* +publish"}, {name: news, rules: "&*:hello +publish"}]}, warns: {"spec.users[1].rules": allows no PUBLISH}}
 - {spec: {sentinel: {service: {type: nodeport}}}, warns: {spec.sentinel.service.type: must reach their addresses}}
 - {spec: {sentinel: {replicas: 4}}, warns: {spec.sentinel.replicas: is even}}
 - {spec: {sentinel: {replicas: 2}}, warns: {spec.sentinel.replicas: too few, spec.sentinel.pdb: blocks node drains}}

@@ -15,3 +15,4 @@ mod nfs;
 mod orphans;
 mod rig_faults;
 mod settings;
+mod users;

@@ -88,9 +88,10 @@ pub fn resolve(given: &[UserSpec], has_sentinels: bool, findings: &mut Findings)
         let rules = rules(spec.rules.as_deref().unwrap_or_default())
             .inspect_err(|fault| findings.refuse_once(&rules_field, fault))
             .unwrap_or_default();
-        if has_sentinels && rules.iter().any(|rule| reaches_sentinels(rule)) {
-            let cause = "a user who may publish on every channel can mislead the Sentinels";
-            findings.warn(&rules_field, format_args!("{cause}; name its channels, like &shop:*"));
+        let is_narrowed = |rule: &&String| rule.starts_with('&') && *rule != "&*" && reaches_sentinels_channel(rule);
+        if let Some(rule) = rules.iter().find(is_narrowed).filter(|_| has_sentinels) {
+            let cause = format!("{} covers the Sentinels' channel, and so allows no PUBLISH", quoted(rule));
+            findings.warn(&rules_field, format_args!("{cause}; use a narrower pattern, like &shop:*, or &*"));
         }
         let password = source(&field, spec.secret_name.as_ref(), spec.key.as_ref(), findings);
         users.push(User { name, rules, password });
@@ -118,7 +119,8 @@ fn rules(text: &str) -> Result<Vec<String>, String> {
     Ok(rules)
 }
 
-fn reaches_sentinels(rule: &str) -> bool {
+/// Returns true if the ACL rule may give access to the channel on which Sentinels announce masters.
+pub fn reaches_sentinels_channel(rule: &str) -> bool {
     // A class of characters may match anything, as far as we look.
     let matches = |pattern: &str| match pattern.split_once(['[', '\\']) {
         Some((start, _)) => WildMatch::new(&format!("{start}*")).matches(SENTINELS_CHANNEL),

@@ -31,7 +31,7 @@ use super::{Fault, Pod, disk, lock, replace_file, state_path};
 use crate::database::Route;
 use crate::{Database, eventually, space};
 
-/// Every instance has this one, so that only the internal passwords keep two of them apart.
+/// Every user of every instance has this one, so that only the internal passwords keep two of them apart.
 const CLIENT_PASSWORD: &str = "one for \"all\" #$%\\ é";
 
 /// A handle to an instance. Its pods run until the test ends.
@@ -106,7 +106,7 @@ impl RigInstance {
 
     fn write_secrets(&self) -> Result<()> {
         let (spec, secrets) = (self.spec()?, self.0.directory.join("secrets"));
-        ensure!(spec.tls.is_none() && spec.users.is_empty(), "the rig has no TLS and no ACL users");
+        ensure!(spec.tls.is_none(), "the rig has no TLS");
         fs::create_dir_all(&secrets)?;
         fs::create_dir_all(self.0.directory.join("settings"))?;
         for user in InternalUser::ALL {
@@ -118,8 +118,11 @@ impl RigInstance {
         fs::write(for_haproxy.join(REPORT_KEY_FILE), ReportKey::derive(password.as_bytes()))?;
         let mut access =
             Access { revision: "1".into(), are_sentinels_open: !spec.sentinels.need_password, ..Access::default() };
+        let login = Login { hashes: vec![hashed(CLIENT_PASSWORD.as_bytes())], ..Login::default() };
+        for user in spec.users {
+            access.users.insert(user.name, Login { rules: user.rules, ..login.clone() });
+        }
         if spec.password != Password::None {
-            let login = Login { hashes: vec![hashed(CLIENT_PASSWORD.as_bytes())], ..Login::default() };
             access.users.insert(DEFAULT_USER.into(), login);
             fs::write(secrets.join(PASSWORD_FILE), CLIENT_PASSWORD)?;
         }
