@@ -16,11 +16,13 @@ use crate::program::ConfigFile;
 const SENTINEL_CHANNELS: &str = "__sentinel__";
 
 const OPERATOR: &str = "~* &* +@all";
-const REPLICATION: &str = "+ping +psync +replconf +failover";
+/// Valkey sends `SYNC` on the second channel of a dual-channel sync.
+const REPLICATION: &str = "+ping +psync +sync +replconf +failover";
 /// Valkey sends a slot's keys to their new owner as the source's replication user.
 const SLOT_SENDER: &str = "~* &* +@write +select +ping +cluster|syncslots";
+/// The Sentinels of Valkey 9 put `FAILOVER ABORT` in the transaction that changes a role.
 const SENTINEL_ON_SERVER: &str = "&__sentinel__:hello +ping +info +subscribe +publish +multi +exec +slaveof +replicaof \
-                                  +config|rewrite +client|kill +client|setname +script|kill";
+                                  +config|rewrite +client|kill +client|setname +script|kill +failover";
 const SENTINEL_ON_SENTINEL: &str =
     "&__sentinel__:hello +ping +subscribe +publish +client|setname +sentinel|is-master-down-by-addr";
 const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
@@ -29,7 +31,8 @@ const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
 const HARMLESS_ADMIN: &str = "+role +lastsave +client|list +slowlog|get +slowlog|len +latency|latest +module|list";
 const CLIENT_ON_SENTINEL: &str = "&* -@all +@connection -@admin -@dangerous +role \
                                   +subscribe +unsubscribe +psubscribe +punsubscribe +sentinel|get-master-addr-by-name \
-                                  +sentinel|masters +sentinel|master +sentinel|slaves +sentinel|replicas +sentinel|sentinels";
+                                  +sentinel|masters +sentinel|master +sentinel|slaves +sentinel|replicas +sentinel|sentinels \
+                                  +sentinel|ckquorum";
 const CLIENT_ON_VALKEY_SENTINEL: &str = "+sentinel|get-primary-addr-by-name +sentinel|primaries +sentinel|primary";
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -75,6 +75,9 @@ fn clients_cannot_reach_replication_or_the_sentinels_channel(image: &str) -> Res
     for command in ["ROLE", "CLIENT LIST", "SLOWLOG LEN"] {
         ask::<()>(&mut server, command)?;
     }
+    ask::<()>(&mut sentinel, "SENTINEL CKQUORUM redismaster")?;
+    let mut as_sentinel = connect(master, &instance.internal_login(InternalUser::Sentinel)?)?;
+    assert!(!is_denied(ask(&mut as_sentinel, "FAILOVER ABORT")));
     let mut listener = connect(master, &instance.client_login()?)?;
     let mut listener = listener.as_pubsub();
     listener.psubscribe("*ews")?;

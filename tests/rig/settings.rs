@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop};
-use redisop_tests::{Database, eventually, on_each_server};
+use redisop_tests::{Database, VALKEY_9, eventually, on_each_server};
 use serde_json::json;
 
 on_each_server!(snapshots_and_the_append_only_file_are_converted_before_they_count);
@@ -74,5 +74,16 @@ fn taking_back_an_edit_heals_a_server_that_hangs_at_its_start() -> Result<()> {
 
     instance.patch(json!({"config": {"loadmodule": null}}))?;
     assert_eq!(ask::<u8>(&mut instance.admin(&instance.wait_master()?)?, "GET kept")?, 1);
+    Ok(())
+}
+
+#[test]
+fn replicas_of_valkey_sync_over_two_channels() -> Result<()> {
+    let config = json!({"dual-channel-replication-enabled": "yes"});
+    let instance = Rig::new()?.start("cache", json!({"image": VALKEY_9, "replicas": 2, "config": config}))?;
+    let master = instance.wait_master()?;
+    let log = instance.pod(&instance.others(&master)?.remove(0))?.log()?;
+    assert!(log.contains("Dual channel"), "{log}");
+    assert_eq!(info(&mut instance.admin(&master)?, "connected_slaves")?, "1");
     Ok(())
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::budget;
 use crate::cluster::Sharding;
-use crate::duration::{DurationText, LONGEST};
+use crate::duration::DurationText;
 use crate::findings::Findings;
 use crate::names::{self, Component, is_object_name, is_plain_word};
 use crate::quantity::Quantity;
