@@ -37,7 +37,7 @@ rules:
     verbs: [patch]
   - apiGroups: [redisop.dev]
     resources: [redisopoperations]
-    verbs: [list, watch, create, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [redisop.dev]
     resources: [redisopoperations/status]
     verbs: [update]

@@ -30,6 +30,7 @@ use crate::default_requests::DefaultRequests;
 use crate::events::Notice;
 use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
+use crate::operation::copies;
 use crate::rewrites::Rewrites;
 use crate::scope::Scope;
 
@@ -184,8 +185,11 @@ impl Caches {
         })
     }
 
+    /// Returns the target's operations, without the restored copies that are about to be cancelled.
     pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
-        self.operations.lock().members(name)
+        let mut operations: Vec<RedisopOperation> = self.operations.lock().members(name);
+        operations.retain(|operation| !copies::is_open_copy(operation));
+        operations
     }
 }
 

@@ -1,5 +1,7 @@
 //! The status of a `RedisopOperation`.
 
+pub mod copies;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::api::PostParams;
@@ -76,7 +78,8 @@ pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Ve
 /// Fails with a conflict if the operation has changed since it was read, so a stale one is never started again.
 pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
     let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());
-    api.replace_status(&operation.name_any(), &PostParams::default(), operation).await
+    let operation = copies::mark_original(client, operation).await?;
+    api.replace_status(&operation.name_any(), &PostParams::default(), &operation).await
 }
 
 /// The names of the finished operations that are too old to keep.

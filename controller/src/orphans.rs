@@ -1,4 +1,5 @@
-//! Fails the operations whose target does not exist, or is not ours to touch. All others are run by their target's reconcile.
+//! Ends the operations that must not run: restored copies, and those whose target does not exist or is not ours to touch.
+//! All others are run by their target's reconcile.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,26 +16,23 @@ use redisop_guests::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
 
 use crate::API_PATIENCE;
 use crate::caches::PAGE;
-use crate::operation::{self, with_phase};
+use crate::operation::{self, copies, with_phase};
 use crate::scope::Scope;
 
 const RECHECK: Duration = Duration::from_secs(5);
+const RESTORED: &str = "it was restored, and may have run before; to run it again, create it under another name";
 
 type Guarded = DeserializeGuard<RedisopOperation>;
 
 pub async fn run(client: &Client, scopes: &[Scope], serves_guests: bool) {
     let reconcile = move |operation: Arc<Guarded>, client: Arc<Client>| async move {
-        match &operation.0 {
-            Ok(operation) if !operation.phase().is_final() => {
-                if let Ok(Err(error)) =
-                    tokio::time::timeout(API_PATIENCE, check_target(&client, operation, serves_guests)).await
-                {
-                    tracing::warn!(%error, operation = operation.name_any(), "cannot check the target");
-                }
-                Ok::<_, kube::Error>(Action::requeue(RECHECK))
-            }
-            _ => Ok(Action::await_change()),
+        let Ok(operation) = &operation.0 else { return Ok::<_, kube::Error>(Action::await_change()) };
+        match tokio::time::timeout(API_PATIENCE, check(&client, operation, serves_guests)).await {
+            Ok(Ok(())) if operation.phase().is_final() => return Ok(Action::await_change()),
+            Ok(Err(error)) => tracing::warn!(%error, operation = operation.name_any(), "cannot check the operation"),
+            _ => {}
         }
+        Ok(Action::requeue(RECHECK))
     };
     let run = |scope: &Scope| {
         let controller = Controller::new(scope.api::<Guarded>(client), watcher::Config::default().page_size(PAGE));
@@ -45,6 +43,18 @@ pub async fn run(client: &Client, scopes: &[Scope], serves_guests: bool) {
         )
     };
     select_all(scopes.iter().map(run)).await;
+}
+
+async fn check(client: &Client, operation: &RedisopOperation, serves_guests: bool) -> kube::Result<()> {
+    if operation.phase().is_final() {
+        // One that finished under release 0.2.0 has no mark yet.
+        copies::mark_original(client, operation).await.map(drop)
+    } else if copies::is_open_copy(operation) {
+        let cancelled = with_phase(operation, Phase::Cancelled, RESTORED.to_owned(), Timestamp::now());
+        operation::write(client, &cancelled).await.map(drop)
+    } else {
+        check_target(client, operation, serves_guests).await
+    }
 }
 
 async fn check_target(client: &Client, operation: &RedisopOperation, serves_guests: bool) -> kube::Result<()> {

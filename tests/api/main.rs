@@ -11,5 +11,6 @@ mod interference;
 mod leadership;
 mod monitoring;
 mod policy;
+mod restores;
 mod verdicts;
 mod webhook;
