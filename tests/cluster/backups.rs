@@ -221,13 +221,13 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         cli("cache", &["SET", "kept", "yes"])?;
         let first = last_backup(&cache, "")?;
         cache.patch(json!({"backup": {"schedule": null}}))?;
-        // The schedule may have taken more than one by now.
-        for _ in 0..2 {
+        for _ in 0..3 {
             back_up(&cache, &[])?.ok()?;
         }
-        let (good, newest) = eventually("the last two are kept, and the status names the newest", || {
+        let (good, newest) = eventually("the last two requested ones are kept beside the scheduled ones", || {
             let (good, newest) = (store.list()?, last_backup(&cache, &first)?);
-            ensure!(good.len() == 4 && good[3].starts_with(&newest) && !good[0].starts_with(&first), "{good:?}");
+            let (requested, scheduled): (Vec<_>, Vec<_>) = good.iter().partition(|file| file.contains("-requested-"));
+            ensure!(requested.len() == 4 && requested[3].starts_with(&newest) && !scheduled.is_empty(), "{good:?}");
             Ok((good, newest))
         })?;
 

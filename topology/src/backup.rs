@@ -182,9 +182,15 @@ pub fn new_id(time: Timestamp, uid: &str) -> String {
     format!("{}-{}", time.strftime(TIME_IN_ID), uid.get(..8).unwrap_or(uid))
 }
 
-/// The resource that made a folder of this name, if it is one of ours.
-pub fn maker(id: &str) -> Option<&str> {
-    id.split_once('-').filter(|(time, _)| jiff::fmt::strtime::parse(TIME_IN_ID, time).is_ok()).map(|(_, uid)| uid)
+/// Returns the id for a backup to the store that someone has asked for. Those form a [`series`] of their own.
+pub fn new_requested_id(time: Timestamp, uid: &str) -> String {
+    new_id(time, uid).replacen('-', "-requested-", 1)
+}
+
+/// Returns what follows the time in the name of a folder, if it is one of ours. Backups that have it in common are of
+/// one resource, and were all scheduled or all requested. Retention counts each series apart.
+pub fn series(id: &str) -> Option<&str> {
+    id.split_once('-').filter(|(time, _)| jiff::fmt::strtime::parse(TIME_IN_ID, time).is_ok()).map(|(_, rest)| rest)
 }
 
 /// The folders to remove now that `newest` is complete. Each of `folders` has its size, if it has an index.
@@ -192,7 +198,7 @@ pub fn maker(id: &str) -> Option<&str> {
 /// An instance that has lost its data must not push out the backups that have it. So those of an earlier resource of
 /// the same name stay, and so does the last that is over twice the size of any that is kept.
 pub fn expired<'a>(folders: &'a BTreeMap<String, Option<u64>>, newest: &str, keep: u32) -> Vec<&'a str> {
-    let own = || folders.iter().rev().filter(|(id, _)| maker(id) == maker(newest) && id.as_str() <= newest);
+    let own = || folders.iter().rev().filter(|(id, _)| series(id) == series(newest) && id.as_str() <= newest);
     let complete = || own().filter_map(|(id, size)| Some((id.as_str(), (*size)?)));
     let keep = keep.max(1) as usize;
     let largest_kept = complete().take(keep).map(|(_, size)| size).max().unwrap_or(0);
@@ -244,6 +250,17 @@ mod tests {
         assert!(fit(TargetKind::RedisCluster, 2, "Redis 7.0.15").unwrap_err().contains("too new"));
         assert!(fit(TargetKind::RedisCluster, 3, "Redis 8.8.0").unwrap_err().contains("spec.shards to 2"));
         assert!(fit(TargetKind::Redis, 1, "Redis 8.8.0").unwrap_err().contains("into a RedisCluster"));
+    }
+
+    #[test]
+    fn retention_counts_requested_and_scheduled_backups_apart() {
+        let day = |day: u8| format!("2026-03-0{day}T03:00:00Z").parse().unwrap();
+        let (scheduled, requested) =
+            (|number| new_id(day(number), "own"), |number| new_requested_id(day(number), "own"));
+        let ids = [scheduled(1), scheduled(2), requested(3), requested(4), requested(5), scheduled(6)];
+        let folders = ids.map(|id| (id, Some(90))).into();
+        assert_eq!(expired(&folders, &requested(5), 2), [requested(3)]);
+        assert_eq!(expired(&folders, &scheduled(6), 2), [scheduled(1)]);
     }
 
     #[test]

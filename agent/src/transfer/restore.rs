@@ -70,7 +70,7 @@ impl Fetch<'_> {
             None => {
                 let folders = bucket.folders().await?.into_iter().rev();
                 let mut complete =
-                    folders.filter(|(id, files)| backup::maker(id).is_some() && files.contains_key(INDEX_FILE));
+                    folders.filter(|(id, files)| backup::series(id).is_some() && files.contains_key(INDEX_FILE));
                 let found = complete.find(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
                 let (id, _) =
                     found.with_context(|| format!("there is no {INDEX_FILE} at that url, or in a folder of it"))?;

@@ -23,6 +23,8 @@ use super::currency::has_current_access;
 use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
 
+/// On an operation that the schedule has asked for.
+const SCHEDULED_LABEL: &str = "redisop.dev/scheduled";
 const MOST_TRIES: i32 = 3;
 /// How long a backup that has begun waits for a pod that can go on with it.
 const POD_PATIENCE: Duration = Duration::from_secs(300);
@@ -61,7 +63,9 @@ fn start(
         Ok(backups) => backups,
         Err(cause) => return stay(Phase::Failed, cause),
     };
-    let url = backups.folder_of(&seen.name).within(&backup::new_id(now, &seen.redis.uid().unwrap_or_default())).url();
+    let new_id =
+        if operation.labels().contains_key(SCHEDULED_LABEL) { backup::new_id } else { backup::new_requested_id };
+    let url = backups.folder_of(&seen.name).within(&new_id(now, &seen.redis.uid().unwrap_or_default())).url();
     let has_url =
         |other: &RedisopOperation| other.status.iter().flat_map(|status| &status.backup).any(|each| each.url == url);
     let parts = match ahead {

@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
 use redisop_api::duration::DurationText;
 use redisop_api::operation::{Backup, OperationStatus, Phase, RedisopOperation, RedisopOperationSpec};
 use redisop_api::redis::{BackupFailure, BackupRecord, BackupStatus, Problem};
 
+use super::SCHEDULED_LABEL;
 use crate::redis::observe::Observation;
 use crate::requests::Subject;
 
@@ -53,7 +55,9 @@ pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Reco
                 start_within: Some(DurationText(IntOrString::Int(START_WITHIN_SECONDS))),
                 ..RedisopOperationSpec::for_target(seen.name.kind, &seen.name.name)
             };
-            due = Some(subject.owned(&name, spec));
+            let mut operation = subject.owned(&name, spec);
+            operation.labels_mut().insert(SCHEDULED_LABEL.into(), "true".into());
+            due = Some(operation);
         }
     }
     let times = [backups.next_due(&status), backups.deadline(&status)].into_iter().flatten();

@@ -80,3 +80,18 @@ fn one_backup_makes_up_for_all_the_times_that_have_passed() {
     };
     assert_eq!([0, 5, 5, 5, 6].map(|hours| look(&mut seen, hours)), [false, true, false, false, true]);
 }
+
+#[test]
+fn only_a_backup_that_someone_asked_for_is_named_as_requested() {
+    let is_requested = |seen: &Observation| {
+        let started = plan(seen, NOW).remove(0).operation;
+        started.status.unwrap().backup.unwrap().url.contains("Z-requested-")
+    };
+    let mut seen = asked();
+    assert!(is_requested(&seen));
+    seen.operations.clear();
+    seen.redis.status.get_or_insert_default().backup = record(&seen, &subject(&seen), NOW).status;
+    let due = record(&seen, &subject(&seen), NOW + Duration::from_secs(3600)).due;
+    seen.operations.extend(due);
+    assert!(!is_requested(&seen));
+}
