@@ -34,6 +34,42 @@ spec:
       message: this is not redisop's own; switch on the component statefulsets of the installation
       reason: Forbidden
 ---
+# Whoever may create a database in the operator's namespace could otherwise have its pods run as the controller,
+# which reads every Secret.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: redisop-service-accounts
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [redisop.dev], apiVersions: ["*"], resources: [redises, redisclusters, nfsservers], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "redisop-system"}
+  matchConditions:
+    - name: spec-changes
+      expression: oldObject == null || object.?spec != oldObject.?spec
+  variables:
+    - name: accounts
+      expression: >-
+        {
+        'spec.serviceAccountName': object.?spec.?serviceAccountName,
+        'spec.podTemplate.spec.serviceAccountName': object.?spec.?podTemplate.?spec.?serviceAccountName,
+        'spec.podTemplate.spec.serviceAccount': object.?spec.?podTemplate.?spec.?serviceAccount,
+        'spec.sentinel.podTemplate.spec.serviceAccountName': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccountName,
+        'spec.sentinel.podTemplate.spec.serviceAccount': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccount,
+        'spec.haproxy.podTemplate.spec.serviceAccountName': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccountName,
+        'spec.haproxy.podTemplate.spec.serviceAccount': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccount
+        }
+    - name: refused
+      expression: variables.accounts.filter(field, variables.accounts[field].orValue('') in ['redisop-controller', 'redisop-webhook'])
+  validations:
+    - expression: size(variables.refused) == 0
+      messageExpression: >-
+        variables.refused[0] + ": this is the operator's own service account; name another one, or leave it out"
+      reason: Forbidden
+---
 # Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -61,6 +97,15 @@ metadata:
   labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   policyName: redisop-confinement
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: redisop-service-accounts
+  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
+spec:
+  policyName: redisop-service-accounts
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

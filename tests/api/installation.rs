@@ -1,8 +1,10 @@
 //! What an installation consists of.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use redisop_tests::shell::run_line;
+use redisop_tests::space::{self, Space};
 use redisop_tests::{eventually, sandbox};
+use serde_json::json;
 
 use crate::harness::ControlPlane;
 
@@ -28,6 +30,39 @@ fn the_controller_creates_pods_only_as_a_dry_run() -> Result<()> {
         run_line("kubectl delete pod cache-redis-0 -n default --ignore-not-found")?.ok()?;
         run_line(&create)?.expect(1, &["creates pods only as a dry run"])
     })
+}
+
+#[test]
+fn a_tenant_gets_neither_the_policies_nor_the_operators_accounts() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    run_line("kubectl create clusterrolebinding tenant --clusterrole=redisop-admin --user=tenant")?.ok()?;
+    let may = |right: &str| run_line(&format!("kubectl auth can-i {right} --as=tenant"));
+    eventually("the role is in effect", || may("list redisoppolicies")?.expect(0, &["yes"]))?;
+    for verb in ["create", "update", "patch", "delete"] {
+        may(&format!("{verb} redisoppolicies"))?.expect(1, &["no"])?;
+    }
+
+    let template = |field: &str, account: &str| json!({"podTemplate": {"spec": {field: account}}});
+    let as_controller = template("serviceAccountName", "redisop-controller");
+    let exports = json!([{"name": "a", "persistentVolumeClaim": {"claimName": "a"}}]);
+    let (operators, others) = (Space { name: "redisop-system".into() }, Space { name: "default".into() });
+    for (kind, spec, field) in [
+        ("Redis", as_controller.clone(), "spec.podTemplate.spec.serviceAccountName"),
+        ("Redis", json!({"sentinel": as_controller}), "spec.sentinel.podTemplate.spec.serviceAccountName"),
+        ("Redis", json!({"haproxy": as_controller}), "spec.haproxy.podTemplate.spec.serviceAccountName"),
+        ("RedisCluster", template("serviceAccount", "redisop-webhook"), "spec.podTemplate.spec.serviceAccount"),
+        ("NFSServer", json!({"exports": exports, "serviceAccountName": "redisop-webhook"}), "spec.serviceAccountName"),
+    ] {
+        let resource = space::resource(kind, "cache", spec);
+        // The API server takes a moment to load the policy.
+        eventually("the policy refuses it", || {
+            let message = operators.dry_run(&resource)?.body["message"].to_string();
+            ensure!(message.contains(&format!("{field}: this is the operator's own service account")), "{message}");
+            Ok(())
+        })?;
+        others.dry_run(&resource)?.ok()?;
+    }
+    operators.dry_run(&space::redis("cache", template("serviceAccountName", "backups")))?.ok().map(drop)
 }
 
 #[test]

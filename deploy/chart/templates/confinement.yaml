@@ -42,6 +42,51 @@ spec:
   policyName: redisop-confinement
   validationActions: [Deny]
 ---
+# Whoever may create a database in the operator's namespace could otherwise have its pods run as the controller,
+# which reads every Secret.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: redisop-service-accounts
+  labels: {{ include "redisop.labels" $ }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [redisop.dev], apiVersions: ["*"], resources: [redises, redisclusters, nfsservers], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+  matchConditions:
+    - name: spec-changes
+      expression: oldObject == null || object.?spec != oldObject.?spec
+  variables:
+    - name: accounts
+      expression: >-
+        {
+        'spec.serviceAccountName': object.?spec.?serviceAccountName,
+        'spec.podTemplate.spec.serviceAccountName': object.?spec.?podTemplate.?spec.?serviceAccountName,
+        'spec.podTemplate.spec.serviceAccount': object.?spec.?podTemplate.?spec.?serviceAccount,
+        'spec.sentinel.podTemplate.spec.serviceAccountName': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccountName,
+        'spec.sentinel.podTemplate.spec.serviceAccount': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccount,
+        'spec.haproxy.podTemplate.spec.serviceAccountName': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccountName,
+        'spec.haproxy.podTemplate.spec.serviceAccount': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccount
+        }
+    - name: refused
+      expression: variables.accounts.filter(field, variables.accounts[field].orValue('') in ['redisop-controller', 'redisop-webhook'])
+  validations:
+    - expression: size(variables.refused) == 0
+      messageExpression: >-
+        variables.refused[0] + ": this is the operator's own service account; name another one, or leave it out"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: redisop-service-accounts
+  labels: {{ include "redisop.labels" $ }}
+spec:
+  policyName: redisop-service-accounts
+  validationActions: [Deny]
+---
 # Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -20,8 +20,12 @@ metadata:
   labels: {{ include "redisop.labels" $ }}
 rules:
   - apiGroups: [redisop.dev]
-    resources: [redises, redises/scale, redisclusters, nfsservers, redisopoperations, redisoppolicies]
+    resources: [redises, redises/scale, redisclusters, nfsservers, redisopoperations]
     verbs: [get, list, watch, create, update, patch, delete]
+  # Policies bind these very users, so editing them is left to the cluster's administrators.
+  - apiGroups: [redisop.dev]
+    resources: [redisoppolicies]
+    verbs: [get, list, watch]
   # These are for `cli`.
   - apiGroups: [""]
     resources: [pods]
