@@ -71,7 +71,10 @@ fn images_resources_and_templates_reach_the_pods_of_every_component() -> Result<
         }
         assert!(info(&mut instance.admin("cache-sentinel-0")?, "valkey_version")?.starts_with("9."));
         let proxies = instance.pods("haproxy")?;
-        assert_eq!((proxies.len(), &proxies[0]["spec"]["containers"][0]["image"]), (1, &json!("haproxy:next")));
+        assert_eq!(
+            (proxies.len(), &proxies[0]["spec"]["containers"][0]["image"]),
+            (1, &json!("docker.io/library/haproxy:next"))
+        );
         Ok(())
     })
 }

@@ -4,7 +4,8 @@
 - spec: {}
   cases:
     - {field: image, value: "redis:8.8.1",
-       object: statefulsets/$data, at: /spec/template/spec/containers/0/image, from: "redis:8.8"}
+       object: statefulsets/$data, at: /spec/template/spec/containers/0/image,
+       from: "docker.io/library/redis:8.8", to: "docker.io/library/redis:8.8.1"}
     - {field: resources.requests, value: {cpu: 123m},
        object: statefulsets/$data, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: resources.limits, value: {cpu: 456m},

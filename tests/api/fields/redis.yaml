@@ -19,7 +19,8 @@
     - {field: sentinel.parallelSyncs, value: 1, object: settings, at: /sentinel/parallelSyncs, from: 2}
     - {field: sentinel.auth.enabled, value: false, object: access, at: /areSentinelsOpen, from: false, to: true}
     - {field: sentinel.image, value: "valkey/valkey:9.1",
-       object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/image, from: "redis:8.8"}
+       object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/image,
+       from: "docker.io/library/redis:8.8", to: "docker.io/valkey/valkey:9.1"}
     - {field: sentinel.resources.requests, value: {cpu: 123m},
        object: statefulsets/$name-sentinel, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: sentinel.resources.limits, value: {cpu: 456m},
@@ -51,7 +52,8 @@
     - {field: haproxy.timeouts.server, value: 50s, object: settings, at: /haproxy/serverTimeout/secs, from: 30, to: 50}
     - {field: haproxy.timeouts.tunnel, value: 60s, object: settings, at: /haproxy/tunnelTimeout/secs, from: 40, to: 60}
     - {field: haproxy.image, value: "haproxy:3.0",
-       object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/image, from: "haproxy:3.2"}
+       object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/image,
+       from: "docker.io/library/haproxy:3.2", to: "docker.io/library/haproxy:3.0"}
     - {field: haproxy.resources.requests, value: {cpu: 123m},
        object: deployments/$name-haproxy, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
     - {field: haproxy.resources.limits, value: {cpu: 456m},

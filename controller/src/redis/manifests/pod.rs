@@ -141,7 +141,7 @@ fn container(
     mounts: Vec<Value>,
     setup: Setup<'_>,
 ) -> Value {
-    let image = mirrored(image, setup.image_mirror);
+    let image = with_registry(image, setup.image_mirror);
     let mut container = pods::container(component.as_str(), &image, resources, component.ports(), mounts);
     if let Some(env) = container["env"].as_array_mut() {
         env.extend(setup.logs_json.then(|| json!({"name": FORMAT_VARIABLE, "value": "json"})));
@@ -149,10 +149,16 @@ fn container(
     container
 }
 
-fn mirrored(image: &str, mirror: Option<&str>) -> String {
+/// Returns the image's name with a registry. CRI-O refuses a short name that several registries might have.
+fn with_registry(image: &str, mirror: Option<&str>) -> String {
     let names_registry =
         image.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']) || first == "localhost");
-    mirror.filter(|_| !names_registry).map_or_else(|| image.to_owned(), |mirror| format!("{mirror}/{image}"))
+    match mirror {
+        _ if names_registry => image.to_owned(),
+        Some(mirror) => format!("{mirror}/{image}"),
+        None if image.contains('/') => format!("docker.io/{image}"),
+        None => format!("docker.io/library/{image}"),
+    }
 }
 
 fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (Vec<Value>, Vec<Value>) {
@@ -197,4 +203,22 @@ fn credentials(name: &InstanceName, instance: &Instance, component: Component) -
         source(name.internal_secret(), users.map(InternalUser::key).collect()),
         source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect()),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_image_gets_a_registry() {
+        for (image, mirror, wanted) in [
+            ("redis:8.8", None, "docker.io/library/redis:8.8"),
+            ("valkey/valkey:9.1", None, "docker.io/valkey/valkey:9.1"),
+            ("redis:8.8", Some("mirror.example/hub"), "mirror.example/hub/redis:8.8"),
+            ("localhost/redis:8", None, "localhost/redis:8"),
+            ("quay.example:5000/redis:8", Some("mirror.example"), "quay.example:5000/redis:8"),
+        ] {
+            assert_eq!(with_registry(image, mirror), wanted);
+        }
+    }
 }
