@@ -2,6 +2,7 @@
 //! over NFS, and takes the reasons from Ganesha's log.
 
 mod config;
+mod export_root;
 pub mod folders;
 mod ids;
 mod journal;
@@ -115,6 +116,12 @@ fn mount_of(claim: &str) -> PathBuf {
 fn write_config(settings: &NfsSettings) -> anyhow::Result<Config> {
     // The settings name a new export before there is a pod that has its claim.
     let mounted = settings.exports.iter().filter(|export| mount_of(&export.claim).is_dir());
+    for export in mounted.clone() {
+        // The export can still be read, as on a read-only volume.
+        if let Err(error) = export_root::open_if_new(export, &mount_of(&export.claim)) {
+            warn!(export = export.name, "cannot make the export writable: {error}");
+        }
+    }
     let config = config::render(settings, ids::number(Path::new(RECOVERY_DIR), mounted)?);
     pod::write_private(&pod::run_file(CONFIG_FILE), &config.text).map(|()| config)
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use redisop_tests::nfs::{Client, ROOT, expect_error, export, open_export};
 use redisop_tests::rig::Rig;
+use redisop_tests::sandbox;
 use serde_json::{Value, json};
 
 const NOBODY: u32 = 65534;
@@ -61,5 +62,18 @@ fn modes_squashes_and_clients_are_enforced_and_change_without_a_restart() -> Res
 
     assert_eq!(server.pod.agent_pid()?, agent);
     assert_eq!(server.pod.log()?.matches("NFS SERVER INITIALIZED").count(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_new_volume_is_writable_by_default_and_one_with_files_keeps_its_mode() -> Result<()> {
+    let rig = Rig::new()?;
+    for folder in ["new/lost+found", "used/reports"] {
+        std::fs::create_dir_all(sandbox::logs()?.join("exports").join(folder))?;
+    }
+    let exports = [export("new", json!({})), export("used", json!({})), export("shown", json!({"accessMode": "ro"}))];
+    let server = rig.start_nfs("files", json!({"exports": exports}))?;
+    Client::new(&server.pod.host.ip.to_string())?.mount("/new", ROOT)?.write("/first", "yes")?;
+    assert_eq!(server.pod.exec("cd /redisop/exports && stat -c %a new used shown")?.trim(), "1777\n755\n755");
     Ok(())
 }
