@@ -14,9 +14,12 @@ use redisop_topology::backup::{INDEX_FILE, Index, LARGEST_INDEX};
 use super::connector::Connector;
 
 const PATIENCE: Duration = Duration::from_secs(120);
-/// With none of these, the library would ask the node's metadata address, and act with the node's rights.
-const IDENTITIES: [&str; 3] =
-    ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_ACCESS_KEY_ID"];
+/// Without both variables of one of these, the library would ask the node's metadata address, and act with the node's rights.
+const IDENTITIES: [[&str; 2]; 3] = [
+    ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
+    ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
+    ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
+];
 
 pub struct Bucket {
     pub objects: AmazonS3,
@@ -28,8 +31,8 @@ impl Bucket {
         let mut builder = match key {
             Some((id, key)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(key),
             None => {
-                let has_identity = IDENTITIES.iter().any(|name| std::env::var_os(name).is_some());
-                ensure!(has_identity, "the pod has no identity for the store; name a Secret in secretName");
+                let is_set = |name: &str| std::env::var(name).is_ok();
+                ensure!(has_identity(is_set), "the pod has no identity for the store; name a Secret in secretName");
                 AmazonS3Builder::from_env()
             }
         };
@@ -86,6 +89,10 @@ impl Bucket {
     }
 }
 
+fn has_identity(is_set: impl Fn(&str) -> bool) -> bool {
+    IDENTITIES.iter().any(|pair| pair.iter().all(|name| is_set(name)))
+}
+
 fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match outcome {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -103,4 +110,17 @@ fn in_short(answer: &str) -> String {
     let element = |name: &str| Some(answer.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     let status = answer.trim_start_matches("Server returned non-2xx status code: ").trim_end_matches([':', ' ']);
     element("Code").zip(element("Message")).map_or(status.to_owned(), |(code, message)| format!("{code}: {message}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_of_an_identity_is_none() {
+        let with = |variables: &[&str]| has_identity(|name| variables.contains(&name));
+        assert!(with(&["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"]));
+        assert!(!with(&["AWS_WEB_IDENTITY_TOKEN_FILE"]));
+        assert!(!with(&["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_ROLE_ARN"]));
+    }
 }
