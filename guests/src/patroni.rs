@@ -31,6 +31,7 @@ const INITIALISING: [&str; 4] = [
     "running custom bootstrap script",
     "starting after custom bootstrap",
 ];
+/// How such a state begins. Patroni 3.3 and 4.0 add to it, as in `restart failed (stopped)`.
 const BROKEN: [&str; 4] = ["crashed", "start failed", "restart failed", "stop failed"];
 const RUNNING: &str = "running";
 const STREAMING: &str = "streaming";
@@ -73,7 +74,7 @@ fn read(pods: &[GuestPod]) -> Health {
             lag: listed.lag.as_u64(),
             leads,
             unfit: unfit(member, &listed, state, view),
-            is_broken: BROKEN.contains(&state),
+            is_broken: BROKEN.iter().any(|broken| state.starts_with(broken)),
         };
         health.members.insert(member.name.to_owned(), standing);
     }

@@ -71,3 +71,10 @@ fn each_trouble_holds_back_what_it_must() {
     let stranger = trouble(|all| all["own"][1]["patroni"] = json!({"name": "other-0"})).unwrap();
     assert_eq!(stranger.1, "db-1 cannot be asked: the member other-0 answers at its address");
 }
+
+#[test]
+fn a_member_whose_restart_has_failed_is_broken() {
+    let is_broken =
+        |state: &str| patroni(|all| all["own"][1]["state"] = state.into()).health().members["db-1"].is_broken;
+    assert_eq!(["restart failed", "restart failed (stopped)", "restarting"].map(is_broken), [true, true, false]);
+}
