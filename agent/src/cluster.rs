@@ -280,7 +280,7 @@ impl Agent {
             }
             Step::Start(start) => self.start(start).await,
             Step::KillServer => {
-                warn!("killing the busy server, so that a replica is the only master");
+                warn!("killing the busy server, since another pod is the master or can become it");
                 self.child.signal(Signal::SIGKILL);
             }
             Step::Set(switches) => {

@@ -272,7 +272,7 @@ impl Agent {
             Step::Rescue(RescueStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
             Step::Rescue(RescueStep::KeepFiles(epoch)) => self.folder.keep_diverged(*epoch)?,
             Step::KillServer => {
-                warn!("killing the busy server, so that a replica is the only master");
+                warn!("killing the busy server, since another pod is the master or can become it");
                 self.child.signal(Signal::SIGKILL);
             }
         }

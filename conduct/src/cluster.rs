@@ -61,7 +61,7 @@ pub enum Step {
     },
     /// Drop the marks that are left of a finished move.
     Close(Slots),
-    /// End a busy server before it can acknowledge a write that its successor will not have.
+    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
     KillServer,
     Rescue(RescueStep),
 }
@@ -303,7 +303,10 @@ impl State {
                 self.upkeep(info, picture).into_iter().filter(is_due).collect()
             }
             _ => {
-                let is_stuck = self.load.is_stuck(now) && self.others(picture).successor(&self.node.view.id).is_some();
+                let others = self.others(picture);
+                let has_other_copy = others.successor(&self.node.view.id).is_some()
+                    || others.head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty());
+                let is_stuck = self.load.is_stuck(now) && has_other_copy;
                 Vec::from_iter(
                     (self.load.report().is_busy && (self.is_outranked || is_stuck)).then_some(Step::KillServer),
                 )

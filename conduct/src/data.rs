@@ -49,7 +49,7 @@ pub enum Step {
     AbortFailover,
     CloseClients,
     Rescue(RescueStep),
-    /// End a busy server before it can acknowledge a write that its successor will not have.
+    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
     KillServer,
 }
 
@@ -349,7 +349,9 @@ impl State {
     fn must_end_busy_server(&self, picture: &Picture, now: Instant) -> bool {
         let has_replica =
             || picture.data_pods().any(|(ip, report, data)| ip != self.me && !report.stopping && data.synced);
-        let is_stuck = self.leads.is_some() && self.load.is_stuck(now) && has_replica();
+        let has_master = || picture.data_pods().any(|(ip, _, data)| ip != self.me && data.serves_as_master());
+        let has_other_copy = if self.leads.is_some() { has_replica() } else { has_master() };
+        let is_stuck = self.load.is_stuck(now) && has_other_copy;
         self.load.report().is_busy && (self.outranked || is_stuck)
     }
 

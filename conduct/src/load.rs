@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use redisop_topology::info::{Info, Usage};
 use redisop_topology::report::LoadReport;
 
-/// A master that is busy for longer is taken to be in an endless loop.
+/// A server that is busy for longer is taken to be in an endless loop.
 const LONGEST_BUSY: Duration = Duration::from_secs(60);
 /// For how long a refused connection or write is reported.
 const REFUSAL_COUNTS_FOR: Duration = Duration::from_secs(5);
@@ -17,6 +17,8 @@ const MOST_LAG: Duration = Duration::from_secs(5);
 pub struct LoadMonitor {
     report: LoadReport,
     busy_since: Option<Instant>,
+    /// At the last reading it was in a full sync, in which dropping a large data set can take any time.
+    was_syncing: bool,
     last_usage: Option<Usage>,
     refused_connection_at: Option<Instant>,
     refused_write_at: Option<Instant>,
@@ -59,6 +61,7 @@ impl LoadMonitor {
         let lagging = info.replicas.iter().filter(|link| link.online && link.offset < due);
         let is_recent = |at: Option<Instant>| at.is_some_and(|at| now - at < REFUSAL_COUNTS_FOR);
         self.busy_since = None;
+        self.was_syncing = info.syncing || info.loading;
         self.report = LoadReport {
             is_busy: false,
             is_out_of_connections: is_recent(self.refused_connection_at),
@@ -67,9 +70,9 @@ impl LoadMonitor {
         };
     }
 
-    /// Returns true if the server has been busy for so long that a replica should take over.
+    /// Returns true if the server has been busy for so long that only a restart will end that.
     pub fn is_stuck(&self, now: Instant) -> bool {
-        self.busy_since.is_some_and(|since| now - since > LONGEST_BUSY)
+        !self.was_syncing && self.busy_since.is_some_and(|since| now - since > LONGEST_BUSY)
     }
 }
 

@@ -32,6 +32,23 @@ fn a_slow_script_causes_no_failover(image: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "it keeps a core busy for a minute"]
+fn a_replica_in_an_endless_loop_is_restarted() -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({}))?;
+    let before = cluster.wait_sound()?;
+    let replica = &before.pods.iter().find(|pod| !before.leads(pod)).context("there is no replica")?.name;
+    let mut server = cluster.admin(replica)?;
+    let first_run = info(&mut server, "run_id")?;
+    server.send_packed_command(&redis::cmd("EVAL").arg("while true do end").arg(0).get_packed_command())?;
+    eventually("another server runs in the pod", || {
+        ensure!(info(&mut cluster.admin(replica)?, "run_id")? != first_run);
+        Ok(())
+    })?;
+    assert_eq!(epochs(&cluster.wait_sound()?), epochs(&before));
+    Ok(())
+}
+
+#[test]
 #[ignore = "it keeps a core busy for seconds"]
 fn a_slow_script_causes_no_failover_in_a_cluster() -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"nodeTimeout": "2s"}))?;

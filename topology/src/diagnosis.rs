@@ -199,7 +199,7 @@ impl<'a> Case<'a> {
             Problem::new(
                 "ServerBusy",
                 format!("the server of {} is busy with a slow command or script", pod.name),
-                "Wait: a master is replaced only after a minute of that. Afterwards, SLOWLOG GET shows the command",
+                "Wait: it is restarted after a minute of that, if another pod has the data. Otherwise, SLOWLOG GET will show the command",
             )
         })
     }

@@ -57,3 +57,17 @@ fn a_master_drops_the_marks_that_its_replica_has_kept_of_a_finished_move() {
     };
     assert_eq!((closed(&master, &replica), closed(&replica, &master)), (Some("9-10".into()), None));
 }
+
+#[test]
+fn a_replica_that_stays_busy_is_killed_while_its_master_runs() {
+    let now = Instant::now();
+    let master = running(PLACE, "aa 10.0.0.1:6379@16379 myself,master - 0 0 3 connected 0-9\n", now);
+    let nodes = "bb 10.0.0.2:6379@16379 myself,slave aa 0 0 3 connected\n";
+    let mut replica = running(Place { ordinal: 1, ..PLACE }, nodes, now);
+    replica.server = Process::Silent;
+    replica.load.note_no_answer(true, now);
+    let steps = |picture: &Picture, seconds| replica.steps(picture, now + Duration::from_secs(seconds));
+    assert_eq!(steps(&picture_of(&master), 59), []);
+    assert_eq!(steps(&picture_of(&master), 61), [Step::KillServer]);
+    assert_eq!(steps(&Picture::default(), 61), []);
+}

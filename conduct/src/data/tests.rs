@@ -338,3 +338,22 @@ fn a_master_that_stays_busy_is_killed_only_if_a_replica_can_take_over() {
     (1..3).for_each(|ordinal| scene.restart(ordinal, None));
     assert_eq!(steps(&scene, 61), []);
 }
+
+#[test]
+fn a_replica_that_stays_busy_is_killed_unless_it_syncs_or_its_master_is_gone() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut replica = running(&mut scene, 1, now);
+    let steps =
+        |replica: &State, scene: &Scene, seconds| replica.steps(&scene.picture(), now + Duration::from_secs(seconds));
+    replica.server = Process::Silent;
+    replica.load.note_no_answer(true, now);
+    assert_eq!((steps(&replica, &scene, 59), steps(&replica, &scene, 61)), (vec![], vec![Step::KillServer]));
+
+    let mut without_master = Scene::healthy();
+    without_master.restart(0, None);
+    assert_eq!(steps(&replica, &without_master, 61), []);
+
+    replica.load.note_reading(&Info { syncing: true, ..Info::default() }, now);
+    replica.load.note_no_answer(true, now);
+    assert_eq!(steps(&replica, &scene, 61), []);
+}
