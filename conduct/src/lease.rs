@@ -24,7 +24,11 @@ pub fn duration(settings: &Settings) -> Duration {
 
 /// How often a data pod asks for reports. A master's interval adds to the time in which its death is noticed.
 pub fn poll_interval(settings: &Settings, is_master: bool) -> Duration {
-    (down_after(settings) / if is_master { 8 } else { 4 }).min(Duration::from_secs(1))
+    if is_master {
+        (down_after(settings) / 8).min(Duration::from_millis(250))
+    } else {
+        (down_after(settings) / 4).min(Duration::from_secs(1))
+    }
 }
 
 /// What the master of this epoch sends with each poll.
@@ -146,13 +150,16 @@ mod tests {
     }
 
     #[test]
-    fn with_every_down_after_the_master_stops_before_it_may_be_replaced() {
+    fn with_every_down_after_the_master_stops_before_it_may_be_replaced_and_that_comes_soon() {
         for millis in [100, 500, 2000, 3_600_000] {
             let mut settings = Scene::healthy().settings();
             settings.sentinel.down_after = Duration::from_millis(millis);
             // A report is dated at most one interval after its poll, and the fence is checked once an interval.
             let stops_within = duration(&settings) + poll_interval(&settings, true) * 2;
             assert!(stops_within < renewal(&settings, 5).duration, "{millis} ms");
+            // Any later, and the Sentinels' slower failover would often start first.
+            let expires_within = down_after(&settings) + Duration::from_millis(250);
+            assert!(renewal(&settings, 5).duration <= expires_within, "{millis} ms");
         }
     }
 }
