@@ -46,6 +46,8 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     };
     let is_under_way = rollout.status == "True" && rollout.reason != HELD;
     let is_taking_settings = !seen.instance.paused && seen.survey.pods.iter().any(|pod| lags_in_settings(seen, pod));
+    // The status is written after a step, so it must say so before the first pod goes.
+    let awaits_restart = !seen.instance.paused && seen.operations.iter().any(|each| each.spec.restart.is_some());
     let is_changing = plan.objects != ObjectChanges::default()
         || !plan.claims_to_grow.is_empty()
         || plan.requests.is_open()
@@ -58,6 +60,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
             conditions.make(READY, false, "Applying", APPLYING)
         }
         (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
+        (None, _) if awaits_restart => conditions.make(READY, false, ROLLING, "a requested restart has not ended"),
         (None, _) if let Some(left) = plan.sharding.status.slots_to_move.filter(|_| !seen.instance.paused) => {
             conditions.make(READY, false, "Resharding", format!("{left} slots are left to move"))
         }

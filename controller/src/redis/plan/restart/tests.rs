@@ -1,10 +1,11 @@
+use redisop_api::redis::READY;
 use redisop_topology::fixtures::Scene;
 use redisop_topology::report::{Position, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::redis::plan::tests::{NOW, edit, failover, observed, outcomes};
-use crate::redis::plan::{Plan, plan};
+use crate::redis::plan::{Plan, plan, status};
 
 fn restart(name: &str, restart: Value) -> RedisopOperation {
     let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "restart": restart});
@@ -143,4 +144,13 @@ fn a_failover_goes_first_a_second_restart_waits_and_a_cancelled_one_stops() {
     seen.operations.iter_mut().for_each(|operation| operation.spec.cancel = Some(true));
     let last = plan(&seen, NOW);
     assert!(last.action.is_none() && outcomes(&last).iter().map(|(phase, _)| *phase).eq([Phase::Cancelled; 3]));
+}
+
+#[test]
+fn it_is_not_ready_while_a_restart_is_about_to_start() {
+    let mut seen = observed(Scene::healthy());
+    let without_changes = Plan::default();
+    assert!(status::next(&seen, &without_changes, &[], NOW).is(READY));
+    seen.operations = vec![restart("r", json!({}))];
+    assert!(!status::next(&seen, &without_changes, &[], NOW).is(READY));
 }
