@@ -285,6 +285,9 @@ impl Agent {
             }
             Step::Set(switches) => {
                 let mut commands = redis::pipe();
+                if switches.is_fenced && self.state.server.running().is_some_and(mover::may_be_importing) {
+                    commands.cmd("CLUSTER").arg("MIGRATION").arg("CANCEL").arg("ALL");
+                }
                 commands.cmd("ACL").arg("SETUSER").arg(acl::shard_user(self.place.shard));
                 commands.arg(if switches.feeds_replicas { "on" } else { "off" });
                 commands.cmd("CONFIG").arg("SET").arg("min-replicas-to-write");
@@ -318,6 +321,10 @@ impl Agent {
             Step::Promote => {
                 info!("the master has exited; asking for the masters' votes");
                 self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
+            }
+            Step::RaiseEpoch => {
+                info!("the target of a move was replaced; raising the epoch above any claim that it has left");
+                self.server.run(&["CLUSTER", "BUMPEPOCH"]).await?;
             }
             Step::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
             Step::Recover { to } => self.recover_move(*to).await?,

@@ -6,6 +6,7 @@ mod reachability;
 mod start;
 #[cfg(test)]
 mod tests;
+mod unheard_claim;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ use redisop_topology::settings::Settings;
 use self::interrupted_move::InterruptedMove;
 use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
 pub use self::start::Start;
+use self::unheard_claim::UnheardClaim;
 use crate::data::SEEK_SUCCESSOR_FOR;
 use crate::load::LoadMonitor;
 use crate::rescue::{Rescue, RescueStep};
@@ -50,6 +52,8 @@ pub enum Step {
     Restart,
     /// Ask the masters for their votes now.
     Promote,
+    /// Take an epoch above all that are known, without votes.
+    RaiseEpoch,
     /// Finish a move that was cut short.
     Resume {
         slots: Slots,
@@ -127,6 +131,7 @@ pub struct State {
     interrupted_move: Option<InterruptedMove>,
     /// Keys of its slots may be at the target of the interrupted move.
     may_lack_keys: bool,
+    unheard_claim: Option<UnheardClaim>,
     /// When it gave up on a handover whose replica may have taken over, until that would have become known.
     unconfirmed_takeover: Option<Instant>,
 }
@@ -159,6 +164,7 @@ impl State {
             rescue,
             interrupted_move: None,
             may_lack_keys: false,
+            unheard_claim: None,
             unconfirmed_takeover: None,
         }
     }
@@ -211,6 +217,8 @@ impl State {
         self.is_outranked = self.is_outranked_in(&self.node.view, &others);
         self.absorb_final_offset(&others, settings);
         self.absorb_masters_move(&others, now);
+        self.unheard_claim =
+            UnheardClaim::update(self.unheard_claim.take(), self.place.shard, &self.node, &others, now);
         self.unconfirmed_takeover.take_if(|since| now - *since > settings.node_timeout.unwrap_or_default() * 2);
         self.has_busy_master = self.master(&others).is_some_and(|master| {
             let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);

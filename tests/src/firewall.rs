@@ -29,6 +29,8 @@ pub enum Traffic<'a> {
     Outgoing,
     /// The connections that others make to this port of the pod.
     Port(u16),
+    /// The connections that the pod makes to this port of others.
+    ToPort(u16),
     /// Every packet that the pod sends. Requests on open connections still reach it.
     SentPackets,
 }
@@ -45,6 +47,7 @@ impl Traffic<'_> {
             Self::Incoming => ["dport", "sport"].map(|end| Some(format!("tcp {end} {SERVER_PORTS}"))),
             Self::Outgoing => ["sport", "dport"].map(|end| Some(format!("tcp {end} {SERVER_PORTS}"))),
             Self::Port(port) => ["dport", "sport"].map(|end| Some(format!("tcp {end} {port}"))),
+            Self::ToPort(port) => ["sport", "dport"].map(|end| Some(format!("tcp {end} {port}"))),
             Self::SentPackets => [None, Some(String::new())],
         }
     }

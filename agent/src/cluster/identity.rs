@@ -63,7 +63,7 @@ pub fn of_restored(index: &Index, own: u32, fetched: &Fetched) -> String {
 pub fn write(folder: &DataFolder, id: &NodeId, start: &Start) -> anyhow::Result<bool> {
     let (text, is_replica) = match stored(folder).ok().flatten().filter(|(view, _)| view.id == *id) {
         Some((view, text)) => match (relocated(&text, &start.addresses), &start.follows) {
-            (text, Some(master)) => (following(&text, id, master), true),
+            (text, Some((master, epoch))) => (following(&text, id, master, *epoch), true),
             (text, None) => (text, view.me().is_some_and(|me| me.follows.is_some())),
         },
         None => (format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"), false),
@@ -72,9 +72,17 @@ pub fn write(folder: &DataFolder, id: &NodeId, start: &Start) -> anyhow::Result<
     Ok(is_replica)
 }
 
-fn following(text: &str, id: &NodeId, master: &NodeId) -> String {
-    let own = format!("{id} :0@0 myself,slave {master} 0 0 0 connected");
-    text.lines().map(|line| if line.starts_with(id.as_str()) { &own } else { line }.to_owned() + "\n").collect()
+/// Makes the node a replica of `master`, which the file may still list as the node's own replica. It needs the
+/// master's current epoch: Redis 8 takes the one that a former master announces for the truth, even if it is lower.
+fn following(text: &str, id: &NodeId, master: &NodeId, epoch: u64) -> String {
+    let rewrite = |line: &str| match line.splitn(8, ' ').collect::<Vec<_>>()[..] {
+        [node, ..] if node == id.as_str() => format!("{id} :0@0 myself,slave {master} 0 0 0 connected"),
+        [node, address, .., rest] if node == master.as_str() => {
+            format!("{master} {address} master - 0 0 {epoch} {rest}")
+        }
+        _ => line.to_owned(),
+    };
+    text.lines().map(|line| rewrite(line) + "\n").collect()
 }
 
 /// Changes only addresses and flags, so that whatever else a release keeps in the file stays.

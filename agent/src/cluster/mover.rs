@@ -2,6 +2,7 @@
 
 mod atomic;
 mod by_key;
+mod merge;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use redis::{Pipeline, cmd};
 use redisop_topology::cluster::roster::{Peer, Roster};
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::cluster::view::NodeId;
+use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 use redisop_topology::server::Server;
 use redisop_topology::settings::Credential;
@@ -81,12 +83,28 @@ impl Transfer {
     }
 }
 
+/// Returns true if the server may be running an import that must be cancelled before its fence closes. Redis would
+/// refuse each imported key with `NOREPLICAS`, and still take the slots.
+pub fn may_be_importing(server: &Info) -> bool {
+    server.is_master() && atomic::Way::of(&server.version) == Some(atomic::Way::TargetPulls)
+}
+
 pub fn set_slots(slots: &Slots, state: &[&str]) -> Pipeline {
     let mut commands = redis::pipe();
     for slot in slots.iter() {
         commands.cmd("CLUSTER").arg("SETSLOT").arg(slot).arg(state);
     }
     commands
+}
+
+/// Returns those of the slots in which the server has keys.
+async fn with_keys(server: &mut Server, slots: &Slots) -> anyhow::Result<Slots> {
+    let mut commands = redis::pipe();
+    for slot in slots.iter() {
+        commands.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot);
+    }
+    let counts: Vec<u64> = server.pipeline(&commands).await?;
+    Ok(slots.iter().zip(counts).filter(|(_, keys)| *keys > 0).map(|(slot, _)| slot).collect())
 }
 
 impl Agent {
@@ -140,12 +158,7 @@ impl Agent {
             return Ok(());
         }
         let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
-        let mut commands = redis::pipe();
-        for slot in own.iter() {
-            commands.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot);
-        }
-        let counts: Vec<u64> = self.connect_to(head.id(), head.ip, PEER_PATIENCE).await?.pipeline(&commands).await?;
-        let split: Slots = own.iter().zip(counts).filter(|(_, keys)| *keys > 0).map(|(slot, _)| slot).collect();
+        let split = with_keys(&mut self.connect_to(head.id(), head.ip, PEER_PATIENCE).await?, &own).await?;
         if split.is_empty() { Ok(()) } else { self.start_move(split, to, true).await }
     }
 

@@ -31,8 +31,11 @@ impl Agent {
     }
 
     async fn serve(&mut self, slots: &Slots) -> anyhow::Result<()> {
+        ensure!(self.state.node.view.me().is_some_and(|me| me.follows.is_none()), "its server is no master");
+        if self.start_merge(slots).await? {
+            return Ok(());
+        }
         let view = &self.state.node.view;
-        ensure!(view.me().is_some_and(|me| me.follows.is_none()), "its server is no master");
         let new = slots - &view.own_slots();
         let is_opening = !new.is_empty() && view.own_slots().is_empty() && self.state.node.keys == 0;
         info!(slots = %new, "heading the shard");

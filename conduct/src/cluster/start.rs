@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_topology::cluster::roster::{Peer, reaches};
-use redisop_topology::cluster::view::NodeId;
+use redisop_topology::cluster::roster::{Peer, Roster, reaches};
+use redisop_topology::cluster::view::{NodeId, View};
 use redisop_topology::picture::Picture;
 use redisop_topology::report::{Answer, Unreachable};
 
@@ -23,8 +23,8 @@ pub struct Start {
     /// majority for a master that is cut off.
     pub addresses: BTreeMap<NodeId, IpAddr>,
     pub switches: Switches,
-    /// The successor of a master that has lost its slots.
-    pub follows: Option<NodeId>,
+    /// The successor of a master that has lost its slots, or must not claim them again, and the successor's epoch.
+    pub follows: Option<(NodeId, u64)>,
 }
 
 impl State {
@@ -34,8 +34,8 @@ impl State {
         if stored.id.place() != Some(self.place) {
             return Step::KeepFenced(VOLUME_OF_ANOTHER);
         }
-        let is_outranked = self.is_outranked_in(stored, &others);
-        let has_led = !me.slots.is_empty() && !is_outranked;
+        let successor = self.successor_despite_claim(stored, &others);
+        let has_led = !me.slots.is_empty() && !self.is_outranked_in(stored, &others) && successor.is_none();
         if has_led
             && others.successor(&stored.id).is_some_and(|replica| !reaches(self.files.position, replica.offset()))
         {
@@ -62,7 +62,9 @@ impl State {
             return Step::KeepFenced(LOOKING);
         }
         Step::Start(Start {
-            follows: self.deposer(stored, &others).map(|head| head.id().clone()),
+            follows: successor
+                .or(self.deposer(stored, &others))
+                .and_then(|head| Some((head.id().clone(), head.data.leads?))),
             addresses: others.iter().map(|peer| (peer.id().clone(), peer.ip)).collect(),
             switches: Switches {
                 may_fail_over: false,
@@ -71,5 +73,16 @@ impl State {
                 holds_off_sync: self.rescue.is_some(),
             },
         })
+    }
+
+    /// Returns the shard's head, if it has taken over from a master whose files claim slots that another shard still
+    /// serves. The master failed as it ended an atomic move, and its claim would make the source delete their keys.
+    fn successor_despite_claim<'a>(&self, stored: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
+        let me = stored.me()?;
+        let head = others.head(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;
+        let is_still_served =
+            |peer: Peer<'_>| peer.place.shard != self.place.shard && !(&peer.slots() & &me.slots).is_empty();
+        // A successor that has not heard of the claim can have the same epoch.
+        (head.data.leads >= Some(me.epoch) && others.iter().any(is_still_served)).then_some(head)
     }
 }

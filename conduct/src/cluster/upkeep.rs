@@ -25,6 +25,7 @@ impl State {
             Some(Step::Restart) => return vec![Step::Restart],
             step => steps.extend(step),
         }
+        steps.extend(self.must_raise_epoch().then_some(Step::RaiseEpoch));
         steps.extend(self.closing(&others));
         steps.extend(self.probes(info, &others));
         if let Some(replica) = self.locked_out_replica(&others)
@@ -138,6 +139,13 @@ impl State {
             }
         };
         (must_follow && known.follows.is_none() && known.ip == Some(head.ip)).then(|| Step::Follow(head.id().clone()))
+    }
+
+    /// A master that may have been replaced must not, since the new epoch would win its slots back.
+    fn must_raise_epoch(&self) -> bool {
+        let is_undisputed =
+            self.leads().is_some() && self.node.is_serving && !self.is_outranked && !self.bus.is_cut_off;
+        is_undisputed && self.unheard_claim.as_ref().is_some_and(|claim| claim.could_win(&self.node.view))
     }
 
     pub(super) fn holds_keys(&self) -> bool {

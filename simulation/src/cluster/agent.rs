@@ -192,6 +192,7 @@ impl World {
             Step::Follow(master) => self.server(place)?.follow(master),
             Step::Restart | Step::KillServer => self.end_server(place, false),
             Step::Promote => self.stand_for_election(place),
+            Step::RaiseEpoch => self.server(place)?.me().epoch = self.next_epoch(),
             Step::Resume { slots, to } => self.resume_move(place, slots, *to, picture)?,
             Step::Recover { to } => {
                 let head = Roster::new(picture.reports()).head(*to)?;
@@ -237,7 +238,8 @@ impl World {
             acknowledged: None,
         });
         *server.me() = Node { ip: Some(pod.ip), failing: false, ..server.me().clone() };
-        start.follows.clone().or(server.master().cloned()).into_iter().for_each(|master| server.follow(&master));
+        let follows = start.follows.as_ref().map(|(master, _)| master);
+        follows.or(server.master()).cloned().into_iter().for_each(|master| server.follow(&master));
         Some(())
     }
 

@@ -12,6 +12,7 @@ use super::Transfer;
 use crate::{acl, pod};
 
 const POLL: Duration = Duration::from_millis(20);
+const FENCE: &str = "min-replicas-to-write";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -55,7 +56,14 @@ impl Transfer {
         let migration = |verb: &str| cmd("CLUSTER").arg("MIGRATION").arg(verb).clone();
         // One that outlived its starter would be repeated for ever.
         self.target.server.query::<()>(migration("CANCEL").arg("ALL")).await?;
-        let id: String = self.target.server.query(migration("IMPORT").arg(slots.bounds())).await?;
+        // The target's agent cancels an import as it closes the fence, so only one that is closed already is left.
+        let mut start = redis::pipe();
+        start.add_command(migration("IMPORT").arg(slots.bounds()).clone()).cmd("CONFIG").arg("GET").arg(FENCE);
+        let (id, config): (String, HashMap<String, u32>) = self.target.server.pipeline(&start).await?;
+        if config.get(FENCE) != Some(&0) {
+            self.target.server.query::<()>(migration("CANCEL").arg("ID").arg(&id)).await?;
+            bail!("the target refuses writes");
+        }
         loop {
             tokio::time::sleep(POLL).await;
             let tasks: Vec<Task> = self.target.server.query(migration("STATUS").arg("ID").arg(&id)).await?;
