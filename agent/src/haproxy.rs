@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use redisop_conduct::SERVICE_LAG;
 use redisop_conduct::proxy::{State, may_hold_clients, readers};
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
@@ -26,8 +27,6 @@ use crate::{http, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
-/// A stopping pod gets new clients until every node has taken it out of the Service.
-const SERVICE_LAG: Duration = Duration::from_secs(3);
 /// For short connections to finish. Pooled ones never would, and a draining HAProxy cannot be steered.
 const DRAIN: Duration = Duration::from_secs(2);
 

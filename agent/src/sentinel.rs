@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use futures::StreamExt;
 use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_conduct::SERVICE_LAG;
 use redisop_conduct::sentinel::{State, Step, is_turn_to_reload, start, tuning};
 use redisop_topology::client::AgentClient;
 use redisop_topology::picture::{Leader, Picture};
@@ -68,7 +69,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
 
     let (state, admitter) = (State::default(), Admitter::new(Host::Sentinel { speaks_of_primaries: false }));
     let mut agent = Agent { pod, report, state, child: Supervisor::default(), server, admitter, publisher };
-    loop {
+    let mut stopping_since: Option<Instant> = None;
+    while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&picture.borrow())) {
         let now = picture.borrow_and_update().clone();
         agent.pod.reload_if_due();
         agent.report.expired_lease = masters_lease.borrow_and_update().withheld_from();
@@ -76,7 +78,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
         tokio::select! {
             biased;
-            () = stop.received() => break,
+            () = stop.received() => stopping_since = stopping_since.or(Some(Instant::now())),
             _ = agent.child.exited() => {
                 agent.server.disconnect();
                 agent.report.server = waiting(agent.child.holdup());
@@ -108,6 +110,11 @@ async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>
 }
 
 impl Agent {
+    /// Returns true if the Sentinel can lead a client to a server. While all of those stop, it could only start a failover.
+    fn is_of_use(&self, picture: &Picture) -> bool {
+        self.child.is_running() && picture.data_pods().any(|(_, report, _)| !report.stopping)
+    }
+
     async fn keep_up(&mut self, picture: &Picture) {
         if !self.child.is_running()
             && let Some(start) = start(&self.pod.member(), &self.pod.settings, picture, self.report.current_epoch)

@@ -19,6 +19,7 @@ pub use self::source::Allegiance;
 use self::stored::Stored;
 use self::vacancy::Tries;
 pub use self::vacancy::Vacancy;
+use crate::SERVICE_LAG;
 use crate::lease::LeaseState;
 use crate::load::LoadMonitor;
 use crate::rescue::{Rescue, RescueStep};
@@ -32,8 +33,6 @@ const STAND_BACK: u32 = 200;
 const STAND_BACK_FOR: Duration = Duration::from_secs(30);
 /// How long a replica may follow someone else than the picture says, since Sentinels can know more than the picture.
 const ASTRAY_FOR: Duration = Duration::from_secs(5);
-/// The master Service follows a change with a delay, and brings a demoted master new clients until then.
-const SERVICE_LAG: Duration = Duration::from_secs(3);
 /// How long a stopping master looks for a successor. A node that shuts down may give it 15 s, and it still has to save.
 pub(crate) const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(5);
 /// How long a stopping replica gives its master to lower the fence, which would otherwise close as it goes.

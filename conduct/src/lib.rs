@@ -12,3 +12,6 @@ pub mod proxy;
 pub mod rescue;
 pub mod sentinel;
 pub mod voters;
+
+/// How long a Service may go on bringing new clients to a pod that is stopping, or is no longer the master.
+pub const SERVICE_LAG: std::time::Duration = std::time::Duration::from_secs(3);

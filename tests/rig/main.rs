@@ -14,5 +14,6 @@ mod memory;
 mod nfs;
 mod orphans;
 mod rig_faults;
+mod sentinels;
 mod settings;
 mod users;
