@@ -15,6 +15,7 @@ mod lease;
 mod local;
 mod lookout;
 mod metrics;
+mod modules;
 mod nfs;
 mod orphans;
 mod pod;

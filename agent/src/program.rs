@@ -1,14 +1,11 @@
 //! The image's Redis or Valkey server, and the format of its config file.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use tokio::process::Command;
-
-/// Where the official Redis image keeps the modules that its entrypoint loads.
-const MODULES_DIR: &str = "/usr/local/lib/redis/modules";
 
 pub struct Program {
     name: &'static str,
@@ -57,19 +54,6 @@ fn version_number(banner: &str) -> Option<&str> {
 
 fn major_version(banner: &str) -> Option<u32> {
     version_number(banner)?.split('.').next()?.parse().ok()
-}
-
-pub fn bundled_modules() -> Vec<PathBuf> {
-    let is_module = |path: &PathBuf| {
-        use std::os::unix::fs::PermissionsExt;
-        let is_usable =
-            |file: std::fs::Metadata| file.is_file() && file.len() > 0 && file.permissions().mode() & 0o111 != 0;
-        path.extension().is_some_and(|extension| extension == "so") && path.metadata().is_ok_and(is_usable)
-    };
-    let entries = std::fs::read_dir(MODULES_DIR).into_iter().flatten().flatten();
-    let mut modules: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_module).collect();
-    modules.sort();
-    modules
 }
 
 /// A config file in which no value can be read as anything but one value.

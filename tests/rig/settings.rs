@@ -1,6 +1,6 @@
 //! Settings that the agents put into effect on a running server.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop};
@@ -85,5 +85,18 @@ fn replicas_of_valkey_sync_over_two_channels() -> Result<()> {
     let log = instance.pod(&instance.others(&master)?.remove(0))?.log()?;
     assert!(log.contains("Dual channel"), "{log}");
     assert_eq!(info(&mut instance.admin(&master)?, "connected_slaves")?, "1");
+    Ok(())
+}
+
+on_each_server!(a_mistyped_setting_is_called_unknown);
+fn a_mistyped_setting_is_called_unknown(image: &str) -> Result<()> {
+    let instance = Rig::new()?.start("cache", json!({"image": image, "replicas": 1}))?;
+    instance.patch(json!({"config": {"maxmemroy": "10mb"}}))?;
+    let reason = eventually("the agent rejects it", || {
+        let survey = instance.survey()?;
+        let rejection = survey.pods[0].settings().and_then(|settings| settings.rejected.first());
+        Ok(rejection.filter(|rejection| rejection.is_of("maxmemroy")).context("it has not")?.reason.clone())
+    })?;
+    assert!(reason.contains("knows no such setting"), "{reason}");
     Ok(())
 }

@@ -15,8 +15,8 @@ use crate::data::config::{shutdown_timeout, users_part};
 use crate::data::folder::DataFolder;
 use crate::local::LocalServer;
 use crate::pod::{self, Pod};
-use crate::program::{self, Program};
-use crate::tls;
+use crate::program::Program;
+use crate::{modules, tls};
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
@@ -39,7 +39,7 @@ pub async fn prepare(
 ) -> anyhow::Result<Command> {
     tracing::info!(is_replica, "starting the server");
     let (program, replication) = (Program::find().await?, pod::credential(InternalUser::Replication)?);
-    let mut file = users_part(settings, &program::bundled_modules());
+    let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
     file.line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])

@@ -13,8 +13,8 @@ use tokio::process::Command;
 use super::folder::DataFolder;
 use crate::acl::Logins;
 use crate::pod::{self, Pod};
-use crate::program::{self, ConfigFile, Program};
-use crate::tls;
+use crate::program::{ConfigFile, Program};
+use crate::{modules, tls};
 
 #[derive(Clone, PartialEq)]
 pub enum Upstream {
@@ -56,7 +56,7 @@ pub async fn prepare(
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
     let replication = pod::credential(InternalUser::Replication)?;
-    let mut file = users_part(settings, &program::bundled_modules());
+    let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
     let mut file = complete(file, pod.ip, &Logins::load(&pod.access)?, &replication, master);
     file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])

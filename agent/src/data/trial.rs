@@ -14,8 +14,8 @@ use redisop_topology::report::Rejection;
 use redisop_topology::server::Server;
 
 use super::config;
-use crate::pod;
-use crate::program::{self, Program};
+use crate::program::Program;
+use crate::{modules, pod};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -65,7 +65,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyh
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir(&folder).context("cannot make a folder for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| folder.join(name));
-    let mut file = config::users_part(settings, &program::bundled_modules());
+    let mut file = config::users_part(settings, &modules::bundled());
     file.line(["port", "0"]).line(["dir", &folder.to_string_lossy()]).line(["unixsocket", &socket.to_string_lossy()]);
     pod::write_private(&path, file.text())?;
 
@@ -76,7 +76,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyh
     let started = Instant::now();
     while started.elapsed() < PATIENCE {
         if child.try_wait()?.is_some() {
-            return Ok(Err(last_words(&std::fs::read_to_string(&log).unwrap_or_default())));
+            return Ok(Err(reason_in(&std::fs::read_to_string(&log).unwrap_or_default())));
         }
         if let Some(values) = read_values(&socket, names).await {
             child.kill().await?;
@@ -89,6 +89,15 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyh
 
 async fn read_values(socket: &Path, names: &[&str]) -> Option<HashMap<String, String>> {
     Server::connect_unix(socket, PATIENCE).await.ok()?.config(names).await.ok()
+}
+
+/// Returns why the server has not started. Redis 8 blames a missing module for any setting that it does not know.
+fn reason_in(log: &str) -> String {
+    let words = last_words(log);
+    if words.starts_with("Module Configuration detected") || words.starts_with("Bad directive") {
+        return "the server knows no such setting, or it takes another number of values".to_owned();
+    }
+    words
 }
 
 /// The last line of a log, without the process id and the time in front of it.
