@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use crate::pod::{GuestPod, Reply};
 use crate::set::Guest;
-use crate::settings::DRIVER;
+use crate::settings::{CA_SECRET, DRIVER};
 
 pub fn reply(status: u16, body: impl ToString) -> Result<Reply, String> {
     Ok(Reply { status, body: body.to_string() })
 }
 
-fn three(driver: &str, replies: impl Fn(&str) -> Vec<(&'static str, String)>) -> Guest {
-    let set = json!({"metadata": {"name": "db", "namespace": "shop", "annotations": {DRIVER: driver}}});
+fn three(annotations: Value, replies: impl Fn(&str) -> Vec<(&'static str, String)>) -> Guest {
+    let set = json!({"metadata": {"name": "db", "namespace": "shop", "annotations": annotations}});
     let pod = |ordinal: u32| {
         let name = format!("db-{ordinal}");
         GuestPod {
@@ -31,7 +31,9 @@ fn three(driver: &str, replies: impl Fn(&str) -> Vec<(&'static str, String)>) ->
 
 pub fn cockroach() -> Guest {
     let metrics = "ranges_underreplicated{store=\"1\"} 0\n";
-    three("cockroachdb", |_| vec![("/health?ready=1", String::new()), ("/_status/vars", metrics.to_owned())])
+    three(json!({DRIVER: "cockroachdb", CA_SECRET: "ca"}), |_| {
+        vec![("/health?ready=1", String::new()), ("/_status/vars", metrics.to_owned())]
+    })
 }
 
 /// `db-0` leads, and `db-1` lags less than `db-2`. `change` gets `{cluster, config, own: [each pod's]}`.
@@ -45,7 +47,7 @@ pub fn patroni(change: impl FnOnce(&mut Value)) -> Guest {
         "own": [{"state": "running", "role": "primary", "replication": senders}, follows, follows],
     });
     change(&mut all);
-    three("patroni", |name| {
+    three(json!({DRIVER: "patroni"}), |name| {
         let own = &all["own"][name["db-".len()..].parse::<usize>().unwrap()];
         [("/patroni", own), ("/cluster", &all["cluster"]), ("/config", &all["config"])]
             .map(|(path, body)| (path, body.to_string()))

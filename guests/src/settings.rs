@@ -41,6 +41,7 @@ pub struct Settings {
     pub database: &'static Database,
     pub scheme: Scheme,
     pub port: u16,
+    /// Present if the scheme is `https`.
     pub ca_secret: Option<String>,
     pub credentials_secret: Option<String>,
     pub settling_time: Duration,
@@ -87,6 +88,9 @@ impl Settings {
         if ca_secret.is_some() && scheme == Some(Scheme::Http) {
             given.refuse(CA_SECRET, &format!("http has no certificate to check; set {SCHEME} to https"));
         }
+        if scheme == Some(Scheme::Https) && given.text(CA_SECRET).is_none() {
+            given.refuse(CA_SECRET, "https needs a CA to check the pods' certificates; name a Secret with ca.crt");
+        }
         if set.labels.as_ref().is_some_and(|labels| labels.contains_key(KIND_LABEL)) {
             given.refuse(DRIVER, "this set is one of redisop's own; remove the annotation");
         }
@@ -120,9 +124,13 @@ struct Annotations<'a> {
 }
 
 impl Annotations<'_> {
+    fn text(&self, key: &str) -> Option<&str> {
+        Some(self.set.annotations.as_ref()?.get(key)?.trim())
+    }
+
     /// A fault does not repeat the value, which may be a password in the wrong place.
     fn read<T>(&mut self, key: &str, fault: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let value = parse(self.set.annotations.as_ref()?.get(key)?.trim());
+        let value = parse(self.text(key)?);
         if value.is_none() {
             self.refuse(key, fault);
         }
@@ -172,6 +180,10 @@ mod tests {
         }
         assert!(!faults.contains("hunter2"));
         assert!(read(json!({DRIVER: "patroni", CA_SECRET: "ca"})).err().unwrap().contains("ca-secret: http has no"));
+        for unchecked in [json!({DRIVER: "cockroachdb"}), json!({DRIVER: "patroni", SCHEME: "https"})] {
+            let fault = read(unchecked).err().unwrap_or_default();
+            assert!(fault.contains("ca-secret: https needs a CA to check the pods' certificates"), "{fault}");
+        }
         assert!(read(json!({})).err().unwrap().contains("db has not opted in"));
     }
 }

@@ -57,7 +57,7 @@ impl Trust {
         trust
     }
 
-    pub fn anyone() -> Self {
+    fn anyone() -> Self {
         let algorithms = provider().signature_verification_algorithms;
         Self(Arc::new(Verifier { trusted: RwLock::default(), algorithms }))
     }
@@ -66,7 +66,7 @@ impl Trust {
         *self.0.trusted.write().unwrap_or_else(PoisonError::into_inner) = Some(certificates(pem.as_bytes()));
     }
 
-    pub fn verifier(&self) -> Arc<dyn ServerCertVerifier> {
+    fn verifier(&self) -> Arc<dyn ServerCertVerifier> {
         self.0.clone()
     }
 

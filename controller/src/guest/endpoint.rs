@@ -48,7 +48,7 @@ impl Endpoint {
         let credentials = keys(&api, CREDENTIALS_SECRET, settings.credentials_secret.as_deref(), &forms).await?;
         let pair = |keys: &[&str]| Some((&*credentials.get(keys[0])?.0, &*credentials.get(keys[1])?.0));
         let tls = (settings.scheme == Scheme::Https)
-            .then(|| tls::config(authority.get("ca.crt").map(|pem| &*pem.0), pair(forms[1])))
+            .then(|| tls::config(authority.get("ca.crt").map_or(&[], |pem| &pem.0), pair(forms[1])))
             .transpose()?;
         let login = pair(forms[0]).and_then(|(user, password)| {
             format!("Basic {}", BASE64_STANDARD.encode([user, b":", password].concat())).try_into().ok()

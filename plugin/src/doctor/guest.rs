@@ -3,7 +3,6 @@
 use redisop_guests::health::Health;
 use redisop_guests::pod::GuestPod;
 use redisop_guests::set::Guest;
-use redisop_guests::settings::{CA_SECRET, Scheme};
 
 use super::report::Severity::{Fragile, Wrong};
 use super::report::{Report, Section};
@@ -44,12 +43,6 @@ fn check_layout(guest: &Guest, health: &Health, section: &mut Section<'_>) {
         let (why, fix) =
             ("The leader can neither restart nor leave its node", "Have a replica that streams and may lead");
         section.add(Fragile, "NoSuccessor", health.why_no_successor(), why, fix.to_owned());
-    }
-    if guest.settings.scheme == Scheme::Https && guest.settings.ca_secret.is_none() {
-        let (namespace, name) = (&guest.name.namespace, &guest.name.name);
-        let fix = format!("kubectl -n {namespace} annotate statefulset {name} {CA_SECRET}=SECRET");
-        let why = "Whoever has a pod's address can answer in its place";
-        section.add(Fragile, "CertificateUnchecked", "the pods' certificates are not checked".into(), why, fix);
     }
 }
 
@@ -109,7 +102,7 @@ mod tests {
         );
         let mut crowded = cockroach();
         crowded.pods.iter_mut().for_each(|pod| pod.node = Some("node1".into()));
-        assert_eq!(reasons(crowded.clone(), None), ["OneNode", "CertificateUnchecked"]);
+        assert_eq!(reasons(crowded.clone(), None), ["OneNode"]);
         assert_eq!(reasons(crowded, Some("node1")), ["TooFewLeft"]);
     }
 }
