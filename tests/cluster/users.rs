@@ -44,7 +44,10 @@ fn any_password_works_everywhere_and_is_shown_nowhere(image: &str) -> Result<()>
                 })?;
             }
         }
-        ask::<()>(&mut tls::connect_as_told(&instance.connection_secret()?)?, "DBSIZE")?;
+        let users_secret = serde_json::from_value(space.get("v1", "secrets/cache-user-all")?)?;
+        for (secret, user) in [(instance.connection_secret()?, "default"), (users_secret, "all")] {
+            assert_eq!(ask::<String>(&mut tls::connect_as_told(&secret)?, "ACL WHOAMI")?, user);
+        }
 
         let proxy = instance.service("haproxy")?;
         let run = |login: &RedisConnectionInfo, words: &str| {

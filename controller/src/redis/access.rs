@@ -175,6 +175,7 @@ impl AccessPlan {
         let have_all =
             |check: fn(&AccessReport) -> bool| seen.survey.pods.iter().all(|pod| has_taken(pod, &before, check));
         let (have_users, have_certificates) = (have_all(|_| true), have_all(|access| !access.has_old_certificates));
+        self.tell_users(seen, vault, &before, have_users);
         let reaches_applications = self.tell_applications(seen, vault, stored, have_users);
 
         let mut after = before.clone();
@@ -229,6 +230,14 @@ impl AccessPlan {
             self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
         }
         true
+    }
+
+    /// Writes the users' generated Secrets. A new password or CA goes into them only once every pod has it.
+    fn tell_users(&mut self, seen: &Observation, vault: &Vault, stored: &Access, have_pods: bool) {
+        let users = seen.instance.users.iter().filter(|user| stored.users.contains_key(&user.name));
+        let changed = users.filter_map(|user| connection::of_user(seen, vault, stored, user));
+        let is_first = |secret: &Secret| vault.value(&secret.name_any(), connection::URI_KEY).is_none();
+        self.writes.extend(changed.filter(|secret| have_pods || is_first(secret)));
     }
 
     fn notify(&mut self, is_warning: bool, reason: &str, note: impl Into<String>) {

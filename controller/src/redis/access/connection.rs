@@ -1,39 +1,84 @@
-//! The Secret that applications mount.
+//! The Secrets that applications mount: the instance's connection Secret, and the generated one of each user.
 
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use redisop_api::names::{Component, REDIS_PORT, SENTINEL_PORT};
+use redisop_api::redis::User;
 use redisop_topology::access::{Access, DEFAULT_USER};
 
 use super::{Data, Vault, passwords};
+use crate::redis::manifests::secrets;
 use crate::redis::observe::Observation;
 
-/// Absent while the pods are not given the password that it would hold.
+pub const URI_KEY: &str = "uri";
+
+/// Returns the connection Secret's data. Absent while the pods are not given the password that it would hold.
 pub fn content(seen: &Observation, vault: &Vault, access: &Access) -> Option<Data> {
     let (name, instance) = (&seen.name, &seen.instance);
     if !passwords::is_current(name, instance, vault, access) {
         return None;
     }
-    // Without the cluster's domain, which a pod's resolver adds.
-    let address = |service: String| format!("{service}.{}.svc", name.namespace);
-    let host = address(match (&instance.sharding, &instance.haproxy) {
-        (Some(_), _) => name.cluster_service(),
-        (None, Some(_)) => name.of(Component::Haproxy),
-        (None, None) => name.master_service(),
-    });
     let password = passwords::in_effect(name, instance, vault, access);
-    let login = password.map(|password| format!("{DEFAULT_USER}:{}@", percent_encode(password, NON_ALPHANUMERIC)));
-    let scheme = if access.tls.is_some() { "rediss" } else { "redis" };
-    let uri = format!("{scheme}://{}{host}:{REDIS_PORT}", login.unwrap_or_default());
-
-    let mut texts = vec![("host", host), ("port", REDIS_PORT.to_string()), ("uri", uri)];
-    texts.extend(access.tls.as_ref().map(|tls| ("ca.crt", tls.trusted.clone())));
-    texts.extend(instance.read_port().map(|port| ("readPort", port.to_string())));
-    if instance.count(Component::Sentinel) > 0 {
-        texts.push(("sentinelHost", address(name.of(Component::Sentinel))));
-        texts.push(("sentinelPort", SENTINEL_PORT.to_string()));
-        texts.push(("masterName", instance.sentinels.tuning.master_name.clone()));
-    }
-    let mut data: Data = texts.into_iter().map(|(key, text)| (key, text.into_bytes())).collect();
+    let mut data: Data =
+        addresses(seen, access).into_iter().filter_map(|(key, text)| Some((key, text?.into_bytes()))).collect();
+    data.insert(URI_KEY, uri(seen, access, password.map(|password| (DEFAULT_USER, password))).into_bytes());
     data.extend(password.map(|password| ("password", password.to_vec())));
     Some(data)
+}
+
+/// Returns the user's generated Secret with the keys that say how to connect, unless it has them already. Its password
+/// and any other keys stay, since people edit it.
+pub fn of_user(seen: &Observation, vault: &Vault, access: &Access, user: &User) -> Option<Secret> {
+    let source = secrets::of_user(&seen.name, user).filter(|source| source.is_generated)?;
+    let stored = vault.0.get(&source.name).filter(|_| !vault.is_foreign(&seen.name, &source.name))?;
+    let mut texts = addresses(seen, access);
+    texts.push(("username", Some(user.name.clone())));
+    if let Some(password) = passwords::given_to_pods(&seen.name, vault, access, &user.name, &source) {
+        texts.push((URI_KEY, Some(uri(seen, access, Some((&user.name, password))))));
+    }
+    let mut data = stored.data.clone().unwrap_or_default();
+    for (key, text) in texts {
+        match text {
+            Some(text) => data.insert(key.to_owned(), ByteString(text.into_bytes())),
+            None => data.remove(key),
+        };
+    }
+    let is_due = stored.data.as_ref() != Some(&data) && stored.immutable != Some(true);
+    is_due.then(|| Secret { data: Some(data), ..stored.clone() })
+}
+
+/// Returns each key that is the same for all users, with its value if the instance has one.
+fn addresses(seen: &Observation, access: &Access) -> Vec<(&'static str, Option<String>)> {
+    let instance = &seen.instance;
+    let with_sentinels = |text: String| (instance.count(Component::Sentinel) > 0).then_some(text);
+    vec![
+        ("host", Some(host(seen))),
+        ("port", Some(REDIS_PORT.to_string())),
+        ("ca.crt", access.tls.as_ref().map(|tls| tls.trusted.clone())),
+        ("readPort", instance.read_port().map(|port| port.to_string())),
+        ("sentinelHost", with_sentinels(dns_name(seen, &seen.name.of(Component::Sentinel)))),
+        ("sentinelPort", with_sentinels(SENTINEL_PORT.to_string())),
+        ("masterName", with_sentinels(instance.sentinels.tuning.master_name.clone())),
+    ]
+}
+
+fn uri(seen: &Observation, access: &Access, login: Option<(&str, &[u8])>) -> String {
+    let login = login.map(|(user, password)| format!("{user}:{}@", percent_encode(password, NON_ALPHANUMERIC)));
+    let scheme = if access.tls.is_some() { "rediss" } else { "redis" };
+    format!("{scheme}://{}{}:{REDIS_PORT}", login.unwrap_or_default(), host(seen))
+}
+
+fn host(seen: &Observation) -> String {
+    let service = match (&seen.instance.sharding, &seen.instance.haproxy) {
+        (Some(_), _) => seen.name.cluster_service(),
+        (None, Some(_)) => seen.name.of(Component::Haproxy),
+        (None, None) => seen.name.master_service(),
+    };
+    dns_name(seen, &service)
+}
+
+/// Returns the Service's name without the cluster's domain, which a pod's resolver adds.
+fn dns_name(seen: &Observation, service: &str) -> String {
+    format!("{service}.{}.svc", seen.name.namespace)
 }

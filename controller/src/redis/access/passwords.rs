@@ -43,8 +43,19 @@ pub fn wanted(
 
 /// The password of `spec.auth`, if it is the one that the pods are given.
 pub fn in_effect<'a>(name: &InstanceName, instance: &Instance, vault: &'a Vault, access: &Access) -> Option<&'a [u8]> {
-    let password = read(name, vault, &secrets::password(name, instance)?)?;
-    (access.users.get(DEFAULT_USER)?.hashes == spellings(password)).then_some(password)
+    given_to_pods(name, vault, access, DEFAULT_USER, &secrets::password(name, instance)?)
+}
+
+/// Returns the password in `source`, if it is the one that the pods are given for this user.
+pub fn given_to_pods<'a>(
+    name: &InstanceName,
+    vault: &'a Vault,
+    access: &Access,
+    user: &str,
+    source: &NeededSecret,
+) -> Option<&'a [u8]> {
+    let password = read(name, vault, source)?;
+    (access.users.get(user)?.hashes == spellings(password)).then_some(password)
 }
 
 /// Whether the pods are given what `spec.auth` asks for.

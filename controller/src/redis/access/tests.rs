@@ -157,6 +157,37 @@ fn a_certificate_is_renewed_in_time_and_a_broken_one_reaches_no_pod() {
 }
 
 #[test]
+fn a_generated_users_secret_tells_how_to_connect_and_follows_each_change() {
+    let users = json!([{"name": "shop", "rules": "+@read"}, {"name": "own", "rules": "+@read", "secretName": "mine"}]);
+    let mut world = World::new(json!({"users": users, "tls": {"enabled": true}}));
+    world.set("cache-user-shop", "password", "one");
+    world.set("cache-user-shop", "team", "tills");
+    world.set("mine", "password", "one");
+    world.settle();
+    let keys = |world: &World, secret: &str| Vec::from_iter(world.vault.0[secret].data.clone().unwrap().into_keys());
+    assert_eq!(
+        keys(&world, "cache-user-shop").join(" "),
+        "ca.crt host masterName password port sentinelHost sentinelPort team uri username"
+    );
+    assert_eq!(keys(&world, "mine"), ["password"]);
+
+    world.set("cache-user-shop", "password", "t/wo");
+    world.settle_with(|pod| pod != "cache-redis-1");
+    assert_eq!(world.text("cache-user-shop", "password"), "t/wo");
+    assert_eq!(world.text("cache-user-shop", "uri"), "rediss://shop:one@cache-master.shop.svc:6379");
+    world.settle();
+    assert_eq!(world.text("cache-user-shop", "uri"), "rediss://shop:t%2Fwo@cache-master.shop.svc:6379");
+
+    world.vault.0.remove("cache-tls");
+    world.settle();
+    assert_eq!(certificates(&world.text("cache-user-shop", "ca.crt")).len(), 2);
+
+    edit(&mut world.seen, json!({"users": users, "tls": {"enabled": true}, "replicas": 1}));
+    world.settle();
+    assert_eq!(keys(&world, "cache-user-shop").join(" "), "ca.crt host password port team uri username");
+}
+
+#[test]
 fn a_connection_secret_that_is_not_ours_is_left_alone() {
     let mut world = World::new(json!({}));
     world.vault.0.insert("cache-connection".into(), Secret::default());
