@@ -25,12 +25,15 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 pub use kind::{API_VERSION, GROUP, Kind};
 pub use labels::is_label;
 
+/// The annotations that keep Helm and Argo CD from deleting an object.
+pub const KEEP_ANNOTATIONS: [(&str, &str); 2] =
+    [("helm.sh/resource-policy", "keep"), ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false")];
+
 /// The definitions of all our resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     // Deleting a definition deletes every resource of its kind, so no installer may.
-    let keep = [("helm.sh/resource-policy", "keep"), ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false")];
     let kept = |mut crd: CustomResourceDefinition| {
-        crd.metadata.annotations = Some(keep.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        crd.metadata.annotations = Some(KEEP_ANNOTATIONS.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
         crd
     };
     Kind::ALL.map(Kind::crd).map(kept).into()

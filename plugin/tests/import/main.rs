@@ -61,6 +61,14 @@ fn the_old_services_lead_to_the_new_pods_and_the_new_one_can_follow_the_old() {
 }
 
 #[test]
+fn the_master_service_of_bitnamis_sentinels_is_a_collision() {
+    for switch in ["masterService: {enabled: true}", "service: {createMaster: true}"] {
+        let report = run(&["import"], &format!("sentinel: {{enabled: true, {switch}}}")).2;
+        assert!(report.contains("name collision: it needs Service/redis-master"), "{report}");
+    }
+}
+
+#[test]
 fn a_password_is_never_dropped_and_never_reported() {
     let input = format!(
         "{FAILOVER}spec: {{redis: {{customConfig: [requirepass hunter2, masterauth hunter2, user a >hunter2]}}}}"
