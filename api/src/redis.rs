@@ -23,7 +23,7 @@ mod tls;
 mod users;
 mod version;
 
-pub use arrival::{Arrival, ArrivalPhase, ArrivalStatus, Restore, Source};
+pub use arrival::{ARRIVED_ANNOTATION, Arrival, ArrivalPhase, ArrivalStatus, Restore, Source};
 pub use backup::{BACKED_UP, BackupFailure, BackupRecord, BackupStatus, Backups, Location};
 pub use built_in::{DOWN_AFTER, IMAGE, LEAST_DOWN_AFTER};
 pub use change::Accepted;

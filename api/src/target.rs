@@ -43,7 +43,7 @@ impl Target {
     }
 
     fn caught_up(mut self) -> Self {
-        self.instance.arrival.catch_up(self.redis.status.as_ref());
+        self.instance.arrival.catch_up(&self.redis);
         self
     }
 

@@ -45,3 +45,42 @@ fn a_restored_operation_does_not_run_again_and_a_renamed_copy_does() -> Result<(
         Ok(())
     })
 }
+
+#[test]
+fn a_restored_resource_does_not_cut_over_again_and_a_renamed_copy_does() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    Space::run("cutover", |space| {
+        let collection = space.collection("Redis");
+        let path = format!("{collection}/cache");
+        let phase_once_seen = |name: &str| {
+            eventually("the controller has seen the spec", || {
+                let mut stored = space::get(&format!("{collection}/{name}"))?;
+                ensure!(stored["status"]["observedGeneration"] == stored["metadata"]["generation"]);
+                Ok(stored["status"]["arrival"]["phase"].take())
+            })
+        };
+        let instance = space.create("cache", json!({"replicaOf": {"host": "old", "cutOver": true}}))?;
+        // No pod runs here, so the test writes the outcome. A reconcile that is under way may overwrite that.
+        let mut edits = 10..;
+        let mut reconcile = || {
+            instance.patch(json!({"config": {"hz": edits.next()}}))?;
+            phase_once_seen("cache")
+        };
+        eventually("the cutover is on record", || {
+            let done = json!({"status": {"arrival": {"phase": "CutOver"}}});
+            space::send("PATCH", &format!("{path}/status"), &done)?.ok()?;
+            ensure!(reconcile()? == "CutOver");
+            Ok(())
+        })?;
+        // The status is written before the annotation, so only a further reconcile shows that the last one has ended.
+        reconcile()?;
+        let saved = space::get(&path)?;
+        space::send("DELETE", &path, &Value::Null)?.ok()?;
+
+        for (name, phase) in [("cache", Value::Null), ("again", json!("Following"))] {
+            create(&collection, &restored(&saved, name))?;
+            assert_eq!(phase_once_seen(name)?, phase, "{name}");
+        }
+        Ok(())
+    })
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use redis::{Commands, ConnectionLike, cmd};
-use redisop_api::redis::{BACKED_UP, READY};
+use redisop_api::redis::{ARRIVED_ANNOTATION, BACKED_UP, READY};
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{Instance, ask, info};
 use redisop_tests::load::{Load, Way};
@@ -150,11 +150,19 @@ fn a_backup_under_load_restores_whole_and_a_bad_one_never_serves(image: &str) ->
         ask::<()>(&mut restored, "SET since restored")?;
         let refusal = copy.patch(json!({"restoreFrom": {"url": url}})).err().context("the edit was taken")?;
         ensure!(refusal.to_string().contains("nothing is restored over data"), "{refusal}");
-        space.kubectl(&["delete", "redis", "copy", "--cascade=foreground"])?.ok()?;
-        let again = space.create("copy", with(lone, "restoreFrom", latest))?;
-        again.wait_problem("RestoreRefused", "copy-redis-0 holds data")?;
-        again.patch(json!({"restoreFrom": null}))?;
-        assert_eq!(again.admin(&again.wait_ready()?)?.get::<_, String>("since")?, "restored");
+        let annotations = eventually("the restore is marked as done", || {
+            let annotations = copy.resource()?.metadata.annotations.unwrap_or_default();
+            ensure!(annotations.contains_key(ARRIVED_ANNOTATION));
+            Ok(annotations)
+        })?;
+        // The user drops the field, or the resource has its annotations, as from a backup of the namespace.
+        for patch in [json!({"spec": {"restoreFrom": null}}), json!({"metadata": {"annotations": annotations}})] {
+            space.kubectl(&["delete", "redis", "copy", "--cascade=foreground"])?.ok()?;
+            let again = space.create("copy", with(lone.clone(), "restoreFrom", latest.clone()))?;
+            again.wait_problem("RestoreRefused", "copy-redis-0 holds data")?;
+            space.kubectl(&["patch", "redis", "copy", "--type=merge", "--patch", &patch.to_string()])?.ok()?;
+            assert_eq!(again.admin(&again.wait_ready()?)?.get::<_, String>("since")?, "restored");
+        }
         Ok(())
     })
 }

@@ -3,14 +3,18 @@
 
 use std::net::IpAddr;
 
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Instance, Location, Password, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
+use super::{Instance, Location, Password, Redis, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
 use crate::findings::Findings;
 use crate::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
 
+/// Set on a resource whose restore or cutover is complete. Unlike the status, it survives a backup of the namespace.
+/// Its value is `NAME from ORIGIN`, so that a copy with another name or another origin does not count as done.
+pub const ARRIVED_ANNOTATION: &str = "redisop.dev/arrived";
 const RESTORE: &str = "spec.restoreFrom";
 const SOURCE: &str = "spec.replicaOf";
 
@@ -20,6 +24,10 @@ pub struct Arrival {
     pub source: Option<Source>,
     /// From the status. Absent while nothing is awaited.
     pub phase: Option<ArrivalPhase>,
+    /// The value of [`ARRIVED_ANNOTATION`] for this spec. Absent unless it asks for a restore or a cutover.
+    pub done_mark: Option<String>,
+    /// The resource has that annotation with that value.
+    pub is_marked_done: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,16 +81,33 @@ impl Arrival {
             restore: spec.restore_from.as_ref().and_then(|given| restore(given, findings)),
             source: spec.replica_of.as_ref().map(|given| source(given, has_tls, findings)),
             phase,
+            done_mark: None,
+            is_marked_done: false,
+        }
+    }
+
+    fn origin(&self) -> Option<String> {
+        match (&self.restore, &self.source) {
+            (Some(Restore::Store(location)), _) => Some(location.url()),
+            (Some(Restore::Upload), _) => Some("an upload".to_owned()),
+            (None, Some(source)) if source.cuts_over => Some(format!("{}:{}", source.host, source.port)),
+            (None, _) => None,
         }
     }
 
     /// Drops what is done, and what comes too late.
-    pub fn catch_up(&mut self, status: Option<&RedisStatus>) {
+    pub fn catch_up(&mut self, resource: &Redis) {
         use ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
+        let status = resource.status.as_ref();
+        self.done_mark = self.origin().map(|origin| format!("{} from {origin}", resource.name_any()));
+        let annotation = resource.annotations().get(ARRIVED_ANNOTATION);
+        self.is_marked_done = annotation.is_some() && annotation == self.done_mark.as_ref();
+        let has_cut_over = self.is_marked_done && self.source.is_some();
         let recorded = status.and_then(|status| status.arrival.as_ref()).map(|arrival| arrival.phase);
         self.phase = match (self.phase, recorded) {
             (Some(Fetching), Some(Fetching | Loading)) | (Some(Following), Some(CuttingOver)) => recorded,
             (_, Some(Restored | CutOver)) => None,
+            (_, None) if has_cut_over => None,
             (first, _) => first.filter(|_| !status.is_some_and(has_led)),
         };
         if self.phase.is_none() {
@@ -201,7 +226,8 @@ mod tests {
         ] {
             let mut arrival =
                 Arrival::resolve(&serde_json::from_value(spec.clone()).unwrap(), false, &mut Findings::default());
-            arrival.catch_up(Some(&serde_json::from_value(status.clone()).unwrap()));
+            let resource = json!({"metadata": {"name": "cache"}, "spec": spec, "status": status});
+            arrival.catch_up(&serde_json::from_value(resource).unwrap());
             assert_eq!(arrival.phase, phase, "{spec} {status}");
             assert!(phase.is_some() || (arrival.restore.is_none() && arrival.source.is_none()));
         }

@@ -15,7 +15,7 @@ use redisop_api::API_VERSION;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::ROLE_LABEL;
 use redisop_api::operation::RedisopOperation;
-use redisop_api::redis::{Problem, READY, RedisStatus, reason};
+use redisop_api::redis::{ARRIVED_ANNOTATION, Problem, READY, RedisStatus, reason};
 use redisop_topology::settings::Credential;
 use serde_json::{Value, json};
 use tracing::{info, warn};
@@ -85,6 +85,9 @@ pub async fn execute(
         operation::write(&context.common.client, operation).await?;
     }
     run.move_data(&mut plan, token).await?;
+    if let Some(mark) = &plan.arrival.mark_done {
+        run.mark_arrived(mark).await;
+    }
     let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.survey.pods.is_empty());
     context.common.metrics.note(&seen.name, &seen.instance, &run.status, seen.access.certificate_end);
     let again = match () {
@@ -192,6 +195,13 @@ impl Run<'_> {
             let outcome = self.api::<RedisopOperation>().delete(name, &DeleteParams::default()).await;
             self.check_unless_gone(format!("delete the old operation {name}"), outcome);
         }
+    }
+
+    async fn mark_arrived(&mut self, mark: &str) {
+        let (name, uid) = (&self.seen.name.name, &self.seen.redis.metadata.uid);
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {ARRIVED_ANNOTATION: mark}, "uid": uid}}));
+        let outcome = self.own_api().patch_metadata(name, &PatchParams::default(), &patch).await;
+        self.check_unless_overtaken(format!("add the annotation {ARRIVED_ANNOTATION}"), outcome);
     }
 
     async fn write_secrets(&mut self, AccessPlan { writes, notices, .. }: AccessPlan) {

@@ -17,6 +17,8 @@ use crate::redis::observe::Observation;
 pub struct Arrival {
     pub status: Option<ArrivalStatus>,
     pub problem: Option<Problem>,
+    /// The value of the annotation that says that the data has arrived, if the resource lacks it.
+    pub mark_done: Option<String>,
     pub orders: Vec<(Member, Transfer)>,
     /// The pod that is to take the source's place. The status is stored first.
     pub cutover: Option<(Member, CutOver)>,
@@ -25,10 +27,10 @@ pub struct Arrival {
 pub fn plan(seen: &Observation) -> Arrival {
     let before = seen.redis.status.as_ref().and_then(|status| status.arrival.clone());
     let Some(phase) = seen.instance.arrival.phase else {
-        return Arrival {
-            status: before.filter(|before| [Restored, ArrivalPhase::CutOver].contains(&before.phase)),
-            ..Arrival::default()
-        };
+        let status = before.filter(|before| [Restored, ArrivalPhase::CutOver].contains(&before.phase));
+        let is_unmarked = status.is_some() && !seen.instance.arrival.is_marked_done;
+        let mark_done = seen.instance.arrival.done_mark.clone().filter(|_| is_unmarked);
+        return Arrival { status, mark_done, ..Arrival::default() };
     };
     let notes = before.filter(|before| before.phase == phase).map(|before| before.notes).unwrap_or_default();
     let mut arrival = Arrival { status: Some(ArrivalStatus { phase, notes }), ..Arrival::default() };

@@ -32,15 +32,26 @@ impl Arrival {
             pod.data().is_some_and(|data| data.position.is_some() || !data.server.is_waiting())
                 && fetched(pod).is_none()
         };
+        let shards = seen.instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
+        let has_data = |shard: u32| pods().filter(has_own_data).any(|pod| pod.shard.unwrap_or(0) == shard);
+        // One that has not answered may hold data too.
+        let is_one_missing =
+            pods().filter_map(PodView::data).count() < seen.instance.total(Component::Redis).max(1) as usize;
+        // The resource has come back from a backup of the namespace, perhaps with its volumes.
+        let is_repeat = seen.instance.arrival.is_marked_done;
+        if is_repeat && (0..shards).all(has_data) {
+            return self.enter(Restored);
+        }
+        if is_repeat && is_one_missing {
+            return;
+        }
         if let Some(pod) = pods().find(has_own_data) {
             let next_step = "To keep that data, remove spec.restoreFrom. To discard it, delete the claims and the pods";
             return self.refuse(&format!("{} holds data", pod.name), next_step);
         }
-        // One that has not answered may hold data too.
-        if pods().filter_map(PodView::data).count() < seen.instance.total(Component::Redis).max(1) as usize {
+        if is_one_missing {
             return;
         }
-        let shards = seen.instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
         let url = match &seen.instance.arrival.restore {
             Some(Restore::Store(location)) => Some((location.url(), &location.endpoint)),
             _ => None,
@@ -102,5 +113,42 @@ impl Arrival {
         } else if let Some(pod) = seen.survey.pods.iter().find(has_lost_its_part) {
             self.refuse(&format!("{} has lost its part of the backup", pod.name), AFRESH);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::ResourceExt;
+    use redisop_api::cluster::RedisClusterSpec;
+    use redisop_api::findings::Findings;
+    use redisop_api::redis::ARRIVED_ANNOTATION;
+    use redisop_topology::fixtures::Scene;
+
+    use super::*;
+    use crate::redis::plan::arrival::plan;
+    use crate::redis::plan::tests::{edit, observed};
+
+    /// Returns a resource without a status, whose pods hold data, and whose annotation names a restore from `s3://a/b`.
+    fn created_again(url: &str) -> Observation {
+        let mut seen = observed(Scene::healthy());
+        edit(&mut seen, json!({"restoreFrom": {"url": url}}));
+        (seen.redis.metadata.name, seen.redis.status) = (Some("cache".into()), None);
+        seen.redis.annotations_mut().insert(ARRIVED_ANNOTATION.into(), "cache from s3://a/b".into());
+        seen.instance.arrival.catch_up(&seen.redis);
+        seen
+    }
+
+    #[test]
+    fn a_restore_counts_as_done_only_for_the_same_backup_and_with_data_in_every_shard() {
+        let outcome = |seen: &Observation| {
+            let arrival = plan(seen);
+            (arrival.status.unwrap().phase, arrival.problem.map(|problem| problem.reason))
+        };
+        assert_eq!(outcome(&created_again("s3://a/b")), (Restored, None));
+        assert_eq!(outcome(&created_again("s3://a/other")), (Fetching, Some(reason::RESTORE_REFUSED.into())));
+
+        let mut with_one_shard = created_again("s3://a/b");
+        with_one_shard.instance.sharding = RedisClusterSpec::default().resolve(&mut Findings::default()).sharding;
+        assert_eq!(outcome(&with_one_shard).0, Fetching);
     }
 }
