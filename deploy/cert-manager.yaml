@@ -7,6 +7,9 @@ metadata:
   labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   secretName: redisop-webhook-tls
+  commonName: redisop-webhook
+  # The webhook may have written a key already. Before 1.18, cert-manager would by default refuse to replace it.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   dnsNames: ["redisop-webhook.redisop-system.svc"]
   # Any issuer that writes ca.crt works.
   issuerRef: {name: redisop-self-signed}

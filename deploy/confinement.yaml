@@ -70,26 +70,6 @@ spec:
         variables.refused[0] + ": this is the operator's own service account; name another one, or leave it out"
       reason: Forbidden
 ---
-# Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: redisop-definitions
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
-  matchConditions:
-    - name: ours
-      expression: oldObject.spec.group == 'redisop.dev'
-  validations:
-    - expression: "false"
-      message: >-
-        this would delete every resource of its kind; if you mean to, uninstall redisop first. Do not repeat a
-        `kubectl delete -k`, which removes this guard too: add -l app.kubernetes.io/name=redisop to keep the databases
-      reason: Forbidden
----
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -106,13 +86,4 @@ metadata:
   labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 spec:
   policyName: redisop-service-accounts
-  validationActions: [Deny]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: redisop-definitions
-  labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
-spec:
-  policyName: redisop-definitions
   validationActions: [Deny]

@@ -25,7 +25,7 @@ metadata:
   name: redisop-controller
   labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
-  # It patches only the annotations of a requested restart.
+  # It patches only annotations: those of a requested restart, and of a finished restore or migration.
   - apiGroups: [redisop.dev]
     resources: [redises, redisclusters]
     verbs: [get, list, watch, patch]
@@ -101,7 +101,7 @@ rules:
   - apiGroups: [redisop.dev]
     resources: [redisoppolicies/status]
     verbs: [patch]
-  # Policies select namespaces by their labels, and masters leave retiring nodes.
+  # Policies select namespaces by their labels, OpenShift keeps their user ids there, and masters leave retiring nodes.
   - apiGroups: [""]
     resources: [namespaces, nodes]
     verbs: [list, watch]
@@ -166,7 +166,12 @@ spec:
     matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: controller}
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: redisop
+        istio.io/dataplane-mode: none
+        sidecar.istio.io/inject: "false"
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: redisop-controller
       securityContext:

@@ -40,6 +40,11 @@ rules:
   - apiGroups: [redisop.dev]
     resources: [redises]
     verbs: [get]
+  # It applies the policy that protects our CRDs.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [redisop-crds]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -101,7 +106,12 @@ spec:
     matchLabels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/component: webhook}
+      labels:
+        app.kubernetes.io/component: webhook
+        app.kubernetes.io/name: redisop
+        istio.io/dataplane-mode: none
+        sidecar.istio.io/inject: "false"
+      annotations: {"linkerd.io/inject":"disabled"}
     spec:
       serviceAccountName: redisop-webhook
       securityContext:
@@ -128,8 +138,9 @@ spec:
           env:
             - name: SENTRY_DSN
               valueFrom: {secretKeyRef: {name: redisop-sentry, key: dsn, optional: true}}
+          args: [--port=10250, --metrics-port=8080]
           ports:
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: 10250}
             - {name: metrics, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}

@@ -45,15 +45,25 @@ controller:
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
   priorityClassName: ""
-  podAnnotations: {}
+  # These keep the pods out of a service mesh.
+  podLabels: {sidecar.istio.io/inject: "false", istio.io/dataplane-mode: none}
+  podAnnotations: {linkerd.io/inject: disabled}
   env: {}
 
 webhook:
   replicas: 2
+  # The firewall of a private GKE cluster lets the API server reach only 443 and 10250.
+  port: 10250
+  metricsPort: 8080
+  # Where the API server cannot reach pods, as on EKS with an overlay network. It needs another port than 10250,
+  # and a namespace whose Pod Security level is privileged.
+  hostNetwork: false
   resources:
     requests: {cpu: 10m, memory: 32Mi}
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""
-  podAnnotations: {}
+  # These keep the pods out of a service mesh.
+  podLabels: {sidecar.istio.io/inject: "false", istio.io/dataplane-mode: none}
+  podAnnotations: {linkerd.io/inject: disabled}
   env: {}

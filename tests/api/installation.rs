@@ -66,6 +66,39 @@ fn a_tenant_gets_neither_the_policies_nor_the_operators_accounts() -> Result<()>
 }
 
 #[test]
+fn the_databases_outlast_a_repeated_deletion_of_the_manifests() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    run_line("kubectl create -f deploy/examples/minimal.yaml")?.ok()?;
+    let deleting_crds = |flag: &str| run_line(&format!("kubectl delete -f deploy/crds.yaml {flag}"));
+    let refusal = ["this would delete every resource of its kind"];
+    eventually("the policy is in force", || deleting_crds("--dry-run=server")?.expect(1, &refusal))?;
+
+    for _ in 0..2 {
+        run_line("kubectl delete -k deploy --wait=false")?.expect(1, &refusal)?;
+        let bindings = run_line("kubectl get validatingadmissionpolicybindings -o jsonpath={..policyName}")?.ok()?;
+        assert_eq!(bindings, "redisop-crds");
+    }
+    run_line("kubectl get -f deploy/examples/minimal.yaml")?.ok()?;
+
+    let way_out = "kubectl delete validatingadmissionpolicy,validatingadmissionpolicybinding redisop-crds";
+    deleting_crds("--dry-run=server")?.expect(1, &[way_out])?;
+    run_line(way_out)?.ok()?;
+    eventually("the CRDs may go", || deleting_crds("--dry-run=server")?.ok().map(drop))
+}
+
+#[test]
+fn the_webhook_can_write_no_admission_policy_but_its_own() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    let webhook = "--as=system:serviceaccount:redisop-system:redisop-webhook";
+    for kind in ["validatingadmissionpolicies", "validatingadmissionpolicybindings"] {
+        for right in [format!("create {kind}"), format!("patch {kind}/redisop-confinement")] {
+            run_line(&format!("kubectl auth can-i {right} {webhook}"))?.expect(1, &["no"])?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_chart_and_the_plugin_give_the_same_objects() -> Result<()> {
     sandbox::require()?;
     let objects = |line: &str| {
@@ -90,5 +123,8 @@ fn the_chart_and_the_plugin_give_the_same_objects() -> Result<()> {
     )?;
     assert_eq!(by_chart.len(), by_plugin.len());
     by_chart.iter().zip(&by_plugin).for_each(|(chart, plugin)| assert_eq!(chart, plugin));
-    run_line("helm template redisop deploy/chart --set namespace=a")?.expect(1, &["'namespace' not allowed"])
+    let chart_with = |value: &str| run_line(&format!("helm template deploy/chart --kube-version 1.34 --set {value}"));
+    chart_with("webhook.hostNetwork=true")?.expect(1, &["webhook.port: the kubelet listens on 10250"])?;
+    chart_with("controller.hostNetwork=true")?.expect(1, &["/controller/hostNetwork"])?;
+    chart_with("namespace=a")?.expect(1, &["'namespace' not allowed"])
 }

@@ -1,5 +1,6 @@
 //! The admission webhook: `/mutate` fills in defaults and `/validate` has the last word.
 
+mod crd_policy;
 mod intake;
 mod policies;
 mod review;
@@ -28,7 +29,8 @@ const SERVICE_LAG: Duration = Duration::from_secs(5);
 #[derive(Parser)]
 #[command(version, about)]
 struct Cli {
-    #[arg(long, default_value_t = 8443)]
+    /// The port for the API server. The firewall of a private GKE cluster opens only 443 and the default.
+    #[arg(long, default_value_t = 10250)]
     port: u16,
     /// The Service in front of the webhook, in the pod's namespace.
     #[arg(long, default_value = "redisop-webhook")]
@@ -64,6 +66,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     let dns_name = format!("{}.{}.svc", cli.service, client.default_namespace());
     let (secret, configuration) = (cli.secret, cli.configuration);
     tokio::spawn(Keeper { client: client.clone(), secret, configuration, dns_name, resolver: resolver.clone() }.run());
+    tokio::spawn(crd_policy::ensure(client.clone()));
     let policies = tokio::select! {
         policies = PolicyCache::start(&client) => policies,
         _ = terminate.recv() => return Ok(()),

@@ -23,7 +23,8 @@ selector:
   matchLabels: {{ include "redisop.selector" .part }}
 template:
   metadata:
-    labels: {{ include "redisop.selector" .part }}
+    labels:
+      {{- merge (include "redisop.selector" .part | fromYaml) ($own.podLabels | default dict) | toYaml | nindent 6 }}
     {{- with $own.podAnnotations }}
     annotations: {{ toJson . }}
     {{- end }}
@@ -32,7 +33,7 @@ template:
     securityContext:
       runAsNonRoot: true
       seccompProfile: {type: RuntimeDefault}
-    {{- $optional := pick $own "nodeSelector" "tolerations" "priorityClassName" }}
+    {{- $optional := pick $own "nodeSelector" "tolerations" "priorityClassName" "hostNetwork" }}
     {{- range $field, $value := merge $optional (pick $values "imagePullSecrets") }}
     {{- if $value }}
     {{- dict $field $value | toYaml | nindent 4 }}

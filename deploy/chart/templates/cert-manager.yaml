@@ -17,6 +17,9 @@ metadata:
   labels: {{ include "redisop.labels" $ }}
 spec:
   secretName: redisop-webhook-tls
+  commonName: redisop-webhook
+  # The webhook may have written a key already. Before 1.18, cert-manager would by default refuse to replace it.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   dnsNames: ["redisop-webhook.{{ .Release.Namespace }}.svc"]
   # Any issuer that writes ca.crt works.
   issuerRef: {name: redisop-self-signed}

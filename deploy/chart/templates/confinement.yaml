@@ -86,32 +86,3 @@ metadata:
 spec:
   policyName: redisop-service-accounts
   validationActions: [Deny]
----
-# Deleting a definition deletes every database of its kind, and `kubectl delete -k` would start with them.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: redisop-definitions
-  labels: {{ include "redisop.labels" $ }}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], resources: [customresourcedefinitions], operations: [DELETE]}
-  matchConditions:
-    - name: ours
-      expression: oldObject.spec.group == 'redisop.dev'
-  validations:
-    - expression: "false"
-      message: >-
-        this would delete every resource of its kind; if you mean to, uninstall redisop first. Do not repeat a
-        `kubectl delete -k`, which removes this guard too: add -l app.kubernetes.io/name=redisop to keep the databases
-      reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: redisop-definitions
-  labels: {{ include "redisop.labels" $ }}
-spec:
-  policyName: redisop-definitions
-  validationActions: [Deny]

@@ -12,7 +12,7 @@ metadata:
   name: redisop-controller
   labels: {{ include "redisop.labels" $ }}
 rules:
-  # It patches only the annotations of a requested restart.
+  # It patches only annotations: those of a requested restart, and of a finished restore or migration.
   - apiGroups: [redisop.dev]
     resources: [redises, redisclusters]
     verbs: [get, list, watch, patch]
@@ -110,7 +110,7 @@ rules:
   - apiGroups: [redisop.dev]
     resources: [redisoppolicies/status]
     verbs: [patch]
-  # Policies select namespaces by their labels, and masters leave retiring nodes.
+  # Policies select namespaces by their labels, OpenShift keeps their user ids there, and masters leave retiring nodes.
   - apiGroups: [""]
     resources: [namespaces, nodes]
     verbs: [list, watch]

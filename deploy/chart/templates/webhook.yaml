@@ -53,6 +53,11 @@ rules:
   - apiGroups: [redisop.dev]
     resources: [redises]
     verbs: [get]
+  # It applies the policy that protects our CRDs.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [redisop-crds]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -85,6 +90,12 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{ include "redisop.selector" "webhook" }}
+{{- /* `helm upgrade --reuse-values` brings no default that an earlier chart lacked. */}}
+{{- $port := int (.Values.webhook.port | default 10250) }}
+{{- $metricsPort := int (.Values.webhook.metricsPort | default 8080) }}
+{{- if and .Values.webhook.hostNetwork (eq $port 10250) }}
+{{- fail "webhook.port: the kubelet listens on 10250; with hostNetwork, choose another port, such as 10260" }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -95,11 +106,17 @@ metadata:
 spec:
   replicas: {{ .Values.webhook.replicas }}
   strategy:
+    {{- if .Values.webhook.hostNetwork }}
+    # A new pod cannot share its node's ports with an old one.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   {{- include "redisop.pod" (dict "root" . "part" "webhook") | nindent 2 }}
+          args: [--port={{ $port }}, --metrics-port={{ $metricsPort }}]
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: metrics, containerPort: 8080}
+            - {name: https, containerPort: {{ $port }}}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2

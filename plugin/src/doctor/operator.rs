@@ -84,7 +84,7 @@ pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
             format!("the API server cannot call the webhook: {cause}"),
             "No spec can be created or changed",
             format!(
-                "Get its pods running, and open their port 8443 to the API server: \
+                "Get its pods running, and open their port https (10250 by default) to the API server: \
                  kubectl -n {namespace} describe deployment {WEBHOOK_DEPLOYMENT}"
             ),
         ),

@@ -5,7 +5,7 @@ use redisop_tests::instance::Instance;
 use redisop_tests::load::{Load, Way};
 use redisop_tests::shell::run_line;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{Afterwards, eventually, nodes, operator};
 use serde_json::json;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -40,7 +40,7 @@ fn wait_uninstalled(instance: &Instance<'_>) -> Result<()> {
     })?;
     ensure!(run_line("kubectl get crds -o name")?.ok()?.matches(".redisop.dev").count() == 5);
     ensure!(instance.resource()?.metadata.deletion_timestamp.is_none());
-    Ok(())
+    run_line("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["would delete every resource"])
 }
 
 fn expect_limited(namespace: &str) -> Result<()> {
@@ -48,6 +48,23 @@ fn expect_limited(namespace: &str) -> Result<()> {
     run_line(&format!("kubectl auth can-i get secrets -n default --as {account}"))?.expect(1, &["no"])?;
     run_line("kubectl create --dry-run=server -n default -f deploy/examples/minimal.yaml")?
         .expect(1, &["metadata.namespace", "serve"])
+}
+
+/// Keeps the API server from connecting to what these arguments of iptables match, until the result is dropped.
+fn firewall(matching: String) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+    let iptables = move |verb: &str| {
+        let line = format!("exec iptables {verb} OUTPUT -p tcp {matching} -j REJECT --reject-with tcp-reset");
+        nodes::lab(&Vec::from_iter(line.split(' ')))?.ok().map(drop)
+    };
+    iptables("--insert")?;
+    Ok(Afterwards(move || iptables("--delete")))
+}
+
+#[test]
+fn the_webhook_is_reached_through_the_firewall_of_a_private_gke_cluster() -> Result<()> {
+    let pods = Vec::from_iter(operator::webhooks()?.iter().map(|webhook| webhook.ip().to_string())).join(",");
+    let _firewall = firewall(format!("--destination {pods} -m multiport ! --dports 443,10250"))?;
+    run_line("kubectl create --dry-run=server -f deploy/examples/minimal.yaml")?.ok().map(drop)
 }
 
 #[test]
@@ -77,7 +94,6 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
             run_line(&format!("kubectl delete -f deploy/{file}.yaml"))?.ok()?;
         }
         wait_operator("redisop-system", "next", &instance)?;
-        run_line("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["uninstall redisop first"])?;
         run_line("kubectl redisop uninstall")?.expect(2, &["kubectl delete -k deploy -l"])?;
         Space::run("leaving", |leaving| {
             leaving.start("small", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
@@ -88,7 +104,10 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
 
         let helm = format!("helm --namespace {ELSEWHERE}");
         let limit = format!("--set namespaces={{{},kube-public}}", space.name);
-        run_line(&format!("{helm} install redisop deploy/chart --create-namespace --take-ownership {limit}"))?.ok()?;
+        // As on EKS with an overlay network, where the API server reaches only the nodes.
+        let overlay = firewall("--destination 10.244.0.0/16 -m multiport --dports 10250,10260".to_owned())?;
+        let values = format!("{limit} --set webhook.hostNetwork=true,webhook.port=10260");
+        run_line(&format!("{helm} install redisop deploy/chart --create-namespace --take-ownership {values}"))?.ok()?;
         wait_operator(ELSEWHERE, VERSION, &instance)?;
         expect_limited(ELSEWHERE)?;
         // As when that namespace is deleted.
@@ -103,6 +122,7 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         run_line(&format!("kubectl redisop uninstall --operator-namespace {ELSEWHERE}"))?
             .expect(2, &["use helm uninstall"])?;
         run_line(&format!("{helm} uninstall redisop"))?.ok()?;
+        drop(overlay);
         wait_uninstalled(&instance)?;
 
         run_line(&format!(

@@ -24,6 +24,9 @@ const NFS_IMAGE: &str = concat!("redisop-nfs:", env!("CARGO_PKG_VERSION"));
 
 fn install(manifests: &str) -> Result<()> {
     run_line(&format!("kubectl apply --server-side --force-conflicts -k {manifests}"))?.ok()?;
+    // The changelog's step for kustomize, which removes no object that a release has dropped.
+    let dropped = "validatingadmissionpolicy,validatingadmissionpolicybinding redisop-definitions";
+    run_line(&format!("kubectl delete {dropped} --ignore-not-found"))?.ok()?;
     for part in ["controller", "webhook"] {
         operator::kubectl(&["rollout", "status", &format!("deployment/redisop-{part}"), "--timeout=2m"])?.ok()?;
     }
