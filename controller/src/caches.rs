@@ -1,5 +1,6 @@
 //! Watches of the objects that we made, each of which also triggers a reconcile of the resource that it belongs to.
 
+mod namespaces;
 mod secrets;
 mod shelf;
 
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
-use k8s_openapi::api::core::v1::{LimitRange, Node, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
@@ -23,10 +24,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot, watch};
 
+use self::namespaces::NamespaceRules;
 use self::secrets::SecretUsers;
 use self::shelf::Shelf;
 use crate::API_PATIENCE;
-use crate::default_requests::DefaultRequests;
 use crate::events::Notice;
 use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, Slot};
@@ -78,13 +79,12 @@ pub struct Caches {
     pods: Cache,
     claims: Cache,
     nodes: watch::Receiver<Arc<Nodes>>,
-    /// One for each scope.
-    limit_ranges: Vec<Store<LimitRange>>,
     operations: Cache,
     objects: BTreeMap<Kind, Cache>,
     /// Empty until the cluster is found to have that kind.
     pod_monitors: Arc<OnceLock<Cache>>,
     pod_monitors_wanted: Arc<Notify>,
+    pub namespaces: NamespaceRules,
     pub secret_users: SecretUsers,
     pub rewrites: Rewrites,
 }
@@ -111,7 +111,7 @@ impl Caches {
         Self {
             nodes: follow_nodes(client, node_label, pods.clone(), triggers.clone()).await,
             pods,
-            limit_ranges: source.limit_ranges(&objects[&Kind::StatefulSet]).await,
+            namespaces: NamespaceRules::start(&source, &objects[&Kind::StatefulSet]).await,
             claims: source.ours(&ApiResource::erase::<PersistentVolumeClaim>(&())).await,
             operations: source.cache(&ApiResource::erase::<RedisopOperation>(&()), Default::default(), target_of).await,
             objects,
@@ -166,13 +166,6 @@ impl Caches {
         self.claims.lock().members(name)
     }
 
-    /// Returns the default requests that the namespace's LimitRanges leave to us.
-    pub fn default_requests(&self, namespace: &str) -> DefaultRequests {
-        let all = self.limit_ranges.iter().flat_map(Store::state);
-        all.filter(|range| range.metadata.namespace.as_deref() == Some(namespace))
-            .fold(DefaultRequests::BUILT_IN, |defaults, range| defaults.yield_to(&range))
-    }
-
     pub fn nodes(&self) -> Arc<Nodes> {
         self.nodes.borrow().clone()
     }
@@ -188,7 +181,7 @@ impl Caches {
     /// Returns the target's operations, without the restored copies that are about to be cancelled.
     pub fn operations(&self, name: &InstanceName) -> Vec<RedisopOperation> {
         let mut operations: Vec<RedisopOperation> = self.operations.lock().members(name);
-        operations.retain(|operation| !copies::is_open_copy(operation));
+        operations.retain(|operation| !copies::is_unfinished_copy(operation));
         operations
     }
 }
@@ -213,21 +206,6 @@ impl Source {
         };
         join_all(self.scopes.iter().map(start)).await;
         cache
-    }
-
-    /// A change triggers each instance that has a StatefulSet in that namespace.
-    async fn limit_ranges(&self, sets: &Cache) -> Vec<Store<LimitRange>> {
-        let start = |scope: &Scope| {
-            let (sets, triggers) = (sets.clone(), self.triggers.clone());
-            let trim = |range: &mut LimitRange| range.metadata.annotations = None;
-            watched(scope.api(&self.client), Default::default(), trim, move |range| {
-                let owners = sets.lock().owners().into_iter();
-                owners
-                    .filter(|name| range.metadata.namespace.as_ref() == Some(&name.namespace))
-                    .for_each(|name| triggers.send(name));
-            })
-        };
-        join_all(self.scopes.iter().map(start)).await
     }
 
     /// For a kind that another operator defines, perhaps later.

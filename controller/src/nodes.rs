@@ -6,8 +6,16 @@ use std::str::FromStr;
 use k8s_openapi::api::core::v1::{Node, Taint, Toleration};
 use kube::ResourceExt;
 
-/// Those that cluster-autoscaler and Karpenter (since 1.0, and before) set when they begin to empty a node.
-const DRAIN_TAINTS: [&str; 3] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+/// The taints of a node that is about to be emptied or shut down. Karpenter renamed its own in 1.0.
+const DRAIN_TAINTS: [&str; 7] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/scheduled-maintenance",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+];
 const DOWN_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 /// The label of the nodes that stay: `key`, or `key=value`.
@@ -97,17 +105,19 @@ mod tests {
             serde_json::from_value(json!({"metadata": {"name": name, "labels": {"state": state}}, "spec": spec}))
                 .unwrap()
         };
-        let all: [Node; 6] = [
+        let all: [Node; 8] = [
             ("autoscaler", "ready", tainted("ToBeDeletedByClusterAutoscaler")),
             ("pool", "ready", tainted("dedicated")),
             ("cordoned", "ready", json!({"unschedulable": true})),
             ("dead", "ready", tainted("node.kubernetes.io/unreachable")),
             ("karpenter", "ready", tainted("karpenter.sh/disrupted")),
+            ("maintained", "ready", tainted("cloud.google.com/impending-node-termination")),
+            ("spot", "ready", tainted("aws-node-termination-handler/spot-itn")),
             ("old", "decommissioning", json!({})),
         ]
         .map(node);
         let nodes = Nodes::new(all.iter(), Some(&"state=ready".parse().unwrap()));
-        assert!(nodes.retiring.keys().eq(["autoscaler", "cordoned", "karpenter", "old"]));
+        assert!(nodes.retiring.keys().eq(["autoscaler", "cordoned", "karpenter", "maintained", "old", "spot"]));
         assert_eq!(nodes.retiring["old"], Retiring::Unlabelled);
         let dedicated = Toleration { key: Some("dedicated".into()), ..Toleration::default() };
         assert_eq!((nodes.open_to(&[]), nodes.open_to(&[dedicated])), (vec![], vec!["pool"]));

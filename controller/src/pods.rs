@@ -15,6 +15,22 @@ pub const KUBECTL_RESTART_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt"
 pub const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
 /// The kubelet may have seen the pod change before the settings did.
 const TOUCH_AGAIN_SECONDS: i64 = 3;
+/// What keeps a pod from Istio's sidecars, from its ambient mode, and from Linkerd.
+const MESH_OPT_OUTS: [(&str, &str, &str); 3] = [
+    ("labels", "sidecar.istio.io/inject", "false"),
+    ("labels", "istio.io/dataplane-mode", "none"),
+    ("annotations", "linkerd.io/inject", "disabled"),
+];
+
+/// Adds each opt-out that the pod's metadata has no value for. Agents and servers know each other by their addresses,
+/// which a proxy would hide, and kubelets mount NFS from outside the mesh.
+pub fn keep_out_of_meshes(metadata: &mut Value) {
+    for (section, key, value) in MESH_OPT_OUTS {
+        if metadata[section][key].is_null() {
+            metadata[section][key] = value.into();
+        }
+    }
+}
 
 /// The init container that copies the agent in.
 pub fn installer(agent_image: &str, resources: &ResourceRequirements) -> Value {

@@ -6,7 +6,7 @@ use redisop_tests::space::{self, Space};
 use serde_json::{Value, json};
 
 use crate::harness::ControlPlane;
-use crate::harness::kubernetes::create;
+use crate::harness::kubernetes::{POD_CREATORS, create};
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1beta1";
 const SET: &str = "statefulsets/cache-redis";
@@ -72,9 +72,6 @@ fn an_edit_is_undone_and_a_rewrite_by_admission_is_accepted() -> Result<()> {
         instance.wait_event_saying("EditUndone", "in the ConfigMap cache-redisop")
     })
 }
-
-/// Kubernetes' controllers that create the pods of our workloads.
-const POD_CREATORS: [&str; 4] = ["serviceaccount", "statefulset", "deployment", "replicaset"];
 
 /// Creates a quota on these resources, with the status that the quota controller would give it.
 fn create_quota(space: &Space, hard: &Value) -> Result<()> {

@@ -111,7 +111,7 @@ fn template(seen: &Observation) -> Value {
         "redisop-bin,redisop-run,redisop-tmp".into(),
     );
     annotations.insert("kubectl.kubernetes.io/default-container".into(), NFS_CONTAINER.into());
-    let ours = json!({
+    let mut ours = json!({
         "metadata": {"labels": labels, "annotations": annotations},
         "spec": {
             "automountServiceAccountToken": false,
@@ -122,6 +122,7 @@ fn template(seen: &Observation) -> Value {
             "volumes": volumes,
         },
     });
+    pods::keep_out_of_meshes(&mut ours["metadata"]);
     let mut template: PodTemplateSpec = serde_json::from_value(ours).expect("our own template is well-formed");
     template.merge_from(server.template.clone());
     let mut template = json!(template);

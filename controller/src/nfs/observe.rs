@@ -119,7 +119,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         faults: findings.faults,
         agent_image: context.common.agent_image.clone(),
         default_image: context.default_image.clone(),
-        default_requests: caches.default_requests(&name.namespace),
+        default_requests: caches.namespaces.default_requests(&name.namespace),
         name,
         resource,
         server,

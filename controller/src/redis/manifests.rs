@@ -30,6 +30,8 @@ pub struct Setup<'a> {
     pub operator_namespace: &'a str,
     pub image_mirror: Option<&'a str>,
     pub default_requests: DefaultRequests,
+    /// The namespace's pods get their user and group ids at admission, as on OpenShift.
+    pub platform_assigns_ids: bool,
     pub logs_json: bool,
     pub has_pod_monitors: bool,
     /// Every data pod and Sentinel of the instance signs its reports.

@@ -135,7 +135,8 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         node_label,
         operator_namespace: context.common.client.default_namespace(),
         image_mirror: context.options.image_mirror.as_deref().filter(|mirror| !mirror.is_empty()),
-        default_requests: context.common.caches.default_requests(&name.namespace),
+        default_requests: context.common.caches.namespaces.default_requests(&name.namespace),
+        platform_assigns_ids: context.common.caches.namespaces.assigns_ids(&name.namespace),
         logs_json: context.options.logs.log_format == Format::Json,
         has_pod_monitors: !lacks_pod_monitors,
         requires_signatures: survey

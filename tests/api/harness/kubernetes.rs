@@ -16,6 +16,8 @@ use super::daemon::Daemon;
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 88, 0, 1);
 /// The directory of keys, kubeconfigs and etcd's data. It is the sandbox's own tmpfs.
 pub const STATE: &str = "/run";
+/// Kubernetes' controllers that create the pods of our workloads.
+pub const POD_CREATORS: [&str; 4] = ["serviceaccount", "statefulset", "deployment", "replicaset"];
 const ADMIN_TOKEN: &str = "admin";
 
 /// A running etcd and API server. `KUBECONFIG` names them, with the rights of an administrator.

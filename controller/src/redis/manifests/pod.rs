@@ -42,8 +42,6 @@ pub fn template(
     pods: &Pods,
     setup: Setup<'_>,
 ) -> Value {
-    // The accounts of the official images. Any other works too.
-    let account = if component == Component::Haproxy { 99 } else { 999 };
     let siblings = json!({"matchLabels": name.group_selector(component, shard)});
     let apart = |weight: u32, selector: &Value| json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
     // Shards keep apart too, where that puts no two pods of one together.
@@ -59,7 +57,7 @@ pub fn template(
         .collect();
     let resources = setup.default_requests.fill(&pods.resources, &pods.template);
 
-    let ours = json!({
+    let mut ours = json!({
         "metadata": {
             "labels": labels,
             "annotations": {
@@ -72,10 +70,7 @@ pub fn template(
             "enableServiceLinks": false,
             // A master needs time to find a successor and to save.
             "terminationGracePeriodSeconds": if component == Component::Redis { 120 } else { 30 },
-            "securityContext": {
-                "runAsNonRoot": true, "runAsUser": account, "runAsGroup": account, "fsGroup": account,
-                "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": security_context(component, &pods.template, setup),
             "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": anti_affinity}},
             "topologySpreadConstraints": [{
                 "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway",
@@ -86,6 +81,7 @@ pub fn template(
             "volumes": volumes,
         },
     });
+    pods::keep_out_of_meshes(&mut ours["metadata"]);
     let mut template: PodTemplateSpec = serde_json::from_value(ours).expect("our own template is well-formed");
     template.merge_from(pods.template.clone());
     let mut template = json!(template);
@@ -97,6 +93,25 @@ pub fn template(
     }
     add_digests(&mut template, instance, component, pods);
     template
+}
+
+fn security_context(component: Component, given: &PodTemplateSpec, setup: Setup<'_>) -> Value {
+    // The accounts of the official images. Any other works too.
+    let account = if component == Component::Haproxy { 99 } else { 999 };
+    // A pod that names its own user is not given a group by the platform, and needs one to write to its volume.
+    let account = Some(account).filter(|_| !setup.platform_assigns_ids || names_a_user(given, component));
+    json!({
+        "runAsNonRoot": true, "runAsUser": account, "runAsGroup": account, "fsGroup": account,
+        "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+/// Returns true if the template sets `runAsUser` for the pod or for the server's container.
+fn names_a_user(template: &PodTemplateSpec, component: Component) -> bool {
+    let Some(pod) = &template.spec else { return false };
+    let server = pod.containers.iter().find(|container| container.name == component.as_str());
+    let of_server = server.and_then(|server| server.security_context.as_ref()?.run_as_user);
+    of_server.or(pod.security_context.as_ref().and_then(|context| context.run_as_user)).is_some()
 }
 
 /// Else a pod that is moved off a node would be drawn back to the gap that it left.

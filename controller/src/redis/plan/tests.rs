@@ -21,6 +21,7 @@ pub const SETUP: manifests::Setup<'static> = manifests::Setup {
     operator_namespace: "redisop-system",
     image_mirror: None,
     default_requests: DefaultRequests::BUILT_IN,
+    platform_assigns_ids: false,
     logs_json: false,
     has_pod_monitors: true,
     requires_signatures: true,
