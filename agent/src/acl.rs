@@ -102,7 +102,6 @@ pub fn clients(access: &Access, host: Host) -> BTreeMap<String, Vec<String>> {
 
 /// The arguments of `ACL SETUSER` for a user from `spec.users`.
 pub fn named_user(login: &Login, rules: &[String], host: Host) -> Vec<String> {
-    let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
     let rules = match host {
         Host::Sentinel { .. } => words(&client_on_sentinel(host, true)),
         Host::Server | Host::ClusterNode => named::rules(rules, host == Host::Server),
@@ -141,7 +140,11 @@ pub fn held_off_user(shard: u32) -> String {
 /// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.
 pub fn slot_sender(shard: u32, replication: &Credential) -> Vec<String> {
     let head = [held_off_user(shard), "reset".into(), "on".into(), hashed(replication.expose().as_bytes())];
-    head.into_iter().chain(SLOT_SENDER.split_whitespace().map(str::to_owned)).collect()
+    head.into_iter().chain(words(SLOT_SENDER)).collect()
+}
+
+fn words(rules: &str) -> Vec<String> {
+    rules.split_whitespace().map(str::to_owned).collect()
 }
 
 fn internal(file: &mut ConfigFile, who: InternalUser, password: &Credential, rules: &str) {

@@ -13,7 +13,6 @@ mod nodes;
 mod objects;
 mod operation;
 mod options;
-mod orphans;
 mod pods;
 mod policy;
 mod reconciler;
@@ -168,7 +167,7 @@ impl Process {
             () = guest::run(common.clone(), guests), if options.statefulsets => "StatefulSets",
             () = nfs::run(common.clone(), options, servers) => "NFS servers",
             () = policy::run(&common.client, &common.scopes) => "policies",
-            () = orphans::run(&common.client, &common.scopes, options.statefulsets) => "operations",
+            () = operation::unrunnable::run(&common.client, &common.scopes, options.statefulsets) => "operations",
         };
         anyhow::bail!("the watch of {ended} ended")
     }

@@ -1,6 +1,7 @@
-//! The status of a `RedisopOperation`.
+//! The status of a `RedisopOperation`, and the operations that must not run.
 
 pub mod copies;
+pub mod unrunnable;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
@@ -77,9 +78,12 @@ pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Ve
 
 /// Fails with a conflict if the operation has changed since it was read, so a stale one is never started again.
 pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
-    let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());
     let operation = copies::mark_original(client, operation).await?;
-    api.replace_status(&operation.name_any(), &PostParams::default(), &operation).await
+    api_of(client, &operation).replace_status(&operation.name_any(), &PostParams::default(), &operation).await
+}
+
+fn api_of(client: &Client, operation: &RedisopOperation) -> Api<RedisopOperation> {
+    Api::namespaced(client.clone(), &operation.namespace().unwrap_or_default())
 }
 
 /// The names of the finished operations that are too old to keep.

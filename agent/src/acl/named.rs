@@ -2,7 +2,7 @@
 
 use redisop_api::redis::reaches_sentinels_channel;
 
-use super::{SENTINEL_CHANNELS, channels_outside};
+use super::{SENTINEL_CHANNELS, channels_outside, words};
 
 /// What client libraries call to connect, to find their server and to group commands. The user's rules can take it away.
 const BASICS: &str =
@@ -14,9 +14,9 @@ const ERASING: [&str; 6] = ["flushall", "flushdb", "swapdb", "function|flush", "
 
 /// Returns the arguments of `ACL SETUSER` that follow the passwords.
 pub fn rules(given: &[String], has_sentinels: bool) -> Vec<String> {
-    let mut rules: Vec<String> = BASICS.split_whitespace().map(str::to_owned).collect();
+    let mut rules = words(BASICS);
     rules.extend_from_slice(given);
-    rules.extend(ADMINISTRATION.split_whitespace().map(str::to_owned));
+    rules.extend(words(ADMINISTRATION));
     if !may_write_every_key(given) {
         let unasked = ERASING.into_iter().filter(|command| !grants_by_name(given, command));
         rules.extend(unasked.map(|command| format!("-{command}")));
@@ -36,7 +36,7 @@ fn may_write_every_key(rules: &[String]) -> bool {
 }
 
 fn grants_by_name(rules: &[String], command: &str) -> bool {
-    rules.iter().any(|rule| rule.eq_ignore_ascii_case(&format!("+{command}")))
+    rules.iter().any(|rule| is_among(rule, &[&format!("+{command}")]))
 }
 
 /// Returns true if the last rule that covers `PUBLISH` grants it.

@@ -19,8 +19,8 @@ pub fn open_if_new(export: &Export, root: &Path) -> io::Result<()> {
     let squashes_writers = |access: &Access| access.mode == "ReadWrite" && access.squash != "none";
     let mut accesses = [&export.access].into_iter().chain(export.groups.iter().map(|group| &group.access));
     let metadata = root.metadata()?;
-    let is_roots_alone = metadata.uid() == 0 && metadata.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0;
-    if accesses.any(squashes_writers) && is_roots_alone && is_empty(root)? {
+    let only_root_may_write = metadata.uid() == 0 && metadata.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0;
+    if accesses.any(squashes_writers) && only_root_may_write && is_empty(root)? {
         info!(export = export.name, "making the empty export writable for all users");
         fs::set_permissions(root, Permissions::from_mode(OPEN_TO_ALL))?;
     }

@@ -4,7 +4,7 @@
 //! Annotations survive, and one of them names the object that the controller took up.
 
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use redisop_api::operation::RedisopOperation;
 use serde_json::json;
 
@@ -18,7 +18,7 @@ fn original_uid(operation: &RedisopOperation) -> Option<&str> {
 }
 
 /// Returns true if this is a copy of an operation that may have run, and has not been given a final status yet.
-pub fn is_open_copy(operation: &RedisopOperation) -> bool {
+pub fn is_unfinished_copy(operation: &RedisopOperation) -> bool {
     !operation.phase().is_final()
         && original_uid(operation).is_some_and(|uid| Some(uid) != operation.metadata.uid.as_deref())
 }
@@ -28,7 +28,7 @@ pub fn is_open_copy(operation: &RedisopOperation) -> bool {
 pub async fn mark_original(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
     let mut operation = operation.clone();
     if original_uid(&operation).is_none() {
-        let api = Api::<RedisopOperation>::namespaced(client.clone(), &operation.namespace().unwrap_or_default());
+        let api = super::api_of(client, &operation);
         let (name, uid) = (operation.name_any(), operation.uid().unwrap_or_default());
         let patch = json!({"metadata": {
             "resourceVersion": operation.resource_version(),

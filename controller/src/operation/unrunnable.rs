@@ -49,7 +49,7 @@ async fn check(client: &Client, operation: &RedisopOperation, serves_guests: boo
     if operation.phase().is_final() {
         // One that finished under release 0.2.0 has no mark yet.
         copies::mark_original(client, operation).await.map(drop)
-    } else if copies::is_open_copy(operation) {
+    } else if copies::is_unfinished_copy(operation) {
         let cancelled = with_phase(operation, Phase::Cancelled, RESTORED.to_owned(), Timestamp::now());
         operation::write(client, &cancelled).await.map(drop)
     } else {
