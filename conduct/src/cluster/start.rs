@@ -76,7 +76,7 @@ impl State {
     }
 
     /// Returns the shard's head, if it has taken over from a master whose files claim slots that another shard still
-    /// serves. The master failed as it ended an atomic move, and its claim would make the source delete their keys.
+    /// serves. The master failed as it ended an atomic move, and its claim would take them from the source.
     fn successor_despite_claim<'a>(&self, stored: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         let me = stored.me()?;
         let head = others.head(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;

@@ -2,7 +2,7 @@
 //!
 //! The target takes the slots in a new epoch, saves that, and only then tells the others. If it fails in between, its
 //! successor drops the imported keys, and the source goes on serving them. Should the target return, its claim would
-//! make the source delete them. So the source raises its epoch above the one in which the successor took over.
+//! make the source give them up. So the source raises its epoch above the one in which the successor took over.
 
 use std::time::{Duration, Instant};
 
