@@ -311,9 +311,8 @@ impl State {
                 self.upkeep(info, picture).into_iter().filter(is_due).collect()
             }
             _ => {
-                let others = self.others(picture);
-                let has_other_copy = others.successor(&self.node.view.id).is_some()
-                    || others.head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty());
+                let has_other_copy =
+                    self.others(picture).successor(&self.node.view.id).is_some() || self.has_other_master(picture);
                 let is_stuck = self.load.is_stuck(now) && has_other_copy;
                 Vec::from_iter(
                     (self.load.report().is_busy && (self.is_outranked || is_stuck)).then_some(Step::KillServer),

@@ -141,7 +141,8 @@ impl State {
         (must_follow && known.follows.is_none() && known.ip == Some(head.ip)).then(|| Step::Follow(head.id().clone()))
     }
 
-    /// A master that may have been replaced must not, since the new epoch would win its slots back.
+    /// Returns true if the target of a move may have left a claim that outranks this master. A master that may have been
+    /// replaced keeps its epoch, since a higher one would win its slots back with stale data.
     fn must_raise_epoch(&self) -> bool {
         let is_undisputed =
             self.leads().is_some() && self.node.is_serving && !self.is_outranked && !self.bus.is_cut_off;

@@ -56,7 +56,8 @@ impl Transfer {
         let migration = |verb: &str| cmd("CLUSTER").arg("MIGRATION").arg(verb).clone();
         // One that outlived its starter would be repeated for ever.
         self.target.server.query::<()>(migration("CANCEL").arg("ALL")).await?;
-        // The target's agent cancels an import as it closes the fence, so only one that is closed already is left.
+        // A fenced target drops imported keys. Its agent cancels an import when it closes the fence, and this check
+        // covers a fence that was closed before the import began.
         let mut start = redis::pipe();
         start.add_command(migration("IMPORT").arg(slots.bounds()).clone()).cmd("CONFIG").arg("GET").arg(FENCE);
         let (id, config): (String, HashMap<String, u32>) = self.target.server.pipeline(&start).await?;

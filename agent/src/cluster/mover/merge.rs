@@ -1,4 +1,4 @@
-//! Ends a shard's having two masters, each with slots of its own.
+//! Merges two masters of one shard, each with slots of its own, by importing the other's slots.
 //!
 //! That comes of an atomic move whose target was replaced before its replica had heard of the new slots. When the old
 //! target returns, it has the only copy of their keys, and would delete them if the other master just claimed the slots.
