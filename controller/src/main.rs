@@ -21,6 +21,7 @@ mod removal;
 mod requests;
 mod rewrites;
 mod scope;
+mod status;
 mod turns;
 
 use std::net::TcpListener;

@@ -1,5 +1,7 @@
 //! Objects that come back from a backup of the namespace, without their status, uid and owner.
 
+use std::net::TcpListener;
+
 use anyhow::{Result, ensure};
 use redisop_tests::eventually;
 use redisop_tests::space::{self, Space};
@@ -81,6 +83,50 @@ fn a_restored_resource_does_not_cut_over_again_and_a_renamed_copy_does() -> Resu
             create(&collection, &restored(&saved, name))?;
             assert_eq!(phase_once_seen(name)?, phase, "{name}");
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_resource_that_is_created_again_during_a_reconcile_does_not_inherit_the_status() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    Space::run("again", |space| {
+        let path = format!("{}/cache", space.collection("Redis"));
+        let status_once_seen = || {
+            eventually("the controller has seen the spec", || {
+                let mut stored = space::get(&path)?;
+                ensure!(stored["status"]["observedGeneration"] == stored["metadata"]["generation"]);
+                Ok(stored["status"].take())
+            })
+        };
+        let instance = space.create("cache", json!({}))?;
+        let mut edits = 10..;
+        let mut edit = || instance.patch(json!({"config": {"hz": edits.next()}}));
+        eventually("an epoch is on record", || {
+            space::send("PATCH", &format!("{path}/status"), &json!({"status": {"epoch": 7}}))?.ok()?;
+            edit()?;
+            ensure!(status_once_seen()?["epoch"] == 7);
+            Ok(())
+        })?;
+
+        // A webhook that does not answer holds the reconcile at its ConfigMap.
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let webhook = json!({
+            "name": "silent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "failurePolicy": "Ignore", "timeoutSeconds": 30,
+            "clientConfig": {"url": format!("https://{}", listener.local_addr()?)},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE"]}],
+        });
+        let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+        create(webhooks, &json!({"metadata": {"name": "silent"}, "webhooks": [webhook]}))?;
+        let held = eventually("a reconcile waits for the webhook", || edit().and_then(|()| Ok(listener.accept()?)))?;
+        space::send("DELETE", &path, &Value::Null)?.ok()?;
+        space.create("cache", json!({"restoreFrom": {"url": "s3://backups/cache"}}))?;
+        drop((listener, held));
+
+        let status = status_once_seen()?;
+        assert_eq!((&status["epoch"], &status["arrival"]["phase"]), (&Value::Null, &json!("Fetching")));
         Ok(())
     })
 }

@@ -7,8 +7,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource};
-use redisop_api::API_VERSION;
-use redisop_api::nfs::NfsServer;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::redis::{Problem, reason};
 use serde_json::{Value, json};
@@ -47,9 +45,7 @@ pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::R
     let (before, now) = (seen.resource.status.clone().unwrap_or_default(), Timestamp::now());
     let status = diagnosis::status(seen, problems, now);
     if status != before {
-        let body = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": seen.name.kind, "status": status}));
-        let api = Api::<NfsServer>::namespaced(client.clone(), namespace);
-        api.patch_status(&seen.name.name, &PatchParams::apply(MANAGER).force(), &body).await?;
+        crate::status::write(client, &seen.name, &seen.resource.metadata, json!(status)).await?;
         for notice in diagnosis::notices(&before, &status) {
             events::publish(&common.recorder, &seen.resource.object_ref(&()), notice).await;
         }

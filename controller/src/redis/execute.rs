@@ -11,7 +11,6 @@ use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolumeClaim, Pod, Se
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
-use redisop_api::API_VERSION;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::names::ROLE_LABEL;
 use redisop_api::operation::RedisopOperation;
@@ -284,16 +283,12 @@ impl Run<'_> {
             return Ok(());
         }
         status.updated_at = Some(Time(now));
-        let kind = self.seen.name.kind;
-        let whole = if kind.is_redis() {
+        let whole = if self.seen.name.kind.is_redis() {
             json!(status)
         } else {
             json!(RedisClusterStatus::new(&status, plan.sharding.status.clone()))
         };
-        let body = json!({"apiVersion": API_VERSION, "kind": kind, "status": whole});
-        self.own_api()
-            .patch_status(&self.seen.name.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body))
-            .await?;
+        crate::status::write(&self.context.common.client, &self.seen.name, &self.seen.redis.metadata, whole).await?;
         let of_shards = status::shard_notices(&self.sharding, &plan.sharding.status);
         for notice in of_shards.into_iter().chain(status::notices(&self.status, &status)) {
             self.publish(notice).await;
