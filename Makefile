@@ -3,7 +3,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: help demo unit rig api quick test-list cluster e2e test test-full installed-plugin last-release simulate chaos bench \
-  up down tools build lint crds manifests dist
+  up down tools extra-tools build lint crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -12,12 +12,13 @@ export CARGO_BUILD_TARGET := x86_64-unknown-linux-gnu
 export RUSTFLAGS := -C target-feature=+crt-static
 
 PROFILE := dev
-BUILT = $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/$(PROFILE:dev=debug)
+built_for = $(or $(CARGO_TARGET_DIR),target)/$(1)/$(PROFILE:dev=debug)
+BUILT = $(call built_for,$(CARGO_BUILD_TARGET))
 export REDISOP_LAST_RELEASE = $(abspath $(BUILT))/last-release
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
 TIERS := --features redisop-tests/tiers
 SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
-  $(addprefix tests/lab/,lab tools image last-release stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
+  $(addprefix tests/lab/,lab tools extra-tools nfs-guest-init image last-release stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
 
@@ -64,7 +65,7 @@ test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/k
 test-full: export SCHEDULES ?= 3000
 test-full: export PLAN_SEEDS ?= 2
 test-full: FULL := yes
-test-full: installed-plugin last-release test
+test-full: extra-tools installed-plugin last-release test
 	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN) '$(call tier,cluster) & $(ON_IPV6)'
 
 # The plugin from the last commit, as a user would install it.
@@ -99,6 +100,10 @@ down:
 tools:
 	@tests/lab/tools
 
+# What only the tests of `make test-full` need.
+extra-tools:
+	@tests/lab/extra-tools
+
 # The tools are mostly downloads, so they are fetched while the compiler works.
 build:
 	tests/lab/tools & status=0; \
@@ -108,6 +113,7 @@ build:
 lint: tools
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets $(TIERS) -- -D warnings
+	$(LAB_TOOLS)/bin/cargo-deny --log-level error check licenses bans sources
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(WITH_TOOLS) release/manifests --check
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
@@ -124,9 +130,16 @@ crds:
 manifests: tools
 	$(WITH_TOOLS) release/manifests
 
-# The archives of the image and of the plugin. It needs Rust and jq, and neither root nor Docker.
+# Both images, the plugins for Linux and their SBOMs. It needs Rust, jq and mmdebstrap, and neither root nor Docker.
+# The operator is built for each of these architectures whose Rust target is installed.
+TARGET_amd64 := x86_64-unknown-linux-gnu
+TARGET_arm64 := aarch64-unknown-linux-gnu
+ARCHITECTURES ?= $(foreach each,amd64 arm64,$(if $(wildcard $(shell rustc --print target-libdir --target $(TARGET_$(each)))),$(each)))
+DIST := dist
 dist: PROFILE := release
+dist: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
 dist:
-	cargo build $(CARGO_FLAGS) --exclude redisop-tests
-	release/image $(BUILT) dist
-	release/plugin $(BUILT)/kubectl-redisop linux-amd64 dist
+	cargo build $(CARGO_FLAGS) $(foreach each,$(ARCHITECTURES),--target $(TARGET_$(each))) \
+	  $(addprefix --bin ,redisop-agent redisop-controller redisop-webhook kubectl-redisop)
+	release/dist $(DIST) $(foreach each,$(ARCHITECTURES),$(each)=$(call built_for,$(TARGET_$(each))))
+	@echo "$(DIST)/ has the operator for: $(strip $(ARCHITECTURES))"

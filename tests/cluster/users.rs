@@ -95,7 +95,7 @@ fn nothing_changes_without_a_login(instance: &Instance<'_>) -> Result<()> {
             let anonymous = ask::<()>(&mut connect((ip, port).into(), &Default::default())?, "PUBLISH a b");
             assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{pod}");
             assert!([401, 404].contains(&http::send((ip, 8379), "POST /handover", "")?.0), "{pod}");
-            let sockets = instance.space.kubectl(&["exec", &pod, "--", "netstat", "-ltn"])?.ok()?;
+            let sockets = instance.space.kubectl(&["exec", &pod, "--", "busybox", "netstat", "-ltn"])?.ok()?;
             let listening =
                 sockets.lines().filter_map(|line| line.split_whitespace().nth(3)?.rsplit_once(':')?.1.parse().ok());
             assert_eq!(Vec::from_iter(listening.filter(|open| ![port, 8379, 9000].contains(open))), [0u16; 0], "{pod}");

@@ -81,6 +81,7 @@ backend {backend}
         proxies.push(listen("readers", READ_PORT, READ_BACKEND, servers));
     }
     // One thread is as many as the master has, and spins on no lock under a CPU limit.
+    // Its HTTP client is never used, and would load every CA of the system at each start, which can be in a failover.
     // With retries, HAProxy would keep clients waiting on a dead master for seconds.
     // Idle connections stay, so keepalives find a vanished peer, and the `-fin` timeouts one that has closed its half.
     format!(
@@ -88,6 +89,7 @@ backend {backend}
 global
   maxconn {all_connections}
   nbthread 1
+  httpclient.ssl.verify none
   stats socket {socket} mode 600 level admin expose-fd listeners
 
 defaults

@@ -21,8 +21,9 @@ pub fn render(settings: &NfsSettings, exports: BTreeMap<u16, &Export>) -> Config
     // Linux takes two servers with one owner for the same. The default, the pod's name, repeats across namespaces.
     let owner = quoted(&settings.instance.to_string());
     // Without NLM, the grace period ends as soon as every known client has reclaimed its locks.
+    // Ganesha 6 exits unless it may do without the I/O flusher flag, which would take CAP_SYS_RESOURCE.
     let mut text = format!(
-        r#"NFS_CORE_PARAM {{ Protocols = 4; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false; fsid_device = false; }}
+        r#"NFS_CORE_PARAM {{ Protocols = 4; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false; fsid_device = false; Allow_Set_Io_Flusher_Fail = true; }}
 NFS_KRB5 {{ Active_krb5 = false; }}
 NFSv4 {{
   Grace_Period = {grace}; Lease_Lifetime = {lease}; RecoveryBackend = fs; RecoveryRoot = "{RECOVERY_DIR}/clients";
