@@ -70,7 +70,6 @@ struct Agent {
     child: Supervisor,
     server: LocalServer,
     picture: watch::Receiver<Picture>,
-    hints: watch::Sender<Vec<IpAddr>>,
     mover: Mover,
     opening: Opening,
     last_handover: Option<HandoverEnd>,
@@ -89,7 +88,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let token = pod.token()?;
     let files = identity::read(&folder, place, pod.settings.persists)?;
-    let hints = watch::Sender::new(files.view.nodes.values().filter_map(|node| node.ip).collect());
+    pod.peer_hints.set(files.view.nodes.values().filter_map(|node| node.ip).collect());
     let state = State::new(place, files, Instant::now());
     let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
 
@@ -102,7 +101,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
     let poll = watch::Sender::new(Polling::every(LEAST_POLL));
     let services = vec![name.of(Component::Redis)];
-    let picture = lookout::start_with(&pod, services, hints.subscribe(), &AgentClient::default(), poll.subscribe());
+    let picture = lookout::start_with(&pod, services, &AgentClient::default(), poll.subscribe());
 
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::ClusterNode));
     let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
@@ -115,7 +114,6 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         child,
         server,
         picture,
-        hints,
         mover,
         opening: Opening::Done,
         last_handover,

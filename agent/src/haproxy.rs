@@ -34,7 +34,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
     let publisher = Publisher::new(&pod, Detail::Haproxy(ProxyReport::default()));
-    http::serve(pod.ip, &publisher, Offer { verifier: Some(pod.verifier.subscribe()), ..Offer::default() }).await?;
+    http::serve(pod.ip, &publisher, Offer::report_of(&pod)).await?;
     let polling = watch::Sender::new(Polling::every(tuning.check_interval));
     let mut picture = lookout::start(&pod, &AgentClient::default(), polling.subscribe());
 

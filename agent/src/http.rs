@@ -19,7 +19,7 @@ use redisop_telemetry::metrics;
 use redisop_topology::lease::Renewal;
 use redisop_topology::requests::{Refusal, Request};
 use redisop_topology::settings::Credential;
-use redisop_topology::signature::{CHALLENGE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
+use redisop_topology::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 use rustls::ServerConfig;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -31,6 +31,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::local::LocalServer;
 use crate::metrics::Scraper;
+use crate::peers::PeerHints;
 use crate::pod::Pod;
 use crate::publisher::{Published, Publisher};
 
@@ -57,20 +58,27 @@ pub struct Offer {
     pub verifier: Option<watch::Receiver<Verifier>>,
     /// Gets the renewals of the master's lease.
     pub renewals: Option<mpsc::Sender<Renewal>>,
+    /// Gets the controller's list of the other pods.
+    pub peer_hints: PeerHints,
 }
 
 impl Offer {
+    /// Offers only the signed report.
+    pub fn report_of(pod: &Pod) -> Self {
+        Self { verifier: Some(pod.verifier.subscribe()), peer_hints: pod.peer_hints.clone(), ..Self::default() }
+    }
+
     pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
         let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
         let scraper = Scraper::of(server.address, server.token().clone());
-        Self { requests, scraper, tls, verifier: Some(pod.verifier.subscribe()), renewals: None }
+        Self { requests, scraper, tls, ..Self::report_of(pod) }
     }
 }
 
 /// Serves until the agent exits.
 pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, offer: Offer) -> anyhow::Result<()> {
-    let Offer { requests, scraper, tls, verifier, renewals } = offer;
-    let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals };
+    let Offer { requests, scraper, tls, verifier, renewals, peer_hints } = offer;
+    let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, peer_hints };
     let scraper = Arc::new(scraper);
     let scrape = move |State(now): Reports| async move {
         let report = now.borrow().report.clone();
@@ -167,6 +175,7 @@ struct Reporter {
     reports: watch::Receiver<Published>,
     verifier: Option<watch::Receiver<Verifier>>,
     renewals: Option<mpsc::Sender<Renewal>>,
+    peer_hints: PeerHints,
 }
 
 async fn status(State(mut reporter): State<Reporter>, Query(poll): Query<LongPoll>, headers: HeaderMap) -> Response {
@@ -175,6 +184,9 @@ async fn status(State(mut reporter): State<Reporter>, Query(poll): Query<LongPol
     let renewal = key.as_ref().zip(header(RENEWAL_HEADER)).and_then(|(key, text)| key.read_renewal(text));
     if let Some((renewals, renewal)) = reporter.renewals.zip(renewal) {
         let _ = renewals.send(renewal).await;
+    }
+    if let Some(peers) = key.as_ref().zip(header(PEERS_HEADER)).and_then(|(key, text)| key.read_peers(text)) {
+        reporter.peer_hints.set(peers);
     }
 
     let wait = Duration::from_millis(poll.wait_ms.unwrap_or(0)).min(LONGEST_WAIT);

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::peers::PeerHints;
 use crate::pod::Pod;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
@@ -44,14 +45,13 @@ impl Polling {
 pub fn start(pod: &Pod, client: &AgentClient, polling: watch::Receiver<Polling>) -> watch::Receiver<Picture> {
     let instance = &pod.settings.instance;
     let services = vec![instance.of(Component::Redis), instance.sentinel_peers_service()];
-    start_with(pod, services, watch::channel(vec![]).1, client, polling)
+    start_with(pod, services, client, polling)
 }
 
-/// Watches the pods behind these Services, and those at the hinted addresses.
+/// Watches the pods behind these Services, and those that the controller lists.
 pub fn start_with(
     pod: &Pod,
     services: Vec<String>,
-    hints: watch::Receiver<Vec<IpAddr>>,
     client: &AgentClient,
     polling: watch::Receiver<Polling>,
 ) -> watch::Receiver<Picture> {
@@ -60,7 +60,7 @@ pub fn start_with(
     let lookout =
         Lookout { verifier: pod.verifier.subscribe(), client: client.clone(), polling, picture: Default::default() };
     let picture = lookout.picture.subscribe();
-    tokio::spawn(lookout.keep_polls(listed, hints));
+    tokio::spawn(lookout.keep_polls(listed, pod.peer_hints.clone()));
     picture
 }
 
@@ -87,12 +87,12 @@ struct Lookout {
 }
 
 impl Lookout {
-    async fn keep_polls(self, mut listed: watch::Receiver<BTreeSet<IpAddr>>, mut hints: watch::Receiver<Vec<IpAddr>>) {
+    async fn keep_polls(self, mut listed: watch::Receiver<BTreeSet<IpAddr>>, hints: PeerHints) {
         let mut polls: BTreeMap<IpAddr, JoinHandle<()>> = BTreeMap::new();
-        let mut picture = self.picture.subscribe();
+        let (mut picture, mut new_hints) = (self.picture.subscribe(), hints.changes());
         loop {
             let mut wanted = listed.borrow_and_update().clone();
-            wanted.extend(hints.borrow_and_update().iter());
+            wanted.extend(hints.get());
             {
                 let picture = picture.borrow_and_update();
                 wanted.extend(picture.mentioned());
@@ -111,7 +111,7 @@ impl Lookout {
             }
             tokio::select! {
                 _ = listed.changed() => {}
-                Ok(()) = hints.changed() => {}
+                _ = new_hints.changed() => {}
                 _ = picture.changed() => {}
             }
         }

@@ -18,6 +18,7 @@ mod metrics;
 mod modules;
 mod nfs;
 mod orphans;
+mod peers;
 mod pod;
 mod process;
 mod program;

@@ -18,6 +18,7 @@ use redisop_topology::signature::{ReportKey, Verifier};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use crate::peers::PeerHints;
 use crate::tls::Tls;
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(200);
@@ -31,6 +32,7 @@ pub struct Pod {
     pub tls: Option<Tls>,
     /// Has the key for this pod's own reports too.
     pub verifier: watch::Sender<Verifier>,
+    pub peer_hints: PeerHints,
     /// The limit of this pod's container, which may not be the one in the latest spec.
     memory_limit: Option<u64>,
     reloaded_at: Instant,
@@ -59,6 +61,7 @@ impl Pod {
             access,
             tls,
             verifier,
+            peer_hints: PeerHints::default(),
             memory_limit: read_memory_limit(),
             reloaded_at: Instant::now(),
         })

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
+use redisop_api::names::{Component, InstanceName};
 use redisop_tests::instance::{connect_in_haste, info};
-use redisop_tests::space::Space;
+use redisop_tests::space::{self, Space};
 use redisop_tests::{Database, eventually};
 use serde_json::json;
 
@@ -56,6 +57,23 @@ fn services_are_exposed_and_the_read_port_follows_the_replicas() -> Result<()> {
         wait_reaches(on_node(1)?, "cache-redis-0")?;
         assert_eq!(service("haproxy")?["spec"]["ports"], ports, "a node port has moved");
         assert_eq!((policy().is_ok(), &service("master")?["spec"]["type"]), (false, &json!("ClusterIP")));
+        Ok(())
+    })
+}
+
+#[test]
+fn pods_find_each_other_while_dns_has_only_old_addresses() -> Result<()> {
+    Space::run("stale-dns", |space| {
+        let name = InstanceName::new(&space.name, "cache");
+        let services = [name.of(Component::Redis), name.sentinel_peers_service()];
+        // A node of the lab, where no agent listens.
+        let old_address = space::get("/api/v1/nodes")?["items"][0]["status"]["addresses"][0]["address"].take();
+        let stale = json!({"spec": {"hostAliases": [{"ip": old_address, "hostnames": services}]}});
+        let spec = json!({
+            "replicas": 2, "podTemplate": stale, "sentinel": {"replicas": 1, "podTemplate": stale},
+            "haproxy": {"enabled": true, "replicas": 1, "podTemplate": stale},
+        });
+        assert_eq!(info(&mut space.start("cache", spec)?.client("haproxy")?, "connected_slaves")?, "1");
         Ok(())
     })
 }

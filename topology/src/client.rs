@@ -20,7 +20,7 @@ use crate::report::{Answer, Unreachable};
 use crate::requests::{Refusal, Request};
 use crate::server;
 use crate::settings::Credential;
-use crate::signature::{CHALLENGE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
+use crate::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 
 /// How long an agent may take over a report that it has ready.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -50,7 +50,13 @@ impl Default for AgentClient {
 
 impl AgentClient {
     pub async fn report(&self, ip: IpAddr, verifier: &Verifier) -> Answer {
-        self.next_report(ip, verifier, &Err(Unreachable::NotAsked), Duration::ZERO, None).await
+        self.get_status(ip, verifier, "", Duration::ZERO, None).await
+    }
+
+    /// As [`Self::report`], and tells the agent the addresses of its peers.
+    pub async fn report_with_peers(&self, ip: IpAddr, verifier: &Verifier, peers: &[IpAddr]) -> Answer {
+        let header = verifier.key.as_ref().map(|key| (PEERS_HEADER, key.sign_peers(peers)));
+        self.get_status(ip, verifier, "", Duration::ZERO, header).await
     }
 
     /// The next report after `last`: as soon as there is a new revision, and after `wait` at the latest.
@@ -66,11 +72,24 @@ impl AgentClient {
             Ok(last) => (format!("?after={}&waitMs={}", last.revision, wait.as_millis()), wait),
             Err(_) => (String::new(), Duration::ZERO),
         };
+        let header =
+            verifier.key.as_ref().zip(renewal).map(|(key, renewal)| (RENEWAL_HEADER, key.sign_renewal(renewal)));
+        self.get_status(ip, verifier, &query, wait, header).await
+    }
+
+    async fn get_status(
+        &self,
+        ip: IpAddr,
+        verifier: &Verifier,
+        query: &str,
+        wait: Duration,
+        header: Option<(&str, String)>,
+    ) -> Answer {
         let challenge = hex::encode(ring::rand::generate::<[u8; 16]>(&SystemRandom::new()).map_err(other)?.expose());
         let mut request = http::Request::get(format!("http://{}/status{query}", SocketAddr::new(ip, AGENT_PORT)))
             .header(CHALLENGE_HEADER, &challenge);
-        if let Some((key, renewal)) = verifier.key.as_ref().zip(renewal) {
-            request = request.header(RENEWAL_HEADER, key.sign_renewal(renewal));
+        if let Some((name, value)) = header {
+            request = request.header(name, value);
         }
         let request = request.body(Full::default()).map_err(other)?;
         let exchange = async { self.0.request(request).await.map_err(|error| classify(&error)) };

@@ -17,6 +17,8 @@ pub const CHALLENGE_HEADER: &str = "redisop-challenge";
 pub const SIGNATURE_HEADER: &str = "redisop-signature";
 /// The request header with a master's signed [`Renewal`].
 pub const RENEWAL_HEADER: &str = "redisop-renewal";
+/// The request header with the controller's signed list of the addresses of the data pods and Sentinels.
+pub const PEERS_HEADER: &str = "redisop-peers";
 
 /// The key that all pods of an instance and the controller share.
 #[derive(Clone)]
@@ -40,16 +42,32 @@ impl ReportKey {
 
     /// Returns the value of [`RENEWAL_HEADER`].
     pub fn sign_renewal(&self, renewal: Renewal) -> String {
-        let text = format!("{},{}", renewal.epoch, renewal.duration.as_millis());
-        format!("{text} {}", self.sign(format!("renewal\n{text}").as_bytes()))
+        self.sign_header("renewal", &format!("{},{}", renewal.epoch, renewal.duration.as_millis()))
     }
 
     /// Reads the value of [`RENEWAL_HEADER`], if it was signed with this key.
     pub fn read_renewal(&self, header: &str) -> Option<Renewal> {
-        let (text, signature) = header.split_once(' ')?;
-        self.has_signed(format!("renewal\n{text}").as_bytes(), signature).then_some(())?;
-        let (epoch, millis) = text.split_once(',')?;
+        let (epoch, millis) = self.read_header("renewal", header)?.split_once(',')?;
         Some(Renewal { epoch: epoch.parse().ok()?, duration: std::time::Duration::from_millis(millis.parse().ok()?) })
+    }
+
+    /// Returns the value of [`PEERS_HEADER`].
+    pub fn sign_peers(&self, peers: &[IpAddr]) -> String {
+        self.sign_header("peers", &Vec::from_iter(peers.iter().map(IpAddr::to_string)).join(","))
+    }
+
+    /// Reads the value of [`PEERS_HEADER`], if it was signed with this key.
+    pub fn read_peers(&self, header: &str) -> Option<Vec<IpAddr>> {
+        self.read_header("peers", header)?.split(',').map(|address| address.parse().ok()).collect()
+    }
+
+    fn sign_header(&self, purpose: &str, text: &str) -> String {
+        format!("{text} {}", self.sign(format!("{purpose}\n{text}").as_bytes()))
+    }
+
+    fn read_header<'a>(&self, purpose: &str, header: &'a str) -> Option<&'a str> {
+        let (text, signature) = header.split_once(' ')?;
+        self.has_signed(format!("{purpose}\n{text}").as_bytes(), signature).then_some(text)
     }
 
     fn sign(&self, message: &[u8]) -> String {
@@ -122,6 +140,15 @@ mod tests {
         }
         verifier.requires_signature = false;
         assert_eq!(verdict(&verifier, None), Ok(()));
+    }
+
+    #[test]
+    fn a_list_of_peers_counts_only_as_it_was_signed() {
+        let (key, peers) = (ReportKey::new(b"ours"), vec![data_ip(0), "fd00::7".parse().unwrap()]);
+        let header = key.sign_peers(&peers);
+        assert_eq!(key.read_peers(&header), Some(peers));
+        assert_eq!(key.read_peers(&format!("10.0.0.1,{header}")), None);
+        assert_eq!(ReportKey::new(b"theirs").read_peers(&header), None);
     }
 
     #[test]

@@ -17,7 +17,7 @@ impl Agent {
     pub(super) async fn carry_out(&mut self, order: Order) -> anyhow::Result<()> {
         self.observe().await;
         match order {
-            Order::Introduce(addresses) => drop(self.hints.send_replace(addresses)),
+            Order::Introduce(addresses) => self.pod.peer_hints.set(addresses),
             Order::Serve(slots) => self.serve(&slots).await?,
             Order::Forget(ghosts) => {
                 for ghost in ghosts.iter().filter(|ghost| self.state.node.view.nodes.contains_key(ghost)) {

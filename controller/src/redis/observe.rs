@@ -231,17 +231,19 @@ async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod])
 
 async fn survey(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> Survey {
     let silences = context.memory.silences(name);
+    let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
+    let peers: Vec<IpAddr> =
+        pods.iter().filter(|pod| pod.component != Component::Haproxy).filter_map(|pod| pod.ip).collect();
     let ask = async |pod: PodView| match pod.ip {
         // Asking again would hold up each reconcile for as long as a node is dead. Its poll tells when it is back.
         Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),
         Some(ip) => {
             let requires_signature = manifests::has_current_layout(&pod);
             let verifier = Verifier { instance: name.clone(), key: key.clone(), requires_signature };
-            pod.with_answer(context.common.agents.report(ip, &verifier).await)
+            pod.with_answer(context.common.agents.report_with_peers(ip, &verifier, &peers).await)
         }
         None => pod,
     };
-    let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
     Survey::new(join_all(pods.into_iter().map(ask)).await)
 }
 
