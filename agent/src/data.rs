@@ -9,6 +9,7 @@ pub mod fetched;
 pub mod folder;
 mod following;
 pub mod handover;
+mod listener;
 mod persistence;
 mod promotion;
 mod reserve;
@@ -37,6 +38,7 @@ use tracing::{info, warn};
 use self::config::Upstream;
 use self::folder::DataFolder;
 use self::following::Following;
+use self::listener::Listener;
 use self::reserve::SentinelConnections;
 use self::tuning::Tuner;
 use crate::acl::Host;
@@ -78,6 +80,7 @@ struct Agent {
     admitter: Admitter,
     transfers: Transfers,
     following: Following,
+    listener: Listener,
     publisher: Publisher,
 }
 
@@ -104,7 +107,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let sentinels = SentinelConnections::start(server.token().clone(), picture.clone());
     let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
     let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
-    let (transfers, following) = Default::default();
+    let (transfers, following, listener) = Default::default();
     let mut agent = Agent {
         pod,
         state,
@@ -122,6 +125,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         admitter,
         transfers,
         following,
+        listener,
         publisher,
     };
     loop {
@@ -134,7 +138,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
             Some(Leaving::Wait) | None => {}
         }
-        let tick = if (agent.state.is_at_rest() || agent.following.is_in_sync()) && leaving.is_none() {
+        let is_at_rest = agent.state.is_at_rest() || agent.following.is_in_sync();
+        let tick = if is_at_rest && leaving.is_none() && !agent.listener.is_closed() {
             TICK.min(agent.polling.borrow().interval)
         } else {
             QUICK_TICK
@@ -207,6 +212,7 @@ impl Agent {
             disk: self.disk.clone(),
             transfer: self.transfers.report(),
             source: self.following.report.clone().map(Box::new),
+            refuses_connections: self.listener.is_closed(),
             ..self.state.report()
         });
         self.publisher.publish(
@@ -219,6 +225,10 @@ impl Agent {
 
     async fn keep_up(&mut self) -> Picture {
         let picture = self.observe().await;
+        // Without another master, this server may be needed as one.
+        if self.listener.is_due_to_open() || picture.master().is_none_or(|master| master.ip == self.pod.ip) {
+            self.open_listener().await;
+        }
         self.follow_source(&picture).await;
         for step in self.state.steps(&picture, Instant::now()) {
             let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
@@ -226,6 +236,15 @@ impl Agent {
         }
         self.publish();
         picture
+    }
+
+    async fn open_listener(&mut self) {
+        if self.listener.is_closed()
+            && self.state.server.running().is_some()
+            && let Err(error) = self.listener.open(&mut self.server).await
+        {
+            warn!(%error, "cannot accept connections again yet");
+        }
     }
 
     async fn tune(&mut self) {
@@ -312,6 +331,7 @@ impl Agent {
 
     fn note_exit(&mut self) {
         self.server.disconnect();
+        self.listener = Listener::default();
         self.state.note_exit(self.folder.position(self.pod.settings.persists));
         self.publish();
     }

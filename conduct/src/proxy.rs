@@ -39,7 +39,8 @@ impl State {
 /// Where the read port should lead: to the replicas that have the data and stay, or else to the master.
 pub fn readers(picture: &Picture, master: Option<IpAddr>) -> BTreeSet<IpAddr> {
     let is_fit = |report: &Report, data: &DataReport| {
-        report.ready && !report.stopping && data.synced && data.info().is_some_and(|info| !info.is_master())
+        let is_available = report.ready && !report.stopping && !data.refuses_connections;
+        is_available && data.synced && data.info().is_some_and(|info| !info.is_master())
     };
     let replicas = picture.data_pods().filter(|(ip, report, data)| Some(*ip) != master && is_fit(report, data));
     Some(replicas.map(|(ip, ..)| ip).collect::<BTreeSet<_>>())

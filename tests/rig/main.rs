@@ -1,6 +1,7 @@
 //! The agents with real servers, and no Kubernetes. `docs/development.md` says how to run this.
 
 mod busy;
+mod closed_connections;
 mod cluster;
 mod crashes;
 mod damage;

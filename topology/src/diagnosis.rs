@@ -22,9 +22,10 @@ use crate::survey::{PodView, Survey};
 pub fn is_aftermath(problem: &Problem) -> bool {
     ["WritesRefused", "SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
         .contains(&&*problem.reason)
-        || problem.reason == VIEWS_DIFFER
+        || [VIEWS_DIFFER, LEAVING_MASTER_SERVICE].contains(&&*problem.reason)
 }
 
+const LEAVING_MASTER_SERVICE: &str = "LeavingMasterService";
 pub const SETTING_REJECTED: &str = "SettingRejected";
 
 /// Whether a problem is one that restarts and rollouts go on in spite of, since they may be what mends it.
@@ -238,6 +239,10 @@ impl<'a> Case<'a> {
             self.with_logs("SecondMaster", format!("{name} acts as a master, but {master_name} leads"), pod)
         } else if !data.synced || !info.is_linked_to(master) {
             self.with_logs("ReplicaNotInSync", format!("{name} is not in sync with {master_name}"), pod)
+        } else if data.refuses_connections {
+            let message =
+                format!("{name} has handed over, and refuses connections until it has left the master Service");
+            self.with_logs(LEAVING_MASTER_SERVICE, message, pod)
         } else {
             let lagging = &self.survey.data_pod_at(master)?.data()?.load.lagging_replicas;
             lagging.contains(&pod.ip?).then(|| {

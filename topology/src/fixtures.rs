@@ -192,6 +192,7 @@ fn data_report(ordinal: u8) -> DataReport {
         synced: true,
         last_handover: None,
         fence: 1,
+        refuses_connections: false,
         disk: Default::default(),
         load: Default::default(),
         cluster: None,

@@ -114,6 +114,9 @@ pub struct DataReport {
     /// How many replicas the server needs to take a write as a master.
     #[serde(default)]
     pub fence: u32,
+    /// The server is handing over, or has just done so, and accepts no connection from outside its pod.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_connections: bool,
     #[serde(default)]
     pub disk: DiskReport,
     #[serde(default)]
@@ -216,6 +219,7 @@ impl DataReport {
             synced: false,
             last_handover: None,
             fence: 0,
+            refuses_connections: false,
             disk,
             load,
             cluster,

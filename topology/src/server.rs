@@ -126,6 +126,16 @@ impl Server {
         self.info_of(&["replication"]).await
     }
 
+    /// Closes the connections of clients that wait in a blocking command such as `BLPOP`.
+    pub async fn disconnect_blocked_clients(&mut self) -> Result<(), ServerError> {
+        let clients: String = self.query(cmd("CLIENT").arg(&["LIST", "TYPE", "normal"])).await?;
+        let mut kills = redis::pipe();
+        for id in clients.lines().filter_map(id_if_blocked) {
+            kills.cmd("CLIENT").arg(&["KILL", "ID", id]);
+        }
+        if kills.is_empty() { Ok(()) } else { self.pipeline(&kills).await }
+    }
+
     /// Returns true if a Sentinel has as many connections as its `maxclients` allows.
     pub async fn is_at_maxclients(&mut self) -> Result<bool, ServerError> {
         let clients: InfoDict = self.query(cmd("INFO").arg("clients")).await?;
@@ -213,6 +223,16 @@ pub async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result
         Some(trust) => Box::new(trust.connect(stream).await?),
         None => Box::new(stream),
     })
+}
+
+/// Reads a line of `CLIENT LIST`. A write that only waits for a pause to end has the flag `b` too, and is left alone.
+fn id_if_blocked(client: &str) -> Option<&str> {
+    const BLOCKING: [&str; 10] =
+        ["blmove", "blmpop", "blpop", "brpop", "brpoplpush", "bzmpop", "bzpopmax", "bzpopmin", "xread", "xreadgroup"];
+    let field = |name: &str| client.split(' ').find_map(|field| field.strip_prefix(name));
+    field("id=")
+        .filter(|_| field("flags=").is_some_and(|flags| flags.contains('b')))
+        .filter(|_| field("cmd=").is_some_and(|command| BLOCKING.contains(&command)))
 }
 
 fn login(password: &Credential) -> RedisConnectionInfo {

@@ -23,14 +23,6 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 /// The agent ends the pause itself. This is well past its last try, so that no write slips in before the fence.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// How far a handover has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
-    AskedForVotes,
-    Paused,
-    ToldToTakeOver,
-}
-
 impl Agent {
     pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
         let started = Instant::now();
@@ -116,37 +108,30 @@ impl Agent {
 
     /// Returns once the server has stepped down.
     async fn fail_over_to(&mut self, target: &mut Server) -> anyhow::Result<()> {
-        let (mut progress, started) = (Progress::AskedForVotes, Instant::now());
-        target.run(&["CLUSTER", "FAILOVER"]).await?;
-        let outcome = self.wait_to_step_down(target, started, &mut progress).await;
-        if outcome.is_err() && progress == Progress::ToldToTakeOver {
+        let mut has_forced_takeover = false;
+        let outcome = self.pause_and_step_down(target, &mut has_forced_takeover).await;
+        if outcome.is_err() && has_forced_takeover {
             // The fence closes before the pause ends, since there may be another master.
             self.state.note_unconfirmed_takeover(Instant::now());
             self.keep_up().await;
         }
-        if progress != Progress::AskedForVotes {
-            self.server.run(&["CLIENT", "UNPAUSE"]).await?;
-        }
+        self.server.run(&["CLIENT", "UNPAUSE"]).await?;
         outcome
     }
 
-    async fn wait_to_step_down(
-        &mut self,
-        target: &mut Server,
-        started: Instant,
-        progress: &mut Progress,
-    ) -> anyhow::Result<()> {
+    async fn pause_and_step_down(&mut self, target: &mut Server, has_forced_takeover: &mut bool) -> anyhow::Result<()> {
         let own = self.server.connection().await?;
+        own.run(&["CLIENT", "PAUSE", &LONGEST_PAUSE.as_millis().to_string(), "WRITE"]).await?;
+        // A demoted server would answer them with `UNBLOCKED`. When they block again, the pause holds them for a `MOVED`.
+        own.disconnect_blocked_clients().await?;
+        let started = Instant::now();
+        target.run(&["CLUSTER", "FAILOVER"]).await?;
         while own.replication().await?.is_master() {
             ensure!(started.elapsed() < GIVE_UP_AFTER, "no word from it within {} s", GIVE_UP_AFTER.as_secs());
             if started.elapsed() > VOTES_WITHIN {
-                if *progress == Progress::AskedForVotes {
-                    *progress = Progress::Paused;
-                    own.run(&["CLIENT", "PAUSE", &LONGEST_PAUSE.as_millis().to_string(), "WRITE"]).await?;
-                }
                 let (sent, received) = (own.replication().await?, target.replication().await?);
                 if sent.is_master() && received.points_at(self.pod.ip) && received.offset >= sent.offset {
-                    *progress = Progress::ToldToTakeOver;
+                    *has_forced_takeover = true;
                     // Refused if the votes have just come in.
                     let _ = target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
                 }

@@ -1,7 +1,7 @@
 //! The master's side of a handover. `docs/failover.md` explains the protocol.
 //!
-//! Everything that can refuse comes first, while writes go on. Writes pause only inside `FAILOVER`, which the
-//! server completes only once the target has every byte. From then on the others follow from the reports.
+//! Everything that can refuse comes first, while writes go on. Then the clients are disconnected, and the server
+//! completes `FAILOVER` only once the target has every byte. From then on the others follow from the reports.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -130,6 +130,9 @@ impl Agent {
         }
         // This publishes how it ended, which is the others' cue.
         self.observe().await;
+        if outcome.is_err() {
+            self.open_listener().await;
+        }
         outcome?;
         watch.lap(format!("paused writes until {} had them all and took over", target.pod));
 
@@ -155,6 +158,7 @@ impl Agent {
     }
 
     async fn switch(&mut self, target: &Member, prompt: &mut AckPrompt) -> Result<(), Failure> {
+        self.listener.close(&mut self.server, self.admitter.clients()).await?;
         let server = self.server.connection().await?;
         let (ip, port, limit) =
             (target.ip.to_string(), REDIS_PORT.to_string(), FAILOVER_TIMEOUT.as_millis().to_string());

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redisop_api::names::Component;
 use redisop_topology::arrival;
+use redisop_topology::report::DataReport;
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Map, Value, json};
 
@@ -20,22 +21,27 @@ const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);
 /// In this order, the master Service never has two pods that take writes.
 pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
     let master = survey.presumed_master().map(|pod| &pod.name);
+    let is_replica = |pod: &PodView| pod.data().and_then(DataReport::info).is_some_and(|info| !info.is_master());
     let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
         _ if master == Some(&pod.name) => Some("master"),
         // It refuses writes until it cuts over, and the Service leads to it by then.
         (Some(data), _) if master.is_none() && data.source.is_some() && arrival::is_first(pod) => Some("master"),
-        (Some(data), _) if data.info().is_some_and(|info| !info.is_master()) => Some("replica"),
+        (Some(data), _) if is_replica(pod) => Some("replica").filter(|_| !data.refuses_connections),
         // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
         (None, Some("replica")) => Some("replica"),
         (None, Some("master")) if master.is_none() => Some("master"),
         (Some(data), Some("master")) if master.is_none() && data.leads.is_some() => Some("master"),
         _ => None,
     };
-    let changes = survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref());
-    let mut changes: Vec<_> = changes.map(|pod| (pod.name.clone(), role(pod))).collect();
+    let mut changing: Vec<&PodView> =
+        survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref()).collect();
     // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
-    changes.sort_by_key(|(_, role)| [None, Some("master"), Some("replica")].iter().position(|each| each == role));
-    changes
+    changing.sort_by_key(|pod| match role(pod) {
+        Some("master") => 1,
+        None if !is_replica(pod) => 0,
+        _ => 2,
+    });
+    changing.into_iter().map(|pod| (pod.name.clone(), role(pod))).collect()
 }
 
 /// The HAProxies and Sentinels that have fallen silent. On a dead node, Kubernetes would keep them ready for most of a

@@ -1,0 +1,69 @@
+//! Keeps clients away from a master while it hands over, and for a moment afterwards.
+//!
+//! Client libraries recover from a closed connection. Many do not recover from the `READONLY` and `UNBLOCKED` with which a
+//! demoted master would answer them. Replicas and Sentinels keep the connections that they have.
+
+use std::time::{Duration, Instant};
+
+use redisop_topology::server::ServerError;
+
+use crate::local::LocalServer;
+
+/// How long a demoted master refuses connections. kube-proxy may take a second to drop it from the master Service, and
+/// after two the Sentinels would mark it as down.
+const REFUSE_FOR: Duration = Duration::from_millis(1500);
+/// The agent's own address stays open.
+const LOOPBACK_ONLY: &str = "127.0.0.1";
+/// The server's default for `bind`.
+const ALL_ADDRESSES: &str = "* -::*";
+/// Ends the pause if the agent does not get to it.
+const PAUSE_MILLISECONDS: &str = "1000";
+
+/// The state of the server's listening sockets.
+#[derive(Default)]
+pub struct Listener {
+    /// Set before the server is told to close them, since a command that times out may still be executed.
+    closed_at: Option<Instant>,
+}
+
+impl Listener {
+    /// Returns true if the server may be refusing connections from outside its pod.
+    pub fn is_closed(&self) -> bool {
+        self.closed_at.is_some()
+    }
+
+    /// Returns true once the master Service has had the time to move on.
+    pub fn is_due_to_open(&self) -> bool {
+        self.closed_at.is_some_and(|at| at.elapsed() > REFUSE_FOR)
+    }
+
+    /// Refuses new connections, and closes those of these users.
+    pub async fn close(
+        &mut self,
+        server: &mut LocalServer,
+        users: impl Iterator<Item = &str>,
+    ) -> Result<(), ServerError> {
+        self.closed_at = Some(Instant::now());
+        let server = server.connection().await?;
+        // `CLIENT KILL` drops unsent replies, such as a job that was just popped. With writes paused one round trip
+        // earlier, each write that was applied has been answered.
+        let mut stop = redis::pipe();
+        stop.cmd("CONFIG").arg(&["SET", "bind", LOOPBACK_ONLY]);
+        stop.cmd("CLIENT").arg(&["PAUSE", PAUSE_MILLISECONDS, "WRITE"]);
+        server.pipeline::<()>(&stop).await?;
+        self.closed_at = Some(Instant::now());
+
+        let mut disconnect = redis::pipe();
+        for user in users {
+            disconnect.cmd("CLIENT").arg(&["KILL", "USER", user]);
+        }
+        server.pipeline(disconnect.cmd("CLIENT").arg("UNPAUSE")).await
+    }
+
+    /// Accepts connections again.
+    pub async fn open(&mut self, server: &mut LocalServer) -> Result<(), ServerError> {
+        server.run(&["CONFIG", "SET", "bind", ALL_ADDRESSES]).await?;
+        self.closed_at = None;
+        Ok(())
+    }
+}
