@@ -2,11 +2,14 @@
 
 use anyhow::{Context, Result};
 use redisop_tests::instance::Instance;
-use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
+use redisop_tests::{nodes, on_each_server, sandbox};
 use serde_json::{Value, json};
 
 use crate::{crashes, handover, isolation, plugin, restart, settings};
+
+const DEBIAN_13_SERVERS: [&str; 2] = ["redis:8.0", "valkey:8.1"];
+const DEBIAN_13_HAPROXY: &str = "haproxy:3.0";
 
 /// Runs the steps in order on one `Redis` named `cache`. Each finds it ready, and a failure names its step.
 macro_rules! journey {
@@ -28,11 +31,36 @@ fn run(name: &str, spec: Value, steps: &[(&'static str, Step)]) -> Result<()> {
     })
 }
 
+/// Debian 13's servers run behind its own HAProxy.
+fn haproxy_beside(image: &str) -> Value {
+    json!({"enabled": true, "image": DEBIAN_13_SERVERS.contains(&image).then_some(DEBIAN_13_HAPROXY)})
+}
+
+fn on_debian_13(image: &str) -> Result<()> {
+    for image in [image, DEBIAN_13_HAPROXY] {
+        let archive = sandbox::extra_tools()?.join(format!("images/{}.tar", image.replace(':', "-")));
+        nodes::lab(&["load", &archive.to_string_lossy()])?.ok()?;
+    }
+    a_night_on_call(image).and_then(|()| data_outlives_its_pods(image))
+}
+
+#[test]
+#[ignore = "it needs the extra tools"]
+fn both_on_the_redis_of_debian_13() -> Result<()> {
+    on_debian_13(DEBIAN_13_SERVERS[0])
+}
+
+#[test]
+#[ignore = "it needs the extra tools"]
+fn both_on_the_valkey_of_debian_13() -> Result<()> {
+    on_debian_13(DEBIAN_13_SERVERS[1])
+}
+
 on_each_server!(a_night_on_call);
 fn a_night_on_call(image: &str) -> Result<()> {
     journey!(
         "on-call",
-        json!({"image": image, "haproxy": {"enabled": true}}),
+        json!({"image": image, "haproxy": haproxy_beside(image)}),
         [
             plugin::it_works_from_outside_the_pod_network_with_few_rights,
             handover::an_unfit_target_is_refused,
@@ -48,7 +76,7 @@ on_each_server!(data_outlives_its_pods);
 fn data_outlives_its_pods(image: &str) -> Result<()> {
     journey!(
         "stored",
-        json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}),
+        json!({"image": image, "storage": {"size": "1Gi"}, "haproxy": haproxy_beside(image)}),
         [
             crashes::deleting_every_pod_loses_nothing,
             restart::a_full_restart_stops_every_pod_before_it_starts_one_and_loses_nothing,

@@ -14,6 +14,7 @@ mod idle;
 mod isolation;
 mod journeys;
 mod last_resort;
+mod libraries;
 mod manual;
 mod monitoring;
 mod moving_in;

@@ -11,6 +11,7 @@ pub mod guest;
 pub mod http;
 pub mod instance;
 pub mod isolation;
+pub mod kernel_client;
 pub mod load;
 pub mod nfs;
 pub mod nodes;

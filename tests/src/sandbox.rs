@@ -23,6 +23,13 @@ pub fn tools() -> Result<PathBuf> {
     directory("LAB_TOOLS")
 }
 
+/// The directory with what only `make test-full` installs.
+pub fn extra_tools() -> Result<PathBuf> {
+    let extra = tools()?.join("extra");
+    ensure!(extra.join(".inputs").exists(), "this test needs more tools; run make extra-tools first");
+    Ok(extra)
+}
+
 /// The directory for this test's logs. It is kept if the test fails.
 pub fn logs() -> Result<PathBuf> {
     directory("REDISOP_TEST_LOGS")

@@ -114,7 +114,7 @@ fn rules(text: &str) -> Result<Vec<String>, String> {
     };
     let rules: Vec<String> = text.split_whitespace().map(check).collect::<Result<_, _>>()?;
     if rules.is_empty() {
-        return Err("the user could do nothing; give it rules, like ~shop:* +@read +@write".to_owned());
+        return Err("the user could do nothing; give it rules, like ~shop:* &shop:* +@all -@dangerous +info".to_owned());
     }
     Ok(rules)
 }

@@ -34,7 +34,7 @@ pub struct UserSpec {
     /// The name with which it logs in: lower-case letters, digits and '-'.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+    /// What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
     /// Administration is never granted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<String>,
