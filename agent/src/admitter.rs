@@ -13,6 +13,7 @@ use redisop_topology::server::ServerError;
 use tracing::{info, warn};
 
 use crate::acl::{self, Host};
+use crate::cluster::bus;
 use crate::local::LocalServer;
 use crate::pod::Pod;
 
@@ -73,8 +74,10 @@ impl Admitter {
         if self.revision.as_ref() == Some(&pod.access.revision) {
             return;
         }
-        let outcome =
-            async { anyhow::Ok([self.set_users(pod, server).await?, self.reload(pod, server).await?].concat()) };
+        let outcome = async {
+            let rejected = [self.set_users(pod, server).await?, self.reload(pod, server).await?].concat();
+            bus::apply(pod, server).await.map(|()| rejected)
+        };
         match outcome.await {
             Ok(rejected) => (self.revision, self.rejected) = (Some(pod.access.revision.clone()), rejected),
             Err(error) => warn!("cannot change users or certificates: {error:#}"),

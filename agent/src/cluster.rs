@@ -1,5 +1,6 @@
 //! The agent of a cluster's pod. One loop does everything in turn, but for the move of slots, which runs beside it.
 
+pub mod bus;
 mod config;
 mod handover;
 pub mod identity;

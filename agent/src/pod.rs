@@ -30,6 +30,8 @@ pub struct Pod {
     pub access: Access,
     /// Whether there is TLS is settled when the agent starts.
     pub tls: Option<Tls>,
+    /// The certificates of the cluster bus, in a cluster without TLS.
+    pub bus_tls: Option<Tls>,
     /// Has the key for this pod's own reports too.
     pub verifier: watch::Sender<Verifier>,
     pub peer_hints: PeerHints,
@@ -42,6 +44,7 @@ impl Pod {
     pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
         let access = read_access()?;
         let tls = access.tls.as_ref().map(Tls::new).transpose().context("cannot use the certificates")?;
+        let bus_tls = access.bus.as_ref().map(|bus| Tls::new(&bus.certificates)).transpose().context("cannot use the certificates of the cluster bus")?;
         let settings: Settings = read_settings()?;
         let key = match read_report_key() {
             Some(key) => key,
@@ -60,6 +63,7 @@ impl Pod {
             settings,
             access,
             tls,
+            bus_tls,
             verifier,
             peer_hints: PeerHints::default(),
             memory_limit: read_memory_limit(),
@@ -99,11 +103,23 @@ impl Pod {
             verifier.key = read_report_key().or(verifier.key.take());
         });
         if let Ok(access) = read_access()
-            && self.tls.as_mut().zip(access.tls.as_ref()).is_none_or(|(tls, fresh)| tls.replace(fresh).is_ok())
+            && self.take_certificates(&access).is_ok()
         {
             self.access = access;
         }
         true
+    }
+
+    fn take_certificates(&mut self, access: &Access) -> anyhow::Result<()> {
+        if let Some((tls, fresh)) = self.tls.as_mut().zip(access.tls.as_ref()) {
+            tls.replace(fresh)?;
+        }
+        match (&mut self.bus_tls, &access.bus) {
+            (Some(tls), Some(bus)) => tls.replace(&bus.certificates)?,
+            (None, Some(bus)) => self.bus_tls = Some(Tls::new(&bus.certificates)?),
+            (_, None) => {}
+        }
+        Ok(())
     }
 }
 

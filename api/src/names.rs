@@ -15,6 +15,8 @@ pub const READ_PORT: u16 = 6380;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const HAPROXY_STATS_PORT: u16 = 9000;
 pub const CLUSTER_BUS_PORT: u16 = 16379;
+/// Where the nodes of a cluster without `spec.tls` take each other's `MIGRATE` and modules' requests, over TLS.
+pub const PEER_TLS_PORT: u16 = 16380;
 pub const NFS_PORT: u16 = 2049;
 pub const AGENT_PORT: u16 = 8379;
 
@@ -190,6 +192,11 @@ impl InstanceName {
     /// Our own CA, and the certificate from it.
     pub fn tls_secret(&self) -> String {
         format!("{}-tls", self.name)
+    }
+
+    /// The CA and the certificate of the cluster bus, for a cluster without `spec.tls`.
+    pub fn bus_secret(&self) -> String {
+        format!("{}-cluster-bus", self.name)
     }
 
     /// What applications mount.

@@ -10,3 +10,7 @@ pub(crate) use review::{check_access, fill, inspect, normalise_access};
 pub use server::*;
 pub use spec::*;
 pub use status::*;
+
+/// Makes Linux reconnect from a new port. From the old one, a stale conntrack entry can lead it to the server's old pod
+/// until the grace period is over.
+pub const MOUNT_OPTION: &str = "noresvport";

@@ -1,5 +1,6 @@
 //! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
 
+mod bus;
 mod unheard_claims;
 
 use std::net::IpAddr;

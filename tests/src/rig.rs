@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use redisop_api::operation::TargetKind;
+use redisop_topology::access::BusStage;
 use serde_json::Value;
 
 pub use self::disk::Damage;
@@ -48,7 +49,7 @@ impl Rig {
 
     /// Starts the pods of a `Redis` or a `RedisCluster` with this spec, without waiting for them.
     pub fn create(&self, kind: TargetKind, name: &str, spec: Value) -> Result<RigInstance> {
-        RigInstance::create(&self.network, kind, name, spec)
+        RigInstance::create(&self.network, kind, name, spec, BusStage::Done)
     }
 
     /// Starts a `Redis` with this spec, and waits until it is healthy.
@@ -60,6 +61,12 @@ impl Rig {
     /// Starts a `RedisCluster` with this spec, and waits until it is healthy.
     pub fn start_cluster(&self, name: &str, spec: Value) -> Result<RigInstance> {
         let cluster = self.create(TargetKind::RedisCluster, name, spec)?;
+        cluster.wait_converged().map(|()| cluster)
+    }
+
+    /// As [`Self::start_cluster`], with the unauthenticated bus that a cluster has until its upgrade has ended.
+    pub fn start_with_plain_bus(&self, name: &str, spec: Value) -> Result<RigInstance> {
+        let cluster = RigInstance::create(&self.network, TargetKind::RedisCluster, name, spec, BusStage::Plain)?;
         cluster.wait_converged().map(|()| cluster)
     }
 

@@ -26,8 +26,31 @@ pub struct Access {
     /// Whether [`DEFAULT_USER`] needs no password on the Sentinels in any case.
     pub are_sentinels_open: bool,
     pub tls: Option<Certificates>,
+    /// Present for a cluster without `spec.tls`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bus: Option<Bus>,
     #[serde(flatten)]
     pub outside: Outside,
+}
+
+/// What authenticates the cluster bus.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bus {
+    pub certificates: Certificates,
+    pub stage: BusStage,
+}
+
+/// How far a running cluster has switched its bus to TLS. Each stage waits until every pod has the one before, and a
+/// new cluster starts at the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BusStage {
+    /// Some pods cannot switch yet. The others load the certificates.
+    Plain,
+    /// New links use TLS. Nodes announce the same number for their plain and their TLS port, because a node that has
+    /// not switched yet reads the two the other way round.
+    Switching,
+    /// Nodes announce their true TLS port.
+    Done,
 }
 
 /// What the agents may reach besides their own instance.
@@ -112,6 +135,13 @@ pub struct AccessReport {
     /// The server has not loaded the certificates of that revision. A Sentinel does when it is its turn to restart.
     pub has_old_certificates: bool,
     pub rejected: Vec<Rejection>,
+}
+
+impl Access {
+    /// Returns the certificates that the servers load: those of `spec.tls`, or else those of the cluster bus.
+    pub fn certificates(&self) -> Option<&Certificates> {
+        self.tls.as_ref().or(self.bus.as_ref().map(|bus| &bus.certificates))
+    }
 }
 
 impl Login {

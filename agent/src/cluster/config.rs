@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use redisop_api::names::REDIS_PORT;
+use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
 use redisop_api::redis::{ServerConfig, is_append_only};
 use redisop_conduct::cluster::Switches;
 use redisop_topology::report::{FENCE_SHUT, SettingsReport};
 use redisop_topology::settings::{DATA_DIR, InternalUser};
 use tokio::process::Command;
 
+use super::bus;
 use super::identity::NODES_FILE;
 use crate::acl::{self, Logins};
 use crate::data::config::{shutdown_timeout, users_part};
@@ -41,9 +42,13 @@ pub async fn prepare(
     let (program, replication) = (Program::find().await?, pod::credential(InternalUser::Replication)?);
     let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
+    for setting in bus::settings(pod, &program.version)? {
+        file.line(setting);
+    }
     file.line(["protected-mode", "no"])
         .line(["dir", DATA_DIR])
         .line(["cluster-enabled", "yes"])
+        .line(["cluster-port", &CLUSTER_BUS_PORT.to_string()])
         .line(["cluster-config-file", NODES_FILE])
         .line(["cluster-announce-ip", &pod.ip.to_string()])
         .line(["replica-announce-ip", &pod.ip.to_string()])

@@ -94,8 +94,11 @@ fn relocated(text: &str, addresses: &BTreeMap<NodeId, IpAddr>) -> String {
         }
         let kept = flags.split(',').filter(|flag| !["fail", "fail?", "noaddr"].contains(flag));
         let (kept, extras) = (kept.collect::<Vec<_>>().join(","), address.find(',').map_or("", |at| &address[at..]));
+        // With TLS on the bus, the port in this place is the node's TLS port.
+        let port = address.split('@').next().and_then(|address| address.rsplit(':').next()?.parse::<u16>().ok());
+        let port = port.filter(|port| *port != 0).unwrap_or(REDIS_PORT);
         Some(match addresses.iter().find(|(known, _)| known.as_str() == id) {
-            Some((_, ip)) => format!("{id} {ip}:{REDIS_PORT}@{CLUSTER_BUS_PORT}{extras} {kept} {rest}"),
+            Some((_, ip)) => format!("{id} {ip}:{port}@{CLUSTER_BUS_PORT}{extras} {kept} {rest}"),
             None if flags.contains("fail") => return None,
             None => format!("{id} {address} {flags},fail? {rest}"),
         })

@@ -175,7 +175,7 @@ impl Agent {
             target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
             copy: None,
             may_replace: open.is_some(),
-            target_address: SocketAddr::new(head.ip, self.server.address.port()),
+            target_address: SocketAddr::new(head.ip, super::bus::migration_port(&self.pod)),
             token: self.server.token().clone(),
             own_report: self.publisher.subscribe(),
             picture: self.picture.clone(),

@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use redisop_api::findings::Findings;
 use redisop_api::names::{InstanceName, NAME_LABEL, is_dns_label};
-use redisop_api::nfs::{NfsServer, PROVISIONER};
+use redisop_api::nfs::{MOUNT_OPTION, NfsServer, PROVISIONER};
 use redisop_api::operation::TargetKind;
 use redisop_topology::nfs::Folder;
 
@@ -98,7 +98,8 @@ pub fn plan(
         claim_ref: Some(ObjectReference { resource_version: None, ..claim.object_ref(&()) }),
         storage_class_name: Some(class.name_any()),
         persistent_volume_reclaim_policy: class.reclaim_policy.clone(),
-        mount_options: class.mount_options.clone(),
+        // The last of two options counts, so a class can still say `resvport`.
+        mount_options: Some([MOUNT_OPTION.to_owned()].into_iter().chain(class.mount_options.iter().flatten().cloned()).collect()),
         ..PersistentVolumeSpec::default()
     };
     let annotations = Some([(PROVISIONED_BY.into(), PROVISIONER.into())].into());

@@ -3,6 +3,7 @@
 //! The stage of each rotation is stored with what the agents get, so any controller can carry it on.
 
 mod authority;
+mod bus;
 mod certificates;
 mod connection;
 mod outside;
@@ -125,6 +126,7 @@ type Data = BTreeMap<&'static str, Vec<u8>>;
 /// The names of all that [`plan`] reads.
 pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance) -> BTreeSet<String> {
     let own_ca = instance.tls.as_ref().filter(|tls| tls.secret.is_none()).map(|_| name.tls_secret());
+    let own_ca = own_ca.or(bus::is_needed(instance).then(|| name.bus_secret()));
     let needed = secrets::needed(name, instance).into_iter().map(|needed| needed.name);
     let all =
         needed.chain([name.access_secret(), name.connection_secret()]).chain(own_ca).chain(outside::secrets(instance));
@@ -142,12 +144,13 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     }
     let is_enough = |access: &Access| {
         access.tls.is_some() == instance.tls.is_some()
+            && access.bus.is_some() == bus::is_needed(instance)
             && (instance.password == Password::None || access.users.contains_key(DEFAULT_USER))
     };
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
-    plan.state.certificate_end = stored.tls.as_ref().and_then(certificates::end);
+    plan.state.certificate_end = stored.certificates().and_then(certificates::end);
     plan.state.revision = stored.revision;
     plan
 }
@@ -196,6 +199,8 @@ impl AccessPlan {
                 .map(|source| self.next_certificates(before.tls.as_ref(), &source, tls.overlap, moment))
                 .or(before.tls.clone())
         });
+        let moment = Moment { now, has_spread: have_users };
+        after.bus = bus::is_needed(instance).then(|| self.next_bus(seen, vault, before.bus.as_ref(), moment)).flatten();
         let lacks_password = instance.password != Password::None && !after.users.contains_key(DEFAULT_USER);
         if stored.is_none() && (lacks_password || after.tls.is_some() != instance.tls.is_some()) {
             return;
@@ -280,12 +285,13 @@ fn differs_for_agents(before: &Access, after: &Access) -> bool {
         let users = access.users.iter();
         users.map(|(name, login)| (name.clone(), login.rules.clone(), login.all_hashes().cloned().collect())).collect()
     };
-    let has_same_tls = match (&before.tls, &after.tls) {
+    let has_same_tls = match (before.certificates(), after.certificates()) {
         (Some(before), Some(after)) => before.is_same(after),
         (before, after) => before.is_some() == after.is_some(),
     };
     logins(before) != logins(after)
         || before.are_sentinels_open != after.are_sentinels_open
         || !has_same_tls
+        || before.bus.as_ref().map(|bus| bus.stage) != after.bus.as_ref().map(|bus| bus.stage)
         || before.outside != after.outside
 }

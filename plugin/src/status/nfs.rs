@@ -2,7 +2,7 @@
 //! YAML, so fields stay as they are.
 
 use redisop_api::findings::Findings;
-use redisop_api::nfs::{Access, Export, NfsServer};
+use redisop_api::nfs::{Access, Export, MOUNT_OPTION, NfsServer};
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::Problem;
 use serde::Serialize;
@@ -51,7 +51,7 @@ impl NfsSummary {
             served: status.served.contains(&export.name),
             mount: status.address.as_ref().map(|address| {
                 let host = if address.contains(':') { format!("[{address}]") } else { address.clone() };
-                format!("mount -t nfs4 {host}:{} /mnt/{}", export.path(), export.name)
+                format!("mount -t nfs4 -o {MOUNT_OPTION} {host}:{} /mnt/{}", export.path(), export.name)
             }),
             export,
         };

@@ -33,7 +33,7 @@ fn odd_names_and_every_form_of_client_are_served() -> Result<()> {
             client.mount(&format!("/{claim}"), ROOT)?.write("/name", claim)?;
             assert_eq!(server.shell(&format!("cat /redisop/exports/{claim}/name"))?, claim);
         }
-        let mount = format!("mount -t nfs4 {}:/etc /mnt/redisop-bin", server.wait_ready()?);
+        let mount = format!("mount -t nfs4 -o noresvport {}:/etc /mnt/redisop-bin", server.wait_ready()?);
         space.kubectl(&["redisop", "status"])?.expect(0, &["Healthy, 6 of 6 exports", "all others", &mount])
     })
 }

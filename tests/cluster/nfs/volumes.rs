@@ -35,7 +35,7 @@ fn a_claim_gets_a_folder_that_is_removed_or_kept_as_its_class_says() -> Result<(
         space.claim("gone", Some(&class(space, "Delete", "share")?))?;
         space.claim("kept", Some(&class(space, "Retain", "share")?))?;
         let (gone, kept) = (space.wait_bound("gone")?, space.wait_bound("kept")?);
-        assert_eq!(gone["spec"]["mountOptions"], json!(["nfsvers=4.1"]));
+        assert_eq!(gone["spec"]["mountOptions"], json!(["noresvport", "nfsvers=4.1"]));
         eventually("the claim says what is wrong", || {
             space
                 .kubectl(&["describe", "pvc", "misled"])?

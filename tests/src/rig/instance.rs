@@ -14,7 +14,8 @@ use redisop_api::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT};
 use redisop_api::operation::TargetKind;
 use redisop_api::redis::{Instance as Spec, Password};
 use redisop_api::target::Target;
-use redisop_topology::access::{ACCESS_FILE, Access, DEFAULT_USER, Login, hashed};
+use redisop_certs::issue::Bundle;
+use redisop_topology::access::{Bus, BusStage, Certificates, ACCESS_FILE, Access, DEFAULT_USER, Login, hashed};
 use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{
     DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, SECRETS_DIR, SETTINGS_DIR,
@@ -68,7 +69,7 @@ pub enum Stop {
 }
 
 impl RigInstance {
-    pub(super) fn create(network: &Arc<Network>, kind: TargetKind, name: &str, written: Value) -> Result<Self> {
+    pub(super) fn create(network: &Arc<Network>, kind: TargetKind, name: &str, written: Value, bus_stage: BusStage) -> Result<Self> {
         let name = InstanceName::new("rig", name).of_kind(kind);
         let instance = Self(Arc::new(State {
             network: network.clone(),
@@ -80,7 +81,7 @@ impl RigInstance {
             controller: Controller::default(),
             name,
         }));
-        instance.write_secrets()?;
+        instance.write_secrets(bus_stage)?;
         instance.patch(serde_json::json!({}))?;
         controller::spawn(&instance);
         Ok(instance)
@@ -104,7 +105,7 @@ impl RigInstance {
         Ok(())
     }
 
-    fn write_secrets(&self) -> Result<()> {
+    fn write_secrets(&self, bus_stage: BusStage) -> Result<()> {
         let (spec, secrets) = (self.spec()?, self.0.directory.join("secrets"));
         ensure!(spec.tls.is_none(), "the rig has no TLS");
         fs::create_dir_all(&secrets)?;
@@ -118,6 +119,12 @@ impl RigInstance {
         fs::write(for_haproxy.join(REPORT_KEY_FILE), ReportKey::derive(password.as_bytes()))?;
         let mut access =
             Access { revision: "1".into(), are_sentinels_open: !spec.sentinels.need_password, ..Access::default() };
+        if spec.sharding.is_some() {
+            let issued = Bundle::default().renewed(&self.0.name.cluster_service(), time::OffsetDateTime::now_utc())?;
+            let Bundle { trusted, certificate, key, .. } = issued.context("no certificate was issued")?;
+            let certificates = Certificates { trusted, certificate, key, ..Certificates::default() };
+            access.bus = Some(Bus { certificates, stage: bus_stage });
+        }
         let login = Login { hashes: vec![hashed(CLIENT_PASSWORD.as_bytes())], ..Login::default() };
         for user in spec.users {
             access.users.insert(user.name, Login { rules: user.rules, ..login.clone() });
@@ -127,6 +134,22 @@ impl RigInstance {
             fs::write(secrets.join(PASSWORD_FILE), CLIENT_PASSWORD)?;
         }
         Ok(fs::write(secrets.join(ACCESS_FILE), serde_json::to_vec(&access)?)?)
+    }
+
+    /// Does the controller's part in switching the cluster bus: hands out this stage, and waits until every pod has it.
+    pub fn set_bus_stage(&self, stage: BusStage) -> Result<()> {
+        let path = self.0.directory.join("secrets").join(ACCESS_FILE);
+        let mut access: Access = serde_json::from_slice(&fs::read(&path)?)?;
+        access.bus.as_mut().context("it is no cluster")?.stage = stage;
+        access.revision = format!("{stage:?}");
+        replace_file(&path, serde_json::to_vec(&access)?)?;
+        eventually("every pod has the stage", || {
+            let has_it = |pod: &PodView| {
+                pod.report().and_then(|report| report.access()).is_some_and(|taken| taken.revision == access.revision)
+            };
+            ensure!(self.survey()?.pods.iter().all(has_it));
+            Ok(())
+        })
     }
 
     fn wanted_pods(&self) -> Result<Vec<String>> {

@@ -34,7 +34,7 @@ impl Agent {
             source: End { id: owner.id().clone(), server: self.connect_to(owner.id(), owner.ip, PATIENCE).await? },
             target: End { server: self.connect_to(&own_id, self.server.address.ip(), PATIENCE).await?, id: own_id },
             copy: None,
-            target_address: SocketAddr::new(self.pod.ip, self.server.address.port()),
+            target_address: SocketAddr::new(self.pod.ip, crate::cluster::bus::migration_port(&self.pod)),
             may_replace: false,
             token: self.server.token().clone(),
             own_report: self.publisher.subscribe(),

@@ -22,14 +22,14 @@ impl AccessPlan {
         domain: &str,
         now: Timestamp,
     ) -> Option<Bundle> {
-        let (name, secret) = (&seen.name, tls.secret.clone().unwrap_or_else(|| seen.name.tls_secret()));
-        let text = |key: &str| String::from_utf8_lossy(vault.value(&secret, key).unwrap_or_default()).into_owned();
-        let stored = Bundle::from_entries(|key| text(key).trim_start_matches('\u{feff}').to_owned());
-        if tls.secret.is_some() {
+        let Some(secret) = &tls.secret else {
+            return self.own_certificate(seen, vault, &seen.name.tls_secret(), &names(&seen.name, tls, domain), now);
+        };
+        let stored = read_bundle(vault, secret);
             let fault = fault(&stored, seen.instance.sharding.is_some(), now);
             // That it or one of its keys is missing has been said.
             if let Some(fault) =
-                fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(&secret, key).is_some()))
+                fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(secret, key).is_some()))
             {
                 let next_step = "Correct it. Until then, pods keep the certificates that they have";
                 self.state.problems.push(Problem::new(
@@ -38,18 +38,22 @@ impl AccessPlan {
                     next_step,
                 ));
             }
-            return fault.is_none().then_some(stored);
-        }
-        if vault.is_foreign(name, &secret) {
-            self.state.problems.push(secrets::unlabelled(name, "Secret", &secret));
+        fault.is_none().then_some(stored)
+    }
+
+    /// Keeps our own CA and a certificate for these names in the Secret. Returns them once they are stored and current.
+    pub(super) fn own_certificate(&mut self, seen: &Observation, vault: &Vault, secret: &str, names: &[String], now: Timestamp) -> Option<Bundle> {
+        let (name, stored) = (&seen.name, read_bundle(vault, secret));
+        if vault.is_foreign(name, secret) {
+            self.state.problems.push(secrets::unlabelled(name, "Secret", secret));
             return None;
         }
-        let Some(renewed) = stored.renewed_for(&names(name, tls, domain), date(now)).transpose() else {
+        let Some(renewed) = stored.renewed_for(names, date(now)).transpose() else {
             return Some(stored);
         };
         match renewed {
             Ok(renewed) => {
-                if renewed.trusted != stored.trusted && vault.access(name).is_some_and(|access| access.tls.is_some()) {
+                if renewed.trusted != stored.trusted && vault.access(name).is_some_and(|access| access.certificates().is_some()) {
                     self.notify(
                         true,
                         "NewAuthority",
@@ -57,7 +61,7 @@ impl AccessPlan {
                     );
                 }
                 let data = renewed.entries().map(|(key, value)| (key, value.into())).into();
-                self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfData, data));
+                self.writes.extend(vault.rewritten(seen, secret, Lifetime::OfData, data));
             }
             Err(error) => {
                 let message = format!("no certificate can be issued from the Secret {secret}: {error}");
@@ -66,6 +70,11 @@ impl AccessPlan {
         }
         None
     }
+}
+
+fn read_bundle(vault: &Vault, secret: &str) -> Bundle {
+    let text = |key: &str| String::from_utf8_lossy(vault.value(secret, key).unwrap_or_default()).into_owned();
+    Bundle::from_entries(|key| text(key).trim_start_matches('\u{feff}').to_owned())
 }
 
 fn names(name: &InstanceName, tls: &Tls, domain: &str) -> Vec<String> {

@@ -1,0 +1,41 @@
+//! The settings that authenticate the cluster bus of a cluster without `spec.tls`.
+//!
+//! The bus speaks TLS, and takes only certificates from the cluster's own CA. Clients and replicas stay in the clear.
+
+use redis::cmd;
+use redisop_api::names::{PEER_TLS_PORT, REDIS_PORT};
+use redisop_topology::access::BusStage;
+
+use crate::local::LocalServer;
+use crate::pod::Pod;
+
+/// Writes the certificates' files, and returns the settings for a server such as `Redis 8.8.0`.
+pub fn settings(pod: &Pod, server: &str) -> anyhow::Result<Vec<[String; 2]>> {
+    let Some((tls, bus)) = pod.bus_tls.as_ref().zip(pod.access.bus.as_ref()) else { return Ok(vec![]) };
+    // Redis 7.0 would have its replicas connect to the announced TLS port. Only modules need the true one.
+    let is_announced = bus.stage == BusStage::Done && !server.starts_with("Redis 7.0.");
+    let settings = [
+        ("tls-port", PEER_TLS_PORT.to_string()),
+        ("tls-auth-clients", "yes".to_owned()),
+        ("tls-cluster", if bus.stage == BusStage::Plain { "no" } else { "yes" }.to_owned()),
+        ("cluster-announce-port", REDIS_PORT.to_string()),
+        ("cluster-announce-tls-port", if is_announced { PEER_TLS_PORT } else { REDIS_PORT }.to_string()),
+    ];
+    Ok(tls.write_files()?.into_iter().chain(settings.map(|(name, value)| [name.to_owned(), value])).collect())
+}
+
+/// Gives a running server the current settings. It ignores those that it has already.
+pub async fn apply(pod: &Pod, server: &mut LocalServer) -> anyhow::Result<()> {
+    if pod.access.bus.is_some() {
+        let server = server.connection().await?;
+        let settings = settings(pod, &server.info().await?.version)?;
+        server.query::<()>(cmd("CONFIG").arg("SET").arg(settings.concat())).await?;
+    }
+    Ok(())
+}
+
+/// Returns the port to which `MIGRATE` must go, since it uses TLS whenever the bus does.
+pub fn migration_port(pod: &Pod) -> u16 {
+    let has_own_tls = pod.access.bus.as_ref().is_some_and(|bus| bus.stage != BusStage::Plain);
+    if has_own_tls { PEER_TLS_PORT } else { REDIS_PORT }
+}
