@@ -8,8 +8,9 @@ mod named;
 use std::collections::BTreeMap;
 
 use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
-use redisop_topology::settings::{Credential, InternalUser};
+use redisop_topology::settings::InternalUser;
 
+use crate::pod::Pod;
 use crate::program::ConfigFile;
 
 /// Sentinels find each other, and adopt each other's masters, through a channel under this prefix.
@@ -52,43 +53,50 @@ impl Host {
     }
 }
 
+/// Who may log in to one pod's server or Sentinel.
 pub struct Logins<'a> {
-    pub operator: Credential,
-    pub sentinel: Credential,
     pub access: &'a Access,
+    /// See [`Pod::local_password`].
+    pub local_password: &'a str,
 }
 
 impl<'a> Logins<'a> {
-    pub fn load(access: &'a Access) -> anyhow::Result<Self> {
-        Ok(Self {
-            operator: crate::pod::credential(InternalUser::Operator)?,
-            sentinel: crate::pod::credential(InternalUser::Sentinel)?,
-            access,
-        })
+    pub fn of(pod: &'a Pod) -> Self {
+        Self { access: &pod.access, local_password: &pod.local_password }
     }
 
-    pub fn write_for_server(&self, replication: &Credential, file: &mut ConfigFile) {
+    /// Returns the passwords that are accepted from an internal user, as ACL rules.
+    pub fn hashes(&self, who: InternalUser) -> Vec<String> {
+        let local = (who == InternalUser::Operator).then(|| hashed(self.local_password.as_bytes()));
+        self.access.internal.iter().flat_map(|internal| internal.hashes(who)).chain(local).collect()
+    }
+
+    fn write_internal(&self, file: &mut ConfigFile, who: InternalUser, rules: &str) {
+        user(file, &who.name(), &self.hashes(who), rules);
+    }
+
+    pub fn write_for_server(&self, file: &mut ConfigFile) {
         let channels = channels_outside(SENTINEL_CHANNELS).join(" ");
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} (+publish +subscribe {channels})");
         user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::Server)), &rules);
-        internal(file, InternalUser::Operator, &self.operator, OPERATOR);
-        internal(file, InternalUser::Replication, replication, REPLICATION);
-        internal(file, InternalUser::Sentinel, &self.sentinel, SENTINEL_ON_SERVER);
+        self.write_internal(file, InternalUser::Operator, OPERATOR);
+        self.write_internal(file, InternalUser::Replication, REPLICATION);
+        self.write_internal(file, InternalUser::Sentinel, SENTINEL_ON_SERVER);
     }
 
-    pub fn write_for_node(&self, shard: u32, replication: &Credential, feeds_replicas: bool, file: &mut ConfigFile) {
+    pub fn write_for_node(&self, shard: u32, feeds_replicas: bool, file: &mut ConfigFile) {
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} +publish +subscribe");
         user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::ClusterNode)), &rules);
-        internal(file, InternalUser::Operator, &self.operator, OPERATOR);
+        self.write_internal(file, InternalUser::Operator, OPERATOR);
         let rules = format!("{REPLICATION} {}", if feeds_replicas { "on" } else { "off" });
-        user(file, &shard_user(shard), &[hashed(replication.expose().as_bytes())], &rules);
+        user(file, &shard_user(shard), &self.hashes(InternalUser::Replication), &rules);
     }
 
     pub fn write_for_sentinel(&self, host: Host, file: &mut ConfigFile) {
         let login = default_login(self.access, host);
         user(file, DEFAULT_USER, &hashes(login), &client_on_sentinel(host, login.is_some()));
-        internal(file, InternalUser::Operator, &self.operator, OPERATOR);
-        internal(file, InternalUser::Sentinel, &self.sentinel, SENTINEL_ON_SENTINEL);
+        self.write_internal(file, InternalUser::Operator, OPERATOR);
+        self.write_internal(file, InternalUser::Sentinel, SENTINEL_ON_SENTINEL);
     }
 }
 
@@ -138,17 +146,13 @@ pub fn held_off_user(shard: u32) -> String {
 }
 
 /// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.
-pub fn slot_sender(shard: u32, replication: &Credential) -> Vec<String> {
-    let head = [held_off_user(shard), "reset".into(), "on".into(), hashed(replication.expose().as_bytes())];
+pub fn slot_sender(shard: u32, replication: &str) -> Vec<String> {
+    let head = [held_off_user(shard), "reset".into(), "on".into(), hashed(replication.as_bytes())];
     head.into_iter().chain(words(SLOT_SENDER)).collect()
 }
 
 fn words(rules: &str) -> Vec<String> {
     rules.split_whitespace().map(str::to_owned).collect()
-}
-
-fn internal(file: &mut ConfigFile, who: InternalUser, password: &Credential, rules: &str) {
-    user(file, &who.name(), &[hashed(password.expose().as_bytes())], rules);
 }
 
 fn user(file: &mut ConfigFile, name: &str, passwords: &[String], rules: &str) {

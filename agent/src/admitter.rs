@@ -3,6 +3,8 @@
 //! A config file has only the default user. The others are made here, since a rule that the server rejects would
 //! keep it from starting.
 
+mod internal;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -10,6 +12,7 @@ use redis::cmd;
 use redisop_topology::access::{AccessReport, Certificates, DEFAULT_USER, rules_field};
 use redisop_topology::report::Rejection;
 use redisop_topology::server::ServerError;
+use redisop_topology::settings::InternalUser;
 use tracing::{info, warn};
 
 use crate::acl::{self, Host};
@@ -22,6 +25,8 @@ pub struct Admitter {
     /// The arguments of `ACL SETUSER` that each user was last given.
     users: BTreeMap<String, Vec<String>>,
     certificates: Option<Certificates>,
+    /// The password with which a Sentinel logs in.
+    sentinel_password: String,
     outdated_since: Option<Instant>,
     revision: Option<String>,
     rejected: Vec<Rejection>,
@@ -33,6 +38,7 @@ impl Admitter {
             host,
             users: BTreeMap::new(),
             certificates: None,
+            sentinel_password: String::new(),
             outdated_since: None,
             revision: None,
             rejected: vec![],
@@ -41,7 +47,11 @@ impl Admitter {
 
     /// For a server whose config file is written from this pod.
     pub fn note_start(&mut self, pod: &Pod, host: Host) {
-        *self = Self { certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()), ..Self::new(host) };
+        *self = Self {
+            certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()),
+            sentinel_password: pod.password(InternalUser::Sentinel).to_owned(),
+            ..Self::new(host)
+        };
     }
 
     pub fn clients(&self) -> impl Iterator<Item = &str> {
@@ -75,6 +85,7 @@ impl Admitter {
             return;
         }
         let outcome = async {
+            self.set_internal_passwords(pod, server).await?;
             let rejected = [self.set_users(pod, server).await?, self.reload(pod, server).await?].concat();
             bus::apply(pod, server).await.map(|()| rejected)
         };
@@ -82,6 +93,17 @@ impl Admitter {
             Ok(rejected) => (self.revision, self.rejected) = (Some(pod.access.revision.clone()), rejected),
             Err(error) => warn!("cannot change users or certificates: {error:#}"),
         }
+    }
+
+    async fn set_internal_passwords(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
+        internal::accept(pod, server).await?;
+        if !self.host.is_sentinel() {
+            internal::use_for_replication(pod, server).await?;
+        } else if self.sentinel_password != pod.password(InternalUser::Sentinel) {
+            internal::use_for_monitoring(pod, server).await?;
+            pod.password(InternalUser::Sentinel).clone_into(&mut self.sentinel_password);
+        }
+        Ok(())
     }
 
     async fn set_users(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<Vec<Rejection>, ServerError> {

@@ -23,7 +23,7 @@ pub fn run(pod: &Pod, as_operator: bool, words: &[String]) -> anyhow::Result<()>
     }
     let password = if as_operator {
         flags.extend(["--user".into(), InternalUser::Operator.name()]);
-        Some(pod.token()?.expose().into())
+        Some(pod.token().expose().into())
     } else {
         pod::client_password()?
     };

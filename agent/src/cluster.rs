@@ -87,7 +87,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let (shard, ordinal) = name.place(&pod.name).context("the pod's name is not that of a shard's pod")?;
     let (place, folder) = (Place { shard, ordinal }, DataFolder::open(DATA_DIR.into()).await?);
     let mut stop = StopSignals::listen()?;
-    let token = pod.token()?;
+    let token = pod.token();
     let files = identity::read(&folder, place, pod.settings.persists)?;
     pod.peer_hints.set(files.view.nodes.values().filter_map(|node| node.ip).collect());
     let state = State::new(place, files, Instant::now());
@@ -98,7 +98,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         .merge(http::route(&token, &queue, Command::Lead))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::Order));
-    let server = LocalServer::new(REDIS_PORT, token);
+    let server = LocalServer::new(REDIS_PORT, &pod);
     http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
     let poll = watch::Sender::new(Polling::every(LEAST_POLL));
     let services = vec![name.of(Component::Redis)];

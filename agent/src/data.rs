@@ -87,7 +87,7 @@ struct Agent {
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let folder = DataFolder::open(DATA_DIR.into()).await?;
     let mut stop = StopSignals::listen()?;
-    let token = pod.token()?;
+    let token = pod.token();
     let state = State::new(pod.ip, folder.position(pod.settings.persists));
     let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
 
@@ -97,7 +97,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         .merge(http::route(&token, &queue, Command::Lead))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::CutOver));
-    let server = LocalServer::new(REDIS_PORT, token);
+    let server = LocalServer::new(REDIS_PORT, &pod);
     let (renewals, masters_lease) = crate::lease::start_timer();
     http::serve(pod.ip, &publisher, Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, requests) }).await?;
 

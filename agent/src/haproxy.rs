@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use redisop_conduct::SERVICE_LAG;
 use redisop_conduct::proxy::{State, may_hold_clients, readers};
+use redisop_topology::access::AccessReport;
 use redisop_topology::client::AgentClient;
 use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
@@ -93,7 +94,15 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
         // Readiness outlasts a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };
-        publisher.publish(Detail::Haproxy(report), settings.clone(), has_routed, stopping_since.is_some());
+        let revision = &pod.access.revision;
+        let access =
+            Some(AccessReport { read: revision.clone(), revision: revision.clone(), ..AccessReport::default() });
+        publisher.publish(
+            Detail::Haproxy(report),
+            SettingsReport { access, ..settings.clone() },
+            has_routed,
+            stopping_since.is_some(),
+        );
 
         tokio::select! {
             biased;

@@ -133,10 +133,10 @@ pub fn route<R: Request, C: Send + 'static>(
     queue: &mpsc::Sender<C>,
     wrap: fn(Call<R>) -> C,
 ) -> Router {
-    let (expected, queue) = (format!("Bearer {}", token.expose()), queue.clone());
+    let (token, queue) = (token.clone(), queue.clone());
     let handler = move |http: axum::extract::Request| async move {
         let given = http.headers().get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
-        if !bool::from(given.ct_eq(expected.as_bytes())) {
+        if !token.accepted().iter().any(|password| given.ct_eq(format!("Bearer {password}").as_bytes()).into()) {
             return StatusCode::UNAUTHORIZED.into_response();
         }
         match Json::<R>::from_request(http, &()).await {

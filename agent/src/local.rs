@@ -7,6 +7,8 @@ use redisop_topology::report::Process;
 use redisop_topology::server::{Server, ServerError};
 use redisop_topology::settings::Credential;
 
+use crate::pod::Pod;
+
 pub const PATIENCE: Duration = Duration::from_secs(1);
 /// A server that takes longer to answer may be busy, and the Sentinels must learn of that before their timer runs out.
 pub const SLOW_ANSWER: Duration = Duration::from_millis(300);
@@ -21,14 +23,18 @@ pub fn is_busy_reply<T>(reading: &Result<T, ServerError>) -> bool {
 pub struct LocalServer {
     pub address: SocketAddr,
     token: Credential,
+    /// For the agent's own connection.
+    login: Credential,
     connection: Option<Server>,
     /// Since when a server that has never answered has been asked.
     starting_since: Option<Instant>,
 }
 
 impl LocalServer {
-    pub fn new(port: u16, token: Credential) -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, connection: None, starting_since: None }
+    pub fn new(port: u16, pod: &Pod) -> Self {
+        let token = pod.token();
+        let login = Credential::new(&pod.local_password).only_for(token.trust().cloned());
+        Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, login, connection: None, starting_since: None }
     }
 
     pub fn token(&self) -> &Credential {
@@ -39,7 +45,7 @@ impl LocalServer {
         // A Sentinel that changes a server's role closes its connections, ours included.
         let connection = match self.connection.take().filter(Server::is_open) {
             Some(connection) => connection,
-            None => Server::connect(self.address, &self.token, PATIENCE).await?,
+            None => Server::connect(self.address, &self.login, PATIENCE).await?,
         };
         Ok(self.connection.insert(connection))
     }

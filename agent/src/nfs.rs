@@ -20,7 +20,6 @@ use redisop_topology::nfs::{
 };
 use redisop_topology::report::{Detail, Process, SettingsReport};
 use redisop_topology::requests::Refusal;
-use redisop_topology::settings::InternalUser;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -63,7 +62,7 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
     let (mut server, mut taken) = (Process::Starting, SettingsReport::default());
     let publisher =
         Publisher::named(settings.instance.clone(), pod_name, Detail::Nfs(NfsReport { server: server.clone() }));
-    let (token, (queue, mut orders)) = (pod::credential(InternalUser::Operator)?, mpsc::channel(64));
+    let (token, (queue, mut orders)) = (pod::read_token()?, mpsc::channel(64));
     let routes = http::route(&token, &queue, Order::Make).merge(http::route(&token, &queue, Order::Remove));
     http::serve(ip, &publisher, Offer { requests: routes, ..Offer::default() }).await?;
 

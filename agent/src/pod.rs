@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use redisop_api::redis::{ServerConfig, within_memory_limit};
-use redisop_topology::access::{ACCESS_FILE, Access};
+use redisop_topology::access::{ACCESS_FILE, Access, PROXY_ACCESS_FILE, ProxyAccess};
 use redisop_topology::requests::Member;
 use redisop_topology::settings::{
-    Credential, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, RUN_DIR, SECRETS_DIR,
-    SETTINGS_DIR, SETTINGS_FILE, Settings,
+    Credential, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
+    SETTINGS_FILE, Settings,
 };
 use redisop_topology::signature::{ReportKey, Verifier};
+use ring::rand::SystemRandom;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
@@ -38,26 +39,32 @@ pub struct Pod {
     /// The limit of this pod's container, which may not be the one in the latest spec.
     memory_limit: Option<u64>,
     reloaded_at: Instant,
+    token: Credential,
+    /// A further password of the operator, for this agent and its own server alone. An agent that was frozen through
+    /// a whole rotation could otherwise not log in to hand over the new ones.
+    pub local_password: String,
 }
 
 impl Pod {
     pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
-        let access = read_access()?;
+        let (access, key) = read_access()?;
         let tls = access.tls.as_ref().map(Tls::new).transpose().context("cannot use the certificates")?;
-        let bus_tls = access.bus.as_ref().map(|bus| Tls::new(&bus.certificates)).transpose().context("cannot use the certificates of the cluster bus")?;
+        let bus_tls = access
+            .bus
+            .as_ref()
+            .map(|bus| Tls::new(&bus.certificates))
+            .transpose()
+            .context("cannot use the certificates of the cluster bus")?;
         let settings: Settings = read_settings()?;
-        let key = match read_report_key() {
-            Some(key) => key,
-            None => {
-                ReportKey::new(ReportKey::derive(credential(InternalUser::Operator)?.expose().as_bytes()).as_bytes())
-            }
-        };
+        let token = Credential::new("").only_for(tls.as_ref().map(|tls| tls.trust.clone()));
+        let random =
+            ring::rand::generate::<[u8; 24]>(&SystemRandom::new()).ok().context("there is no source of randomness")?;
         let verifier = watch::Sender::new(Verifier {
             instance: settings.instance.clone(),
             key: Some(key),
             requires_signature: settings.requires_signatures,
         });
-        Ok(Self {
+        let pod = Self {
             name,
             ip,
             settings,
@@ -68,12 +75,25 @@ impl Pod {
             peer_hints: PeerHints::default(),
             memory_limit: read_memory_limit(),
             reloaded_at: Instant::now(),
-        })
+            token,
+            local_password: hex::encode(random.expose()),
+        };
+        pod.update_token();
+        Ok(pod)
     }
 
     /// The operator's password, for the servers and for the agents.
-    pub fn token(&self) -> anyhow::Result<Credential> {
-        Ok(credential(InternalUser::Operator)?.only_for(self.tls.as_ref().map(|tls| tls.trust.clone())))
+    pub fn token(&self) -> Credential {
+        self.token.clone()
+    }
+
+    /// Returns the password with which this internal user logs in. An HAProxy's pod has none.
+    pub fn password(&self, user: InternalUser) -> &str {
+        self.access.internal.as_ref().map_or("", |internal| internal.used.of(user))
+    }
+
+    fn update_token(&self) {
+        self.token.replace(self.access.internal.iter().flat_map(|internal| internal.accepted(InternalUser::Operator)));
     }
 
     pub fn member(&self) -> Member {
@@ -98,14 +118,13 @@ impl Pod {
         if let Ok(settings) = read_settings() {
             self.settings = settings;
         }
-        self.verifier.send_modify(|verifier| {
-            verifier.requires_signature = self.settings.requires_signatures;
-            verifier.key = read_report_key().or(verifier.key.take());
-        });
-        if let Ok(access) = read_access()
+        self.verifier.send_modify(|verifier| verifier.requires_signature = self.settings.requires_signatures);
+        if let Ok((access, key)) = read_access()
             && self.take_certificates(&access).is_ok()
         {
             self.access = access;
+            self.update_token();
+            self.verifier.send_modify(|verifier| verifier.key = Some(key));
         }
         true
     }
@@ -123,11 +142,6 @@ impl Pod {
     }
 }
 
-/// Only an HAProxy's pod has this file.
-fn read_report_key() -> Option<ReportKey> {
-    std::fs::read(Path::new(SECRETS_DIR).join(REPORT_KEY_FILE)).ok().map(|text| ReportKey::new(&text))
-}
-
 fn read_memory_limit() -> Option<u64> {
     std::fs::read_to_string(Path::new(POD_DIR).join(MEMORY_LIMIT_FILE)).ok()?.trim().parse().ok()
 }
@@ -138,17 +152,26 @@ pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// An HAProxy's pod has no such file.
-fn read_access() -> anyhow::Result<Access> {
-    match std::fs::read(Path::new(SECRETS_DIR).join(ACCESS_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound && read_report_key().is_some() => Ok(Access::default()),
-        // The parser's words could quote a key.
-        read => serde_json::from_slice(&read?).ok().with_context(|| format!("cannot read {ACCESS_FILE}")),
+/// Returns the access, and the key for reports. An HAProxy's pod learns only the revision and that key.
+fn read_access() -> anyhow::Result<(Access, ReportKey)> {
+    if Path::new(SECRETS_DIR).join(PROXY_ACCESS_FILE).exists() {
+        let ProxyAccess { revision, report_key } = read_secret_json(PROXY_ACCESS_FILE)?;
+        return Ok((Access { revision, ..Access::default() }, ReportKey::new(&report_key)));
     }
+    let access: Access = read_secret_json(ACCESS_FILE)?;
+    let key = access.internal.as_ref().context("the internal passwords are not there yet")?.report_key_text();
+    Ok((access, ReportKey::new(&key)))
 }
 
-pub fn credential(user: InternalUser) -> anyhow::Result<Credential> {
-    let path = Path::new(SECRETS_DIR).join(user.key());
+fn read_secret_json<T: DeserializeOwned>(name: &str) -> anyhow::Result<T> {
+    let text = std::fs::read(Path::new(SECRETS_DIR).join(name)).with_context(|| format!("cannot read {name}"))?;
+    // The parser's words could quote a key.
+    serde_json::from_slice(&text).ok().with_context(|| format!("cannot read {name}"))
+}
+
+/// Returns the token of an NFS server, which has it in a file of its own.
+pub fn read_token() -> anyhow::Result<Credential> {
+    let path = Path::new(SECRETS_DIR).join(InternalUser::Operator.key());
     std::fs::read_to_string(&path).map(Credential::new).with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -51,7 +51,7 @@ struct Agent {
 
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
-    let server = LocalServer::new(SENTINEL_PORT, pod.token()?);
+    let server = LocalServer::new(SENTINEL_PORT, &pod);
     let report = SentinelReport {
         server: waiting(None),
         current_epoch: config::stored_epoch(),

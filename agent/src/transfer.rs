@@ -64,7 +64,7 @@ impl Transfers {
             pod: pod.name.clone(),
             settings: pod.settings.clone(),
             outside: pod.access.outside.clone(),
-            token: pod.token().map_err(Refusal::new)?,
+            token: pod.token(),
             report: self.report.clone(),
             wanted,
         };

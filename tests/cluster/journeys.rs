@@ -6,7 +6,7 @@ use redisop_tests::space::Space;
 use redisop_tests::{nodes, on_each_server, sandbox};
 use serde_json::{Value, json};
 
-use crate::{crashes, handover, isolation, plugin, restart, settings};
+use crate::{crashes, handover, internal_passwords, isolation, plugin, restart, settings};
 
 const DEBIAN_13_SERVERS: [&str; 2] = ["redis:8.0", "valkey:8.1"];
 const DEBIAN_13_HAPROXY: &str = "haproxy:3.0";
@@ -64,6 +64,7 @@ fn a_night_on_call(image: &str) -> Result<()> {
         [
             plugin::it_works_from_outside_the_pod_network_with_few_rights,
             handover::an_unfit_target_is_refused,
+            internal_passwords::they_rotate_without_a_restart_or_a_failover,
             handover::failovers_and_a_deletion_lose_nothing,
             isolation::nothing_changes_without_credentials_and_none_are_given_away,
             crashes::the_master_service_follows_a_kill_and_a_freeze,

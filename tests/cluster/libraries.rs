@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use redisop_tests::instance::Instance;
 use redisop_tests::space::Space;
-use redisop_tests::{Sharded, eventually, sandbox};
+use redisop_tests::{Database, Sharded, eventually, sandbox};
 use serde_json::{Value, json};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -149,7 +149,7 @@ fn idle_and_work(instance: &Instance<'_>, libraries: &[Library], services: &[&st
     let mut applications = vec![];
     for service in services {
         // A library does not wait for kube-proxy to learn of a new Service.
-        redisop_tests::Database::client(instance, service)?;
+        instance.client(service)?;
         for library in libraries {
             for user in ["default", library.example_user()] {
                 applications.push(Application::start(instance, sources.path(), *library, service, user)?);

@@ -11,6 +11,7 @@ mod fields;
 mod guests;
 mod handover;
 mod idle;
+mod internal_passwords;
 mod isolation;
 mod journeys;
 mod last_resort;

@@ -10,9 +10,11 @@ use redisop_api::redis::Location;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
+use crate::internal_passwords::InternalPasswords;
 use crate::report::Rejection;
 
 pub const ACCESS_FILE: &str = "access.json";
+pub const PROXY_ACCESS_FILE: &str = "proxy-access.json";
 pub const DEFAULT_USER: &str = "default";
 
 /// It has no `Debug`, which keeps it out of logs.
@@ -26,6 +28,8 @@ pub struct Access {
     /// Whether [`DEFAULT_USER`] needs no password on the Sentinels in any case.
     pub are_sentinels_open: bool,
     pub tls: Option<Certificates>,
+    /// Absent until `<name>-internal` has been generated. No pod starts before that.
+    pub internal: Option<InternalPasswords>,
     /// Present for a cluster without `spec.tls`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bus: Option<Bus>,
@@ -51,6 +55,15 @@ pub enum BusStage {
     Switching,
     /// Nodes announce their true TLS port.
     Done,
+}
+
+/// All that an HAProxy's agent gets of the [`Access`].
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyAccess {
+    pub revision: String,
+    /// From [`InternalPasswords::report_key_text`].
+    pub report_key: String,
 }
 
 /// What the agents may reach besides their own instance.
@@ -138,6 +151,11 @@ pub struct AccessReport {
 }
 
 impl Access {
+    /// Returns the part that HAProxy's pods get.
+    pub fn for_proxy(&self) -> Option<ProxyAccess> {
+        Some(ProxyAccess { revision: self.revision.clone(), report_key: self.internal.as_ref()?.report_key_text() })
+    }
+
     /// Returns the certificates that the servers load: those of `spec.tls`, or else those of the cluster bus.
     pub fn certificates(&self) -> Option<&Certificates> {
         self.tls.as_ref().or(self.bus.as_ref().map(|bus| &bus.certificates))

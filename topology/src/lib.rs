@@ -15,6 +15,7 @@ pub mod election;
 pub mod fixtures;
 pub mod force;
 pub mod info;
+pub mod internal_passwords;
 pub mod lease;
 pub mod nfs;
 pub mod picture;

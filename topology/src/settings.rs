@@ -2,6 +2,7 @@
 //!
 //! Agents outlive upgrades of the operator, so a field may be added here but never renamed or removed.
 
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use redisop_api::names::InstanceName;
@@ -12,11 +13,10 @@ use crate::tls::Trust;
 
 pub const SETTINGS_DIR: &str = "/redisop/settings";
 pub const SETTINGS_FILE: &str = "settings.json";
-/// Holds a file for each [`InternalUser`], [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one.
+/// Holds [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one. An HAProxy's pod has only
+/// [`crate::access::PROXY_ACCESS_FILE`] there, and an NFS server only the operator's password.
 pub const SECRETS_DIR: &str = "/redisop/secrets";
 pub const PASSWORD_FILE: &str = "password";
-/// The only file in an HAProxy's [`SECRETS_DIR`]. The other pods derive the key.
-pub const REPORT_KEY_FILE: &str = "report-key";
 /// Holds [`MEMORY_LIMIT_FILE`], through the downward API.
 pub const POD_DIR: &str = "/redisop/pod";
 /// The memory limit of the server's container, in bytes. It is empty without a limit.
@@ -101,16 +101,18 @@ impl InternalUser {
     }
 }
 
-/// A password that stays out of logs, and off the network in the clear where TLS is on.
+/// A password that stays out of logs, and off the network in the clear where TLS is on. Clones share the password, so
+/// that all of them follow a rotation.
 #[derive(Clone)]
 pub struct Credential {
-    text: String,
+    /// The password in use, and then the others that are accepted.
+    passwords: Arc<RwLock<Vec<String>>>,
     trust: Option<Trust>,
 }
 
 impl Credential {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), trust: None }
+        Self { passwords: Arc::new(RwLock::new(vec![text.into()])), trust: None }
     }
 
     /// From now on it is sent only over TLS, and only to those who are trusted.
@@ -122,8 +124,19 @@ impl Credential {
         self.trust.as_ref()
     }
 
-    pub fn expose(&self) -> &str {
-        &self.text
+    /// Replaces the passwords in every clone. The first is the one to use.
+    pub fn replace<'a>(&self, accepted: impl Iterator<Item = &'a str>) {
+        *self.passwords.write().unwrap_or_else(PoisonError::into_inner) = accepted.map(str::to_owned).collect();
+    }
+
+    /// Returns every password that is accepted from others.
+    pub fn accepted(&self) -> Vec<String> {
+        self.passwords.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Returns the password to send.
+    pub fn expose(&self) -> String {
+        self.accepted().into_iter().next().unwrap_or_default()
     }
 }
 

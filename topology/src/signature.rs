@@ -20,9 +20,10 @@ pub const RENEWAL_HEADER: &str = "redisop-renewal";
 /// The request header with the controller's signed list of the addresses of the data pods and Sentinels.
 pub const PEERS_HEADER: &str = "redisop-peers";
 
-/// The key that all pods of an instance and the controller share.
+/// The key that all pods of an instance and the controller share. During a rotation it has two parts: it signs with the
+/// first, and accepts the signatures of both.
 #[derive(Clone)]
-pub struct ReportKey(hmac::Key);
+pub struct ReportKey(Vec<hmac::Key>);
 
 impl ReportKey {
     /// Returns the text of the key that belongs to the operator's password. HAProxy's pods get only this.
@@ -30,9 +31,9 @@ impl ReportKey {
         hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, operator_password), b"redisop report key"))
     }
 
-    /// Makes the key from the text that [`Self::derive`] returns.
-    pub fn new(text: &[u8]) -> Self {
-        Self(hmac::Key::new(hmac::HMAC_SHA256, text))
+    /// Makes the key from the texts that [`Self::derive`] returns, with a space between them.
+    pub fn new(text: &str) -> Self {
+        Self(text.split(' ').map(|part| hmac::Key::new(hmac::HMAC_SHA256, part.as_bytes())).collect())
     }
 
     /// Signs the report of the pod at `ip` for one request.
@@ -71,11 +72,12 @@ impl ReportKey {
     }
 
     fn sign(&self, message: &[u8]) -> String {
-        hex::encode(hmac::sign(&self.0, message))
+        hex::encode(hmac::sign(&self.0[0], message))
     }
 
     fn has_signed(&self, message: &[u8], signature: &str) -> bool {
-        hex::decode(signature).is_ok_and(|signature| hmac::verify(&self.0, message, &signature).is_ok())
+        hex::decode(signature)
+            .is_ok_and(|signature| self.0.iter().any(|key| hmac::verify(key, message, &signature).is_ok()))
     }
 }
 
@@ -122,7 +124,7 @@ mod tests {
     #[test]
     fn a_report_counts_only_with_the_signature_for_this_challenge_address_and_body() {
         let mut scene = Scene::healthy();
-        let (key, other_key) = (ReportKey::new(b"ours"), ReportKey::new(b"theirs"));
+        let (key, other_key) = (ReportKey::new("ours"), ReportKey::new("theirs"));
         let body = serde_json::to_vec(scene.report("cache-redis-0")).unwrap();
         let mut verifier = Verifier { instance: scene.name.clone(), key: Some(key.clone()), requires_signature: true };
         let verdict = |verifier: &Verifier, signature: Option<String>| {
@@ -144,19 +146,19 @@ mod tests {
 
     #[test]
     fn a_list_of_peers_counts_only_as_it_was_signed() {
-        let (key, peers) = (ReportKey::new(b"ours"), vec![data_ip(0), "fd00::7".parse().unwrap()]);
+        let (key, peers) = (ReportKey::new("ours"), vec![data_ip(0), "fd00::7".parse().unwrap()]);
         let header = key.sign_peers(&peers);
         assert_eq!(key.read_peers(&header), Some(peers));
         assert_eq!(key.read_peers(&format!("10.0.0.1,{header}")), None);
-        assert_eq!(ReportKey::new(b"theirs").read_peers(&header), None);
+        assert_eq!(ReportKey::new("theirs").read_peers(&header), None);
     }
 
     #[test]
     fn a_renewal_counts_only_as_it_was_signed() {
-        let (key, renewal) = (ReportKey::new(b"ours"), Renewal { epoch: 5, duration: Duration::from_secs(2) });
+        let (key, renewal) = (ReportKey::new("ours"), Renewal { epoch: 5, duration: Duration::from_secs(2) });
         let header = key.sign_renewal(renewal);
         assert_eq!(key.read_renewal(&header), Some(renewal));
         assert_eq!(key.read_renewal(&header.replacen('5', "6", 1)), None);
-        assert_eq!(ReportKey::new(b"theirs").read_renewal(&header), None);
+        assert_eq!(ReportKey::new("theirs").read_renewal(&header), None);
     }
 }

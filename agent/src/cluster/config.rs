@@ -39,7 +39,7 @@ pub async fn prepare(
     is_replica: bool,
 ) -> anyhow::Result<Command> {
     tracing::info!(is_replica, "starting the server");
-    let (program, replication) = (Program::find().await?, pod::credential(InternalUser::Replication)?);
+    let (program, replication) = (Program::find().await?, pod.password(InternalUser::Replication));
     let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
     for setting in bus::settings(pod, &program.version)? {
@@ -60,8 +60,8 @@ pub async fn prepare(
         .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
         .line(shutdown_timeout(pod))
         .line(["masteruser", &master_user(shard, switches)])
-        .line(["masterauth", replication.expose()]);
-    Logins::load(&pod.access)?.write_for_node(shard, &replication, switches.feeds_replicas, &mut file);
+        .line(["masterauth", replication]);
+    Logins::of(pod).write_for_node(shard, switches.feeds_replicas, &mut file);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
     folder.admit(&program.version, is_replica)?;

@@ -15,7 +15,7 @@ use redisop_topology::cluster::view::NodeId;
 use redisop_topology::info::Info;
 use redisop_topology::picture::Picture;
 use redisop_topology::server::Server;
-use redisop_topology::settings::Credential;
+use redisop_topology::settings::{Credential, InternalUser};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -63,6 +63,7 @@ struct Transfer {
     /// Only after a move was cut short. Otherwise a source that was frozen and replaced could undo later writes.
     may_replace: bool,
     token: Credential,
+    replication_password: String,
     own_report: watch::Receiver<Published>,
     picture: watch::Receiver<Picture>,
 }
@@ -177,6 +178,7 @@ impl Agent {
             may_replace: open.is_some(),
             target_address: SocketAddr::new(head.ip, super::bus::migration_port(&self.pod)),
             token: self.server.token().clone(),
+            replication_password: self.pod.password(InternalUser::Replication).to_owned(),
             own_report: self.publisher.subscribe(),
             picture: self.picture.clone(),
         };

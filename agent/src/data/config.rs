@@ -7,7 +7,7 @@ use redisop_api::names::REDIS_PORT;
 use redisop_api::redis::{ServerConfig, is_append_only};
 use redisop_conduct::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
 use redisop_topology::access::SourceLogin;
-use redisop_topology::settings::{Credential, DATA_DIR, InternalUser};
+use redisop_topology::settings::{DATA_DIR, InternalUser};
 use tokio::process::Command;
 
 use super::folder::DataFolder;
@@ -36,7 +36,7 @@ impl Upstream {
 pub fn link_settings(source: Option<&SourceLogin>, pod: &Pod) -> anyhow::Result<Vec<[String; 2]>> {
     let (user, password) = match source {
         Some(login) => (login.username.clone().unwrap_or_default(), login.password.clone().unwrap_or_default()),
-        None => (InternalUser::Replication.name(), pod::credential(InternalUser::Replication)?.expose().to_owned()),
+        None => (InternalUser::Replication.name(), pod.password(InternalUser::Replication).to_owned()),
     };
     let switch = |is_on: bool| if is_on { "yes" } else { "no" }.to_owned();
     // The source's Sentinels then send no client here.
@@ -55,10 +55,10 @@ pub async fn prepare(
     let master = upstream.map(Upstream::address);
     tracing::info!(?master, "starting the server");
     let program = Program::find().await?;
-    let replication = pod::credential(InternalUser::Replication)?;
+    let replication = pod.password(InternalUser::Replication);
     let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
-    let mut file = complete(file, pod.ip, &Logins::load(&pod.access)?, &replication, master);
+    let mut file = complete(file, pod.ip, &Logins::of(pod), replication, master);
     file.line(["min-replicas-to-write", &fence::at_start(&pod.settings, master.is_none()).to_string()])
         .line(["min-replicas-max-lag", &fence::MOST_LAG_SECONDS.to_string()])
         .line(shutdown_timeout(pod));
@@ -103,7 +103,7 @@ fn complete(
     mut file: ConfigFile,
     ip: IpAddr,
     logins: &Logins<'_>,
-    replication: &Credential,
+    replication: &str,
     master: Option<SocketAddr>,
 ) -> ConfigFile {
     let priority = if master.is_some() { NEVER_PROMOTE } else { USUAL_PRIORITY };
@@ -112,11 +112,11 @@ fn complete(
         .line(["replica-announce-ip", &ip.to_string()])
         .line(["replica-priority", &priority.to_string()])
         .line(["masteruser", &InternalUser::Replication.name()])
-        .line(["masterauth", replication.expose()]);
+        .line(["masterauth", replication]);
     if let Some(master) = master {
         file.line(["replicaof", &master.ip().to_string(), &master.port().to_string()]);
     }
-    logins.write_for_server(replication, &mut file);
+    logins.write_for_server(&mut file);
     file
 }
 
@@ -124,6 +124,7 @@ fn complete(
 mod tests {
     use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
     use redisop_topology::fixtures::{Scene, data_ip};
+    use redisop_topology::internal_passwords::{InternalPasswords, PasswordSet};
 
     use super::*;
 
@@ -133,16 +134,12 @@ mod tests {
         settings.insert("loadmodule".into(), vec!["/modules/bloom.so CAPACITY 10".into()]);
         settings.insert("client-output-buffer-limit".into(), vec!["pubsub 1mb 1mb 5".into()]);
         let login = Login { hashes: vec![hashed(b"a b\n")], ..Login::default() };
-        let access = Access { users: [(DEFAULT_USER.into(), login)].into(), ..Access::default() };
-        let logins = Logins { operator: Credential::new("o"), sentinel: Credential::new("s"), access: &access };
+        let used = PasswordSet { operator: "o".into(), replication: "r".into(), sentinel: "s".into() };
+        let internal = Some(InternalPasswords { used, rotation: None });
+        let access = Access { users: [(DEFAULT_USER.into(), login)].into(), internal, ..Access::default() };
+        let logins = Logins { access: &access, local_password: "l" };
         let modules = ["/modules/bloom.so".into(), "/modules/json.so".into()];
-        let file = complete(
-            users_part(&settings, &modules),
-            data_ip(1),
-            &logins,
-            &Credential::new("r"),
-            Some((data_ip(0), 6379).into()),
-        );
+        let file = complete(users_part(&settings, &modules), data_ip(1), &logins, "r", Some((data_ip(0), 6379).into()));
         insta::assert_snapshot!(file.text());
     }
 }

@@ -21,9 +21,8 @@ fn path() -> PathBuf {
 
 pub async fn prepare(pod: &Pod, start: &Start, admitter: &mut Admitter) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
-    let (program, logins) = (Program::find().await?, Logins::load(&pod.access)?);
-    let (mut file, host) =
-        (render(pod, start, &logins), Host::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
+    let (program, logins) = (Program::find().await?, Logins::of(pod));
+    let (mut file, host) = (render(pod, start), Host::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
     tls::listen(pod.tls.as_ref(), SENTINEL_PORT, &mut file)?;
     logins.write_for_sentinel(host, &mut file);
     admitter.note_start(pod, host);
@@ -49,10 +48,10 @@ pub fn options(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
     ]
 }
 
-fn render(pod: &Pod, start: &Start, logins: &Logins<'_>) -> ConfigFile {
+fn render(pod: &Pod, start: &Start) -> ConfigFile {
     let name = pod.settings.sentinel.master_name.as_str();
     let (redis_port, sentinel_port) = (REDIS_PORT.to_string(), SENTINEL_PORT.to_string());
-    let (user, password) = (InternalUser::Sentinel.name(), logins.sentinel.expose());
+    let (user, password) = (InternalUser::Sentinel.name(), pod.password(InternalUser::Sentinel));
     let [(_, quorum), options @ ..] = options(&tuning(&pod.settings, false));
     let current_epoch = start.current_epoch.to_string();
 

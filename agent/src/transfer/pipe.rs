@@ -13,7 +13,7 @@ use crate::pod::Pod;
 
 /// The snapshot goes to the standard output, and then its size and checksum to the standard error.
 pub async fn send(pod: &Pod) -> Result<()> {
-    let (mut snapshot, info) = snapshot::take(&pod.token()?).await?;
+    let (mut snapshot, info) = snapshot::take(&pod.token()).await?;
     let mut output = std::io::stdout().lock();
     while let Some(chunk) = snapshot.next().await? {
         output.write_all(&chunk)?;

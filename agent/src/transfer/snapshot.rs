@@ -38,7 +38,7 @@ pub async fn take(token: &Credential) -> Result<(Snapshot, Info)> {
     let info = Server::connect(address, token, PATIENCE).await?.info().await?;
     let mut stream = BufReader::with_capacity(CHUNK, timeout(PATIENCE, server::dial(address, token)).await??);
     let operator = InternalUser::Operator.name();
-    for words in [&["AUTH", &operator, token.expose()][..], &["REPLCONF", "capa", "eof", "rdb-only", "1"], &["SYNC"]] {
+    for words in [&["AUTH", &operator, &token.expose()][..], &["REPLCONF", "capa", "eof", "rdb-only", "1"], &["SYNC"]] {
         let command = cmd(words[0]).arg(&words[1..]).get_packed_command();
         timeout(PATIENCE, async { stream.write_all(&command).await.and(stream.flush().await) }).await??;
         if words[0] != "SYNC" {

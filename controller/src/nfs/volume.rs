@@ -99,7 +99,9 @@ pub fn plan(
         storage_class_name: Some(class.name_any()),
         persistent_volume_reclaim_policy: class.reclaim_policy.clone(),
         // The last of two options counts, so a class can still say `resvport`.
-        mount_options: Some([MOUNT_OPTION.to_owned()].into_iter().chain(class.mount_options.iter().flatten().cloned()).collect()),
+        mount_options: Some(
+            [MOUNT_OPTION.to_owned()].into_iter().chain(class.mount_options.iter().flatten().cloned()).collect(),
+        ),
         ..PersistentVolumeSpec::default()
     };
     let annotations = Some([(PROVISIONED_BY.into(), PROVISIONER.into())].into());

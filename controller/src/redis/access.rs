@@ -6,6 +6,7 @@ mod authority;
 mod bus;
 mod certificates;
 mod connection;
+mod internal;
 mod outside;
 mod passwords;
 #[cfg(test)]
@@ -19,8 +20,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Password, Problem, reason};
-use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER, rules_field};
-use redisop_topology::settings::{Credential, InternalUser, PASSWORD_FILE, REPORT_KEY_FILE};
+use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field};
+use redisop_topology::internal_passwords::InternalPasswords;
+use redisop_topology::settings::{Credential, PASSWORD_FILE};
 use redisop_topology::signature::ReportKey;
 use redisop_topology::survey::PodView;
 use redisop_topology::tls::Trust;
@@ -85,31 +87,34 @@ impl Vault {
 
     /// The Secrets that the pods' passwords are from.
     pub fn sources_in_effect(&self, name: &InstanceName) -> BTreeSet<String> {
-        self.access(name)
-            .into_iter()
-            .flat_map(|access| access.users.into_values())
-            .map(|login| login.source.0)
-            .collect()
+        match self.access(name) {
+            Some(access) => access.users.into_values().map(|login| login.source.0).collect(),
+            // Nothing else has the internal passwords then, so new ones could not be brought in by a rotation.
+            None => [name.internal_secret()].into(),
+        }
     }
 
-    /// Returns the text of the key that signs the reports. The agents' Secret keeps it while the internal one is missing.
-    pub fn report_key(&self, name: &InstanceName) -> Option<Vec<u8>> {
-        match self.own_value(name, &name.internal_secret(), InternalUser::Operator.key()) {
-            Some(password) => Some(ReportKey::derive(password).into_bytes()),
-            None => self.own_value(name, &name.access_secret(), REPORT_KEY_FILE).map(<[u8]>::to_vec),
-        }
+    /// Returns the internal passwords that the pods have, or will be given.
+    fn internal_passwords(&self, name: &InstanceName) -> Option<InternalPasswords> {
+        let first = || Some(InternalPasswords { used: self.internal_source(name)?, rotation: None });
+        self.access(name).and_then(|access| access.internal).or_else(first)
+    }
+
+    /// Returns the key that signs the reports.
+    pub fn report_key(&self, name: &InstanceName) -> Option<ReportKey> {
+        Some(ReportKey::new(&self.internal_passwords(name)?.report_key_text()))
     }
 
     /// For the agents. There is none while it could only be sent in the clear to an instance with TLS.
     pub fn token(&self, seen: &Observation) -> Option<Credential> {
         let name = &seen.name;
-        let password = self.own_value(name, &name.internal_secret(), InternalUser::Operator.key())?;
+        let token = self.internal_passwords(name)?.token();
         let trust = match self.access(name) {
             Some(access) => access.tls.map(|tls| Trust::of(&tls.trusted)),
             None if seen.instance.tls.is_some() && seen.faults.is_empty() => return None,
             None => None,
         };
-        Some(Credential::new(String::from_utf8_lossy(password)).only_for(trust))
+        Some(token.only_for(trust))
     }
 
     /// The Secret with this content, unless it has that already.
@@ -144,6 +149,7 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     }
     let is_enough = |access: &Access| {
         access.tls.is_some() == instance.tls.is_some()
+            && access.internal.is_some()
             && access.bus.is_some() == bus::is_needed(instance)
             && (instance.password == Password::None || access.users.contains_key(DEFAULT_USER))
     };
@@ -186,6 +192,7 @@ impl AccessPlan {
             after.users = passwords::wanted(name, instance, vault, &before.users);
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
+        after.internal = self.next_internal(seen, vault, &before);
         (after.outside, self.state.lacks) = outside::wanted(name, instance, vault);
         if have_users {
             note_proven_rules(&seen.survey.pods, &before, &mut after);
@@ -213,7 +220,7 @@ impl AccessPlan {
         let password = passwords::in_effect(name, instance, vault, &after).or(vault.value(&secret, PASSWORD_FILE));
         let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
         data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
-        data.extend(vault.report_key(name).map(|key| (REPORT_KEY_FILE, key)));
+        data.extend(after.for_proxy().map(|part| (PROXY_ACCESS_FILE, serde_json::to_vec(&part).unwrap_or_default())));
         self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 
@@ -291,6 +298,7 @@ fn differs_for_agents(before: &Access, after: &Access) -> bool {
     };
     logins(before) != logins(after)
         || before.are_sentinels_open != after.are_sentinels_open
+        || before.internal != after.internal
         || !has_same_tls
         || before.bus.as_ref().map(|bus| bus.stage) != after.bus.as_ref().map(|bus| bus.stage)
         || before.outside != after.outside

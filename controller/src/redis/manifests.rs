@@ -14,6 +14,8 @@ use redisop_api::redis::{Instance, Pods, Service};
 use redisop_topology::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
+#[cfg(test)]
+pub use self::pod::LAYOUT;
 pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
 use crate::default_requests::DefaultRequests;
 use crate::nodes::ReadinessLabel;

@@ -129,7 +129,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let (finished, operations) =
         context.common.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
     let pods = context.common.caches.pods(&name);
-    let survey = survey(context, &name, &pods, vault.report_key(&name).map(|text| ReportKey::new(&text))).await;
+    let survey = survey(context, &name, &pods, vault.report_key(&name)).await;
     let setup = Setup {
         agent_image: &context.common.agent_image,
         node_label,

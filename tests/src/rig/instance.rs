@@ -15,13 +15,15 @@ use redisop_api::operation::TargetKind;
 use redisop_api::redis::{Instance as Spec, Password};
 use redisop_api::target::Target;
 use redisop_certs::issue::Bundle;
-use redisop_topology::access::{Bus, BusStage, Certificates, ACCESS_FILE, Access, DEFAULT_USER, Login, hashed};
+use redisop_topology::access::{
+    ACCESS_FILE, Access, Bus, BusStage, Certificates, DEFAULT_USER, Login, PROXY_ACCESS_FILE, hashed,
+};
+use redisop_topology::internal_passwords::{InternalPasswords, PasswordSet};
 use redisop_topology::report::Unreachable;
 use redisop_topology::settings::{
-    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, SECRETS_DIR, SETTINGS_DIR,
-    SETTINGS_FILE, Settings,
+    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE,
+    Settings,
 };
-use redisop_topology::signature::ReportKey;
 use redisop_topology::survey::PodView;
 use serde_json::Value;
 
@@ -69,7 +71,13 @@ pub enum Stop {
 }
 
 impl RigInstance {
-    pub(super) fn create(network: &Arc<Network>, kind: TargetKind, name: &str, written: Value, bus_stage: BusStage) -> Result<Self> {
+    pub(super) fn create(
+        network: &Arc<Network>,
+        kind: TargetKind,
+        name: &str,
+        written: Value,
+        bus_stage: BusStage,
+    ) -> Result<Self> {
         let name = InstanceName::new("rig", name).of_kind(kind);
         let instance = Self(Arc::new(State {
             network: network.clone(),
@@ -110,15 +118,13 @@ impl RigInstance {
         ensure!(spec.tls.is_none(), "the rig has no TLS");
         fs::create_dir_all(&secrets)?;
         fs::create_dir_all(self.0.directory.join("settings"))?;
-        for user in InternalUser::ALL {
-            fs::write(secrets.join(user.key()), self.internal_password(user)?)?;
-        }
-        let (for_haproxy, password) =
-            (self.0.directory.join("haproxy-secrets"), self.internal_password(InternalUser::Operator)?);
-        fs::create_dir_all(&for_haproxy)?;
-        fs::write(for_haproxy.join(REPORT_KEY_FILE), ReportKey::derive(password.as_bytes()))?;
         let mut access =
             Access { revision: "1".into(), are_sentinels_open: !spec.sentinels.need_password, ..Access::default() };
+        let used = PasswordSet::collect(|user| self.internal_password(user).ok()).context("a password is missing")?;
+        access.internal = Some(InternalPasswords { used, rotation: None });
+        let for_haproxy = self.0.directory.join("haproxy-secrets");
+        fs::create_dir_all(&for_haproxy)?;
+        fs::write(for_haproxy.join(PROXY_ACCESS_FILE), serde_json::to_vec(&access.for_proxy())?)?;
         if spec.sharding.is_some() {
             let issued = Bundle::default().renewed(&self.0.name.cluster_service(), time::OffsetDateTime::now_utc())?;
             let Bundle { trusted, certificate, key, .. } = issued.context("no certificate was issued")?;

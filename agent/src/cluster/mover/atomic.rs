@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use redis::{Value, cmd};
 use redisop_topology::cluster::slots::Slots;
-use redisop_topology::settings::InternalUser;
 
 use super::Transfer;
-use crate::{acl, pod};
+use crate::acl;
 
 const POLL: Duration = Duration::from_millis(20);
 const FENCE: &str = "min-replicas-to-write";
@@ -45,7 +44,7 @@ impl Transfer {
         match way {
             Way::TargetPulls => self.pull(slots).await,
             Way::SourcePushes => {
-                let sender = acl::slot_sender(shard, &pod::credential(InternalUser::Replication)?);
+                let sender = acl::slot_sender(shard, &self.replication_password);
                 self.target.server.query::<()>(cmd("ACL").arg("SETUSER").arg(sender)).await?;
                 self.push(slots).await
             }

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use anyhow::ensure;
 use redisop_topology::cluster::roster::{Peer, Roster};
 use redisop_topology::cluster::slots::Slots;
+use redisop_topology::settings::InternalUser;
 use tracing::info;
 
 use super::atomic::Way;
@@ -37,6 +38,7 @@ impl Agent {
             target_address: SocketAddr::new(self.pod.ip, crate::cluster::bus::migration_port(&self.pod)),
             may_replace: false,
             token: self.server.token().clone(),
+            replication_password: self.pod.password(InternalUser::Replication).to_owned(),
             own_report: self.publisher.subscribe(),
             picture: self.picture.clone(),
         };

@@ -26,23 +26,30 @@ impl AccessPlan {
             return self.own_certificate(seen, vault, &seen.name.tls_secret(), &names(&seen.name, tls, domain), now);
         };
         let stored = read_bundle(vault, secret);
-            let fault = fault(&stored, seen.instance.sharding.is_some(), now);
-            // That it or one of its keys is missing has been said.
-            if let Some(fault) =
-                fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(secret, key).is_some()))
-            {
-                let next_step = "Correct it. Until then, pods keep the certificates that they have";
-                self.state.problems.push(Problem::new(
-                    reason::SECRET_UNUSABLE,
-                    format!("in the Secret {secret}, {fault}"),
-                    next_step,
-                ));
-            }
+        let fault = fault(&stored, seen.instance.sharding.is_some(), now);
+        // That it or one of its keys is missing has been said.
+        if let Some(fault) =
+            fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(secret, key).is_some()))
+        {
+            let next_step = "Correct it. Until then, pods keep the certificates that they have";
+            self.state.problems.push(Problem::new(
+                reason::SECRET_UNUSABLE,
+                format!("in the Secret {secret}, {fault}"),
+                next_step,
+            ));
+        }
         fault.is_none().then_some(stored)
     }
 
     /// Keeps our own CA and a certificate for these names in the Secret. Returns them once they are stored and current.
-    pub(super) fn own_certificate(&mut self, seen: &Observation, vault: &Vault, secret: &str, names: &[String], now: Timestamp) -> Option<Bundle> {
+    pub(super) fn own_certificate(
+        &mut self,
+        seen: &Observation,
+        vault: &Vault,
+        secret: &str,
+        names: &[String],
+        now: Timestamp,
+    ) -> Option<Bundle> {
         let (name, stored) = (&seen.name, read_bundle(vault, secret));
         if vault.is_foreign(name, secret) {
             self.state.problems.push(secrets::unlabelled(name, "Secret", secret));
@@ -53,7 +60,9 @@ impl AccessPlan {
         };
         match renewed {
             Ok(renewed) => {
-                if renewed.trusted != stored.trusted && vault.access(name).is_some_and(|access| access.certificates().is_some()) {
+                if renewed.trusted != stored.trusted
+                    && vault.access(name).is_some_and(|access| access.certificates().is_some())
+                {
                     self.notify(
                         true,
                         "NewAuthority",

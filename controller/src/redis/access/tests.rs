@@ -1,11 +1,16 @@
 use std::time::Duration;
 
+use redisop_api::cluster::RedisClusterSpec;
+use redisop_api::findings::Findings;
+use redisop_api::names::LAYOUT_ANNOTATION;
 use redisop_certs::issue::certificates;
-use redisop_topology::access::hashed;
+use redisop_topology::access::{BusStage, hashed};
 use redisop_topology::fixtures::Scene;
+use redisop_topology::settings::InternalUser;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::redis::manifests::LAYOUT;
 use crate::redis::plan::tests::{NOW, edit, observed};
 
 const OVERLAP: Duration = Duration::from_secs(600);
@@ -22,6 +27,7 @@ impl World {
         let mut world = Self { seen: observed(Scene::healthy()), vault: Vault::default(), now: NOW };
         edit(&mut world.seen, spec);
         world.set("cache-auth", "password", "one");
+        world.set_internal("old");
         world.settle();
         world
     }
@@ -35,6 +41,10 @@ impl World {
             .data
             .get_or_insert_default()
             .insert(key.into(), ByteString(value.into()));
+    }
+
+    fn set_internal(&mut self, password: &str) {
+        InternalUser::ALL.into_iter().for_each(|user| self.set("cache-internal", user.key(), password));
     }
 
     fn text(&self, secret: &str, key: &str) -> String {
@@ -215,4 +225,57 @@ fn running_pods_keep_tls_as_they_have_it() {
     world.seen.survey.pods.clear();
     world.settle();
     assert!(world.access().tls.is_some());
+}
+
+fn set_layouts(world: &mut World, outdated: &str) {
+    for pod in &mut world.seen.survey.pods {
+        pod.annotations.insert(LAYOUT_ANNOTATION.into(), if pod.name == outdated { "2" } else { LAYOUT }.into());
+    }
+}
+
+#[test]
+fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
+    let mut world = World::new(json!({}));
+    let accepted =
+        |world: &World| Vec::from_iter(world.access().internal.unwrap().accepted(InternalUser::Sentinel)).join(" ");
+    set_layouts(&mut world, "cache-redis-1");
+    world.set_internal("new\n");
+    world.settle();
+    assert_eq!(accepted(&world), "old", "a pod of an earlier release could not follow");
+
+    set_layouts(&mut world, "");
+    let last = world.seen.survey.pods.last().unwrap().name.clone();
+    for stage in ["old new", "new old", "new"] {
+        world.spread_to(|_| true);
+        world.settle_with(|pod| pod != last);
+        assert_eq!(accepted(&world), stage);
+    }
+
+    world.set("cache-internal", "sentinel", "two words");
+    world.settle();
+    let problems = plan(&world.seen, &world.vault, "cluster.local", world.now).state.problems;
+    assert_eq!(problems[0].message, "in the Secret cache-internal, sentinel has a space or a character outside ASCII");
+    assert_eq!(accepted(&world), "new");
+}
+
+#[test]
+fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once() {
+    let mut world = World::new(json!({}));
+    world.seen.instance.sharding = RedisClusterSpec::default().resolve(&mut Findings::default()).sharding;
+    let stage = |world: &World| world.access().bus.unwrap().stage;
+    set_layouts(&mut world, "cache-redis-1");
+    world.settle();
+    assert_eq!(stage(&world), BusStage::Plain);
+
+    set_layouts(&mut world, "");
+    for wanted in [BusStage::Switching, BusStage::Done] {
+        world.spread_to(|_| true);
+        world.settle_with(|pod| pod != "cache-redis-1");
+        assert_eq!(stage(&world), wanted);
+    }
+
+    world.vault.0.remove(&world.seen.name.access_secret());
+    world.seen.survey.pods.clear();
+    world.step();
+    assert_eq!(stage(&world), BusStage::Done);
 }

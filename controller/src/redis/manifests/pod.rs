@@ -5,10 +5,9 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Password, Pods};
 use redisop_telemetry::logs::FORMAT_VARIABLE;
-use redisop_topology::access::ACCESS_FILE;
+use redisop_topology::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
 use redisop_topology::settings::{
-    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, REPORT_KEY_FILE, RUN_DIR, SECRETS_DIR,
-    SETTINGS_DIR,
+    DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
 };
 use redisop_topology::survey::PodView;
 use serde_json::{Value, json};
@@ -27,7 +26,7 @@ pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
 /// a limit, it has the node's memory.
 pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
 /// Raise this with a change of the agent or the template that running pods must get. They are then replaced once.
-const LAYOUT: &str = "3";
+pub const LAYOUT: &str = "3";
 
 /// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
 pub fn has_current_layout(pod: &PodView) -> bool {
@@ -210,14 +209,10 @@ fn credentials(name: &InstanceName, instance: &Instance, component: Component) -
         json!({"secret": {"name": secret, "items": items}})
     };
     if component == Component::Haproxy {
-        return vec![source(name.access_secret(), vec![REPORT_KEY_FILE])];
+        return vec![source(name.access_secret(), vec![PROXY_ACCESS_FILE])];
     }
-    let users = InternalUser::ALL.into_iter().filter(|user| is_data || *user != InternalUser::Replication);
     let has_password = instance.password != Password::None && (is_data || instance.sentinels.need_password);
-    vec![
-        source(name.internal_secret(), users.map(InternalUser::key).collect()),
-        source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect()),
-    ]
+    vec![source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect())]
 }
 
 #[cfg(test)]
