@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo unit rig api quick test-list cluster e2e test test-full installed-plugin last-release simulate chaos bench \
+.PHONY: help demo unit rig api quick test-list cluster e2e test test-full test-dist installed-plugin last-release simulate chaos bench \
   up down tools extra-tools build lint crds manifests dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
@@ -65,8 +65,12 @@ test-full: export REDISOP_INSTALLED_PLUGIN = $(abspath $(BUILT))/installed/bin/k
 test-full: export SCHEDULES ?= 3000
 test-full: export PLAN_SEEDS ?= 2
 test-full: FULL := yes
-test-full: extra-tools installed-plugin last-release test
+test-full: extra-tools test-dist installed-plugin last-release test
 	LAB_FAMILY=6 $(WITH_CLUSTER) $(RUN) '$(call tier,cluster) & $(ON_IPV6)'
+
+# What `make dist` packs, from this build.
+test-dist: build
+	release/dist $(BUILT)/dist amd64=$(BUILT)
 
 # The plugin from the last commit, as a user would install it.
 installed-plugin:
@@ -119,7 +123,9 @@ lint: tools
 	$(WITH_TOOLS) helm lint --quiet --strict deploy/chart
 	$(WITH_TOOLS) actionlint
 	$(WITH_TOOLS) promtool test rules tests/monitoring/alerts.yaml
-	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab
+	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab tests/clients
+	$(LAB_TOOLS)/bin/biome lint --error-on-warnings tests/clients
+	rubocop --cache false --format quiet tests/clients
 	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/*.py
 
 crds:

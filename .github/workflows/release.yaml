@@ -8,12 +8,25 @@ defaults:
   run:
     shell: bash
 jobs:
-  build:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - name: Check the tag
+        run: test "$GITHUB_REF_NAME" = "v$(release/version)"
+      - uses: EmbarkStudios/cargo-deny-action@v2
+      - name: Install the tools
+        run: |
+          sudo apt-get update && sudo apt-get install -y mmdebstrap debian-archive-keyring gcc-aarch64-linux-gnu
+          rustup target add aarch64-unknown-linux-gnu
+      - run: make dist ARCHITECTURES="amd64 arm64"
+      - uses: actions/upload-artifact@v4
+        with: {name: linux, path: dist}
+  other-plugins:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-24.04, platform: linux-amd64, target: x86_64-unknown-linux-musl}
-          - {runner: ubuntu-24.04-arm, platform: linux-arm64, target: aarch64-unknown-linux-musl}
           - {runner: macos-15, platform: darwin-amd64, target: x86_64-apple-darwin}
           - {runner: macos-15, platform: darwin-arm64, target: aarch64-apple-darwin}
           - {runner: windows-2022, platform: windows-amd64, target: x86_64-pc-windows-msvc, suffix: .exe}
@@ -25,15 +38,7 @@ jobs:
       SUFFIX: ${{ matrix.suffix }}
     steps:
       - uses: actions/checkout@v4
-      - name: Check the tag
-        run: test "$GITHUB_REF_NAME" = "v$(release/version)"
       - run: rustup target add "$TARGET"
-      - name: Pack the image
-        if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update && sudo apt-get install -y musl-tools
-          cargo build --release --locked --target "$TARGET" -p redisop-agent -p redisop-controller -p redisop-webhook
-          release/image "target/$TARGET/release" dist
       - name: Pack the plugin
         run: |
           cargo build --release --locked --target "$TARGET" -p redisop-plugin
@@ -41,7 +46,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.platform }}", path: dist}
   publish:
-    needs: build
+    needs: [linux, other-plugins]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

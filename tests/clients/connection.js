@@ -5,9 +5,10 @@ import { WAY, host, masterName, password, port, report, username } from "./commo
 export function connect(extra = {}) {
   const options = { username, password, ...extra };
   const sentinel = { sentinels: [{ host, port }], name: masterName, sentinelUsername: username, sentinelPassword: password };
+  // By default, a cluster's subscriber never asks for new addresses, and is lost once every pod has been replaced.
   const client =
     WAY === "cluster"
-      ? new Cluster([{ host, port }], { redisOptions: options })
+      ? new Cluster([{ host, port }], { redisOptions: options, slotsRefreshInterval: 5000 })
       : new Redis({ ...options, ...(WAY === "sentinel" ? sentinel : { host, port }) });
   return client.on("error", report);
 }

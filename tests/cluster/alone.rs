@@ -7,5 +7,6 @@ mod drains;
 mod installation;
 mod outage;
 mod patroni;
+mod readme;
 mod upgrade;
 mod webhook;

@@ -51,7 +51,7 @@ pub fn nothing_changes_without_credentials_and_none_are_given_away(instance: &In
         &["get", "redisop,pods,statefulsets,configmaps,events", "-o", "json"][..],
         &["logs", "-l", "redisop.dev/kind", "--tail=-1"],
         &["logs", "-n", "redisop-system", "-l", "app.kubernetes.io/name=redisop", "--tail=-1"],
-        &["exec", "cache-redis-0", "--", "sh", "-c", "cat /proc/1/environ /proc/1/cmdline; busybox ps"],
+        &["exec", "cache-redis-0", "--", "sh", "-c", "cat /proc/1/environ && { cat /proc/[0-9]*/cmdline || true; }"],
     ] {
         visible += &space.kubectl(command)?.ok()?;
     }

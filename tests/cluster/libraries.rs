@@ -47,9 +47,10 @@ impl Library {
     const ALL: [Self; 7] =
         [Self::RedisPy, Self::Ioredis, Self::NodeRedis, Self::Bullmq, Self::Celery, Self::Rq, Self::Sidekiq];
 
-    /// The user in the manual's example that is meant for it. RQ and Sidekiq cannot put a prefix before their keys.
+    /// The user in the manual's example that is meant for it. RQ and Sidekiq take no prefix for their keys, and
+    /// Celery subscribes to patterns, which an ACL would have to list one by one.
     fn example_user(self) -> &'static str {
-        if matches!(self, Self::Rq | Self::Sidekiq) { "jobs" } else { "shop" }
+        if matches!(self, Self::Celery | Self::Rq | Self::Sidekiq) { "jobs" } else { "shop" }
     }
 
     /// `sources` is a copy of `tests/clients/`, with the packages of Node.js in it.

@@ -1,5 +1,6 @@
 //! The manual's examples, as a reader would paste them.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use redisop_tests::{Database, shell};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// The blocks of a page, from one heading to another. A manifest is applied.
-fn script(page: &str, [from, to]: [&str; 2]) -> Result<String> {
+pub fn script(page: &str, [from, to]: [&str; 2]) -> Result<String> {
     let text = std::fs::read_to_string(format!("{ROOT}/{page}"))?;
     let part = text.split_once(from).and_then(|(_, rest)| rest.split_once(to)).context("the page has changed")?.0;
     let step = |block: &str| match block.split_once('\n')? {
@@ -22,19 +23,23 @@ fn script(page: &str, [from, to]: [&str; 2]) -> Result<String> {
     Ok(part.split("```").filter_map(step).collect())
 }
 
+/// Returns the command that runs a script in this directory, with the test's namespace as kubectl's default.
+pub fn bash(space: &Space, directory: &Path, script: &str) -> Command {
+    let head = r#"set -ex; kubectl() { command kubectl "$1" -n "$SPACE" "${@:2}"; }"#;
+    // Where the lab's three nodes put the pods decides whether doctor finds them fragile.
+    let script = script.replace("kubectl redisop doctor", "judge kubectl redisop doctor");
+    let mut bash = Command::new("bash");
+    bash.args(["-c", &format!("{head}; judge() {{ \"$@\" || [[ $? == 1 ]]; }}\n{script}")]);
+    bash.env("SPACE", &space.name).current_dir(directory);
+    bash
+}
+
 #[test]
 fn the_examples_work_as_written() -> Result<()> {
     Space::run("manual", |space| {
         let (store, folder) = (Store::start(space, "40m")?, tempfile::tempdir()?);
         std::os::unix::fs::symlink(format!("{ROOT}/deploy"), folder.path().join("deploy"))?;
-        let run = |script: String| {
-            let head = r#"set -ex; kubectl() { command kubectl "$1" -n "$SPACE" "${@:2}"; }"#;
-            let mut bash = Command::new("bash");
-            // Where the lab's three nodes put the pods decides whether doctor finds them fragile.
-            let script = script.replace("kubectl redisop doctor", "judge kubectl redisop doctor");
-            bash.args(["-c", &format!("{head}; judge() {{ \"$@\" || [[ $? == 1 ]]; }}\n{script}")]);
-            shell::run(bash.env("SPACE", &space.name).current_dir(&folder), "")
-        };
+        let run = |script: String| shell::run(&mut bash(space, folder.path(), &script), "");
         run(script("README.md", ["--image REGISTRY", "## Figures"])?)?.expect(0, &["Healthy", "Succeeded"])?;
         Instance { space, name: "cache".into(), kind: Default::default() }.wait_whole()?;
         run(script("docs/runbook.md", ["# Runbook", "## When data"])?)?.expect(0, &["Healthy", "Succeeded"])?;

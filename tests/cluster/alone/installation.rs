@@ -9,8 +9,18 @@ use redisop_tests::{Afterwards, eventually, nodes, operator};
 use serde_json::json;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const OURS: &str = "app.kubernetes.io/name=redisop";
+pub const OURS: &str = "app.kubernetes.io/name=redisop";
 const ELSEWHERE: &str = "operators";
+
+/// Puts the lab's own installation back, from a copy that `tests/lab/components` has made.
+pub fn reinstall(manifests: &str) -> Result<()> {
+    run_line(&format!("kubectl apply --server-side --force-conflicts -k {manifests}"))?.ok()?;
+    operator::wait_for_controllers()?;
+    operator::wait_for_pods("webhook", 2)?;
+    eventually("the webhook answers", || {
+        run_line("kubectl create --dry-run=server -f deploy/examples/minimal.yaml")?.ok().map(drop)
+    })
+}
 
 fn wait_operator(namespace: &str, tag: &str, instance: &Instance<'_>) -> Result<()> {
     for part in ["controller", "webhook"] {
@@ -79,12 +89,7 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         run_line(&format!("cp -r deploy {next}"))?.ok()?;
         let _operator = Afterwards(|| {
             run_line(&format!("kubectl delete namespace {ELSEWHERE} --ignore-not-found"))?.ok()?;
-            run_line(&format!("kubectl apply --server-side --force-conflicts -k {current}"))?.ok()?;
-            operator::wait_for_controllers()?;
-            operator::wait_for_pods("webhook", 2)?;
-            eventually("the webhook answers", || {
-                run_line("kubectl create --dry-run=server -f deploy/examples/minimal.yaml")?.ok().map(drop)
-            })
+            reinstall(&current)
         });
 
         run_line(&format!("sed -i s/{VERSION}$/next/ {next}/kustomization.yaml"))?.ok()?;

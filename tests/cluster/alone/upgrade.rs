@@ -19,8 +19,6 @@ use serde_json::{Value, json};
 const KEYS: usize = 5000;
 const RELEASED_IMAGE: &str = "redisop:released";
 const CURRENT_IMAGE: &str = concat!("redisop:", env!("CARGO_PKG_VERSION"));
-/// The lab has no other tag of it.
-const NFS_IMAGE: &str = concat!("redisop-nfs:", env!("CARGO_PKG_VERSION"));
 
 fn install(manifests: &str) -> Result<()> {
     run_line(&format!("kubectl apply --server-side --force-conflicts -k {manifests}"))?.ok()?;
@@ -73,21 +71,55 @@ fn expect_rolled_once(space: &Space, mut pods: Vec<String>) -> Result<()> {
     Ok(())
 }
 
-#[test]
-#[ignore = "it needs a build of the last release"]
-fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
+/// Runs a scenario under the last release, and gives it the function that upgrades the operator.
+fn from_last_release(name: &str, scenario: impl Fn(&Space, &dyn Fn() -> Result<()>) -> Result<()>) -> Result<()> {
     let released = std::env::var("REDISOP_LAST_RELEASE")?;
-    nodes::lab(&["load", &format!("{released}/image.tar")])?.ok().context("run make last-release first")?;
+    for image in ["image", "nfs-image"] {
+        nodes::lab(&["load", &format!("{released}/{image}.tar")])?.ok().context("run make last-release first")?;
+    }
     let copy = tempfile::tempdir()?;
     let current = copy.path().display().to_string();
     run_line(&format!("tests/lab/components {current}"))?.ok()?;
     let _operator = Afterwards(|| install(&current));
     install(&format!("{released}/source/deploy"))?;
+    Space::run(name, |space| scenario(space, &|| install(&current)))
+}
 
-    Space::run("upgrade", |space| {
+#[test]
+#[ignore = "it needs a build of the last release"]
+fn a_cluster_without_tls_gets_an_authenticated_bus_and_an_old_nfs_image_still_serves() -> Result<()> {
+    from_last_release("upgrade-plain", |space, upgrade| {
+        let spec = json!({"image": "redisop-nfs:released", "exports": [open_export("data")]});
+        let files = space.start_nfs("files", spec)?;
+        Client::new(&files.wait_ready()?)?.mount("/data", ROOT)?.write("/precious", "kept")?;
+        let cluster = space.start_cluster("shop", json!({}))?;
+        cluster.fill(KEYS)?;
+
+        let load = ClusterLoad::start(&cluster)?;
+        upgrade()?;
+        cluster.wait_event("BusAuthenticated")?;
+        cluster.wait_sound()?;
+        for pod in cluster.pod_names("redis")? {
+            assert_eq!(cluster.setting(&pod, "tls-cluster")?, "yes");
+        }
+        cluster.failover(&["--shard=0"])?.ok()?;
+        load.expect_none_lost(&cluster)?;
+        assert_eq!(cluster.missing(KEYS)?, 0);
+        assert_eq!(nodes::lab(&["removals", &space.name])?.ok()?.lines().count(), 6, "each pod is replaced once");
+
+        space.kubectl(&["redisop", "restart", "files"])?.ok()?;
+        assert_eq!(Client::new(&files.wait_ready()?)?.mount("/data", ROOT)?.read("/precious")?, "kept");
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "it needs a build of the last release"]
+fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
+    from_last_release("upgrade", |space, upgrade| {
         let store = Store::start(space, "400m")?;
         let (secure, storage) = (json!({"enabled": true}), json!({"size": "1Gi"}));
-        let files = space.start_nfs("files", json!({"image": NFS_IMAGE, "exports": [open_export("data")]}))?;
+        let files = space.start_nfs("files", json!({"exports": [open_export("data")]}))?;
         let cluster = space.create_cluster("shop", json!({"tls": secure, "storage": storage}))?;
         let spec = json!({
             "tls": secure, "storage": storage, "users": [{"name": "app", "rules": "allkeys +@read"}],
@@ -111,7 +143,7 @@ fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
         let (cache_pods, cluster_pods) = (cache.uids(ALL)?, cluster.uids(ALL)?);
         let cache_load = Load::start(&cache, &[Way::Haproxy, Way::MasterService, Way::WarySentinel])?;
         let cluster_load = ClusterLoad::start(&cluster)?;
-        install(&current)?;
+        upgrade()?;
         for (instance, pods) in [(&cache, &cache_pods), (&cluster, &cluster_pods)] {
             for pod in pods {
                 eventually("a pod is replaced", || {
@@ -132,6 +164,7 @@ fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
         space.kubectl(&["redisop", "restart", "files"])?.expect(0, &["restarted files-0"])?;
         files.wait_ready()?;
         assert_eq!(agent_images(space)?, [CURRENT_IMAGE]);
+        assert!(files.shell("ganesha.nfsd -v")?.contains("V6."));
         // The root, so that the server has only the handle to go by.
         nfs_client.reconnect("/")?;
         assert_eq!(nfs_client.call(json!(["stat", null]))?, held_file);
