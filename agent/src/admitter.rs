@@ -18,6 +18,7 @@ use tracing::{info, warn};
 use crate::acl::{self, Host};
 use crate::cluster::bus;
 use crate::local::LocalServer;
+use crate::modules::LIST_INDEXES;
 use crate::pod::Pod;
 
 pub struct Admitter {
@@ -114,6 +115,8 @@ impl Admitter {
             server.run(&["ACL", "DELUSER", &name]).await?;
             self.users.remove(&name);
         }
+        // A server rejects a rule for a command that it does not know.
+        let has_search = !self.host.is_sentinel() && server.connection().await?.has_command(LIST_INDEXES).await?;
         for (name, mut rules) in wanted {
             if self.users.get(&name) == Some(&rules) {
                 continue;
@@ -128,6 +131,9 @@ impl Admitter {
                     rules = acl::named_user(login, &[], self.host);
                     set_user(server, &name, &rules).await?;
                 }
+            }
+            if has_search {
+                set_user(server, &name, &[format!("+{LIST_INDEXES}")]).await?;
             }
             self.users.insert(name, rules);
         }

@@ -7,6 +7,7 @@ pub mod identity;
 mod mover;
 mod opening;
 mod orders;
+mod time_series;
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -35,6 +36,7 @@ use tracing::{info, warn};
 
 use self::mover::Mover;
 use self::opening::{Change, Opening};
+use self::time_series::TimeSeriesTopology;
 use crate::acl::Host;
 use crate::admitter::Admitter;
 use crate::data::folder::DataFolder;
@@ -76,6 +78,7 @@ struct Agent {
     last_handover: Option<HandoverEnd>,
     /// `maxmemory-clients` is off while slots are imported.
     is_client_limit_lifted: bool,
+    time_series: TimeSeriesTopology,
     tuner: Tuner,
     admitter: Admitter,
     transfers: Transfers,
@@ -119,6 +122,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         opening: Opening::Done,
         last_handover,
         is_client_limit_lifted: false,
+        time_series: TimeSeriesTopology::default(),
         tuner,
         admitter,
         transfers: Transfers::default(),
@@ -244,6 +248,7 @@ impl Agent {
         }
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
             let tune = async {
+                self.time_series.refresh(&self.state.node.view, &mut self.server).await?;
                 config::keep_node_timeout(&self.pod, &self.tuner.report(), &mut self.server).await?;
                 self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await
             };
@@ -378,6 +383,7 @@ impl Agent {
     fn note_exit(&mut self) -> anyhow::Result<()> {
         self.server.disconnect();
         self.mover.abort();
+        self.time_series = TimeSeriesTopology::default();
         (self.opening, self.is_client_limit_lifted) = (Opening::Done, false);
         self.state.note_exit(identity::read(&self.folder, self.place, self.pod.settings.persists)?, Instant::now());
         self.publish();

@@ -178,7 +178,11 @@ fn sent(pod: &redisop_topology::survey::PodView) -> u64 {
 fn a_cluster_comes_back_with_its_slots(image: &str) -> Result<()> {
     Space::run("backup-cluster", |space| {
         let store = Store::start(space, "200m")?;
-        let cache = space.start_cluster("cache", json!({"image": image, "backup": store.location("s3://backups")}))?;
+        // As each upload to AWS has it.
+        let checksum = json!({"name": "AWS_CHECKSUM_ALGORITHM", "value": "sha256"});
+        let template = json!({"spec": {"containers": [{"name": "redis", "env": [checksum]}]}});
+        let spec = json!({"image": image, "backup": store.location("s3://backups"), "podTemplate": template});
+        let cache = space.start_cluster("cache", spec)?;
         write_samples(&mut cache.connect()?)?;
         cache.fill(3000)?;
         let load = ClusterLoad::start(&cache)?;

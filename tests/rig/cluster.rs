@@ -1,6 +1,7 @@
 //! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
 
 mod bus;
+mod modules;
 mod unheard_claims;
 
 use std::net::IpAddr;

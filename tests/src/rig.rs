@@ -75,6 +75,13 @@ impl Rig {
         RigNfs::start(&self.network, name, spec)
     }
 
+    /// Copies a file to where every pod can read it, and returns its path there.
+    pub fn share_with_pods(&self, file: &Path) -> Result<PathBuf> {
+        let name = file.file_name().context("it is no file")?;
+        fs::copy(file, Network::dns_dir().join(name))?;
+        Ok(Path::new("/dns").join(name))
+    }
+
     /// Adds a host with an address of its own and no process, for a client to run on.
     pub fn add_host(&self) -> Result<Host> {
         self.network.attach(None)

@@ -126,6 +126,12 @@ impl Server {
         self.info_of(&["replication"]).await
     }
 
+    /// Returns true if the server knows this command, which may be a module's.
+    pub async fn has_command(&mut self, name: &str) -> Result<bool, ServerError> {
+        let (description,): (redis::Value,) = self.query(cmd("COMMAND").arg("INFO").arg(name)).await?;
+        Ok(description != redis::Value::Nil)
+    }
+
     /// Closes the connections of clients that wait in a blocking command such as `BLPOP`.
     pub async fn disconnect_blocked_clients(&mut self) -> Result<(), ServerError> {
         let clients: String = self.query(cmd("CLIENT").arg(&["LIST", "TYPE", "normal"])).await?;

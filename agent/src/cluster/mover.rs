@@ -4,7 +4,7 @@ mod atomic;
 mod by_key;
 mod merge;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::{Agent, PEER_PATIENCE};
+use super::{Agent, PEER_PATIENCE, bus};
 use crate::publisher::Published;
 
 /// For one command, unless it carries keys. No replica at either end fails over until the move has ended.
@@ -163,6 +163,20 @@ impl Agent {
         if split.is_empty() { Ok(()) } else { self.start_move(split, to, true).await }
     }
 
+    fn transfer_between(&self, source: End, target: End, target_ip: IpAddr) -> Transfer {
+        Transfer {
+            source,
+            target,
+            copy: None,
+            may_replace: false,
+            target_address: SocketAddr::new(target_ip, bus::migration_port(&self.pod)),
+            token: self.server.token().clone(),
+            replication_password: self.pod.password(InternalUser::Replication).to_owned(),
+            own_report: self.publisher.subscribe(),
+            picture: self.picture.clone(),
+        }
+    }
+
     async fn prepare(
         &mut self,
         head: Peer<'_>,
@@ -171,17 +185,9 @@ impl Agent {
     ) -> anyhow::Result<Transfer> {
         let source = Server::connect(self.server.address, self.server.token(), PATIENCE);
         let source = timeout(PEER_PATIENCE, source).await.context("its own server does not answer")??;
-        let mut transfer = Transfer {
-            source: End { id: self.state.node.view.id.clone(), server: source },
-            target: End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? },
-            copy: None,
-            may_replace: open.is_some(),
-            target_address: SocketAddr::new(head.ip, super::bus::migration_port(&self.pod)),
-            token: self.server.token().clone(),
-            replication_password: self.pod.password(InternalUser::Replication).to_owned(),
-            own_report: self.publisher.subscribe(),
-            picture: self.picture.clone(),
-        };
+        let source = End { id: self.state.node.view.id.clone(), server: source };
+        let target = End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? };
+        let mut transfer = Transfer { may_replace: open.is_some(), ..self.transfer_between(source, target, head.ip) };
         let target =
             timeout(PEER_PATIENCE, transfer.target.server.replication()).await.context("the target is busy")??;
         ensure!(head.describes(&target), "{} has just restarted", head.name());

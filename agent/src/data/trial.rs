@@ -18,6 +18,7 @@ use crate::program::Program;
 use crate::{modules, pod};
 
 const PATIENCE: Duration = Duration::from_secs(8);
+const SCRATCH_BUS_PORT: &str = "16381";
 
 pub struct Vetted {
     /// The settings that a server starts with.
@@ -31,22 +32,23 @@ pub struct Vetted {
 type Outcome = Result<HashMap<String, String>, String>;
 
 /// A rejected setting gets the first value in `fallbacks` that works.
-pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>) -> anyhow::Result<Vetted> {
+pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>, is_cluster: bool) -> anyhow::Result<Vetted> {
     let program = Program::find().await?;
     let names: Vec<&str> =
         wanted.keys().chain(fallbacks.iter().flat_map(ServerConfig::keys)).map(String::as_str).collect();
-    if let Ok(values) = run(&program, &wanted, &names).await? {
+    let run = async |settings: &ServerConfig| run(&program, settings, &names, is_cluster).await;
+    if let Ok(values) = run(&wanted).await? {
         return Ok(Vetted { accepted: wanted, rejected: vec![], values });
     }
     let (mut accepted, mut rejected) = (ServerConfig::new(), vec![]);
-    let mut values = run(&program, &accepted, &names).await?.map_err(anyhow::Error::msg)?;
+    let mut values = run(&accepted).await?.map_err(anyhow::Error::msg)?;
     // Modules first, since they bring settings of their own.
     let (modules, others): (Vec<_>, Vec<_>) = wanted.iter().partition(|(name, _)| *name == "loadmodule");
     for (name, lines) in modules.into_iter().chain(others) {
         let others = fallbacks.iter().filter_map(|fallback| fallback.get(name)).filter(|other| *other != lines);
         for choice in [lines].into_iter().chain(others) {
             accepted.insert(name.clone(), choice.clone());
-            match run(&program, &accepted, &names).await? {
+            match run(&accepted).await? {
                 Ok(now) => {
                     values = now;
                     break;
@@ -60,13 +62,17 @@ pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>) -> anyhow::
     Ok(Vetted { accepted, rejected, values })
 }
 
-async fn run(program: &Program, settings: &ServerConfig, names: &[&str]) -> anyhow::Result<Outcome> {
+async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_cluster: bool) -> anyhow::Result<Outcome> {
     let folder = pod::run_file("trial");
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir(&folder).context("cannot make a folder for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| folder.join(name));
     let mut file = config::users_part(settings, &modules::bundled());
     file.line(["port", "0"]).line(["dir", &folder.to_string_lossy()]).line(["unixsocket", &socket.to_string_lossy()]);
+    if is_cluster {
+        // RediSearch has some settings only in cluster mode. The bus needs a port, and nobody must reach it.
+        file.line(["cluster-enabled", "yes"]).line(["cluster-port", SCRATCH_BUS_PORT]).line(["bind", "127.0.0.1"]);
+    }
     pod::write_private(&path, file.text())?;
 
     let output = File::create(&log)?;

@@ -59,7 +59,11 @@ impl Tuner {
         let wanted = pod.server_config();
         let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < AFTER_FAILED_TRIAL);
         if self.trial.is_none() && self.vetted_for(&wanted).is_none() && !is_resting {
-            let task = tokio::spawn(trial::vet(wanted.clone(), vec![self.running.clone(), pod.implied_config()]));
+            let task = tokio::spawn(trial::vet(
+                wanted.clone(),
+                vec![self.running.clone(), pod.implied_config()],
+                !pod.settings.instance.kind.is_redis(),
+            ));
             self.trial = Some((wanted, task));
         }
     }

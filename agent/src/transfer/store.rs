@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, Checksum};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use redisop_topology::access::Store;
@@ -20,6 +20,9 @@ const IDENTITIES: [[&str; 2]; 3] = [
     ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
     ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
 ];
+/// The library's variables that a `podTemplate` may set, also beside a key from a Secret.
+const OPTIONS: [&str; 4] =
+    ["AWS_CHECKSUM_ALGORITHM", "AWS_SERVER_SIDE_ENCRYPTION", "AWS_SSE_KMS_KEY_ID", "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"];
 
 pub struct Bucket {
     pub objects: AmazonS3,
@@ -36,6 +39,15 @@ impl Bucket {
                 AmazonS3Builder::from_env()
             }
         };
+        // A bucket with Object Lock refuses uploads without a checksum. Other stores than AWS may not know it.
+        if location.endpoint.is_none() {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
+        for name in OPTIONS {
+            if let Ok(value) = std::env::var(name) {
+                builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
+            }
+        }
         builder = session_token.iter().fold(builder, AmazonS3Builder::with_token);
         builder = location.region.iter().fold(builder, AmazonS3Builder::with_region);
         builder = location.endpoint.iter().fold(builder, AmazonS3Builder::with_endpoint);

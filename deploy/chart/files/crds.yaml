@@ -644,7 +644,7 @@ spec:
                       type: string
                     rules:
                       description: |-
-                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
                         Administration is never granted.
                       nullable: true
                       type: string
@@ -2338,7 +2338,7 @@ spec:
                               type: string
                             rules:
                               description: |-
-                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
                                 Administration is never granted.
                               nullable: true
                               type: string
@@ -2669,7 +2669,7 @@ spec:
                               type: string
                             rules:
                               description: |-
-                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
                                 Administration is never granted.
                               nullable: true
                               type: string
@@ -3240,7 +3240,7 @@ spec:
                       type: string
                     rules:
                       description: |-
-                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* +@read +@write".
+                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
                         Administration is never granted.
                       nullable: true
                       type: string

@@ -1,14 +1,17 @@
 //! Moving slots with `MIGRATE`, a batch of them at a time.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use redis::{RedisResult, cmd};
 use redisop_topology::cluster::slots::Slots;
 use redisop_topology::info::Info;
+use redisop_topology::server::{Server, ServerError};
 use redisop_topology::settings::InternalUser;
 
 use super::{PATIENCE, Transfer, set_slots};
+use crate::modules::LIST_INDEXES;
 
 /// A crash leaves at most this many open.
 const SLOTS_AT_ONCE: usize = 32;
@@ -29,6 +32,12 @@ struct Key {
 
 impl Transfer {
     pub(super) async fn move_by_key(&mut self, mut slots: Slots) -> anyhow::Result<()> {
+        let (needed, present) =
+            (search_indexes(&mut self.source.server).await?, search_indexes(&mut self.target.server).await?);
+        ensure!(
+            needed.is_subset(&present),
+            "the target lacks a search index, and only an atomic move would bring it; create the index there, or upgrade to Redis 8.4"
+        );
         while !slots.is_empty() && !self.should_end() {
             let batch = slots.take_highest(SLOTS_AT_ONCE);
             self.open(&batch).await?;
@@ -112,6 +121,10 @@ impl Transfer {
         }
         Ok(())
     }
+}
+
+async fn search_indexes(server: &mut Server) -> Result<BTreeSet<Vec<u8>>, ServerError> {
+    if server.has_command(LIST_INDEXES).await? { server.query(&cmd(LIST_INDEXES)).await } else { Ok(BTreeSet::new()) }
 }
 
 fn cause(error: &str) -> &'static str {

@@ -3,16 +3,13 @@
 //! That comes of an atomic move whose target was replaced before its replica had heard of the new slots. When the old
 //! target returns, it has the only copy of their keys, and would delete them if the other master just claimed the slots.
 
-use std::net::SocketAddr;
-
 use anyhow::ensure;
 use redisop_topology::cluster::roster::{Peer, Roster};
 use redisop_topology::cluster::slots::Slots;
-use redisop_topology::settings::InternalUser;
 use tracing::info;
 
 use super::atomic::Way;
-use super::{End, PATIENCE, Transfer, with_keys};
+use super::{End, PATIENCE, with_keys};
 use crate::cluster::Agent;
 
 impl Agent {
@@ -31,17 +28,9 @@ impl Agent {
         }
 
         ensure!(self.mover.task.is_none(), "it is moving other slots");
-        let mut transfer = Transfer {
-            source: End { id: owner.id().clone(), server: self.connect_to(owner.id(), owner.ip, PATIENCE).await? },
-            target: End { server: self.connect_to(&own_id, self.server.address.ip(), PATIENCE).await?, id: own_id },
-            copy: None,
-            target_address: SocketAddr::new(self.pod.ip, crate::cluster::bus::migration_port(&self.pod)),
-            may_replace: false,
-            token: self.server.token().clone(),
-            replication_password: self.pod.password(InternalUser::Replication).to_owned(),
-            own_report: self.publisher.subscribe(),
-            picture: self.picture.clone(),
-        };
+        let source = End { id: owner.id().clone(), server: self.connect_to(owner.id(), owner.ip, PATIENCE).await? };
+        let target = End { server: self.connect_to(&own_id, self.server.address.ip(), PATIENCE).await?, id: own_id };
+        let mut transfer = self.transfer_between(source, target, self.pod.ip);
         info!(%slots, from = owner.name(), "importing slots from the shard's other master");
         (self.state.node.moving_to, self.state.node.moves_by_key) = (Some(shard), false);
         self.mover.task = Some(tokio::spawn(async move { transfer.move_atomically(way, &slots, shard).await }));

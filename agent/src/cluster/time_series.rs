@@ -1,0 +1,31 @@
+//! Tells the time series module of each change of the cluster's masters.
+//!
+//! Before Redis 8.10 it does not find that out itself, and answers queries such as `TS.MRANGE` from one shard alone.
+
+use redisop_topology::cluster::view::{Node, View};
+use redisop_topology::server::ServerError;
+
+use crate::local::LocalServer;
+
+const REFRESH: &str = "timeseries.REFRESHCLUSTER";
+
+/// Remembers the masters that the running server's module was last told of.
+#[derive(Default)]
+pub struct TimeSeriesTopology {
+    masters: Vec<Node>,
+}
+
+impl TimeSeriesTopology {
+    /// Has the module read the cluster's state again, if it is loaded and the masters have changed.
+    pub async fn refresh(&mut self, view: &View, server: &mut LocalServer) -> Result<(), ServerError> {
+        let masters = Vec::from_iter(view.nodes.values().filter(|node| !node.slots.is_empty()).cloned());
+        if masters != self.masters {
+            let server = server.connection().await?;
+            if server.has_command(REFRESH).await? {
+                server.run(&[REFRESH]).await?;
+            }
+            self.masters = masters;
+        }
+        Ok(())
+    }
+}
