@@ -123,7 +123,7 @@ impl Transfer {
     }
 }
 
-async fn search_indexes(server: &mut Server) -> Result<BTreeSet<Vec<u8>>, ServerError> {
+async fn search_indexes(server: &mut Server) -> Result<BTreeSet<String>, ServerError> {
     if server.has_command(LIST_INDEXES).await? { server.query(&cmd(LIST_INDEXES)).await } else { Ok(BTreeSet::new()) }
 }
 
