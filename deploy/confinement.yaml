@@ -11,7 +11,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE, DELETE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
-      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE, DELETE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE, DELETE]}
   matchConditions:
     - name: by-the-controller
@@ -26,6 +26,9 @@ spec:
   validations:
     - expression: request.kind.kind != 'Pod' || request.operation != 'CREATE' || request.dryRun
       message: the controller creates pods only as a dry run
+      reason: Forbidden
+    - expression: request.resource.resource != 'secrets' || request.operation != 'DELETE'
+      message: the controller deletes no Secret
       reason: Forbidden
     - expression: variables.isOurs || request.resource.resource != 'secrets'
       message: this Secret is not redisop's own

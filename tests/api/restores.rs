@@ -130,3 +130,51 @@ fn a_resource_that_is_created_again_during_a_reconcile_does_not_inherit_the_stat
         Ok(())
     })
 }
+
+#[test]
+fn restored_objects_are_adopted_and_keep_their_passwords() -> Result<()> {
+    let _plane = ControlPlane::start()?;
+    Space::run("adoption", |space| {
+        let collection = |version: &str, plural: &str| {
+            let root = if version == "v1" { "api" } else { "apis" };
+            format!("/{root}/{version}/namespaces/{}/{plural}", space.name)
+        };
+        let owned = [
+            (collection("v1", "secrets"), "cache-redisop"),
+            (collection("v1", "secrets"), "cache-connection"),
+            (collection("v1", "configmaps"), "cache-redisop"),
+            (collection("v1", "services"), "cache-master"),
+            (collection("policy/v1", "poddisruptionbudgets"), "cache-redis"),
+            (collection("apps/v1", "statefulsets"), "cache-redis"),
+        ];
+        let wait_owned = || {
+            let uid = space::get(&format!("{}/cache", space.collection("Redis")))?["metadata"]["uid"].take();
+            eventually("each object is the resource's", || {
+                let read = |(collection, name): &(String, &str)| {
+                    let object = space::get(&format!("{collection}/{name}"))?;
+                    ensure!(object["metadata"]["ownerReferences"][0]["uid"] == uid, "{collection}/{name} is not");
+                    Ok(object)
+                };
+                owned.iter().map(read).collect::<Result<Vec<Value>>>()
+            })
+        };
+        space.create("cache", json!({}))?;
+        let (saved, password) = (wait_owned()?, space.secret("cache-connection", "password")?);
+
+        // No garbage collector runs here, so the objects stay, and the test removes their owner.
+        space::send("DELETE", &format!("{}/cache", space.collection("Redis")), &Value::Null)?.ok()?;
+        for (collection, name) in &owned {
+            let ownerless = json!({"metadata": {"ownerReferences": null}});
+            space::send("PATCH", &format!("{collection}/{name}"), &ownerless)?.ok()?;
+        }
+        space.create("cache", json!({}))?;
+        let uids = |objects: &[Value]| Vec::from_iter(objects.iter().map(|object| object["metadata"]["uid"].clone()));
+        assert_eq!(uids(&wait_owned()?), uids(&saved));
+        assert_eq!(space.secret("cache-connection", "password")?, password);
+
+        // Changing an owner takes the right to delete, which the controller must not be able to use.
+        let controller = "--as=system:serviceaccount:redisop-system:redisop-controller";
+        let delete = ["delete", "secret", "cache-connection", "--dry-run=server", controller];
+        eventually("the policy is in force", || space.kubectl(&delete)?.expect(1, &["deletes no Secret"]))
+    })
+}

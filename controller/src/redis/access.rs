@@ -117,12 +117,17 @@ impl Vault {
         Some(token.only_for(trust))
     }
 
-    /// The Secret with this content, unless it has that already.
+    /// Returns the Secret with this content and its owner, unless it has both already. One that was restored from a
+    /// backup of the namespace has no owner.
     fn rewritten(&self, seen: &Observation, secret: &str, lifetime: Lifetime, data: Data) -> Option<Secret> {
         let data = Some(data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect());
-        let fresh = || secrets::empty(&seen.name, secret, lifetime, &seen.redis.uid().unwrap_or_default());
-        let stored = self.0.get(secret).cloned().unwrap_or_else(fresh);
-        (stored.data != data).then_some(Secret { data, ..stored })
+        let fresh = secrets::empty(&seen.name, secret, lifetime, &seen.redis.uid().unwrap_or_default());
+        let stored = self.0.get(secret).unwrap_or(&fresh);
+        let mut wanted = Secret { data, ..stored.clone() };
+        if wanted.owner_references().is_empty() {
+            wanted.metadata.owner_references.clone_from(&fresh.metadata.owner_references);
+        }
+        (wanted != *stored).then_some(wanted)
     }
 }
 

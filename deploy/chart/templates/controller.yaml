@@ -55,10 +55,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # It watches only their names, changes only its own, and cannot delete one.
+  # It watches only their names, and changes only its own. Some clusters let only those who may delete an object set its
+  # owner. The policy redisop-confinement refuses each deletion.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, delete]
   # It grows claims, creates one for an NFS server's records, and cannot delete one.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
