@@ -126,7 +126,7 @@ lint: tools
 	$(LAB_TOOLS)/bin/ruff check --no-cache tests/lab tests/clients
 	$(LAB_TOOLS)/bin/biome lint --error-on-warnings tests/clients
 	cppcheck --quiet --error-exitcode=1 --enable=warning tests/rig
-	rubocop --cache false --format quiet tests/clients
+	rubocop --cache false --disable-pending-cops --format quiet tests/clients
 	PYTHONPATH=$(LAB_TOOLS)/python python3 -m mypy --strict --cache-dir=/dev/null --follow-imports=silent tests/lab/*.py
 
 crds:

@@ -18,7 +18,7 @@ def repeat(step: Callable[[], object]) -> None:
     while True:
         try:
             step()
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             print(f"error: {error!r}", flush=True)
         time.sleep(0.5)
 

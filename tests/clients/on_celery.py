@@ -3,7 +3,17 @@
 from multiprocessing import Process
 
 from celery import Celery
-from common import HOST, MASTER_NAME, PASSWORD, PORT, PREFIX, USERNAME, WAY, done, submit_jobs
+from common import (
+    HOST,
+    MASTER_NAME,
+    PASSWORD,
+    PORT,
+    PREFIX,
+    USERNAME,
+    WAY,
+    done,
+    submit_jobs,
+)
 
 url = f"{'sentinel' if WAY == 'sentinel' else 'redis'}://{USERNAME}:{PASSWORD}@{HOST}:{PORT}"
 options: dict[str, object] = {"global_keyprefix": f"{PREFIX}:"}

@@ -17,7 +17,9 @@ class Job
   include Sidekiq::Job
   sidekiq_options queue: QUEUE
 
-  def perform = puts('done')
+  def perform
+    puts 'done'
+  end
 end
 
 Sidekiq.configure_server do |config|
