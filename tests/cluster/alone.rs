@@ -5,6 +5,7 @@ mod chaos;
 mod controller;
 mod drains;
 mod installation;
+mod libraries;
 mod outage;
 mod patroni;
 mod readme;

@@ -15,7 +15,6 @@ mod internal_passwords;
 mod isolation;
 mod journeys;
 mod last_resort;
-mod libraries;
 mod manual;
 mod monitoring;
 mod moving_in;

@@ -30,7 +30,7 @@ use self::network::Network;
 pub use self::nfs::RigNfs;
 pub use self::pod::Pod;
 pub use crate::firewall::{Traffic, Verdict};
-use crate::{Database, sandbox, shell};
+use crate::{Database, REDIS_7, sandbox, shell};
 
 /// On the sandbox's own tmpfs, so nothing has to be cleaned up.
 const STATE_DIR: &str = "/run/rig";
@@ -49,7 +49,8 @@ impl Rig {
 
     /// Starts the pods of a `Redis` or a `RedisCluster` with this spec, without waiting for them.
     pub fn create(&self, kind: TargetKind, name: &str, spec: Value) -> Result<RigInstance> {
-        RigInstance::create(&self.network, kind, name, spec, BusStage::Done)
+        let bus_stage = if spec["image"] == REDIS_7 { BusStage::Switching } else { BusStage::Done };
+        RigInstance::create(&self.network, kind, name, spec, bus_stage)
     }
 
     /// Starts a `Redis` with this spec, and waits until it is healthy.

@@ -44,16 +44,17 @@ pub struct Bus {
     pub stage: BusStage,
 }
 
-/// How far a running cluster has switched its bus to TLS. Each stage waits until every pod has the one before, and a
-/// new cluster starts at the last.
+/// How far a running cluster has switched its bus to TLS. Each stage waits until every pod has the one before. A
+/// new cluster skips the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BusStage {
     /// Some pods cannot switch yet. The others load the certificates.
     Plain,
     /// New links use TLS. Nodes announce the same number for their plain and their TLS port, because a node that has
-    /// not switched yet reads the two the other way round.
+    /// not switched yet reads the two the other way round. A cluster with Redis 7.0 stays here, since its
+    /// replicas would connect to the announced TLS port in the clear.
     Switching,
-    /// Nodes announce their true TLS port.
+    /// Nodes announce their true TLS port, which modules need.
     Done,
 }
 

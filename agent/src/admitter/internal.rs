@@ -23,7 +23,9 @@ pub async fn accept(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerErr
 
 /// Sets the password with which a server logs in to its master, unless that is outside the instance.
 pub async fn use_for_replication(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
-    if pod.access.outside.source.is_some() {
+    // Only a server that follows a migration's source has this off. The spec may have dropped that source a moment ago.
+    let config = server.connection().await?.config(&["replica-announced"]).await?;
+    if config.values().any(|value| value == "no") {
         return Ok(());
     }
     server.run(&["CONFIG", "SET", "masterauth", pod.password(InternalUser::Replication)]).await

@@ -9,17 +9,16 @@ use redisop_topology::access::BusStage;
 use crate::local::LocalServer;
 use crate::pod::Pod;
 
-/// Writes the certificates' files, and returns the settings for a server such as `Redis 8.8.0`.
-pub fn settings(pod: &Pod, server: &str) -> anyhow::Result<Vec<[String; 2]>> {
+/// Writes the certificates' files, and returns the server's settings.
+pub fn settings(pod: &Pod) -> anyhow::Result<Vec<[String; 2]>> {
     let Some((tls, bus)) = pod.bus_tls.as_ref().zip(pod.access.bus.as_ref()) else { return Ok(vec![]) };
-    // Redis 7.0 would have its replicas connect to the announced TLS port. Only modules need the true one.
-    let is_announced = bus.stage == BusStage::Done && !server.starts_with("Redis 7.0.");
+    let announced_tls_port = if bus.stage == BusStage::Done { PEER_TLS_PORT } else { REDIS_PORT };
     let settings = [
         ("tls-port", PEER_TLS_PORT.to_string()),
         ("tls-auth-clients", "yes".to_owned()),
         ("tls-cluster", if bus.stage == BusStage::Plain { "no" } else { "yes" }.to_owned()),
         ("cluster-announce-port", REDIS_PORT.to_string()),
-        ("cluster-announce-tls-port", if is_announced { PEER_TLS_PORT } else { REDIS_PORT }.to_string()),
+        ("cluster-announce-tls-port", announced_tls_port.to_string()),
     ];
     Ok(tls.write_files()?.into_iter().chain(settings.map(|(name, value)| [name.to_owned(), value])).collect())
 }
@@ -27,9 +26,7 @@ pub fn settings(pod: &Pod, server: &str) -> anyhow::Result<Vec<[String; 2]>> {
 /// Gives a running server the current settings. It ignores those that it has already.
 pub async fn apply(pod: &Pod, server: &mut LocalServer) -> anyhow::Result<()> {
     if pod.access.bus.is_some() {
-        let server = server.connection().await?;
-        let settings = settings(pod, &server.info().await?.version)?;
-        server.query::<()>(cmd("CONFIG").arg("SET").arg(settings.concat())).await?;
+        server.connection().await?.query::<()>(cmd("CONFIG").arg("SET").arg(settings(pod)?.concat())).await?;
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ pub async fn prepare(
     let (program, replication) = (Program::find().await?, pod.password(InternalUser::Replication));
     let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
-    for setting in bus::settings(pod, &program.version)? {
+    for setting in bus::settings(pod)? {
         file.line(setting);
     }
     file.line(["protected-mode", "no"])

@@ -213,7 +213,8 @@ impl AccessPlan {
         });
         let moment = Moment { now, has_spread: have_users };
         after.bus = bus::is_needed(instance).then(|| self.next_bus(seen, vault, before.bus.as_ref(), moment)).flatten();
-        let lacks_password = instance.password != Password::None && !after.users.contains_key(DEFAULT_USER);
+        let lacks_password = after.internal.is_none()
+            || (instance.password != Password::None && !after.users.contains_key(DEFAULT_USER));
         if stored.is_none() && (lacks_password || after.tls.is_some() != instance.tls.is_some()) {
             return;
         }

@@ -98,10 +98,14 @@ fn a_cluster_without_tls_gets_an_authenticated_bus_and_an_old_nfs_image_still_se
         let load = ClusterLoad::start(&cluster)?;
         upgrade()?;
         cluster.wait_event("BusAuthenticated")?;
-        cluster.wait_sound()?;
         for pod in cluster.pod_names("redis")? {
+            eventually("the pod has taken the last stage", || {
+                ensure!(cluster.setting(&pod, "cluster-announce-tls-port")? == "16380");
+                Ok(())
+            })?;
             assert_eq!(cluster.setting(&pod, "tls-cluster")?, "yes");
         }
+        cluster.wait_sound()?;
         cluster.failover(&["--shard=0"])?.ok()?;
         load.expect_none_lost(&cluster)?;
         assert_eq!(cluster.missing(KEYS)?, 0);

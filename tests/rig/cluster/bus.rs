@@ -5,7 +5,7 @@ use redisop_api::operation::TargetKind;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::ask;
 use redisop_tests::rig::{Rig, RigInstance};
-use redisop_tests::{Database, Sharded, eventually, on_each_server};
+use redisop_tests::{Database, REDIS_7, Sharded, eventually, on_each_server};
 use redisop_topology::access::BusStage;
 use serde_json::json;
 
@@ -34,8 +34,9 @@ fn a_running_cluster_switches_to_its_ca_and_then_turns_strangers_away(image: &st
     cluster.fill(1000)?;
 
     let load = ClusterLoad::start(&cluster)?;
-    for stage in [BusStage::Switching, BusStage::Done] {
-        cluster.set_bus_stage(stage)?;
+    cluster.set_bus_stage(BusStage::Switching)?;
+    if image != REDIS_7 {
+        cluster.set_bus_stage(BusStage::Done)?;
     }
     cluster.wait_sound()?;
     cluster.hand_over(None)?;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use redisop_api::redis::Instance;
+use redisop_api::redis::{Instance, Version};
 use redisop_topology::access::{Bus, BusStage};
+use redisop_topology::survey::PodView;
 
 use super::{AccessPlan, Moment, Vault};
 use crate::redis::manifests::has_current_layout;
@@ -30,16 +31,30 @@ impl AccessPlan {
         // No client has to pick up this CA, so a new one needs no overlap.
         let certificates = self.next_certificates(before.map(|bus| &bus.certificates), &source, Duration::ZERO, moment);
         let can_all_switch = seen.survey.pods.iter().all(has_current_layout);
+        let has_redis_7_0 = has_redis_7_0(seen);
+        let are_all_running = seen.survey.pods.iter().all(|pod| server_of(pod).is_some());
         let stage = match before.map(|bus| bus.stage) {
-            _ if !can_all_switch => before.map_or(BusStage::Plain, |bus| bus.stage),
-            Some(BusStage::Plain) if moment.has_spread => BusStage::Switching,
-            Some(BusStage::Switching) if moment.has_spread => {
-                self.notify(false, "BusAuthenticated", "the cluster bus now takes only the cluster's own pods");
-                BusStage::Done
+            None | Some(BusStage::Plain) if !can_all_switch => BusStage::Plain,
+            Some(BusStage::Plain) if !moment.has_spread => BusStage::Plain,
+            Some(BusStage::Plain) => {
+                self.notify(false, "BusAuthenticated", "the cluster bus switches to TLS, with the cluster's own CA");
+                BusStage::Switching
             }
-            Some(stage) => stage,
-            None => BusStage::Done,
+            _ if has_redis_7_0 => BusStage::Switching,
+            Some(BusStage::Switching) if !moment.has_spread || !are_all_running => BusStage::Switching,
+            None | Some(BusStage::Switching | BusStage::Done) => BusStage::Done,
         };
         Some(Bus { certificates, stage })
     }
+}
+
+fn server_of(pod: &PodView) -> Option<&str> {
+    Some(&pod.data()?.info()?.version)
+}
+
+/// Returns true if a pod runs Redis 7.0, or the spec asks for it.
+fn has_redis_7_0(seen: &Observation) -> bool {
+    let running = seen.survey.pods.iter().filter_map(server_of).map(Version::of_server);
+    let redis_7_0 = Version::of_server("Redis 7.0.0");
+    running.chain([Version::of_image(&seen.instance.data.image)]).any(|version| version == redis_7_0)
 }

@@ -262,6 +262,7 @@ fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
 fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once() {
     let mut world = World::new(json!({}));
     world.seen.instance.sharding = RedisClusterSpec::default().resolve(&mut Findings::default()).sharding;
+    world.seen.survey.pods.retain(|pod| pod.data().is_some());
     let stage = |world: &World| world.access().bus.unwrap().stage;
     set_layouts(&mut world, "cache-redis-1");
     world.settle();
@@ -274,8 +275,19 @@ fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once
         assert_eq!(stage(&world), wanted);
     }
 
-    world.vault.0.remove(&world.seen.name.access_secret());
-    world.seen.survey.pods.clear();
-    world.step();
-    assert_eq!(stage(&world), BusStage::Done);
+    for (image, wanted) in [("redis:8.8", BusStage::Done), ("redis:7.0", BusStage::Switching)] {
+        world.vault.0.remove(&world.seen.name.access_secret());
+        world.seen.survey.pods.clear();
+        world.seen.instance.data.image = image.into();
+        world.step();
+        assert_eq!(stage(&world), wanted);
+    }
+}
+
+#[test]
+fn no_new_internal_passwords_are_made_while_pods_hold_the_only_copy() {
+    let mut world = World::new(json!({}));
+    world.vault.0.retain(|name, _| name != "cache-internal" && name != "cache-redisop");
+    world.settle();
+    assert!(world.vault.sources_in_effect(&world.seen.name).contains("cache-internal"));
 }

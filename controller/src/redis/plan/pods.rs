@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redisop_api::names::Component;
 use redisop_topology::arrival;
-use redisop_topology::report::DataReport;
+use redisop_topology::report::{DataReport, Unreachable};
 use redisop_topology::survey::{PodView, Survey};
 use serde_json::{Map, Value, json};
 
@@ -78,7 +78,9 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
 }
 
 fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
-    let revision = lacks_revision(seen, pod).then(|| [&*seen.settings_revision, &seen.access.revision].concat())?;
+    // A pod that has missed a rotation of the internal passwords signs its report with the old key.
+    let is_behind = lacks_revision(seen, pod) || matches!(pod.answer, Err(Unreachable::Unsigned));
+    let revision = is_behind.then(|| [&*seen.settings_revision, &seen.access.revision].concat())?;
     let is_awaited = lags_in_settings(seen, pod) || seen.instance.arrival.phase.is_some();
     pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &revision, is_awaited, now)
 }
