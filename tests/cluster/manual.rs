@@ -26,6 +26,8 @@ pub fn script(page: &str, [from, to]: [&str; 2]) -> Result<String> {
 /// Returns the command that runs a script in this directory, with the test's namespace as kubectl's default.
 pub fn bash(space: &Space, directory: &Path, script: &str) -> Command {
     let head = r#"set -ex; kubectl() { command kubectl "$1" -n "$SPACE" "${@:2}"; }"#;
+    // The installation takes no namespace.
+    let script = script.replace("kubectl redisop install", "command kubectl redisop install");
     // Where the lab's three nodes put the pods decides whether doctor finds them fragile.
     let script = script.replace("kubectl redisop doctor", "judge kubectl redisop doctor");
     let mut bash = Command::new("bash");
