@@ -4,6 +4,7 @@
 
 use redisop_topology::cluster::view::{Node, View};
 use redisop_topology::server::ServerError;
+use tracing::warn;
 
 use crate::local::LocalServer;
 
@@ -21,8 +22,11 @@ impl TimeSeriesTopology {
         let masters = Vec::from_iter(view.nodes.values().filter(|node| !node.slots.is_empty()).cloned());
         if masters != self.masters {
             let server = server.connection().await?;
-            if server.has_command(REFRESH).await? {
-                server.run(&[REFRESH]).await?;
+            // A module that refuses must not keep the server's settings from being applied.
+            if server.has_command(REFRESH).await?
+                && let Err(error) = server.run(&[REFRESH]).await
+            {
+                warn!(%error, "the time series module has not taken the cluster's masters");
             }
             self.masters = masters;
         }

@@ -31,7 +31,6 @@ impl AccessPlan {
         // No client has to pick up this CA, so a new one needs no overlap.
         let certificates = self.next_certificates(before.map(|bus| &bus.certificates), &source, Duration::ZERO, moment);
         let can_all_switch = seen.survey.pods.iter().all(has_current_layout);
-        let has_redis_7_0 = has_redis_7_0(seen);
         let are_all_running = seen.survey.pods.iter().all(|pod| server_of(pod).is_some());
         let stage = match before.map(|bus| bus.stage) {
             None | Some(BusStage::Plain) if !can_all_switch => BusStage::Plain,
@@ -40,7 +39,7 @@ impl AccessPlan {
                 self.notify(false, "BusAuthenticated", "the cluster bus switches to TLS, with the cluster's own CA");
                 BusStage::Switching
             }
-            _ if has_redis_7_0 => BusStage::Switching,
+            _ if has_redis_7_0(seen) => BusStage::Switching,
             Some(BusStage::Switching) if !moment.has_spread || !are_all_running => BusStage::Switching,
             None | Some(BusStage::Switching | BusStage::Done) => BusStage::Done,
         };
