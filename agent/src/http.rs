@@ -87,7 +87,7 @@ pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, offer: Offer) -> anyho
     let open = Router::new()
         .route("/status", get(status).with_state(reporter))
         .route("/metrics", get(scrape))
-        .route("/readyz", get(async |State(now): Reports| probe(now.borrow().report.ready)))
+        .route("/readyz", get(async |State(now): Reports| probe(now.borrow().is_ready())))
         .route("/livez", get(async |State(now): Reports| probe(now.borrow().is_alive())))
         .with_state(publisher.subscribe());
     let whole = open.clone().merge(requests).layer(DefaultBodyLimit::max(LARGEST_BODY));

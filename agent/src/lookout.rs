@@ -20,6 +20,10 @@ use crate::peers::PeerHints;
 use crate::pod::Pod;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
+/// The interval once every address has answered for [`SETTLED_AFTER`]. The controller names new pods sooner than that.
+const IDLE_LOOKUP_INTERVAL: Duration = Duration::from_secs(15);
+/// Long enough for a pod's successor to start and to get past the DNS cache.
+const SETTLED_AFTER: Duration = Duration::from_secs(120);
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 /// For so long, the pods that start with this one are looked for more often.
 const STARTING: Duration = Duration::from_secs(15);
@@ -56,16 +60,22 @@ pub fn start_with(
     polling: watch::Receiver<Polling>,
 ) -> watch::Receiver<Picture> {
     let (listing, listed) = watch::channel(BTreeSet::new());
-    tokio::spawn(look_up(services, listing));
     let lookout =
         Lookout { verifier: pod.verifier.subscribe(), client: client.clone(), polling, picture: Default::default() };
     let picture = lookout.picture.subscribe();
+    tokio::spawn(look_up(services, listing, picture.clone()));
     tokio::spawn(lookout.keep_polls(listed, pod.peer_hints.clone()));
     picture
 }
 
-async fn look_up(services: Vec<String>, listing: watch::Sender<BTreeSet<IpAddr>>) {
+async fn look_up(
+    services: Vec<String>,
+    listing: watch::Sender<BTreeSet<IpAddr>>,
+    mut picture: watch::Receiver<Picture>,
+) {
     let (mut found, started) = (vec![Vec::<IpAddr>::new(); services.len()], Instant::now());
+    let is_unsettled = |picture: &Picture| picture.answers.is_empty() || picture.answers.values().any(Result::is_err);
+    let mut unsettled_at = started;
     loop {
         for (service, found) in services.iter().zip(&mut found) {
             // While DNS is away, its last answer stays.
@@ -75,6 +85,10 @@ async fn look_up(services: Vec<String>, listing: watch::Sender<BTreeSet<IpAddr>>
         }
         listing.send_replace(found.iter().flatten().copied().collect());
         sleep(if started.elapsed() < STARTING { RETRY } else { LOOKUP_INTERVAL }).await;
+        let idle_time = if unsettled_at.elapsed() > SETTLED_AFTER { IDLE_LOOKUP_INTERVAL } else { Duration::ZERO };
+        if timeout(idle_time, picture.wait_for(is_unsettled)).await.is_ok() {
+            unsettled_at = Instant::now();
+        }
     }
 }
 

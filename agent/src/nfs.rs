@@ -7,6 +7,7 @@ pub mod folders;
 mod ids;
 mod journal;
 mod probe;
+mod recovery;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -129,6 +130,8 @@ impl Run {
     fn prepare(settings: &NfsSettings, place: &mut Option<Self>) -> anyhow::Result<Command> {
         *place = None;
         let config = write_config(settings)?;
+        recovery::keep_waiting_clients(&Path::new(RECOVERY_DIR).join(config::CLIENTS_DIR))
+            .context("cannot keep the clients of the last grace period")?;
         let (reader, writer) = std::io::pipe().context("cannot make a pipe for the log")?;
         let mut command = Command::new("ganesha.nfsd");
         command.args(["-F", "-L", "STDERR", "-N", "NIV_EVENT"]).stderr(writer);

@@ -15,9 +15,16 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 pub struct Published {
     pub report: Report,
     changed: Instant,
+    /// Fails the readiness probe while the server still works.
+    is_leaving_service: bool,
 }
 
 impl Published {
+    /// Returns the answer to the readiness probe.
+    pub fn is_ready(&self) -> bool {
+        self.report.ready && !self.is_leaving_service
+    }
+
     pub fn is_alive(&self) -> bool {
         let is_silent = match &self.report.detail {
             Detail::Redis(data) => data.server == Process::Silent,
@@ -46,11 +53,19 @@ impl Publisher {
             settings: Some(SettingsReport::default()),
             detail,
         };
-        Self(watch::Sender::new(Published { report, changed: Instant::now() }))
+        Self(watch::Sender::new(Published { report, changed: Instant::now(), is_leaving_service: false }))
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Published> {
         self.0.subscribe()
+    }
+
+    /// Takes the pod out of its Service, or lets it back in. The report stays as it is.
+    pub fn set_leaving_service(&self, is_leaving: bool) {
+        self.0.send_if_modified(|published| {
+            published.is_leaving_service = is_leaving;
+            false
+        });
     }
 
     /// Replaces the report. Those who wait for a change are woken only if more than figures has changed.

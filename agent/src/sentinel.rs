@@ -38,6 +38,8 @@ const INFO_PERIOD: &str = "1000";
 /// `downAfter` counts from the first ping that goes unanswered. Five of these must outlast the period above: a
 /// Sentinel promotes no replica whose last `INFO` is older.
 const PING_PERIOD: &str = "400";
+/// The kubelet takes a pod for unready after three failed probes, one each second.
+const PROBE_LAG: Duration = Duration::from_secs(3);
 
 struct Agent {
     pod: Pod,
@@ -47,6 +49,8 @@ struct Agent {
     server: LocalServer,
     admitter: Admitter,
     publisher: Publisher,
+    /// When the pod began to leave its Service, to restart the Sentinel with new certificates.
+    leaving_since: Option<Instant>,
 }
 
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
@@ -68,7 +72,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
     let (state, admitter) = (State::default(), Admitter::new(Host::Sentinel { speaks_of_primaries: false }));
-    let mut agent = Agent { pod, report, state, child: Supervisor::default(), server, admitter, publisher };
+    let child = Supervisor::default();
+    let mut agent = Agent { pod, report, state, child, server, admitter, publisher, leaving_since: None };
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&picture.borrow())) {
         let now = picture.borrow_and_update().clone();
@@ -122,12 +127,9 @@ impl Agent {
             self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.admitter)).await;
         }
         self.observe().await;
-        let waited = self.admitter.old_certificates_for(&self.pod);
+        let must_reload = self.prepare_reload(picture);
         let (me, settings) = (self.pod.member(), &self.pod.settings);
         let step = self.report.server.running().and_then(|view| {
-            let must_reload = waited.is_some_and(|waited| {
-                is_turn_to_reload(&me, settings, &self.pod.access.revision, view, picture, waited)
-            });
             self.state.step(&me, settings, view, picture, Instant::now()).or(must_reload.then_some(Step::Stop))
         });
         if let Some(step) = step {
@@ -137,6 +139,22 @@ impl Agent {
             }
             self.observe().await;
         }
+    }
+
+    /// Takes the pod out of its Service when it is its turn to load new certificates. Returns true once no new client comes.
+    fn prepare_reload(&mut self, picture: &Picture) -> bool {
+        let waited = self.admitter.old_certificates_for(&self.pod);
+        let pod = &self.pod;
+        let has_turn = waited.zip(self.report.server.running()).is_some_and(|(waited, view)| {
+            is_turn_to_reload(&pod.member(), &pod.settings, &pod.access.revision, view, picture, waited)
+        });
+        // Without another Sentinel in the Service, leaving it would only make the gap longer.
+        if pod.settings.sentinels == 1 {
+            return has_turn;
+        }
+        self.leaving_since = has_turn.then(|| self.leaving_since.unwrap_or_else(Instant::now));
+        self.publisher.set_leaving_service(has_turn);
+        self.leaving_since.is_some_and(|since| since.elapsed() > PROBE_LAG + SERVICE_LAG)
     }
 
     async fn observe(&mut self) {

@@ -130,6 +130,12 @@ pub fn rotate(image: &str, disturb: Disturbance) -> Result<()> {
         load.wait_for_writes()?;
         without_turning_anyone_away(&instance, || {
             space.kubectl(&["patch", "secret", "cache-tls", "-p", r#"{"data": {"tls.crt": ""}}"#])?.ok()?;
+            let sentinel = instance.ip("cache-sentinel-0")?;
+            eventually("a Sentinel fails its readiness probe before it restarts", || {
+                ensure!(http::send((sentinel, 8379), "GET /readyz", "")?.0 == 503);
+                ensure!(tls::served((sentinel, 26379).into())? == first);
+                Ok(())
+            })?;
             let renewed = wait_served(&instance, "cache-tls", &first)?;
             assert_eq!(wait_authorities(&instance, 1)?, first_ca);
 

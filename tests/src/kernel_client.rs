@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::{nodes, sandbox};
 
@@ -37,6 +39,15 @@ impl KernelClient {
     pub fn run(&mut self, line: &str) -> Result<String> {
         writeln!(self.qemu.stdin.as_ref().context("there is no input")?, "{line}")?;
         self.read_answer().with_context(|| line.to_owned())
+    }
+
+    /// Does the work while the machine stands still.
+    pub fn while_suspended(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let qemu = Pid::from_raw(self.qemu.id().try_into()?);
+        kill(qemu, Signal::SIGSTOP)?;
+        let outcome = work();
+        kill(qemu, Signal::SIGCONT)?;
+        outcome
     }
 
     fn read_answer(&mut self) -> Result<String> {

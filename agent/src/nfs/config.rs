@@ -8,6 +8,9 @@ use redisop_topology::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
 
 use super::probe;
 
+/// Where Ganesha records its clients, within the recovery volume.
+pub const CLIENTS_DIR: &str = "clients";
+
 pub struct Config {
     pub text: String,
     /// The lines of each claim's export, counted from 1 as in Ganesha's errors.
@@ -26,7 +29,7 @@ pub fn render(settings: &NfsSettings, exports: BTreeMap<u16, &Export>) -> Config
         r#"NFS_CORE_PARAM {{ Protocols = 4; Enable_UDP = false; Enable_NLM = false; Enable_RQUOTA = false; fsid_device = false; Allow_Set_Io_Flusher_Fail = true; }}
 NFS_KRB5 {{ Active_krb5 = false; }}
 NFSv4 {{
-  Grace_Period = {grace}; Lease_Lifetime = {lease}; RecoveryBackend = fs; RecoveryRoot = "{RECOVERY_DIR}/clients";
+  Grace_Period = {grace}; Lease_Lifetime = {lease}; RecoveryBackend = fs; RecoveryRoot = "{RECOVERY_DIR}/{CLIENTS_DIR}";
   Server_Owner = {owner}; Server_Scope = {owner}; Only_Numeric_Owners = true; UseGetpwnam = true;
 }}
 "#

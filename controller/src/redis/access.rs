@@ -20,13 +20,16 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Password, Problem, reason};
-use redisop_topology::access::{ACCESS_FILE, Access, AccessReport, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field};
+use redisop_topology::access::{
+    ACCESS_FILE, Access, AccessReport, BusStage, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field,
+};
 use redisop_topology::internal_passwords::InternalPasswords;
 use redisop_topology::settings::{Credential, PASSWORD_FILE};
 use redisop_topology::signature::ReportKey;
 use redisop_topology::survey::PodView;
 use redisop_topology::tls::Trust;
 
+use super::manifests::has_current_layout;
 use super::manifests::secrets::{self, Lifetime};
 use super::observe::Observation;
 use crate::events::Notice;
@@ -49,6 +52,8 @@ pub struct AccessState {
     /// In seconds since 1970.
     pub certificate_end: Option<i64>,
     pub lacks: outside::Lacks,
+    /// Says which change waits until a pod of an earlier release has been replaced.
+    pub awaited_restart: Option<String>,
 }
 
 #[derive(Default)]
@@ -161,9 +166,24 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
+    plan.state.awaited_restart = awaited_restart(seen, vault, &stored);
     plan.state.certificate_end = stored.certificates().and_then(certificates::end);
     plan.state.revision = stored.revision;
     plan
+}
+
+fn awaited_restart(seen: &Observation, vault: &Vault, stored: &Access) -> Option<String> {
+    let pod = &seen.survey.pods.iter().find(|pod| !has_current_layout(pod))?.name;
+    let internal_passwords = vault.internal_source(&seen.name).zip(stored.internal.as_ref());
+    let change = if stored.bus.as_ref().is_some_and(|bus| bus.stage == BusStage::Plain) {
+        "the cluster bus is not authenticated"
+    } else if internal_passwords.is_some_and(|(wanted, current)| wanted != current.used) {
+        "the internal passwords are not rotated"
+    } else {
+        return None;
+    };
+    let name = &seen.name.name;
+    Some(format!("{change} while {pod} has the agent of an earlier release; run kubectl redisop restart {name}"))
 }
 
 /// What keeps the agents' Secret from being written at all.

@@ -1,6 +1,7 @@
 //! A Linux kernel as the client, with the mount command that `status` prints.
 
 use anyhow::{Context, Result, ensure};
+use redisop_tests::eventually;
 use redisop_tests::kernel_client::KernelClient;
 use redisop_tests::nfs::{Server, export};
 use redisop_tests::space::{self, Space};
@@ -22,6 +23,18 @@ fn mount(server: &Server<'_>, client: &mut KernelClient) -> Result<()> {
     client.run(&format!("mkdir -p /mnt/share && {line} && cd /mnt/share")).map(drop)
 }
 
+/// Kills Ganesha, and returns as soon as the next one has read its list of clients.
+fn crash(server: &Server<'_>) -> Result<()> {
+    let starts =
+        || anyhow::Ok(server.space.kubectl(&["logs", "files-0"])?.ok()?.matches("NFS SERVER INITIALIZED").count());
+    let before = starts()?;
+    server.shell("kill -9 $(cat /redisop/run/ganesha.pid)")?;
+    eventually("Ganesha has started again", || {
+        ensure!(starts()? > before);
+        Ok(())
+    })
+}
+
 fn only_on(node: &str) -> Value {
     json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}})
 }
@@ -33,7 +46,7 @@ fn expect_failure(outcome: Result<String>, phrase: &str) -> Result<()> {
 
 #[test]
 #[ignore = "it needs the extra tools"]
-fn a_lock_and_an_open_file_outlast_a_restart_and_a_move() -> Result<()> {
+fn a_lock_and_an_open_file_outlast_a_restart_a_move_and_crashes_in_a_row() -> Result<()> {
     Space::run("nfs-kernel", |space| {
         let mut spec = example()?;
         spec["podTemplate"] = only_on("node1");
@@ -48,7 +61,7 @@ fn a_lock_and_an_open_file_outlast_a_restart_and_a_move() -> Result<()> {
 
         writer.run("touch journal && exec 7>>journal && flock 7")?;
         let mut written = vec![];
-        let mut expect_held = |stage: &'static str| {
+        let mut expect_held = |writer: &mut KernelClient, stage: &'static str| {
             // Through the descriptor from before. After a lost lock, the kernel fails that with EIO.
             writer.run(&format!("echo {stage} | dd conv=fsync status=none >&7"))?;
             written.push(stage);
@@ -57,12 +70,14 @@ fn a_lock_and_an_open_file_outlast_a_restart_and_a_move() -> Result<()> {
             assert_eq!(reader.run("cat journal")?, written.join("\n"));
             anyhow::Ok(())
         };
-        expect_held("start")?;
+        expect_held(&mut writer, "start")?;
         space.kubectl(&["redisop", "restart", "files"])?.ok()?;
-        expect_held("restart")?;
+        expect_held(&mut writer, "restart")?;
         server.patch(json!({"podTemplate": only_on("node2")}))?;
         server.wait_for("it has moved", |status| status.node.as_deref() == Some("node2") && status.is_ready())?;
-        expect_held("move")?;
+        expect_held(&mut writer, "move")?;
+        writer.while_suspended(|| (0..3).try_for_each(|_| crash(&server)))?;
+        expect_held(&mut writer, "crashes")?;
 
         writer.run("exec 7>&-")?;
         reader.run("flock --timeout 60 journal true").map(drop)

@@ -4,7 +4,7 @@ use redisop_api::cluster::RedisClusterSpec;
 use redisop_api::findings::Findings;
 use redisop_api::names::LAYOUT_ANNOTATION;
 use redisop_certs::issue::certificates;
-use redisop_topology::access::{BusStage, hashed};
+use redisop_topology::access::hashed;
 use redisop_topology::fixtures::Scene;
 use redisop_topology::settings::InternalUser;
 use serde_json::{Value, json};
@@ -84,6 +84,10 @@ impl World {
 
     fn settle(&mut self) {
         self.settle_with(|_| true);
+    }
+
+    fn awaited_restart(&self) -> Option<String> {
+        plan(&self.seen, &self.vault, "cluster.local", self.now).state.awaited_restart
     }
 
     fn admits(&self, password: &str) -> bool {
@@ -239,9 +243,15 @@ fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
     let accepted =
         |world: &World| Vec::from_iter(world.access().internal.unwrap().accepted(InternalUser::Sentinel)).join(" ");
     set_layouts(&mut world, "cache-redis-1");
+    assert_eq!(world.awaited_restart(), None);
     world.set_internal("new\n");
     world.settle();
     assert_eq!(accepted(&world), "old", "a pod of an earlier release could not follow");
+    assert_eq!(
+        world.awaited_restart().unwrap(),
+        "the internal passwords are not rotated while cache-redis-1 has the agent of an earlier release; \
+         run kubectl redisop restart cache"
+    );
 
     set_layouts(&mut world, "");
     let last = world.seen.survey.pods.last().unwrap().name.clone();
@@ -267,6 +277,7 @@ fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once
     set_layouts(&mut world, "cache-redis-1");
     world.settle();
     assert_eq!(stage(&world), BusStage::Plain);
+    assert!(world.awaited_restart().unwrap().starts_with("the cluster bus is not authenticated while cache-redis-1"));
 
     set_layouts(&mut world, "");
     for wanted in [BusStage::Switching, BusStage::Done] {

@@ -100,3 +100,12 @@ fn a_pod_is_told_of_a_memory_limit_that_is_not_in_the_spec() {
     let patch = json!({"annotations": {MEMORY_LIMIT_ANNOTATION: "1000"}});
     assert_eq!(plan(&seen, NOW).pod_patches, [("cache-redis-0".to_owned(), patch)]);
 }
+
+#[test]
+fn a_change_that_waits_for_a_lone_pods_restart_holds_the_rollout() {
+    let mut seen = running(lone(), |_| {});
+    outdate(&mut seen, LAYOUT_ANNOTATION);
+    assert_eq!(plan(&seen, NOW).rollout.progress, Progress::Idle);
+    seen.access.awaited_restart = Some("it waits".into());
+    assert_eq!(plan(&seen, NOW).rollout.progress, Progress::Held("it waits".into()));
+}

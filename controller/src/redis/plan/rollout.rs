@@ -56,7 +56,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     let (going, kept): (Vec<&PodView>, Vec<&PodView>) = due.partition(|pod| last_copy(seen, pod).is_none());
     let refusal =
         kept.first().and_then(|pod| Some(format!("{} must be replaced, but {}", pod.name, last_copy(seen, pod)?)));
-    let obstacle = moves.obstacle.clone().or(refusal);
+    let obstacle = moves.obstacle.clone().or(refusal).or(seen.access.awaited_restart.clone());
     let driver = RedisDriver { seen, circumstances, going: going.iter().map(|pod| &*pod.uid).collect() };
     let step = next_step(&driver);
     let master_must_move = seen.instance.data.count > 0 && must_master_move(seen);
