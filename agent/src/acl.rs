@@ -7,8 +7,8 @@ mod named;
 
 use std::collections::BTreeMap;
 
-use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
-use redisop_topology::settings::InternalUser;
+use redisop_protocol::access::{Access, DEFAULT_USER, Login};
+use redisop_protocol::internal_passwords::{InternalUser, hashed};
 
 use crate::pod::Pod;
 use crate::program::ConfigFile;

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::bail;
-use redisop_topology::settings::InternalUser;
+use redisop_protocol::internal_passwords::InternalUser;
 
 use crate::pod::{self, Pod};
 

@@ -15,21 +15,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use nix::sys::signal::Signal;
 use redis::cmd;
-use redisop_api::names::{Component, REDIS_PORT};
-use redisop_api::redis::MAXMEMORY_CLIENTS;
-use redisop_conduct::cluster::{Leaving, Start, State, Step};
-use redisop_conduct::rescue::RescueStep;
-use redisop_topology::client::AgentClient;
-use redisop_topology::cluster::orders::Order;
-use redisop_topology::cluster::view::{NodeId, Place};
-use redisop_topology::picture::Picture;
-use redisop_topology::report::{
-    DataReport, Detail, DiskReport, FENCE_SHUT, HandoverEnd, Position, Process, SettingsReport,
-};
-use redisop_topology::requests::{HandOver, Lead, Refusal};
-use redisop_topology::server::Server;
-use redisop_topology::settings::DATA_DIR;
-use redisop_topology::transfer::Transfer;
+use redisop_client::agent::AgentClient;
+use redisop_client::server::Server;
+use redisop_failover::cluster::{NodeState, NodeStep, ShutdownStep, Start};
+use redisop_failover::diverged_copy::CopyStep;
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::view::{NodeId, Place};
+use redisop_protocol::memory::MAXMEMORY_CLIENTS;
+use redisop_protocol::names::{Component, REDIS_PORT};
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Detail, DiskReport, FENCE_SHUT, HandoverEnd, Position, SettingsReport};
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::{HandOver, Promote};
+use redisop_protocol::settings::DATA_DIR;
+use redisop_protocol::transfer::Transfer;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -37,29 +37,28 @@ use tracing::{info, warn};
 use self::mover::Mover;
 use self::opening::{Change, Opening};
 use self::time_series::TimeSeriesTopology;
-use crate::acl::Host;
-use crate::admitter::Admitter;
-use crate::data::folder::DataFolder;
+use crate::access_sync::AccessSync;
+use crate::acl::{self, Host};
+use crate::data::directory::DataDirectory;
 use crate::data::tuning::Tuner;
-use crate::http::{self, Call, Offer};
+use crate::http::{self, Call, Endpoints};
 use crate::local::{LocalServer, SLOW_ANSWER, is_busy_reply};
-use crate::lookout::Polling;
+use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
 use crate::transfer::Transfers;
-use crate::{acl, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
-const PEER_PATIENCE: Duration = Duration::from_millis(500);
+const PEER_TIMEOUT: Duration = Duration::from_millis(500);
 /// Each pod is asked at least this often, and in a large cluster less often, since each answer lists every node.
 const LEAST_POLL: Duration = Duration::from_secs(2);
 const POLL_FOR_EACH_POD: Duration = Duration::from_millis(150);
 
 enum Command {
     HandOver(Call<HandOver>),
-    Lead(Call<Lead>),
+    Promote(Call<Promote>),
     Transfer(Call<Transfer>),
     Order(Call<Order>),
 }
@@ -67,12 +66,12 @@ enum Command {
 struct Agent {
     pod: Pod,
     place: Place,
-    state: State,
-    folder: DataFolder,
+    state: NodeState,
+    directory: DataDirectory,
     disk: DiskReport,
     child: Supervisor,
     server: LocalServer,
-    picture: watch::Receiver<Picture>,
+    peers: watch::Receiver<PeerReports>,
     mover: Mover,
     opening: Opening,
     last_handover: Option<HandoverEnd>,
@@ -80,7 +79,7 @@ struct Agent {
     is_client_limit_lifted: bool,
     time_series: TimeSeriesTopology,
     tuner: Tuner,
-    admitter: Admitter,
+    access_sync: AccessSync,
     transfers: Transfers,
     publisher: Publisher,
 }
@@ -88,57 +87,57 @@ struct Agent {
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let name = pod.settings.instance.clone();
     let (shard, ordinal) = name.place(&pod.name).context("the pod's name is not that of a shard's pod")?;
-    let (place, folder) = (Place { shard, ordinal }, DataFolder::open(DATA_DIR.into()).await?);
+    let (place, directory) = (Place { shard, ordinal }, DataDirectory::open(DATA_DIR.into()).await?);
     let mut stop = StopSignals::listen()?;
     let token = pod.token();
-    let files = identity::read(&folder, place, pod.settings.persists)?;
+    let files = identity::read(&directory, place, pod.settings.persists)?;
     pod.peer_hints.set(files.view.nodes.values().filter_map(|node| node.ip).collect());
-    let state = State::new(place, files, Instant::now());
+    let state = NodeState::new(place, files, Instant::now());
     let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
 
     let (queue, mut commands) = mpsc::channel(8);
     let requests = http::route(&token, &queue, Command::HandOver)
-        .merge(http::route(&token, &queue, Command::Lead))
+        .merge(http::route(&token, &queue, Command::Promote))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::Order));
     let server = LocalServer::new(REDIS_PORT, &pod);
-    http::serve(pod.ip, &publisher, Offer::of(&pod, &server, requests)).await?;
+    http::serve(pod.ip, &publisher, Endpoints::of(&pod, &server, requests)).await?;
     let poll = watch::Sender::new(Polling::every(LEAST_POLL));
     let services = vec![name.of(Component::Redis)];
-    let picture = lookout::start_with(&pod, services, &AgentClient::default(), poll.subscribe());
+    let peers = peer_watcher::start_with(&pod, services, &AgentClient::default(), poll.subscribe());
 
-    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::ClusterNode));
-    let (tuner, disk, mover, last_handover) = (Tuner::new(&folder), folder.report(), Mover::default(), None);
+    let (child, access_sync) = (Supervisor::default(), AccessSync::new(Host::ClusterNode));
+    let (tuner, disk, mover, last_handover) = (Tuner::new(&directory), directory.report(), Mover::default(), None);
     let mut agent = Agent {
         pod,
         place,
         state,
-        folder,
+        directory,
         disk,
         child,
         server,
-        picture,
+        peers,
         mover,
         opening: Opening::Done,
         last_handover,
         is_client_limit_lifted: false,
         time_series: TimeSeriesTopology::default(),
         tuner,
-        admitter,
+        access_sync,
         transfers: Transfers::default(),
         publisher,
     };
     loop {
-        let picture = agent.keep_up().await;
+        let peers = agent.reconcile().await;
         agent.tune().await;
-        match agent.state.leaving(&picture, Instant::now()) {
-            Some(Leaving::Exit) => break,
-            Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
-            Some(Leaving::Wait) | None => {}
+        match agent.state.shutdown_step(&peers, Instant::now()) {
+            Some(ShutdownStep::Exit) => break,
+            Some(ShutdownStep::HandOver) => agent.hand_over_to_stop().await,
+            Some(ShutdownStep::Wait) | None => {}
         }
         if agent.pod.reload_if_due() {
-            agent.look_at_disk(&picture)?;
-            poll.send_replace(Polling::every(LEAST_POLL.max(POLL_FOR_EACH_POD * picture.reports().count() as u32)));
+            agent.look_at_disk(&peers)?;
+            poll.send_replace(Polling::every(LEAST_POLL.max(POLL_FOR_EACH_POD * peers.reports().count() as u32)));
         }
         // A master that is cut off has a quarter of the timeout to notice, and to close its fence.
         let tick = TICK.min(config::node_timeout(&agent.pod) / 8);
@@ -146,12 +145,12 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             biased;
             _ = agent.child.exited() => agent.note_exit()?,
             () = stop.received() => agent.state.begin_stopping(Instant::now()),
-            Some(command) = commands.recv() => agent.obey(command).await,
+            Some(command) = commands.recv() => agent.handle(command).await,
             outcome = agent.mover.ended() => {
                 (agent.state.node.moving_to, agent.state.node.move_failure) = (None, outcome.err());
             }
-            _ = agent.picture.changed() => {}
-            () = tokio::time::sleep(if agent.state.is_at_rest(&picture) { tick } else { QUICK_TICK }) => {}
+            _ = agent.peers.changed() => {}
+            () = tokio::time::sleep(if agent.state.is_at_rest(&peers) { tick } else { QUICK_TICK }) => {}
         }
     }
     drop(commands);
@@ -162,14 +161,14 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
 
 impl Agent {
     /// Reads the server and the picture, and tells everyone what follows.
-    async fn observe(&mut self) -> Picture {
-        let picture = self.picture.borrow_and_update().clone();
+    async fn observe(&mut self) -> PeerReports {
+        let peers = self.peers.borrow_and_update().clone();
         if self.child.is_running() {
             self.read_server().await;
         }
-        self.state.absorb(&picture, &self.pod.settings, Instant::now());
+        self.state.update(&peers, &self.pod.settings, Instant::now());
         self.publish();
-        picture
+        peers
     }
 
     async fn read_server(&mut self) {
@@ -191,7 +190,7 @@ impl Agent {
         match self.state.server.running() {
             Some(info) => {
                 self.state.load.note_reading(info, Instant::now());
-                self.admitter.keep_up(&self.pod, &mut self.server).await;
+                self.access_sync.reconcile(&self.pod, &mut self.server).await;
             }
             None if self.state.server == Process::Starting => {}
             None => self.state.load.note_no_answer(says_busy || self.child.is_computing(), Instant::now()),
@@ -199,7 +198,7 @@ impl Agent {
     }
 
     fn publish(&self) {
-        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let access = self.access_sync.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { access, ..self.tuner.report() };
         let report = DataReport {
             disk: self.disk.clone(),
@@ -210,17 +209,17 @@ impl Agent {
         self.publisher.publish(Detail::Redis(report), settings, self.state.is_ready(), self.state.is_stopping());
     }
 
-    async fn keep_up(&mut self) -> Picture {
-        let picture = self.observe().await;
+    async fn reconcile(&mut self) -> PeerReports {
+        let peers = self.observe().await;
         if let Err(error) = self.open().await {
             warn!("cannot change the node timeout: {error:#}");
         }
-        for step in self.state.steps(&picture, Instant::now()) {
+        for step in self.state.steps(&peers, Instant::now()) {
             let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
             self.state.note_outcome(&step, outcome.is_ok(), Instant::now());
         }
         self.publish();
-        picture
+        peers
     }
 
     async fn open(&mut self) -> anyhow::Result<()> {
@@ -244,13 +243,13 @@ impl Agent {
             warn!("cannot change {MAXMEMORY_CLIENTS}: {error:#}");
         }
         if self.state.is_ready() {
-            self.folder.note_serving();
+            self.directory.note_serving();
         }
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
             let tune = async {
                 self.time_series.refresh(&self.state.node.view, &mut self.server).await?;
                 config::keep_node_timeout(&self.pod, &self.tuner.report(), &mut self.server).await?;
-                self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await
+                self.tuner.tune(&self.pod, &mut self.server, info, &self.directory).await
             };
             if let Err(error) = tune.await {
                 warn!("cannot change the settings: {error:#}");
@@ -271,23 +270,24 @@ impl Agent {
         Ok(())
     }
 
-    async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
+    async fn take(&mut self, step: &NodeStep) -> anyhow::Result<()> {
         match step {
-            Step::KeepFenced(reason) => {
-                self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
+            NodeStep::KeepFenced(reason) => {
+                self.state.server =
+                    Process::Waiting { reason: self.child.start_blocker().unwrap_or(reason).to_owned() };
             }
-            Step::Start(_) if self.pod.settings.awaits_backup => {
+            NodeStep::Start(_) if self.pod.settings.awaits_backup => {
                 self.state.server = Process::Waiting { reason: "it waits for its backup".to_owned() };
             }
-            Step::Start(_) if self.folder.damage.damaged_file().is_some() => {
+            NodeStep::Start(_) if self.directory.damage.damaged_file().is_some() => {
                 self.state.server = Process::Waiting { reason: "one of its files is damaged".to_owned() };
             }
-            Step::Start(start) => self.start(start).await,
-            Step::KillServer => {
+            NodeStep::Start(start) => self.start(start).await,
+            NodeStep::KillServer => {
                 warn!("killing the busy server, since another pod is the master or can become it");
                 self.child.signal(Signal::SIGKILL);
             }
-            Step::Set(switches) => {
+            NodeStep::Set(switches) => {
                 let mut commands = redis::pipe();
                 if switches.is_fenced && self.state.server.running().is_some_and(mover::may_be_importing) {
                     commands.cmd("CLUSTER").arg("MIGRATION").arg("CANCEL").arg("ALL");
@@ -300,41 +300,41 @@ impl Agent {
                 commands.arg("masteruser").arg(config::master_user(self.place.shard, *switches));
                 self.server.connection().await?.pipeline::<()>(&commands).await?;
             }
-            Step::Meet(id, ip) => {
+            NodeStep::Meet(id, ip) => {
                 // The bus trusts any meeting, so the address must first prove whose it is.
-                drop(self.connect_to(id, *ip, PEER_PATIENCE).await?);
+                drop(self.connect_to(id, *ip, PEER_TIMEOUT).await?);
                 self.server.run(&["CLUSTER", "MEET", &ip.to_string(), &REDIS_PORT.to_string()]).await?;
             }
-            Step::Probe(id, ip) => drop(self.connect_to(id, *ip, PEER_PATIENCE).await?),
-            Step::RequestTakeover(id, ip) => {
+            NodeStep::Probe(id, ip) => drop(self.connect_to(id, *ip, PEER_TIMEOUT).await?),
+            NodeStep::RequestTakeover(id, ip) => {
                 warn!(replica = %ip, "no client or replica can connect to the server; telling the replica to take over");
-                let mut replica = self.connect_to(id, *ip, PEER_PATIENCE).await?;
+                let mut replica = self.connect_to(id, *ip, PEER_TIMEOUT).await?;
                 // The command may arrive even if its reply does not.
                 self.state.note_unconfirmed_takeover(Instant::now());
                 replica.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
             }
-            Step::Follow(master) => {
+            NodeStep::Follow(master) => {
                 info!(%master, "following the shard's master");
                 self.server.run(&["CLUSTER", "REPLICATE", master.as_str()]).await?;
             }
-            Step::Restart => {
+            NodeStep::Restart => {
                 info!("another pod has the shard's slots; restarting as its replica");
                 self.child.stop().await;
                 self.note_exit()?;
             }
-            Step::Promote => {
+            NodeStep::Promote => {
                 info!("the master has exited; asking for the masters' votes");
                 self.server.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
             }
-            Step::RaiseEpoch => {
+            NodeStep::RaiseEpoch => {
                 info!("the target of a move was replaced; raising the epoch above any claim that it has left");
                 self.server.run(&["CLUSTER", "BUMPEPOCH"]).await?;
             }
-            Step::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
-            Step::Recover { to } => self.recover_move(*to).await?,
-            Step::Rescue(RescueStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
-            Step::Rescue(RescueStep::KeepFiles(epoch)) => self.folder.keep_diverged(*epoch)?,
-            Step::Close(slots) => {
+            NodeStep::Resume { slots, to } => self.start_move(slots.clone(), *to, true).await?,
+            NodeStep::Recover { to } => self.recover_move(*to).await?,
+            NodeStep::KeepCopy(CopyStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
+            NodeStep::KeepCopy(CopyStep::KeepFiles(epoch)) => self.directory.keep_diverged(*epoch)?,
+            NodeStep::Close(slots) => {
                 self.server.connection().await?.pipeline::<()>(&mover::set_slots(slots, &["STABLE"])).await?
             }
         }
@@ -342,39 +342,39 @@ impl Agent {
     }
 
     /// To a node, which has proved its id under the internal credential.
-    async fn connect_to(&self, id: &NodeId, ip: IpAddr, patience: Duration) -> anyhow::Result<Server> {
+    async fn connect_to(&self, id: &NodeId, ip: IpAddr, time_limit: Duration) -> anyhow::Result<Server> {
         let connect = async {
-            let mut server = Server::connect(SocketAddr::new(ip, REDIS_PORT), self.server.token(), patience).await?;
+            let mut server = Server::connect(SocketAddr::new(ip, REDIS_PORT), self.server.token(), time_limit).await?;
             let found: String = server.query(cmd("CLUSTER").arg("MYID")).await?;
             ensure!(found == id.as_str(), "another node answers at {ip}");
             Ok(server)
         };
-        timeout(PEER_PATIENCE, connect).await.with_context(|| format!("{ip} does not answer"))?
+        timeout(PEER_TIMEOUT, connect).await.with_context(|| format!("{ip} does not answer"))?
     }
 
     async fn start(&mut self, start: &Start) {
-        self.admitter.note_start(&self.pod, Host::ClusterNode);
+        self.access_sync.note_start(&self.pod, Host::ClusterNode);
         let prepare = async {
             self.transfers.end_fetching().await?;
-            let settings = self.tuner.for_start(&self.pod, &self.folder).await;
-            let was_replica = identity::write(&self.folder, &self.state.node.view.id, start)?;
+            let settings = self.tuner.for_start(&self.pod, &self.directory).await;
+            let was_replica = identity::write(&self.directory, &self.state.node.view.id, start)?;
             if self.pod.settings.persists {
                 // Takes back the mark of a clean stop.
-                self.folder.record(Position::default(), "");
-                let _ = self.folder.flush().await;
+                self.directory.record(Position::default(), "");
+                let _ = self.directory.flush().await;
             }
-            config::prepare(&self.pod, self.place.shard, &settings, &self.folder, start.switches, was_replica).await
+            config::prepare(&self.pod, self.place.shard, &settings, &self.directory, start.switches, was_replica).await
         };
         self.state.server = self.child.start(prepare).await;
     }
 
-    fn look_at_disk(&mut self, picture: &Picture) -> anyhow::Result<()> {
-        if self.disk.damaged_file.is_some() && !self.child.is_running() && self.state.has_other_master(picture) {
-            self.folder.set_aside_if_damaged()?;
+    fn look_at_disk(&mut self, peers: &PeerReports) -> anyhow::Result<()> {
+        if self.disk.damaged_file.is_some() && !self.child.is_running() && self.state.has_other_master(peers) {
+            self.directory.set_aside_if_damaged()?;
             // Without data, it joins as a new node.
-            let _ = std::fs::remove_file(self.folder.file(identity::NODES_FILE));
+            let _ = std::fs::remove_file(self.directory.file(identity::NODES_FILE));
         }
-        let before = std::mem::replace(&mut self.disk, self.folder.report());
+        let before = std::mem::replace(&mut self.disk, self.directory.report());
         // A backup has arrived, and with it the node's identity. Or damaged data was found or set aside.
         let has_changed = self.disk.fetched != before.fetched || self.disk.damaged_file != before.damaged_file;
         if has_changed && !self.child.is_running() { self.note_exit() } else { Ok(()) }
@@ -385,29 +385,29 @@ impl Agent {
         self.mover.abort();
         self.time_series = TimeSeriesTopology::default();
         (self.opening, self.is_client_limit_lifted) = (Opening::Done, false);
-        self.state.note_exit(identity::read(&self.folder, self.place, self.pod.settings.persists)?, Instant::now());
+        self.state.note_exit(identity::read(&self.directory, self.place, self.pod.settings.persists)?, Instant::now());
         self.publish();
         Ok(())
     }
 
-    async fn obey(&mut self, command: Command) {
+    async fn handle(&mut self, command: Command) {
         let refuse = |error: anyhow::Error| Refusal::new(format!("{error:#}"));
         // A caller that has given up may have acted on that.
         match command {
             Command::HandOver(Call { request, reply }) if !reply.is_closed() => {
                 let _ = reply.send(self.hand_over_on_request(&request).await);
             }
-            Command::Lead(Call { request, reply }) if !reply.is_closed() => {
-                let _ = reply.send(self.lead(&request).await.map_err(refuse));
+            Command::Promote(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.promote(&request).await.map_err(refuse));
             }
             Command::Order(Call { request, reply }) if !reply.is_closed() => {
                 let outcome = self.carry_out(request).await.map_err(refuse);
                 // So that the controller's next look shows what became of it.
-                self.keep_up().await;
+                self.reconcile().await;
                 let _ = reply.send(outcome);
             }
             Command::Transfer(Call { request, reply }) => {
-                let may_fetch = !self.child.is_running() && self.folder.is_vacant(self.pod.settings.persists);
+                let may_fetch = !self.child.is_running() && self.directory.is_empty(self.pod.settings.persists);
                 let outcome = self.transfers.start(request, &self.pod, may_fetch);
                 self.publish();
                 let _ = reply.send(outcome);
@@ -423,11 +423,11 @@ impl Agent {
             self.child.signal(Signal::SIGKILL);
         }
         // Paused writes are never acknowledged: the pause outlasts the process.
-        let is_paused =
-            self.state.leads().is_some() && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
+        let is_paused = self.state.master_epoch().is_some()
+            && self.server.run(&["CLIENT", "PAUSE", "3600000", "WRITE"]).await.is_ok();
         self.observe().await;
         if let Some(info) = self.state.server.running() {
-            self.tuner.abandon_switch(&mut self.server, info, &self.folder).await;
+            self.tuner.abandon_switch(&mut self.server, info, &self.directory).await;
         }
         let end = Position {
             epoch: 0,
@@ -436,12 +436,12 @@ impl Agent {
             exact: true,
         };
         if self.child.stop().await && is_paused && self.pod.settings.persists {
-            self.folder.record(end, "");
+            self.directory.record(end, "");
         }
         if self.state.holds_nothing() {
             // Its shard may be on the way out, and the others bar a node that they have forgotten for a minute.
-            let _ = std::fs::remove_file(self.folder.file(identity::NODES_FILE));
+            let _ = std::fs::remove_file(self.directory.file(identity::NODES_FILE));
         }
-        let _ = self.folder.flush().await;
+        let _ = self.directory.flush().await;
     }
 }

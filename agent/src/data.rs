@@ -4,9 +4,9 @@ mod ballot;
 pub mod config;
 mod cutover;
 mod damage;
+pub mod directory;
 mod diverged;
 pub mod fetched;
-pub mod folder;
 mod following;
 pub mod handover;
 mod listener;
@@ -20,32 +20,34 @@ pub mod tuning;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use redisop_api::names::REDIS_PORT;
-use redisop_conduct::ballot::Ballot;
-use redisop_conduct::data::{Leaving, State, Step};
-use redisop_conduct::lease::{self, LeaseState};
-use redisop_conduct::rescue::RescueStep;
-use redisop_topology::client::AgentClient;
-use redisop_topology::picture::Picture;
-use redisop_topology::report::{DataReport, Detail, DiskReport, Position, Process, SettingsReport};
-use redisop_topology::requests::{Announcement, HandOver, Lead, Refusal};
-use redisop_topology::settings::DATA_DIR;
-use redisop_topology::transfer::{CutOver, Transfer};
+use redisop_client::agent::AgentClient;
+use redisop_failover::ballot::Ballot;
+use redisop_failover::data::{DataState, DataStep, ShutdownStep};
+use redisop_failover::diverged_copy::CopyStep;
+use redisop_failover::lease::{self, LeaseState};
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Detail, DiskReport, Position, SettingsReport};
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::{Announcement, HandOver, Promote};
+use redisop_protocol::settings::DATA_DIR;
+use redisop_protocol::transfer::{CutOver, Transfer};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
 use self::config::Upstream;
-use self::folder::DataFolder;
+use self::directory::DataDirectory;
 use self::following::Following;
 use self::listener::Listener;
 use self::reserve::SentinelConnections;
 use self::tuning::Tuner;
+use crate::access_sync::AccessSync;
 use crate::acl::Host;
-use crate::admitter::Admitter;
-use crate::http::{self, Call, Offer};
+use crate::http::{self, Call, Endpoints};
 use crate::local::{LocalServer, SLOW_ANSWER, is_busy_reply};
-use crate::lookout::{self, Polling};
+use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -58,26 +60,26 @@ const QUICK_TICK: Duration = Duration::from_millis(50);
 enum Command {
     HandOver(Call<HandOver>),
     Announce(Call<Announcement>),
-    Lead(Call<Lead>),
+    Promote(Call<Promote>),
     Transfer(Call<Transfer>),
     CutOver(Call<CutOver>),
 }
 
 struct Agent {
     pod: Pod,
-    state: State,
-    folder: DataFolder,
+    state: DataState,
+    directory: DataDirectory,
     disk: DiskReport,
     child: Supervisor,
     server: LocalServer,
-    picture: watch::Receiver<Picture>,
+    peers: watch::Receiver<PeerReports>,
     polling: watch::Sender<Polling>,
     masters_lease: watch::Receiver<LeaseState>,
     client: AgentClient,
     ballot: Ballot,
     sentinels: SentinelConnections,
     tuner: Tuner,
-    admitter: Admitter,
+    access_sync: AccessSync,
     transfers: Transfers,
     following: Following,
     listener: Listener,
@@ -85,58 +87,59 @@ struct Agent {
 }
 
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
-    let folder = DataFolder::open(DATA_DIR.into()).await?;
+    let directory = DataDirectory::open(DATA_DIR.into()).await?;
     let mut stop = StopSignals::listen()?;
     let token = pod.token();
-    let state = State::new(pod.ip, folder.position(pod.settings.persists));
+    let state = DataState::new(pod.ip, directory.position(pod.settings.persists));
     let publisher = Publisher::new(&pod, Detail::Redis(state.report()));
 
     let (queue, mut commands) = mpsc::channel(8);
     let requests = http::route(&token, &queue, Command::HandOver)
         .merge(http::route(&token, &queue, Command::Announce))
-        .merge(http::route(&token, &queue, Command::Lead))
+        .merge(http::route(&token, &queue, Command::Promote))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::CutOver));
     let server = LocalServer::new(REDIS_PORT, &pod);
     let (renewals, masters_lease) = crate::lease::start_timer();
-    http::serve(pod.ip, &publisher, Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, requests) }).await?;
+    http::serve(pod.ip, &publisher, Endpoints { renewals: Some(renewals), ..Endpoints::of(&pod, &server, requests) })
+        .await?;
 
     let client = AgentClient::default();
     let polling = watch::Sender::new(Polling::every(lease::poll_interval(&pod.settings, false)));
-    let picture = lookout::start(&pod, &client, polling.subscribe());
-    let sentinels = SentinelConnections::start(server.token().clone(), picture.clone());
-    let (child, admitter) = (Supervisor::default(), Admitter::new(Host::Server));
-    let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&folder), folder.report());
+    let peers = peer_watcher::start(&pod, &client, polling.subscribe());
+    let sentinels = SentinelConnections::start(server.token().clone(), peers.clone());
+    let (child, access_sync) = (Supervisor::default(), AccessSync::new(Host::Server));
+    let (ballot, tuner, disk) = (Ballot::default(), Tuner::new(&directory), directory.report());
     let (transfers, following, listener) = Default::default();
     let mut agent = Agent {
         pod,
         state,
-        folder,
+        directory,
         disk,
         child,
         server,
-        picture,
+        peers,
         polling,
         masters_lease,
         client,
         ballot,
         sentinels,
         tuner,
-        admitter,
+        access_sync,
         transfers,
         following,
         listener,
         publisher,
     };
     loop {
-        agent.keep_up().await;
-        agent.fill_vacancy().await;
+        agent.reconcile().await;
+        agent.replace_lost_master().await;
         agent.tune().await;
-        let leaving = agent.state.leaving(&agent.picture.borrow(), Instant::now());
+        let leaving = agent.state.shutdown_step(&agent.peers.borrow(), Instant::now());
         match leaving {
-            Some(Leaving::Exit) => break,
-            Some(Leaving::HandOver) => agent.hand_over_to_stop().await,
-            Some(Leaving::Wait) | None => {}
+            Some(ShutdownStep::Exit) => break,
+            Some(ShutdownStep::HandOver) => agent.hand_over_to_stop().await,
+            Some(ShutdownStep::Wait) | None => {}
         }
         let is_at_rest = agent.state.is_at_rest() || agent.following.is_in_sync();
         let tick = if is_at_rest && leaving.is_none() && !agent.listener.is_closed() {
@@ -148,8 +151,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
             biased;
             _ = agent.child.exited() => agent.note_exit(),
             () = stop.received() => agent.state.begin_stopping(Instant::now()),
-            Some(command) = commands.recv() => agent.obey(command).await,
-            _ = agent.picture.changed() => {}
+            Some(command) = commands.recv() => agent.handle(command).await,
+            _ = agent.peers.changed() => {}
             Ok(()) = agent.masters_lease.changed() => {}
             () = tokio::time::sleep(tick) => {}
         }
@@ -165,18 +168,18 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
 
 impl Agent {
     /// Reads the server and the picture, and tells everyone what follows.
-    async fn observe(&mut self) -> Picture {
-        let picture = self.picture.borrow_and_update().clone();
+    async fn observe(&mut self) -> PeerReports {
+        let peers = self.peers.borrow_and_update().clone();
         if self.child.is_running() {
             self.read_server().await;
         }
         self.state.masters_lease = *self.masters_lease.borrow_and_update();
-        self.state.absorb(&picture, &self.pod.settings, Instant::now());
+        self.state.update(&peers, &self.pod.settings, Instant::now());
         self.publish();
         if let Some((position, replication_id)) = self.state.to_record().filter(|_| self.pod.settings.persists) {
-            self.folder.record(position, replication_id);
+            self.directory.record(position, replication_id);
         }
-        picture
+        peers
     }
 
     async fn read_server(&mut self) {
@@ -193,7 +196,7 @@ impl Agent {
         match self.state.server.running() {
             Some(info) => {
                 self.state.load.note_reading(info, Instant::now());
-                self.admitter.keep_up(&self.pod, &mut self.server).await;
+                self.access_sync.reconcile(&self.pod, &mut self.server).await;
             }
             None if self.state.server == Process::Starting => {}
             None => self.state.load.note_no_answer(says_busy || self.child.is_computing(), Instant::now()),
@@ -203,10 +206,10 @@ impl Agent {
     fn publish(&self) {
         let settings = &self.pod.settings;
         self.polling.send_replace(Polling {
-            interval: lease::poll_interval(settings, self.state.leads.is_some()),
+            interval: lease::poll_interval(settings, self.state.master_epoch.is_some()),
             renewal: self.state.renewed_epoch().map(|epoch| lease::renewal(settings, epoch)),
         });
-        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let access = self.access_sync.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { access, ..self.tuner.report() };
         let detail = Detail::Redis(DataReport {
             disk: self.disk.clone(),
@@ -223,19 +226,19 @@ impl Agent {
         );
     }
 
-    async fn keep_up(&mut self) -> Picture {
-        let picture = self.observe().await;
+    async fn reconcile(&mut self) -> PeerReports {
+        let peers = self.observe().await;
         // Without another master, this server may be needed as one.
-        if self.listener.is_due_to_open() || picture.master().is_none_or(|master| master.ip == self.pod.ip) {
+        if self.listener.is_due_to_open() || peers.master().is_none_or(|master| master.ip == self.pod.ip) {
             self.open_listener().await;
         }
-        self.follow_source(&picture).await;
-        for step in self.state.steps(&picture, Instant::now()) {
+        self.follow_source(&peers).await;
+        for step in self.state.steps(&peers, Instant::now()) {
             let outcome = self.take(&step).await.inspect_err(|error| warn!(?step, "a step failed: {error:#}"));
             self.state.note_outcome(&step, outcome.is_ok());
         }
         self.publish();
-        picture
+        peers
     }
 
     async fn open_listener(&mut self) {
@@ -253,44 +256,45 @@ impl Agent {
             self.child.signal(Signal::SIGKILL);
         }
         if self.state.is_ready() {
-            self.folder.note_serving();
+            self.directory.note_serving();
         }
         // A stopping server is left with the kind of file that it has.
         if let Some(info) = self.state.server.running().filter(|_| !self.state.is_stopping()) {
-            if let Err(error) = self.tuner.tune(&self.pod, &mut self.server, info, &self.folder).await {
+            if let Err(error) = self.tuner.tune(&self.pod, &mut self.server, info, &self.directory).await {
                 warn!("cannot change the settings: {error:#}");
             }
             self.publish();
         }
     }
 
-    async fn take(&mut self, step: &Step) -> anyhow::Result<()> {
+    async fn take(&mut self, step: &DataStep) -> anyhow::Result<()> {
         match step {
-            Step::KeepFenced(reason) => {
-                self.state.server = Process::Waiting { reason: self.child.holdup().unwrap_or(reason).to_owned() };
+            DataStep::KeepFenced(reason) => {
+                self.state.server =
+                    Process::Waiting { reason: self.child.start_blocker().unwrap_or(reason).to_owned() };
             }
-            Step::StartFollowing(master) => drop(self.start(Some(Upstream::Own(*master))).await),
-            Step::Follow(master) => {
+            DataStep::StartFollowing(master) => drop(self.start(Some(Upstream::Own(*master))).await),
+            DataStep::Follow(master) => {
                 info!(%master, "following another master");
                 self.leave_source().await?;
                 self.server.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await?;
             }
-            Step::SetPriority(priority) => {
+            DataStep::SetPriority(priority) => {
                 self.server.run(&["CONFIG", "SET", "replica-priority", &priority.to_string()]).await?;
             }
-            Step::SetFence(height) => {
+            DataStep::SetFence(height) => {
                 info!(height, "setting the fence");
                 self.server.run(&["CONFIG", "SET", "min-replicas-to-write", &height.to_string()]).await?;
             }
-            Step::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await?,
-            Step::CloseClients => {
-                for user in self.admitter.clients() {
+            DataStep::AbortFailover => self.server.run(&["FAILOVER", "ABORT"]).await?,
+            DataStep::CloseClients => {
+                for user in self.access_sync.clients() {
                     self.server.run(&["CLIENT", "KILL", "USER", user]).await?;
                 }
             }
-            Step::Rescue(RescueStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
-            Step::Rescue(RescueStep::KeepFiles(epoch)) => self.folder.keep_diverged(*epoch)?,
-            Step::KillServer => {
+            DataStep::KeepCopy(CopyStep::TakeSnapshot) => self.server.run(&["BGSAVE"]).await?,
+            DataStep::KeepCopy(CopyStep::KeepFiles(epoch)) => self.directory.keep_diverged(*epoch)?,
+            DataStep::KillServer => {
                 warn!("killing the busy server, since another pod is the master or can become it");
                 self.child.signal(Signal::SIGKILL);
             }
@@ -299,16 +303,16 @@ impl Agent {
     }
 
     async fn start(&mut self, master: Option<Upstream>) -> bool {
-        self.admitter.note_start(&self.pod, Host::Server);
+        self.access_sync.note_start(&self.pod, Host::Server);
         self.following.note_start(master.as_ref());
         let prepare = async {
             self.transfers.end_fetching().await?;
             if master.is_some() {
-                self.folder.set_aside_if_damaged()?;
+                self.directory.set_aside_if_damaged()?;
             }
-            let settings = self.tuner.for_start(&self.pod, &self.folder).await;
-            let command = config::prepare(&self.pod, &settings, &self.folder, master.as_ref()).await;
-            if master.is_some() && self.folder.position(self.pod.settings.persists).is_none() {
+            let settings = self.tuner.for_start(&self.pod, &self.directory).await;
+            let command = config::prepare(&self.pod, &settings, &self.directory, master.as_ref()).await;
+            if master.is_some() && self.directory.position(self.pod.settings.persists).is_none() {
                 self.state.note_empty();
             }
             command
@@ -318,25 +322,25 @@ impl Agent {
     }
 
     fn look_at_disk(&mut self) {
-        let before = std::mem::replace(&mut self.disk, self.folder.report());
+        let before = std::mem::replace(&mut self.disk, self.directory.report());
         if self.disk.damaged_file.is_some() {
-            self.folder.undo_election();
+            self.directory.undo_election();
         }
         // A backup has arrived, or damaged data was found or set aside.
         let has_changed = self.disk.fetched != before.fetched || self.disk.damaged_file != before.damaged_file;
         if has_changed && !self.child.is_running() {
-            self.state.note_exit(self.folder.position(self.pod.settings.persists));
+            self.state.note_exit(self.directory.position(self.pod.settings.persists));
         }
     }
 
     fn note_exit(&mut self) {
         self.server.disconnect();
         self.listener = Listener::default();
-        self.state.note_exit(self.folder.position(self.pod.settings.persists));
+        self.state.note_exit(self.directory.position(self.pod.settings.persists));
         self.publish();
     }
 
-    async fn obey(&mut self, command: Command) {
+    async fn handle(&mut self, command: Command) {
         // A caller that has given up may have acted on that.
         match command {
             Command::HandOver(Call { request, reply }) if !reply.is_closed() => {
@@ -344,18 +348,18 @@ impl Agent {
             }
             Command::Announce(Call { request, reply }) if !reply.is_closed() => {
                 let outcome = self.state.expect(request, Instant::now());
-                self.keep_up().await;
+                self.reconcile().await;
                 let _ = reply.send(outcome);
             }
-            Command::Lead(Call { request, reply }) if !reply.is_closed() => {
-                let _ = reply.send(self.lead(&request).await);
+            Command::Promote(Call { request, reply }) if !reply.is_closed() => {
+                let _ = reply.send(self.promote(&request).await);
             }
             Command::CutOver(Call { request, reply }) if !reply.is_closed() => {
                 let _ = reply
                     .send(Box::pin(self.cut_over(&request)).await.map_err(|error| Refusal::new(format!("{error:#}"))));
             }
             Command::Transfer(Call { request, reply }) => {
-                let may_fetch = !self.child.is_running() && self.folder.is_vacant(self.pod.settings.persists);
+                let may_fetch = !self.child.is_running() && self.directory.is_empty(self.pod.settings.persists);
                 let outcome = self.transfers.start(request, &self.pod, may_fetch);
                 self.publish();
                 let _ = reply.send(outcome);
@@ -375,15 +379,15 @@ impl Agent {
         self.observe().await;
         let is_exact = is_paused || !self.state.is_master();
         let last = self.state.live_position().map(|(position, id)| (position, id.to_owned()));
-        self.state.leads = None;
+        self.state.master_epoch = None;
         self.publish();
         if let Some(info) = self.state.server.running() {
-            self.tuner.abandon_switch(&mut self.server, info, &self.folder).await;
+            self.tuner.abandon_switch(&mut self.server, info, &self.directory).await;
         }
         let is_clean = self.child.stop().await;
         if let Some((position, replication_id)) = last.filter(|_| is_clean && self.pod.settings.persists) {
-            self.folder.record(Position { exact: is_exact, ..position }, &replication_id);
+            self.directory.record(Position { exact: is_exact, ..position }, &replication_id);
         }
-        let _ = self.folder.flush().await;
+        let _ = self.directory.flush().await;
     }
 }

@@ -9,22 +9,20 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use redisop_conduct::SERVICE_LAG;
-use redisop_conduct::proxy::{State, may_hold_clients, readers};
-use redisop_topology::access::AccessReport;
-use redisop_topology::client::AgentClient;
-use redisop_topology::report::{Detail, ProxyReport, Rejection, SettingsReport};
+use redisop_client::agent::AgentClient;
+use redisop_failover::SERVICE_LAG;
+use redisop_failover::proxy::{ProxyState, may_hold_clients, readers};
+use redisop_protocol::report::{AccessReport, Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::workers::{Reload, Workers};
-use crate::http::Offer;
-use crate::lookout::Polling;
+use crate::http::{self, Endpoints};
+use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::publisher::Publisher;
-use crate::{http, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
@@ -35,11 +33,11 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
     let publisher = Publisher::new(&pod, Detail::Haproxy(ProxyReport::default()));
-    http::serve(pod.ip, &publisher, Offer::report_of(&pod)).await?;
+    http::serve(pod.ip, &publisher, Endpoints::report_of(&pod)).await?;
     let polling = watch::Sender::new(Polling::every(tuning.check_interval));
-    let mut picture = lookout::start(&pod, &AgentClient::default(), polling.subscribe());
+    let mut peers = peer_watcher::start(&pod, &AgentClient::default(), polling.subscribe());
 
-    let (mut workers, mut state) = (Workers::default(), State::default());
+    let (mut workers, mut state) = (Workers::default(), ProxyState::default());
     let mut settings = SettingsReport::default();
     let (mut in_effect, mut has_routed): (Option<Option<IpAddr>>, bool) = (None, false);
     let mut stopping_since: Option<Instant> = None;
@@ -55,7 +53,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             let outcome = if wanted == tuning {
                 Reload::Done
             } else {
-                workers.reload(&wanted, pod.ip, route, picture.changed()).await
+                workers.reload(&wanted, pod.ip, route, peers.changed()).await
             };
             match outcome {
                 Reload::Done => (tuning, settings) = (wanted, SettingsReport { revision, ..SettingsReport::default() }),
@@ -68,9 +66,9 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             }
             polling.send_replace(Polling::every(tuning.check_interval));
         }
-        let route = state.route(&picture.borrow_and_update());
+        let route = state.route(&peers.borrow_and_update());
         if workers.current.is_running() && in_effect != Some(route) {
-            let outcome = if in_effect.flatten().is_some_and(|earlier| may_hold_clients(&picture.borrow(), earlier)) {
+            let outcome = if in_effect.flatten().is_some_and(|earlier| may_hold_clients(&peers.borrow(), earlier)) {
                 workers.steer_afresh(&tuning, pod.ip, route).await
             } else {
                 workers.steer(route).await
@@ -84,7 +82,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             in_effect = outcome.is_ok().then_some(route);
         }
         let target = in_effect.flatten();
-        let readers = readers(&picture.borrow(), target);
+        let readers = readers(&peers.borrow(), target);
         if tuning.read_port.is_some()
             && in_effect.is_some()
             && let Err(error) = workers.steer_readers(&readers).await
@@ -108,7 +106,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             biased;
             () = stop.received() => stopping_since = stopping_since.or(Some(Instant::now())),
             _ = workers.current.exited() => in_effect = None,
-            _ = picture.changed() => {}
+            _ = peers.changed() => {}
             () = sleep(if in_effect.is_some() { TICK } else { QUICK_TICK }) => {}
         }
         workers.reap();

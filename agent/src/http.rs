@@ -14,12 +14,12 @@ use axum::{Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use redisop_api::names::AGENT_PORT;
+use redisop_client::credential::Credential;
+use redisop_protocol::lease::Renewal;
+use redisop_protocol::names::AGENT_PORT;
+use redisop_protocol::request::{Refusal, Request};
+use redisop_protocol::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 use redisop_telemetry::metrics;
-use redisop_topology::lease::Renewal;
-use redisop_topology::requests::{Refusal, Request};
-use redisop_topology::settings::Credential;
-use redisop_topology::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
 use rustls::ServerConfig;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -31,7 +31,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::local::LocalServer;
 use crate::metrics::Scraper;
-use crate::peers::PeerHints;
+use crate::peer_hints::PeerHints;
 use crate::pod::Pod;
 use crate::publisher::{Published, Publisher};
 
@@ -49,7 +49,7 @@ pub struct Call<R: Request> {
 
 /// What an agent offers besides its probes and its report.
 #[derive(Default)]
-pub struct Offer {
+pub struct Endpoints {
     pub requests: Router,
     pub scraper: Scraper,
     /// With this, requests are taken only over TLS. The rest holds no secret, and is answered either way.
@@ -62,7 +62,7 @@ pub struct Offer {
     pub peer_hints: PeerHints,
 }
 
-impl Offer {
+impl Endpoints {
     /// Offers only the signed report.
     pub fn report_of(pod: &Pod) -> Self {
         Self { verifier: Some(pod.verifier.subscribe()), peer_hints: pod.peer_hints.clone(), ..Self::default() }
@@ -76,8 +76,8 @@ impl Offer {
 }
 
 /// Serves until the agent exits.
-pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, offer: Offer) -> anyhow::Result<()> {
-    let Offer { requests, scraper, tls, verifier, renewals, peer_hints } = offer;
+pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) -> anyhow::Result<()> {
+    let Endpoints { requests, scraper, tls, verifier, renewals, peer_hints } = endpoints;
     let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, peer_hints };
     let scraper = Arc::new(scraper);
     let scrape = move |State(now): Reports| async move {

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_conduct::lease::{LeaseState, LeaseTimer};
-use redisop_topology::lease::Renewal;
+use redisop_failover::lease::{LeaseState, LeaseTimer};
+use redisop_protocol::lease::Renewal;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 

@@ -3,13 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use redisop_topology::report::Process;
-use redisop_topology::server::{Server, ServerError};
-use redisop_topology::settings::Credential;
+use redisop_client::credential::Credential;
+use redisop_client::server::{Server, ServerError};
+use redisop_protocol::process::Process;
 
 use crate::pod::Pod;
 
-pub const PATIENCE: Duration = Duration::from_secs(1);
+pub const TIMEOUT: Duration = Duration::from_secs(1);
 /// A server that takes longer to answer may be busy, and the Sentinels must learn of that before their timer runs out.
 pub const SLOW_ANSWER: Duration = Duration::from_millis(300);
 /// A server answers even while it loads its data, so one that has not answered by then hangs.
@@ -45,14 +45,14 @@ impl LocalServer {
         // A Sentinel that changes a server's role closes its connections, ours included.
         let connection = match self.connection.take().filter(Server::is_open) {
             Some(connection) => connection,
-            None => Server::connect(self.address, &self.login, PATIENCE).await?,
+            None => Server::connect(self.address, &self.login, TIMEOUT).await?,
         };
         Ok(self.connection.insert(connection))
     }
 
     /// Changes the timeout of each call on the open connection.
-    pub fn set_patience(&mut self, patience: Duration) {
-        self.connection.iter_mut().for_each(|connection| connection.set_patience(patience));
+    pub fn set_timeout(&mut self, time_limit: Duration) {
+        self.connection.iter_mut().for_each(|connection| connection.set_timeout(time_limit));
     }
 
     /// Forgets a server that has exited.

@@ -4,8 +4,8 @@
 //! [`redisop_conduct`] decide, acts, and publishes its report. An agent only announces a handover or names its
 //! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
 
+mod access_sync;
 mod acl;
-mod admitter;
 mod cli;
 mod cluster;
 mod data;
@@ -13,12 +13,12 @@ mod haproxy;
 mod http;
 mod lease;
 mod local;
-mod lookout;
 mod metrics;
 mod modules;
 mod nfs;
 mod orphans;
-mod peers;
+mod peer_hints;
+mod peer_watcher;
 mod pod;
 mod process;
 mod program;
@@ -109,7 +109,7 @@ async fn main() -> anyhow::Result<()> {
         Role::TruncateAof { file } => data::salvage::truncate_aof(&file).await,
         Role::SetDataAside => data::salvage::set_data_aside(),
         Role::Remove { path } => {
-            nfs::folders::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
+            nfs::directories::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
         }
     }
 }

@@ -6,13 +6,13 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use redis::cmd;
+use redisop_client::credential::Credential;
+use redisop_client::server::{Server, ServerError};
+use redisop_protocol::report::{Detail, Report};
 use redisop_telemetry::metrics::Readings;
-use redisop_topology::report::{Detail, Report};
-use redisop_topology::server::{Server, ServerError};
-use redisop_topology::settings::Credential;
 use tokio::sync::Mutex;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// Anyone may scrape, and must not be able to keep the server busy that way.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 
@@ -43,7 +43,7 @@ impl Scraper {
 }
 
 async fn ask(address: SocketAddr, token: &Credential) -> Result<String, ServerError> {
-    let mut server = Server::connect(address, token, PATIENCE).await?;
+    let mut server = Server::connect(address, token, TIMEOUT).await?;
     let mut text: String = server.query(cmd("INFO").arg("all")).await?;
     if text.contains("\ncluster_enabled:1") {
         text += &server.query::<String>(cmd("CLUSTER").arg("INFO")).await?;

@@ -2,8 +2,8 @@
 //! over NFS, and takes the reasons from Ganesha's log.
 
 mod config;
+pub mod directories;
 mod export_root;
-pub mod folders;
 mod ids;
 mod journal;
 mod probe;
@@ -16,21 +16,22 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use nix::sys::signal::Signal;
 use nix::sys::statfs::{self, FsType};
-use redisop_topology::nfs::{
-    EXPORTS_DIR, ExportReport, MakeFolder, NfsReport, NfsSettings, RECOVERY_DIR, RemoveFolder, Serving,
+use redisop_protocol::nfs::{
+    EXPORTS_DIR, ExportReport, MakeDirectory, NfsReport, NfsSettings, RECOVERY_DIR, RemoveDirectory, Serving,
 };
-use redisop_topology::report::{Detail, Process, SettingsReport};
-use redisop_topology::requests::Refusal;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, SettingsReport};
+use redisop_protocol::request::Refusal;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use self::config::Config;
-use self::folders::Folders;
+use self::directories::Directories;
 use self::journal::SharedJournal;
 use self::probe::Probe;
-use crate::http::{self, Call, Offer};
+use crate::http::{self, Call, Endpoints};
 use crate::pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -44,8 +45,8 @@ const CONFIG_FILE: &str = "ganesha.conf";
 const UNSTABLE: [(FsType, &str); 2] = [(statfs::XFS_SUPER_MAGIC, "XFS"), (statfs::TMPFS_MAGIC, "tmpfs")];
 
 enum Order {
-    Make(Call<MakeFolder>),
-    Remove(Call<RemoveFolder>),
+    Make(Call<MakeDirectory>),
+    Remove(Call<RemoveDirectory>),
 }
 
 /// One run of Ganesha, and what it was last given.
@@ -65,9 +66,10 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
         Publisher::named(settings.instance.clone(), pod_name, Detail::Nfs(NfsReport { server: server.clone() }));
     let (token, (queue, mut orders)) = (pod::read_token()?, mpsc::channel(64));
     let routes = http::route(&token, &queue, Order::Make).merge(http::route(&token, &queue, Order::Remove));
-    http::serve(ip, &publisher, Offer { requests: routes, ..Offer::default() }).await?;
+    http::serve(ip, &publisher, Endpoints { requests: routes, ..Endpoints::default() }).await?;
 
-    let (mut supervisor, mut run, mut folders) = (Supervisor::default(), None::<Run>, Folders::within(EXPORTS_DIR));
+    let (mut supervisor, mut run, mut directories) =
+        (Supervisor::default(), None::<Run>, Directories::within(EXPORTS_DIR));
     loop {
         if !supervisor.is_running() {
             server = supervisor.start(async { Run::prepare(&settings, &mut run) }).await;
@@ -77,7 +79,7 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
         }
         let mut is_busy = true;
         if let Some(run) = run.as_mut().filter(|run| supervisor.is_running() && run.journal.lock().is_settled()) {
-            server = run.survey().await;
+            server = run.pod_set().await;
             taken.revision.clone_from(&run.revision);
             let is_due = !is_sound(&server) && run.given_at.elapsed() > RELOAD_FAULTY_AFTER;
             is_busy = (is_due || run.revision != settings.revision) && run.reload(&settings, &supervisor);
@@ -88,7 +90,7 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
             biased;
             () = stop.received() => break,
             _ = supervisor.exited() => {}
-            Some(order) = orders.recv() => carry_out(order, &mut folders),
+            Some(order) = orders.recv() => carry_out(order, &mut directories),
             () = sleep(if is_busy { QUICK_TICK } else { TICK }) => settings = pod::read_settings().unwrap_or(settings),
         }
     }
@@ -101,11 +103,11 @@ fn is_sound(server: &Process<Serving>) -> bool {
     server.running().is_some_and(|serving| serving.exports.values().all(ExportReport::is_sound))
 }
 
-fn carry_out(order: Order, folders: &mut Folders) {
+fn carry_out(order: Order, directories: &mut Directories) {
     let refusal = |error: anyhow::Error| Refusal::new(format!("{error:#}"));
     match order {
-        Order::Make(Call { request, reply }) => drop(reply.send(folders.make(&request.0).map_err(refusal))),
-        Order::Remove(Call { request, reply }) => drop(reply.send(folders.remove(&request.0).map_err(refusal))),
+        Order::Make(Call { request, reply }) => drop(reply.send(directories.make(&request.0).map_err(refusal))),
+        Order::Remove(Call { request, reply }) => drop(reply.send(directories.remove(&request.0).map_err(refusal))),
     }
 }
 
@@ -154,7 +156,7 @@ impl Run {
         true
     }
 
-    async fn survey(&mut self) -> Process<Serving> {
+    async fn pod_set(&mut self) -> Process<Serving> {
         let mut serving = Serving { in_grace: self.journal.lock().in_grace, ..Serving::default() };
         for (claim, lines) in &self.config.exports {
             let Ok(status) = self.probe.look_up(claim).await else { return Process::Silent };

@@ -7,19 +7,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use redisop_api::redis::{ServerConfig, within_memory_limit};
-use redisop_topology::access::{ACCESS_FILE, Access, PROXY_ACCESS_FILE, ProxyAccess};
-use redisop_topology::requests::Member;
-use redisop_topology::settings::{
-    Credential, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
-    SETTINGS_FILE, Settings,
+use redisop_client::credential::Credential;
+use redisop_protocol::access::{ACCESS_FILE, Access, PROXY_ACCESS_FILE, ProxyAccess};
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::memory::within_memory_limit;
+use redisop_protocol::requests::Member;
+use redisop_protocol::server_config::ServerConfig;
+use redisop_protocol::settings::{
+    MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
-use redisop_topology::signature::{ReportKey, Verifier};
+use redisop_protocol::signature::{ReportKey, Verifier};
 use ring::rand::SystemRandom;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::peers::PeerHints;
+use crate::peer_hints::PeerHints;
 use crate::tls::Tls;
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(200);

@@ -7,7 +7,7 @@ use anyhow::Context;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use redisop_topology::report::Process;
+use redisop_protocol::process::Process;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{self, SignalKind};
 
@@ -43,7 +43,7 @@ impl Supervisor {
     }
 
     /// What went wrong, for as long as it holds up the next start.
-    pub fn holdup(&self) -> Option<&str> {
+    pub fn start_blocker(&self) -> Option<&str> {
         if self.last_group.is_some_and(has_members) {
             return Some("a process of the last server has not ended; its volume may be stuck");
         }
@@ -59,7 +59,7 @@ impl Supervisor {
             let pid = Pid::from_raw(child.id().context("the child has no process id")?.try_into()?);
             anyhow::Ok(Running { child, pid, since: Instant::now() })
         };
-        if self.holdup().is_none() {
+        if self.start_blocker().is_none() {
             match prepare.await.and_then(spawn) {
                 Ok(running) => (self.running, self.last_group) = (Some(running), None),
                 Err(error) => self.note_failure(format!("{error:#}"), Duration::ZERO),

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_api::names::InstanceName;
-use redisop_topology::report::{Detail, Process, Report, SettingsReport};
+use redisop_protocol::names::InstanceName;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, Report, SettingsReport};
 use tokio::sync::watch;
 
 use crate::pod::Pod;

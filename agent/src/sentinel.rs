@@ -8,28 +8,29 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use futures::StreamExt;
-use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_conduct::SERVICE_LAG;
-use redisop_conduct::sentinel::{State, Step, is_turn_to_reload, start, tuning};
-use redisop_topology::client::AgentClient;
-use redisop_topology::picture::{Leader, Picture};
-use redisop_topology::report::{Detail, Process, SentinelReport, SettingsReport};
-use redisop_topology::sentinel::KnownPeer;
-use redisop_topology::server::{self, ServerError};
-use redisop_topology::settings::Credential;
+use redisop_client::agent::AgentClient;
+use redisop_client::credential::Credential;
+use redisop_client::server::{self, ServerError};
+use redisop_failover::SERVICE_LAG;
+use redisop_failover::sentinel::{SentinelState, SentinelStep, is_turn_to_reload, start, tuning};
+use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, SentinelReport, SettingsReport};
+use redisop_protocol::sentinel::KnownPeer;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use crate::access_sync::AccessSync;
 use crate::acl::Host;
-use crate::admitter::Admitter;
-use crate::http::Offer;
+use crate::http::{self, Endpoints};
+use crate::lease;
 use crate::local::{self, LocalServer};
-use crate::lookout::Polling;
+use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
-use crate::{http, lease, lookout};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
@@ -44,10 +45,10 @@ const PROBE_LAG: Duration = Duration::from_secs(3);
 struct Agent {
     pod: Pod,
     report: SentinelReport,
-    state: State,
+    state: SentinelState,
     child: Supervisor,
     server: LocalServer,
-    admitter: Admitter,
+    access_sync: AccessSync,
     publisher: Publisher,
     /// When the pod began to leave its Service, to restart the Sentinel with new certificates.
     leaving_since: Option<Instant>,
@@ -64,33 +65,34 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     };
     let publisher = Publisher::new(&pod, Detail::Sentinel(report.clone()));
     let (renewals, mut masters_lease) = lease::start_timer();
-    let offer = Offer { renewals: Some(renewals), ..Offer::of(&pod, &server, Router::new()) };
-    http::serve(pod.ip, &publisher, offer).await?;
-    let mut picture =
-        lookout::start(&pod, &AgentClient::default(), watch::channel(Polling::every(Duration::from_secs(1))).1);
+    let endpoints = Endpoints { renewals: Some(renewals), ..Endpoints::of(&pod, &server, Router::new()) };
+    http::serve(pod.ip, &publisher, endpoints).await?;
+    let mut peers =
+        peer_watcher::start(&pod, &AgentClient::default(), watch::channel(Polling::every(Duration::from_secs(1))).1);
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
-    let (state, admitter) = (State::default(), Admitter::new(Host::Sentinel { speaks_of_primaries: false }));
+    let (state, access_sync) =
+        (SentinelState::default(), AccessSync::new(Host::Sentinel { speaks_of_primaries: false }));
     let child = Supervisor::default();
-    let mut agent = Agent { pod, report, state, child, server, admitter, publisher, leaving_since: None };
+    let mut agent = Agent { pod, report, state, child, server, access_sync, publisher, leaving_since: None };
     let mut stopping_since: Option<Instant> = None;
-    while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&picture.borrow())) {
-        let now = picture.borrow_and_update().clone();
+    while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&peers.borrow())) {
+        let now = peers.borrow_and_update().clone();
         agent.pod.reload_if_due();
         agent.report.expired_lease = masters_lease.borrow_and_update().withheld_from();
-        agent.keep_up(&now).await;
+        agent.reconcile(&now).await;
         let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
         tokio::select! {
             biased;
             () = stop.received() => stopping_since = stopping_since.or(Some(Instant::now())),
             _ = agent.child.exited() => {
                 agent.server.disconnect();
-                agent.report.server = waiting(agent.child.holdup());
+                agent.report.server = waiting(agent.child.start_blocker());
             }
             Ok(()) = masters_lease.changed() => {}
             () = event.notified() => {}
-            _ = picture.changed() => {}
+            _ = peers.changed() => {}
             () = sleep(tick) => {}
         }
     }
@@ -107,7 +109,7 @@ fn waiting<T>(reason: Option<&str>) -> Process<T> {
 /// Wakes the loop whenever the Sentinel has news, so that a change of master is passed on at once.
 async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>) {
     loop {
-        if let Ok(events) = server::subscribe(address, &token, local::PATIENCE).await {
+        if let Ok(events) = server::subscribe(address, &token, local::TIMEOUT).await {
             events.into_on_message().for_each(async |_| event.notify_one()).await;
         }
         sleep(Duration::from_millis(200)).await;
@@ -116,21 +118,21 @@ async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>
 
 impl Agent {
     /// Returns true if the Sentinel can lead a client to a server. While all of those stop, it could only start a failover.
-    fn is_of_use(&self, picture: &Picture) -> bool {
-        self.child.is_running() && picture.data_pods().any(|(_, report, _)| !report.stopping)
+    fn is_of_use(&self, peers: &PeerReports) -> bool {
+        self.child.is_running() && peers.data_pods().any(|(_, report, _)| !report.stopping)
     }
 
-    async fn keep_up(&mut self, picture: &Picture) {
+    async fn reconcile(&mut self, peers: &PeerReports) {
         if !self.child.is_running()
-            && let Some(start) = start(&self.pod.member(), &self.pod.settings, picture, self.report.current_epoch)
+            && let Some(start) = start(&self.pod.member(), &self.pod.settings, peers, self.report.current_epoch)
         {
-            self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.admitter)).await;
+            self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.access_sync)).await;
         }
         self.observe().await;
-        let must_reload = self.prepare_reload(picture);
+        let must_reload = self.prepare_reload(peers);
         let (me, settings) = (self.pod.member(), &self.pod.settings);
         let step = self.report.server.running().and_then(|view| {
-            self.state.step(&me, settings, view, picture, Instant::now()).or(must_reload.then_some(Step::Stop))
+            self.state.step(&me, settings, view, peers, Instant::now()).or(must_reload.then_some(SentinelStep::Stop))
         });
         if let Some(step) = step {
             info!(?step, "updating the Sentinel");
@@ -142,11 +144,11 @@ impl Agent {
     }
 
     /// Takes the pod out of its Service when it is its turn to load new certificates. Returns true once no new client comes.
-    fn prepare_reload(&mut self, picture: &Picture) -> bool {
-        let waited = self.admitter.old_certificates_for(&self.pod);
+    fn prepare_reload(&mut self, peers: &PeerReports) -> bool {
+        let waited = self.access_sync.old_certificates_for(&self.pod);
         let pod = &self.pod;
         let has_turn = waited.zip(self.report.server.running()).is_some_and(|(waited, view)| {
-            is_turn_to_reload(&pod.member(), &pod.settings, &pod.access.revision, view, picture, waited)
+            is_turn_to_reload(&pod.member(), &pod.settings, &pod.access.revision, view, peers, waited)
         });
         // Without another Sentinel in the Service, leaving it would only make the gap longer.
         if pod.settings.sentinels == 1 {
@@ -171,7 +173,7 @@ impl Agent {
             self.report.server = self.server.process(view, &self.report.server);
             self.report.current_epoch = self.report.current_epoch.max(config::stored_epoch());
             if self.report.server.running().is_some() {
-                self.admitter.keep_up(&self.pod, &mut self.server).await;
+                self.access_sync.reconcile(&self.pod, &mut self.server).await;
             }
         }
         let view = self.report.server.running();
@@ -179,36 +181,36 @@ impl Agent {
             [false, true].into_iter().any(|is_suspended| view.tuning == tuning(&self.pod.settings, is_suspended))
         });
         let revision = if is_tuned { self.pod.settings.revision.clone() } else { String::new() };
-        let access = self.admitter.report(&self.pod, self.child.is_running());
+        let access = self.access_sync.report(&self.pod, self.child.is_running());
         let settings = SettingsReport { revision, access, ..SettingsReport::default() };
         self.publisher.publish(Detail::Sentinel(self.report.clone()), settings, view.is_some(), false);
     }
 
-    async fn take(&mut self, step: &Step) -> Result<(), ServerError> {
+    async fn take(&mut self, step: &SentinelStep) -> Result<(), ServerError> {
         let name = self.pod.settings.sentinel.master_name.clone();
         match step {
-            Step::Adopt { leader, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *leader).await,
-            Step::Adopt { leader, heard_from: None } => {
+            SentinelStep::Adopt { leader, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *leader).await,
+            SentinelStep::Adopt { leader, heard_from: None } => {
                 // A lone Sentinel has to hear it from a made-up peer, which must not stay and count as a voter.
                 let made_up = KnownPeer { ip: self.pod.ip, id: "0".repeat(40), reachable: false };
                 self.hello(&made_up, 0, *leader).await?;
                 self.server.run(&["SENTINEL", "RESET", &name]).await
             }
-            Step::Forget { leader, peers_to_keep } => {
+            SentinelStep::Forget { leader, peers_to_keep } => {
                 self.server.run(&["SENTINEL", "RESET", &name]).await?;
                 for peer in peers_to_keep {
                     self.hello(peer, SENTINEL_PORT, *leader).await?;
                 }
                 Ok(())
             }
-            Step::Meet { leader, peer } => self.hello(peer, SENTINEL_PORT, *leader).await,
-            Step::Tune(tuning) => {
+            SentinelStep::Meet { leader, peer } => self.hello(peer, SENTINEL_PORT, *leader).await,
+            SentinelStep::Tune(tuning) => {
                 for (option, value) in config::options(tuning) {
                     self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;
                 }
                 Ok(())
             }
-            Step::Stop => {
+            SentinelStep::Stop => {
                 self.child.stop().await;
                 self.server.disconnect();
                 self.report.server = waiting(None);
@@ -219,7 +221,7 @@ impl Agent {
 
     /// Gives the Sentinel the message by which its peers spread a new master. Unlike a change of its config,
     /// that makes it announce `+switch-master` to its clients.
-    async fn hello(&mut self, from: &KnownPeer, port: u16, Leader { ip, epoch }: Leader) -> Result<(), ServerError> {
+    async fn hello(&mut self, from: &KnownPeer, port: u16, Master { ip, epoch }: Master) -> Result<(), ServerError> {
         let name = &self.pod.settings.sentinel.master_name;
         let hello = format!("{},{port},{},{epoch},{name},{ip},{REDIS_PORT},{epoch}", from.ip, from.id);
         self.server.run(&["PUBLISH", "__sentinel__:hello", &hello]).await

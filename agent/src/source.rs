@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use redis::cmd;
-use redisop_topology::access::SourceLogin;
-use redisop_topology::info::Info;
-use redisop_topology::server::{Server, ServerError};
-use redisop_topology::tls::Trust;
+use redisop_client::server::{Server, ServerError};
+use redisop_client::tls::Trust;
+use redisop_protocol::access::SourceLogin;
+use redisop_protocol::info::Info;
 
-const PATIENCE: Duration = Duration::from_secs(1);
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(1);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Source {
@@ -34,7 +34,7 @@ pub struct Master {
 type Entry = HashMap<String, String>;
 
 pub async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
-    let found = tokio::time::timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((host, port))).await;
+    let found = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port))).await;
     let found: BTreeSet<SocketAddr> = found.ok().and_then(Result::ok).into_iter().flatten().collect();
     ensure!(!found.is_empty(), "the name {host} is not known");
     Ok(found.into_iter().collect())
@@ -54,7 +54,7 @@ fn plainly(error: ServerError) -> anyhow::Error {
 impl Source {
     async fn connect(&self, address: SocketAddr, login: (Option<&str>, Option<&str>)) -> Result<Server, ServerError> {
         let mut server =
-            Server::connect_foreign(address, self.trust.clone().filter(|_| self.login.tls), login, PATIENCE).await?;
+            Server::connect_foreign(address, self.trust.clone().filter(|_| self.login.tls), login, TIMEOUT).await?;
         server.run(&["PING"]).await.map(|()| server)
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use redisop_topology::access::Certificates;
-use redisop_topology::tls::{self, Trust};
+use redisop_client::tls::{self, Trust};
+use redisop_protocol::access::Certificates;
 use rustls::ServerConfig;
 use rustls::sign::SingleCertAndKey;
 use tokio::sync::watch;

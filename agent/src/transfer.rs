@@ -10,11 +10,12 @@ mod store;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use redisop_topology::access::Outside;
-use redisop_topology::backup::Content;
-use redisop_topology::requests::Refusal;
-use redisop_topology::settings::{Credential, Settings};
-use redisop_topology::transfer::{Transfer, TransferReport, Work};
+use redisop_client::credential::Credential;
+use redisop_protocol::access::Outside;
+use redisop_protocol::backup::Content;
+use redisop_protocol::request::Refusal;
+use redisop_protocol::settings::Settings;
+use redisop_protocol::transfer::{Transfer, TransferReport, Work};
 use tokio::sync::watch;
 use tracing::{info, warn};
 

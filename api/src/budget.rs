@@ -3,6 +3,7 @@
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use redisop_protocol::sentinel::needed_for_failover;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,15 +33,6 @@ pub enum Amount {
 pub enum Budget {
     MaxUnavailable(Amount),
     MinAvailable(Amount),
-}
-
-/// How many of `sentinels` a failover needs: the quorum to agree that the master is down, and a majority to vote.
-pub fn needed_for_failover(sentinels: u32, quorum: u32) -> u32 {
-    quorum.max(majority(sentinels))
-}
-
-pub fn majority(voters: u32) -> u32 {
-    voters / 2 + 1
 }
 
 impl Amount {

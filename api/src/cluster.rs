@@ -6,19 +6,19 @@ mod status;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use redisop_protocol::cluster::view::MOST_SHARDS;
+use redisop_protocol::settings::LONGEST_TIMEOUT;
 use serde_json::{Value, json};
 
 pub use self::spec::*;
 pub use self::status::*;
 use crate::defaults::FieldDefault;
-use crate::duration::{self, DurationText, LONGEST};
+use crate::duration::{self, DurationText};
 use crate::findings::Findings;
-use crate::names;
 use crate::redis::{IMAGE, Instance, RedisSpec};
 
 /// The ids of lost masters, with commas between them. Their slots are served again, empty.
 pub const ACCEPT_LOSS_ANNOTATION: &str = "redisop.dev/accept-loss";
-pub const MOST_SHARDS: u32 = 48;
 const MOST_REPLICAS: u32 = 7;
 /// Every agent reads every other's view of all nodes.
 const MOST_PODS: u32 = 96;
@@ -74,8 +74,11 @@ impl RedisClusterSpec {
         };
         let node_timeout = time("spec.nodeTimeout", &self.node_timeout, NODE_TIMEOUT);
         let repair_interval = time("spec.repair.interval", &repair.interval, REPAIR_INTERVAL);
-        let spread_after =
-            findings.duration("spec.spreadMastersAfter", self.spread_masters_after.as_ref(), Duration::ZERO..=LONGEST);
+        let spread_after = findings.duration(
+            "spec.spreadMastersAfter",
+            self.spread_masters_after.as_ref(),
+            Duration::ZERO..=LONGEST_TIMEOUT,
+        );
         let sharding = Sharding {
             shards,
             node_timeout,
@@ -127,7 +130,7 @@ impl Sharding {
 }
 
 pub fn check_name(name: &str, findings: &mut Findings) {
-    names::check_name(name, "-shard-NN", findings);
+    crate::naming::check_name(name, "-shard-NN", findings);
 }
 
 /// `fewest` is that field of the stored status.

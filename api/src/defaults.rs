@@ -8,12 +8,12 @@ mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use redisop_protocol::names::is_object_name;
 use serde_json::{Map, Value};
 
 pub(crate) use self::authors::Authors;
 pub use self::path::Path;
 use crate::findings::{Fault, is_within};
-use crate::names::is_object_name;
 
 /// A JSON object that maps each defaulted field to where its value came from: `built-in`, or `policy/NAME`.
 pub const ANNOTATION: &str = "redisop.dev/defaults";

@@ -10,9 +10,6 @@ use crate::findings::Findings;
 use crate::schema::schema_of;
 use crate::spelling::quoted;
 
-/// HAProxy counts milliseconds in 31 bits, which is a little more than this.
-pub const LONGEST: Duration = Duration::from_secs(24 * 24 * 3600);
-
 /// `500ms`, `30s`, `1m30s` or a bare number of seconds, kept as it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -78,6 +75,8 @@ impl Findings {
 
 #[cfg(test)]
 mod tests {
+    use redisop_protocol::settings::LONGEST_TIMEOUT;
+
     use super::*;
 
     #[test]
@@ -112,7 +111,7 @@ mod tests {
         }
 
         #[test]
-        fn reads_what_it_writes(millis in 0..LONGEST.as_millis() as u64) {
+        fn reads_what_it_writes(millis in 0..LONGEST_TIMEOUT.as_millis() as u64) {
             let duration = Duration::from_millis(millis);
             assert_eq!(parse(&format(duration)), Ok(duration));
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use redisop_protocol::names::{is_object_name, is_plain_word};
 
 use crate::findings::Findings;
-use crate::names::{is_object_name, is_plain_word};
 use crate::shape::child;
 use crate::spelling::quoted;
 

@@ -9,7 +9,7 @@ pub mod duration;
 pub mod findings;
 mod kind;
 mod labels;
-pub mod names;
+mod naming;
 pub mod nfs;
 pub mod operation;
 pub mod policy;

@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ApiResource;
 use kube::{CustomResource, KubeSchema};
+use redisop_protocol::names::{Component, TargetKind};
+use redisop_protocol::requests::TimedStep;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +18,6 @@ use crate::Kind;
 use crate::cluster::RedisCluster;
 use crate::duration::{DurationText, NotADuration};
 use crate::findings::Findings;
-use crate::names::Component;
 use crate::nfs::NfsServer;
 use crate::redis::Redis;
 
@@ -130,53 +131,6 @@ pub struct Target {
     /// The name of the resource.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum TargetKind {
-    #[default]
-    Redis,
-    RedisCluster,
-    #[serde(rename = "NFSServer")]
-    NfsServer,
-    StatefulSet,
-}
-
-impl TargetKind {
-    pub const ALL: [Self; 4] = [Self::Redis, Self::RedisCluster, Self::NfsServer, Self::StatefulSet];
-    pub const DATABASES: [Self; 2] = [Self::Redis, Self::RedisCluster];
-
-    pub fn is_redis(&self) -> bool {
-        *self == Self::Redis
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Redis => Kind::Redis.as_str(),
-            Self::RedisCluster => Kind::RedisCluster.as_str(),
-            Self::NfsServer => Kind::NfsServer.as_str(),
-            Self::StatefulSet => "StatefulSet",
-        }
-    }
-
-    pub fn resource(self) -> ApiResource {
-        match self {
-            Self::Redis => ApiResource::erase::<Redis>(&()),
-            Self::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
-            Self::NfsServer => ApiResource::erase::<NfsServer>(&()),
-            Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
-        }
-    }
-}
-
-impl std::fmt::Display for TargetKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.as_str())
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
@@ -311,7 +265,7 @@ pub struct OperationStatus {
     pub to: Option<String>,
     /// The steps that were taken, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimedStep>,
     /// The step of a restart that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<CurrentStep>,
@@ -349,15 +303,6 @@ impl Phase {
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Pending | Self::Running)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Step {
-    /// What was done.
-    pub description: String,
-    /// How long it took.
-    pub milliseconds: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -440,5 +385,15 @@ fn is_strict_duration(given: &IntOrString) -> bool {
         IntOrString::String(text) => {
             is_whole(text) || text.replace("ms", "s").split_inclusive(['s', 'm', 'h']).all(is_part)
         }
+    }
+}
+
+/// Returns the API resource of a kind that an operation can target.
+pub fn api_resource(kind: TargetKind) -> ApiResource {
+    match kind {
+        TargetKind::Redis => ApiResource::erase::<Redis>(&()),
+        TargetKind::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
+        TargetKind::NfsServer => ApiResource::erase::<NfsServer>(&()),
+        TargetKind::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
     }
 }

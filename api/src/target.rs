@@ -3,12 +3,12 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
+use redisop_protocol::names::{InstanceName, TargetKind};
 
 use crate::cluster::{self, RedisCluster, ShardingStatus};
 use crate::defaults;
 use crate::findings::Findings;
-use crate::names::InstanceName;
-use crate::operation::TargetKind;
+use crate::operation::api_resource;
 use crate::redis::{self, Instance, Redis};
 
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ impl Target {
 /// For what goes when the instance does.
 pub fn owner_reference(name: &InstanceName, uid: &str) -> OwnerReference {
     OwnerReference {
-        api_version: name.kind.resource().api_version,
+        api_version: api_resource(name.kind).api_version,
         kind: name.kind.to_string(),
         name: name.name.clone(),
         uid: uid.to_owned(),

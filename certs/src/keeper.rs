@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use redisop_api::names::CERTIFICATE_VALIDITY;
+use redisop_protocol::names::CERTIFICATE_VALIDITY;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tokio::time::{sleep, timeout};
@@ -26,7 +26,7 @@ use crate::overlap::Overlap;
 const ROUND: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_secs(1);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 /// A Secret with one of these annotations is someone else's to fill.
 const EXTERNAL: [&str; 2] = ["cert-manager.io/certificate-name", "redisop.dev/external"];
 
@@ -66,7 +66,7 @@ impl Keeper {
         let mut changes = select_all(of_configurations.into_iter().chain([changes(secrets, &self.secret)]));
         let mut overlap = Overlap::default();
         loop {
-            let outcome = async { timeout(PATIENCE, self.round(&mut overlap)).await? }.await;
+            let outcome = async { timeout(TIMEOUT, self.round(&mut overlap)).await? }.await;
             let rest = outcome.unwrap_or_else(|error| {
                 tracing::warn!("{error}");
                 SOON

@@ -1,8 +1,8 @@
 //! Watches of the objects that we made, each of which also triggers a reconcile of the resource that it belongs to.
 
+mod json_store;
 mod namespaces;
 mod secrets;
-mod shelf;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
@@ -13,24 +13,25 @@ use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
+use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use redisop_api::names::{InstanceName, KIND_LABEL, NAME_LABEL};
-use redisop_api::operation::{RedisopOperation, TargetKind};
+use redisop_api::operation::RedisopOperation;
+use redisop_protocol::names::{InstanceName, KIND_LABEL, NAME_LABEL, TargetKind};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot, watch};
 
+use self::json_store::JsonStore;
 use self::namespaces::NamespaceRules;
 use self::secrets::SecretUsers;
-use self::shelf::Shelf;
-use crate::API_PATIENCE;
+use crate::API_TIMEOUT;
 use crate::events::Notice;
 use crate::nodes::{Nodes, ReadinessLabel};
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 use crate::operation::copies;
 use crate::rewrites::Rewrites;
 use crate::scope::Scope;
@@ -52,9 +53,9 @@ impl Triggers {
             let (sender, receiver) = mpsc::unbounded();
             ((scope.clone(), sender), (scope.clone(), receiver))
         };
-        let [redises, clusters, servers, guests]: [(Senders, Triggered); _] =
+        let [redises, clusters, servers, externals]: [(Senders, Triggered); _] =
             TargetKind::ALL.map(|_| scopes.iter().map(channel).unzip());
-        (Self([redises.0, clusters.0, servers.0, guests.0].into()), [redises.1, clusters.1, servers.1, guests.1])
+        (Self([redises.0, clusters.0, servers.0, externals.0].into()), [redises.1, clusters.1, servers.1, externals.1])
     }
 
     pub fn send(&self, name: InstanceName) {
@@ -65,7 +66,7 @@ impl Triggers {
 }
 
 #[derive(Clone, Default)]
-struct Cache(Arc<Mutex<Shelf>>);
+struct Cache(Arc<Mutex<JsonStore>>);
 
 /// What it takes to fill a cache.
 #[derive(Clone)]
@@ -128,7 +129,7 @@ impl Caches {
         self.pod_monitors.get().is_some()
     }
 
-    pub fn object(&self, namespace: &str, slot: &Slot) -> Option<Arc<DynamicObject>> {
+    pub fn object(&self, namespace: &str, slot: &ObjectKey) -> Option<Arc<DynamicObject>> {
         let cache = if slot.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&slot.kind) };
         cache?.lock().get(namespace, &slot.name).map(Arc::new)
     }
@@ -138,7 +139,7 @@ impl Caches {
         &self,
         client: &Client,
         namespace: &str,
-        slot: &Slot,
+        slot: &ObjectKey,
     ) -> kube::Result<Option<Arc<DynamicObject>>> {
         match self.object(namespace, slot) {
             None => Ok(slot.kind.api(client, namespace).get_opt(&slot.name).await?.map(Arc::new)),
@@ -149,7 +150,7 @@ impl Caches {
     /// As [`Rewrites::note_apply`]. It also forgets the objects that are gone.
     pub fn note_apply(
         &self,
-        slot: &Slot,
+        slot: &ObjectKey,
         manifest: &Value,
         before: Option<&DynamicObject>,
         after: &DynamicObject,
@@ -225,14 +226,14 @@ impl Source {
     async fn fill_if_defined(&self, resource: &ApiResource, cache: &OnceLock<Cache>) {
         let (api, one) =
             (self.scopes[0].api_of::<DynamicObject>(&self.client, resource), ListParams::default().limit(1));
-        if let Ok(Ok(_)) = tokio::time::timeout(API_PATIENCE, api.list_metadata(&one)).await {
+        if let Ok(Ok(_)) = tokio::time::timeout(API_TIMEOUT, api.list_metadata(&one)).await {
             let _ = cache.set(self.ours(resource).await);
         }
     }
 }
 
 impl Cache {
-    fn lock(&self) -> MutexGuard<'_, Shelf> {
+    fn lock(&self) -> MutexGuard<'_, JsonStore> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -246,25 +247,25 @@ impl Cache {
     ) {
         let (mut listed, mut filled) = (HashSet::new(), Some(filled));
         while let Some(event) = events.next().await {
-            let mut shelf = self.lock();
+            let mut json_store = self.lock();
             let mut put = |object: DynamicObject| {
                 let owner = owner_of(&object);
-                shelf.put(object, owner)
+                json_store.put(object, owner)
             };
             let affected = match event {
                 Ok(Event::Apply(object)) => put(object),
                 Ok(Event::InitApply(object)) => {
-                    listed.insert(shelf::key(&object));
+                    listed.insert(json_store::key(&object));
                     put(object)
                 }
-                Ok(Event::Delete(object)) => shelf.remove(&shelf::key(&object)).into_iter().collect(),
+                Ok(Event::Delete(object)) => json_store.remove(&json_store::key(&object)).into_iter().collect(),
                 Ok(Event::Init) => {
                     listed.clear();
                     vec![]
                 }
                 Ok(Event::InitDone) => {
                     filled.take().map(|filled| filled.send(()));
-                    shelf.keep_only(&scope, &std::mem::take(&mut listed))
+                    json_store.keep_only(&scope, &std::mem::take(&mut listed))
                 }
                 Err(error) => {
                     tracing::warn!(%error, "a watch failed");

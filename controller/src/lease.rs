@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
-use redisop_api::names::CONTROLLER_DEPLOYMENT as NAME;
+use redisop_protocol::names::CONTROLLER_DEPLOYMENT as NAME;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// Another may take a Lease that has not changed for so long.
@@ -21,7 +21,7 @@ const DURATION: Duration = Duration::from_secs(15);
 /// A holder stops if it has not renewed for so long.
 const TENURE: Duration = Duration::from_secs(10);
 const ROUND: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Candidate {
     api: Api<Lease>,
@@ -76,12 +76,12 @@ impl Candidate {
             }
             Ok(())
         };
-        timeout(PATIENCE, release).await?
+        timeout(TIMEOUT, release).await?
     }
 
     async fn claim(&mut self, only_if_ours: bool) -> anyhow::Result<Option<Instant>> {
         let asked_at = Instant::now();
-        let mut lease = timeout(PATIENCE, self.api.get_opt(NAME)).await??.unwrap_or_default();
+        let mut lease = timeout(TIMEOUT, self.api.get_opt(NAME)).await??.unwrap_or_default();
         let stored = lease.spec.take().unwrap_or_default();
         let seen = self.seen.take().filter(|(spec, _)| *spec == stored);
         let unchanged_for = self.seen.insert(seen.unwrap_or_else(|| (stored.clone(), Instant::now()))).1.elapsed();
@@ -94,8 +94,8 @@ impl Candidate {
         lease.metadata.name = Some(NAME.to_owned());
         let params = PostParams::default();
         let written = match lease.metadata.resource_version {
-            Some(_) => timeout(PATIENCE, self.api.replace(NAME, &params, &lease)).await?,
-            None => timeout(PATIENCE, self.api.create(&params, &lease)).await?,
+            Some(_) => timeout(TIMEOUT, self.api.replace(NAME, &params, &lease)).await?,
+            None => timeout(TIMEOUT, self.api.create(&params, &lease)).await?,
         };
         match written {
             Ok(_) => Ok(Some(asked_at + TENURE)),

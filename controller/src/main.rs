@@ -5,7 +5,7 @@ mod conditions;
 mod default_requests;
 mod drift;
 mod events;
-mod guest;
+mod external;
 mod lease;
 mod metrics;
 mod nfs;
@@ -13,6 +13,7 @@ mod nodes;
 mod objects;
 mod operation;
 mod options;
+mod permits;
 mod pods;
 mod policy;
 mod reconciler;
@@ -22,7 +23,6 @@ mod requests;
 mod rewrites;
 mod scope;
 mod status;
-mod turns;
 
 use std::net::TcpListener;
 use std::process::ExitCode;
@@ -37,12 +37,12 @@ use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::ListParams;
 use kube::{Api, Client, Config};
 use redisop_api::cluster::RedisCluster;
-use redisop_api::names::CONTROLLER_DEPLOYMENT;
 use redisop_api::nfs::NfsServer;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::policy::RedisopPolicy;
 use redisop_api::redis::Redis;
-use redisop_topology::client::AgentClient;
+use redisop_client::agent::AgentClient;
+use redisop_protocol::names::CONTROLLER_DEPLOYMENT;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
@@ -55,7 +55,7 @@ use self::scope::Scope;
 
 /// Our name as a field manager and as the source of events.
 const MANAGER: &str = CONTROLLER_DEPLOYMENT;
-const API_PATIENCE: Duration = Duration::from_secs(15);
+const API_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What the reconcilers share.
 #[derive(Clone)]
@@ -93,7 +93,7 @@ fn main() -> ExitCode {
 
 fn run(options: Options) -> anyhow::Result<()> {
     let agent_image = by_itself(async {
-        tokio::time::timeout(API_PATIENCE, start_up(&options)).await.context("the API server does not answer")?
+        tokio::time::timeout(API_TIMEOUT, start_up(&options)).await.context("the API server does not answer")?
     })?;
     info!(agent_image, "started");
     let identity = match &options.pod_name {
@@ -150,7 +150,7 @@ impl Process {
         let (options, client, mut config) = (&self.options, Client::try_from(config.clone())?, config);
         let (scopes, closed) = Scope::sort_by_rights(&client, &options.namespaces).await?;
         config.default_retry = false;
-        let (triggers, [redises, clusters, servers, guests]) = Triggers::new(&scopes);
+        let (triggers, [redises, clusters, servers, externals]) = Triggers::new(&scopes);
         let common = Common {
             caches: Caches::start(&client, &scopes, &triggers, options.node_readiness_label.clone()).await.into(),
             client_without_retries: config.try_into()?,
@@ -165,7 +165,7 @@ impl Process {
         let ended = tokio::select! {
             () = Scope::wait_for_rights(&common.client, &closed) => return Ok(Ending::Widened),
             () = redis::run(common.clone(), options.clone(), [redises, clusters]) => "Redis resources",
-            () = guest::run(common.clone(), guests), if options.statefulsets => "StatefulSets",
+            () = external::run(common.clone(), externals), if options.statefulsets => "StatefulSets",
             () = nfs::run(common.clone(), options, servers) => "NFS servers",
             () = policy::run(&common.client, &common.scopes) => "policies",
             () = operation::unrunnable::run(&common.client, &common.scopes, options.statefulsets) => "operations",

@@ -6,9 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use prometheus::{HistogramVec, IntCounterVec};
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::TargetKind;
 use redisop_api::redis::{AVAILABLE, BACKED_UP, Instance, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use redisop_telemetry::metrics::{self, Readings};
 
 static RECONCILES: LazyLock<IntCounterVec> =

@@ -18,13 +18,12 @@ use kube::Api;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::Store;
 use kube::runtime::watcher;
-use redisop_api::names::InstanceName;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{InstanceName, TargetKind};
 use tokio::time::timeout;
 
 use crate::caches::{self, Triggered};
 use crate::reconciler::{self, Error};
-use crate::{API_PATIENCE, Common, Options};
+use crate::{API_TIMEOUT, Common, Options};
 
 struct Context {
     common: Common,
@@ -60,9 +59,9 @@ async fn follow_volumes(common: &Common) -> Store<PersistentVolume> {
 }
 
 async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, Error> {
-    let Some(seen) = timeout(API_PATIENCE, observe::observe(&context, name)).await?? else {
+    let Some(seen) = timeout(API_TIMEOUT, observe::observe(&context, name)).await?? else {
         return Ok(Action::await_change());
     };
     let plan = plan::plan(&seen, Timestamp::now());
-    Ok(Action::requeue(timeout(API_PATIENCE, execute::execute(&context.common, &seen, plan)).await??))
+    Ok(Action::requeue(timeout(API_TIMEOUT, execute::execute(&context.common, &seen, plan)).await??))
 }

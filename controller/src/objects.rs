@@ -8,8 +8,8 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::target::owner_reference;
+use redisop_protocol::names::{Component, InstanceName};
 use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
@@ -67,12 +67,12 @@ impl Kind {
 
 /// The place of one object in its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
+pub struct ObjectKey {
     pub kind: Kind,
     pub name: String,
 }
 
-impl Slot {
+impl ObjectKey {
     pub fn new(kind: Kind, name: String) -> Self {
         Self { kind, name }
     }
@@ -84,14 +84,20 @@ impl Slot {
     }
 }
 
-impl fmt::Display for Slot {
+impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} {}", self.kind, self.name)
     }
 }
 
 /// Gives the body of an object its type, name, labels and owner. Other labels and annotations in it stay.
-pub fn complete(mut body: Value, slot: &Slot, name: &InstanceName, uid: &str, component: Option<Component>) -> Value {
+pub fn complete(
+    mut body: Value,
+    slot: &ObjectKey,
+    name: &InstanceName,
+    uid: &str,
+    component: Option<Component>,
+) -> Value {
     let resource = slot.kind.resource();
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);

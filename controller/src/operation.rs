@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Step};
+use redisop_api::operation::{CurrentStep, Phase, RedisopOperation};
 use redisop_api::redis::READY;
+use redisop_protocol::requests::TimedStep;
 
 use crate::conditions::Conditions;
 
@@ -54,7 +55,7 @@ pub fn with_step(operation: &RedisopOperation, description: Option<String>, now:
             attempts: vec![],
             failure: None,
         });
-        status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| Step {
+        status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| TimedStep {
             description: ended.description,
             milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
         }));

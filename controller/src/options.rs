@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::builder::BoolishValueParser;
-use redisop_api::names::namespace_list_entry;
+use redisop_protocol::names::namespace_list_entry;
 use redisop_telemetry::logs::LogOptions;
 
 use crate::nodes::ReadinessLabel;
@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, env = "REDISOP_NFS_VOLUMES", value_parser = BoolishValueParser::new())]
     pub nfs_volumes: bool,
     /// Restart and move the pods of StatefulSets that opt in. It needs the role in deploy/statefulsets.
-    #[arg(long, env = redisop_guests::settings::SWITCH, value_parser = BoolishValueParser::new())]
+    #[arg(long, env = redisop_rollout::external::settings::SWITCH, value_parser = BoolishValueParser::new())]
     pub statefulsets: bool,
     /// The port of /metrics and /readyz.
     #[arg(long, env = "REDISOP_METRICS_PORT", default_value_t = redisop_telemetry::metrics::PORT)]
@@ -62,7 +62,7 @@ fn domain_in(resolver: &str) -> Option<String> {
 
 fn domain(text: &str) -> Result<String, &'static str> {
     Some(text.trim().trim_matches('.').to_ascii_lowercase())
-        .filter(|name| redisop_api::names::is_object_name(name))
+        .filter(|name| redisop_protocol::names::is_object_name(name))
         .ok_or("this is no DNS name; write it like cluster.local")
 }
 

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceRequirements;
-use redisop_api::names::{AGENT_PATH, AGENT_PORT};
 use redisop_api::redis::AGENT_CONTAINER;
+use redisop_protocol::names::{AGENT_PATH, AGENT_PORT};
 use serde_json::{Value, json};
 
 pub const BIN_DIR: &str = "/redisop/bin";

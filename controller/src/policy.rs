@@ -27,7 +27,7 @@ use tokio::time::{sleep, timeout};
 
 use self::plan::Subject;
 use crate::scope::Scope;
-use crate::{API_PATIENCE, MANAGER, caches};
+use crate::{API_TIMEOUT, MANAGER, caches};
 
 /// Changes come in bursts, and each round looks at every resource.
 const REST: Duration = Duration::from_millis(500);
@@ -88,6 +88,6 @@ fn readable<K: Resource<DynamicType = ()> + Clone>(stores: &[Store<DeserializeGu
 async fn write(client: &Client, name: &str, status: &PolicyStatus) -> anyhow::Result<()> {
     let body = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": Kind::Policy.as_str(), "status": status}));
     let (api, params) = (Api::<RedisopPolicy>::all(client.clone()), PatchParams::apply(MANAGER).force());
-    timeout(API_PATIENCE, api.patch_status(name, &params, &body)).await??;
+    timeout(API_TIMEOUT, api.patch_status(name, &params, &body)).await??;
     Ok(())
 }

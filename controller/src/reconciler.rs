@@ -12,8 +12,8 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Client, ResourceExt};
-use redisop_api::names::InstanceName;
-use redisop_api::operation::TargetKind;
+use redisop_api::operation::api_resource;
+use redisop_protocol::names::{InstanceName, TargetKind};
 use tracing::Instrument;
 
 use crate::caches::{PAGE, Triggered};
@@ -51,13 +51,13 @@ impl Resources {
 /// One for each scope.
 pub fn controllers(client: &Client, kind: TargetKind, triggered: Triggered) -> Vec<Controller<Watched>> {
     let of_scope = |(scope, names): (Scope, UnboundedReceiver<InstanceName>)| {
-        let writer = Writer::new(kind.resource());
-        let (store, api) = (writer.as_reader(), scope.api_of::<Watched>(client, &kind.resource()));
+        let writer = Writer::new(api_resource(kind));
+        let (store, api) = (writer.as_reader(), scope.api_of::<Watched>(client, &api_resource(kind)));
         let events = watcher(api, watcher::Config::default().page_size(PAGE)).modify(|resource| {
             resource.metadata.managed_fields = None;
             resource.annotations_mut().retain(|key, _| key != LAST_APPLIED);
         });
-        Controller::for_stream_with(events.reflect(writer).applied_objects(), store, kind.resource())
+        Controller::for_stream_with(events.reflect(writer).applied_objects(), store, api_resource(kind))
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
             .reconcile_on(names.map(|name| reference(&name)))
     };
@@ -96,7 +96,7 @@ pub fn log_broken_watch<T>(what: &str, outcome: Result<T, controller::Error<Erro
 }
 
 fn reference(name: &InstanceName) -> ObjectRef<Watched> {
-    ObjectRef::new_with(&name.name, name.kind.resource()).within(&name.namespace)
+    ObjectRef::new_with(&name.name, api_resource(name.kind)).within(&name.namespace)
 }
 
 pub fn retry<K, C>(_: Arc<K>, error: &Error, _: Arc<C>) -> Action {

@@ -14,17 +14,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
-use redisop_api::names::InstanceName;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{InstanceName, TargetKind};
 use tokio::time::timeout;
 
 use self::memory::Memory;
 use crate::caches::Triggered;
 use crate::reconciler::{self, Error, Resources};
-use crate::{API_PATIENCE, Common, Options};
+use crate::{API_TIMEOUT, Common, Options};
 
 /// Long enough for a handover beside the API calls.
-const EXECUTE_PATIENCE: Duration = Duration::from_secs(45);
+const EXECUTE_TIMEOUT: Duration = Duration::from_secs(45);
 
 struct Context {
     common: Common,
@@ -62,15 +61,15 @@ async fn reconcile_all(kind: TargetKind, triggered: Triggered, context: &Arc<Con
 }
 
 async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, Error> {
-    let Some((mut seen, vault)) = timeout(API_PATIENCE, observe::observe(&context, name)).await?? else {
+    let Some((mut seen, secrets)) = timeout(API_TIMEOUT, observe::observe(&context, name)).await?? else {
         return Ok(Action::await_change());
     };
     let now = Timestamp::now();
-    let access = access::plan(&seen, &vault, &context.cluster_domain, now);
+    let access = access::plan(&seen, &secrets, &context.cluster_domain, now);
     seen.access = access.state.clone();
-    let (plan, token) = (plan::plan(&seen, now), vault.token(&seen));
+    let (plan, token) = (plan::plan(&seen, now), secrets.token(&seen));
     // Nothing has been awaited since the turn was observed, so no other reconcile has taken it.
-    context.memory.use_turn(&seen.name, plan.turn);
-    let again = timeout(EXECUTE_PATIENCE, execute::execute(&context, &seen, plan, access, token.as_ref())).await??;
+    context.memory.use_permit(&seen.name, plan.permit);
+    let again = timeout(EXECUTE_TIMEOUT, execute::execute(&context, &seen, plan, access, token.as_ref())).await??;
     Ok(Action::requeue(again))
 }

@@ -3,10 +3,10 @@
 //! Each request fixes the name of its operation before that is created, so that it cannot be created twice.
 
 use kube::api::ObjectMeta;
-use redisop_api::names::{InstanceName, is_object_name};
 use redisop_api::operation::{RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
 use redisop_api::redis::{Problem, RESTART_ANNOTATION, reason};
 use redisop_api::target::owner_reference;
+use redisop_protocol::names::{InstanceName, is_object_name};
 use serde_json::{Value, json};
 
 use crate::objects::short_digest;

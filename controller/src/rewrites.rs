@@ -11,7 +11,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::events::Notice;
-use crate::objects::{Kind, MANIFEST_ANNOTATION, Slot, first_difference, short_digest};
+use crate::objects::{Kind, MANIFEST_ANNOTATION, ObjectKey, first_difference, short_digest};
 
 /// The digests of a manifest, and of the different object that applying it has led to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,11 +34,11 @@ impl Rewrite {
 
 /// By namespace and slot. A new controller learns each again with one apply.
 #[derive(Default)]
-pub struct Rewrites(Mutex<BTreeMap<(String, Slot), Rewrite>>);
+pub struct Rewrites(Mutex<BTreeMap<(String, ObjectKey), Rewrite>>);
 
 impl Rewrites {
     /// Returns the rewrites of these objects.
-    pub fn of<'a>(&self, namespace: &str, slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<Slot, Rewrite> {
+    pub fn of<'a>(&self, namespace: &str, slots: impl Iterator<Item = &'a ObjectKey>) -> BTreeMap<ObjectKey, Rewrite> {
         let known = self.lock();
         slots
             .filter_map(|slot| Some((slot.clone(), known.get(&(namespace.to_owned(), slot.clone()))?.clone())))
@@ -46,14 +46,14 @@ impl Rewrites {
     }
 
     /// Forgets the rewrites of objects that are gone.
-    pub fn retain(&self, exists: impl Fn(&str, &Slot) -> bool) {
+    pub fn retain(&self, exists: impl Fn(&str, &ObjectKey) -> bool) {
         self.lock().retain(|(namespace, slot), _| exists(namespace, slot));
     }
 
     /// Takes note of an apply that has turned `before` into `after`, and returns the event that is due for it.
     pub fn note_apply(
         &self,
-        slot: &Slot,
+        slot: &ObjectKey,
         manifest: &Value,
         before: Option<&DynamicObject>,
         after: &DynamicObject,
@@ -80,12 +80,12 @@ impl Rewrites {
         Some(Notice { is_warning: false, reason: "ChangedByAdmission".into(), note, pod: None })
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<(String, Slot), Rewrite>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<(String, ObjectKey), Rewrite>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn place_to_edit(slot: &Slot) -> &'static str {
+fn place_to_edit(slot: &ObjectKey) -> &'static str {
     match slot.kind {
         Kind::ConfigMap => "spec",
         Kind::Service => "spec, under service",

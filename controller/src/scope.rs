@@ -9,7 +9,7 @@ use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
 use redisop_api::redis::Redis;
 
-use crate::API_PATIENCE;
+use crate::API_TIMEOUT;
 
 /// One namespace, or all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,11 +45,9 @@ impl Scope {
     }
 
     async fn is_closed(&self, client: &Client) -> bool {
-        let answer = tokio::time::timeout(
-            API_PATIENCE,
-            self.api::<Redis>(client).list_metadata(&ListParams::default().limit(1)),
-        )
-        .await;
+        let answer =
+            tokio::time::timeout(API_TIMEOUT, self.api::<Redis>(client).list_metadata(&ListParams::default().limit(1)))
+                .await;
         matches!(answer, Ok(Err(kube::Error::Api(status))) if status.is_forbidden())
     }
 

@@ -3,7 +3,8 @@
 use kube::Api;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use redisop_api::API_VERSION;
-use redisop_api::names::InstanceName;
+use redisop_api::operation::api_resource;
+use redisop_protocol::names::InstanceName;
 use serde_json::{Value, json};
 
 use crate::MANAGER;
@@ -16,7 +17,7 @@ pub async fn write(
     observed: &ObjectMeta,
     status: Value,
 ) -> kube::Result<()> {
-    let api: Api<DynamicObject> = Api::namespaced_with(client.clone(), &name.namespace, &name.kind.resource());
+    let api: Api<DynamicObject> = Api::namespaced_with(client.clone(), &name.namespace, &api_resource(name.kind));
     let mut body = json!({"apiVersion": API_VERSION, "kind": name.kind, "status": status});
     // The status subresource ignores a uid in the request, and checks a resource version.
     let mut version = observed.resource_version.clone();

@@ -9,22 +9,22 @@ use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use redisop_api::names::{AGENT_PORT, InstanceName};
-use redisop_topology::client::LARGEST_REPLY;
-use redisop_topology::report::{self, Answer, Unreachable};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_client::agent::LARGEST_REPLY;
+use redisop_protocol::names::{AGENT_PORT, InstanceName};
+use redisop_protocol::report::{self, Answer, Unreachable};
+use redisop_topology::pod_set::{PodSet, PodView};
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// A port-forward is set up by the kubelet and the container runtime, which take seconds on a busy node.
 const SOLE_FORWARD_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The user may use neither way.
 struct Forbidden;
 
-pub async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Survey> {
+pub async fn pod_set(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<PodSet> {
     let pods = cluster.pods(name).await?;
     let ask = async |pod: PodView| match pod.ip {
         Some(_) => report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
@@ -35,17 +35,17 @@ pub async fn survey(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Su
     // That says more about the way to the pods than about them.
     let is_out_of_reach = |pod: &PodView| pod.ready && pod.answer.as_ref().is_err_and(Unreachable::is_silence);
     ensure!(pods.len() < 2 || !pods.iter().all(is_out_of_reach), "no pod can be reached through the API server");
-    Ok(Survey::new(pods))
+    Ok(PodSet::new(pods))
 }
 
 async fn report(client: &Client, name: &InstanceName, pod: &str) -> Result<Answer, Forbidden> {
-    let by_proxy = match timeout(PATIENCE, by_proxy(client, name, pod)).await {
+    let by_proxy = match timeout(TIMEOUT, by_proxy(client, name, pod)).await {
         Ok(Ok(body)) => return Ok(report::decode(&body, name)),
         Ok(Err(error)) => classify(&error),
         Err(_) => Some(Unreachable::Silent),
     };
     // Some API servers cannot reach pod addresses, and some users may only forward ports.
-    let limit = if by_proxy.is_none() { SOLE_FORWARD_TIMEOUT } else { PATIENCE };
+    let limit = if by_proxy.is_none() { SOLE_FORWARD_TIMEOUT } else { TIMEOUT };
     let by_forward = match timeout(limit, by_port_forward(client, name, pod)).await {
         Ok(Ok(body)) => return Ok(report::decode(&body, name)),
         Ok(Err(error)) => classify(&error),

@@ -28,8 +28,8 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let target = cluster.database(&args.name).await?;
-    if let Some(folder) = &args.to {
-        return local::save(cluster, &target, folder, format).await;
+    if let Some(directory) = &args.to {
+        return local::save(cluster, &target, directory, format).await;
     }
     let request = Request { cluster, verb: "backup", format };
     if !request.has_controller().await {
@@ -43,8 +43,8 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     // Once it is taken up, the controller ends it in time, however large it is.
-    let patience = |operation: &RedisopOperation| if operation.status.is_some() { Duration::MAX } else { limit };
-    request.follow(&mut operation, patience).await?;
+    let time_limit = |operation: &RedisopOperation| if operation.status.is_some() { Duration::MAX } else { limit };
+    request.follow(&mut operation, time_limit).await?;
     if operation.phase().is_final() {
         terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
     } else {

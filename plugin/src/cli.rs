@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 
 use anyhow::Context;
-use redisop_api::names::Component;
 use redisop_api::target::Target;
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_topology::pod_set::PodView;
 
 use crate::agents;
 use crate::cluster::{self, Cluster, Named};
@@ -43,9 +43,9 @@ async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> 
             cluster.pods(name).await?.into_iter().find(|pod| pod.name == *wanted && pod.component == Component::Redis);
         return found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"));
     }
-    let master = match agents::survey(cluster, name).await {
+    let master = match agents::pod_set(cluster, name).await {
         // In a cluster any will do, since the client follows redirections.
-        Ok(survey) => survey.groups().find_map(|group| group.master().cloned()),
+        Ok(pod_set) => pod_set.groups().find_map(|group| group.master().cloned()),
         Err(_) => cluster.pods(name).await?.into_iter().find(|pod| pod.role_label.as_deref() == Some("master")),
     };
     master.with_context(|| format!("{name} has no master; pick a pod with --pod"))

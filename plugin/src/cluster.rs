@@ -12,16 +12,17 @@ use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::findings::Findings;
-use redisop_api::names::{
-    AGENT_PATH, CONTROLLER_DEPLOYMENT, Component, InstanceName, OPERATOR_NAMESPACE, is_object_name, selector_text,
-};
 use redisop_api::nfs::NfsServer;
-use redisop_api::operation::TargetKind;
+use redisop_api::operation::api_resource;
 use redisop_api::redis::Problem;
 use redisop_api::target::Target;
-use redisop_guests::set::name_of;
-use redisop_guests::settings::{SWITCH, SWITCHED_OFF, has_opted_in, not_opted_in};
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::{
+    AGENT_PATH, CONTROLLER_DEPLOYMENT, Component, InstanceName, OPERATOR_NAMESPACE, TargetKind, is_object_name,
+    selector_text,
+};
+use redisop_rollout::external::set::name_of;
+use redisop_rollout::external::settings::{SWITCH, SWITCHED_OFF, has_opted_in, not_opted_in};
+use redisop_topology::pod_set::PodView;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -65,7 +66,7 @@ impl ConnectionFlags {
 
 pub struct Cluster {
     pub client: Client,
-    patience: Duration,
+    time_limit: Duration,
     kubectl_flags: Vec<String>,
     pub operator_namespace: String,
 }
@@ -89,20 +90,20 @@ impl Cluster {
         }
         // The API server answers 503 for a pod that refuses connections, and that is an answer to show.
         config.default_retry = false;
-        let patience = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
-        Ok(Self { client: config.try_into()?, patience, kubectl_flags, operator_namespace: flags.operator_namespace })
+        let time_limit = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
+        Ok(Self { client: config.try_into()?, time_limit, kubectl_flags, operator_namespace: flags.operator_namespace })
     }
 
     /// Puts a deadline on a request, and words its failure as kubectl would.
     pub async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-        match tokio::time::timeout(self.patience, request).await {
+        match tokio::time::timeout(self.time_limit, request).await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(kube::Error::Api(status))) if status.is_not_found() && status.details.is_none() => {
                 bail!("the cluster does not know redisop's resources; is redisop installed?")
             }
             Ok(Err(kube::Error::Api(status))) => bail!("{}", status.message),
             Ok(Err(error)) => bail!("cannot reach the API server: {}", anyhow!(error).root_cause()),
-            Err(_) => bail!("the API server did not answer within {}", redisop_api::duration::format(self.patience)),
+            Err(_) => bail!("the API server did not answer within {}", redisop_api::duration::format(self.time_limit)),
         }
     }
 
@@ -135,7 +136,7 @@ impl Cluster {
     async fn find(&self, Named { kinds, name }: &Named) -> anyhow::Result<Selection> {
         let (mut found, mut errors) = (Selection::default(), vec![]);
         for kind in kinds {
-            let api = Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &kind.resource());
+            let api = Api::<DynamicObject>::default_namespaced_with(self.client.clone(), &api_resource(*kind));
             match self.ask(api.get(name)).await {
                 Ok(set) if *kind == TargetKind::StatefulSet && !has_opted_in(&set.metadata) => {
                     errors.push(anyhow!(not_opted_in(name)));
@@ -158,7 +159,7 @@ impl Cluster {
         let params = ListParams { label_selector: selector.map(str::to_owned), ..Default::default() };
         let mut found = Selection::default();
         for kind in kinds {
-            let (client, resource) = (self.client.clone(), kind.resource());
+            let (client, resource) = (self.client.clone(), api_resource(*kind));
             let api = if everywhere {
                 Api::all_with(client, &resource)
             } else {
@@ -192,7 +193,7 @@ impl Cluster {
     }
 
     /// A problem if the controller is known to leave StatefulSets alone.
-    pub async fn guest_problem(&self) -> Option<Problem> {
+    pub async fn external_problem(&self) -> Option<Problem> {
         let pod = self.controller().await.ok()?.spec?.template.spec?;
         // It may be switched on in a way that cannot be read here, so any mention counts.
         let text = serde_json::to_string(&pod.containers).ok()?;
@@ -230,7 +231,7 @@ pub struct Selection {
     pub databases: Vec<Target>,
     pub servers: Vec<NfsServer>,
     /// Those that have opted in.
-    pub guests: Vec<StatefulSet>,
+    pub externals: Vec<StatefulSet>,
 }
 
 impl Selection {
@@ -238,13 +239,13 @@ impl Selection {
     pub fn names(&self) -> Vec<(InstanceName, Option<String>)> {
         let databases = self.databases.iter().map(|target| (target.name.clone(), target.redis.uid()));
         let servers = self.servers.iter().map(|server| (server.instance_name(), server.uid()));
-        databases.chain(servers).chain(self.guests.iter().map(|set| (name_of(set), set.uid()))).collect()
+        databases.chain(servers).chain(self.externals.iter().map(|set| (name_of(set), set.uid()))).collect()
     }
 
     fn add(&mut self, kind: TargetKind, object: DynamicObject) -> anyhow::Result<()> {
         match kind {
             TargetKind::NfsServer => self.servers.push(object.try_parse()?),
-            TargetKind::StatefulSet if has_opted_in(&object.metadata) => self.guests.push(object.try_parse()?),
+            TargetKind::StatefulSet if has_opted_in(&object.metadata) => self.externals.push(object.try_parse()?),
             TargetKind::StatefulSet => {}
             _ => self.databases.push(Target::decode(kind, object, &mut Findings::default())?),
         }
@@ -289,7 +290,7 @@ fn object_name(text: &str) -> Result<String, String> {
 pub fn target_name(text: &str) -> Result<Named, String> {
     let name_as = |kind: TargetKind| match kind {
         TargetKind::StatefulSet => name_of_kind(text, &["statefulset", "statefulsets", "sts"]),
-        _ => name_of_kind(text, &[&kind.to_string().to_lowercase(), &kind.resource().plural]),
+        _ => name_of_kind(text, &[&kind.to_string().to_lowercase(), &api_resource(kind).plural]),
     };
     let name = name_as(TargetKind::StatefulSet)
         .or_else(|_| name_as(TargetKind::NfsServer))

@@ -1,13 +1,13 @@
 //! `doctor`: what is wrong or fragile, why it matters, and what mends it. It changes nothing, and reads no Secret.
 
 mod drain;
-mod guest;
+mod external;
 mod instance;
 mod nfs;
 mod operator;
-mod patient;
 mod placement;
 mod report;
+mod subject;
 
 use std::collections::BTreeSet;
 
@@ -19,12 +19,12 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 pub use self::operator::call_webhook;
-use self::patient::Patient;
 use self::report::Report;
+use self::subject::Subject;
 use crate::cluster::{self, Cluster, Selection, Which};
 use crate::status::{INSTANCES_AT_ONCE, ZONE};
 use crate::terminal::{self, Style};
-use crate::{Format, guests};
+use crate::{Format, externals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,18 +47,18 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
 }
 
 pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
-    let Selection { databases: resources, mut servers, guests } = selection;
-    let examine = |target| Patient::examine(cluster, target, node.map(String::as_str));
-    let patients: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
-    let patients: Vec<Patient> = patients.into_iter().flatten().collect();
+    let Selection { databases: resources, mut servers, externals } = selection;
+    let examine = |target| Subject::examine(cluster, target, node.map(String::as_str));
+    let subjects: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
+    let subjects: Vec<Subject> = subjects.into_iter().flatten().collect();
 
     servers.retain(|server| node.is_none_or(|node| nfs::is_on(server, node)));
-    let mut visits = guests::visit_all(cluster, &guests).await;
-    visits.retain(|visit| node.is_none_or(|node| guest::may_be_on(visit, node)));
-    let mut report = Report::new(patients.len() + servers.len() + visits.len(), node.cloned());
+    let mut visits = externals::visit_all(cluster, &externals).await;
+    visits.retain(|visit| node.is_none_or(|node| external::may_be_on(visit, node)));
+    let mut report = Report::new(subjects.len() + servers.len() + visits.len(), node.cloned());
     if let Some(node) = node {
         // A misspelt name would have no pods, and so pass for safe.
-        if patients.is_empty() {
+        if subjects.is_empty() {
             cluster.ask(Api::<Node>::all(cluster.client.clone()).get_metadata(node)).await?;
         }
         let (controller, is_here) =
@@ -68,14 +68,14 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
                 .about("Operator".into())
                 .note("the controller moves too, and master Services wait until it runs again");
         }
-        patients.iter().for_each(|patient| drain::check(patient, node, &controller, &mut report));
+        subjects.iter().for_each(|subject| drain::check(subject, node, &controller, &mut report));
     } else {
         let (operator, zones) = tokio::join!(operator::examine(cluster), count_zones(cluster));
         operator::check(&operator, Timestamp::now(), &mut report);
-        patients.iter().for_each(|patient| instance::check(patient, &zones, &mut report));
+        subjects.iter().for_each(|subject| instance::check(subject, &zones, &mut report));
     }
     servers.iter().for_each(|server| nfs::check(server, node.is_some(), &mut report));
-    visits.iter().for_each(|visit| guest::check(visit, node.map(String::as_str), &mut report));
+    visits.iter().for_each(|visit| external::check(visit, node.map(String::as_str), &mut report));
     Ok(report)
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::DurationText;
-use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec, TargetKind};
+use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
 use redisop_api::target::Target;
+use redisop_protocol::names::TargetKind;
 use redisop_topology::election::History;
 use redisop_topology::force;
 
@@ -69,8 +70,9 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     }
     let mut operation = request.create(&name, uid, spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
-    let patience = |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
-    request.follow(&mut operation, patience).await?;
+    let time_limit =
+        |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
+    request.follow(&mut operation, time_limit).await?;
     if operation.phase().is_final() {
         terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
     } else {
@@ -86,12 +88,12 @@ async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: 
     let history = History { masterless_for: Duration::MAX, ..History::default() };
     let mut problems = redis.status.iter().flat_map(|status| &status.problems);
     let cause = problems.find(|problem| problem.reason == "NoMaster");
-    let stakes = match agents::survey(cluster, name).await {
-        Ok(survey) if !force::is_needed(&survey.group_of(pod), &history) => {
+    let stakes = match agents::pod_set(cluster, name).await {
+        Ok(pod_set) if !force::is_needed(&pod_set.group_of(pod), &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");
             return Ok(true);
         }
-        Ok(survey) => force::at_stake(name, instance, &survey, &history, pod),
+        Ok(pod_set) => force::at_stake(name, instance, &pod_set, &history, pod),
         Err(error) => vec![format!("whatever {pod} lacks; the pods cannot be compared, since {error:#}")],
     };
     if let Some(cause) = cause {

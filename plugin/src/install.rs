@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use redisop_api::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_SELECTOR, WEBHOOK_DEPLOYMENT};
+use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_SELECTOR, WEBHOOK_DEPLOYMENT};
 
 use self::manifests::{CHOICES_ANNOTATION, Choices, Extra, INSTALLER};
 use crate::cluster::Cluster;
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', num_args = 0..)]
     with: Option<Vec<Extra>>,
     /// Serve only these namespaces, with commas between them. Alone, it means all [default: as installed]
-    #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = redisop_api::names::namespace_list_entry)]
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = redisop_protocol::names::namespace_list_entry)]
     namespaces: Option<Vec<String>>,
     /// A setting of the operator, such as REDISOP_LOG_FORMAT=json. An empty value removes it. It can be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
@@ -55,7 +55,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
         "REDISOP_IMAGE_MIRROR" | "REDISOP_NFS_IMAGE" | "REDISOP_AGENT_IMAGE" => {
             (image(value).is_ok(), "write it like HOST/PATH")
         }
-        "REDISOP_CLUSTER_DOMAIN" => (redisop_api::names::is_object_name(value), "write it like cluster.local"),
+        "REDISOP_CLUSTER_DOMAIN" => (redisop_protocol::names::is_object_name(value), "write it like cluster.local"),
         "REDISOP_NODE_READINESS_LABEL" => (redisop_api::is_label(key, label), "write it like KEY or KEY=VALUE"),
         _ => return Err("there is no such setting; docs/install.md lists them"),
     };

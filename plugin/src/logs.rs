@@ -11,8 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, LogParams};
 use kube::{Api, ResourceExt};
-use redisop_api::names::{COMPONENT_LABEL, Component, selector_text};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{COMPONENT_LABEL, Component, TargetKind, selector_text};
 
 use crate::cluster::{self, Cluster, Named};
 use crate::terminal;

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use redisop_api::API_VERSION;
-use redisop_api::duration;
-use redisop_api::names::{Component, selector_text};
 use redisop_api::redis::{ArrivalPhase, Problem, Redis, reason};
 use redisop_api::target::Target;
+use redisop_api::{API_VERSION, duration};
+use redisop_protocol::names::{Component, selector_text};
 use redisop_topology::arrival::{self, FOLLOWING};
-use redisop_topology::survey::Survey;
+use redisop_topology::pod_set::PodSet;
 use serde_json::{Value, json};
 
 use crate::agents;
@@ -107,9 +106,9 @@ fn say(line: &str) {
 }
 
 /// Each pod with how far it is behind the source.
-pub fn lags(survey: &Survey) -> String {
+pub fn lags(pod_set: &PodSet) -> String {
     let lag = |pod| arrival::lag(pod).map_or("is not in sync".to_owned(), |lag| format!("lags by {}", bytes(lag)));
-    survey.of(Component::Redis).map(|pod| format!("{} {}", pod.name, lag(pod))).collect::<Vec<_>>().join(", ")
+    pod_set.of(Component::Redis).map(|pod| format!("{} {}", pod.name, lag(pod))).collect::<Vec<_>>().join(", ")
 }
 
 impl Migration<'_> {
@@ -136,14 +135,14 @@ impl Migration<'_> {
                 notes.iter().flatten().for_each(|note| say(&format!("  {note}")));
                 return Ok(notes.is_some());
             }
-            let survey = agents::survey(self.cluster, &name).await?;
+            let pod_set = agents::pod_set(self.cluster, &name).await?;
             let is_current = status.observed_generation == redis.metadata.generation;
             let own =
                 status.problems.into_iter().find(|each| is_current && reason::CONTROLLERS_OWN.contains(&&*each.reason));
             let Problem { reason, message, next_step } =
-                own.unwrap_or_else(|| arrival::problem(&name, &instance, &survey));
+                own.unwrap_or_else(|| arrival::problem(&name, &instance, &pod_set));
             if reason == FOLLOWING && !to_the_end {
-                say(&format!("In sync: {}", lags(&survey)));
+                say(&format!("In sync: {}", lags(&pod_set)));
                 if !self.args.cut_over {
                     say(&next_step);
                 }
@@ -159,7 +158,7 @@ impl Migration<'_> {
                 );
                 return Ok(false);
             }
-            if message != shown && survey.master().is_none() {
+            if message != shown && pod_set.master().is_none() {
                 say(&message);
                 shown = message;
             }

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
-use redisop_api::names::InstanceName;
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec};
 use redisop_api::target::owner_reference;
+use redisop_protocol::names::InstanceName;
 
 use crate::Format;
 use crate::cluster::Cluster;
@@ -61,7 +61,7 @@ impl Request<'_> {
     pub async fn follow(
         &self,
         operation: &mut RedisopOperation,
-        patience: impl Fn(&RedisopOperation) -> Duration,
+        time_limit: impl Fn(&RedisopOperation) -> Duration,
     ) -> anyhow::Result<()> {
         let (started, mut has_hinted) = (Instant::now(), false);
         while !operation.phase().is_final() {
@@ -73,7 +73,7 @@ impl Request<'_> {
             self.show_news(operation, &next);
             *operation = next;
             if !operation.phase().is_final() {
-                if started.elapsed() > patience(operation) {
+                if started.elapsed() > time_limit(operation) {
                     return Ok(());
                 }
                 tokio::time::sleep(POLL).await;

@@ -14,8 +14,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Event, PersistentVolumeClaim, Pod, S
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, ListParams, LogParams};
 use kube::{Api, ResourceExt};
-use redisop_api::names::{InstanceName, OPERATOR_SELECTOR, selector_text};
-use redisop_api::operation::{RedisopOperation, TargetKind};
+use redisop_api::operation::{RedisopOperation, api_resource};
+use redisop_protocol::names::{InstanceName, OPERATOR_SELECTOR, TargetKind, selector_text};
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Which};
@@ -76,11 +76,11 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
 
 impl Archive<'_> {
     async fn add_instance(&mut self, name: &InstanceName) -> anyhow::Result<()> {
-        let (namespace, folder) =
+        let (namespace, directory) =
             (&name.namespace, format!("{}/{}-{}", name.namespace, name.kind, name.name).to_lowercase());
         let by_name = ListParams::default().fields(&format!("metadata.name={}", name.name));
-        let resource = self.list(namespace, &name.kind.resource(), &by_name).await;
-        self.add_objects(&format!("{folder}/resource"), resource)?;
+        let resource = self.list(namespace, &api_resource(name.kind), &by_name).await;
+        self.add_objects(&format!("{directory}/resource"), resource)?;
 
         let is_related = |other: &serde_json::Value| {
             let part =
@@ -98,12 +98,12 @@ impl Archive<'_> {
             objects
                 .iter_mut()
                 .for_each(|objects| objects.retain(|object| object.data.pointer(subject).is_some_and(is_related)));
-            self.add_objects(&format!("{folder}/{}", resource.plural), objects)?;
+            self.add_objects(&format!("{directory}/{}", resource.plural), objects)?;
         }
-        self.add_labelled(&folder, namespace, &selector_text(&name.selector())).await
+        self.add_labelled(&directory, namespace, &selector_text(&name.selector())).await
     }
 
-    async fn add_labelled(&mut self, folder: &str, namespace: &str, selector: &str) -> anyhow::Result<()> {
+    async fn add_labelled(&mut self, directory: &str, namespace: &str, selector: &str) -> anyhow::Result<()> {
         let params = ListParams::default().labels(selector);
         for resource in [
             ApiResource::erase::<StatefulSet>(&()),
@@ -114,20 +114,20 @@ impl Archive<'_> {
             ApiResource::erase::<PodDisruptionBudget>(&()),
         ] {
             let objects = self.list(namespace, &resource, &params).await;
-            self.add_objects(&format!("{folder}/{}", resource.plural), objects)?;
+            self.add_objects(&format!("{directory}/{}", resource.plural), objects)?;
         }
         let pods = self.list(namespace, &ApiResource::erase::<Pod>(&()), &params).await;
         for pod in pods.iter().flatten().filter_map(|pod| pod.clone().try_parse::<Pod>().ok()) {
-            self.add_logs(folder, &pod).await?;
+            self.add_logs(directory, &pod).await?;
         }
-        self.add_objects(&format!("{folder}/pods"), pods)
+        self.add_objects(&format!("{directory}/pods"), pods)
     }
 
-    async fn add_logs(&mut self, folder: &str, pod: &Pod) -> anyhow::Result<()> {
+    async fn add_logs(&mut self, directory: &str, pod: &Pod) -> anyhow::Result<()> {
         let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         let earlier = containers.any(|container| container.restart_count > 0).then_some((true, "previous.log"));
         for (previous, ending) in [(false, "log")].into_iter().chain(earlier) {
-            let path = format!("{folder}/logs/{}.{ending}", pod.name_any());
+            let path = format!("{directory}/logs/{}.{ending}", pod.name_any());
             match logs::read(
                 self.cluster,
                 pod,

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 use redisop_api::duration;
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode, TargetKind};
-use redisop_guests::set::name_of;
-use redisop_topology::survey::Survey;
+use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
+use redisop_protocol::names::{Component, InstanceName, TargetKind};
+use redisop_rollout::external::set::name_of;
+use redisop_topology::pod_set::PodSet;
 use serde::Serialize;
 
 use self::preview::Preview;
 use crate::cluster::{self, Cluster, Named, Selection};
 use crate::operation::Request;
-use crate::{Format, guests, terminal};
+use crate::{Format, externals, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -127,11 +127,11 @@ async fn show_plans(
     format: Option<Format>,
 ) -> anyhow::Result<bool> {
     let mut previews = Vec::from_iter(found.servers.iter().map(|server| Preview::of_nfs(server, restart)));
-    for set in &found.guests {
-        previews.push(Preview::of_guest(&guests::look_at(cluster, set).await?, restart));
+    for set in &found.externals {
+        previews.push(Preview::of_external(&externals::look_at(cluster, set).await?, restart));
     }
     for target in &found.databases {
-        previews.push(Preview::new(target, &Survey::new(cluster.pods(&target.name).await?), restart));
+        previews.push(Preview::new(target, &PodSet::new(cluster.pods(&target.name).await?), restart));
     }
     terminal::print(
         &document(args, format, &previews)?.unwrap_or_else(|| previews.iter().map(Preview::text).collect()),
@@ -150,7 +150,7 @@ fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> an
 fn is_confirmed(found: &Selection) -> anyhow::Result<bool> {
     let databases = found.databases.iter().map(|target| (target.name.clone(), target.instance.accepts_data_loss));
     let stopping: Vec<(InstanceName, bool)> =
-        databases.chain(found.guests.iter().map(|set| (name_of(set), false))).collect();
+        databases.chain(found.externals.iter().map(|set| (name_of(set), false))).collect();
     if stopping.is_empty() {
         return Ok(true);
     }

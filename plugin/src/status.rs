@@ -1,6 +1,6 @@
 //! `status`: gathers what Kubernetes and the agents say right now. It never reads a Secret.
 
-mod guest;
+mod external;
 pub mod nfs;
 mod render;
 mod shards;
@@ -17,15 +17,15 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
 use redisop_api::redis::Problem;
 use redisop_api::target::Target;
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde::Serialize;
 
-use self::guest::GuestSummary;
+use self::external::ExternalSummary;
 use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
 use crate::cluster::{Cluster, Selection, Which};
 use crate::terminal::{self, Style};
-use crate::{Format, agents, guests};
+use crate::{Format, agents, externals};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -45,7 +45,7 @@ pub struct Args {
 pub enum Entry {
     Database(Box<Summary>),
     Nfs(Box<NfsSummary>),
-    Guest(Box<GuestSummary>),
+    ExternalSet(Box<ExternalSummary>),
 }
 
 impl Entry {
@@ -53,7 +53,7 @@ impl Entry {
         match self {
             Self::Database(summary) => summary.is_fine(),
             Self::Nfs(summary) => summary.problems.is_empty(),
-            Self::Guest(summary) => summary.problems.is_empty(),
+            Self::ExternalSet(summary) => summary.problems.is_empty(),
         }
     }
 }
@@ -92,7 +92,7 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
             render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now())
         }
         Entry::Nfs(summary) => summary.render(Style::detect()),
-        Entry::Guest(summary) => summary.render(Style::detect()),
+        Entry::ExternalSet(summary) => summary.render(Style::detect()),
     };
     Ok(document.unwrap_or_else(|| match summaries {
         [] => "No Redis found.\n".to_owned(),
@@ -109,18 +109,18 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>>
 
 pub async fn entries(
     cluster: &Cluster,
-    Selection { databases, servers, guests }: Selection,
+    Selection { databases, servers, externals }: Selection,
     controller: Option<Problem>,
 ) -> Vec<Entry> {
     let summarise = async |target: Target| {
-        let survey = agents::survey(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
-        let zones = zones(cluster, survey.iter().flat_map(|survey| &survey.pods)).await;
-        Entry::Database(Summary::new(Facts { target, survey, zones, controller: controller.clone() }).into())
+        let pod_set = agents::pod_set(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
+        let zones = zones(cluster, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
+        Entry::Database(Summary::new(Facts { target, pod_set, zones, controller: controller.clone() }).into())
     };
     let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
     entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
-    for visit in guests::visit_all(cluster, &guests).await {
-        entries.push(Entry::Guest(GuestSummary::new(visit, controller.clone()).into()));
+    for visit in externals::visit_all(cluster, &externals).await {
+        entries.push(Entry::ExternalSet(ExternalSummary::new(visit, controller.clone()).into()));
     }
     entries
 }

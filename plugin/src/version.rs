@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, ResourceExt};
-use redisop_api::names::{CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT};
+use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT};
 use serde::Serialize;
 
 use crate::cluster::Cluster;

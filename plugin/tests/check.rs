@@ -104,15 +104,15 @@ fn a_file_that_cannot_be_read_gets_its_cause() {
 
 #[test]
 fn a_folder_is_read_in_order_past_a_broken_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (path, name) in
         [("b/c.YML", "second"), ("a.yaml", "first"), ("d.txt", "other"), (".git/e.yaml", "hidden"), ("a2.json", "[")]
     {
-        let path = folder.path().join(path);
+        let path = directory.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, HEAD.replace("cache", name)).unwrap();
     }
-    let args = ["-f", folder.path().to_str().unwrap()];
+    let args = ["-f", directory.path().to_str().unwrap()];
     assert_eq!(entries(&args, "").iter().map(|entry| &entry["name"]).collect::<Vec<_>>(), ["first", "second"]);
     let (code, _, stderr) = check(&args, "");
     assert!(code == 2 && stderr.contains("a2.json:3:"), "{stderr}");

@@ -90,7 +90,7 @@ fn settle(world: &mut World) -> Result<(), Breach> {
     let (start, mut was_whole) = (world.now, false);
     loop {
         (0..Duration::from_secs(1).div_duration_f32(TICK) as u32).for_each(|_| world.tick());
-        match promises::the_cluster_is_whole(&world.name, &world.instance, &world.survey()) {
+        match promises::the_cluster_is_whole(&world.name, &world.instance, &world.pod_set()) {
             Ok(()) if was_whole && world.now > world.faults_end => return Ok(()),
             Err(breach) if world.now - start > SETTLE_WITHIN => return Err(breach),
             outcome => was_whole = outcome.is_ok(),

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use redisop_protocol::report::Unreachable;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected, History};
-use redisop_topology::report::Unreachable;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use crate::promises::{self, Breach};
 use crate::world::{DATA, PODS, TICK, World};
@@ -20,7 +20,7 @@ pub struct Controller {
 }
 
 impl World {
-    pub fn survey(&self) -> Survey {
+    pub fn pod_set(&self) -> PodSet {
         let view = |index: usize| {
             let pod = &self.pods[index];
             let answer = match &pod.report {
@@ -45,7 +45,7 @@ impl World {
                 answer,
             }
         };
-        Survey::new((0..PODS).map(view).collect())
+        PodSet::new((0..PODS).map(view).collect())
     }
 
     pub fn run_controller(&mut self) -> Result<(), Breach> {
@@ -58,21 +58,21 @@ impl World {
         if self.controller.is_down || self.controller.sent.is_some() || self.rng.u8(..10) > 0 {
             return Ok(());
         }
-        let (survey, controller) = (self.survey(), &mut self.controller);
-        let is_masterless = election::is_due(&self.instance, &survey);
+        let (pod_set, controller) = (self.pod_set(), &mut self.controller);
+        let is_masterless = election::is_due(&self.instance, &pod_set);
         controller.masterless_since = controller.masterless_since.or(Some(self.now)).filter(|_| is_masterless);
-        let epoch = survey.picture().master().map_or(0, |master| master.epoch);
+        let epoch = pod_set.peer_reports().master().map_or(0, |master| master.epoch);
         controller.recorded_epoch = controller.recorded_epoch.max(epoch);
         let history = History {
             masterless_for: controller.masterless_since.map_or(Duration::ZERO, |since| self.now - since),
             recorded_epoch: controller.recorded_epoch,
             claims: 0,
         };
-        if is_masterless && let Ok(elected) = election::elect(&self.name, &self.instance, &survey, &history) {
+        if is_masterless && let Ok(elected) = election::elect(&self.name, &self.instance, &pod_set, &history) {
             self.note("controller", format!("{elected:?}"));
             self.controller.sent = Some((elected, self.now + TICK * self.rng.u32(..12)));
         }
-        let problems = diagnose(&self.name, &self.instance, &survey, &history);
-        promises::waiting_has_a_reason(&survey, &problems, self.outage().as_ref())
+        let problems = diagnose(&self.name, &self.instance, &pod_set, &history);
+        promises::waiting_has_a_reason(&pod_set, &problems, self.outage().as_ref())
     }
 }

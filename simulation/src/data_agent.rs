@@ -3,13 +3,15 @@
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_conduct::ballot::{self, Ballot, NoVotes, Voter};
-use redisop_conduct::data::{Leaving, State, Step, Vacancy, fence};
-use redisop_conduct::voters::voter_id;
-use redisop_topology::candidate::candidates;
-use redisop_topology::report::{Detail, Position, Process};
-use redisop_topology::requests::{Announcement, Lead, Refusal};
-use redisop_topology::sentinel::Vote;
+use redisop_failover::ballot::{self, Ballot, NoVotes, Voter};
+use redisop_failover::candidate::candidates;
+use redisop_failover::data::{DataState, DataStep, MasterLoss, ShutdownStep, fence};
+use redisop_failover::voters::voter_id;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, Position};
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::{Announcement, Promote};
+use redisop_protocol::sentinel::Vote;
 
 use crate::pods::Ending;
 use crate::server::{Failover, Server};
@@ -19,21 +21,21 @@ const BACKOFF: Duration = Duration::from_millis(250);
 const FAILOVER_TIMEOUT: Duration = Duration::from_millis(500);
 const ABORT_AFTER: Duration = Duration::from_millis(600);
 const DEADLINE: Duration = Duration::from_secs(3);
-const SUCCESSOR_PATIENCE: Duration = Duration::from_millis(1500);
+const SUCCESSOR_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct DataAgent {
-    pub state: State,
+    pub state: DataState,
     ballot: Ballot,
     has_child: bool,
     may_start_at: Instant,
     task: Option<Task>,
     /// With the time at which its caller gives up.
-    pub request: Option<(Lead, Instant)>,
+    pub request: Option<(Promote, Instant)>,
     is_asked_to_hand_over: bool,
 }
 
 enum Task {
-    Promote { request: Lead, epoch: u64, asked_at: Instant },
+    Promote { request: Promote, epoch: u64, asked_at: Instant },
     Announce(Announcement),
     Switch(IpAddr),
     AwaitSwitch { to: IpAddr, since: Instant },
@@ -42,7 +44,7 @@ enum Task {
 impl DataAgent {
     pub fn new(ip: IpAddr, stored: Option<Position>, now: Instant) -> Self {
         Self {
-            state: State::new(ip, stored),
+            state: DataState::new(ip, stored),
             ballot: Ballot::default(),
             has_child: false,
             may_start_at: now,
@@ -82,20 +84,20 @@ impl World {
     }
 
     fn take_up_work(&mut self, pod: usize) -> Result<Option<Task>, Refusal> {
-        self.keep_up(pod);
-        let (agent, picture, now) = (&mut self.agents[pod], &self.pods[pod].picture, self.now);
+        self.reconcile(pod);
+        let (agent, peers, now) = (&mut self.agents[pod], &self.pods[pod].peers, self.now);
         if let Some((request, _)) = agent.request.take().filter(|(_, expiry)| now < *expiry) {
             return self.ask_to_lead(pod, request);
         }
-        if let Some(vacancy) = agent.state.vacancy(picture, &self.settings, now) {
-            agent.state.note_try(&vacancy, now);
-            self.note_of(pod, format!("{vacancy:?}"));
-            return self.fill(pod, &vacancy);
+        if let Some(master_loss) = agent.state.master_loss(peers, &self.settings, now) {
+            agent.state.note_try(&master_loss, now);
+            self.note_of(pod, format!("{master_loss:?}"));
+            return self.fill(pod, &master_loss);
         }
-        let leaving = agent.state.leaving(picture, now);
-        if leaving == Some(Leaving::Exit) {
+        let leaving = agent.state.shutdown_step(peers, now);
+        if leaving == Some(ShutdownStep::Exit) {
             self.shut_down(pod);
-        } else if leaving == Some(Leaving::HandOver) || std::mem::take(&mut agent.is_asked_to_hand_over) {
+        } else if leaving == Some(ShutdownStep::HandOver) || std::mem::take(&mut agent.is_asked_to_hand_over) {
             return self.begin_handover(pod);
         }
         Ok(None)
@@ -107,15 +109,15 @@ impl World {
             state.server = Process::Running(server.info(self.settings.persists, self.now));
         }
         state.masters_lease = self.pods[pod].lease_timer.advance(self.now);
-        state.absorb(&self.pods[pod].picture, &self.settings, self.now);
+        state.update(&self.pods[pod].peers, &self.settings, self.now);
         if let Some((position, _)) = state.to_record() {
             self.disks[pod].record(position, self.servers[pod].as_ref());
         }
     }
 
-    fn keep_up(&mut self, pod: usize) {
+    fn reconcile(&mut self, pod: usize) {
         self.observe(pod);
-        for step in self.agents[pod].state.steps(&self.pods[pod].picture, self.now) {
+        for step in self.agents[pod].state.steps(&self.pods[pod].peers, self.now) {
             self.take(pod, &step);
             self.agents[pod].state.note_outcome(&step, true);
         }
@@ -123,16 +125,16 @@ impl World {
         self.publish(pod, Detail::Redis(state.report()), state.is_ready(), state.is_stopping());
     }
 
-    fn take(&mut self, pod: usize, step: &Step) {
+    fn take(&mut self, pod: usize, step: &DataStep) {
         let (serial, now) = (self.next_serial(), self.now);
         match (step, &mut self.servers[pod]) {
-            (Step::KeepFenced(_), _) => return,
-            (Step::StartFollowing(_), _) if now < self.agents[pod].may_start_at => return,
-            (Step::StartFollowing(master), _) => self.start(pod, Some(*master)),
-            (Step::Follow(master), Some(server)) => server.follow(*master, now),
-            (Step::SetPriority(priority), Some(server)) => server.priority = *priority,
-            (Step::SetFence(height), Some(server)) => server.fence = *height,
-            (Step::AbortFailover, Some(server)) => server.promote(serial),
+            (DataStep::KeepFenced(_), _) => return,
+            (DataStep::StartFollowing(_), _) if now < self.agents[pod].may_start_at => return,
+            (DataStep::StartFollowing(master), _) => self.start(pod, Some(*master)),
+            (DataStep::Follow(master), Some(server)) => server.follow(*master, now),
+            (DataStep::SetPriority(priority), Some(server)) => server.priority = *priority,
+            (DataStep::SetFence(height), Some(server)) => server.fence = *height,
+            (DataStep::AbortFailover, Some(server)) => server.promote(serial),
             _ => {}
         }
         self.note_of(pod, format!("{step:?}"));
@@ -162,31 +164,31 @@ impl World {
         self.end(pod, Ending::Deleted);
     }
 
-    fn fill(&mut self, pod: usize, vacancy: &Vacancy) -> Result<Option<Task>, Refusal> {
-        let (master, epoch, candidates) = match vacancy {
-            Vacancy::Exited { epoch, candidates } => (self.pods[pod].address(), epoch, candidates),
-            Vacancy::Expired { epoch, master, candidates } => (*master, epoch, candidates),
-            Vacancy::Unfinished { .. } => return self.ask_to_lead(pod, vacancy.request(None)),
+    fn fill(&mut self, pod: usize, master_loss: &MasterLoss) -> Result<Option<Task>, Refusal> {
+        let (master, epoch, candidates) = match master_loss {
+            MasterLoss::Exited { epoch, candidates } => (self.pods[pod].address(), epoch, candidates),
+            MasterLoss::Expired { epoch, master, candidates } => (*master, epoch, candidates),
+            MasterLoss::Unfinished { .. } => return self.ask_to_lead(pod, master_loss.request(None)),
         };
         let read = |ip: &IpAddr| Some((*ip, self.servers[self.responder(pod, *ip)?].as_ref()?.info(false, self.now)));
         let readings: Vec<_> = candidates.iter().filter_map(read).collect();
         let (ip, position) =
             self.agents[pod].state.successor(master, *epoch, &readings).ok_or(Refusal::new("none answers"))?;
-        let (request, successor) = (vacancy.request(Some(position)), self.pod_at(ip).unwrap_or(pod));
+        let (request, successor) = (master_loss.request(Some(position)), self.pod_at(ip).unwrap_or(pod));
         if let Some(error) = self.blocks_agent(Some(pod), successor) {
             return Err(Refusal::new(error));
         }
-        self.agents[successor].request = Some((request, self.now + SUCCESSOR_PATIENCE));
+        self.agents[successor].request = Some((request, self.now + SUCCESSOR_TIMEOUT));
         Ok(None)
     }
 
-    fn ask_to_lead(&mut self, pod: usize, request: Lead) -> Result<Option<Task>, Refusal> {
-        let picture = &self.pods[pod].picture;
-        self.agents[pod].state.may_lead(&request, picture)?;
+    fn ask_to_lead(&mut self, pod: usize, request: Promote) -> Result<Option<Task>, Refusal> {
+        let peers = &self.pods[pod].peers;
+        self.agents[pod].state.check_promotion(&request, peers)?;
         if self.now < self.agents[pod].may_start_at {
             return Err(Refusal::new("its server has just ended"));
         }
-        let above = request.above_epoch.max(picture.highest_epoch());
+        let above = request.above_epoch.max(peers.highest_epoch());
         let epoch = match request.needs_votes {
             true => self.win_votes(pod, request.last_epoch(), above).map_err(Refusal::new)?,
             false => above + 1,
@@ -203,7 +205,7 @@ impl World {
             Some((index, Voter { id: sentinel.id.clone(), last_vote: sentinel.vote.clone(), view }))
         };
         let (asked, voters): (Vec<usize>, Vec<Voter>) =
-            self.pods[pod].picture.running_sentinels().filter_map(canvass).unzip();
+            self.pods[pod].peers.running_sentinels().filter_map(canvass).unzip();
         let epoch = self.agents[pod].ballot.next_epoch(&voters, &self.settings, replaced, self.now)?.max(above + 1);
         let ours = Vote { candidate: Some(voter_id(&self.settings, &self.pods[pod].name)), epoch };
         // A Sentinel can start its own election between the two questions.
@@ -217,11 +219,11 @@ impl World {
     }
 
     fn begin_handover(&mut self, pod: usize) -> Result<Option<Task>, Refusal> {
-        let (state, picture, from) = (&self.agents[pod].state, &self.pods[pod].picture, self.pods[pod].address());
-        let (led, info) = state.leads.zip(state.server.running()).ok_or(Refusal::new("it does not lead"))?;
-        let mut fit = candidates(from, info, None, &[], picture, &self.settings).unwrap_or_default();
+        let (state, peers, from) = (&self.agents[pod].state, &self.pods[pod].peers, self.pods[pod].address());
+        let (led, info) = state.master_epoch.zip(state.server.running()).ok_or(Refusal::new("it does not lead"))?;
+        let mut fit = candidates(from, info, None, &[], peers, &self.settings).unwrap_or_default();
         fit.retain(|member| self.responder(pod, member.ip).is_some_and(|target| self.servers[target].is_some()));
-        let above = picture.highest_epoch().max(led);
+        let above = peers.highest_epoch().max(led);
         let to = self.rng.choice(fit).ok_or(Refusal::new("no replica is fit"))?.ip;
         let epoch = self.win_votes(pod, led, above).map_err(Refusal::new)?;
         let handover = Announcement { epoch, from, to, deadline: DEADLINE };
@@ -262,7 +264,7 @@ impl World {
             }
             _ => {}
         }
-        self.keep_up(pod);
+        self.reconcile(pod);
         Ok(None)
     }
 
@@ -274,7 +276,7 @@ impl World {
             && self.agents[to].task.is_none();
         let has_accepted = listens && self.agents[to].state.expect(handover.clone(), self.now).is_ok();
         if has_accepted && self.servers[to].is_some() {
-            self.keep_up(to);
+            self.reconcile(to);
         }
         has_accepted
     }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use fastrand::Rng;
-use redisop_topology::report::Unreachable;
+use redisop_protocol::report::Unreachable;
 
 use crate::world::World;
 

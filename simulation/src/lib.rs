@@ -7,8 +7,8 @@ pub mod cluster;
 mod controller;
 mod data_agent;
 mod firewall;
-mod lookout;
 mod outage;
+mod peer_watcher;
 mod pods;
 pub mod promises;
 mod replication;
@@ -73,7 +73,7 @@ fn settle(world: &mut World, steady: Duration) -> Result<(), Breach> {
     let (start, mut whole_since) = (world.now, None);
     loop {
         pass(world, TICK * 10)?;
-        match promises::it_is_whole(&world.name, &world.instance, &world.survey()) {
+        match promises::it_is_whole(&world.name, &world.instance, &world.pod_set()) {
             Ok(()) if world.now - *whole_since.get_or_insert(world.now) >= steady => return Ok(()),
             Ok(()) => {}
             Err(breach) if world.now - start > SETTLE_WITHIN => return Err(breach),

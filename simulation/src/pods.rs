@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
-use redisop_api::names::{Component, InstanceName};
-use redisop_conduct::lease::LeaseTimer;
-use redisop_topology::picture::Picture;
-use redisop_topology::report::{Detail, Report, Unreachable};
-use redisop_topology::requests::Member;
+use redisop_failover::lease::LeaseTimer;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::report::{Detail, Report, Unreachable};
+use redisop_protocol::requests::Member;
 
 use crate::data_agent::DataAgent;
 use crate::firewall::Firewall;
@@ -32,7 +32,7 @@ pub struct Pod {
     pub firewall: Option<(Firewall, Instant)>,
     pub lease_timer: LeaseTimer,
     pub report: Option<Report>,
-    pub picture: Picture,
+    pub peers: PeerReports,
     /// Since when each address has not answered its agent.
     pub unanswered: BTreeMap<IpAddr, Instant>,
 }
@@ -64,7 +64,7 @@ impl Pod {
             firewall: None,
             lease_timer: LeaseTimer::default(),
             report: None,
-            picture: Picture::default(),
+            peers: PeerReports::default(),
             unanswered: BTreeMap::new(),
         }
     }
@@ -78,7 +78,7 @@ impl Pod {
     }
 
     pub fn has_heard_stranger(&self, ip: IpAddr) -> bool {
-        self.picture.answers.get(&ip) == Some(&Err(Unreachable::Stranger))
+        self.peers.answers.get(&ip) == Some(&Err(Unreachable::Stranger))
     }
 }
 
@@ -195,7 +195,7 @@ impl World {
         let ended = &mut self.pods[pod];
         ended.needs_address |= ending != Ending::Killed;
         (ended.starts_at, ended.frozen_until) = (ended.starts_at.max(Some(back_at)), self.now);
-        (ended.report, ended.picture, ended.unanswered, ended.lease_timer) = Default::default();
+        (ended.report, ended.peers, ended.unanswered, ended.lease_timer) = Default::default();
         self.faults_end = self.faults_end.max(back_at);
     }
 }

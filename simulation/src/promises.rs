@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_topology::cluster::slots::Slots;
+use redisop_protocol::cluster::slots::Slots;
 
 pub use self::erasure::{Request, nothing_is_erased};
 pub use self::health::{it_is_whole, the_cluster_is_whole};

@@ -152,7 +152,7 @@ impl World {
     }
 
     fn pick(&self, victim: Victim) -> usize {
-        let master = || DATA.max_by_key(|pod| self.agents[*pod].state.leads).unwrap_or(0);
+        let master = || DATA.max_by_key(|pod| self.agents[*pod].state.master_epoch).unwrap_or(0);
         match victim {
             Victim::Pod(pod) => pod,
             Victim::Master => master(),

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_api::budget::needed_for_failover;
-use redisop_conduct::sentinel::Start;
-use redisop_topology::picture::Leader;
-use redisop_topology::sentinel::{KnownPeer, KnownReplica, SentinelView, Vote};
+use redisop_failover::sentinel::Start;
+use redisop_protocol::peer_reports::Master;
+use redisop_protocol::sentinel::{KnownPeer, KnownReplica, SentinelView, Vote, needed_for_failover};
 
 use crate::server::Server;
 use crate::world::{SENTINELS, TICK, World};
@@ -22,7 +21,7 @@ const ROLE_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Sentinel {
     pub id: String,
-    pub leader: Leader,
+    pub leader: Master,
     pub current_epoch: u64,
     pub vote: Vote,
     /// Each with the time since which it has been seen to follow another than the master.
@@ -63,7 +62,7 @@ impl Sentinel {
     }
 
     /// Takes in a hello message.
-    pub fn hear(&mut self, leader: Leader, current_epoch: u64, now: Instant) {
+    pub fn hear(&mut self, leader: Master, current_epoch: u64, now: Instant) {
         self.current_epoch = self.current_epoch.max(current_epoch);
         if leader.epoch <= self.leader.epoch {
             return;
@@ -71,7 +70,7 @@ impl Sentinel {
         if leader.ip != self.leader.ip {
             self.replicas.insert(self.leader.ip, None);
             self.replicas.remove(&leader.ip);
-            self.replicas.values_mut().for_each(|astray_since| *astray_since = None);
+            self.replicas.values_mut().for_each(|wrong_master_since| *wrong_master_since = None);
             (self.answered_at, self.led_at, self.holds_still_until, self.failover) = (now, now, now, None);
         }
         self.leader = leader;
@@ -175,10 +174,10 @@ impl World {
     fn correct_replicas(&mut self, pod: usize, sentinel: &mut Sentinel) {
         let master = sentinel.leader.ip;
         let looks_sane = sentinel.answered_at == self.now && sentinel.led_at == self.now && sentinel.failover.is_none();
-        for (ip, astray_since) in &mut sentinel.replicas {
-            let is_astray = self.server_at(pod, *ip).is_some_and(|server| !server.points_at(master));
-            *astray_since = astray_since.or(Some(self.now)).filter(|_| is_astray);
-            if looks_sane && astray_since.take_if(|since| self.now - *since > CORRECT_AFTER).is_some() {
+        for (ip, wrong_master_since) in &mut sentinel.replicas {
+            let has_wrong_master = self.server_at(pod, *ip).is_some_and(|server| !server.points_at(master));
+            *wrong_master_since = wrong_master_since.or(Some(self.now)).filter(|_| has_wrong_master);
+            if looks_sane && wrong_master_since.take_if(|since| self.now - *since > CORRECT_AFTER).is_some() {
                 self.note_of(pod, format!("turns {ip} to {master}"));
                 self.turn(pod, *ip, master);
             }
@@ -251,7 +250,7 @@ impl World {
                 for replica in sentinel.replicas.keys().filter(|replica| **replica != ip) {
                     self.turn(pod, *replica, ip);
                 }
-                sentinel.hear(Leader { ip, epoch }, epoch, self.now);
+                sentinel.hear(Master { ip, epoch }, epoch, self.now);
                 self.note_of(pod, format!("names {ip} in epoch {epoch}"));
                 self.say_hello(pod, sentinel);
                 return None;

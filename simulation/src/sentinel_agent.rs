@@ -1,46 +1,47 @@
 //! The loop of a Sentinel's agent, as `agent/src/sentinel.rs` runs it.
 
-use redisop_conduct::sentinel::{State, Step, start};
-use redisop_conduct::voters::voter_id;
-use redisop_topology::report::{Detail, Process, SentinelReport};
+use redisop_failover::sentinel::{SentinelState, SentinelStep, start};
+use redisop_failover::voters::voter_id;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, SentinelReport};
 
 use crate::sentinel::Sentinel;
 use crate::world::World;
 
 #[derive(Default)]
 pub struct SentinelAgent {
-    state: State,
+    state: SentinelState,
     /// It outlives the container, but not the pod.
     pub stored_epoch: u64,
 }
 
 impl SentinelAgent {
     pub fn new(stored_epoch: u64) -> Self {
-        Self { state: State::default(), stored_epoch }
+        Self { state: SentinelState::default(), stored_epoch }
     }
 }
 
 impl World {
     pub fn run_sentinel_agent(&mut self, pod: usize) {
         let (me, view, now) = (self.pods[pod].member(), self.view(pod), self.now);
-        let (agent, picture) = (&mut self.sentinel_agents[pod], &self.pods[pod].picture);
+        let (agent, peers) = (&mut self.sentinel_agents[pod], &self.pods[pod].peers);
         let server = match self.sentinels[pod].as_mut().zip(view) {
             Some((sentinel, view)) => {
                 agent.stored_epoch = agent.stored_epoch.max(sentinel.current_epoch);
-                if let Some(step) = agent.state.step(&me, &self.settings, &view, picture, now) {
+                if let Some(step) = agent.state.step(&me, &self.settings, &view, peers, now) {
                     match &step {
-                        Step::Adopt { leader, .. } => sentinel.hear(*leader, leader.epoch, now),
-                        Step::Forget { .. } => sentinel.replicas.clear(),
-                        Step::Meet { peer, .. } => drop(sentinel.peers.insert(peer.id.clone(), peer.ip)),
-                        Step::Tune(_) => {}
-                        Step::Stop => self.sentinels[pod] = None,
+                        SentinelStep::Adopt { leader, .. } => sentinel.hear(*leader, leader.epoch, now),
+                        SentinelStep::Forget { .. } => sentinel.replicas.clear(),
+                        SentinelStep::Meet { peer, .. } => drop(sentinel.peers.insert(peer.id.clone(), peer.ip)),
+                        SentinelStep::Tune(_) => {}
+                        SentinelStep::Stop => self.sentinels[pod] = None,
                     }
                     self.note_of(pod, format!("{step:?}"));
                 }
                 Process::Running(view)
             }
             None => {
-                if let Some(start) = start(&me, &self.settings, picture, agent.stored_epoch) {
+                if let Some(start) = start(&me, &self.settings, peers, agent.stored_epoch) {
                     self.note_of(pod, format!("watches {:?}", start.leader));
                     self.sentinels[pod] = Some(Sentinel::new(voter_id(&self.settings, &me.pod), start, now));
                 }

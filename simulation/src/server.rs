@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_conduct::data::NEVER_PROMOTE;
-use redisop_conduct::data::fence::MOST_LAG_SECONDS;
-use redisop_topology::info::{Fork, Info, ReplicaLink, Upstream};
-use redisop_topology::report::Position;
+use redisop_failover::data::NEVER_PROMOTE;
+use redisop_failover::data::fence::MOST_LAG_SECONDS;
+use redisop_protocol::info::{Fork, Info, ReplicaLink, Upstream};
+use redisop_protocol::report::Position;
 
 pub struct Server {
     /// The writes that it holds, oldest first.

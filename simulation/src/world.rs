@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use redisop_api::findings::Findings;
-use redisop_api::names::InstanceName;
 use redisop_api::redis::{HaproxySpec, Instance, RedisSpec};
-use redisop_conduct::proxy;
-use redisop_topology::report::{Detail, ProxyReport};
-use redisop_topology::settings::Settings;
+use redisop_failover::proxy;
+use redisop_protocol::names::InstanceName;
+use redisop_protocol::report::{Detail, ProxyReport};
+use redisop_protocol::settings::Settings;
 
 use crate::controller::Controller;
 use crate::data_agent::DataAgent;
@@ -48,7 +48,7 @@ pub struct World {
     pub agents: Vec<DataAgent>,
     pub sentinels: [Option<Sentinel>; PODS],
     pub sentinel_agents: [SentinelAgent; PODS],
-    pub proxies: [proxy::State; PODS],
+    pub proxies: [proxy::ProxyState; PODS],
     pub controller: Controller,
     pub outage_watch: OutageWatch,
     /// Servers hold indices into this.
@@ -67,7 +67,7 @@ impl World {
             start: now,
             now,
             faults_end: now,
-            settings: Settings { persists: has_storage, ..Settings::new(&name, &instance) },
+            settings: Settings { persists: has_storage, ..instance.settings(&name) },
             cut_until: [now; NODES],
             pods: (0..PODS).map(|index| Pod::new(&name, index, now)).collect(),
             released: vec![],
@@ -116,7 +116,7 @@ impl World {
     }
 
     fn run_proxy(&mut self, pod: usize) -> Result<(), Breach> {
-        let route = self.proxies[pod].route(&self.pods[pod].picture);
+        let route = self.proxies[pod].route(&self.pods[pod].peers);
         self.publish(pod, Detail::Haproxy(ProxyReport { route, epoch: self.proxies[pod].epoch() }), true, false);
         // Between two looks it cannot know. Then the stranger's own agent has told it.
         let is_told = |ip: &IpAddr| self.strangers.contains(ip) && self.pods[pod].has_heard_stranger(*ip);

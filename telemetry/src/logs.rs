@@ -13,7 +13,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, Registry};
 
 pub const FORMAT_VARIABLE: &str = "REDISOP_LOG_FORMAT";
-const SENTRY_PATIENCE: Duration = Duration::from_secs(5);
+const SENTRY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -76,7 +76,7 @@ struct WithDeadline;
 
 impl TransportFactory for WithDeadline {
     fn create_transport_with_options(&self, options: TransportOptions) -> Arc<dyn Transport> {
-        let agent = ureq::Agent::config_builder().timeout_global(Some(SENTRY_PATIENCE)).build().new_agent();
+        let agent = ureq::Agent::config_builder().timeout_global(Some(SENTRY_TIMEOUT)).build().new_agent();
         Arc::new(UreqHttpTransportOptions::from(options).with_agent(agent).build())
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use redisop_api::Kind;
 use redisop_api::admission::{Context, judge};
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{Cleanup, eventually, operator};
 use serde_json::{Value, json};
 
 use crate::harness::ControlPlane;
@@ -75,7 +75,7 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
                 Ok(())
             })
         };
-        let rules = Afterwards(|| set_rules(crd.pointer(RULES).unwrap_or(&Value::Null)));
+        let rules = Cleanup(|| set_rules(crd.pointer(RULES).unwrap_or(&Value::Null)));
         set_rules(&json!([]))?;
         space.apply(&unsafe_budget)?.ok()?;
         drop((rules, exempt));

@@ -10,7 +10,7 @@ use redisop_tests::operator::{self, CONFIGURATIONS};
 use redisop_tests::probes::{admit, without_a_failure};
 use redisop_tests::space::{self, Space};
 use redisop_tests::webhook::{Connection, DNS_NAME};
-use redisop_tests::{Afterwards, eventually};
+use redisop_tests::{Cleanup, eventually};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
@@ -87,7 +87,7 @@ fn no_request_fails_through_renewals_repairs_and_an_external_secret() -> Result<
 
             // As cert-manager writes it, without the CA's key.
             let by_cert_manager = json!({"cert-manager.io/certificate-name": "redisop-webhook"});
-            let _ours_again = Afterwards(|| space::send("DELETE", SECRET, &Value::Null)?.ok().map(drop));
+            let _ours_again = Cleanup(|| space::send("DELETE", SECRET, &Value::Null)?.ok().map(drop));
             for age in [time::Duration::ZERO, LEAF_LIFE * 0.9] {
                 let at = OffsetDateTime::now_utc() - age;
                 let external = Bundle { ca_key: String::new(), ..issued(&Bundle::default(), at)? };

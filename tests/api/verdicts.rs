@@ -48,8 +48,8 @@ fn every_case_gets_the_same_verdict_and_object() -> Result<()> {
     for case in documents[0].as_array().context("there are no cases")? {
         by_policies.entry(serde_json::from_value(case["policies"].clone()).unwrap_or_default()).or_default().push(case);
     }
-    let folder = tempfile::tempdir()?;
-    let [manifest, policies, stored] = ["manifest", "policies", "stored"].map(|name| folder.path().join(name));
+    let directory = tempfile::tempdir()?;
+    let [manifest, policies, stored] = ["manifest", "policies", "stored"].map(|name| directory.path().join(name));
     let (policies_text, stored_text) = (policies.to_string_lossy(), stored.to_string_lossy());
     for (names, cases) in by_policies {
         Space::run("verdicts", |space| {

@@ -10,13 +10,13 @@ use redisop_tests::space::Space;
 use serde_json::json;
 
 /// With nothing on the path but kubectl and this folder, and under the roles that we ship.
-fn use_plugin_from(folder: &Path) -> Result<()> {
+fn use_plugin_from(directory: &Path) -> Result<()> {
     Space::run("archive", |space| {
         let kubectl = run_line("which kubectl")?.ok()?;
-        std::os::unix::fs::symlink(kubectl.trim(), folder.join("kubectl"))?;
+        std::os::unix::fs::symlink(kubectl.trim(), directory.join("kubectl"))?;
         let plugin = |line: &str| {
-            let mut command = Command::new(folder.join("kubectl"));
-            shell::run(command.args(line.split(' ')).env("PATH", folder).current_dir(folder), "")
+            let mut command = Command::new(directory.join("kubectl"));
+            shell::run(command.args(line.split(' ')).env("PATH", directory).current_dir(directory), "")
         };
         let (instance, namespace) =
             (space.start("cache", json!({"replicas": 2, "sentinel": {"replicas": 1}}))?, &space.name);
@@ -36,7 +36,7 @@ fn use_plugin_from(folder: &Path) -> Result<()> {
         assert_eq!(instance.wait_ready_after(1)?, "cache-redis-1");
         plugin(&format!("redisop status -n {namespace} --as paged"))?.expect(0, &["Healthy, cache-redis-1 leads"])?;
 
-        let completer = folder.join("kubectl_complete-redisop");
+        let completer = directory.join("kubectl_complete-redisop");
         if !completer.exists() {
             std::fs::write(&completer, plugin("redisop completion kubectl")?.ok()?)?;
             run_line(&format!("chmod +x {}", completer.display()))?.ok()?;
@@ -47,8 +47,8 @@ fn use_plugin_from(folder: &Path) -> Result<()> {
 
 #[test]
 fn the_plugin_works_from_its_archive() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let (binary, out) = (run_line("which kubectl-redisop")?.ok()?, folder.path().display());
+    let directory = tempfile::tempdir()?;
+    let (binary, out) = (run_line("which kubectl-redisop")?.ok()?, directory.path().display());
     let archive = run_line(&format!("release/plugin {binary} linux-amd64 {out}"))?.ok()?;
     let digest = run_line(&format!("sha256sum {archive}"))?.ok()?;
     let krew: serde_json::Value =
@@ -59,14 +59,14 @@ fn the_plugin_works_from_its_archive() -> Result<()> {
         [&digest[..64], "linux", "kubectl-redisop"]
     );
     run_line(&format!("tar -xf {archive} -C {out}"))?.ok()?;
-    use_plugin_from(folder.path())
+    use_plugin_from(directory.path())
 }
 
 #[test]
 #[ignore = "a repeat with another build"]
 fn the_plugin_works_from_cargo_install() -> Result<()> {
     let installed = std::env::var("REDISOP_INSTALLED_PLUGIN").context("make test-full builds it")?;
-    let folder = tempfile::tempdir()?;
-    std::fs::copy(installed, folder.path().join("kubectl-redisop"))?;
-    use_plugin_from(folder.path())
+    let directory = tempfile::tempdir()?;
+    std::fs::copy(installed, directory.path().join("kubectl-redisop"))?;
+    use_plugin_from(directory.path())
 }

@@ -98,7 +98,7 @@ fn a_backup_under_load_restores_whole_and_a_bad_one_never_serves(image: &str) ->
             let run = scope.spawn(|| back_up(&cache, &[]));
             let sender = eventually("parts have been sent", || {
                 let has_sent = |pod: &&_| sent(pod) > 11 << 20;
-                cache.survey()?.pods.iter().find(has_sent).cloned().context("none has")
+                cache.pod_set()?.pods.iter().find(has_sent).cloned().context("none has")
             })?;
             cache.signal(&sender.name, "STOP", Victim::Server)?;
             assert_eq!(store.list()?, [""; 0]);
@@ -168,7 +168,7 @@ fn a_backup_under_load_restores_whole_and_a_bad_one_never_serves(image: &str) ->
 }
 on_each_server!(a_backup_under_load_restores_whole_and_a_bad_one_never_serves);
 
-fn sent(pod: &redisop_topology::survey::PodView) -> u64 {
+fn sent(pod: &redisop_topology::pod_set::PodView) -> u64 {
     pod.data()
         .and_then(|data| data.transfer.as_ref())
         .filter(|each| each.outcome.is_none())
@@ -193,8 +193,8 @@ fn a_cluster_comes_back_with_its_slots(image: &str) -> Result<()> {
             store.list()?,
             ["index.json", "shard-0.rdb", "shard-1.rdb", "shard-2.rdb"].map(|name| format!("{url}/{name}"))
         );
-        let folder = local.path().to_string_lossy();
-        back_up(&cache, &["--to", &folder])?.expect(0, &["holds the backup"])?;
+        let directory = local.path().to_string_lossy();
+        back_up(&cache, &["--to", &directory])?.expect(0, &["holds the backup"])?;
         let expected = samples(&mut cache.connect()?)?;
         let slots = |cluster: &Instance<'_>| {
             anyhow::Ok(Vec::from_iter(cluster.target()?.sharding.shards.into_iter().map(|shard| shard.slots)))
@@ -210,7 +210,7 @@ fn a_cluster_comes_back_with_its_slots(image: &str) -> Result<()> {
         copy.wait_problem("RestoreRefused", "set spec.shards to 3")?;
         copy.patch(json!({"shards": 3}))?;
         space
-            .kubectl(&["redisop", "restore", "sent", "--from", &folder, "--timeout=150s"])?
+            .kubectl(&["redisop", "restore", "sent", "--from", &directory, "--timeout=150s"])?
             .expect(0, &["Restored"])?;
         for cluster in [copy, sent] {
             cluster.wait_sound()?;
@@ -244,10 +244,10 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         })?;
 
         let local = tempfile::tempdir()?;
-        let folder = local.path().to_string_lossy();
-        back_up(&cache, &["--to", &folder])?.ok()?;
-        back_up(&cache, &["--to", &folder])?.expect(2, &["is not empty"])?;
-        space.kubectl(&["redisop", "restore", "cache", "--from", &folder])?.expect(1, &["waits for no backup"])?;
+        let directory = local.path().to_string_lossy();
+        back_up(&cache, &["--to", &directory])?.ok()?;
+        back_up(&cache, &["--to", &directory])?.expect(2, &["is not empty"])?;
+        space.kubectl(&["redisop", "restore", "cache", "--from", &directory])?.expect(1, &["waits for no backup"])?;
         space.create("copy", json!({"replicas": 1, "restoreFrom": {"upload": true}}))?;
 
         cli("cache", &["SETRANGE", "large", "3000000", "x"])?;
@@ -273,7 +273,7 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
             + &space.kubectl(&["redisop", "logs", "cache"])?.ok()?;
         ensure!(!told.contains(KEY) && !told.contains(KEY_ID));
 
-        space.kubectl(&["redisop", "restore", "copy", "--from", &folder, "--timeout=150s"])?.ok()?;
+        space.kubectl(&["redisop", "restore", "copy", "--from", &directory, "--timeout=150s"])?.ok()?;
         assert_eq!(cli("copy", &["GET", "kept"])?.trim(), "yes");
         Ok(())
     })

@@ -6,6 +6,6 @@ pub mod resharding;
 
 const KEYS: usize = 5000;
 
-fn names(pods: &[redisop_topology::survey::PodView]) -> Vec<String> {
+fn names(pods: &[redisop_topology::pod_set::PodView]) -> Vec<String> {
     pods.iter().map(|pod| pod.name.clone()).collect()
 }

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use redis::RedisConnectionInfo;
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ALL, Instance, ask, connect};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::space::Space;
 use redisop_tests::{Database, Sharded, eventually, on_each_server};
-use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 fn passwords(instance: &Instance<'_>) -> Result<Vec<String>> {

@@ -2,11 +2,11 @@ use std::io::{Read, Write};
 
 use anyhow::Result;
 use redis::{Commands, RedisConnectionInfo};
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_tests::Database;
 use redisop_tests::instance::{Instance, ask, connect};
 use redisop_tests::isolation::expect_apart;
 use redisop_tests::space::Space;
-use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 const PASSWORD: &str = "one for \"both\" #$%\\ é";

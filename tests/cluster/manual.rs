@@ -39,9 +39,9 @@ pub fn bash(space: &Space, directory: &Path, script: &str) -> Command {
 #[test]
 fn the_examples_work_as_written() -> Result<()> {
     Space::run("manual", |space| {
-        let (store, folder) = (Store::start(space, "40m")?, tempfile::tempdir()?);
-        std::os::unix::fs::symlink(format!("{ROOT}/deploy"), folder.path().join("deploy"))?;
-        let run = |script: String| shell::run(&mut bash(space, folder.path(), &script), "");
+        let (store, directory) = (Store::start(space, "40m")?, tempfile::tempdir()?);
+        std::os::unix::fs::symlink(format!("{ROOT}/deploy"), directory.path().join("deploy"))?;
+        let run = |script: String| shell::run(&mut bash(space, directory.path(), &script), "");
         run(script("README.md", ["--image REGISTRY", "## Figures"])?)?.expect(0, &["Healthy", "Succeeded"])?;
         Instance { space, name: "cache".into(), kind: Default::default() }.wait_whole()?;
         run(script("docs/runbook.md", ["# Runbook", "## When data"])?)?.expect(0, &["Healthy", "Succeeded"])?;

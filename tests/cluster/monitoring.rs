@@ -21,15 +21,15 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    fn start(folder: &Path, monitors: &[Value]) -> Result<Self> {
-        let (config, rules) = (folder.join("prometheus.yaml"), folder.join("alerts.yaml"));
+    fn start(directory: &Path, monitors: &[Value]) -> Result<Self> {
+        let (config, rules) = (directory.join("prometheus.yaml"), directory.join("alerts.yaml"));
         std::fs::write(&rules, ALERTS.replace("for: 5m", "for: 2s"))?;
         let global = json!({"scrape_interval": "2s", "evaluation_interval": "1s"});
         let jobs: Vec<Value> = monitors.iter().map(job).collect::<Result<_>>()?;
         std::fs::write(&config, json!({"global": global, "rule_files": [rules], "scrape_configs": jobs}).to_string())?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let mut command = Command::new("prometheus");
-        command.arg("--config.file").arg(config).arg("--storage.tsdb.path").arg(folder).arg("--log.level=warn");
+        command.arg("--config.file").arg(config).arg("--storage.tsdb.path").arg(directory).arg("--log.level=warn");
         Ok(Self {
             process: command.arg(format!("--web.listen-address={address}")).stdin(Stdio::null()).spawn()?,
             address,
@@ -57,8 +57,9 @@ impl Drop for Prometheus {
 /// What the Prometheus operator makes of a PodMonitor.
 fn job(monitor: &Value) -> Result<Value> {
     let (endpoint, namespace) = (&monitor["spec"]["podMetricsEndpoints"][0], &monitor["metadata"]["namespace"]);
-    let selector =
-        redisop_api::names::selector_text(&serde_json::from_value(monitor["spec"]["selector"]["matchLabels"].clone())?);
+    let selector = redisop_protocol::names::selector_text(&serde_json::from_value(
+        monitor["spec"]["selector"]["matchLabels"].clone(),
+    )?);
     let discovery = json!({
         "role": "pod", "kubeconfig_file": std::env::var("KUBECONFIG")?, "namespaces": {"names": [namespace]},
         "selectors": [{"role": "pod", "label": selector}],
@@ -96,8 +97,8 @@ fn prometheus_scrapes_everything_and_alerts_on_a_lost_replica() -> Result<()> {
             .into_iter()
             .find(|each| each["kind"] == "PodMonitor")
             .context("there is none")?;
-        let folder = tempfile::tempdir()?;
-        let prometheus = Prometheus::start(folder.path(), &[monitor, own])?;
+        let directory = tempfile::tempdir()?;
+        let prometheus = Prometheus::start(directory.path(), &[monitor, own])?;
         // Two each of controllers and webhooks, and the instance's six.
         prometheus.wait_for("count(up == 1) == 10 and count(redisop_build_info) == 10 and sum(redis_up) == 5 and sum(redisop_leader) == 1")?;
         for panel in serde_json::from_str::<Value>(DASHBOARD)?["panels"].as_array().context("no panels")? {

@@ -5,13 +5,12 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
-use redisop_api::operation::TargetKind;
 use redisop_api::redis::{ArrivalPhase, READY};
+use redisop_protocol::names::TargetKind;
 use redisop_tests::instance::{Instance, ask, connect_in_haste, info};
-use redisop_tests::on_each_server;
 use redisop_tests::source::{MASTER_NAME, Source};
 use redisop_tests::space::Space;
-use redisop_tests::{Database, REDIS_6, REDIS_7, VALKEY_9, eventually};
+use redisop_tests::{Database, REDIS_6, REDIS_7, VALKEY_9, eventually, on_each_server};
 use serde_json::{Value, json};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../plugin/tests/import");

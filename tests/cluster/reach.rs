@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::{Component, InstanceName};
+use redisop_protocol::names::{Component, InstanceName};
 use redisop_tests::instance::{connect_in_haste, info};
 use redisop_tests::space::{self, Space};
 use redisop_tests::{Database, eventually};

@@ -97,8 +97,8 @@ fn a_pod_stays_while_its_data_would_not_fit_in_a_lowered_limit() -> Result<()> {
         let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         ask::<()>(&mut instance.admin("cache-redis-0")?, &format!("SETRANGE large {} x", SIZE - 1))?;
         eventually("the agent reports the data's size", || {
-            let survey = instance.survey()?;
-            ensure!(survey.master().and_then(|pod| pod.data()?.info()).is_some_and(|info| info.used_memory > SIZE));
+            let pod_set = instance.pod_set()?;
+            ensure!(pod_set.master().and_then(|pod| pod.data()?.info()).is_some_and(|info| info.used_memory > SIZE));
             Ok(())
         })?;
 

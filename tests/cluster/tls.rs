@@ -15,7 +15,7 @@ use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::{self, Victim};
 use redisop_tests::on_each_server;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, Database, REDIS_8, Sharded, eventually, http, tls};
+use redisop_tests::{Cleanup, Database, REDIS_8, Sharded, eventually, http, tls};
 use serde_json::json;
 
 /// What the servers, the Sentinels and their agents present.
@@ -91,7 +91,7 @@ fn without_turning_anyone_away(instance: &Instance<'_>, work: impl FnOnce() -> R
     };
     std::thread::scope(|scope| {
         let application = scope.spawn(application);
-        let end = Afterwards(|| {
+        let end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });
@@ -172,10 +172,10 @@ pub fn rotate(image: &str, disturb: Disturbance) -> Result<()> {
 
         // The Sentinels reach each other and the servers under the new CA. It is they who fail over:
         // the controller elects nobody while the frozen master has not said what data it holds.
-        let survey = instance.wait_whole()?;
-        let master = survey.master().expect("it is whole");
+        let pod_set = instance.wait_whole()?;
+        let master = pod_set.master().expect("it is whole");
         let _frozen = nodes::freeze(master)?;
-        let successor = instance.wait_successor(&survey.pods, master)?;
+        let successor = instance.wait_successor(&pod_set.pods, master)?;
         space.kubectl(&["redisop", "cli", "cache", "--pod", &successor.name, "ROLE"])?.expect(0, &["master"])
     })
 }

@@ -9,7 +9,7 @@ use redisop_tests::instance::{ALL, Instance, ask, connect, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::on_each_server;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, Database, eventually, http, shell, tls};
+use redisop_tests::{Cleanup, Database, eventually, http, shell, tls};
 use serde_json::json;
 
 const ODD: &str = "#a$b%c \"d\" 'e' \\f éж";
@@ -125,8 +125,8 @@ fn the_client_is_logged_in(space: &Space) -> Result<()> {
 
 /// All the text in it.
 fn report(space: &Space) -> Result<String> {
-    let folder = tempfile::tempdir()?;
-    let file = folder.path().join("report.tar.gz").to_string_lossy().into_owned();
+    let directory = tempfile::tempdir()?;
+    let file = directory.path().join("report.tar.gz").to_string_lossy().into_owned();
     let write = || space.kubectl(&["redisop", "report", "--file", &file]);
     assert_eq!(write()?.stderr, "");
     write()?.expect(2, &["--file", "name a new file"])?;
@@ -163,7 +163,7 @@ fn logs_are_merged_and_follow_a_new_pod(instance: &Instance<'_>) -> Result<()> {
     ]);
     let mut follower = follower.stdout(Stdio::piped()).spawn()?;
     let mut lines = BufReader::new(follower.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
-    let _end = Afterwards(|| {
+    let _end = Cleanup(|| {
         shell::run(Command::new("kill").arg(follower.id().to_string()), "")?;
         Ok(follower.wait().map(drop)?)
     });

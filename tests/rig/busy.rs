@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
-use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT};
 use redisop_tests::busy::write_slowly;
 use redisop_tests::cluster::epochs;
 use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::Rig;
-use redisop_tests::{Afterwards, Database, REDIS_7, Sharded, eventually, on_each_server};
+use redisop_tests::{Cleanup, Database, REDIS_7, Sharded, eventually, on_each_server};
 use serde_json::json;
 
 on_each_server!(a_slow_script_causes_no_failover);
@@ -36,7 +36,7 @@ fn a_slow_script_causes_no_failover(image: &str) -> Result<()> {
 fn a_replica_in_an_endless_loop_is_restarted() -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({}))?;
     let before = cluster.wait_sound()?;
-    let replica = &before.pods.iter().find(|pod| !before.leads(pod)).context("there is no replica")?.name;
+    let replica = &before.pods.iter().find(|pod| !before.is_master(pod)).context("there is no replica")?.name;
     let mut server = cluster.admin(replica)?;
     let first_run = info(&mut server, "run_id")?;
     server.send_packed_command(&redis::cmd("EVAL").arg("while true do end").arg(0).get_packed_command())?;
@@ -69,7 +69,7 @@ fn a_master_without_a_free_connection_says_so_and_stays() -> Result<()> {
     let mut client = connect(address, &login)?;
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
-        let _end = Afterwards(|| {
+        let _end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });
@@ -85,7 +85,7 @@ fn a_master_without_a_free_connection_says_so_and_stays() -> Result<()> {
         write_slowly(&mut client, "slow", Duration::from_secs(3))?;
         // Longer than a failover would take.
         thread::sleep(Duration::from_secs(4));
-        assert!(instance.survey()?.master().is_some_and(|pod| pod.name == master), "the agent has lost its way in");
+        assert!(instance.pod_set()?.master().is_some_and(|pod| pod.name == master), "the agent has lost its way in");
         anyhow::Ok(ask::<()>(&mut client, "SET after 1")?)
     })?;
     assert_eq!((instance.wait_master()?, instance.epoch()?), (master, epoch));
@@ -137,7 +137,7 @@ fn a_handover_amid_slow_scripts_stays_with_its_target() -> Result<()> {
     let (load, epoch) = (Load::start(&instance, &[Way::Haproxy])?, instance.epoch()?);
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
-        let _end = Afterwards(|| {
+        let _end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use redis::{Commands, Connection, RedisResult};
 use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::rig::{Rig, RigInstance};
-use redisop_tests::{Afterwards, Database, eventually, on_each_server};
+use redisop_tests::{Cleanup, Database, eventually, on_each_server};
 use serde_json::json;
 
 /// The longest that kube-proxy holds back a change of the master Service.
@@ -64,7 +64,7 @@ fn no_client_gets_readonly_or_unblocked(image: &str) -> Result<()> {
     let is_over = AtomicBool::new(false);
     let has_ended = || is_over.load(Ordering::Relaxed);
     thread::scope(|scope| {
-        let end = Afterwards(|| {
+        let end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });
@@ -92,7 +92,8 @@ fn no_client_gets_readonly_or_unblocked(image: &str) -> Result<()> {
 on_each_server!(a_clusters_blocked_clients_are_not_told_unblocked);
 fn a_clusters_blocked_clients_are_not_told_unblocked(image: &str) -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "shards": 1}))?;
-    let master = cluster.survey()?.pods.into_iter().find(|pod| pod.data().is_some_and(|data| data.leads.is_some()));
+    let master =
+        cluster.pod_set()?.pods.into_iter().find(|pod| pod.data().is_some_and(|data| data.master_epoch.is_some()));
     let master = master.context("there is no master")?.name;
     let workers =
         [block(&cluster, &master, "BZPOPMIN jobs 0")?, block(&cluster, &master, "XREAD BLOCK 0 STREAMS news $")?];

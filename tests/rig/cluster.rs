@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
 use redis::Commands;
-use redisop_api::names::{AGENT_PORT, REDIS_PORT};
+use redisop_protocol::names::{AGENT_PORT, REDIS_PORT};
 use redisop_tests::cluster::epochs;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ask, connect};
@@ -54,8 +54,8 @@ fn every_slot_is_served_without_any_one_node(image: &str) -> Result<()> {
     let load = ClusterLoad::start(&cluster)?;
     for shard in 0..3 {
         // With masters spread, a node has one of them, and a replica of another shard.
-        let survey = cluster.wait_sound()?;
-        let replica = survey.pods.iter().filter(|pod| pod.shard == Some((shard + 1) % 3) && !survey.leads(pod));
+        let pod_set = cluster.wait_sound()?;
+        let replica = pod_set.pods.iter().filter(|pod| pod.shard == Some((shard + 1) % 3) && !pod_set.is_master(pod));
         let node: Vec<String> = replica.chain([&cluster.master(shard)?]).map(|pod| pod.name.clone()).collect();
         let _power = cluster.cut_power(&node)?;
         load.wait_for_writes()?;
@@ -134,7 +134,8 @@ fn a_deposed_master_keeps_a_copy_of_what_only_it_held(image: &str) -> Result<()>
     let cluster = Rig::new()?.start_cluster("shop", json!({"image": image, "nodeTimeout": "2s"}))?;
     let before = cluster.wait_sound()?;
     let master = cluster.pod(&cluster.master(0)?.name)?;
-    let replica = before.pods.iter().find(|pod| pod.shard == Some(0) && !before.leads(pod)).context("it has none")?;
+    let replica =
+        before.pods.iter().find(|pod| pod.shard == Some(0) && !before.is_master(pod)).context("it has none")?;
     let replica = cluster.pod(&replica.name)?;
 
     let unreplicated = replica.block(Traffic::Outgoing, Verdict::Reset)?;
@@ -209,7 +210,8 @@ fn a_shard_takes_writes_while_one_direction_or_port_of_its_master_is_blocked(ima
 fn a_master_stays_while_only_its_replica_cannot_connect() -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"nodeTimeout": "2s"}))?;
     let before = cluster.wait_sound()?;
-    let replica = before.pods.iter().find(|pod| pod.shard == Some(0) && !before.leads(pod)).context("it has none")?;
+    let replica =
+        before.pods.iter().find(|pod| pod.shard == Some(0) && !before.is_master(pod)).context("it has none")?;
     let replica = cluster.pod(&replica.name)?;
     let blocked = replica.block(Traffic::Outgoing, Verdict::Reset)?;
     // Longer than a master that nobody reaches takes to give way.

@@ -99,7 +99,7 @@ fn the_sentinels_that_a_pdb_leaves_can_fail_over() -> Result<()> {
         instance.stop_pods(&instance.pod_names("sentinel")?[staying..], Stop::Gracefully)?;
         let _frozen = master.freeze(Victim::Container)?;
         let successor = instance.wait_successor(&instance.pod_views()?, &instance.pod_view(&master.name)?);
-        assert!(successor.context(instance.full_name().name)?.data().and_then(|data| data.leads) > Some(epoch));
+        assert!(successor.context(instance.full_name().name)?.data().and_then(|data| data.master_epoch) > Some(epoch));
         instance.stop_pods(&instance.pods().iter().map(|pod| &pod.name).collect::<Vec<_>>(), Stop::ByForce)?;
     }
     Ok(())

@@ -121,8 +121,8 @@ fn after_a_full_stop_an_intact_copy_is_elected_in_place_of_a_damaged_one() -> Re
 fn a_clusters_pod_with_a_damaged_file_syncs_anew() -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"storage": {"size": "1Gi"}}))?;
     for (file, damage, is_master) in [(".incr.aof", Damage::BadBlock, true), ("nodes.conf", Damage::Empty, false)] {
-        let survey = cluster.wait_sound()?;
-        let victim = survey.pods.iter().find(|pod| pod.shard == Some(0) && survey.leads(pod) == is_master);
+        let pod_set = cluster.wait_sound()?;
+        let victim = pod_set.pods.iter().find(|pod| pod.shard == Some(0) && pod_set.is_master(pod) == is_master);
         let mut server = cluster.admin(&cluster.master(0)?.name)?;
         cluster.fill(KEYS)?;
         ask::<()>(&mut server, "SET b written")?;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::{HAPROXY_STATS_PORT, REDIS_PORT};
+use redisop_protocol::names::{HAPROXY_STATS_PORT, REDIS_PORT};
 use redisop_tests::instance::{ask, connect, connect_in_haste};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::Victim;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, setns};
-use redisop_api::names::AGENT_PORT;
+use redisop_protocol::names::AGENT_PORT;
 use redisop_tests::Database;
 use redisop_tests::rig::{Rig, Stop};
 use serde_json::json;
@@ -17,8 +17,8 @@ use serde_json::json;
 fn an_impostor_at_an_old_address_cannot_claim_an_epoch() -> Result<()> {
     let rig = Rig::new()?;
     let instance = rig.start("cache", json!({"haproxy": {"enabled": true, "replicas": 1}}))?;
-    let survey = instance.wait_whole()?;
-    let (master, epoch) = (survey.master().context("there is no master")?, instance.epoch()?);
+    let pod_set = instance.wait_whole()?;
+    let (master, epoch) = (pod_set.master().context("there is no master")?, instance.epoch()?);
     let replica = instance.others(&master.name)?.remove(0);
     let mut forged = json!(master.report());
     (forged["pod"], forged["redis"]["leads"]) = (json!(replica), json!(99));
@@ -43,7 +43,7 @@ fn an_impostor_at_an_old_address_cannot_claim_an_epoch() -> Result<()> {
             while requests.recv_timeout(Duration::from_secs(150))? != Some(pod.host.ip) {}
         }
     }
-    let picture = instance.survey()?.picture();
-    assert_eq!((picture.highest_epoch(), picture.master().map(|leader| leader.ip)), (epoch, master.ip));
+    let peers = instance.pod_set()?.peer_reports();
+    assert_eq!((peers.highest_epoch(), peers.master().map(|leader| leader.ip)), (epoch, master.ip));
     Ok(())
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use redis::Commands;
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_tests::instance::{ask, connect, info};
 use redisop_tests::isolation::expect_apart;
 use redisop_tests::rig::Rig;
 use redisop_tests::{Database, eventually, on_each_server};
-use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 #[test]

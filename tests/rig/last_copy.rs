@@ -41,8 +41,8 @@ fn a_stale_replica_waits_for_the_deleted_masters_volume() -> Result<()> {
 #[ignore = "a repeat on the other kind"]
 fn a_stale_replica_waits_for_the_deleted_masters_volume_in_a_cluster() -> Result<()> {
     let cluster = Rig::new()?.start_cluster("shop", json!({"nodeTimeout": "3s", "storage": {"size": "1Gi"}}))?;
-    let (survey, master) = (cluster.wait_sound()?, cluster.master(0)?.name);
-    let replica = survey.pods.iter().find(|pod| pod.shard == Some(0) && pod.name != master).context("no replica")?;
+    let (pod_set, master) = (cluster.wait_sound()?, cluster.master(0)?.name);
+    let replica = pod_set.pods.iter().find(|pod| pod.shard == Some(0) && pod.name != master).context("no replica")?;
     let written = delete_master_ahead_of_its_replica(&cluster, &master, &replica.name)?;
     cluster.wait_sound()?;
     let kept: usize = cluster.admin(&cluster.master(0)?.name)?.exists(Vec::from_iter((0..written).map(key)))?;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use anyhow::{Result, ensure};
 use redis::{Commands, Connection};
-use redisop_api::names::REDIS_PORT;
+use redisop_protocol::names::REDIS_PORT;
 use redisop_tests::instance::{ask, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::Rig;
@@ -32,7 +32,7 @@ fn a_frozen_replica_does_not_take_a_full_cache_over_its_limit(image: &str) -> Re
     let (mut server, replica) = (instance.admin(&master)?, instance.pod(&instance.others(&master)?[0])?);
     let _frozen = replica.freeze(Victim::Container)?;
     eventually("the master writes alone", || {
-        ensure!(instance.survey()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
+        ensure!(instance.pod_set()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
         Ok(())
     })?;
     write_mebibytes(&mut server, "key", 200)?;

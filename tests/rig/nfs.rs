@@ -68,8 +68,8 @@ fn modes_squashes_and_clients_are_enforced_and_change_without_a_restart() -> Res
 #[test]
 fn a_new_volume_is_writable_by_default_and_one_with_files_keeps_its_mode() -> Result<()> {
     let rig = Rig::new()?;
-    for folder in ["new/lost+found", "used/reports"] {
-        std::fs::create_dir_all(sandbox::logs()?.join("exports").join(folder))?;
+    for directory in ["new/lost+found", "used/reports"] {
+        std::fs::create_dir_all(sandbox::logs()?.join("exports").join(directory))?;
     }
     let exports = [export("new", json!({})), export("used", json!({})), export("shown", json!({"accessMode": "ro"}))];
     let server = rig.start_nfs("files", json!({"exports": exports}))?;

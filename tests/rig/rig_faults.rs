@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns};
 use redis::{Commands, Connection};
-use redisop_api::names::{AGENT_PORT, REDIS_PORT};
+use redisop_protocol::names::{AGENT_PORT, REDIS_PORT};
 use redisop_tests::instance::{ask, info};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Damage, Host, Pod, Rig, RigInstance, Stop, Traffic, Verdict};
@@ -66,7 +66,7 @@ impl Scene {
     }
 
     /// A connection on which a fault is expected to leave requests unanswered.
-    fn impatient_client(&self) -> Result<Connection> {
+    fn client_with_timeout(&self) -> Result<Connection> {
         let connection = self.instance.admin(POD)?;
         connection.set_read_timeout(Some(SILENCE))?;
         Ok(connection)
@@ -111,7 +111,7 @@ fn time_of(work: impl FnOnce() -> redis::RedisResult<()>) -> Result<Duration> {
 fn a_drop_silences_new_and_open_connections_but_none_within_the_pod() -> Result<()> {
     let scene = Scene::new()?;
     assert_eq!(scene.probe_under(Traffic::All, Verdict::Drop)?, [Met::Silence, Met::Silence, Met::Silence]);
-    let mut open = scene.impatient_client()?;
+    let mut open = scene.client_with_timeout()?;
     let _fault = scene.pod.block(Traffic::All, Verdict::Drop)?;
     assert!(ask::<()>(&mut open, "PING").is_err_and(|error| error.is_timeout()));
     assert_eq!(inside(&scene.pod.host, || dial(scene.pod.host.ip, REDIS_PORT))??, Met::Answer);
@@ -144,7 +144,7 @@ fn one_direction_leaves_the_other_open() -> Result<()> {
     assert_eq!(scene.probe_under(Traffic::Incoming, Verdict::Drop)?, [Met::Silence, Met::Silence, Met::Answer]);
     assert_eq!(scene.probe_under(Traffic::Outgoing, Verdict::Drop)?, [Met::Answer, Met::Answer, Met::Silence]);
 
-    let mut open = scene.impatient_client()?;
+    let mut open = scene.client_with_timeout()?;
     let fault = scene.pod.block(Traffic::SentPackets, Verdict::Drop)?;
     assert!(ask::<()>(&mut open, "SET unanswered 1").is_err_and(|error| error.is_timeout()));
     // Asked from within, before the test's kernel could send the request again.
@@ -219,7 +219,7 @@ fn a_freeze_silences_its_victim_and_restarts_nothing() -> Result<()> {
     let scene = Scene::new()?;
     let run_id = scene.run_id()?;
     for (victim, agent_answers) in [(Victim::Server, true), (Victim::Container, false)] {
-        let mut open = scene.impatient_client()?;
+        let mut open = scene.client_with_timeout()?;
         let frozen = scene.pod.freeze(victim)?;
         assert!(ask::<()>(&mut open, "PING").is_err_and(|error| error.is_timeout()), "{victim:?}");
         eventually("the agent answers unless it is frozen too", || {
@@ -248,7 +248,7 @@ fn a_kill_ends_its_victim_which_comes_back_at_the_same_address() -> Result<()> {
 #[test]
 fn a_power_cut_closes_no_connection_and_keeps_the_volume() -> Result<()> {
     let scene = Scene::new()?;
-    let mut open = scene.impatient_client()?;
+    let mut open = scene.client_with_timeout()?;
     scene.server()?.set::<_, _, ()>("kept", 1)?;
     let power = scene.instance.cut_power(&[POD])?;
     assert!(scene.pod.agent_pid().is_err());
@@ -328,7 +328,7 @@ fn a_stopped_controller_elects_nobody() -> Result<()> {
     scene.instance.delete_pods(&[POD], Stop::Gracefully)?;
     scene.instance.wait_reasons(&["cache-redis-0 is to be elected"])?;
     thread::sleep(SILENCE);
-    assert!(scene.instance.survey()?.master().is_none());
+    assert!(scene.instance.pod_set()?.master().is_none());
     drop(stopped);
     assert_eq!(scene.instance.wait_election(elections)?.member.pod, POD);
     Ok(())

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use redisop_api::names::SENTINEL_PORT;
+use redisop_protocol::names::SENTINEL_PORT;
 use redisop_tests::Database;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::rig::{Rig, Stop};

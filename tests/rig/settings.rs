@@ -24,7 +24,7 @@ fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &st
         instance.patch(json!({"config": config}))?;
         instance.wait_converged()?;
         assert_eq!(info(&mut instance.admin(POD)?, "aof_enabled")?, is_appending);
-        assert!(instance.survey()?.pods[0].settings().is_some_and(|settings| settings.needs_restart.is_empty()));
+        assert!(instance.pod_set()?.pods[0].settings().is_some_and(|settings| settings.needs_restart.is_empty()));
         // Without a chance to save, so only what the conversion wrote is there.
         instance.pod(POD)?.kill(Victim::Server)?;
         instance.wait_master_after(epoch)?;
@@ -93,8 +93,8 @@ fn a_mistyped_setting_is_called_unknown(image: &str) -> Result<()> {
     let instance = Rig::new()?.start("cache", json!({"image": image, "replicas": 1}))?;
     instance.patch(json!({"config": {"maxmemroy": "10mb"}}))?;
     let reason = eventually("the agent rejects it", || {
-        let survey = instance.survey()?;
-        let rejection = survey.pods[0].settings().and_then(|settings| settings.rejected.first());
+        let pod_set = instance.pod_set()?;
+        let rejection = pod_set.pods[0].settings().and_then(|settings| settings.rejected.first());
         Ok(rejection.filter(|rejection| rejection.is_of("maxmemroy")).context("it has not")?.reason.clone())
     })?;
     assert!(reason.contains("knows no such setting"), "{reason}");

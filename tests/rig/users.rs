@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use redis::{Connection, RedisConnectionInfo};
-use redisop_api::names::REDIS_PORT;
+use redisop_protocol::names::REDIS_PORT;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::rig::Rig;
 use redisop_tests::{Database, eventually, on_each_server};

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 use futures::future::join_all;
-use redisop_api::names::InstanceName;
-use redisop_topology::client::{AgentClient, CallError};
-use redisop_topology::report::Answer;
-use redisop_topology::requests::Request;
-use redisop_topology::settings::Credential;
-use redisop_topology::signature::Verifier;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_client::agent::{AgentClient, CallError};
+use redisop_client::credential::Credential;
+use redisop_protocol::names::InstanceName;
+use redisop_protocol::report::Answer;
+use redisop_protocol::request::Request;
+use redisop_protocol::signature::Verifier;
+use redisop_topology::pod_set::{PodSet, PodView};
 use tokio::runtime::{Builder, Runtime};
 
 static AGENTS: LazyLock<AgentClient> = LazyLock::new(AgentClient::default);
@@ -23,12 +23,12 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
 }
 
 /// Returns these pods as their agents report them now.
-pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<Survey> {
+pub fn ask_agents(name: &InstanceName, pods: &[PodView]) -> Result<PodSet> {
     let ask = async |pod: &PodView| match pod.ip {
         Some(ip) => pod.clone().with_answer(AGENTS.report(ip, &Verifier::by_name(name)).await),
         None => pod.clone(),
     };
-    block_on(join_all(pods.iter().map(ask))).map(Survey::new)
+    block_on(join_all(pods.iter().map(ask))).map(PodSet::new)
 }
 
 /// Asks the agent at an address for its report.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::TargetKind;
 use redisop_simulation::promises;
 use serde_json::json;
 
@@ -24,7 +24,7 @@ use crate::instance::Instance;
 use crate::load::Way;
 use crate::space::Space;
 use crate::trial::Trial;
-use crate::{Afterwards, Database, nodes};
+use crate::{Cleanup, Database, nodes};
 
 pub struct Options {
     pub kind: TargetKind,
@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
 fn record(instance: &Instance<'_>, options: &Options, play: impl FnOnce(&Timeline) -> Result<Totals>) -> Result<()> {
     let (timeline, is_over) = (Timeline::starting_now(), AtomicBool::new(false));
     let outcome = thread::scope(|scope| {
-        let _end = Afterwards(|| {
+        let _end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });

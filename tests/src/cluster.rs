@@ -9,18 +9,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
 use redis::{Connection, RedisResult};
-use redisop_api::names::REDIS_PORT;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{REDIS_PORT, TargetKind};
 use redisop_simulation::promises;
-use redisop_topology::settings::InternalUser;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Value, json};
 
 use crate::instance::{Instance, ask};
 use crate::space::{self, Space};
 use crate::{Database, eventually, shell, tls};
 
-const CLIENT_PATIENCE: Duration = Duration::from_secs(1);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub type ClusterDial = Box<dyn Fn() -> RedisResult<ClusterConnection> + Send>;
 
@@ -46,15 +45,15 @@ impl Space {
 /// What a test does with a `RedisCluster`, on the rig or in the lab.
 pub trait Sharded: Database + Sized {
     /// Waits until the agents and the controller find nothing wrong, and has `redis-cli --cluster check` judge it.
-    fn wait_sound(&self) -> Result<Survey> {
-        let survey = eventually("it is whole", || {
+    fn wait_sound(&self) -> Result<PodSet> {
+        let pod_set = eventually("it is whole", || {
             self.wait_converged()?;
             // The spec is read anew, since it also tells how far a restore has come.
-            let (spec, survey) = (self.spec()?, self.survey()?);
-            promises::the_cluster_is_whole(&self.full_name(), &spec, &survey)?;
-            Ok(survey)
+            let (spec, pod_set) = (self.spec()?, self.pod_set()?);
+            promises::the_cluster_is_whole(&self.full_name(), &spec, &pod_set)?;
+            Ok(pod_set)
         })?;
-        let address = format!("{}:{REDIS_PORT}", survey.pods[0].ip.context("no address")?);
+        let address = format!("{}:{REDIS_PORT}", pod_set.pods[0].ip.context("no address")?);
         let mut check = Command::new("redis-cli");
         check.env("REDISCLI_AUTH", self.internal_password(InternalUser::Operator)?);
         let authorities = tempfile::NamedTempFile::new()?;
@@ -68,8 +67,8 @@ pub trait Sharded: Database + Sized {
         // During a `CLUSTER MEET` with a node that is known already, redis-cli lists that node twice.
         let listed: BTreeSet<&str> =
             verdict.stdout.lines().filter(|line| line.contains("M: ") || line.contains("S: ")).collect();
-        ensure!(listed.len() == survey.pods.len() && !verdict.stdout.contains("WARNING"), "{}", verdict.stdout);
-        Ok(survey)
+        ensure!(listed.len() == pod_set.pods.len() && !verdict.stdout.contains("WARNING"), "{}", verdict.stdout);
+        Ok(pod_set)
     }
 
     /// Returns a way to open the redis crate's own cluster client, which starts from the Service.
@@ -78,8 +77,8 @@ pub trait Sharded: Database + Sized {
         Ok(Box::new(move || {
             let builder = ClusterClient::builder([tls::address(route())?])
                 .password(login.password().unwrap_or_default())
-                .connection_timeout(CLIENT_PATIENCE)
-                .response_timeout(CLIENT_PATIENCE * 5);
+                .connection_timeout(CLIENT_TIMEOUT)
+                .response_timeout(CLIENT_TIMEOUT * 5);
             let builder = match tls::trusted() {
                 Some(roots) => builder.certs(roots).danger_accept_invalid_hostnames(true),
                 None => builder,
@@ -95,16 +94,16 @@ pub trait Sharded: Database + Sized {
 
     fn master(&self, shard: u32) -> Result<PodView> {
         eventually("the shard has a master", || {
-            self.survey()?.group(Some(shard)).master().cloned().context("it has none")
+            self.pod_set()?.group(Some(shard)).master().cloned().context("it has none")
         })
     }
 
     /// Waits until each shard's master has answered, and returns them.
     fn all_masters(&self) -> Result<Vec<PodView>> {
         eventually("each shard has a master", || {
-            let survey = self.survey()?;
-            ensure!(masters(&survey).len() == survey.groups().count(), "{:?}", masters(&survey));
-            Ok(masters(&survey))
+            let pod_set = self.pod_set()?;
+            ensure!(masters(&pod_set).len() == pod_set.groups().count(), "{:?}", masters(&pod_set));
+            Ok(masters(&pod_set))
         })
     }
 
@@ -124,7 +123,7 @@ pub trait Sharded: Database + Sized {
         delay_each_key(ROUND_MICROS * ROUNDS_FOR_ALL_KEYS / keys)?;
         reshard()?;
         let (source, target) = eventually("slots move", || {
-            let pods = self.survey()?.pods;
+            let pods = self.pod_set()?.pods;
             pods.iter().find_map(|pod| pod.shard.zip(pod.data()?.cluster.as_ref()?.moving_to)).context("nothing moves")
         })?;
         delay_each_key(0)?;
@@ -158,26 +157,26 @@ impl Instance<'_> {
     }
 
     /// Waits until no two masters share a node.
-    pub fn wait_spread(&self) -> Result<Survey> {
+    pub fn wait_spread(&self) -> Result<PodSet> {
         eventually("the masters have spread", || {
             // Each edit has the controller look again.
             self.patch(json!({"spreadMastersAfter": format!("{}ms", fastrand::u32(1..1000))}))?;
-            let survey = self.wait_sound()?;
-            let nodes: Vec<_> = masters(&survey).into_iter().map(|pod| pod.node).collect();
+            let pod_set = self.wait_sound()?;
+            let nodes: Vec<_> = masters(&pod_set).into_iter().map(|pod| pod.node).collect();
             ensure!(BTreeSet::from_iter(&nodes).len() == nodes.len(), "{nodes:?}");
-            Ok(survey)
+            Ok(pod_set)
         })
     }
 }
 
 /// By shard.
-pub fn masters(survey: &Survey) -> Vec<PodView> {
-    survey.groups().filter_map(|group| group.master().cloned()).collect()
+pub fn masters(pod_set: &PodSet) -> Vec<PodView> {
+    pod_set.groups().filter_map(|group| group.master().cloned()).collect()
 }
 
 /// Each master with its epoch, which a failover would raise.
-pub fn epochs(survey: &Survey) -> Vec<(String, Option<u64>)> {
-    masters(survey).into_iter().map(|pod| (pod.name.clone(), pod.data().and_then(|data| data.leads))).collect()
+pub fn epochs(pod_set: &PodSet) -> Vec<(String, Option<u64>)> {
+    masters(pod_set).into_iter().map(|pod| (pod.name.clone(), pod.data().and_then(|data| data.master_epoch))).collect()
 }
 
 /// Sets those of `key:0` and on that belong to this master, each to its number.

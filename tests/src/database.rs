@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use redis::{Connection, RedisConnectionInfo};
-use redisop_api::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT};
 use redisop_api::redis::Instance as Spec;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT};
 use redisop_simulation::promises::{self, Request};
-use redisop_topology::settings::InternalUser;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use crate::agents::ask_agents;
 use crate::eventually;
@@ -63,16 +63,16 @@ pub trait Database: Sync {
     }
 
     /// The pods, each with its agent's report of this moment.
-    fn survey(&self) -> Result<Survey> {
+    fn pod_set(&self) -> Result<PodSet> {
         ask_agents(&self.full_name(), &self.pod_views()?)
     }
 
     /// Waits for one master with every replica, Sentinel and HAProxy behind it.
-    fn wait_whole(&self) -> Result<Survey> {
+    fn wait_whole(&self) -> Result<PodSet> {
         eventually("it is whole", || {
-            let (spec, survey) = (self.spec()?, self.survey()?);
-            promises::it_is_whole(&self.full_name(), &spec, &survey)?;
-            Ok(survey)
+            let (spec, pod_set) = (self.spec()?, self.pod_set()?);
+            promises::it_is_whole(&self.full_name(), &spec, &pod_set)?;
+            Ok(pod_set)
         })
     }
 

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use redis::{Connection, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
-use redisop_api::names::{InstanceName, REDIS_PORT, SENTINEL_PORT, selector_text};
-use redisop_api::operation::TargetKind;
+use redisop_api::operation::api_resource;
 use redisop_api::redis::{Instance as Spec, READY, ROLLOUT_PENDING, Redis, RedisStatus};
 use redisop_api::target::Target;
-use redisop_topology::settings::InternalUser;
-use redisop_topology::survey::PodView;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{InstanceName, REDIS_PORT, SENTINEL_PORT, TargetKind, selector_text};
+use redisop_topology::pod_set::PodView;
 use serde_json::Value;
-use std::sync::Arc;
 
 use crate::database::Route;
 use crate::shell::Output;
@@ -24,7 +24,7 @@ use crate::{Database, eventually};
 /// Every component.
 pub const ALL: &[&str] = &["redis", "sentinel", "haproxy"];
 /// Long enough that a busy machine fails no scenario.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 /// For a client that tries again.
 const HASTE: Duration = Duration::from_secs(1);
 
@@ -35,7 +35,7 @@ pub struct Instance<'a> {
 }
 
 pub fn connect(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
-    connect_within(PATIENCE, address, login)
+    connect_within(TIMEOUT, address, login)
 }
 
 pub fn connect_in_haste(address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
@@ -45,7 +45,7 @@ pub fn connect_in_haste(address: SocketAddr, login: &RedisConnectionInfo) -> Red
 fn connect_within(limit: Duration, address: SocketAddr, login: &RedisConnectionInfo) -> RedisResult<Connection> {
     let info = crate::tls::address(address)?.into_connection_info()?;
     let connection = redis::Client::open(info.set_redis_settings(login.clone()))?.get_connection_with_timeout(limit)?;
-    connection.set_read_timeout(Some(PATIENCE))?;
+    connection.set_read_timeout(Some(TIMEOUT))?;
     Ok(connection)
 }
 
@@ -64,7 +64,7 @@ pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
 impl Instance<'_> {
     pub fn target(&self) -> Result<Target> {
         let object =
-            self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", self.kind.resource().plural, self.name))?;
+            self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", api_resource(self.kind).plural, self.name))?;
         Ok(Target::decode(self.kind, serde_json::from_value(object)?, &mut Default::default())?)
     }
 

@@ -6,8 +6,8 @@ pub mod busy;
 pub mod chaos;
 pub mod cluster;
 pub mod database;
+pub mod external;
 pub mod firewall;
-pub mod guest;
 pub mod http;
 pub mod instance;
 pub mod isolation;
@@ -44,14 +44,14 @@ pub const REDIS_8: &str = "redis:8.8";
 pub const VALKEY_9: &str = "valkey/valkey:9.1";
 
 /// Generous, since no test measures time: it only ends one that would hang.
-const PATIENCE: Duration = Duration::from_secs(150);
+const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Repeats the check until it passes.
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match check() {
-            Err(_) if started.elapsed() < PATIENCE => {
+            Err(_) if started.elapsed() < TIMEOUT => {
                 // Much is over in a moment, and a long wait must not take the processor from the servers.
                 std::thread::sleep(
                     (started.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(400)),
@@ -63,9 +63,9 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result
 }
 
 /// Runs something when it goes out of scope, so that a failing test leaves the cluster whole for the others.
-pub struct Afterwards<F: FnMut() -> Result<()>>(pub F);
+pub struct Cleanup<F: FnMut() -> Result<()>>(pub F);
 
-impl<F: FnMut() -> Result<()>> Drop for Afterwards<F> {
+impl<F: FnMut() -> Result<()>> Drop for Cleanup<F> {
     fn drop(&mut self) {
         if let Err(error) = self.0() {
             eprintln!("cannot restore the cluster: {error:#}");

@@ -6,14 +6,14 @@ use std::fs::File;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde_json::{Value, json};
 
 use crate::firewall::{Firewall, Traffic, Verdict};
 use crate::instance::Instance;
 use crate::shell::{self, Output};
 use crate::space::Space;
-use crate::{Afterwards, Database, eventually, operator};
+use crate::{Cleanup, Database, eventually, operator};
 
 /// Sets `agent` to the id of the agent that has the pod's uid, `$1`, in its mounts.
 const FIND_AGENT: &str = r#"
@@ -86,18 +86,18 @@ pub fn block<'a>(
     pod: &'a PodView,
     traffic: Traffic<'_>,
     verdict: Verdict,
-) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'a>>> {
+) -> Result<Cleanup<impl FnMut() -> Result<()> + use<'a>>> {
     let run = |script: &str| beside_agent(pod, r#"nsenter --target $agent --net sh -ec "$2""#, script);
     let firewall = Firewall::new(traffic, verdict);
     run(&firewall.add)?;
     // The rules outlast a container, and the next one may not have started yet.
-    Ok(Afterwards(move || eventually("the firewall is removed", || run(&firewall.remove))))
+    Ok(Cleanup(move || eventually("the firewall is removed", || run(&firewall.remove))))
 }
 
 /// Until the result is dropped.
-pub fn freeze(pod: &PodView) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'_>>> {
+pub fn freeze(pod: &PodView) -> Result<Cleanup<impl FnMut() -> Result<()> + use<'_>>> {
     signal(pod, "STOP", Victim::Container)?;
-    Ok(Afterwards(|| signal(pod, "CONT", Victim::Container)))
+    Ok(Cleanup(|| signal(pod, "CONT", Victim::Container)))
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,19 +107,19 @@ pub enum Outage {
 }
 
 /// Until the result is dropped.
-pub fn lose(node: &str, outage: Outage) -> Result<Afterwards<impl FnMut() -> Result<()> + use<'_>>> {
+pub fn lose(node: &str, outage: Outage) -> Result<Cleanup<impl FnMut() -> Result<()> + use<'_>>> {
     let (begin, end) = match outage {
         Outage::Power => ("kill-node", "start-node"),
         Outage::Network => ("cut", "heal"),
     };
     require_alone()?;
     lab(&[begin, node])?.ok()?;
-    Ok(Afterwards(move || lab(&[end, node])?.ok().map(drop)))
+    Ok(Cleanup(move || lab(&[end, node])?.ok().map(drop)))
 }
 
 /// Every node, when the result is dropped.
-pub fn uncordon_afterwards(space: &Space) -> Afterwards<impl FnMut() -> Result<()> + use<'_>> {
-    Afterwards(|| space.kubectl(&["uncordon", "--selector=kubernetes.io/hostname"])?.ok().map(drop))
+pub fn uncordon_afterwards(space: &Space) -> Cleanup<impl FnMut() -> Result<()> + use<'_>> {
+    Cleanup(|| space.kubectl(&["uncordon", "--selector=kubernetes.io/hostname"])?.ok().map(drop))
 }
 
 /// Moves the operator's pods off a node. The API server holds on to its connections to a webhook pod that loses power,
@@ -132,7 +132,7 @@ pub fn clear_of_operator(node: &str) -> Result<()> {
     // A cordon would move the master too.
     let taint = |change: &str| operator::kubectl(&["taint", "node", node, change])?.ok().map(drop);
     taint("no-operator:NoSchedule")?;
-    let _taint = Afterwards(|| taint("no-operator-"));
+    let _taint = Cleanup(|| taint("no-operator-"));
     operator::kubectl(&["delete", "pods", &on_it])?.ok()?;
     for part in ["webhook", "controller"] {
         operator::kubectl(&["rollout", "status", &format!("deployment/redisop-{part}")])?.ok()?;

@@ -7,13 +7,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::ByteString;
-use redisop_api::names::OPERATOR_NAMESPACE;
+use redisop_protocol::names::OPERATOR_NAMESPACE;
 use serde_json::{Value, json};
 
 pub use self::process::Process;
 use crate::shell::{self, Output};
 use crate::webhook::{self, Connection};
-use crate::{Afterwards, eventually, space};
+use crate::{Cleanup, eventually, space};
 
 pub const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
 
@@ -37,13 +37,13 @@ pub fn scale(component: &str, replicas: usize) -> Result<()> {
 }
 
 /// Until the result is dropped.
-pub fn stop_controller() -> Result<Afterwards<impl FnMut() -> Result<()>>> {
-    let restore = Afterwards(|| scale("controller", CONTROLLERS));
+pub fn stop_controller() -> Result<Cleanup<impl FnMut() -> Result<()>>> {
+    let restore = Cleanup(|| scale("controller", CONTROLLERS));
     scale("controller", 0).map(|()| restore)
 }
 
 /// Runs the controller with these changes to its variables, `NAME=VALUE` or `NAME-`, until the result is dropped.
-pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result<()> + use<>>> {
+pub fn configure(variables: &[&str]) -> Result<Cleanup<impl FnMut() -> Result<()> + use<>>> {
     let set = |changes: &[&str]| {
         kubectl(&[&["set", "env", "deployment/redisop-controller"], changes].concat())?.ok()?;
         kubectl(&["rollout", "status", "deployment/redisop-controller"])?.ok()?;
@@ -57,7 +57,7 @@ pub fn configure(variables: &[&str]) -> Result<Afterwards<impl FnMut() -> Result
         earlier.map_or_else(|| format!("{name}-"), str::to_owned)
     };
     let undos: Vec<String> = variables.iter().map(undo).collect();
-    let restore = Afterwards(move || set(&undos.iter().map(String::as_str).collect::<Vec<_>>()));
+    let restore = Cleanup(move || set(&undos.iter().map(String::as_str).collect::<Vec<_>>()));
     set(variables).map(|()| restore)
 }
 
@@ -138,7 +138,7 @@ pub fn wait_for_policies() -> Result<()> {
 }
 
 /// Lets the requests of a namespace pass by the webhook, until the result is dropped.
-pub fn exempt(space: &space::Space) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+pub fn exempt(space: &space::Space) -> Result<Cleanup<impl FnMut() -> Result<()>>> {
     let select = move |expressions: Value, is_exempt: bool| {
         let patch =
             json!([{"op": "add", "path": "/webhooks/0/namespaceSelector", "value": {"matchExpressions": expressions}}]);
@@ -159,5 +159,5 @@ pub fn exempt(space: &space::Space) -> Result<Afterwards<impl FnMut() -> Result<
         Ok(())
     };
     select(json!([{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [space.name]}]), true)?;
-    Ok(Afterwards(move || select(json!([]), false)))
+    Ok(Cleanup(move || select(json!([]), false)))
 }

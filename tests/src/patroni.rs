@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use crate::guest::{self, Guest};
+use crate::external::{self, ExternalSet};
 use crate::space::Space;
-use crate::{Afterwards, eventually, shell};
+use crate::{Cleanup, eventually, shell};
 
 pub const PASSWORD: &str = "p@ss w$rd#é";
 /// While a pod has this file, it cannot finish copying the leader's data.
@@ -29,23 +29,23 @@ pub fn run(
     name: &str,
     release: Release,
     strategy: &str,
-    scenario: impl FnOnce(&Guest<'_>) -> Result<()>,
+    scenario: impl FnOnce(&ExternalSet<'_>) -> Result<()>,
 ) -> Result<()> {
     Space::run(name, |space| {
-        let guest = Guest { space };
-        guest.kubectl(&["create", "role", "db", "--verb=*", "--resource=pods,configmaps,endpoints,services"])?;
-        guest.kubectl(&[
+        let external = ExternalSet { space };
+        external.kubectl(&["create", "role", "db", "--verb=*", "--resource=pods,configmaps,endpoints,services"])?;
+        external.kubectl(&[
             "create",
             "rolebinding",
             "db",
             "--role=db",
             &format!("--serviceaccount={}:default", space.name),
         ])?;
-        guest.secret("api", json!({"username": "admin", "password": PASSWORD}))?;
+        external.secret("api", json!({"username": "admin", "password": PASSWORD}))?;
         let annotations = json!({"redisop.dev/driver": "patroni", "redisop.dev/credentials-secret": "api"});
-        let mut set = guest::stateful_set(annotations, container(release, &space.name));
+        let mut set = external::stateful_set(annotations, container(release, &space.name));
         set["spec"]["updateStrategy"]["type"] = strategy.into();
-        Guest::run(space, &set, scenario)
+        ExternalSet::run(space, &set, scenario)
     })
 }
 
@@ -86,7 +86,7 @@ fn container(release: Release, namespace: &str) -> Value {
     })
 }
 
-impl Guest<'_> {
+impl ExternalSet<'_> {
     /// The pod that leads once all is well, and a replica can take over.
     pub fn wait_leader(&self) -> Result<String> {
         let leader = self.wait_healthy()?["leader"].as_str().context("no pod leads")?.to_owned();
@@ -131,7 +131,7 @@ impl Guest<'_> {
         };
         let committed = std::thread::scope(|scope| {
             let writer = scope.spawn(|| self.write_until(&is_over, &count));
-            let stop = Afterwards(|| {
+            let stop = Cleanup(|| {
                 is_over.store(true, Relaxed);
                 Ok(())
             });

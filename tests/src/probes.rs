@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use serde_json::json;
 
-use crate::Afterwards;
+use crate::Cleanup;
 use crate::space::{self, Space};
 
 /// Runs the steps while each probe is repeated in a thread of its own, and fails if a probe ever does.
@@ -28,7 +28,7 @@ pub fn without_a_failure(
     };
     std::thread::scope(|scope| {
         let streams: Vec<_> = probes.iter().map(|probe| scope.spawn(|| stream(*probe))).collect();
-        let end = Afterwards(|| {
+        let end = Cleanup(|| {
             is_over.store(true, Ordering::Relaxed);
             Ok(())
         });

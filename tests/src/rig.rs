@@ -18,8 +18,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use redisop_api::operation::TargetKind;
-use redisop_topology::access::BusStage;
+use redisop_protocol::access::BusStage;
+use redisop_protocol::names::TargetKind;
 use serde_json::Value;
 
 pub use self::disk::Damage;

@@ -23,7 +23,7 @@ const START: &str =
 
 pub struct Store {
     process: Child,
-    folder: TempDir,
+    directory: TempDir,
     plain: SocketAddr,
     tls: SocketAddr,
 }
@@ -40,14 +40,14 @@ impl Store {
         let api = space::get("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes")?;
         let host: IpAddr =
             api["endpoints"][0]["addresses"][0].as_str().context("the API server has no address")?.parse()?;
-        let folder = tempfile::tempdir_in("/var/tmp")?;
+        let directory = tempfile::tempdir_in("/var/tmp")?;
         let bundle =
             Bundle::default().renewed(&host.to_string(), time::OffsetDateTime::now_utc())?.context("none was made")?;
         let user =
             json!({"name": "test", "credentials": [{"accessKey": KEY_ID, "secretKey": KEY}], "actions": ["Admin"]});
-        fs::write(folder.path().join("users.json"), json!({"identities": [user]}).to_string())?;
-        bundle.entries().iter().try_for_each(|(name, pem)| fs::write(folder.path().join(name), pem))?;
-        let log = File::create(folder.path().join("log"))?;
+        fs::write(directory.path().join("users.json"), json!({"identities": [user]}).to_string())?;
+        bundle.entries().iter().try_for_each(|(name, pem)| fs::write(directory.path().join(name), pem))?;
+        let log = File::create(directory.path().join("log"))?;
         // No two tests that run at once have the same slot.
         let slot: u16 = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(Ok(0), |slot| slot.parse())?;
         let first_port = FIRST_PORT + 10 * slot;
@@ -62,11 +62,11 @@ impl Store {
             )
             .args("-s3.config=users.json -s3.cert.file=tls.crt -s3.key.file=tls.key -s3.port.iceberg=0".split(' '))
             .env_remove("GOGC")
-            .current_dir(&folder)
+            .current_dir(&directory)
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()?;
-        let store = Self { process, folder, plain: (host, first_port).into(), tls: (host, first_port + 1).into() };
+        let store = Self { process, directory, plain: (host, first_port).into(), tls: (host, first_port + 1).into() };
         eventually("the store has its bucket", || store.request("", &["-X", "PUT"]))?;
         // With a line break, as `echo` leaves it.
         let keys =
@@ -108,7 +108,7 @@ impl Store {
 
     /// Leaves no room on its disk.
     pub fn fill(&self) -> Result<()> {
-        let path = format!("/proc/{}/root{}/data/ballast", self.process.id(), self.folder.path().display());
+        let path = format!("/proc/{}/root{}/data/ballast", self.process.id(), self.directory.path().display());
         let _ = std::io::copy(&mut std::io::repeat(0), &mut File::create(path)?);
         Ok(())
     }

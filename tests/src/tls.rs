@@ -9,17 +9,17 @@ use redis::{Client, Connection, ConnectionAddr, IntoConnectionInfo, RedisResult,
 use redisop_certs::issue::certificates;
 
 use crate::instance::Instance;
-use crate::{Afterwards, shell};
+use crate::{Cleanup, shell};
 
 /// One scenario runs at a time, so this can be the same for all its threads.
 static TRUSTED: Mutex<Option<String>> = Mutex::new(None);
 
 /// Every client speaks TLS and trusts these CAs, until the result is dropped.
-pub fn trust(pem: &str) -> Afterwards<impl FnMut() -> Result<()> + use<>> {
+pub fn trust(pem: &str) -> Cleanup<impl FnMut() -> Result<()> + use<>> {
     let replace =
         |pem: Option<String>| std::mem::replace(&mut *TRUSTED.lock().unwrap_or_else(PoisonError::into_inner), pem);
     let mut before = replace(Some(pem.to_owned()));
-    Afterwards(move || {
+    Cleanup(move || {
         replace(before.take());
         Ok(())
     })
@@ -52,8 +52,8 @@ pub fn connect_as_told(secret: &k8s_openapi::api::core::v1::Secret) -> RedisResu
         Some(pem) => Client::build_with_tls(uri, roots(&pem))?,
         None => Client::open(uri)?,
     };
-    let connection = client.get_connection_with_timeout(crate::instance::PATIENCE)?;
-    connection.set_read_timeout(Some(crate::instance::PATIENCE)).map(|()| connection)
+    let connection = client.get_connection_with_timeout(crate::instance::TIMEOUT)?;
+    connection.set_read_timeout(Some(crate::instance::TIMEOUT)).map(|()| connection)
 }
 
 /// The certificate that a port presents.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
-use redisop_api::names::{Component, REDIS_PORT};
+use redisop_protocol::names::{Component, REDIS_PORT};
 use redisop_simulation::promises::{self, Write};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use crate::load::{Audit, Load, Way};
 use crate::writer::Manner;
@@ -24,7 +24,7 @@ pub struct Trial<'a, D> {
 /// A whole instance under load, for a fault to act on.
 pub struct Round<'a, D> {
     pub instance: &'a D,
-    pub before: Survey,
+    pub before: PodSet,
     pub master: PodView,
     pub load: Load,
 }

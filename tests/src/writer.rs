@@ -14,7 +14,7 @@ use crate::Database;
 use crate::database::Route;
 use crate::instance::{ask, connect_in_haste};
 
-const REPLY_PATIENCE: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -90,7 +90,7 @@ pub fn dial(instance: &impl Database, way: Way) -> Result<Dial> {
         }),
         Way::WarySentinel => Box::new(move || {
             let mut sentinel = connect_in_haste(route(), &login)?;
-            sentinel.set_read_timeout(Some(REPLY_PATIENCE))?;
+            sentinel.set_read_timeout(Some(REPLY_TIMEOUT))?;
             let (ip, port): (String, u16) = ask(&mut sentinel, &format!("SENTINEL GET-MASTER-ADDR-BY-NAME {name}"))?;
             connect_in_haste((ip.parse::<IpAddr>().map_err(std::io::Error::other)?, port).into(), &login)
         }),
@@ -118,7 +118,7 @@ pub fn write(mut dial: Dial, manner: Manner, key: &str, log: &Log) {
     // A value is never sent twice, so a retry cannot cover up a loss.
     for value in (0u64..).take_while(|_| !log.should_stop.load(Ordering::Relaxed)) {
         connection =
-            connection.or_else(|| dial().ok().filter(|fresh| fresh.set_read_timeout(Some(REPLY_PATIENCE)).is_ok()));
+            connection.or_else(|| dial().ok().filter(|fresh| fresh.set_read_timeout(Some(REPLY_TIMEOUT)).is_ok()));
         if connection.as_mut().is_none_or(|connection| add(connection, manner, key, value, log).is_err()) {
             connection = None;
         }

@@ -1,26 +1,26 @@
 //! What there is to say of an instance whose data is still on its way, from a backup or from a master elsewhere.
 
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{ArrivalPhase, Instance, Problem, Restore};
+use redisop_protocol::names::{Component, InstanceName};
 
-use crate::survey::{PodView, Survey};
+use crate::pod_set::{PodSet, PodView};
 
 /// The reason while all pods are in sync with the source, and nothing is awaited but a person's word.
 pub const FOLLOWING: &str = "Following";
 
 /// Whether no pod may be made master by the usual election.
-pub fn is_awaited(instance: &Instance, survey: &Survey) -> bool {
+pub fn is_awaited(instance: &Instance, pod_set: &PodSet) -> bool {
     match instance.arrival.phase {
         Some(ArrivalPhase::Fetching | ArrivalPhase::Following) => true,
-        Some(ArrivalPhase::CuttingOver) => survey.picture().highest_epoch() == 0,
+        Some(ArrivalPhase::CuttingOver) => pod_set.peer_reports().highest_epoch() == 0,
         Some(ArrivalPhase::Loading | ArrivalPhase::Restored | ArrivalPhase::CutOver) | None => false,
     }
 }
 
 /// For an instance that [`is_awaited`].
-pub fn problem(name: &InstanceName, instance: &Instance, survey: &Survey) -> Problem {
+pub fn problem(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Problem {
     let command = |verb: &str| format!("kubectl redisop {verb} {} -n {}", name.name, name.namespace);
-    let pods = || survey.of(Component::Redis);
+    let pods = || pod_set.of(Component::Redis);
     let Some(source) = &instance.arrival.source else {
         let trouble = pods().find_map(|pod| pod.data()?.transfer.as_ref()?.trouble.as_ref());
         let next_step = match (&instance.arrival.restore, trouble) {

@@ -3,9 +3,5 @@
 pub mod balance;
 pub mod diagnosis;
 pub mod layout;
-pub mod orders;
 pub mod repair;
-pub mod roster;
-pub mod slots;
 pub mod spread;
-pub mod view;

@@ -6,17 +6,17 @@ mod limits;
 
 use std::net::IpAddr;
 
-use redisop_api::budget::needed_for_failover;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem, reason};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Detail, ProxyReport, Rejection, Report};
+use redisop_protocol::sentinel::{SentinelView, needed_for_failover};
 
 use crate::arrival;
 use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
 use crate::cluster::layout::Layout;
 use crate::election::{self, History};
-use crate::report::{DataReport, Detail, Process, ProxyReport, Rejection, Report};
-use crate::sentinel::SentinelView;
-use crate::survey::{PodView, Survey};
+use crate::pod_set::{PodSet, PodView};
 
 /// Whether a problem is of a kind that a change of master causes for a moment.
 pub fn is_aftermath(problem: &Problem) -> bool {
@@ -35,12 +35,12 @@ pub fn holds_no_pod(problem: &Problem) -> bool {
         || problem.reason == reason::CLAIM_DELETED
 }
 
-pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
-    let mut problems = examine(&Case::new(name, instance, survey), history);
+pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
+    let mut problems = examine(&Case::new(name, instance, pod_set), history);
     if instance.sharding.is_some() {
-        problems.extend(cluster::obstacles(name, &Layout::new(instance, survey)));
+        problems.extend(cluster::obstacles(name, &Layout::new(instance, pod_set)));
     }
-    for pod in &survey.pods {
+    for pod in &pod_set.pods {
         problems.extend(limits::problems(instance, pod));
         let of_access = pod.report().and_then(Report::access).into_iter().flat_map(|access| &access.rejected);
         for Rejection { field, reason } in pod.settings().iter().flat_map(|each| &each.rejected).chain(of_access) {
@@ -56,29 +56,29 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, survey: &Survey, histo
 
 /// The problems for which no working pod can be spared. It passes over what only needs tidying: an HAProxy that drains
 /// beside its successor, and Sentinels that forget an old address in turns while enough others could fail over.
-pub fn hindrances(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Vec<Problem> {
-    let survey = &Survey { pods: survey.pods.iter().filter(|pod| !pod.is_draining_proxy()).cloned().collect() };
-    let mut case = Case { minds_ghosts: false, ..Case::new(name, instance, survey) };
-    let informed = survey.of(Component::Sentinel).filter(|pod| case.pod_problem(pod).is_none()).count() as u32;
+pub fn rollout_blockers(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
+    let pod_set = &PodSet { pods: pod_set.pods.iter().filter(|pod| !pod.is_draining_proxy()).cloned().collect() };
+    let mut case = Case { reports_stale_entries: false, ..Case::new(name, instance, pod_set) };
+    let informed = pod_set.of(Component::Sentinel).filter(|pod| case.pod_problem(pod).is_none()).count() as u32;
     case.minds_unknown_replicas =
         informed < needed_for_failover(instance.count(Component::Sentinel), instance.sentinels.tuning.quorum);
     examine(&case, history)
 }
 
 fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
-    let Case { name, instance, survey, master, .. } = *case;
-    if arrival::is_awaited(instance, survey) && instance.data.count > 0 {
+    let Case { name, instance, pod_set, master, .. } = *case;
+    if arrival::is_awaited(instance, pod_set) && instance.data.count > 0 {
         // That servers and Sentinels wait is no news then.
-        let silent = survey.pods.iter().filter(|pod| pod.answer.is_err()).filter_map(|pod| case.pod_problem(pod));
-        return [arrival::problem(name, instance, survey)].into_iter().chain(silent).collect();
+        let silent = pod_set.pods.iter().filter(|pod| pod.answer.is_err()).filter_map(|pod| case.pod_problem(pod));
+        return [arrival::problem(name, instance, pod_set)].into_iter().chain(silent).collect();
     }
     if instance.sharding.is_some() {
-        return cluster::examine(name, &Layout::new(instance, survey));
+        return cluster::examine(name, &Layout::new(instance, pod_set));
     }
     let mut problems = vec![];
-    let has_missed = election::missed_epoch(&survey.picture(), history).is_some();
+    let has_missed = election::missed_epoch(&pod_set.peer_reports(), history).is_some();
     if (master.is_none() || has_missed) && instance.data.count > 0 {
-        problems.push(match election::elect(name, instance, survey, history) {
+        problems.push(match election::elect(name, instance, pod_set, history) {
             Ok(elected) => Problem::new(
                 "NoMaster",
                 format!("there is no master: {} is to be elected", elected.member.pod),
@@ -89,7 +89,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     }
     for component in Component::ALL {
         let wanted = instance.count(component) as usize;
-        let present = survey.of(component).count();
+        let present = pod_set.of(component).count();
         if present < wanted {
             let workload = if component == Component::Haproxy { "deployment" } else { "statefulset" };
             problems.push(Problem::new(
@@ -98,8 +98,8 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
                 format!("If it lasts: kubectl -n {} describe {workload} {}", name.namespace, name.of(component)),
             ));
         }
-        problems.extend(survey.of(component).filter_map(|pod| case.pod_problem(pod)));
-        if survey.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
+        problems.extend(pod_set.of(component).filter_map(|pod| case.pod_problem(pod)));
+        if pod_set.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
             let message = format!("there are more than {wanted} {component} pods");
             problems.push(Problem::new("PodSurplus", message, "Wait: they go once a pod that stays has the data"));
         }
@@ -108,7 +108,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
 }
 
 /// The problem of each pod of one shard that has any.
-pub(crate) fn pod_problems(name: &InstanceName, instance: &Instance, shard: &Survey) -> Vec<Problem> {
+pub(crate) fn pod_problems(name: &InstanceName, instance: &Instance, shard: &PodSet) -> Vec<Problem> {
     let case = Case::new(name, instance, shard);
     shard.pods.iter().filter_map(|pod| case.pod_problem(pod)).collect()
 }
@@ -116,19 +116,19 @@ pub(crate) fn pod_problems(name: &InstanceName, instance: &Instance, shard: &Sur
 struct Case<'a> {
     name: &'a InstanceName,
     instance: &'a Instance,
-    survey: &'a Survey,
+    pod_set: &'a PodSet,
     master: Option<IpAddr>,
-    minds_ghosts: bool,
+    reports_stale_entries: bool,
     minds_unknown_replicas: bool,
 }
 
 impl<'a> Case<'a> {
-    fn new(name: &'a InstanceName, instance: &'a Instance, survey: &'a Survey) -> Self {
-        let master = survey.presumed_master().and_then(|pod| pod.ip);
+    fn new(name: &'a InstanceName, instance: &'a Instance, pod_set: &'a PodSet) -> Self {
+        let master = pod_set.presumed_master().and_then(|pod| pod.ip);
         // While a data pod is away, its address is no ghost.
-        let minds_ghosts =
-            survey.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
-        Self { name, instance, survey, master, minds_ghosts, minds_unknown_replicas: true }
+        let reports_stale_entries =
+            pod_set.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
+        Self { name, instance, pod_set, master, reports_stale_entries, minds_unknown_replicas: true }
     }
 
     fn pod_problem(&self, pod: &PodView) -> Option<Problem> {
@@ -234,7 +234,7 @@ impl<'a> Case<'a> {
             return Some(Problem::new("WritesRefused", format!("{name} refuses writes: {cause}"), next_step));
         }
         let master = self.master.filter(|master| pod.ip != Some(*master))?;
-        let master_name = self.survey.name_of(master);
+        let master_name = self.pod_set.name_of(master);
         if info.is_master() {
             self.with_logs("SecondMaster", format!("{name} acts as a master, but {master_name} leads"), pod)
         } else if !data.synced || !info.is_linked_to(master) {
@@ -244,7 +244,7 @@ impl<'a> Case<'a> {
                 format!("{name} has handed over, and refuses connections until it has left the master Service");
             self.with_logs(LEAVING_MASTER_SERVICE, message, pod)
         } else {
-            let lagging = &self.survey.data_pod_at(master)?.data()?.load.lagging_replicas;
+            let lagging = &self.pod_set.data_pod_at(master)?.data()?.load.lagging_replicas;
             lagging.contains(&pod.ip?).then(|| {
                 Problem::new(
                     "ReplicaLagging",
@@ -257,25 +257,26 @@ impl<'a> Case<'a> {
 
     fn sentinel_problem(&self, pod: &PodView, view: &SentinelView) -> Option<Problem> {
         let (name, master) = (&pod.name, self.master?);
-        let master_name = self.survey.name_of(master);
+        let master_name = self.pod_set.name_of(master);
         if view.master != master {
-            let message = format!("{name} names {}, but {master_name} leads", self.survey.name_of(view.master));
+            let message = format!("{name} names {}, but {master_name} leads", self.pod_set.name_of(view.master));
             return self.with_logs("SentinelDisagrees", message, pod);
         }
         if view.master_down {
             return self.with_logs("SentinelDisagrees", format!("{name} takes {master_name} to be down"), pod);
         }
-        if self.minds_ghosts && view.replicas.iter().any(|known| self.survey.data_pod_at(known.ip).is_none()) {
+        if self.reports_stale_entries && view.replicas.iter().any(|known| self.pod_set.data_pod_at(known.ip).is_none())
+        {
             return self.with_logs("SentinelUninformed", format!("{name} still lists a replica that is gone"), pod);
         }
-        if self.minds_ghosts
+        if self.reports_stale_entries
             && view.peers.len()
-                >= self.survey.of(Component::Sentinel).count().max(self.instance.count(Component::Sentinel) as usize)
+                >= self.pod_set.of(Component::Sentinel).count().max(self.instance.count(Component::Sentinel) as usize)
         {
             return self.with_logs("SentinelUninformed", format!("{name} still lists a Sentinel that is gone"), pod);
         }
         // Pods that have a problem of their own are reported for that alone.
-        let mut healthy = self.survey.pods.iter().filter(|other| {
+        let mut healthy = self.pod_set.pods.iter().filter(|other| {
             other.name != *name
                 && other.ip != Some(master)
                 && other.report().is_some_and(|report| report.ready && !report.stopping)
@@ -293,7 +294,7 @@ impl<'a> Case<'a> {
 
     fn proxy_problem(&self, pod: &PodView, proxy: &ProxyReport) -> Option<Problem> {
         let master = self.master.filter(|master| proxy.route != Some(*master))?;
-        let message = format!("{} does not route to {}", pod.name, self.survey.name_of(master));
+        let message = format!("{} does not route to {}", pod.name, self.pod_set.name_of(master));
         self.with_logs("ProxyMisrouted", message, pod)
     }
 }
@@ -308,14 +309,15 @@ pub fn if_dead(node: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use redisop_protocol::report::Unreachable;
+
     use super::*;
     use crate::fixtures::{Scene, data_ip};
-    use crate::report::Unreachable;
 
     fn after(change: impl FnOnce(&mut Scene)) -> Vec<String> {
         let mut scene = Scene::healthy();
         change(&mut scene);
-        let problems = diagnose(&scene.name, &scene.instance, &scene.survey, &History::default());
+        let problems = diagnose(&scene.name, &scene.instance, &scene.pod_set, &History::default());
         problems.into_iter().map(|problem| problem.message).collect()
     }
 
@@ -333,9 +335,10 @@ mod tests {
     #[test]
     fn a_rollout_waits_for_a_majority_of_informed_sentinels_and_for_no_tidying() {
         let mut scene = Scene::healthy();
-        let count = |scene: &Scene| hindrances(&scene.name, &scene.instance, &scene.survey, &History::default()).len();
+        let count =
+            |scene: &Scene| rollout_blockers(&scene.name, &scene.instance, &scene.pod_set, &History::default()).len();
         scene.view(0).replicas.clear();
-        scene.view(1).replicas.push(crate::sentinel::KnownReplica { ip: data_ip(7), promotable: false });
+        scene.view(1).replicas.push(redisop_protocol::sentinel::KnownReplica { ip: data_ip(7), promotable: false });
         scene
             .report("cache-redis-1")
             .settings
@@ -353,11 +356,11 @@ mod tests {
         (scene.data(0).load.is_out_of_memory, scene.data(0).load.is_out_of_connections) = (true, true);
         scene.instance.config.insert("maxmemory".into(), vec!["4gb".into()]);
         scene.pod("cache-redis-1").memory.limit = Some(256 << 20);
-        let problems = diagnose(&scene.name, &scene.instance, &scene.survey, &History::default());
+        let problems = diagnose(&scene.name, &scene.instance, &scene.pod_set, &History::default());
         let reasons = Vec::from_iter(problems.iter().map(|problem| &problem.reason));
         assert_eq!(reasons, ["OutOfMemory", "OutOfConnections", "SettingRejected"]);
         assert!(problems.iter().all(holds_no_pod));
-        assert_eq!(hindrances(&scene.name, &scene.instance, &scene.survey, &History::default()), []);
+        assert_eq!(rollout_blockers(&scene.name, &scene.instance, &scene.pod_set, &History::default()), []);
     }
 
     #[test]

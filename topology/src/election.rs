@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use redisop_api::budget::needed_for_failover;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Problem};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Position};
+use redisop_protocol::requests::{Member, Promote};
+use redisop_protocol::sentinel::needed_for_failover;
 
-use crate::picture::{Leader, Picture};
-use crate::report::{DataReport, Position, Process};
-use crate::requests::{Lead, Member};
-use crate::survey::Survey;
+use crate::pod_set::PodSet;
 
 /// The reports of a handover are not all of one moment, and can look like a missed epoch.
 const MISSED_EPOCH_FOR: Duration = Duration::from_secs(5);
@@ -29,13 +30,13 @@ pub struct History {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Elected {
     pub member: Member,
-    pub request: Lead,
+    pub request: Promote,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// It has been chosen, and is not serving yet or cannot be asked.
-    Leader(String),
+    Master(String),
     Sentinels,
     /// It may hold the best copy.
     Pod(String),
@@ -52,7 +53,7 @@ pub enum Wait {
 impl Wait {
     pub fn problem(&self) -> Problem {
         let (message, next_step) = match self {
-            Self::Leader(pod) => {
+            Self::Master(pod) => {
                 (format!("{pod} leads but is not serving"), "Wait for it, or for the Sentinels to replace it".into())
             }
             Self::Data => ("its data has not arrived".into(), "Wait".into()),
@@ -86,29 +87,29 @@ impl Wait {
 }
 
 /// Who is to lead an instance that has no master, or why that cannot be said yet.
-pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history: &History) -> Result<Elected, Wait> {
-    if crate::arrival::is_awaited(instance, survey) {
+pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Result<Elected, Wait> {
+    if crate::arrival::is_awaited(instance, pod_set) {
         return Err(Wait::Data);
     }
-    let picture = survey.picture();
-    let needs_votes = can_vote(instance, survey);
-    let replaces = missed_epoch(&picture, history);
-    match picture.leader().filter(|leader| picture.claims().any(|claim| claim == *leader)) {
-        Some(leader) if picture.is_contested() => return settle_contest(leader, &picture, survey, needs_votes),
-        Some(leader) if replaces.is_none() => return Err(Wait::Leader(survey.name_of(leader.ip))),
+    let peers = pod_set.peer_reports();
+    let needs_votes = can_vote(instance, pod_set);
+    let replaces = missed_epoch(&peers, history);
+    match peers.named_master().filter(|leader| peers.claims().any(|claim| claim == *leader)) {
+        Some(leader) if peers.is_contested() => return settle_contest(leader, &peers, pod_set, needs_votes),
+        Some(leader) if replaces.is_none() => return Err(Wait::Master(pod_set.name_of(leader.ip))),
         _ => {}
     }
 
     let tuning = &instance.sentinels.tuning;
-    let has_replica = picture.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
+    let has_replica = peers.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
     // Time enough for a failed election of theirs and a second one.
     let their_turn = tuning.down_after + tuning.failover_timeout * 4 + Duration::from_secs(2);
     if needs_votes && has_replica && replaces.is_none() && history.masterless_for < their_turn {
         return Err(Wait::Sentinels);
     }
 
-    let members = settled_members(name, instance, survey)?;
-    let is_unseen = survey.of(Component::Sentinel).any(|pod| pod.ip.is_some() && pod.answer.is_err());
+    let members = settled_members(name, instance, pod_set)?;
+    let is_unseen = pod_set.of(Component::Sentinel).any(|pod| pod.ip.is_some() && pod.answer.is_err());
     if !needs_votes && has_replica && is_unseen {
         return Err(Wait::UnseenSentinels);
     }
@@ -138,37 +139,37 @@ pub fn elect(name: &InstanceName, instance: &Instance, survey: &Survey, history:
     if let Some((member, _)) = unranked.filter(|_| !is_latest && copies.count() > 1) {
         return Err(Wait::Damaged(member.pod.clone()));
     }
-    let above_epoch = picture.highest_epoch().max(history.recorded_epoch);
-    let request = Lead { position, above_epoch, needs_votes, replaces, forced: false };
+    let above_epoch = peers.highest_epoch().max(history.recorded_epoch);
+    let request = Promote { position, above_epoch, needs_votes, replaces, forced: false };
     Ok(Elected { member: member.clone(), request })
 }
 
 /// Whether the controller has to elect, once it can.
-pub fn is_due(instance: &Instance, survey: &Survey) -> bool {
-    let picture = survey.picture();
-    let is_in_doubt = picture.is_contested() || picture.missed_epoch().is_some();
-    instance.data.count > 0 && (survey.presumed_master().is_none() || is_in_doubt)
+pub fn is_due(instance: &Instance, pod_set: &PodSet) -> bool {
+    let peers = pod_set.peer_reports();
+    let is_in_doubt = peers.is_contested() || peers.missed_epoch().is_some();
+    instance.data.count > 0 && (pod_set.presumed_master().is_none() || is_in_doubt)
 }
 
 /// A later epoch that the master has missed, for longer than a handover explains.
-pub(crate) fn missed_epoch(picture: &Picture, history: &History) -> Option<u64> {
-    picture.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR)
+pub(crate) fn missed_epoch(peers: &PeerReports, history: &History) -> Option<u64> {
+    peers.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR)
 }
 
 /// Whether enough Sentinels run to promote a replica.
-pub(crate) fn can_vote(instance: &Instance, survey: &Survey) -> bool {
-    let sentinels = survey.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
-    let running = survey.picture().running_sentinels().count() as u32;
+pub(crate) fn can_vote(instance: &Instance, pod_set: &PodSet) -> bool {
+    let sentinels = pod_set.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
+    let running = pod_set.peer_reports().running_sentinels().count() as u32;
     running > 0 && running >= needed_for_failover(sentinels, instance.sentinels.tuning.quorum)
 }
 
 /// The one that has taken more writes gets a new epoch, which deposes the other.
-fn settle_contest(leader: Leader, picture: &Picture, survey: &Survey, needs_votes: bool) -> Result<Elected, Wait> {
-    let claimants = picture.data_pods().filter(|(_, _, data)| data.leads == Some(leader.epoch));
+fn settle_contest(leader: Master, peers: &PeerReports, pod_set: &PodSet, needs_votes: bool) -> Result<Elected, Wait> {
+    let claimants = peers.data_pods().filter(|(_, _, data)| data.master_epoch == Some(leader.epoch));
     let best = claimants.max_by_key(|(_, _, data)| Position::reach(data.position));
-    let (ip, report, data) = best.ok_or_else(|| Wait::Leader(survey.name_of(leader.ip)))?;
-    let (above_epoch, replaces) = (picture.highest_epoch(), Some(leader.epoch));
-    let request = Lead { position: data.position, above_epoch, needs_votes, replaces, forced: false };
+    let (ip, report, data) = best.ok_or_else(|| Wait::Master(pod_set.name_of(leader.ip)))?;
+    let (above_epoch, replaces) = (peers.highest_epoch(), Some(leader.epoch));
+    let request = Promote { position: data.position, above_epoch, needs_votes, replaces, forced: false };
     Ok(Elected { member: Member { pod: report.pod.clone(), ip }, request })
 }
 
@@ -176,10 +177,10 @@ fn settle_contest(leader: Leader, picture: &Picture, survey: &Survey, needs_vote
 fn settled_members<'a>(
     name: &InstanceName,
     instance: &Instance,
-    survey: &'a Survey,
+    pod_set: &'a PodSet,
 ) -> Result<Vec<(Member, &'a DataReport)>, Wait> {
     let mut wanted = (0..instance.data.count).map(|ordinal| name.pod(Component::Redis, ordinal));
-    if let Some(absent) = wanted.find(|pod| survey.named(pod).is_none()) {
+    if let Some(absent) = wanted.find(|pod| pod_set.named(pod).is_none()) {
         return Err(Wait::Pod(absent));
     }
     let is_settled = |data: &&DataReport| match &data.server {
@@ -187,7 +188,7 @@ fn settled_members<'a>(
         Process::Running(info) => !info.loading && !info.failing_over,
         Process::Starting | Process::Silent => false,
     };
-    survey
+    pod_set
         .of(Component::Redis)
         .map(|pod| match (pod.ip, pod.data().filter(is_settled)) {
             (Some(ip), Some(data)) if !pod.is_stopping() => Ok((Member { pod: pod.name.clone(), ip }, data)),
@@ -203,7 +204,7 @@ fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> O
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
     let Some(Position { epoch, exact, .. }) = best.1 else { return Some(best) };
     // A master that still runs has all that its replicas have, though its report may be the older.
-    if let Some((member, data)) = members.iter().find(|(_, data)| data.leads == Some(epoch)) {
+    if let Some((member, data)) = members.iter().find(|(_, data)| data.master_epoch == Some(epoch)) {
         return Some((member, data.position));
     }
     if exact || instance.keeps_only_snapshots() {
@@ -220,10 +221,10 @@ fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> O
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use redisop_protocol::report::{Detail, Report, Unreachable};
 
     use super::*;
     use crate::fixtures::Scene;
-    use crate::report::{Detail, Report, Unreachable};
 
     fn at(epoch: u64, offset: u64) -> Position {
         Position { epoch, offset, as_master: false, exact: true }
@@ -236,7 +237,7 @@ mod tests {
     }
 
     fn winner(scene: &Scene, history: History) -> Result<String, Wait> {
-        elect(&scene.name, &scene.instance, &scene.survey, &history).map(|elected| elected.member.pod)
+        elect(&scene.name, &scene.instance, &scene.pod_set, &history).map(|elected| elected.member.pod)
     }
 
     #[test]
@@ -264,7 +265,7 @@ mod tests {
     #[test]
     fn nobody_is_elected_while_a_pod_is_absent_silent_or_stopping() {
         let changes: [fn(&mut Scene); 3] = [
-            |scene| scene.survey.pods.retain(|pod| pod.name != "cache-redis-2"),
+            |scene| scene.pod_set.pods.retain(|pod| pod.name != "cache-redis-2"),
             |scene| scene.pod("cache-redis-2").answer = Err(Unreachable::Silent),
             |scene| scene.pod("cache-redis-2").terminating = true,
         ];
@@ -281,7 +282,7 @@ mod tests {
         scene.restart(0, None);
         assert_eq!(winner(&scene, History::default()), Err(Wait::Sentinels));
         let late = History { masterless_for: Duration::from_secs(60), ..Default::default() };
-        let elected = elect(&scene.name, &scene.instance, &scene.survey, &late).unwrap();
+        let elected = elect(&scene.name, &scene.instance, &scene.pod_set, &late).unwrap();
         assert_eq!((elected.member.pod.as_str(), elected.request.needs_votes), ("cache-redis-1", true));
 
         for sentinel in ["cache-sentinel-0", "cache-sentinel-1"] {
@@ -295,21 +296,21 @@ mod tests {
         let mut scene = Scene::healthy();
         scene.promote(2, 5);
         scene.data(0).position.as_mut().unwrap().offset += 1;
-        assert!(is_due(&scene.instance, &scene.survey));
+        assert!(is_due(&scene.instance, &scene.pod_set));
         let Elected { member, request } =
-            elect(&scene.name, &scene.instance, &scene.survey, &History::default()).unwrap();
+            elect(&scene.name, &scene.instance, &scene.pod_set, &History::default()).unwrap();
         assert_eq!((member.pod.as_str(), request.replaces), ("cache-redis-0", Some(5)));
     }
 
     #[test]
     fn a_master_that_has_missed_an_epoch_gives_way_to_a_replica_that_has_not() {
         let mut scene = Scene::healthy();
-        assert!(!is_due(&scene.instance, &scene.survey));
+        assert!(!is_due(&scene.instance, &scene.pod_set));
         scene.data(2).position = Some(at(6, 1));
-        assert!(is_due(&scene.instance, &scene.survey));
-        assert_eq!(winner(&scene, History::default()), Err(Wait::Leader("cache-redis-0".into())));
+        assert!(is_due(&scene.instance, &scene.pod_set));
+        assert_eq!(winner(&scene, History::default()), Err(Wait::Master("cache-redis-0".into())));
         let late = History { masterless_for: MISSED_EPOCH_FOR * 2, ..Default::default() };
-        let Elected { member, request } = elect(&scene.name, &scene.instance, &scene.survey, &late).unwrap();
+        let Elected { member, request } = elect(&scene.name, &scene.instance, &scene.pod_set, &late).unwrap();
         assert_eq!((member.pod.as_str(), request.replaces), ("cache-redis-2", Some(6)));
     }
 
@@ -325,10 +326,10 @@ mod tests {
         assert_eq!(winner(&scene, late.clone()), Ok("cache-redis-0".into()));
 
         scene.pod("cache-redis-1").answer = Err(Unreachable::Silent);
-        let problems = crate::diagnosis::diagnose(&scene.name, &scene.instance, &scene.survey, &late);
+        let problems = crate::diagnosis::diagnose(&scene.name, &scene.instance, &scene.pod_set, &late);
         assert_eq!(problems[0], Wait::Pod("cache-redis-1".into()).problem());
-        assert!(crate::force::is_needed(&scene.survey, &late));
-        assert!(!crate::force::is_needed(&scene.survey, &History::default()));
+        assert!(crate::force::is_needed(&scene.pod_set, &late));
+        assert!(!crate::force::is_needed(&scene.pod_set, &History::default()));
     }
 
     #[test]
@@ -354,8 +355,8 @@ mod tests {
         #[test]
         fn no_better_copy_is_passed_over(positions in [position(), position(), position()]) {
             let scene = restarted(positions);
-            let Lead { position: chosen, above_epoch, .. } =
-                elect(&scene.name, &scene.instance, &scene.survey, &History::default()).unwrap().request;
+            let Promote { position: chosen, above_epoch, .. } =
+                elect(&scene.name, &scene.instance, &scene.pod_set, &History::default()).unwrap().request;
             for other in positions.into_iter().flatten() {
                 let chosen = chosen.expect("an empty pod was elected over data");
                 prop_assert!(above_epoch >= other.epoch && chosen.epoch >= other.epoch);

@@ -5,16 +5,17 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use redisop_api::findings::Findings;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{HaproxySpec, Instance, Redis, RedisSpec};
 use redisop_api::target::Target;
+use redisop_protocol::info::{Info, ReplicaLink, Upstream};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Detail, HandoverEnd, Position, ProxyReport, Report, SentinelReport};
+use redisop_protocol::sentinel::{KnownPeer, KnownReplica, SentinelView};
+use redisop_protocol::settings::Settings;
 
-use crate::info::{Info, ReplicaLink, Upstream};
-use crate::picture::Picture;
-use crate::report::{DataReport, Detail, HandoverEnd, Position, Process, ProxyReport, Report, SentinelReport};
-use crate::sentinel::{KnownPeer, KnownReplica, SentinelView};
-use crate::settings::Settings;
-use crate::survey::{PodView, Survey};
+use crate::pod_set::{PodSet, PodView};
 
 const EPOCH: u64 = 5;
 const OFFSET: u64 = 1000;
@@ -23,7 +24,7 @@ pub struct Scene {
     pub name: InstanceName,
     pub spec: RedisSpec,
     pub instance: Instance,
-    pub survey: Survey,
+    pub pod_set: PodSet,
 }
 
 pub fn data_ip(ordinal: u8) -> IpAddr {
@@ -40,7 +41,7 @@ impl Scene {
         let haproxy = HaproxySpec { enabled: Some(true), ..Default::default() };
         let spec = RedisSpec { haproxy: Some(haproxy), ..Default::default() };
         let instance = Instance::resolve(&spec, &mut Findings::default());
-        let mut scene = Self { name: InstanceName::new("shop", "cache"), spec, instance, survey: Survey::default() };
+        let mut scene = Self { name: InstanceName::new("shop", "cache"), spec, instance, pod_set: PodSet::default() };
         for ordinal in 0..3 {
             scene.add(Component::Redis, ordinal, Detail::Redis(data_report(ordinal)));
         }
@@ -57,14 +58,14 @@ impl Scene {
         scene
     }
 
-    pub fn picture(&self) -> Picture {
-        self.survey.picture()
+    pub fn peer_reports(&self) -> PeerReports {
+        self.pod_set.peer_reports()
     }
 
     /// As an agent has it that has just heard from every pod.
-    pub fn picture_at(&self, now: Instant) -> Picture {
-        let picture = self.picture();
-        Picture { heard: picture.reports().map(|(ip, _)| (ip, now)).collect(), ..picture }
+    pub fn peer_reports_at(&self, now: Instant) -> PeerReports {
+        let peers = self.peer_reports();
+        PeerReports { heard: peers.reports().map(|(ip, _)| (ip, now)).collect(), ..peers }
     }
 
     pub fn target(&self) -> Target {
@@ -73,11 +74,11 @@ impl Scene {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings::new(&self.name, &self.instance)
+        self.instance.settings(&self.name)
     }
 
     pub fn pod(&mut self, name: &str) -> &mut PodView {
-        self.survey.pods.iter_mut().find(|pod| pod.name == name).expect("the scene has that pod")
+        self.pod_set.pods.iter_mut().find(|pod| pod.name == name).expect("the scene has that pod")
     }
 
     pub fn report(&mut self, pod: &str) -> &mut Report {
@@ -104,14 +105,14 @@ impl Scene {
     /// The pod's server becomes a master, and its agent says so. Nobody else has noticed yet.
     pub fn promote(&mut self, ordinal: u8, epoch: u64) {
         self.info(ordinal).upstream = None;
-        self.data(ordinal).leads = Some(epoch);
+        self.data(ordinal).master_epoch = Some(epoch);
         self.data(ordinal).position = Some(Position { epoch, offset: OFFSET, as_master: true, exact: true });
     }
 
     /// `cache-redis-0` has completed a handover, and says so. Nobody else has noticed yet.
     pub fn hand_over(&mut self, to: u8, epoch: u64) {
         self.info(0).upstream = Some(Upstream { ip: Some(data_ip(to)), linked: true, priority: 100 });
-        self.data(0).leads = None;
+        self.data(0).master_epoch = None;
         self.data(0).last_handover = Some(HandoverEnd { epoch, completed: true });
     }
 
@@ -134,7 +135,7 @@ impl Scene {
             detail,
         };
         let role = if ordinal == 0 { "master" } else { "replica" };
-        self.survey.pods.push(PodView {
+        self.pod_set.pods.push(PodView {
             uid: format!("uid-of-{name}"),
             name,
             component,
@@ -187,7 +188,7 @@ fn data_report(ordinal: u8) -> DataReport {
     };
     DataReport {
         server: Process::Running(info),
-        leads: is_master.then_some(EPOCH),
+        master_epoch: is_master.then_some(EPOCH),
         position: Some(Position { epoch: EPOCH, offset: OFFSET, as_master: is_master, exact: true }),
         synced: true,
         last_handover: None,

@@ -1,14 +1,14 @@
 //! An election by a person's choice, for when the best copy may be out of reach.
 
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
+use redisop_failover::cluster::roster::Peer;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::Position;
+use redisop_protocol::requests::{Member, Promote};
 
 use crate::cluster::repair::promotion;
-use crate::cluster::roster::Peer;
 use crate::election::{Elected, History, can_vote, missed_epoch};
-use crate::report::Position;
-use crate::requests::{Lead, Member};
-use crate::survey::Survey;
+use crate::pod_set::PodSet;
 
 /// Pods that cannot be asked may have used epochs that nobody else has heard of. The choice must outrank those.
 const EPOCH_MARGIN: u64 = 100;
@@ -16,16 +16,16 @@ const EPOCH_MARGIN: u64 = 100;
 pub const NO_CONSENT: &str = "a forced failover can lose writes; to allow that, set spec.acceptDataLoss: true";
 
 /// Whether no master takes the clients' writes. One that does hands over as usual, and loses none.
-pub fn is_needed(survey: &Survey, history: &History) -> bool {
-    survey.presumed_master().is_none_or(|master| master.data().is_some_and(|data| data.is_cut_off()))
-        || missed_epoch(&survey.picture(), history).is_some()
+pub fn is_needed(pod_set: &PodSet, history: &History) -> bool {
+    pod_set.presumed_master().is_none_or(|master| master.data().is_some_and(|data| data.is_cut_off()))
+        || missed_epoch(&pod_set.peer_reports(), history).is_some()
 }
 
-pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &str) -> Result<Elected, String> {
+pub fn elect(instance: &Instance, pod_set: &PodSet, history: &History, chosen: &str) -> Result<Elected, String> {
     if !instance.accepts_data_loss {
         return Err(NO_CONSENT.into());
     }
-    let pod = survey.named(chosen).filter(|pod| !pod.is_stopping());
+    let pod = pod_set.named(chosen).filter(|pod| !pod.is_stopping());
     let Some((ip, data)) = pod.and_then(|pod| pod.ip.zip(pod.data())) else {
         return Err(format!("{chosen} is not a data pod that answers; choose one that does"));
     };
@@ -35,11 +35,11 @@ pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &s
             .then(|| promotion(peer, false))
             .ok_or(format!("{chosen} is not a replica that runs; choose one"));
     }
-    let last_epoch = survey.picture().highest_epoch().max(history.recorded_epoch);
-    let request = Lead {
+    let last_epoch = pod_set.peer_reports().highest_epoch().max(history.recorded_epoch);
+    let request = Promote {
         position: data.position,
         above_epoch: last_epoch + EPOCH_MARGIN,
-        needs_votes: can_vote(instance, survey),
+        needs_votes: can_vote(instance, pod_set),
         replaces: Some(last_epoch),
         forced: true,
     };
@@ -50,20 +50,20 @@ pub fn elect(instance: &Instance, survey: &Survey, history: &History, chosen: &s
 pub fn at_stake(
     name: &InstanceName,
     instance: &Instance,
-    survey: &Survey,
+    pod_set: &PodSet,
     history: &History,
     chosen: &str,
 ) -> Vec<String> {
     if let Some((shard, _)) = name.place(chosen) {
         return vec![format!("whatever only another pod of shard {shard} holds")];
     }
-    let own = survey.named(chosen).and_then(|pod| pod.data()?.position);
+    let own = pod_set.named(chosen).and_then(|pod| pod.data()?.position);
     let ordinals = 0..instance.data.count.max(history.claims);
     let mut pods: Vec<String> = ordinals.map(|each| name.pod(Component::Redis, each)).collect();
-    pods.extend(survey.of(Component::Redis).map(|pod| pod.name.clone()));
+    pods.extend(pod_set.of(Component::Redis).map(|pod| pod.name.clone()));
     pods.sort();
     pods.dedup();
-    let stake = |pod: &String| match (survey.named(pod).and_then(|pod| pod.data()).map(|data| data.position), own) {
+    let stake = |pod: &String| match (pod_set.named(pod).and_then(|pod| pod.data()).map(|data| data.position), own) {
         (None, _) => Some(format!("whatever only {pod} holds, which cannot be asked")),
         (Some(Some(theirs)), Some(own)) if theirs.epoch == own.epoch && !(theirs.exact && own.exact) => {
             let is_behind = theirs.exact && theirs.offset <= own.offset;
@@ -81,21 +81,22 @@ pub fn at_stake(
 
 #[cfg(test)]
 mod tests {
+    use redisop_protocol::report::Unreachable;
+
     use super::*;
     use crate::fixtures::Scene;
-    use crate::report::Unreachable;
 
     #[test]
     fn it_needs_consent_and_names_each_copy_that_may_be_better() {
         let mut scene = Scene::healthy();
-        assert!(!is_needed(&scene.survey, &History::default()));
+        assert!(!is_needed(&scene.pod_set, &History::default()));
         scene.pod("cache-redis-0").answer = Err(Unreachable::Refused);
-        assert!(!is_needed(&scene.survey, &History::default()), "the Sentinels still see it at work");
+        assert!(!is_needed(&scene.pod_set, &History::default()), "the Sentinels still see it at work");
         (0..3).for_each(|ordinal| scene.view(ordinal).master_down = true);
         scene.restart(1, Some(Position { epoch: 5, offset: 900, as_master: false, exact: true }));
-        assert!(is_needed(&scene.survey, &History::default()));
+        assert!(is_needed(&scene.pod_set, &History::default()));
         assert_eq!(
-            at_stake(&scene.name, &scene.instance, &scene.survey, &History::default(), "cache-redis-1"),
+            at_stake(&scene.name, &scene.instance, &scene.pod_set, &History::default(), "cache-redis-1"),
             [
                 "whatever only cache-redis-0 holds, which cannot be asked",
                 "the 100 bytes of writes by which cache-redis-2 is ahead"
@@ -104,14 +105,14 @@ mod tests {
         scene.restart(2, Some(Position { epoch: 5, offset: 800, ..Position::default() }));
         let history = History { claims: 4, ..Default::default() };
         assert_eq!(
-            at_stake(&scene.name, &scene.instance, &scene.survey, &history, "cache-redis-1")[1..],
+            at_stake(&scene.name, &scene.instance, &scene.pod_set, &history, "cache-redis-1")[1..],
             [
                 "the last writes of cache-redis-2, if it is ahead, which a crash has left open",
                 "whatever only cache-redis-3 holds, which cannot be asked"
             ]
         );
 
-        let choose = |scene: &Scene, pod: &str| elect(&scene.instance, &scene.survey, &History::default(), pod);
+        let choose = |scene: &Scene, pod: &str| elect(&scene.instance, &scene.pod_set, &History::default(), pod);
         assert_eq!(choose(&scene, "cache-redis-1"), Err(NO_CONSENT.into()));
         scene.instance.accepts_data_loss = true;
         assert!(choose(&scene, "cache-redis-0").unwrap_err().contains("not a data pod that answers"));

@@ -1,31 +1,14 @@
-//! What the pods of an instance report, and what follows from it.
+//! What the controller and the plugin conclude from all pods of an instance: its problems, who should be elected when there
+//! is no master, and how a cluster is repaired and resharded.
 //!
-//! Every pod's agent serves a [`report::Report`]. Agents, controller and plugin each gather those into a
-//! [`picture::Picture`] and draw their conclusions with the same pure functions, so they agree on who leads.
-//! Only [`client`], [`server`] and [`tls`] do I/O.
+//! Start with [`pod_set::PodSet`], which joins each pod with its agent's report, and go on to [`diagnosis::diagnose`] and
+//! [`election::elect`]. This crate does no I/O.
 
-pub mod access;
 pub mod arrival;
-pub mod backup;
-pub mod candidate;
-pub mod client;
+pub mod backup_sources;
 pub mod cluster;
 pub mod diagnosis;
 pub mod election;
 pub mod fixtures;
 pub mod force;
-pub mod info;
-pub mod internal_passwords;
-pub mod lease;
-pub mod nfs;
-pub mod picture;
-pub mod report;
-pub mod requests;
-pub mod rollout;
-pub mod sentinel;
-pub mod server;
-pub mod settings;
-pub mod signature;
-pub mod survey;
-pub mod tls;
-pub mod transfer;
+pub mod pod_set;

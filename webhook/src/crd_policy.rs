@@ -9,7 +9,7 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, Val
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client};
 use redisop_api::GROUP;
-use redisop_api::names::WEBHOOK_DEPLOYMENT;
+use redisop_protocol::names::WEBHOOK_DEPLOYMENT;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 

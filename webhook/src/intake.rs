@@ -14,7 +14,7 @@ const LARGEST: usize = 7 << 20;
 const LARGEST_USUAL: usize = 64 << 10;
 /// Of `,`, `:` and `[`, one of which comes before each value. A decoded value takes many times the room of its text.
 const MOST_SEPARATORS: usize = 200_000;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Bytes that the large reviews may hold together.
 static ROOM: Semaphore = Semaphore::const_new(4 * LARGEST);
@@ -30,8 +30,8 @@ pub struct Received {
 
 impl Received {
     pub async fn from(body: Body) -> Result<Self, Refusal> {
-        let late = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {PATIENCE:?}"));
-        timeout(PATIENCE, Self::read(body)).await.map_err(late)?
+        let late = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {TIMEOUT:?}"));
+        timeout(TIMEOUT, Self::read(body)).await.map_err(late)?
     }
 
     async fn read(mut body: Body) -> Result<Self, Refusal> {
@@ -78,7 +78,7 @@ impl Received {
             let outcome = work(&self.bytes);
             return Ok((self, outcome));
         }
-        let turn = timeout(PATIENCE, WORKER.acquire()).await.map_err(|_| busy())?;
+        let turn = timeout(TIMEOUT, WORKER.acquire()).await.map_err(|_| busy())?;
         let task = tokio::task::spawn_blocking(move || {
             let outcome = work(&self.bytes);
             drop(turn);

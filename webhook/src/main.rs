@@ -39,10 +39,10 @@ struct Cli {
     #[arg(long, default_value = "redisop-webhook-tls")]
     secret: String,
     /// The name of the mutating and of the validating webhook configuration.
-    #[arg(long, default_value = redisop_api::names::WEBHOOK_CONFIGURATION)]
+    #[arg(long, default_value = redisop_protocol::names::WEBHOOK_CONFIGURATION)]
     configuration: String,
     /// The namespaces that the controller serves, with commas between them. Default: all.
-    #[arg(long, env = "REDISOP_NAMESPACES", value_delimiter = ',', value_parser = redisop_api::names::namespace_list_entry)]
+    #[arg(long, env = "REDISOP_NAMESPACES", value_delimiter = ',', value_parser = redisop_protocol::names::namespace_list_entry)]
     namespaces: Vec<String>,
     /// The port of /metrics, which has no TLS.
     #[arg(long, env = "REDISOP_METRICS_PORT", default_value_t = metrics::PORT)]

@@ -24,7 +24,7 @@ use crate::policies::PolicyCache;
 use crate::wire::{Answer, Objects, Review, Subject};
 
 /// Less than the API server waits for us.
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 static REVIEWS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counter("redisop_admissions_total", "Requests that were judged", &["stage", "verdict"]));
@@ -73,7 +73,7 @@ async fn measured(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Resu
 async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<(bool, Answer), Refusal> {
     let (received, subject) = Received::from(request.into_body()).await?.process(decode::<Subject>).await?;
     let subject = subject?;
-    let found = tokio::time::timeout(LOOKUP_PATIENCE, lookups.look_up(&subject)).await;
+    let found = tokio::time::timeout(LOOKUP_TIMEOUT, lookups.look_up(&subject)).await;
     let found =
         found.map_err(|_| "it does not answer".to_owned()).and_then(|found| found.map_err(|error| error.to_string()));
     let found =

@@ -1,6 +1,6 @@
 //! The rules of a user from `spec.users` on a server: what we grant before the spec's rules, and what we deny after them.
 
-use redisop_api::redis::reaches_sentinels_channel;
+use redisop_protocol::access::reaches_sentinels_channel;
 
 use super::{SENTINEL_CHANNELS, channels_outside, words};
 

@@ -3,8 +3,8 @@
 //! The bus speaks TLS, and takes only certificates from the cluster's own CA. Clients and replicas stay in the clear.
 
 use redis::cmd;
-use redisop_api::names::{PEER_TLS_PORT, REDIS_PORT};
-use redisop_topology::access::BusStage;
+use redisop_protocol::access::BusStage;
+use redisop_protocol::names::{PEER_TLS_PORT, REDIS_PORT};
 
 use crate::local::LocalServer;
 use crate::pod::Pod;

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
-use redisop_api::redis::{ServerConfig, is_append_only};
-use redisop_conduct::cluster::Switches;
-use redisop_topology::report::{FENCE_SHUT, SettingsReport};
-use redisop_topology::settings::{DATA_DIR, InternalUser};
+use redisop_failover::cluster::Switches;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{CLUSTER_BUS_PORT, REDIS_PORT};
+use redisop_protocol::report::{FENCE_SHUT, SettingsReport};
+use redisop_protocol::server_config::{ServerConfig, is_append_only};
+use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
 use super::bus;
 use super::identity::NODES_FILE;
 use crate::acl::{self, Logins};
 use crate::data::config::{shutdown_timeout, users_part};
-use crate::data::folder::DataFolder;
+use crate::data::directory::DataDirectory;
 use crate::local::LocalServer;
 use crate::pod::{self, Pod};
 use crate::program::Program;
@@ -34,7 +35,7 @@ pub async fn prepare(
     pod: &Pod,
     shard: u32,
     settings: &ServerConfig,
-    folder: &DataFolder,
+    directory: &DataDirectory,
     switches: Switches,
     is_replica: bool,
 ) -> anyhow::Result<Command> {
@@ -64,10 +65,10 @@ pub async fn prepare(
     Logins::of(pod).write_for_node(shard, switches.feeds_replicas, &mut file);
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
-    folder.admit(&program.version, is_replica)?;
-    folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
+    directory.admit(&program.version, is_replica)?;
+    directory.prepare(pod.settings.persists, is_append_only(settings)).await?;
     let mut command = program.command(&path);
-    folder.damage.read_log_of(&mut command)?;
+    directory.damage.read_log_of(&mut command)?;
     Ok(command)
 }
 

@@ -4,16 +4,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use futures::future::select_ok;
-use redisop_topology::candidate::{Unfit, candidates};
-use redisop_topology::cluster::roster::Peer;
-use redisop_topology::picture::Picture;
-use redisop_topology::report::HandoverEnd;
-use redisop_topology::requests::{HandOver, HandedOver, Member, Refusal};
-use redisop_topology::server::Server;
+use redisop_client::server::Server;
+use redisop_failover::candidate::{Unfit, candidates};
+use redisop_failover::cluster::roster::Peer;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::report::HandoverEnd;
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::{HandOver, HandedOver, Member};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::{Agent, PEER_PATIENCE};
+use super::{Agent, PEER_TIMEOUT};
 use crate::data::handover::{BETWEEN_TRIES, CATCH_UP, KEEP_TRYING, Stopwatch};
 
 /// Masters refuse to vote twice in a short time, and the writes stay paused while they do.
@@ -27,8 +28,8 @@ impl Agent {
     pub(super) async fn hand_over_on_request(&mut self, request: &HandOver) -> Result<HandedOver, Refusal> {
         let started = Instant::now();
         loop {
-            self.keep_up().await;
-            if self.state.leads() != Some(request.epoch) {
+            self.reconcile().await;
+            if self.state.master_epoch() != Some(request.epoch) {
                 return Err(Refusal { undecided: true, ..Refusal::new("it does not lead in that epoch any more") });
             }
             match self.hand_over(request.to.as_ref(), &request.among).await {
@@ -48,10 +49,10 @@ impl Agent {
 
     async fn hand_over(&mut self, wanted: Option<&Member>, among: &[String]) -> anyhow::Result<HandedOver> {
         let mut watch = Stopwatch::start();
-        let picture = self.observe().await;
-        ensure!(!self.state.is_busy(&picture), "slots are being moved");
+        let peers = self.observe().await;
+        ensure!(!self.state.is_busy(&peers), "slots are being moved");
         ensure!(self.state.node.is_serving, "it reaches too few masters");
-        let (target, mut server) = self.choose(wanted, among, picture).await?;
+        let (target, mut server) = self.choose(wanted, among, peers).await?;
         watch.lap(format!("checked that {} is in sync", target.pod));
 
         let epoch = self.switch(&mut server).await.with_context(|| format!("{} did not take over", target.pod))?;
@@ -68,20 +69,20 @@ impl Agent {
         &mut self,
         wanted: Option<&Member>,
         among: &[String],
-        mut picture: Picture,
+        mut peers: PeerReports,
     ) -> anyhow::Result<(Member, Server)> {
         let master = self.server.connection().await?.replication().await?;
         let is_fellow = |peer: Peer<'_>| peer.place.shard == self.place.shard;
-        picture
+        peers
             .answers
             .retain(|ip, answer| answer.as_ref().ok().and_then(|report| Peer::new(*ip, report)).is_none_or(is_fellow));
-        let fit = candidates(self.pod.ip, &master, wanted, among, &picture, &self.pod.settings)
+        let fit = candidates(self.pod.ip, &master, wanted, among, &peers, &self.pod.settings)
             .map_err(|unfit| anyhow!(unfit.iter().map(Unfit::to_string).collect::<Vec<_>>().join("; ")))?;
         let catch_up = async |member: Member| {
             let peer =
-                picture.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
+                peers.report(member.ip).and_then(|report| Peer::new(member.ip, report)).context("it is no node")?;
             ensure!(peer.is_current_with(&self.state.node.view), "{} has not caught up with the last move", member.pod);
-            let (mut server, started) = (self.connect_to(peer.id(), peer.ip, PEER_PATIENCE).await?, Instant::now());
+            let (mut server, started) = (self.connect_to(peer.id(), peer.ip, PEER_TIMEOUT).await?, Instant::now());
             while server.replication().await?.offset < master.offset {
                 ensure!(started.elapsed() < CATCH_UP, "{} lags", member.pod);
                 sleep(Duration::from_millis(2)).await;
@@ -113,7 +114,7 @@ impl Agent {
         if outcome.is_err() && has_forced_takeover {
             // The fence closes before the pause ends, since there may be another master.
             self.state.note_unconfirmed_takeover(Instant::now());
-            self.keep_up().await;
+            self.reconcile().await;
         }
         self.server.run(&["CLIENT", "UNPAUSE"]).await?;
         outcome

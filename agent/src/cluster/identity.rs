@@ -5,20 +5,20 @@ use std::io::ErrorKind;
 use std::net::IpAddr;
 
 use anyhow::{Context, anyhow};
-use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
-use redisop_conduct::cluster::{Files, Start};
-use redisop_topology::backup::{File, Index};
-use redisop_topology::cluster::view::{NodeId, Place, View};
-use redisop_topology::transfer::Fetched;
+use redisop_failover::cluster::{Files, Start};
+use redisop_protocol::backup::{File, Index};
+use redisop_protocol::cluster::view::{NodeId, Place, View};
+use redisop_protocol::names::{CLUSTER_BUS_PORT, REDIS_PORT};
+use redisop_protocol::transfer::Fetched;
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 
-use crate::data::folder::{self, DataFolder};
+use crate::data::directory::{self, DataDirectory};
 
 pub const NODES_FILE: &str = "nodes.conf";
 
-fn stored(folder: &DataFolder) -> anyhow::Result<Option<(View, String)>> {
-    let path = folder.file(NODES_FILE);
+fn stored(directory: &DataDirectory) -> anyhow::Result<Option<(View, String)>> {
+    let path = directory.file(NODES_FILE);
     match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => {
@@ -28,13 +28,13 @@ fn stored(folder: &DataFolder) -> anyhow::Result<Option<(View, String)>> {
     }
 }
 
-pub fn read(folder: &DataFolder, place: Place, persists: bool) -> anyhow::Result<Files> {
-    let position = folder.position(persists);
-    match position.map(|_| stored(folder)) {
+pub fn read(directory: &DataDirectory, place: Place, persists: bool) -> anyhow::Result<Files> {
+    let position = directory.position(persists);
+    match position.map(|_| stored(directory)) {
         Some(Ok(Some((view, _)))) => return Ok(Files { view, position }),
         Some(Err(error)) => {
             tracing::warn!("{error:#}");
-            folder.damage.note_damaged(folder.file(NODES_FILE));
+            directory.damage.note_damaged(directory.file(NODES_FILE));
         }
         Some(Ok(None)) | None => {}
     }
@@ -60,15 +60,16 @@ pub fn of_restored(index: &Index, own: u32, fetched: &Fetched) -> String {
 }
 
 /// Readies the file for a start as this node, and tells whether that is a replica.
-pub fn write(folder: &DataFolder, id: &NodeId, start: &Start) -> anyhow::Result<bool> {
-    let (text, is_replica) = match stored(folder).ok().flatten().filter(|(view, _)| view.id == *id) {
+pub fn write(directory: &DataDirectory, id: &NodeId, start: &Start) -> anyhow::Result<bool> {
+    let (text, is_replica) = match stored(directory).ok().flatten().filter(|(view, _)| view.id == *id) {
         Some((view, text)) => match (relocated(&text, &start.addresses), &start.follows) {
             (text, Some((master, epoch))) => (following(&text, id, master, *epoch), true),
             (text, None) => (text, view.me().is_some_and(|me| me.follows.is_some())),
         },
         None => (format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"), false),
     };
-    folder::replace(&folder.file(NODES_FILE), text.as_bytes()).with_context(|| format!("cannot write {NODES_FILE}"))?;
+    directory::replace(&directory.file(NODES_FILE), text.as_bytes())
+        .with_context(|| format!("cannot write {NODES_FILE}"))?;
     Ok(is_replica)
 }
 

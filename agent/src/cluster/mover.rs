@@ -9,23 +9,24 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use redis::{Pipeline, cmd};
-use redisop_topology::cluster::roster::{Peer, Roster};
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::cluster::view::NodeId;
-use redisop_topology::info::Info;
-use redisop_topology::picture::Picture;
-use redisop_topology::server::Server;
-use redisop_topology::settings::{Credential, InternalUser};
+use redisop_client::credential::Credential;
+use redisop_client::server::Server;
+use redisop_failover::cluster::roster::{Peer, Roster};
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::NodeId;
+use redisop_protocol::info::Info;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::peer_reports::PeerReports;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::{Agent, PEER_PATIENCE, bus};
+use super::{Agent, PEER_TIMEOUT, bus};
 use crate::publisher::Published;
 
 /// For one command, unless it carries keys. No replica at either end fails over until the move has ended.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// After so many failures in a row, slots move key by key. Not every module can take part in an atomic move.
 const ATOMIC_TRIES: u32 = 3;
 
@@ -65,7 +66,7 @@ struct Transfer {
     token: Credential,
     replication_password: String,
     own_report: watch::Receiver<Published>,
-    picture: watch::Receiver<Picture>,
+    peers: watch::Receiver<PeerReports>,
 }
 
 impl Transfer {
@@ -78,9 +79,9 @@ impl Transfer {
 
     /// Whether a pod at either end waits to stop.
     fn should_end(&self) -> bool {
-        let picture = self.picture.borrow();
+        let peers = self.peers.borrow();
         self.own_report.borrow().report.stopping
-            || picture.report(self.target_address.ip()).is_none_or(|report| report.stopping)
+            || peers.report(self.target_address.ip()).is_none_or(|report| report.stopping)
     }
 }
 
@@ -111,24 +112,24 @@ async fn with_keys(server: &mut Server, slots: &Slots) -> anyhow::Result<Slots> 
 impl Agent {
     /// Slots that `are_open` are moved to the end, whoever waits to stop.
     pub(super) async fn start_move(&mut self, slots: Slots, to: u32, are_open: bool) -> anyhow::Result<()> {
-        let (picture, view) = (self.picture.borrow().clone(), &self.state.node.view);
+        let (peers, view) = (self.peers.borrow().clone(), &self.state.node.view);
         ensure!(self.mover.task.is_none(), "it is moving other slots");
         ensure!(
-            self.state.leads().is_some() && (&slots - &view.own_slots()).is_empty(),
+            self.state.master_epoch().is_some() && (&slots - &view.own_slots()).is_empty(),
             "it does not serve those slots"
         );
-        let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
+        let head = Roster::new(peers.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
         ensure!(are_open || !(self.state.is_stopping() || head.report.stopping), "a pod is stopping");
         let version = self.state.server.running().map(|info| info.version.clone()).unwrap_or_default();
         let is_alike = head.data.info().is_some_and(|info| info.version == version);
         let way = atomic::Way::of(&version).filter(|_| is_alike && !are_open && self.mover.failures < ATOMIC_TRIES);
 
-        let replica = Roster::new(picture.reports()).successor(head.id()).filter(|_| way.is_none());
+        let replica = Roster::new(peers.reports()).successor(head.id()).filter(|_| way.is_none());
         let transfer = self.prepare(head, replica, are_open.then_some(&slots)).await;
         let mut transfer = transfer.inspect_err(|error| self.state.node.move_failure = Some(format!("{error:#}")))?;
         let is_first = head.slots().is_empty();
         info!(%slots, to, ?way, "moving slots");
-        let (shard, mut watched, target) = (self.place.shard, self.picture.clone(), head.id().clone());
+        let (shard, mut watched, target) = (self.place.shard, self.peers.clone(), head.id().clone());
         (self.state.node.moving_to, self.state.node.moves_by_key) = (Some(to), way.is_none());
         self.mover.task = Some(tokio::spawn(async move {
             let work = async {
@@ -143,7 +144,7 @@ impl Agent {
             };
             // A target without power would leave a call waiting for long.
             let is_gone =
-                |picture: &Picture| Roster::new(picture.reports()).head(to).is_none_or(|head| *head.id() != target);
+                |peers: &PeerReports| Roster::new(peers.reports()).head(to).is_none_or(|head| *head.id() != target);
             tokio::select! {
                 outcome = work => outcome,
                 _ = watched.wait_for(is_gone) => anyhow::bail!("the master of shard {to} is gone"),
@@ -154,12 +155,12 @@ impl Agent {
 
     /// Finishes the move of those of our slots in which the master of shard `to` has keys.
     pub(super) async fn recover_move(&mut self, to: u32) -> anyhow::Result<()> {
-        let (picture, own) = (self.picture.borrow().clone(), self.state.node.view.own_slots());
+        let (peers, own) = (self.peers.borrow().clone(), self.state.node.view.own_slots());
         if own.is_empty() {
             return Ok(());
         }
-        let head = Roster::new(picture.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
-        let split = with_keys(&mut self.connect_to(head.id(), head.ip, PEER_PATIENCE).await?, &own).await?;
+        let head = Roster::new(peers.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
+        let split = with_keys(&mut self.connect_to(head.id(), head.ip, PEER_TIMEOUT).await?, &own).await?;
         if split.is_empty() { Ok(()) } else { self.start_move(split, to, true).await }
     }
 
@@ -173,7 +174,7 @@ impl Agent {
             token: self.server.token().clone(),
             replication_password: self.pod.password(InternalUser::Replication).to_owned(),
             own_report: self.publisher.subscribe(),
-            picture: self.picture.clone(),
+            peers: self.peers.clone(),
         }
     }
 
@@ -183,19 +184,19 @@ impl Agent {
         replica: Option<Peer<'_>>,
         open: Option<&Slots>,
     ) -> anyhow::Result<Transfer> {
-        let source = Server::connect(self.server.address, self.server.token(), PATIENCE);
-        let source = timeout(PEER_PATIENCE, source).await.context("its own server does not answer")??;
+        let source = Server::connect(self.server.address, self.server.token(), TIMEOUT);
+        let source = timeout(PEER_TIMEOUT, source).await.context("its own server does not answer")??;
         let source = End { id: self.state.node.view.id.clone(), server: source };
-        let target = End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, PATIENCE).await? };
+        let target = End { id: head.id().clone(), server: self.connect_to(head.id(), head.ip, TIMEOUT).await? };
         let mut transfer = Transfer { may_replace: open.is_some(), ..self.transfer_between(source, target, head.ip) };
         let target =
-            timeout(PEER_PATIENCE, transfer.target.server.replication()).await.context("the target is busy")??;
+            timeout(PEER_TIMEOUT, transfer.target.server.replication()).await.context("the target is busy")??;
         ensure!(head.describes(&target), "{} has just restarted", head.name());
         if let Some(replica) = replica {
-            transfer.copy = Some(self.connect_to(replica.id(), replica.ip, PATIENCE).await?);
+            transfer.copy = Some(self.connect_to(replica.id(), replica.ip, TIMEOUT).await?);
         }
         if let Some(slots) = open {
-            timeout(PEER_PATIENCE, transfer.open(slots)).await.context("a server is slow to open the slots")??;
+            timeout(PEER_TIMEOUT, transfer.open(slots)).await.context("a server is slow to open the slots")??;
             // The fence has stood in for the marks, and would now stop the move.
             self.server.run(&["CONFIG", "SET", "min-replicas-to-write", "0"]).await?;
         }

@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use redisop_topology::cluster::orders::Order;
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::requests::Lead;
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::requests::Promote;
 use tracing::info;
 
 use super::opening::Opening;
 use super::{Agent, QUICK_TICK};
 
-const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Agent {
     pub(super) async fn carry_out(&mut self, order: Order) -> anyhow::Result<()> {
@@ -19,10 +19,12 @@ impl Agent {
         match order {
             Order::Introduce(addresses) => self.pod.peer_hints.set(addresses),
             Order::Serve(slots) => self.serve(&slots).await?,
-            Order::Forget(ghosts) => {
-                for ghost in ghosts.iter().filter(|ghost| self.state.node.view.nodes.contains_key(ghost)) {
-                    info!(%ghost, "forgetting a node that is gone");
-                    self.server.run(&["CLUSTER", "FORGET", ghost.as_str()]).await?;
+            Order::Forget(stale_nodes) => {
+                for stale_node in
+                    stale_nodes.iter().filter(|stale_node| self.state.node.view.nodes.contains_key(stale_node))
+                {
+                    info!(%stale_node, "forgetting a node that is gone");
+                    self.server.run(&["CLUSTER", "FORGET", stale_node.as_str()]).await?;
                 }
             }
             Order::Move { slots, to } => self.start_move(slots, to, false).await?,
@@ -55,7 +57,7 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) async fn lead(&mut self, request: &Lead) -> anyhow::Result<u64> {
+    pub(super) async fn promote(&mut self, request: &Promote) -> anyhow::Result<u64> {
         ensure!(!self.state.is_stopping(), "the pod is stopping");
         info!(request.needs_votes, "taking the master's place");
         self.server.run(&["CLUSTER", "FAILOVER", if request.needs_votes { "FORCE" } else { "TAKEOVER" }]).await?;
@@ -64,10 +66,10 @@ impl Agent {
             self.observe().await;
             if self.state.node.view.me().is_some_and(|me| me.follows.is_none()) {
                 self.state.note_chosen();
-                self.keep_up().await;
-                return self.state.leads().context("another pod has come first");
+                self.reconcile().await;
+                return self.state.master_epoch().context("another pod has come first");
             }
-            ensure!(started.elapsed() < ELECTION_PATIENCE, "the masters have not voted for it");
+            ensure!(started.elapsed() < ELECTION_TIMEOUT, "the masters have not voted for it");
             tokio::time::sleep(QUICK_TICK).await;
         }
     }

@@ -2,8 +2,8 @@
 //!
 //! Before Redis 8.10 it does not find that out itself, and answers queries such as `TS.MRANGE` from one shard alone.
 
-use redisop_topology::cluster::view::{Node, View};
-use redisop_topology::server::ServerError;
+use redisop_client::server::ServerError;
+use redisop_protocol::cluster::view::{Node, View};
 use tracing::warn;
 
 use crate::local::LocalServer;

@@ -4,18 +4,18 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use futures::future::join_all;
-use redisop_conduct::ballot::{self, NoVotes, Voter};
-use redisop_conduct::lease;
-use redisop_conduct::voters::voter_id;
-use redisop_topology::picture::Picture;
-use redisop_topology::sentinel::Vote;
-use redisop_topology::server::{Server, ServerError};
+use redisop_client::server::{Server, ServerError};
+use redisop_failover::ballot::{self, NoVotes, Voter};
+use redisop_failover::lease;
+use redisop_failover::voters::voter_id;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::sentinel::Vote;
 
 use super::Agent;
 
 impl Agent {
     /// Returns an epoch that is higher than `above`. No Sentinel may name a master of a later epoch than `replaced`.
-    pub(super) async fn win_votes(&mut self, picture: &Picture, replaced: u64, above: u64) -> Result<u64, NoVotes> {
+    pub(super) async fn win_votes(&mut self, peers: &PeerReports, replaced: u64, above: u64) -> Result<u64, NoVotes> {
         let (settings, connections) = (&self.pod.settings, &self.sentinels);
         let me = &voter_id(settings, &self.pod.name);
         let canvass = async |ip: IpAddr, name: &str, named: IpAddr| {
@@ -26,9 +26,9 @@ impl Agent {
             Ok::<_, ServerError>(((ip, sentinel), Voter { id: voter_id(settings, name), last_vote, view }))
         };
         // A Sentinel that has died with the master's node would hold up the election until its call times out.
-        let has_expired = picture.sentinel_pods().any(|(_, _, sentinel)| sentinel.expired_lease == Some(replaced));
-        let is_alive = |ip: &IpAddr| picture.heard.get(ip).is_some_and(|at| at.elapsed() < lease::duration(settings));
-        let calls = picture
+        let has_expired = peers.sentinel_pods().any(|(_, _, sentinel)| sentinel.expired_lease == Some(replaced));
+        let is_alive = |ip: &IpAddr| peers.heard.get(ip).is_some_and(|at| at.elapsed() < lease::duration(settings));
+        let calls = peers
             .sentinel_pods()
             .filter(|(ip, ..)| !has_expired || is_alive(ip))
             .filter_map(|(ip, report, sentinel)| Some(canvass(ip, &report.pod, sentinel.server.running()?.master)));

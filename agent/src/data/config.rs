@@ -3,14 +3,15 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use redisop_api::names::REDIS_PORT;
-use redisop_api::redis::{ServerConfig, is_append_only};
-use redisop_conduct::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
-use redisop_topology::access::SourceLogin;
-use redisop_topology::settings::{DATA_DIR, InternalUser};
+use redisop_failover::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
+use redisop_protocol::access::SourceLogin;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::server_config::{ServerConfig, is_append_only};
+use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
-use super::folder::DataFolder;
+use super::directory::DataDirectory;
 use crate::acl::Logins;
 use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
@@ -49,7 +50,7 @@ pub fn link_settings(source: Option<&SourceLogin>, pod: &Pod) -> anyhow::Result<
 pub async fn prepare(
     pod: &Pod,
     settings: &ServerConfig,
-    folder: &DataFolder,
+    directory: &DataDirectory,
     upstream: Option<&Upstream>,
 ) -> anyhow::Result<Command> {
     let master = upstream.map(Upstream::address);
@@ -67,10 +68,10 @@ pub async fn prepare(
     }
     let path = pod::run_file("redis.conf");
     pod::write_private(&path, file.text())?;
-    folder.admit(&program.version, master.is_some())?;
-    folder.prepare(pod.settings.persists, is_append_only(settings)).await?;
+    directory.admit(&program.version, master.is_some())?;
+    directory.prepare(pod.settings.persists, is_append_only(settings)).await?;
     let mut command = program.command(&path);
-    folder.damage.read_log_of(&mut command)?;
+    directory.damage.read_log_of(&mut command)?;
     Ok(command)
 }
 
@@ -122,9 +123,9 @@ fn complete(
 
 #[cfg(test)]
 mod tests {
-    use redisop_topology::access::{Access, DEFAULT_USER, Login, hashed};
+    use redisop_protocol::access::{Access, DEFAULT_USER, Login};
+    use redisop_protocol::internal_passwords::{InternalPasswords, PasswordSet, hashed};
     use redisop_topology::fixtures::{Scene, data_ip};
-    use redisop_topology::internal_passwords::{InternalPasswords, PasswordSet};
 
     use super::*;
 

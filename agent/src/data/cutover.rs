@@ -3,18 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use redisop_api::names::REDIS_PORT;
-use redisop_conduct::data::Allegiance;
-use redisop_topology::info::Info;
-use redisop_topology::requests::Lead;
-use redisop_topology::transfer::CutOver;
+use redisop_failover::data::ReplicationSource;
+use redisop_protocol::info::Info;
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::requests::Promote;
+use redisop_protocol::transfer::CutOver;
 use tracing::info;
 
 use super::Agent;
 use crate::pod;
-use crate::source;
-use crate::source::redirect;
 use crate::source::seal::{self, Seal};
+use crate::source::{self, redirect};
 
 /// Before the source is closed, and again after, when its clients wait.
 const CATCH_UP: Duration = Duration::from_secs(2);
@@ -25,14 +24,14 @@ impl Agent {
     pub(super) async fn cut_over(&mut self, request: &CutOver) -> Result<Vec<String>> {
         let source = self.source().context("it knows of no source")?;
         let service = source::resolve(&self.pod.settings.instance.master_service(), REDIS_PORT).await?[0];
-        let picture = self.keep_up().await;
-        let ours = picture.data_pods().map(|(ip, ..)| ip).chain([self.pod.ip]).collect();
+        let peers = self.reconcile().await;
+        let ours = peers.data_pods().map(|(ip, ..)| ip).chain([self.pod.ip]).collect();
         let (own, theirs) =
             (pod::client_password()?.unwrap_or_default(), source.login.password.clone().unwrap_or_default());
         let password = (source.login.username.is_some() || own.trim_ascii_end() != theirs.as_bytes()).then_some(&*own);
 
         // The answer to an earlier try got lost.
-        if self.state.leads.is_some() {
+        if self.state.master_epoch.is_some() {
             if let Some(notes) = redirect::resume(&source, service, password).await? {
                 return Ok(notes);
             }
@@ -41,7 +40,10 @@ impl Agent {
             ensure!(is_closed, "it has a master of its own, and the source still takes writes; remove spec.replicaOf");
             return Ok(seal.finish(password).await);
         }
-        ensure!(self.state.allegiance(&picture) == Allegiance::Source, "the instance has had a master of its own");
+        ensure!(
+            self.state.replication_source(&peers) == ReplicationSource::Source,
+            "the instance has had a master of its own"
+        );
         if request.is_withdrawn {
             return seal::reopen(&source, &ours, service).await.map(|()| vec![]);
         }
@@ -60,7 +62,8 @@ impl Agent {
             }
         };
         // If this fails, the source stays closed, and the next try goes on from here.
-        self.lead(&Lead { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false }).await?;
+        self.promote(&Promote { position: None, above_epoch: 0, needs_votes: false, replaces: None, forced: false })
+            .await?;
         info!("has taken the source's place");
         Ok(seal.finish(password).await)
     }

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use redisop_api::redis::cannot_read;
-use redisop_conduct::data::Allegiance;
-use redisop_topology::info::Info;
-use redisop_topology::picture::Picture;
-use redisop_topology::transfer::SourceReport;
+use redisop_failover::data::ReplicationSource;
+use redisop_protocol::info::Info;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::transfer::SourceReport;
+use redisop_protocol::version::cannot_read;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
@@ -73,9 +73,9 @@ impl Agent {
         Some(Source { login: self.pod.access.outside.source.clone()?, trust: self.server.token().trust().cloned() })
     }
 
-    pub(super) async fn follow_source(&mut self, picture: &Picture) {
-        let allegiance = self.state.allegiance(picture);
-        let Some(source) = self.source().filter(|_| allegiance != Allegiance::Instance) else {
+    pub(super) async fn follow_source(&mut self, peers: &PeerReports) {
+        let replication_source = self.state.replication_source(peers);
+        let Some(source) = self.source().filter(|_| replication_source != ReplicationSource::Instance) else {
             (self.following.report, self.following.watch) = (None, None);
             if self.state.is_master()
                 && let Err(error) = self.leave_source().await
@@ -86,7 +86,7 @@ impl Agent {
         };
         let mut report = SourceReport::default();
         match self.following.sighting(&source) {
-            _ if allegiance == Allegiance::OwnData => report.trouble = Some(HAS_OWN_DATA.to_owned()),
+            _ if replication_source == ReplicationSource::OwnData => report.trouble = Some(HAS_OWN_DATA.to_owned()),
             None => {}
             Some(Err(trouble)) => report.trouble = Some(trouble),
             Some(Ok((address, theirs))) => {
@@ -108,7 +108,11 @@ impl Agent {
 
     async fn point_at(&mut self, upstream: Upstream) -> anyhow::Result<()> {
         if !self.child.is_running() && !self.state.is_stopping() {
-            ensure!(self.start(Some(upstream)).await, "{}", self.child.holdup().unwrap_or("the server did not start"));
+            ensure!(
+                self.start(Some(upstream)).await,
+                "{}",
+                self.child.start_blocker().unwrap_or("the server did not start")
+            );
         } else if let Upstream::Source(address, login) = &upstream
             && let Some(own) = self.state.server.running().filter(|own| !own.loading)
             && (self.following.applied.as_ref() != Some(&upstream) || !own.points_at(address.ip()))

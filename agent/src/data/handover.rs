@@ -7,14 +7,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use futures::future::{join_all, select_ok};
-use redisop_api::names::REDIS_PORT;
-use redisop_api::operation::Step;
-use redisop_conduct::ballot::NoVotes;
-use redisop_topology::candidate::{Unfit, candidates};
-use redisop_topology::picture::Picture;
-use redisop_topology::requests::{Announcement, HandOver, HandedOver, Member, Refusal};
-use redisop_topology::server::{AckPrompt, Server, ServerError};
-use redisop_topology::settings::Credential;
+use redisop_client::credential::Credential;
+use redisop_client::server::{AckPrompt, Server, ServerError};
+use redisop_failover::ballot::NoVotes;
+use redisop_failover::candidate::{Unfit, candidates};
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::{Announcement, HandOver, HandedOver, Member, TimedStep};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -23,7 +23,7 @@ use crate::local;
 
 /// A replica that takes longer than this to reach where the master just was would make the pause as long.
 pub const CATCH_UP: Duration = Duration::from_millis(300);
-const TARGET_PATIENCE: Duration = Duration::from_millis(500);
+const TARGET_TIMEOUT: Duration = Duration::from_millis(500);
 const FAILOVER_TIMEOUT: Duration = Duration::from_millis(500);
 /// The server's timeout does not cover a target that freezes after catching up. The abort must come well
 /// before Sentinels could take the pause for a failure, or it would race their failover.
@@ -55,7 +55,7 @@ enum Failure {
 }
 
 pub struct Stopwatch {
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimedStep>,
     since: Instant,
 }
 
@@ -66,7 +66,7 @@ impl Stopwatch {
 
     pub fn lap(&mut self, description: String) {
         let took = std::mem::replace(&mut self.since, Instant::now()).elapsed();
-        self.steps.push(Step { description, milliseconds: (took.as_secs_f64() * 1e4).round() / 10.0 });
+        self.steps.push(TimedStep { description, milliseconds: (took.as_secs_f64() * 1e4).round() / 10.0 });
     }
 }
 
@@ -101,32 +101,32 @@ impl Agent {
         let mut watch = Stopwatch::start();
         let (me, token) = (self.pod.ip, self.server.token().clone());
         // Tries can follow each other for seconds, and the fence must not wait for that.
-        let picture = self.keep_up().await;
+        let peers = self.reconcile().await;
         let led = self
             .state
-            .leads
+            .master_epoch
             .filter(|led| request.is_none_or(|request| request.epoch == *led))
             .ok_or(Failure::NotLeading)?;
         let master = self.server.connection().await?.replication().await?;
         let (wanted, among) = request.map_or((None, &[][..]), |request| (request.to.as_ref(), &request.among));
-        let fit = candidates(me, &master, wanted, among, &picture, &self.pod.settings).map_err(Failure::NoCandidate)?;
+        let fit = candidates(me, &master, wanted, among, &peers, &self.pod.settings).map_err(Failure::NoCandidate)?;
         // The first to catch up is the one with the least lag.
         let races = fit.into_iter().map(|member| Box::pin(catch_up(member, master.offset, &token)));
         let ((target, mut prompt), _) = select_ok(races).await?;
         watch.lap(format!("checked that {} is in sync", target.pod));
 
-        let epoch = self.win_votes(&picture, led, picture.highest_epoch().max(led)).await?;
+        let epoch = self.win_votes(&peers, led, peers.highest_epoch().max(led)).await?;
         watch.lap(format!("won the Sentinels' votes for epoch {epoch}"));
 
         let handover = Announcement { epoch, from: me, to: target.ip, deadline: DEADLINE };
         self.state.note_outgoing(handover.clone());
-        let mut outcome = self.announce(&handover, &target, &picture).await;
+        let mut outcome = self.announce(&handover, &target, &peers).await;
         if outcome.is_ok() {
             watch.lap("told the replicas".into());
             // Giving up on a `FAILOVER` that waits behind a slow command would not take it back.
-            self.server.set_patience(DEADLINE);
+            self.server.set_timeout(DEADLINE);
             outcome = self.switch(&target, &mut prompt).await;
-            self.server.set_patience(local::PATIENCE);
+            self.server.set_timeout(local::TIMEOUT);
         }
         // This publishes how it ended, which is the others' cue.
         self.observe().await;
@@ -138,8 +138,8 @@ impl Agent {
 
         // A target that dies now is replaced by this pod, and the wait must not hold that up.
         let has_ended =
-            |now: &Picture| is_known(now, target.ip, epoch) || now.data(target.ip).is_none_or(|data| !data.synced);
-        let outcome = timeout(CONFIRM_WITHIN, self.picture.wait_for(has_ended)).await;
+            |now: &PeerReports| is_known(now, target.ip, epoch) || now.data(target.ip).is_none_or(|data| !data.synced);
+        let outcome = timeout(CONFIRM_WITHIN, self.peers.wait_for(has_ended)).await;
         let is_confirmed = outcome.is_ok_and(|now| now.is_ok_and(|now| is_known(&now, target.ip, epoch)));
         watch.lap(
             if is_confirmed { "saw the Sentinels follow" } else { "gave up waiting for the Sentinels to follow" }
@@ -150,15 +150,15 @@ impl Agent {
     }
 
     /// Only the target must listen. A bystander that does not is unlikely to be promoted either.
-    async fn announce(&self, handover: &Announcement, target: &Member, picture: &Picture) -> Result<(), Failure> {
+    async fn announce(&self, handover: &Announcement, target: &Member, peers: &PeerReports) -> Result<(), Failure> {
         let tell = |ip: IpAddr| self.client.call(ip, self.server.token(), handover);
-        let bystanders = picture.data_pods().map(|(ip, ..)| ip).filter(|ip| ![handover.from, handover.to].contains(ip));
+        let bystanders = peers.data_pods().map(|(ip, ..)| ip).filter(|ip| ![handover.from, handover.to].contains(ip));
         let (accepted, _) = tokio::join!(tell(target.ip), join_all(bystanders.map(tell)));
         accepted.map_err(|error| Failure::NotAccepted(target.pod.clone(), error.to_string()))
     }
 
     async fn switch(&mut self, target: &Member, prompt: &mut AckPrompt) -> Result<(), Failure> {
-        self.listener.close(&mut self.server, self.admitter.clients()).await?;
+        self.listener.close(&mut self.server, self.access_sync.clients()).await?;
         let server = self.server.connection().await?;
         let (ip, port, limit) =
             (target.ip.to_string(), REDIS_PORT.to_string(), FAILOVER_TIMEOUT.as_millis().to_string());
@@ -183,12 +183,12 @@ impl Agent {
 async fn catch_up(member: Member, offset: u64, token: &Credential) -> Result<(Member, AckPrompt), Failure> {
     let address = SocketAddr::new(member.ip, REDIS_PORT);
     let silent = |error: ServerError| Failure::TargetSilent(member.pod.clone(), error);
-    let mut server = Server::connect(address, token, TARGET_PATIENCE).await.map_err(silent)?;
+    let mut server = Server::connect(address, token, TARGET_TIMEOUT).await.map_err(silent)?;
     let started = Instant::now();
     loop {
         let behind = offset.saturating_sub(server.replication().await.map_err(silent)?.offset);
         if behind == 0 {
-            let prompt = AckPrompt::connect(address, token, TARGET_PATIENCE).await.map_err(silent)?;
+            let prompt = AckPrompt::connect(address, token, TARGET_TIMEOUT).await.map_err(silent)?;
             return Ok((member, prompt));
         }
         if started.elapsed() > CATCH_UP {
@@ -198,9 +198,9 @@ async fn catch_up(member: Member, offset: u64, token: &Credential) -> Result<(Me
     }
 }
 
-fn is_known(picture: &Picture, master: IpAddr, epoch: u64) -> bool {
+fn is_known(peers: &PeerReports, master: IpAddr, epoch: u64) -> bool {
     // A target that was stopping too may have passed the role on already.
     let has_led =
-        picture.leader().is_some_and(|leader| leader.epoch > epoch || (leader.ip, leader.epoch) == (master, epoch));
-    has_led && picture.running_sentinels().all(|(_, view)| view.epoch >= epoch)
+        peers.named_master().is_some_and(|leader| leader.epoch > epoch || (leader.ip, leader.epoch) == (master, epoch));
+    has_led && peers.running_sentinels().all(|(_, view)| view.epoch >= epoch)
 }

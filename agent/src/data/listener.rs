@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_topology::server::ServerError;
+use redisop_client::server::ServerError;
 
 use crate::local::LocalServer;
 

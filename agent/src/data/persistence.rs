@@ -4,13 +4,13 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_topology::info::Info;
+use redisop_protocol::info::Info;
 
 /// A disk that fails would otherwise have the server fork without a break.
 const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum PersistenceStep {
     StartAppending,
     TakeSnapshot,
     StopAppending,
@@ -26,24 +26,24 @@ pub struct Switch {
 
 impl Switch {
     /// `has_aof` says whether the data folder holds a complete append-only file.
-    pub fn step(&mut self, wants_aof: bool, has_aof: bool, info: &Info, now: Instant) -> Step {
+    pub fn step(&mut self, wants_aof: bool, has_aof: bool, info: &Info, now: Instant) -> PersistenceStep {
         let step = match (wants_aof, self.asked) {
-            _ if wants_aof == has_aof && wants_aof == info.appending => Step::Done,
+            _ if wants_aof == has_aof && wants_aof == info.appending => PersistenceStep::Done,
             // A replica stops appending while it loads what its master sent.
-            _ if info.loading || info.syncing => Step::Wait,
-            (false, _) if !has_aof => Step::StopAppending,
-            _ if info.rewriting_aof => Step::Wait,
+            _ if info.loading || info.syncing => PersistenceStep::Wait,
+            (false, _) if !has_aof => PersistenceStep::StopAppending,
+            _ if info.rewriting_aof => PersistenceStep::Wait,
             // It appends to a file that has been given up.
-            (true, _) if info.appending => Step::StopAppending,
-            (true, _) => Step::StartAppending,
-            _ if info.saving => Step::Wait,
-            (false, Some((before, _))) if info.saved_at > before => Step::StopAppending,
-            (false, Some((_, at))) if now - at < BETWEEN_SNAPSHOTS => Step::Wait,
-            (false, _) => Step::TakeSnapshot,
+            (true, _) if info.appending => PersistenceStep::StopAppending,
+            (true, _) => PersistenceStep::StartAppending,
+            _ if info.saving => PersistenceStep::Wait,
+            (false, Some((before, _))) if info.saved_at > before => PersistenceStep::StopAppending,
+            (false, Some((_, at))) if now - at < BETWEEN_SNAPSHOTS => PersistenceStep::Wait,
+            (false, _) => PersistenceStep::TakeSnapshot,
         };
         self.asked = match step {
-            Step::TakeSnapshot => Some((info.saved_at, now)),
-            Step::Wait if !wants_aof => self.asked,
+            PersistenceStep::TakeSnapshot => Some((info.saved_at, now)),
+            PersistenceStep::Wait if !wants_aof => self.asked,
             _ => None,
         };
         step
@@ -58,9 +58,12 @@ mod tests {
     fn the_append_only_file_counts_once_it_is_written() {
         let step = |wants: bool, has: bool, info: &Info| Switch::default().step(wants, has, info, Instant::now());
         let rewriting = Info { appending: true, rewriting_aof: true, ..Info::default() };
-        assert_eq!(step(true, false, &Info::default()), Step::StartAppending);
-        assert_eq!([step(true, false, &rewriting), step(true, true, &rewriting)], [Step::Wait, Step::Done]);
-        assert_eq!(step(false, false, &rewriting), Step::StopAppending, "a switch can be taken back");
+        assert_eq!(step(true, false, &Info::default()), PersistenceStep::StartAppending);
+        assert_eq!(
+            [step(true, false, &rewriting), step(true, true, &rewriting)],
+            [PersistenceStep::Wait, PersistenceStep::Done]
+        );
+        assert_eq!(step(false, false, &rewriting), PersistenceStep::StopAppending, "a switch can be taken back");
     }
 
     #[test]
@@ -70,9 +73,9 @@ mod tests {
             let info = Info { appending: true, saved_at, saving, ..Info::default() };
             switch.step(false, true, &info, now + Duration::from_secs(seconds))
         };
-        assert_eq!(step(100, false, 0), Step::TakeSnapshot);
-        assert_eq!([step(100, true, 0), step(100, false, 1)], [Step::Wait, Step::Wait]);
-        assert_eq!(step(100, false, 2), Step::TakeSnapshot);
-        assert_eq!(step(103, false, 3), Step::StopAppending);
+        assert_eq!(step(100, false, 0), PersistenceStep::TakeSnapshot);
+        assert_eq!([step(100, true, 0), step(100, false, 1)], [PersistenceStep::Wait, PersistenceStep::Wait]);
+        assert_eq!(step(100, false, 2), PersistenceStep::TakeSnapshot);
+        assert_eq!(step(103, false, 3), PersistenceStep::StopAppending);
     }
 }

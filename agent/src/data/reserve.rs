@@ -5,10 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use redisop_api::names::SENTINEL_PORT;
-use redisop_topology::picture::Picture;
-use redisop_topology::server::{Server, ServerError};
-use redisop_topology::settings::Credential;
+use redisop_client::credential::Credential;
+use redisop_client::server::{Server, ServerError};
+use redisop_protocol::names::SENTINEL_PORT;
+use redisop_protocol::peer_reports::PeerReports;
 use tokio::sync::{Mutex, watch};
 
 const CALL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -22,9 +22,9 @@ pub struct SentinelConnections {
 
 impl SentinelConnections {
     /// Starts a task that keeps the reserve filled.
-    pub fn start(token: Credential, picture: watch::Receiver<Picture>) -> Self {
+    pub fn start(token: Credential, peers: watch::Receiver<PeerReports>) -> Self {
         let connections = Self { token, reserve: Arc::default() };
-        tokio::spawn(connections.clone().keep_filled(picture));
+        tokio::spawn(connections.clone().keep_filled(peers));
         connections
     }
 
@@ -47,9 +47,9 @@ impl SentinelConnections {
         Server::connect(SocketAddr::new(ip, SENTINEL_PORT), &self.token, CALL_TIMEOUT).await
     }
 
-    async fn keep_filled(self, picture: watch::Receiver<Picture>) {
+    async fn keep_filled(self, peers: watch::Receiver<PeerReports>) {
         loop {
-            let sentinels: Vec<IpAddr> = picture.borrow().sentinel_pods().map(|(ip, ..)| ip).collect();
+            let sentinels: Vec<IpAddr> = peers.borrow().sentinel_pods().map(|(ip, ..)| ip).collect();
             self.reserve.lock().await.retain(|ip, connection| sentinels.contains(ip) && connection.is_open());
             for ip in sentinels {
                 let is_missing = !self.reserve.lock().await.contains_key(&ip);

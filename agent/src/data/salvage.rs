@@ -5,11 +5,11 @@ use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use redisop_api::names::REDIS_PORT;
-use redisop_topology::settings::DATA_DIR;
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::settings::DATA_DIR;
 use tokio::io::AsyncWriteExt;
 
-use super::folder;
+use super::directory;
 use crate::program::Program;
 
 /// Cuts an append-only file off before its first invalid command.
@@ -37,7 +37,7 @@ pub async fn truncate_aof(file: &Path) -> anyhow::Result<()> {
 /// Moves all that a server would start from.
 pub fn set_data_aside() -> anyhow::Result<()> {
     let directory = new_directory()?;
-    folder::move_data_files(Path::new(DATA_DIR), &directory)?;
+    directory::move_data_files(Path::new(DATA_DIR), &directory)?;
     println!("The files are in {}", directory.display());
     Ok(())
 }

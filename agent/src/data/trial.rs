@@ -9,15 +9,15 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use redisop_api::redis::ServerConfig;
-use redisop_topology::report::Rejection;
-use redisop_topology::server::Server;
+use redisop_client::server::Server;
+use redisop_protocol::report::Rejection;
+use redisop_protocol::server_config::ServerConfig;
 
 use super::config;
 use crate::program::Program;
 use crate::{modules, pod};
 
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 const SCRATCH_BUS_PORT: &str = "16381";
 
 pub struct Vetted {
@@ -63,12 +63,14 @@ pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>, is_cluster:
 }
 
 async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_cluster: bool) -> anyhow::Result<Outcome> {
-    let folder = pod::run_file("trial");
-    let _ = std::fs::remove_dir_all(&folder);
-    std::fs::create_dir(&folder).context("cannot make a folder for the scratch server")?;
-    let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| folder.join(name));
+    let directory = pod::run_file("trial");
+    let _ = std::fs::remove_dir_all(&directory);
+    std::fs::create_dir(&directory).context("cannot make a folder for the scratch server")?;
+    let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| directory.join(name));
     let mut file = config::users_part(settings, &modules::bundled());
-    file.line(["port", "0"]).line(["dir", &folder.to_string_lossy()]).line(["unixsocket", &socket.to_string_lossy()]);
+    file.line(["port", "0"])
+        .line(["dir", &directory.to_string_lossy()])
+        .line(["unixsocket", &socket.to_string_lossy()]);
     if is_cluster {
         // RediSearch has some settings only in cluster mode. The bus needs a port, and nobody must reach it.
         file.line(["cluster-enabled", "yes"]).line(["cluster-port", SCRATCH_BUS_PORT]).line(["bind", "127.0.0.1"]);
@@ -80,7 +82,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_clus
     let mut child =
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).kill_on_drop(true).spawn()?;
     let started = Instant::now();
-    while started.elapsed() < PATIENCE {
+    while started.elapsed() < TIMEOUT {
         if child.try_wait()?.is_some() {
             return Ok(Err(reason_in(&std::fs::read_to_string(&log).unwrap_or_default())));
         }
@@ -94,7 +96,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_clus
 }
 
 async fn read_values(socket: &Path, names: &[&str]) -> Option<HashMap<String, String>> {
-    Server::connect_unix(socket, PATIENCE).await.ok()?.config(names).await.ok()
+    Server::connect_unix(socket, TIMEOUT).await.ok()?.config(names).await.ok()
 }
 
 /// Returns why the server has not started. Redis 8 blames a missing module for any setting that it does not know.

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use redisop_api::redis::{ServerConfig, is_append_only, takes_snapshots};
-use redisop_topology::info::Info;
-use redisop_topology::report::{Rejection, SettingsReport};
-use redisop_topology::server::ServerError;
+use redisop_client::server::ServerError;
+use redisop_protocol::info::Info;
+use redisop_protocol::report::{Rejection, SettingsReport};
+use redisop_protocol::server_config::{ServerConfig, is_append_only, takes_snapshots};
 use tokio::task::JoinHandle;
 use tracing::{info, warn};
 
-use super::folder::DataFolder;
-use super::persistence::{Step, Switch};
+use super::directory::DataDirectory;
+use super::persistence::{PersistenceStep, Switch};
 use super::trial::{self, Vetted};
 use crate::local::LocalServer;
 use crate::pod::Pod;
@@ -43,8 +43,8 @@ enum Change {
 }
 
 impl Tuner {
-    pub fn new(folder: &DataFolder) -> Self {
-        Self { running: folder.last_settings(), ..Self::default() }
+    pub fn new(directory: &DataDirectory) -> Self {
+        Self { running: directory.last_settings(), ..Self::default() }
     }
 
     pub fn report(&self) -> SettingsReport {
@@ -89,14 +89,14 @@ impl Tuner {
     }
 
     /// The settings for a server that is about to start.
-    pub async fn for_start(&mut self, pod: &Pod, folder: &DataFolder) -> ServerConfig {
+    pub async fn for_start(&mut self, pod: &Pod, directory: &DataDirectory) -> ServerConfig {
         self.collect().await;
         self.vet(pod).await;
         self.collect().await;
         let wanted = pod.server_config();
         // Where no trial can be run, the server's own start is the trial.
         self.running = self.vetted_for(&wanted).map_or(wanted.clone(), |vetted| vetted.accepted.clone());
-        if pod.settings.persists && folder.has_aof() {
+        if pod.settings.persists && directory.has_aof() {
             // It holds the data, and would be passed over. The switch is made once it is loaded.
             self.running.insert(APPEND_ONLY.into(), vec!["yes".into()]);
         }
@@ -110,7 +110,7 @@ impl Tuner {
         pod: &Pod,
         server: &mut LocalServer,
         info: &Info,
-        folder: &DataFolder,
+        directory: &DataDirectory,
     ) -> anyhow::Result<()> {
         let wanted = pod.server_config();
         if self.handled.as_ref() == Some(&wanted) {
@@ -120,8 +120,8 @@ impl Tuner {
         let Some((_, vetted)) = self.vetted.as_ref().filter(|(tried, _)| *tried == wanted) else { return Ok(()) };
         self.handled = None;
         let may_not_save = vetted.rejected.iter().any(|rejection| rejection.is_of("save"));
-        let wants_aof = is_append_only(&wanted) || (may_not_save && folder.has_aof());
-        let step = self.switch.step(wants_aof, folder.has_aof(), info, Instant::now());
+        let wants_aof = is_append_only(&wanted) || (may_not_save && directory.has_aof());
+        let step = self.switch.step(wants_aof, directory.has_aof(), info, Instant::now());
         let mut report = SettingsReport { rejected: vetted.rejected.clone(), ..SettingsReport::default() };
 
         if EVICTION.iter().all(|name| self.running.get(*name) != vetted.accepted.get(*name))
@@ -132,7 +132,7 @@ impl Tuner {
         let names: BTreeSet<String> = self.running.keys().chain(vetted.accepted.keys()).cloned().collect();
         for name in names.into_iter().filter(|name| name != APPEND_ONLY) {
             let lines = vetted.accepted.get(&name);
-            let protects_the_switch = name == "save" && wants_aof && step != Step::Done;
+            let protects_the_switch = name == "save" && wants_aof && step != PersistenceStep::Done;
             if self.running.get(&name) == lines || protects_the_switch {
                 continue;
             }
@@ -145,30 +145,30 @@ impl Tuner {
         }
 
         match step {
-            Step::Wait => return Ok(()),
-            Step::TakeSnapshot => return Ok(server.run(&["BGSAVE"]).await?),
-            Step::StartAppending => return Ok(server.run(&["CONFIG", "SET", APPEND_ONLY, "yes"]).await?),
-            Step::StopAppending => {
+            PersistenceStep::Wait => return Ok(()),
+            PersistenceStep::TakeSnapshot => return Ok(server.run(&["BGSAVE"]).await?),
+            PersistenceStep::StartAppending => return Ok(server.run(&["CONFIG", "SET", APPEND_ONLY, "yes"]).await?),
+            PersistenceStep::StopAppending => {
                 // First, so that a file which has stopped growing is never taken for the data.
-                folder.drop_aof()?;
+                directory.drop_aof()?;
                 server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
                 // A rewrite may have ended in between.
-                return folder.drop_aof();
+                return directory.drop_aof();
             }
-            Step::Done => {}
+            PersistenceStep::Done => {}
         }
         self.running.insert(APPEND_ONLY.into(), vec![if wants_aof { "yes" } else { "no" }.into()]);
         self.report = SettingsReport { revision: pod.settings.revision.clone(), ..report };
         self.handled = Some(wanted);
-        folder.keep_settings(&self.running)
+        directory.keep_settings(&self.running)
     }
 
     /// A server refuses to stop while it writes its first append-only file, and would not get to its snapshot.
-    pub async fn abandon_switch(&self, server: &mut LocalServer, info: &Info, folder: &DataFolder) {
-        if info.appending && !folder.has_aof() && takes_snapshots(&self.running) {
+    pub async fn abandon_switch(&self, server: &mut LocalServer, info: &Info, directory: &DataDirectory) {
+        if info.appending && !directory.has_aof() && takes_snapshots(&self.running) {
             let outcome = async {
                 server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
-                folder.drop_aof()
+                directory.drop_aof()
             };
             if let Err(error) = outcome.await {
                 warn!("cannot give up the append-only file: {error:#}");

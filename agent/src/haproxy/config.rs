@@ -3,9 +3,8 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use redisop_api::duration::LONGEST;
-use redisop_api::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
-use redisop_api::redis::HaproxyTuning;
+use redisop_protocol::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
+use redisop_protocol::settings::{HaproxyTuning, LONGEST_TIMEOUT};
 use tokio::process::Command;
 
 use crate::pod;
@@ -123,6 +122,6 @@ defaults
         client = tuning.client_timeout.as_millis(),
         server = tuning.server_timeout.as_millis(),
         // HAProxy has no way to say "never" here.
-        tunnel = tuning.tunnel_timeout.unwrap_or(LONGEST).as_millis(),
+        tunnel = tuning.tunnel_timeout.unwrap_or(LONGEST_TIMEOUT).as_millis(),
     )
 }

@@ -11,7 +11,7 @@ use tokio::net::UnixStream;
 
 use super::config::{self, BACKEND, SERVER};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Closes every session to the earlier target, puts the route in effect, and checks that it took.
 pub async fn steer(generation: u32, backend: &str, name: &str, route: Option<IpAddr>) -> anyhow::Result<()> {
@@ -36,7 +36,7 @@ async fn run_and_confirm(
     route: Option<IpAddr>,
 ) -> anyhow::Result<()> {
     commands.push(format!("show servers state {backend}"));
-    let reply = tokio::time::timeout(PATIENCE, ask(generation, &commands.join("; "))).await.context("no answer")??;
+    let reply = tokio::time::timeout(TIMEOUT, ask(generation, &commands.join("; "))).await.context("no answer")??;
     ensure!(target_in(&reply, name) == Some(route), "HAProxy answered {reply:?}");
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use redisop_api::redis::HaproxyTuning;
+use redisop_protocol::settings::HaproxyTuning;
 use tokio::time::{sleep, timeout};
 
 use super::config::{self, BACKEND, Config, READ_BACKEND, Readers, SERVER};

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use redisop_api::nfs::{Access, Export};
-use redisop_topology::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
+use redisop_protocol::nfs::{Access, EXPORTS_DIR, Export, NfsSettings, RECOVERY_DIR};
 
 use super::probe;
 
@@ -82,8 +81,8 @@ fn quoted(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use redisop_api::findings::Findings;
-    use redisop_api::names::InstanceName;
     use redisop_api::nfs::Server;
+    use redisop_protocol::names::InstanceName;
     use serde_json::json;
 
     use super::*;

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use redisop_api::nfs::{Access, Export};
+use redisop_protocol::nfs::{Access, Export};
 use tracing::info;
 
 /// With the sticky bit, a client cannot rename or remove what others have made, such as a provisioned volume.

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use redisop_api::nfs::Export;
+use redisop_protocol::nfs::Export;
 use ring::digest::{SHA256, digest};
 
 const LEDGER_FILE: &str = "export-ids.json";
@@ -16,15 +16,15 @@ type Ledger = BTreeMap<String, u16>;
 
 /// New ids are on the disk before they are returned.
 pub fn number<'a>(
-    folder: &Path,
+    directory: &Path,
     exports: impl Iterator<Item = &'a Export>,
 ) -> anyhow::Result<BTreeMap<u16, &'a Export>> {
-    let path = folder.join(LEDGER_FILE);
+    let path = directory.join(LEDGER_FILE);
     let mut ledger = read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let known = ledger.len();
     let numbered = exports.map(|export| Some((id_of(&mut ledger, &export.claim)?, export))).collect::<Option<_>>();
     if ledger.len() > known {
-        write(folder, &path, &ledger).with_context(|| format!("cannot write {}", path.display()))?;
+        write(directory, &path, &ledger).with_context(|| format!("cannot write {}", path.display()))?;
     }
     numbered.context("every export id has been used; move the exports to a new server")
 }
@@ -47,18 +47,18 @@ fn read(path: &Path) -> anyhow::Result<Ledger> {
     }
 }
 
-fn write(folder: &Path, path: &Path, ledger: &Ledger) -> anyhow::Result<()> {
+fn write(directory: &Path, path: &Path, ledger: &Ledger) -> anyhow::Result<()> {
     let fresh = path.with_extension("new");
     let mut file = File::create(&fresh)?;
     file.write_all(&serde_json::to_vec(ledger)?)?;
     file.sync_all()?;
     std::fs::rename(fresh, path)?;
-    Ok(File::open(folder)?.sync_all()?)
+    Ok(File::open(directory)?.sync_all()?)
 }
 
 #[cfg(test)]
 mod tests {
-    use redisop_api::nfs::Access;
+    use redisop_protocol::nfs::Access;
 
     use super::*;
 
@@ -71,20 +71,20 @@ mod tests {
         let first_choices: BTreeSet<_> = exports.iter().map(|each| id_of(&mut Ledger::new(), &each.claim)).collect();
         assert!(first_choices.len() < exports.len(), "some want the same id");
 
-        let folder = tempfile::tempdir().unwrap();
-        let in_turn = exports.chunks(100).flat_map(|some| number(folder.path(), some.iter()).unwrap());
+        let directory = tempfile::tempdir().unwrap();
+        let in_turn = exports.chunks(100).flat_map(|some| number(directory.path(), some.iter()).unwrap());
         let in_turn: BTreeMap<u16, &Export> = in_turn.collect();
         assert_eq!(in_turn.len(), exports.len());
-        assert_eq!(number(folder.path(), exports.iter().rev()).unwrap(), in_turn);
+        assert_eq!(number(directory.path(), exports.iter().rev()).unwrap(), in_turn);
     }
 
     #[test]
     fn a_ledger_in_format_1_keeps_its_ids() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("export-ids.json"), r#"{"data":14959,"removed":14958}"#).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("export-ids.json"), r#"{"data":14959,"removed":14958}"#).unwrap();
         let access = Access { mode: String::new(), squash: String::new() };
         let export = Export { name: String::new(), claim: "data".into(), access, groups: vec![] };
-        assert_eq!(number(folder.path(), [&export].into_iter()).unwrap(), BTreeMap::from([(14959, &export)]));
+        assert_eq!(number(directory.path(), [&export].into_iter()).unwrap(), BTreeMap::from([(14959, &export)]));
     }
 
     /// Handles that clients hold depend on it.

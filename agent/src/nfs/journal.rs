@@ -49,12 +49,12 @@ impl Journal {
     }
 
     /// The first complaint about the export of this folder, on these lines of the config.
-    pub fn fault(&self, folder: &str, lines: &Range<usize>) -> Option<String> {
+    pub fn fault(&self, directory: &str, lines: &Range<usize>) -> Option<String> {
         let about_it = |complaint: &String| match config_error(complaint) {
             // Ganesha adds a count of all errors, at the line of whichever export came last.
             Some((_, text)) if text.contains("errors found block") => None,
             Some((line, text)) => lines.contains(&line).then(|| text.to_owned()),
-            None => complaint.split([' ', '(', ')', ',', '=']).any(|word| word == folder).then(|| complaint.clone()),
+            None => complaint.split([' ', '(', ')', ',', '=']).any(|word| word == directory).then(|| complaint.clone()),
         };
         self.complaints.iter().find_map(about_it)
     }

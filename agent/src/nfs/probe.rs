@@ -4,14 +4,14 @@ use std::io::{Error, ErrorKind, Result};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use redisop_api::names::NFS_PORT;
+use redisop_protocol::names::NFS_PORT;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
 /// Every export lets this address see attributes. Port-forwards and sidecars come from other loopback addresses.
 pub const SOURCE: Ipv4Addr = Ipv4Addr::new(127, 83, 79, 1);
 pub const OK: u32 = 0;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const LAST_FRAGMENT: u32 = 1 << 31;
 const LARGEST_REPLY: u32 = 4096;
 
@@ -37,7 +37,7 @@ impl Probe {
             self.stream = Some(stream);
             Ok(status)
         };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        tokio::time::timeout(TIMEOUT, exchange).await?
     }
 }
 

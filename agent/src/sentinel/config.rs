@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use redisop_api::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_api::redis::SentinelTuning;
-use redisop_conduct::sentinel::{Start, tuning};
-use redisop_conduct::voters::voter_id;
-use redisop_topology::settings::{InternalUser, RUN_DIR};
+use redisop_failover::sentinel::{Start, tuning};
+use redisop_failover::voters::voter_id;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT};
+use redisop_protocol::sentinel::SentinelTuning;
+use redisop_protocol::settings::RUN_DIR;
 use tokio::process::Command;
 
+use crate::access_sync::AccessSync;
 use crate::acl::{Host, Logins};
-use crate::admitter::Admitter;
 use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
 use crate::tls;
@@ -19,13 +20,13 @@ fn path() -> PathBuf {
     pod::run_file("sentinel.conf")
 }
 
-pub async fn prepare(pod: &Pod, start: &Start, admitter: &mut Admitter) -> anyhow::Result<Command> {
+pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
     let (program, logins) = (Program::find().await?, Logins::of(pod));
     let (mut file, host) = (render(pod, start), Host::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
     tls::listen(pod.tls.as_ref(), SENTINEL_PORT, &mut file)?;
     logins.write_for_sentinel(host, &mut file);
-    admitter.note_start(pod, host);
+    access_sync.note_start(pod, host);
     pod::write_private(&path(), file.text())?;
     let mut command = program.command(&path());
     command.arg("--sentinel");

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use redis::cmd;
-use redisop_topology::server::Server;
+use redisop_client::server::Server;
 
 use super::{Source, entry, named_by};
 

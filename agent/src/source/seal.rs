@@ -7,8 +7,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use redisop_topology::info::Info;
-use redisop_topology::server::{Server, ServerError};
+use redisop_client::server::{Server, ServerError};
+use redisop_protocol::info::Info;
 
 use super::{Master, Source, entry, members, named_by, redirect, resolve};
 

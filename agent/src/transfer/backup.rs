@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use object_store::{ObjectStoreExt, WriteMultipart};
-use redisop_topology::backup::{self, Content, INDEX_FILE, Index};
+use redisop_protocol::backup::{self, Content, INDEX_FILE, Index};
 use tracing::warn;
 
 use super::store::{Bucket, ask};
@@ -55,19 +55,19 @@ pub async fn commit(job: &Job, bucket: &Bucket, index: &Index, keep: u32) -> Res
 }
 
 async fn prune(bucket: &Bucket, newest: &Index, keep: u32) -> Result<()> {
-    let folders = bucket.folders().await?;
+    let directories = bucket.directories().await?;
     let is_listed = |name: &&String| *name == INDEX_FILE || newest.files.iter().any(|file| file.name == **name);
-    for file in folders.get(&newest.id).into_iter().flat_map(BTreeMap::keys).filter(|name| !is_listed(name)) {
+    for file in directories.get(&newest.id).into_iter().flat_map(BTreeMap::keys).filter(|name| !is_listed(name)) {
         bucket.remove(&newest.id, file).await?;
     }
-    let complete = folders
+    let complete = directories
         .iter()
         .map(|(id, files)| (id.clone(), files.contains_key(INDEX_FILE).then(|| files.values().sum())))
         .collect();
     for id in backup::expired(&complete, &newest.id, keep) {
         // First, so that what is left halfway does not look like a backup.
         bucket.remove(id, INDEX_FILE).await?;
-        for file in folders.get(id).into_iter().flat_map(BTreeMap::keys).filter(|file| *file != INDEX_FILE) {
+        for file in directories.get(id).into_iter().flat_map(BTreeMap::keys).filter(|file| *file != INDEX_FILE) {
             bucket.remove(id, file).await?;
         }
     }
@@ -75,7 +75,7 @@ async fn prune(bucket: &Bucket, newest: &Index, keep: u32) -> Result<()> {
 }
 
 pub async fn discard(bucket: &Bucket, backup: &str) -> Result<()> {
-    let files = bucket.folders().await?.remove(backup).unwrap_or_default();
+    let files = bucket.directories().await?.remove(backup).unwrap_or_default();
     ensure!(!files.contains_key(INDEX_FILE), "that backup is complete");
     for file in files.into_keys() {
         bucket.remove(backup, &file).await?;

@@ -11,12 +11,12 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody, HttpResponse, HttpResponseBody,
     HttpService,
 };
-use redisop_topology::tls;
+use redisop_client::tls;
 use rustls::{ClientConfig, RootCertStore};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Until the answer begins, so it covers sending a part.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(45);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Debug)]
 pub struct Connector(Client<HttpsConnector<connect::HttpConnector>, HttpRequestBody>);
@@ -30,7 +30,7 @@ impl Connector {
         let mut plain = connect::HttpConnector::new();
         plain.enforce_http(false);
         plain.set_nodelay(true);
-        plain.set_connect_timeout(Some(CONNECT_PATIENCE));
+        plain.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let secure =
             HttpsConnectorBuilder::new().with_tls_config(config.with_root_certificates(roots).with_no_client_auth());
         Ok(Self(
@@ -48,7 +48,7 @@ impl HttpConnector for Connector {
 #[async_trait::async_trait]
 impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let answer = tokio::time::timeout(REQUEST_PATIENCE, self.0.request(request)).await;
+        let answer = tokio::time::timeout(REQUEST_TIMEOUT, self.0.request(request)).await;
         let response = answer.map_err(|error| HttpError::new(HttpErrorKind::Timeout, error))?.map_err(|error| {
             HttpError::new(if error.is_connect() { HttpErrorKind::Connect } else { HttpErrorKind::Interrupted }, error)
         })?;

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::is_plain_word;
-use redisop_topology::settings::DATA_DIR;
+use redisop_protocol::names::is_plain_word;
+use redisop_protocol::settings::DATA_DIR;
 
 use super::snapshot;
 use crate::data::fetched::UPLOAD_DIR;
@@ -26,11 +26,11 @@ pub async fn send(pod: &Pod) -> Result<()> {
 /// Stores the standard input for a restore, which checks it.
 pub fn receive(name: &str) -> Result<()> {
     ensure!(is_plain_word(name) && !name.starts_with('.'), "this is not the name of a file");
-    let folder = Path::new(DATA_DIR).join(UPLOAD_DIR);
+    let directory = Path::new(DATA_DIR).join(UPLOAD_DIR);
     let store = || {
-        std::fs::create_dir_all(&folder)?;
-        std::io::copy(&mut std::io::stdin().lock(), &mut std::fs::File::create(folder.join(".part"))?)?;
-        std::fs::rename(folder.join(".part"), folder.join(name))
+        std::fs::create_dir_all(&directory)?;
+        std::io::copy(&mut std::io::stdin().lock(), &mut std::fs::File::create(directory.join(".part"))?)?;
+        std::fs::rename(directory.join(".part"), directory.join(name))
     };
     store().context("cannot write to the data volume")
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
-use redisop_topology::backup::{self, Checksum, Destination, INDEX_FILE, Index};
-use redisop_topology::settings::DATA_DIR;
-use redisop_topology::transfer::Fetched;
+use redisop_protocol::backup::{self, Checksum, Destination, INDEX_FILE, Index};
+use redisop_protocol::settings::DATA_DIR;
+use redisop_protocol::transfer::Fetched;
 
 use super::Job;
 use super::store::{Bucket, ask};
@@ -29,7 +29,7 @@ struct Refused(String);
 
 struct Fetch<'a> {
     job: &'a Job,
-    folder: &'a Path,
+    directory: &'a Path,
     shard: usize,
     destination: Destination<'a>,
 }
@@ -38,17 +38,17 @@ pub async fn fetch(job: &Job, backup: Option<String>, shards: u32, origin: Strin
     let (name, server) = (&job.settings.instance, Program::find().await?.version);
     let shard = name.place(&job.pod).map(|(shard, _)| shard);
     let destination = Destination { kind: name.kind, shards, server: &server };
-    let fetch = Fetch { job, folder: Path::new(DATA_DIR), shard: shard.unwrap_or(0) as usize, destination };
+    let fetch = Fetch { job, directory: Path::new(DATA_DIR), shard: shard.unwrap_or(0) as usize, destination };
     let (index, file) = loop {
         let outcome = match &job.outside.restore {
             Some(store) => fetch.download(&Bucket::open(store)?, backup.as_deref()).await,
             None => fetch.receive().await,
         };
         let Err(error) = outcome else { break outcome? };
-        let _ = std::fs::remove_file(fetch.folder.join(UNCHECKED));
+        let _ = std::fs::remove_file(fetch.directory.join(UNCHECKED));
         if job.outside.restore.is_none() {
             // The next upload may be a better one.
-            std::fs::remove_dir_all(fetch.folder.join(UPLOAD_DIR))?;
+            std::fs::remove_dir_all(fetch.directory.join(UPLOAD_DIR))?;
         } else if error.is::<Refused>() {
             return Err(error);
         }
@@ -58,19 +58,19 @@ pub async fn fetch(job: &Job, backup: Option<String>, shards: u32, origin: Strin
     job.note(|report| report.trouble = None);
     let fetched = Fetched { backup: index.id.clone(), origin };
     let nodes = shard.map(|shard| identity::of_restored(&index, shard, &fetched));
-    fetched::install(fetch.folder, &file, nodes.as_deref(), &fetched).context("cannot put the backup in place")?;
-    let _ = std::fs::remove_dir_all(fetch.folder.join(UPLOAD_DIR));
+    fetched::install(fetch.directory, &file, nodes.as_deref(), &fetched).context("cannot put the backup in place")?;
+    let _ = std::fs::remove_dir_all(fetch.directory.join(UPLOAD_DIR));
     Ok(())
 }
 
 impl Fetch<'_> {
     async fn download(&self, bucket: &Bucket, wanted: Option<&str>) -> Result<(Index, PathBuf)> {
-        let (folder, index) = match bucket.index(&[]).await? {
+        let (directory, index) = match bucket.index(&[]).await? {
             Some(index) => (None, index),
             None => {
-                let folders = bucket.folders().await?.into_iter().rev();
+                let directories = bucket.directories().await?.into_iter().rev();
                 let mut complete =
-                    folders.filter(|(id, files)| backup::series(id).is_some() && files.contains_key(INDEX_FILE));
+                    directories.filter(|(id, files)| backup::series(id).is_some() && files.contains_key(INDEX_FILE));
                 let found = complete.find(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
                 let (id, _) =
                     found.with_context(|| format!("there is no {INDEX_FILE} at that url, or in a folder of it"))?;
@@ -79,13 +79,13 @@ impl Fetch<'_> {
             }
         };
         let (index, listed) = self.vet(index)?;
-        let parts: Vec<&str> = folder.iter().chain([&listed.name]).map(String::as_str).collect();
+        let parts: Vec<&str> = directory.iter().chain([&listed.name]).map(String::as_str).collect();
         bucket
             .size(&parts)
             .await?
             .ok_or_else(|| Refused(format!("the backup is damaged: it lacks {}", listed.name)))?;
         let mut chunks = ask(bucket.objects.get(&bucket.path(&parts))).await?.into_stream();
-        let path = self.folder.join(UNCHECKED);
+        let path = self.directory.join(UNCHECKED);
         let (mut file, mut checksum) = (File::create(&path)?, Checksum::default());
         while let Some(chunk) = ask(chunks.try_next()).await?.filter(|_| checksum.bytes <= listed.content.bytes) {
             file.write_all(&chunk).context("cannot write to the data volume")?;
@@ -97,7 +97,7 @@ impl Fetch<'_> {
     }
 
     async fn receive(&self) -> Result<(Index, PathBuf)> {
-        let upload = self.folder.join(UPLOAD_DIR);
+        let upload = self.directory.join(UPLOAD_DIR);
         while !upload.join(INDEX_FILE).exists() {
             tokio::time::sleep(UPLOAD_POLL).await;
         }

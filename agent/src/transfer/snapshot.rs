@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use redis::cmd;
-use redisop_api::names::REDIS_PORT;
-use redisop_topology::backup::{Checksum, Content};
-use redisop_topology::info::Info;
-use redisop_topology::server::{self, Server};
-use redisop_topology::settings::{Credential, InternalUser};
+use redisop_client::credential::Credential;
+use redisop_client::server::{self, Server};
+use redisop_protocol::backup::{Checksum, Content};
+use redisop_protocol::info::Info;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::REDIS_PORT;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
 /// A server that is busy with another snapshot sends a line each second.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const CHUNK: usize = 64 << 10;
 const LONGEST_LINE: usize = 1024;
 
@@ -35,12 +36,12 @@ enum End {
 
 pub async fn take(token: &Credential) -> Result<(Snapshot, Info)> {
     let address = (Ipv4Addr::LOCALHOST, REDIS_PORT).into();
-    let info = Server::connect(address, token, PATIENCE).await?.info().await?;
-    let mut stream = BufReader::with_capacity(CHUNK, timeout(PATIENCE, server::dial(address, token)).await??);
+    let info = Server::connect(address, token, TIMEOUT).await?.info().await?;
+    let mut stream = BufReader::with_capacity(CHUNK, timeout(TIMEOUT, server::dial(address, token)).await??);
     let operator = InternalUser::Operator.name();
     for words in [&["AUTH", &operator, &token.expose()][..], &["REPLCONF", "capa", "eof", "rdb-only", "1"], &["SYNC"]] {
         let command = cmd(words[0]).arg(&words[1..]).get_packed_command();
-        timeout(PATIENCE, async { stream.write_all(&command).await.and(stream.flush().await) }).await??;
+        timeout(TIMEOUT, async { stream.write_all(&command).await.and(stream.flush().await) }).await??;
         if words[0] != "SYNC" {
             line(&mut stream).await?;
         }
@@ -51,7 +52,7 @@ pub async fn take(token: &Credential) -> Result<(Snapshot, Info)> {
 /// Waits until there is something to read.
 async fn fill(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<&[u8]> {
     let mut read = async || {
-        timeout(PATIENCE, stream.fill_buf()).await.context("the server does not answer").map(|read| read.map(drop))
+        timeout(TIMEOUT, stream.fill_buf()).await.context("the server does not answer").map(|read| read.map(drop))
     };
     // Redis 8 has its fork write to the TLS session, and then closes that with a record that cannot be decrypted. The
     // error comes ahead of the last bytes, which are still there.

@@ -8,12 +8,12 @@ use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, Checksum};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
-use redisop_topology::access::Store;
-use redisop_topology::backup::{INDEX_FILE, Index, LARGEST_INDEX};
+use redisop_protocol::access::Store;
+use redisop_protocol::backup::{INDEX_FILE, Index, LARGEST_INDEX};
 
 use super::connector::Connector;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// Without both variables of one of these, the library would ask the node's metadata address, and act with the node's rights.
 const IDENTITIES: [[&str; 2]; 3] = [
     ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
@@ -56,7 +56,7 @@ impl Bucket {
             .with_allow_http(true)
             // Not every store has the other kind.
             .with_disable_bulk_delete(true)
-            .with_retry(RetryConfig { max_retries: 3, retry_timeout: PATIENCE / 2, ..RetryConfig::default() })
+            .with_retry(RetryConfig { max_retries: 3, retry_timeout: TIMEOUT / 2, ..RetryConfig::default() })
             .with_http_connector(Connector::trusting(trusted.as_deref().unwrap_or_default())?)
             .build()?;
         Ok(Self { objects, root: location.path.iter().map(String::as_str).collect() })
@@ -71,8 +71,8 @@ impl Bucket {
     }
 
     /// The index in a folder, or why it is of no use.
-    pub async fn index(&self, folder: &[&str]) -> Result<Option<Result<Index, String>>> {
-        let path = self.path(&[folder, &[INDEX_FILE]].concat());
+    pub async fn index(&self, directory: &[&str]) -> Result<Option<Result<Index, String>>> {
+        let path = self.path(&[directory, &[INDEX_FILE]].concat());
         ask(async {
             Ok(match found(self.objects.get(&path).await)? {
                 Some(object) if object.meta.size > LARGEST_INDEX => Some(Err(format!("{INDEX_FILE} is too large"))),
@@ -84,20 +84,20 @@ impl Bucket {
     }
 
     /// The files in each folder, with their sizes.
-    pub async fn folders(&self) -> Result<BTreeMap<String, BTreeMap<String, u64>>> {
-        let mut folders: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
+    pub async fn directories(&self) -> Result<BTreeMap<String, BTreeMap<String, u64>>> {
+        let mut directories: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
         let mut objects = self.objects.list(Some(&self.root));
         while let Some(object) = ask(objects.try_next()).await? {
             let parts = object.location.prefix_match(&self.root).into_iter().flatten();
-            if let [folder, file] = &parts.map(|part| part.as_ref().to_owned()).collect::<Vec<_>>()[..] {
-                folders.entry(folder.clone()).or_default().insert(file.clone(), object.size);
+            if let [directory, file] = &parts.map(|part| part.as_ref().to_owned()).collect::<Vec<_>>()[..] {
+                directories.entry(directory.clone()).or_default().insert(file.clone(), object.size);
             }
         }
-        Ok(folders)
+        Ok(directories)
     }
 
-    pub async fn remove(&self, folder: &str, file: &str) -> Result<()> {
-        ask(async { found(self.objects.delete(&self.path(&[folder, file])).await).map(drop) }).await
+    pub async fn remove(&self, directory: &str, file: &str) -> Result<()> {
+        ask(async { found(self.objects.delete(&self.path(&[directory, file])).await).map(drop) }).await
     }
 }
 
@@ -114,7 +114,7 @@ fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>>
 
 /// The library's own words hold times that differ with each try, so only the last cause is kept.
 pub async fn ask<T>(call: impl Future<Output = object_store::Result<T>>) -> Result<T> {
-    let outcome = tokio::time::timeout(PATIENCE, call).await.ok().context("the store does not answer")?;
+    let outcome = tokio::time::timeout(TIMEOUT, call).await.ok().context("the store does not answer")?;
     outcome.map_err(|error| anyhow!("the store failed: {}", in_short(&anyhow!(error).root_cause().to_string())))
 }
 

@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use redisop_protocol::names::{is_dns_label, is_object_name};
 use serde_json::{Value, json};
 
 use super::{Context, Verdict, name_of, review};
 use crate::findings::{Fault, Findings};
-use crate::names::{is_dns_label, is_object_name};
 use crate::shape::Shape;
 use crate::spelling::{alternatives, folded, nearest, quoted};
 use crate::{API_VERSION, GROUP, Kind, labels};

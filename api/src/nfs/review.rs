@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use redisop_protocol::names::{is_dns_label, is_object_name};
 use serde_json::Value;
 
 use super::{AccessSpec, ExportSpec, NfsServerSpec, Server, clients};
@@ -9,7 +10,6 @@ use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::defaults::{self, Authors, FieldDefault, Path};
 use crate::findings::Findings;
-use crate::names::{is_dns_label, is_object_name};
 use crate::policy::Footprint;
 use crate::spelling::{Choices, folded, quoted};
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
-use serde::{Deserialize, Serialize};
+use redisop_protocol::names::{InstanceName, TargetKind, is_object_name};
+use redisop_protocol::nfs::{Access, Export, Group};
 
 use super::review::{self, ACCESS_MODES, SQUASHES};
 use super::{ExportSpec, NfsServer, NfsServerSpec, clients};
 use crate::findings::Findings;
 use crate::labels;
-use crate::names::{InstanceName, check_name, is_object_name};
-use crate::operation::TargetKind;
+use crate::naming::check_name;
 use crate::redis::{pods, template};
 
 pub const NFS_CONTAINER: &str = "nfs";
@@ -33,58 +33,6 @@ pub struct Server {
     pub annotations: BTreeMap<String, String>,
     pub service_account: Option<String>,
     pub recovery_claim: Option<String>,
-}
-
-/// Agents read this, so a field may be added but never renamed or removed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Export {
-    pub name: String,
-    pub claim: String,
-    pub access: Access,
-    /// The first that a client is in counts.
-    pub groups: Vec<Group>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Group {
-    pub clients: Vec<String>,
-    pub access: Access,
-}
-
-/// In the spellings of a stored spec.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Access {
-    pub mode: String,
-    pub squash: String,
-}
-
-impl Access {
-    fn with(&self, mode: Option<&str>, squash: Option<&str>) -> Self {
-        Self {
-            mode: mode.and_then(|given| ACCESS_MODES.read(given)).unwrap_or(&self.mode).to_owned(),
-            squash: squash.and_then(|given| SQUASHES.read(given)).unwrap_or(&self.squash).to_owned(),
-        }
-    }
-}
-
-impl Export {
-    fn resolve(spec: &ExportSpec) -> Self {
-        let server = spec.server.clone().unwrap_or_default();
-        let built_in = Access { mode: review::ACCESS_MODE.into(), squash: review::SQUASH.into() };
-        let access = built_in.with(server.access_mode.as_deref(), server.squash.as_deref());
-        let spell = |entry: String| if clients::is_everyone(&entry) { "*".to_owned() } else { entry };
-        let groups = server.allowed_clients.into_iter().flatten().map(|group| Group {
-            clients: group.clients.into_iter().flatten().map(spell).collect(),
-            access: access.with(group.access_mode.as_deref(), group.squash.as_deref()),
-        });
-        let claim = spec.persistent_volume_claim.as_ref().and_then(|claim| claim.claim_name.clone());
-        Self { name: spec.name.clone(), claim: claim.unwrap_or_default(), groups: groups.collect(), access }
-    }
-
-    /// What clients mount.
-    pub fn path(&self) -> String {
-        format!("/{}", self.claim)
-    }
 }
 
 impl Server {
@@ -114,7 +62,7 @@ impl Server {
         let template = spec.pod_template.as_ref().map(|given| template::resolve_for_nfs(&given.0, findings));
         let server = Self {
             is_stopped: spec.replicas == Some(0),
-            exports: spec.exports.iter().flatten().map(Export::resolve).collect(),
+            exports: spec.exports.iter().flatten().map(resolve_export).collect(),
             grace: findings
                 .duration("spec.gracePeriod", spec.grace_period.as_ref(), GRACE..=LONGEST_GRACE)
                 .unwrap_or(GRACE),
@@ -149,4 +97,24 @@ impl NfsServer {
     pub fn resolve(&self, findings: &mut Findings) -> Server {
         Server::resolve(self.metadata.name.as_deref(), &self.spec, findings)
     }
+}
+
+fn override_access(base: &Access, mode: Option<&str>, squash: Option<&str>) -> Access {
+    Access {
+        mode: mode.and_then(|given| ACCESS_MODES.read(given)).unwrap_or(&base.mode).to_owned(),
+        squash: squash.and_then(|given| SQUASHES.read(given)).unwrap_or(&base.squash).to_owned(),
+    }
+}
+
+fn resolve_export(spec: &ExportSpec) -> Export {
+    let server = spec.server.clone().unwrap_or_default();
+    let built_in = Access { mode: review::ACCESS_MODE.into(), squash: review::SQUASH.into() };
+    let access = override_access(&built_in, server.access_mode.as_deref(), server.squash.as_deref());
+    let spell = |entry: String| if clients::is_everyone(&entry) { "*".to_owned() } else { entry };
+    let groups = server.allowed_clients.into_iter().flatten().map(|group| Group {
+        clients: group.clients.into_iter().flatten().map(spell).collect(),
+        access: override_access(&access, group.access_mode.as_deref(), group.squash.as_deref()),
+    });
+    let claim = spec.persistent_volume_claim.as_ref().and_then(|claim| claim.claim_name.clone());
+    Export { name: spec.name.clone(), claim: claim.unwrap_or_default(), groups: groups.collect(), access }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
+use redisop_protocol::names::Component;
 
 use super::images::Image;
-use crate::names::Component;
 use crate::nfs::Server;
 use crate::quantity::Quantity;
 use crate::redis::Instance;

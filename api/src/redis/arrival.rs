@@ -4,13 +4,15 @@
 use std::net::IpAddr;
 
 use kube::ResourceExt;
+use redisop_protocol::backup::Location;
+use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Instance, Location, Password, Redis, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
+use super::backup::resolve_location;
+use super::{Instance, Password, Redis, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
 use crate::findings::Findings;
-use crate::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
 
 /// Set on a resource whose restore or cutover is complete. Unlike the status, it survives a backup of the namespace.
 /// Its value is `NAME from ORIGIN`, so that a copy with another name or another origin does not count as done.
@@ -123,7 +125,7 @@ fn has_led(status: &RedisStatus) -> bool {
 fn restore(spec: &RestoreSpec, findings: &mut Findings) -> Option<Restore> {
     let given = [&spec.url, &spec.endpoint, &spec.region, &spec.secret_name];
     if spec.upload != Some(true) {
-        return Location::resolve(RESTORE, given, findings).map(Restore::Store);
+        return resolve_location(RESTORE, given, findings).map(Restore::Store);
     }
     if given.iter().any(|field| field.is_some()) {
         findings.refuse(format!("{RESTORE}.upload"), "a store is named too; keep one or the other");

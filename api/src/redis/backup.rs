@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use redisop_protocol::backup::Location;
+use redisop_protocol::names::{InstanceName, is_plain_word};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BackupSpec, Problem, Schedule, users};
 use crate::findings::Findings;
-use crate::names::{InstanceName, is_plain_word};
 
 pub const BACKED_UP: &str = "BackedUp";
 const KEEP: u32 = 7;
@@ -23,17 +24,6 @@ pub struct Backups {
     pub location: Location,
     pub schedule: Option<Schedule>,
     pub keep: u32,
-}
-
-/// A folder in a bucket.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Location {
-    pub bucket: String,
-    pub path: Vec<String>,
-    pub endpoint: Option<String>,
-    pub region: Option<String>,
-    pub secret: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +67,7 @@ pub struct BackupFailure {
 impl Backups {
     pub(super) fn resolve(spec: &BackupSpec, findings: &mut Findings) -> Option<Self> {
         let given = [&spec.url, &spec.endpoint, &spec.region, &spec.secret_name];
-        let location = Location::resolve("spec.backup", given, findings);
+        let location = resolve_location("spec.backup", given, findings);
         let schedule = spec.schedule.as_ref().filter(|text| !text.trim().is_empty());
         let schedule = schedule.and_then(|text| findings.check("spec.backup.schedule", text.parse()));
         let keep = findings.count("spec.backup.keep", spec.keep, KEEP, 1..=1000);
@@ -85,7 +75,7 @@ impl Backups {
     }
 
     /// The folder that holds this instance's backups.
-    pub fn folder_of(&self, name: &InstanceName) -> Location {
+    pub fn directory_of(&self, name: &InstanceName) -> Location {
         self.location.within(&name.namespace).within(&name.name)
     }
 
@@ -122,32 +112,22 @@ impl Backups {
     }
 }
 
-impl Location {
-    pub(super) fn resolve(
-        parent: &str,
-        [url, endpoint, region, secret]: [&Option<String>; 4],
-        findings: &mut Findings,
-    ) -> Option<Self> {
-        let given =
-            |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
-        let (url, endpoint, region) = (given(url).unwrap_or_default(), given(endpoint), given(region));
-        let endpoint = endpoint.and_then(|text| findings.check(&format!("{parent}.endpoint"), checked_endpoint(&text)));
-        if region.as_ref().is_some_and(|region| !is_plain_word(region)) {
-            findings.refuse(format!("{parent}.region"), "this is no region; write it like eu-west-1");
-        }
-        secret.iter().for_each(|name| users::check_secret_name(parent, name, findings));
-        let (bucket, path) =
-            split(&url).inspect_err(|fault| findings.refuse_once(&format!("{parent}.url"), *fault)).ok()?;
-        Some(Self { bucket, path, endpoint, region, secret: secret.clone() })
+pub(super) fn resolve_location(
+    parent: &str,
+    [url, endpoint, region, secret]: [&Option<String>; 4],
+    findings: &mut Findings,
+) -> Option<Location> {
+    let given =
+        |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+    let (url, endpoint, region) = (given(url).unwrap_or_default(), given(endpoint), given(region));
+    let endpoint = endpoint.and_then(|text| findings.check(&format!("{parent}.endpoint"), checked_endpoint(&text)));
+    if region.as_ref().is_some_and(|region| !is_plain_word(region)) {
+        findings.refuse(format!("{parent}.region"), "this is no region; write it like eu-west-1");
     }
-
-    pub fn within(&self, folder: &str) -> Self {
-        Self { path: [&self.path[..], &[folder.to_owned()]].concat(), ..self.clone() }
-    }
-
-    pub fn url(&self) -> String {
-        self.path.iter().fold(format!("s3://{}", self.bucket), |url, part| format!("{url}/{part}"))
-    }
+    secret.iter().for_each(|name| users::check_secret_name(parent, name, findings));
+    let (bucket, path) =
+        split(&url).inspect_err(|fault| findings.refuse_once(&format!("{parent}.url"), *fault)).ok()?;
+    Some(Location { bucket, path, endpoint, region, secret: secret.clone() })
 }
 
 /// No fault quotes the text, which could hold a key.

@@ -13,8 +13,6 @@ pub const REPLICAS: u32 = 3;
 pub const IMAGE: &str = "redis:8.8";
 pub const MASTER_NAME: &str = "redismaster";
 pub const DOWN_AFTER: Duration = Duration::from_secs(2);
-/// A shorter `downAfter` counts as this, since one retransmitted packet takes 200 ms.
-pub const LEAST_DOWN_AFTER: Duration = Duration::from_millis(500);
 pub const FAILOVER_TIMEOUT: Duration = Duration::from_secs(3);
 pub const PARALLEL_SYNCS: u32 = 2;
 pub const HAPROXY_REPLICAS: u32 = 2;

@@ -1,9 +1,9 @@
 //! Edits that a running instance cannot take.
 
+use redisop_protocol::version::Version;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::version::Version;
 use super::{Instance, full_stop_refusal};
 use crate::findings::Findings;
 use crate::quantity::Quantity;

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use redisop_protocol::names::is_plain_word;
+use redisop_protocol::server_config::ServerConfig;
 use serde_json::Value;
 
 use super::ConfigValue;
 use crate::findings::Findings;
-use crate::names::is_plain_word;
-
-/// Settings by their lower-case name. Each value is one line of the server's config file.
-pub type ServerConfig = BTreeMap<String, Vec<String>>;
 
 /// Settings that the operator owns, with what to do instead. A name that ends in `-` covers all that start with it.
 const OWNED: &[(&[&str], &str)] = &[
@@ -87,14 +85,6 @@ pub fn add_implied(config: &mut ServerConfig, has_storage: bool, is_sharded: boo
         // One shard's trouble should not stop the others.
         imply(FULL_COVERAGE, "no");
     }
-}
-
-pub fn is_append_only(config: &ServerConfig) -> bool {
-    config.get("appendonly").and_then(|lines| lines.last()).is_some_and(|value| value.eq_ignore_ascii_case("yes"))
-}
-
-pub fn takes_snapshots(config: &ServerConfig) -> bool {
-    config.get("save").and_then(|lines| lines.last()).is_some_and(|points| !points.trim().is_empty())
 }
 
 fn is_yes_or_no(value: &str) -> bool {

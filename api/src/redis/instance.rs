@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use serde::{Deserialize, Serialize};
+use redisop_protocol::names::{self, Component, InstanceName, is_object_name, is_plain_word};
+use redisop_protocol::sentinel::{SentinelTuning, majority};
+use redisop_protocol::server_config::{ServerConfig, is_append_only, takes_snapshots};
+use redisop_protocol::settings::{HaproxyTuning, Settings};
 use serde_json::{Value, json};
 
-use super::config::{self, ServerConfig};
 use super::pods::{Pods, PodsSpec};
 use super::timeouts::Timeouts;
 use super::{
-    Arrival, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User, built_in, tls,
-    users,
+    Arrival, ArrivalPhase, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User,
+    built_in, config, tls, users,
 };
 use crate::budget;
 use crate::cluster::Sharding;
 use crate::duration::DurationText;
 use crate::findings::Findings;
-use crate::names::{self, Component, is_object_name, is_plain_word};
 use crate::quantity::Quantity;
 
 pub const MOST_PODS: u32 = 32;
@@ -63,35 +64,10 @@ pub struct Sentinels {
     pub tuning: SentinelTuning,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SentinelTuning {
-    pub master_name: String,
-    pub quorum: u32,
-    pub down_after: Duration,
-    pub failover_timeout: Duration,
-    pub parallel_syncs: u32,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Haproxy {
     pub pods: Pods,
     pub tuning: HaproxyTuning,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HaproxyTuning {
-    pub connect_timeout: Duration,
-    pub client_timeout: Duration,
-    pub server_timeout: Duration,
-    /// How long an established connection may be idle. `None` means for ever.
-    pub tunnel_timeout: Option<Duration>,
-    pub check_interval: Duration,
-    pub max_connections: u32,
-    /// As the Service offers it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub read_port: Option<u16>,
 }
 
 impl Instance {
@@ -178,11 +154,11 @@ impl Instance {
     }
 
     pub fn writes_files(&self) -> bool {
-        config::is_append_only(&self.config) || config::takes_snapshots(&self.config)
+        is_append_only(&self.config) || takes_snapshots(&self.config)
     }
 
     pub fn keeps_only_snapshots(&self) -> bool {
-        config::takes_snapshots(&self.config) && !config::is_append_only(&self.config)
+        takes_snapshots(&self.config) && !is_append_only(&self.config)
     }
 
     /// Whether the data outlives a stop of every pod.
@@ -238,7 +214,7 @@ fn min_replicas_to_write(given: Option<i32>, data_pods: u32, findings: &mut Find
 }
 
 pub fn check_name(name: &str, findings: &mut Findings) {
-    names::check_name(name, "-sentinel", findings);
+    crate::naming::check_name(name, "-sentinel", findings);
 }
 
 fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
@@ -301,7 +277,7 @@ fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut 
 }
 
 fn quorum(given: Option<i32>, sentinels: u32, findings: &mut Findings) -> u32 {
-    let majority = budget::majority(sentinels);
+    let majority = majority(sentinels);
     let Some(given) = given else { return majority };
     u32::try_from(given).ok().filter(|quorum| (1..=sentinels).contains(quorum)).unwrap_or_else(|| {
         let message = match sentinels {
@@ -358,4 +334,24 @@ fn read_port(given: Option<i32>, findings: &mut Findings) -> Option<u16> {
         findings.refuse(FIELD, format!("the Service has {port} already; use another, such as {}", names::READ_PORT));
     }
     Some(port)
+}
+
+impl Instance {
+    /// Returns what the agents of this instance get in their ConfigMap, without its revision.
+    pub fn settings(&self, name: &InstanceName) -> Settings {
+        Settings {
+            revision: String::new(),
+            instance: name.clone(),
+            data_pods: self.data.count,
+            config: self.config.clone(),
+            persists: self.persists(),
+            min_replicas_to_write: self.min_replicas_to_write,
+            sentinels: self.sentinels.pods.count,
+            sentinel: self.sentinels.tuning.clone(),
+            haproxy: self.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
+            node_timeout: self.sharding.as_ref().map(|sharding| sharding.node_timeout),
+            awaits_backup: self.sharding.is_some() && self.arrival.phase == Some(ArrivalPhase::Fetching),
+            requires_signatures: true,
+        }
+    }
 }

@@ -1,10 +1,10 @@
 //! Edits that would drop the last copy of the data. Each needs `spec.acceptDataLoss`.
 
+use redisop_protocol::names::Component;
 use serde_json::Value;
 
 use super::{Instance, request};
 use crate::findings::Findings;
-use crate::names::Component;
 use crate::operation::RestartMode;
 
 const CONSENT: &str = "set spec.acceptDataLoss: true";

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements, Toleration};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
+use redisop_protocol::names::Component;
+use redisop_protocol::version;
 
-use super::{PodTemplate, ResourcesSpec, template, version};
+use super::{PodTemplate, ResourcesSpec, template};
 use crate::budget::Budget;
 use crate::findings::Findings;
-use crate::names::Component;
 use crate::quantity::{Quantity, QuantityText};
 use crate::shape::child;
 use crate::spelling::{alternatives, nearest};

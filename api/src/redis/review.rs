@@ -1,10 +1,9 @@
 //! The admission of a `Redis` or a `RedisCluster`.
 
+use redisop_protocol::memory::exceeds_memory_limit;
 use serde_json::Value;
 
-use super::{
-    Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, memory, request, risks, timeouts,
-};
+use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, request, risks, timeouts};
 use crate::Kind;
 use crate::admission::{Context, name_of};
 use crate::cluster::{self, RedisClusterSpec};
@@ -75,7 +74,7 @@ pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut 
     }
     request::check(object, findings);
     let Some(instance) = resolve(kind, object, findings) else { return };
-    memory::check(&instance, findings);
+    check_maxmemory(&instance, findings);
     risks::warn(object, &instance, findings);
     let before = context.stored.and_then(|stored| check_change(kind, object, stored, &instance, findings));
     let footprint = Footprint::of(&instance);
@@ -124,4 +123,15 @@ fn check_change(
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));
     findings.extend(change);
     before
+}
+
+/// Refuses a `maxmemory` above the memory limit in the same spec.
+fn check_maxmemory(instance: &Instance, findings: &mut Findings) {
+    if instance.data.memory_limit().is_some_and(|limit| exceeds_memory_limit(&instance.config, limit)) {
+        findings.refuse(
+            "spec.config.maxmemory",
+            "it is above spec.resources.limits.memory, so the server would be killed before it reaches it; \
+             raise the limit, or remove maxmemory to get 75% of the limit",
+        );
+    }
 }

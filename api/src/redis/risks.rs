@@ -42,7 +42,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
             "it takes every replica, so each restart and drain stops writes; lower it, or raise spec.replicas",
         );
     }
-    if instance.sentinels.tuning.down_after < built_in::LEAST_DOWN_AFTER {
+    if instance.sentinels.tuning.down_after < redisop_protocol::lease::LEAST_DOWN_AFTER {
         findings.warn("spec.sentinel.downAfter", "a value below 500ms counts as 500ms; write that, or more");
     }
     if instance.haproxy.is_none() && !findings.has_fault("spec.haproxy") && has_haproxy_settings(object) {

@@ -6,8 +6,9 @@ use std::time::Duration;
 use chrono::DateTime;
 use croner::Cron;
 use jiff::Timestamp;
+use redisop_protocol::settings::LONGEST_TIMEOUT;
 
-use crate::duration::{self, LONGEST};
+use crate::duration;
 
 const SHORTEST: Duration = Duration::from_secs(10);
 const LONGEST_TEXT: usize = 200;
@@ -39,7 +40,7 @@ impl FromStr for Schedule {
         let schedule = Self(words.join(" ").to_lowercase());
         match duration::parse(&schedule.0) {
             _ if text.len() > LONGEST_TEXT => Err(format!("this is longer than {LONGEST_TEXT} bytes; {FORMS}")),
-            Ok(interval) if (SHORTEST..=LONGEST).contains(&interval) => Ok(schedule),
+            Ok(interval) if (SHORTEST..=LONGEST_TIMEOUT).contains(&interval) => Ok(schedule),
             Ok(_) => Err("this interval is out of range; use 10s to 24 days, or five fields as in cron".to_owned()),
             Err(_) if words.len() != 5 && !schedule.0.starts_with('@') => Err(format!("this is no schedule; {FORMS}")),
             Err(_) => match schedule.0.parse::<Cron>() {

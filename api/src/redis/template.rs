@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use redisop_protocol::names::{
+    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, NFS_PORT, ROLE_LABEL, SHARD_LABEL,
+    is_dns_label,
+};
 use serde_json::Value;
 
 use super::AGENT_CONTAINER;
 use crate::findings::Findings;
 use crate::labels;
-use crate::names::{
-    AGENT_PORT, COMPONENT_LABEL, Component, INSTANCE_LABEL, KIND_LABEL, NAME_LABEL, NFS_PORT, ROLE_LABEL, SHARD_LABEL,
-    is_dns_label,
-};
 use crate::nfs::NFS_CONTAINER;
 use crate::shape::Shape;
 

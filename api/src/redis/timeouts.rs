@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use redisop_protocol::settings::LONGEST_TIMEOUT;
 use serde_json::Value;
 
 use super::{RedisSpec, TimeoutsSpec};
 use crate::defaults::{self, Path};
-use crate::duration::{DurationText, LONGEST};
+use crate::duration::DurationText;
 use crate::findings::Findings;
 
 const CONNECT: &str = "spec.haproxy.timeouts.connect";
@@ -29,7 +30,7 @@ impl Timeouts {
     pub fn resolve(spec: &TimeoutsSpec, findings: &mut Findings) -> Self {
         let mut check = |field: &str, given: &Option<DurationText>| {
             let given = given.as_ref().filter(|given| given.parse() != Ok(Duration::ZERO));
-            findings.duration(field, given, Duration::from_millis(1)..=LONGEST)
+            findings.duration(field, given, Duration::from_millis(1)..=LONGEST_TIMEOUT)
         };
         let connect = check(CONNECT, &spec.connect);
         let client = check(CLIENT, &spec.client);

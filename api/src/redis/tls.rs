@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use redisop_protocol::names::is_object_name;
+
 use super::TlsSpec;
 use super::users::{check_secret_name, overlap};
 use crate::findings::Findings;
-use crate::names::is_object_name;
 use crate::spelling::quoted;
 
 const MOST_NAMES: usize = 32;

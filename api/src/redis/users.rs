@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use wildmatch::WildMatch;
+use redisop_protocol::access::reaches_sentinels_channel;
+use redisop_protocol::names::{is_dns_label, is_object_name, is_plain_word};
+use redisop_protocol::settings::LONGEST_TIMEOUT;
 
 use super::{AuthSpec, UserSpec};
-use crate::duration::{DurationText, LONGEST};
+use crate::duration::DurationText;
 use crate::findings::Findings;
-use crate::names::{is_dns_label, is_object_name, is_plain_word};
 use crate::spelling::quoted;
 
 /// The key of a password in a Secret, unless the spec names another.
@@ -15,7 +16,6 @@ pub const PASSWORD_KEY: &str = "password";
 const OVERLAP: Duration = Duration::from_secs(600);
 const MOST_USERS: usize = 64;
 const LONGEST_RULES: usize = 4096;
-const SENTINELS_CHANNEL: &str = "__sentinel__:hello";
 const RULE_WORDS: [&str; 6] = ["allkeys", "resetkeys", "allchannels", "resetchannels", "allcommands", "nocommands"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
 }
 
 pub fn overlap(parent: &str, given: Option<&DurationText>, findings: &mut Findings) -> Duration {
-    findings.duration(&format!("{parent}.rotationOverlap"), given, Duration::ZERO..=LONGEST).unwrap_or(OVERLAP)
+    findings.duration(&format!("{parent}.rotationOverlap"), given, Duration::ZERO..=LONGEST_TIMEOUT).unwrap_or(OVERLAP)
 }
 
 pub fn check_secret_name(parent: &str, name: &str, findings: &mut Findings) {
@@ -117,14 +117,4 @@ fn rules(text: &str) -> Result<Vec<String>, String> {
         return Err("the user could do nothing; give it rules, like ~shop:* &shop:* +@all -@dangerous +info".to_owned());
     }
     Ok(rules)
-}
-
-/// Returns true if the ACL rule may give access to the channel on which Sentinels announce masters.
-pub fn reaches_sentinels_channel(rule: &str) -> bool {
-    // A class of characters may match anything, as far as we look.
-    let matches = |pattern: &str| match pattern.split_once(['[', '\\']) {
-        Some((start, _)) => WildMatch::new(&format!("{start}*")).matches(SENTINELS_CHANNEL),
-        None => WildMatch::new(pattern).matches(SENTINELS_CHANNEL),
-    };
-    rule == "allchannels" || rule.strip_prefix('&').is_some_and(matches)
 }

@@ -9,11 +9,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, ResourceExt};
-use redisop_api::names::InstanceName;
+use redisop_protocol::names::InstanceName;
 use tokio::time::{sleep, timeout};
 
 use super::Triggers;
-use crate::API_PATIENCE;
+use crate::API_TIMEOUT;
 
 const WATCH_SECONDS: u32 = 280;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -41,8 +41,8 @@ impl SecretUsers {
     pub async fn follow(self, api: Api<PartialObjectMeta<Secret>>, triggers: Triggers) {
         let mut version = None;
         loop {
-            let patience = Duration::from_secs(WATCH_SECONDS.into()) + API_PATIENCE;
-            let outcome = timeout(patience, self.watch(&api, &mut version, &triggers)).await;
+            let time_limit = Duration::from_secs(WATCH_SECONDS.into()) + API_TIMEOUT;
+            let outcome = timeout(time_limit, self.watch(&api, &mut version, &triggers)).await;
             if let Ok(Err(error)) = outcome {
                 tracing::warn!(%error, "the watch of Secrets failed");
                 sleep(AFTER_FAILURE).await;

@@ -1,10 +1,12 @@
 //! Why an NFS server is not ready, and the status that says so.
 
 use jiff::Timestamp;
-use redisop_api::nfs::{Export, NfsServerStatus};
+use redisop_api::nfs::NfsServerStatus;
 use redisop_api::redis::{Problem, READY};
+use redisop_protocol::nfs::Export;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::Unreachable;
 use redisop_topology::diagnosis::if_dead;
-use redisop_topology::report::{Process, Unreachable};
 
 use super::manifests;
 use super::observe::{Claim, Observation};

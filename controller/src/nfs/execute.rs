@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::observe::Observation;
 use super::plan::Plan;
 use super::{diagnosis, manifests};
-use crate::objects::{Slot, random_password};
+use crate::objects::{ObjectKey, random_password};
 use crate::pods::TOUCH_ANNOTATION;
 use crate::{Common, MANAGER, events, operation};
 
@@ -119,7 +119,7 @@ async fn change(common: &Common, seen: &Observation, plan: &Plan) -> Vec<(String
     failures
 }
 
-async fn apply(client: &Client, namespace: &str, slot: &Slot, manifest: &Value) -> kube::Result<DynamicObject> {
+async fn apply(client: &Client, namespace: &str, slot: &ObjectKey, manifest: &Value) -> kube::Result<DynamicObject> {
     let (api, params) = (slot.kind.api(client, namespace), PatchParams::apply(MANAGER).force());
     match api.patch(&slot.name, &params, &Patch::Apply(manifest)).await {
         // The earlier address is taken, or is another cluster's.

@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use kube::ResourceExt;
-use redisop_api::names::{COMPONENT_LABEL, InstanceName, NFS_PORT};
 use redisop_api::nfs::NFS_CONTAINER;
 use redisop_api::target::owner_reference;
-use redisop_topology::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
-use redisop_topology::settings::{InternalUser, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{COMPONENT_LABEL, InstanceName, NFS_PORT};
+use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
+use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
 use serde_json::{Value, json};
 
 use super::observe::Observation;
-use crate::objects::{Kind, Slot, complete, short_digest};
+use crate::objects::{Kind, ObjectKey, complete, short_digest};
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION};
 
 /// To open files by their handles, and to act as each client's user, root included.
@@ -21,11 +22,11 @@ const CAPABILITIES: [&str; 7] = ["CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FO
 /// The records take a few kilobytes, and many providers have no smaller volume.
 const RECOVERY_SIZE: &str = "1Gi";
 
-pub fn slot(kind: Kind, name: &InstanceName) -> Slot {
-    Slot::new(kind, name.name.clone())
+pub fn slot(kind: Kind, name: &InstanceName) -> ObjectKey {
+    ObjectKey::new(kind, name.name.clone())
 }
 
-pub fn slots(name: &InstanceName) -> [Slot; 3] {
+pub fn slots(name: &InstanceName) -> [ObjectKey; 3] {
     [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| slot(kind, name))
 }
 
@@ -50,7 +51,7 @@ pub fn settings(seen: &Observation) -> NfsSettings {
     NfsSettings { revision: short_digest(&json!(settings)), ..settings }
 }
 
-pub fn manifest(seen: &Observation, slot: &Slot) -> Value {
+pub fn manifest(seen: &Observation, slot: &ObjectKey) -> Value {
     let selector = seen.name.selector();
     let body = match slot.kind {
         Kind::ConfigMap => json!({"data": {SETTINGS_FILE: json!(settings(seen)).to_string()}}),

@@ -9,18 +9,18 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use redisop_api::findings::{Fault, Findings};
-use redisop_api::names::InstanceName;
 use redisop_api::nfs::{NfsServer, Server};
 use redisop_api::operation::RedisopOperation;
-use redisop_topology::nfs::Serving;
-use redisop_topology::report::{Answer, Unreachable};
-use redisop_topology::signature::Verifier;
-use redisop_topology::survey::trouble;
+use redisop_protocol::names::InstanceName;
+use redisop_protocol::nfs::Serving;
+use redisop_protocol::report::{Answer, Unreachable};
+use redisop_protocol::signature::Verifier;
+use redisop_topology::pod_set::trouble;
 
 use super::{Context, manifests, volume};
 use crate::Common;
 use crate::default_requests::DefaultRequests;
-use crate::objects::Slot;
+use crate::objects::ObjectKey;
 use crate::rewrites::Rewrite;
 
 pub struct Observation {
@@ -31,8 +31,8 @@ pub struct Observation {
     pub agent_image: String,
     pub default_image: String,
     pub default_requests: DefaultRequests,
-    pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
-    pub rewrites: BTreeMap<Slot, Rewrite>,
+    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub rewrites: BTreeMap<ObjectKey, Rewrite>,
     pub secret: Option<ObjectMeta>,
     /// Those of the exports and the recovery claim, where they exist.
     pub claims: BTreeMap<String, Claim>,

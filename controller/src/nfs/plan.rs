@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::redis::{Problem, reason};
-use redisop_topology::rollout::{self, Driver, Member, Step};
+use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
 use serde_json::{Value, json};
 
 use super::observe::{Claim, Observation, ServerPod};
 use super::{diagnosis, manifests};
-use crate::objects::{self, Kind, Slot};
+use crate::objects::{self, Kind, ObjectKey};
 use crate::operation::{self, with_phase};
 use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANNOTATION};
 
@@ -16,7 +16,7 @@ use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANN
 pub struct Plan {
     pub creates_secret: bool,
     pub creates_recovery_claim: bool,
-    pub apply: Vec<(Slot, Value)>,
+    pub apply: Vec<(ObjectKey, Value)>,
     /// A new value of the annotation that has the kubelet bring the settings.
     pub touch: Option<String>,
     /// The uid of the pod to delete.
@@ -37,7 +37,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let must_go = seen.pod.as_ref().is_some_and(|pod| is_outdated(seen, pod) || is_asked_to_go(pod, restart));
     if let Some(pod) = seen.pod.as_ref().filter(|_| may_change && !seen.server.is_stopped) {
         let is_template_stored = plan.apply.is_empty() && is_template_in_force(seen);
-        if let Step::Replace(_) = rollout::next_step(&OnePod { seen, pod, must_go, is_template_stored }) {
+        if let RolloutStep::Replace(_) = engine::next_step(&OnePod { seen, pod, must_go, is_template_stored }) {
             plan.replace = Some(pod.uid.clone());
         } else if diagnosis::lags_in_settings(seen) {
             plan.touch =

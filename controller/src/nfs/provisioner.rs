@@ -12,17 +12,18 @@ use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::controller::Action;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Resource, ResourceExt};
-use redisop_api::names::InstanceName;
 use redisop_api::nfs::NfsServer;
-use redisop_topology::nfs::{MakeFolder, RemoveFolder};
-use redisop_topology::requests::Request;
-use redisop_topology::settings::{Credential, InternalUser};
+use redisop_client::credential::Credential;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::InstanceName;
+use redisop_protocol::nfs::{MakeDirectory, RemoveDirectory};
+use redisop_protocol::request::Request;
 use tokio::time::timeout;
 
 use super::{Context, manifests, observe, volume};
 use crate::events::{self, Notice};
 use crate::reconciler::{Error, log_broken_watch, retry};
-use crate::{API_PATIENCE, Common};
+use crate::{API_TIMEOUT, Common};
 
 const WHILE_REMOVING: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
@@ -51,7 +52,7 @@ async fn reconcile_claim(claim: Arc<PersistentVolumeClaim>, context: Arc<Context
         return Ok(Action::await_change());
     }
     let (common, about) = (&context.common, claim.object_ref(&()));
-    match timeout(API_PATIENCE, provision(common, &claim)).await? {
+    match timeout(API_TIMEOUT, provision(common, &claim)).await? {
         Ok(()) => Ok(Action::await_change()),
         Err(error) => fail(common, &about, "ProvisioningFailed", &error).await,
     }
@@ -65,9 +66,9 @@ async fn provision(common: &Common, claim: &PersistentVolumeClaim) -> anyhow::Re
     let source = volume::source(claim, &class).map_err(anyhow::Error::msg)?;
     let server =
         Api::<NfsServer>::namespaced(client.clone(), &source.server.namespace).get_opt(&source.server.name).await?;
-    let (folder, volume) = volume::plan(claim, &class, &source, server.as_ref()).map_err(anyhow::Error::msg)?;
-    let note = format!("made the folder {} in the NFSServer {}", folder.name, source.server);
-    call(common, &source.server, &MakeFolder(folder)).await?;
+    let (directory, volume) = volume::plan(claim, &class, &source, server.as_ref()).map_err(anyhow::Error::msg)?;
+    let note = format!("made the folder {} in the NFSServer {}", directory.name, source.server);
+    call(common, &source.server, &MakeDirectory(directory)).await?;
     match Api::all(client.clone()).create(&PostParams::default(), &volume).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => return Ok(()),
         outcome => outcome?,
@@ -78,10 +79,10 @@ async fn provision(common: &Common, claim: &PersistentVolumeClaim) -> anyhow::Re
 }
 
 async fn reconcile_volume(cached: Arc<PersistentVolume>, context: Arc<Context>) -> Result<Action, Error> {
-    if volume::folder_to_remove(&cached).is_none() {
+    if volume::directory_to_remove(&cached).is_none() {
         return Ok(Action::await_change());
     }
-    match timeout(API_PATIENCE, reclaim(&context.common, &cached.name_any())).await? {
+    match timeout(API_TIMEOUT, reclaim(&context.common, &cached.name_any())).await? {
         Ok(action) => Ok(action),
         Err(error) => fail(&context.common, &cached.object_ref(&()), "VolumeFailedDelete", &error).await,
     }
@@ -91,8 +92,8 @@ async fn reclaim(common: &Common, name: &str) -> anyhow::Result<Action> {
     let api = Api::<PersistentVolume>::all(common.client.clone());
     // Afresh: someone may just have changed the policy to save the data.
     let Some(volume) = api.get_opt(name).await? else { return Ok(Action::await_change()) };
-    if let Some((server, folder)) = volume::server_of(&volume).zip(volume::folder_to_remove(&volume)) {
-        if !call(common, &server, &RemoveFolder(folder)).await? {
+    if let Some((server, directory)) = volume::server_of(&volume).zip(volume::directory_to_remove(&volume)) {
+        if !call(common, &server, &RemoveDirectory(directory)).await? {
             return Ok(Action::requeue(WHILE_REMOVING));
         }
         let same = Preconditions { uid: volume.uid(), resource_version: None };
@@ -122,6 +123,6 @@ async fn fail(common: &Common, about: &ObjectReference, reason: &str, error: &an
         _ => error.to_string(),
     };
     let notice = Notice { is_warning: true, reason: reason.into(), note, pod: None };
-    timeout(API_PATIENCE, events::publish(&common.recorder, about, notice)).await?;
+    timeout(API_TIMEOUT, events::publish(&common.recorder, about, notice)).await?;
     Ok(Action::requeue(AFTER_FAILURE))
 }

@@ -6,9 +6,11 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::ObjectMeta;
 use redisop_api::findings::Findings;
 use redisop_api::nfs::NfsServer;
-use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, TargetKind};
-use redisop_topology::nfs::{ExportReport, NfsReport, Serving};
-use redisop_topology::report::{Detail, Process, Report, SettingsReport};
+use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart};
+use redisop_protocol::names::TargetKind;
+use redisop_protocol::nfs::{ExportReport, NfsReport, Serving};
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, Report, SettingsReport};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -185,11 +187,11 @@ fn only_a_released_volume_of_ours_has_its_own_folder_removed() {
     let claim: PersistentVolumeClaim =
         from(json!({"metadata": {"name": "n".repeat(253), "namespace": "app", "uid": "7"}, "spec": {}}));
     let source = volume::source(&claim, &class()).unwrap();
-    let (folder, made) = volume::plan(&claim, &class(), &source, Some(&resource(&["a"]))).unwrap();
-    assert_eq!((folder.name.len(), volume::server_of(&made)), (255, Some(source.server)));
+    let (directory, made) = volume::plan(&claim, &class(), &source, Some(&resource(&["a"]))).unwrap();
+    assert_eq!((directory.name.len(), volume::server_of(&made)), (255, Some(source.server)));
     let mut released = json!(made);
     released["status"]["phase"] = "Released".into();
-    assert_eq!(volume::folder_to_remove(&from(released.clone())), Some(folder));
+    assert_eq!(volume::directory_to_remove(&from(released.clone())), Some(directory));
     for (place, value) in [
         ("/status/phase", "Bound"),
         ("/spec/persistentVolumeReclaimPolicy", "Retain"),
@@ -199,6 +201,6 @@ fn only_a_released_volume_of_ours_has_its_own_folder_removed() {
     ] {
         let mut other = released.clone();
         *other.pointer_mut(place).unwrap() = value.into();
-        assert_eq!(volume::folder_to_remove(&from::<PersistentVolume>(other)), None, "{place}");
+        assert_eq!(volume::directory_to_remove(&from::<PersistentVolume>(other)), None, "{place}");
     }
 }

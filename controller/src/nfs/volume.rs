@@ -7,10 +7,9 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use redisop_api::findings::Findings;
-use redisop_api::names::{InstanceName, NAME_LABEL, is_dns_label};
 use redisop_api::nfs::{MOUNT_OPTION, NfsServer, PROVISIONER};
-use redisop_api::operation::TargetKind;
-use redisop_topology::nfs::Folder;
+use redisop_protocol::names::{InstanceName, NAME_LABEL, TargetKind, is_dns_label};
+use redisop_protocol::nfs::Directory;
 
 pub const SELECTOR: &str = "redisop.dev/kind=NFSServer";
 const NAMESPACE_LABEL: &str = "redisop.dev/namespace";
@@ -71,7 +70,7 @@ pub fn plan(
     class: &StorageClass,
     Source { server, export }: &Source,
     resource: Option<&NfsServer>,
-) -> Result<(Folder, PersistentVolume), String> {
+) -> Result<(Directory, PersistentVolume), String> {
     let resource = resource.ok_or_else(|| format!("the NFSServer {server} does not exist; create it"))?;
     let exports = resource.resolve(&mut Findings::default()).exports;
     let export = exports.iter().find(|each| each.name == *export).ok_or_else(|| {
@@ -83,14 +82,14 @@ pub fn plan(
     let name = format!("pvc-{}", claim.uid().unwrap_or_default());
     let mut owner = format!("{}-{}", claim.namespace().unwrap_or_default(), claim.name_any());
     owner.truncate(LONGEST_FILE_NAME - name.len() - 1);
-    let folder = Folder { claim: export.claim.clone(), name: format!("{owner}-{name}") };
+    let directory = Directory { claim: export.claim.clone(), name: format!("{owner}-{name}") };
     let mut labels = server.labels(None);
     labels.insert(NAMESPACE_LABEL.into(), server.namespace.clone());
     let asked = claim.spec.clone().unwrap_or_default();
     let spec = PersistentVolumeSpec {
         nfs: Some(NFSVolumeSource {
             server: address,
-            path: format!("{}/{}", export.path(), folder.name),
+            path: format!("{}/{}", export.path(), directory.name),
             read_only: None,
         }),
         access_modes: asked.access_modes,
@@ -106,7 +105,7 @@ pub fn plan(
     };
     let annotations = Some([(PROVISIONED_BY.into(), PROVISIONER.into())].into());
     let metadata = ObjectMeta { name: Some(name), labels: Some(labels), annotations, ..ObjectMeta::default() };
-    Ok((folder, PersistentVolume { metadata, spec: Some(spec), status: None }))
+    Ok((directory, PersistentVolume { metadata, spec: Some(spec), status: None }))
 }
 
 pub fn server_of(volume: &PersistentVolume) -> Option<InstanceName> {
@@ -120,12 +119,12 @@ pub fn phase(volume: &PersistentVolume) -> &str {
 
 /// The folder of a volume that is ours, whose claim is gone, and whose policy is `Delete`. A volume that someone has
 /// copied to share the folder has another name, and removes nothing.
-pub fn folder_to_remove(volume: &PersistentVolume) -> Option<Folder> {
+pub fn directory_to_remove(volume: &PersistentVolume) -> Option<Directory> {
     let spec = volume.spec.as_ref()?;
     let (claim, name) = spec.nfs.as_ref()?.path.strip_prefix('/')?.split_once('/')?;
     let is_due = phase(volume) == "Released"
         && spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete")
         && volume.annotations().get(PROVISIONED_BY).is_some_and(|provisioner| provisioner == PROVISIONER)
         && name.ends_with(&format!("-pvc-{}", volume.name_any().strip_prefix("pvc-")?));
-    is_due.then(|| Folder { claim: claim.to_owned(), name: name.to_owned() })
+    is_due.then(|| Directory { claim: claim.to_owned(), name: name.to_owned() })
 }

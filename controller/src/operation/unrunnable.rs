@@ -11,10 +11,11 @@ use kube::core::{DeserializeGuard, DynamicObject};
 use kube::runtime::controller::Action;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
-use redisop_api::operation::{Phase, RedisopOperation, TargetKind};
-use redisop_guests::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
+use redisop_api::operation::{Phase, RedisopOperation, api_resource};
+use redisop_protocol::names::TargetKind;
+use redisop_rollout::external::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
 
-use crate::API_PATIENCE;
+use crate::API_TIMEOUT;
 use crate::caches::PAGE;
 use crate::operation::{self, copies, with_phase};
 use crate::scope::Scope;
@@ -24,10 +25,10 @@ const RESTORED: &str = "it was restored, and may have run before; to run it agai
 
 type Guarded = DeserializeGuard<RedisopOperation>;
 
-pub async fn run(client: &Client, scopes: &[Scope], serves_guests: bool) {
+pub async fn run(client: &Client, scopes: &[Scope], serves_external_sets: bool) {
     let reconcile = move |operation: Arc<Guarded>, client: Arc<Client>| async move {
         let Ok(operation) = &operation.0 else { return Ok::<_, kube::Error>(Action::await_change()) };
-        match tokio::time::timeout(API_PATIENCE, check(&client, operation, serves_guests)).await {
+        match tokio::time::timeout(API_TIMEOUT, check(&client, operation, serves_external_sets)).await {
             Ok(Ok(())) if operation.phase().is_final() => return Ok(Action::await_change()),
             Ok(Err(error)) => tracing::warn!(%error, operation = operation.name_any(), "cannot check the operation"),
             _ => {}
@@ -45,7 +46,7 @@ pub async fn run(client: &Client, scopes: &[Scope], serves_guests: bool) {
     select_all(scopes.iter().map(run)).await;
 }
 
-async fn check(client: &Client, operation: &RedisopOperation, serves_guests: bool) -> kube::Result<()> {
+async fn check(client: &Client, operation: &RedisopOperation, serves_external_sets: bool) -> kube::Result<()> {
     if operation.phase().is_final() {
         // One that finished under release 0.2.0 has no mark yet.
         copies::mark_original(client, operation).await.map(drop)
@@ -53,20 +54,20 @@ async fn check(client: &Client, operation: &RedisopOperation, serves_guests: boo
         let cancelled = with_phase(operation, Phase::Cancelled, RESTORED.to_owned(), Timestamp::now());
         operation::write(client, &cancelled).await.map(drop)
     } else {
-        check_target(client, operation, serves_guests).await
+        check_target(client, operation, serves_external_sets).await
     }
 }
 
-async fn check_target(client: &Client, operation: &RedisopOperation, serves_guests: bool) -> kube::Result<()> {
+async fn check_target(client: &Client, operation: &RedisopOperation, serves_external_sets: bool) -> kube::Result<()> {
     let (namespace, target) = (operation.namespace().unwrap_or_default(), &operation.spec.target.name);
-    let is_possible = redisop_api::names::is_object_name(target);
+    let is_possible = redisop_protocol::names::is_object_name(target);
     let kind = operation.spec.target.kind;
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &kind.resource());
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &api_resource(kind));
     let found = if is_possible { api.get_metadata_opt(target).await? } else { None };
     let message = match found {
         None => format!("there is no {kind} {target:?} in the namespace {namespace}"),
         Some(_) if kind != TargetKind::StatefulSet => return Ok(()),
-        Some(_) if !serves_guests => SWITCHED_OFF.to_owned(),
+        Some(_) if !serves_external_sets => SWITCHED_OFF.to_owned(),
         Some(set) if !has_opted_in(&set.metadata) => not_opted_in(target),
         Some(_) => return Ok(()),
     };

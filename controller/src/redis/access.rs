@@ -18,16 +18,16 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Password, Problem, reason};
-use redisop_topology::access::{
-    ACCESS_FILE, Access, AccessReport, BusStage, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field,
-};
-use redisop_topology::internal_passwords::InternalPasswords;
-use redisop_topology::settings::{Credential, PASSWORD_FILE};
-use redisop_topology::signature::ReportKey;
-use redisop_topology::survey::PodView;
-use redisop_topology::tls::Trust;
+use redisop_client::credential::Credential;
+use redisop_client::tls::Trust;
+use redisop_protocol::access::{ACCESS_FILE, Access, BusStage, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field};
+use redisop_protocol::internal_passwords::InternalPasswords;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::AccessReport;
+use redisop_protocol::settings::PASSWORD_FILE;
+use redisop_protocol::signature::ReportKey;
+use redisop_topology::pod_set::PodView;
 
 use super::manifests::has_current_layout;
 use super::manifests::secrets::{self, Lifetime};
@@ -36,7 +36,7 @@ use crate::events::Notice;
 
 /// The Secrets of an instance that exist, by name. It has no `Debug`, which keeps it out of logs.
 #[derive(Default)]
-pub struct Vault(pub BTreeMap<String, Secret>);
+pub struct Secrets(pub BTreeMap<String, Secret>);
 
 /// What the other planners need to know. It holds no secret.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,7 +73,7 @@ struct Moment {
     has_spread: bool,
 }
 
-impl Vault {
+impl Secrets {
     pub fn value(&self, secret: &str, key: &str) -> Option<&[u8]> {
         Some(&*self.0.get(secret)?.data.as_ref()?.get(key)?.0).filter(|value| !value.is_empty())
     }
@@ -113,7 +113,7 @@ impl Vault {
     /// For the agents. There is none while it could only be sent in the clear to an instance with TLS.
     pub fn token(&self, seen: &Observation) -> Option<Credential> {
         let name = &seen.name;
-        let token = self.internal_passwords(name)?.token();
+        let token = Credential::new(self.internal_passwords(name)?.used.operator);
         let trust = match self.access(name) {
             Some(access) => access.tls.map(|tls| Trust::of(&tls.trusted)),
             None if seen.instance.tls.is_some() && seen.faults.is_empty() => return None,
@@ -145,17 +145,17 @@ pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance
     let needed = secrets::needed(name, instance).into_iter().map(|needed| needed.name);
     let all =
         needed.chain([name.access_secret(), name.connection_secret()]).chain(own_ca).chain(outside::secrets(instance));
-    all.filter(|name| redisop_api::names::is_object_name(name)).collect()
+    all.filter(|name| redisop_protocol::names::is_object_name(name)).collect()
 }
 
-pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> AccessPlan {
+pub fn plan(seen: &Observation, secrets: &Secrets, domain: &str, now: Timestamp) -> AccessPlan {
     let (name, instance) = (&seen.name, &seen.instance);
-    let stored = vault.access(name);
+    let stored = secrets.access(name);
     let mut plan = AccessPlan::default();
-    match obstacle(seen, vault, stored.as_ref()) {
+    match obstacle(seen, secrets, stored.as_ref()) {
         _ if !seen.faults.is_empty() => {}
         Some(problem) => plan.state.problems.push(problem),
-        None => plan.advance(seen, vault, stored.as_ref(), domain, now),
+        None => plan.advance(seen, secrets, stored.as_ref(), domain, now),
     }
     let is_enough = |access: &Access| {
         access.tls.is_some() == instance.tls.is_some()
@@ -166,15 +166,15 @@ pub fn plan(seen: &Observation, vault: &Vault, domain: &str, now: Timestamp) -> 
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
-    plan.state.awaited_restart = awaited_restart(seen, vault, &stored);
+    plan.state.awaited_restart = awaited_restart(seen, secrets, &stored);
     plan.state.certificate_end = stored.certificates().and_then(certificates::end);
     plan.state.revision = stored.revision;
     plan
 }
 
-fn awaited_restart(seen: &Observation, vault: &Vault, stored: &Access) -> Option<String> {
-    let pod = &seen.survey.pods.iter().find(|pod| !has_current_layout(pod))?.name;
-    let internal_passwords = vault.internal_source(&seen.name).zip(stored.internal.as_ref());
+fn awaited_restart(seen: &Observation, secrets: &Secrets, stored: &Access) -> Option<String> {
+    let pod = &seen.pod_set.pods.iter().find(|pod| !has_current_layout(pod))?.name;
+    let internal_passwords = secrets.internal_source(&seen.name).zip(stored.internal.as_ref());
     let change = if stored.bus.as_ref().is_some_and(|bus| bus.stage == BusStage::Plain) {
         "the cluster bus is not authenticated"
     } else if internal_passwords.is_some_and(|(wanted, current)| wanted != current.used) {
@@ -187,13 +187,13 @@ fn awaited_restart(seen: &Observation, vault: &Vault, stored: &Access) -> Option
 }
 
 /// What keeps the agents' Secret from being written at all.
-fn obstacle(seen: &Observation, vault: &Vault, stored: Option<&Access>) -> Option<Problem> {
-    if vault.is_foreign(&seen.name, &seen.name.access_secret()) {
+fn obstacle(seen: &Observation, secrets: &Secrets, stored: Option<&Access>) -> Option<Problem> {
+    if secrets.is_foreign(&seen.name, &seen.name.access_secret()) {
         return Some(secrets::unlabelled(&seen.name, "Secret", &seen.name.access_secret()));
     }
     // Admission cannot know of pods that an earlier resource has left behind.
     let is_switched = stored.is_some_and(|access| access.tls.is_some() != seen.instance.tls.is_some());
-    (is_switched && seen.survey.pods.iter().any(|pod| pod.data().is_some())).then(|| {
+    (is_switched && seen.pod_set.pods.iter().any(|pod| pod.data().is_some())).then(|| {
         Problem::new(
             reason::INVALID_SPEC,
             "spec.tls.enabled: the running pods have it the other way",
@@ -203,36 +203,44 @@ fn obstacle(seen: &Observation, vault: &Vault, stored: Option<&Access>) -> Optio
 }
 
 impl AccessPlan {
-    fn advance(&mut self, seen: &Observation, vault: &Vault, stored: Option<&Access>, domain: &str, now: Timestamp) {
+    fn advance(
+        &mut self,
+        seen: &Observation,
+        secrets: &Secrets,
+        stored: Option<&Access>,
+        domain: &str,
+        now: Timestamp,
+    ) {
         let (name, instance) = (&seen.name, &seen.instance);
         let before = stored.cloned().unwrap_or_default();
         let have_all =
-            |check: fn(&AccessReport) -> bool| seen.survey.pods.iter().all(|pod| has_taken(pod, &before, check));
+            |check: fn(&AccessReport) -> bool| seen.pod_set.pods.iter().all(|pod| has_taken(pod, &before, check));
         let (have_users, have_certificates) = (have_all(|_| true), have_all(|access| !access.has_old_certificates));
-        self.tell_users(seen, vault, &before, have_users);
-        let reaches_applications = self.tell_applications(seen, vault, stored, have_users);
+        self.tell_users(seen, secrets, &before, have_users);
+        let reaches_applications = self.tell_applications(seen, secrets, stored, have_users);
 
         let mut after = before.clone();
         if !instance.paused || stored.is_none() {
-            after.users = passwords::wanted(name, instance, vault, &before.users);
+            after.users = passwords::wanted(name, instance, secrets, &before.users);
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
-        after.internal = self.next_internal(seen, vault, &before);
-        (after.outside, self.state.lacks) = outside::wanted(name, instance, vault);
+        after.internal = self.next_internal(seen, secrets, &before);
+        (after.outside, self.state.lacks) = outside::wanted(name, instance, secrets);
         if have_users {
-            note_proven_rules(&seen.survey.pods, &before, &mut after);
+            note_proven_rules(&seen.pod_set.pods, &before, &mut after);
         }
         let moment = Moment { now, has_spread: have_users && reaches_applications };
         self.retire_passwords(&before, &mut after, instance.password_overlap, moment);
         after.tls = instance.tls.as_ref().and_then(|tls| {
-            let source = self.certificate_source(seen, vault, tls, domain, now);
+            let source = self.certificate_source(seen, secrets, tls, domain, now);
             let moment = Moment { now, has_spread: have_certificates && reaches_applications };
             source
                 .map(|source| self.next_certificates(before.tls.as_ref(), &source, tls.overlap, moment))
                 .or(before.tls.clone())
         });
         let moment = Moment { now, has_spread: have_users };
-        after.bus = bus::is_needed(instance).then(|| self.next_bus(seen, vault, before.bus.as_ref(), moment)).flatten();
+        after.bus =
+            bus::is_needed(instance).then(|| self.next_bus(seen, secrets, before.bus.as_ref(), moment)).flatten();
         let lacks_password = after.internal.is_none()
             || (instance.password != Password::None && !after.users.contains_key(DEFAULT_USER));
         if stored.is_none() && (lacks_password || after.tls.is_some() != instance.tls.is_some()) {
@@ -243,38 +251,38 @@ impl AccessPlan {
         }
         let secret = name.access_secret();
         // It stays when auth is switched off, since pods that still mount it would get no further change.
-        let password = passwords::in_effect(name, instance, vault, &after).or(vault.value(&secret, PASSWORD_FILE));
+        let password = passwords::in_effect(name, instance, secrets, &after).or(secrets.value(&secret, PASSWORD_FILE));
         let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
         data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
         data.extend(after.for_proxy().map(|part| (PROXY_ACCESS_FILE, serde_json::to_vec(&part).unwrap_or_default())));
-        self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
+        self.writes.extend(secrets.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 
     /// Writes the connection Secret, and says whether it can be kept up. One of that name that is not ours is passed over.
     fn tell_applications(
         &mut self,
         seen: &Observation,
-        vault: &Vault,
+        secrets: &Secrets,
         stored: Option<&Access>,
         have_pods: bool,
     ) -> bool {
         let secret = seen.name.connection_secret();
-        if vault.is_foreign(&seen.name, &secret) {
+        if secrets.is_foreign(&seen.name, &secret) {
             return true;
         }
-        let Some(data) = stored.and_then(|access| connection::content(seen, vault, access)) else { return false };
-        let is_known = |key: &&str| vault.value(&secret, key) == data.get(key).map(Vec::as_slice);
-        if have_pods || !vault.0.contains_key(&secret) || ["password", "ca.crt"].iter().all(is_known) {
-            self.writes.extend(vault.rewritten(seen, &secret, Lifetime::OfResource, data));
+        let Some(data) = stored.and_then(|access| connection::content(seen, secrets, access)) else { return false };
+        let is_known = |key: &&str| secrets.value(&secret, key) == data.get(key).map(Vec::as_slice);
+        if have_pods || !secrets.0.contains_key(&secret) || ["password", "ca.crt"].iter().all(is_known) {
+            self.writes.extend(secrets.rewritten(seen, &secret, Lifetime::OfResource, data));
         }
         true
     }
 
     /// Writes the users' generated Secrets. A new password or CA goes into them only once every pod has it.
-    fn tell_users(&mut self, seen: &Observation, vault: &Vault, stored: &Access, have_pods: bool) {
+    fn tell_users(&mut self, seen: &Observation, secrets: &Secrets, stored: &Access, have_pods: bool) {
         let users = seen.instance.users.iter().filter(|user| stored.users.contains_key(&user.name));
-        let changed = users.filter_map(|user| connection::of_user(seen, vault, stored, user));
-        let is_first = |secret: &Secret| vault.value(&secret.name_any(), connection::URI_KEY).is_none();
+        let changed = users.filter_map(|user| connection::of_user(seen, secrets, stored, user));
+        let is_first = |secret: &Secret| secrets.value(&secret.name_any(), connection::URI_KEY).is_none();
         self.writes.extend(changed.filter(|secret| have_pods || is_first(secret)));
     }
 

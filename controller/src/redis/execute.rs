@@ -12,10 +12,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
-use redisop_api::names::ROLE_LABEL;
-use redisop_api::operation::RedisopOperation;
+use redisop_api::operation::{RedisopOperation, api_resource};
 use redisop_api::redis::{ARRIVED_ANNOTATION, Problem, READY, RedisStatus, reason};
-use redisop_topology::settings::Credential;
+use redisop_client::credential::Credential;
+use redisop_protocol::names::ROLE_LABEL;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
@@ -23,11 +23,10 @@ use super::Context;
 use super::access::AccessPlan;
 use super::manifests::secrets;
 use super::observe::Observation;
-use super::plan::status;
-use super::plan::{ObjectChanges, Plan, Requests, no_pod_monitors};
-use crate::events::Notice;
-use crate::objects::{Kind, Slot};
-use crate::{MANAGER, events, operation};
+use super::plan::{ObjectChanges, Plan, Requests, no_pod_monitors, status};
+use crate::events::{self, Notice};
+use crate::objects::{Kind, ObjectKey};
+use crate::{MANAGER, operation};
 
 // Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing.
 const WHEN_HEALTHY: Duration = Duration::from_secs(180);
@@ -87,7 +86,7 @@ pub async fn execute(
     if let Some(mark) = &plan.arrival.mark_done {
         run.mark_arrived(mark).await;
     }
-    let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.survey.pods.is_empty());
+    let is_waiting = !run.status.is(READY) && (seen.instance.data.count > 0 || !seen.pod_set.pods.is_empty());
     context.common.metrics.note(&seen.name, &seen.instance, &run.status, seen.access.certificate_end);
     let again = match () {
         () if is_waiting || !seen.operations.is_empty() || !run.failures.is_empty() => WHEN_WAITING,
@@ -121,7 +120,7 @@ impl Run<'_> {
         Api::namespaced_with(
             self.context.common.client.clone(),
             &self.seen.name.namespace,
-            &self.seen.name.kind.resource(),
+            &api_resource(self.seen.name.kind),
         )
     }
 
@@ -246,7 +245,7 @@ impl Run<'_> {
         }
     }
 
-    async fn apply(&mut self, slot: &Slot, manifest: &Value) -> bool {
+    async fn apply(&mut self, slot: &ObjectKey, manifest: &Value) -> bool {
         info!(%slot, "applying");
         let api = slot.kind.api(&self.context.common.client, &self.seen.name.namespace);
         let mut outcome = api.patch(&slot.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await;

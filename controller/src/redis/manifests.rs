@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::budget::Budget;
-use redisop_api::names::{Component, InstanceName, ROLE_LABEL};
 use redisop_api::redis::{Instance, Pods, Service};
-use redisop_topology::settings::{SETTINGS_FILE, Settings};
+use redisop_protocol::names::{Component, InstanceName, ROLE_LABEL};
+use redisop_protocol::settings::{SETTINGS_FILE, Settings};
 use serde_json::{Value, json};
 
 #[cfg(test)]
@@ -20,7 +20,7 @@ pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNO
 use crate::default_requests::DefaultRequests;
 use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
-use crate::objects::{Kind, Slot, complete};
+use crate::objects::{Kind, ObjectKey, complete};
 pub use crate::pods::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
 /// What the operator's own set-up adds to the pods. A change of it restarts none.
@@ -41,7 +41,7 @@ pub struct Setup<'a> {
 }
 
 pub fn settings(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Settings {
-    let settings = Settings { requires_signatures: setup.requires_signatures, ..Settings::new(name, instance) };
+    let settings = Settings { requires_signatures: setup.requires_signatures, ..instance.settings(name) };
     Settings { revision: short_digest(&json!(settings)), ..settings }
 }
 
@@ -54,10 +54,15 @@ fn keep_annotations() -> BTreeMap<String, String> {
 }
 
 /// Every object that an instance can have: its manifest, or `None` if this one should not have it.
-pub fn wanted(name: &InstanceName, uid: &str, instance: &Instance, setup: Setup<'_>) -> BTreeMap<Slot, Option<Value>> {
+pub fn wanted(
+    name: &InstanceName,
+    uid: &str,
+    instance: &Instance,
+    setup: Setup<'_>,
+) -> BTreeMap<ObjectKey, Option<Value>> {
     let mut wanted = BTreeMap::new();
     let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Value>| {
-        let slot = Slot::new(kind, object);
+        let slot = ObjectKey::new(kind, object);
         let manifest = body.map(|body| complete(body, &slot, name, uid, component));
         wanted.insert(slot, manifest);
     };

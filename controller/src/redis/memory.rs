@@ -5,16 +5,16 @@ use std::net::IpAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use redisop_api::names::{Component, InstanceName};
-use redisop_topology::client::AgentClient;
-use redisop_topology::report::{self, Answer, Unreachable};
-use redisop_topology::signature::Verifier;
-use redisop_topology::survey::Survey;
+use redisop_client::agent::AgentClient;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::{self, Answer, Unreachable};
+use redisop_protocol::signature::Verifier;
+use redisop_topology::pod_set::PodSet;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::caches::Triggers;
-use crate::turns::{Turn, TurnUse, Turns};
+use crate::permits::{Permit, PermitUse, RolloutPermits};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// No other pod watches an HAProxy, so only this notices the death of one that is alone on its node.
@@ -26,7 +26,7 @@ pub struct Memory {
     agents: AgentClient,
     triggers: Triggers,
     instances: Mutex<HashMap<InstanceName, Remembered>>,
-    turns: Mutex<Turns>,
+    permits: Mutex<RolloutPermits>,
 }
 
 #[derive(Default)]
@@ -61,35 +61,35 @@ impl Drop for Poll {
 
 impl Memory {
     pub fn new(agents: AgentClient, triggers: Triggers, most_rollouts: usize) -> Self {
-        let turns = Mutex::new(Turns::new(most_rollouts, Instant::now()));
-        Self { agents, triggers, instances: Mutex::default(), turns }
+        let permits = Mutex::new(RolloutPermits::new(most_rollouts, Instant::now()));
+        Self { agents, triggers, instances: Mutex::default(), permits }
     }
 
     /// An instance that was rolling under the controller before this one keeps its turn.
-    pub fn turn(&self, name: &InstanceName, was_rolling: bool) -> Turn {
+    pub fn permit(&self, name: &InstanceName, was_rolling: bool) -> Permit {
         let is_known = std::mem::replace(&mut self.lock().entry(name.clone()).or_default().is_known, true);
         if was_rolling && !is_known {
-            self.use_turn(name, TurnUse::Take);
+            self.use_permit(name, PermitUse::Take);
         }
-        self.turns().of(name, Instant::now())
+        self.permits().of(name, Instant::now())
     }
 
-    pub fn use_turn(&self, name: &InstanceName, usage: TurnUse) {
-        self.turns().note(name, usage, Instant::now());
+    pub fn use_permit(&self, name: &InstanceName, usage: PermitUse) {
+        self.permits().note(name, usage, Instant::now());
     }
 
     /// Has any news from these pods trigger a reconcile, and returns for how long an election has been due.
-    pub fn note(&self, name: &InstanceName, survey: &Survey, is_election_due: bool) -> Duration {
+    pub fn note(&self, name: &InstanceName, pod_set: &PodSet, is_election_due: bool) -> Duration {
         let mut instances = self.lock();
         let remembered = instances.entry(name.clone()).or_default();
-        let answers = survey.picture().answers;
+        let answers = pod_set.peer_reports().answers;
         remembered.polls.retain(|ip, _| answers.contains_key(ip));
         for (ip, answer) in answers {
             // A long poll has not noticed yet that the pod is silent.
             if is_silence(&answer) && remembered.polls.get(&ip).is_some_and(|poll| poll.silence.borrow().is_none()) {
                 remembered.polls.remove(&ip);
             }
-            let is_proxy = survey.of(Component::Haproxy).any(|pod| pod.ip == Some(ip));
+            let is_proxy = pod_set.of(Component::Haproxy).any(|pod| pod.ip == Some(ip));
             let wait = if is_proxy { PROXY_POLL } else { LONG_POLL };
             remembered.polls.entry(ip).or_insert_with(|| self.poll(name.clone(), ip, answer, wait));
         }
@@ -132,11 +132,11 @@ impl Memory {
 
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.lock().retain(|name, _| exists(name));
-        self.turns().retain(exists);
+        self.permits().retain(exists);
     }
 
-    fn turns(&self) -> MutexGuard<'_, Turns> {
-        self.turns.lock().unwrap_or_else(PoisonError::into_inner)
+    fn permits(&self) -> MutexGuard<'_, RolloutPermits> {
+        self.permits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<InstanceName, Remembered>> {

@@ -10,30 +10,31 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use redisop_api::cluster::{MOST_SHARDS, ShardingStatus};
+use redisop_api::cluster::ShardingStatus;
 use redisop_api::findings::{Fault, Findings};
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::RedisopOperation;
+use redisop_api::operation::{RedisopOperation, api_resource};
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Redis, RedisStatus};
 use redisop_api::target::Target;
+use redisop_protocol::cluster::view::MOST_SHARDS;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::Unreachable;
+use redisop_protocol::signature::{ReportKey, Verifier};
 use redisop_telemetry::logs::Format;
 use redisop_topology::election::{self, History};
-use redisop_topology::report::Unreachable;
-use redisop_topology::signature::{ReportKey, Verifier};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::Value;
 
-use super::access::{self, AccessState, Vault};
+use super::access::{self, AccessState, Secrets};
 use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
 use super::plan::{next_to_go, sharding, status, volumes};
 use super::pod_refusals::pod_refusals;
 use super::{Context, successor};
 use crate::nodes::Nodes;
-use crate::objects::Slot;
+use crate::objects::ObjectKey;
+use crate::permits::Permit;
 use crate::rewrites::Rewrite;
-use crate::turns::Turn;
 
 pub struct Observation {
     pub name: InstanceName,
@@ -44,11 +45,11 @@ pub struct Observation {
     pub instance: Instance,
     pub faults: Vec<Fault>,
     /// Every object that the instance can have: what it should be, or `None` if it should not exist.
-    pub wanted: BTreeMap<Slot, Option<Value>>,
-    pub stored: BTreeMap<Slot, Arc<DynamicObject>>,
-    pub rewrites: BTreeMap<Slot, Rewrite>,
+    pub wanted: BTreeMap<ObjectKey, Option<Value>>,
+    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub rewrites: BTreeMap<ObjectKey, Rewrite>,
     /// The workloads that cannot create a pod, each with the words of whoever refused it.
-    pub pod_refusals: BTreeMap<Slot, String>,
+    pub pod_refusals: BTreeMap<ObjectKey, String>,
     /// The components whose next pod would be refused, also with those words.
     pub successor_refusals: BTreeMap<Component, String>,
     pub secrets: BTreeMap<String, SecretSeen>,
@@ -56,7 +57,7 @@ pub struct Observation {
     pub secrets_in_use: BTreeSet<String>,
     /// Claims that our pods would mount, but that were not made for this instance.
     pub foreign_claims: Vec<String>,
-    pub survey: Survey,
+    pub pod_set: PodSet,
     /// The addresses from which nothing at all has come back, and for how long.
     pub silent_for: BTreeMap<IpAddr, Duration>,
     pub history: History,
@@ -70,7 +71,7 @@ pub struct Observation {
     pub lacks_pod_monitors: bool,
     pub claims: Vec<Claim>,
     pub nodes: Arc<Nodes>,
-    pub turn: Turn,
+    pub permit: Permit,
 }
 
 /// One of the instance's own.
@@ -102,9 +103,9 @@ impl SecretSeen {
 }
 
 /// The observation, and apart from it the Secrets. `None` once the resource is being deleted.
-pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Vault)>> {
+pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Secrets)>> {
     let api =
-        Api::<DynamicObject>::namespaced_with(context.common.client.clone(), &name.namespace, &name.kind.resource());
+        Api::<DynamicObject>::namespaced_with(context.common.client.clone(), &name.namespace, &api_resource(name.kind));
     let object = api.get_opt(&name.name).await?;
     let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
     let mut findings = Findings::default();
@@ -123,13 +124,13 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         .as_ref()
         .filter(|_| !nodes.open_to(instance.data.tolerations()).is_empty());
     let lacks_pod_monitors = instance.reach.pod_monitor.is_some() && !context.common.caches.has_pod_monitors();
-    let vault = read_secrets(context, &name, &instance).await?;
+    let secrets = read_secrets(context, &name, &instance).await?;
 
     // Read before the agents are asked, so that no operation is judged by reports older than itself.
     let (finished, operations) =
         context.common.caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
     let pods = context.common.caches.pods(&name);
-    let survey = survey(context, &name, &pods, vault.report_key(&name)).await;
+    let pod_set = pod_set(context, &name, &pods, secrets.report_key(&name)).await;
     let setup = Setup {
         agent_image: &context.common.agent_image,
         node_label,
@@ -139,7 +140,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         platform_assigns_ids: context.common.caches.namespaces.assigns_ids(&name.namespace),
         logs_json: context.options.logs.log_format == Format::Json,
         has_pod_monitors: !lacks_pod_monitors,
-        requires_signatures: survey
+        requires_signatures: pod_set
             .pods
             .iter()
             .all(|pod| pod.component == Component::Haproxy || manifests::has_current_layout(pod)),
@@ -153,22 +154,28 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let wanted = if name.kind.is_redis() {
         manifests::wanted(&name, &uid, &instance, setup)
     } else {
-        let slot = |shard: u32| Slot::workload(&name, Component::Redis, Some(shard));
+        let slot = |shard: u32| ObjectKey::workload(&name, Component::Redis, Some(shard));
         let existing =
             (0..MOST_SHARDS).filter(|shard| context.common.caches.object(&name.namespace, &slot(*shard)).is_some());
-        shards::wanted(&name, &uid, &instance, setup, &sharding::fates(&instance, &survey, &sharding, existing))
+        shards::wanted(
+            &name,
+            &uid,
+            &instance,
+            setup,
+            &sharding::shard_actions(&instance, &pod_set, &sharding, existing),
+        )
     };
     let stored = stored_objects(context, &name, &wanted).await?;
     let pod_refusals = pod_refusals(&context.common.client, &stored).await;
 
     let is_starting_pods =
-        survey.master().is_none() || survey.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
+        pod_set.master().is_none() || pod_set.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
     let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
     let history = History {
         masterless_for: context.memory.note(
             &name,
-            &survey,
-            name.kind.is_redis() && election::is_due(&instance, &survey),
+            &pod_set,
+            name.kind.is_redis() && election::is_due(&instance, &pod_set),
         ),
         recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
         claims: claims
@@ -181,11 +188,11 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let foreign_claims = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
     let mut secrets_in_use: BTreeSet<String> = pods.iter().flat_map(secrets_mounted).collect();
     if secrets_in_use.contains(&name.access_secret()) {
-        secrets_in_use.extend(vault.sources_in_effect(&name));
+        secrets_in_use.extend(secrets.sources_in_effect(&name));
     }
     let mut seen = Observation {
         foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
-        secrets: vault.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
+        secrets: secrets.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
         rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
         pod_refusals,
@@ -195,7 +202,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         faults: findings.faults,
         settings_revision: manifests::settings(&name, &instance, setup).revision,
         claims: own_claims,
-        turn: Turn::Taken,
+        permit: Permit::Taken,
         silent_for: context
             .memory
             .silences(&name)
@@ -210,26 +217,26 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         instance,
         wanted,
         stored,
-        survey,
+        pod_set,
         history,
         operations,
     };
     seen.successor_refusals = successor_refusals(context, &seen, &pods).await;
     // The turn is read last, since another reconcile can take it during any await.
-    seen.turn = context.memory.turn(&seen.name, seen.redis.status.as_ref().is_some_and(status::is_rolling));
-    Ok(Some((seen, vault)))
+    seen.permit = context.memory.permit(&seen.name, seen.redis.status.as_ref().is_some_and(status::is_rolling));
+    Ok(Some((seen, secrets)))
 }
 
 async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod]) -> BTreeMap<Component, String> {
     let refusal = async |view: &PodView| {
         let pod = pods.iter().find(|pod| pod.metadata.uid.as_ref() == Some(&view.uid))?;
-        let set = seen.stored.get(&Slot::workload(&seen.name, view.component, view.shard))?;
+        let set = seen.stored.get(&ObjectKey::workload(&seen.name, view.component, view.shard))?;
         Some((view.component, successor::refusal(&context.common.client, pod, set).await?))
     };
     join_all(next_to_go(seen).into_iter().map(refusal)).await.into_iter().flatten().collect()
 }
 
-async fn survey(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> Survey {
+async fn pod_set(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> PodSet {
     let silences = context.memory.silences(name);
     let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
     let peers: Vec<IpAddr> =
@@ -244,14 +251,14 @@ async fn survey(context: &Context, name: &InstanceName, pods: &[Pod], key: Optio
         }
         None => pod,
     };
-    Survey::new(join_all(pods.into_iter().map(ask)).await)
+    PodSet::new(join_all(pods.into_iter().map(ask)).await)
 }
 
 async fn stored_objects(
     context: &Context,
     name: &InstanceName,
-    wanted: &BTreeMap<Slot, Option<Value>>,
-) -> kube::Result<BTreeMap<Slot, Arc<DynamicObject>>> {
+    wanted: &BTreeMap<ObjectKey, Option<Value>>,
+) -> kube::Result<BTreeMap<ObjectKey, Arc<DynamicObject>>> {
     let mut stored = BTreeMap::new();
     for (slot, manifest) in wanted {
         let object = match manifest {
@@ -263,15 +270,15 @@ async fn stored_objects(
     Ok(stored)
 }
 
-async fn read_secrets(context: &Context, name: &InstanceName, instance: &Instance) -> kube::Result<Vault> {
+async fn read_secrets(context: &Context, name: &InstanceName, instance: &Instance) -> kube::Result<Secrets> {
     let api = Api::<Secret>::namespaced(context.common.client.clone(), &name.namespace);
     let names = Vec::from_iter(access::secrets_read(name, instance));
     context.common.caches.secret_users.note(name, names.clone());
-    let mut vault = Vault::default();
+    let mut secrets = Secrets::default();
     for name in names {
-        vault.0.extend(api.get_opt(&name).await?.map(|secret| (name, secret)));
+        secrets.0.extend(api.get_opt(&name).await?.map(|secret| (name, secret)));
     }
-    Ok(vault)
+    Ok(secrets)
 }
 
 fn secrets_mounted(pod: &Pod) -> impl Iterator<Item = String> {

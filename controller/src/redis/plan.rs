@@ -2,7 +2,6 @@
 
 mod arrival;
 mod backup;
-mod currency;
 mod driver;
 mod failover;
 mod force;
@@ -14,6 +13,7 @@ mod restart;
 mod retirement;
 mod rollout;
 pub mod sharding;
+mod staleness;
 pub mod status;
 pub mod volumes;
 mod workloads;
@@ -24,10 +24,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::redis::{Problem, reason};
+use redisop_protocol::requests::HandOver;
 use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected};
-use redisop_topology::requests::HandOver;
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
@@ -35,10 +35,10 @@ pub use self::rollout::next_to_go;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
 use super::observe::Observation;
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 use crate::operation;
+use crate::permits::{Permit, PermitUse};
 pub use crate::requests::Requests;
-use crate::turns::{Turn, TurnUse};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
@@ -56,10 +56,10 @@ pub struct Plan {
     pub operations: Vec<RedisopOperation>,
     pub problems: Vec<Problem>,
     pub rollout: Rollout,
-    pub turn: TurnUse,
+    pub permit: PermitUse,
     /// Empty but for a cluster.
     pub sharding: Sharding,
-    pub backups: Vec<backup::Step>,
+    pub backups: Vec<backup::BackupStep>,
     pub backup_record: backup::Record,
     pub arrival: arrival::Arrival,
 }
@@ -71,7 +71,7 @@ pub enum Action {
     Force { operation: Box<RedisopOperation>, elected: Elected },
     HandOver { operation: Option<Box<RedisopOperation>>, master: IpAddr, request: HandOver },
     Replace { operation: Option<Box<RedisopOperation>>, pod: String, uid: String, is_eviction: bool },
-    RollProxies { operation: Box<RedisopOperation>, slot: Slot, manifest: Value },
+    RollProxies { operation: Box<RedisopOperation>, slot: ObjectKey, manifest: Value },
 }
 
 impl Action {
@@ -95,7 +95,7 @@ struct Circumstances<'a> {
 
 pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (objects, object_problems) = objects::plan(seen);
-    let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.survey, &seen.history)].concat();
+    let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.pod_set, &seen.history)].concat();
     let (mut operations, handover) = failover::plan(seen, &problems, now);
     let is_running =
         |operation: &RedisopOperation| operation.spec.failover.is_some() && operation.phase() == Phase::Running;
@@ -105,7 +105,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         is_settled: objects.are_done_for_pods()
             && seen.faults.is_empty()
             && !seen.access.holds_pods
-            && currency::are_current(seen, Kind::StatefulSet),
+            && staleness::are_current(seen, Kind::StatefulSet),
         is_failing_over: handover.is_some() || seen.operations.iter().any(is_running),
         now,
     };
@@ -122,7 +122,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     };
     let mut rollout = rollout::plan(seen, &circumstances, precedence);
     let step = restart_step.or(rollout.action.take());
-    let turn = turn_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
+    let permit = permit_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
     operations.extend(restarts);
 
     let (claims_to_grow, growing) = volumes::plan(seen);
@@ -137,7 +137,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (mut arrival, mut backup_record) = (arrival::plan(seen), backup::record(seen, &requests::subject(seen), now));
     requests.create.extend(backup_record.due.take());
     Plan {
-        roles: seen.survey.groups().flat_map(|group| pods::roles(&group)).collect(),
+        roles: seen.pod_set.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
         action: handover.or_else(|| election(seen, step.is_some())).or(step).or(sharding.spreading.take()),
@@ -159,7 +159,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         requests,
         operations,
         rollout,
-        turn,
+        permit,
         sharding,
         backups: backup::plan(seen, now),
         backup_record,
@@ -175,20 +175,20 @@ pub fn no_pod_monitors() -> Problem {
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {
     let may_elect =
-        seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.survey) && full::stopping(seen).is_none();
+        seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.pod_set) && full::stopping(seen).is_none();
     let elected =
-        may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.survey, &seen.history).ok())??;
+        may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.pod_set, &seen.history).ok())??;
     // What has been mended in the spec may be what keeps its server from starting.
-    let is_outdated = seen.survey.named(&elected.member.pod).is_some_and(|pod| currency::is_outdated(seen, pod));
+    let is_outdated = seen.pod_set.named(&elected.member.pod).is_some_and(|pod| staleness::is_outdated(seen, pod));
     (!(has_step && is_outdated)).then_some(Action::Elect(elected))
 }
 
-fn turn_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> TurnUse {
+fn permit_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> PermitUse {
     // A full restart acts by starting.
     match progress {
-        _ if (is_acting || restarts.iter().any(full::is_running)) && seen.turn != Turn::Taken => TurnUse::Take,
-        Progress::Idle | Progress::Held(_) => TurnUse::Release,
-        Progress::Settling(_) | Progress::Due(_) => TurnUse::Keep,
+        _ if (is_acting || restarts.iter().any(full::is_running)) && seen.permit != Permit::Taken => PermitUse::Take,
+        Progress::Idle | Progress::Held(_) => PermitUse::Release,
+        Progress::Settling(_) | Progress::Due(_) => PermitUse::Keep,
     }
 }
 

@@ -7,12 +7,15 @@ use k8s_openapi::api::events::v1::Event;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 
 const FAILED_CREATE: &str = "FailedCreate";
 
 /// Returns the message of the refusal for each workload that has one now.
-pub async fn pod_refusals(client: &Client, stored: &BTreeMap<Slot, Arc<DynamicObject>>) -> BTreeMap<Slot, String> {
+pub async fn pod_refusals(
+    client: &Client,
+    stored: &BTreeMap<ObjectKey, Arc<DynamicObject>>,
+) -> BTreeMap<ObjectKey, String> {
     let mut refusals = BTreeMap::new();
     for (slot, workload) in stored {
         let refusal = match slot.kind {

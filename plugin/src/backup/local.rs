@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{ArrivalPhase, Restore};
 use redisop_api::target::Target;
-use redisop_topology::backup::{self, Checksum, Content, Destination, FORMAT, INDEX_FILE, Index, LARGEST_INDEX, Share};
+use redisop_protocol::backup::{self, Checksum, Content, Destination, FORMAT, INDEX_FILE, Index, LARGEST_INDEX};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_topology::backup_sources::Share;
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use crate::cluster::{self, Cluster, Named};
 use crate::terminal::{self, bytes, plain};
@@ -35,53 +36,61 @@ pub struct RestoreArgs {
     timeout: Duration,
 }
 
-pub async fn save(cluster: &Cluster, target: &Target, folder: &Path, format: Option<Format>) -> Result<bool> {
-    let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_free, "--to: {} is not empty; name a new folder", folder.display());
-    let survey = agents::survey(cluster, &target.name).await?;
+pub async fn save(cluster: &Cluster, target: &Target, directory: &Path, format: Option<Format>) -> Result<bool> {
+    let is_free = fs::read_dir(directory).map_or(!directory.exists(), |mut entries| entries.next().is_none());
+    ensure!(is_free, "--to: {} is not empty; name a new folder", directory.display());
+    let pod_set = agents::pod_set(cluster, &target.name).await?;
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).with_context(|| format!("--to: cannot create {}", folder.display()))?;
-    match write(cluster, target, &survey, folder).await {
+    builder
+        .recursive(true)
+        .create(directory)
+        .with_context(|| format!("--to: cannot create {}", directory.display()))?;
+    match write(cluster, target, &pod_set, directory).await {
         Ok(index) => {
             let size = bytes(index.files.iter().map(|file| file.content.bytes).sum());
-            let summary = format!("{} holds the backup {} ({size})\n", plain(&folder.to_string_lossy()), index.id);
+            let summary = format!("{} holds the backup {} ({size})\n", plain(&directory.to_string_lossy()), index.id);
             terminal::print(&Format::document(format, &index)?.unwrap_or(summary));
             Ok(true)
         }
         Err(error) => {
-            fs::read_dir(folder)?.flatten().for_each(|entry| _ = fs::remove_file(entry.path()));
+            fs::read_dir(directory)?.flatten().for_each(|entry| _ = fs::remove_file(entry.path()));
             eprintln!("Failed: {}", plain(&format!("{error:#}")));
             Ok(false)
         }
     }
 }
 
-fn shares(target: &Target, survey: &Survey) -> Result<Vec<Share>> {
-    let layout = target.instance.sharding.as_ref().map(|_| Layout::new(&target.instance, survey));
-    backup::shards(layout.as_ref()).map_err(anyhow::Error::msg)
+fn shares(target: &Target, pod_set: &PodSet) -> Result<Vec<Share>> {
+    let layout = target.instance.sharding.as_ref().map(|_| Layout::new(&target.instance, pod_set));
+    redisop_topology::backup_sources::shards(layout.as_ref()).map_err(anyhow::Error::msg)
 }
 
-async fn write(cluster: &Cluster, target: &Target, survey: &Survey, folder: &Path) -> Result<Index> {
-    let (before, started_at, mut files) = (shares(target, survey)?, Timestamp::now(), vec![]);
-    let unfinished = |name: &str| folder.join(format!("{name}.part"));
+async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: &Path) -> Result<Index> {
+    let (before, started_at, mut files) = (shares(target, pod_set)?, Timestamp::now(), vec![]);
+    let unfinished = |name: &str| directory.join(format!("{name}.part"));
     for (shard, slots) in before.clone() {
         // One that has been replaced meanwhile may have been empty when it was asked.
-        let givers = async || {
-            let survey = agents::survey(cluster, &target.name).await?;
-            let givers = backup::givers(&target.instance, &survey, shard).map_err(anyhow::Error::msg)?;
-            anyhow::Ok(givers.into_iter().cloned().collect::<Vec<PodView>>())
+        let backup_sources = async || {
+            let pod_set = agents::pod_set(cluster, &target.name).await?;
+            let backup_sources = redisop_topology::backup_sources::backup_sources(&target.instance, &pod_set, shard)
+                .map_err(anyhow::Error::msg)?;
+            anyhow::Ok(backup_sources.into_iter().cloned().collect::<Vec<PodView>>())
         };
-        let (pod, name) = (givers().await?.remove(0), backup::File::name_for(shard, 1));
+        let (pod, name) = (backup_sources().await?.remove(0), backup::File::name_for(shard, 1));
         let (content, found) = download(cluster, &target.name, &pod, &unfinished(&name))?;
-        ensure!(givers().await?.iter().any(|each| each.uid == pod.uid), "{} is no longer a replica in sync", pod.name);
+        ensure!(
+            backup_sources().await?.iter().any(|each| each.uid == pod.uid),
+            "{} is no longer a replica in sync",
+            pod.name
+        );
         let file = backup::File { name, content, slots };
         file.check(found).map_err(anyhow::Error::msg)?;
         files.push(file);
     }
     // Nothing holds a resharding back meanwhile.
-    let after = shares(target, &agents::survey(cluster, &target.name).await?)?;
+    let after = shares(target, &agents::pod_set(cluster, &target.name).await?)?;
     ensure!(before == after, "slots have moved meanwhile; try again once the resharding is over");
     let InstanceName { namespace, name, kind } = target.name.clone();
     let id = backup::new_id(started_at, target.redis.metadata.uid.as_deref().unwrap_or_default());
@@ -89,7 +98,7 @@ async fn write(cluster: &Cluster, target: &Target, survey: &Survey, folder: &Pat
     let mut file = File::create(unfinished(INDEX_FILE))?;
     file.write_all(&index.text()).and_then(|()| file.sync_all())?;
     for name in index.files.iter().map(|file| file.name.as_str()).chain([INDEX_FILE]) {
-        fs::rename(unfinished(name), folder.join(name))?;
+        fs::rename(unfinished(name), directory.join(name))?;
     }
     Ok(index)
 }
@@ -154,10 +163,10 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
     );
     let pod_of =
         |shard: u32| if name.kind.is_redis() { name.pod(Component::Redis, 0) } else { name.shard_pod(shard, 0) };
-    let transfer = |survey: &Survey, shard: u32| {
-        survey.named(&pod_of(shard))?.data()?.transfer.clone().filter(|each| !each.id.is_empty())
+    let transfer = |pod_set: &PodSet, shard: u32| {
+        pod_set.named(&pod_of(shard))?.data()?.transfer.clone().filter(|each| !each.id.is_empty())
     };
-    wait(cluster, args, |_, survey| Ok((0..shards).all(|shard| transfer(survey, shard).is_some()))).await?;
+    wait(cluster, args, |_, pod_set| Ok((0..shards).all(|shard| transfer(pod_set, shard).is_some()))).await?;
     for (shard, file) in (0..).zip(&index.files) {
         upload(cluster, &name, &pod_of(shard), &file.name, File::open(args.from.join(&file.name))?)?;
         upload(cluster, &name, &pod_of(shard), INDEX_FILE, &index.text()[..])?;
@@ -165,18 +174,18 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
     // A pod's word on an earlier upload lasts until it has seen this one.
     tokio::time::sleep(POLL * 3).await;
     let is_done =
-        |target: &Target, survey: &Survey| match (0..shards).find_map(|shard| transfer(survey, shard)?.trouble) {
+        |target: &Target, pod_set: &PodSet| match (0..shards).find_map(|shard| transfer(pod_set, shard)?.trouble) {
             Some(trouble) => bail!(trouble),
             None => Ok(target.instance.arrival.phase.is_none()),
         };
     wait(cluster, args, is_done).await.map(|()| index.id)
 }
 
-async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &Survey) -> Result<bool>) -> Result<()> {
+async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &PodSet) -> Result<bool>) -> Result<()> {
     let started = Instant::now();
     loop {
         let target = cluster.database(&args.name).await?;
-        if check(&target, &agents::survey(cluster, &target.name).await?)? {
+        if check(&target, &agents::pod_set(cluster, &target.name).await?)? {
             return Ok(());
         }
         let problem = target.redis.status.and_then(|status| status.problems.into_iter().next());

@@ -1,19 +1,19 @@
 //! Whether a drain of one node would now go through, and cost an instance no write and no more than a moment.
 
-use redisop_api::budget::needed_for_failover;
-use redisop_api::names::Component;
 use redisop_api::redis::Problem;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::names::Component;
+use redisop_protocol::sentinel::needed_for_failover;
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::json;
 
-use super::patient::{Patient, field, pods_of};
 use super::report::Severity::Wrong;
 use super::report::{Report, Section};
+use super::subject::{Subject, field, pods_of};
 
-pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>, String>, report: &mut Report) {
-    let section = &mut patient.section(report);
-    let survey = match &patient.survey {
-        Ok(survey) => survey,
+pub fn check(subject: &Subject, node: &str, controller: &Result<Option<Problem>, String>, report: &mut Report) {
+    let section = &mut subject.section(report);
+    let pod_set = match &subject.pod_set {
+        Ok(pod_set) => pod_set,
         Err(error) => {
             let why = "The node may hold its only good copy";
             return section.add(
@@ -21,45 +21,45 @@ pub fn check(patient: &Patient, node: &str, controller: &Result<Option<Problem>,
                 "NoLiveData",
                 format!("its pods cannot be asked: {error}"),
                 why,
-                patient.status(),
+                subject.status(),
             );
         }
     };
     let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);
-    let leaving: Vec<&PodView> = survey.pods.iter().filter(is_here).collect();
-    patient.check_budgets(&leaving, section);
-    foreign_budgets(patient, &leaving, section);
-    for group in survey.groups() {
-        check_group(patient, &group, node, controller, section);
+    let leaving: Vec<&PodView> = pod_set.pods.iter().filter(is_here).collect();
+    subject.check_budgets(&leaving, section);
+    foreign_budgets(subject, &leaving, section);
+    for group in pod_set.groups() {
+        check_group(subject, &group, node, controller, section);
     }
 }
 
 /// For the pods that share one master.
 fn check_group(
-    patient: &Patient,
-    survey: &Survey,
+    subject: &Subject,
+    pod_set: &PodSet,
     node: &str,
     controller: &Result<Option<Problem>, String>,
     section: &mut Section<'_>,
 ) {
-    let (status, is_here) = (patient.status(), |pod: &&PodView| pod.node.as_deref() == Some(node));
-    if survey.master().is_none() && survey.of(Component::Redis).any(|pod| is_here(&pod)) {
+    let (status, is_here) = (subject.status(), |pod: &&PodView| pod.node.as_deref() == Some(node));
+    if pod_set.master().is_none() && pod_set.of(Component::Redis).any(|pod| is_here(&pod)) {
         let why = "The best copy may be on this node, and an election waits for every pod";
         return section.add(Wrong, "NoMaster", "there is no master".into(), why, format!("Wait for one: {status}"));
     }
     for component in Component::ALL {
-        let (here, elsewhere): (Vec<_>, Vec<_>) = survey.of(component).partition(is_here);
-        let [leaving, staying] = [&here, &elsewhere].map(|pods| pods.iter().filter(|pod| works(pod, survey)).count());
-        let away = (patient.instance.count(component) as usize).saturating_sub(here.len() + staying);
+        let (here, elsewhere): (Vec<_>, Vec<_>) = pod_set.of(component).partition(is_here);
+        let [leaving, staying] = [&here, &elsewhere].map(|pods| pods.iter().filter(|pod| works(pod, pod_set)).count());
+        let away = (subject.instance.count(component) as usize).saturating_sub(here.len() + staying);
         if leaving > 0 && away > 0 {
-            let what = format!("{away} of the {} on other nodes are missing or unwell", pods_of(component, survey));
+            let what = format!("{away} of the {} on other nodes are missing or unwell", pods_of(component, pod_set));
             let why = "The drain would wait for them, or leave too little to spare";
             section.add(Wrong, "OthersAway", what, why, format!("Mend those first: {status}"));
         } else if leaving > 0 {
-            spare(patient, component, staying as u32, section);
+            spare(subject, component, staying as u32, section);
         }
     }
-    if let Some(master) = survey.master().filter(is_here).filter(|_| patient.instance.data.count > 1) {
+    if let Some(master) = pod_set.master().filter(is_here).filter(|_| subject.instance.data.count > 1) {
         section.note(&format!("{} leads, and hands over before it stops", master.name));
         match controller {
             _ if master.shard.is_some() => {}
@@ -74,26 +74,26 @@ fn check_group(
 }
 
 /// Ours are judged by the spec, since their status trails the pods.
-fn foreign_budgets(patient: &Patient, leaving: &[&PodView], section: &mut Section<'_>) {
-    for budget in patient.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
+fn foreign_budgets(subject: &Subject, leaving: &[&PodView], section: &mut Section<'_>) {
+    for budget in subject.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
         if let Some(pod) = leaving.iter().find(|pod| pod.ready && budget.pods.contains(&pod.name)) {
             let what = format!("the budget {} does not let {} go", budget.name, pod.name);
-            let fix = format!("Loosen it: {}", patient.kubectl(&format!("edit pdb {}", budget.name)));
+            let fix = format!("Loosen it: {}", subject.kubectl(&format!("edit pdb {}", budget.name)));
             section.add(Wrong, "BudgetBlocks", what, "The drain would wait until it does", fix);
         }
     }
 }
 
-fn works(pod: &PodView, survey: &Survey) -> bool {
+fn works(pod: &PodView, pod_set: &PodSet) -> bool {
     match pod.component {
-        Component::Redis => pod.ready && survey.is_in_sync(pod),
+        Component::Redis => pod.ready && pod_set.is_in_sync(pod),
         _ => pod.ready && !pod.is_stopping() && pod.answer.is_ok(),
     }
 }
 
 /// For a kind of pod that is whole, and of which this many are on other nodes.
-fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Section<'_>) {
-    let instance = &patient.instance;
+fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Section<'_>) {
+    let instance = &subject.instance;
     let Some(pods) = instance.pods(component) else { return };
     let at_once = pods.budget.map_or(pods.count, |budget| budget.lets_go(pods.count));
     let left = staying.max(pods.count - at_once);
@@ -110,9 +110,9 @@ fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Se
     };
     let one_at_a_time = json!({"enabled": true, "maxUnavailable": 1, "minAvailable": null});
     let is_too_few = pods.count <= needed || (component == Component::Sentinel && pods.count < 3);
-    let mut changes = if is_too_few { patient.more_pods(component) } else { vec![] };
+    let mut changes = if is_too_few { subject.more_pods(component) } else { vec![] };
     changes.push((field(component, "pdb"), one_at_a_time));
-    let fix = patient.patch_all(changes);
+    let fix = subject.patch_all(changes);
     if at_once == 0 {
         let what = format!("the budget lets no {component} pod go");
         section.add(Wrong, "BudgetBlocks", what, "The drain would wait for ever", fix);
@@ -124,14 +124,14 @@ fn spare(patient: &Patient, component: Component, staying: u32, section: &mut Se
 
 #[cfg(test)]
 mod tests {
+    use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::Scene;
-    use redisop_topology::report::Unreachable;
 
     use super::*;
 
     fn against(scene: &Scene, node: &str, controller: Option<&Problem>) -> Vec<String> {
         let mut report = Report::new(1, Some(node.into()));
-        check(&Patient::of(scene), node, &Ok(controller.cloned()), &mut report);
+        check(&Subject::of(scene), node, &Ok(controller.cloned()), &mut report);
         report.lines()
     }
 
@@ -156,10 +156,10 @@ mod tests {
 
     #[test]
     fn a_foreign_budget_and_what_cannot_be_checked_count() {
-        let (mut patient, mut report) = (Patient::of(&Scene::healthy()), Report::new(1, Some("node1".into())));
-        let budget = &mut patient.budgets.as_mut().unwrap()[0];
+        let (mut subject, mut report) = (Subject::of(&Scene::healthy()), Report::new(1, Some("node1".into())));
+        let budget = &mut subject.budgets.as_mut().unwrap()[0];
         (budget.is_ours, budget.lets_one_go) = (false, false);
-        check(&patient, "node1", &Err("forbidden".into()), &mut report);
+        check(&subject, "node1", &Err("forbidden".into()), &mut report);
         let blocks = "BudgetBlocks: the budget cache-redis does not let cache-redis-0 go";
         assert_eq!(report.lines(), [blocks, "NotChecked: controller not checked: forbidden"]);
     }
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn pods_that_share_the_node_need_a_budget_that_lets_some_go() {
         let mut scene = Scene::healthy();
-        scene.survey.pods.iter_mut().for_each(|pod| pod.node = Some("node1".into()));
+        scene.pod_set.pods.iter_mut().for_each(|pod| pod.node = Some("node1".into()));
         assert_eq!(against(&scene, "node1", None), [""; 0]);
         scene.spec.pdb = serde_json::from_value(json!({"enabled": false})).unwrap();
         assert_eq!(against(&scene, "node1", None), ["TooFewLeft: the drain would leave 0 of 3 redis pods"]);

@@ -1,46 +1,46 @@
 //! The checks of one instance.
 
-use redisop_api::names::Component;
 use redisop_api::redis::Problem;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::names::Component;
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Value, json};
 
-use super::patient::Patient;
 use super::placement;
 use super::report::Severity::{Fragile, Wrong};
 use super::report::{Report, Section};
+use super::subject::Subject;
 use crate::terminal::bytes;
 
 const NEARLY_FULL_PERCENT: u64 = 90;
 const SENTINEL_DISAGREES: &str = "SentinelDisagrees";
 
-pub fn check(patient: &Patient, all_zones: &Result<usize, String>, report: &mut Report) {
-    let section = &mut patient.section(report);
-    let has_own_check = |problem: &&Problem| problem.reason == SENTINEL_DISAGREES && patient.survey.is_ok();
-    for Problem { reason, message, next_step } in patient.problems.iter().filter(|problem| !has_own_check(problem)) {
+pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut Report) {
+    let section = &mut subject.section(report);
+    let has_own_check = |problem: &&Problem| problem.reason == SENTINEL_DISAGREES && subject.pod_set.is_ok();
+    for Problem { reason, message, next_step } in subject.problems.iter().filter(|problem| !has_own_check(problem)) {
         section.add(Wrong, reason, message.clone(), consequence(reason), next_step.clone());
     }
-    if patient.holds_only_copy() {
+    if subject.holds_only_copy() {
         let why = "A crash or an eviction of that pod discards the data";
         let what = "one pod holds the only copy of the data, and does not save it".to_owned();
-        section.add(Fragile, "OnlyCopy", what, why, patient.patch_all(patient.more_pods(Component::Redis)));
+        section.add(Fragile, "OnlyCopy", what, why, subject.patch_all(subject.more_pods(Component::Redis)));
     }
-    let survey = match &patient.survey {
-        Ok(survey) => survey,
+    let pod_set = match &subject.pod_set {
+        Ok(pod_set) => pod_set,
         Err(error) => return section.skip("pods", error),
     };
-    sentinels(patient, survey, section);
-    patient.check_budgets(&survey.pods.iter().collect::<Vec<_>>(), section);
-    for pod in survey.of(Component::Redis) {
-        files(patient, pod, section);
-        memory(patient, pod, section);
+    sentinels(subject, pod_set, section);
+    subject.check_budgets(&pod_set.pods.iter().collect::<Vec<_>>(), section);
+    for pod in pod_set.of(Component::Redis) {
+        files(subject, pod, section);
+        memory(subject, pod, section);
     }
-    memory_request(patient, survey, section);
-    for (group, component) in survey.groups().flat_map(|group| Component::ALL.map(|each| (group.clone(), each))) {
-        placement::check(patient, &group, component, all_zones.as_ref().ok().copied(), section);
+    memory_request(subject, pod_set, section);
+    for (group, component) in pod_set.groups().flat_map(|group| Component::ALL.map(|each| (group.clone(), each))) {
+        placement::check(subject, &group, component, all_zones.as_ref().ok().copied(), section);
     }
-    placement::check_masters(patient, survey, section);
-    if let Some(error) = all_zones.as_ref().err().filter(|_| patient.zones.is_empty()) {
+    placement::check_masters(subject, pod_set, section);
+    if let Some(error) = all_zones.as_ref().err().filter(|_| subject.zones.is_empty()) {
         section.skip("zones", error);
     }
 }
@@ -67,26 +67,26 @@ fn consequence(reason: &str) -> &'static str {
     }
 }
 
-fn sentinels(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
-    let Some(leader) = survey.picture().leader().map(|leader| leader.ip) else { return };
-    let has_master = survey.presumed_master().is_some();
-    for pod in survey.of(Component::Sentinel) {
+fn sentinels(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
+    let Some(leader) = pod_set.peer_reports().named_master().map(|leader| leader.ip) else { return };
+    let has_master = pod_set.presumed_master().is_some();
+    for pod in pod_set.of(Component::Sentinel) {
         let what = match pod.report().and_then(|report| report.sentinel()?.server.running()) {
-            Some(view) if view.master != leader => format!("names {} and not", survey.name_of(view.master)),
+            Some(view) if view.master != leader => format!("names {} and not", pod_set.name_of(view.master)),
             Some(view) if view.master_down && has_master => "cannot reach".to_owned(),
             _ => continue,
         };
         section.add(
             Wrong,
             SENTINEL_DISAGREES,
-            format!("{} {what} {}", pod.name, survey.name_of(leader)),
+            format!("{} {what} {}", pod.name, pod_set.name_of(leader)),
             "Its clients may not find the master, and its vote may start a needless failover",
-            format!("If it lasts: {}", patient.kubectl(&format!("delete pod {}", pod.name))),
+            format!("If it lasts: {}", subject.kubectl(&format!("delete pod {}", pod.name))),
         );
     }
 }
 
-fn files(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
+fn files(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
     let Some(data) = pod.data() else { return };
     if data.info().is_some_and(|info| info.save_failing) {
         section.add(
@@ -94,7 +94,7 @@ fn files(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
             "SaveFailing",
             format!("the last save of {} has failed", pod.name),
             "Its files fall behind its memory, and as a master it may refuse writes",
-            format!("Remove the cause that its log gives: {}", patient.kubectl(&format!("logs {}", pod.name))),
+            format!("Remove the cause that its log gives: {}", subject.kubectl(&format!("logs {}", pod.name))),
         );
     }
     if let Some(copy) = &data.disk.diverged_copy {
@@ -102,13 +102,13 @@ fn files(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
     }
 }
 
-fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
+fn memory(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
     let Some(info) = pod.data().and_then(|data| data.info()) else { return };
     let is_near = |limit: &u64| *limit > 0 && info.used_memory >= limit / 100 * NEARLY_FULL_PERCENT;
-    let setting = |name: &str| patient.instance.config.get(name).and_then(|words| words.first());
+    let setting = |name: &str| subject.instance.config.get(name).and_then(|words| words.first());
     // A server that evicts is meant to run at its maxmemory.
     let evicts = setting("maxmemory-policy").is_some_and(|policy| !policy.eq_ignore_ascii_case("noeviction"));
-    let container = patient.instance.data.memory_limit();
+    let container = subject.instance.data.memory_limit();
     let (limit, of, why) = match (container.filter(is_near), Some(info.max_memory).filter(is_near)) {
         (Some(limit), _) => (limit, "memory limit", "At the limit, the kernel kills the server"),
         (None, Some(limit)) if !evicts => (limit, "maxmemory", "At maxmemory, the server refuses writes that add data"),
@@ -123,33 +123,33 @@ fn memory(patient: &Patient, pod: &PodView, section: &mut Section<'_>) {
     }
     if let Some(container) = container.filter(|container| !is_given || (doubled(limit) << 20) > container / 4 * 3) {
         changes.push(("resources.limits.memory".to_owned(), json!(format!("{}Mi", doubled(container)))));
-        changes.extend(replicas_for_restart(patient));
+        changes.extend(replicas_for_restart(subject));
     }
-    let fix = patient.patch_all(changes);
+    let fix = subject.patch_all(changes);
     let what = format!("{} uses {} of its {of} of {}", pod.name, bytes(info.used_memory), bytes(limit));
     section.add(Fragile, "MemoryNearLimit", what, why, fix);
 }
 
 /// Reports the largest server that has outgrown a default request. One that the spec gives is the user's choice.
-fn memory_request(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
-    let spec = &patient.instance.data.resources;
+fn memory_request(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
+    let spec = &subject.instance.data.resources;
     if [&spec.requests, &spec.limits].into_iter().flatten().any(|amounts| amounts.contains_key("memory")) {
         return;
     }
-    let usages = survey
+    let usages = pod_set
         .of(Component::Redis)
         .filter_map(|pod| Some((pod.data()?.info()?.used_memory, pod.memory.request?, &pod.name)));
     let Some((used, request, pod)) = usages.filter(|(used, request, _)| used > request).max() else { return };
     let mut changes = vec![("resources.requests.memory".to_owned(), json!(format!("{}Mi", used.div_ceil(1 << 20))))];
-    changes.extend(replicas_for_restart(patient));
+    changes.extend(replicas_for_restart(subject));
     let what = format!("{pod} uses {}, and requests only {}", bytes(used), bytes(request));
     let why = "A node that runs short of memory first evicts the pods that use more than they request";
-    section.add(Fragile, "MemoryAboveRequest", what, why, patient.patch_all(changes));
+    section.add(Fragile, "MemoryAboveRequest", what, why, subject.patch_all(changes));
 }
 
 /// Returns the changes that new `resources` need: they restart the pods, and a restart needs a second copy of the data.
-fn replicas_for_restart(patient: &Patient) -> Vec<(String, Value)> {
-    if patient.holds_only_copy() { patient.more_pods(Component::Redis) } else { vec![] }
+fn replicas_for_restart(subject: &Subject) -> Vec<(String, Value)> {
+    if subject.holds_only_copy() { subject.more_pods(Component::Redis) } else { vec![] }
 }
 
 #[cfg(test)]
@@ -157,19 +157,19 @@ mod tests {
     use redisop_topology::fixtures::{Scene, data_ip};
 
     use super::*;
-    use crate::doctor::patient::Budget;
+    use crate::doctor::subject::Budget;
     use crate::terminal::Style;
 
-    fn report(patient: &Patient) -> Report {
+    fn report(subject: &Subject) -> Report {
         let mut report = Report::new(1, None);
-        check(patient, &Ok(3), &mut report);
+        check(subject, &Ok(3), &mut report);
         report
     }
 
     fn after(change: impl FnOnce(&mut Scene)) -> Vec<String> {
         let mut scene = Scene::healthy();
         change(&mut scene);
-        report(&Patient::of(&scene)).lines()
+        report(&Subject::of(&scene)).lines()
     }
 
     #[test]
@@ -183,14 +183,14 @@ mod tests {
         assert_eq!(after(on_node1("cache-redis-1")), [""; 0]);
         assert_eq!(after(on_node1("cache-sentinel-1")), ["OneNode: 2 of 3 sentinel pods are on the node node1"]);
 
-        let mut patient = Patient::of(&Scene::healthy());
-        patient.zones.values_mut().for_each(|zone| *zone = "a".into());
-        assert_eq!(report(&patient).lines()[0], "OneZone: 3 of 3 redis pods are in the zone a");
+        let mut subject = Subject::of(&Scene::healthy());
+        subject.zones.values_mut().for_each(|zone| *zone = "a".into());
+        assert_eq!(report(&subject).lines()[0], "OneZone: 3 of 3 redis pods are in the zone a");
         let mut in_one_zone = Report::new(1, None);
-        check(&patient, &Ok(1), &mut in_one_zone);
+        check(&subject, &Ok(1), &mut in_one_zone);
         assert!(in_one_zone.fine && in_one_zone.notes[0].ends_with("too few zones to do better"));
-        patient.zones.clear();
-        assert!(report(&patient).fine);
+        subject.zones.clear();
+        assert!(report(&subject).fine);
     }
 
     #[test]
@@ -238,7 +238,7 @@ mod tests {
             "config": {"maxmemory": "200mb"}, "resources": {"limits": {"memory": "400Mi"}},
             "replicas": 3, "sentinel": {"replicas": null},
         }});
-        let found = report(&Patient::of(&scene)).findings.into_iter().find(|each| each.reason == "MemoryNearLimit");
+        let found = report(&Subject::of(&scene)).findings.into_iter().find(|each| each.reason == "MemoryNearLimit");
         assert!(found.unwrap().fix.ends_with(&format!("'{patch}'")));
     }
 
@@ -250,10 +250,10 @@ mod tests {
         scene.info(1).save_failing = true;
         (scene.info(2).used_memory, scene.info(2).max_memory) = (95 << 20, 100 << 20);
         scene.pod("cache-haproxy-1").node = Some("node1".into());
-        let mut patient = Patient::of(&scene);
+        let mut subject = Subject::of(&scene);
         let foreign =
             Budget { name: "all\x1b[2J".into(), is_ours: false, lets_one_go: true, pods: vec!["cache-redis-0".into()] };
-        patient.budgets.as_mut().unwrap().push(foreign);
-        insta::assert_snapshot!(report(&patient).render(Style { is_coloured: false }));
+        subject.budgets.as_mut().unwrap().push(foreign);
+        insta::assert_snapshot!(report(&subject).render(Style { is_coloured: false }));
     }
 }

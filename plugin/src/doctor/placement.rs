@@ -2,27 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use redisop_api::budget::needed_for_failover;
-use redisop_api::names::{Component, SHARD_LABEL};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::names::{Component, SHARD_LABEL};
+use redisop_protocol::sentinel::needed_for_failover;
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Value, json};
 
-use super::patient::{Patient, field, pods_of};
 use super::report::Section;
 use super::report::Severity::Fragile;
+use super::subject::{Subject, field, pods_of};
 use crate::status::ZONE;
 
 pub fn check(
-    patient: &Patient,
-    survey: &Survey,
+    subject: &Subject,
+    pod_set: &PodSet,
     component: Component,
     all_zones: Option<usize>,
     section: &mut Section<'_>,
 ) {
-    let nodes: Vec<&String> = survey.of(component).filter_map(|pod| pod.node.as_ref()).collect();
-    let (count, quorum) = (patient.instance.count(component), patient.instance.sentinels.tuning.quorum);
+    let nodes: Vec<&String> = pod_set.of(component).filter_map(|pod| pod.node.as_ref()).collect();
+    let (count, quorum) = (subject.instance.count(component), subject.instance.sentinels.tuning.quorum);
     let (needed, why) = match component {
-        Component::Redis if patient.instance.is_durable() => (1, "Its loss takes every copy of the data out of reach"),
+        Component::Redis if subject.instance.is_durable() => (1, "Its loss takes every copy of the data out of reach"),
         Component::Redis => (1, "Its loss discards the data"),
         Component::Sentinel => (needed_for_failover(count, quorum), "Its loss leaves too few for a failover"),
         Component::Haproxy => (1, "Its loss cuts off every client of HAProxy"),
@@ -31,7 +31,7 @@ pub fn check(
     if needed >= count || nodes.len() < count as usize {
         return;
     }
-    let zones: Vec<&String> = nodes.iter().filter_map(|node| patient.zones.get(*node)).collect();
+    let zones: Vec<&String> = nodes.iter().filter_map(|node| subject.zones.get(*node)).collect();
     let crowded = |places: &[&String]| {
         let held = |place: &&String| ((*place).clone(), places.iter().filter(|each| *each == place).count());
         BTreeSet::from_iter(places).into_iter().map(held).find(|(_, held)| nodes.len() - held < needed as usize)
@@ -41,15 +41,15 @@ pub fn check(
         (_, Some((zone, held))) => ("OneZone", ZONE, format!("in the zone {zone}"), held),
         _ => return,
     };
-    let shard = survey.pods.first().and_then(|pod| pod.shard);
-    let what = format!("{held} of {} {} are {place}", nodes.len(), pods_of(component, survey));
+    let shard = pod_set.pods.first().and_then(|pod| pod.shard);
+    let what = format!("{held} of {} {} are {place}", nodes.len(), pods_of(component, pod_set));
     let are_too_few = |zones: usize| nodes.len() - nodes.len().div_ceil(zones.max(1)) < needed as usize;
     if key == ZONE && all_zones.is_some_and(are_too_few) {
         return section.note(&format!("{what}, and the cluster has too few zones to do better"));
     }
-    let patch = patient
-        .patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(patient, component, shard, key));
-    let fix = match patient.instance.storage.is_some() && component == Component::Redis {
+    let patch = subject
+        .patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(subject, component, shard, key));
+    let fix = match subject.instance.storage.is_some() && component == Component::Redis {
         true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
         false => patch,
     };
@@ -57,14 +57,15 @@ pub fn check(
 }
 
 /// The masters that are left must be a majority to vote replicas in.
-pub fn check_masters(patient: &Patient, survey: &Survey, section: &mut Section<'_>) {
-    let masters: Vec<&PodView> = survey.pods.iter().filter(|pod| pod.shard.is_some() && survey.leads(pod)).collect();
+pub fn check_masters(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
+    let masters: Vec<&PodView> =
+        pod_set.pods.iter().filter(|pod| pod.shard.is_some() && pod_set.is_master(pod)).collect();
     let beside = |master: &PodView| masters.iter().filter(|other| other.node == master.node).count();
     let crowded = masters.iter().filter(|master| beside(master) * 2 >= masters.len() && masters.len() > 2);
     let has_way_out =
-        |master: &&&PodView| survey.pods.iter().any(|pod| pod.shard == master.shard && pod.node != master.node);
+        |master: &&&PodView| pod_set.pods.iter().any(|pod| pod.shard == master.shard && pod.node != master.node);
     if let Some(master) = crowded.clone().find(has_way_out).or(crowded.clone().next()) {
-        let (node, name) = (master.node.as_deref().unwrap_or_default(), &patient.name);
+        let (node, name) = (master.node.as_deref().unwrap_or_default(), &subject.name);
         section.add(
             Fragile,
             "MastersOnOneNode",
@@ -81,14 +82,14 @@ pub fn check_masters(patient: &Patient, survey: &Survey, section: &mut Section<'
 }
 
 /// A merge patch replaces a list, so the user's other constraints are repeated.
-fn spread(patient: &Patient, component: Component, shard: Option<u32>, key: &str) -> Value {
-    let pod = patient.instance.pods(component).and_then(|pods| pods.template.spec.as_ref());
+fn spread(subject: &Subject, component: Component, shard: Option<u32>, key: &str) -> Value {
+    let pod = subject.instance.pods(component).and_then(|pods| pods.template.spec.as_ref());
     let given = pod.iter().flat_map(|pod| pod.topology_spread_constraints.iter().flatten());
     let mut ours = json!({
         "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
         // Else a cordoned or reserved node counts as an empty place, and keeps pods pending.
         "nodeTaintsPolicy": "Honor",
-        "labelSelector": {"matchLabels": patient.name.component_selector(component)},
+        "labelSelector": {"matchLabels": subject.name.component_selector(component)},
     });
     if shard.is_some() {
         ours["matchLabelKeys"] = json!([SHARD_LABEL]);

@@ -2,14 +2,13 @@
 
 mod removal;
 
-use redisop_api::names::{COMPONENT_LABEL, Component, INSTANCE_LABEL, REDIS_PORT};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{COMPONENT_LABEL, Component, INSTANCE_LABEL, REDIS_PORT, TargetKind};
 
 use super::config::{self, Settings};
 use super::draft::{Draft, read_envelope};
 use super::origin::{Field, Origin};
 use super::pods::{self, OldLabels, Pods};
-use super::services::{Leads, OldService};
+use super::services::{OldService, ServiceTarget};
 use super::{Input, image};
 
 /// `helm get values` prints these before the values, where they read as keys.
@@ -138,9 +137,9 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     if has_sentinels {
         sentinels(&mut draft, &values, &name, pods, &old);
     } else {
-        let service = |draft: &mut Draft<'a>, suffix: &str, leads: Leads, to: &str, from: &Field<'a>| {
+        let service = |draft: &mut Draft<'a>, suffix: &str, target: ServiceTarget, to: &str, from: &Field<'a>| {
             let port = from.any(&["service.ports.redis", "service.port"]).number();
-            let service = OldService::new(format!("{name}-{suffix}"), leads).on(port);
+            let service = OldService::new(format!("{name}-{suffix}"), target).on(port);
             if port.is_some_and(|port| port != i64::from(REDIS_PORT)) && draft.name.name == name {
                 draft
                     .notes
@@ -149,12 +148,12 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
             let service = service.exposed(draft, to, &from.at("service"));
             draft.old_services.push(service);
         };
-        service(&mut draft, "master", Leads::Master, "spec.service", &master);
+        service(&mut draft, "master", ServiceTarget::Master, "spec.service", &master);
         if !is_alone {
-            service(&mut draft, "replicas", Leads::Replicas, "spec.replicasService", &replica);
+            service(&mut draft, "replicas", ServiceTarget::Replicas, "spec.replicasService", &replica);
             draft.notes.push("it gets three Sentinels, so a lost master is replaced".to_owned());
         }
-        draft.old_services.push(OldService::new(format!("{name}-headless"), Leads::AnyServer).headless());
+        draft.old_services.push(OldService::new(format!("{name}-headless"), ServiceTarget::AnyServer).headless());
         sentinel.leave("the chart's Sentinels are off");
     }
     for (key, field) in unused.entries().into_iter().filter(|(key, _)| *key != "service") {
@@ -318,15 +317,15 @@ fn sentinels<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str, count: i
     }
     pods.pulling(&values.at("image.pullPolicy"), &pull_secrets(values));
 
-    let mut both = OldService::new(name.to_owned(), Leads::ServersAndSentinels)
+    let mut both = OldService::new(name.to_owned(), ServiceTarget::ServersAndSentinels)
         .on(from.any(&["service.ports.redis", "service.redisPort"]).number());
-    let headless = OldService::new(format!("{name}-headless"), Leads::ServersAndSentinels).headless();
+    let headless = OldService::new(format!("{name}-headless"), ServiceTarget::ServersAndSentinels).headless();
     both.sentinel_port =
         from.any(&["service.ports.sentinel", "service.sentinelPort"]).number().unwrap_or(both.sentinel_port);
     draft.old_services = vec![both.exposed(draft, "spec.sentinel.service", &from.at("service")), headless];
     let has_master_service = ["masterService.enabled", "service.createMaster"].map(|path| from.at(path).flag());
     if has_master_service.contains(&Some(true)) {
-        draft.old_services.push(OldService::new(format!("{name}-master"), Leads::Master));
+        draft.old_services.push(OldService::new(format!("{name}-master"), ServiceTarget::Master));
     }
     draft.notes.push(format!("names of single pods, such as {name}-node-0, are gone; clients should ask {name}"));
 }

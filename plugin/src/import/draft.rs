@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use redisop_api::admission::{self, Context};
 use redisop_api::findings::{Fault, is_within};
-use redisop_api::names::InstanceName;
-use redisop_api::operation::TargetKind;
 use redisop_api::{API_VERSION, Kind};
+use redisop_protocol::names::{InstanceName, TargetKind};
 use serde_json::{Map, Value, json};
 
 use super::Input;
 use super::origin::{Field, Origin};
-use super::services::{Leads, OldService};
+use super::services::{OldService, ServiceTarget};
 
 /// Without one of these, the resource would not be the one that was asked for.
 const ESSENTIAL: [&str; 8] = [
@@ -142,9 +141,10 @@ impl<'a> Draft<'a> {
     /// With `spec.replicaOf` for the old one: its Sentinels if it has any, or else its master.
     pub fn following(mut self) -> Self {
         let spec = self.build().0["spec"].take();
-        let first = |leads: &[Leads]| self.old_services.iter().find(|old| leads.contains(&old.leads)).cloned();
-        let master = self.old_services.iter().rfind(|old| old.leads == Leads::Master).cloned();
-        let mut source = match (first(&[Leads::Sentinels, Leads::ServersAndSentinels]), master) {
+        let first =
+            |target: &[ServiceTarget]| self.old_services.iter().find(|old| target.contains(&old.target)).cloned();
+        let master = self.old_services.iter().rfind(|old| old.target == ServiceTarget::Master).cloned();
+        let mut source = match (first(&[ServiceTarget::Sentinels, ServiceTarget::ServersAndSentinels]), master) {
             (Some(old), _) => {
                 json!({"host": old.name, "port": old.sentinel_port, "masterName": spec["sentinel"]["masterName"]})
             }

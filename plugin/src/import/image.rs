@@ -1,6 +1,7 @@
 //! The image that takes the old one's place.
 
-use redisop_api::redis::{IMAGE, Version, check_supported};
+use redisop_api::redis::IMAGE;
+use redisop_protocol::version::{Version, check_supported};
 
 use super::Input;
 use super::draft::Draft;

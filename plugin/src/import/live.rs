@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, ResourceExt};
-use redisop_api::names::{NAME_LABEL, is_object_name};
+use redisop_protocol::names::{NAME_LABEL, is_object_name};
 use serde_json::json;
 
 use super::origin::{KINDS, Origin};

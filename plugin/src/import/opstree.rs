@@ -2,8 +2,7 @@
 
 mod sentinel;
 
-use redisop_api::names::{Component, REDIS_PORT};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{Component, REDIS_PORT, TargetKind};
 use serde_json::{Value, json};
 
 pub use self::sentinel::stray as stray_sentinel;
@@ -11,7 +10,7 @@ use super::config::Settings;
 use super::draft::{Draft, is_bookkeeping};
 use super::origin::{Family, Field, Origin};
 use super::pods::{self, OldLabels, Pods};
-use super::services::{Leads, OldService};
+use super::services::{OldService, ServiceTarget};
 use super::{Input, image};
 
 /// A `Redis`, or a `RedisReplication` with its Sentinels.
@@ -33,11 +32,11 @@ pub fn redis<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     servers(&mut draft, &spec, &spec, &old, input);
     Pods { draft: &mut draft, component: Component::Redis }.budget(&spec.at("pdb"));
 
-    let services = old_services(&mut draft, origin, &name, Leads::Master);
+    let services = old_services(&mut draft, origin, &name, ServiceTarget::Master);
     draft.old_services = services.into();
     if is_replicated {
-        draft.old_services.push(OldService::new(format!("{name}-master"), Leads::Master));
-        draft.old_services.push(OldService::new(format!("{name}-replica"), Leads::Replicas));
+        draft.old_services.push(OldService::new(format!("{name}-master"), ServiceTarget::Master));
+        draft.old_services.push(OldService::new(format!("{name}-replica"), ServiceTarget::Replicas));
         sentinel::carry(&mut draft, watchers, &old);
     }
     draft
@@ -84,8 +83,8 @@ pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     if port.is_some_and(|port| port != i64::from(REDIS_PORT)) {
         spec.at("port").reject("the servers listen on 6379; the Services under the old names keep the old port");
     }
-    let mut services = vec![OldService::new(format!("{name}-master"), Leads::AnyServer)];
-    groups.iter().for_each(|(_, set)| services.extend(old_services(&mut draft, origin, set, Leads::AnyServer)));
+    let mut services = vec![OldService::new(format!("{name}-master"), ServiceTarget::AnyServer)];
+    groups.iter().for_each(|(_, set)| services.extend(old_services(&mut draft, origin, set, ServiceTarget::AnyServer)));
     draft.old_services = services.into_iter().map(|service| service.on(port)).collect();
     draft
 }
@@ -189,15 +188,18 @@ fn old_labels(old: OldLabels, component: Component, origin: &Origin, set: &str, 
 }
 
 /// The three Services of a StatefulSet. They have the annotations of their resource.
-fn old_services<'a>(draft: &mut Draft<'a>, origin: &'a Origin, set: &str, leads: Leads) -> [OldService; 3] {
-    let (to, listed) =
-        if leads == Leads::Sentinels { ("spec.sentinel.service", leads) } else { ("spec.service", Leads::AnyServer) };
-    let mut plain = OldService::new(set.to_owned(), leads).annotated(&origin.root().at("metadata.annotations"));
+fn old_services<'a>(draft: &mut Draft<'a>, origin: &'a Origin, set: &str, target: ServiceTarget) -> [OldService; 3] {
+    let (to, listed) = if target == ServiceTarget::Sentinels {
+        ("spec.sentinel.service", target)
+    } else {
+        ("spec.service", ServiceTarget::AnyServer)
+    };
+    let mut plain = OldService::new(set.to_owned(), target).annotated(&origin.root().at("metadata.annotations"));
     plain.annotations.retain(|key, _| !is_bookkeeping(key));
     let wanted = origin.root().at("spec").any(&["kubernetesConfig.service", "service"]);
     [
         plain,
         OldService::new(format!("{set}-headless"), listed).headless(),
-        OldService::new(format!("{set}-additional"), leads).exposed(draft, to, &wanted),
+        OldService::new(format!("{set}-additional"), target).exposed(draft, to, &wanted),
     ]
 }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use serde_json::Value;
 
 use super::draft::Draft;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use redisop_api::names::{Component, SHARD_LABEL};
+use redisop_protocol::names::{Component, SHARD_LABEL};
 use serde_json::{Value, json};
 
 use super::draft::Draft;

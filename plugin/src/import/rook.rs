@@ -1,12 +1,12 @@
 //! Rook's `NFSServer`, whose fields ours has under the same names.
 
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::TargetKind;
 use serde_json::{Map, Value};
 
 use super::Input;
 use super::draft::Draft;
 use super::origin::{Field, Origin};
-use super::services::{Leads, OldService};
+use super::services::{OldService, ServiceTarget};
 
 pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let mut draft = Draft::of_resource(TargetKind::NfsServer, origin, input);
@@ -32,7 +32,7 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     }
     // Mounts go by address and file handle, so a Service of the old name would keep no client working.
     if draft.name.name == origin.name() {
-        draft.old_services.push(OldService::new(origin.name(), Leads::AnyServer));
+        draft.old_services.push(OldService::new(origin.name(), ServiceTarget::AnyServer));
     }
     draft.notes.push("clients must mount again, since the address and the file handles are new".to_owned());
     draft

@@ -1,13 +1,13 @@
 //! Services under the names that clients use today, leading to our pods.
 
-use redisop_api::names::{Component, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
+use redisop_protocol::names::{Component, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
 use serde_json::{Map, Value, json};
 
 use super::draft::Draft;
 use super::origin::Field;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leads {
+pub enum ServiceTarget {
     Master,
     Replicas,
     AnyServer,
@@ -18,7 +18,7 @@ pub enum Leads {
 #[derive(Clone)]
 pub struct OldService {
     pub name: String,
-    pub leads: Leads,
+    pub target: ServiceTarget,
     pub port: i64,
     pub sentinel_port: i64,
     pub is_headless: bool,
@@ -28,10 +28,10 @@ pub struct OldService {
 }
 
 impl OldService {
-    pub fn new(name: String, leads: Leads) -> Self {
+    pub fn new(name: String, target: ServiceTarget) -> Self {
         let (kind, annotations, source_ranges) = Default::default();
         let (port, sentinel_port) = (REDIS_PORT.into(), SENTINEL_PORT.into());
-        Self { name, leads, port, sentinel_port, is_headless: false, kind, annotations, source_ranges }
+        Self { name, target, port, sentinel_port, is_headless: false, kind, annotations, source_ranges }
     }
 
     pub fn headless(self) -> Self {
@@ -64,14 +64,15 @@ impl OldService {
         // A pod without a port of that name gets none of its connections.
         let port = |name: Component, port: i64| json!({"name": name, "port": port, "targetPort": name});
         let (server, sentinel) = (port(Component::Redis, self.port), port(Component::Sentinel, self.sentinel_port));
-        let (mut selector, ports) = match self.leads {
-            Leads::Sentinels => (draft.name.component_selector(Component::Sentinel), vec![sentinel]),
-            Leads::ServersAndSentinels => (draft.name.selector(), vec![server, sentinel]),
+        let (mut selector, ports) = match self.target {
+            ServiceTarget::Sentinels => (draft.name.component_selector(Component::Sentinel), vec![sentinel]),
+            ServiceTarget::ServersAndSentinels => (draft.name.selector(), vec![server, sentinel]),
             _ => (draft.name.component_selector(Component::Redis), vec![server]),
         };
-        let role = [(Leads::Master, "master"), (Leads::Replicas, "replica")].into_iter();
-        selector
-            .extend(role.filter(|(leads, _)| *leads == self.leads).map(|(_, role)| (ROLE_LABEL.into(), role.into())));
+        let role = [(ServiceTarget::Master, "master"), (ServiceTarget::Replicas, "replica")].into_iter();
+        selector.extend(
+            role.filter(|(target, _)| *target == self.target).map(|(_, role)| (ROLE_LABEL.into(), role.into())),
+        );
         let mut service = json!({
             "apiVersion": "v1", "kind": "Service", "metadata": draft.metadata(&self.name),
             "spec": {"selector": selector, "ports": ports},

@@ -1,13 +1,12 @@
 //! spotahome's `RedisFailover`, in `v1` and in the older `v1alpha2`.
 
-use redisop_api::names::{COMPONENT_LABEL, Component, REDIS_PORT};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{COMPONENT_LABEL, Component, REDIS_PORT, TargetKind};
 
 use super::config::{self, Settings};
 use super::draft::Draft;
 use super::origin::{Field, Origin};
 use super::pods::{self, OldLabels, Pods};
-use super::services::{Leads, OldService};
+use super::services::{OldService, ServiceTarget};
 use super::{Input, image};
 
 const DEFAULT_IMAGE: &str = "redis:6.2.6-alpine";
@@ -100,12 +99,12 @@ fn services(draft: &mut Draft<'_>, name: &str, redis: &Field<'_>, sentinel: &Fie
     if port.is_some_and(|port| port != i64::from(REDIS_PORT)) {
         redis.at("port").reject("the servers listen on 6379; the Services under the old names keep the old port");
     }
-    let of_servers = |prefix: &str, leads: Leads| {
-        OldService::new(format!("{prefix}-{name}"), leads).on(port).annotated(&redis.at("serviceAnnotations"))
+    let of_servers = |prefix: &str, target: ServiceTarget| {
+        OldService::new(format!("{prefix}-{name}"), target).on(port).annotated(&redis.at("serviceAnnotations"))
     };
     draft.old_services = vec![
-        OldService::new(format!("rfs-{name}"), Leads::Sentinels).annotated(&sentinel.at("serviceAnnotations")),
-        of_servers("rfrm", Leads::Master),
-        of_servers("rfrs", Leads::Replicas),
+        OldService::new(format!("rfs-{name}"), ServiceTarget::Sentinels).annotated(&sentinel.at("serviceAnnotations")),
+        of_servers("rfrm", ServiceTarget::Master),
+        of_servers("rfrs", ServiceTarget::Replicas),
     ];
 }

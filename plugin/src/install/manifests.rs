@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use redisop_api::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_NAMESPACE};
+use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_NAMESPACE};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ impl Extra {
     fn switch(self) -> Option<&'static str> {
         match self {
             Self::NfsVolumes => Some("REDISOP_NFS_VOLUMES"),
-            Self::Statefulsets => Some(redisop_guests::settings::SWITCH),
+            Self::Statefulsets => Some(redisop_rollout::external::settings::SWITCH),
             Self::Monitoring | Self::CertManager => None,
         }
     }

@@ -1,6 +1,6 @@
 //! Removes what people write secrets into, though they should not. No I/O.
 
-use redisop_api::names::AGENT_PATH;
+use redisop_protocol::names::AGENT_PATH;
 use serde_json::Value;
 
 const REMOVED: &str = "(removed)";

@@ -1,15 +1,15 @@
 //! `restart --dry-run`: the steps that the rollout engine gives for the pods as they are now.
 
-use redisop_api::names::Component;
 use redisop_api::nfs::NfsServer;
-use redisop_api::operation::{Restart, TargetKind};
+use redisop_api::operation::Restart;
 use redisop_api::redis::{full_stop_refusal, replacement_refusal};
 use redisop_api::target::Target;
-use redisop_guests::driver::GuestDriver;
-use redisop_guests::set::Guest;
+use redisop_protocol::names::{Component, TargetKind};
+use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
+use redisop_rollout::external::driver::ExternalDriver;
+use redisop_rollout::external::set::ExternalSet;
 use redisop_topology::diagnosis::holds_no_pod;
-use redisop_topology::rollout::{self, Driver, Member, Step};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde::Serialize;
 
 use crate::terminal::plain;
@@ -26,11 +26,11 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub fn new(target: &Target, survey: &Survey, restart: &Restart) -> Self {
+    pub fn new(target: &Target, pod_set: &PodSet, restart: &Restart) -> Self {
         let Target { name, redis, instance, sharding } = target;
         let status = redis.status.clone().unwrap_or_default();
         let covered: Vec<&PodView> =
-            survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
+            pod_set.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
         let covers = |component: Component| covered.iter().any(|pod| pod.component == component);
         let refusal = match () {
             () if covered.is_empty() => Some("no pod matches".to_owned()),
@@ -45,7 +45,7 @@ impl Preview {
             stage: pod.component as u8,
             must_go: covered.contains(&pod) && !as_a_group(pod),
             group: pod.shard.unwrap_or(0),
-            leads: masters.contains(&&pod.name),
+            is_primary: masters.contains(&&pod.name),
             // The restart waits until they are.
             is_in_sync: pod.component == Component::Redis,
             ..Member::default()
@@ -54,7 +54,7 @@ impl Preview {
             let steps = ["stop every sentinel pod", "stop writes, save, and stop every redis pod", "start them all"];
             steps.into_iter().skip(usize::from(!covers(Component::Sentinel))).map(str::to_owned).collect()
         } else {
-            rollout::preview(survey.pods.iter().map(member).collect()).into_iter().filter_map(describe).collect()
+            engine::preview(pod_set.pods.iter().map(member).collect()).into_iter().filter_map(describe).collect()
         };
         if covered.iter().any(|pod| as_a_group(pod)) {
             steps.push("replace the haproxy pods, each after its successor is ready".into());
@@ -70,28 +70,28 @@ impl Preview {
         let name = server.instance_name();
         let stopped = (server.spec.replicas == Some(0)).then(|| "the server is stopped".to_owned());
         let refusal = restart.misses_nfs_pod(&name.nfs_pod()).or(stopped);
-        let steps = describe(Step::Replace(name.nfs_pod())).into_iter().filter(|_| refusal.is_none()).collect();
+        let steps = describe(RolloutStep::Replace(name.nfs_pod())).into_iter().filter(|_| refusal.is_none()).collect();
         Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for: None, refusal }
     }
 
-    pub fn of_guest(guest: &Guest, restart: &Restart) -> Self {
-        let (health, refusal, name) = (guest.health(), guest.refusal(restart), guest.name.clone());
-        let going = guest.covered_by(restart).into_iter().map(|pod| pod.name.as_str()).collect();
+    pub fn of_external(external: &ExternalSet, restart: &Restart) -> Self {
+        let (health, refusal, name) = (external.health(), external.refusal(restart), external.name.clone());
+        let going = external.covered_by(restart).into_iter().map(|pod| pod.name.as_str()).collect();
         let mut members =
-            GuestDriver { guest, health: &health, going, retiring: [].into(), has_settled: true }.members();
+            ExternalDriver { external, health: &health, going, retiring: [].into(), has_settled: true }.members();
         let leader_is_stuck = health.successors().is_empty()
             && members.len() > 1
-            && members.iter().any(|each| each.leads && each.must_go);
+            && members.iter().any(|each| each.is_primary && each.must_go);
         // The restart waits until one can take over.
         members.iter_mut().for_each(|member| member.is_in_sync |= leader_is_stuck);
         let steps = match () {
             () if refusal.is_some() => vec![],
             () if restart.is_full() => vec!["replace every pod at once".to_owned()],
-            () => rollout::preview(members).into_iter().filter_map(describe).collect(),
+            () => engine::preview(members).into_iter().filter_map(describe).collect(),
         };
         let trouble = health.troubles.first().map(|trouble| trouble.problem.message.clone());
         let waits_for = if restart.is_full() {
-            guest.change.clone()
+            external.change.clone()
         } else {
             trouble.or(leader_is_stuck.then(|| health.why_no_successor()))
         };
@@ -110,10 +110,10 @@ impl Preview {
     }
 }
 
-fn describe(step: Step) -> Option<String> {
+fn describe(step: RolloutStep) -> Option<String> {
     match step {
-        Step::Replace(pod) => Some(format!("replace {pod}")),
-        Step::HandOver { from, among } => Some(format!("hand over from {from} to {}", among.join(" or "))),
-        Step::Wait(_) | Step::Done => None,
+        RolloutStep::Replace(pod) => Some(format!("replace {pod}")),
+        RolloutStep::HandOver { from, among } => Some(format!("hand over from {from} to {}", among.join(" or "))),
+        RolloutStep::Wait(_) | RolloutStep::Done => None,
     }
 }

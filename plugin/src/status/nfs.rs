@@ -2,9 +2,10 @@
 //! YAML, so fields stay as they are.
 
 use redisop_api::findings::Findings;
-use redisop_api::nfs::{Access, Export, MOUNT_OPTION, NfsServer};
-use redisop_api::operation::TargetKind;
+use redisop_api::nfs::{MOUNT_OPTION, NfsServer};
 use redisop_api::redis::Problem;
+use redisop_protocol::names::TargetKind;
+use redisop_protocol::nfs::{Access, Export};
 use serde::Serialize;
 
 use super::render;

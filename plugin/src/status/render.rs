@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use redisop_api::duration;
-use redisop_api::names::Component;
 use redisop_api::redis::Problem;
+use redisop_protocol::names::Component;
 
 use super::shards::ShardSummary;
 use super::summary::{PodSummary, Stored, Summary, Verdict};
@@ -146,8 +146,8 @@ fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<S
 mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
     use redisop_api::redis::{Problem, RedisStatus};
+    use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::Scene;
-    use redisop_topology::report::Unreachable;
 
     use super::*;
     use crate::status::summary::Facts;
@@ -156,7 +156,7 @@ mod tests {
 
     fn facts(scene: Scene) -> Facts {
         let zones = [("node1", "a"), ("node2", "b")].map(|(node, zone)| (node.to_owned(), zone.to_owned())).into();
-        Facts { target: scene.target(), survey: Ok(scene.survey), zones, controller: None }
+        Facts { target: scene.target(), pod_set: Ok(scene.pod_set), zones, controller: None }
     }
 
     fn shown(facts: Facts) -> String {
@@ -181,7 +181,7 @@ mod tests {
 
     #[test]
     fn the_stored_status_comes_with_its_age() {
-        let mut facts = Facts { survey: Err("pods is forbidden".into()), ..facts(Scene::healthy()) };
+        let mut facts = Facts { pod_set: Err("pods is forbidden".into()), ..facts(Scene::healthy()) };
         facts.target.redis.status = Some(RedisStatus {
             master: Some("cache-redis-2".into()),
             epoch: Some(3),

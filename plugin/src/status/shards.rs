@@ -2,9 +2,9 @@
 
 use redisop_api::cluster::{ShardStatus, ShardingStatus};
 use redisop_api::redis::Instance;
+use redisop_protocol::cluster::slots::Slots;
 use redisop_topology::cluster::layout::{Layout, Shard};
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::survey::Survey;
+use redisop_topology::pod_set::PodSet;
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -29,8 +29,8 @@ pub struct ShardSummary {
 }
 
 impl Shards {
-    pub fn live(instance: &Instance, survey: &Survey) -> Self {
-        let layout = Layout::new(instance, survey);
+    pub fn live(instance: &Instance, pod_set: &PodSet) -> Self {
+        let layout = Layout::new(instance, pod_set);
         let summarise = |(number, shard): (&u32, &Shard<'_>)| ShardSummary {
             shard: *number,
             master: shard.head.map(|head| head.name().to_owned()),

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use redisop_api::names::Component;
 use redisop_api::redis::{AVAILABLE, Problem, READY, ROLLOUT_PENDING, reason};
 use redisop_api::target::Target;
+use redisop_protocol::info::Info;
+use redisop_protocol::names::Component;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::Detail;
 use redisop_topology::arrival::{self, FOLLOWING};
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, History};
-use redisop_topology::info::Info;
-use redisop_topology::report::{Detail, Process};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde::Serialize;
 
 use super::shards::Shards;
@@ -21,7 +22,7 @@ use crate::terminal::bytes;
 pub struct Facts {
     pub target: Target,
     /// Or why there is no live data.
-    pub survey: Result<Survey, String>,
+    pub pod_set: Result<PodSet, String>,
     pub zones: BTreeMap<String, String>,
     pub controller: Option<Problem>,
 }
@@ -87,30 +88,34 @@ pub struct PodSummary {
 }
 
 impl Summary {
-    pub fn new(Facts { target, survey, zones, controller }: Facts) -> Self {
+    pub fn new(Facts { target, pod_set, zones, controller }: Facts) -> Self {
         let Target { name, redis, instance, sharding } = target;
-        let cluster = instance.sharding.is_some().then(|| match &survey {
-            Ok(survey) => Shards::live(&instance, survey),
+        let cluster = instance.sharding.is_some().then(|| match &pod_set {
+            Ok(pod_set) => Shards::live(&instance, pod_set),
             Err(_) => Shards::stored(&sharding),
         });
         let status = redis.status.unwrap_or_default();
         let mut problems: Vec<Problem> = status.problems.clone();
-        let (master, epoch, pods) = match &survey {
-            Ok(survey) => {
-                let mut live = diagnose(&name, &instance, survey, &History::default());
+        let (master, epoch, pods) = match &pod_set {
+            Ok(pod_set) => {
+                let mut live = diagnose(&name, &instance, pod_set, &History::default());
                 // While there is no master, the controller knows more than the pods about why.
                 let stored_cause = problems.iter().find(|problem| problem.reason == "NoMaster" && controller.is_none());
-                if let Some(stored) = stored_cause.filter(|_| election::is_due(&instance, survey)) {
+                if let Some(stored) = stored_cause.filter(|_| election::is_due(&instance, pod_set)) {
                     live.retain(|problem| problem.reason != stored.reason);
                     live.insert(0, stored.clone());
                 }
                 problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
                 problems.extend(live);
-                let master = survey.presumed_master();
+                let master = pod_set.presumed_master();
                 let summarise =
-                    |pod: &PodView| PodSummary::new(pod, survey.group(pod.shard).presumed_master(), survey, &zones);
-                let pods = survey.pods.iter().map(summarise).collect();
-                (master.map(|pod| pod.name.clone()), survey.picture().leader().map(|leader| leader.epoch), pods)
+                    |pod: &PodView| PodSummary::new(pod, pod_set.group(pod.shard).presumed_master(), pod_set, &zones);
+                let pods = pod_set.pods.iter().map(summarise).collect();
+                (
+                    master.map(|pod| pod.name.clone()),
+                    pod_set.peer_reports().named_master().map(|leader| leader.epoch),
+                    pods,
+                )
             }
             Err(_) => (status.master.clone(), status.epoch.map(i64::unsigned_abs), vec![]),
         };
@@ -120,21 +125,21 @@ impl Summary {
 
         let (master, epoch) = if cluster.is_some() { (None, None) } else { (master, epoch) };
         let is_up = match &cluster {
-            Some(cluster) => cluster.unserved_slots.is_empty() && (survey.is_ok() || status.is(AVAILABLE)),
+            Some(cluster) => cluster.unserved_slots.is_empty() && (pod_set.is_ok() || status.is(AVAILABLE)),
             None => master.is_some(),
         };
         let verdict = match (is_up, instance.data.count) {
             (false, 0) => Verdict::Stopped,
             (false, _) if problems.iter().map(|problem| &problem.reason).eq([FOLLOWING]) => Verdict::Following,
             (false, _) => Verdict::Down,
-            _ if problems.is_empty() && (survey.is_ok() || status.is(READY)) => Verdict::Healthy,
+            _ if problems.is_empty() && (pod_set.is_ok() || status.is(READY)) => Verdict::Healthy,
             _ => Verdict::Degraded,
         };
         let rollout = status.condition(ROLLOUT_PENDING).filter(|_| status.is(ROLLOUT_PENDING));
         let notes = [
             rollout.map(|condition| format!("Rollout ({}): {}", condition.reason.to_lowercase(), condition.message)),
             cluster.as_ref().and_then(Shards::progress),
-            survey.as_ref().ok().filter(|_| instance.arrival.source.is_some()).map(crate::migrate::lags),
+            pod_set.as_ref().ok().filter(|_| instance.arrival.source.is_some()).map(crate::migrate::lags),
             status
                 .backup
                 .as_ref()
@@ -145,7 +150,7 @@ impl Summary {
         Self {
             kind: name.kind.as_str(),
             cluster,
-            stored: survey
+            stored: pod_set
                 .err()
                 .map(|because| Stored { because, updated_at: status.updated_at.as_ref().map(|time| time.0) }),
             quorum: instance.sentinels.tuning.quorum,
@@ -170,7 +175,7 @@ impl Summary {
 }
 
 impl PodSummary {
-    fn new(pod: &PodView, master: Option<&PodView>, survey: &Survey, zones: &BTreeMap<String, String>) -> Self {
+    fn new(pod: &PodView, master: Option<&PodView>, pod_set: &PodSet, zones: &BTreeMap<String, String>) -> Self {
         let info = pod.data().and_then(|data| data.info());
         let (state, points_at) = match pod.report().map(|report| &report.detail) {
             None if pod.ip.is_none() => ("starting", None),
@@ -187,7 +192,7 @@ impl PodSummary {
             component: pod.component,
             shard: pod.shard,
             state,
-            points_at: points_at.map(|ip| survey.name_of(ip)),
+            points_at: points_at.map(|ip| pod_set.name_of(ip)),
             ready: pod.ready,
             ip: pod.ip,
             node: pod.node.clone(),

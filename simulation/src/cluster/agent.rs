@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use redisop_conduct::cluster::{Files, Leaving, Start, State, Step};
-use redisop_topology::cluster::roster::Roster;
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::cluster::view::{Node, NodeId, Place, View};
-use redisop_topology::picture::Picture;
-use redisop_topology::report::{Detail, Position, Process, Report, Unreachable};
+use redisop_failover::cluster::roster::Roster;
+use redisop_failover::cluster::{Files, NodeState, NodeStep, ShutdownStep, Start};
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::{Node, NodeId, Place, View};
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{Detail, Position, Report, Unreachable};
 
 use super::node::{Data, Server};
 use super::world::World;
@@ -18,7 +19,7 @@ const SLOTS_AT_ONCE: usize = 600;
 
 pub struct Pod {
     pub ip: IpAddr,
-    pub agent: State,
+    pub agent: NodeState,
     pub server: Option<Server>,
     /// Absent while the agent does not run.
     pub report: Option<Report>,
@@ -42,7 +43,7 @@ impl Pod {
     pub fn new(place: Place, ip: IpAddr, starts_at: Instant) -> Self {
         Self {
             ip,
-            agent: State::new(place, Files { view: View::default(), position: None }, starts_at),
+            agent: NodeState::new(place, Files { view: View::default(), position: None }, starts_at),
             server: None,
             report: None,
             is_wanted: true,
@@ -87,7 +88,7 @@ impl World {
     /// After a crash, the files lack the last writes.
     pub fn end_server(&mut self, place: Place, is_clean: bool) {
         let Some(pod) = self.pods.get_mut(&place) else { return };
-        let (has_led, kept) = (pod.agent.leads().is_some(), pod.server.take().filter(|_| self.has_storage));
+        let (has_led, kept) = (pod.agent.master_epoch().is_some(), pod.server.take().filter(|_| self.has_storage));
         pod.moving = None;
         if let Some(mut server) = kept {
             let has_replica = server.switches.feeds_replicas && !is_clean;
@@ -101,7 +102,7 @@ impl World {
         self.pods.entry(place).and_modify(|pod| pod.agent.note_exit(files, now));
     }
 
-    pub fn run_agent(&mut self, place: Place, picture: &Picture) {
+    pub fn run_agent(&mut self, place: Place, peers: &PeerReports) {
         let now = self.now;
         if self.pods.get_mut(&place).and_then(|pod| pod.killed_at.take_if(|at| *at <= now)).is_some() {
             self.note(place, "is killed");
@@ -112,42 +113,42 @@ impl World {
             if !pod.is_wanted || now < pod.starts_at {
                 return;
             }
-            let state = State::new(place, self.files(place), now);
+            let state = NodeState::new(place, self.files(place), now);
             self.pods.entry(place).and_modify(|pod| pod.agent = state);
         }
-        let alone = |error: Unreachable| Picture {
-            answers: picture.answers.keys().map(|ip| (*ip, Err(error.clone()))).collect(),
-            ..Picture::default()
+        let alone = |error: Unreachable| PeerReports {
+            answers: peers.answers.keys().map(|ip| (*ip, Err(error.clone()))).collect(),
+            ..PeerReports::default()
         };
         let pod = &self.pods[&place];
         let silence = (!pod.is_in_reach(now)).then_some(Unreachable::Silent);
         let cut_off = silence.or(pod.blocked(Firewall::blocks_outgoing, now)).map(alone);
-        let picture = cut_off.as_ref().unwrap_or(picture);
-        self.observe(place, picture);
-        for step in self.pods[&place].agent.steps(picture, now) {
-            let has_worked = self.take(place, &step, picture).is_some();
+        let peers = cut_off.as_ref().unwrap_or(peers);
+        self.observe(place, peers);
+        for step in self.pods[&place].agent.steps(peers, now) {
+            let has_worked = self.take(place, &step, peers).is_some();
             self.pods.entry(place).and_modify(|pod| pod.agent.note_outcome(&step, has_worked, now));
         }
-        self.go_on_moving(place, picture);
-        self.observe(place, picture);
-        match self.pods[&place].agent.leaving(picture, now) {
-            Some(Leaving::HandOver) => {
-                if self.hand_over(place, picture).is_none() {
+        self.go_on_moving(place, peers);
+        self.observe(place, peers);
+        match self.pods[&place].agent.shutdown_step(peers, now) {
+            Some(ShutdownStep::HandOver) => {
+                if self.hand_over(place, peers).is_none() {
                     self.pods.entry(place).and_modify(|pod| pod.agent.note_refused_handover(now));
                 }
             }
-            Some(Leaving::Exit) => {
+            Some(ShutdownStep::Exit) => {
                 self.note(place, "exits");
                 self.end_server(place, true);
                 self.pods
                     .entry(place)
                     .and_modify(|pod| (pod.report, pod.ip) = (None, pod.next_ip.take().unwrap_or(pod.ip)));
             }
-            Some(Leaving::Wait) | None => {}
+            Some(ShutdownStep::Wait) | None => {}
         }
     }
 
-    pub fn observe(&mut self, place: Place, picture: &Picture) {
+    pub fn observe(&mut self, place: Place, peers: &PeerReports) {
         let Some(pod) = self.pods.get_mut(&place) else { return };
         if let Some((info, node)) = pod.server.as_ref().map(|server| server.reading(self.now)) {
             pod.agent.note_reading(node);
@@ -155,7 +156,7 @@ impl World {
         }
         pod.agent.node.moving_to = pod.moving.as_ref().and_then(|(_, target, _)| target.shard());
         pod.agent.node.moves_by_key = true;
-        pod.agent.absorb(picture, &self.settings, self.now);
+        pod.agent.update(peers, &self.settings, self.now);
         pod.report = Some(Report {
             instance: self.name.clone(),
             pod: self.name.shard_pod(place.shard, place.ordinal),
@@ -167,43 +168,43 @@ impl World {
         });
     }
 
-    fn take(&mut self, place: Place, step: &Step, picture: &Picture) -> Option<()> {
-        if !matches!(step, Step::KeepFenced(_) | Step::Probe(..)) {
+    fn take(&mut self, place: Place, step: &NodeStep, peers: &PeerReports) -> Option<()> {
+        if !matches!(step, NodeStep::KeepFenced(_) | NodeStep::Probe(..)) {
             self.note(place, step);
         }
         match step {
-            Step::KeepFenced(_) | Step::Rescue(_) => {}
-            Step::Start(start) => self.start(place, start)?,
-            Step::Set(switches) => self.server(place)?.switches = *switches,
-            Step::Meet(id, ip) => {
+            NodeStep::KeepFenced(_) | NodeStep::KeepCopy(_) => {}
+            NodeStep::Start(start) => self.start(place, start)?,
+            NodeStep::Set(switches) => self.server(place)?.switches = *switches,
+            NodeStep::Meet(id, ip) => {
                 let peer = self.prove(place, id, *ip)?;
                 let own = self.server(place)?.view.id.clone();
                 self.server(place)?.view.nodes.entry(id.clone()).or_default();
                 self.server(peer)?.view.nodes.entry(own).or_default();
                 self.exchange(place, peer);
             }
-            Step::Probe(id, ip) => self.prove(place, id, *ip).map(drop)?,
-            Step::RequestTakeover(id, ip) => {
+            NodeStep::Probe(id, ip) => self.prove(place, id, *ip).map(drop)?,
+            NodeStep::RequestTakeover(id, ip) => {
                 let replica = self.prove(place, id, *ip)?;
                 self.pods.get_mut(&place)?.agent.note_unconfirmed_takeover(self.now);
                 self.server(replica)?.master()?;
                 self.promote(replica);
             }
-            Step::Follow(master) => self.server(place)?.follow(master),
-            Step::Restart | Step::KillServer => self.end_server(place, false),
-            Step::Promote => self.stand_for_election(place),
-            Step::RaiseEpoch => self.server(place)?.me().epoch = self.next_epoch(),
-            Step::Resume { slots, to } => self.resume_move(place, slots, *to, picture)?,
-            Step::Recover { to } => {
-                let head = Roster::new(picture.reports()).head(*to)?;
+            NodeStep::Follow(master) => self.server(place)?.follow(master),
+            NodeStep::Restart | NodeStep::KillServer => self.end_server(place, false),
+            NodeStep::Promote => self.stand_for_election(place),
+            NodeStep::RaiseEpoch => self.server(place)?.me().epoch = self.next_epoch(),
+            NodeStep::Resume { slots, to } => self.resume_move(place, slots, *to, peers)?,
+            NodeStep::Recover { to } => {
+                let head = Roster::new(peers.reports()).head(*to)?;
                 let target = self.prove(place, head.id(), head.ip)?;
                 let filled: Slots = self.server(target)?.data.keys().copied().collect();
                 let split = &filled & &self.server(place)?.view.own_slots();
                 if !split.is_empty() {
-                    self.resume_move(place, &split, *to, picture)?;
+                    self.resume_move(place, &split, *to, peers)?;
                 }
             }
-            Step::Close(slots) => close(self.server(place)?, slots),
+            NodeStep::Close(slots) => close(self.server(place)?, slots),
         }
         Some(())
     }
@@ -243,23 +244,23 @@ impl World {
         Some(())
     }
 
-    fn hand_over(&mut self, place: Place, picture: &Picture) -> Option<()> {
+    fn hand_over(&mut self, place: Place, peers: &PeerReports) -> Option<()> {
         let view = self.server(place)?.view.clone();
-        let roster = Roster::new(picture.reports());
+        let roster = Roster::new(peers.reports());
         let peer = roster.successor(&view.id).filter(|peer| peer.is_current_with(&view))?;
         let target = self.prove(place, peer.id(), peer.ip)?;
         let (data, now) = (self.server(place)?.data.clone(), self.now);
         self.server(target).filter(|target| target.is_linked)?.data = data;
         let step = self.pods[&place].agent.before_handover();
-        self.take(place, &step, picture)?;
+        self.take(place, &step, peers)?;
         self.pods.get_mut(&place)?.agent.note_outcome(&step, true, now);
         self.promote(target);
         self.pods.get_mut(&place)?.agent.note_handover(now);
         Some(())
     }
 
-    pub fn start_move(&mut self, place: Place, slots: Slots, to: u32, picture: &Picture) -> Option<()> {
-        let head = Roster::new(picture.reports()).head(to)?;
+    pub fn start_move(&mut self, place: Place, slots: Slots, to: u32, peers: &PeerReports) -> Option<()> {
+        let head = Roster::new(peers.reports()).head(to)?;
         let (target, now) = (self.prove(place, head.id(), head.ip)?, self.now);
         self.server(target).filter(|target| head.describes(&target.reading(now).0))?;
         let is_own = (&slots - &self.server(place)?.view.own_slots()).is_empty();
@@ -268,8 +269,8 @@ impl World {
         Some(())
     }
 
-    fn resume_move(&mut self, place: Place, slots: &Slots, to: u32, picture: &Picture) -> Option<()> {
-        self.start_move(place, slots.clone(), to, picture)?;
+    fn resume_move(&mut self, place: Place, slots: &Slots, to: u32, peers: &PeerReports) -> Option<()> {
+        self.start_move(place, slots.clone(), to, peers)?;
         self.open(place, slots)?;
         self.pods.get_mut(&place)?.may_replace = true;
         Some(())
@@ -287,13 +288,13 @@ impl World {
     }
 
     /// One step in a tick, so that a fault can come between any two.
-    fn go_on_moving(&mut self, place: Place, picture: &Picture) {
-        if self.move_step(place, picture).is_none() {
+    fn go_on_moving(&mut self, place: Place, peers: &PeerReports) {
+        if self.move_step(place, peers).is_none() {
             self.pods.entry(place).and_modify(|pod| pod.moving = None);
         }
     }
 
-    fn move_step(&mut self, place: Place, picture: &Picture) -> Option<()> {
+    fn move_step(&mut self, place: Place, peers: &PeerReports) -> Option<()> {
         let (mut left, id, ip) = self.pods[&place].moving.clone()?;
         let target = self
             .prove(place, &id, ip)
@@ -301,11 +302,11 @@ impl World {
         let source = self.server(place).filter(|source| source.master().is_none())?;
         let Some(open) = source.view.migrating.get(&id).cloned() else {
             let should_end =
-                self.pods[&place].agent.is_stopping() || picture.report(ip).is_none_or(|report| report.stopping);
+                self.pods[&place].agent.is_stopping() || peers.report(ip).is_none_or(|report| report.stopping);
             return (!left.is_empty() && !should_end).then(|| self.open(place, &left.take_highest(SLOTS_AT_ONCE)))?;
         };
         let sent: Data = source.data.clone().into_iter().filter(|(slot, _)| open.contains(*slot)).collect();
-        let copy = Roster::new(picture.reports()).successor(&id).map(|replica| replica.place);
+        let copy = Roster::new(peers.reports()).successor(&id).map(|replica| replica.place);
         if copy.is_some_and(|copy| self.server(copy).is_none_or(|copy| !copy.is_linked)) {
             return None;
         }

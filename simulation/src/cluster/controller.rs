@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::view::Place;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::requests::Member;
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::cluster::orders::Order;
 use redisop_topology::cluster::repair::{self, Circumstances};
-use redisop_topology::cluster::view::Place;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::History;
-use redisop_topology::picture::Picture;
-use redisop_topology::requests::Member;
 
 use super::world::World;
 
@@ -30,23 +30,23 @@ impl World {
         if self.now < self.controller.down_until || self.rng.u8(..3) > 0 {
             return;
         }
-        let (instance, survey, now) = (self.instance.clone(), self.survey(), self.now);
-        let (layout, picture) = (Layout::new(&instance, &survey), survey.picture());
-        let patience =
+        let (instance, pod_set, now) = (self.instance.clone(), self.pod_set(), self.now);
+        let (layout, peers) = (Layout::new(&instance, &pod_set), pod_set.peer_reports());
+        let time_limit =
             instance.sharding.as_ref().map(|spec| spec.repair_interval * spec.repair_tries).unwrap_or_default();
         let broken = layout.shards.keys().filter(|shard| repair::is_broken(&layout, **shard));
         let since = broken.map(|shard| (*shard, *self.controller.broken_since.get(shard).unwrap_or(&now)));
         self.controller.broken_since = since.collect();
-        let exhausted = self.controller.broken_since.iter().filter(|(_, since)| now - **since >= patience);
+        let exhausted = self.controller.broken_since.iter().filter(|(_, since)| now - **since >= time_limit);
         let circumstances = Circumstances {
             trying: BTreeSet::new(),
             exhausted: exhausted.map(|(shard, _)| *shard).collect(),
             given_up: "",
-            may_reshard: diagnose(&self.name, &instance, &survey, &History::default()).is_empty(),
+            may_reshard: diagnose(&self.name, &instance, &pod_set, &History::default()).is_empty(),
         };
         let plan = repair::plan(&layout, &circumstances);
         for (member, order) in &plan.orders {
-            self.obey(member, order, &picture);
+            self.handle(member, order, &peers);
         }
         for elected in &plan.promotions {
             match self.place_of(&elected.member) {
@@ -68,7 +68,7 @@ impl World {
         self.name.place(&member.pod).map(|(shard, ordinal)| Place { shard, ordinal })
     }
 
-    fn obey(&mut self, member: &Member, order: &Order, picture: &Picture) -> Option<()> {
+    fn handle(&mut self, member: &Member, order: &Order, peers: &PeerReports) -> Option<()> {
         let place = self.place_of(member)?;
         self.note(place, order);
         match order {
@@ -80,10 +80,10 @@ impl World {
                 server.assign(slots, &server.view.id.clone());
                 self.pods.get_mut(&place)?.agent.note_chosen();
             }
-            Order::Forget(ghosts) => self.server(place)?.view.nodes.retain(|id, _| !ghosts.contains(id)),
-            Order::Move { slots, to } => self.start_move(place, slots.clone(), *to, picture)?,
+            Order::Forget(stale_nodes) => self.server(place)?.view.nodes.retain(|id, _| !stale_nodes.contains(id)),
+            Order::Move { slots, to } => self.start_move(place, slots.clone(), *to, peers)?,
         }
-        self.observe(place, picture);
+        self.observe(place, peers);
         Some(())
     }
 }

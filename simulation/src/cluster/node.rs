@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_conduct::cluster::Switches;
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::cluster::view::{Node, NodeId, NodeReport, View, time_without_majority};
-use redisop_topology::info::{Info, ReplicaLink, Upstream, Usage};
+use redisop_failover::cluster::Switches;
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::{Node, NodeId, NodeReport, View, time_without_majority};
+use redisop_protocol::info::{Info, ReplicaLink, Upstream, Usage};
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITABLE_AFTER: Duration = Duration::from_secs(2);

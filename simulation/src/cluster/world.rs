@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use redisop_api::cluster::RedisClusterSpec;
-use redisop_api::names::{Component, InstanceName};
-use redisop_api::operation::TargetKind;
 use redisop_api::redis::Instance;
-use redisop_topology::cluster::view::Place;
-use redisop_topology::report::{Answer, Unreachable};
-use redisop_topology::settings::Settings;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::cluster::view::Place;
+use redisop_protocol::names::{Component, InstanceName, TargetKind};
+use redisop_protocol::report::{Answer, Unreachable};
+use redisop_protocol::settings::Settings;
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::Fault;
 use super::agent::Pod;
@@ -57,7 +56,7 @@ impl World {
         let name = InstanceName::new("shop", "cache").of_kind(TargetKind::RedisCluster);
         let instance = RedisClusterSpec::default().resolve(&mut Default::default());
         let mut world = Self {
-            settings: Settings { persists: has_storage, ..Settings::new(&name, &instance) },
+            settings: Settings { persists: has_storage, ..instance.settings(&name) },
             name,
             instance,
             pods: BTreeMap::new(),
@@ -130,7 +129,7 @@ impl World {
             .and_then(|report| if pod.is_in_reach(self.now) { Ok(report) } else { Err(Unreachable::Silent) })
     }
 
-    pub fn survey(&self) -> Survey {
+    pub fn pod_set(&self) -> PodSet {
         let view = |(place, pod): (&Place, &Pod)| PodView {
             name: self.name.shard_pod(place.shard, place.ordinal),
             uid: format!("{place:?}"),
@@ -147,7 +146,7 @@ impl World {
             trouble: None,
             answer: self.answer(pod),
         };
-        Survey::new(self.pods.iter().filter(|(_, pod)| pod.is_wanted || pod.report.is_some()).map(view).collect())
+        PodSet::new(self.pods.iter().filter(|(_, pod)| pod.is_wanted || pod.report.is_some()).map(view).collect())
     }
 
     pub fn tick(&mut self) {
@@ -156,8 +155,8 @@ impl World {
             self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now).map(|(place, _)| *place).collect();
         self.rng.shuffle(&mut places);
         // Each agent acts on what the others said a tick ago.
-        let picture = self.survey().picture();
-        places.iter().for_each(|place| self.run_agent(*place, &picture));
+        let peers = self.pod_set().peer_reports();
+        places.iter().for_each(|place| self.run_agent(*place, &peers));
         places.iter().for_each(|place| self.gossip(*place));
         places.iter().for_each(|place| self.probe(*place));
         let written: Vec<(Place, usize)> = places.iter().filter_map(|place| self.write(*place)).collect();
@@ -283,7 +282,7 @@ impl World {
     pub fn inflict(&mut self, fault: Fault) {
         let running = self.pods.iter().filter(|(_, pod)| pod.server.is_some());
         let (masters, all): (Vec<Place>, Vec<Place>) = (
-            running.clone().filter(|(_, pod)| pod.agent.leads().is_some()).map(|(place, _)| *place).collect(),
+            running.clone().filter(|(_, pod)| pod.agent.master_epoch().is_some()).map(|(place, _)| *place).collect(),
             running.map(|(place, _)| *place).collect(),
         );
         let among = if self.rng.u8(..4) > 0 { &masters } else { &all };

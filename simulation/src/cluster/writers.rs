@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::cluster::view::Place;
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::Place;
 
 use super::world::{World, written_slots};
 use crate::firewall::Firewall;

@@ -5,16 +5,16 @@
 
 use std::net::IpAddr;
 
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
+use redisop_protocol::cluster::slots::{SLOTS, Slots};
+use redisop_protocol::cluster::view::NodeReport;
+use redisop_protocol::info::Info;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::{DataReport, Report};
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::cluster::slots::{SLOTS, Slots};
-use redisop_topology::cluster::view::NodeReport;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::History;
-use redisop_topology::info::Info;
-use redisop_topology::report::{DataReport, Report};
-use redisop_topology::survey::Survey;
+use redisop_topology::pod_set::PodSet;
 
 use super::Breach;
 
@@ -30,26 +30,26 @@ macro_rules! require {
 
 /// Checks that a Redis has one master that takes writes, with every replica, Sentinel and HAProxy behind it, and that
 /// the operator finds no problem either.
-pub fn it_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    check_redis(instance, survey)?;
-    check_diagnosis(name, instance, survey)
+pub fn it_is_whole(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
+    check_redis(instance, pod_set)?;
+    check_diagnosis(name, instance, pod_set)
 }
 
 /// Checks that a RedisCluster serves each slot from one master, in even shares, with every replica in sync and all
 /// nodes agreed, and that the operator finds no problem either.
-pub fn the_cluster_is_whole(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    check_cluster(instance, survey)?;
-    let layout = Layout::new(instance, survey);
+pub fn the_cluster_is_whole(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
+    check_cluster(instance, pod_set)?;
+    let layout = Layout::new(instance, pod_set);
     require!(layout.is_settled() && layout.slots_to_move() == 0, "the operator still has slots to move");
-    check_diagnosis(name, instance, survey)
+    check_diagnosis(name, instance, pod_set)
 }
 
-fn check_diagnosis(name: &InstanceName, instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    if let Some(problem) = diagnose(name, instance, survey, &History::default()).into_iter().next() {
+fn check_diagnosis(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
+    if let Some(problem) = diagnose(name, instance, pod_set, &History::default()).into_iter().next() {
         return Err(Breach::NotWhole(problem.message));
     }
-    for pod in survey.of(Component::Redis) {
-        require!(survey.is_in_sync(pod), "the operator takes {} to be out of sync", pod.name);
+    for pod in pod_set.of(Component::Redis) {
+        require!(pod_set.is_in_sync(pod), "the operator takes {} to be out of sync", pod.name);
     }
     Ok(())
 }
@@ -74,9 +74,9 @@ fn missing(pod: &str, what: &str) -> Breach {
 }
 
 /// Returns the pods of a component, if they are as many as the spec asks for and all are ready.
-fn ready_pods<'a>(instance: &Instance, survey: &'a Survey, component: Component) -> Result<Vec<ReadyPod<'a>>, Breach> {
+fn ready_pods<'a>(instance: &Instance, pod_set: &'a PodSet, component: Component) -> Result<Vec<ReadyPod<'a>>, Breach> {
     let mut pods = vec![];
-    for pod in survey.of(component) {
+    for pod in pod_set.of(component) {
         let name = &pod.name;
         let ip = pod.ip.ok_or_else(|| missing(name, "address"))?;
         let report = pod.answer.as_ref().map_err(|why| Breach::NotWhole(format!("{name} cannot be asked: {why}")))?;
@@ -89,9 +89,9 @@ fn ready_pods<'a>(instance: &Instance, survey: &'a Survey, component: Component)
     Ok(pods)
 }
 
-fn servers<'a>(instance: &Instance, survey: &'a Survey) -> Result<Vec<Server<'a>>, Breach> {
+fn servers<'a>(instance: &Instance, pod_set: &'a PodSet) -> Result<Vec<Server<'a>>, Breach> {
     let mut servers = vec![];
-    for pod in ready_pods(instance, survey, Component::Redis)? {
+    for pod in ready_pods(instance, pod_set, Component::Redis)? {
         let data = pod.report.data().ok_or_else(|| missing(pod.name, "data report"))?;
         let info = data.info().ok_or_else(|| missing(pod.name, "running server"))?;
         require!(data.synced && !info.loading, "{} has not finished a sync", pod.name);
@@ -106,7 +106,7 @@ fn only_master<'a>(servers: &[&'a Server<'a>]) -> Result<&'a Server<'a>, Breach>
     let names = || Vec::from_iter(servers.iter().map(|server| server.pod.name));
     require!(masters.len() == 1, "{} of {:?} are masters", masters.len(), names());
     let master = masters[0];
-    require!(master.data.leads.is_some(), "the agent of {} does not take it for the master", master.pod.name);
+    require!(master.data.master_epoch.is_some(), "the agent of {} does not take it for the master", master.pod.name);
     for replica in servers {
         let Some(upstream) = &replica.info.upstream else { continue };
         let is_linked = upstream.linked && upstream.ip == Some(master.pod.ip);
@@ -122,8 +122,8 @@ fn sorted(addresses: impl Iterator<Item = IpAddr>) -> Vec<IpAddr> {
     addresses
 }
 
-fn check_redis(instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    let servers = servers(instance, survey)?;
+fn check_redis(instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
+    let servers = servers(instance, pod_set)?;
     let master = only_master(&Vec::from_iter(&servers))?;
     let replicas = sorted(servers.iter().map(|server| server.pod.ip).filter(|ip| *ip != master.pod.ip));
 
@@ -134,8 +134,8 @@ fn check_redis(instance: &Instance, survey: &Survey) -> Result<(), Breach> {
     let takes_writes = master.data.fence as usize <= good_links.len() && !master.info.failing_over;
     require!(takes_writes, "{} refuses writes", master.pod.name);
 
-    check_sentinels(&ready_pods(instance, survey, Component::Sentinel)?, &master.pod, &replicas)?;
-    for haproxy in ready_pods(instance, survey, Component::Haproxy)? {
+    check_sentinels(&ready_pods(instance, pod_set, Component::Sentinel)?, &master.pod, &replicas)?;
+    for haproxy in ready_pods(instance, pod_set, Component::Haproxy)? {
         let route = haproxy.report.proxy().and_then(|proxy| proxy.route);
         require!(route == Some(master.pod.ip), "{} routes to {route:?}, not to {}", haproxy.name, master.pod.name);
     }
@@ -165,8 +165,8 @@ fn node<'a>(server: &Server<'a>) -> Result<&'a NodeReport, Breach> {
     server.data.cluster.as_deref().ok_or_else(|| missing(server.pod.name, "cluster node"))
 }
 
-fn check_cluster(instance: &Instance, survey: &Survey) -> Result<(), Breach> {
-    let servers = servers(instance, survey)?;
+fn check_cluster(instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
+    let servers = servers(instance, pod_set)?;
     let shards = instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
     let even_share = SLOTS / shards as usize..=SLOTS.div_ceil(shards as usize);
     let mut owned = Slots::default();
@@ -205,9 +205,9 @@ fn check_view(observer: &Server, servers: &[Server]) -> Result<(), Breach> {
 
 #[cfg(test)]
 mod tests {
+    use redisop_protocol::report::{Detail, FENCE_SHUT, ProxyReport};
+    use redisop_protocol::sentinel::KnownReplica;
     use redisop_topology::fixtures::{Scene, data_ip};
-    use redisop_topology::report::{Detail, FENCE_SHUT, ProxyReport};
-    use redisop_topology::sentinel::KnownReplica;
 
     use super::*;
 
@@ -222,25 +222,25 @@ mod tests {
             |scene| scene.view(1).replicas.push(KnownReplica { ip: data_ip(7), promotable: true }),
             |scene| scene.view(2).peers.truncate(1),
             |scene| scene.report("cache-haproxy-1").detail = Detail::Haproxy(ProxyReport::default()),
-            |scene| scene.survey.pods.retain(|pod| pod.name != "cache-haproxy-0"),
+            |scene| scene.pod_set.pods.retain(|pod| pod.name != "cache-haproxy-0"),
         ];
         for (index, fault) in faults.into_iter().enumerate() {
             let mut scene = Scene::healthy();
-            assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.survey), Ok(()));
+            assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.pod_set), Ok(()));
             fault(&mut scene);
-            assert!(check_redis(&scene.instance, &scene.survey).is_err(), "fault {index} is overlooked");
+            assert!(check_redis(&scene.instance, &scene.pod_set).is_err(), "fault {index} is overlooked");
         }
     }
 
     #[test]
     fn a_lone_master_without_sentinels_or_haproxies_is_whole() {
         let mut scene = Scene::healthy();
-        scene.survey.pods.truncate(1);
+        scene.pod_set.pods.truncate(1);
         scene.info(0).replicas.clear();
         scene.data(0).fence = 0;
         scene.instance.data.count = 1;
         scene.instance.sentinels.pods.count = 0;
         scene.instance.haproxy = None;
-        assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.survey), Ok(()));
+        assert_eq!(it_is_whole(&scene.name, &scene.instance, &scene.pod_set), Ok(()));
     }
 }

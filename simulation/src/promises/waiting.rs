@@ -2,9 +2,9 @@
 //!
 //! The promise is about what a person reads, so this reads the messages. One that it does not know is a breach.
 
-use redisop_api::names::Component;
 use redisop_api::redis::Problem;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::names::Component;
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::Breach;
 
@@ -47,8 +47,8 @@ pub struct Outage {
 ///
 /// Whenever the survey shows no writable master, some problem must give a next step. In an `outage`, the problems must
 /// also name each pod that is out, blame no other, and give a cause for the lack of a master that is true.
-pub fn waiting_has_a_reason(survey: &Survey, problems: &[Problem], outage: Option<&Outage>) -> Result<(), Breach> {
-    let takes_writes = survey.master().and_then(PodView::data).is_some_and(|data| !data.refuses_writes());
+pub fn waiting_has_a_reason(pod_set: &PodSet, problems: &[Problem], outage: Option<&Outage>) -> Result<(), Breach> {
+    let takes_writes = pod_set.master().and_then(PodView::data).is_some_and(|data| !data.refuses_writes());
     if !takes_writes && problems.iter().all(|problem| problem.next_step.is_empty()) {
         return Err(Breach::Unexplained);
     }
@@ -166,10 +166,10 @@ mod tests {
             let state = if is_master { PodState::Waiting } else { PodState::Running };
             PodFacts { name: pod.name.clone(), component: pod.component, state, is_master, is_trusted: false }
         };
-        let outage = Outage { pods: scene.survey.pods[..6].iter().map(facts).collect() };
-        let check = |problems: &[Problem]| waiting_has_a_reason(&scene.survey, problems, Some(&outage));
+        let outage = Outage { pods: scene.pod_set.pods[..6].iter().map(facts).collect() };
+        let check = |problems: &[Problem]| waiting_has_a_reason(&scene.pod_set, problems, Some(&outage));
 
-        let mut problems = diagnose(&scene.name, &scene.instance, &scene.survey, &History::default());
+        let mut problems = diagnose(&scene.name, &scene.instance, &scene.pod_set, &History::default());
         assert_eq!(check(&problems), Ok(()));
         assert_eq!(check(&[]), Err(Breach::Unexplained));
         assert!(check(&problems[..1]).is_err(), "the waiting pod is not named");

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use redisop_api::names::OPERATOR_NAMESPACE;
+use redisop_protocol::names::OPERATOR_NAMESPACE;
 use redisop_tests::{http, sandbox, space};
 use serde_json::{Value, json};
 

@@ -7,15 +7,15 @@ use redisop_tests::cluster::epochs;
 use redisop_tests::instance::Instance;
 use redisop_tests::nodes::lab;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, Database, Sharded, eventually, operator};
-use redisop_topology::survey::Survey;
+use redisop_tests::{Cleanup, Database, Sharded, eventually, operator};
+use redisop_topology::pod_set::PodSet;
 use serde_json::json;
 
 const KEYS: usize = 5000;
 const NODE: &str = "node1";
 
-fn addresses(survey: &Survey) -> Vec<IpAddr> {
-    survey.pods.iter().filter_map(|pod| pod.ip).collect()
+fn addresses(pod_set: &PodSet) -> Vec<IpAddr> {
+    pod_set.pods.iter().filter_map(|pod| pod.ip).collect()
 }
 
 fn restart(cluster: &Instance<'_>, come_back: impl FnOnce(&[IpAddr]) -> Result<()>) -> Result<[Vec<IpAddr>; 2]> {
@@ -42,7 +42,7 @@ fn new_and_shuffled_addresses_cost_no_key_and_no_failover() -> Result<()> {
         assert!(after.iter().all(|ip| !before.contains(ip)));
 
         let [before, after] = restart(&cluster, |earlier| {
-            let _offer = Afterwards(|| lab(&["offer", NODE])?.ok().map(drop));
+            let _offer = Cleanup(|| lab(&["offer", NODE])?.ok().map(drop));
             for (shard, pair) in (0..3).zip(earlier.chunks(2).cycle().skip(1)) {
                 lab(&["offer", NODE, &pair[0].to_string(), &pair[1].to_string()])?.ok()?;
                 cluster.scale_sets([shard], 2)?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::TargetKind;
 use redisop_tests::chaos;
 
 #[test]
@@ -19,8 +19,8 @@ fn chaos_on_a_cluster_breaks_no_promise() -> Result<()> {
 }
 
 fn chaos_for(kind: TargetKind, seconds: u64) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let timeline = folder.path().join("chaos.svg");
+    let directory = tempfile::tempdir()?;
+    let timeline = directory.path().join("chaos.svg");
     chaos::run(&chaos::Options { kind, seed: 1, time: Duration::from_secs(seconds), timeline: timeline.clone() })?;
     let drawn = std::fs::read_to_string(timeline)?;
     assert!(["class=\"fault\"", "class=\"master\"", "class=\"pause\""].iter().all(|mark| drawn.contains(mark)));

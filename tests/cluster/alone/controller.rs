@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use redisop_api::redis::{READY, ROLLOUT_PENDING};
-use redisop_tests::guest::{Guest, TARGET};
+use redisop_tests::external::{ExternalSet, TARGET};
 use redisop_tests::instance::ALL;
 use redisop_tests::load::{Load, Way};
 use redisop_tests::on_each_server;
 use redisop_tests::shell::run_line;
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{Cleanup, eventually, operator};
 use serde_json::json;
 
-use crate::guests::cockroach;
+use crate::externals::cockroach;
 use crate::restart::{request, wait_for};
 use crate::rollouts::{self, wait_for_all};
 use crate::{cluster, tls};
@@ -21,19 +21,19 @@ use crate::{cluster, tls};
 #[test]
 #[ignore = "it needs the lab to itself"]
 fn an_upgrade_loses_nothing_and_moves_the_master_once_though_it_is_killed() -> Result<()> {
-    let _controllers = Afterwards(operator::wait_for_controllers);
+    let _controllers = Cleanup(operator::wait_for_controllers);
     rollouts::upgrade(operator::kill_controller)
 }
 
 on_each_server!(resharding_loses_nothing_though_it_is_killed, "it needs the lab to itself");
 fn resharding_loses_nothing_though_it_is_killed(image: &str) -> Result<()> {
-    let _controllers = Afterwards(operator::wait_for_controllers);
+    let _controllers = Cleanup(operator::wait_for_controllers);
     cluster::resharding::reshard(image, operator::kill_controller)
 }
 
 on_each_server!(rotations_go_on_though_it_is_killed, "it needs the lab to itself");
 fn rotations_go_on_though_it_is_killed(image: &str) -> Result<()> {
-    let _controllers = Afterwards(operator::wait_for_controllers);
+    let _controllers = Cleanup(operator::wait_for_controllers);
     tls::rotate(image, operator::kill_controller)
 }
 
@@ -89,7 +89,7 @@ fn each_kind_of_restart_runs_once_though_the_controller_is_killed_at_every_step(
     Space::run("killed", |space| {
         let instance = space.start("cache", json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
-        let _controller = Afterwards(operator::wait_for_controllers);
+        let _controller = Cleanup(operator::wait_for_controllers);
         for (flags, kills, steps) in [(["--component", "redis"], 3, 4), (["--mode=FullCluster", "--yes"], 2, 4)] {
             operator::wait_for_controllers()?;
             let (epoch, operation) = (instance.epoch()?, request(&instance, &flags)?);
@@ -119,16 +119,16 @@ fn no_stateful_set_is_touched_while_the_drivers_are_switched_off() -> Result<()>
     let components = tempfile::tempdir()?;
     let components = components.path().display();
     run_line(&format!("tests/lab/components {components}"))?.ok()?;
-    let _role = Afterwards(|| run_line(&format!("kubectl apply --server-side -k {components}"))?.ok().map(drop));
+    let _role = Cleanup(|| run_line(&format!("kubectl apply --server-side -k {components}"))?.ok().map(drop));
     let _switch = operator::configure(&["REDISOP_STATEFULSETS-"])?;
     run_line("kubectl delete -f deploy/statefulsets/role.yaml")?.ok()?;
     Space::run("switched-off", |space| {
-        cockroach::issue(&Guest { space })?;
-        Guest::run(space, &cockroach::stateful_set(), |guest| {
-            guest.wait_status("it is well, and not served", &["SwitchedOff"], |_| true)?;
-            guest.plugin("restart", &[])?.expect(1, &["the controller does not serve StatefulSets"])?;
+        cockroach::issue(&ExternalSet { space })?;
+        ExternalSet::run(space, &cockroach::stateful_set(), |external| {
+            external.wait_status("it is well, and not served", &["SwitchedOff"], |_| true)?;
+            external.plugin("restart", &[])?.expect(1, &["the controller does not serve StatefulSets"])?;
             for request in [&["delete", "pod", "db-0"][..], &["annotate", TARGET, "a=b"]] {
-                let output = guest.space.kubectl(&[request, &[CONTROLLER, "--dry-run=server"]].concat())?;
+                let output = external.space.kubectl(&[request, &[CONTROLLER, "--dry-run=server"]].concat())?;
                 output.expect(1, &["this is not redisop's own"])?;
             }
             Ok(())

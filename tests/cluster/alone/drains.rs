@@ -10,7 +10,7 @@ use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::uncordon_afterwards;
 use redisop_tests::on_each_server;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, Database, Sharded, eventually, operator};
+use redisop_tests::{Cleanup, Database, Sharded, eventually, operator};
 use serde_json::json;
 
 const LABEL: &str = "redisop.test/state";
@@ -60,7 +60,7 @@ fn the_master_leaves_a_retiring_node_before_any_eviction_and_nothing_flaps() -> 
         let _nodes = uncordon_afterwards(space);
         for (taint, node) in [("ToBeDeletedByClusterAutoscaler", &first), ("karpenter.sh/disrupted", &second)] {
             space.kubectl(&["taint", "node", node, &format!("{taint}:NoSchedule")])?.ok()?;
-            let _taint = Afterwards(|| space.kubectl(&["taint", "node", node, &format!("{taint}-")])?.ok().map(drop));
+            let _taint = Cleanup(|| space.kubectl(&["taint", "node", node, &format!("{taint}-")])?.ok().map(drop));
             wait_for_master_off(&instance, node)?;
             instance.failover(&[])?.expect(1, &["every replica is on a retiring node"])?;
         }
@@ -115,7 +115,7 @@ fn a_move_that_stays_pending_or_lands_on_a_retiring_node_is_the_last() -> Result
 fn every_data_pod_leaves_a_node_that_loses_the_readiness_label() -> Result<()> {
     Space::run("readiness", |space| {
         space.kubectl(&["label", "nodes", "--all", "--overwrite", &format!("{LABEL}=ready")])?.ok()?;
-        let _labels = Afterwards(|| space.kubectl(&["label", "nodes", "--all", &format!("{LABEL}-")])?.ok().map(drop));
+        let _labels = Cleanup(|| space.kubectl(&["label", "nodes", "--all", &format!("{LABEL}-")])?.ok().map(drop));
         let _setting = operator::configure(&[&format!("REDISOP_NODE_READINESS_LABEL={LABEL}=ready")])?;
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         let load = Load::start(&instance, &[Way::Haproxy, Way::Sentinel])?;
@@ -140,7 +140,7 @@ fn a_drain_of_each_node_costs_a_cluster_nothing(image: &str) -> Result<()> {
         let cluster = space.start_cluster("shop", spec)?;
         let load = ClusterLoad::start(&cluster)?;
         for node in ["node1", "node2", "node3"] {
-            let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
+            let _node = Cleanup(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
             space.kubectl(&["drain", node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
             operator::wait_for_controllers()?;
         }
@@ -149,8 +149,8 @@ fn a_drain_of_each_node_costs_a_cluster_nothing(image: &str) -> Result<()> {
 
         // The last node is empty, so two masters share one of the others.
         space.kubectl(&["redisop", "doctor", "shop"])?.expect(1, &["masters are on the node", "--shard"])?;
-        let survey = cluster.survey()?;
-        let replicas = survey.pods.iter().filter(|pod| !survey.leads(pod)).map(|pod| pod.name.as_str());
+        let pod_set = cluster.pod_set()?;
+        let replicas = pod_set.pods.iter().filter(|pod| !pod_set.is_master(pod)).map(|pod| pod.name.as_str());
         space.delete_pods(&replicas.collect::<Vec<_>>())?;
         cluster.wait_sound()?;
         cluster.wait_spread().map(drop)
@@ -162,7 +162,7 @@ fn a_drain_of_each_node_costs_a_cluster_nothing(image: &str) -> Result<()> {
 fn an_nfs_handle_outlasts_a_drain() -> Result<()> {
     crate::nfs::handles::hold_a_handle(Some(|server, node| {
         let space = server.space;
-        let _node = Afterwards(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
+        let _node = Cleanup(|| space.kubectl(&["uncordon", node])?.ok().map(drop));
         space.kubectl(&["drain", node, "--delete-emptydir-data", "--pod-selector=redisop.dev/name=files"])?.ok()?;
         server.wait_for("it has moved", |status| status.node.as_ref().is_some_and(|now| now != node))?;
         // On another node, only the records on the volume can have told it to wait for its client.

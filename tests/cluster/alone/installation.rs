@@ -5,7 +5,7 @@ use redisop_tests::instance::Instance;
 use redisop_tests::load::{Load, Way};
 use redisop_tests::shell::run_line;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, nodes, operator};
+use redisop_tests::{Cleanup, eventually, nodes, operator};
 use serde_json::json;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -61,13 +61,13 @@ fn expect_limited(namespace: &str) -> Result<()> {
 }
 
 /// Keeps the API server from connecting to what these arguments of iptables match, until the result is dropped.
-fn firewall(matching: String) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+fn firewall(matching: String) -> Result<Cleanup<impl FnMut() -> Result<()>>> {
     let iptables = move |verb: &str| {
         let line = format!("exec iptables {verb} OUTPUT -p tcp {matching} -j REJECT --reject-with tcp-reset");
         nodes::lab(&Vec::from_iter(line.split(' ')))?.ok().map(drop)
     };
     iptables("--insert")?;
-    Ok(Afterwards(move || iptables("--delete")))
+    Ok(Cleanup(move || iptables("--delete")))
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn each_way_installs_upgrades_and_uninstalls() -> Result<()> {
         let [current, next] = ["current", "next"].map(|name| copies.path().join(name).display().to_string());
         run_line(&format!("tests/lab/components {current}"))?.ok()?;
         run_line(&format!("cp -r deploy {next}"))?.ok()?;
-        let _operator = Afterwards(|| {
+        let _operator = Cleanup(|| {
             run_line(&format!("kubectl delete namespace {ELSEWHERE} --ignore-not-found"))?.ok()?;
             reinstall(&current)
         });

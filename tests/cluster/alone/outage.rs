@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::Component;
+use redisop_protocol::names::Component;
 use redisop_tests::instance::{Instance, ask, info};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::{self, Outage, Victim, lab, node_of};
@@ -12,7 +12,7 @@ use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::space::{self, Space};
 use redisop_tests::trial::{Trial, direct};
 use redisop_tests::writer::Manner;
-use redisop_tests::{Afterwards, Database, eventually, operator};
+use redisop_tests::{Cleanup, Database, eventually, operator};
 use serde_json::json;
 
 #[test]
@@ -22,10 +22,10 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true}}))?;
         fill(&instance)?;
         let leader = |except: &str| -> Result<String> {
-            let leads = |pod: &String| {
+            let is_master = |pod: &String| {
                 instance.admin(pod).and_then(|mut server| info(&mut server, "role")).is_ok_and(|role| role == "master")
             };
-            let masters: Vec<String> = instance.others(except)?.into_iter().filter(leads).collect();
+            let masters: Vec<String> = instance.others(except)?.into_iter().filter(is_master).collect();
             ensure!(masters.len() == 1, "{masters:?} lead");
             Ok(masters[0].clone())
         };
@@ -86,7 +86,7 @@ fn masters_fail_while_the_api_server_is_away_for_a_minute() -> Result<()> {
         let instance = space.start("cache", json!({"haproxy": {"enabled": true, "replicas": 1}}))?;
         Trial::new(&instance).with_master_service().round("the API server is away", |round| {
             let back_at = Instant::now() + Duration::from_secs(60);
-            let api = Afterwards(|| lab(&["resume-api"])?.ok().map(drop));
+            let api = Cleanup(|| lab(&["resume-api"])?.ok().map(drop));
             lab(&["pause-api"])?.ok()?;
             nodes::signal(&round.master, "KILL", Victim::Server)?;
             round.master = round.wait_successor()?;
@@ -103,7 +103,7 @@ fn masters_fail_while_the_api_server_is_away_for_a_minute() -> Result<()> {
                 Ok(())
             })
         })?;
-        assert_eq!(Some(&instance.wait_ready()?), instance.survey()?.master().map(|pod| &pod.name));
+        assert_eq!(Some(&instance.wait_ready()?), instance.pod_set()?.master().map(|pod| &pod.name));
         Ok(())
     })
 }

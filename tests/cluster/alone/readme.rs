@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use redisop_tests::shell::{self, run_line};
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, eventually, sandbox};
+use redisop_tests::{Cleanup, eventually, sandbox};
 use serde_json::{Value, json};
 
 use super::installation::{OURS, reinstall};
@@ -21,7 +21,7 @@ fn lab_directory() -> Result<PathBuf> {
     Ok(std::env::var("LAB")?.into())
 }
 
-fn start_registry(storage: &Path) -> Result<Afterwards<impl FnMut() -> Result<()> + use<>>> {
+fn start_registry(storage: &Path) -> Result<Cleanup<impl FnMut() -> Result<()> + use<>>> {
     let tls = json!({"certificate": lab_directory()?.join("api.crt"), "key": lab_directory()?.join("api.key")});
     let config = json!({
         "version": "0.1", "http": {"addr": REGISTRY, "tls": tls}, "storage": {"filesystem": {"rootdirectory": storage}},
@@ -30,7 +30,7 @@ fn start_registry(storage: &Path) -> Result<Afterwards<impl FnMut() -> Result<()
     let mut command = Command::new(sandbox::tools()?.join("debian/usr/bin/docker-registry"));
     command.arg("serve").arg(storage.join("config.yaml")).stdout(Stdio::null()).stderr(Stdio::null());
     let mut process = command.spawn()?;
-    let registry = Afterwards(move || Ok(process.kill().and_then(|()| process.wait()).map(drop)?));
+    let registry = Cleanup(move || Ok(process.kill().and_then(|()| process.wait()).map(drop)?));
     eventually("the registry listens", || Ok(TcpStream::connect(REGISTRY)?)).map(|_| registry)
 }
 
@@ -42,7 +42,7 @@ fn follow_readme(edit: impl Fn(String) -> String) -> Result<()> {
     symlink(dist, home.path().join("dist"))?;
     let _registry = start_registry(storage.path())?;
     run_line(&format!("tests/lab/components {manifests}"))?.ok()?;
-    let _operator = Afterwards(|| run_line("kubectl redisop uninstall")?.ok().and_then(|_| reinstall(&manifests)));
+    let _operator = Cleanup(|| run_line("kubectl redisop uninstall")?.ok().and_then(|_| reinstall(&manifests)));
     run_line(&format!("kubectl delete -k {manifests} -l {OURS} --cascade=foreground"))?.ok()?;
 
     Space::run("readme", |space| {

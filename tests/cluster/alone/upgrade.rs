@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use redis::{Commands, RedisConnectionInfo};
+use redisop_protocol::settings::Settings;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ALL, Instance, connect};
 use redisop_tests::load::{Load, Way};
@@ -12,8 +13,7 @@ use redisop_tests::sample::{expect_filled, fill};
 use redisop_tests::shell::run_line;
 use redisop_tests::space::Space;
 use redisop_tests::store::Store;
-use redisop_tests::{Afterwards, Database, Sharded, eventually, nodes, operator, tls};
-use redisop_topology::settings::Settings;
+use redisop_tests::{Cleanup, Database, Sharded, eventually, nodes, operator, tls};
 use serde_json::{Value, json};
 
 const KEYS: usize = 5000;
@@ -80,7 +80,7 @@ fn from_last_release(name: &str, scenario: impl Fn(&Space, &dyn Fn() -> Result<(
     let copy = tempfile::tempdir()?;
     let current = copy.path().display().to_string();
     run_line(&format!("tests/lab/components {current}"))?.ok()?;
-    let _operator = Afterwards(|| install(&current));
+    let _operator = Cleanup(|| install(&current));
     install(&format!("{released}/source/deploy"))?;
     Space::run(name, |space| scenario(space, &|| install(&current)))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redisop_tests::probes::{admit, without_a_failure};
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually, operator};
+use redisop_tests::{Cleanup, eventually, operator};
 use serde_json::{Value, json};
 
 use crate::doctor::doctor;
@@ -23,7 +23,7 @@ fn no_request_fails_through_a_rolling_restart_whose_new_pod_waits_for_the_polici
                     .ok()
                     .map(drop)
             };
-            let rights = Afterwards(|| let_read("redisoppolicies"));
+            let rights = Cleanup(|| let_read("redisoppolicies"));
             let_read("nothing")?;
             operator::kubectl(&["rollout", "restart", "deployment/redisop-webhook"])?.ok()?;
             eventually("the new pod has its certificate, and no policies", || {
@@ -52,7 +52,7 @@ fn with_the_webhook_at_zero_a_failover_and_a_deletion_work() -> Result<()> {
     Space::run("no-webhook", |space| {
         let instance = space.start("cache", json!({}))?;
         let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
-        let _webhook = Afterwards(|| {
+        let _webhook = Cleanup(|| {
             operator::scale("webhook", 2)?;
             eventually("admission works", || space.dry_run(&space::redis("other", json!({})))?.ok().map(drop))
         });

@@ -34,7 +34,7 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
                 before[..count].iter().try_for_each(|pod| nodes::signal(pod, signal, Victim::Server))?;
             }
             eventually("the replicas lead", || {
-                let now = names(&masters(&cluster.survey()?));
+                let now = names(&masters(&cluster.pod_set()?));
                 ensure!(now.len() == 3 && before[..count].iter().all(|pod| !now.contains(&pod.name)));
                 Ok(())
             })?;
@@ -43,7 +43,7 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
         }
         cluster.wait_event("PromotedByForce")?;
 
-        let doomed = cluster.survey()?.group(Some(1)).into_owned().pods;
+        let doomed = cluster.pod_set()?.group(Some(1)).into_owned().pods;
         for signal in ["STOP", "KILL"] {
             doomed.iter().try_for_each(|pod| nodes::signal(pod, signal, Victim::Server))?;
         }

@@ -32,7 +32,7 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
         assert_eq!(selected.len(), 3);
 
         // The masters refuse their votes for the third, which comes so soon after the first.
-        let (load, first) = (ClusterLoad::start(&cluster)?, names(&masters(&cluster.survey()?)));
+        let (load, first) = (ClusterLoad::start(&cluster)?, names(&masters(&cluster.pod_set()?)));
         for round in 1..=3 {
             cluster.failover(&["--shard", "1"])?.expect(0, &["took over from"])?;
             let now = names(&masters(&cluster.wait_sound()?));
@@ -66,13 +66,13 @@ fn upgrade(to: &str, server: &str) -> Result<()> {
     Space::run("cluster-upgrade", |space| {
         let cluster = space.start_cluster("shop", json!({"image": REDIS_7}))?;
         cluster.fill(KEYS)?;
-        for pod in cluster.survey()?.pods {
+        for pod in cluster.pod_set()?.pods {
             assert_eq!(cluster.setting(&pod.name, "cluster-node-timeout")?, "5000", "forming has left it lowered");
         }
         let load = ClusterLoad::start(&cluster)?;
         cluster.patch(json!({"image": to, "nodeTimeout": "7s", "config": {"hz": 20}}))?;
         load.expect_none_lost(&cluster)?;
-        for pod in cluster.survey()?.pods {
+        for pod in cluster.pod_set()?.pods {
             assert!(pod.data().and_then(|data| data.info()).is_some_and(|info| info.version.starts_with(server)));
             assert_eq!(
                 [cluster.setting(&pod.name, "cluster-node-timeout")?, cluster.setting(&pod.name, "hz")?],

@@ -1,8 +1,8 @@
 //! Slots move under load.
 
-use crate::{Disturbance, UNDISTURBED};
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::cluster::masters;
 use redisop_tests::instance::{Instance, ask};
@@ -11,10 +11,10 @@ use redisop_tests::space::Space;
 use redisop_tests::{Database, REDIS_7, REDIS_8, Sharded, eventually};
 use redisop_topology::cluster::balance::Holdings;
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 use super::KEYS;
+use crate::{Disturbance, UNDISTURBED};
 
 fn holdings(cluster: &Instance<'_>) -> Result<Holdings> {
     Ok(Layout::new(&cluster.target()?.instance, &cluster.wait_sound()?).holdings())
@@ -37,7 +37,7 @@ pub fn reshard(image: &str, disturb: Disturbance) -> Result<()> {
         let mut client = cluster.connect()?;
         client.setrange::<_, _, ()>("large:{a}", 30 << 20, "end")?;
         client.rpush::<_, _, ()>("long:{a}", Vec::from_iter(0..200_000))?;
-        for pod in masters(&cluster.survey()?) {
+        for pod in masters(&cluster.pod_set()?) {
             let library = "#!lua name=shop\nredis.register_function('seven', function() return 7 end)";
             redis::cmd("FUNCTION").arg("LOAD").arg(library).exec(&mut cluster.admin(&pod.name)?)?;
         }
@@ -62,7 +62,7 @@ pub fn reshard(image: &str, disturb: Disturbance) -> Result<()> {
         );
 
         let secret = space.secret("shop-internal", InternalUser::Operator.key())?;
-        for pod in masters(&cluster.survey()?) {
+        for pod in masters(&cluster.pod_set()?) {
             let log = format!("{:?}", ask::<redis::Value>(&mut cluster.admin(&pod.name)?, "SLOWLOG GET -1")?);
             assert!(!log.contains(&secret));
             assert_eq!(ask::<u32>(&mut cluster.admin(&pod.name)?, "FCALL seven 0")?, 7);

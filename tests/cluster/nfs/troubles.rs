@@ -4,13 +4,13 @@ use anyhow::{Result, ensure};
 use redisop_tests::nfs::{Client, ROOT, export, open_export};
 use redisop_tests::nodes::lab;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Afterwards, eventually};
+use redisop_tests::{Cleanup, eventually};
 use serde_json::json;
 
 const NODE: &str = "node1";
 
 /// A volume on a file system without file handles.
-fn on_ramfs(space: &Space) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
+fn on_ramfs(space: &Space) -> Result<Cleanup<impl FnMut() -> Result<()>>> {
     let path = format!("/run/{}", space.name);
     lab(&["on", NODE, "mount", "--mkdir", "-t", "ramfs", "ramfs", &path])?.ok()?;
     let on_node = json!([{"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}]);
@@ -23,7 +23,7 @@ fn on_ramfs(space: &Space) -> Result<Afterwards<impl FnMut() -> Result<()>>> {
             &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": space.name}, "spec": spec}),
         )?
         .ok()?;
-    Ok(Afterwards(move || lab(&["on", NODE, "umount", "-l", &path])?.ok().map(drop)))
+    Ok(Cleanup(move || lab(&["on", NODE, "umount", "-l", &path])?.ok().map(drop)))
 }
 
 #[test]

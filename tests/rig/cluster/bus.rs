@@ -1,12 +1,12 @@
 //! Who can join the cluster bus of a cluster without `spec.tls`.
 
 use anyhow::{Result, ensure};
-use redisop_api::operation::TargetKind;
+use redisop_protocol::access::BusStage;
+use redisop_protocol::names::TargetKind;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::ask;
 use redisop_tests::rig::{Rig, RigInstance};
 use redisop_tests::{Database, REDIS_7, Sharded, eventually, on_each_server};
-use redisop_topology::access::BusStage;
 use serde_json::json;
 
 /// Has a node of the stranger introduce itself, and fails if the cluster has got to know it when it gives up.

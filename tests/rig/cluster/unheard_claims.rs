@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
-use redisop_api::names::{CLUSTER_BUS_PORT, REDIS_PORT};
+use redisop_protocol::cluster::view::{Node, View};
+use redisop_protocol::names::{CLUSTER_BUS_PORT, REDIS_PORT};
 use redisop_tests::instance::ask;
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Fault, Pod, Rig, RigInstance, Traffic, Verdict};
 use redisop_tests::{Database, REDIS_8, Sharded, VALKEY_9, eventually};
-use redisop_topology::cluster::view::{Node, View};
 use serde_json::json;
 
 use super::KEYS;

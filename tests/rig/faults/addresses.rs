@@ -3,11 +3,11 @@
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::Component;
+use redisop_protocol::names::Component;
 use redisop_tests::load::Way;
 use redisop_tests::rig::{Rig, Stop};
 use redisop_tests::{Database, eventually};
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde_json::json;
 
 use super::{Round, Trial};
@@ -48,7 +48,7 @@ fn swap_all(a: &mut Round<'_>, b: &mut Round<'_>) -> Result<()> {
             a.instance.hand_over(Some(&at_their_masters_address))?;
         }
         eventually("no Sentinel names the other's master", || {
-            ensure!(b.instance.survey()?.picture().running_sentinels().count() == 0);
+            ensure!(b.instance.pod_set()?.peer_reports().running_sentinels().count() == 0);
             Ok(())
         })?;
         a.load.wait_for_writes()

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use redisop_api::names::{AGENT_PORT, Component};
+use redisop_protocol::names::{AGENT_PORT, Component};
 use redisop_simulation::promises::MOST_OVERLAP;
 use redisop_tests::load::Way;
 use redisop_tests::rig::{Traffic, Verdict};
@@ -41,7 +41,7 @@ pub fn rounds(trial: &mut Trial<'_>) -> Result<()> {
         sleep(Duration::from_secs(4));
         round.load.wait_for_writes_of(|way| way == Way::Haproxy)?;
         let sentinels = agents::ask_agents(&instance.full_name(), &round.others(Component::Sentinel))?;
-        assert_eq!(sentinels.picture().leader().context("no Sentinel answers")?.ip, master.host.ip);
+        assert_eq!(sentinels.peer_reports().named_master().context("no Sentinel answers")?.ip, master.host.ip);
         Ok(())
     })?;
     outcome.expect_none_lost()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use redisop_api::names::REDIS_PORT;
+use redisop_protocol::names::REDIS_PORT;
 use redisop_simulation::promises::MOST_OVERLAP;
 use redisop_tests::load::Way;
 use redisop_tests::rig::{Pod, Traffic, Verdict};

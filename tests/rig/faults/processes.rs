@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use redis::Connection;
-use redisop_api::names::{Component, REDIS_PORT};
+use redisop_protocol::names::{Component, REDIS_PORT};
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::nodes::Victim;
 use redisop_tests::{Database, eventually};
@@ -49,7 +49,7 @@ pub fn rounds(trial: &mut Trial<'_>) -> Result<()> {
         let replicas = [instance.pod(&replicas[0].name)?, instance.pod(&replicas[1].name)?];
         let _frozen = [replicas[0].freeze(Victim::Container)?, replicas[1].freeze(Victim::Container)?];
         eventually("the master writes alone", || {
-            ensure!(instance.survey()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
+            ensure!(instance.pod_set()?.master().and_then(|pod| pod.data()).is_some_and(|data| data.fence == 0));
             Ok(())
         })?;
         round.load.wait_for_writes()

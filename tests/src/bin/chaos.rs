@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use redisop_api::duration;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::TargetKind;
 use redisop_tests::chaos::{self, Options};
 
 fn main() -> Result<()> {

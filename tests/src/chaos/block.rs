@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
-use redisop_api::names::{AGENT_PORT, REDIS_PORT};
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::{AGENT_PORT, REDIS_PORT};
+use redisop_topology::pod_set::PodView;
 
 use crate::firewall::{Traffic, Verdict};
 use crate::nodes;

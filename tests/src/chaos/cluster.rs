@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use redis::Commands;
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde_json::json;
 
 use super::block::Block;
@@ -82,7 +82,7 @@ pub fn play(cluster: &Instance<'_>, options: &Options, timeline: &Timeline) -> R
         // One of the three shards that always stay.
         let group = cluster.wait_sound()?.group(Some(rng.u32(..3))).into_owned();
         let wants_master = rng.u8(..4) > 0 || matches!(event, Event::SlowScript(_));
-        let pod = group.pods.iter().find(|pod| group.leads(pod) == wants_master).context("there is no such pod")?;
+        let pod = group.pods.iter().find(|pod| group.is_master(pod) == wants_master).context("there is no such pod")?;
         if let Event::LoseNode(..) = event {
             nodes::clear_of_operator(node_of(pod)?)?;
         }

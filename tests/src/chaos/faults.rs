@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use fastrand::Rng;
-use redisop_api::names::Component;
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_topology::pod_set::PodView;
 
 use super::block::Block;
 use super::timeline::{Mark, Timeline};

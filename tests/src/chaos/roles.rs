@@ -27,8 +27,8 @@ pub fn record(instance: &Instance<'_>, pod: &str, timeline: &Timeline, is_over: 
 }
 
 fn role(instance: &Instance<'_>, pod: &str) -> Result<Mark> {
-    let survey = ask_agents(&instance.full_name(), &[instance.pod_view(pod)?])?;
-    Ok(match survey.pods[0].data() {
+    let pod_set = ask_agents(&instance.full_name(), &[instance.pod_view(pod)?])?;
+    Ok(match pod_set.pods[0].data() {
         Some(data) if data.serves_as_master() => Mark::Master,
         Some(data) if data.synced && data.info().is_some() => Mark::Replica,
         Some(_) => Mark::Waiting,

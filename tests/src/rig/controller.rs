@@ -7,18 +7,20 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use redisop_api::names::{Component, REDIS_PORT};
 use redisop_api::redis::{Instance as Spec, Problem};
+use redisop_client::agent::CallError;
+use redisop_client::credential::Credential;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{Component, REDIS_PORT};
+use redisop_protocol::peer_reports::Master;
+use redisop_protocol::request::Request;
+use redisop_protocol::requests::{HandOver, HandedOver, Member};
 use redisop_simulation::promises;
-use redisop_topology::client::CallError;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::diagnosis::{diagnose, holds_no_pod};
 use redisop_topology::election::{self, Elected, History};
-use redisop_topology::picture::Leader;
-use redisop_topology::requests::{HandOver, HandedOver, Member, Request};
-use redisop_topology::settings::{Credential, InternalUser};
-use redisop_topology::survey::Survey;
+use redisop_topology::pod_set::PodSet;
 
 use super::{Fault, Pod, RigInstance, Stop, lock};
 use crate::{Database, agents, eventually};
@@ -105,18 +107,18 @@ impl RigInstance {
         if *is_stopped {
             return Ok(());
         }
-        let (spec, survey) = (self.spec()?, self.survey()?);
-        if spec.sharding.is_some() { self.repair_cluster(&spec, &survey) } else { self.elect(&spec, &survey) }
+        let (spec, pod_set) = (self.spec()?, self.pod_set()?);
+        if spec.sharding.is_some() { self.repair_cluster(&spec, &pod_set) } else { self.elect(&spec, &pod_set) }
     }
 
-    fn elect(&self, spec: &Spec, survey: &Survey) -> Result<()> {
-        let is_due = election::is_due(spec, survey);
+    fn elect(&self, spec: &Spec, pod_set: &PodSet) -> Result<()> {
+        let is_due = election::is_due(spec, pod_set);
         let mut memory = lock(&self.controller().memory);
         memory.masterless_since = is_due.then(|| memory.masterless_since.unwrap_or_else(Instant::now));
-        let epoch = survey.picture().master().map_or(0, |master| master.epoch);
+        let epoch = pod_set.peer_reports().master().map_or(0, |master| master.epoch);
         memory.recorded_epoch = memory.recorded_epoch.max(epoch);
         drop(memory);
-        if is_due && let Ok(elected) = election::elect(&self.full_name(), spec, survey, &self.controller().history()) {
+        if is_due && let Ok(elected) = election::elect(&self.full_name(), spec, pod_set, &self.controller().history()) {
             self.promote(elected)?;
         }
         Ok(())
@@ -132,9 +134,9 @@ impl RigInstance {
         Ok(())
     }
 
-    fn repair_cluster(&self, spec: &Spec, survey: &Survey) -> Result<()> {
+    fn repair_cluster(&self, spec: &Spec, pod_set: &PodSet) -> Result<()> {
         let sharding = spec.sharding.as_ref().context("it is no cluster")?;
-        let layout = Layout::new(spec, survey);
+        let layout = Layout::new(spec, pod_set);
         let mut memory = lock(&self.controller().memory);
         let broken = layout.shards.keys().copied().filter(|shard| repair::is_broken(&layout, *shard));
         let since = |shard: u32| memory.broken_since.get(&shard).copied().unwrap_or_else(Instant::now);
@@ -145,7 +147,7 @@ impl RigInstance {
         memory.broken_since = broken_since;
         drop(memory);
 
-        let may_reshard = self.problems_in(survey)?.iter().all(holds_no_pod);
+        let may_reshard = self.problems_in(pod_set)?.iter().all(holds_no_pod);
         let plan = repair::plan(&layout, &Circumstances { trying, exhausted, given_up: "", may_reshard });
         for (member, order) in &plan.orders {
             if let Err(error) = self.call(member.ip, order)? {
@@ -153,7 +155,7 @@ impl RigInstance {
             }
         }
         plan.promotions.into_iter().try_for_each(|elected| self.promote(elected))?;
-        let emptied = survey.pods.iter().filter(|pod| pod.shard.is_some_and(|shard| layout.is_removable(shard)));
+        let emptied = pod_set.pods.iter().filter(|pod| pod.shard.is_some_and(|shard| layout.is_removable(shard)));
         self.stop_pods(&emptied.map(|pod| &pod.name).collect::<Vec<_>>(), Stop::Gracefully)
     }
 
@@ -181,8 +183,8 @@ impl RigInstance {
         lock(&self.controller().memory).elections.len()
     }
 
-    fn wait_leader(&self) -> Result<Leader> {
-        eventually("there is a master", || self.survey()?.picture().master().context("there is none"))
+    fn wait_leader(&self) -> Result<Master> {
+        eventually("there is a master", || self.pod_set()?.peer_reports().master().context("there is none"))
     }
 
     /// Asks the master to hand over, to this pod or to its own choice. An error has the agent's reason.
@@ -203,14 +205,14 @@ impl RigInstance {
         self.wait_master()
     }
 
-    fn problems_in(&self, survey: &Survey) -> Result<Vec<Problem>> {
-        Ok(diagnose(&self.full_name(), &self.spec()?, survey, &self.controller().history()))
+    fn problems_in(&self, pod_set: &PodSet) -> Result<Vec<Problem>> {
+        Ok(diagnose(&self.full_name(), &self.spec()?, pod_set, &self.controller().history()))
     }
 
     /// Waits until the problems that `status` would show have each of these phrases.
     pub fn wait_reasons(&self, phrases: &[&str]) -> Result<()> {
         eventually(&format!("the problems say {phrases:?}"), || {
-            let problems = self.problems_in(&self.survey()?)?;
+            let problems = self.problems_in(&self.pod_set()?)?;
             let shown: String = problems.iter().map(|each| format!("{} {}\n", each.message, each.next_step)).collect();
             ensure!(phrases.iter().all(|phrase| shown.contains(phrase)), "{shown}");
             Ok(())
@@ -220,18 +222,18 @@ impl RigInstance {
     /// Waits for the problem with this message, and returns it.
     pub fn wait_problem(&self, message: &str) -> Result<Problem> {
         eventually(&format!("a problem says {message:?}"), || {
-            let problems = self.problems_in(&self.survey()?)?;
+            let problems = self.problems_in(&self.pod_set()?)?;
             problems.iter().find(|problem| problem.message == message).cloned().with_context(|| format!("{problems:?}"))
         })
     }
 
     pub(super) fn check_converged(&self) -> Result<()> {
-        let (name, spec, survey) = (self.full_name(), self.spec()?, self.survey()?);
+        let (name, spec, pod_set) = (self.full_name(), self.spec()?, self.pod_set()?);
         match spec.sharding {
-            Some(_) => promises::the_cluster_is_whole(&name, &spec, &survey)?,
-            None => promises::it_is_whole(&name, &spec, &survey)?,
+            Some(_) => promises::the_cluster_is_whole(&name, &spec, &pod_set)?,
+            None => promises::it_is_whole(&name, &spec, &pod_set)?,
         }
-        for pod in &survey.pods {
+        for pod in &pod_set.pods {
             ensure!(pod.report().is_some_and(|report| report.ready), "{} is not ready", pod.name);
             let taken = pod.settings().map(|settings| &settings.revision);
             ensure!(taken == Some(&self.revision()), "{} has the settings {taken:?}", pod.name);

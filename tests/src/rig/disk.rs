@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::statvfs::statvfs;
-use redisop_topology::settings::DATA_DIR;
+use redisop_protocol::settings::DATA_DIR;
 
 use super::{Fault, Pod, script, state_path};
 

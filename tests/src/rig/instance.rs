@@ -10,21 +10,19 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 use redis::RedisConnectionInfo;
 use redisop_api::findings::Findings;
-use redisop_api::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT};
-use redisop_api::operation::TargetKind;
 use redisop_api::redis::{Instance as Spec, Password};
 use redisop_api::target::Target;
 use redisop_certs::issue::Bundle;
-use redisop_topology::access::{
-    ACCESS_FILE, Access, Bus, BusStage, Certificates, DEFAULT_USER, Login, PROXY_ACCESS_FILE, hashed,
+use redisop_protocol::access::{
+    ACCESS_FILE, Access, Bus, BusStage, Certificates, DEFAULT_USER, Login, PROXY_ACCESS_FILE,
 };
-use redisop_topology::internal_passwords::{InternalPasswords, PasswordSet};
-use redisop_topology::report::Unreachable;
-use redisop_topology::settings::{
-    DATA_DIR, InternalUser, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE,
-    Settings,
+use redisop_protocol::internal_passwords::{InternalPasswords, InternalUser, PasswordSet, hashed};
+use redisop_protocol::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT, TargetKind};
+use redisop_protocol::report::Unreachable;
+use redisop_protocol::settings::{
+    DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
 use super::controller::{self, Controller};
@@ -102,7 +100,7 @@ impl RigInstance {
         json_patch::merge(&mut wanted.written, &patch);
         wanted.spec = resolve(&self.0.name, &wanted.written)?;
         wanted.revision += 1;
-        let settings = Settings { revision: wanted.revision.to_string(), ..Settings::new(&self.0.name, &wanted.spec) };
+        let settings = Settings { revision: wanted.revision.to_string(), ..wanted.spec.settings(&self.0.name) };
         drop(wanted);
         replace_file(&self.0.directory.join("settings").join(SETTINGS_FILE), serde_json::to_vec(&settings)?)?;
         for name in self.wanted_pods()? {
@@ -153,7 +151,7 @@ impl RigInstance {
             let has_it = |pod: &PodView| {
                 pod.report().and_then(|report| report.access()).is_some_and(|taken| taken.revision == access.revision)
             };
-            ensure!(self.survey()?.pods.iter().all(has_it));
+            ensure!(self.pod_set()?.pods.iter().all(has_it));
             Ok(())
         })
     }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use redisop_api::findings::Findings;
-use redisop_api::names::InstanceName;
 use redisop_api::nfs::{NFS_CONTAINER, NfsServer};
-use redisop_api::operation::TargetKind;
-use redisop_topology::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
-use redisop_topology::report::Detail;
-use redisop_topology::settings::{InternalUser, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{InstanceName, TargetKind};
+use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
+use redisop_protocol::report::Detail;
+use redisop_protocol::settings::{SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
 use serde_json::Value;
 
 use super::network::Network;

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use redisop_api::names::AGENT_PATH;
-use redisop_topology::settings::RUN_DIR;
+use redisop_protocol::names::AGENT_PATH;
+use redisop_protocol::settings::RUN_DIR;
 
 use super::network::{Host, Network};
 use super::{lock, state_path};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail};
-use redisop_api::names::OPERATOR_NAMESPACE;
+use redisop_protocol::names::OPERATOR_NAMESPACE;
 use redisop_simulation::promises::{self, Request};
 
 use super::Space;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::slots::{SLOTS, Slots};
+use redisop_protocol::cluster::slots::{SLOTS, Slots};
 
 /// The slots of each shard. One that is not listed has none.
 pub type Holdings = BTreeMap<u32, Slots>;

@@ -1,12 +1,12 @@
 //! What is wrong with a cluster, each with its next step. Health is judged from every node's view.
 
 use redisop_api::cluster::ACCEPT_LOSS_ANNOTATION;
-use redisop_api::names::InstanceName;
 use redisop_api::redis::Problem;
+use redisop_protocol::cluster::view::NodeId;
+use redisop_protocol::names::InstanceName;
 
 use super::layout::{Layout, Shard};
-use super::repair::{Fate, fate};
-use super::view::NodeId;
+use super::repair::{Recovery, recovery};
 use crate::diagnosis::pod_problems;
 
 pub const SLOTS_NOT_SERVED: &str = "SlotsNotServed";
@@ -76,7 +76,7 @@ fn members(name: &InstanceName, layout: &Layout<'_>, number: u32) -> Vec<Problem
             format!("If it lasts: kubectl -n {} describe statefulset {}", name.namespace, name.shard(number)),
         ));
     }
-    problems.extend(pod_problems(name, layout.instance, &layout.survey.group(Some(number))));
+    problems.extend(pod_problems(name, layout.instance, &layout.pod_set.group(Some(number))));
     let staying = layout.pods(number).filter(|pod| !pod.is_stopping()).count();
     if staying > wanted {
         let message = format!("shard {number} has more than {wanted} pods");
@@ -102,20 +102,20 @@ fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard
     };
     let (pod, namespace, cluster) = (pod_name(name, master), &name.namespace, &name.name);
     let force = format!("kubectl redisop failover {cluster} -n {namespace} --force --to POD");
-    match fate(layout, number, master) {
-        Fate::Await => problem(format!("{pod} is starting or cannot be asked"), "Wait for it".into()),
-        Fate::Promote { replica, .. } => {
+    match recovery(layout, number, master) {
+        Recovery::Await => problem(format!("{pod} is starting or cannot be asked"), "Wait for it".into()),
+        Recovery::Promote { replica, .. } => {
             problem(format!("{pod} is out"), format!("Wait: {} is promoted if no repair works", replica.name()))
         }
-        Fate::Undecided => problem(
+        Recovery::Undecided => problem(
             format!("{pod} is silent, and too few masters are left to vote"),
             format!("If its node is off for good, delete the Node or taint it out-of-service. Or choose: {force}"),
         ),
-        Fate::NoCopy => problem(
+        Recovery::NoCopy => problem(
             format!("{pod} is away, and no replica that runs was in sync with it"),
             format!("Get the shard's pods running. To give up what only {pod} holds: {force}"),
         ),
-        Fate::Lost => Some(Problem::new(
+        Recovery::Lost => Some(Problem::new(
             SHARD_LOST,
             format!("shard {number} has lost every copy of {slots}"),
             format!(
@@ -128,7 +128,10 @@ fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard
 
 fn lost_masters<'a>(layout: &Layout<'a>) -> Vec<&'a str> {
     let absent = layout.shards.iter().filter_map(|(number, shard)| Some((*number, shard.absent_master?)));
-    absent.filter(|(number, id)| matches!(fate(layout, *number, id), Fate::Lost)).map(|(_, id)| id.as_str()).collect()
+    absent
+        .filter(|(number, id)| matches!(recovery(layout, *number, id), Recovery::Lost))
+        .map(|(_, id)| id.as_str())
+        .collect()
 }
 
 fn pod_name(name: &InstanceName, id: &NodeId) -> String {

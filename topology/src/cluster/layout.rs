@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use redisop_api::redis::Instance;
+use redisop_failover::cluster::roster::{Mistake, Peer, Roster, mistake};
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::NodeId;
+use redisop_protocol::report::Unreachable;
 
 use super::balance::{self, Holdings};
-use super::roster::{Mistake, Peer, Roster, mistake};
-use super::slots::Slots;
-use super::view::NodeId;
-use crate::report::Unreachable;
-use crate::survey::{PodView, Survey};
+use crate::pod_set::{PodSet, PodView};
 
 /// The share of its room that the data may fill after a scale-in, since slots are not equally full.
 const FULL_PERCENT: u64 = 90;
@@ -36,7 +36,7 @@ impl Shard<'_> {
 
 pub struct Layout<'a> {
     pub instance: &'a Instance,
-    pub survey: &'a Survey,
+    pub pod_set: &'a PodSet,
     pub roster: Roster<'a>,
     /// Those that are wanted, have pods, or hold slots.
     pub shards: BTreeMap<u32, Shard<'a>>,
@@ -45,11 +45,11 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(instance: &'a Instance, survey: &'a Survey) -> Self {
-        let roster = Roster::new(survey.pods.iter().filter_map(|pod| pod.ip.zip(pod.report())));
+    pub fn new(instance: &'a Instance, pod_set: &'a PodSet) -> Self {
+        let roster = Roster::new(pod_set.pods.iter().filter_map(|pod| pod.ip.zip(pod.report())));
         let wanted = instance.sharding.as_ref().map_or(0, |sharding| sharding.shards);
         let mut shards = BTreeMap::new();
-        for number in (0..wanted).chain(survey.pods.iter().filter_map(|pod| pod.shard)) {
+        for number in (0..wanted).chain(pod_set.pods.iter().filter_map(|pod| pod.shard)) {
             let head = roster.head(number);
             shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), ..Shard::default() });
         }
@@ -67,7 +67,7 @@ impl<'a> Layout<'a> {
             }
             (shard.slots, unclaimed) = (&shard.slots | &slots, &unclaimed - &slots);
         }
-        Self { instance, survey, roster, shards, wanted }
+        Self { instance, pod_set, roster, shards, wanted }
     }
 
     pub fn holdings(&self) -> Holdings {
@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn pods(&self, shard: u32) -> impl Iterator<Item = &'a PodView> + use<'a> {
-        self.survey.pods.iter().filter(move |pod| pod.shard == Some(shard))
+        self.pod_set.pods.iter().filter(move |pod| pod.shard == Some(shard))
     }
 
     /// Whether every pod that the shard has or should have runs its server.
@@ -152,10 +152,10 @@ impl<'a> Layout<'a> {
     }
 
     /// The nodes that this pod should forget, and can.
-    pub fn ghosts(&self, peer: Peer<'a>) -> Vec<NodeId> {
+    pub fn stale_nodes(&self, peer: Peer<'a>) -> Vec<NodeId> {
         let owns_slots = |id: &NodeId| self.roster.iter().any(|any| !any.view().slots_of(id).is_empty());
-        let is_ghost = |id: &&NodeId| self.is_gone(id) && !peer.follows(id) && !owns_slots(id);
-        peer.view().nodes.keys().filter(is_ghost).cloned().collect()
+        let is_gone = |id: &&NodeId| self.is_gone(id) && !peer.follows(id) && !owns_slots(id);
+        peer.view().nodes.keys().filter(is_gone).cloned().collect()
     }
 
     /// The fewest shards whose `maxmemory` holds the data. Unknown while a slot is not served.

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use redisop_failover::cluster::roster::Peer;
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::NodeId;
+use redisop_protocol::requests::{Member, Promote};
+
 use super::balance;
 use super::layout::{Layout, Shard};
-use super::orders::Order;
-use super::roster::Peer;
-use super::slots::Slots;
 use super::spread::{self, Seat};
-use super::view::NodeId;
 use crate::election::Elected;
-use crate::requests::{Lead, Member};
 
 /// A round of moves is planned anew after this many slots, so a failover or a changed spec does not wait for long.
 const SLOTS_PER_ROUND: usize = 1024;
 
 /// What is to become of a shard whose master is absent.
 #[derive(Debug)]
-pub enum Fate<'a> {
+pub enum Recovery<'a> {
     /// The master runs, starts, or may be at work out of our sight.
     Await,
     Promote {
@@ -32,7 +33,7 @@ pub enum Fate<'a> {
     Lost,
 }
 
-pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
+pub fn recovery<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Recovery<'a> {
     let (roster, is_gone) = (&layout.roster, layout.is_gone(master));
     let replicas = || roster.of_shard(number).filter(|peer| peer.follows(master));
     // Files from before a restart are the best copy only once no other can turn up.
@@ -45,9 +46,9 @@ pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
     let own_pod = roster.with_id(master);
     let Some(replica) = roster.successor(master).or_else(stored) else {
         return match own_pod {
-            Some(_) => Fate::Await,
-            None if is_last_resort => Fate::Lost,
-            None => Fate::NoCopy,
+            Some(_) => Recovery::Await,
+            None if is_last_resort => Recovery::Lost,
+            None => Recovery::NoCopy,
         };
     };
     let is_failing = replica.view().nodes.get(master).is_some_and(|node| node.failing);
@@ -57,10 +58,10 @@ pub fn fate<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Fate<'a> {
     let can_vote =
         voters.clone().filter(|(id, node)| running.contains(id) && !node.failing).count() > voters.count() / 2;
     match (layout.is_dead(master), can_vote) {
-        _ if is_back => Fate::Await,
-        (false, _) if !is_failing => Fate::Await,
-        (false, false) => Fate::Undecided,
-        (_, needs_votes) => Fate::Promote { replica, needs_votes },
+        _ if is_back => Recovery::Await,
+        (false, _) if !is_failing => Recovery::Await,
+        (false, false) => Recovery::Undecided,
+        (_, needs_votes) => Recovery::Promote { replica, needs_votes },
     }
 }
 
@@ -104,7 +105,7 @@ impl Plan {
 }
 
 pub fn promotion(peer: Peer<'_>, needs_votes: bool) -> Elected {
-    let request = Lead { position: None, above_epoch: 0, needs_votes, replaces: None, forced: false };
+    let request = Promote { position: None, above_epoch: 0, needs_votes, replaces: None, forced: false };
     Elected { member: peer.member(), request }
 }
 
@@ -112,10 +113,10 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
     let mut plan = Plan::default();
     for peer in layout.roster.iter() {
         if !circumstances.trying.is_empty() {
-            plan.order(peer, Order::Introduce(layout.survey.pods.iter().filter_map(|pod| pod.ip).collect()));
+            plan.order(peer, Order::Introduce(layout.pod_set.pods.iter().filter_map(|pod| pod.ip).collect()));
         }
-        if let ghosts @ [_, ..] = &layout.ghosts(peer)[..] {
-            plan.order(peer, Order::Forget(ghosts.to_vec()));
+        if let stale_nodes @ [_, ..] = &layout.stale_nodes(peer)[..] {
+            plan.order(peer, Order::Forget(stale_nodes.to_vec()));
         }
     }
     for (number, shard) in &layout.shards {
@@ -139,9 +140,9 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
 fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Circumstances<'_>, plan: &mut Plan) {
     let is_exhausted = circumstances.exhausted.contains(&number);
     match (shard.absent_master, shard.head) {
-        (Some(master), _) => match fate(layout, number, master) {
-            Fate::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),
-            Fate::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
+        (Some(master), _) => match recovery(layout, number, master) {
+            Recovery::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),
+            Recovery::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
                 let pods = layout.roster.of_shard(number);
                 // A replica cannot forget its own master, so it has to take that one's place.
                 match (
@@ -179,34 +180,36 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     let mut shares = balance::assign(&layout.holdings(), layout.wanted);
     let is_due = |(number, shard): &(&u32, &Shard<'_>)| match shard.head {
         Some(_) => shard.absent_master.is_none(),
-        None => shard.slots.is_empty() && (layout.is_complete(**number) || heir(layout, **number).is_some()),
+        None => {
+            shard.slots.is_empty() && (layout.is_complete(**number) || slotless_successor(layout, **number).is_some())
+        }
     };
     let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
     for (&number, shard) in layout.shards.iter().filter(is_due) {
         match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
             peers if peers.is_empty() => {
-                let replica = heir(layout, number).or(layout.roster.of_shard(number).next());
+                let replica = slotless_successor(layout, number).or(layout.roster.of_shard(number).next());
                 replica.into_iter().for_each(|peer| plan.promote(peer, false));
             }
             peers => choices.push((number, peers)),
         }
     }
     let node =
-        |peer: &Peer<'_>| layout.survey.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
+        |peer: &Peer<'_>| layout.pod_set.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
     let mut seats: Vec<Seat<'_>> =
         choices.iter().map(|(_, peers)| Seat { nodes: peers.iter().map(node).collect(), leader: 0 }).collect();
     spread::settle(&mut seats);
     for ((number, peers), seat) in choices.iter().zip(seats) {
         let (head, slots): (Peer<'_>, Slots) =
             (peers[seat.leader], &shares.remove(number).unwrap_or_default() & &unassigned);
-        if !slots.is_empty() || head.data.leads.is_none() {
+        if !slots.is_empty() || head.data.master_epoch.is_none() {
             plan.order(head, Order::Serve(slots));
         }
     }
 }
 
 /// The replica of a master that has failed before it had a slot. Nobody votes for it, and it may hold a move's first keys.
-fn heir<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
+fn slotless_successor<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
     layout.roster.of_shard(number).find_map(|replica| {
         let master = replica.me()?.follows.as_ref()?;
         let is_failing = replica.view().nodes.get(master).is_some_and(|node| node.failing);
@@ -219,7 +222,7 @@ fn heir<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
 /// None, if a replica has to take over.
 fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
     let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
-    if heir(layout, number).is_some() {
+    if slotless_successor(layout, number).is_some() {
         return vec![];
     }
     let followed = masters.clone().find(|master| layout.roster.iter().any(|peer| peer.follows(master.id())));

@@ -1,10 +1,9 @@
 //! The problems of a pod whose files are damaged, with the commands that get it going again.
 
-use redisop_api::names::{AGENT_PATH, InstanceName};
 use redisop_api::redis::Problem;
-
-use crate::report::DataReport;
-use crate::settings::DATA_DIR;
+use redisop_protocol::names::{AGENT_PATH, InstanceName};
+use redisop_protocol::report::DataReport;
+use redisop_protocol::settings::DATA_DIR;
 
 const DAMAGED_FILE: &str = "DamagedFile";
 

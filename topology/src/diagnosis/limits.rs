@@ -1,11 +1,12 @@
 //! The problems of a server that has reached a limit of memory or connections. A rollout may be what raises the limit,
 //! so none of them holds one up.
 
-use redisop_api::names::Component;
-use redisop_api::redis::{Instance, Problem, exceeds_memory_limit};
+use redisop_api::redis::{Instance, Problem};
+use redisop_protocol::memory::exceeds_memory_limit;
+use redisop_protocol::names::Component;
 
 use super::SETTING_REJECTED;
-use crate::survey::PodView;
+use crate::pod_set::PodView;
 
 const OUT_OF_MEMORY: &str = "OutOfMemory";
 const OUT_OF_CONNECTIONS: &str = "OutOfConnections";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use redis::{Value, cmd};
-use redisop_topology::cluster::slots::Slots;
+use redisop_protocol::cluster::slots::Slots;
 
 use super::Transfer;
 use crate::acl;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use redis::{RedisResult, cmd};
-use redisop_topology::cluster::slots::Slots;
-use redisop_topology::info::Info;
-use redisop_topology::server::{Server, ServerError};
-use redisop_topology::settings::InternalUser;
+use redisop_client::server::{Server, ServerError};
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::info::Info;
+use redisop_protocol::internal_passwords::InternalUser;
 
-use super::{PATIENCE, Transfer, set_slots};
+use super::{TIMEOUT, Transfer, set_slots};
 use crate::modules::LIST_INDEXES;
 
 /// A crash leaves at most this many open.
@@ -53,7 +53,7 @@ impl Transfer {
     }
 
     pub(super) async fn finish(&mut self, slots: &Slots) -> anyhow::Result<()> {
-        self.wait_for_copy(PATIENCE).await?;
+        self.wait_for_copy(TIMEOUT).await?;
         let mut left = slots.clone();
         while !left.is_empty() {
             let keys = self.list(&left).await?;
@@ -101,22 +101,22 @@ impl Transfer {
         for slot in keys.chunk_by(|a, b| a.slot == b.slot) {
             commands.add_command(migrate.clone()).arg(slot.iter().map(|key| &key.name[..]).collect::<Vec<_>>());
         }
-        let patience = PATIENCE + 2 * timeout;
-        self.source.server.set_patience(patience);
+        let time_limit = TIMEOUT + 2 * timeout;
+        self.source.server.set_timeout(time_limit);
         // The server's words could name a key, and they end up in the status.
         self.source.server.pipeline::<()>(&commands).await.map_err(|error| anyhow!(cause(&error.to_string())))?;
-        self.source.server.set_patience(PATIENCE);
-        self.wait_for_copy(patience).await
+        self.source.server.set_timeout(TIMEOUT);
+        self.wait_for_copy(time_limit).await
     }
 
     /// The source has deleted what it sent, so no more than one trip may rest on the target alone.
-    async fn wait_for_copy(&mut self, patience: Duration) -> anyhow::Result<()> {
+    async fn wait_for_copy(&mut self, time_limit: Duration) -> anyhow::Result<()> {
         let Some(copy) = &mut self.copy else { return Ok(()) };
         let (sent, started) = (self.target.server.replication().await?.offset, Instant::now());
         let has_all = |replica: &Info| replica.is_linked() && replica.offset >= sent;
-        copy.set_patience(patience);
+        copy.set_timeout(time_limit);
         while !has_all(&copy.replication().await?) {
-            ensure!(started.elapsed() < patience, "the target's replica lags");
+            ensure!(started.elapsed() < time_limit, "the target's replica lags");
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         Ok(())

@@ -1,14 +1,14 @@
 //! Where the certificates come from: our own CA, or a Secret that is checked before any pod sees it.
 
 use jiff::Timestamp;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Problem, Tls, reason};
 use redisop_certs::issue::{self, Bundle};
-use redisop_topology::tls::{Trust, certified_key};
+use redisop_client::tls::{Trust, certified_key};
+use redisop_protocol::names::{Component, InstanceName};
 use rustls::pki_types::UnixTime;
 use time::OffsetDateTime;
 
-use super::{AccessPlan, Vault};
+use super::{AccessPlan, Secrets};
 use crate::redis::manifests::secrets::{self, Lifetime};
 use crate::redis::observe::Observation;
 
@@ -17,19 +17,19 @@ impl AccessPlan {
     pub(super) fn certificate_source(
         &mut self,
         seen: &Observation,
-        vault: &Vault,
+        secrets: &Secrets,
         tls: &Tls,
         domain: &str,
         now: Timestamp,
     ) -> Option<Bundle> {
         let Some(secret) = &tls.secret else {
-            return self.own_certificate(seen, vault, &seen.name.tls_secret(), &names(&seen.name, tls, domain), now);
+            return self.own_certificate(seen, secrets, &seen.name.tls_secret(), &names(&seen.name, tls, domain), now);
         };
-        let stored = read_bundle(vault, secret);
+        let stored = read_bundle(secrets, secret);
         let fault = fault(&stored, seen.instance.sharding.is_some(), now);
         // That it or one of its keys is missing has been said.
         if let Some(fault) =
-            fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| vault.value(secret, key).is_some()))
+            fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| secrets.value(secret, key).is_some()))
         {
             let next_step = "Correct it. Until then, pods keep the certificates that they have";
             self.state.problems.push(Problem::new(
@@ -45,13 +45,13 @@ impl AccessPlan {
     pub(super) fn own_certificate(
         &mut self,
         seen: &Observation,
-        vault: &Vault,
+        secrets: &Secrets,
         secret: &str,
         names: &[String],
         now: Timestamp,
     ) -> Option<Bundle> {
-        let (name, stored) = (&seen.name, read_bundle(vault, secret));
-        if vault.is_foreign(name, secret) {
+        let (name, stored) = (&seen.name, read_bundle(secrets, secret));
+        if secrets.is_foreign(name, secret) {
             self.state.problems.push(secrets::unlabelled(name, "Secret", secret));
             return None;
         }
@@ -61,7 +61,7 @@ impl AccessPlan {
         match renewed {
             Ok(renewed) => {
                 if renewed.trusted != stored.trusted
-                    && vault.access(name).is_some_and(|access| access.certificates().is_some())
+                    && secrets.access(name).is_some_and(|access| access.certificates().is_some())
                 {
                     self.notify(
                         true,
@@ -70,7 +70,7 @@ impl AccessPlan {
                     );
                 }
                 let data = renewed.entries().map(|(key, value)| (key, value.into())).into();
-                self.writes.extend(vault.rewritten(seen, secret, Lifetime::OfData, data));
+                self.writes.extend(secrets.rewritten(seen, secret, Lifetime::OfData, data));
             }
             Err(error) => {
                 let message = format!("no certificate can be issued from the Secret {secret}: {error}");
@@ -81,8 +81,8 @@ impl AccessPlan {
     }
 }
 
-fn read_bundle(vault: &Vault, secret: &str) -> Bundle {
-    let text = |key: &str| String::from_utf8_lossy(vault.value(secret, key).unwrap_or_default()).into_owned();
+fn read_bundle(secrets: &Secrets, secret: &str) -> Bundle {
+    let text = |key: &str| String::from_utf8_lossy(secrets.value(secret, key).unwrap_or_default()).into_owned();
     Bundle::from_entries(|key| text(key).trim_start_matches('\u{feff}').to_owned())
 }
 

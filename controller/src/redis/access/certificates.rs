@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_certs::issue::{Bundle, certificates};
-use redisop_topology::access::Certificates;
+use redisop_protocol::access::Certificates;
 
 use super::authority::is_taken;
 use super::{AccessPlan, Moment};
@@ -38,7 +37,7 @@ impl AccessPlan {
             self.notify(false, "AuthorityAdded", "a new CA is trusted beside the old one");
             (after.trusted, after.trusted_since) = (before.trusted.clone() + &new.concat(), None);
         } else if after.established != after.trusted && has_spread {
-            let since = after.trusted_since.get_or_insert(Time(now)).0;
+            let since = *after.trusted_since.get_or_insert(now);
             if !is_taken(&before.trusted, &before.certificate, now + LAST_MINUTES)
                 || self.has_come(since + overlap, now)
             {

@@ -3,23 +3,23 @@
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use redisop_api::names::{Component, REDIS_PORT, SENTINEL_PORT};
 use redisop_api::redis::User;
-use redisop_topology::access::{Access, DEFAULT_USER};
+use redisop_protocol::access::{Access, DEFAULT_USER};
+use redisop_protocol::names::{Component, REDIS_PORT, SENTINEL_PORT};
 
-use super::{Data, Vault, passwords};
+use super::{Data, Secrets, passwords};
 use crate::redis::manifests::secrets;
 use crate::redis::observe::Observation;
 
 pub const URI_KEY: &str = "uri";
 
 /// Returns the connection Secret's data. Absent while the pods are not given the password that it would hold.
-pub fn content(seen: &Observation, vault: &Vault, access: &Access) -> Option<Data> {
+pub fn content(seen: &Observation, secrets: &Secrets, access: &Access) -> Option<Data> {
     let (name, instance) = (&seen.name, &seen.instance);
-    if !passwords::is_current(name, instance, vault, access) {
+    if !passwords::is_current(name, instance, secrets, access) {
         return None;
     }
-    let password = passwords::in_effect(name, instance, vault, access);
+    let password = passwords::in_effect(name, instance, secrets, access);
     let mut data: Data =
         addresses(seen, access).into_iter().filter_map(|(key, text)| Some((key, text?.into_bytes()))).collect();
     data.insert(URI_KEY, uri(seen, access, password.map(|password| (DEFAULT_USER, password))).into_bytes());
@@ -29,12 +29,12 @@ pub fn content(seen: &Observation, vault: &Vault, access: &Access) -> Option<Dat
 
 /// Returns the user's generated Secret with the keys that say how to connect, unless it has them already. Its password
 /// and any other keys stay, since people edit it.
-pub fn of_user(seen: &Observation, vault: &Vault, access: &Access, user: &User) -> Option<Secret> {
+pub fn of_user(seen: &Observation, secrets: &Secrets, access: &Access, user: &User) -> Option<Secret> {
     let source = secrets::of_user(&seen.name, user).filter(|source| source.is_generated)?;
-    let stored = vault.0.get(&source.name).filter(|_| !vault.is_foreign(&seen.name, &source.name))?;
+    let stored = secrets.0.get(&source.name).filter(|_| !secrets.is_foreign(&seen.name, &source.name))?;
     let mut texts = addresses(seen, access);
     texts.push(("username", Some(user.name.clone())));
-    if let Some(password) = passwords::given_to_pods(&seen.name, vault, access, &user.name, &source) {
+    if let Some(password) = passwords::given_to_pods(&seen.name, secrets, access, &user.name, &source) {
         texts.push((URI_KEY, Some(uri(seen, access, Some((&user.name, password))))));
     }
     let mut data = stored.data.clone().unwrap_or_default();

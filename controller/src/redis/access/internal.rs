@@ -1,18 +1,17 @@
 //! Rotates the internal passwords to those in `<name>-internal`, in three stages so that no login fails: accept both,
 //! use the new ones, and accept only those.
 
-use redisop_api::names::InstanceName;
 use redisop_api::redis::{Problem, reason};
-use redisop_topology::access::Access;
-use redisop_topology::internal_passwords::{InternalPasswords, PasswordSet, Rotation};
-use redisop_topology::settings::InternalUser;
-use redisop_topology::survey::PodView;
+use redisop_protocol::access::Access;
+use redisop_protocol::internal_passwords::{InternalPasswords, InternalUser, PasswordSet, Rotation};
+use redisop_protocol::names::InstanceName;
+use redisop_topology::pod_set::PodView;
 
-use super::{AccessPlan, Vault};
+use super::{AccessPlan, Secrets};
 use crate::redis::manifests::has_current_layout;
 use crate::redis::observe::Observation;
 
-impl Vault {
+impl Secrets {
     /// Returns the passwords in the internal Secret, without the line ends that a file may have left on them.
     pub(super) fn internal_source(&self, name: &InstanceName) -> Option<PasswordSet> {
         PasswordSet::collect(|user| {
@@ -27,14 +26,14 @@ impl AccessPlan {
     pub(super) fn next_internal(
         &mut self,
         seen: &Observation,
-        vault: &Vault,
+        secrets: &Secrets,
         before: &Access,
     ) -> Option<InternalPasswords> {
-        let source = vault.internal_source(&seen.name).filter(|source| self.is_usable(&seen.name, source));
+        let source = secrets.internal_source(&seen.name).filter(|source| self.is_usable(&seen.name, source));
         let Some(InternalPasswords { used, rotation }) = before.internal.clone() else {
             return source.map(|used| InternalPasswords { used, rotation: None });
         };
-        let has_spread = seen.survey.pods.iter().all(|pod| has_taken(pod, before));
+        let has_spread = seen.pod_set.pods.iter().all(|pod| has_taken(pod, before));
         let (used, rotation) = match rotation {
             _ if !has_spread => (used, rotation),
             None => {

@@ -1,10 +1,11 @@
 //! The stores and the source that the agents may reach, with their keys.
 
-use redisop_api::names::InstanceName;
-use redisop_api::redis::{Instance, Location, Password, Restore, Source};
-use redisop_topology::access::{Outside, SourceLogin, Store};
+use redisop_api::redis::{Instance, Password, Restore, Source};
+use redisop_protocol::access::{Outside, SourceLogin, Store};
+use redisop_protocol::backup::Location;
+use redisop_protocol::names::InstanceName;
 
-use super::Vault;
+use super::Secrets;
 
 /// Why a part of the spec cannot be handed to the agents. No pod waits for that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,10 +23,10 @@ pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
     locations.filter_map(|location| location.secret.clone()).chain(of_source)
 }
 
-pub fn wanted(name: &InstanceName, instance: &Instance, vault: &Vault) -> (Outside, Lacks) {
-    let backups = instance.backups.as_ref().map(|backups| store(backups.folder_of(name), vault)).transpose();
-    let restore = restored(instance).map(|location| store(location.clone(), vault)).transpose();
-    let source = instance.arrival.source.as_ref().map(|source| login(source, vault)).transpose();
+pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets) -> (Outside, Lacks) {
+    let backups = instance.backups.as_ref().map(|backups| store(backups.directory_of(name), secrets)).transpose();
+    let restore = restored(instance).map(|location| store(location.clone(), secrets)).transpose();
+    let source = instance.arrival.source.as_ref().map(|source| login(source, secrets)).transpose();
     let lacks = Lacks {
         for_backups: backups.as_ref().err().cloned(),
         for_arrival: restore.as_ref().err().or(source.as_ref().err()).cloned(),
@@ -40,9 +41,10 @@ fn restored(instance: &Instance) -> Option<&Location> {
     }
 }
 
-fn store(location: Location, vault: &Vault) -> Result<Store, String> {
+fn store(location: Location, secrets: &Secrets) -> Result<Store, String> {
     let Some(secret) = location.secret.clone() else { return Ok(Store { location, ..Store::default() }) };
-    let value = |key: &str| text(vault, &secret, key).map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
+    let value =
+        |key: &str| text(secrets, &secret, key).map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
     // They go into headers.
     let word = |key: &str| match value(key)? {
         word if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(word),
@@ -56,22 +58,23 @@ fn store(location: Location, vault: &Vault) -> Result<Store, String> {
     })
 }
 
-fn login(source: &Source, vault: &Vault) -> Result<SourceLogin, String> {
+fn login(source: &Source, secrets: &Secrets) -> Result<SourceLogin, String> {
     let Source { host, port, master_name, username, tls, .. } = source.clone();
     let mut login = SourceLogin { host, port, master_name, username, tls, ..SourceLogin::default() };
     if let Password::FromSecret { name, key } = &source.password {
-        let password = |key: &String| text(vault, name, key).map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
+        let password =
+            |key: &String| text(secrets, name, key).map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
         login.password = Some(password(key)?);
         login.sentinel_password = source.sentinel_key.as_ref().map(password).transpose()?;
     }
     Ok(login)
 }
 
-fn text(vault: &Vault, secret: &str, key: &str) -> Result<String, String> {
-    match vault.value(secret, key).map(str::from_utf8) {
+fn text(secrets: &Secrets, secret: &str, key: &str) -> Result<String, String> {
+    match secrets.value(secret, key).map(str::from_utf8) {
         Some(Ok(text)) => Ok(text.to_owned()),
         Some(Err(_)) => Err(format!("the key {key} of the Secret {secret} is not UTF-8")),
-        None if vault.0.contains_key(secret) => Err(format!("the Secret {secret} has no value for the key {key}")),
+        None if secrets.0.contains_key(secret) => Err(format!("the Secret {secret} has no value for the key {key}")),
         None => Err(format!("the Secret {secret} does not exist")),
     }
 }

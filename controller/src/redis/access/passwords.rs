@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use redisop_api::names::InstanceName;
 use redisop_api::redis::{Instance, Password};
-use redisop_topology::access::{Access, DEFAULT_USER, Login, Retired, hashed};
+use redisop_protocol::access::{Access, DEFAULT_USER, Login, Retired};
+use redisop_protocol::internal_passwords::hashed;
+use redisop_protocol::names::InstanceName;
 
-use super::{AccessPlan, Moment, Vault};
+use super::{AccessPlan, Moment, Secrets};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 
 const MOST_RETIRED: usize = 4;
@@ -17,12 +17,12 @@ const MOST_RETIRED: usize = 4;
 pub fn wanted(
     name: &InstanceName,
     instance: &Instance,
-    vault: &Vault,
+    secrets: &Secrets,
     before: &BTreeMap<String, Login>,
 ) -> BTreeMap<String, Login> {
     let login = |user: &str, rules: &[String], source: Option<NeededSecret>| {
         let (source, earlier) = (source?, before.get(user));
-        let Some(password) = read(name, vault, &source) else {
+        let Some(password) = read(name, secrets, &source) else {
             return Some((user.to_owned(), Login { rules: rules.to_vec(), ..earlier?.clone() }));
         };
         let source = (source.name, source.keys.concat());
@@ -42,34 +42,39 @@ pub fn wanted(
 }
 
 /// The password of `spec.auth`, if it is the one that the pods are given.
-pub fn in_effect<'a>(name: &InstanceName, instance: &Instance, vault: &'a Vault, access: &Access) -> Option<&'a [u8]> {
-    given_to_pods(name, vault, access, DEFAULT_USER, &secrets::password(name, instance)?)
+pub fn in_effect<'a>(
+    name: &InstanceName,
+    instance: &Instance,
+    secrets: &'a Secrets,
+    access: &Access,
+) -> Option<&'a [u8]> {
+    given_to_pods(name, secrets, access, DEFAULT_USER, &secrets::password(name, instance)?)
 }
 
 /// Returns the password in `source`, if it is the one that the pods are given for this user.
 pub fn given_to_pods<'a>(
     name: &InstanceName,
-    vault: &'a Vault,
+    secrets: &'a Secrets,
     access: &Access,
     user: &str,
     source: &NeededSecret,
 ) -> Option<&'a [u8]> {
-    let password = read(name, vault, source)?;
+    let password = read(name, secrets, source)?;
     (access.users.get(user)?.hashes == spellings(password)).then_some(password)
 }
 
 /// Whether the pods are given what `spec.auth` asks for.
-pub fn is_current(name: &InstanceName, instance: &Instance, vault: &Vault, access: &Access) -> bool {
+pub fn is_current(name: &InstanceName, instance: &Instance, secrets: &Secrets, access: &Access) -> bool {
     match instance.password {
         Password::None => !access.users.contains_key(DEFAULT_USER),
-        _ => in_effect(name, instance, vault, access).is_some(),
+        _ => in_effect(name, instance, secrets, access).is_some(),
     }
 }
 
-fn read<'a>(name: &InstanceName, vault: &'a Vault, source: &NeededSecret) -> Option<&'a [u8]> {
-    vault
+fn read<'a>(name: &InstanceName, secrets: &'a Secrets, source: &NeededSecret) -> Option<&'a [u8]> {
+    secrets
         .value(&source.name, source.keys.first()?)
-        .filter(|_| !(source.is_generated && vault.is_foreign(name, &source.name)))
+        .filter(|_| !(source.is_generated && secrets.is_foreign(name, &source.name)))
 }
 
 /// A file ends in a newline more often than its author means it to. Some clients send that, and others strip it.
@@ -99,11 +104,10 @@ impl AccessPlan {
                 continue;
             }
             for retired in login.retired.iter_mut().filter(|_| moment.has_spread) {
-                retired.since.get_or_insert(Time(moment.now));
+                retired.since.get_or_insert(moment.now);
             }
-            let is_over = |retired: &mut Retired| {
-                retired.since.as_ref().is_some_and(|since| self.has_come(since.0 + overlap, moment.now))
-            };
+            let is_over =
+                |retired: &mut Retired| retired.since.is_some_and(|since| self.has_come(since + overlap, moment.now));
             if login.retired.extract_if(.., is_over).count() > 0 {
                 self.notify(false, "PasswordRetired", format!("an old password of {user} no longer works"));
             }

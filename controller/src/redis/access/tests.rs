@@ -2,11 +2,10 @@ use std::time::Duration;
 
 use redisop_api::cluster::RedisClusterSpec;
 use redisop_api::findings::Findings;
-use redisop_api::names::LAYOUT_ANNOTATION;
 use redisop_certs::issue::certificates;
-use redisop_topology::access::hashed;
+use redisop_protocol::internal_passwords::{InternalUser, hashed};
+use redisop_protocol::names::LAYOUT_ANNOTATION;
 use redisop_topology::fixtures::Scene;
-use redisop_topology::settings::InternalUser;
 use serde_json::{Value, json};
 
 use super::*;
@@ -18,13 +17,13 @@ const OVERLAP: Duration = Duration::from_secs(600);
 /// The Secrets and the pods of an instance. Nothing else lasts from one plan to the next.
 struct World {
     seen: Observation,
-    vault: Vault,
+    secrets: Secrets,
     now: Timestamp,
 }
 
 impl World {
     fn new(spec: Value) -> Self {
-        let mut world = Self { seen: observed(Scene::healthy()), vault: Vault::default(), now: NOW };
+        let mut world = Self { seen: observed(Scene::healthy()), secrets: Secrets::default(), now: NOW };
         edit(&mut world.seen, spec);
         world.set("cache-auth", "password", "one");
         world.set_internal("old");
@@ -34,7 +33,7 @@ impl World {
 
     fn set(&mut self, secret: &str, key: &str, value: &str) {
         let fresh = secrets::empty(&self.seen.name, secret, Lifetime::OfData, "");
-        self.vault
+        self.secrets
             .0
             .entry(secret.into())
             .or_insert(fresh)
@@ -48,25 +47,25 @@ impl World {
     }
 
     fn text(&self, secret: &str, key: &str) -> String {
-        String::from_utf8(self.vault.value(secret, key).unwrap().into()).unwrap()
+        String::from_utf8(self.secrets.value(secret, key).unwrap().into()).unwrap()
     }
 
     fn access(&self) -> Access {
-        self.vault.access(&self.seen.name).unwrap()
+        self.secrets.access(&self.seen.name).unwrap()
     }
 
     /// Whether it has written anything.
     fn step(&mut self) -> bool {
         self.now += Duration::from_millis(1);
-        let writes = plan(&self.seen, &self.vault, "cluster.local", self.now).writes;
+        let writes = plan(&self.seen, &self.secrets, "cluster.local", self.now).writes;
         let has_written = !writes.is_empty();
-        self.vault.0.extend(writes.into_iter().map(|secret| (secret.name_any(), secret)));
+        self.secrets.0.extend(writes.into_iter().map(|secret| (secret.name_any(), secret)));
         has_written
     }
 
     fn spread_to(&mut self, is_reached: impl Fn(&str) -> bool) {
-        let Some(Access { revision, .. }) = self.vault.access(&self.seen.name) else { return };
-        for pod in self.seen.survey.pods.iter_mut().filter(|pod| is_reached(&pod.name)) {
+        let Some(Access { revision, .. }) = self.secrets.access(&self.seen.name) else { return };
+        for pod in self.seen.pod_set.pods.iter_mut().filter(|pod| is_reached(&pod.name)) {
             let taken = AccessReport { read: revision.clone(), revision: revision.clone(), ..Default::default() };
             pod.answer.as_mut().unwrap().settings.get_or_insert_default().access = Some(taken);
         }
@@ -87,7 +86,7 @@ impl World {
     }
 
     fn awaited_restart(&self) -> Option<String> {
-        plan(&self.seen, &self.vault, "cluster.local", self.now).state.awaited_restart
+        plan(&self.seen, &self.secrets, "cluster.local", self.now).state.awaited_restart
     }
 
     fn admits(&self, password: &str) -> bool {
@@ -117,7 +116,7 @@ fn a_password_that_is_emptied_or_deleted_stays_in_effect() {
     let mut world = World::new(json!({}));
     world.set("cache-auth", "password", "");
     assert!(!world.step());
-    world.vault.0.remove("cache-auth");
+    world.secrets.0.remove("cache-auth");
     assert!(!world.step() && world.admits("one"));
 }
 
@@ -127,7 +126,7 @@ fn a_new_authority_is_served_only_when_every_pod_and_client_can_know_it() {
     let served = |world: &World| world.access().tls.unwrap().certificate;
     let told = |world: &World| certificates(&world.text("cache-connection", "ca.crt")).len();
     let first = served(&world);
-    world.vault.0.remove("cache-tls");
+    world.secrets.0.remove("cache-tls");
     for _ in 0..2 {
         world.now += OVERLAP * 2;
         world.settle_with(|pod| pod != "cache-redis-1");
@@ -157,7 +156,7 @@ fn a_certificate_is_renewed_in_time_and_a_broken_one_reaches_no_pod() {
         world.set("mine", key, value);
     }
     assert!(!world.step());
-    let problems = plan(&world.seen, &world.vault, "cluster.local", world.now).state.problems;
+    let problems = plan(&world.seen, &world.secrets, "cluster.local", world.now).state.problems;
     assert!(
         problems[0].message.starts_with("in the Secret mine, tls.crt is no X.509 v3 certificate with its plain key")
     );
@@ -178,7 +177,7 @@ fn a_generated_users_secret_tells_how_to_connect_and_follows_each_change() {
     world.set("cache-user-shop", "team", "tills");
     world.set("mine", "password", "one");
     world.settle();
-    let keys = |world: &World, secret: &str| Vec::from_iter(world.vault.0[secret].data.clone().unwrap().into_keys());
+    let keys = |world: &World, secret: &str| Vec::from_iter(world.secrets.0[secret].data.clone().unwrap().into_keys());
     assert_eq!(
         keys(&world, "cache-user-shop").join(" "),
         "ca.crt host masterName password port sentinelHost sentinelPort team uri username"
@@ -192,7 +191,7 @@ fn a_generated_users_secret_tells_how_to_connect_and_follows_each_change() {
     world.settle();
     assert_eq!(world.text("cache-user-shop", "uri"), "rediss://shop:t%2Fwo@cache-master.shop.svc:6379");
 
-    world.vault.0.remove("cache-tls");
+    world.secrets.0.remove("cache-tls");
     world.settle();
     assert_eq!(certificates(&world.text("cache-user-shop", "ca.crt")).len(), 2);
 
@@ -204,8 +203,8 @@ fn a_generated_users_secret_tells_how_to_connect_and_follows_each_change() {
 #[test]
 fn a_connection_secret_that_is_not_ours_is_left_alone() {
     let mut world = World::new(json!({}));
-    world.vault.0.insert("cache-connection".into(), Secret::default());
-    let plan = plan(&world.seen, &world.vault, "cluster.local", world.now);
+    world.secrets.0.insert("cache-connection".into(), Secret::default());
+    let plan = plan(&world.seen, &world.secrets, "cluster.local", world.now);
     assert_eq!((plan.writes.len(), plan.state.problems), (0, vec![]));
 }
 
@@ -213,7 +212,7 @@ fn a_connection_secret_that_is_not_ours_is_left_alone() {
 fn no_authority_changes_while_the_applications_cannot_be_told() {
     let mut world = World::new(json!({"tls": {"enabled": true}}));
     let first = world.access().tls.unwrap().certificate;
-    world.vault.0.retain(|name, _| name != "cache-auth" && name != "cache-tls");
+    world.secrets.0.retain(|name, _| name != "cache-auth" && name != "cache-tls");
     for _ in 0..3 {
         world.settle();
         world.now += OVERLAP;
@@ -226,13 +225,13 @@ fn running_pods_keep_tls_as_they_have_it() {
     let mut world = World::new(json!({}));
     edit(&mut world.seen, json!({"tls": {"enabled": true}}));
     assert!(!world.step());
-    world.seen.survey.pods.clear();
+    world.seen.pod_set.pods.clear();
     world.settle();
     assert!(world.access().tls.is_some());
 }
 
 fn set_layouts(world: &mut World, outdated: &str) {
-    for pod in &mut world.seen.survey.pods {
+    for pod in &mut world.seen.pod_set.pods {
         pod.annotations.insert(LAYOUT_ANNOTATION.into(), if pod.name == outdated { "2" } else { LAYOUT }.into());
     }
 }
@@ -254,7 +253,7 @@ fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
     );
 
     set_layouts(&mut world, "");
-    let last = world.seen.survey.pods.last().unwrap().name.clone();
+    let last = world.seen.pod_set.pods.last().unwrap().name.clone();
     for stage in ["old new", "new old", "new"] {
         world.spread_to(|_| true);
         world.settle_with(|pod| pod != last);
@@ -263,7 +262,7 @@ fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
 
     world.set("cache-internal", "sentinel", "two words");
     world.settle();
-    let problems = plan(&world.seen, &world.vault, "cluster.local", world.now).state.problems;
+    let problems = plan(&world.seen, &world.secrets, "cluster.local", world.now).state.problems;
     assert_eq!(problems[0].message, "in the Secret cache-internal, sentinel has a space or a character outside ASCII");
     assert_eq!(accepted(&world), "new");
 }
@@ -272,7 +271,7 @@ fn internal_passwords_are_accepted_everywhere_before_they_are_used() {
 fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once() {
     let mut world = World::new(json!({}));
     world.seen.instance.sharding = RedisClusterSpec::default().resolve(&mut Findings::default()).sharding;
-    world.seen.survey.pods.retain(|pod| pod.data().is_some());
+    world.seen.pod_set.pods.retain(|pod| pod.data().is_some());
     let stage = |world: &World| world.access().bus.unwrap().stage;
     set_layouts(&mut world, "cache-redis-1");
     world.settle();
@@ -287,8 +286,8 @@ fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once
     }
 
     for (image, wanted) in [("redis:8.8", BusStage::Done), ("redis:7.0", BusStage::Switching)] {
-        world.vault.0.remove(&world.seen.name.access_secret());
-        world.seen.survey.pods.clear();
+        world.secrets.0.remove(&world.seen.name.access_secret());
+        world.seen.pod_set.pods.clear();
         world.seen.instance.data.image = image.into();
         world.step();
         assert_eq!(stage(&world), wanted);
@@ -298,7 +297,7 @@ fn a_running_clusters_bus_switches_only_when_every_pod_can_and_a_new_one_at_once
 #[test]
 fn no_new_internal_passwords_are_made_while_pods_hold_the_only_copy() {
     let mut world = World::new(json!({}));
-    world.vault.0.retain(|name, _| name != "cache-internal" && name != "cache-redisop");
+    world.secrets.0.retain(|name, _| name != "cache-internal" && name != "cache-redisop");
     world.settle();
-    assert!(world.vault.sources_in_effect(&world.seen.name).contains("cache-internal"));
+    assert!(world.secrets.sources_in_effect(&world.seen.name).contains("cache-internal"));
 }

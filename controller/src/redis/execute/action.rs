@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_topology::client::CallError;
+use redisop_client::agent::CallError;
+use redisop_client::credential::Credential;
+use redisop_protocol::request::Refusal;
+use redisop_protocol::requests::HandOver;
 use redisop_topology::election::Elected;
-use redisop_topology::requests::{HandOver, Refusal};
-use redisop_topology::settings::Credential;
 use tracing::{info, warn};
 
 use super::Run;
@@ -111,7 +112,7 @@ impl Run<'_> {
     }
 
     fn no_handover(&self, master: IpAddr, error: &CallError) -> String {
-        format!("{} did not hand over: {error}", self.seen.survey.name_of(master))
+        format!("{} did not hand over: {error}", self.seen.pod_set.name_of(master))
     }
 
     async fn hand_over(

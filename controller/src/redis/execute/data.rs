@@ -2,9 +2,9 @@
 
 use futures::future::join_all;
 use redisop_api::redis::{ArrivalPhase, ArrivalStatus};
-use redisop_topology::requests::Member;
-use redisop_topology::settings::Credential;
-use redisop_topology::transfer::Transfer;
+use redisop_client::credential::Credential;
+use redisop_protocol::requests::Member;
+use redisop_protocol::transfer::Transfer;
 use tracing::{info, warn};
 
 use super::Run;

@@ -1,12 +1,12 @@
 //! Sends a cluster's orders and promotions. The next observation shows what has become of them.
 
 use futures::future::join_all;
-use redisop_topology::cluster::orders::Order;
+use redisop_client::credential::Credential;
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::slots::{SLOTS, Slots};
+use redisop_protocol::requests::Member;
 use redisop_topology::cluster::repair::Plan;
-use redisop_topology::cluster::slots::{SLOTS, Slots};
 use redisop_topology::election::Elected;
-use redisop_topology::requests::Member;
-use redisop_topology::settings::Credential;
 use tracing::{info, warn};
 
 use super::Run;

@@ -2,20 +2,19 @@
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::{Instance, Password, Pods};
-use redisop_telemetry::logs::FORMAT_VARIABLE;
-use redisop_topology::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
-use redisop_topology::settings::{
+use redisop_protocol::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
+use redisop_protocol::names::{Component, InstanceName, LAYOUT_ANNOTATION};
+use redisop_protocol::settings::{
     DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
 };
-use redisop_topology::survey::PodView;
+use redisop_telemetry::logs::FORMAT_VARIABLE;
+use redisop_topology::pod_set::PodView;
 use serde_json::{Value, json};
 
 use super::{Setup, short_digest};
 use crate::nodes::ReadinessLabel;
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
-use redisop_api::names::LAYOUT_ANNOTATION;
 
 /// A digest of the whole template.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";

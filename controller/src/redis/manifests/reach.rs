@@ -1,10 +1,10 @@
 //! The Services, the NetworkPolicy and the PodMonitor.
 
-use redisop_api::names::{
+use redisop_api::redis::{Instance, Peers, Service};
+use redisop_protocol::names::{
     AGENT_PORT, COMPONENT_LABEL, Component, HAPROXY_STATS_PORT, InstanceName, KIND_LABEL, NAME_LABEL, READ_PORT,
     REDIS_PORT, SENTINEL_PORT,
 };
-use redisop_api::redis::{Instance, Peers, Service};
 use serde_json::{Value, json};
 
 use super::Setup;

@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use redisop_api::names::{InstanceName, selector_text};
 use redisop_api::redis::{Instance, PASSWORD_KEY, Password, Problem, User, reason};
 use redisop_api::target::owner_reference;
-use redisop_topology::settings::InternalUser;
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::names::{InstanceName, selector_text};
 
 use crate::objects::random_password;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::redis::Instance;
+use redisop_protocol::names::{Component, InstanceName};
 use serde_json::Value;
 
 use super::{Setup, budget, complete, config_map, pod, reach, stateful_set};
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 
 /// As [`super::wanted`]. `shards` tells for each shard that there is or should be whether it stays for now.
 pub fn wanted(
@@ -16,7 +16,7 @@ pub fn wanted(
     instance: &Instance,
     setup: Setup<'_>,
     shards: &BTreeMap<u32, bool>,
-) -> BTreeMap<Slot, Option<Value>> {
+) -> BTreeMap<ObjectKey, Option<Value>> {
     let (redis, pods) = (Component::Redis, &instance.data);
     let mut bodies = vec![
         (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance, setup))),
@@ -34,7 +34,7 @@ pub fn wanted(
         bodies.push((Kind::StatefulSet, name.shard(number), stays.then(set)));
     }
     let manifest = |(kind, object, body): (Kind, String, Option<Value>)| {
-        let slot = Slot::new(kind, object);
+        let slot = ObjectKey::new(kind, object);
         (slot.clone(), body.map(|body| complete(body, &slot, name, uid, (kind != Kind::ConfigMap).then_some(redis))))
     };
     bodies.into_iter().map(manifest).collect()

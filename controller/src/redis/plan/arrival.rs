@@ -2,15 +2,15 @@
 
 mod restore;
 
-use redisop_api::names::Component;
-use redisop_api::redis::ArrivalPhase::{CuttingOver, Fetching, Following, Loading, Restored};
-use redisop_api::redis::{ArrivalPhase, ArrivalStatus, Problem, reason};
+use redisop_api::redis::ArrivalPhase::{self, CuttingOver, Fetching, Following, Loading, Restored};
+use redisop_api::redis::{ArrivalStatus, Problem, reason};
+use redisop_protocol::names::Component;
+use redisop_protocol::requests::Member;
+use redisop_protocol::transfer::{CutOver, Transfer};
 use redisop_topology::arrival::{is_first, lag};
-use redisop_topology::requests::Member;
-use redisop_topology::survey::PodView;
-use redisop_topology::transfer::{CutOver, Transfer};
+use redisop_topology::pod_set::PodView;
 
-use super::currency::has_current_access;
+use super::staleness::has_current_access;
 use crate::redis::observe::Observation;
 
 #[derive(Debug, Default, PartialEq)]
@@ -58,16 +58,16 @@ impl Arrival {
 
     fn follow(&mut self, seen: &Observation, phase: ArrivalPhase) {
         let is_asked = seen.instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
-        let first = seen.survey.pods.iter().find(|pod| is_first(pod) && has_current_access(seen, pod));
-        let has_history = seen.survey.picture().highest_epoch() > 0;
+        let first = seen.pod_set.pods.iter().find(|pod| is_first(pod) && has_current_access(seen, pod));
+        let has_history = seen.pod_set.peer_reports().highest_epoch() > 0;
         let (pod, is_withdrawn) = match phase {
             // It has led, and the answer got lost.
-            CuttingOver if has_history => (seen.survey.master(), false),
+            CuttingOver if has_history => (seen.pod_set.master(), false),
             CuttingOver => (first, !is_asked),
             _ => {
                 // With its label it is in the master Service, which the source's clients then find ready.
                 let is_ready = |pod: &&PodView| pod.ready && pod.role_label.as_deref() == Some("master");
-                let are_in_sync = seen.survey.of(Component::Redis).all(|pod| lag(pod).is_some());
+                let are_in_sync = seen.pod_set.of(Component::Redis).all(|pod| lag(pod).is_some());
                 (first.filter(is_ready).filter(|_| is_asked && are_in_sync && !has_history), false)
             }
         };

@@ -9,17 +9,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use redisop_api::names::Component;
 use redisop_api::operation::{BackupPart, BackupProgress, Phase, RedisopOperation};
 use redisop_api::redis::Backups;
-use redisop_topology::backup::{self, Content, FORMAT, File, Index};
+use redisop_protocol::backup::{self, Content, FORMAT, File, Index};
+use redisop_protocol::names::Component;
+use redisop_protocol::requests::Member;
+use redisop_protocol::transfer::{Transfer, TransferReport, Work};
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::requests::Member;
-use redisop_topology::survey::PodView;
-use redisop_topology::transfer::{Transfer, TransferReport, Work};
+use redisop_topology::pod_set::PodView;
 
 pub use self::record::{Record, record};
-use super::currency::has_current_access;
+use super::staleness::has_current_access;
 use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
 
@@ -27,22 +27,24 @@ use crate::redis::observe::Observation;
 const SCHEDULED_LABEL: &str = "redisop.dev/scheduled";
 const MOST_TRIES: i32 = 3;
 /// How long a backup that has begun waits for a pod that can go on with it.
-const POD_PATIENCE: Duration = Duration::from_secs(300);
+const POD_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The operation is stored before its orders go out, so that none is given on a stale reading of it.
 #[derive(Debug, PartialEq)]
-pub struct Step {
+pub struct BackupStep {
     pub operation: RedisopOperation,
     pub orders: Vec<(Member, Transfer)>,
 }
 
-pub fn plan(seen: &Observation, now: Timestamp) -> Vec<Step> {
+pub fn plan(seen: &Observation, now: Timestamp) -> Vec<BackupStep> {
     let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
     let step = |(place, operation): (usize, &&RedisopOperation)| {
         let status = operation.status.as_ref().filter(|status| status.phase == Phase::Running);
         match status.and_then(|status| status.backup.clone()) {
             Some(progress) => Run { seen, operation, progress, orders: vec![], now }.resume(),
-            None => Step { operation: start(seen, operation, (place > 0).then(|| queue[0]), now), orders: vec![] },
+            None => {
+                BackupStep { operation: start(seen, operation, (place > 0).then(|| queue[0]), now), orders: vec![] }
+            }
         }
     };
     let steps = queue.iter().enumerate().map(step);
@@ -65,7 +67,7 @@ fn start(
     };
     let new_id =
         if operation.labels().contains_key(SCHEDULED_LABEL) { backup::new_id } else { backup::new_requested_id };
-    let url = backups.folder_of(&seen.name).within(&new_id(now, &seen.redis.uid().unwrap_or_default())).url();
+    let url = backups.directory_of(&seen.name).within(&new_id(now, &seen.redis.uid().unwrap_or_default())).url();
     let has_url =
         |other: &RedisopOperation| other.status.iter().flat_map(|status| &status.backup).any(|each| each.url == url);
     let parts = match ahead {
@@ -99,7 +101,7 @@ fn backups(seen: &Observation) -> Result<&Backups, String> {
             Err(format!("{} names no store; set spec.backup.url, or use --to for a local folder", seen.name.name))
         }
         (_, Some(lack)) => Err(lack.clone()),
-        _ if seen.survey.of(Component::Redis).any(is_old) => {
+        _ if seen.pod_set.of(Component::Redis).any(is_old) => {
             Err(format!("its pods are from a release without backups; run: kubectl redisop restart {}", seen.name.name))
         }
         (Some(backups), None) => Ok(backups),
@@ -108,20 +110,23 @@ fn backups(seen: &Observation) -> Result<&Backups, String> {
 
 /// Slots stay where they are while an operation is open, so these hold to its end.
 fn parts(seen: &Observation, now: Timestamp) -> Result<Vec<BackupPart>, String> {
-    let layout = seen.instance.sharding.as_ref().map(|_| Layout::new(&seen.instance, &seen.survey));
+    let layout = seen.instance.sharding.as_ref().map(|_| Layout::new(&seen.instance, &seen.pod_set));
     let part = |(shard, slots): (Option<u32>, Option<_>)| {
-        giver(seen, shard, None)?;
+        source_pod(seen, shard, None)?;
         let (shard, slots) = (shard.and_then(|shard| shard.try_into().ok()), slots.as_ref().map(ToString::to_string));
         Ok(BackupPart { shard, slots, tries: 0, pod: None, since: Time(now), bytes: 0, sha256: None, server: None })
     };
-    backup::shards(layout.as_ref())?.into_iter().map(part).collect()
+    redisop_topology::backup_sources::shards(layout.as_ref())?.into_iter().map(part).collect()
 }
 
 /// A pod that can be asked now. The one that has just failed comes last.
-fn giver<'a>(seen: &'a Observation, shard: Option<u32>, failed: Option<&String>) -> Result<&'a PodView, String> {
-    let givers =
-        backup::givers(&seen.instance, &seen.survey, shard)?.into_iter().filter(|pod| has_current_access(seen, pod));
-    givers.min_by_key(|pod| Some(&pod.name) == failed).ok_or("the pods have not heard of the store yet".to_owned())
+fn source_pod<'a>(seen: &'a Observation, shard: Option<u32>, failed: Option<&String>) -> Result<&'a PodView, String> {
+    let backup_sources = redisop_topology::backup_sources::backup_sources(&seen.instance, &seen.pod_set, shard)?
+        .into_iter()
+        .filter(|pod| has_current_access(seen, pod));
+    backup_sources
+        .min_by_key(|pod| Some(&pod.name) == failed)
+        .ok_or("the pods have not heard of the store yet".to_owned())
 }
 
 struct Run<'a> {
@@ -137,19 +142,19 @@ impl<'a> Run<'a> {
         self.progress.url.rsplit('/').next().unwrap_or_default().to_owned()
     }
 
-    fn resume(mut self) -> Step {
+    fn resume(mut self) -> BackupStep {
         let (phase, message) = self.advance().unwrap_or_else(|cause| (Phase::Failed, cause));
         // The index may be on its way, and its files must stay then.
         if matches!(phase, Phase::Failed | Phase::Cancelled) && self.index().is_none() {
             self.orders.clear();
             let (id, pods) = (self.id(), self.progress.parts.iter().filter_map(|part| part.pod.as_ref()));
-            for pod in pods.filter_map(|pod| self.seen.survey.named(pod)).collect::<Vec<_>>() {
+            for pod in pods.filter_map(|pod| self.seen.pod_set.named(pod)).collect::<Vec<_>>() {
                 self.order(pod, "discard", Work::Discard { backup: id.clone() });
             }
         }
         let mut operation = with_phase(self.operation, phase, message, self.now);
         operation.status.get_or_insert_default().backup = Some(self.progress);
-        Step { operation, orders: self.orders }
+        BackupStep { operation, orders: self.orders }
     }
 
     fn advance(&mut self) -> Result<(Phase, String), String> {
@@ -164,7 +169,7 @@ impl<'a> Run<'a> {
             return Ok((Phase::Cancelled, "it was cancelled".to_owned()));
         }
         let backups = backups(self.seen)?;
-        if backups.folder_of(&self.seen.name).within(&self.id()).url() != self.progress.url {
+        if backups.directory_of(&self.seen.name).within(&self.id()).url() != self.progress.url {
             return Err("spec.backup.url was changed meanwhile".to_owned());
         }
         let mut parts = self.progress.parts.clone();
@@ -178,7 +183,7 @@ impl<'a> Run<'a> {
         let last_sent = self.progress.parts.iter().map(|part| &part.since).max();
         last_sent.map(|since| self.wait(since, "no pod writes the index")).transpose()?;
         if let Some(pod) =
-            self.seen.survey.of(Component::Redis).find(|pod| has_current_access(self.seen, pod) && !pod.is_stopping())
+            self.seen.pod_set.of(Component::Redis).find(|pod| has_current_access(self.seen, pod) && !pod.is_stopping())
         {
             self.order(pod, "index", Work::Commit { index, keep: backups.keep });
         }
@@ -187,7 +192,7 @@ impl<'a> Run<'a> {
 
     fn advance_part(&mut self, part: &mut BackupPart) -> Result<(), String> {
         let (shard, asked) =
-            (part.shard.map(i32::unsigned_abs), part.pod.as_ref().and_then(|pod| self.seen.survey.named(pod)));
+            (part.shard.map(i32::unsigned_abs), part.pod.as_ref().and_then(|pod| self.seen.pod_set.named(pod)));
         let failure = match self.report_on(&file_name(part)).map(|report| (report.bytes, report.outcome.clone())) {
             Some((bytes, None)) => {
                 // Each write has the controller look again, so not for every chunk.
@@ -204,7 +209,7 @@ impl<'a> Run<'a> {
             Some((_, Some(Err(cause)))) => cause,
             // The order has not reached it, or its agent has restarted. Either way, no file of this name is being written.
             None if let Some(pod) =
-                asked.filter(|pod| self.seen.survey.is_in_sync(pod) && has_current_access(self.seen, pod)) =>
+                asked.filter(|pod| self.seen.pod_set.is_in_sync(pod) && has_current_access(self.seen, pod)) =>
             {
                 self.wait(&part.since, &format!("{} does not take the order", pod.name))?;
                 self.upload(pod, part);
@@ -215,7 +220,7 @@ impl<'a> Run<'a> {
         if part.tries >= MOST_TRIES {
             return Err(format!("{}: {failure}", part.pod.as_deref().unwrap_or_default()));
         }
-        match giver(self.seen, shard, part.pod.as_ref()) {
+        match source_pod(self.seen, shard, part.pod.as_ref()) {
             Ok(pod) => {
                 (part.tries, part.pod, part.since, part.bytes) =
                     (part.tries + 1, Some(pod.name.clone()), Time(self.now), 0);
@@ -227,12 +232,12 @@ impl<'a> Run<'a> {
     }
 
     fn wait(&self, since: &Time, cause: &str) -> Result<(), String> {
-        if self.now > since.0 + POD_PATIENCE { Err(cause.to_owned()) } else { Ok(()) }
+        if self.now > since.0 + POD_TIMEOUT { Err(cause.to_owned()) } else { Ok(()) }
     }
 
     fn report_on(&self, task: &str) -> Option<&'a TransferReport> {
         let id = format!("{}/{task}", self.id());
-        self.seen.survey.pods.iter().filter_map(|pod| pod.data()?.transfer.as_deref()).find(|report| report.id == id)
+        self.seen.pod_set.pods.iter().filter_map(|pod| pod.data()?.transfer.as_deref()).find(|report| report.id == id)
     }
 
     fn upload(&mut self, pod: &PodView, part: &BackupPart) {

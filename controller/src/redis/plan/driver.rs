@@ -1,19 +1,20 @@
 //! A Redis as the rollout engine sees it.
 
-use redisop_api::names::Component;
 use redisop_api::redis::{ArrivalPhase, replacement_refusal};
-use redisop_topology::diagnosis::{hindrances, holds_no_pod};
-use redisop_topology::report::{DataReport, Process, Unreachable};
-use redisop_topology::rollout::{Driver, Member, Tenure};
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Unreachable};
+use redisop_rollout::engine::{Driver, Member, Tenure};
+use redisop_topology::diagnosis::{holds_no_pod, rollout_blockers};
+use redisop_topology::pod_set::PodView;
 
-use super::currency::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
+use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
 use super::{Circumstances, retirement, sharding, volumes};
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
+use crate::permits::Permit;
 use crate::redis::observe::Observation;
-use crate::turns::Turn;
 
-pub const NO_TURN: &str = "other instances are rolling, as many as may at once";
+pub const NO_PERMIT: &str = "other instances are rolling, as many as may at once";
 
 pub(super) struct RedisDriver<'a> {
     pub seen: &'a Observation,
@@ -65,7 +66,7 @@ pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
 
 /// Why its eviction would be refused now.
 pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
-    let slot = Slot::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
+    let slot = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
     let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
     (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
 }
@@ -85,7 +86,7 @@ pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
     let Some((data, info)) = pod.data().and_then(|data| Some((data, data.info()?))) else {
         return !pod.ready && pod.data().is_none_or(|data| data.server != Process::Starting);
     };
-    let group = seen.survey.group(pod.shard);
+    let group = seen.pod_set.group(pod.shard);
     let master = group.master().and_then(|master| master.data()?.info());
     let is_being_served = master.is_some_and(|master| master.replicas.iter().any(|link| Some(link.ip) == pod.ip));
     match () {
@@ -117,7 +118,8 @@ fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
         }
         Some(data) => data.server.is_waiting() && data.position.is_none(),
         None => {
-            let has_had_a_master = seen.history.recorded_epoch > 0 || seen.survey.picture().leader().is_some();
+            let has_had_a_master =
+                seen.history.recorded_epoch > 0 || seen.pod_set.peer_reports().named_master().is_some();
             !(pod.has_run && has_had_a_master) && is_known_to_serve_nothing(pod) && seen.instance.storage.is_none()
         }
     }
@@ -125,7 +127,7 @@ fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
 
 impl RedisDriver<'_> {
     fn pods(&self) -> impl Iterator<Item = &PodView> {
-        self.seen.survey.pods.iter().filter(|pod| !pod.is_draining_proxy())
+        self.seen.pod_set.pods.iter().filter(|pod| !pod.is_draining_proxy())
     }
 
     fn must_go(&self, pod: &PodView) -> bool {
@@ -133,16 +135,16 @@ impl RedisDriver<'_> {
     }
 
     fn are_all_others_ready(&self, pod: &PodView) -> bool {
-        let (survey, instance) = (&self.seen.survey, &self.seen.instance);
+        let (pod_set, instance) = (&self.seen.pod_set, &self.seen.instance);
         let are_present =
-            Component::ALL.into_iter().all(|each| survey.of(each).count() >= instance.total(each) as usize);
-        are_present && survey.pods.iter().all(|other| other.uid == pod.uid || (other.ready && !other.is_stopping()))
+            Component::ALL.into_iter().all(|each| pod_set.of(each).count() >= instance.total(each) as usize);
+        are_present && pod_set.pods.iter().all(|other| other.uid == pod.uid || (other.ready && !other.is_stopping()))
     }
 
     /// Whether the template that would replace this pod has already failed in another.
     fn would_be_spoilt(&self, pod: &PodView) -> bool {
         let has_failed = |other: &PodView| other.trouble.is_some() && !is_outdated(self.seen, other);
-        pod.has_run && is_outdated(self.seen, pod) && self.seen.survey.of(pod.component).any(has_failed)
+        pod.has_run && is_outdated(self.seen, pod) && self.seen.pod_set.of(pod.component).any(has_failed)
     }
 }
 
@@ -155,9 +157,9 @@ impl Driver for RedisDriver<'_> {
             stage: pod.component as u8,
             must_go: self.must_go(pod),
             group: pod.shard.unwrap_or(0),
-            leads: seen.survey.leads(pod),
+            is_primary: seen.pod_set.is_master(pod),
             tenure: if pod.component == Component::Redis { retirement::tenure(seen, pod) } else { Tenure::Staying },
-            is_in_sync: seen.survey.is_in_sync(pod),
+            is_in_sync: seen.pod_set.is_in_sync(pod),
             is_stopping: pod.is_stopping(),
             is_broken: is_broken(seen, pod),
         };
@@ -165,12 +167,12 @@ impl Driver for RedisDriver<'_> {
     }
 
     fn gate(&self) -> Result<(), String> {
-        let Observation { name, instance, survey, history, .. } = self.seen;
+        let Observation { name, instance, pod_set, history, .. } = self.seen;
         let is_over = !self.pods().any(|pod| self.must_go(pod));
         let problem = match self.circumstances.object_problems.first() {
             Some(problem) => Some(problem.clone()),
             None if is_over => self.circumstances.problems.iter().find(|each| !holds_no_pod(each)).cloned(),
-            None => hindrances(name, instance, survey, history).into_iter().next(),
+            None => rollout_blockers(name, instance, pod_set, history).into_iter().next(),
         };
         let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);
         let reason = problem
@@ -179,18 +181,18 @@ impl Driver for RedisDriver<'_> {
             .or_else(|| (!is_settled).then(|| APPLYING.into()))
             .or_else(|| self.pods().find_map(|pod| settings_lag(self.seen, pod)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
-            .or_else(|| (self.seen.turn == Turn::Taken && !is_over).then(|| NO_TURN.into()));
+            .or_else(|| (self.seen.permit == Permit::Taken && !is_over).then(|| NO_PERMIT.into()));
         reason.map_or(Ok(()), Err)
     }
 
     fn can_repair(&self, member: &Member) -> bool {
         let (seen, instance) = (self.seen, &self.seen.instance);
-        let Some(pod) = seen.survey.named(&member.name) else { return false };
+        let Some(pod) = seen.pod_set.named(&member.name) else { return false };
         let is_idle = is_known_to_serve_nothing(pod) || only_follows(seen, pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
         let has_better_copy =
-            seen.survey.group(pod.shard).picture().master().is_some_and(|master| master.epoch >= own_epoch);
-        let may_be_only_busy = pod.data().is_some_and(|data| data.leads.is_some() && !hangs_at_start(data));
+            seen.pod_set.group(pod.shard).peer_reports().master().is_some_and(|master| master.epoch >= own_epoch);
+        let may_be_only_busy = pod.data().is_some_and(|data| data.master_epoch.is_some() && !hangs_at_start(data));
         let is_expendable = instance.is_durable() || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis
             || has_better_copy

@@ -8,14 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::duration;
-use redisop_api::names::Component;
 use redisop_api::operation::{Failover, OperationStatus, Phase, RedisopOperation};
 use redisop_api::redis::{Problem, reason};
+use redisop_protocol::names::Component;
+use redisop_protocol::requests::{HandOver, Member};
+use redisop_rollout::engine::Tenure;
 use redisop_topology::diagnosis::is_aftermath;
 use redisop_topology::election::Elected;
-use redisop_topology::requests::{HandOver, Member};
-use redisop_topology::rollout::Tenure;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::{Action, force, full, retirement, sharding};
 use crate::operation::{in_turn, with_phase};
@@ -36,7 +36,7 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
         let shard = shard(seen, operation);
-        let group = &seen.survey.group(shard.clone().unwrap_or_default());
+        let group = &seen.pod_set.group(shard.clone().unwrap_or_default());
         let next = match (operation.phase(), &operation.status) {
             _ if let Err(message) = shard => Next::Stay(Phase::Failed, message),
             (Phase::Running, Some(status)) if force::is_forcing(status) => {
@@ -72,7 +72,7 @@ fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>
     }
 }
 
-fn hand_over(group: &Survey, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Action> {
+fn hand_over(group: &PodSet, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Action> {
     let master = group.master()?;
     let mut operation = with_phase(operation, Phase::Running, format!("{} is handing over", master.name), now);
     let status = operation.status.as_mut()?;
@@ -82,7 +82,7 @@ fn hand_over(group: &Survey, operation: &RedisopOperation, request: HandOver, no
 
 fn start(
     seen: &Observation,
-    group: &Survey,
+    group: &PodSet,
     operation: &RedisopOperation,
     behind: Option<&RedisopOperation>,
     problems: &[Problem],
@@ -126,7 +126,7 @@ fn start(
     if let Some(pod) = forced_to {
         return force::start(seen, pod);
     }
-    let master = group.picture().master();
+    let master = group.peer_reports().master();
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);
     match master {
         Some(master) if to.as_ref().is_some_and(|to| to.ip == master.ip) => {
@@ -143,7 +143,7 @@ fn start(
 
 fn resume(
     seen: &Observation,
-    group: &Survey,
+    group: &PodSet,
     operation: &RedisopOperation,
     status: &OperationStatus,
     problems: &[Problem],
@@ -152,7 +152,7 @@ fn resume(
     let running_for = age(status.started_at.as_ref(), now);
     let (from, from_epoch) =
         (status.from.as_deref().unwrap_or_default(), status.from_epoch.map_or(0, i64::unsigned_abs));
-    let master = group.picture().master().map(|master| (group.name_of(master.ip), master.epoch));
+    let master = group.peer_reports().master().map(|master| (group.name_of(master.ip), master.epoch));
     let keep_waiting = || Next::Stay(Phase::Running, status.message.clone().unwrap_or_default());
     match master {
         // In a cluster, an epoch also rises under the same master.
@@ -188,7 +188,7 @@ fn wanted(operation: &RedisopOperation) -> Option<&String> {
     operation.spec.failover.as_ref()?.to.as_ref()
 }
 
-fn target(seen: &Observation, group: &Survey, operation: &RedisopOperation) -> Result<Option<Member>, String> {
+fn target(seen: &Observation, group: &PodSet, operation: &RedisopOperation) -> Result<Option<Member>, String> {
     let Some(wanted) = wanted(operation) else {
         let has_replicas = group.of(Component::Redis).count() > 1;
         return if has_replicas && lasting_places(seen, group).is_empty() {
@@ -214,7 +214,7 @@ fn target(seen: &Observation, group: &Survey, operation: &RedisopOperation) -> R
 }
 
 /// The replicas from which the role would not be moved on at once.
-fn lasting_places(seen: &Observation, group: &Survey) -> Vec<String> {
+fn lasting_places(seen: &Observation, group: &PodSet) -> Vec<String> {
     let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { retirement::tenure(seen, pod) };
     let master = group.master();
     let replicas = group.of(Component::Redis).filter(|pod| Some(*pod) != master);
@@ -226,7 +226,7 @@ fn would_return(who: &str) -> String {
     format!("{who} is on a retiring node or is being scaled away, and would hand over again at once")
 }
 
-fn request(seen: &Observation, group: &Survey, epoch: u64, to: Option<Member>) -> HandOver {
+fn request(seen: &Observation, group: &PodSet, epoch: u64, to: Option<Member>) -> HandOver {
     HandOver { epoch, to, among: lasting_places(seen, group) }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
 use redisop_topology::election::Elected;
 use redisop_topology::force;
-use redisop_topology::survey::Survey;
+use redisop_topology::pod_set::PodSet;
 
 use super::Action;
 use super::failover::Next;
@@ -17,13 +17,13 @@ pub fn is_forcing(status: &OperationStatus) -> bool {
 }
 
 pub(super) fn start(seen: &Observation, pod: &str) -> Next {
-    force::elect(&seen.instance, &seen.survey, &seen.history, pod)
+    force::elect(&seen.instance, &seen.pod_set, &seen.history, pod)
         .map_or_else(|refusal| Next::Stay(Phase::Failed, refusal), Next::Force)
 }
 
 pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Action {
     let pod = &elected.member.pod;
-    let message = match &force::at_stake(&seen.name, &seen.instance, &seen.survey, &seen.history, pod)[..] {
+    let message = match &force::at_stake(&seen.name, &seen.instance, &seen.pod_set, &seen.history, pod)[..] {
         [] => format!("{pod} is made master by force; no pod holds more"),
         stakes => format!("{pod} is made master by force, which gives up {}", stakes.join("; and ")),
     };
@@ -33,10 +33,10 @@ pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected
     Action::Force { operation: Box::new(operation), elected }
 }
 
-pub(super) fn resume(seen: &Observation, group: &Survey, status: &OperationStatus, is_overdue: bool) -> Next {
+pub(super) fn resume(seen: &Observation, group: &PodSet, status: &OperationStatus, is_overdue: bool) -> Next {
     let (pod, message) = (status.to.as_deref().unwrap_or_default(), status.message.clone().unwrap_or_default());
     let from_epoch = status.from_epoch.map_or(0, i64::unsigned_abs);
-    let own = seen.survey.named(pod).and_then(|pod| pod.data()).filter(|data| data.leads > Some(from_epoch));
+    let own = seen.pod_set.named(pod).and_then(|pod| pod.data()).filter(|data| data.master_epoch > Some(from_epoch));
     match own {
         Some(data) if data.serves_as_master() => Next::Stay(Phase::Succeeded, message),
         // It is loading its data.

@@ -3,16 +3,16 @@
 //! The Sentinels go first, so that no failover races the stop: the master then saves all that it has acknowledged, and
 //! the election that follows the start picks its data.
 
-use redisop_api::names::Component;
 use redisop_api::operation::{Phase, RedisopOperation, Restart};
 use redisop_api::redis::full_stop_refusal;
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_topology::pod_set::PodView;
 
 use super::Circumstances;
-use super::currency::{APPLYING, unsaved};
-use super::driver::{NO_TURN, is_known_to_serve_nothing, refused_successor, too_little_memory};
+use super::driver::{NO_PERMIT, is_known_to_serve_nothing, refused_successor, too_little_memory};
+use super::staleness::{APPLYING, unsaved};
+use crate::permits::Permit;
 use crate::redis::observe::Observation;
-use crate::turns::Turn;
 
 pub fn is_running(operation: &RedisopOperation) -> bool {
     operation.spec.restart.as_ref().is_some_and(Restart::is_full) && operation.phase() == Phase::Running
@@ -25,7 +25,7 @@ pub fn running(seen: &Observation) -> Option<&RedisopOperation> {
 /// What a running full restart is stopping now. Those before it stay stopped.
 pub fn stopping(seen: &Observation) -> Option<Component> {
     let noted = &running(seen).filter(|operation| !operation.spec.is_cancelled())?.status.as_ref()?.pod_uids;
-    let left = |component: Component| seen.survey.of(component).filter(|pod| noted.contains(&pod.uid));
+    let left = |component: Component| seen.pod_set.of(component).filter(|pod| noted.contains(&pod.uid));
     // One on a dead node never ends, and fails nothing over.
     let may_vote = |pod: &PodView| !pod.terminating || pod.report().is_some_and(|report| report.ready);
     left(Component::Redis).next()?;
@@ -42,15 +42,15 @@ pub fn holds_at_zero(seen: &Observation, component: Component) -> bool {
 pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) -> Option<String> {
     let is_out_of_sight = |pod: &&PodView| pod.answer.is_err() && !is_known_to_serve_nothing(pod);
     // Nobody is elected without it, so stopping the others would end the service for as long as it is away.
-    let unseen = seen.survey.of(Component::Redis).find(is_out_of_sight);
-    let is_scaling_in = seen.survey.of(Component::Redis).count() > seen.instance.total(Component::Redis) as usize;
+    let unseen = seen.pod_set.of(Component::Redis).find(is_out_of_sight);
+    let is_scaling_in = seen.pod_set.of(Component::Redis).count() > seen.instance.total(Component::Redis) as usize;
     (circumstances.object_problems.first().map(|problem| problem.message.clone()))
         .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
         .or_else(|| (!circumstances.is_settled).then(|| APPLYING.into()))
         .or_else(|| is_scaling_in.then(|| "the scale-in goes first".into()))
         .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
         .or_else(|| unsaved(seen))
-        .or_else(|| seen.survey.of(Component::Redis).find_map(|pod| too_little_memory(seen, pod)))
-        .or_else(|| seen.survey.pods.iter().find_map(|pod| refused_successor(seen, pod)))
-        .or_else(|| (seen.turn == Turn::Taken).then(|| NO_TURN.into()))
+        .or_else(|| seen.pod_set.of(Component::Redis).find_map(|pod| too_little_memory(seen, pod)))
+        .or_else(|| seen.pod_set.pods.iter().find_map(|pod| refused_successor(seen, pod)))
+        .or_else(|| (seen.permit == Permit::Taken).then(|| NO_PERMIT.into()))
 }

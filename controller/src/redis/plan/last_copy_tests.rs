@@ -1,9 +1,9 @@
 //! Which outdated pods are replaced, and which are kept because of what would become of the data.
 
-use redisop_api::names::LAYOUT_ANNOTATION;
 use redisop_api::redis::Instance;
+use redisop_protocol::names::LAYOUT_ANNOTATION;
+use redisop_protocol::process::Process;
 use redisop_topology::fixtures::Scene;
-use redisop_topology::report::Process;
 use serde_json::{Value, json};
 
 use super::rollout::Progress;
@@ -19,7 +19,7 @@ fn running(mut spec: Value, change: impl FnOnce(&mut Scene)) -> Observation {
     scene.spec = serde_json::from_value(spec).unwrap();
     scene.instance = Instance::resolve(&scene.spec, &mut Default::default());
     if scene.instance.data.count == 1 {
-        scene.survey.pods.truncate(1);
+        scene.pod_set.pods.truncate(1);
         scene.info(0).replicas.clear();
         scene.data(0).fence = 0;
     }
@@ -28,7 +28,7 @@ fn running(mut spec: Value, change: impl FnOnce(&mut Scene)) -> Observation {
 }
 
 fn outdate(seen: &mut Observation, annotation: &str) {
-    for pod in seen.survey.pods.iter_mut().filter(|pod| pod.data().is_some()) {
+    for pod in seen.pod_set.pods.iter_mut().filter(|pod| pod.data().is_some()) {
         pod.annotations.insert(annotation.into(), "2".into());
     }
 }

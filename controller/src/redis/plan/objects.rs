@@ -2,23 +2,23 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use redisop_api::names::Component;
 use redisop_api::redis::{Problem, reason};
+use redisop_protocol::names::Component;
 use serde_json::Value;
 
 use super::{full, workloads};
-use crate::objects::{self, Kind, Slot, is_as_wanted};
+use crate::objects::{self, Kind, ObjectKey, is_as_wanted};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observe::Observation;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ObjectChanges {
     pub generate: Vec<NeededSecret>,
-    pub apply: Vec<(Slot, Value)>,
+    pub apply: Vec<(ObjectKey, Value)>,
     /// With the uid that the object must still have.
-    pub delete: Vec<(Slot, String)>,
+    pub delete: Vec<(ObjectKey, String)>,
     /// The same, but what it owns stays.
-    pub orphan: Vec<(Slot, String)>,
+    pub orphan: Vec<(ObjectKey, String)>,
 }
 
 impl ObjectChanges {
@@ -68,7 +68,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     // A master that is scaled away needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
-        wanted_pods > 0 && seen.survey.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
+        wanted_pods > 0 && seen.pod_set.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
     let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.redis.metadata, &object.metadata);
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use redisop_api::names::Component;
+use redisop_protocol::names::Component;
+use redisop_protocol::report::{DataReport, Unreachable};
 use redisop_topology::arrival;
-use redisop_topology::report::{DataReport, Unreachable};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Map, Value, json};
 
-use super::currency::{lacks_revision, lags_in_settings};
-use crate::objects::Slot;
+use super::staleness::{lacks_revision, lags_in_settings};
+use crate::objects::ObjectKey;
 use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
@@ -19,8 +19,8 @@ use crate::redis::observe::Observation;
 const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);
 
 /// In this order, the master Service never has two pods that take writes.
-pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
-    let master = survey.presumed_master().map(|pod| &pod.name);
+pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
+    let master = pod_set.presumed_master().map(|pod| &pod.name);
     let is_replica = |pod: &PodView| pod.data().and_then(DataReport::info).is_some_and(|info| !info.is_master());
     let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
         _ if master == Some(&pod.name) => Some("master"),
@@ -30,11 +30,11 @@ pub fn roles(survey: &Survey) -> Vec<(String, Option<&'static str>)> {
         // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
         (None, Some("replica")) => Some("replica"),
         (None, Some("master")) if master.is_none() => Some("master"),
-        (Some(data), Some("master")) if master.is_none() && data.leads.is_some() => Some("master"),
+        (Some(data), Some("master")) if master.is_none() && data.master_epoch.is_some() => Some("master"),
         _ => None,
     };
     let mut changing: Vec<&PodView> =
-        survey.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref()).collect();
+        pod_set.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref()).collect();
     // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
     changing.sort_by_key(|pod| match role(pod) {
         Some("master") => 1,
@@ -53,10 +53,10 @@ pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
     };
     // If none answers, the fault may be ours.
     let has_stand_in = |pod: &&PodView| {
-        seen.survey.of(pod.component).any(|other| other.ready && !other.is_stopping() && other.answer.is_ok())
+        seen.pod_set.of(pod.component).any(|other| other.ready && !other.is_stopping() && other.answer.is_ok())
     };
     let serving =
-        seen.survey.pods.iter().filter(|pod| pod.component != Component::Redis && pod.ready && !pod.terminating);
+        seen.pod_set.pods.iter().filter(|pod| pod.component != Component::Redis && pod.ready && !pod.terminating);
     serving.filter(is_silent).filter(has_stand_in).map(|pod| (pod.name.clone(), pod.uid.clone())).collect()
 }
 
@@ -74,7 +74,7 @@ pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
         (!patch.is_null()).then(|| (pod.name.clone(), patch))
     };
     let may_change = !seen.instance.paused && seen.faults.is_empty();
-    seen.survey.pods.iter().filter(|pod| may_change && !pod.terminating).filter_map(patch).collect()
+    seen.pod_set.pods.iter().filter(|pod| may_change && !pod.terminating).filter_map(patch).collect()
 }
 
 fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
@@ -87,7 +87,7 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
 
 /// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
-    let workload = seen.wanted.get(&Slot::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
+    let workload = seen.wanted.get(&ObjectKey::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
     let wanted = &workload["spec"]["template"]["metadata"];
     let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), &wanted["annotations"][METADATA_ANNOTATION]);
     if before.map(String::as_str) == after.as_str() {

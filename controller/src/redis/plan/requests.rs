@@ -21,7 +21,7 @@ pub fn plan(seen: &Observation) -> Requests {
     };
     let name = subject.operation_name(json!({"restartedAt": value}));
     // Pods that do not exist yet need no restart.
-    if status.is_none() || seen.survey.pods.is_empty() || subject.named(&name).is_some() {
+    if status.is_none() || seen.pod_set.pods.is_empty() || subject.named(&name).is_some() {
         requests.restarted_at = Some(value.clone());
     } else {
         requests.create.push(subject.operation(&name, RestartMode::Rolling));

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use redisop_api::names::Component;
 use redisop_api::operation::{Phase, RedisopOperation, Restart};
 use redisop_api::redis::full_stop_refusal;
-use redisop_topology::requests::HandOver;
-use redisop_topology::rollout::{self, Step};
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_protocol::requests::HandOver;
+use redisop_rollout::engine::{self, RolloutStep};
+use redisop_topology::pod_set::PodView;
 
-use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
+use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Action, Circumstances, full, workloads};
 use crate::operation::{counted, in_turn, with_phase, with_step};
 use crate::redis::observe::Observation;
@@ -65,9 +65,9 @@ fn start(
     circumstances: &Circumstances<'_>,
 ) -> RedisopOperation {
     let now = circumstances.now;
-    let pods: Vec<&PodView> = seen.survey.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
+    let pods: Vec<&PodView> = seen.pod_set.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
     if pods.is_empty() {
-        let names: Vec<&str> = seen.survey.pods.iter().map(|pod| pod.name.as_str()).collect();
+        let names: Vec<&str> = seen.pod_set.pods.iter().map(|pod| pod.name.as_str()).collect();
         return with_phase(
             operation,
             Phase::Failed,
@@ -123,23 +123,23 @@ fn advance(
         status.pod_uids.contains(&pod.uid)
             || (is_in_reach && (is_outdated(seen, pod) || asks_to_be_recreated(seen, pod)))
     };
-    let going = seen.survey.pods.iter().filter(must_go).map(|pod| &*pod.uid).collect();
-    match rollout::next_step(&RedisDriver { seen, circumstances, going }) {
-        Step::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
-        Step::Done => {
+    let going = seen.pod_set.pods.iter().filter(must_go).map(|pod| &*pod.uid).collect();
+    match engine::next_step(&RedisDriver { seen, circumstances, going }) {
+        RolloutStep::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
+        RolloutStep::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
             Next::Stay(with_phase(&with_step(operation, None, now), Phase::Succeeded, message, now))
         }
-        Step::Replace(name) => match seen.survey.named(&name) {
+        RolloutStep::Replace(name) => match seen.pod_set.named(&name) {
             Some(pod) => replace(seen, operation, restart, pod, now),
             None => Next::Stay(operation.clone()),
         },
-        Step::HandOver { from, among } => {
+        RolloutStep::HandOver { from, among } => {
             let description = format!("handing over from {from}");
             let current = status.current.as_ref().filter(|current| current.description == description);
             let attempts = current.map_or(&[][..], |current| &current.attempts);
             let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_REST);
-            match seen.survey.group_of(&from).picture().master() {
+            match seen.pod_set.group_of(&from).peer_reports().master() {
                 _ if is_resting => Next::Stay(operation.clone()),
                 _ if attempts.len() >= MOST_HANDOVERS => {
                     let failure = current.and_then(|current| current.failure.as_deref()).unwrap_or("the master stayed");

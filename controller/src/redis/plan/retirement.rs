@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use redisop_api::names::Component;
 use redisop_api::redis::MovedPod;
-use redisop_topology::rollout::Tenure;
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_rollout::engine::Tenure;
+use redisop_topology::pod_set::PodView;
 use serde_json::json;
 
 use crate::nodes::Retiring;
@@ -23,7 +23,7 @@ pub struct Moves<'a> {
 pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
     let count = seen.instance.data.count;
     match seen.name.ordinal(Component::Redis, &pod.name) {
-        Some(ordinal) if ordinal >= count && count > 0 => Tenure::Leaving,
+        Some(ordinal) if ordinal >= count && count > 0 => Tenure::ShutdownStep,
         _ if seen.nodes.retiring(pod.node.as_ref()).is_some() => Tenure::Retiring,
         _ => Tenure::Staying,
     }
@@ -39,7 +39,7 @@ pub fn note_move(seen: &Observation, pod: &PodView) -> MovedPod {
 
 pub fn plan(seen: &Observation) -> Moves<'_> {
     let (last, failure) = last_move(seen);
-    let shards: BTreeSet<Option<u32>> = seen.survey.pods.iter().map(|pod| pod.shard).collect();
+    let shards: BTreeSet<Option<u32>> = seen.pod_set.pods.iter().map(|pod| pod.shard).collect();
     let pods: Vec<&PodView> = shards.into_iter().flat_map(|shard| misplaced(seen, shard)).collect();
     let obstacle = match pods.first() {
         _ if failure.is_some() => failure,
@@ -52,16 +52,16 @@ pub fn plan(seen: &Observation) -> Moves<'_> {
 }
 
 fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
-    let group = seen.survey.group(shard);
+    let group = seen.pod_set.group(shard);
     let master = group.presumed_master();
     let is_lone = seen.instance.data.count == 1;
     // The master moves by a handover, and is a replica by the time that its pod does.
     let movable: Vec<&PodView> = seen
-        .survey
+        .pod_set
         .of(Component::Redis)
         .filter(|pod| pod.shard == shard)
         .filter(|pod| {
-            tenure(seen, pod) != Tenure::Leaving && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
+            tenure(seen, pod) != Tenure::ShutdownStep && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
         })
         .collect();
     let is_unlabelled = |pod: &&PodView| seen.nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled);
@@ -84,7 +84,7 @@ fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
         return (None, None);
     };
     let (name, kept) = (&moved.name, Some(moved.clone()));
-    let Some(pod) = seen.survey.named(name) else { return (kept, None) };
+    let Some(pod) = seen.pod_set.named(name) else { return (kept, None) };
     let is_retiring = tenure(seen, pod) == Tenure::Retiring;
     match (&pod.node, &pod.trouble) {
         _ if pod.uid == moved.uid => (kept.filter(|_| is_retiring || pod.is_stopping()), None),

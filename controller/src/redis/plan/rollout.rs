@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use redisop_api::names::Component;
 use redisop_api::redis::{HandoverTries, MovedPod};
-use redisop_topology::requests::HandOver;
-use redisop_topology::rollout::{Step, Tenure, next_step};
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::Component;
+use redisop_protocol::requests::HandOver;
+use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
+use redisop_topology::pod_set::PodView;
 
-use super::currency::{asks_to_be_recreated, is_outdated};
 use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
-use super::retirement::Moves;
-use super::{Action, Circumstances, retirement, sharding};
+use super::retirement::{self, Moves};
+use super::staleness::{asks_to_be_recreated, is_outdated};
+use super::{Action, Circumstances, sharding};
 use crate::redis::observe::Observation;
 
 /// A handover that is rolled back has paused the clients, so each further try waits twice as long.
@@ -52,7 +52,7 @@ pub enum Precedence {
 
 pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Precedence) -> Rollout {
     let moves = retirement::plan(seen);
-    let due = seen.survey.pods.iter().filter(|pod| is_due(seen, &moves, pod)).filter(|_| seen.instance.data.count > 0);
+    let due = seen.pod_set.pods.iter().filter(|pod| is_due(seen, &moves, pod)).filter(|_| seen.instance.data.count > 0);
     let (going, kept): (Vec<&PodView>, Vec<&PodView>) = due.partition(|pod| last_copy(seen, pod).is_none());
     let refusal =
         kept.first().and_then(|pod| Some(format!("{} must be replaced, but {}", pod.name, last_copy(seen, pod)?)));
@@ -61,9 +61,9 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     let step = next_step(&driver);
     let master_must_move = seen.instance.data.count > 0 && must_master_move(seen);
     let is_urgent = match &step {
-        Step::HandOver { .. } => master_must_move,
-        Step::Replace(name) => seen.survey.named(name).is_some_and(|pod| is_broken(seen, pod)),
-        Step::Wait(_) | Step::Done => false,
+        RolloutStep::HandOver { .. } => master_must_move,
+        RolloutStep::Replace(name) => seen.pod_set.named(name).is_some_and(|pod| is_broken(seen, pod)),
+        RolloutStep::Wait(_) | RolloutStep::Done => false,
     };
     let has_work = !going.is_empty() || is_urgent || (master_must_move && moves.obstacle.is_none());
     let precedence = match precedence {
@@ -72,7 +72,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
         Precedence::None => None,
     };
 
-    let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
+    let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
     let tries = seen.redis.status.as_ref().and_then(|status| status.handover.clone());
     let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
     let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
@@ -81,14 +81,14 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
         _ if seen.instance.paused => Progress::Idle,
         (_, Some(reason)) if has_work => Progress::Due(reason),
         (_, Some(reason)) => Progress::Settling(reason),
-        (Step::Replace(name), None) => match seen.survey.named(&name) {
+        (RolloutStep::Replace(name), None) => match seen.pod_set.named(&name) {
             Some(pod) => replace(seen, pod, moves.pods.contains(&pod), &mut rollout),
             None => Progress::Due(String::new()),
         },
-        (Step::HandOver { from, among }, None) => hand_over(seen, &from, among, &mut rollout, circumstances.now),
-        (Step::Wait(reason), None) if has_work => Progress::Due(reason.to_string()),
-        (Step::Wait(reason), None) => obstacle.map_or(Progress::Settling(reason.to_string()), Progress::Held),
-        (Step::Done, None) => obstacle.map_or(Progress::Idle, Progress::Held),
+        (RolloutStep::HandOver { from, among }, None) => hand_over(seen, &from, among, &mut rollout, circumstances.now),
+        (RolloutStep::Wait(reason), None) if has_work => Progress::Due(reason.to_string()),
+        (RolloutStep::Wait(reason), None) => obstacle.map_or(Progress::Settling(reason.to_string()), Progress::Held),
+        (RolloutStep::Done, None) => obstacle.map_or(Progress::Idle, Progress::Held),
     };
     rollout
 }
@@ -110,12 +110,12 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
 /// Returns a data pod and a Sentinel that a rollout or a restart may be about to replace, if there are such.
 pub fn next_to_go(seen: &Observation) -> Vec<&PodView> {
     // While one pod stops, only a broken one is replaced, and that has nothing to lose by a refusal.
-    if seen.survey.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
+    if seen.pod_set.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
         return vec![];
     }
     let (moves, has_restart) = (retirement::plan(seen), seen.operations.iter().any(|each| each.spec.restart.is_some()));
     let is_due = |pod: &&PodView| has_restart || is_due(seen, &moves, pod);
-    [Component::Redis, Component::Sentinel].into_iter().filter_map(|each| seen.survey.of(each).find(is_due)).collect()
+    [Component::Redis, Component::Sentinel].into_iter().filter_map(|each| seen.pod_set.of(each).find(is_due)).collect()
 }
 
 fn is_due(seen: &Observation, moves: &Moves<'_>, pod: &PodView) -> bool {
@@ -123,7 +123,7 @@ fn is_due(seen: &Observation, moves: &Moves<'_>, pod: &PodView) -> bool {
 }
 
 fn must_master_move(seen: &Observation) -> bool {
-    seen.survey.groups().any(|group| {
+    seen.pod_set.groups().any(|group| {
         let has_replicas = group.of(Component::Redis).count() > 1;
         has_replicas && group.presumed_master().is_some_and(|pod| retirement::tenure(seen, pod) != Tenure::Staying)
     })
@@ -140,12 +140,17 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
     if sharding::is_moving(seen) {
         return Progress::Due(sharding::MOVING.into());
     }
-    let Some(master) = seen.survey.group_of(from).picture().master() else {
+    let Some(master) = seen.pod_set.group_of(from).peer_reports().master() else {
         return Progress::Due(format!("{from} cannot be asked to hand over"));
     };
     // In a cluster, the highest of any shard.
-    let epoch =
-        seen.survey.picture().leader().map_or(master.epoch, |leader| leader.epoch).try_into().unwrap_or(i64::MAX);
+    let epoch = seen
+        .pod_set
+        .peer_reports()
+        .named_master()
+        .map_or(master.epoch, |leader| leader.epoch)
+        .try_into()
+        .unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
     let request = HandOver { epoch: master.epoch, to: None, among };
     rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });

@@ -8,12 +8,12 @@ use kube::ResourceExt;
 use redisop_api::cluster::{ACCEPT_LOSS_ANNOTATION, RepairTries, ShardStatus, ShardingStatus};
 use redisop_api::operation::{OperationStatus, Phase};
 use redisop_api::redis::{Instance, READY};
+use redisop_protocol::requests::HandOver;
+use redisop_rollout::engine::Tenure;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::cluster::spread::{self, Seat};
-use redisop_topology::requests::HandOver;
-use redisop_topology::rollout::Tenure;
-use redisop_topology::survey::{PodView, Survey};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::{Action, full, retirement};
 use crate::redis::observe::Observation;
@@ -29,13 +29,13 @@ pub struct Sharding {
 }
 
 /// Each shard that there is or should be, and whether it stays for now.
-pub fn fates(
+pub fn shard_actions(
     instance: &Instance,
-    survey: &Survey,
+    pod_set: &PodSet,
     stored: &ShardingStatus,
     existing: impl Iterator<Item = u32>,
 ) -> BTreeMap<u32, bool> {
-    let layout = Layout::new(instance, survey);
+    let layout = Layout::new(instance, pod_set);
     let needed = layout.shards.iter().filter(|(number, shard)| **number < layout.wanted || !shard.slots.is_empty());
     // While no pod runs, only the status knows of them.
     let recorded = stored.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
@@ -44,13 +44,13 @@ pub fn fates(
 }
 
 pub fn is_moving(seen: &Observation) -> bool {
-    seen.survey.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
+    seen.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
 }
 
 /// `is_free` says that all is well with the pods and objects, and that no other work is due.
 pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     let Some(spec) = &seen.instance.sharding else { return Sharding::default() };
-    let layout = Layout::new(&seen.instance, &seen.survey);
+    let layout = Layout::new(&seen.instance, &seen.pod_set);
     let given_up = seen.redis.annotations().get(ACCEPT_LOSS_ANNOTATION).map_or("", String::as_str);
     let mut circumstances =
         Circumstances { trying: BTreeSet::new(), exhausted: BTreeSet::new(), given_up, may_reshard: is_free };
@@ -121,9 +121,9 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
         let can_lead = |pod: &&PodView| {
             pod.shard == master.shard && pod.uid != master.uid && retirement::tenure(seen, pod) == Tenure::Staying
         };
-        seen.survey.pods.iter().filter(can_lead).filter(|_| !is_chosen).collect::<Vec<_>>()
+        seen.pod_set.pods.iter().filter(can_lead).filter(|_| !is_chosen).collect::<Vec<_>>()
     };
-    let masters = seen.survey.pods.iter().filter(|pod| seen.survey.leads(pod));
+    let masters = seen.pod_set.pods.iter().filter(|pod| seen.pod_set.is_master(pod));
     let shards: Vec<Vec<&PodView>> = masters.map(|master| [vec![master], choices(master)].concat()).collect();
     let seats: Vec<Seat<'_>> = shards
         .iter()
@@ -131,6 +131,6 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
         .collect();
     let (shard, next) = spread::next_change(&seats)?;
     let (master, next) = (shards[shard][0], shards[shard][next]);
-    let request = HandOver { epoch: master.data()?.leads?, to: None, among: vec![next.name.clone()] };
+    let request = HandOver { epoch: master.data()?.master_epoch?, to: None, among: vec![next.name.clone()] };
     Some(Action::HandOver { operation: None, master: master.ip?, request })
 }

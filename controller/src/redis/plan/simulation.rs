@@ -10,9 +10,9 @@ mod reports;
 
 use std::sync::Arc;
 
-use redisop_api::names::Component;
 use redisop_api::operation::Phase;
 use redisop_api::redis::{READY, RECREATE_ANNOTATION, RESTART_ANNOTATION};
+use redisop_protocol::names::Component;
 use serde_json::{Value, json};
 
 use self::cluster::World;

@@ -2,20 +2,19 @@
 
 use jiff::Timestamp;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
-use redisop_api::names::{Component, selector_text};
-use redisop_api::redis::{
-    AVAILABLE, Accepted, BACKED_UP, Problem, READY, ROLLOUT_PENDING, RedisStatus, newest_led, reason,
-};
+use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, Problem, READY, ROLLOUT_PENDING, RedisStatus, reason};
+use redisop_protocol::names::{Component, selector_text};
+use redisop_protocol::version::newest_led;
 use redisop_topology::cluster::diagnosis::{SHARD_LOST, SLOTS_NOT_SERVED};
 use redisop_topology::diagnosis::holds_no_pod;
 
-use super::currency::{APPLYING, are_workloads_current, lags_in_settings};
 use super::rollout::Progress;
+use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
 use super::{ObjectChanges, Plan, volumes};
 use crate::conditions::Conditions;
 use crate::events::Notice;
+use crate::permits::{Permit, PermitUse};
 use crate::redis::observe::Observation;
-use crate::turns::{Turn, TurnUse};
 
 /// The reason of `RolloutPending` while the instance is one of those that may roll at once.
 const ROLLING: &str = "Rolling";
@@ -31,12 +30,12 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     let before = seen.redis.status.clone().unwrap_or_default();
     let generation = seen.redis.metadata.generation;
     let conditions = Conditions { before: &before.conditions, generation, now };
-    let master = seen.survey.presumed_master().map(|pod| pod.name.clone());
+    let master = seen.pod_set.presumed_master().map(|pod| pod.name.clone());
 
-    let has_turn = plan.turn == TurnUse::Take || (plan.turn == TurnUse::Keep && seen.turn == Turn::Held);
+    let has_permit = plan.permit == PermitUse::Take || (plan.permit == PermitUse::Keep && seen.permit == Permit::Held);
     let rollout = match &plan.rollout.progress {
         Progress::Held(why) => conditions.make(ROLLOUT_PENDING, true, HELD, why),
-        Progress::Due(what) | Progress::Settling(what) if has_turn => {
+        Progress::Due(what) | Progress::Settling(what) if has_permit => {
             conditions.make(ROLLOUT_PENDING, true, ROLLING, what)
         }
         Progress::Due(what) => conditions.make(ROLLOUT_PENDING, true, "Waiting", what),
@@ -45,7 +44,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         }
     };
     let is_under_way = rollout.status == "True" && rollout.reason != HELD;
-    let is_taking_settings = !seen.instance.paused && seen.survey.pods.iter().any(|pod| lags_in_settings(seen, pod));
+    let is_taking_settings = !seen.instance.paused && seen.pod_set.pods.iter().any(|pod| lags_in_settings(seen, pod));
     // The status is written after a step, so it must say so before the first pod goes.
     let awaits_restart = !seen.instance.paused && seen.operations.iter().any(|each| each.spec.restart.is_some());
     let is_changing = plan.objects != ObjectChanges::default()
@@ -86,9 +85,9 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         (None, None) => conditions.make(BACKED_UP, true, "NoneDue", "no backup has been due yet"),
     });
     let ready_pods =
-        |component: Component| seen.survey.of(component).filter(|pod| pod.ready && !pod.terminating).count();
-    let epoch = seen.survey.picture().leader().and_then(|leader| i64::try_from(leader.epoch).ok());
-    let leading = seen.survey.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
+        |component: Component| seen.pod_set.of(component).filter(|pod| pod.ready && !pod.terminating).count();
+    let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
+    let leading = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
     let status = RedisStatus {
         led_version: newest_led(before.led_version.as_deref(), leading).map(str::to_owned),
         accepted: accepted(seen, before.accepted.as_ref()),
@@ -101,7 +100,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         arrival: plan.arrival.status.clone(),
         master,
         epoch: epoch.max(before.epoch),
-        replicas: seen.survey.of(Component::Redis).count().try_into().ok(),
+        replicas: seen.pod_set.of(Component::Redis).count().try_into().ok(),
         ready_replicas: ready_pods(Component::Redis).try_into().ok(),
         ready_sentinels: ready_pods(Component::Sentinel).try_into().ok(),
         selector: Some(selector_text(&seen.name.component_selector(Component::Redis))),

@@ -5,13 +5,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::findings::Findings;
 use redisop_api::operation::Phase;
 use redisop_api::redis::{Instance, READY, Redis};
+use redisop_protocol::report::{HandoverEnd, Unreachable};
 use redisop_topology::fixtures::{Scene, data_ip};
-use redisop_topology::report::{HandoverEnd, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::default_requests::DefaultRequests;
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::SecretSeen;
 
@@ -30,11 +30,11 @@ pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The scene, with every object and Secret in place.
 pub fn observed(scene: Scene) -> Observation {
-    let Scene { name, spec, instance, survey } = scene;
+    let Scene { name, spec, instance, pod_set } = scene;
     let mut redis = Redis::new(&name.name, spec);
     redis.metadata.uid = Some("uid".into());
     let wanted = manifests::wanted(&name, "uid", &instance, SETUP);
-    let store = |(slot, manifest): (&Slot, &Option<Value>)| {
+    let store = |(slot, manifest): (&ObjectKey, &Option<Value>)| {
         Some((slot.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
     };
     let needed = secrets::needed(&name, &instance);
@@ -51,7 +51,7 @@ pub fn observed(scene: Scene) -> Observation {
         successor_refusals: Default::default(),
         silent_for: Default::default(),
         nodes: Arc::default(),
-        turn: Turn::Free,
+        permit: Permit::Free,
         stored: wanted.iter().filter_map(store).collect(),
         secrets: needed.iter().map(|secret| (secret.name.clone(), seen(&secret.keys))).collect(),
         secrets_in_use: needed.into_iter().map(|secret| secret.name).collect(),
@@ -63,10 +63,10 @@ pub fn observed(scene: Scene) -> Observation {
         redis,
         instance,
         wanted,
-        survey,
+        pod_set,
     };
-    for pod in &mut seen.survey.pods {
-        let set = seen.stored.get(&Slot::new(Kind::StatefulSet, seen.name.of(pod.component)));
+    for pod in &mut seen.pod_set.pods {
+        let set = seen.stored.get(&ObjectKey::new(Kind::StatefulSet, seen.name.of(pod.component)));
         let annotations = set.map(|set| set.data["spec"]["template"]["metadata"]["annotations"].clone());
         pod.annotations =
             annotations.and_then(|annotations| serde_json::from_value(annotations).ok()).unwrap_or_default();
@@ -151,7 +151,7 @@ fn a_field_that_is_taken_out_of_the_spec_is_taken_out_of_the_object() {
 fn someone_elses_object_is_neither_changed_nor_deleted() {
     let mut seen = observed(Scene::healthy());
     let foreign = serde_json::from_value(json!({"metadata": {"name": "cache-haproxy"}})).unwrap();
-    seen.stored.insert(Slot::new(Kind::Service, "cache-haproxy".into()), Arc::new(foreign));
+    seen.stored.insert(ObjectKey::new(Kind::Service, "cache-haproxy".into()), Arc::new(foreign));
     assert_eq!(changes(&seen), [""; 0]);
     assert_eq!(plan(&seen, NOW).problems[0].message, "the Service cache-haproxy exists and is not this instance's");
     edit(&mut seen, json!({}));
@@ -172,7 +172,7 @@ fn sentinels_stay_until_the_surplus_data_pods_have_gone() {
     let mut seen = observed(Scene::healthy());
     edit(&mut seen, json!({"replicas": 1}));
     assert!(!changes(&seen).iter().any(|change| change.contains("sentinel")));
-    seen.survey.pods.retain(|pod| !["cache-redis-1", "cache-redis-2"].contains(&&*pod.name));
+    seen.pod_set.pods.retain(|pod| !["cache-redis-1", "cache-redis-2"].contains(&&*pod.name));
     assert!(changes(&seen).contains(&"delete StatefulSet cache-sentinel".into()));
 }
 
@@ -197,7 +197,7 @@ fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
 #[test]
 fn the_sentinels_choice_is_adopted_and_the_old_label_goes_first() {
     let mut scene = Scene::healthy();
-    scene.survey.pods.reverse();
+    scene.pod_set.pods.reverse();
     scene.pod("cache-redis-0").answer = Err(Unreachable::Silent);
     scene.promote(2, 6);
     let plan = plan(&observed(scene), NOW);
@@ -238,7 +238,7 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
         let mut scene = Scene::healthy();
         scene.promote(leader, 6);
         scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
-        seen.survey = scene.survey;
+        seen.pod_set = scene.pod_set;
         let last = plan(&seen, later);
         assert_eq!((outcomes(&last), &last.action), (vec![outcome], &None));
     }
@@ -275,7 +275,7 @@ fn a_silent_haproxy_leaves_its_service_unless_all_are_silent() {
         let mut scene = Scene::healthy();
         silent.iter().for_each(|pod| scene.pod(pod).answer = Err(Unreachable::Silent));
         let mut seen = observed(scene);
-        seen.silent_for = seen.survey.pods.iter().filter_map(|pod| Some((pod.ip?, Duration::from_secs(1)))).collect();
+        seen.silent_for = seen.pod_set.pods.iter().filter_map(|pod| Some((pod.ip?, Duration::from_secs(1)))).collect();
         plan(&seen, NOW).withdrawals.into_iter().map(|(pod, _)| pod).collect::<Vec<_>>()
     };
     assert_eq!(withdrawn(&["cache-haproxy-1", "cache-redis-1"]), ["cache-haproxy-1"]);

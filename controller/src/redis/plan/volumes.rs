@@ -3,7 +3,7 @@
 use redisop_api::budget::{Amount, Budget};
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::{Instance, Problem, reason};
-use redisop_topology::survey::PodView;
+use redisop_topology::pod_set::PodView;
 
 use crate::redis::observe::{Claim, Observation};
 
@@ -47,7 +47,7 @@ pub fn data_budget(instance: &Instance, claims: &[Claim]) -> Option<Budget> {
 
 /// Returns a problem for each running pod whose claim has been deleted.
 pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
-    seen.survey.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| {
+    seen.pod_set.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| {
         let next_step = match seen.instance.data.count {
             1 => format!(
                 "Do not delete the pod yet. Raise {} first, so that another pod has the data",

@@ -1,14 +1,14 @@
 //! What a workload is given now, where that is not yet all that the spec asks for.
 
-use redisop_api::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
 use redisop_api::quantity::Quantity;
-use redisop_topology::rollout::Tenure;
-use redisop_topology::survey::PodView;
+use redisop_protocol::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
+use redisop_rollout::engine::Tenure;
+use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
-use super::currency::unsaved;
+use super::staleness::unsaved;
 use super::{full, retirement, volumes};
-use crate::objects::{MANIFEST_ANNOTATION, Slot};
+use crate::objects::{MANIFEST_ANNOTATION, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observe::Observation;
 
@@ -16,12 +16,12 @@ use crate::redis::observe::Observation;
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";
 const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
 
-pub fn for_now(seen: &Observation, slot: &Slot, manifest: &Value) -> Value {
+pub fn for_now(seen: &Observation, slot: &ObjectKey, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
     let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
     let shard =
         manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
-    let component = Component::ALL.into_iter().find(|each| *slot == Slot::workload(&seen.name, *each, shard));
+    let component = Component::ALL.into_iter().find(|each| *slot == ObjectKey::workload(&seen.name, *each, shard));
     match component {
         Some(Component::Haproxy) => {
             let is_refused = seen.pod_refusals.contains_key(slot);
@@ -59,8 +59,8 @@ pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> boo
 }
 
 /// The Deployment with the current template, marked so that every pod gets a successor before it goes.
-pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Slot, Value)> {
-    let slot = Slot::workload(&seen.name, Component::Haproxy, None);
+pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Value)> {
+    let slot = ObjectKey::workload(&seen.name, Component::Haproxy, None);
     let mut manifest = seen.wanted.get(&slot)?.clone()?;
     manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
     Some((slot, manifest))
@@ -83,12 +83,12 @@ fn keep_proxy_template(wanted: &mut Value, stored: &Value, is_refused: bool) {
 
 /// Whether a scale-in would take the master, or the last running copies of the data.
 fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
-    let survey = seen.survey.group(shard);
+    let pod_set = seen.pod_set.group(shard);
     if seen.instance.data.count == 0 {
         return unsaved(seen).is_some();
     }
-    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::Leaving;
+    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::ShutdownStep;
     let has_copy = |pod: &PodView| pod.data().map_or(pod.ready, |data| data.synced);
-    let master_stays = survey.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
-    !master_stays && survey.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))
+    let master_stays = pod_set.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
+    !master_stays && pod_set.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))
 }

@@ -4,7 +4,7 @@
 //! `helm upgrade` looks at each live object, and leaves one that is annotated. So the release is first emptied by an upgrade.
 
 use redisop_api::KEEP_ANNOTATIONS;
-use redisop_api::names::{is_dns_label, is_object_name};
+use redisop_protocol::names::{is_dns_label, is_object_name};
 
 use crate::import::draft::Draft;
 

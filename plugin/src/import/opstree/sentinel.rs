@@ -1,13 +1,12 @@
 //! The Sentinels of a `RedisReplication`: its own section, or a `RedisSentinel` that names it.
 
-use redisop_api::names::Component;
-use redisop_api::operation::TargetKind;
+use redisop_protocol::names::{Component, TargetKind};
 
 use super::{old_labels, old_services, pod_fields};
 use crate::import::draft::{Draft, read_envelope};
 use crate::import::origin::{Family, Field, Origin};
 use crate::import::pods::{OldLabels, Pods};
-use crate::import::services::{Leads, OldService};
+use crate::import::services::{OldService, ServiceTarget};
 use crate::import::{Input, config, image};
 
 const WATCHED: &str = "spec.redisSentinelConfig.redisReplicationName";
@@ -46,7 +45,7 @@ pub fn carry<'a>(draft: &mut Draft<'a>, apart: Option<&'a Origin>, old: &OldLabe
             password(draft, &built_in.at("redisSecret").or(servers_secret.clone()), &servers_secret);
             draft
                 .old_services
-                .push(OldService::new(format!("{}-s-hl", replication.name()), Leads::Sentinels).headless());
+                .push(OldService::new(format!("{}-s-hl", replication.name()), ServiceTarget::Sentinels).headless());
         } else {
             draft.notes.push("the input has no Sentinels for it; if it has some, add their RedisSentinel".to_owned());
         }
@@ -69,7 +68,7 @@ pub fn carry<'a>(draft: &mut Draft<'a>, apart: Option<&'a Origin>, old: &OldLabe
         spec.at("TLS").take();
     }
     spec.at("TLS").leave("the Sentinels use TLS as the servers do");
-    let services = old_services(draft, origin, &format!("{}-sentinel", origin.name()), Leads::Sentinels);
+    let services = old_services(draft, origin, &format!("{}-sentinel", origin.name()), ServiceTarget::Sentinels);
     draft.old_services.extend(services);
 }
 

@@ -4,12 +4,12 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_tests::instance::ask;
 use redisop_tests::operator::Process;
 use redisop_tests::space::Space;
 use redisop_tests::store::Store;
 use redisop_tests::{Database, shell};
-use redisop_topology::settings::InternalUser;
 use serde_json::json;
 
 const KEYS: usize = 100_000;

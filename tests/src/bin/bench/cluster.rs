@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use redisop_api::names::{AGENT_PORT, REDIS_PORT};
+use redisop_protocol::names::{AGENT_PORT, REDIS_PORT};
 use redisop_tests::agents::ask_agents;
 use redisop_tests::cluster::{self, masters};
 use redisop_tests::instance::{Instance, ask};
@@ -48,11 +48,11 @@ fn until_settled(cluster: &Instance<'_>, pods: usize) -> Result<Duration> {
     let started = last_start(cluster.space, OURS, pods, AGENT_PORT)?;
     let (spec, name, pods) = (cluster.target()?.instance, cluster.full_name(), cluster.pod_views()?);
     let is_settled = || {
-        ask_agents(&name, &pods).is_ok_and(|survey| {
-            let layout = Layout::new(&spec, &survey);
+        ask_agents(&name, &pods).is_ok_and(|pod_set| {
+            let layout = Layout::new(&spec, &pod_set);
             layout.is_settled()
                 && layout.slots_to_move() == 0
-                && pods.iter().all(|pod| survey.named(&pod.name).is_some_and(|pod| survey.is_in_sync(pod)))
+                && pods.iter().all(|pod| pod_set.named(&pod.name).is_some_and(|pod| pod_set.is_in_sync(pod)))
         })
     };
     Ok(moment(Duration::from_secs(300), is_settled).context("the cluster does not settle")? - started)

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use redis::Connection;
-use redisop_api::names::REDIS_PORT;
+use redisop_protocol::names::REDIS_PORT;
 use redisop_tests::instance::{ask, connect};
 use redisop_tests::space::Space;
 use redisop_tests::{eventually, shell};

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redisop_api::duration;
-use redisop_api::names::{Component, REDIS_PORT};
-use redisop_api::redis::{DOWN_AFTER, LEAST_DOWN_AFTER};
+use redisop_api::redis::DOWN_AFTER;
+use redisop_protocol::lease::LEAST_DOWN_AFTER;
+use redisop_protocol::names::{Component, REDIS_PORT};
 use redisop_tests::Database;
 use redisop_tests::instance::Instance;
 use redisop_tests::load::{Audit, Load, Way};
@@ -71,9 +72,9 @@ fn prepare(fault: Fault, node: &str) -> Result<()> {
 }
 
 fn ours(instance: &Instance<'_>, fault: Fault) -> Result<Vec<Audit>> {
-    let survey = instance.wait_whole()?;
-    let master = survey.master().context("there is no master")?;
-    let proxy = survey.of(Component::Haproxy).find(|pod| pod.node != master.node).and_then(|pod| pod.ip);
+    let pod_set = instance.wait_whole()?;
+    let master = pod_set.master().context("there is no master")?;
+    let proxy = pod_set.of(Component::Haproxy).find(|pod| pod.node != master.node).and_then(|pod| pod.ip);
     prepare(fault, node_of(master)?)?;
     let load = Load::dense(instance, &[Way::Proxy((proxy.context("no HAProxy stays")?, REDIS_PORT).into())])?;
     inflict(fault, node_of(master)?, &load, || nodes::signal(master, "KILL", Victim::Server))?;

@@ -7,7 +7,7 @@ use redis::Connection;
 use redisop_api::redis::DOWN_AFTER;
 use redisop_tests::load::{Audit, Load, Way};
 use redisop_tests::space::Space;
-use redisop_tests::{Afterwards, Database};
+use redisop_tests::{Cleanup, Database};
 use serde_json::json;
 
 use crate::ordinal::{self, Ordinal};
@@ -72,7 +72,7 @@ impl System<'_> {
             std::thread::sleep(REST);
             let ((node, _), load) = ((self.settle)()?, (self.load)()?);
             let started = Instant::now();
-            let _cordon = Afterwards(|| self.space.kubectl(&["uncordon", &node])?.ok().map(drop));
+            let _cordon = Cleanup(|| self.space.kubectl(&["uncordon", &node])?.ok().map(drop));
             if is_drain {
                 self.space
                     .kubectl(&["drain", &node, "--delete-emptydir-data", "--pod-selector", self.selector])?

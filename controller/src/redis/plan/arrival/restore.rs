@@ -1,13 +1,13 @@
 //! Has each shard's first pod fetch its file, and lets the servers start only once all have.
 
 use kube::ResourceExt;
-use redisop_api::names::Component;
 use redisop_api::redis::ArrivalPhase::{Fetching, Loading, Restored};
 use redisop_api::redis::{ArrivalStatus, Problem, Restore, reason};
+use redisop_protocol::names::Component;
+use redisop_protocol::transfer::{Fetched, Transfer, Work};
 use redisop_topology::arrival::is_first;
 use redisop_topology::cluster::layout::Layout;
-use redisop_topology::survey::PodView;
-use redisop_topology::transfer::{Fetched, Transfer, Work};
+use redisop_topology::pod_set::PodView;
 use serde_json::json;
 
 use super::{Arrival, has_current_access, member};
@@ -27,7 +27,7 @@ impl Arrival {
     }
 
     pub(super) fn fetch(&mut self, seen: &Observation) {
-        let pods = || seen.survey.of(Component::Redis);
+        let pods = || seen.pod_set.of(Component::Redis);
         let has_own_data = |pod: &&PodView| {
             pod.data().is_some_and(|data| data.position.is_some() || !data.server.is_waiting())
                 && fetched(pod).is_none()
@@ -94,8 +94,8 @@ impl Arrival {
 
     pub(super) fn load(&mut self, seen: &Observation) {
         let is_served = match seen.instance.sharding {
-            Some(_) => Layout::new(&seen.instance, &seen.survey).unserved().is_empty(),
-            None => seen.survey.master().is_some(),
+            Some(_) => Layout::new(&seen.instance, &seen.pod_set).unserved().is_empty(),
+            None => seen.pod_set.master().is_some(),
         };
         // Without storage, the fetched file goes with its pod.
         let is_empty =
@@ -108,9 +108,9 @@ impl Arrival {
         };
         if is_served {
             self.enter(Restored);
-        } else if seen.name.kind.is_redis() && seen.survey.of(Component::Redis).all(is_empty) {
+        } else if seen.name.kind.is_redis() && seen.pod_set.of(Component::Redis).all(is_empty) {
             self.status = Some(ArrivalStatus { phase: Fetching, notes: vec![] });
-        } else if let Some(pod) = seen.survey.pods.iter().find(has_lost_its_part) {
+        } else if let Some(pod) = seen.pod_set.pods.iter().find(has_lost_its_part) {
             self.refuse(&format!("{} has lost its part of the backup", pod.name), AFRESH);
         }
     }

@@ -1,6 +1,5 @@
-use redisop_topology::access::AccessReport;
+use redisop_protocol::report::{AccessReport, SettingsReport, Unreachable};
 use redisop_topology::fixtures::Scene;
-use redisop_topology::report::{SettingsReport, Unreachable};
 use serde_json::json;
 
 use super::*;
@@ -12,7 +11,7 @@ fn asked() -> Observation {
     (0..3).for_each(|ordinal| scene.data(ordinal).transfer = Some(Box::default()));
     let mut seen = observed(scene);
     edit(&mut seen, json!({"backup": {"url": "s3://backups", "schedule": "1h"}}));
-    for report in seen.survey.pods.iter_mut().filter_map(|pod| pod.answer.as_mut().ok()) {
+    for report in seen.pod_set.pods.iter_mut().filter_map(|pod| pod.answer.as_mut().ok()) {
         report.settings = Some(SettingsReport { access: Some(AccessReport::default()), ..SettingsReport::default() });
     }
     let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "backup": {}});
@@ -23,11 +22,11 @@ fn asked() -> Observation {
 
 /// Stores the next step, and has each pod that gets an order end it like this.
 fn step(seen: &mut Observation, outcome: Result<(), &str>) -> Vec<String> {
-    let Step { operation, orders } = plan(seen, NOW).remove(0);
+    let BackupStep { operation, orders } = plan(seen, NOW).remove(0);
     seen.operations = vec![operation];
     for (member, transfer) in &orders {
-        let pod = seen.survey.pods.iter_mut().find(|pod| pod.name == member.pod).unwrap();
-        let redisop_topology::report::Detail::Redis(data) = &mut pod.answer.as_mut().unwrap().detail else { panic!() };
+        let pod = seen.pod_set.pods.iter_mut().find(|pod| pod.name == member.pod).unwrap();
+        let redisop_protocol::report::Detail::Redis(data) = &mut pod.answer.as_mut().unwrap().detail else { panic!() };
         let outcome = Some(outcome.map(|()| Content::default()).map_err(str::to_owned));
         data.transfer = Some(TransferReport { id: transfer.id.clone(), outcome, ..TransferReport::default() }.into());
     }
@@ -62,7 +61,7 @@ fn a_backup_that_keeps_failing_is_discarded_and_recorded() {
 #[test]
 fn the_master_is_not_asked_while_its_replicas_are_away() {
     let mut seen = asked();
-    seen.survey.pods[1..3].iter_mut().for_each(|pod| pod.answer = Err(Unreachable::Silent));
+    seen.pod_set.pods[1..3].iter_mut().for_each(|pod| pod.answer = Err(Unreachable::Silent));
     let message = |now| plan(&seen, now).remove(0).operation.status.unwrap().message.unwrap();
     assert_eq!(message(NOW), "no replica is in sync");
     assert_eq!(message(NOW + Duration::from_secs(301)), "it could not start in time: no replica is in sync");

@@ -1,6 +1,6 @@
 use redisop_api::redis::READY;
+use redisop_protocol::report::{Position, Unreachable};
 use redisop_topology::fixtures::Scene;
-use redisop_topology::report::{Position, Unreachable};
 use serde_json::{Value, json};
 
 use super::*;
@@ -21,7 +21,7 @@ fn running(scene: Scene, spec: Value) -> Observation {
 }
 
 fn outdate(seen: &mut Observation) {
-    seen.survey.pods.iter_mut().for_each(|pod| pod.annotations.clear());
+    seen.pod_set.pods.iter_mut().for_each(|pod| pod.annotations.clear());
 }
 
 fn replaced(plan: &Plan) -> Option<&str> {
@@ -37,7 +37,7 @@ fn the_gate_is_shut_while_a_member_loads_syncs_or_is_missing() {
     let cases: [(Disturbance, &str); 3] = [
         (|scene| scene.info(2).loading = true, "waiting: cache-redis-2 is loading its data"),
         (|scene| scene.data(2).synced = false, "waiting: cache-redis-2 is not in sync with cache-redis-0"),
-        (|scene| drop(scene.survey.pods.pop()), "waiting: 1 of 2 haproxy pods exist"),
+        (|scene| drop(scene.pod_set.pods.pop()), "waiting: 1 of 2 haproxy pods exist"),
     ];
     for (disturb, reason) in cases {
         let mut scene = Scene::healthy();
@@ -64,7 +64,7 @@ fn a_broken_pod_is_replaced_past_the_gate_unless_it_may_hold_the_best_copy() {
 
     // The restart has made it, from a bad template.
     let mut seen = broken(true);
-    seen.survey.pods[2].uid = "new".into();
+    seen.pod_set.pods[2].uid = "new".into();
     assert_eq!(replaced(&plan(&seen, NOW)), None);
     outdate(&mut seen);
     assert_eq!(replaced(&plan(&seen, NOW)), Some("cache-redis-2"));
@@ -80,7 +80,7 @@ fn pods_that_are_not_ready_and_may_still_work_go_only_while_all_others_are_ready
         scene.instance = serde_json::from_value(json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))
             .map(|spec| redisop_api::redis::Instance::resolve(&spec, &mut Default::default()))
             .unwrap();
-        for pod in &mut scene.survey.pods {
+        for pod in &mut scene.pod_set.pods {
             pod.ready = false;
             pod.answer = if can_be_asked { pod.answer.clone() } else { Err(Unreachable::Silent) };
         }

@@ -1,7 +1,7 @@
 //! The simulated agents' work on backups, and the object store that they write to.
 
-use redisop_topology::backup::Content;
-use redisop_topology::transfer::{Transfer, TransferReport, Work};
+use redisop_protocol::backup::Content;
+use redisop_protocol::transfer::{Transfer, TransferReport, Work};
 
 use super::cluster::{Life, World};
 

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::api::DynamicObject;
-use redisop_api::names::{Component, InstanceName};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::redis::Redis;
-use redisop_topology::report::{HandoverEnd, Position};
-use redisop_topology::settings::{SETTINGS_FILE, Settings};
-use redisop_topology::transfer::{TransferReport, Work};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::report::{HandoverEnd, Position};
+use redisop_protocol::settings::{SETTINGS_FILE, Settings};
+use redisop_protocol::transfer::{TransferReport, Work};
 use serde_json::{Value, json};
 
 use super::backups::Store;
 use crate::nodes::Nodes;
-use crate::objects::{Kind, Slot};
+use crate::objects::{Kind, ObjectKey};
 
 pub const NODES: [&str; 4] = ["node1", "node2", "node3", "node4"];
 
@@ -50,7 +50,7 @@ pub struct Pod {
 pub struct World {
     pub name: InstanceName,
     pub redis: Redis,
-    pub objects: BTreeMap<Slot, Arc<DynamicObject>>,
+    pub objects: BTreeMap<ObjectKey, Arc<DynamicObject>>,
     pub operations: Vec<RedisopOperation>,
     pub nodes: Arc<Nodes>,
     pub pods: Vec<Pod>,
@@ -129,7 +129,7 @@ impl World {
         self.pods.iter().filter(|pod| pod.component == component && pod.life == Life::Serving).count()
     }
 
-    pub fn lead(&mut self, name: &str) {
+    pub fn promote(&mut self, name: &str) {
         let index = self.pods.iter().position(|pod| pod.name == name).unwrap();
         let offset = self.pods[index].position.map_or(0, |position| position.offset);
         assert_eq!(offset, self.acknowledged, "{name} leads without every write: {}", self.describe());
@@ -148,7 +148,7 @@ impl World {
         {
             pod.position = position;
         }
-        self.lead(name);
+        self.promote(name);
         self.handovers += 1;
         let old = self.pods.iter_mut().find(|pod| pod.number == old).unwrap();
         old.last_handover = Some(HandoverEnd { epoch: self.epoch, completed: true });
@@ -218,7 +218,7 @@ impl World {
             pod.position = Some(Position { epoch: self.epoch, offset, as_master, exact: true });
         }
         if delay > 0 || pod.settings.is_empty() {
-            let map = &self.objects[&Slot::new(Kind::ConfigMap, self.name.settings_config_map())];
+            let map = &self.objects[&ObjectKey::new(Kind::ConfigMap, self.name.settings_config_map())];
             pod.settings =
                 serde_json::from_str::<Settings>(map.data["data"][SETTINGS_FILE].as_str().unwrap()).unwrap().revision;
         }
@@ -226,7 +226,7 @@ impl World {
     }
 
     fn run_workload(&mut self, component: Component) {
-        let slot = Slot::workload(&self.name, component, None);
+        let slot = ObjectKey::workload(&self.name, component, None);
         let kind = slot.kind;
         let spec = self.objects.get(&slot).map_or(&Value::Null, |workload| &workload.data["spec"]);
         let count = spec["replicas"].as_u64().unwrap_or(0) as u32;

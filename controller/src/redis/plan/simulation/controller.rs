@@ -14,14 +14,14 @@ use redisop_topology::election::History;
 use serde_json::Value;
 
 use super::cluster::World;
-use crate::objects::Slot;
+use crate::objects::ObjectKey;
+use crate::permits::Permit;
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::{Observation, SecretSeen};
 use crate::redis::plan::tests::{NOW, SETUP};
 use crate::redis::plan::{Action, Plan, plan, status};
-use crate::turns::Turn;
 
-type Manifests = BTreeMap<Slot, Option<Value>>;
+type Manifests = BTreeMap<ObjectKey, Option<Value>>;
 
 struct Killed;
 
@@ -48,7 +48,7 @@ impl World {
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),
             secrets_in_use: Default::default(),
             foreign_claims: vec![],
-            survey: self.survey(&instance.sentinels.tuning),
+            pod_set: self.pod_set(&instance.sentinels.tuning),
             history: History { recorded_epoch, claims: self.claims.len() as u32, ..History::default() },
             settings_revision: manifests::settings(&self.name, &instance, SETUP).revision,
             claims: vec![],
@@ -59,7 +59,7 @@ impl World {
             lacks_pod_monitors: false,
             silent_for: Default::default(),
             nodes: self.nodes.clone(),
-            turn: Turn::Free,
+            permit: Permit::Free,
             instance,
             operations,
             finished,
@@ -132,7 +132,7 @@ impl World {
 
     fn act(&mut self, action: Action) -> Result<(), Killed> {
         match action {
-            Action::Elect(elected) | Action::Force { elected, .. } => self.survive()?.lead(&elected.member.pod),
+            Action::Elect(elected) | Action::Force { elected, .. } => self.survive()?.promote(&elected.member.pod),
             Action::HandOver { operation, request, .. } => {
                 self.store(operation.clone())?;
                 assert_eq!(request.epoch, self.epoch);
@@ -155,7 +155,7 @@ impl World {
         Ok(())
     }
 
-    fn apply(&mut self, slot: &Slot, manifest: &Value) {
+    fn apply(&mut self, slot: &ObjectKey, manifest: &Value) {
         let mut object: DynamicObject = serde_json::from_value(manifest.clone()).unwrap();
         object.metadata.generation = Some(self.changes as i64);
         self.objects.insert(slot.clone(), Arc::new(object));

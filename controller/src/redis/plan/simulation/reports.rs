@@ -2,15 +2,14 @@
 
 use std::net::IpAddr;
 
-use redisop_api::names::Component;
-use redisop_api::redis::SentinelTuning;
-use redisop_topology::access::AccessReport;
-use redisop_topology::info::{Info, ReplicaLink, Upstream};
-use redisop_topology::report::{
-    DataReport, Detail, Process, ProxyReport, Report, SentinelReport, SettingsReport, Unreachable,
+use redisop_protocol::info::{Info, ReplicaLink, Upstream};
+use redisop_protocol::names::Component;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{
+    AccessReport, DataReport, Detail, ProxyReport, Report, SentinelReport, SettingsReport, Unreachable,
 };
-use redisop_topology::sentinel::{KnownPeer, KnownReplica, SentinelView};
-use redisop_topology::survey::{PodView, Survey};
+use redisop_protocol::sentinel::{KnownPeer, KnownReplica, SentinelTuning, SentinelView};
+use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::cluster::{Life, Pod, World};
 
@@ -19,7 +18,7 @@ fn ip(number: u16) -> IpAddr {
 }
 
 impl World {
-    pub fn survey(&self, tuning: &SentinelTuning) -> Survey {
+    pub fn pod_set(&self, tuning: &SentinelTuning) -> PodSet {
         let view = |pod: &Pod| PodView {
             shard: None,
             name: pod.name.clone(),
@@ -39,7 +38,7 @@ impl World {
                 _ => Ok(self.report(pod, tuning)),
             },
         };
-        Survey::new(self.pods.iter().map(view).collect())
+        PodSet::new(self.pods.iter().map(view).collect())
     }
 
     fn others(&self, component: Component, except: Option<u16>) -> impl Iterator<Item = IpAddr> {
@@ -90,7 +89,7 @@ impl World {
     }
 
     fn data(&self, pod: &Pod) -> DataReport {
-        let (leads, synced) = (Some(pod.number) == self.leader, pod.life == Life::Serving);
+        let (is_master, synced) = (Some(pod.number) == self.leader, pod.life == Life::Serving);
         let upstream = Upstream { ip: self.leader.map(ip), linked: synced && self.master().is_some(), priority: 100 };
         let links = self.others(Component::Redis, self.leader).map(|ip| ReplicaLink {
             ip,
@@ -99,8 +98,8 @@ impl World {
             lagging: false,
         });
         let info = Info {
-            upstream: (!leads).then_some(upstream),
-            replicas: links.filter(|_| leads).collect(),
+            upstream: (!is_master).then_some(upstream),
+            replicas: links.filter(|_| is_master).collect(),
             syncing: !synced,
             ..Info::default()
         };
@@ -109,7 +108,7 @@ impl World {
             _ => Process::Running(info),
         };
         DataReport {
-            leads: leads.then_some(self.epoch),
+            master_epoch: is_master.then_some(self.epoch),
             synced,
             last_handover: pod.last_handover,
             transfer: Some(Box::new(pod.transfer.clone())),

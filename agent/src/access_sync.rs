@@ -1,0 +1,164 @@
+//! Keeps a running server's users and certificates as the controller has handed them out.
+//!
+//! A config file has only the default user. The others are made here, since a rule that the server rejects would
+//! keep it from starting.
+
+mod internal;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use redis::cmd;
+use redisop_client::server::ServerError;
+use redisop_protocol::access::{Certificates, DEFAULT_USER, rules_field};
+use redisop_protocol::internal_passwords::InternalUser;
+use redisop_protocol::report::{AccessReport, Rejection};
+use tracing::{info, warn};
+
+use crate::acl::{self, Host};
+use crate::cluster::bus;
+use crate::local::LocalServer;
+use crate::modules::LIST_INDEXES;
+use crate::pod::Pod;
+
+pub struct AccessSync {
+    host: Host,
+    /// The arguments of `ACL SETUSER` that each user was last given.
+    users: BTreeMap<String, Vec<String>>,
+    certificates: Option<Certificates>,
+    /// The password with which a Sentinel logs in.
+    sentinel_password: String,
+    outdated_since: Option<Instant>,
+    revision: Option<String>,
+    rejected: Vec<Rejection>,
+}
+
+impl AccessSync {
+    pub fn new(host: Host) -> Self {
+        Self {
+            host,
+            users: BTreeMap::new(),
+            certificates: None,
+            sentinel_password: String::new(),
+            outdated_since: None,
+            revision: None,
+            rejected: vec![],
+        }
+    }
+
+    /// For a server whose config file is written from this pod.
+    pub fn note_start(&mut self, pod: &Pod, host: Host) {
+        *self = Self {
+            certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()),
+            sentinel_password: pod.password(InternalUser::Sentinel).to_owned(),
+            ..Self::new(host)
+        };
+    }
+
+    pub fn clients(&self) -> impl Iterator<Item = &str> {
+        [DEFAULT_USER].into_iter().chain(self.users.keys().map(String::as_str).filter(|name| *name != DEFAULT_USER))
+    }
+
+    /// For how long it has been seen to have old ones, if it has.
+    pub fn old_certificates_for(&mut self, pod: &Pod) -> Option<Duration> {
+        self.outdated_since = self.has_old_certificates(pod).then(|| self.outdated_since.unwrap_or_else(Instant::now));
+        self.outdated_since.as_ref().map(Instant::elapsed)
+    }
+
+    fn has_old_certificates(&self, pod: &Pod) -> bool {
+        pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
+    }
+
+    /// Absent in a pod that an earlier release has laid out.
+    pub fn report(&self, pod: &Pod, is_running: bool) -> Option<AccessReport> {
+        let read = Some(pod.access.revision.clone()).filter(|revision| !revision.is_empty())?;
+        Some(AccessReport {
+            revision: if is_running { self.revision.clone().unwrap_or_default() } else { read.clone() },
+            has_old_certificates: is_running && self.has_old_certificates(pod),
+            rejected: self.rejected.clone(),
+            read,
+        })
+    }
+
+    /// What fails is tried again with the next call.
+    pub async fn reconcile(&mut self, pod: &Pod, server: &mut LocalServer) {
+        if self.revision.as_ref() == Some(&pod.access.revision) {
+            return;
+        }
+        let outcome = async {
+            self.set_internal_passwords(pod, server).await?;
+            let rejected = [self.set_users(pod, server).await?, self.reload(pod, server).await?].concat();
+            bus::apply(pod, server).await.map(|()| rejected)
+        };
+        match outcome.await {
+            Ok(rejected) => (self.revision, self.rejected) = (Some(pod.access.revision.clone()), rejected),
+            Err(error) => warn!("cannot change users or certificates: {error:#}"),
+        }
+    }
+
+    async fn set_internal_passwords(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
+        internal::accept(pod, server).await?;
+        if !self.host.is_sentinel() {
+            internal::use_for_replication(pod, server).await?;
+        } else if self.sentinel_password != pod.password(InternalUser::Sentinel) {
+            internal::use_for_monitoring(pod, server).await?;
+            pod.password(InternalUser::Sentinel).clone_into(&mut self.sentinel_password);
+        }
+        Ok(())
+    }
+
+    async fn set_users(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<Vec<Rejection>, ServerError> {
+        let (wanted, mut rejected) = (acl::clients(&pod.access, self.host), vec![]);
+        let gone: Vec<String> = self.users.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect();
+        for name in gone {
+            info!(name, "removing a user");
+            server.run(&["ACL", "DELUSER", &name]).await?;
+            self.users.remove(&name);
+        }
+        // A server rejects a rule for a command that it does not know.
+        let has_search = !self.host.is_sentinel() && server.connection().await?.has_command(LIST_INDEXES).await?;
+        for (name, mut rules) in wanted {
+            if self.users.get(&name) == Some(&rules) {
+                continue;
+            }
+            if let Err(error) = set_user(server, &name, &rules).await {
+                let login = pod.access.users.get(&name).filter(|_| name != DEFAULT_USER);
+                let Some((reason, login)) = error.refusal().zip(login) else { return Err(error) };
+                rejected.push(Rejection { field: rules_field(&name), reason: reason.chars().take(200).collect() });
+                rules = acl::named_user(login, &login.proven_rules, self.host);
+                // Another release of the server may not take those either.
+                if set_user(server, &name, &rules).await.is_err() {
+                    rules = acl::named_user(login, &[], self.host);
+                    set_user(server, &name, &rules).await?;
+                }
+            }
+            if has_search {
+                set_user(server, &name, &[format!("+{LIST_INDEXES}")]).await?;
+            }
+            self.users.insert(name, rules);
+        }
+        Ok(rejected)
+    }
+
+    /// A Sentinel has no command for it.
+    async fn reload(&mut self, pod: &Pod, server: &mut LocalServer) -> anyhow::Result<Vec<Rejection>> {
+        let Some(tls) = pod.tls.as_ref().filter(|_| !self.host.is_sentinel() && self.has_old_certificates(pod)) else {
+            return Ok(vec![]);
+        };
+        info!("loading new certificates");
+        let load = cmd("CONFIG").arg("SET").arg(tls.write_files()?.concat()).clone();
+        match server.connection().await?.query::<()>(&load).await {
+            Ok(()) => self.certificates = Some(tls.certificates.clone()),
+            Err(error) if error.refusal().is_some() => {
+                let reason = "the server does not load the certificates; its log says why".into();
+                return Ok(vec![Rejection { field: "spec.tls".into(), reason }]);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(vec![])
+    }
+}
+
+async fn set_user(server: &mut LocalServer, name: &str, rules: &[String]) -> Result<(), ServerError> {
+    server.connection().await?.query(cmd("ACL").arg("SETUSER").arg(name).arg(rules)).await
+}

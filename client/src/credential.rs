@@ -1,0 +1,50 @@
+//! The password with which agents, controller and plugin log in to an instance.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use crate::tls::Trust;
+
+/// A password that stays out of logs, and off the network in the clear where TLS is on. Clones share the password, so
+/// that all of them follow a rotation.
+#[derive(Clone)]
+pub struct Credential {
+    /// The password in use, and then the others that are accepted.
+    passwords: Arc<RwLock<Vec<String>>>,
+    trust: Option<Trust>,
+}
+
+impl Credential {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { passwords: Arc::new(RwLock::new(vec![text.into()])), trust: None }
+    }
+
+    /// From now on it is sent only over TLS, and only to those who are trusted.
+    pub fn only_for(self, trust: Option<Trust>) -> Self {
+        Self { trust, ..self }
+    }
+
+    pub fn trust(&self) -> Option<&Trust> {
+        self.trust.as_ref()
+    }
+
+    /// Replaces the passwords in every clone. The first is the one to use.
+    pub fn replace<'a>(&self, accepted: impl Iterator<Item = &'a str>) {
+        *self.passwords.write().unwrap_or_else(PoisonError::into_inner) = accepted.map(str::to_owned).collect();
+    }
+
+    /// Returns every password that is accepted from others.
+    pub fn accepted(&self) -> Vec<String> {
+        self.passwords.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Returns the password to send.
+    pub fn expose(&self) -> String {
+        self.accepted().into_iter().next().unwrap_or_default()
+    }
+}
+
+impl std::fmt::Debug for Credential {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Credential(..)")
+    }
+}

@@ -1,0 +1,70 @@
+//! The reconciler of StatefulSets that have opted in. Nothing of theirs is cached but the sets' metadata.
+
+mod endpoint;
+mod execute;
+mod observe;
+mod plan;
+mod tls;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::runtime::controller::Action;
+use redisop_protocol::names::{InstanceName, TargetKind};
+use redisop_rollout::external::settings::has_opted_in;
+use tokio::time::timeout;
+
+use self::plan::Memory;
+use crate::Common;
+use crate::caches::Triggered;
+use crate::reconciler::{self, Error, Resources, Watched};
+
+/// Long enough for a handover, or for asking many pods of which some are silent.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const WHEN_BUSY: Duration = Duration::from_secs(1);
+/// The pods are not watched, so this is how soon a mark on one is seen.
+const WHEN_IDLE: Duration = Duration::from_secs(5);
+
+struct Context {
+    common: Common,
+    memories: Mutex<HashMap<InstanceName, Memory>>,
+}
+
+impl Context {
+    fn memories(&self) -> MutexGuard<'_, HashMap<InstanceName, Memory>> {
+        self.memories.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub async fn run(common: Common, triggered: Triggered) {
+    let controllers = reconciler::controllers(&common.client, TargetKind::StatefulSet, triggered).into_iter();
+    let controllers: Vec<_> = controllers.map(|each| each.reconcile_all_on(common.caches.node_changes())).collect();
+    let (sets, context) = (Resources::of(&controllers), Arc::new(Context { common, memories: Mutex::default() }));
+    let forget = || context.memories().retain(|name, _| sets.get(name).is_some_and(|set| has_opted_in(&set.metadata)));
+    let shared = context.clone();
+    reconciler::run_all(
+        TargetKind::StatefulSet,
+        controllers,
+        move |name, set| reconcile(name, set, shared.clone()),
+        forget,
+    )
+    .await;
+}
+
+async fn reconcile(name: InstanceName, set: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    if !has_opted_in(&set.metadata) {
+        return Ok(Action::await_change());
+    }
+    let Some((seen, endpoint)) = timeout(TIMEOUT, observe::observe(&context.common, &name)).await?? else {
+        return Ok(Action::await_change());
+    };
+    let mut memory = context.memories().get(&name).cloned().unwrap_or_default();
+    let plan = plan::plan(&seen, &mut memory, Timestamp::now());
+    let again = if plan.is_busy { WHEN_BUSY } else { WHEN_IDLE };
+    let outcome = timeout(TIMEOUT, execute::execute(&context, &seen, &endpoint, plan, &mut memory)).await;
+    context.memories().insert(name, memory);
+    outcome??;
+    Ok(Action::requeue(again))
+}

@@ -1,0 +1,56 @@
+//! Reads a guest afresh, and asks its pods if there may be work.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::ObjectMeta;
+use redisop_api::operation::RedisopOperation;
+use redisop_protocol::names::InstanceName;
+use redisop_rollout::external::health::Health;
+use redisop_rollout::external::set::{ExternalSet, pod_filter};
+use redisop_rollout::external::settings::has_opted_in;
+
+use super::endpoint::Endpoint;
+use super::plan::may_have_work;
+use crate::Common;
+use crate::nodes::Nodes;
+
+pub struct Observation {
+    pub name: InstanceName,
+    pub metadata: ObjectMeta,
+    /// Or the faults of its annotations.
+    pub external: Result<ExternalSet, String>,
+    /// `None` if the pods were not asked.
+    pub health: Option<Health>,
+    pub nodes: Arc<Nodes>,
+    pub operations: Vec<RedisopOperation>,
+    pub finished: Vec<RedisopOperation>,
+}
+
+/// `None` if there is no such guest. With the way to its pods, or why there is none.
+pub async fn observe(
+    common: &Common,
+    name: &InstanceName,
+) -> kube::Result<Option<(Observation, Result<Endpoint, String>)>> {
+    let set = Api::<StatefulSet>::namespaced(common.client.clone(), &name.namespace).get_opt(&name.name).await?;
+    let Some(set) = set.filter(|set| has_opted_in(&set.metadata) && set.metadata.deletion_timestamp.is_none()) else {
+        return Ok(None);
+    };
+    // Before the pods: an operation that is older than they are is refused when it is written.
+    let (finished, operations) = common.caches.operations(name).into_iter().partition(|each| each.phase().is_final());
+    let pods = Api::<Pod>::namespaced(common.client.clone(), &name.namespace).list(&pod_filter(&set)).await?;
+    let (external, nodes) = (ExternalSet::new(&set, &pods.items), common.caches.nodes());
+    let mut seen =
+        Observation { name: name.clone(), metadata: set.metadata, external, health: None, nodes, operations, finished };
+
+    let (mut endpoint, is_worth_asking) = (Err("it was not asked".to_owned()), may_have_work(&seen));
+    if let Some(external) = seen.external.as_mut().ok().filter(|_| is_worth_asking) {
+        endpoint = Endpoint::new(&common.client, external).await;
+        let way = &endpoint;
+        external.ask(|pod, path| async move { way.as_ref().map_err(Clone::clone)?.get(&pod, path).await }).await;
+        seen.health = Some(external.health());
+    }
+    Ok(Some((seen, endpoint)))
+}

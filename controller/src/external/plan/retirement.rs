@@ -1,0 +1,49 @@
+//! Which of a guest's pods we take off retiring nodes ourselves.
+
+use redisop_api::redis::MovedPod;
+use redisop_rollout::external::pod::ExternalPod;
+use serde_json::json;
+
+use super::{Memory, Situation};
+use crate::nodes::Retiring;
+use crate::objects::short_digest;
+
+/// Or none, with why they stay.
+pub fn moves<'a>(situation: &Situation<'a>, memory: &Memory) -> (Vec<&'a ExternalPod>, Option<String>) {
+    let pods = misplaced(situation);
+    // We cannot change the template, so a node without the readiness label may get the pod again.
+    let has_failed = |moved: &&MovedPod| {
+        let pod = situation.external.pod(&moved.name).filter(|pod| pod.uid != moved.uid);
+        pod.is_some_and(|pod| situation.is_retiring(&pod.name) && note_move(situation, pod).nodes == moved.nodes)
+    };
+    let obstacle = match (pods.first(), memory.moved.as_ref().filter(has_failed)) {
+        (Some(_), Some(moved)) => format!("{} was moved and landed on a retiring node, so no other pod is", moved.name),
+        (Some(pod), None) if situation.nodes.open_to(&situation.external.tolerations).is_empty() => {
+            format!("{} stays, since every node that it could use is retiring", pod.name)
+        }
+        _ => return (pods, None),
+    };
+    (vec![], Some(obstacle))
+}
+
+pub fn note_move(situation: &Situation<'_>, pod: &ExternalPod) -> MovedPod {
+    let nodes = short_digest(&json!(situation.nodes.open_to(&situation.external.tolerations)));
+    MovedPod { name: pod.name.clone(), uid: pod.uid.clone(), nodes }
+}
+
+fn misplaced<'a>(situation: &Situation<'a>) -> Vec<&'a ExternalPod> {
+    let Situation { external, health, nodes, .. } = *situation;
+    let (leader, successors) = (health.leader(), health.successors());
+    let must_hand_over = leader.is_some_and(|leader| situation.is_retiring(leader));
+    // A leader with replicas moves by a handover, and is one of them by the time that its pod does.
+    let is_unlabelled = |pod: &&ExternalPod| {
+        nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled) && leader != Some(pod.name.as_str())
+    };
+    let unlabelled: Vec<&ExternalPod> = external.pods.iter().filter(is_unlabelled).collect();
+    match () {
+        () if !must_hand_over || !unlabelled.is_empty() => unlabelled,
+        () if external.replicas == 1 => external.pods.iter().collect(),
+        () if successors.iter().any(|pod| !situation.is_retiring(pod)) => vec![],
+        () => successors.first().and_then(|pod| external.pod(pod)).into_iter().collect(),
+    }
+}

@@ -1,0 +1,96 @@
+//! How far the workloads and their pods have taken the spec.
+
+use redisop_api::redis::RECREATE_ANNOTATION;
+use redisop_protocol::names::{Component, LAYOUT_ANNOTATION};
+use redisop_protocol::report::Detail;
+use redisop_protocol::server_config::is_append_only;
+use redisop_topology::pod_set::PodView;
+use serde_json::Value;
+
+use super::volumes;
+use crate::objects::{Kind, ObjectKey};
+use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use crate::redis::observe::Observation;
+
+pub const APPLYING: &str = "changes to its objects are taking effect";
+
+/// Whether Kubernetes' own controllers have caught up with what we applied.
+pub fn are_workloads_current(seen: &Observation) -> bool {
+    are_current(seen, Kind::StatefulSet) && are_current(seen, Kind::Deployment)
+}
+
+pub fn are_current(seen: &Observation, kind: Kind) -> bool {
+    seen.stored.iter().filter(|(slot, _)| slot.kind == kind).all(|(slot, workload)| {
+        let (status, metadata) = (&workload.data["status"], &workload.metadata);
+        let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
+        status["observedGeneration"].as_i64() == metadata.generation
+            && metadata.deletion_timestamp.is_none()
+            && has_rolled
+    })
+}
+
+/// Whether the pod runs a server that has not taken the current settings.
+pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
+    pod.report().is_some_and(|report| {
+        let is_running = match &report.detail {
+            Detail::Redis(data) => !data.server.is_waiting(),
+            Detail::Sentinel(_) | Detail::Haproxy(_) | Detail::Nfs(_) => report.ready,
+        };
+        let is_reloading =
+            report.access().is_some_and(|access| access.has_old_certificates && access.rejected.is_empty());
+        is_running && !pod.is_stopping() && (lacks_revision(seen, pod) || is_reloading)
+    })
+}
+
+/// Whether the settings or the access that it has put in effect are not the stored ones.
+pub fn lacks_revision(seen: &Observation, pod: &PodView) -> bool {
+    pod.settings().is_some_and(|taken| {
+        taken.revision != seen.settings_revision
+            || taken.access.as_ref().is_some_and(|access| access.revision != seen.access.revision)
+    })
+}
+
+/// Whether its agent has read the stored access, and so knows of the stores and the source in the spec.
+pub fn has_current_access(seen: &Observation, pod: &PodView) -> bool {
+    let read = pod.report().and_then(|report| report.access()).map(|access| &access.read);
+    !seen.access.is_changing && read == Some(&seen.access.revision)
+}
+
+pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<String> {
+    lags_in_settings(seen, pod).then(|| format!("{} has not taken the current settings", pod.name))
+}
+
+/// Why a durable instance might still lose data if its servers stopped now.
+pub fn unsaved(seen: &Observation) -> Option<String> {
+    let relies_on_snapshots = !is_append_only(&seen.instance.config);
+    seen.pod_set.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
+        let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
+        let may_not_save =
+            || (relies_on_snapshots && rejects_save).then(|| format!("{} may not save its data", pod.name));
+        volumes::deleted_claim(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
+    })
+}
+
+/// Whether a new pod would differ in what the spec asks for. HAProxy pods never do: their Deployment replaces them.
+pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
+    let wanted = |annotation: &str| template_annotation(seen, pod, annotation).as_str();
+    let differs = |annotation: &&str| {
+        wanted(annotation).is_some_and(|wanted| pod.annotations.get(*annotation).is_none_or(|own| own != wanted))
+    };
+    let needs_restart =
+        pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
+    // Replacing a lone pod means downtime, so it keeps its agent until it restarts for another reason.
+    let is_too_old = seen.instance.data.count > 1 && differs(&LAYOUT_ANNOTATION);
+    needs_restart || is_too_old || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
+}
+
+pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {
+    // From a template, its successor would ask too.
+    template_annotation(seen, pod, RECREATE_ANNOTATION).is_null()
+        && pod.annotations.get(RECREATE_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+fn template_annotation<'a>(seen: &'a Observation, pod: &PodView, annotation: &str) -> &'a Value {
+    let set = seen.stored.get(&ObjectKey::new(Kind::StatefulSet, seen.name.group(pod.component, pod.shard)));
+    set.map_or(&Value::Null, |set| &set.data["spec"]["template"]["metadata"]["annotations"][annotation])
+}

@@ -1,0 +1,427 @@
+//! What the agent of a cluster's pod decides. The servers elect masters among themselves; the agent sees to it that
+//! they find each other, and that no empty or stale one takes part.
+
+mod interrupted_move;
+mod reachability;
+pub mod roster;
+mod start;
+#[cfg(test)]
+mod tests;
+mod unheard_claim;
+mod upkeep;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_protocol::cluster::slots::Slots;
+use redisop_protocol::cluster::view::{NodeId, NodeReport, Place, View};
+use redisop_protocol::info::Info;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{DataReport, Position};
+use redisop_protocol::settings::Settings;
+
+use self::interrupted_move::InterruptedMove;
+use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
+pub use self::start::Start;
+use self::unheard_claim::UnheardClaim;
+use crate::cluster::roster::{Peer, Roster};
+use crate::data::SEEK_SUCCESSOR_FOR;
+use crate::diverged_copy::{CopyStep, DivergedCopy};
+use crate::load::LoadMonitor;
+
+/// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
+/// handover, it is the time in which clients are redirected.
+const LINGER: Duration = Duration::from_millis(1500);
+/// How long a stopping master waits for a move of slots to end. It leaves time to save in the usual grace period.
+const LONGEST_STAY: Duration = Duration::from_secs(60);
+const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeStep {
+    KeepFenced(&'static str),
+    Start(Start),
+    Set(Switches),
+    /// Only if the server at the address proves to have this id.
+    Meet(NodeId, IpAddr),
+    /// Connect to this node, only to see whether that works.
+    Probe(NodeId, IpAddr),
+    /// Have this replica take over, since nobody can connect to the server. The fence is closed.
+    RequestTakeover(NodeId, IpAddr),
+    Follow(NodeId),
+    /// Stop the server, so that it starts as a replica. A master that holds keys refuses to follow.
+    Restart,
+    /// Ask the masters for their votes now.
+    Promote,
+    /// Take an epoch above all that are known, without votes.
+    RaiseEpoch,
+    /// Finish a move that was cut short.
+    Resume {
+        slots: Slots,
+        to: u32,
+    },
+    /// Ask this shard's master for which of our slots it has keys, and finish their move.
+    Recover {
+        to: u32,
+    },
+    /// Drop the marks that are left of a finished move.
+    Close(Slots),
+    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
+    KillServer,
+    KeepCopy(CopyStep),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Switches {
+    /// As a replica, it stands for election when its master fails.
+    pub may_fail_over: bool,
+    /// Replicas may log in. Until then, one that still dials this address keeps its data.
+    pub feeds_replicas: bool,
+    pub is_fenced: bool,
+    /// It cannot log in to a master. A deposed server turns into a replica by itself, and would sync before its data
+    /// has been kept.
+    pub holds_off_sync: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShutdownStep {
+    Wait,
+    HandOver,
+    Exit,
+}
+
+/// What the data folder holds.
+#[derive(Clone, Debug)]
+pub struct Files {
+    /// With only an id for a node that is yet to be made.
+    pub view: View,
+    pub position: Option<Position>,
+}
+
+pub struct NodeState {
+    pub server: Process<Info>,
+    pub node: NodeReport,
+    pub load: LoadMonitor,
+    place: Place,
+    files: Files,
+    fenced_since: Instant,
+    switches: Switches,
+    /// It has led, or finished a sync, since it started.
+    synced: bool,
+    /// As of the last reading, or of a handover since.
+    was_master: bool,
+    has_been_ready: bool,
+    /// Another pod of the shard has taken its slots, and the server does not know yet.
+    is_outranked: bool,
+    /// When it was told to stop, and when it last handed over since.
+    stopping: Option<(Instant, Instant)>,
+    tried: HashMap<String, Instant>,
+    /// When it first failed to hand over since it was told to stop.
+    refused_since: Option<Instant>,
+    bus: BusMonitor,
+    incoming: IncomingMonitor,
+    master_probe: MasterProbe,
+    /// Its master, with the offset that this had when it last reported that it was stopping.
+    final_offset: Option<(NodeId, u64)>,
+    /// Its master has stopped with writes on its volume that this replica lacks.
+    lacks_final_writes: bool,
+    /// Its master is busy, or was and is still flagged as failing for that.
+    has_busy_master: bool,
+    /// It is due for as long as the server has slots, since it may be deposed at any time.
+    diverged_copy: Option<DivergedCopy>,
+    interrupted_move: Option<InterruptedMove>,
+    /// Keys of its slots may be at the target of the interrupted move.
+    may_lack_keys: bool,
+    unheard_claim: Option<UnheardClaim>,
+    /// When it gave up on a handover whose replica may have taken over, until that would have become known.
+    unconfirmed_takeover: Option<Instant>,
+}
+
+impl NodeState {
+    pub fn new(place: Place, files: Files, now: Instant) -> Self {
+        let view = View { id: files.view.id.clone(), ..View::default() };
+        let diverged_copy = files.view.me().filter(|me| me.follows.is_none()).map(|me| DivergedCopy::Due(me.epoch));
+        Self {
+            server: Process::Waiting { reason: start::LOOKING.into() },
+            node: NodeReport { view, ..NodeReport::default() },
+            load: LoadMonitor::default(),
+            place,
+            files,
+            fenced_since: now,
+            switches: Switches::default(),
+            synced: false,
+            was_master: false,
+            has_been_ready: false,
+            is_outranked: false,
+            stopping: None,
+            tried: HashMap::new(),
+            refused_since: None,
+            bus: BusMonitor::default(),
+            incoming: IncomingMonitor::default(),
+            master_probe: MasterProbe::default(),
+            final_offset: None,
+            lacks_final_writes: false,
+            has_busy_master: false,
+            diverged_copy,
+            interrupted_move: None,
+            may_lack_keys: false,
+            unheard_claim: None,
+            unconfirmed_takeover: None,
+        }
+    }
+
+    pub fn note_exit(&mut self, files: Files, now: Instant) {
+        *self = Self { stopping: self.stopping, ..Self::new(self.place, files, now) };
+    }
+
+    pub fn note_reading(&mut self, reading: NodeReport) {
+        let NodeReport { moving_to, moves_by_key, move_failure, .. } = std::mem::take(&mut self.node);
+        self.node = NodeReport { moving_to, moves_by_key, move_failure, ..reading };
+    }
+
+    /// The controller has made it the head of its shard.
+    pub fn note_chosen(&mut self) {
+        self.synced = true;
+    }
+
+    pub fn note_outcome(&mut self, step: &NodeStep, has_worked: bool, now: Instant) {
+        if let NodeStep::Resume { to, .. } | NodeStep::Recover { to } = step {
+            self.interrupted_move.take_if(|interrupted| has_worked && interrupted.to == *to);
+        }
+        if let NodeStep::Probe(id, _) = step {
+            let is_own_master = self.node.view.me().is_some_and(|me| me.follows.as_ref() == Some(id));
+            if is_own_master {
+                self.master_probe.note_own_master(has_worked);
+            } else {
+                self.master_probe.note_other_master(has_worked);
+            }
+        }
+        match step {
+            NodeStep::KeepFenced(_) => {}
+            NodeStep::Start(Start { switches, .. }) | NodeStep::Set(switches) if has_worked => {
+                self.switches = *switches
+            }
+            NodeStep::Start(_) | NodeStep::Set(_) => {}
+            NodeStep::KeepCopy(step) => {
+                self.diverged_copy = self.diverged_copy.and_then(|diverged_copy| diverged_copy.after(*step))
+            }
+            _ => {
+                self.tried.retain(|_, at| now - *at < BETWEEN_TRIES);
+                self.tried.insert(self.try_key(step), now);
+            }
+        }
+    }
+
+    /// A meeting is due again as soon as there is something new to tell.
+    fn try_key(&self, step: &NodeStep) -> String {
+        format!("{step:?} {:?}", self.node.view.me())
+    }
+
+    pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
+        let others = self.others(peers);
+        self.is_outranked = self.is_outranked_in(&self.node.view, &others);
+        self.update_final_offset(&others, settings);
+        self.update_masters_move(&others, now);
+        self.unheard_claim =
+            UnheardClaim::update(self.unheard_claim.take(), self.place.shard, &self.node, &others, now);
+        self.unconfirmed_takeover.take_if(|since| now - *since > settings.node_timeout.unwrap_or_default() * 2);
+        self.has_busy_master = self.master(&others).is_some_and(|master| {
+            let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);
+            master.data.load.is_busy || (self.has_busy_master && is_flagged && master.is_running())
+        });
+        self.update_reachability(&others, settings.node_timeout.unwrap_or_default(), now);
+        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
+        let (has_slots, is_master) = (!self.node.view.own_slots().is_empty(), info.is_master());
+        let is_passed_over = is_master
+            && !has_slots
+            && others
+                .head(self.place.shard)
+                .is_some_and(|head| !head.slots().is_empty() && head.data.master_epoch > self.master_epoch());
+        // A deposed master may hold what its successor lacks, and lack what that has taken.
+        let is_deposed = self.is_outranked || is_passed_over || (self.was_master && !is_master);
+        self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
+        self.was_master = is_master;
+        self.has_been_ready |= self.synced && !self.node.view.covered().is_empty();
+        self.diverged_copy = self.diverged_copy_after_reading(info, &others);
+    }
+
+    fn update_reachability(&mut self, others: &Roster<'_>, node_timeout: Duration, now: Instant) {
+        let Some(info) = self.server.running().filter(|info| !info.loading) else { return };
+        if !self.has_unconfirmed_link(info, others) {
+            self.master_probe = MasterProbe::Reached;
+        }
+        let has_slots = !self.node.view.own_slots().is_empty();
+        let unanswered_for = if has_slots { info.usage.cut_off_for } else { Duration::ZERO };
+        self.bus.note(unanswered_for, self.node.is_serving, node_timeout, now);
+        self.incoming.note(info, has_slots && self.locked_out_replica(others).is_some(), node_timeout, now);
+    }
+
+    fn diverged_copy_after_reading(&self, info: &Info, others: &Roster<'_>) -> Option<DivergedCopy> {
+        if let Some(me) = self.node.view.me().filter(|me| !me.slots.is_empty()) {
+            return Some(DivergedCopy::Due(me.epoch));
+        }
+        let successor = others.head(self.place.shard).and_then(|head| head.data.info());
+        self.diverged_copy.filter(|diverged_copy| {
+            self.holds_keys() && !info.is_linked() && !diverged_copy.is_pointless(info, successor)
+        })
+    }
+
+    fn update_masters_move(&mut self, others: &Roster<'_>, now: Instant) {
+        if let Some(master) = self.master(others).filter(|master| master.is_running()) {
+            self.interrupted_move = InterruptedMove::of(master.node, now);
+        }
+        self.may_lack_keys = self.interrupted_move.is_some_and(|interrupted| interrupted.needs_fence(now));
+    }
+
+    fn update_final_offset(&mut self, others: &Roster<'_>, settings: &Settings) {
+        let running = self.master(others).and_then(|master| Some((master, master.data.info()?)));
+        if let Some((master, info)) = running {
+            self.final_offset =
+                (master.report.stopping && info.is_master()).then(|| (master.id().clone(), info.offset));
+        }
+        let follows = self.node.view.me().and_then(|me| me.follows.as_ref());
+        self.final_offset.take_if(|(master, _)| Some(&*master) != follows);
+        let is_behind =
+            self.server.running().zip(self.final_offset.as_ref()).is_some_and(|(own, (_, last))| own.offset < *last);
+        self.lacks_final_writes = settings.persists && running.is_none() && is_behind;
+    }
+
+    /// Returns true if it has all that its master is known to have sent or saved.
+    fn is_in_sync(&self) -> bool {
+        self.synced && !self.lacks_final_writes
+    }
+
+    fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
+        let head = others.head(self.place.shard).filter(|head| !head.slots().is_empty());
+        head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.master_epoch > Some(me.epoch))
+    }
+
+    /// The shard's head, if this is a master without slots that knows of the head's.
+    fn deposer<'a>(&self, view: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
+        view.me().filter(|me| me.follows.is_none() && me.slots.is_empty())?;
+        others.head(self.place.shard).filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
+    }
+
+    /// Without this pod, whose own report is older than what it knows.
+    fn others<'a>(&self, peers: &'a PeerReports) -> Roster<'a> {
+        let place = Some((self.place.shard, self.place.ordinal));
+        Roster::new(peers.reports().filter(|(_, report)| report.instance.place(&report.pod) != place))
+    }
+
+    pub fn steps(&self, peers: &PeerReports, now: Instant) -> Vec<NodeStep> {
+        match &self.server {
+            Process::Waiting { .. } if self.is_stopping() => vec![],
+            Process::Waiting { .. } => vec![self.start(peers, now)],
+            Process::Running(info) if !info.loading => {
+                let is_due =
+                    |step: &NodeStep| self.tried.get(&self.try_key(step)).is_none_or(|at| now - *at >= BETWEEN_TRIES);
+                self.upkeep(info, peers).into_iter().filter(is_due).collect()
+            }
+            _ => {
+                let has_other_copy =
+                    self.others(peers).successor(&self.node.view.id).is_some() || self.has_other_master(peers);
+                let is_stuck = self.load.is_stuck(now) && has_other_copy;
+                Vec::from_iter(
+                    (self.load.report().is_busy && (self.is_outranked || is_stuck)).then_some(NodeStep::KillServer),
+                )
+            }
+        }
+    }
+
+    /// Whether nothing is expected to change soon.
+    pub fn is_at_rest(&self, peers: &PeerReports) -> bool {
+        let is_linked = |info: &Info| info.is_master() || info.is_linked();
+        let is_quiet = |info: &Info| is_linked(info) && self.upkeep(info, peers).is_empty();
+        self.is_ready() && self.node.is_serving && !self.is_stopping() && self.server.running().is_some_and(is_quiet)
+    }
+
+    /// The config epoch in which it is the head of its shard.
+    pub fn master_epoch(&self) -> Option<u64> {
+        self.node.view.me().filter(|me| me.follows.is_none() && self.synced).map(|me| me.epoch)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.has_been_ready && self.server.running().is_some_and(|info| !info.loading)
+    }
+
+    pub fn report(&self) -> DataReport {
+        let position = self.files.position.filter(|_| self.server.is_waiting());
+        let node = NodeReport {
+            is_fenced: self.switches.is_fenced,
+            cannot_reach_master: self.master_probe == MasterProbe::FailedOnlyThere,
+            ..self.node.clone()
+        };
+        DataReport {
+            master_epoch: self.master_epoch(),
+            synced: self.is_in_sync(),
+            load: Box::new(self.load.report().clone()),
+            cluster: Some(Box::new(node)),
+            ..DataReport::new(self.server.clone(), position)
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_some()
+    }
+
+    pub fn begin_stopping(&mut self, now: Instant) {
+        self.stopping.get_or_insert((now, now));
+    }
+
+    /// Returns the step that comes before a handover, so that the server follows its successor without delay.
+    pub fn before_handover(&self) -> NodeStep {
+        NodeStep::Set(Switches { holds_off_sync: false, ..self.switches })
+    }
+
+    /// Notes that a replica was told to take over, and that the server has not heard of it.
+    pub fn note_unconfirmed_takeover(&mut self, now: Instant) {
+        self.unconfirmed_takeover = Some(now);
+    }
+
+    pub fn note_handover(&mut self, now: Instant) {
+        (self.was_master, self.diverged_copy) = (false, None);
+        self.stopping.iter_mut().for_each(|(_, last)| *last = now);
+    }
+
+    /// Notes that a stopping master has found no successor.
+    pub fn note_refused_handover(&mut self, now: Instant) {
+        self.refused_since.get_or_insert(now);
+    }
+
+    /// Whether slots are on their way out of the shard or into it. A replica would not know.
+    pub fn is_busy(&self, peers: &PeerReports) -> bool {
+        self.node.moving_to.is_some()
+            || self.others(peers).is_busy(self.place.shard)
+            || !self.node.view.open().is_empty()
+    }
+
+    /// Returns true if another pod of the shard serves its slots, so that this pod's files are not the last copy.
+    pub fn has_other_master(&self, peers: &PeerReports) -> bool {
+        self.others(peers).head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
+    }
+
+    /// Whether neither it nor its master has a slot or a key.
+    pub fn holds_nothing(&self) -> bool {
+        let view = &self.node.view;
+        view.me()
+            .is_some_and(|me| self.node.keys == 0 && view.slots_of(me.follows.as_ref().unwrap_or(&view.id)).is_empty())
+    }
+
+    pub fn shutdown_step(&self, peers: &PeerReports, now: Instant) -> Option<ShutdownStep> {
+        let (began, last_change) = self.stopping?;
+        let others = self.others(peers);
+        let stays = |peer: Peer<'_>| !peer.report.stopping;
+        Some(match () {
+            () if self.server.is_waiting() || now - began > LONGEST_STAY => ShutdownStep::Exit,
+            () if now - last_change < LINGER => ShutdownStep::Wait,
+            () if self.master_epoch().is_none() => ShutdownStep::Exit,
+            // Open slots are kept in its files, and can only be closed while others stay.
+            () if self.is_busy(peers) && others.iter().any(stays) => ShutdownStep::Wait,
+            () if self.node.view.own_slots().is_empty() => ShutdownStep::Exit,
+            () if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) => ShutdownStep::Exit,
+            () if others.of_shard(self.place.shard).any(stays) => ShutdownStep::HandOver,
+            () => ShutdownStep::Exit,
+        })
+    }
+}

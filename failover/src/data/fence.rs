@@ -1,0 +1,210 @@
+//! When a master may acknowledge writes: while a majority of the Sentinels name it, or every other data pod follows it.
+//!
+//! The fence is the server's `min-replicas-to-write`. It stays armed wherever it can, because the server then closes
+//! it by itself, also when the agent is frozen along with it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Instant;
+
+use redisop_protocol::info::Info;
+use redisop_protocol::names::Component;
+use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::process::Process;
+use redisop_protocol::report::{FENCE_SHUT, SentinelReport};
+use redisop_protocol::sentinel::majority;
+use redisop_protocol::settings::Settings;
+
+use crate::lease;
+
+pub const LIFTED: u32 = 0;
+pub const ARMED: u32 = 1;
+/// The server's `min-replicas-max-lag`. Replicas acknowledge once a second, and the server counts in whole seconds.
+pub const MOST_LAG_SECONDS: u32 = 2;
+
+/// For the config file. A server that is elected before it starts has no rival: no other one runs, or keeps up.
+pub fn at_start(settings: &Settings, master_epoch: bool) -> u32 {
+    settings.min_replicas_to_write.max(if master_epoch { LIFTED } else { ARMED })
+}
+
+#[derive(Default)]
+pub struct Fence {
+    /// The other data pods whose servers ran when they were last seen. They stay here while they cannot be asked.
+    rivals: BTreeMap<String, IpAddr>,
+    elected_at: Option<Instant>,
+    had_follower: bool,
+    /// When the last replica was lost. Only a later word shows that it was not the master that was cut off.
+    alone_since: Option<Instant>,
+    /// A word that the fence rests on is about to expire, or one is awaited.
+    pub is_in_doubt: bool,
+}
+
+impl Fence {
+    pub fn note_rivals(&mut self, me: IpAddr, peers: &PeerReports, settings: &Settings) {
+        self.rivals.retain(|name, ip| match peers.answers.get(ip) {
+            Some(Ok(report)) => report.pod == *name,
+            Some(Err(_)) => true,
+            None => settings.instance.ordinal(Component::Redis, name).is_some_and(|each| each < settings.data_pods),
+        });
+        for (ip, report, data) in peers.data_pods().filter(|(ip, ..)| *ip != me) {
+            if report.stopping || data.server.is_waiting() {
+                self.rivals.remove(&report.pod);
+            } else if self.rivals.get(&report.pod) != Some(&ip) {
+                self.rivals.insert(report.pod.clone(), ip);
+            }
+        }
+    }
+
+    /// For when a person has given up the pods that cannot be asked.
+    pub fn forget_rivals(&mut self) {
+        self.rivals.clear();
+    }
+
+    pub fn note_elected(&mut self, now: Instant) {
+        (self.elected_at, self.had_follower, self.alone_since) = (Some(now), false, None);
+    }
+
+    /// How many replicas the master's server is to need.
+    pub fn height(&mut self, me: IpAddr, info: &Info, peers: &PeerReports, settings: &Settings, now: Instant) -> u32 {
+        let lease = lease::duration(settings);
+        let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < lease;
+        let word_of = |ip: IpAddr| peers.data(ip).filter(|_| peers.heard.get(&ip).is_some_and(is_fresh));
+        // Sentinels do not promote a server before its first sync.
+        let mut threats: Vec<IpAddr> =
+            self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
+        if settings.sentinels > 0 {
+            // A replica can connect to the master though the master cannot connect to it.
+            let unseen = info.replicas.iter().map(|link| link.ip).filter(|ip| peers.report(*ip).is_none());
+            threats.extend(unseen.filter(|ip| !self.rivals.values().any(|rival| rival == ip)));
+        }
+        let follows = |ip: &&IpAddr| {
+            word_of(**ip).is_some_and(|data| data.server != Process::Silent)
+                && info.replicas.iter().any(|link| link.ip == **ip && link.is_good())
+        };
+        let followers = threats.iter().filter(follows).count();
+        if followers > 0 {
+            (self.had_follower, self.alone_since) = (true, None);
+        } else if self.had_follower {
+            self.alone_since.get_or_insert(now);
+        }
+
+        let word = majoritys_word(me, peers, settings).filter(is_fresh);
+        let height = match word {
+            _ if threats.is_empty() => LIFTED,
+            Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
+            Some(_) => ARMED,
+            // The server then closes as soon as one of them is promoted.
+            None if followers == threats.len() => followers as u32,
+            // The votes stand for the Sentinels' word until that arrives.
+            None if self.elected_at.as_ref().is_some_and(is_fresh) => ARMED,
+            None => FENCE_SHUT,
+        };
+        let is_ageing = |at: Instant| now.saturating_duration_since(at) > lease / 2;
+        let oldest_word = word.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
+        self.is_in_doubt = !threats.is_empty() && (oldest_word.is_none_or(is_ageing) || height as usize > followers);
+        height
+    }
+}
+
+/// The last time at which a majority of the Sentinels had all vouched for this master.
+fn majoritys_word(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
+    let vouches = |sentinel: &SentinelReport| {
+        let view = sentinel.server.running();
+        view.is_some_and(|view| view.master == me && !view.master_down && sentinel.expired_lease != Some(view.epoch))
+    };
+    let vouching = peers.sentinel_pods().filter(|(_, _, sentinel)| vouches(sentinel));
+    let mut words: Vec<Instant> = vouching.filter_map(|(ip, ..)| peers.heard.get(&ip).copied()).collect();
+    words.sort_by(|a, b| b.cmp(a));
+    let sentinels = settings.sentinels.max(peers.running_sentinels().count() as u32);
+    words.get(majority(sentinels) as usize - 1).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use redisop_protocol::report::Unreachable;
+    use redisop_topology::fixtures::{Scene, data_ip, ip};
+
+    use super::*;
+
+    struct Master {
+        scene: Scene,
+        peers: PeerReports,
+        fence: Fence,
+        start: Instant,
+    }
+
+    impl Master {
+        fn new() -> Self {
+            let (scene, start) = (Scene::healthy(), Instant::now());
+            let mut master = Self { peers: scene.peer_reports_at(start), scene, fence: Fence::default(), start };
+            assert_eq!(master.height_at(0, &[], &[]), ARMED);
+            master
+        }
+
+        /// With a new word from just these data pods and Sentinels.
+        fn height_at(&mut self, millis: u64, data: &[u8], sentinels: &[u8]) -> u32 {
+            let (now, settings) = (self.start + Duration::from_millis(millis), self.scene.settings());
+            self.peers.answers = self.scene.peer_reports().answers;
+            self.peers.heard.extend(data.iter().map(|each| (data_ip(*each), now)));
+            self.peers.heard.extend(sentinels.iter().map(|each| (ip(Component::Sentinel, *each), now)));
+            self.fence.note_rivals(data_ip(0), &self.peers, &settings);
+            self.fence.height(data_ip(0), self.scene.info(0), &self.peers, &settings, now)
+        }
+    }
+
+    #[test]
+    fn it_shuts_before_down_after_even_with_a_replica_and_a_sentinel_on_its_side() {
+        let mut master = Master::new();
+        assert_eq!(master.height_at(1499, &[1], &[0]), ARMED);
+        assert!(master.fence.is_in_doubt);
+        assert_eq!(master.height_at(1500, &[1], &[0]), FENCE_SHUT);
+        assert_eq!(master.height_at(9000, &[1], &[0, 2]), ARMED);
+    }
+
+    #[test]
+    fn without_the_sentinels_it_needs_every_replica() {
+        let mut master = Master::new();
+        assert_eq!(master.height_at(2000, &[1, 2], &[]), 2);
+        master.scene.info(0).replicas.pop();
+        assert_eq!(master.height_at(2100, &[1, 2], &[]), FENCE_SHUT);
+        master.scene.restart(2, None);
+        assert_eq!(master.height_at(2200, &[1, 2], &[]), 1);
+    }
+
+    #[test]
+    fn it_is_lifted_only_on_a_word_from_after_the_last_replica_was_lost() {
+        let mut master = Master::new();
+        master.scene.info(0).replicas.clear();
+        assert_eq!(master.height_at(100, &[], &[]), ARMED);
+        assert_eq!(master.height_at(500, &[], &[0, 1]), LIFTED);
+        assert_eq!(master.height_at(2000, &[], &[0]), FENCE_SHUT);
+    }
+
+    #[test]
+    fn no_failure_to_ask_the_replicas_lifts_it() {
+        for reason in [Unreachable::Refused, Unreachable::Unsigned, Unreachable::Stranger] {
+            let mut master = Master::new();
+            master.scene.info(0).replicas.clear();
+            master.scene.pod_set.pods[1..].iter_mut().for_each(|pod| pod.answer = Err(reason.clone()));
+            assert_eq!(master.height_at(100, &[], &[]), FENCE_SHUT, "{reason}");
+        }
+    }
+
+    #[test]
+    fn replicas_that_stop_lift_it_at_once() {
+        let mut master = Master::new();
+        for pod in ["cache-redis-1", "cache-redis-2"] {
+            master.scene.report(pod).stopping = true;
+        }
+        assert_eq!(master.height_at(5000, &[], &[]), LIFTED);
+    }
+
+    #[test]
+    fn sentinels_that_take_it_to_be_down_do_not_vouch_for_it() {
+        let mut master = Master::new();
+        (master.scene.view(0).master_down, master.scene.view(1).master_down) = (true, true);
+        assert_eq!(master.height_at(2000, &[1], &[0, 1, 2]), FENCE_SHUT);
+    }
+}

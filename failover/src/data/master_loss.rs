@@ -1,0 +1,167 @@
+//! When an agent fills the master's place itself, with the Sentinels' votes and without their wait.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use redisop_protocol::info::Info;
+use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_protocol::report::{DataReport, Position};
+use redisop_protocol::requests::Promote;
+use redisop_protocol::sentinel::needed_for_failover;
+use redisop_protocol::settings::Settings;
+
+use super::DataState;
+use crate::lease::LeaseState;
+
+/// Each try that gets votes holds up the Sentinels' own failover, so they are left to it after these.
+const MOST_TRIES: u32 = 3;
+const BETWEEN_TRIES: Duration = Duration::from_millis(150);
+/// How long the target of a completed handover may take to say that it leads.
+const CLAIM_WITHIN: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MasterLoss {
+    /// This pod is named master, and its server has exited. One of these is to lead, or it does again.
+    Exited { epoch: u64, candidates: Vec<IpAddr> },
+    /// The master at this address has not renewed its lease. One of these replicas, which include this pod, is to lead.
+    Expired { epoch: u64, master: IpAddr, candidates: Vec<IpAddr> },
+    /// The other party to a handover is gone, or another pod has the master's address. This pod is to lead.
+    Unfinished { epoch: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub struct Tries {
+    epoch: u64,
+    count: u32,
+    last: Instant,
+}
+
+impl MasterLoss {
+    fn epoch(&self) -> u64 {
+        let (Self::Exited { epoch, .. } | Self::Expired { epoch, .. } | Self::Unfinished { epoch }) = self;
+        *epoch
+    }
+
+    /// The request to the pod that is to lead, which holds at least this much.
+    pub fn request(&self, position: Option<Position>) -> Promote {
+        Promote { position, above_epoch: self.epoch(), needs_votes: true, replaces: Some(self.epoch()), forced: false }
+    }
+}
+
+impl DataState {
+    pub fn master_loss(&self, peers: &PeerReports, settings: &Settings, now: Instant) -> Option<MasterLoss> {
+        let named = peers.named_master()?;
+        let tries = self.tries.filter(|tries| tries.epoch == named.epoch);
+        if tries.is_some_and(|tries| tries.count >= MOST_TRIES || now - tries.last < BETWEEN_TRIES) {
+            return None;
+        }
+        if self.server.is_waiting() {
+            return self.exited(named, peers);
+        }
+        if let Some(master_loss) = self.expired(named, peers, settings) {
+            return Some(master_loss);
+        }
+        let is_left = self.is_left_by_starter(named, peers, settings, now)
+            || self.is_left_by_target(peers, now)
+            || (peers.is_taken(named.ip) && self.loaded().is_some_and(|info| self.has_lost(named, info)));
+        let is_ahead =
+            |data: &DataReport| data.synced && Position::reach(data.position) > Position::reach(self.position);
+        let is_best = || !peers.data_pods().any(|(ip, _, data)| ip != self.me && ip != named.ip && is_ahead(data));
+        (is_left && self.master_epoch.is_none() && self.is_ready() && !self.lacks_final_writes && is_best())
+            .then_some(MasterLoss::Unfinished { epoch: named.epoch })
+    }
+
+    fn exited(&self, named: Master, peers: &PeerReports) -> Option<MasterLoss> {
+        if named.ip != self.me || named.epoch < self.known_epoch || !peers.is_complete() {
+            return None;
+        }
+        let candidates = fit_replicas(named, peers);
+        (self.wrote_alone || !candidates.is_empty()).then_some(MasterLoss::Exited { epoch: named.epoch, candidates })
+    }
+
+    /// All replicas see the lease expire at the same moment, so only the first by address chooses among them.
+    fn expired(&self, named: Master, peers: &PeerReports, settings: &Settings) -> Option<MasterLoss> {
+        // A handover, and a server that has exited, have their own ways to a new master.
+        let has_own_way =
+            |data: &DataReport| data.server.is_waiting() || data.info().is_some_and(|info| !info.is_master());
+        if !self.has_lease_expired(named, peers, settings)
+            || self.expected.is_some()
+            || peers.data(named.ip).is_some_and(has_own_way)
+        {
+            return None;
+        }
+        let candidates = fit_replicas(named, peers);
+        (candidates.first() == Some(&self.me)).then_some(MasterLoss::Expired {
+            epoch: named.epoch,
+            master: named.ip,
+            candidates,
+        })
+    }
+
+    /// The lease can rest on a majority of the Sentinels or on all replicas, so it must have expired with both.
+    fn has_lease_expired(&self, named: Master, peers: &PeerReports, settings: &Settings) -> bool {
+        let expired = peers.sentinel_pods().filter(|(_, _, sentinel)| sentinel.expired_lease == Some(named.epoch));
+        let sentinels = settings.sentinels.max(peers.running_sentinels().count() as u32);
+        self.masters_lease == LeaseState::Expired(named.epoch)
+            && expired.count() as u32 >= needed_for_failover(sentinels, settings.sentinel.quorum)
+    }
+
+    fn has_lost(&self, named: Master, info: &Info) -> bool {
+        let is_current = self.position.is_some_and(|position| position.epoch == named.epoch);
+        is_current && info.points_at(named.ip) && !info.is_linked() && !info.long_unlinked
+    }
+
+    fn is_left_by_starter(&self, named: Master, peers: &PeerReports, settings: &Settings, now: Instant) -> bool {
+        let Some((handover, since)) = &self.expected else { return false };
+        let down = peers.running_sentinels().filter(|(_, view)| view.master == named.ip && view.master_down);
+        // Any later, and the starter may have gone on without us knowing.
+        let is_recent = now - *since < handover.deadline + settings.sentinel.down_after;
+        (handover.from, handover.to) == (named.ip, self.me)
+            && is_recent
+            && (down.count() as u32 >= settings.sentinel.quorum || self.has_lease_expired(named, peers, settings))
+    }
+
+    fn is_left_by_target(&self, peers: &PeerReports, now: Instant) -> bool {
+        let Some(since) = self.named_as_replica_since else { return false };
+        let target = self.loaded().and_then(|info| info.upstream.as_ref()?.ip);
+        let target = target.and_then(|ip| peers.data(ip));
+        // Clients reach the target before its agent has seen the promotion, and their commands can keep it busy.
+        let is_late = now - since > CLAIM_WITHIN && !target.is_some_and(|data| data.load.is_busy);
+        is_late || target.is_some_and(|data| data.server.is_waiting())
+    }
+
+    /// Who is to succeed `master`, and for what data, by fresh readings of the candidates' servers.
+    pub fn successor(&self, master: IpAddr, epoch: u64, readings: &[(IpAddr, Info)]) -> Option<(IpAddr, Position)> {
+        let freshest = freshest(master, readings);
+        // While a replica keeps up, it has writes that the file may lack. One that had fallen away has not.
+        let is_ahead = |own: &Position| own.epoch == epoch && freshest.is_none_or(|(_, info)| own.offset > info.offset);
+        let own = self.position.filter(|own| self.wrote_alone && is_ahead(own)).map(|own| (self.me, own));
+        own.or(freshest.map(|(ip, _)| (*ip, Position { epoch, ..Position::default() })))
+    }
+
+    pub fn note_try(&mut self, master_loss: &MasterLoss, now: Instant) {
+        let before = self.tries.filter(|tries| tries.epoch == master_loss.epoch()).map_or(0, |tries| tries.count);
+        self.tries = Some(Tries { epoch: master_loss.epoch(), count: before + 1, last: now });
+    }
+}
+
+/// Returns the replicas that could take the leader's place by their reports, in the order of their addresses.
+fn fit_replicas(named: Master, peers: &PeerReports) -> Vec<IpAddr> {
+    let is_fit = |data: &DataReport| {
+        data.synced
+            && data.position.is_some_and(|position| position.epoch == named.epoch)
+            && data.info().is_some_and(|info| could_succeed(named.ip, info))
+    };
+    let fit = peers.data_pods().filter(|(ip, report, data)| *ip != named.ip && !report.stopping && is_fit(data));
+    fit.map(|(ip, ..)| ip).collect()
+}
+
+/// A server that is a master already is the target of a handover that was cut short.
+fn could_succeed(master: IpAddr, info: &Info) -> bool {
+    !info.loading && !info.long_unlinked && (info.is_master() || info.points_at(master))
+}
+
+fn freshest(master: IpAddr, readings: &[(IpAddr, Info)]) -> Option<&(IpAddr, Info)> {
+    let fit = readings.iter().filter(|(_, info)| could_succeed(master, info));
+    fit.max_by_key(|(_, info)| (info.offset, info.is_master()))
+}

@@ -1,0 +1,176 @@
+//! All that `doctor` knows of one instance.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::ListParams;
+use kube::core::{Selector, SelectorExt};
+use kube::{Api, ResourceExt};
+use redisop_api::redis::{Instance, Problem};
+use redisop_api::target::Target;
+use redisop_protocol::names::{Component, InstanceName, selector_text};
+use redisop_topology::pod_set::{PodSet, PodView};
+use serde_json::Value;
+
+use super::report::{Report, Section, Severity};
+use crate::agents;
+use crate::cluster::Cluster;
+use crate::status::{self, Facts, Summary};
+
+pub struct Subject {
+    pub name: InstanceName,
+    pub instance: Instance,
+    /// As `status` shows them.
+    pub problems: Vec<Problem>,
+    pub pod_set: Result<PodSet, String>,
+    pub zones: BTreeMap<String, String>,
+    /// Those that select any of its pods.
+    pub budgets: Result<Vec<Budget>, String>,
+}
+
+pub struct Budget {
+    pub name: String,
+    pub is_ours: bool,
+    /// By its status.
+    pub lets_one_go: bool,
+    pub pods: Vec<String>,
+}
+
+impl Subject {
+    /// `None` if it is known to have no pod on the node.
+    pub async fn examine(cluster: &Cluster, target: Target, node: Option<&str>) -> Option<Self> {
+        let name = target.name.clone();
+        let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
+        if node.is_some() && cluster.pods(&name).await.is_ok_and(is_elsewhere) {
+            return None;
+        }
+        let (pod_set, budgets) = tokio::join!(agents::pod_set(cluster, &name), budgets(cluster, &name));
+        let pod_set = pod_set.map_err(|error| format!("{error:#}"));
+        let zones = status::zones(cluster, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
+        let facts = Facts { target, pod_set, zones, controller: None };
+        Some(Self::new(facts, budgets.map_err(|error| format!("{error:#}"))))
+    }
+
+    fn new(facts: Facts, budgets: Result<Vec<Budget>, String>) -> Self {
+        let instance = facts.target.instance.clone();
+        let (name, pod_set, zones) = (facts.target.name.clone(), facts.pod_set.clone(), facts.zones.clone());
+        Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, budgets }
+    }
+
+    pub fn section<'a>(&self, report: &'a mut Report) -> Section<'a> {
+        report.about(format!("{} {}", self.name.kind, self.name))
+    }
+
+    pub fn status(&self) -> String {
+        format!("kubectl redisop status {} -n {}", self.name.name, self.name.namespace)
+    }
+
+    pub fn kubectl(&self, words: &str) -> String {
+        format!("kubectl -n {} {words}", self.name.namespace)
+    }
+
+    /// The command that sets a field of the spec, such as `haproxy.replicas`.
+    pub fn patch(&self, field: &str, value: Value) -> String {
+        self.patch_all(vec![(field.to_owned(), value)])
+    }
+
+    pub fn patch_all(&self, changes: Vec<(String, Value)>) -> String {
+        let mut patch = Value::Null;
+        for (field, value) in changes {
+            *field.split('.').fold(&mut patch["spec"], |parent, key| &mut parent[key]) = value;
+        }
+        self.kubectl(&format!(
+            "patch {} {} --type merge -p '{patch}'",
+            self.name.kind.to_string().to_lowercase(),
+            self.name.name
+        ))
+    }
+
+    /// The changes that give it more pods of a kind. Replicas need Sentinels.
+    pub fn more_pods(&self, component: Component) -> Vec<(String, Value)> {
+        let count = self.instance.count(component);
+        if self.instance.sharding.is_some() {
+            return vec![("replicasPerShard".to_owned(), count.into())];
+        }
+        let more = match component {
+            Component::Redis => count + 2,
+            Component::Sentinel => (count + 1) | 1,
+            Component::Haproxy => count + 1,
+        };
+        let lacks_sentinels = component == Component::Redis && self.instance.count(Component::Sentinel) == 0;
+        let sentinels = lacks_sentinels.then(|| (field(Component::Sentinel, "replicas"), Value::Null));
+        [(field(component, "replicas"), more.into())].into_iter().chain(sentinels).collect()
+    }
+
+    pub fn holds_only_copy(&self) -> bool {
+        self.instance.data.count == 1 && !self.instance.is_durable()
+    }
+
+    /// Reports each foreign budget that shares one of these pods with another budget.
+    pub fn check_budgets(&self, pods: &[&PodView], section: &mut Section<'_>) {
+        let budgets = match &self.budgets {
+            Ok(budgets) => budgets,
+            Err(error) => return section.skip("budgets", error),
+        };
+        let is_shared = |name: &&String| budgets.iter().filter(|budget| budget.pods.contains(name)).count() > 1;
+        for budget in budgets.iter().filter(|budget| !budget.is_ours) {
+            let meant = budget.pods.iter().filter(|name| pods.iter().any(|pod| pod.name == **name));
+            let shared: Vec<&str> = meant.filter(is_shared).map(String::as_str).collect();
+            if !shared.is_empty() {
+                section.add(
+                    Severity::Wrong,
+                    "BudgetOverlaps",
+                    format!("the budget {} also covers {}", budget.name, shared.join(", ")),
+                    "Kubernetes evicts no pod that two budgets cover, so a drain fails",
+                    format!("Narrow its selector: {}", self.kubectl(&format!("edit pdb {}", budget.name))),
+                );
+            }
+        }
+    }
+}
+
+/// For a sentence: `redis pods`, or `pods of shard 2`.
+pub fn pods_of(component: Component, group: &PodSet) -> String {
+    let shard = group.pods.first().and_then(|pod| pod.shard);
+    shard.map_or_else(|| format!("{component} pods"), |shard| format!("pods of shard {shard}"))
+}
+
+/// The field of the spec for one kind of pod.
+pub fn field(component: Component, name: &str) -> String {
+    format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
+}
+
+async fn budgets(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<Budget>> {
+    let api = Api::<PodDisruptionBudget>::namespaced(cluster.client.clone(), &name.namespace);
+    let all = cluster.ask(api.list(&ListParams::default())).await?;
+    let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
+    let pods = cluster.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+    let budget = |budget: PodDisruptionBudget| {
+        let (own_name, is_ours) = (budget.name_any(), name.is_labelled_in(budget.labels()));
+        let lets_one_go = budget.status.is_some_and(|status| status.disruptions_allowed > 0);
+        let selector = Selector::try_from(budget.spec?.selector?).ok()?;
+        let pods = pods.iter().filter(|pod| selector.matches(pod.labels())).map(ResourceExt::name_any).collect();
+        Some(Budget { name: own_name, is_ours, lets_one_go, pods })
+    };
+    Ok(all.into_iter().filter_map(budget).filter(|budget| !budget.pods.is_empty()).collect())
+}
+
+#[cfg(test)]
+impl Subject {
+    /// Each node is in a zone of its own.
+    pub fn of(scene: &redisop_topology::fixtures::Scene) -> Self {
+        let zones = (1..=3).map(|number| (format!("node{number}"), format!("zone{number}"))).collect();
+        let name = &scene.name;
+        let ours = Component::ALL.map(|component| Budget {
+            name: name.of(component),
+            is_ours: true,
+            lets_one_go: true,
+            pods: scene.pod_set.of(component).map(|pod| pod.name.clone()).collect(),
+        });
+        Self::new(
+            Facts { target: scene.target(), pod_set: Ok(scene.pod_set.clone()), zones, controller: None },
+            Ok(ours.into()),
+        )
+    }
+}

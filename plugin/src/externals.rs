@@ -1,0 +1,66 @@
+//! Asks the pods of a StatefulSet that has opted in, through the API server's pod proxy.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client};
+use redisop_api::redis::Problem;
+use redisop_protocol::names::InstanceName;
+use redisop_rollout::external::pod::{LARGEST_REPLY, Reply};
+use redisop_rollout::external::set::{ExternalSet, name_of, pod_filter};
+use redisop_rollout::external::settings::Settings;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::cluster::Cluster;
+use crate::status::INSTANCES_AT_ONCE;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Visit {
+    pub name: InstanceName,
+    /// Or why it cannot be looked at.
+    pub external: Result<ExternalSet, Problem>,
+    pub switched_off: Option<Problem>,
+}
+
+pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
+    let switched_off = if sets.is_empty() { None } else { cluster.external_problem().await };
+    let visit = async |set: &StatefulSet| {
+        let external = look_at(cluster, set).await;
+        let problem = |error: anyhow::Error| Problem::new("NoLiveData", format!("{error:#}"), "Remove the cause");
+        Visit { name: name_of(set), external: external.map_err(problem), switched_off: switched_off.clone() }
+    };
+    stream::iter(sets).map(visit).buffered(INSTANCES_AT_ONCE).collect().await
+}
+
+pub async fn look_at(cluster: &Cluster, set: &StatefulSet) -> anyhow::Result<ExternalSet> {
+    let namespace = name_of(set).namespace;
+    let pods = cluster.ask(Api::<Pod>::namespaced(cluster.client.clone(), &namespace).list(&pod_filter(set))).await?;
+    let mut external = ExternalSet::new(set, &pods.items).map_err(anyhow::Error::msg)?;
+    let Settings { scheme, port, .. } = external.settings;
+    let url = |pod: &str, path: &str| format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{pod}:{port}/proxy{path}");
+    let ask = async |url: String| {
+        let reply = timeout(TIMEOUT, get(&cluster.client, url)).await.map_err(|_| "it does not answer")?;
+        reply.map_err(|error| error.root_cause().to_string())
+    };
+    external.ask(|pod, path| ask(url(&pod.name, path))).await;
+    Ok(external)
+}
+
+async fn get(client: &Client, url: String) -> anyhow::Result<Reply> {
+    let (head, body) = client.send(http::Request::get(url).body(vec![].into())?).await?.into_parts();
+    let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
+    // That is the API server's own word, and not the pod's.
+    if !head.status.is_success()
+        && let Ok(status) = serde_json::from_slice::<Value>(&body)
+        && status["kind"] == "Status"
+    {
+        bail!("{}", status["message"].as_str().unwrap_or("the API server cannot reach it"));
+    }
+    Ok(Reply { status: head.status.as_u16(), body: String::from_utf8_lossy(&body).into_owned() })
+}

@@ -1,0 +1,141 @@
+//! Which server an image holds, and whose data that server can read.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Product {
+    Redis,
+    Valkey,
+    Haproxy,
+}
+
+/// Without the patch level, which never changes the format of the data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    server: Product,
+    major: u8,
+    /// Absent for a tag such as `8`, which follows the latest.
+    minor: Option<u8>,
+}
+
+impl Version {
+    /// From a report such as `Valkey 9.1.0`.
+    pub fn of_server(text: &str) -> Option<Self> {
+        let (name, number) = text.split_once(' ')?;
+        Self::read(&name.to_lowercase(), number)
+    }
+
+    /// Only an image that is named after its server is taken to have that server's version as its tag.
+    pub fn of_image(image: &str) -> Option<Self> {
+        let (name, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+        Self::read(name, tag.strip_prefix('v').unwrap_or(tag).split(['-', '_']).next()?)
+    }
+
+    fn read(name: &str, number: &str) -> Option<Self> {
+        let server = match name {
+            "redis" | "redis-stack" | "redis-stack-server" => Product::Redis,
+            "valkey" | "valkey-bundle" => Product::Valkey,
+            "haproxy" => Product::Haproxy,
+            _ => return None,
+        };
+        let mut parts = number.split('.');
+        // Such numbers count someone's own builds.
+        let major = parts.next()?.parse().ok().filter(|major| (2..20).contains(major))?;
+        Some(Self { server, major, minor: parts.next().map(str::parse).transpose().ok()? })
+    }
+
+    /// The official image of this version.
+    pub fn image(self) -> String {
+        let name = match self.server {
+            Product::Redis => "redis",
+            Product::Valkey => "valkey/valkey",
+            Product::Haproxy => "haproxy",
+        };
+        format!("{name}:{}{}", self.major, self.minor.map(|minor| format!(".{minor}")).unwrap_or_default())
+    }
+
+    fn number(self) -> (u8, u8) {
+        (self.major, self.minor.unwrap_or(u8::MAX))
+    }
+
+    /// Valkey forked from Redis 7.2. Redis changed the format with 7.4, and Valkey with 9.
+    pub fn reads_data_of(self, writer: Self) -> bool {
+        match (writer.server, self.server) {
+            (Product::Redis, Product::Valkey) => writer.number() <= (7, 2),
+            (Product::Valkey, Product::Redis) => writer.major < 9 && self.number() >= (7, 2),
+            (written, reading) => written == reading && self.number() >= writer.number(),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.server {
+            Product::Redis => "Redis",
+            Product::Valkey => "Valkey",
+            Product::Haproxy => "HAProxy",
+        };
+        write!(f, "{name} {}", self.major)?;
+        self.minor.map_or(Ok(()), |minor| write!(f, ".{minor}"))
+    }
+}
+
+pub fn check_supported(image: &str) -> Result<(), String> {
+    let Some(version) = Version::of_image(image) else { return Ok(()) };
+    let (major, minor) = if version.server == Product::Haproxy { (2, 6) } else { (7, 0) };
+    if version.number() < (major, minor) {
+        return Err(format!("{version} is too old for the agent; use {major}.{minor} or later"));
+    }
+    Ok(())
+}
+
+/// Whether a server such as `Redis 7.0.15` is known not to read what another has written.
+pub fn cannot_read(reader: &str, writer: &str) -> bool {
+    Version::of_server(reader)
+        .zip(Version::of_server(writer))
+        .is_some_and(|(reader, writer)| !reader.reads_data_of(writer))
+}
+
+/// The record of what has led, once `leading` does. It never goes back, since other pods may hold the newer data.
+pub fn newest_led<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Option<&'a str> {
+    match (recorded.and_then(Version::of_server), leading.and_then(Version::of_server)) {
+        (Some(before), Some(now)) if !now.reads_data_of(before) => recorded,
+        (_, Some(_)) => leading,
+        (_, None) => recorded,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_reads_the_data_of_its_own_line_and_of_the_common_ancestor() {
+        for (led, image, reads) in [
+            ("Redis 8.8.1", "redis:8.8.0-alpine", Some(true)),
+            ("Redis 8.8.1", "redis:8", Some(true)),
+            ("Redis 8.8.1", "mirror.example:5000/library/redis:8.10@sha256:0", Some(true)),
+            ("Redis 8.8.1", "redis:8.6", Some(false)),
+            ("Redis 8.8.1", "redis:7-alpine", Some(false)),
+            ("Redis 7.2.4", "valkey/valkey:9.1", Some(true)),
+            ("Redis 7.4.0", "valkey/valkey:9.1", Some(false)),
+            ("Valkey 8.1.0", "redis:8.8", Some(true)),
+            ("Valkey 8.1.0", "redis:7.0", Some(false)),
+            ("Valkey 9.1.0", "redis:8.8", Some(false)),
+            ("Redis 8.8.1", "redis:latest", None),
+            ("Redis 8.8.1", "redis@sha256:7", None),
+            ("Redis 8.8.1", "team/cache:3.1", None),
+            ("Redis 8.8.1", "team/redis:2026.1", None),
+        ] {
+            let led = Version::of_server(led).unwrap();
+            assert_eq!(Version::of_image(image).map(|next| next.reads_data_of(led)), reads, "{led} to {image}");
+        }
+    }
+
+    #[test]
+    fn the_record_of_what_has_led_never_goes_back() {
+        let (old, new) = (Some("Redis 7.0.15"), Some("Redis 8.8.0"));
+        assert_eq!([newest_led(None, old), newest_led(old, None), newest_led(old, Some("Redis ?"))], [old; 3]);
+        assert_eq!([newest_led(old, new), newest_led(new, old)], [new; 2]);
+    }
+}

@@ -1,0 +1,206 @@
+//! The rollout engine: take the next pod that must go, if the gate is open, and hand over first if it leads.
+//!
+//! It knows no database and keeps no state. A driver answers from one observation, so the same observation always gives
+//! the same step, and a controller that dies between two steps loses nothing.
+
+use std::fmt;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    /// Every member of a lower stage goes first, its leader included.
+    pub stage: u8,
+    /// Where there are several leaders, each hands over within its group.
+    pub group: u32,
+    pub must_go: bool,
+    pub is_primary: bool,
+    pub tenure: Tenure,
+    /// It could take over now.
+    pub is_in_sync: bool,
+    pub is_stopping: bool,
+    /// It is not ready and not on its way to be, unlike one that loads or syncs.
+    pub is_broken: bool,
+}
+
+/// From the best place for a leader to the worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tenure {
+    #[default]
+    Staying,
+    /// Its node is.
+    Retiring,
+    /// It is being scaled away.
+    ShutdownStep,
+}
+
+pub trait Driver {
+    /// In the order in which they go, stages and leaders aside.
+    fn members(&self) -> Vec<Member>;
+
+    /// Why a working member cannot be spared now.
+    fn gate(&self) -> Result<(), String>;
+
+    /// Whether this broken member can go though the gate is shut: nothing that it holds or does would be missed.
+    fn can_repair(&self, member: &Member) -> bool;
+
+    /// Whether the leader has anyone to hand over to, once the gate is open.
+    fn has_successor(&self) -> bool;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum RolloutStep {
+    Replace(String),
+    /// To whichever of these has the least lag.
+    HandOver {
+        from: String,
+        among: Vec<String>,
+    },
+    Wait(Wait),
+    Done,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Wait {
+    Stopping(String),
+    GateShut(String),
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopping(member) => write!(f, "{member} is stopping"),
+            Self::GateShut(reason) => f.write_str(reason),
+        }
+    }
+}
+
+pub fn next_step(driver: &impl Driver) -> RolloutStep {
+    let members = driver.members();
+    let going = || members.iter().filter(|member| member.must_go && !member.is_stopping);
+    // The gate holds back disruption, never repair.
+    if let Some(broken) = going().find(|member| member.is_broken && !member.is_primary && driver.can_repair(member)) {
+        return RolloutStep::Replace(broken.name.clone());
+    }
+    // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
+    let mut leaders = members.iter().filter(|member| member.is_primary && !member.is_stopping);
+    if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader)))
+    {
+        return hand_over(leader, &members);
+    }
+    if let Some(stopping) = members.iter().find(|member| member.is_stopping) {
+        return RolloutStep::Wait(Wait::Stopping(stopping.name.clone()));
+    }
+    match (driver.gate(), going().min_by_key(|member| (member.stage, member.is_primary))) {
+        // Also after the last member: a rollout is done when all is well again.
+        (Err(reason), _) => RolloutStep::Wait(Wait::GateShut(reason)),
+        (Ok(()), None) => RolloutStep::Done,
+        (Ok(()), Some(leader)) if leader.is_primary && driver.has_successor() => hand_over(leader, &members),
+        (Ok(()), Some(member)) => RolloutStep::Replace(member.name.clone()),
+    }
+}
+
+fn successors<'a>(leader: &Member, members: &'a [Member]) -> impl Iterator<Item = &'a Member> {
+    let fellows = members.iter().filter(|member| member.group == leader.group);
+    fellows.filter(|member| member.is_in_sync && !member.is_primary && !member.is_stopping)
+}
+
+fn is_better_placed(member: &Member, leader: &Member) -> bool {
+    // That is a former leader, which had to hand over to a worse place. It would never go if it got the role back.
+    let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::ShutdownStep;
+    member.tenure < leader.tenure && !is_about_to_go
+}
+
+fn hand_over(leader: &Member, members: &[Member]) -> RolloutStep {
+    // Either of these would mean another handover later.
+    let drawbacks = |member: &Member| (member.tenure, member.must_go);
+    let fewest = successors(leader, members).map(drawbacks).min();
+    let among = successors(leader, members).filter(|member| Some(drawbacks(member)) == fewest);
+    RolloutStep::HandOver { from: leader.name.clone(), among: among.map(|member| member.name.clone()).collect() }
+}
+
+/// The steps that [`next_step`] gives for these members if each step succeeds.
+pub fn preview(members: Vec<Member>) -> Vec<RolloutStep> {
+    let (mut smooth, mut steps) = (Smooth(members), vec![]);
+    loop {
+        let step = next_step(&smooth);
+        for member in &mut smooth.0 {
+            match &step {
+                RolloutStep::Replace(name) if *name == member.name => {
+                    (member.must_go, member.is_broken) = (false, false)
+                }
+                RolloutStep::Replace(_) => {}
+                RolloutStep::HandOver { from, .. } if *from == member.name => member.is_primary = false,
+                RolloutStep::HandOver { among, .. } => member.is_primary |= among.first() == Some(&member.name),
+                RolloutStep::Wait(_) | RolloutStep::Done => return steps,
+            }
+        }
+        if step == RolloutStep::Done {
+            return steps;
+        }
+        steps.push(step);
+    }
+}
+
+/// A system whose gate is always open.
+struct Smooth(Vec<Member>);
+
+impl Driver for Smooth {
+    fn members(&self) -> Vec<Member> {
+        self.0.clone()
+    }
+
+    fn gate(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn can_repair(&self, _: &Member) -> bool {
+        true
+    }
+
+    fn has_successor(&self) -> bool {
+        self.0.iter().filter(|member| member.is_primary).all(|leader| successors(leader, &self.0).next().is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three(change: impl FnOnce(&mut [Member])) -> Vec<RolloutStep> {
+        let member =
+            |name: &str| Member { name: name.into(), is_primary: name == "a", is_in_sync: true, ..Member::default() };
+        let mut members = ["a", "b", "c"].map(member);
+        change(&mut members);
+        preview(members.into())
+    }
+
+    fn to(among: &[&str]) -> RolloutStep {
+        RolloutStep::HandOver { from: "a".into(), among: among.iter().map(|name| name.to_string()).collect() }
+    }
+
+    #[test]
+    fn the_leader_goes_last_and_hands_over_to_a_member_that_stays() {
+        let steps = three(|members| {
+            members.iter_mut().for_each(|member| member.must_go = true);
+            members[1].tenure = Tenure::Retiring;
+        });
+        let replace = |name: &str| RolloutStep::Replace(name.into());
+        assert_eq!(steps, [replace("b"), replace("c"), to(&["c"]), replace("a")]);
+    }
+
+    #[test]
+    fn a_leader_that_has_only_retiring_successors_gets_the_role_back_after_it_has_gone() {
+        let steps = three(|members| {
+            members[0].must_go = true;
+            members[1..].iter_mut().for_each(|member| member.tenure = Tenure::Retiring);
+        });
+        let back = RolloutStep::HandOver { from: "b".into(), among: vec!["a".into()] };
+        assert_eq!(steps, [to(&["b", "c"]), RolloutStep::Replace("a".into()), back]);
+    }
+
+    #[test]
+    fn a_leader_leaves_a_retiring_node_only_for_one_that_stays() {
+        assert_eq!(three(|members| members[0].tenure = Tenure::Retiring), [to(&["b", "c"])]);
+        assert_eq!(three(|members| members.iter_mut().for_each(|member| member.tenure = Tenure::Retiring)), []);
+    }
+}

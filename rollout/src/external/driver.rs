@@ -1,0 +1,59 @@
+//! The rollout engine's driver for any guest.
+
+use std::collections::BTreeSet;
+
+use redisop_api::duration;
+
+use crate::engine::{Driver, Member, Tenure};
+use crate::external::health::{Health, Holds};
+use crate::external::pod::ExternalPod;
+use crate::external::set::ExternalSet;
+
+pub struct ExternalDriver<'a> {
+    pub external: &'a ExternalSet,
+    pub health: &'a Health,
+    /// The names of the pods that must go.
+    pub going: BTreeSet<&'a str>,
+    /// The names of the pods on retiring nodes.
+    pub retiring: BTreeSet<&'a str>,
+    /// Whether there has been no trouble for the settling time.
+    pub has_settled: bool,
+}
+
+impl Driver for ExternalDriver<'_> {
+    fn members(&self) -> Vec<Member> {
+        let may_hand_over = self.health.holding(Holds::Everything).is_none();
+        let successors = self.health.successors();
+        let member = |pod: &ExternalPod| {
+            let (name, standing) = (pod.name.as_str(), self.health.members.get(&pod.name));
+            Member {
+                name: name.to_owned(),
+                must_go: self.going.contains(name),
+                is_primary: standing.is_some_and(|standing| standing.is_primary),
+                tenure: if self.retiring.contains(name) { Tenure::Retiring } else { Tenure::Staying },
+                is_in_sync: may_hand_over && successors.contains(&name),
+                is_stopping: pod.is_stopping,
+                is_broken: standing.is_some_and(|standing| standing.is_broken),
+                ..Member::default()
+            }
+        };
+        self.external.pods.iter().map(member).collect()
+    }
+
+    fn gate(&self) -> Result<(), String> {
+        match self.health.holding(Holds::WorkingPods) {
+            Some(problem) => Err(problem.message.clone()),
+            None if self.has_settled => Ok(()),
+            None => Err(format!("all must stay well for {}", duration::format(self.external.settings.settling_time))),
+        }
+    }
+
+    fn can_repair(&self, _: &Member) -> bool {
+        self.health.holding(Holds::AllPods).is_none()
+    }
+
+    /// A leader whose replicas cannot take over stays, where a lone one has no choice.
+    fn has_successor(&self) -> bool {
+        self.external.pods.len() > 1
+    }
+}
