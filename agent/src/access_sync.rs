@@ -9,20 +9,19 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use redis::cmd;
-use redisop_client::server::ServerError;
+use redisop_client::server::{LIST_INDEXES, ServerError};
 use redisop_protocol::access::{Certificates, DEFAULT_USER, rules_field};
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::report::{AccessReport, Rejection};
 use tracing::{info, warn};
 
-use crate::acl::{self, Host};
-use crate::cluster::bus;
+use crate::acl::{self, ServerRole};
+use crate::bus;
 use crate::local::LocalServer;
-use crate::modules::LIST_INDEXES;
 use crate::pod::Pod;
 
 pub struct AccessSync {
-    host: Host,
+    role: ServerRole,
     /// The arguments of `ACL SETUSER` that each user was last given.
     users: BTreeMap<String, Vec<String>>,
     certificates: Option<Certificates>,
@@ -34,9 +33,9 @@ pub struct AccessSync {
 }
 
 impl AccessSync {
-    pub fn new(host: Host) -> Self {
+    pub fn new(role: ServerRole) -> Self {
         Self {
-            host,
+            role,
             users: BTreeMap::new(),
             certificates: None,
             sentinel_password: String::new(),
@@ -47,11 +46,11 @@ impl AccessSync {
     }
 
     /// For a server whose config file is written from this pod.
-    pub fn note_start(&mut self, pod: &Pod, host: Host) {
+    pub fn note_start(&mut self, pod: &Pod, role: ServerRole) {
         *self = Self {
             certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()),
             sentinel_password: pod.password(InternalUser::Sentinel).to_owned(),
-            ..Self::new(host)
+            ..Self::new(role)
         };
     }
 
@@ -98,7 +97,7 @@ impl AccessSync {
 
     async fn set_internal_passwords(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
         internal::accept(pod, server).await?;
-        if !self.host.is_sentinel() {
+        if !self.role.is_sentinel() {
             internal::use_for_replication(pod, server).await?;
         } else if self.sentinel_password != pod.password(InternalUser::Sentinel) {
             internal::use_for_monitoring(pod, server).await?;
@@ -108,7 +107,7 @@ impl AccessSync {
     }
 
     async fn set_users(&mut self, pod: &Pod, server: &mut LocalServer) -> Result<Vec<Rejection>, ServerError> {
-        let (wanted, mut rejected) = (acl::clients(&pod.access, self.host), vec![]);
+        let (wanted, mut rejected) = (acl::clients(&pod.access, self.role), vec![]);
         let gone: Vec<String> = self.users.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect();
         for name in gone {
             info!(name, "removing a user");
@@ -116,7 +115,7 @@ impl AccessSync {
             self.users.remove(&name);
         }
         // A server rejects a rule for a command that it does not know.
-        let has_search = !self.host.is_sentinel() && server.connection().await?.has_command(LIST_INDEXES).await?;
+        let has_search = !self.role.is_sentinel() && server.connection().await?.has_command(LIST_INDEXES).await?;
         for (name, mut rules) in wanted {
             if self.users.get(&name) == Some(&rules) {
                 continue;
@@ -125,10 +124,10 @@ impl AccessSync {
                 let login = pod.access.users.get(&name).filter(|_| name != DEFAULT_USER);
                 let Some((reason, login)) = error.refusal().zip(login) else { return Err(error) };
                 rejected.push(Rejection { field: rules_field(&name), reason: reason.chars().take(200).collect() });
-                rules = acl::named_user(login, &login.proven_rules, self.host);
+                rules = acl::named_user(login, &login.proven_rules, self.role);
                 // Another release of the server may not take those either.
                 if set_user(server, &name, &rules).await.is_err() {
-                    rules = acl::named_user(login, &[], self.host);
+                    rules = acl::named_user(login, &[], self.role);
                     set_user(server, &name, &rules).await?;
                 }
             }
@@ -142,7 +141,7 @@ impl AccessSync {
 
     /// A Sentinel has no command for it.
     async fn reload(&mut self, pod: &Pod, server: &mut LocalServer) -> anyhow::Result<Vec<Rejection>> {
-        let Some(tls) = pod.tls.as_ref().filter(|_| !self.host.is_sentinel() && self.has_old_certificates(pod)) else {
+        let Some(tls) = pod.tls.as_ref().filter(|_| !self.role.is_sentinel() && self.has_old_certificates(pod)) else {
             return Ok(vec![]);
         };
         info!("loading new certificates");

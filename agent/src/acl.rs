@@ -8,7 +8,7 @@ mod named;
 use std::collections::BTreeMap;
 
 use redisop_protocol::access::{Access, DEFAULT_USER, Login};
-use redisop_protocol::internal_passwords::{InternalUser, hashed};
+use redisop_protocol::internal_passwords::{InternalUser, hashed, held_off_user, shard_user};
 
 use crate::pod::Pod;
 use crate::program::ConfigFile;
@@ -37,7 +37,7 @@ const CLIENT_ON_SENTINEL: &str = "&* -@all +@connection -@admin -@dangerous +rol
 const CLIENT_ON_VALKEY_SENTINEL: &str = "+sentinel|get-primary-addr-by-name +sentinel|primaries +sentinel|primary";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Host {
+pub enum ServerRole {
     /// A data pod of a `Redis`.
     Server,
     /// A data pod of a `RedisCluster`.
@@ -47,7 +47,7 @@ pub enum Host {
     },
 }
 
-impl Host {
+impl ServerRole {
     pub fn is_sentinel(self) -> bool {
         matches!(self, Self::Sentinel { .. })
     }
@@ -78,7 +78,7 @@ impl<'a> Logins<'a> {
     pub fn write_for_server(&self, file: &mut ConfigFile) {
         let channels = channels_outside(SENTINEL_CHANNELS).join(" ");
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} (+publish +subscribe {channels})");
-        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::Server)), &rules);
+        user(file, DEFAULT_USER, &hashes(default_login(self.access, ServerRole::Server)), &rules);
         self.write_internal(file, InternalUser::Operator, OPERATOR);
         self.write_internal(file, InternalUser::Replication, REPLICATION);
         self.write_internal(file, InternalUser::Sentinel, SENTINEL_ON_SERVER);
@@ -86,33 +86,33 @@ impl<'a> Logins<'a> {
 
     pub fn write_for_node(&self, shard: u32, feeds_replicas: bool, file: &mut ConfigFile) {
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} +publish +subscribe");
-        user(file, DEFAULT_USER, &hashes(default_login(self.access, Host::ClusterNode)), &rules);
+        user(file, DEFAULT_USER, &hashes(default_login(self.access, ServerRole::ClusterNode)), &rules);
         self.write_internal(file, InternalUser::Operator, OPERATOR);
         let rules = format!("{REPLICATION} {}", if feeds_replicas { "on" } else { "off" });
         user(file, &shard_user(shard), &self.hashes(InternalUser::Replication), &rules);
     }
 
-    pub fn write_for_sentinel(&self, host: Host, file: &mut ConfigFile) {
-        let login = default_login(self.access, host);
-        user(file, DEFAULT_USER, &hashes(login), &client_on_sentinel(host, login.is_some()));
+    pub fn write_for_sentinel(&self, role: ServerRole, file: &mut ConfigFile) {
+        let login = default_login(self.access, role);
+        user(file, DEFAULT_USER, &hashes(login), &client_on_sentinel(role, login.is_some()));
         self.write_internal(file, InternalUser::Operator, OPERATOR);
         self.write_internal(file, InternalUser::Sentinel, SENTINEL_ON_SENTINEL);
     }
 }
 
 /// The arguments of `ACL SETUSER` for each user that clients log in as. The default one has its rules from the file.
-pub fn clients(access: &Access, host: Host) -> BTreeMap<String, Vec<String>> {
-    let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(login, &login.rules, host)));
+pub fn clients(access: &Access, role: ServerRole) -> BTreeMap<String, Vec<String>> {
+    let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(login, &login.rules, role)));
     let mut users: BTreeMap<_, _> = named.collect();
-    users.insert(DEFAULT_USER.to_owned(), passwords(default_login(access, host)));
+    users.insert(DEFAULT_USER.to_owned(), passwords(default_login(access, role)));
     users
 }
 
 /// The arguments of `ACL SETUSER` for a user from `spec.users`.
-pub fn named_user(login: &Login, rules: &[String], host: Host) -> Vec<String> {
-    let rules = match host {
-        Host::Sentinel { .. } => words(&client_on_sentinel(host, true)),
-        Host::Server | Host::ClusterNode => named::rules(rules, host == Host::Server),
+pub fn named_user(login: &Login, rules: &[String], role: ServerRole) -> Vec<String> {
+    let rules = match role {
+        ServerRole::Sentinel { .. } => words(&client_on_sentinel(role, true)),
+        ServerRole::Server | ServerRole::ClusterNode => named::rules(rules, role == ServerRole::Server),
     };
     [words("reset on"), hashes(Some(login)), rules].concat()
 }
@@ -126,23 +126,14 @@ fn hashes(login: Option<&Login>) -> Vec<String> {
     login.map_or_else(|| vec!["nopass".to_owned()], |login| login.all_hashes().cloned().collect())
 }
 
-fn default_login(access: &Access, host: Host) -> Option<&Login> {
-    access.users.get(DEFAULT_USER).filter(|_| !host.is_sentinel() || !access.are_sentinels_open)
+fn default_login(access: &Access, role: ServerRole) -> Option<&Login> {
+    access.users.get(DEFAULT_USER).filter(|_| !role.is_sentinel() || !access.are_sentinels_open)
 }
 
-fn client_on_sentinel(host: Host, has_password: bool) -> String {
-    let primaries = if host == (Host::Sentinel { speaks_of_primaries: true }) { CLIENT_ON_VALKEY_SENTINEL } else { "" };
+fn client_on_sentinel(role: ServerRole, has_password: bool) -> String {
+    let primaries =
+        if role == (ServerRole::Sentinel { speaks_of_primaries: true }) { CLIENT_ON_VALKEY_SENTINEL } else { "" };
     format!("{CLIENT_ON_SENTINEL} {primaries} {}", if has_password { "+info" } else { "" })
-}
-
-/// Each shard has its own, so that a replica never syncs from another shard's pod at a reused address.
-pub fn shard_user(shard: u32) -> String {
-    format!("{}-{shard}", InternalUser::Replication.name())
-}
-
-/// The login of a server that must not sync, which every master with slots has. Its own shard has no such user.
-pub fn held_off_user(shard: u32) -> String {
-    shard_user(shard) + "-held-off"
 }
 
 /// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.

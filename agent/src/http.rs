@@ -47,6 +47,20 @@ pub struct Call<R: Request> {
     pub reply: oneshot::Sender<Result<R::Reply, Refusal>>,
 }
 
+impl<R: Request> Call<R> {
+    /// Does the work and replies, unless the caller has given up: it may have acted on that.
+    pub async fn answer(self, work: impl AsyncFnOnce(R) -> Result<R::Reply, Refusal>) {
+        if !self.reply.is_closed() {
+            let _ = self.reply.send(work(self.request).await);
+        }
+    }
+}
+
+/// Returns the refusal that gives this error with its causes.
+pub fn refusal(error: anyhow::Error) -> Refusal {
+    Refusal::new(format!("{error:#}"))
+}
+
 /// What an agent offers besides its probes and its report.
 #[derive(Default)]
 pub struct Endpoints {

@@ -5,20 +5,13 @@ use std::time::{Duration, Instant};
 
 use redisop_client::credential::Credential;
 use redisop_client::server::{Server, ServerError};
+use redisop_failover::io::LOCAL_TIMEOUT;
 use redisop_protocol::process::Process;
 
 use crate::pod::Pod;
 
-pub const TIMEOUT: Duration = Duration::from_secs(1);
-/// A server that takes longer to answer may be busy, and the Sentinels must learn of that before their timer runs out.
-pub const SLOW_ANSWER: Duration = Duration::from_millis(300);
 /// A server answers even while it loads its data, so one that has not answered by then hangs.
 const LONGEST_START: Duration = Duration::from_secs(15);
-
-/// Returns true if the server has answered that it is still executing a script.
-pub fn is_busy_reply<T>(reading: &Result<T, ServerError>) -> bool {
-    matches!(reading, Err(ServerError::Redis(error)) if error.code() == Some("BUSY"))
-}
 
 pub struct LocalServer {
     pub address: SocketAddr,
@@ -45,7 +38,7 @@ impl LocalServer {
         // A Sentinel that changes a server's role closes its connections, ours included.
         let connection = match self.connection.take().filter(Server::is_open) {
             Some(connection) => connection,
-            None => Server::connect(self.address, &self.login, TIMEOUT).await?,
+            None => Server::connect(self.address, &self.login, LOCAL_TIMEOUT).await?,
         };
         Ok(self.connection.insert(connection))
     }

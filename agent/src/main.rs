@@ -1,20 +1,25 @@
 //! PID 1 of every pod: runs Redis, Sentinel, HAProxy or Ganesha as its child, and keeps it in its place.
 //!
-//! Each role is one loop. It reads its own server and the [`lookout`]'s picture of the other pods, lets
-//! [`redisop_conduct`] decide, acts, and publishes its report. An agent only announces a handover or names its
+//! Each role is one loop. It reads its own server and the reports that [`peer_watcher`] collects, runs the protocols of
+//! [`redisop_failover`] on them, and publishes its own report. Start with [`data::run`].
+//!
+//! An agent only announces a handover or names its
 //! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
 
 mod access_sync;
 mod acl;
+mod bus;
 mod cli;
 mod cluster;
 mod data;
 mod haproxy;
+mod host;
 mod http;
 mod lease;
 mod local;
 mod metrics;
 mod modules;
+mod network;
 mod nfs;
 mod orphans;
 mod peer_hints;
@@ -24,7 +29,9 @@ mod process;
 mod program;
 mod publisher;
 mod sentinel;
+mod server_config;
 mod source;
+mod storage;
 mod tls;
 mod transfer;
 
@@ -106,8 +113,8 @@ async fn main() -> anyhow::Result<()> {
         Role::Client { identity, admin, words } => cli::run(&load(identity)?, admin, &words),
         Role::Send(identity) => Box::pin(transfer::pipe::send(&load(identity)?)).await,
         Role::Receive { name } => transfer::pipe::receive(&name),
-        Role::TruncateAof { file } => data::salvage::truncate_aof(&file).await,
-        Role::SetDataAside => data::salvage::set_data_aside(),
+        Role::TruncateAof { file } => storage::salvage::truncate_aof(&file).await,
+        Role::SetDataAside => storage::salvage::set_data_aside(),
         Role::Remove { path } => {
             nfs::directories::remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))
         }

@@ -18,9 +18,6 @@ pub fn bundled() -> Vec<PathBuf> {
     modules_under(Path::new("/"))
 }
 
-/// Lists the search indexes. The search modules put it in `@admin`, and client libraries call it.
-pub const LIST_INDEXES: &str = "FT._LIST";
-
 fn modules_under(root: &Path) -> Vec<PathBuf> {
     let is_executable = |path: &PathBuf| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
     let of_redis = libraries_in(&root.join(REDIS_DIR)).into_iter().filter(is_executable);

@@ -21,7 +21,6 @@ use redisop_protocol::nfs::{
 };
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{Detail, SettingsReport};
-use redisop_protocol::request::Refusal;
 use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -31,7 +30,7 @@ use self::config::Config;
 use self::directories::Directories;
 use self::journal::SharedJournal;
 use self::probe::Probe;
-use crate::http::{self, Call, Endpoints};
+use crate::http::{self, Call, Endpoints, refusal};
 use crate::pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
@@ -104,7 +103,6 @@ fn is_sound(server: &Process<Serving>) -> bool {
 }
 
 fn carry_out(order: Order, directories: &mut Directories) {
-    let refusal = |error: anyhow::Error| Refusal::new(format!("{error:#}"));
     match order {
         Order::Make(Call { request, reply }) => drop(reply.send(directories.make(&request.0).map_err(refusal))),
         Order::Remove(Call { request, reply }) => drop(reply.send(directories.remove(&request.0).map_err(refusal))),

@@ -23,10 +23,10 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use crate::access_sync::AccessSync;
-use crate::acl::Host;
+use crate::acl::ServerRole;
 use crate::http::{self, Endpoints};
 use crate::lease;
-use crate::local::{self, LocalServer};
+use crate::local::LocalServer;
 use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
@@ -73,7 +73,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
     let (state, access_sync) =
-        (SentinelState::default(), AccessSync::new(Host::Sentinel { speaks_of_primaries: false }));
+        (SentinelState::default(), AccessSync::new(ServerRole::Sentinel { speaks_of_primaries: false }));
     let child = Supervisor::default();
     let mut agent = Agent { pod, report, state, child, server, access_sync, publisher, leaving_since: None };
     let mut stopping_since: Option<Instant> = None;
@@ -109,7 +109,7 @@ fn waiting<T>(reason: Option<&str>) -> Process<T> {
 /// Wakes the loop whenever the Sentinel has news, so that a change of master is passed on at once.
 async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>) {
     loop {
-        if let Ok(events) = server::subscribe(address, &token, local::TIMEOUT).await {
+        if let Ok(events) = server::subscribe(address, &token, redisop_failover::io::LOCAL_TIMEOUT).await {
             events.into_on_message().for_each(async |_| event.notify_one()).await;
         }
         sleep(Duration::from_millis(200)).await;

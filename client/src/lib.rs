@@ -4,6 +4,7 @@
 
 pub mod agent;
 pub mod credential;
+mod failover_io;
 mod sentinel;
 pub mod server;
 pub mod tls;

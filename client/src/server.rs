@@ -32,6 +32,11 @@ pub enum ServerError {
 }
 
 impl ServerError {
+    /// Returns true if the server has answered that it is still executing a script.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Redis(error) if error.code() == Some("BUSY"))
+    }
+
     /// The server's words, if it has understood a command and refused it for good.
     pub fn refusal(&self) -> Option<&str> {
         match self {
@@ -140,16 +145,6 @@ impl Server {
         Ok(description != redis::Value::Nil)
     }
 
-    /// Closes the connections of clients that wait in a blocking command such as `BLPOP`.
-    pub async fn disconnect_blocked_clients(&mut self) -> Result<(), ServerError> {
-        let clients: String = self.query(cmd("CLIENT").arg(&["LIST", "TYPE", "normal"])).await?;
-        let mut kills = redis::pipe();
-        for id in clients.lines().filter_map(id_if_blocked) {
-            kills.cmd("CLIENT").arg(&["KILL", "ID", id]);
-        }
-        if kills.is_empty() { Ok(()) } else { self.pipeline(&kills).await }
-    }
-
     /// Returns true if a Sentinel has as many connections as its `maxclients` allows.
     pub async fn is_at_maxclients(&mut self) -> Result<bool, ServerError> {
         let clients: InfoDict = self.query(cmd("INFO").arg("clients")).await?;
@@ -220,11 +215,7 @@ impl AckPrompt {
         Ok(prompt)
     }
 
-    pub async fn prompt(&mut self) -> Result<(), ServerError> {
-        self.send(cmd("REPLCONF").arg("GETACK").arg("*")).await
-    }
-
-    async fn send(&mut self, command: &Cmd) -> Result<(), ServerError> {
+    pub(crate) async fn send(&mut self, command: &Cmd) -> Result<(), ServerError> {
         let send = async {
             self.stream.write_all(&command.get_packed_command()).await?;
             Ok(self.stream.flush().await?)
@@ -247,16 +238,6 @@ pub async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result
     })
 }
 
-/// Reads a line of `CLIENT LIST`. A write that only waits for a pause to end has the flag `b` too, and is left alone.
-fn id_if_blocked(client: &str) -> Option<&str> {
-    const BLOCKING: [&str; 10] =
-        ["blmove", "blmpop", "blpop", "brpop", "brpoplpush", "bzmpop", "bzpopmax", "bzpopmin", "xread", "xreadgroup"];
-    let field = |name: &str| client.split(' ').find_map(|field| field.strip_prefix(name));
-    field("id=")
-        .filter(|_| field("flags=").is_some_and(|flags| flags.contains('b')))
-        .filter(|_| field("cmd=").is_some_and(|command| BLOCKING.contains(&command)))
-}
-
 fn login(password: &Credential) -> RedisConnectionInfo {
     RedisConnectionInfo::default()
         .set_username(InternalUser::Operator.name())
@@ -267,3 +248,6 @@ fn login(password: &Credential) -> RedisConnectionInfo {
 async fn within<T>(time_limit: Duration, call: impl Future<Output = Result<T, ServerError>>) -> Result<T, ServerError> {
     tokio::time::timeout(time_limit, call).await.map_err(|_| ServerError::Silent(time_limit))?
 }
+
+/// Lists the search indexes. The search modules put it in `@admin`, and client libraries call it.
+pub const LIST_INDEXES: &str = "FT._LIST";

@@ -24,6 +24,11 @@ pub enum Unfit {
     NoReplica,
 }
 
+/// Why each replica that was considered cannot become the master.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(Unfit::to_string)).join("; "))]
+pub struct NoCandidate(pub Vec<Unfit>);
+
 /// The replicas that are fit to lead, or why there is none. Pods that a scale-in removes count only as a last resort.
 pub fn candidates(
     me: IpAddr,
@@ -32,7 +37,7 @@ pub fn candidates(
     among: &[String],
     peers: &PeerReports,
     settings: &Settings,
-) -> Result<Vec<Member>, Vec<Unfit>> {
+) -> Result<Vec<Member>, NoCandidate> {
     let others =
         peers.data_pods().filter(|(ip, ..)| *ip != me).map(|(ip, report, _)| Member { pod: report.pod.clone(), ip });
     let others = others.filter(|member| among.is_empty() || among.contains(&member.pod));
@@ -45,7 +50,7 @@ pub fn candidates(
         }
     }
     if fit.is_empty() {
-        return Err(if unfit.is_empty() { vec![Unfit::NoReplica] } else { unfit });
+        return Err(NoCandidate(if unfit.is_empty() { vec![Unfit::NoReplica] } else { unfit }));
     }
     let stays = |member: &Member| {
         settings.instance.ordinal(Component::Redis, &member.pod).is_some_and(|ordinal| ordinal < settings.data_pods)
@@ -84,7 +89,7 @@ mod tests {
         let master = scene.info(0).clone();
         match candidates(data_ip(0), &master, wanted, &[], &scene.peer_reports(), &scene.settings()) {
             Ok(fit) => Ok(fit.into_iter().map(|member| member.pod).collect()),
-            Err(unfit) => Err(unfit.iter().map(Unfit::to_string).collect()),
+            Err(NoCandidate(unfit)) => Err(unfit.iter().map(Unfit::to_string).collect()),
         }
     }
 

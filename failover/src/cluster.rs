@@ -1,9 +1,16 @@
 //! What the agent of a cluster's pod decides. The servers elect masters among themselves; the agent sees to it that
 //! they find each other, and that no empty or stale one takes part.
 
+mod agent;
+mod first_slots;
+mod handover;
+pub mod host;
 mod interrupted_move;
+mod orders;
 mod reachability;
+mod resharding;
 pub mod roster;
+mod slot_move;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -17,18 +24,22 @@ use std::time::{Duration, Instant};
 use redisop_protocol::cluster::slots::Slots;
 use redisop_protocol::cluster::view::{NodeId, NodeReport, Place, View};
 use redisop_protocol::info::Info;
+use redisop_protocol::internal_passwords::{held_off_user, shard_user};
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
-use redisop_protocol::report::{DataReport, Position};
+use redisop_protocol::report::{DataReport, HandoverEnd, Position};
 use redisop_protocol::settings::Settings;
+use redisop_protocol::version::{AtomicMigration, Version};
 
+pub use self::agent::NodeAgent;
 use self::interrupted_move::InterruptedMove;
 use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
+pub use self::slot_move::Moves;
 pub use self::start::Start;
 use self::unheard_claim::UnheardClaim;
 use crate::cluster::roster::{Peer, Roster};
-use crate::data::SEEK_SUCCESSOR_FOR;
 use crate::diverged_copy::{CopyStep, DivergedCopy};
+use crate::handover::{SEEK_SUCCESSOR_FOR, ShutdownStep};
 use crate::load::LoadMonitor;
 
 /// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
@@ -84,14 +95,14 @@ pub struct Switches {
     pub holds_off_sync: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ShutdownStep {
-    Wait,
-    HandOver,
-    Exit,
+impl Switches {
+    /// Returns the user as whom the server syncs. Valkey also sends slots as that user.
+    pub fn master_user(self, shard: u32) -> String {
+        if self.holds_off_sync { held_off_user(shard) } else { shard_user(shard) }
+    }
 }
 
-/// What the data folder holds.
+/// What the data directory holds.
 #[derive(Clone, Debug)]
 pub struct Files {
     /// With only an id for a node that is yet to be made.
@@ -136,6 +147,7 @@ pub struct NodeState {
     unheard_claim: Option<UnheardClaim>,
     /// When it gave up on a handover whose replica may have taken over, until that would have become known.
     unconfirmed_takeover: Option<Instant>,
+    last_handover: Option<HandoverEnd>,
 }
 
 impl NodeState {
@@ -168,11 +180,13 @@ impl NodeState {
             may_lack_keys: false,
             unheard_claim: None,
             unconfirmed_takeover: None,
+            last_handover: None,
         }
     }
 
     pub fn note_exit(&mut self, files: Files, now: Instant) {
-        *self = Self { stopping: self.stopping, ..Self::new(self.place, files, now) };
+        *self =
+            Self { stopping: self.stopping, last_handover: self.last_handover, ..Self::new(self.place, files, now) };
     }
 
     pub fn note_reading(&mut self, reading: NodeReport) {
@@ -355,10 +369,20 @@ impl NodeState {
         DataReport {
             master_epoch: self.master_epoch(),
             synced: self.is_in_sync(),
+            last_handover: self.last_handover,
             load: Box::new(self.load.report().clone()),
             cluster: Some(Box::new(node)),
             ..DataReport::new(self.server.clone(), position)
         }
+    }
+
+    fn is_master(&self) -> bool {
+        self.server.running().is_some_and(Info::is_master)
+    }
+
+    /// Returns the running server's own way to migrate slots, if it has one.
+    fn migration(&self) -> Option<AtomicMigration> {
+        Version::of_server(&self.server.running()?.version)?.atomic_migration()
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -379,7 +403,9 @@ impl NodeState {
         self.unconfirmed_takeover = Some(now);
     }
 
-    pub fn note_handover(&mut self, now: Instant) {
+    /// Notes that a replica has taken over in this epoch.
+    pub fn note_handover(&mut self, epoch: u64, now: Instant) {
+        self.last_handover = Some(HandoverEnd { epoch, completed: true });
         (self.was_master, self.diverged_copy) = (false, None);
         self.stopping.iter_mut().for_each(|(_, last)| *last = now);
     }

@@ -1,67 +1,48 @@
-//! What a data pod knows about its place, and what it should do about it.
+//! The data pod of a `Redis`.
+//!
+//! [`DataAgent`] is its loop, and [`DataState`] what it knows. `handover` is a planned change of master, `master_loss` and
+//! `promotion` an unplanned one, and [`fence`] keeps a master that is cut off from taking writes.
 
+mod agent;
 pub mod fence;
+mod handover;
+pub mod host;
+mod listener;
 mod master_loss;
+mod promotion;
+mod shutdown;
 mod source;
+mod steps;
 mod stored;
+mod update;
+mod votes;
 
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use redisop_protocol::info::{Info, ReplicaLink};
-use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_protocol::info::Info;
+use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
-use redisop_protocol::report::{DataReport, FENCE_SHUT, HandoverEnd, Position};
+use redisop_protocol::report::{DataReport, HandoverEnd, Position};
 use redisop_protocol::request::Refusal;
 use redisop_protocol::requests::{Announcement, Promote};
-use redisop_protocol::settings::Settings;
 
+pub use self::agent::DataAgent;
 use self::fence::{ARMED, Fence};
+use self::host::Started;
+use self::listener::Listener;
 pub use self::master_loss::MasterLoss;
 use self::master_loss::Tries;
 pub use self::source::ReplicationSource;
+pub use self::steps::{DataStep, NEVER_PROMOTE, USUAL_PRIORITY};
 use self::stored::Stored;
-use crate::SERVICE_LAG;
-use crate::diverged_copy::{CopyStep, DivergedCopy};
+use crate::diverged_copy::DivergedCopy;
 use crate::lease::LeaseState;
 use crate::load::LoadMonitor;
 
-/// Sentinels promote the lowest priority, and never 0.
-pub const NEVER_PROMOTE: u32 = 0;
-pub const USUAL_PRIORITY: u32 = 100;
-/// While another pod is the target of a handover. If the starter dies, Sentinels must pick that target.
-const STAND_BACK: u32 = 200;
-/// How long to stand back for a handover whose end is not known: long enough for the Sentinels to take over.
-const STAND_BACK_FOR: Duration = Duration::from_secs(30);
-/// How long a replica may follow someone else than the picture says, since Sentinels can know more than the picture.
-const WRONG_MASTER_FOR: Duration = Duration::from_secs(5);
-/// How long a stopping master looks for a successor. A node that shuts down may give it 15 s, and it still has to save.
-pub(crate) const SEEK_SUCCESSOR_FOR: Duration = Duration::from_secs(5);
-/// How long a stopping replica gives its master to lower the fence, which would otherwise close as it goes.
-const RELEASE_WITHIN: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DataStep {
-    KeepFenced(&'static str),
-    StartFollowing(IpAddr),
-    Follow(IpAddr),
-    SetPriority(u32),
-    SetFence(u32),
-    AbortFailover,
-    CloseClients,
-    KeepCopy(CopyStep),
-    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
-    KillServer,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ShutdownStep {
-    Wait,
-    HandOver,
-    Exit,
-}
-
+/// All that the agent of a data pod remembers. It starts anew with each server.
 pub struct DataState {
+    listener: Listener,
     me: IpAddr,
     pub server: Process<Info>,
     pub master_epoch: Option<u64>,
@@ -107,6 +88,7 @@ pub struct DataState {
 impl DataState {
     pub fn new(me: IpAddr, stored: Option<Position>) -> Self {
         Self {
+            listener: Listener::default(),
             me,
             server: Process::Waiting { reason: "it is looking for the master".into() },
             master_epoch: None,
@@ -143,6 +125,7 @@ impl DataState {
         let (fence, load) = (self.fence_in_effect.unwrap_or_default(), Box::new(self.load.report().clone()));
         let synced = self.synced && !self.lacks_final_writes;
         DataReport {
+            refuses_connections: self.listener.is_closed(),
             master_epoch,
             synced,
             last_handover,
@@ -180,224 +163,9 @@ impl DataState {
         self.server.is_waiting() || (self.is_ready() && !is_pending)
     }
 
-    /// Draws conclusions from a fresh reading in `server`, and from the picture.
-    pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
-        let leader = peers.named_master();
-        if let Some((master, info)) = peers.master().and_then(|master| Some((master, peers.data(master.ip)?.info()?))) {
-            self.source = Some((master.epoch, info.replication_id.clone()));
-        }
-        if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
-            let ended =
-                self.outgoing.take().map(|own| HandoverEnd { epoch: own.epoch, completed: info.points_at(own.to) });
-            self.last_handover = ended.or(self.last_handover);
-            if self.was_master && !info.is_master() && ended.is_none() {
-                // It was deposed, and lacks what the new master has taken since.
-                self.synced = false;
-            }
-            if info.is_master() {
-                self.update_as_master(&info, peers, now);
-            } else {
-                self.update_as_replica(&info, peers, now);
-            }
-            self.was_master = info.is_master();
-            if let Some(position) = self.position.as_mut().filter(|_| self.synced) {
-                *position = Position { offset: info.offset, as_master: info.is_master(), exact: true, ..*position };
-                self.stored.note(*position, &info, now);
-            }
-        }
-        if let Some(info) = self.server.running() {
-            self.stored.note_rewrite(info, self.synced);
-        }
-        if let Some(leader) = leader {
-            if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
-                self.outranked = self.was_master || self.master_epoch.is_some();
-                if let Some(led) = self.master_epoch.take() {
-                    (self.diverged_copy, self.close_clients_at) = (Some(DivergedCopy::Due(led)), vec![now]);
-                }
-            }
-            self.known_epoch = self.known_epoch.max(leader.epoch);
-        }
-        let has_ended = |(handover, since): &mut (Announcement, Instant)| {
-            self.known_epoch >= handover.epoch
-                || end_of(handover, peers) == Some(false)
-                || now - *since > STAND_BACK_FOR
-        };
-        self.expected.take_if(has_ended);
-
-        let is_named = leader.is_some_and(|leader| leader.ip == self.me);
-        let is_replica = self.loaded().is_some_and(|info| !info.is_master() && !info.failing_over);
-        self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
-        self.update_final_position(peers, settings);
-        self.update_for_fence(peers, settings, now);
-    }
-
-    /// A replica that is behind a master which stops without a handover must not succeed it: the master is still sending
-    /// the rest, or has it on its volume.
-    fn update_final_position(&mut self, peers: &PeerReports, settings: &Settings) {
-        let leader = peers.named_master().filter(|leader| leader.ip != self.me);
-        let report = leader.and_then(|leader| peers.report(leader.ip));
-        let master = report.and_then(|report| report.data());
-        if let Some((report, master)) = report.zip(master).filter(|(_, master)| !master.server.is_waiting()) {
-            self.final_position = master.position.filter(|position| report.stopping && position.as_master);
-        }
-        self.final_position.take_if(|last| last.epoch < self.known_epoch || self.master_epoch.is_some());
-        let has_stopped = master.is_none_or(|master| master.master_epoch.is_none());
-        let has_copy = settings.persists || master.is_some_and(|master| !master.server.is_waiting());
-        self.lacks_final_writes =
-            has_stopped && has_copy && Position::reach(self.position) < Position::reach(self.final_position);
-    }
-
-    fn update_for_fence(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
-        self.fence.note_rivals(self.me, peers, settings);
-        let height = match self.server.running() {
-            _ if self.outranked => FENCE_SHUT,
-            Some(info) if self.master_epoch.is_some() => {
-                let is_filed = info.appending && !self.stored.lags(info);
-                self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
-                self.fence.height(self.me, info, peers, settings, now)
-            }
-            // So that a promotion lets no write in before a replica or the Sentinels confirm it.
-            _ => ARMED,
-        };
-        self.wanted_fence = height.max(settings.min_replicas_to_write);
-    }
-
-    /// The target of a handover can hear of the epoch that it ends only after its server has been promoted.
-    fn is_about_to_outrank(&self, leader: Master) -> bool {
-        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
-    }
-
-    fn update_as_master(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
-        let named = peers.named_master().filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
-        let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
-        // Being promoted is not enough: the starter may have given up a moment before, and be taking writes again.
-        // It cannot once its server has acknowledged us as its master.
-        let is_completed = |handover: &&Announcement| {
-            end_of(handover, peers) == Some(true)
-                || info.replicas.iter().any(|link| link.ip == handover.from && link.online && link.offset > 0)
-        };
-        let handed = incoming.filter(is_completed).map(|handover| handover.epoch);
-        if incoming.is_some_and(|handover| end_of(handover, peers) == Some(false)) {
-            self.outranked = true;
-        }
-        if let Some(epoch) = named.max(handed).max(self.master_epoch).filter(|epoch| *epoch >= self.known_epoch) {
-            self.note_elected(epoch, now);
-            self.synced = true;
-        }
-        // A promotion can arrive long after the handover that it was part of was given up.
-        let is_stray = self.master_epoch.is_none() && peers.master().is_some();
-        self.wrong_master_since = self.wrong_master_since.or(Some(now)).filter(|_| is_stray);
-    }
-
-    fn update_as_replica(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
-        (self.master_epoch, self.outranked, self.diverged_copy, self.wrote_alone) = (None, false, None, false);
-        if self.was_master {
-            self.close_clients_at = vec![now + SERVICE_LAG, now];
-        }
-        // Even without a link: a sync can finish loading after its master has gone.
-        let history = self.source.as_ref().filter(|(_, id)| *id == info.replication_id);
-        if let Some((epoch, _)) = history {
-            self.position = Some(Position { epoch: *epoch, offset: info.offset, as_master: false, exact: true });
-            self.synced |= info.is_linked();
-        }
-        let Some(master) = peers.master().filter(|master| master.ip != self.me) else { return };
-        if !info.is_linked() && peers.report(master.ip).is_some_and(|report| report.stopping) {
-            // The master is about to save writes that we lack. Only an election can weigh the two copies.
-            self.synced = false;
-        }
-        if info.points_at(master.ip) {
-            self.wrong_master_since = None;
-            self.followed_epoch = self.followed_epoch.max(master.epoch);
-        } else {
-            self.wrong_master_since.get_or_insert(now);
-        }
-    }
-
-    pub fn steps(&self, peers: &PeerReports, now: Instant) -> Vec<DataStep> {
-        let master = peers.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
-        if self.server.is_waiting() {
-            return match (self.fenced_start(peers, master), self.diverged_copy) {
-                (start @ DataStep::StartFollowing(_), Some(DivergedCopy::Due(epoch))) => {
-                    vec![DataStep::KeepCopy(CopyStep::KeepFiles(epoch)), start]
-                }
-                (step, _) => vec![step],
-            };
-        }
-        let Some(info) = self.loaded() else {
-            return Vec::from_iter(self.must_end_busy_server(peers, now).then_some(DataStep::KillServer));
-        };
-        if info.failing_over {
-            // No handover runs while this is asked, so the command is a leftover that holds up all writes.
-            return vec![DataStep::AbortFailover];
-        }
-        let follow = master.filter(|master| self.should_follow(*master, info, peers, now));
-        let priority = match &self.expected {
-            _ if !self.synced || self.lacks_final_writes => NEVER_PROMOTE,
-            Some((handover, _)) if handover.to != self.me => STAND_BACK,
-            _ => USUAL_PRIORITY,
-        };
-        let has_wrong_priority = info.upstream.as_ref().is_some_and(|upstream| upstream.priority != priority);
-        let has_stale_clients =
-            self.master_epoch.is_none() && self.close_clients_at.last().is_some_and(|due| *due <= now);
-        let mut steps = vec![];
-        steps
-            .extend((self.fence_in_effect != Some(self.wanted_fence)).then_some(DataStep::SetFence(self.wanted_fence)));
-        if let Some(master) = follow {
-            let successor = peers.data(master.ip).and_then(DataReport::info);
-            match self.diverged_copy.filter(|diverged_copy| !diverged_copy.is_pointless(info, successor)) {
-                Some(diverged_copy) => steps.extend(diverged_copy.next_step(info).map(DataStep::KeepCopy)),
-                None => steps.push(DataStep::Follow(master.ip)),
-            }
-        }
-        steps.extend(has_wrong_priority.then_some(DataStep::SetPriority(priority)));
-        steps.extend(has_stale_clients.then_some(DataStep::CloseClients));
-        steps
-    }
-
-    fn must_end_busy_server(&self, peers: &PeerReports, now: Instant) -> bool {
-        let has_replica =
-            || peers.data_pods().any(|(ip, report, data)| ip != self.me && !report.stopping && data.synced);
-        let has_master = || peers.data_pods().any(|(ip, _, data)| ip != self.me && data.serves_as_master());
-        let has_other_copy = if self.master_epoch.is_some() { has_replica() } else { has_master() };
-        let is_stuck = self.load.is_stuck(now) && has_other_copy;
-        self.load.report().is_busy && (self.outranked || is_stuck)
-    }
-
-    /// A server starts only as the replica of a confirmed master, or when elected. One that started as a master
-    /// because the Sentinels still name its address would hand its empty data set to every replica.
-    fn fenced_start(&self, peers: &PeerReports, master: Option<Master>) -> DataStep {
-        match master {
-            _ if self.is_stopping() => DataStep::KeepFenced("the pod is stopping"),
-            Some(master) if self.position.is_some_and(|stored| stored.epoch > master.epoch) => DataStep::KeepFenced(
-                "its data is newer than the master's; delete its claim and pod to discard that data",
-            ),
-            Some(master) => DataStep::StartFollowing(master.ip),
-            None if peers.named_master().is_some_and(|leader| leader.ip == self.me) => {
-                DataStep::KeepFenced("it was the master, and another copy may be better")
-            }
-            None => DataStep::KeepFenced("there is no master to follow"),
-        }
-    }
-
-    fn should_follow(&self, master: Master, info: &Info, peers: &PeerReports, now: Instant) -> bool {
-        // Sentinels that are failing over move the replicas themselves, `parallelSyncs` at a time.
-        let are_at_work = peers.running_sentinels().any(|(_, view)| view.failing_over);
-        let has_wrong_master = self.wrong_master_since.is_some_and(|since| now - since > WRONG_MASTER_FOR);
-        if info.is_master() {
-            return self.outranked || (has_wrong_master && !are_at_work);
-        }
-        !info.points_at(master.ip) && (has_wrong_master || (master.epoch > self.followed_epoch && !are_at_work))
-    }
-
-    pub fn note_outcome(&mut self, step: &DataStep, has_worked: bool) {
-        match step {
-            DataStep::KeepCopy(step) => {
-                self.diverged_copy = self.diverged_copy.and_then(|diverged_copy| diverged_copy.after(*step))
-            }
-            DataStep::CloseClients if has_worked => drop(self.close_clients_at.pop()),
-            DataStep::SetFence(height) => self.fence_in_effect = has_worked.then_some(*height),
-            _ => {}
-        }
+    /// Returns true if the pod is stopping, or its server is yet to accept connections again.
+    pub fn is_in_transition(&self) -> bool {
+        self.is_stopping() || self.listener.is_closed()
     }
 
     pub fn note_exit(&mut self, stored: Option<Position>) {
@@ -409,8 +177,12 @@ impl DataState {
         *self = Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, ..Self::new(self.me, stored) };
     }
 
-    pub fn note_empty(&mut self) {
-        self.position = None;
+    /// Notes a try to start the server.
+    pub fn note_start(&mut self, started: Started) {
+        self.server = started.server;
+        if started.is_empty_replica {
+            self.position = None;
+        }
     }
 
     /// The server has been made a master on this request.
@@ -438,10 +210,6 @@ impl DataState {
     /// Whether the server may yet carry out a `FAILOVER` that it has not answered.
     pub fn has_open_handover(&self) -> bool {
         self.outgoing.is_some()
-    }
-
-    pub fn begin_stopping(&mut self, now: Instant) {
-        self.stopping_since.get_or_insert(now);
     }
 
     /// Takes note of another pod's handover. Its target may still refuse.
@@ -473,35 +241,6 @@ impl DataState {
         Err(Refusal::new(reason))
     }
 
-    /// What to do about a stop signal, once there has been one.
-    pub fn shutdown_step(&self, peers: &PeerReports, now: Instant) -> Option<ShutdownStep> {
-        let since = self.stopping_since?;
-        let is_incoming =
-            |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
-        let has_successor = peers.data_pods().any(|(ip, report, _)| ip != self.me && !report.stopping);
-        let has_time = now - since < SEEK_SUCCESSOR_FOR;
-        // A slow command is no reason to leave without a handover or the last offset, and it is yet to be acknowledged.
-        let is_busy_master =
-            self.master_epoch.is_some() && self.server == Process::Silent && (has_time || self.load.report().is_busy);
-        let is_relied_on = now - since < RELEASE_WITHIN && self.holds_up_the_fence(peers);
-        Some(if is_busy_master || is_relied_on || self.expected.as_ref().is_some_and(is_incoming) {
-            ShutdownStep::Wait
-        } else if self.report().serves_as_master() && has_successor && has_time {
-            ShutdownStep::HandOver
-        } else {
-            ShutdownStep::Exit
-        })
-    }
-
-    fn holds_up_the_fence(&self, peers: &PeerReports) -> bool {
-        let Some(master) = peers.master().and_then(|master| peers.data(master.ip)) else { return false };
-        let stays = |link: &&ReplicaLink| {
-            link.ip != self.me && link.is_good() && peers.report(link.ip).is_some_and(|report| !report.stopping)
-        };
-        let others = master.info().map_or(0, |info| info.replicas.iter().filter(stays).count());
-        self.loaded().is_some_and(Info::is_linked) && master.fence as usize > others
-    }
-
     /// How far the data in memory reaches, and its replication id, once the server has synced or led.
     pub fn live_position(&self) -> Option<(Position, &str)> {
         Some((self.position.filter(|_| self.synced)?, &self.loaded()?.replication_id))
@@ -517,11 +256,6 @@ impl DataState {
         let (position, replication_id) = self.live_position().filter(|_| !self.files_lag())?;
         Some((Position { offset: self.stored.offset_in(position.epoch), exact: false, ..position }, replication_id))
     }
-}
-
-/// Whether the starter says that the handover was completed, once it says either.
-fn end_of(handover: &Announcement, peers: &PeerReports) -> Option<bool> {
-    peers.data(handover.from)?.last_handover.filter(|end| end.epoch == handover.epoch).map(|end| end.completed)
 }
 
 #[cfg(test)]

@@ -1,15 +1,19 @@
-//! What each agent decides, from its own server and its picture of the other pods.
+//! What each agent decides and does, so that an instance has one writable master and loses no write in planned work.
 //!
-//! Nothing here does I/O or reads a clock, so the agent and the simulation share these decisions. They do not share
-//! the loops that carry them out: the simulation has its own model of those, which is kept in step by hand.
+//! Start with [`data::DataAgent`] for a `Redis`, and with [`cluster::NodeAgent`] for a `RedisCluster`. Each protocol is written
+//! once, over the traits in [`io`]: the agent runs it on sockets and files, and the simulation on a model. This crate opens no
+//! socket and reads no clock.
 
 pub mod ballot;
 pub mod candidate;
 pub mod cluster;
 pub mod data;
 pub mod diverged_copy;
+pub mod handover;
+pub mod io;
 pub mod lease;
 pub mod load;
+mod local_server;
 pub mod proxy;
 pub mod sentinel;
 pub mod voters;

@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use redisop_protocol::info::{Info, Usage};
+use redisop_protocol::process::Process;
 use redisop_protocol::report::LoadReport;
+
+use crate::io::Reading;
 
 /// A server that is busy for longer is taken to be in an endless loop.
 const LONGEST_BUSY: Duration = Duration::from_secs(60);
@@ -29,6 +32,15 @@ pub struct LoadMonitor {
 impl LoadMonitor {
     pub fn report(&self) -> &LoadReport {
         &self.report
+    }
+
+    /// Notes the outcome of asking the server for its state.
+    pub fn note(&mut self, reading: &Reading, now: Instant) {
+        match &reading.server {
+            Process::Running(info) => self.note_reading(info, now),
+            Process::Starting => {}
+            _ => self.note_no_answer(reading.is_busy, now),
+        }
     }
 
     /// Notes that the server has not answered in time. It is busy if its process `is_running`, and else it hangs.

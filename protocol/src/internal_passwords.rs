@@ -99,3 +99,13 @@ impl InternalUser {
 pub fn hashed(password: &[u8]) -> String {
     format!("#{}", hex::encode(digest(&SHA256, password)))
 }
+
+/// Each shard has its own, so that a replica never syncs from another shard's pod at a reused address.
+pub fn shard_user(shard: u32) -> String {
+    format!("{}-{shard}", InternalUser::Replication.name())
+}
+
+/// The login of a server that must not sync, which every master with slots has. Its own shard has no such user.
+pub fn held_off_user(shard: u32) -> String {
+    shard_user(shard) + "-held-off"
+}

@@ -18,6 +18,15 @@ pub struct Version {
     minor: Option<u8>,
 }
 
+/// How a server migrates slots by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicMigration {
+    /// `CLUSTER MIGRATION IMPORT`, since Redis 8.4.
+    TargetPulls,
+    /// `CLUSTER MIGRATESLOTS`, since Valkey 9.
+    SourcePushes,
+}
+
 impl Version {
     /// From a report such as `Valkey 9.1.0`.
     pub fn of_server(text: &str) -> Option<Self> {
@@ -52,6 +61,15 @@ impl Version {
             Product::Haproxy => "haproxy",
         };
         format!("{name}:{}{}", self.major, self.minor.map(|minor| format!(".{minor}")).unwrap_or_default())
+    }
+
+    /// Returns how this server migrates slots atomically, if it can.
+    pub fn atomic_migration(self) -> Option<AtomicMigration> {
+        match self.server {
+            Product::Redis if self.number() >= (8, 4) => Some(AtomicMigration::TargetPulls),
+            Product::Valkey if self.major >= 9 => Some(AtomicMigration::SourcePushes),
+            _ => None,
+        }
     }
 
     fn number(self) -> (u8, u8) {
@@ -108,6 +126,14 @@ pub fn newest_led<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Op
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_servers_that_have_one_migrate_atomically() {
+        use AtomicMigration::{SourcePushes, TargetPulls};
+        let servers = ["Redis 7.0.15", "Redis 8.2.3", "Redis 8.10.0", "Valkey 8.1.4", "Valkey 9.0.0"];
+        let migrations = servers.map(|server| Version::of_server(server).unwrap().atomic_migration());
+        assert_eq!(migrations, [None, None, Some(TargetPulls), None, Some(SourcePushes)]);
+    }
 
     #[test]
     fn an_image_reads_the_data_of_its_own_line_and_of_the_common_ancestor() {

@@ -2,11 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use futures::channel::oneshot;
 use redisop_protocol::report::Unreachable;
+use redisop_protocol::request::{Refusal, Request};
+use redisop_protocol::requests::Promote;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected, History};
 use redisop_topology::pod_set::{PodSet, PodView};
 
+use crate::data_agent::Call;
 use crate::promises::{self, Breach};
 use crate::world::{DATA, PODS, TICK, World};
 
@@ -17,6 +21,8 @@ pub struct Controller {
     recorded_epoch: u64,
     /// A request on its way, and when it arrives.
     sent: Option<(Elected, Instant)>,
+    /// The reply to a request that has arrived, and when the controller gives up on it.
+    awaited: Option<(oneshot::Receiver<Result<u64, Refusal>>, Instant)>,
 }
 
 impl World {
@@ -53,9 +59,13 @@ impl World {
             && let Some(pod) = self.pod_at(member.ip).filter(|pod| DATA.contains(pod) && !self.is_cut(*pod))
             && self.blocks_agent(None, pod).is_none()
         {
-            self.agents[pod].request = Some((request, self.now + Duration::from_secs(10)));
+            let (reply, answer) = oneshot::channel();
+            self.mailboxes[pod].calls.push_back(Call::Promote(request, reply));
+            self.controller.awaited = Some((answer, self.now + Promote::TIMEOUT));
         }
-        if self.controller.is_down || self.controller.sent.is_some() || self.rng.u8(..10) > 0 {
+        self.controller.awaited.take_if(|(answer, deadline)| *deadline <= self.now || answer.try_recv() != Ok(None));
+        let is_busy = self.controller.sent.is_some() || self.controller.awaited.is_some();
+        if self.controller.is_down || is_busy || self.rng.u8(..10) > 0 {
             return Ok(());
         }
         let (pod_set, controller) = (self.pod_set(), &mut self.controller);

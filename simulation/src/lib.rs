@@ -1,12 +1,15 @@
-//! The agents' and the controller's decisions, run against a model of servers, Sentinels and pods under seeded faults.
+//! The agents' real protocols, and the controller's elections and repairs, against a model under seeded faults.
 //!
-//! The decisions are the product's own code. What carries them out is modelled here, one tick at a time, and each pod
-//! can fail between any two steps. [`promises`] judges the outcome, and that of the cluster tests too.
+//! Only servers, Sentinels, pods and the network are modelled. Start with [`run`] for a `Redis`, and [`cluster::run`] for a
+//! `RedisCluster`. `io` explains how the agents run. [`promises`] judges the outcome, and that of the tests on real servers too.
 
 pub mod cluster;
+mod commands;
 mod controller;
 mod data_agent;
 mod firewall;
+mod host;
+mod io;
 mod outage;
 mod peer_watcher;
 mod pods;
@@ -16,12 +19,14 @@ mod schedule;
 mod sentinel;
 mod sentinel_agent;
 mod server;
+mod simulation;
 mod world;
 
 use std::time::Duration;
 
 use crate::promises::Breach;
 use crate::schedule::{Kind, Schedule};
+use crate::simulation::Simulation;
 use crate::world::{TICK, World};
 
 /// Room for a Sentinel that was frozen to come out of its tilt, and for an election after that.
@@ -36,27 +41,31 @@ pub struct Run {
     pub trace: Vec<String>,
 }
 
+/// Plays the schedule of faults that this seed stands for.
 pub fn run(seed: u64) -> Run {
     let mut rng = fastrand::Rng::with_seed(seed);
     let schedule = Schedule::draw(&mut rng);
-    let mut world = World::new(rng, schedule.has_storage);
-    Run { outcome: play(&mut world, &schedule), trace: world.trace }
+    let mut simulation = Simulation::new(World::new(rng, schedule.has_storage));
+    let outcome = play(&mut simulation, &schedule);
+    Run { outcome, trace: std::mem::take(&mut simulation.world().trace) }
 }
 
-fn play(world: &mut World, schedule: &Schedule) -> Result<(), Breach> {
-    settle(world, Duration::ZERO)?;
-    world.controller.is_down = schedule.lacks_controller;
+fn play(simulation: &mut Simulation, schedule: &Schedule) -> Result<(), Breach> {
+    settle(simulation, Duration::ZERO)?;
+    simulation.world().controller.is_down = schedule.lacks_controller;
     for (pause, fault) in &schedule.faults {
-        pass(world, *pause)?;
-        world.inflict(*fault);
+        simulation.pass(*pause)?;
+        simulation.world().inflict(*fault);
     }
-    pass(world, world.faults_end.saturating_duration_since(world.now))?;
+    let left = simulation.world().time_to_end_of_faults();
+    simulation.pass(left)?;
     // After several faults, an election can be the only way out.
-    world.controller.is_down &= schedule.kind == Kind::Survivable;
-    settle(world, AFTERMATH)?;
+    simulation.world().controller.is_down &= schedule.kind == Kind::Survivable;
+    settle(simulation, AFTERMATH)?;
+    let changes = simulation.world().trace.len();
+    simulation.pass(WATCH_FOR)?;
 
-    let changes = world.trace.len();
-    pass(world, WATCH_FOR)?;
+    let world = simulation.world();
     promises::healthy_means_quiet(&world.trace[changes..])?;
     let writes = world.audit();
     promises::one_writable_master(&writes)?;
@@ -64,20 +73,17 @@ fn play(world: &mut World, schedule: &Schedule) -> Result<(), Breach> {
     if schedule.kind == Kind::Planned { promises::planned_work_loses_nothing(&writes) } else { Ok(()) }
 }
 
-fn pass(world: &mut World, time: Duration) -> Result<(), Breach> {
-    (0..time.div_duration_f32(TICK).ceil() as u32).try_for_each(|_| world.tick())
-}
-
-/// Runs until the instance has been whole for this long.
-fn settle(world: &mut World, steady: Duration) -> Result<(), Breach> {
-    let (start, mut whole_since) = (world.now, None);
+/// Runs until the instance has been healthy for this long.
+fn settle(simulation: &mut Simulation, steady: Duration) -> Result<(), Breach> {
+    let (start, mut healthy_since) = (simulation.world().now, None);
     loop {
-        pass(world, TICK * 10)?;
+        simulation.pass(TICK * 10)?;
+        let world = simulation.world();
         match promises::it_is_whole(&world.name, &world.instance, &world.pod_set()) {
-            Ok(()) if world.now - *whole_since.get_or_insert(world.now) >= steady => return Ok(()),
+            Ok(()) if world.now - *healthy_since.get_or_insert(world.now) >= steady => return Ok(()),
             Ok(()) => {}
             Err(breach) if world.now - start > SETTLE_WITHIN => return Err(breach),
-            Err(_) => whole_since = None,
+            Err(_) => healthy_since = None,
         }
     }
 }

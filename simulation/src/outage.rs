@@ -37,7 +37,7 @@ impl World {
             PodState::Silent
         } else if !self.is_at_work(pod) {
             PodState::Down
-        } else if DATA.contains(&pod) && self.agents[pod].state.is_stopping() {
+        } else if DATA.contains(&pod) && self.mailboxes[pod].has_stop_signal {
             PodState::Stopping
         } else if self.servers[pod].is_none() && self.sentinels[pod].is_none() {
             PodState::Waiting
@@ -55,7 +55,12 @@ impl World {
         let mut servers = DATA.filter(is_in_reach).filter_map(|pod| self.servers[pod].as_ref());
         // Behind a firewall, a pod is in one state for some pods and in another for the rest.
         let has_firewall = (0..PODS).any(|pod| self.firewall(pod).is_some());
-        if has_firewall || states != self.outage_watch.states || servers.any(|server| server.takes_writes(self.now)) {
+        let has_failing_calls = self.pods.iter().any(|pod| self.now < pod.calls_fail_until);
+        if has_firewall
+            || has_failing_calls
+            || states != self.outage_watch.states
+            || servers.any(|server| server.takes_writes(self.now))
+        {
             self.outage_watch.states = states;
             self.outage_watch.since = self.now;
         }

@@ -1,12 +1,13 @@
 //! How reports reach an agent: soon, but in no order and never all at once.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use redisop_failover::lease;
 use redisop_protocol::report::{Report, Unreachable};
 
-use crate::world::{DATA, SENTINELS, World};
+use crate::world::{SENTINELS, World};
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
@@ -15,7 +16,8 @@ impl World {
         if self.now < self.pods[pod].deaf_until {
             return;
         }
-        let mut peers = std::mem::take(&mut self.pods[pod].peers);
+        let mut shared = std::mem::take(&mut self.pods[pod].peers);
+        let peers = Arc::make_mut(&mut shared);
         let mut wanted = peers.mentioned();
         wanted.extend(self.pods[..SENTINELS.end].iter().filter_map(|listed| listed.ip));
         peers.answers.retain(|ip, _| wanted.contains(ip));
@@ -43,17 +45,17 @@ impl World {
             }
             self.pods[pod].unanswered.remove(&ip);
         }
-        self.pods[pod].peers = peers;
+        self.pods[pod].peers = shared;
     }
 
     fn renew_lease(&mut self, asker: usize, ip: IpAddr) {
-        let epoch = DATA.contains(&asker).then(|| self.agents[asker].state.renewed_epoch()).flatten();
+        let epoch = self.mailboxes[asker].renewed_epoch;
         if let Some((epoch, polled)) = epoch.zip(self.pod_at(ip)) {
             self.pods[polled].lease_timer.note_renewal(lease::renewal(&self.settings, epoch), self.now);
         }
     }
 
-    fn answer(&self, asker: usize, ip: IpAddr) -> Result<&Report, Unreachable> {
+    pub fn answer(&self, asker: usize, ip: IpAddr) -> Result<&Report, Unreachable> {
         if let Some(error) = self.pod_at(ip).and_then(|pod| self.blocks_agent(Some(asker), pod)) {
             return Err(error);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use redisop_failover::lease::LeaseTimer;
@@ -10,7 +11,7 @@ use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{Detail, Report, Unreachable};
 use redisop_protocol::requests::Member;
 
-use crate::data_agent::DataAgent;
+use crate::data_agent::Mailbox;
 use crate::firewall::Firewall;
 use crate::sentinel_agent::SentinelAgent;
 use crate::world::{DATA, NODES, SENTINELS, TICK, World};
@@ -28,11 +29,14 @@ pub struct Pod {
     needs_address: bool,
     pub frozen_until: Instant,
     pub deaf_until: Instant,
+    pub calls_fail_until: Instant,
+    /// How often its container has started.
+    pub starts: u64,
     /// With the time until which it lasts.
     pub firewall: Option<(Firewall, Instant)>,
     pub lease_timer: LeaseTimer,
     pub report: Option<Report>,
-    pub peers: PeerReports,
+    pub peers: Arc<PeerReports>,
     /// Since when each address has not answered its agent.
     pub unanswered: BTreeMap<IpAddr, Instant>,
 }
@@ -61,10 +65,12 @@ impl Pod {
             needs_address: true,
             frozen_until: now,
             deaf_until: now,
+            calls_fail_until: now,
+            starts: 0,
             firewall: None,
             lease_timer: LeaseTimer::default(),
             report: None,
-            peers: PeerReports::default(),
+            peers: Arc::default(),
             unanswered: BTreeMap::new(),
         }
     }
@@ -125,9 +131,10 @@ impl World {
         }
     }
 
-    pub fn run_kubelet(&mut self, pod: usize) {
+    /// Starts the pod's container if that is due, and returns true if it has.
+    pub fn run_kubelet(&mut self, pod: usize) -> bool {
         if self.pods[pod].starts_at.take_if(|at| *at <= self.now).is_none() {
-            return;
+            return false;
         }
         if std::mem::take(&mut self.pods[pod].needs_address) {
             self.release_address(pod);
@@ -138,9 +145,9 @@ impl World {
         let ip = self.pods[pod].address();
         self.note_of(pod, format!("starts at {ip}"));
         self.proxies[pod] = Default::default();
-        if DATA.contains(&pod) {
-            self.agents[pod] = DataAgent::new(ip, self.disks[pod].position(), self.now);
-        }
+        self.mailboxes[pod] = Mailbox::default();
+        self.pods[pod].starts += 1;
+        true
     }
 
     fn release_address(&mut self, pod: usize) {
@@ -156,7 +163,7 @@ impl World {
             return;
         }
         if DATA.contains(&pod) {
-            self.agents[pod].state.begin_stopping(self.now);
+            self.mailboxes[pod].has_stop_signal = true;
         } else {
             self.end(pod, Ending::Deleted);
         }
@@ -192,6 +199,7 @@ impl World {
             self.sentinel_agents[pod] =
                 SentinelAgent::new(if stays { self.sentinel_agents[pod].stored_epoch } else { 0 });
         }
+        self.mailboxes[pod] = Mailbox::default();
         let ended = &mut self.pods[pod];
         ended.needs_address |= ending != Ending::Killed;
         (ended.starts_at, ended.frozen_until) = (ended.starts_at.max(Some(back_at)), self.now);

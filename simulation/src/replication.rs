@@ -93,6 +93,7 @@ impl World {
                 server.drop_replicas(serial);
                 Link::Up { session }
             }
+            Link::Down { .. } if !source.is_listening => link,
             // A replica serves others only while it has a link itself.
             Link::Down { .. } if source.upstream.is_some_and(|(_, own)| !matches!(own, Link::Up { .. })) => link,
             Link::Down { .. } => {

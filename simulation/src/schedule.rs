@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::data_agent::Call;
 use crate::firewall::Firewall;
 use crate::pods::Ending;
 use crate::world::{DATA, PODS, SENTINELS, TICK, World};
@@ -20,7 +21,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub enum Victim {
     Master,
-    /// The target of the handover under way, or else the master.
+    /// The target of the master's last handover, or else the master.
     Target,
     Pod(usize),
 }
@@ -39,6 +40,8 @@ pub enum Fault {
     Vanish(Victim),
     /// Its agent hears no news.
     Deafen(Victim, Duration),
+    /// Some calls of its agent fail, to servers, Sentinels, agents and its volume.
+    FailCalls(Victim, Duration),
     /// It comes back with the volume as it was before the first fault.
     StaleVolume(Victim),
     ReplaceSentinels,
@@ -86,12 +89,13 @@ fn victim(rng: &mut Rng) -> Victim {
 
 fn survivable(victim: Victim, rng: &mut Rng) -> Fault {
     let time = TICK * rng.u32(4..200);
-    match rng.u8(..7) {
+    match rng.u8(..8) {
         0 => Fault::KillServer(victim),
         1 => Fault::KillContainer(victim),
         2 => Fault::Freeze(victim, time),
         3 => Fault::CutNode(victim, time),
         4 | 5 => Fault::Block(victim, Firewall::draw(rng), time),
+        6 => Fault::FailCalls(victim, time),
         _ => Fault::PowerOff(victim, time),
     }
 }
@@ -116,7 +120,7 @@ impl World {
             self.now + time
         };
         match fault {
-            Fault::HandOver => self.request_handover(self.pick(Victim::Master)),
+            Fault::HandOver => self.mailboxes[self.pick(Victim::Master)].calls.push_back(Call::HandOver),
             Fault::Delete(victim) => self.delete(self.pick(victim)),
             Fault::KillServer(victim) => self.kill_server(self.pick(victim)),
             Fault::KillContainer(victim) => self.end(self.pick(victim), Ending::Killed),
@@ -129,6 +133,10 @@ impl World {
             Fault::Block(victim, firewall, time) => {
                 let (until, pod) = (until(time), self.pick(victim));
                 self.pods[pod].firewall = Some((firewall, until));
+            }
+            Fault::FailCalls(victim, time) => {
+                let (until, pod) = (until(time), self.pick(victim));
+                self.pods[pod].calls_fail_until = until;
             }
             Fault::Deafen(victim, time) => {
                 let (until, pod) = (until(time), self.pick(victim));
@@ -152,11 +160,14 @@ impl World {
     }
 
     fn pick(&self, victim: Victim) -> usize {
-        let master = || DATA.max_by_key(|pod| self.agents[*pod].state.master_epoch).unwrap_or(0);
+        let master = || {
+            DATA.max_by_key(|pod| self.pods[*pod].report.as_ref().and_then(|report| report.data()?.master_epoch))
+                .unwrap_or(0)
+        };
         match victim {
             Victim::Pod(pod) => pod,
             Victim::Master => master(),
-            Victim::Target => self.agents[master()].target().and_then(|ip| self.pod_at(ip)).unwrap_or_else(master),
+            Victim::Target => self.mailboxes[master()].target.and_then(|ip| self.pod_at(ip)).unwrap_or_else(master),
         }
     }
 }

@@ -12,6 +12,8 @@ use redisop_protocol::report::Position;
 pub struct Server {
     /// The writes that it holds, oldest first.
     pub data: Vec<usize>,
+    /// Tells this process from the earlier ones of its pod.
+    pub process: u64,
     pub history: u64,
     pub offset: u64,
     pub fork: Option<(u64, u64)>,
@@ -23,6 +25,9 @@ pub struct Server {
     pub failover: Option<Failover>,
     pub priority: u32,
     pub fence: u32,
+    pub paused_until: Instant,
+    /// It accepts connections from other pods.
+    pub is_listening: bool,
     /// A promotion lies in its socket since it froze.
     pub has_late_promotion: bool,
 }
@@ -45,6 +50,9 @@ impl Server {
     pub fn new(data: Vec<usize>, serial: u64, master: Option<IpAddr>, fence: u32, now: Instant) -> Self {
         Self {
             data,
+            process: serial,
+            paused_until: now,
+            is_listening: true,
             history: serial,
             offset: 1,
             fork: None,
@@ -63,7 +71,7 @@ impl Server {
         // The server counts in whole seconds.
         let most_lag = Duration::from_secs(u64::from(MOST_LAG_SECONDS) + 1);
         let good = self.replicas.values().filter(|(_, at)| now - *at < most_lag).count();
-        self.upstream.is_none() && self.failover.is_none() && good >= self.fence as usize
+        self.upstream.is_none() && self.failover.is_none() && self.paused_until <= now && good >= self.fence as usize
     }
 
     /// Returns the history that it went into, unless it is refused.
@@ -138,6 +146,8 @@ pub struct Disk {
     files: Option<Vec<usize>>,
     record: Option<Position>,
     first_record: Option<Position>,
+    /// The record from before an election, which may be taken back.
+    earlier_record: Option<Position>,
     /// This many writes were synced when the record took its epoch.
     synced: usize,
 }
@@ -161,6 +171,14 @@ impl Disk {
         }
         self.record = Some(position);
         self.first_record.get_or_insert(position);
+    }
+
+    pub fn remember_record(&mut self) {
+        self.earlier_record = self.record;
+    }
+
+    pub fn restore_record(&mut self) {
+        self.record = self.earlier_record.take().or(self.record);
     }
 
     pub fn lose_last(&mut self, count: usize) {

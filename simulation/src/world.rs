@@ -1,4 +1,4 @@
-//! Everything in the simulation, the passing of its time, and its clients.
+//! Everything in the model of a `Redis`, and its clients.
 
 use std::net::IpAddr;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use redisop_protocol::report::{Detail, ProxyReport};
 use redisop_protocol::settings::Settings;
 
 use crate::controller::Controller;
-use crate::data_agent::DataAgent;
+use crate::data_agent::Mailbox;
 use crate::outage::OutageWatch;
 use crate::pods::Pod;
 use crate::promises::{self, Breach, Write};
@@ -45,7 +45,7 @@ pub struct World {
     /// These are indexed as the pods are, and used for pods of their kind.
     pub servers: [Option<Server>; PODS],
     pub disks: [Disk; PODS],
-    pub agents: Vec<DataAgent>,
+    pub mailboxes: [Mailbox; PODS],
     pub sentinels: [Option<Sentinel>; PODS],
     pub sentinel_agents: [SentinelAgent; PODS],
     pub proxies: [proxy::ProxyState; PODS],
@@ -74,7 +74,7 @@ impl World {
             strangers: vec![],
             servers: Default::default(),
             disks: Default::default(),
-            agents: DATA.map(|_| DataAgent::new([0; 4].into(), None, now)).collect(),
+            mailboxes: Default::default(),
             sentinels: Default::default(),
             sentinel_agents: Default::default(),
             proxies: Default::default(),
@@ -88,34 +88,7 @@ impl World {
         }
     }
 
-    pub fn tick(&mut self) -> Result<(), Breach> {
-        self.now += TICK;
-        let mut order: [usize; PODS] = std::array::from_fn(|index| index);
-        self.rng.shuffle(&mut order);
-        for pod in order {
-            self.run_kubelet(pod);
-            if !self.is_at_work(pod) {
-                continue;
-            }
-            if DATA.contains(&pod) {
-                self.run_server(pod);
-                self.write_to(pod);
-            }
-            self.look_around(pod);
-            if DATA.contains(&pod) {
-                self.run_data_agent(pod);
-            } else if SENTINELS.contains(&pod) {
-                self.run_sentinel(pod);
-                self.run_sentinel_agent(pod);
-            } else {
-                self.run_proxy(pod)?;
-            }
-        }
-        self.watch_pods();
-        self.run_controller()
-    }
-
-    fn run_proxy(&mut self, pod: usize) -> Result<(), Breach> {
+    pub fn run_proxy(&mut self, pod: usize) -> Result<(), Breach> {
         let route = self.proxies[pod].route(&self.pods[pod].peers);
         self.publish(pod, Detail::Haproxy(ProxyReport { route, epoch: self.proxies[pod].epoch() }), true, false);
         // Between two looks it cannot know. Then the stranger's own agent has told it.
@@ -124,7 +97,7 @@ impl World {
     }
 
     /// Each server has a client beside it that no cut or change of route parts from it.
-    fn write_to(&mut self, pod: usize) {
+    pub fn write_to(&mut self, pod: usize) {
         let (now, index) = (self.now, self.writes.len());
         if let Some(reign) = self.servers[pod].as_mut().and_then(|server| server.write(index, now)) {
             self.writes.push(Write { sent: now, acknowledged: now, reign, is_confirmed: false, is_kept: false });
@@ -138,6 +111,10 @@ impl World {
         let judged =
             self.writes.iter().zip(copies).map(|(write, copies)| Write { is_kept: copies == DATA.len(), ..*write });
         judged.filter(|write| self.now - write.sent > Duration::from_secs(1)).collect()
+    }
+
+    pub fn time_to_end_of_faults(&self) -> Duration {
+        self.faults_end.saturating_duration_since(self.now)
     }
 
     pub fn next_serial(&mut self) -> u64 {

@@ -10,25 +10,19 @@ use redisop_protocol::server_config::{ServerConfig, is_append_only};
 use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
-use super::bus;
-use super::identity::NODES_FILE;
-use crate::acl::{self, Logins};
-use crate::data::config::{shutdown_timeout, users_part};
-use crate::data::directory::DataDirectory;
+use crate::acl::Logins;
 use crate::local::LocalServer;
 use crate::pod::{self, Pod};
 use crate::program::Program;
-use crate::{modules, tls};
+use crate::server_config::{shutdown_timeout, users_part};
+use crate::storage::directory::DataDirectory;
+use crate::storage::identity::NODES_FILE;
+use crate::{bus, modules, tls};
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
 pub fn node_timeout(pod: &Pod) -> Duration {
     pod.settings.node_timeout.unwrap_or_default()
-}
-
-/// Returns the user as whom the server syncs. Valkey also sends slots as that user.
-pub fn master_user(shard: u32, switches: Switches) -> String {
-    if switches.holds_off_sync { acl::held_off_user(shard) } else { acl::shard_user(shard) }
 }
 
 pub async fn prepare(
@@ -60,7 +54,7 @@ pub async fn prepare(
         .line(["cluster-replica-no-failover", "yes"])
         .line(["min-replicas-to-write", &if switches.is_fenced { FENCE_SHUT } else { 0 }.to_string()])
         .line(shutdown_timeout(pod))
-        .line(["masteruser", &master_user(shard, switches)])
+        .line(["masteruser", &switches.master_user(shard)])
         .line(["masterauth", replication]);
     Logins::of(pod).write_for_node(shard, switches.feeds_replicas, &mut file);
     let path = pod::run_file("redis.conf");
@@ -75,12 +69,7 @@ pub async fn prepare(
 /// Goes before the tuner, which reports a revision as taken.
 pub async fn keep_node_timeout(pod: &Pod, taken: &SettingsReport, server: &mut LocalServer) -> anyhow::Result<()> {
     if taken.revision != pod.settings.revision {
-        set_node_timeout(server, node_timeout(pod)).await?;
+        server.run(&["CONFIG", "SET", NODE_TIMEOUT, &node_timeout(pod).as_millis().to_string()]).await?;
     }
-    Ok(())
-}
-
-pub async fn set_node_timeout(server: &mut LocalServer, timeout: Duration) -> anyhow::Result<()> {
-    server.run(&["CONFIG", "SET", NODE_TIMEOUT, &timeout.as_millis().to_string()]).await?;
     Ok(())
 }

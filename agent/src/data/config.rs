@@ -1,7 +1,6 @@
 //! The config file and the command of a data server.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 
 use redisop_failover::data::{NEVER_PROMOTE, USUAL_PRIORITY, fence};
 use redisop_protocol::access::SourceLogin;
@@ -11,10 +10,11 @@ use redisop_protocol::server_config::{ServerConfig, is_append_only};
 use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
-use super::directory::DataDirectory;
 use crate::acl::Logins;
 use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
+use crate::server_config::{shutdown_timeout, users_part};
+use crate::storage::directory::DataDirectory;
 use crate::{modules, tls};
 
 #[derive(Clone, PartialEq)]
@@ -73,31 +73,6 @@ pub async fn prepare(
     let mut command = program.command(&path);
     directory.damage.read_log_of(&mut command)?;
     Ok(command)
-}
-
-/// The setting for how many seconds a stopping master waits for its replicas. With files, saving them before the grace
-/// period ends comes first. Without, the replicas are the only place for its last writes.
-pub fn shutdown_timeout(pod: &Pod) -> [&'static str; 2] {
-    ["shutdown-timeout", if pod.settings.persists { "3" } else { "30" }]
-}
-
-pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {
-    let mut file = ConfigFile::default();
-    let asked_modules = settings.get("loadmodule").cloned().unwrap_or_default();
-    for module in modules.iter().map(|module| module.to_string_lossy()) {
-        if !asked_modules.iter().any(|asked| asked.split_whitespace().next() == Some(&module)) {
-            file.line(["loadmodule", &module]);
-        }
-    }
-    for (name, value) in settings.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))) {
-        // The server splits the value of every other setting that takes several words.
-        if name == "loadmodule" {
-            file.line([name.as_str()].into_iter().chain(value.split_whitespace()));
-        } else {
-            file.line([name, value]);
-        }
-    }
-    file
 }
 
 fn complete(

@@ -11,7 +11,7 @@ use redisop_protocol::settings::RUN_DIR;
 use tokio::process::Command;
 
 use crate::access_sync::AccessSync;
-use crate::acl::{Host, Logins};
+use crate::acl::{Logins, ServerRole};
 use crate::pod::{self, Pod};
 use crate::program::{ConfigFile, Program};
 use crate::tls;
@@ -23,7 +23,8 @@ fn path() -> PathBuf {
 pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
     let (program, logins) = (Program::find().await?, Logins::of(pod));
-    let (mut file, host) = (render(pod, start), Host::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
+    let (mut file, host) =
+        (render(pod, start), ServerRole::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });
     tls::listen(pod.tls.as_ref(), SENTINEL_PORT, &mut file)?;
     logins.write_for_sentinel(host, &mut file);
     access_sync.note_start(pod, host);

@@ -8,8 +8,8 @@ use redisop_protocol::names::is_plain_word;
 use redisop_protocol::settings::DATA_DIR;
 
 use super::snapshot;
-use crate::data::fetched::UPLOAD_DIR;
 use crate::pod::Pod;
+use crate::storage::fetched::UPLOAD_DIR;
 
 /// The snapshot goes to the standard output, and then its size and checksum to the standard error.
 pub async fn send(pod: &Pod) -> Result<()> {

@@ -14,9 +14,9 @@ use redisop_protocol::transfer::Fetched;
 
 use super::Job;
 use super::store::{Bucket, ask};
-use crate::cluster::identity;
-use crate::data::fetched::{self, UPLOAD_DIR};
 use crate::program::Program;
+use crate::storage::fetched::{self, UPLOAD_DIR};
+use crate::storage::identity;
 
 const UNCHECKED: &str = "redisop-fetching";
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);

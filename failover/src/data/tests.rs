@@ -1,7 +1,14 @@
+use std::time::Duration;
+
 use redisop_protocol::info::{Fork, Upstream};
+use redisop_protocol::report::FENCE_SHUT;
 use redisop_topology::fixtures::{Scene, data_ip};
 
+use super::steps::{STAND_BACK, WRONG_MASTER_FOR};
 use super::*;
+use crate::SERVICE_LAG;
+use crate::diverged_copy::CopyStep;
+use crate::handover::{SEEK_SUCCESSOR_FOR, ShutdownStep};
 
 /// The state of a pod that has been running in the scene, and has taken its latest reading.
 fn running(scene: &mut Scene, ordinal: u8, now: Instant) -> DataState {

@@ -5,33 +5,40 @@ use std::time::Instant;
 
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::view::Place;
-use redisop_protocol::peer_reports::PeerReports;
-use redisop_protocol::requests::Member;
+use redisop_protocol::request::Request;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::History;
 
+use super::pod::Call;
 use super::world::World;
 
 pub struct Controller {
     pub down_until: Instant,
+    /// When it gives up on the replies to its requests.
+    waits_until: Instant,
     broken_since: BTreeMap<u32, Instant>,
 }
 
 impl Controller {
     pub fn new(now: Instant) -> Self {
-        Self { down_until: now, broken_since: BTreeMap::new() }
+        Self { down_until: now, waits_until: now, broken_since: BTreeMap::new() }
     }
 }
 
 impl World {
     pub fn run_controller(&mut self) {
-        if self.now < self.controller.down_until || self.rng.u8(..3) > 0 {
+        if self.now >= self.controller.waits_until {
+            // An agent drops a request whose caller has given up.
+            self.pods.values_mut().for_each(|pod| pod.calls.clear());
+        }
+        let is_waiting = self.pods.values().any(|pod| !pod.calls.is_empty());
+        if self.now < self.controller.down_until || is_waiting || self.rng.u8(..3) > 0 {
             return;
         }
         let (instance, pod_set, now) = (self.instance.clone(), self.pod_set(), self.now);
-        let (layout, peers) = (Layout::new(&instance, &pod_set), pod_set.peer_reports());
+        let layout = Layout::new(&instance, &pod_set);
         let time_limit =
             instance.sharding.as_ref().map(|spec| spec.repair_interval * spec.repair_tries).unwrap_or_default();
         let broken = layout.shards.keys().filter(|shard| repair::is_broken(&layout, **shard));
@@ -45,45 +52,18 @@ impl World {
             may_reshard: diagnose(&self.name, &instance, &pod_set, &History::default()).is_empty(),
         };
         let plan = repair::plan(&layout, &circumstances);
-        for (member, order) in &plan.orders {
-            self.handle(member, order, &peers);
-        }
-        for elected in &plan.promotions {
-            match self.place_of(&elected.member) {
-                Some(place) if elected.request.needs_votes => self.stand_for_election(place),
-                Some(place) => {
-                    self.promote(place);
-                    self.pods.entry(place).and_modify(|pod| pod.agent.note_chosen());
-                }
-                None => {}
+        let orders = plan.orders.iter().map(|(member, order)| (member, Call::Order(order.clone())));
+        let promotions =
+            plan.promotions.iter().map(|elected| (&elected.member, Call::Promote(elected.request.clone())));
+        for (member, call) in orders.chain(promotions) {
+            if let Some((shard, ordinal)) = self.name.place(&member.pod) {
+                self.pod(Place { shard, ordinal }).calls.push_back(call);
+                self.controller.waits_until = now + Order::TIMEOUT;
             }
         }
         for (_, pod) in self.pods.iter_mut().filter(|(place, pod)| pod.is_wanted && layout.is_removable(place.shard)) {
             pod.is_wanted = false;
-            pod.stop(pod.ip, now, now);
+            pod.stop(pod.ip, now);
         }
-    }
-
-    fn place_of(&self, member: &Member) -> Option<Place> {
-        self.name.place(&member.pod).map(|(shard, ordinal)| Place { shard, ordinal })
-    }
-
-    fn handle(&mut self, member: &Member, order: &Order, peers: &PeerReports) -> Option<()> {
-        let place = self.place_of(member)?;
-        self.note(place, order);
-        match order {
-            Order::Introduce(_) => {}
-            Order::Serve(slots) => {
-                let epoch = self.next_epoch();
-                let server = self.server(place).filter(|server| server.master().is_none())?;
-                server.me().epoch = epoch;
-                server.assign(slots, &server.view.id.clone());
-                self.pods.get_mut(&place)?.agent.note_chosen();
-            }
-            Order::Forget(stale_nodes) => self.server(place)?.view.nodes.retain(|id, _| !stale_nodes.contains(id)),
-            Order::Move { slots, to } => self.start_move(place, slots.clone(), *to, peers)?,
-        }
-        self.observe(place, peers);
-        Some(())
     }
 }

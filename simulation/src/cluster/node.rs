@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use redisop_failover::cluster::Switches;
 use redisop_protocol::cluster::slots::Slots;
 use redisop_protocol::cluster::view::{Node, NodeId, NodeReport, View, time_without_majority};
@@ -27,6 +28,7 @@ pub struct Server {
     pub upstream: Option<IpAddr>,
     pub is_linked: bool,
     pub switches: Switches,
+    pub paused_until: Instant,
     pub started: Instant,
     /// When a message last came from each node, on its link or on ours.
     pub heard: BTreeMap<NodeId, Instant>,
@@ -37,6 +39,40 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn new(view: View, data: Data, history: u64, switches: Switches, now: Instant) -> Self {
+        Self {
+            view,
+            data,
+            offset: 0,
+            history,
+            upstream: None,
+            is_linked: false,
+            switches,
+            paused_until: now,
+            started: now,
+            heard: BTreeMap::new(),
+            unanswered_since: BTreeMap::new(),
+            acknowledged: None,
+        }
+    }
+
+    /// Returns the id of a node in the view, or the error of a command that names another.
+    pub fn known_node(&self, id: &str) -> Result<NodeId> {
+        self.view.nodes.keys().find(|known| known.as_str() == id).cloned().context("unknown node")
+    }
+
+    /// Removes the marks of a move from these slots.
+    pub fn close(&mut self, slots: &Slots) {
+        self.view.importing = &self.view.importing - slots;
+        self.view.migrating.values_mut().for_each(|marked| *marked = &*marked - slots);
+        self.view.migrating.retain(|_, marked| !marked.is_empty());
+    }
+
+    /// Returns true if the server would execute a write to one of its slots.
+    pub fn takes_writes(&self, now: Instant) -> bool {
+        self.master().is_none() && !self.switches.is_fenced && self.paused_until <= now && self.is_serving(now)
+    }
+
     pub fn me(&mut self) -> &mut Node {
         self.view.nodes.entry(self.view.id.clone()).or_default()
     }
@@ -53,25 +89,26 @@ impl Server {
     /// Returns the slots in which the server would acknowledge a write to a new key.
     pub fn writable_slots(&self, now: Instant) -> Slots {
         let owned = self.view.own_slots();
-        if owned.is_empty() || self.switches.is_fenced || !self.is_serving(now) {
+        if owned.is_empty() || !self.takes_writes(now) {
             return Slots::default();
         }
         &owned - &self.view.open()
     }
 
-    pub fn reading(&self, now: Instant) -> (Info, NodeReport) {
-        let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
+    pub fn node_report(&self, now: Instant) -> NodeReport {
         let (view, keys) = (self.view.clone(), self.data.len() as u64);
+        NodeReport { view, keys, is_serving: self.is_serving(now), ..NodeReport::default() }
+    }
+
+    pub fn info(&self, now: Instant) -> Info {
+        let upstream = self.master().map(|_| Upstream { ip: self.upstream, linked: self.is_linked, priority: 100 });
         let link = |(ip, at): (IpAddr, Instant)| {
             (now - at < LAGGING_AFTER).then_some(ReplicaLink { ip, online: true, offset: self.offset, lagging: false })
         };
         let replicas = Vec::from_iter(self.acknowledged.and_then(link));
         let usage = Usage { unsaved_writes: self.offset, cut_off_for: self.cut_off_for(now), ..Usage::default() };
         let replication_id = self.history.to_string();
-        (
-            Info { upstream, replicas, usage: Box::new(usage), offset: self.offset, replication_id, ..Info::default() },
-            NodeReport { view, keys, is_serving: self.is_serving(now), ..NodeReport::default() },
-        )
+        Info { upstream, replicas, usage: Box::new(usage), offset: self.offset, replication_id, ..Info::default() }
     }
 
     /// Returns for how long the majority of the masters has not answered on this node's links.

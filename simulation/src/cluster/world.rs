@@ -2,23 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use redisop_api::cluster::RedisClusterSpec;
 use redisop_api::redis::Instance;
-use redisop_protocol::cluster::view::Place;
+use redisop_protocol::cluster::view::{NodeId, Place};
 use redisop_protocol::names::{Component, InstanceName, TargetKind};
+use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{Answer, Unreachable};
 use redisop_protocol::settings::Settings;
 use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::Fault;
-use super::agent::Pod;
 use super::controller::Controller;
 use super::node::Server;
+use super::pod::Pod;
 use super::writers::Probes;
 use crate::firewall::{Blocked, Firewall};
+use crate::host::DataModel;
 use crate::promises::Write;
 
 pub const TICK: Duration = Duration::from_millis(125);
@@ -39,6 +42,8 @@ pub struct World {
     pub settings: Settings,
     pub has_storage: bool,
     pub pods: BTreeMap<Place, Pod>,
+    /// What the agents said at the end of the last tick.
+    pub reports: Arc<PeerReports>,
     pub controller: Controller,
     pub faults_end: Instant,
     pub trace: Vec<String>,
@@ -60,6 +65,7 @@ impl World {
             name,
             instance,
             pods: BTreeMap::new(),
+            reports: Arc::default(),
             controller: Controller::new(now),
             faults_end: now,
             trace: vec![],
@@ -99,7 +105,7 @@ impl World {
         self.instance.sharding.iter_mut().for_each(|sharding| sharding.shards = shards);
         for place in (0..shards).flat_map(|shard| [0, 1].map(|ordinal| Place { shard, ordinal })) {
             let (ip, starts) = (self.next_address(), self.now + TICK * self.rng.u32(..16));
-            self.pods.entry(place).or_insert_with(|| Pod::new(place, ip, starts)).is_wanted = true;
+            self.pods.entry(place).or_insert_with(|| Pod::new(ip, starts)).is_wanted = true;
         }
         self.note(Place { shard: shards, ordinal: 0 }, "is the number of shards");
     }
@@ -113,6 +119,15 @@ impl World {
             .blocked(Firewall::blocks_outgoing, self.now)
             .or(called.blocked(Firewall::blocks_calls_to_server, self.now));
         (caller.is_in_reach(self.now) && error.is_none()).then_some(*place)
+    }
+
+    /// Returns the server at the address, if it can be reached and is the node with this id.
+    fn prove(&mut self, from: Place, id: &NodeId, ip: IpAddr) -> Option<Place> {
+        self.reach(from, Some(ip)).filter(|peer| self.server(*peer).is_some_and(|server| server.view.id == *id))
+    }
+
+    pub fn pod(&mut self, place: Place) -> &mut Pod {
+        self.pods.get_mut(&place).expect("no pod is ever removed")
     }
 
     pub fn server(&mut self, place: Place) -> Option<&mut Server> {
@@ -149,14 +164,31 @@ impl World {
         PodSet::new(self.pods.iter().filter(|(_, pod)| pod.is_wanted || pod.report.is_some()).map(view).collect())
     }
 
-    pub fn tick(&mut self) {
+    /// Starts the next tick, and returns the pods that are not frozen, in the order in which they act.
+    pub fn begin_tick(&mut self) -> Vec<Place> {
         self.now += TICK;
-        let mut places: Vec<Place> =
-            self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now).map(|(place, _)| *place).collect();
+        self.reports = Arc::new(self.pod_set().peer_reports());
+        let awake = self.pods.iter().filter(|(_, pod)| pod.frozen_until <= self.now);
+        let mut places: Vec<Place> = awake.map(|(place, _)| *place).collect();
         self.rng.shuffle(&mut places);
-        // Each agent acts on what the others said a tick ago.
-        let peers = self.pod_set().peer_reports();
-        places.iter().for_each(|place| self.run_agent(*place, &peers));
+        places
+    }
+
+    /// Kills the pod's server or starts its container, if that is due. Returns true if the container has started.
+    pub fn run_kubelet(&mut self, place: Place) -> bool {
+        let now = self.now;
+        if self.pod(place).killed_at.take_if(|at| *at <= now).is_some() {
+            self.note(place, "is killed");
+            self.end_server(place, false);
+        }
+        let pod = self.pod(place);
+        let starts = !pod.is_running && pod.is_wanted && now >= pod.starts_at;
+        pod.is_running |= starts;
+        starts
+    }
+
+    /// Lets the servers of these pods gossip, take writes and replicate, and the controller act.
+    pub fn end_tick(&mut self, places: &[Place]) {
         places.iter().for_each(|place| self.gossip(*place));
         places.iter().for_each(|place| self.probe(*place));
         let written: Vec<(Place, usize)> = places.iter().filter_map(|place| self.write(*place)).collect();
@@ -232,7 +264,7 @@ impl World {
     }
 
     /// Whoever answers at the address and lets it log in replaces all that a replica has.
-    fn replicate(&mut self, place: Place) {
+    pub fn replicate(&mut self, place: Place) {
         let is_syncing = |server: &&mut Server| server.master().is_some() && !server.switches.holds_off_sync;
         let Some(upstream) = self.server(place).filter(is_syncing).map(|server| server.upstream) else { return };
         let source = self.reach(place, upstream).filter(|source| source.shard == place.shard && *source != place);
@@ -282,7 +314,7 @@ impl World {
     pub fn inflict(&mut self, fault: Fault) {
         let running = self.pods.iter().filter(|(_, pod)| pod.server.is_some());
         let (masters, all): (Vec<Place>, Vec<Place>) = (
-            running.clone().filter(|(_, pod)| pod.agent.master_epoch().is_some()).map(|(place, _)| *place).collect(),
+            running.clone().filter(|(_, pod)| pod.is_master()).map(|(place, _)| *place).collect(),
             running.map(|(place, _)| *place).collect(),
         );
         let among = if self.rng.u8(..4) > 0 { &masters } else { &all };
@@ -300,14 +332,16 @@ impl World {
             let (fresh, end) = (self.next_address(), self.faults_end);
             let Some(pod) = self.pods.get_mut(&place) else { continue };
             match fault {
-                Fault::Restart { is_shuffled: true } => pod.stop(taken, now + Duration::from_secs(8), now),
-                Fault::Delete | Fault::Restart { .. } => pod.stop(fresh, end, now),
+                Fault::Restart { is_shuffled: true } => pod.stop(taken, now + Duration::from_secs(8)),
+                Fault::Delete | Fault::Restart { .. } => pod.stop(fresh, end),
                 Fault::StopController => self.controller.down_until = end,
                 Fault::Kill | Fault::KillMasters => self.end_server(place, false),
                 Fault::Replace => {
-                    (pod.report, pod.starts_at) = (None, now + TICK * 8);
+                    pod.end_container();
+                    pod.starts_at = now + TICK * 8;
                     self.end_server(place, false);
                 }
+                Fault::FailCalls => pod.calls_fail_until = end,
                 Fault::Freeze => pod.frozen_until = end,
                 Fault::Block(firewall) => pod.firewall = Some((firewall, end)),
                 Fault::Cut | Fault::CutAndKill => {

@@ -5,9 +5,9 @@
 
 use std::time::{Duration, Instant};
 
-use redisop_client::server::ServerError;
+use anyhow::Result;
 
-use crate::local::LocalServer;
+use crate::io::{Connection, Host, Network};
 
 /// How long a demoted master refuses connections. kube-proxy may take a second to drop it from the master Service, and
 /// after two the Sentinels would mark it as down.
@@ -33,36 +33,29 @@ impl Listener {
     }
 
     /// Returns true once the master Service has had the time to move on.
-    pub fn is_due_to_open(&self) -> bool {
-        self.closed_at.is_some_and(|at| at.elapsed() > REFUSE_FOR)
+    pub fn is_due_to_open(&self, now: Instant) -> bool {
+        self.closed_at.is_some_and(|at| now - at > REFUSE_FOR)
     }
 
     /// Refuses new connections, and closes those of these users.
-    pub async fn close(
-        &mut self,
-        server: &mut LocalServer,
-        users: impl Iterator<Item = &str>,
-    ) -> Result<(), ServerError> {
-        self.closed_at = Some(Instant::now());
-        let server = server.connection().await?;
+    pub async fn close(&mut self, host: &mut impl Host, users: &[String]) -> Result<()> {
+        let network = host.network().clone();
+        self.closed_at = Some(network.now());
+        let server = host.server().await?;
         // `CLIENT KILL` drops unsent replies, such as a job that was just popped. With writes paused one round trip
         // earlier, each write that was applied has been answered.
-        let mut stop = redis::pipe();
-        stop.cmd("CONFIG").arg(&["SET", "bind", LOOPBACK_ONLY]);
-        stop.cmd("CLIENT").arg(&["PAUSE", PAUSE_MILLISECONDS, "WRITE"]);
-        server.pipeline::<()>(&stop).await?;
-        self.closed_at = Some(Instant::now());
+        let stop = [vec!["CONFIG", "SET", "bind", LOOPBACK_ONLY], vec!["CLIENT", "PAUSE", PAUSE_MILLISECONDS, "WRITE"]];
+        server.run_all(&stop).await?;
+        self.closed_at = Some(network.now());
 
-        let mut disconnect = redis::pipe();
-        for user in users {
-            disconnect.cmd("CLIENT").arg(&["KILL", "USER", user]);
-        }
-        server.pipeline(disconnect.cmd("CLIENT").arg("UNPAUSE")).await
+        let mut disconnect = Vec::from_iter(users.iter().map(|user| vec!["CLIENT", "KILL", "USER", user]));
+        disconnect.push(vec!["CLIENT", "UNPAUSE"]);
+        server.run_all(&disconnect).await
     }
 
     /// Accepts connections again.
-    pub async fn open(&mut self, server: &mut LocalServer) -> Result<(), ServerError> {
-        server.run(&["CONFIG", "SET", "bind", ALL_ADDRESSES]).await?;
+    pub async fn open(&mut self, host: &mut impl Host) -> Result<()> {
+        host.run(&["CONFIG", "SET", "bind", ALL_ADDRESSES]).await?;
         self.closed_at = None;
         Ok(())
     }

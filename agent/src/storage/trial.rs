@@ -13,8 +13,8 @@ use redisop_client::server::Server;
 use redisop_protocol::report::Rejection;
 use redisop_protocol::server_config::ServerConfig;
 
-use super::config;
 use crate::program::Program;
+use crate::server_config::users_part;
 use crate::{modules, pod};
 
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -67,7 +67,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_clus
     let _ = std::fs::remove_dir_all(&directory);
     std::fs::create_dir(&directory).context("cannot make a folder for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| directory.join(name));
-    let mut file = config::users_part(settings, &modules::bundled());
+    let mut file = users_part(settings, &modules::bundled());
     file.line(["port", "0"])
         .line(["dir", &directory.to_string_lossy()])
         .line(["unixsocket", &socket.to_string_lossy()]);

@@ -11,7 +11,7 @@ pub const LEAST_DELAY: Duration = Duration::from_millis(500);
 const LOWERED_FOR: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
+pub enum FirstSlots {
     Done,
     GotSlots(Instant),
     TimeoutLowered(Instant),
@@ -20,11 +20,11 @@ pub enum Opening {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {
     Lower,
-    /// Is asked for again until the caller, having made it, sets [`Opening::Done`].
+    /// Is asked for again until the caller, having made it, sets [`FirstSlots::Done`].
     Restore,
 }
 
-impl Opening {
+impl FirstSlots {
     pub fn advance(&mut self, is_serving: bool, now: Instant) -> Option<Change> {
         match *self {
             Self::GotSlots(_) if is_serving => *self = Self::Done,
@@ -47,9 +47,9 @@ mod tests {
     fn the_timeout_is_lowered_once_and_restored_even_if_that_has_not_helped() {
         let start = Instant::now();
         let changes = |looks: &[(u64, bool)]| {
-            let mut opening = Opening::GotSlots(start);
+            let mut first_slots = FirstSlots::GotSlots(start);
             Vec::from_iter(
-                looks.iter().map(|(ms, serves)| opening.advance(*serves, start + Duration::from_millis(*ms))),
+                looks.iter().map(|(ms, serves)| first_slots.advance(*serves, start + Duration::from_millis(*ms))),
             )
         };
         let (lower, restore) = (|| Some(Change::Lower), || Some(Change::Restore));

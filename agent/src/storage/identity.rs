@@ -13,7 +13,7 @@ use redisop_protocol::transfer::Fetched;
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 
-use crate::data::directory::{self, DataDirectory};
+use crate::storage::directory::{self, DataDirectory};
 
 pub const NODES_FILE: &str = "nodes.conf";
 

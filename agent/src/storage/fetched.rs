@@ -6,7 +6,7 @@ use std::path::Path;
 use redisop_protocol::transfer::Fetched;
 
 use super::directory::{self, SNAPSHOT};
-use crate::cluster::identity::NODES_FILE;
+use crate::storage::identity::NODES_FILE;
 
 /// Where `kubectl redisop restore` leaves a file, and after it the index.
 pub const UPLOAD_DIR: &str = "redisop-upload";

@@ -1,0 +1,45 @@
+//! The clock and the connections of [`redisop_failover::io`], on tokio and real sockets.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use redisop_client::credential::Credential;
+use redisop_client::server::Server;
+use redisop_failover::io::Network;
+use redisop_protocol::names::REDIS_PORT;
+use redisop_protocol::peer_reports::PeerReports;
+use tokio::sync::watch;
+
+/// The way from this pod to the instance's servers.
+#[derive(Clone)]
+pub struct PodNetwork {
+    pub token: Credential,
+    pub peers: watch::Receiver<PeerReports>,
+}
+
+impl Network for PodNetwork {
+    type Connection = Server;
+
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    async fn sleep(&self, time: Duration) {
+        tokio::time::sleep(time).await;
+    }
+
+    async fn connect(&self, ip: IpAddr, time_limit: Duration) -> Result<Server> {
+        Ok(Server::connect(SocketAddr::new(ip, REDIS_PORT), &self.token, time_limit).await?)
+    }
+
+    fn peers(&self) -> Arc<PeerReports> {
+        Arc::new(self.peers.borrow().clone())
+    }
+
+    async fn wait_for_peers(&self, condition: impl Fn(&PeerReports) -> bool) {
+        // The watcher runs for as long as the agent does.
+        let _ = self.peers.clone().wait_for(condition).await;
+    }
+}

@@ -1,0 +1,34 @@
+//! The part of a server's config file that both kinds have.
+
+use std::path::PathBuf;
+
+use redisop_protocol::server_config::ServerConfig;
+
+use crate::pod::Pod;
+use crate::program::ConfigFile;
+
+/// The setting for how many seconds a stopping master waits for its replicas. With files, saving them before the grace
+/// period ends comes first. Without, the replicas are the only place for its last writes.
+pub fn shutdown_timeout(pod: &Pod) -> [&'static str; 2] {
+    ["shutdown-timeout", if pod.settings.persists { "3" } else { "30" }]
+}
+
+/// Returns the start of a config file: the user's settings, and those of the image's modules that they do not load already.
+pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {
+    let mut file = ConfigFile::default();
+    let asked_modules = settings.get("loadmodule").cloned().unwrap_or_default();
+    for module in modules.iter().map(|module| module.to_string_lossy()) {
+        if !asked_modules.iter().any(|asked| asked.split_whitespace().next() == Some(&module)) {
+            file.line(["loadmodule", &module]);
+        }
+    }
+    for (name, value) in settings.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value))) {
+        // The server splits the value of every other setting that takes several words.
+        if name == "loadmodule" {
+            file.line([name.as_str()].into_iter().chain(value.split_whitespace()));
+        } else {
+            file.line([name, value]);
+        }
+    }
+    file
+}

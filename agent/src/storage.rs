@@ -1,0 +1,11 @@
+//! A server's volume, and the settings that decide what it writes there. Both kinds use this.
+
+mod damage;
+pub mod directory;
+mod diverged;
+pub mod fetched;
+pub mod identity;
+mod persistence;
+pub mod salvage;
+mod trial;
+pub mod tuning;

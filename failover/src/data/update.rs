@@ -1,0 +1,157 @@
+//! What a data pod concludes from each reading of its server and of the other pods.
+
+use std::time::{Duration, Instant};
+
+use redisop_protocol::info::{Info, ReplicaLink};
+use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_protocol::report::{FENCE_SHUT, HandoverEnd, Position};
+use redisop_protocol::requests::Announcement;
+use redisop_protocol::settings::Settings;
+
+use super::DataState;
+use super::fence::ARMED;
+use crate::SERVICE_LAG;
+use crate::diverged_copy::DivergedCopy;
+
+/// How long to stand back for a handover whose end is not known: long enough for the Sentinels to take over.
+const STAND_BACK_FOR: Duration = Duration::from_secs(30);
+
+impl DataState {
+    /// Draws conclusions from a fresh reading in `server`, and from the picture.
+    pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
+        let leader = peers.named_master();
+        if let Some((master, info)) = peers.master().and_then(|master| Some((master, peers.data(master.ip)?.info()?))) {
+            self.source = Some((master.epoch, info.replication_id.clone()));
+        }
+        if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
+            let ended =
+                self.outgoing.take().map(|own| HandoverEnd { epoch: own.epoch, completed: info.points_at(own.to) });
+            self.last_handover = ended.or(self.last_handover);
+            if self.was_master && !info.is_master() && ended.is_none() {
+                // It was deposed, and lacks what the new master has taken since.
+                self.synced = false;
+            }
+            if info.is_master() {
+                self.update_as_master(&info, peers, now);
+            } else {
+                self.update_as_replica(&info, peers, now);
+            }
+            self.was_master = info.is_master();
+            if let Some(position) = self.position.as_mut().filter(|_| self.synced) {
+                *position = Position { offset: info.offset, as_master: info.is_master(), exact: true, ..*position };
+                self.stored.note(*position, &info, now);
+            }
+        }
+        if let Some(info) = self.server.running() {
+            self.stored.note_rewrite(info, self.synced);
+        }
+        if let Some(leader) = leader {
+            if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
+                self.outranked = self.was_master || self.master_epoch.is_some();
+                if let Some(led) = self.master_epoch.take() {
+                    (self.diverged_copy, self.close_clients_at) = (Some(DivergedCopy::Due(led)), vec![now]);
+                }
+            }
+            self.known_epoch = self.known_epoch.max(leader.epoch);
+        }
+        let has_ended = |(handover, since): &mut (Announcement, Instant)| {
+            self.known_epoch >= handover.epoch
+                || end_of(handover, peers) == Some(false)
+                || now - *since > STAND_BACK_FOR
+        };
+        self.expected.take_if(has_ended);
+
+        let is_named = leader.is_some_and(|leader| leader.ip == self.me);
+        let is_replica = self.loaded().is_some_and(|info| !info.is_master() && !info.failing_over);
+        self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
+        self.update_final_position(peers, settings);
+        self.update_for_fence(peers, settings, now);
+    }
+
+    /// A replica that is behind a master which stops without a handover must not succeed it: the master is still sending
+    /// the rest, or has it on its volume.
+    fn update_final_position(&mut self, peers: &PeerReports, settings: &Settings) {
+        let leader = peers.named_master().filter(|leader| leader.ip != self.me);
+        let report = leader.and_then(|leader| peers.report(leader.ip));
+        let master = report.and_then(|report| report.data());
+        if let Some((report, master)) = report.zip(master).filter(|(_, master)| !master.server.is_waiting()) {
+            self.final_position = master.position.filter(|position| report.stopping && position.as_master);
+        }
+        self.final_position.take_if(|last| last.epoch < self.known_epoch || self.master_epoch.is_some());
+        let has_stopped = master.is_none_or(|master| master.master_epoch.is_none());
+        let has_copy = settings.persists || master.is_some_and(|master| !master.server.is_waiting());
+        self.lacks_final_writes =
+            has_stopped && has_copy && Position::reach(self.position) < Position::reach(self.final_position);
+    }
+
+    fn update_for_fence(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
+        self.fence.note_rivals(self.me, peers, settings);
+        let height = match self.server.running() {
+            _ if self.outranked => FENCE_SHUT,
+            Some(info) if self.master_epoch.is_some() => {
+                let is_filed = info.appending && !self.stored.lags(info);
+                self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
+                self.fence.height(self.me, info, peers, settings, now)
+            }
+            // So that a promotion lets no write in before a replica or the Sentinels confirm it.
+            _ => ARMED,
+        };
+        self.wanted_fence = height.max(settings.min_replicas_to_write);
+    }
+
+    /// The target of a handover can hear of the epoch that it ends only after its server has been promoted.
+    fn is_about_to_outrank(&self, leader: Master) -> bool {
+        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
+    }
+
+    fn update_as_master(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
+        let named = peers.named_master().filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
+        let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
+        // Being promoted is not enough: the starter may have given up a moment before, and be taking writes again.
+        // It cannot once its server has acknowledged us as its master.
+        let is_completed = |handover: &&Announcement| {
+            end_of(handover, peers) == Some(true)
+                || info.replicas.iter().any(|link| link.ip == handover.from && link.online && link.offset > 0)
+        };
+        let handed = incoming.filter(is_completed).map(|handover| handover.epoch);
+        if incoming.is_some_and(|handover| end_of(handover, peers) == Some(false)) {
+            self.outranked = true;
+        }
+        if let Some(epoch) = named.max(handed).max(self.master_epoch).filter(|epoch| *epoch >= self.known_epoch) {
+            self.note_elected(epoch, now);
+            self.synced = true;
+        }
+        // A promotion can arrive long after the handover that it was part of was given up.
+        let is_stray = self.master_epoch.is_none() && peers.master().is_some();
+        self.wrong_master_since = self.wrong_master_since.or(Some(now)).filter(|_| is_stray);
+    }
+
+    fn update_as_replica(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
+        (self.master_epoch, self.outranked, self.diverged_copy, self.wrote_alone) = (None, false, None, false);
+        if self.was_master {
+            self.close_clients_at = vec![now + SERVICE_LAG, now];
+        }
+        // Even without a link: a sync can finish loading after its master has gone.
+        let history = self.source.as_ref().filter(|(_, id)| *id == info.replication_id);
+        if let Some((epoch, _)) = history {
+            self.position = Some(Position { epoch: *epoch, offset: info.offset, as_master: false, exact: true });
+            self.synced |= info.is_linked();
+        }
+        let Some(master) = peers.master().filter(|master| master.ip != self.me) else { return };
+        if !info.is_linked() && peers.report(master.ip).is_some_and(|report| report.stopping) {
+            // The master is about to save writes that we lack. Only an election can weigh the two copies.
+            self.synced = false;
+        }
+        if info.points_at(master.ip) {
+            self.wrong_master_since = None;
+            self.followed_epoch = self.followed_epoch.max(master.epoch);
+        } else {
+            self.wrong_master_since.get_or_insert(now);
+        }
+    }
+}
+
+/// Whether the starter says that the handover was completed, once it says either.
+fn end_of(handover: &Announcement, peers: &PeerReports) -> Option<bool> {
+    peers.data(handover.from)?.last_handover.filter(|end| end.epoch == handover.epoch).map(|end| end.completed)
+}
