@@ -151,9 +151,14 @@ impl<'a> Layout<'a> {
         self.roster.in_place_of(id).map_or(!is_wanted && self.pod_of(id).is_none(), |peer| peer.id() != id)
     }
 
-    /// The nodes that this pod should forget, and can.
+    /// Returns the nodes that this pod should forget, and can. One that is the last trace of some slots' owner stays.
+    ///
+    /// Forgetting also frees slots that a running master serves by now. A server that dials a dead node's address gives
+    /// that node the epoch of whoever answers there, and would never let the same epoch's claim replace it.
     pub fn stale_nodes(&self, peer: Peer<'a>) -> Vec<NodeId> {
-        let owns_slots = |id: &NodeId| self.roster.iter().any(|any| !any.view().slots_of(id).is_empty());
+        let masters = self.shards.values().filter_map(|shard| shard.head).filter(|head| head.is_running());
+        let served = masters.fold(Slots::default(), |served, master| &served | &master.slots());
+        let owns_slots = |id: &NodeId| self.roster.iter().any(|any| !(&any.view().slots_of(id) - &served).is_empty());
         let is_gone = |id: &&NodeId| self.is_gone(id) && !peer.follows(id) && !owns_slots(id);
         peer.view().nodes.keys().filter(is_gone).cloned().collect()
     }
@@ -179,5 +184,42 @@ impl<'a> Layout<'a> {
 
     pub fn running_masters(&self) -> BTreeSet<&'a NodeId> {
         self.roster.iter().filter(|peer| peer.is_running() && !peer.slots().is_empty()).map(Peer::id).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_protocol::cluster::view::{NodeReport, Place, View};
+    use redisop_protocol::names::TargetKind;
+
+    use super::*;
+    use crate::fixtures::Scene;
+
+    #[test]
+    fn a_lost_master_is_forgotten_once_its_successor_serves_all_its_slots() {
+        let [other, lost, successor] =
+            [(0, 1), (1, 2), (1, 3)].map(|(shard, random)| NodeId::new(Place { shard, ordinal: 0 }, random));
+        let line = |id: &NodeId, flags: &str, slots: &str| format!("{id} 10.0.0.1:6379@16379 {flags} - 0 0 53 connected {slots}\n");
+        for (successors_slots, is_forgotten) in [("100-199", true), ("100-150", false)] {
+            let views = [
+                line(&other, "myself,master", "0-99") + &line(&lost, "master,fail", "100-199"),
+                line(&successor, "myself,master", successors_slots),
+            ];
+            let mut scene = Scene::healthy();
+            scene.pod_set.pods.retain(|pod| ["cache-redis-0", "cache-redis-1"].contains(&pod.name.as_str()));
+            for (shard, view) in (0u8..).zip(views) {
+                let node = NodeReport { view: View::parse(&view).unwrap(), ..NodeReport::default() };
+                scene.data(shard).cluster = Some(Box::new(node));
+                scene.data(shard).master_epoch = Some(53);
+                let pod = scene.pod(&format!("cache-redis-{shard}"));
+                pod.shard = Some(shard.into());
+                let report = pod.answer.as_mut().unwrap();
+                report.instance.kind = TargetKind::RedisCluster;
+                report.pod = report.instance.shard_pod(shard.into(), 0);
+            }
+            let layout = Layout::new(&scene.instance, &scene.pod_set);
+            let stale = layout.stale_nodes(layout.roster.head(0).unwrap());
+            assert_eq!(stale, Vec::from_iter(is_forgotten.then(|| lost.clone())));
+        }
     }
 }
