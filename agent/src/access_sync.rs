@@ -68,15 +68,15 @@ impl AccessSync {
         pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
     }
 
-    /// Absent in a pod that an earlier release has laid out.
-    pub fn report(&self, pod: &Pod, is_running: bool) -> Option<AccessReport> {
-        let read = Some(pod.access.revision.clone()).filter(|revision| !revision.is_empty())?;
-        Some(AccessReport {
+    /// Returns how far the server has taken the pod's access.
+    pub fn report(&self, pod: &Pod, is_running: bool) -> AccessReport {
+        let read = pod.access.revision.clone();
+        AccessReport {
             revision: if is_running { self.revision.clone().unwrap_or_default() } else { read.clone() },
             has_old_certificates: is_running && self.has_old_certificates(pod),
             rejected: self.rejected.clone(),
             read,
-        })
+        }
     }
 
     /// What fails is tried again with the next call.

@@ -74,7 +74,10 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
                 workers.steer(route).await
             };
             match &outcome {
-                Ok(()) => info!(?route, "steered"),
+                Ok(()) => info!(
+                    master = route.map_or("none".to_owned(), |ip| ip.to_string()),
+                    "changed where HAProxy sends clients"
+                ),
                 // Its socket takes a moment to appear.
                 Err(_) if in_effect.is_none() => {}
                 Err(error) => warn!(?route, "cannot steer HAProxy: {error:#}"),

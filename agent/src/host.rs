@@ -71,7 +71,7 @@ impl<K> ServerHost<K> {
 
     /// Serves this report, with what the host knows of its volume, its backups and its settings.
     pub fn publish_report(&self, report: DataReport, is_ready: bool, is_stopping: bool) {
-        let access = self.access_sync.report(&self.pod, self.child.is_running());
+        let access = Some(self.access_sync.report(&self.pod, self.child.is_running()));
         let settings = SettingsReport { access, ..self.tuner.report() };
         let report = DataReport { disk: self.disk.clone(), transfer: self.transfers.report(), ..report };
         self.publisher.publish(Detail::Redis(report), settings, is_ready, is_stopping);
@@ -161,6 +161,10 @@ impl<K> Host for ServerHost<K> {
 
     fn is_running(&self) -> bool {
         self.child.is_running()
+    }
+
+    fn has_exited(&mut self) -> bool {
+        self.child.has_exited()
     }
 
     fn is_computing(&self) -> bool {

@@ -57,7 +57,11 @@ fn read_report(report: &Report, readings: &mut Readings) {
     match &report.detail {
         Detail::Redis(data) => {
             flag("redisop_pod_leads", "Whether the pod is the master", data.serves_as_master());
-            flag("redisop_pod_refuses_writes", "Whether it is a master behind its fence", data.refuses_writes());
+            flag(
+                "redisop_pod_refuses_writes",
+                "Whether it is a master that refuses writes because it is cut off",
+                data.refuses_writes(),
+            );
             flag("redisop_pod_disk_full", "Whether its volume is full", data.disk.is_full);
         }
         Detail::Haproxy(proxy) => flag("redisop_haproxy_routes", "Whether HAProxy has a master", proxy.route.is_some()),

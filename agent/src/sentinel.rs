@@ -181,7 +181,7 @@ impl Agent {
             [false, true].into_iter().any(|is_suspended| view.tuning == tuning(&self.pod.settings, is_suspended))
         });
         let revision = if is_tuned { self.pod.settings.revision.clone() } else { String::new() };
-        let access = self.access_sync.report(&self.pod, self.child.is_running());
+        let access = Some(self.access_sync.report(&self.pod, self.child.is_running()));
         let settings = SettingsReport { revision, access, ..SettingsReport::default() };
         self.publisher.publish(Detail::Sentinel(self.report.clone()), settings, view.is_some(), false);
     }

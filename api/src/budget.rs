@@ -128,7 +128,7 @@ pub fn resolve_for_sentinels(spec: &BudgetSpec, count: u32, quorum: u32, finding
     let needed = needed_for_failover(count, quorum);
     let spare = count.saturating_sub(needed);
     if spec.enabled == Some(false) && count > 0 {
-        findings.warn(FIELD, "without a budget, drains can evict the Sentinels that a failover needs");
+        findings.warn(FIELD, "without a PDB, drains can evict the Sentinels that a failover needs");
     }
     let budget = resolve(FIELD, spec, count, spare.min(1), findings)?;
     let gone = budget.lets_go(count);

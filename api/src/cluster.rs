@@ -114,7 +114,7 @@ impl RedisClusterSpec {
 impl Sharding {
     pub(crate) fn warn(&self, pods_per_shard: u32, findings: &mut Findings) {
         if pods_per_shard == 1 {
-            findings.warn("spec.replicasPerShard", "without a replica, a shard serves nothing while its pod is away");
+            findings.warn("spec.replicasPerShard", "without a replica, a shard serves nothing while its pod is down");
         } else if self.shards < 3 {
             findings.warn("spec.shards", "the masters cannot outvote one that falls silent; use 3 or more");
         }

@@ -13,6 +13,7 @@ mod naming;
 pub mod nfs;
 pub mod operation;
 pub mod policy;
+pub mod problem;
 pub mod quantity;
 pub mod redis;
 mod schema;

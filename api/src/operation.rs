@@ -105,11 +105,6 @@ fn unchanged_but_for_cancel() -> String {
 }
 
 impl RedisopOperationSpec {
-    /// With nothing to do yet.
-    pub fn for_redis(name: &str) -> Self {
-        Self::for_target(TargetKind::Redis, name)
-    }
-
     pub fn for_target(kind: TargetKind, name: &str) -> Self {
         let target = Target { kind, name: name.to_owned() };
         Self { target, failover: None, restart: None, backup: None, cancel: None, start_within: None }
@@ -307,6 +302,9 @@ impl Phase {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CurrentStep {
+    /// The kind of step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
     /// What is being done.
     pub description: String,
     /// When it began.
@@ -317,6 +315,29 @@ pub struct CurrentStep {
     /// Why the last try failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+}
+
+/// The kinds of step in a restart or a failover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Stage {
+    StopSentinels,
+    StopDataPods,
+    StartAll,
+    HandOver,
+    ReplacePods,
+}
+
+impl CurrentStep {
+    /// Returns the stage. Format 1 has stored only the description, which is read here and nowhere else.
+    pub fn stage(&self) -> Stage {
+        self.stage.unwrap_or(match self.description.as_str() {
+            "stopping every sentinel pod" => Stage::StopSentinels,
+            "stopping every redis pod" => Stage::StopDataPods,
+            "starting them all" => Stage::StartAll,
+            text if text.starts_with("handing over") => Stage::HandOver,
+            _ => Stage::ReplacePods,
+        })
+    }
 }
 
 impl RedisopOperation {

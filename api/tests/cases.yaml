@@ -50,7 +50,7 @@
 - {spec: {sentinel: {replicas: 4}}, warns: {spec.sentinel.replicas: is even}}
 - {spec: {sentinel: {replicas: 2}}, warns: {spec.sentinel.replicas: too few, spec.sentinel.pdb: blocks node drains}}
 - {spec: {pdb: {minAvailable: 100%}}, warns: {spec.pdb: blocks node drains}}
-- {spec: {sentinel: {pdb: {enabled: false, maxUnavailable: 3}}}, warns: {spec.sentinel.pdb: without a budget}}
+- {spec: {sentinel: {pdb: {enabled: false, maxUnavailable: 3}}}, warns: {spec.sentinel.pdb: without a PDB}}
 - {spec: {haproxy: {maxConnections: 5000}}, warns: {spec.haproxy: HAProxy is off}}
 - {spec: {auth: {enabled: false}}, warns: {spec.auth.enabled: no password}}
 - {spec: {sentinel: {downAfter: 200ms}}, warns: {spec.sentinel.downAfter: counts as 500ms}}

@@ -11,13 +11,13 @@ pub struct Conditions<'a> {
 
 impl Conditions<'_> {
     /// The condition, with its time kept if its status has not changed.
-    pub fn make(&self, kind: &str, holds: bool, reason: &str, message: impl Into<String>) -> Condition {
+    pub fn make(&self, kind: &str, holds: bool, reason: impl ToString, message: impl Into<String>) -> Condition {
         let status = if holds { "True" } else { "False" };
         let unchanged = self.before.iter().find(|before| before.type_ == kind && before.status == status);
         Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
-            reason: reason.to_owned(),
+            reason: reason.to_string(),
             message: message.into(),
             observed_generation: self.generation,
             last_transition_time: unchanged.map_or(Time(self.now), |before| before.last_transition_time.clone()),

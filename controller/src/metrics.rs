@@ -25,7 +25,7 @@ const GAUGES: [(&str, &str); 11] = [
     ("wanted_sentinels", "The Sentinels that the spec asks for"),
     ("ready_sentinels", "The Sentinels that are ready"),
     ("epoch", "Rises with every change of master"),
-    ("certificate_end_seconds", "When the certificate that is served ends, or its CA"),
+    ("certificate_end_seconds", "When the certificate that is served expires, or its CA"),
     ("backup_missed", "Whether the last backup has failed, or one is overdue"),
     ("last_backup_seconds", "When the last complete backup began"),
 ];
@@ -59,7 +59,7 @@ impl Metrics {
             Some((status.condition(BACKED_UP).is_some() && !status.is(BACKED_UP)).into()),
             status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),
         ];
-        let reasons = status.problems.iter().map(|problem| problem.reason.clone()).collect();
+        let reasons = status.problems.iter().map(|problem| problem.reason.to_string()).collect();
         self.instances().insert(name.clone(), Standing { values, reasons });
     }
 

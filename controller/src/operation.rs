@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-use redisop_api::operation::{CurrentStep, Phase, RedisopOperation};
+use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Stage};
 use redisop_api::redis::READY;
 use redisop_protocol::requests::TimedStep;
 
@@ -26,7 +26,7 @@ pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, n
     let mut status = operation.status.clone().unwrap_or_default();
     let generation = operation.metadata.generation;
     let conditions = Conditions { before: &status.conditions, generation, now };
-    status.conditions = vec![conditions.make(READY, phase == Phase::Succeeded, &format!("{phase:?}"), &message)];
+    status.conditions = vec![conditions.make(READY, phase == Phase::Succeeded, format!("{phase:?}"), &message)];
     (status.phase, status.message, status.observed_generation) = (phase, Some(message), generation);
     if phase == Phase::Running {
         status.started_at.get_or_insert(Time(now));
@@ -44,26 +44,31 @@ pub fn with_failure(operation: &RedisopOperation, failure: String, now: Timestam
     operation
 }
 
-/// Ends the current step with its time, unless it is the one that begins.
-pub fn with_step(operation: &RedisopOperation, description: Option<String>, now: Timestamp) -> RedisopOperation {
-    let mut operation = with_phase(operation, Phase::Running, description.clone().unwrap_or_default(), now);
+/// Returns the operation at this step. Unless it is there already, the step before it ends.
+pub fn with_step(operation: &RedisopOperation, stage: Stage, description: String, now: Timestamp) -> RedisopOperation {
+    let current = operation.status.as_ref().and_then(|status| status.current.as_ref());
+    match current.filter(|current| current.stage() == stage && current.description == description) {
+        Some(CurrentStep { failure: Some(failure), .. }) => with_failure(operation, failure.clone(), now),
+        Some(_) => with_phase(operation, Phase::Running, description, now),
+        None => {
+            let mut operation = with_end(operation, Phase::Running, description.clone(), now);
+            let step =
+                CurrentStep { stage: Some(stage), description, since: MicroTime(now), attempts: vec![], failure: None };
+            operation.status.get_or_insert_default().current = Some(step);
+            operation
+        }
+    }
+}
+
+/// Returns the operation in this phase, with its current step ended and timed.
+pub fn with_end(operation: &RedisopOperation, phase: Phase, message: String, now: Timestamp) -> RedisopOperation {
+    let mut operation = with_phase(operation, phase, message, now);
     let status = operation.status.get_or_insert_default();
-    if status.current.as_ref().map(|current| &current.description) != description.as_ref() {
-        let next = description.map(|description| CurrentStep {
-            description,
-            since: MicroTime(now),
-            attempts: vec![],
-            failure: None,
-        });
-        status.steps.extend(std::mem::replace(&mut status.current, next).map(|ended| TimedStep {
-            description: ended.description,
-            milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
-        }));
-    }
-    match status.current.as_ref().and_then(|current| current.failure.clone()) {
-        Some(failure) => with_failure(&operation, failure, now),
-        None => operation,
-    }
+    status.steps.extend(status.current.take().map(|ended| TimedStep {
+        description: ended.description,
+        milliseconds: now.duration_since(ended.since.0).as_millis() as f64,
+    }));
+    operation
 }
 
 pub fn counted(pods: usize) -> String {

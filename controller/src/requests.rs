@@ -4,7 +4,8 @@
 
 use kube::api::ObjectMeta;
 use redisop_api::operation::{RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
-use redisop_api::redis::{Problem, RESTART_ANNOTATION, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::RESTART_ANNOTATION;
 use redisop_api::target::owner_reference;
 use redisop_protocol::names::{InstanceName, is_object_name};
 use serde_json::{Value, json};
@@ -55,8 +56,7 @@ impl Subject<'_> {
             (None, Some(_)) => requests.annotate = Some(json!({OPERATION_ANNOTATION: null})),
             (Some(Err(cause)), _) => {
                 let message = format!("metadata.annotations.{RESTART_ANNOTATION}: {cause}");
-                requests.problem =
-                    Some(Problem::new(reason::INVALID_SPEC, message, "Correct or remove the annotation"));
+                requests.problem = Some(Problem::new(Reason::InvalidSpec, message, "Correct or remove the annotation"));
             }
             (Some(Ok(_)), None) => {
                 let name = self.operation_name(json!({"version": self.metadata.resource_version}));

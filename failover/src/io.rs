@@ -98,6 +98,9 @@ pub trait Host {
     /// Returns true if the server's process exists.
     fn is_running(&self) -> bool;
 
+    /// Returns true if the process has exited, also before the agent's loop has been told.
+    fn has_exited(&mut self) -> bool;
+
     /// Returns true if the server's process is on a CPU or waits for one.
     fn is_computing(&self) -> bool;
 

@@ -14,7 +14,7 @@ use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::findings::Findings;
 use redisop_api::nfs::NfsServer;
 use redisop_api::operation::api_resource;
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_api::target::Target;
 use redisop_protocol::names::{
     AGENT_PATH, CONTROLLER_DEPLOYMENT, Component, InstanceName, OPERATOR_NAMESPACE, TargetKind, is_object_name,
@@ -200,7 +200,7 @@ impl Cluster {
         let is_on = [SWITCH, "--statefulsets", "envFrom"].iter().any(|word| text.contains(word));
         (!is_on).then(|| {
             Problem::new(
-                "SwitchedOff",
+                Reason::SwitchedOff,
                 SWITCHED_OFF,
                 "Install the operator again with that part, as docs/install.md shows",
             )
@@ -218,7 +218,7 @@ impl Cluster {
         let is_down = is_scaled_down || deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0) == 0;
         Ok(is_down.then(|| {
             Problem::new(
-                "ControllerDown",
+                Reason::ControllerDown,
                 "no controller is running: operations, repairs and the master Service wait for it, while Sentinels and HAProxy work on",
                 format!("kubectl -n {namespace} describe deployment {CONTROLLER_DEPLOYMENT}"),
             )

@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::InstanceName;
 use redisop_rollout::external::pod::{LARGEST_REPLY, Reply};
 use redisop_rollout::external::set::{ExternalSet, name_of, pod_filter};
@@ -32,7 +32,7 @@ pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
     let switched_off = if sets.is_empty() { None } else { cluster.external_problem().await };
     let visit = async |set: &StatefulSet| {
         let external = look_at(cluster, set).await;
-        let problem = |error: anyhow::Error| Problem::new("NoLiveData", format!("{error:#}"), "Remove the cause");
+        let problem = |error: anyhow::Error| Problem::new(Reason::NoLiveData, format!("{error:#}"), "Remove the cause");
         Visit { name: name_of(set), external: external.map_err(problem), switched_off: switched_off.clone() }
     };
     stream::iter(sets).map(visit).buffered(INSTANCES_AT_ONCE).collect().await

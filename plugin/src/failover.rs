@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::DurationText;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
+use redisop_api::problem::Reason;
 use redisop_api::target::Target;
 use redisop_protocol::names::TargetKind;
 use redisop_topology::election::History;
@@ -87,7 +88,7 @@ async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: 
     // Only the controller knows how long a state has lasted, and what claims there are.
     let history = History { masterless_for: Duration::MAX, ..History::default() };
     let mut problems = redis.status.iter().flat_map(|status| &status.problems);
-    let cause = problems.find(|problem| problem.reason == "NoMaster");
+    let cause = problems.find(|problem| problem.reason == Reason::NoMaster);
     let stakes = match agents::pod_set(cluster, name).await {
         Ok(pod_set) if !force::is_needed(&pod_set.group_of(pod), &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");
@@ -102,7 +103,7 @@ async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: 
     if stakes.is_empty() {
         eprintln!("No pod holds more than {pod}.");
     } else {
-        eprintln!("If {pod} leads, this may be lost:");
+        eprintln!("If {pod} becomes the master, this may be lost:");
         stakes.iter().for_each(|stake| eprintln!("  - {}", terminal::plain(stake)));
     }
     if !instance.accepts_data_loss {

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use redisop_api::redis::{ArrivalPhase, Problem, Redis, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{ArrivalPhase, Redis};
 use redisop_api::target::Target;
 use redisop_api::{API_VERSION, duration};
 use redisop_protocol::names::{Component, selector_text};
-use redisop_topology::arrival::{self, FOLLOWING};
+use redisop_topology::arrival;
 use redisop_topology::pod_set::PodSet;
 use serde_json::{Value, json};
 
@@ -137,18 +138,17 @@ impl Migration<'_> {
             }
             let pod_set = agents::pod_set(self.cluster, &name).await?;
             let is_current = status.observed_generation == redis.metadata.generation;
-            let own =
-                status.problems.into_iter().find(|each| is_current && reason::CONTROLLERS_OWN.contains(&&*each.reason));
+            let own = status.problems.into_iter().find(|each| is_current && each.reason.is_known_only_to_controller());
             let Problem { reason, message, next_step } =
                 own.unwrap_or_else(|| arrival::problem(&name, &instance, &pod_set));
-            if reason == FOLLOWING && !to_the_end {
+            if reason == Reason::Following && !to_the_end {
                 say(&format!("In sync: {}", lags(&pod_set)));
                 if !self.args.cut_over {
                     say(&next_step);
                 }
                 return Ok(true);
             }
-            let is_stuck = reason == reason::CUTOVER_FAILED || reason == reason::NAME_TAKEN;
+            let is_stuck = reason == Reason::CutoverFailed || reason == Reason::NameTaken;
             if is_stuck || started.elapsed() > self.args.timeout {
                 eprintln!(
                     "{}: {}. {}",
@@ -202,7 +202,7 @@ impl Migration<'_> {
         say(&format!("redis/{} deleted. The source is as it was", name.name));
         if target.instance.storage.is_some() {
             say(&format!(
-                "Its claims stay, until: kubectl -n {} delete pvc -l {}",
+                "Its PVCs stay, until: kubectl -n {} delete pvc -l {}",
                 name.namespace,
                 selector_text(&name.selector())
             ));

@@ -155,7 +155,7 @@ fn is_confirmed(found: &Selection) -> anyhow::Result<bool> {
         return Ok(true);
     }
     for (name, may_lose_data) in stopping {
-        let warning = if may_lose_data { ", and loses any data that is not saved to a claim" } else { "" };
+        let warning = if may_lose_data { ", and loses any data that is not saved to a PVC" } else { "" };
         let name = terminal::plain(&format!("{} {name}", name.kind));
         eprintln!("{name} will serve no client until all its pods have stopped and started{warning}.");
     }

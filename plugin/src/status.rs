@@ -15,7 +15,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
-use redisop_api::redis::Problem;
+use redisop_api::problem::Problem;
 use redisop_api::target::Target;
 use redisop_topology::pod_set::PodView;
 use serde::Serialize;

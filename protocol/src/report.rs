@@ -26,7 +26,7 @@ pub struct Report {
     pub revision: u64,
     pub ready: bool,
     pub stopping: bool,
-    /// Absent from an agent that takes settings only when it starts its server.
+    /// How far the pod has taken its settings.
     pub settings: Option<SettingsReport>,
     #[serde(flatten)]
     pub detail: Detail,
@@ -41,7 +41,7 @@ pub struct SettingsReport {
     /// Those that the server reads only when it starts.
     pub needs_restart: Vec<String>,
     pub rejected: Vec<Rejection>,
-    /// Absent from an HAProxy, and from an agent that reads the password only when it starts its server.
+    /// Absent from an NFS server, and from an HAProxy of release 0.2.0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<AccessReport>,
 }
@@ -97,7 +97,7 @@ pub struct DataReport {
     pub load: Box<LoadReport>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<NodeReport>>,
-    /// Absent from an agent that cannot take backups.
+    /// The work on a backup that it was last given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfer: Option<Box<TransferReport>>,
     /// Present while it is to follow a master that is not of this instance.

@@ -53,7 +53,7 @@ pub async fn run(network: PodNetwork<World>) {
     let mut agent = DataAgent::new(PodHost::new(network.clone(), member, settings));
     while agent.turn().await {
         network.next_tick().await;
-        if agent.host.has_exited() {
+        if agent.host.take_exit() {
             agent.note_exit();
         }
         if network.model().mailboxes[pod].has_stop_signal {

@@ -63,7 +63,7 @@ impl<M: DataModel> PodHost<M> {
     }
 
     /// Returns true once for each exit of the server.
-    pub fn has_exited(&mut self) -> bool {
+    pub fn take_exit(&mut self) -> bool {
         let has_exited = self.has_child && self.network.model().process(self.network.pod).is_none();
         if has_exited {
             self.has_child = false;
@@ -117,6 +117,10 @@ impl<M: DataModel> Host for PodHost<M> {
         self.has_child
     }
 
+    fn has_exited(&mut self) -> bool {
+        self.network.model().process(self.network.pod).is_none()
+    }
+
     /// The model has no slow commands.
     fn is_computing(&self) -> bool {
         false
@@ -143,7 +147,7 @@ impl<M: DataModel> Host for PodHost<M> {
         }
         let is_clean = network.model().process(pod).is_some();
         network.model().end_server(pod, true);
-        self.has_exited();
+        self.take_exit();
         is_clean
     }
 

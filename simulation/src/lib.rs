@@ -31,6 +31,8 @@ use crate::world::{TICK, World};
 
 /// Room for a Sentinel that was frozen to come out of its tilt, and for an election after that.
 const SETTLE_WITHIN: Duration = Duration::from_secs(90);
+/// A pod whose data is newer than the master's waits for a person. That is after the Sentinels have had all their time.
+const PERSON_ACTS_AFTER: Duration = Duration::from_secs(75);
 /// For agents to notice that all is well, and to close the clients of a demoted master.
 const AFTERMATH: Duration = Duration::from_secs(4);
 const WATCH_FOR: Duration = Duration::from_secs(1);
@@ -78,7 +80,10 @@ fn settle(simulation: &mut Simulation, steady: Duration) -> Result<(), Breach> {
     let (start, mut healthy_since) = (simulation.world().now, None);
     loop {
         simulation.pass(TICK * 10)?;
-        let world = simulation.world();
+        let mut world = simulation.world();
+        if world.now - start > PERSON_ACTS_AFTER {
+            world.discard_volumes_newer_than_master();
+        }
         match promises::it_is_whole(&world.name, &world.instance, &world.pod_set()) {
             Ok(()) if world.now - *healthy_since.get_or_insert(world.now) >= steady => return Ok(()),
             Ok(()) => {}

@@ -14,6 +14,7 @@ use redisop_protocol::requests::Member;
 use crate::data_agent::Mailbox;
 use crate::firewall::Firewall;
 use crate::sentinel_agent::SentinelAgent;
+use crate::server::Disk;
 use crate::world::{DATA, NODES, SENTINELS, TICK, World};
 
 /// How many of its last writes a server's file can lack after a power cut: a second's worth.
@@ -166,6 +167,21 @@ impl World {
             self.mailboxes[pod].has_stop_signal = true;
         } else {
             self.end(pod, Ending::Deleted);
+        }
+    }
+
+    /// Does what the status asks of a person when a master has crashed before any Sentinel heard of it, and the one before
+    /// it has come back.
+    pub fn discard_volumes_newer_than_master(&mut self) {
+        let Some(master) = self.pod_set().peer_reports().master() else { return };
+        for pod in DATA {
+            if self.servers[pod].is_none()
+                && self.disks[pod].position().is_some_and(|stored| stored.epoch > master.epoch)
+            {
+                self.note_of(pod, "has its volume deleted by a person".into());
+                self.end(pod, Ending::Deleted);
+                self.disks[pod] = Disk::default();
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use redisop_api::Kind;
 use redisop_api::admission::{Context, judge};
+use redisop_api::problem::Reason;
 use redisop_tests::space::{self, Space};
 use redisop_tests::{Cleanup, eventually, operator};
 use serde_json::{Value, json};
@@ -93,8 +94,9 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
         assert!(old.resource().is_err());
 
         instance.patch(json!({"sentinel": {"masterName": "redismaster"}}))?;
-        instance
-            .wait_for("its spec is valid", |status| status.problems.iter().all(|each| each.reason != "InvalidSpec"))?;
+        instance.wait_for("its spec is valid", |status| {
+            status.problems.iter().all(|each| each.reason != Reason::InvalidSpec)
+        })?;
         assert_ne!(applied()?, before);
         Ok(())
     })

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener};
 
 use anyhow::Result;
+use redisop_api::problem::Reason;
 use redisop_tests::eventually;
 use redisop_tests::shell::run_line;
 use redisop_tests::space::Space;
@@ -20,7 +21,7 @@ fn a_pod_monitor_is_created_once_its_kind_exists_and_missed_once_it_is_gone() ->
         instance.wait_problem("NoPodMonitors", "PodMonitor")?;
         run_line("kubectl create -f tests/lab/prometheus-crds.yaml")?.ok()?;
         instance.wait_for("the problem is gone", |status| {
-            status.problems.iter().all(|each| each.reason != "NoPodMonitors")
+            status.problems.iter().all(|each| each.reason != Reason::NoPodMonitors)
         })?;
         eventually("the PodMonitor exists", || {
             space.get("monitoring.coreos.com/v1", "podmonitors/cache-redisop").map(drop)

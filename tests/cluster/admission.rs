@@ -27,7 +27,7 @@ fn an_image_goes_back_only_until_it_has_led() -> Result<()> {
                 space::redis("cache", json!({"image": image, "replicas": 1, "storage": {"size": "1Gi"}})).to_string();
             for command in [&["apply"][..], &["redisop", "check", "--stored", &stored.path().to_string_lossy()]] {
                 let output = space.kubectl_with(&[command, &["-f", "-"]].concat(), &manifest)?;
-                output.expect(1, &["spec.image: Redis 8.8 has led", "use Redis 8.8 or later"])?;
+                output.expect(1, &["spec.image: Redis 8.8 has been the master", "use Redis 8.8 or later"])?;
             }
         }
         Ok(())

@@ -28,13 +28,14 @@ fn use_plugin_from(directory: &Path) -> Result<()> {
             plugin(&format!("redisop cli cache -n {namespace} --as owner PING"))?.expect(0, &["PONG"])
         })?;
         plugin(&format!("redisop status -n {namespace} --as viewer"))?
-            .expect(0, &["cache-redis-0 leads", "stored status"])?;
+            .expect(0, &["cache-redis-0 is the master", "stored status"])?;
         plugin(&format!("redisop failover cache -n {namespace} --as viewer"))?.expect(2, &["forbidden"])?;
         plugin(&format!("redisop cli cache -n {namespace} --as paged PING"))?.expect(1, &["Forbidden"])?;
         plugin(&format!("redisop logs cache -n {namespace} --as paged"))?.ok()?;
         plugin(&format!("redisop failover cache -n {namespace} --as paged"))?.ok()?;
         assert_eq!(instance.wait_ready_after(1)?, "cache-redis-1");
-        plugin(&format!("redisop status -n {namespace} --as paged"))?.expect(0, &["Healthy, cache-redis-1 leads"])?;
+        plugin(&format!("redisop status -n {namespace} --as paged"))?
+            .expect(0, &["Healthy, cache-redis-1 is the master"])?;
 
         let completer = directory.join("kubectl_complete-redisop");
         if !completer.exists() {

@@ -247,7 +247,9 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         let directory = local.path().to_string_lossy();
         back_up(&cache, &["--to", &directory])?.ok()?;
         back_up(&cache, &["--to", &directory])?.expect(2, &["is not empty"])?;
-        space.kubectl(&["redisop", "restore", "cache", "--from", &directory])?.expect(1, &["waits for no backup"])?;
+        space
+            .kubectl(&["redisop", "restore", "cache", "--from", &directory])?
+            .expect(1, &["does not expect an uploaded backup"])?;
         space.create("copy", json!({"replicas": 1, "restoreFrom": {"upload": true}}))?;
 
         cli("cache", &["SETRANGE", "large", "3000000", "x"])?;

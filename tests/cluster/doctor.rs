@@ -39,7 +39,7 @@ fn it_finds_what_is_fragile_and_its_commands_mend_that() -> Result<()> {
         let found = [
             "3 of 3 redis pods are on the node node1",
             "Its loss discards the data",
-            "the budget everything also covers cache-redis-0",
+            "the PDB everything also covers cache-redis-0",
             "of its maxmemory of 20.0 MiB",
             &format!("the last save of {replica} has failed"),
         ];
@@ -49,7 +49,8 @@ fn it_finds_what_is_fragile_and_its_commands_mend_that() -> Result<()> {
         doctor(space, &["--node", "node9"])?.expect(2, &["\"node9\" not found"])?;
 
         space.kubectl(&["delete", "pdb", "everything"])?.ok()?;
-        doctor(space, &["--node", "node/node1"])?.expect(0, &["leads, and hands over", "node1 is safe to drain"])?;
+        doctor(space, &["--node", "node/node1"])?
+            .expect(0, &["is the master, and hands over", "node1 is safe to drain"])?;
         let sentinel = instance.pod_view("cache-sentinel-0")?;
         let other = instance.node_of("cache-sentinel-1")?;
         let frozen = nodes::freeze(&sentinel)?;

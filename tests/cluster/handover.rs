@@ -36,7 +36,7 @@ pub fn failovers_and_a_deletion_lose_nothing(instance: &Instance<'_>) -> Result<
 pub fn an_unfit_target_is_refused(instance: &Instance<'_>) -> Result<()> {
     let (master, epoch) = (instance.wait_ready()?, instance.epoch()?);
     let (load, mut untouched) = (Load::start(instance, &Way::ALL)?, instance.client("haproxy")?);
-    instance.failover(&["--to", &master])?.expect(0, &["already leads"])?;
+    instance.failover(&["--to", &master])?.expect(0, &["is the master already"])?;
     instance
         .failover(&["--to", "cache-redis-7"])?
         .expect(1, &["\"cache-redis-7\" is not a data pod", "cache-redis-2"])?;

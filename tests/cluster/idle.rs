@@ -26,7 +26,10 @@ fn changes(instance: &Instance<'_>) -> Result<Vec<String>> {
     }
     counts.sort();
     let logs = instance.space.kubectl(&["logs", "-l", "redisop.dev/kind", "--tail=-1"])?.ok()?;
-    counts.push(format!("{} steps", logs.matches("updating the Sentinel").count() + logs.matches("steered").count()));
+    counts.push(format!(
+        "{} steps",
+        logs.matches("updating the Sentinel").count() + logs.matches("changed where HAProxy sends clients").count()
+    ));
     Ok(counts)
 }
 

@@ -28,7 +28,7 @@ pub fn it_works_from_outside_the_pod_network_with_few_rights(instance: &Instance
     lab(&["on", "outside", "redis-cli", "-h", &pod, "PING"])?.expect(1, &["unreachable"])?;
 
     let live = [
-        "Healthy, cache-redis-0 leads",
+        "Healthy, cache-redis-0 is the master",
         "└─ cache-redis-2",
         "3 of 3 name cache-redis-0",
         "2 of 2 route to cache-redis-0",
@@ -47,7 +47,7 @@ pub fn it_works_from_outside_the_pod_network_with_few_rights(instance: &Instance
     outside(&["status", "--as", "by-proxy"])?.expect(0, &live)?;
     outside(&["status", "--as", "by-forward"])?.expect(0, &live)?;
     outside(&["status", "--as", "on-call"])?
-        .expect(0, &["cache-redis-0 leads", "stored status (last changed", "pods/proxy"])?;
+        .expect(0, &["cache-redis-0 is the master", "stored status (last changed", "pods/proxy"])?;
     outside(&["failover", "cache", "--as", "by-proxy"])?.expect(2, &["forbidden"])?;
     outside(&["failover", "cache", "--to", "pod/cache-redis-1", "--as", "on-call"])?
         .expect(0, &[" ms  paused writes"])?;

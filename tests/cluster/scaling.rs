@@ -94,7 +94,7 @@ fn volumes_grow_where_the_class_allows_it_and_the_size_can_be_taken_back_where_n
 
         fixed.wait_ready()?;
         fixed.patch(json!({"storage": {"size": "2Gi"}}))?;
-        fixed.wait_problem("RequestFailed", "cannot grow the claim data-fixed-redis-0")?;
+        fixed.wait_problem("RequestFailed", "cannot grow the PVC data-fixed-redis-0")?;
         fixed.patch(json!({"storage": {"size": "1Gi"}}))?;
         fixed.wait_ready()?;
         assert_eq!(capacity("data-fixed-redis-0")?, "1Gi");

@@ -96,7 +96,7 @@ impl Instance<'_> {
     pub fn wait_problem(&self, reason: &str, phrase: &str) -> Result<()> {
         let has_it = |status: &RedisStatus| {
             !status.is(READY)
-                && status.problems.iter().any(|each| each.reason == reason && each.message.contains(phrase))
+                && status.problems.iter().any(|each| each.reason.to_string() == reason && each.message.contains(phrase))
         };
         self.wait_for(&format!("it reports {reason}"), has_it).map(drop)
     }

@@ -1,12 +1,10 @@
 //! What there is to say of an instance whose data is still on its way, from a backup or from a master elsewhere.
 
-use redisop_api::redis::{ArrivalPhase, Instance, Problem, Restore};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{ArrivalPhase, Instance, Restore};
 use redisop_protocol::names::{Component, InstanceName};
 
 use crate::pod_set::{PodSet, PodView};
-
-/// The reason while all pods are in sync with the source, and nothing is awaited but a person's word.
-pub const FOLLOWING: &str = "Following";
 
 /// Whether no pod may be made master by the usual election.
 pub fn is_awaited(instance: &Instance, pod_set: &PodSet) -> bool {
@@ -29,20 +27,24 @@ pub fn problem(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Pr
             _ => "Wait".to_owned(),
         };
         let cause = trouble.map(|trouble| format!(": {trouble}")).unwrap_or_default();
-        return Problem::new("Restoring", format!("nothing serves until the backup is fetched{cause}"), next_step);
+        return Problem::new(
+            Reason::Restoring,
+            format!("nothing serves until the backup is fetched{cause}"),
+            next_step,
+        );
     };
     let trouble = |pod: &PodView| Some(format!("{}: {}", pod.name, pod.data()?.source.as_ref()?.trouble.as_ref()?));
     let host = &source.host;
     if let Some(trouble) = pods().find_map(trouble) {
         let next_step = "Remove the cause, or correct spec.replicaOf. It is tried again";
-        Problem::new("SourceUnusable", format!("{host} cannot be followed by {trouble}"), next_step)
+        Problem::new(Reason::SourceUnusable, format!("{host} cannot be followed by {trouble}"), next_step)
     } else if pods().filter(|pod| lag(pod).is_some()).count() < instance.data.count as usize {
-        Problem::new("Syncing", format!("it is copying the data of {host}"), "Wait")
+        Problem::new(Reason::Syncing, format!("it is copying the data of {host}"), "Wait")
     } else if source.cuts_over {
-        Problem::new("CuttingOver", format!("it is taking the place of {host}"), "Wait")
+        Problem::new(Reason::CuttingOver, format!("it is taking the place of {host}"), "Wait")
     } else {
         let next_step = format!("When you are ready: {} --cut-over", command("migrate"));
-        Problem::new(FOLLOWING, format!("it is in sync with {host}, and takes no writes"), next_step)
+        Problem::new(Reason::Following, format!("it is in sync with {host}, and takes no writes"), next_step)
     }
 }
 

@@ -6,34 +6,18 @@ mod limits;
 
 use std::net::IpAddr;
 
-use redisop_api::redis::{Instance, Problem, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::Instance;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Detail, ProxyReport, Rejection, Report};
 use redisop_protocol::sentinel::{SentinelView, needed_for_failover};
 
 use crate::arrival;
-use crate::cluster::diagnosis::{self as cluster, VIEWS_DIFFER};
+use crate::cluster::diagnosis as cluster;
 use crate::cluster::layout::Layout;
 use crate::election::{self, History};
 use crate::pod_set::{PodSet, PodView};
-
-/// Whether a problem is of a kind that a change of master causes for a moment.
-pub fn is_aftermath(problem: &Problem) -> bool {
-    ["WritesRefused", "SecondMaster", "ReplicaNotInSync", "SentinelDisagrees", "SentinelUninformed", "ProxyMisrouted"]
-        .contains(&&*problem.reason)
-        || [VIEWS_DIFFER, LEAVING_MASTER_SERVICE].contains(&&*problem.reason)
-}
-
-const LEAVING_MASTER_SERVICE: &str = "LeavingMasterService";
-pub const SETTING_REJECTED: &str = "SettingRejected";
-
-/// Whether a problem is one that restarts and rollouts go on in spite of, since they may be what mends it.
-pub fn holds_no_pod(problem: &Problem) -> bool {
-    [SETTING_REJECTED, cluster::SCALE_IN_REFUSED, cluster::MOVE_FAILED, cluster::STRAY_KEYS].contains(&&*problem.reason)
-        || limits::REASONS.contains(&&*problem.reason)
-        || problem.reason == reason::CLAIM_DELETED
-}
 
 pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
     let mut problems = examine(&Case::new(name, instance, pod_set), history);
@@ -45,7 +29,7 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, hist
         let of_access = pod.report().and_then(Report::access).into_iter().flat_map(|access| &access.rejected);
         for Rejection { field, reason } in pod.settings().iter().flat_map(|each| &each.rejected).chain(of_access) {
             let next_step = "Correct or remove it. Until then, pods run without the new value";
-            let problem = Problem::new(SETTING_REJECTED, format!("{field} is rejected: {reason}"), next_step);
+            let problem = Problem::new(Reason::SettingRejected, format!("{field} is rejected: {reason}"), next_step);
             if !problems.contains(&problem) {
                 problems.push(problem);
             }
@@ -80,7 +64,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     if (master.is_none() || has_missed) && instance.data.count > 0 {
         problems.push(match election::elect(name, instance, pod_set, history) {
             Ok(elected) => Problem::new(
-                "NoMaster",
+                Reason::NoMaster,
                 format!("there is no master: {} is to be elected", elected.member.pod),
                 "Wait for the controller",
             ),
@@ -93,7 +77,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
         if present < wanted {
             let workload = if component == Component::Haproxy { "deployment" } else { "statefulset" };
             problems.push(Problem::new(
-                "PodMissing",
+                Reason::PodMissing,
                 format!("{present} of {wanted} {component} pods exist"),
                 format!("If it lasts: kubectl -n {} describe {workload} {}", name.namespace, name.of(component)),
             ));
@@ -101,7 +85,11 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
         problems.extend(pod_set.of(component).filter_map(|pod| case.pod_problem(pod)));
         if pod_set.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
             let message = format!("there are more than {wanted} {component} pods");
-            problems.push(Problem::new("PodSurplus", message, "Wait: they go once a pod that stays has the data"));
+            problems.push(Problem::new(
+                Reason::PodSurplus,
+                message,
+                "Wait: they go once a pod that stays has the data",
+            ));
         }
     }
     problems
@@ -138,24 +126,32 @@ impl<'a> Case<'a> {
         let if_dead = if_dead(node);
         let report = match (&pod.answer, &pod.trouble) {
             (Err(_), _) if pod.terminating => {
-                return Some(Problem::new("PodStopping", format!("{name} is stopping"), format!("Wait. {if_dead}")));
+                return Some(Problem::new(
+                    Reason::PodStopping,
+                    format!("{name} is stopping"),
+                    format!("Wait. {if_dead}"),
+                ));
             }
             (Err(_), Some(trouble)) => {
-                return Some(Problem::new("PodNotRunning", format!("{name} is not running: {trouble}"), describe));
+                return Some(Problem::new(
+                    Reason::PodNotRunning,
+                    format!("{name} is not running: {trouble}"),
+                    describe,
+                ));
             }
             (Err(_), None) if pod.ip.is_none() => {
-                return Some(Problem::new("PodStarting", format!("{name} is starting"), describe));
+                return Some(Problem::new(Reason::PodStarting, format!("{name} is starting"), describe));
             }
             (Err(reason), None) => {
                 let next_step = if reason.is_silence() { format!("{describe}. {if_dead}") } else { describe };
                 return Some(Problem::new(
-                    "PodUnreachable",
+                    Reason::PodUnreachable,
                     format!("{name} on {node} cannot be asked: {reason}"),
                     next_step,
                 ));
             }
             (Ok(_), _) if pod.is_stopping() => {
-                return Some(Problem::new("PodStopping", format!("{name} is stopping"), "Wait"));
+                return Some(Problem::new(Reason::PodStopping, format!("{name} is stopping"), "Wait"));
             }
             (Ok(report), _) => report,
         };
@@ -172,10 +168,12 @@ impl<'a> Case<'a> {
             Detail::Haproxy(proxy) => self.proxy_problem(pod, proxy),
             Detail::Nfs(_) => None,
         };
-        problem.or_else(|| (!pod.ready).then(|| Problem::new("PodNotReady", format!("{name} is not ready"), describe)))
+        problem.or_else(|| {
+            (!pod.ready).then(|| Problem::new(Reason::PodNotReady, format!("{name} is not ready"), describe))
+        })
     }
 
-    fn with_logs(&self, reason: &str, message: String, pod: &PodView) -> Option<Problem> {
+    fn with_logs(&self, reason: Reason, message: String, pod: &PodView) -> Option<Problem> {
         Some(Problem::new(
             reason,
             message,
@@ -187,10 +185,14 @@ impl<'a> Case<'a> {
         let name = &pod.name;
         match process {
             Process::Waiting { reason } => {
-                self.with_logs("ServerWaiting", format!("{name} waits to start: {reason}"), pod)
+                self.with_logs(Reason::ServerWaiting, format!("{name} waits to start: {reason}"), pod)
             }
-            Process::Starting => self.with_logs("ServerStarting", format!("the server of {name} is starting"), pod),
-            Process::Silent => self.with_logs("ServerSilent", format!("the server of {name} does not answer"), pod),
+            Process::Starting => {
+                self.with_logs(Reason::ServerStarting, format!("the server of {name} is starting"), pod)
+            }
+            Process::Silent => {
+                self.with_logs(Reason::ServerSilent, format!("the server of {name} does not answer"), pod)
+            }
             Process::Running(_) => None,
         }
     }
@@ -198,7 +200,7 @@ impl<'a> Case<'a> {
     fn busy_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
         (data.load.is_busy && data.server == Process::Silent).then(|| {
             Problem::new(
-                "ServerBusy",
+                Reason::ServerBusy,
                 format!("the server of {} is busy with a slow command or script", pod.name),
                 "Wait: it is restarted after a minute of that, if another pod has the data. Otherwise, SLOWLOG GET will show the command",
             )
@@ -214,13 +216,15 @@ impl<'a> Case<'a> {
             Some(copy) => format!("{fix}, or remove {copy} from the pod"),
             None => fix.to_owned(),
         };
-        data.disk.is_full.then(|| Problem::new("DiskFull", format!("the disk of {} is full", pod.name), next_step))
+        data.disk
+            .is_full
+            .then(|| Problem::new(Reason::DiskFull, format!("the disk of {} is full", pod.name), next_step))
     }
 
     fn data_problem(&self, pod: &PodView, data: &DataReport) -> Option<Problem> {
         let (name, info) = (&pod.name, data.info()?);
         if info.loading {
-            return Some(Problem::new("Loading", format!("{name} is loading its data"), "Wait"));
+            return Some(Problem::new(Reason::Loading, format!("{name} is loading its data"), "Wait"));
         }
         if data.refuses_writes() && pod.ip == self.master {
             let (cause, next_step) = if data.is_cut_off() {
@@ -231,23 +235,27 @@ impl<'a> Case<'a> {
             } else {
                 ("too few replicas are in sync", "Get the replicas running, or lower spec.minReplicasToWrite")
             };
-            return Some(Problem::new("WritesRefused", format!("{name} refuses writes: {cause}"), next_step));
+            return Some(Problem::new(Reason::WritesRefused, format!("{name} refuses writes: {cause}"), next_step));
         }
         let master = self.master.filter(|master| pod.ip != Some(*master))?;
         let master_name = self.pod_set.name_of(master);
         if info.is_master() {
-            self.with_logs("SecondMaster", format!("{name} acts as a master, but {master_name} leads"), pod)
+            self.with_logs(
+                Reason::SecondMaster,
+                format!("{name} acts as a master, but {master_name} is the master"),
+                pod,
+            )
         } else if !data.synced || !info.is_linked_to(master) {
-            self.with_logs("ReplicaNotInSync", format!("{name} is not in sync with {master_name}"), pod)
+            self.with_logs(Reason::ReplicaNotInSync, format!("{name} is not in sync with {master_name}"), pod)
         } else if data.refuses_connections {
             let message =
                 format!("{name} has handed over, and refuses connections until it has left the master Service");
-            self.with_logs(LEAVING_MASTER_SERVICE, message, pod)
+            self.with_logs(Reason::LeavingMasterService, message, pod)
         } else {
             let lagging = &self.pod_set.data_pod_at(master)?.data()?.load.lagging_replicas;
             lagging.contains(&pod.ip?).then(|| {
                 Problem::new(
-                    "ReplicaLagging",
+                    Reason::ReplicaLagging,
                     format!("{name} is several seconds of writes behind {master_name}"),
                     "Look for a slow network, disk or CPU on its node. A crash of the master would lose those writes",
                 )
@@ -259,21 +267,30 @@ impl<'a> Case<'a> {
         let (name, master) = (&pod.name, self.master?);
         let master_name = self.pod_set.name_of(master);
         if view.master != master {
-            let message = format!("{name} names {}, but {master_name} leads", self.pod_set.name_of(view.master));
-            return self.with_logs("SentinelDisagrees", message, pod);
+            let message =
+                format!("{name} names {}, but {master_name} is the master", self.pod_set.name_of(view.master));
+            return self.with_logs(Reason::SentinelDisagrees, message, pod);
         }
         if view.master_down {
-            return self.with_logs("SentinelDisagrees", format!("{name} takes {master_name} to be down"), pod);
+            return self.with_logs(Reason::SentinelDisagrees, format!("{name} takes {master_name} to be down"), pod);
         }
         if self.reports_stale_entries && view.replicas.iter().any(|known| self.pod_set.data_pod_at(known.ip).is_none())
         {
-            return self.with_logs("SentinelUninformed", format!("{name} still lists a replica that is gone"), pod);
+            return self.with_logs(
+                Reason::SentinelUninformed,
+                format!("{name} still lists a replica that is gone"),
+                pod,
+            );
         }
         if self.reports_stale_entries
             && view.peers.len()
                 >= self.pod_set.of(Component::Sentinel).count().max(self.instance.count(Component::Sentinel) as usize)
         {
-            return self.with_logs("SentinelUninformed", format!("{name} still lists a Sentinel that is gone"), pod);
+            return self.with_logs(
+                Reason::SentinelUninformed,
+                format!("{name} still lists a Sentinel that is gone"),
+                pod,
+            );
         }
         // Pods that have a problem of their own are reported for that alone.
         let mut healthy = self.pod_set.pods.iter().filter(|other| {
@@ -289,13 +306,13 @@ impl<'a> Case<'a> {
             Component::Sentinel => !view.peers.iter().any(|known| Some(known.ip) == other.ip && known.reachable),
             Component::Haproxy => false,
         })?;
-        self.with_logs("SentinelUninformed", format!("{name} is not in touch with {} yet", unknown.name), pod)
+        self.with_logs(Reason::SentinelUninformed, format!("{name} is not in touch with {} yet", unknown.name), pod)
     }
 
     fn proxy_problem(&self, pod: &PodView, proxy: &ProxyReport) -> Option<Problem> {
         let master = self.master.filter(|master| proxy.route != Some(*master))?;
         let message = format!("{} does not route to {}", pod.name, self.pod_set.name_of(master));
-        self.with_logs("ProxyMisrouted", message, pod)
+        self.with_logs(Reason::ProxyMisrouted, message, pod)
     }
 }
 
@@ -357,9 +374,9 @@ mod tests {
         scene.instance.config.insert("maxmemory".into(), vec!["4gb".into()]);
         scene.pod("cache-redis-1").memory.limit = Some(256 << 20);
         let problems = diagnose(&scene.name, &scene.instance, &scene.pod_set, &History::default());
-        let reasons = Vec::from_iter(problems.iter().map(|problem| &problem.reason));
-        assert_eq!(reasons, ["OutOfMemory", "OutOfConnections", "SettingRejected"]);
-        assert!(problems.iter().all(holds_no_pod));
+        let reasons = Vec::from_iter(problems.iter().map(|problem| problem.reason));
+        assert_eq!(reasons, [Reason::OutOfMemory, Reason::OutOfConnections, Reason::SettingRejected]);
+        assert!(problems.iter().all(|problem| !problem.reason.blocks_rollout()));
         assert_eq!(rollout_blockers(&scene.name, &scene.instance, &scene.pod_set, &History::default()), []);
     }
 
@@ -379,11 +396,11 @@ mod tests {
     fn each_disagreement_is_named() {
         assert_eq!(
             after(|scene| scene.info(1).upstream = None),
-            ["cache-redis-1 acts as a master, but cache-redis-0 leads"]
+            ["cache-redis-1 acts as a master, but cache-redis-0 is the master"]
         );
         assert_eq!(
             after(|scene| (scene.view(1).master, scene.view(1).epoch) = (data_ip(2), 4)),
-            ["cache-sentinel-1 names cache-redis-2, but cache-redis-0 leads"]
+            ["cache-sentinel-1 names cache-redis-2, but cache-redis-0 is the master"]
         );
         assert_eq!(
             after(|scene| scene.view(1).replicas.truncate(1)),

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use redisop_api::redis::{Instance, Problem};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::Instance;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::peer_reports::{Master, PeerReports};
 use redisop_protocol::process::Process;
@@ -53,9 +54,10 @@ pub enum Wait {
 impl Wait {
     pub fn problem(&self) -> Problem {
         let (message, next_step) = match self {
-            Self::Master(pod) => {
-                (format!("{pod} leads but is not serving"), "Wait for it, or for the Sentinels to replace it".into())
-            }
+            Self::Master(pod) => (
+                format!("{pod} is the master, but is not serving"),
+                "Wait for it, or for the Sentinels to replace it".into(),
+            ),
             Self::Data => ("its data has not arrived".into(), "Wait".into()),
             Self::Sentinels => ("the master is gone".into(), "Wait: the Sentinels are promoting a replica".into()),
             Self::Pod(pod) => (
@@ -76,13 +78,13 @@ impl Wait {
                     .into(),
             ),
             Self::Claims(count) => (
-                "the newest data may be on the claim of a pod that was scaled away".into(),
+                "the newest data may be on the PVC of a pod that a scale-in has removed".into(),
                 format!(
-                    "Set spec.replicas to {count} until there is a master, or delete the claims that you do not want"
+                    "Set spec.replicas to {count} until there is a master, or delete the PVCs that you do not want"
                 ),
             ),
         };
-        Problem::new("NoMaster", format!("there is no master: {message}"), next_step)
+        Problem::new(Reason::NoMaster, format!("there is no master: {message}"), next_step)
     }
 }
 

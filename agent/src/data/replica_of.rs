@@ -10,8 +10,7 @@ use super::config::{self, Upstream};
 use super::host::ReplicationHost;
 use crate::source::Source;
 
-const HAS_OWN_DATA: &str =
-    "its claim holds the data of an earlier instance; delete the claim and the pod to discard that";
+const HAS_OWN_DATA: &str = "its PVC holds the data of an earlier instance; delete the PVC and the pod to discard that";
 
 const NO_LINK: &str = "the source does not let it sync; the pod's log says why";
 

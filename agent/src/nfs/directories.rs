@@ -24,8 +24,8 @@ impl Directories {
 
     fn path(&self, Directory { claim, name }: &Directory) -> anyhow::Result<PathBuf> {
         let is_one_step = |name: &str| !name.contains('/') && !["", ".", ".."].contains(&name);
-        ensure!(is_one_step(claim) && is_one_step(name), "{claim:?} and {name:?} must each name one folder");
-        ensure!(self.root.join(claim).is_dir(), "the server's pod has not mounted the claim {claim}");
+        ensure!(is_one_step(claim) && is_one_step(name), "{claim:?} and {name:?} must each name one directory");
+        ensure!(self.root.join(claim).is_dir(), "the server's pod has not mounted the PVC {claim}");
         Ok(self.root.join(claim).join(name))
     }
 
@@ -40,7 +40,7 @@ impl Directories {
             made.set_permissions(Permissions::from_mode(0o777))?;
             made.sync_all()
         };
-        make().with_context(|| format!("cannot make the folder {}", directory.name))
+        make().with_context(|| format!("cannot make the directory {}", directory.name))
     }
 
     /// Whether it is gone. If not, its removal is under way.
@@ -80,7 +80,7 @@ mod tests {
         let (export, mut directories) = (root.path().join("data"), Directories::within(root.path()));
         std::fs::create_dir_all(export.join("other/precious")).unwrap();
         for (claim, name) in [("data", ".."), ("data", ""), ("data", "."), ("data", "a/../other"), ("..", "data")] {
-            assert!(directories.remove(&directory(claim, name)).unwrap_err().to_string().contains("one folder"));
+            assert!(directories.remove(&directory(claim, name)).unwrap_err().to_string().contains("one directory"));
         }
         assert!(directories.remove(&directory("absent", "a")).unwrap_err().to_string().contains("not mounted"));
 

@@ -66,7 +66,7 @@ impl DataDirectory {
         let lock = File::create(path.join(LOCK)).with_context(|| format!("cannot write to {}", path.display()))?;
         // Any other error means that the file system has no locks.
         while let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            warn!("another pod still uses the data folder");
+            warn!("another pod still uses the data directory");
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
         let read = std::fs::read(path.join(RECORD)).and_then(|text| Ok(serde_json::from_slice::<Record>(&text)?));

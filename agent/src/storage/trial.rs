@@ -65,7 +65,7 @@ pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>, is_cluster:
 async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_cluster: bool) -> anyhow::Result<Outcome> {
     let directory = pod::run_file("trial");
     let _ = std::fs::remove_dir_all(&directory);
-    std::fs::create_dir(&directory).context("cannot make a folder for the scratch server")?;
+    std::fs::create_dir(&directory).context("cannot make a directory for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| directory.join(name));
     let mut file = users_part(settings, &modules::bundled());
     file.line(["port", "0"])

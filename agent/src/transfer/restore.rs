@@ -72,8 +72,8 @@ impl Fetch<'_> {
                 let mut complete =
                     directories.filter(|(id, files)| backup::series(id).is_some() && files.contains_key(INDEX_FILE));
                 let found = complete.find(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
-                let (id, _) =
-                    found.with_context(|| format!("there is no {INDEX_FILE} at that url, or in a folder of it"))?;
+                let (id, _) = found
+                    .with_context(|| format!("there is no {INDEX_FILE} at that url, or in a directory under it"))?;
                 let index = bucket.index(&[&id]).await?.context("the backup has just been removed")?;
                 (Some(id), index)
             }

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::RedisCluster;
-use crate::redis::{
-    Accepted, ArrivalStatus, BackupStatus, HandoverTries, MovedPod, Problem, Redis, RedisSpec, RedisStatus,
-};
+use crate::problem::Problem;
+use crate::redis::{Accepted, ArrivalStatus, BackupStatus, HandoverTries, MovedPod, Redis, RedisSpec, RedisStatus};
 
 /// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

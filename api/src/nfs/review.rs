@@ -70,8 +70,7 @@ fn resolve(object: &Value, findings: &mut Findings) -> Option<Server> {
 
 pub(super) fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
     if exports.is_empty() {
-        return findings
-            .refuse_once("spec.exports", "there is nothing to serve; add an export with a name and a claim");
+        return findings.refuse_once("spec.exports", "there is nothing to serve; add an export with a name and a PVC");
     }
     if exports.len() > MOST_EXPORTS {
         let message = format!("there are more than {MOST_EXPORTS}; spread them over more servers");
@@ -93,7 +92,7 @@ pub(super) fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
             Some(_) => {}
         }
         match claim.and_then(|claim| claim.claim_name.as_deref()).filter(|name| is_object_name(name)) {
-            None => findings.refuse_once(&claim_field, "this is missing or not valid; name a claim in the same namespace"),
+            None => findings.refuse_once(&claim_field, "this is missing or not valid; name a PVC in the same namespace"),
             Some(name) if !claims.insert(name) => findings.refuse(
                 claim_field,
                 format!("another export serves {name} at the same path; keep one, and tell its clients apart with allowedClients"),

@@ -50,7 +50,7 @@ impl Server {
         labels::check_annotations("spec.annotations", spec.annotations.as_ref(), findings);
         for (field, given, what) in [
             ("spec.serviceAccountName", &spec.service_account_name, "a service account"),
-            ("spec.recoveryClaimName", &spec.recovery_claim_name, "a claim"),
+            ("spec.recoveryClaimName", &spec.recovery_claim_name, "a PVC"),
         ] {
             if given.as_ref().is_some_and(|name| !is_object_name(name)) {
                 findings.refuse(field, format!("this is no valid name; name {what} in the same namespace"));
@@ -76,7 +76,7 @@ impl Server {
         let records = server.recovery_claim_of(name.unwrap_or_default());
         if server.exports.iter().any(|export| export.claim == records) {
             let message =
-                format!("clients would see the server's records in {records}; name a claim that is not exported");
+                format!("clients would see the server's records in {records}; name a PVC that is not exported");
             findings.refuse("spec.recoveryClaimName", message);
         }
         server

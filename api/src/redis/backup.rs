@@ -9,8 +9,9 @@ use redisop_protocol::names::{InstanceName, is_plain_word};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackupSpec, Problem, Schedule, users};
+use super::{BackupSpec, Schedule, users};
 use crate::findings::Findings;
+use crate::problem::{Problem, Reason};
 
 pub const BACKED_UP: &str = "BackedUp";
 const KEEP: u32 = 7;
@@ -101,11 +102,11 @@ impl Backups {
         let again = format!("kubectl redisop backup {} -n {}", name.name, name.namespace);
         if let Some(failure) = &status.failure {
             let message = format!("a backup has failed, and {last}: {}", failure.message);
-            return Some(Problem::new("BackupFailed", message, format!("Remove the cause, then: {again}")));
+            return Some(Problem::new(Reason::BackupFailed, message, format!("Remove the cause, then: {again}")));
         }
         let due = self.deadline(status).filter(|deadline| *deadline <= now)? - GRACE;
         Some(Problem::new(
-            "BackupMissed",
+            Reason::BackupMissed,
             format!("the backup of {due} was missed, and {last}"),
             format!("Take one: {again}"),
         ))
@@ -170,11 +171,11 @@ mod tests {
         let mut status = BackupStatus { scheduled_since: Some(Time(at("01T12:00"))), ..BackupStatus::default() };
         assert_eq!(backups.next_due(&status), Some(at("02T03:00")));
         assert_eq!(reason(&status, "02T03:59"), None);
-        assert_eq!(reason(&status, "02T04:00").as_deref(), Some("BackupMissed"));
+        assert_eq!(reason(&status, "02T04:00"), Some(Reason::BackupMissed));
 
         status.last_scheduled = Some(Time(at("02T03:00")));
         status.failure = Some(BackupFailure { time: Time(at("02T03:01")), message: "full".into() });
-        assert_eq!(reason(&status, "02T03:02").as_deref(), Some("BackupFailed"));
+        assert_eq!(reason(&status, "02T03:02"), Some(Reason::BackupFailed));
         assert_eq!(backups.next_due(&status), Some(at("02T03:16")));
 
         status.failure = None;

@@ -62,7 +62,7 @@ impl Accepted {
                 Some(next) if next.reads_data_of(led) => {}
                 Some(next) => findings.refuse(
                     "spec.image",
-                    format!("{led} has led, and {next} may not read its data; use {led} or later, or create another Redis and move the data"),
+                    format!("{led} has been the master, and {next} may not read its data; use {led} or later, or create another Redis and move the data"),
                 ),
                 None => findings.warn("spec.image", format_args!("it names no version, so make sure that it is {led} or later")),
             }
@@ -95,7 +95,7 @@ impl Accepted {
             findings.refuse("spec.storage.size", format!("{cause}; {MOVE}"));
         }
         if self.storage_class_name != after.storage_class_name {
-            findings.refuse("spec.storage.storageClassName", format!("a claim cannot change its class; {MOVE}"));
+            findings.refuse("spec.storage.storageClassName", format!("a PVC cannot change its class; {MOVE}"));
         }
     }
 }

@@ -225,7 +225,7 @@ fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
     }
     let Some(size) = &spec.size else {
         if class.is_some() {
-            findings.warn("spec.storage", "there is no size, so there is no claim and the class has no effect");
+            findings.warn("spec.storage", "there is no size, so there is no PVC and the class has no effect");
         }
         return None;
     };

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Accepted, ArrivalStatus, BackupStatus};
+use crate::problem::Problem;
 
 pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
@@ -90,49 +91,6 @@ pub struct MovedPod {
     pub uid: String,
     /// A digest of the nodes that were staying. A move that has failed is tried again once they change.
     pub nodes: String,
-}
-
-/// The reasons of the problems that only the controller can see. The others can be seen in the pods.
-pub mod reason {
-    pub const INVALID_SPEC: &str = "InvalidSpec";
-    pub const NAME_TAKEN: &str = "NameTaken";
-    pub const SECRET_UNUSABLE: &str = "SecretUnusable";
-    pub const REQUEST_FAILED: &str = "RequestFailed";
-    pub const VOLUME_GROWING: &str = "VolumeGrowing";
-    pub const NO_POD_MONITORS: &str = "NoPodMonitors";
-    pub const RESTORE_REFUSED: &str = "RestoreRefused";
-    pub const CUTOVER_FAILED: &str = "CutoverFailed";
-    pub const CLAIM_DELETED: &str = "ClaimDeleted";
-    pub const POD_REFUSED: &str = "PodRefused";
-    pub const CONTROLLERS_OWN: [&str; 10] = [
-        CLAIM_DELETED,
-        POD_REFUSED,
-        RESTORE_REFUSED,
-        CUTOVER_FAILED,
-        INVALID_SPEC,
-        NAME_TAKEN,
-        SECRET_UNUSABLE,
-        REQUEST_FAILED,
-        VOLUME_GROWING,
-        NO_POD_MONITORS,
-    ];
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Problem {
-    /// One word for programs, such as PodUnreachable.
-    pub reason: String,
-    /// What is wrong.
-    pub message: String,
-    /// What happens next, or what to do.
-    pub next_step: String,
-}
-
-impl Problem {
-    pub fn new(reason: &str, message: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self { reason: reason.to_owned(), message: message.into(), next_step: next_step.into() }
-    }
 }
 
 impl RedisStatus {

@@ -102,7 +102,11 @@ fn an_image_may_go_back_as_far_as_what_has_led() {
     let mut stored = accepted(create(json!({"image": "redis:8.8"})));
     stored["status"] = json!({"ledVersion": "Redis 7.4.2"});
     accepted(update(&stored, json!({"image": "redis:7.4"})));
-    assert_refused(&update(&stored, json!({"image": "redis:7.2"})).findings, "spec.image", "Redis 7.4 has led");
+    assert_refused(
+        &update(&stored, json!({"image": "redis:7.2"})).findings,
+        "spec.image",
+        "Redis 7.4 has been the master",
+    );
     let unknown = update(&stored, json!({"image": "redis:latest"}));
     assert!(
         unknown.findings.warnings.iter().any(|warning| warning.contains("make sure that it is Redis 7.4 or later"))

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::reason;
+use redisop_api::problem::Reason;
 use redisop_rollout::engine::{self, RolloutStep};
 use redisop_rollout::external::driver::ExternalDriver;
 use redisop_rollout::external::health::Health;
@@ -81,7 +81,7 @@ pub fn plan(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Plan {
     match (&seen.external, &seen.health) {
         (Err(faults), _) => {
             plan.updates = operations.iter().map(|each| with_phase(each, Phase::Failed, faults.clone(), now)).collect();
-            plan.notice = Some(notice(true, reason::INVALID_SPEC, faults.clone()));
+            plan.notice = Some(notice(true, Reason::InvalidSpec, faults.clone()));
         }
         (Ok(external), Some(health)) => {
             let situation = Situation { external, health, nodes: &seen.nodes, now };
@@ -92,7 +92,7 @@ pub fn plan(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Plan {
         }
         (Ok(_), None) => {}
     }
-    let misspelt = plan.requests.problem.take().map(|problem| notice(true, &problem.reason, problem.message));
+    let misspelt = plan.requests.problem.take().map(|problem| notice(true, problem.reason, problem.message));
     plan.notice = plan.notice.or(misspelt);
     plan.updates.retain(|update| !operations.contains(update));
     plan
@@ -144,8 +144,8 @@ fn run_unasked(situation: &Situation<'_>, memory: &mut Memory, plan: &mut Plan) 
     }
 }
 
-pub fn notice(is_warning: bool, reason: &str, note: String) -> Notice {
-    Notice { is_warning, reason: reason.to_owned(), note, pod: None }
+pub fn notice(is_warning: bool, reason: impl ToString, note: String) -> Notice {
+    Notice { is_warning, reason: reason.to_string(), note, pod: None }
 }
 
 impl Action {

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use redisop_api::nfs::NfsServerStatus;
-use redisop_api::redis::{Problem, READY};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::READY;
 use redisop_protocol::nfs::Export;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::Unreachable;
@@ -14,23 +15,15 @@ use crate::conditions::Conditions;
 use crate::events::Notice;
 use crate::objects::{self, Kind};
 
-const CLAIM_MISSING: &str = "ClaimMissing";
-const CLAIM_UNBOUND: &str = "ClaimUnbound";
-const UNSCHEDULABLE: &str = "Unschedulable";
-const STARTING: &str = "Starting";
-const RESTARTING: &str = "Restarting";
-const RELOADING: &str = "Reloading";
-const STOPPED: &str = "Stopped";
-
 /// From the worst. Any other reason is an `Error`.
-const STATES: [(&str, &[&str]); 3] = [
-    ("Pending", &[CLAIM_MISSING, CLAIM_UNBOUND, UNSCHEDULABLE]),
-    ("Initializing", &[STARTING, RESTARTING]),
-    ("Running", &[RELOADING]),
+const STATES: [(&str, &[Reason]); 3] = [
+    ("Pending", &[Reason::ClaimMissing, Reason::ClaimUnbound, Reason::Unschedulable]),
+    ("Initializing", &[Reason::Starting, Reason::Restarting]),
+    ("Running", &[Reason::Reloading]),
 ];
 
 fn rank(problem: &Problem) -> Option<usize> {
-    STATES.iter().position(|(_, reasons)| reasons.contains(&problem.reason.as_str()))
+    STATES.iter().position(|(_, reasons)| reasons.contains(&problem.reason))
 }
 
 fn kubectl(seen: &Observation, words: &str) -> String {
@@ -52,15 +45,17 @@ pub fn problems(seen: &Observation, must_go: bool, is_changing: bool) -> Vec<Pro
     match pod_problem(seen) {
         // A pod that is to go need not be mended.
         _ if must_go && seen.pod.as_ref().is_some_and(|pod| !pod.is_terminating) => problems.push(Problem::new(
-            RESTARTING,
+            Reason::Restarting,
             format!("{pod} is to be replaced"),
             "Clients wait, and go on by themselves",
         )),
         Some(_) if seen.pod.is_none() && !problems.is_empty() => {}
         Some(problem) => problems.push(problem),
-        None if is_changing || lags_in_settings(seen) => {
-            problems.push(Problem::new(RELOADING, format!("{pod} is taking the new spec"), "It takes a few seconds"))
-        }
+        None if is_changing || lags_in_settings(seen) => problems.push(Problem::new(
+            Reason::Reloading,
+            format!("{pod} is taking the new spec"),
+            "It takes a few seconds",
+        )),
         None => problems.extend(seen.server.exports.iter().filter_map(|export| export_problem(seen, export))),
     }
     problems
@@ -71,16 +66,16 @@ fn claim_problem(seen: &Observation, claim: &str) -> Option<Problem> {
     let describe = kubectl(seen, &format!("describe pvc {claim}"));
     let (reason, what, next_step) = match seen.claims.get(claim) {
         Some(Claim::Usable) => return None,
-        None if is_ours => (STARTING, "is being created", "It holds the server's records".to_owned()),
-        None => (CLAIM_MISSING, "does not exist", "Create it, or correct its name in the spec".to_owned()),
+        None if is_ours => (Reason::Starting, "is being created", "It holds the server's records".to_owned()),
+        None => (Reason::ClaimMissing, "does not exist", "Create it, or correct its name in the spec".to_owned()),
         Some(Claim::Unbound) if is_ours => (
-            CLAIM_UNBOUND,
+            Reason::ClaimUnbound,
             "has no volume",
-            format!("Without a default storage class, name a small claim in spec.recoveryClaimName. See: {describe}"),
+            format!("Without a default storage class, name a small PVC in spec.recoveryClaimName. See: {describe}"),
         ),
-        Some(Claim::Unbound) => (CLAIM_UNBOUND, "has no volume", format!("If it lasts: {describe}")),
+        Some(Claim::Unbound) => (Reason::ClaimUnbound, "has no volume", format!("If it lasts: {describe}")),
         Some(Claim::BeingDeleted) => (
-            "ClaimBeingDeleted",
+            Reason::ClaimBeingDeleted,
             "is being deleted, and goes when the server's pod does",
             format!(
                 "Copy out what you need, and then: {}",
@@ -88,7 +83,7 @@ fn claim_problem(seen: &Observation, claim: &str) -> Option<Problem> {
             ),
         ),
     };
-    Some(Problem::new(reason, format!("the claim {claim} {what}"), next_step))
+    Some(Problem::new(reason, format!("the PVC {claim} {what}"), next_step))
 }
 
 fn pod_problem(seen: &Observation) -> Option<Problem> {
@@ -98,22 +93,28 @@ fn pod_problem(seen: &Observation) -> Option<Problem> {
             "Its namespace must allow the privileged Pod Security level. If it lasts: {}",
             kubectl(seen, &format!("describe statefulset {}", seen.name.name))
         );
-        return Some(Problem::new(STARTING, format!("{name} has not been created"), next_step));
+        return Some(Problem::new(Reason::Starting, format!("{name} has not been created"), next_step));
     };
     let node = pod.node.as_deref().unwrap_or("its node");
     let describe = format!("If it lasts: {}", kubectl(seen, &format!("describe pod {name}")));
     let logs = kubectl(seen, &format!("logs {name}"));
     let server = pod.answer.as_ref().map(|report| report.nfs().map(|nfs| &nfs.server));
     let (reason, what, next_step) = match (server, &pod.trouble) {
-        _ if pod.is_terminating => (RESTARTING, "is stopping".to_owned(), if_dead(node)),
-        (Err(_), Some(trouble)) if pod.node.is_none() => (UNSCHEDULABLE, format!("has no node: {trouble}"), describe),
-        (Err(_), Some(trouble)) => ("PodFailing", format!("does not start: {trouble}"), describe),
-        (Err(Unreachable::NotAsked | Unreachable::Refused) | Ok(Some(Process::Starting)), _) => {
-            (STARTING, "is starting".to_owned(), describe)
+        _ if pod.is_terminating => (Reason::Restarting, "is stopping".to_owned(), if_dead(node)),
+        (Err(_), Some(trouble)) if pod.node.is_none() => {
+            (Reason::Unschedulable, format!("has no node: {trouble}"), describe)
         }
-        (Err(cause), _) => ("PodUnreachable", format!("on {node} cannot be asked: {cause}"), if_dead(node)),
-        (Ok(Some(Process::Waiting { reason })), _) => ("ServerFailing", format!("runs no server: {reason}"), logs),
-        (Ok(Some(Process::Silent) | None), _) => ("ServerSilent", "has a server that does not answer".to_owned(), logs),
+        (Err(_), Some(trouble)) => (Reason::PodFailing, format!("does not start: {trouble}"), describe),
+        (Err(Unreachable::NotAsked | Unreachable::Refused) | Ok(Some(Process::Starting)), _) => {
+            (Reason::Starting, "is starting".to_owned(), describe)
+        }
+        (Err(cause), _) => (Reason::PodUnreachable, format!("on {node} cannot be asked: {cause}"), if_dead(node)),
+        (Ok(Some(Process::Waiting { reason })), _) => {
+            (Reason::ServerFailing, format!("runs no server: {reason}"), logs)
+        }
+        (Ok(Some(Process::Silent) | None), _) => {
+            (Reason::ServerSilent, "has a server that does not answer".to_owned(), logs)
+        }
         (Ok(Some(Process::Running(_))), _) => return None,
     };
     Some(Problem::new(reason, format!("{name} {what}"), next_step))
@@ -122,32 +123,36 @@ fn pod_problem(seen: &Observation) -> Option<Problem> {
 fn export_problem(seen: &Observation, export: &Export) -> Option<Problem> {
     let (name, logs) = (&export.name, kubectl(seen, &format!("logs {}", seen.name.nfs_pod())));
     let Some(report) = seen.serving()?.exports.get(&export.claim) else {
-        let message = format!("the export {name} waits for a pod that has its claim");
-        return seen.can_mount(&export.claim).then(|| Problem::new(RESTARTING, message, "The pod is replaced"));
+        let message = format!("the export {name} waits for a pod that mounts its PVC");
+        return seen.can_mount(&export.claim).then(|| Problem::new(Reason::Restarting, message, "The pod is replaced"));
     };
     let fault = report.fault.as_ref()?;
     Some(if report.answers {
         let message = format!("Ganesha has left out a part of the export {name}: {fault}");
         Problem::new(
-            "ExportIncomplete",
+            Reason::ExportIncomplete,
             message,
             "Correct its allowedClients. Until then that client counts as unlisted",
         )
     } else {
         let next_step = format!("Its volume must have file handles, as ext4, XFS and Btrfs do. See: {logs}");
-        Problem::new("ExportDropped", format!("Ganesha does not serve the export {name}: {fault}"), next_step)
+        Problem::new(Reason::ExportDropped, format!("Ganesha does not serve the export {name}: {fault}"), next_step)
     })
 }
 
 fn warnings(seen: &Observation) -> Vec<Problem> {
     let account = seen.server.service_account.iter().filter(|_| seen.lacks_service_account).map(|account| {
         let message = format!("the service account {account} does not exist, so the pod has the default one");
-        Problem::new("ServiceAccountMissing", message, "Create it and restart, or remove spec.serviceAccountName")
+        Problem::new(Reason::ServiceAccountMissing, message, "Create it and restart, or remove spec.serviceAccountName")
     });
     let unstable = seen.serving().into_iter().flat_map(|serving| &serving.exports).filter_map(|(claim, report)| {
         let kind = report.unstable_on.as_ref()?;
-        let message = format!("the claim {claim} is on {kind}, whose handles go stale if it returns as another device");
-        Some(Problem::new("HandlesUnstable", message, "Move its data to ext4 or Btrfs, or keep the pod on one node"))
+        let message = format!("the PVC {claim} is on {kind}, whose handles go stale if it returns as another device");
+        Some(Problem::new(
+            Reason::HandlesUnstable,
+            message,
+            "Move its data to ext4 or Btrfs, or keep the pod on one node",
+        ))
     });
     account.chain(unstable).collect()
 }
@@ -156,10 +161,10 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
     problems.sort_by_key(rank);
     let (state, reason, message) = match problems.first() {
         Some(worst) => {
-            (rank(worst).map_or("Error", |rank| STATES[rank].0), worst.reason.as_str(), worst.message.as_str())
+            (rank(worst).map_or("Error", |rank| STATES[rank].0), worst.reason.to_string(), worst.message.as_str())
         }
-        None if seen.server.is_stopped => ("Pending", STOPPED, "spec.replicas is 0"),
-        None => ("Running", "Serving", "every export answers"),
+        None if seen.server.is_stopped => ("Pending", "Stopped".to_owned(), "spec.replicas is 0"),
+        None => ("Running", "Serving".to_owned(), "every export answers"),
     };
     let (before, generation) = (seen.resource.status.clone().unwrap_or_default(), seen.resource.metadata.generation);
     let is_ready = problems.is_empty() && !seen.server.is_stopped;
@@ -170,10 +175,10 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
     };
     NfsServerStatus {
         conditions: vec![
-            Conditions { before: &before.conditions, generation, now }.make(READY, is_ready, reason, message),
+            Conditions { before: &before.conditions, generation, now }.make(READY, is_ready, &reason, message),
         ],
         state: Some(state.into()),
-        reason: Some(reason.into()),
+        reason: Some(reason),
         message: Some(message.into()),
         observed_generation: generation,
         address: service
@@ -192,9 +197,11 @@ pub fn notices(before: &NfsServerStatus, after: &NfsServerStatus) -> Vec<Notice>
     let notice =
         |is_warning: bool, reason: &str, note: String| Notice { is_warning, reason: reason.into(), note, pod: None };
     let is_new = |problem: &&Problem| !before.problems.contains(problem) && !before.warnings.contains(problem);
-    let news = after.problems.iter().chain(&after.warnings).filter(is_new).filter(|each| each.reason != STARTING);
     let news =
-        news.map(|each| notice(rank(each) <= Some(0), &each.reason, format!("{}. {}", each.message, each.next_step)));
+        after.problems.iter().chain(&after.warnings).filter(is_new).filter(|each| each.reason != Reason::Starting);
+    let news = news.map(|each| {
+        notice(rank(each) <= Some(0), &each.reason.to_string(), format!("{}. {}", each.message, each.next_step))
+    });
     let ready = (after.is_ready() && !before.is_ready()).then(|| notice(false, READY, "every export answers".into()));
     let moved =
         before.address.as_ref().zip(after.address.as_ref()).filter(|(old, new)| old != new).map(|(old, new)| {

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource};
 use redisop_api::operation::RedisopOperation;
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::{Problem, Reason};
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
@@ -39,7 +39,7 @@ pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::R
         };
         warn!("cannot {what}: {cause}");
         let next_step = "Remove the cause. The request is repeated";
-        problems.push(Problem::new(reason::REQUEST_FAILED, format!("cannot {what}: {cause}"), next_step));
+        problems.push(Problem::new(Reason::RequestFailed, format!("cannot {what}: {cause}"), next_step));
     }
 
     let (before, now) = (seen.resource.status.clone().unwrap_or_default(), Timestamp::now());
@@ -88,7 +88,7 @@ async fn change(common: &Common, seen: &Observation, plan: &Plan) -> Vec<(String
                 .await?;
             Ok(())
         };
-        note(format!("create the claim {}", seen.recovery_claim()), create.await);
+        note(format!("create the PVC {}", seen.recovery_claim()), create.await);
     }
     for (slot, manifest) in &plan.apply {
         info!(%slot, "applying");

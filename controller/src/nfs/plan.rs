@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::{Problem, Reason};
 use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
 use serde_json::{Value, json};
 
@@ -53,14 +53,14 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
 /// What keeps us from changing anything.
 fn refusals(seen: &Observation) -> Vec<Problem> {
     let invalid = seen.faults.iter().map(|fault| {
-        Problem::new(reason::INVALID_SPEC, fault.to_string(), "Correct the spec. Until then no object is changed")
+        Problem::new(Reason::InvalidSpec, fault.to_string(), "Correct the spec. Until then no object is changed")
     });
     let secret = seen.secret.iter().map(|secret| (format!("Secret {}", manifests::secret_name(&seen.name)), secret));
     let objects = seen.stored.iter().map(|(slot, object)| (slot.to_string(), &object.metadata)).chain(secret);
     let foreign = objects.filter(|(_, object)| !objects::is_ours(&seen.name, &seen.resource.metadata, object));
     let taken = foreign.map(|(what, _)| {
         let message = format!("the {what} exists and is not this server's");
-        Problem::new(reason::NAME_TAKEN, message, "Delete it, or give the NFSServer another name")
+        Problem::new(Reason::NameTaken, message, "Delete it, or give the NFSServer another name")
     });
     invalid.chain(taken).collect()
 }
@@ -134,7 +134,7 @@ impl Driver for OnePod<'_> {
     fn gate(&self) -> Result<(), String> {
         match () {
             () if self.seen.claims.values().any(|claim| *claim == Claim::BeingDeleted) => {
-                Err("a claim is being deleted".into())
+                Err("a PVC is being deleted".into())
             }
             () if !can_start(self.seen) || !self.is_template_stored => Err("a new pod could not start".into()),
             () => Ok(()),

@@ -61,13 +61,13 @@ async fn reconcile_claim(claim: Arc<PersistentVolumeClaim>, context: Arc<Context
 async fn provision(common: &Common, claim: &PersistentVolumeClaim) -> anyhow::Result<()> {
     let client = &common.client;
     let class =
-        claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref()).context("the claim has no class")?;
+        claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref()).context("the PVC has no class")?;
     let class = Api::<StorageClass>::all(client.clone()).get(class).await?;
     let source = volume::source(claim, &class).map_err(anyhow::Error::msg)?;
     let server =
         Api::<NfsServer>::namespaced(client.clone(), &source.server.namespace).get_opt(&source.server.name).await?;
     let (directory, volume) = volume::plan(claim, &class, &source, server.as_ref()).map_err(anyhow::Error::msg)?;
-    let note = format!("made the folder {} in the NFSServer {}", directory.name, source.server);
+    let note = format!("made the directory {} in the NFSServer {}", directory.name, source.server);
     call(common, &source.server, &MakeDirectory(directory)).await?;
     match Api::all(client.clone()).create(&PostParams::default(), &volume).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => return Ok(()),

@@ -38,7 +38,7 @@ pub fn source(claim: &PersistentVolumeClaim, class: &StorageClass) -> Result<Sou
         // Whoever makes a claim can write its annotations, and only the class is the administrator's.
         (
             class.provisioner != PROVISIONER,
-            "spec.storageClassName: the class has another provisioner; remove the claim's annotation",
+            "spec.storageClassName: the class has another provisioner; remove the PVC's annotation",
         ),
         (spec.selector.is_some(), "spec.selector: a new volume has no labels to match; remove it"),
         (spec.volume_mode.as_deref() == Some("Block"), "spec.volumeMode: NFS has no block devices; use Filesystem"),

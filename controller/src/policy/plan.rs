@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use redisop_api::Kind;
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::policy::{Footprint, Policy, PolicyStatus, RedisopPolicy, Violation};
-use redisop_api::redis::{Instance, READY, reason};
+use redisop_api::problem::Reason;
+use redisop_api::redis::{Instance, READY};
 use serde_json::json;
 
 use crate::conditions::Conditions;
@@ -38,7 +39,7 @@ pub fn next_status(resource: &RedisopPolicy, subjects: &[Subject], now: Timestam
     let ready = match findings.faults.first() {
         None => conditions.make(READY, true, "InForce", "the whole policy applies"),
         Some(fault) => {
-            conditions.make(READY, false, reason::INVALID_SPEC, format!("what is faulty does not apply: {fault}"))
+            conditions.make(READY, false, Reason::InvalidSpec, format!("what is faulty does not apply: {fault}"))
         }
     };
     let compliant = match count {

@@ -18,7 +18,8 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use redisop_api::redis::{Password, Problem, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::Password;
 use redisop_client::credential::Credential;
 use redisop_client::tls::Trust;
 use redisop_protocol::access::{ACCESS_FILE, Access, BusStage, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field};
@@ -195,7 +196,7 @@ fn obstacle(seen: &Observation, secrets: &Secrets, stored: Option<&Access>) -> O
     let is_switched = stored.is_some_and(|access| access.tls.is_some() != seen.instance.tls.is_some());
     (is_switched && seen.pod_set.pods.iter().any(|pod| pod.data().is_some())).then(|| {
         Problem::new(
-            reason::INVALID_SPEC,
+            Reason::InvalidSpec,
             "spec.tls.enabled: the running pods have it the other way",
             "Set it as they have it",
         )

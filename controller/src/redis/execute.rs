@@ -13,7 +13,8 @@ use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Pre
 use kube::{Api, Resource, ResourceExt};
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::operation::{RedisopOperation, api_resource};
-use redisop_api::redis::{ARRIVED_ANNOTATION, Problem, READY, RedisStatus, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{ARRIVED_ANNOTATION, READY, RedisStatus};
 use redisop_client::credential::Credential;
 use redisop_protocol::names::ROLE_LABEL;
 use serde_json::{Value, json};
@@ -147,7 +148,7 @@ impl Run<'_> {
 
     fn fail(&mut self, message: String) {
         warn!("{message}");
-        self.failures.push(Problem::new(reason::REQUEST_FAILED, message, "Remove the cause. The request is repeated"));
+        self.failures.push(Problem::new(Reason::RequestFailed, message, "Remove the cause. The request is repeated"));
     }
 
     async fn patch_pod(&mut self, pod: &str, metadata: Value) -> bool {
@@ -171,7 +172,7 @@ impl Run<'_> {
         let size = self.seen.instance.storage.as_ref().map(|storage| &storage.size_as_written);
         let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
         let outcome = self.api::<PersistentVolumeClaim>().patch(claim, &PatchParams::default(), &patch).await;
-        if !self.check_unless_gone(format!("grow the claim {claim}"), outcome)
+        if !self.check_unless_gone(format!("grow the PVC {claim}"), outcome)
             && let Some(failure) = self.failures.last_mut()
         {
             failure.next_step = "Set allowVolumeExpansion in the storage class, or take spec.storage.size back".into();

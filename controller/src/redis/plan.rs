@@ -23,9 +23,9 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::requests::HandOver;
-use redisop_topology::diagnosis::{diagnose, holds_no_pod};
+use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected};
 use redisop_topology::pod_set::PodView;
 use serde_json::Value;
@@ -128,7 +128,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (claims_to_grow, growing) = volumes::plan(seen);
     let is_free = circumstances.is_settled
         && object_problems.is_empty()
-        && problems.iter().all(holds_no_pod)
+        && problems.iter().all(|problem| !problem.reason.blocks_rollout())
         && seen.operations.is_empty()
         && !matches!(rollout.progress, Progress::Due(_))
         && !seen.instance.paused;
@@ -170,7 +170,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
 /// The problem of an instance that asks for a PodMonitor in a cluster without that CRD.
 pub fn no_pod_monitors() -> Problem {
     let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
-    Problem::new(reason::NO_POD_MONITORS, "the cluster has no kind PodMonitor", next_step)
+    Problem::new(Reason::NoPodMonitors, "the cluster has no kind PodMonitor", next_step)
 }
 
 fn election(seen: &Observation, has_step: bool) -> Option<Action> {

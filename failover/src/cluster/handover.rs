@@ -35,7 +35,10 @@ impl<H: NodeHost> NodeAgent<H> {
                 return Err(Refusal { undecided: true, ..Refusal::new("it is not the master of that epoch any more") });
             }
             match self.hand_over(request.to.as_ref(), &request.among).await {
-                Err(_) if self.now() - started < KEEP_TRYING => self.host.network().sleep(BETWEEN_TRIES).await,
+                // After an exit, the loop has to report that, so that the replica takes over.
+                Err(_) if self.now() - started < KEEP_TRYING && !self.host.has_exited() => {
+                    self.host.network().sleep(BETWEEN_TRIES).await
+                }
                 outcome => return outcome.map_err(|failure| Refusal::new(format!("{failure:#}"))),
             }
         }

@@ -13,7 +13,7 @@ use crate::cluster::roster::{Peer, Roster, reaches};
 
 pub const LOOKING: &str = "it is looking for the other pods";
 const REPLICA_IS_AHEAD: &str = "a replica may hold more than its files, and is to be promoted first";
-const VOLUME_OF_ANOTHER: &str = "its volume holds the node of another pod; give it its own claim, or an empty one";
+const VOLUME_OF_ANOTHER: &str = "its volume holds the node of another pod; give it its own PVC, or an empty one";
 /// For the pods that start with it. Servers that start apart take each other for failed, and need long to recover.
 const TIMEOUT: Duration = Duration::from_secs(30);
 

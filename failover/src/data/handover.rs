@@ -58,8 +58,8 @@ impl<H: DataHost> DataAgent<H> {
                 Ok(done) => return Ok(done),
                 Err(failure) => failure,
             };
-            // Another try after a rollback would pause the clients again.
-            let is_final = matches!(failure, Failure::NotMaster | Failure::RolledBack(_));
+            // Another try after a rollback would pause the clients again. After an exit, the loop has to replace the master.
+            let is_final = matches!(failure, Failure::NotMaster | Failure::RolledBack(_)) || self.host.has_exited();
             if is_final || self.now() - started > KEEP_TRYING {
                 warn!(%failure, "refused to hand over");
                 let undecided = matches!(failure, Failure::NotMaster) || self.state.has_open_handover();

@@ -89,9 +89,9 @@ impl DataState {
     fn fenced_start(&self, peers: &PeerReports, master: Option<Master>) -> DataStep {
         match master {
             _ if self.is_stopping() => DataStep::KeepFenced("the pod is stopping"),
-            Some(master) if self.position.is_some_and(|stored| stored.epoch > master.epoch) => DataStep::KeepFenced(
-                "its data is newer than the master's; delete its claim and pod to discard that data",
-            ),
+            Some(master) if self.position.is_some_and(|stored| stored.epoch > master.epoch) => {
+                DataStep::KeepFenced("its data is newer than the master's; delete its PVC and pod to discard that data")
+            }
             Some(master) => DataStep::StartFollowing(master.ip),
             None if peers.named_master().is_some_and(|leader| leader.ip == self.me) => {
                 DataStep::KeepFenced("it was the master, and another copy may be better")

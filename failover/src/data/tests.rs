@@ -6,7 +6,6 @@ use redisop_topology::fixtures::{Scene, data_ip};
 
 use super::steps::{STAND_BACK, WRONG_MASTER_FOR};
 use super::*;
-use crate::SERVICE_LAG;
 use crate::diverged_copy::CopyStep;
 use crate::handover::{SEEK_SUCCESSOR_FOR, ShutdownStep};
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
+use redisop_api::problem::Reason;
 use redisop_api::redis::{ArrivalPhase, Restore};
 use redisop_api::target::Target;
 use redisop_protocol::backup::{self, Checksum, Content, Destination, FORMAT, INDEX_FILE, Index, LARGEST_INDEX};
@@ -38,7 +39,7 @@ pub struct RestoreArgs {
 
 pub async fn save(cluster: &Cluster, target: &Target, directory: &Path, format: Option<Format>) -> Result<bool> {
     let is_free = fs::read_dir(directory).map_or(!directory.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_free, "--to: {} is not empty; name a new folder", directory.display());
+    ensure!(is_free, "--to: {} is not empty; name a new directory", directory.display());
     let pod_set = agents::pod_set(cluster, &target.name).await?;
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
@@ -105,8 +106,6 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
 
 /// What the pod says that it has sent, and what has arrived.
 fn download(cluster: &Cluster, name: &InstanceName, pod: &PodView, path: &Path) -> Result<(Content, Checksum)> {
-    let can_send = pod.data().is_some_and(|data| data.transfer.is_some());
-    ensure!(can_send, "{} is from a release without backups; run: kubectl redisop restart {}", pod.name, name.name);
     let mut command = cluster.agent_command(name, &pod.name, &[]);
     let child = command.arg("send").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.context("cannot run kubectl; put it on the PATH")?;
@@ -159,7 +158,7 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
     }
     ensure!(
         instance.arrival.restore == Some(Restore::Upload) && instance.arrival.phase == Some(ArrivalPhase::Fetching),
-        "{name} waits for no backup; create a new resource with `restoreFrom: {{upload: true}}` in its spec"
+        "{name} does not expect an uploaded backup; create a new resource with `restoreFrom: {{upload: true}}` in its spec"
     );
     let pod_of =
         |shard: u32| if name.kind.is_redis() { name.pod(Component::Redis, 0) } else { name.shard_pod(shard, 0) };
@@ -190,7 +189,7 @@ async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &Po
         }
         let problem = target.redis.status.and_then(|status| status.problems.into_iter().next());
         match problem {
-            Some(problem) if problem.reason == redisop_api::redis::reason::RESTORE_REFUSED => bail!(problem.message),
+            Some(problem) if problem.reason == Reason::RestoreRefused => bail!(problem.message),
             _ if started.elapsed() > args.timeout => {
                 bail!(
                     "gave up waiting: {}",

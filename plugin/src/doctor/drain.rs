@@ -1,6 +1,6 @@
 //! Whether a drain of one node would now go through, and cost an instance no write and no more than a moment.
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::Problem;
 use redisop_protocol::names::Component;
 use redisop_protocol::sentinel::needed_for_failover;
 use redisop_topology::pod_set::{PodSet, PodView};
@@ -52,7 +52,7 @@ fn check_group(
         let [leaving, staying] = [&here, &elsewhere].map(|pods| pods.iter().filter(|pod| works(pod, pod_set)).count());
         let away = (subject.instance.count(component) as usize).saturating_sub(here.len() + staying);
         if leaving > 0 && away > 0 {
-            let what = format!("{away} of the {} on other nodes are missing or unwell", pods_of(component, pod_set));
+            let what = format!("{away} of the {} on other nodes are missing or unhealthy", pods_of(component, pod_set));
             let why = "The drain would wait for them, or leave too little to spare";
             section.add(Wrong, "OthersAway", what, why, format!("Mend those first: {status}"));
         } else if leaving > 0 {
@@ -60,7 +60,7 @@ fn check_group(
         }
     }
     if let Some(master) = pod_set.master().filter(is_here).filter(|_| subject.instance.data.count > 1) {
-        section.note(&format!("{} leads, and hands over before it stops", master.name));
+        section.note(&format!("{} is the master, and hands over before it stops", master.name));
         match controller {
             _ if master.shard.is_some() => {}
             Ok(None) => {}
@@ -77,7 +77,7 @@ fn check_group(
 fn foreign_budgets(subject: &Subject, leaving: &[&PodView], section: &mut Section<'_>) {
     for budget in subject.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
         if let Some(pod) = leaving.iter().find(|pod| pod.ready && budget.pods.contains(&pod.name)) {
-            let what = format!("the budget {} does not let {} go", budget.name, pod.name);
+            let what = format!("the PDB {} does not let {} go", budget.name, pod.name);
             let fix = format!("Loosen it: {}", subject.kubectl(&format!("edit pdb {}", budget.name)));
             section.add(Wrong, "BudgetBlocks", what, "The drain would wait until it does", fix);
         }
@@ -114,7 +114,7 @@ fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Se
     changes.push((field(component, "pdb"), one_at_a_time));
     let fix = subject.patch_all(changes);
     if at_once == 0 {
-        let what = format!("the budget lets no {component} pod go");
+        let what = format!("the PDB lets no {component} pod go");
         section.add(Wrong, "BudgetBlocks", what, "The drain would wait for ever", fix);
     } else if left < needed {
         let what = format!("the drain would leave {left} of {} {component} pods", pods.count);
@@ -126,6 +126,8 @@ fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Se
 mod tests {
     use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::Scene;
+
+    use redisop_api::problem::Reason;
 
     use super::*;
 
@@ -140,7 +142,7 @@ mod tests {
         let mut scene = Scene::healthy();
         assert_eq!(against(&scene, "node1", None), [""; 0]);
         scene.pod("cache-redis-2").answer = Err(Unreachable::Silent);
-        let away = "OthersAway: 1 of the redis pods on other nodes are missing or unwell";
+        let away = "OthersAway: 1 of the redis pods on other nodes are missing or unhealthy";
         assert_eq!(against(&scene, "node1", None), [away]);
         assert_eq!(against(&scene, "node3", None), [""; 0]);
         scene.restart(0, None);
@@ -149,7 +151,7 @@ mod tests {
 
     #[test]
     fn the_masters_node_needs_the_controller() {
-        let (scene, down) = (Scene::healthy(), Problem::new("ControllerDown", "", ""));
+        let (scene, down) = (Scene::healthy(), Problem::new(Reason::ControllerDown, "", ""));
         assert_eq!(against(&scene, "node1", Some(&down)), ["ControllerDown: no controller is running"]);
         assert_eq!(against(&scene, "node2", Some(&down)), [""; 0]);
     }
@@ -160,7 +162,7 @@ mod tests {
         let budget = &mut subject.budgets.as_mut().unwrap()[0];
         (budget.is_ours, budget.lets_one_go) = (false, false);
         check(&subject, "node1", &Err("forbidden".into()), &mut report);
-        let blocks = "BudgetBlocks: the budget cache-redis does not let cache-redis-0 go";
+        let blocks = "BudgetBlocks: the PDB cache-redis does not let cache-redis-0 go";
         assert_eq!(report.lines(), [blocks, "NotChecked: controller not checked: forbidden"]);
     }
 
@@ -172,6 +174,6 @@ mod tests {
         scene.spec.pdb = serde_json::from_value(json!({"enabled": false})).unwrap();
         assert_eq!(against(&scene, "node1", None), ["TooFewLeft: the drain would leave 0 of 3 redis pods"]);
         scene.spec.pdb = serde_json::from_value(json!({"maxUnavailable": 0})).unwrap();
-        assert_eq!(against(&scene, "node1", None), ["BudgetBlocks: the budget lets no redis pod go"]);
+        assert_eq!(against(&scene, "node1", None), ["BudgetBlocks: the PDB lets no redis pod go"]);
     }
 }

@@ -23,7 +23,7 @@ pub fn check(visit: &Visit, drained: Option<&str>, report: &mut Report) {
         if drained.is_some() { "The drain may take the last good copy" } else { "Restarts and moves wait for it" };
     let troubles = health.troubles.iter().map(|trouble| &trouble.problem);
     for problem in troubles.chain(visit.external.as_ref().err()).chain(&visit.switched_off) {
-        section.add(Wrong, &problem.reason, problem.message.clone(), why, problem.next_step.clone());
+        section.add(Wrong, problem.reason, problem.message.clone(), why, problem.next_step.clone());
     }
     match (&visit.external, drained) {
         (Ok(external), Some(node)) => check_drain(external, &health, node, &mut section),
@@ -41,7 +41,7 @@ fn check_layout(external: &ExternalSet, health: &Health, section: &mut Section<'
     }
     if external.replicas > 1 && health.leader().is_some() && health.successors().is_empty() {
         let (why, fix) =
-            ("The leader can neither restart nor leave its node", "Have a replica that streams and may lead");
+            ("The leader can neither restart nor leave its node", "Have a replica that streams and may be promoted");
         section.add(Fragile, "NoSuccessor", health.why_no_successor(), why, fix.to_owned());
     }
 }
@@ -50,7 +50,7 @@ fn check_drain(external: &ExternalSet, health: &Health, node: &str, section: &mu
     let here: Vec<&str> = pods_on(external, node).iter().map(|pod| pod.name.as_str()).collect();
     if external.replicas == 1 {
         let why = if external.data_at_stake().is_some() {
-            "It has no claim, so its data goes with it"
+            "It has no PVC, so its data goes with it"
         } else {
             "Clients wait until it has moved"
         };
@@ -63,18 +63,18 @@ fn check_drain(external: &ExternalSet, health: &Health, node: &str, section: &mu
         );
     }
     if let Some(leader) = health.leader().filter(|leader| here.contains(leader)) {
-        let fix = format!("kubectl cordon {node}, and wait until another pod leads");
+        let fix = format!("kubectl cordon {node}, and wait until another pod is the primary");
         section.add(
             Fragile,
             "LeaderOnNode",
-            format!("{leader} leads there"),
+            format!("the primary {leader} runs there"),
             "A drain may evict it before it has handed over",
             fix,
         );
     }
     if here.len() > 1 {
         let fix = "Cordon the node, and move one at a time with kubectl redisop restart --pod".to_owned();
-        let why = "Unless the set has a budget, a drain takes them at once";
+        let why = "Unless the set has a PDB, a drain takes them at once";
         section.add(Fragile, "TooFewLeft", format!("{} are there together", here.join(", ")), why, fix);
     }
 }

@@ -1,6 +1,6 @@
 //! The checks of one instance.
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Value, json};
@@ -12,13 +12,12 @@ use super::subject::Subject;
 use crate::terminal::bytes;
 
 const NEARLY_FULL_PERCENT: u64 = 90;
-const SENTINEL_DISAGREES: &str = "SentinelDisagrees";
 
 pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut Report) {
     let section = &mut subject.section(report);
-    let has_own_check = |problem: &&Problem| problem.reason == SENTINEL_DISAGREES && subject.pod_set.is_ok();
+    let has_own_check = |problem: &&Problem| problem.reason == Reason::SentinelDisagrees && subject.pod_set.is_ok();
     for Problem { reason, message, next_step } in subject.problems.iter().filter(|problem| !has_own_check(problem)) {
-        section.add(Wrong, reason, message.clone(), consequence(reason), next_step.clone());
+        section.add(Wrong, reason, message.clone(), consequence(*reason), next_step.clone());
     }
     if subject.holds_only_copy() {
         let why = "A crash or an eviction of that pod discards the data";
@@ -45,24 +44,31 @@ pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut 
     }
 }
 
-fn consequence(reason: &str) -> &'static str {
+fn consequence(reason: Reason) -> &'static str {
     match reason {
-        "NoMaster" | "WritesRefused" | "Restoring" | "RestoreRefused" => "No write is taken",
-        "Following" | "Syncing" | "SourceUnusable" => "Writes still go to the source",
-        "CuttingOver" | "CutoverFailed" => "The source may refuse writes",
-        "BackupFailed" | "BackupMissed" => "A restore would lose all that was written since the last backup",
-        "SlotsNotServed" | "ShardLost" => "The keys in those slots can be neither read nor written",
-        "ViewsDiffer" => "Clients may be sent to the wrong pod, and a failover may lack votes",
-        "SlotsOpen" => "Commands on several keys of such a slot can fail, and restarts wait",
-        "StrayKeys" => "No client reaches those keys, and the shard cannot be removed",
-        "ScaleInRefused" | "MoveFailed" => "The slots are not spread as the spec says",
-        "SecondMaster" => "Its clients read old data until it follows",
-        "ProxyMisrouted" => "Its clients do not reach the master",
-        "SentinelDisagrees" | "SentinelUninformed" => "That Sentinel may not be able to carry out a failover",
-        "DiskFull" => "A server that cannot write its files refuses writes, or exits",
-        "InvalidSpec" | "NameTaken" | "SecretUnusable" | "RequestFailed" | "SettingRejected" | "VolumeGrowing" => {
-            "The instance is not as its spec says"
+        Reason::NoMaster | Reason::WritesRefused | Reason::Restoring | Reason::RestoreRefused => "No write is taken",
+        Reason::Following | Reason::Syncing | Reason::SourceUnusable => "Writes still go to the source",
+        Reason::CuttingOver | Reason::CutoverFailed => "The source may refuse writes",
+        Reason::BackupFailed | Reason::BackupMissed => {
+            "A restore would lose all that was written since the last backup"
         }
+        Reason::SlotsNotServed | Reason::ShardLost => "The keys in those slots can be neither read nor written",
+        Reason::ViewsDiffer => "Clients may be sent to the wrong pod, and a failover may lack votes",
+        Reason::SlotsOpen => "Commands on several keys of such a slot can fail, and restarts wait",
+        Reason::StrayKeys => "No client reaches those keys, and the shard cannot be removed",
+        Reason::ScaleInRefused | Reason::MoveFailed => "The slots are not spread as the spec says",
+        Reason::SecondMaster => "Its clients read old data until it follows",
+        Reason::ProxyMisrouted => "Its clients do not reach the master",
+        Reason::SentinelDisagrees | Reason::SentinelUninformed => {
+            "That Sentinel may not be able to carry out a failover"
+        }
+        Reason::DiskFull => "A server that cannot write its files refuses writes, or exits",
+        Reason::InvalidSpec
+        | Reason::NameTaken
+        | Reason::SecretUnusable
+        | Reason::RequestFailed
+        | Reason::SettingRejected
+        | Reason::VolumeGrowing => "The instance is not as its spec says",
         _ => "There is less to spare for the next fault, and restarts wait",
     }
 }
@@ -78,7 +84,7 @@ fn sentinels(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
         };
         section.add(
             Wrong,
-            SENTINEL_DISAGREES,
+            Reason::SentinelDisagrees,
             format!("{} {what} {}", pod.name, pod_set.name_of(leader)),
             "Its clients may not find the master, and its vote may start a needless failover",
             format!("If it lasts: {}", subject.kubectl(&format!("delete pod {}", pod.name))),
@@ -98,7 +104,7 @@ fn files(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
         );
     }
     if let Some(copy) = &data.disk.diverged_copy {
-        section.note(&format!("{} keeps in {copy} what it held when it was deposed", pod.name));
+        section.note(&format!("{} was replaced as the master without a handover, so writes that only it had may be lost. A copy of its data from then is in {copy}. Look there for such writes, or ignore it: the next such copy replaces it", pod.name));
     }
 }
 

@@ -8,7 +8,8 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
-use redisop_api::redis::{Problem, Redis, RedisSpec};
+use redisop_api::problem::Problem;
+use redisop_api::redis::{Redis, RedisSpec};
 use redisop_protocol::names::{CERTIFICATE_VALIDITY, WEBHOOK_CONFIGURATION, WEBHOOK_DEPLOYMENT};
 
 use super::report::Report;

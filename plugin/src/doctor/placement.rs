@@ -50,7 +50,7 @@ pub fn check(
     let patch = subject
         .patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(subject, component, shard, key));
     let fix = match subject.instance.storage.is_some() && component == Component::Redis {
-        true => format!("{patch}, and then delete the claim of each replica that stays Pending"),
+        true => format!("{patch}, and then delete the PVC of each replica that stays Pending"),
         false => patch,
     };
     section.add(Fragile, reason, what, why, fix);

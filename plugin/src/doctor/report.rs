@@ -85,8 +85,8 @@ impl Report {
 }
 
 impl Section<'_> {
-    pub fn add(&mut self, severity: Severity, reason: &str, what: String, why: &str, fix: String) {
-        let (subject, reason, why) = (self.subject.clone(), reason.to_owned(), why.to_owned());
+    pub fn add(&mut self, severity: Severity, reason: impl ToString, what: String, why: &str, fix: String) {
+        let (subject, reason, why) = (self.subject.clone(), reason.to_string(), why.to_owned());
         self.report.findings.push(Finding { subject, severity, reason, what, why, fix });
         self.report.fine = false;
     }

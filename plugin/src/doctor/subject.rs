@@ -7,7 +7,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
-use redisop_api::redis::{Instance, Problem};
+use redisop_api::problem::Problem;
+use redisop_api::redis::Instance;
 use redisop_api::target::Target;
 use redisop_protocol::names::{Component, InstanceName, selector_text};
 use redisop_topology::pod_set::{PodSet, PodView};
@@ -121,8 +122,8 @@ impl Subject {
                 section.add(
                     Severity::Wrong,
                     "BudgetOverlaps",
-                    format!("the budget {} also covers {}", budget.name, shared.join(", ")),
-                    "Kubernetes evicts no pod that two budgets cover, so a drain fails",
+                    format!("the PDB {} also covers {}", budget.name, shared.join(", ")),
+                    "Kubernetes evicts no pod that two PDBs cover, so a drain fails",
                     format!("Narrow its selector: {}", self.kubectl(&format!("edit pdb {}", budget.name))),
                 );
             }

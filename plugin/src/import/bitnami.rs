@@ -158,7 +158,7 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     }
     for (key, field) in unused.entries().into_iter().filter(|(key, _)| *key != "service") {
         if field.raw() != used.child(key).raw() {
-            field.leave(format!("any pod may lead, so all are set up from {}", used.path));
+            field.leave(format!("any pod may become the master, so all are set up from {}", used.path));
         }
         field.take();
     }
@@ -242,7 +242,7 @@ fn storage<'a>(draft: &mut Draft<'a>, from: &Field<'a>, global_class: &Field<'a>
     let class_name = class.text().map(|name| if name == "-" { String::new() } else { name });
     draft.put("spec.storage.storageClassName", class_name, &class);
     pods::access_modes(&from.at("accessModes"));
-    from.at("existingClaim").leave("each pod gets a new claim; `kubectl redisop migrate` moves the data");
+    from.at("existingClaim").leave("each pod gets a new PVC; `kubectl redisop migrate` moves the data");
 }
 
 fn password<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str) {

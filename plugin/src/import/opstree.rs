@@ -67,9 +67,9 @@ pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
         if field.raw() == leader.child(key).raw() && key != "pdb" {
             field.take();
         }
-        field.leave("any pod may lead, so all are set up like the leaders");
+        field.leave("any pod may become the master, so all are set up like the leaders");
     }
-    leader.at("pdb").leave("each shard has a budget of its own, which lets one pod go at a time");
+    leader.at("pdb").leave("each shard has a PDB of its own, which lets one pod go at a time");
     spec.at("clusterVersion").take();
     let persists = spec.at("persistenceEnabled");
     if persists.flag() == Some(false) && draft.has("spec.storage") {

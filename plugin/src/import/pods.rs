@@ -195,7 +195,7 @@ fn with_our_data_volume(mut container: Value) -> Value {
 pub fn storage<'a>(draft: &mut Draft<'a>, claim: &Field<'a>) {
     let (size, class) = (claim.at("resources.requests.storage"), claim.at("storageClassName"));
     if claim.is_set() && !size.is_set() {
-        draft.refusals.push(format!("{}: a claim needs a size; add one, like 10Gi", size.path));
+        draft.refusals.push(format!("{}: a PVC needs a size; add one, like 10Gi", size.path));
     }
     draft.copy("spec.storage.size", &size);
     // An empty class is not the default one.
@@ -207,7 +207,7 @@ pub fn access_modes(modes: &Field<'_>) {
     if *modes.raw() == json!(["ReadWriteOnce"]) {
         modes.take();
     }
-    modes.leave("each pod has a claim of its own, which is ReadWriteOnce");
+    modes.leave("each pod has a PVC of its own, which is ReadWriteOnce");
 }
 
 pub fn leave_exporter(exporter: &Field<'_>) {
@@ -217,6 +217,6 @@ pub fn leave_exporter(exporter: &Field<'_>) {
 /// Where the old claims could go with their resource.
 pub fn leave_deletion(keeps: &Field<'_>) {
     if keeps.flag() == Some(false) {
-        keeps.reject("claims always outlive the resource");
+        keeps.reject("PVCs always outlive the resource");
     }
 }

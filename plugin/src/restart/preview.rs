@@ -8,7 +8,6 @@ use redisop_protocol::names::{Component, TargetKind};
 use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
 use redisop_rollout::external::driver::ExternalDriver;
 use redisop_rollout::external::set::ExternalSet;
-use redisop_topology::diagnosis::holds_no_pod;
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde::Serialize;
 
@@ -60,7 +59,7 @@ impl Preview {
             steps.push("replace the haproxy pods, each after its successor is ready".into());
         }
         steps.retain(|_| refusal.is_none());
-        let problem = status.problems.into_iter().find(|problem| !holds_no_pod(problem) && !restart.is_full());
+        let problem = status.problems.into_iter().find(|problem| problem.reason.blocks_rollout() && !restart.is_full());
         let waits_for =
             instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
         Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }

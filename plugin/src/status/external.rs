@@ -1,7 +1,7 @@
 //! What `status` has to say about a StatefulSet that has opted in. This is also its JSON and YAML, so fields stay as
 //! they are.
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::TargetKind;
 use redisop_rollout::external::health::Health;
 use redisop_rollout::external::pod::ExternalPod;
@@ -53,7 +53,7 @@ impl ExternalSummary {
         let verdict = match &external {
             Ok(external) if external.replicas == 0 => Verdict::Stopped,
             _ if problems.is_empty() => Verdict::Healthy,
-            _ if problems.iter().any(|problem| problem.reason == "NoLeader") => Verdict::Down,
+            _ if problems.iter().any(|problem| problem.reason == Reason::NoLeader) => Verdict::Down,
             _ => Verdict::Degraded,
         };
         let pods = external.iter().flat_map(|external| external.pods.iter().rev());
@@ -70,8 +70,10 @@ impl ExternalSummary {
     }
 
     pub fn render(&self, style: Style) -> String {
-        let facts =
-            [self.driver.map(|name| format!(", {name}")), self.leader.as_ref().map(|pod| format!(", {pod} leads"))];
+        let facts = [
+            self.driver.map(|name| format!(", {name}")),
+            self.leader.as_ref().map(|pod| format!(", {pod} is the primary")),
+        ];
         let facts = plain(&facts.into_iter().flatten().collect::<String>());
         let head = format!(
             "{} {}/{}: {}{facts}\n",

@@ -3,7 +3,7 @@
 
 use redisop_api::findings::Findings;
 use redisop_api::nfs::{MOUNT_OPTION, NfsServer};
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::TargetKind;
 use redisop_protocol::nfs::{Access, Export};
 use serde::Serialize;
@@ -40,7 +40,8 @@ impl NfsSummary {
     pub fn new(resource: &NfsServer, controller: Option<Problem>) -> Self {
         let (name, server) = (resource.instance_name(), resource.resolve(&mut Findings::default()));
         let status = resource.status.clone().unwrap_or_default();
-        let behind = || Problem::new("NotReconciled", "the controller has not seen this spec yet", "It takes a moment");
+        let behind =
+            || Problem::new(Reason::NotReconciled, "the controller has not seen this spec yet", "It takes a moment");
         let stale = controller.or_else(|| (status.observed_generation != resource.metadata.generation).then(behind));
         let verdict = match () {
             () if server.is_stopped => Verdict::Stopped,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use redisop_api::duration;
-use redisop_api::redis::Problem;
+use redisop_api::problem::Problem;
 use redisop_protocol::names::Component;
 
 use super::shards::ShardSummary;
@@ -38,7 +38,7 @@ pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) ->
             Verdict::Down => format!("nothing serves {}", cluster.unserved_slots.describe()),
             _ => "every slot is served".to_owned(),
         },
-        (Some(master), Some(epoch)) => plain(&format!("{master} leads in epoch {epoch}")),
+        (Some(master), Some(epoch)) => plain(&format!("{master} is the master in epoch {epoch}")),
         _ => "there is no master".to_owned(),
     };
     let mut sections = vec![format!("{} {}/{}: {verdict}, {leader}\n", summary.kind, summary.namespace, summary.name)];
@@ -145,9 +145,12 @@ fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<S
 #[cfg(test)]
 mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-    use redisop_api::redis::{Problem, RedisStatus};
+    use redisop_api::problem::Problem;
+    use redisop_api::redis::RedisStatus;
     use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::Scene;
+
+    use redisop_api::problem::Reason;
 
     use super::*;
     use crate::status::summary::Facts;
@@ -175,7 +178,7 @@ mod tests {
         let mut scene = Scene::healthy();
         scene.pod("cache-redis-1").answer = Err(Unreachable::Silent);
         scene.pod("cache-sentinel-2").answer = Err(Unreachable::Refused);
-        let controller = Some(Problem::new("ControllerDown", "no controller is running", "Start it"));
+        let controller = Some(Problem::new(Reason::ControllerDown, "no controller is running", "Start it"));
         insta::assert_snapshot!(shown(Facts { controller, ..facts(scene) }));
     }
 
@@ -185,7 +188,7 @@ mod tests {
         facts.target.redis.status = Some(RedisStatus {
             master: Some("cache-redis-2".into()),
             epoch: Some(3),
-            problems: vec![Problem::new("PodStarting", "text from\x1b[2J the cluster", "Wait")],
+            problems: vec![Problem::new(Reason::PodStarting, "text from\x1b[2J the cluster", "Wait")],
             updated_at: Some(Time(NOW - Duration::from_secs(200))),
             ..Default::default()
         });

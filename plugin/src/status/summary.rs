@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use redisop_api::redis::{AVAILABLE, Problem, READY, ROLLOUT_PENDING, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{AVAILABLE, READY, ROLLOUT_PENDING};
 use redisop_api::target::Target;
 use redisop_protocol::info::Info;
 use redisop_protocol::names::Component;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::Detail;
-use redisop_topology::arrival::{self, FOLLOWING};
+use redisop_topology::arrival;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, History};
 use redisop_topology::pod_set::{PodSet, PodView};
@@ -100,12 +101,13 @@ impl Summary {
             Ok(pod_set) => {
                 let mut live = diagnose(&name, &instance, pod_set, &History::default());
                 // While there is no master, the controller knows more than the pods about why.
-                let stored_cause = problems.iter().find(|problem| problem.reason == "NoMaster" && controller.is_none());
+                let stored_cause =
+                    problems.iter().find(|problem| problem.reason == Reason::NoMaster && controller.is_none());
                 if let Some(stored) = stored_cause.filter(|_| election::is_due(&instance, pod_set)) {
                     live.retain(|problem| problem.reason != stored.reason);
                     live.insert(0, stored.clone());
                 }
-                problems.retain(|problem| reason::CONTROLLERS_OWN.contains(&&*problem.reason));
+                problems.retain(|problem| problem.reason.is_known_only_to_controller());
                 problems.extend(live);
                 let master = pod_set.presumed_master();
                 let summarise =
@@ -130,7 +132,7 @@ impl Summary {
         };
         let verdict = match (is_up, instance.data.count) {
             (false, 0) => Verdict::Stopped,
-            (false, _) if problems.iter().map(|problem| &problem.reason).eq([FOLLOWING]) => Verdict::Following,
+            (false, _) if problems.iter().map(|problem| problem.reason).eq([Reason::Following]) => Verdict::Following,
             (false, _) => Verdict::Down,
             _ if problems.is_empty() && (pod_set.is_ok() || status.is(READY)) => Verdict::Healthy,
             _ => Verdict::Degraded,

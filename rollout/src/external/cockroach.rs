@@ -5,6 +5,8 @@ mod metrics;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use redisop_api::problem::Reason;
+
 use crate::external::Database;
 use crate::external::health::{Health, Holds, Standing};
 use crate::external::pod::ExternalPod;
@@ -53,22 +55,28 @@ fn stores(text: &str) -> BTreeMap<&str, Option<f64>> {
 
 fn judge(pod: &str, readiness: u16, stores: &BTreeMap<&str, Option<f64>>, health: &mut Health) {
     let mut hold =
-        |reason: &str, message: String, next_step: &str| health.add(Holds::AllPods, reason, message, next_step);
+        |reason: Reason, message: String, next_step: &str| health.add(Holds::AllPods, reason, message, next_step);
     if readiness != 200 {
         let message = format!("{pod} is not ready: it answers {READINESS} with the status {readiness}");
-        hold("NodeNotReady", message, "It is draining, being decommissioned, or cut off. See cockroach node status");
+        hold(
+            Reason::NodeNotReady,
+            message,
+            "It is draining, being decommissioned, or cut off. See cockroach node status",
+        );
     }
     let check_port = "Check that the set's port is CockroachDB's HTTP port, and that its stores have started";
     if stores.is_empty() {
-        hold("MetricMissing", format!("{pod} reports {UNDER_REPLICATED} for no store"), check_port);
+        hold(Reason::MetricMissing, format!("{pod} reports {UNDER_REPLICATED} for no store"), check_port);
     }
     for (store, count) in stores {
         match count {
-            None => hold("MetricMissing", format!("store {store} of {pod} reports no {UNDER_REPLICATED}"), check_port),
+            None => {
+                hold(Reason::MetricMissing, format!("store {store} of {pod} reports no {UNDER_REPLICATED}"), check_port)
+            }
             Some(0.0) => {}
             Some(count) => {
                 let message = format!("store {store} of {pod} has {count} under-replicated ranges");
-                hold("UnderReplicated", message, "It passes once the ranges have been copied");
+                hold(Reason::UnderReplicated, message, "It passes once the ranges have been copied");
             }
         }
     }

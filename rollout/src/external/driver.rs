@@ -44,7 +44,9 @@ impl Driver for ExternalDriver<'_> {
         match self.health.holding(Holds::WorkingPods) {
             Some(problem) => Err(problem.message.clone()),
             None if self.has_settled => Ok(()),
-            None => Err(format!("all must stay well for {}", duration::format(self.external.settings.settling_time))),
+            None => {
+                Err(format!("all must stay healthy for {}", duration::format(self.external.settings.settling_time)))
+            }
         }
     }
 

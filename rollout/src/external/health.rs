@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 
 use crate::external::pod::ExternalPod;
 
@@ -44,13 +44,13 @@ pub enum Holds {
 }
 
 impl Health {
-    pub fn add(&mut self, holds: Holds, reason: &str, message: String, next_step: &str) {
+    pub fn add(&mut self, holds: Holds, reason: Reason, message: String, next_step: &str) {
         self.troubles.push(Trouble { holds, problem: Problem::new(reason, message, next_step) });
     }
 
     pub fn add_unreachable(&mut self, pod: &ExternalPod, cause: &str) {
         let next_step = "If it lasts, check the set's annotations, or mend the pod and delete it yourself";
-        self.add(Holds::AllPods, "PodUnreachable", format!("{} cannot be asked: {cause}", pod.name), next_step);
+        self.add(Holds::AllPods, Reason::PodUnreachable, format!("{} cannot be asked: {cause}", pod.name), next_step);
     }
 
     /// The first problem that holds back at least so much.

@@ -5,6 +5,7 @@ mod replies;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use redisop_api::problem::Reason;
 use serde_json::json;
 
 use self::replies::{Answers, CLUSTER, CONFIG, Listed, OWN};
@@ -50,11 +51,16 @@ fn read(pods: &[ExternalPod]) -> Health {
     let Some(view) = leader.or(all.first()) else { return health };
     if view.cluster.pause {
         let message = "Patroni is paused, and would not start a new pod's server".to_owned();
-        health.add(Holds::Everything, "Paused", message, "patronictl resume");
+        health.add(Holds::Everything, Reason::Paused, message, "patronictl resume");
     }
     for stranger in view.cluster.members.iter().filter(|member| pods.iter().all(|pod| pod.name != member.name)) {
         let message = format!("the member {} is no pod of this set", stranger.name);
-        health.add(Holds::AllPods, "UnknownMember", message, "Each member must be a pod of one set, and have its name");
+        health.add(
+            Holds::AllPods,
+            Reason::UnknownMember,
+            message,
+            "Each member must be a pod of one set, and have its name",
+        );
     }
     for member in &all {
         let listed = view.listed(member.name).cloned().unwrap_or_default();
@@ -63,10 +69,10 @@ fn read(pods: &[ExternalPod]) -> Health {
         let is_healthy = is_primary || [STREAMING, FROM_ARCHIVE].contains(&state);
         if INITIALISING.contains(&state) {
             let message = format!("{} is being initialised", member.name);
-            health.add(Holds::AllPods, "MemberInitialising", message, "It passes once the data has been copied");
+            health.add(Holds::AllPods, Reason::MemberInitialising, message, "It passes once the data has been copied");
         } else if !is_healthy && leader.is_some() {
             let message = format!("{} does not stream; its state is {state:?}", member.name);
-            health.add(Holds::WorkingPods, "NotReplicating", message, SEE_PATRONI);
+            health.add(Holds::WorkingPods, Reason::NotReplicating, message, SEE_PATRONI);
         }
         let standing = Standing {
             role: listed.role.clone(),
@@ -91,13 +97,18 @@ fn find_leader<'a>(all: &'a [Answers<'a>], health: &mut Health) -> Option<&'a An
         listed.map(|listed| listed.name.as_str()).chain(all.iter().filter(is_acting).map(|each| each.name)).collect();
     let leader = all.iter().filter(is_acting).find(|member| member.listed(member.name).is_some_and(Listed::is_primary));
     if names.len() > 1 {
-        let message = format!("{} are both said to lead", Vec::from_iter(names).join(" and "));
-        health.add(Holds::Everything, "TwoLeaders", message, "If it lasts, stop the one that must not take writes");
+        let message = format!("{} are both said to be the leader", Vec::from_iter(names).join(" and "));
+        health.add(
+            Holds::Everything,
+            Reason::TwoLeaders,
+            message,
+            "If it lasts, stop the one that must not take writes",
+        );
         return None;
     }
     // Where no pod answers, that is all that is known.
     if leader.is_none() && !all.is_empty() {
-        health.add(Holds::Everything, "NoLeader", "no pod that answers is a running leader".into(), SEE_PATRONI);
+        health.add(Holds::Everything, Reason::NoLeader, "no pod that answers is a running leader".into(), SEE_PATRONI);
     }
     leader
 }

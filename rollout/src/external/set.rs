@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::Selector;
 use redisop_api::operation::Restart;
+use redisop_api::problem::Reason;
 use redisop_api::redis::RECREATE_ANNOTATION;
 use redisop_protocol::names::{InstanceName, TargetKind};
 
@@ -123,7 +124,12 @@ impl ExternalSet {
         let mut health = Health::default();
         if let Some(change) = &self.change {
             let next_step = "It passes by itself. If not: kubectl describe statefulset";
-            health.add(Holds::Everything, "SetChanging", change.clone(), &format!("{next_step} {}", self.name.name));
+            health.add(
+                Holds::Everything,
+                Reason::SetChanging,
+                change.clone(),
+                &format!("{next_step} {}", self.name.name),
+            );
         }
         if !self.pods.is_empty() {
             let Health { members, troubles } = (self.settings.database.read)(&self.pods);
@@ -135,7 +141,7 @@ impl ExternalSet {
             if let Some(standing) = health.members.get_mut(&pod.name) {
                 standing.unfit = Some(format!("is {state}"));
                 let next_step = format!("If it lasts: kubectl -n {} describe pod {}", self.name.namespace, pod.name);
-                health.add(Holds::WorkingPods, "PodNotReady", format!("{} is {state}", pod.name), &next_step);
+                health.add(Holds::WorkingPods, Reason::PodNotReady, format!("{} is {state}", pod.name), &next_step);
             }
         }
         health.troubles.sort_by_key(|trouble| Reverse(trouble.holds));
@@ -153,7 +159,10 @@ impl ExternalSet {
     /// Why the pods cannot all be away at once.
     pub fn data_at_stake(&self) -> Option<String> {
         let pod = self.pods.iter().find(|pod| !pod.has_claim)?;
-        Some(format!("{} has no claim, and the data would go with the pods; give the set a volume claim", pod.name))
+        Some(format!(
+            "{} has no PVC, and the data would go with the pods; give the set a volumeClaimTemplate",
+            pod.name
+        ))
     }
 
     /// Why no wait would make this restart possible.

@@ -40,7 +40,7 @@ pub async fn run(network: PodNetwork<World>) {
             ended.into_iter().for_each(|outcome| agent.note_move_ended(outcome));
         }
         network.next_tick().await;
-        if agent.host.has_exited() {
+        if agent.host.take_exit() {
             agent.note_exit().expect("the model's files can be read");
         }
         if network.model().pod(place).has_stop_signal {

@@ -49,7 +49,9 @@ impl World {
             trying: BTreeSet::new(),
             exhausted: exhausted.map(|(shard, _)| *shard).collect(),
             given_up: "",
-            may_reshard: diagnose(&self.name, &instance, &pod_set, &History::default()).is_empty(),
+            may_reshard: diagnose(&self.name, &instance, &pod_set, &History::default())
+                .iter()
+                .all(|problem| !problem.reason.blocks_rollout()),
         };
         let plan = repair::plan(&layout, &circumstances);
         let orders = plan.orders.iter().map(|(member, order)| (member, Call::Order(order.clone())));

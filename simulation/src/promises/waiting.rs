@@ -2,7 +2,7 @@
 //!
 //! The promise is about what a person reads, so this reads the messages. One that it does not know is a breach.
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
 use redisop_topology::pod_set::{PodSet, PodView};
 
@@ -64,11 +64,11 @@ impl PodState {
 
     /// Returns the state in which a problem says that its pod is, if it names one.
     fn claimed_by(problem: &Problem) -> Option<Self> {
-        match problem.reason.as_str() {
-            "PodUnreachable" if problem.message.ends_with("it does not answer") => Some(Self::Silent),
-            "PodUnreachable" | "PodStarting" | "PodNotRunning" => Some(Self::Down),
-            "PodStopping" => Some(Self::Stopping),
-            "ServerWaiting" => Some(Self::Waiting),
+        match problem.reason {
+            Reason::PodUnreachable if problem.message.ends_with("it does not answer") => Some(Self::Silent),
+            Reason::PodUnreachable | Reason::PodStarting | Reason::PodNotRunning => Some(Self::Down),
+            Reason::PodStopping => Some(Self::Stopping),
+            Reason::ServerWaiting => Some(Self::Waiting),
             _ => None,
         }
     }
@@ -101,7 +101,7 @@ impl Outage {
     }
 
     fn check_cause(&self, problems: &[Problem]) -> Result<(), String> {
-        let cause = problems.iter().find(|problem| ["NoMaster", "WritesRefused"].contains(&problem.reason.as_str()));
+        let cause = problems.iter().find(|problem| [Reason::NoMaster, Reason::WritesRefused].contains(&problem.reason));
         match cause {
             Some(cause) if cause.next_step.is_empty() => Err(format!("{:?} has no next step", cause.message)),
             Some(cause) if self.bears_out(cause) => Ok(()),
@@ -135,7 +135,7 @@ impl Outage {
             None if says("too few Sentinels answer") => !self.sentinels_have_majority(),
             Some(pod) if says("none is elected until") => holds_up_election(pod),
             Some(_) if says("is to be elected") => !data_pods().any(holds_up_election),
-            Some(pod) if says("leads but is not serving") => pod.is_master,
+            Some(pod) if says("is the master, but is not serving") => pod.is_master,
             Some(pod) if says("neither a majority of the Sentinels nor every other data pod") => {
                 pod.is_master && (pod.state == PodState::Deaf || (!self.sentinels_have_majority() && lacks_a_server))
             }

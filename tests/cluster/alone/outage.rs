@@ -71,7 +71,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
         })?;
         space
             .kubectl(&["redisop", "status"])?
-            .expect(1, &[&format!("{third} leads"), &format!("{second} on {node} cannot be asked")])?;
+            .expect(1, &[&format!("{third} is the master"), &format!("{second} on {node} cannot be asked")])?;
 
         drop(power);
         assert_eq!(instance.wait_ready()?, third);

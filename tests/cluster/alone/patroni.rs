@@ -40,7 +40,7 @@ fn planned_work_loses_no_row(release: Release) -> Result<()> {
         let _nodes = uncordon_afterwards(external.space);
         moves_the_leader_once(external, |leader| {
             let node = external.node_of(leader)?;
-            external.plugin("doctor", &["--node", &node])?.expect(1, &[&format!("{leader} leads there")])?;
+            external.plugin("doctor", &["--node", &node])?.expect(1, &[&format!("the primary {leader} runs there")])?;
             external.kubectl(&["cordon", &node])
         })?;
         assert_eq!(external.uids()?, pods, "a replica on a node that stays needs no move");
@@ -104,7 +104,9 @@ fn a_refused_switchover_is_tried_again(external: &ExternalSet<'_>, leader: &str)
     external.plugin("failover", &[])?.expect(1, &["Failed", "it answers 401"])?;
     external.kubectl(&["annotate", "pod", leader, "redisop.dev/recreate=true"])?;
     external.wait_event("Waiting", "it answers 401")?;
-    external.plugin("status", &[])?.expect(0, &[&format!("{leader} leads"), &format!("{leader} is marked")])?;
+    external
+        .plugin("status", &[])?
+        .expect(0, &[&format!("{leader} is the primary"), &format!("{leader} is marked")])?;
     assert_eq!(external.uids()?, pods);
     external.secret("api", json!({"username": "admin", "password": PASSWORD}))?;
     external.wait_event("Replacing", leader)

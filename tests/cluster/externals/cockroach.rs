@@ -70,7 +70,7 @@ fn a_restart_waits_for_every_store_and_a_full_one_changes_the_ca() -> Result<()>
                 .expect(0, &["replacing every pod", "restarted 3 pods"])?;
             assert!(external.uids()?.is_disjoint(&pods));
             external.plugin("status", &[])?.expect(0, &["Healthy, cockroachdb", "ready, stores: 2"])?;
-            external.plugin("failover", &[])?.expect(1, &["no pod leads in cockroachdb"])
+            external.plugin("failover", &[])?.expect(1, &["cockroachdb has no primary"])
         })
     })
 }

@@ -31,11 +31,11 @@ fn on_ramfs(space: &Space) -> Result<Cleanup<impl FnMut() -> Result<()>>> {
 fn claims_and_exports_that_fail_are_named_and_the_rest_is_served() -> Result<()> {
     Space::run("nfs-troubles", |space| {
         let server = space.create_nfs("files", json!({"exports": (["data", "ram"].map(open_export))}))?;
-        server.wait_problem("Pending", "ClaimMissing", &["the claim data does not exist"])?;
+        server.wait_problem("Pending", "ClaimMissing", &["the PVC data does not exist"])?;
         space.claim("data", None)?;
         space.claim("ram", Some(&space.name))?;
         server.wait_for("one export is served", |status| status.served == ["data"])?;
-        server.wait_problem("Pending", "ClaimUnbound", &["the claim ram has no volume"])?;
+        server.wait_problem("Pending", "ClaimUnbound", &["the PVC ram has no volume"])?;
 
         let _disk = on_ramfs(space)?;
         let status = server.wait_problem("Error", "ExportDropped", &["the export ram", "not supported"])?;
@@ -58,7 +58,7 @@ fn claims_and_exports_that_fail_are_named_and_the_rest_is_served() -> Result<()>
         let pod = server.pod()?;
         space.kubectl(&["delete", "pvc", "data", "--wait=false"])?.ok()?;
         server.patch(json!({"annotations": {"a": "change"}}))?;
-        server.wait_problem("Error", "ClaimBeingDeleted", &["the claim data"])?;
+        server.wait_problem("Error", "ClaimBeingDeleted", &["the PVC data"])?;
         space.kubectl(&["redisop", "restart", "files", "--timeout=3s"])?.expect(1, &["is being deleted"])?;
         assert_eq!(
             (&server.pod()?["metadata"]["uid"], client.mount("/data", ROOT)?.read("/kept")?),

@@ -27,7 +27,7 @@ fn main() -> Result<()> {
             println!("{}", (output.stdout.clone() + &output.stderr).trim_end());
             output.expect(code, &[])
         };
-        println!("\n== A budget that would break the Sentinels' quorum is refused\n");
+        println!("\n== A PDB that would break the Sentinels' quorum is refused\n");
         show("apply -f -", UNSAFE, 1)?;
 
         println!("\n== A valid Redis gets its HAProxy timeouts, and becomes Ready\n");

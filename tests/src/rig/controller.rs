@@ -7,7 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use redisop_api::redis::{Instance as Spec, Problem};
+use redisop_api::problem::Problem;
+use redisop_api::redis::Instance as Spec;
 use redisop_client::agent::CallError;
 use redisop_client::credential::Credential;
 use redisop_protocol::internal_passwords::InternalUser;
@@ -18,7 +19,7 @@ use redisop_protocol::requests::{HandOver, HandedOver, Member};
 use redisop_simulation::promises;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
-use redisop_topology::diagnosis::{diagnose, holds_no_pod};
+use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected, History};
 use redisop_topology::pod_set::PodSet;
 
@@ -147,7 +148,7 @@ impl RigInstance {
         memory.broken_since = broken_since;
         drop(memory);
 
-        let may_reshard = self.problems_in(pod_set)?.iter().all(holds_no_pod);
+        let may_reshard = self.problems_in(pod_set)?.iter().all(|problem| !problem.reason.blocks_rollout());
         let plan = repair::plan(&layout, &Circumstances { trying, exhausted, given_up: "", may_reshard });
         for (member, order) in &plan.orders {
             if let Err(error) = self.call(member.ip, order)? {

@@ -1,20 +1,13 @@
 //! What is wrong with a cluster, each with its next step. Health is judged from every node's view.
 
 use redisop_api::cluster::ACCEPT_LOSS_ANNOTATION;
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::cluster::view::NodeId;
 use redisop_protocol::names::InstanceName;
 
 use super::layout::{Layout, Shard};
 use super::repair::{Recovery, recovery};
 use crate::diagnosis::pod_problems;
-
-pub const SLOTS_NOT_SERVED: &str = "SlotsNotServed";
-pub const SHARD_LOST: &str = "ShardLost";
-pub const VIEWS_DIFFER: &str = "ViewsDiffer";
-pub const SCALE_IN_REFUSED: &str = "ScaleInRefused";
-pub const MOVE_FAILED: &str = "MoveFailed";
-pub const STRAY_KEYS: &str = "StrayKeys";
 
 /// What keeps pods from being spared, most urgent first.
 pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
@@ -23,7 +16,7 @@ pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     let unassigned = layout.unassigned();
     if !unassigned.is_empty() {
         let message = format!("no pod that runs knows an owner for {}", unassigned.describe());
-        problems.push(Problem::new(SLOTS_NOT_SERVED, message, "Wait: they are shared out once every pod runs"));
+        problems.push(Problem::new(Reason::SlotsNotServed, message, "Wait: they are shared out once every pod runs"));
     }
     for number in layout.shards.keys() {
         problems.extend(members(name, layout, *number));
@@ -31,16 +24,20 @@ pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     let logs = |pod: &str| format!("If it lasts: kubectl -n {} logs {pod}", name.namespace);
     for (observer, mistake, about) in layout.shards.keys().filter_map(|number| layout.mistake_about(*number)) {
         let message = format!("{} {mistake} {}", observer.name(), about.name());
-        problems.push(Problem::new(VIEWS_DIFFER, message, logs(observer.name())));
+        problems.push(Problem::new(Reason::ViewsDiffer, message, logs(observer.name())));
     }
     if let Some(peer) = layout.roster.iter().find(|peer| peer.view().nodes.keys().any(|id| layout.is_gone(id))) {
         let message = format!("{} still lists a node that is gone", peer.name());
-        problems.push(Problem::new(VIEWS_DIFFER, message, "Wait for the controller"));
+        problems.push(Problem::new(Reason::ViewsDiffer, message, "Wait for the controller"));
     }
     let open = layout.open();
     if !open.is_empty() && !layout.roster.is_moving() {
         let next_step = "Wait: their owner moves the rest of the keys once both shards have a master";
-        problems.push(Problem::new("SlotsOpen", format!("a move was cut short in {}", open.describe()), next_step));
+        problems.push(Problem::new(
+            Reason::SlotsOpen,
+            format!("a move was cut short in {}", open.describe()),
+            next_step,
+        ));
     }
     problems
 }
@@ -48,19 +45,20 @@ pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
 /// What holds resharding up, and no other work.
 pub fn obstacles(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     let refusal = layout.scale_in_refusal();
-    let mut problems = Vec::from_iter(refusal.map(|why| Problem::new(SCALE_IN_REFUSED, why, "Correct spec.shards")));
+    let mut problems =
+        Vec::from_iter(refusal.map(|why| Problem::new(Reason::ScaleInRefused, why, "Correct spec.shards")));
     let has_work = layout.slots_to_move() > 0 || !layout.open().is_empty();
     for peer in layout.roster.iter() {
         if let Some(failure) = peer.node.move_failure.as_ref().filter(|_| has_work) {
             let message = format!("{} could not move slots: {failure}", peer.name());
-            problems.push(Problem::new(MOVE_FAILED, message, "Remove the cause. The move is repeated"));
+            problems.push(Problem::new(Reason::MoveFailed, message, "Remove the cause. The move is repeated"));
         }
         if peer.is_master() && peer.node.keys > 0 && peer.slots().is_empty() && !has_work {
             let (pod, namespace) = (peer.name(), &name.namespace);
             let next_step = format!(
-                "If it lasts, copy what you need, and delete the pod and its claim: kubectl -n {namespace} delete pod {pod}"
+                "If it lasts, copy what you need, and delete the pod and its PVC: kubectl -n {namespace} delete pod {pod}"
             );
-            problems.push(Problem::new(STRAY_KEYS, format!("{pod} holds keys, and no slot"), next_step));
+            problems.push(Problem::new(Reason::StrayKeys, format!("{pod} holds keys, and no slot"), next_step));
         }
     }
     problems
@@ -71,7 +69,7 @@ fn members(name: &InstanceName, layout: &Layout<'_>, number: u32) -> Vec<Problem
     let mut problems = vec![];
     if present < wanted && (number < layout.wanted || !layout.shards[&number].slots.is_empty()) {
         problems.push(Problem::new(
-            "PodMissing",
+            Reason::PodMissing,
             format!("{present} of {wanted} pods of shard {number} exist"),
             format!("If it lasts: kubectl -n {} describe statefulset {}", name.namespace, name.shard(number)),
         ));
@@ -80,7 +78,7 @@ fn members(name: &InstanceName, layout: &Layout<'_>, number: u32) -> Vec<Problem
     let staying = layout.pods(number).filter(|pod| !pod.is_stopping()).count();
     if staying > wanted {
         let message = format!("shard {number} has more than {wanted} pods");
-        problems.push(Problem::new("PodSurplus", message, "Wait: they go once a pod that stays has the data"));
+        problems.push(Problem::new(Reason::PodSurplus, message, "Wait: they go once a pod that stays has the data"));
     }
     problems
 }
@@ -88,7 +86,7 @@ fn members(name: &InstanceName, layout: &Layout<'_>, number: u32) -> Vec<Problem
 fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard<'_>) -> Option<Problem> {
     let slots = Some(&shard.slots - &shard.served()).filter(|slots| !slots.is_empty())?.describe();
     let problem = |cause: String, next_step: String| {
-        Some(Problem::new(SLOTS_NOT_SERVED, format!("shard {number} does not serve {slots}: {cause}"), next_step))
+        Some(Problem::new(Reason::SlotsNotServed, format!("shard {number} does not serve {slots}: {cause}"), next_step))
     };
     let Some(master) = shard.absent_master else {
         let cause = match shard.head {
@@ -112,14 +110,14 @@ fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard
             format!("If its node is off for good, delete the Node or taint it out-of-service. Or choose: {force}"),
         ),
         Recovery::NoCopy => problem(
-            format!("{pod} is away, and no replica that runs was in sync with it"),
+            format!("{pod} is missing, and no replica that runs was in sync with it"),
             format!("Get the shard's pods running. To give up what only {pod} holds: {force}"),
         ),
         Recovery::Lost => Some(Problem::new(
-            SHARD_LOST,
+            Reason::ShardLost,
             format!("shard {number} has lost every copy of {slots}"),
             format!(
-                "Restore a claim, or have them served empty: kubectl -n {namespace} annotate --overwrite rediscluster {cluster} {ACCEPT_LOSS_ANNOTATION}={}",
+                "Restore a PVC, or have them served empty: kubectl -n {namespace} annotate --overwrite rediscluster {cluster} {ACCEPT_LOSS_ANNOTATION}={}",
                 lost_masters(layout).join(",")
             ),
         )),

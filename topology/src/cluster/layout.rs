@@ -199,7 +199,9 @@ mod tests {
     fn a_lost_master_is_forgotten_once_its_successor_serves_all_its_slots() {
         let [other, lost, successor] =
             [(0, 1), (1, 2), (1, 3)].map(|(shard, random)| NodeId::new(Place { shard, ordinal: 0 }, random));
-        let line = |id: &NodeId, flags: &str, slots: &str| format!("{id} 10.0.0.1:6379@16379 {flags} - 0 0 53 connected {slots}\n");
+        let line = |id: &NodeId, flags: &str, slots: &str| {
+            format!("{id} 10.0.0.1:6379@16379 {flags} - 0 0 53 connected {slots}\n")
+        };
         for (successors_slots, is_forgotten) in [("100-199", true), ("100-150", false)] {
             let views = [
                 line(&other, "myself,master", "0-99") + &line(&lost, "master,fail", "100-199"),

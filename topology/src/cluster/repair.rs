@@ -91,10 +91,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn starts_moves(&self) -> bool {
-        self.orders.iter().any(|(_, order)| matches!(order, Order::Move { .. }))
-    }
-
     fn order(&mut self, peer: Peer<'_>, order: Order) {
         self.orders.push((peer.member(), order));
     }

@@ -1,11 +1,9 @@
 //! The problems of a pod whose files are damaged, with the commands that get it going again.
 
-use redisop_api::redis::Problem;
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::{AGENT_PATH, InstanceName};
 use redisop_protocol::report::DataReport;
 use redisop_protocol::settings::DATA_DIR;
-
-const DAMAGED_FILE: &str = "DamagedFile";
 
 /// Returns the problem of a pod that waits to start, and has a damaged file.
 pub fn problem(name: &InstanceName, pod: &str, data: &DataReport) -> Option<Problem> {
@@ -28,5 +26,9 @@ pub fn problem(name: &InstanceName, pod: &str, data: &DataReport) -> Option<Prob
         ),
         None => return None,
     };
-    Some(Problem::new(DAMAGED_FILE, message, format!("It syncs anew if another pod becomes the master. {way_out}")))
+    Some(Problem::new(
+        Reason::DamagedFile,
+        message,
+        format!("It syncs anew if another pod becomes the master. {way_out}"),
+    ))
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
+use redisop_api::operation::{OperationStatus, Phase, RedisopOperation, Stage};
 use redisop_rollout::external::health::Holds;
 
 use super::{Action, Situation};
-use crate::operation::{with_phase, with_step};
+use crate::operation::{with_end, with_phase, with_step};
 
 /// The leader has stayed if it still leads by then.
 const OUTCOME_WITHIN: Duration = Duration::from_secs(60);
@@ -23,7 +23,7 @@ pub fn advance(situation: &Situation<'_>, operation: &RedisopOperation) -> (Redi
     let obstacle = health.holding(Holds::Everything).map(|problem| problem.message.as_str());
     let leader = match (health.leader(), obstacle) {
         _ if external.settings.database.handover.is_none() => {
-            return stay(Phase::Failed, format!("no pod leads in {}", external.settings.database.name));
+            return stay(Phase::Failed, format!("{} has no primary", external.settings.database.name));
         }
         (Some(leader), None) if !is_late => leader,
         (_, None) if is_late => return stay(Phase::Failed, "it could not start in time".into()),
@@ -31,12 +31,13 @@ pub fn advance(situation: &Situation<'_>, operation: &RedisopOperation) -> (Redi
         (_, cause) => return stay(Phase::Pending, format!("waiting: {}", cause.unwrap_or("no pod answers"))),
     };
     if wish == Some(leader) {
-        return stay(Phase::Succeeded, format!("{leader} already leads"));
+        return stay(Phase::Succeeded, format!("{leader} is the primary already"));
     }
     match choose(situation, leader, wish) {
         Err(refusal) => stay(Phase::Failed, refusal),
         Ok(to) => {
-            let mut operation = with_step(operation, Some(format!("handing over from {leader} to {to}")), now);
+            let mut operation =
+                with_step(operation, Stage::HandOver, format!("handing over from {leader} to {to}"), now);
             operation.status.get_or_insert_default().from = Some(leader.to_owned());
             (operation, Some(Action::HandOver { from: leader.to_owned(), to: to.to_owned() }))
         }
@@ -65,7 +66,7 @@ fn conclude(
     wish: Option<&str>,
 ) -> RedisopOperation {
     let (from, now) = (status.from.as_deref().unwrap_or_default(), situation.now);
-    let end = |phase: Phase, message: String| with_phase(&with_step(operation, None, now), phase, message, now);
+    let end = |phase: Phase, message: String| with_end(operation, phase, message, now);
     if let Some(leader) = situation.health.leader().filter(|leader| *leader != from) {
         let mut ended = match wish.filter(|wish| *wish != leader) {
             Some(wish) => end(Phase::Failed, format!("{leader} took over from {from}, in place of {wish}")),

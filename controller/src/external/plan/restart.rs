@@ -1,10 +1,10 @@
 //! A guest's restart. It notes the uids of its pods before it touches any, so none is skipped or replaced twice.
 
-use redisop_api::operation::{Phase, RedisopOperation, Restart};
+use redisop_api::operation::{Phase, RedisopOperation, Restart, Stage};
 use redisop_rollout::external::pod::ExternalPod;
 
 use super::{Action, Memory, Next, Situation};
-use crate::operation::{counted, with_phase, with_step};
+use crate::operation::{counted, with_end, with_phase, with_step};
 
 pub fn advance(
     situation: &Situation<'_>,
@@ -33,15 +33,15 @@ pub fn advance(
         Next::Wait(cause) => (with_phase(operation, Phase::Running, format!("waiting: {cause}"), now), None),
         Next::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
-            (with_phase(&with_step(operation, None, now), Phase::Succeeded, message, now), None)
+            (with_end(operation, Phase::Succeeded, message, now), None)
         }
         Next::Act(action) => {
-            let description = match &action {
-                Action::HandOver { from, .. } => format!("handing over from {from}"),
-                _ if restart.is_full() => "replacing every pod".to_owned(),
-                action => format!("replacing {}", action.removes().join(", ")),
+            let (stage, description) = match &action {
+                Action::HandOver { from, .. } => (Stage::HandOver, format!("handing over from {from}")),
+                _ if restart.is_full() => (Stage::ReplacePods, "replacing every pod".to_owned()),
+                action => (Stage::ReplacePods, format!("replacing {}", action.removes().join(", "))),
             };
-            (with_step(operation, Some(description), now), Some(action))
+            (with_step(operation, stage, description, now), Some(action))
         }
     }
 }

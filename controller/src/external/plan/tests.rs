@@ -118,7 +118,7 @@ fn no_pod_goes_while_a_member_is_initialised_or_cannot_be_asked() {
 fn two_leaders_or_a_change_by_kubernetes_stop_everything() {
     let (split, mut rolling) = (patroni(|all| all["own"][1]["role"] = "master".into()), patroni(|_| {}));
     rolling.change = Some("db-3 is missing".into());
-    for (external, cause) in [(split, "db-0 and db-1 are both said to lead"), (rolling, "db-3 is missing")] {
+    for (external, cause) in [(split, "db-0 and db-1 are both said to be the leader"), (rolling, "db-3 is missing")] {
         assert_eq!(Trial::of(external.clone()).mark("db-2").cordon(&["node0"]).look(), cause);
         assert_eq!(
             Trial::of(external).ask(None, Some(Failover::default())).look(),
@@ -165,14 +165,14 @@ fn the_last_copy_goes_only_if_a_claim_has_the_data() {
     for mut trial in [lone().cordon(&["node0"]), lone().ask(restart(), None), Trial::of(cockroach()).ask(full(), None)]
     {
         trial.pod("db-0").has_claim = false;
-        assert!(trial.look().contains("db-0 has no claim"));
+        assert!(trial.look().contains("db-0 has no PVC"));
     }
 }
 
 #[test]
 fn a_failover_ends_by_who_leads() {
     let to = |pod: &str| Some(Failover { to: Some(pod.into()), ..Failover::default() });
-    assert_eq!(healthy().ask(None, to("db-0")).look(), "Succeeded: db-0 already leads");
+    assert_eq!(healthy().ask(None, to("db-0")).look(), "Succeeded: db-0 is the primary already");
     assert_eq!(healthy().ask(None, to("db-7")).look(), "Failed: db-7 is no pod of this set");
     assert!(healthy().cordon(&["node2"]).ask(None, to("db-2")).look().contains("Failed: db-2 is on a retiring node"));
     let mut trial = healthy().ask(None, to("db-2"));
@@ -193,7 +193,7 @@ fn a_failover_ends_by_who_leads() {
 fn the_settling_time_starts_again_after_trouble_a_gap_or_a_removal() {
     let mut trial = Trial::of(cockroach()).mark("db-0").mark("db-2");
     let settles = |trial: &mut Trial| {
-        (0..30).for_each(|_| assert_eq!(trial.look(), "all must stay well for 30s"));
+        (0..30).for_each(|_| assert_eq!(trial.look(), "all must stay healthy for 30s"));
         assert_eq!(trial.look(), "Evict(db-2)");
     };
     settles(&mut trial);

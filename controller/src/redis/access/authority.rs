@@ -1,7 +1,8 @@
 //! Where the certificates come from: our own CA, or a Secret that is checked before any pod sees it.
 
 use jiff::Timestamp;
-use redisop_api::redis::{Problem, Tls, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::Tls;
 use redisop_certs::issue::{self, Bundle};
 use redisop_client::tls::{Trust, certified_key};
 use redisop_protocol::names::{Component, InstanceName};
@@ -33,7 +34,7 @@ impl AccessPlan {
         {
             let next_step = "Correct it. Until then, pods keep the certificates that they have";
             self.state.problems.push(Problem::new(
-                reason::SECRET_UNUSABLE,
+                Reason::SecretUnusable,
                 format!("in the Secret {secret}, {fault}"),
                 next_step,
             ));
@@ -74,7 +75,7 @@ impl AccessPlan {
             }
             Err(error) => {
                 let message = format!("no certificate can be issued from the Secret {secret}: {error}");
-                self.state.problems.push(Problem::new(reason::SECRET_UNUSABLE, message, "Delete it to get a new CA"));
+                self.state.problems.push(Problem::new(Reason::SecretUnusable, message, "Delete it to get a new CA"));
             }
         }
         None

@@ -1,7 +1,7 @@
 //! Rotates the internal passwords to those in `<name>-internal`, in three stages so that no login fails: accept both,
 //! use the new ones, and accept only those.
 
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::access::Access;
 use redisop_protocol::internal_passwords::{InternalPasswords, InternalUser, PasswordSet, Rotation};
 use redisop_protocol::names::InstanceName;
@@ -56,7 +56,7 @@ impl AccessPlan {
         let unusable = InternalUser::ALL.into_iter().find(|user| !is_printable(source.of(*user)));
         self.state.problems.extend(unusable.map(|user| {
             Problem::new(
-                reason::SECRET_UNUSABLE,
+                Reason::SecretUnusable,
                 format!(
                     "in the Secret {}, {} has a space or a character outside ASCII",
                     name.internal_secret(),

@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use redisop_api::redis::{Instance, PASSWORD_KEY, Password, Problem, User, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{Instance, PASSWORD_KEY, Password, User};
 use redisop_api::target::owner_reference;
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{InstanceName, selector_text};
@@ -82,7 +83,7 @@ pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ri
 pub fn unlabelled(instance: &InstanceName, kind: &str, name: &str) -> Problem {
     let labels = selector_text(&instance.selector()).replace(',', " ");
     Problem::new(
-        reason::NAME_TAKEN,
+        Reason::NameTaken,
         format!("the {kind} {name} exists and is not this instance's"),
         format!(
             "Give the {} another name, or hand it over: kubectl -n {} label {} {name} {labels}",

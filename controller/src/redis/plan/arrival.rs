@@ -2,8 +2,9 @@
 
 mod restore;
 
+use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::ArrivalPhase::{self, CuttingOver, Fetching, Following, Loading, Restored};
-use redisop_api::redis::{ArrivalStatus, Problem, reason};
+use redisop_api::redis::ArrivalStatus;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::Member;
 use redisop_protocol::transfer::{CutOver, Transfer};
@@ -38,7 +39,7 @@ pub fn plan(seen: &Observation) -> Arrival {
         _ if !seen.faults.is_empty() => {}
         (Loading, _) => arrival.load(seen),
         (_, Some(lack)) => {
-            arrival.problem = Some(Problem::new(reason::SECRET_UNUSABLE, lack, "Create or correct that Secret"));
+            arrival.problem = Some(Problem::new(Reason::SecretUnusable, lack, "Create or correct that Secret"));
         }
         (Fetching, _) => arrival.fetch(seen),
         (Following | CuttingOver, _) => arrival.follow(seen, phase),
@@ -79,7 +80,7 @@ impl Arrival {
         self.problem = failure.map(|cause| {
             let next_step =
                 "Remove the cause, and it is tried again. To withdraw it, set spec.replicaOf.cutOver to false";
-            Problem::new(reason::CUTOVER_FAILED, format!("it has not cut over: {cause}"), next_step)
+            Problem::new(Reason::CutoverFailed, format!("it has not cut over: {cause}"), next_step)
         });
     }
 }

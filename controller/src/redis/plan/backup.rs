@@ -92,18 +92,14 @@ fn start(
 }
 
 fn backups(seen: &Observation) -> Result<&Backups, String> {
-    let is_old = |pod: &PodView| pod.data().is_some_and(|data| data.transfer.is_none());
     match (&seen.instance.backups, &seen.access.lacks.for_backups) {
         _ if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) => {
             Err(fault.to_string())
         }
         (None, _) => {
-            Err(format!("{} names no store; set spec.backup.url, or use --to for a local folder", seen.name.name))
+            Err(format!("{} names no store; set spec.backup.url, or use --to for a local directory", seen.name.name))
         }
         (_, Some(lack)) => Err(lack.clone()),
-        _ if seen.pod_set.of(Component::Redis).any(is_old) => {
-            Err(format!("its pods are from a release without backups; run: kubectl redisop restart {}", seen.name.name))
-        }
         (Some(backups), None) => Ok(backups),
     }
 }

@@ -5,7 +5,7 @@ use redisop_protocol::names::Component;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Unreachable};
 use redisop_rollout::engine::{Driver, Member, Tenure};
-use redisop_topology::diagnosis::{holds_no_pod, rollout_blockers};
+use redisop_topology::diagnosis::rollout_blockers;
 use redisop_topology::pod_set::PodView;
 
 use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
@@ -171,7 +171,7 @@ impl Driver for RedisDriver<'_> {
         let is_over = !self.pods().any(|pod| self.must_go(pod));
         let problem = match self.circumstances.object_problems.first() {
             Some(problem) => Some(problem.clone()),
-            None if is_over => self.circumstances.problems.iter().find(|each| !holds_no_pod(each)).cloned(),
+            None if is_over => self.circumstances.problems.iter().find(|each| each.reason.blocks_rollout()).cloned(),
             None => rollout_blockers(name, instance, pod_set, history).into_iter().next(),
         };
         let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);

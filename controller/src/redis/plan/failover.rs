@@ -9,11 +9,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::duration;
 use redisop_api::operation::{Failover, OperationStatus, Phase, RedisopOperation};
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::Problem;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
-use redisop_topology::diagnosis::is_aftermath;
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
@@ -130,11 +129,11 @@ fn start(
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);
     match master {
         Some(master) if to.as_ref().is_some_and(|to| to.ip == master.ip) => {
-            Next::Stay(Phase::Succeeded, format!("{} already leads", group.name_of(master.ip)))
+            Next::Stay(Phase::Succeeded, format!("{} is the master already", group.name_of(master.ip)))
         }
         Some(master) if has_token => Next::Ask(request(seen, group, master.epoch, to)),
         _ => {
-            let is_cause = |problem: &&Problem| master.is_some() == reason::CONTROLLERS_OWN.contains(&&*problem.reason);
+            let is_cause = |problem: &&Problem| master.is_some() == problem.reason.is_known_only_to_controller();
             let cause = problems.iter().find(is_cause).map_or("there is no master", |problem| &problem.message);
             Next::Stay(Phase::Pending, format!("waiting: {cause}"))
         }
@@ -164,10 +163,13 @@ fn resume(
             let ending = group.named(from).and_then(|pod| pod.data()?.last_handover);
             let is_confirmed = status.to.is_some() || ending.is_some_and(|end| end.completed && end.epoch == epoch);
             if !is_confirmed {
-                Next::Stay(Phase::Failed, format!("{leader} leads now, but {from} has not confirmed a handover"))
+                Next::Stay(
+                    Phase::Failed,
+                    format!("{leader} is the master now, but {from} has not confirmed a handover"),
+                )
             } else if to == from || wanted(operation).is_some_and(|wanted| wanted != to) {
-                Next::Stay(Phase::Failed, format!("another change of master came first, and {leader} leads"))
-            } else if running_for < SETTLE_WITHIN && problems.iter().any(is_aftermath) {
+                Next::Stay(Phase::Failed, format!("another change of master came first, and {leader} is the master"))
+            } else if running_for < SETTLE_WITHIN && problems.iter().any(|problem| problem.reason.follows_failover()) {
                 keep_waiting()
             } else {
                 Next::Stay(Phase::Succeeded, format!("{to} took over from {from}"))
@@ -223,7 +225,7 @@ fn lasting_places(seen: &Observation, group: &PodSet) -> Vec<String> {
 }
 
 fn would_return(who: &str) -> String {
-    format!("{who} is on a retiring node or is being scaled away, and would hand over again at once")
+    format!("{who} is on a retiring node or is being removed by a scale-in, and would hand over again at once")
 }
 
 fn request(seen: &Observation, group: &PodSet, epoch: u64, to: Option<Member>) -> HandOver {

@@ -1,5 +1,6 @@
 //! Which outdated pods are replaced, and which are kept because of what would become of the data.
 
+use redisop_api::problem::Reason;
 use redisop_api::redis::Instance;
 use redisop_protocol::names::LAYOUT_ANNOTATION;
 use redisop_protocol::process::Process;
@@ -54,7 +55,7 @@ fn a_lone_pod_whose_pvc_was_deleted_is_reported_and_kept() {
     let name = "data-cache-redis-0".into();
     seen.claims.push(Claim { name, is_wanted: true, is_deleted: true, requested: size, capacity: Some(size) });
     let plan = plan(&seen, NOW);
-    assert_eq!((plan.action, &*plan.problems[0].reason), (None, "ClaimDeleted"));
+    assert_eq!((plan.action, plan.problems[0].reason), (None, Reason::ClaimDeleted));
     assert!(
         matches!(plan.rollout.progress, Progress::Held(why) if why.contains("PVC data-cache-redis-0 has been deleted"))
     );

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use redisop_api::redis::{Problem, reason};
+use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
 use serde_json::Value;
 
@@ -38,14 +38,14 @@ pub fn refused_pods(seen: &Observation) -> impl Iterator<Item = Problem> {
     seen.pod_refusals.iter().map(|(slot, refusal)| {
         let next_step =
             "Change resources or podTemplate in the spec so that the pod is admitted, or change what refuses it";
-        Problem::new(reason::POD_REFUSED, format!("the {slot} cannot create a pod: {refusal}"), next_step)
+        Problem::new(Reason::PodRefused, format!("the {slot} cannot create a pod: {refusal}"), next_step)
     })
 }
 
 pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     if !seen.faults.is_empty() {
         let problem = |fault: String| {
-            Problem::new(reason::INVALID_SPEC, fault, "Correct the spec. Until then no object is changed")
+            Problem::new(Reason::InvalidSpec, fault, "Correct the spec. Until then no object is changed")
         };
         return (ObjectChanges::default(), seen.faults.iter().map(ToString::to_string).map(problem).collect());
     }
@@ -80,7 +80,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
                 hold_pods |= slot.kind == Kind::ConfigMap;
                 let message = format!("the {slot} exists and is not this instance's");
                 problems.push(Problem::new(
-                    reason::NAME_TAKEN,
+                    Reason::NameTaken,
                     message,
                     format!("Delete it, or give the {} another name", seen.name.kind),
                 ));
@@ -113,7 +113,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
 
 fn secret_problem(seen: &Observation, needed: &NeededSecret) -> Option<Problem> {
     let name = &needed.name;
-    let unusable = |message: String, next_step: String| Some(Problem::new(reason::SECRET_UNUSABLE, message, next_step));
+    let unusable = |message: String, next_step: String| Some(Problem::new(Reason::SecretUnusable, message, next_step));
     match seen.secrets.get(name) {
         None if !needed.is_generated => {
             unusable(format!("the Secret {name} does not exist"), format!("Create it, or correct {}", needed.field))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use redisop_api::operation::{Phase, RedisopOperation, Restart};
+use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Restart, Stage};
 use redisop_api::redis::full_stop_refusal;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::HandOver;
@@ -17,7 +17,7 @@ use redisop_topology::pod_set::PodView;
 use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Action, Circumstances, full, workloads};
-use crate::operation::{counted, in_turn, with_phase, with_step};
+use crate::operation::{counted, in_turn, with_end, with_phase, with_step};
 use crate::redis::observe::Observation;
 
 /// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
@@ -100,18 +100,18 @@ fn advance(
     let now = circumstances.now;
     let status = operation.status.clone().unwrap_or_default();
     let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
-    let stop_of = |component: Component| format!("stopping every {component} pod");
+    let stage = status.current.as_ref().map(CurrentStep::stage);
     // The data pods can stop while no controller runs, and the record still has their step.
-    let has_missed_a_step =
-        status.current.as_ref().is_some_and(|step| step.description == stop_of(Component::Sentinel));
+    let has_missed_a_step = stage == Some(Stage::StopSentinels);
     if let Some(component) = full::stopping(seen).or(has_missed_a_step.then_some(Component::Redis)) {
+        let stage = if component == Component::Sentinel { Stage::StopSentinels } else { Stage::StopDataPods };
         return match full_stop_refusal(&seen.instance) {
             Some(refusal) => stay(Phase::Failed, refusal),
-            None => Next::Stay(with_step(operation, Some(stop_of(component)), now)),
+            None => Next::Stay(with_step(operation, stage, format!("stopping every {component} pod"), now)),
         };
     }
-    if status.current.as_ref().is_some_and(|current| current.description.starts_with("stopping every")) {
-        return Next::Stay(with_step(operation, Some("starting them all".into()), now));
+    if stage == Some(Stage::StopDataPods) {
+        return Next::Stay(with_step(operation, Stage::StartAll, "starting them all".into(), now));
     }
     if circumstances.is_failing_over {
         return stay(Phase::Running, "waiting: a failover goes first".into());
@@ -128,7 +128,7 @@ fn advance(
         RolloutStep::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
         RolloutStep::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
-            Next::Stay(with_phase(&with_step(operation, None, now), Phase::Succeeded, message, now))
+            Next::Stay(with_end(operation, Phase::Succeeded, message, now))
         }
         RolloutStep::Replace(name) => match seen.pod_set.named(&name) {
             Some(pod) => replace(seen, operation, restart, pod, now),
@@ -136,7 +136,10 @@ fn advance(
         },
         RolloutStep::HandOver { from, among } => {
             let description = format!("handing over from {from}");
-            let current = status.current.as_ref().filter(|current| current.description == description);
+            let current = status
+                .current
+                .as_ref()
+                .filter(|_| stage == Some(Stage::HandOver) && status.from.as_ref() == Some(&from));
             let attempts = current.map_or(&[][..], |current| &current.attempts);
             let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_REST);
             match seen.pod_set.group_of(&from).peer_reports().master() {
@@ -147,7 +150,7 @@ fn advance(
                 }
                 None => stay(Phase::Running, format!("waiting: {from} cannot be asked to hand over")),
                 Some(master) => {
-                    let mut operation = with_step(operation, Some(description), now);
+                    let mut operation = with_step(operation, Stage::HandOver, description, now);
                     let status = operation.status.get_or_insert_default();
                     status.from = Some(from);
                     status.current.iter_mut().for_each(|current| current.attempts.push(MicroTime(now)));
@@ -164,7 +167,7 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
     let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none() && is_noted;
     let uid = operation.metadata.uid.as_deref().unwrap_or_default();
     if let Some((slot, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
-        let operation = Box::new(with_step(operation, Some("replacing the haproxy pods".into()), now));
+        let operation = Box::new(with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now));
         return Next::Act(Action::RollProxies { operation, slot, manifest });
     }
     match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| spent_budget(seen, pod))) {
@@ -172,7 +175,7 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
         (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
         (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),
         (None, None) => {
-            let operation = with_step(operation, Some(format!("replacing {}", pod.name)), now);
+            let operation = with_step(operation, Stage::ReplacePods, format!("replacing {}", pod.name), now);
             Next::Act(Action::replace(seen, pod, Some(operation)))
         }
     }

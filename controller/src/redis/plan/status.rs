@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
-use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, Problem, READY, ROLLOUT_PENDING, RedisStatus, reason};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, READY, ROLLOUT_PENDING, RedisStatus};
 use redisop_protocol::names::{Component, selector_text};
 use redisop_protocol::version::newest_led;
-use redisop_topology::cluster::diagnosis::{SHARD_LOST, SLOTS_NOT_SERVED};
-use redisop_topology::diagnosis::holds_no_pod;
 
 use super::rollout::Progress;
 use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
@@ -53,7 +52,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         || seen.access.is_changing
         || seen.access.holds_pods;
     let ready = match (problems.first(), &master) {
-        (Some(problem), _) => conditions.make(READY, false, &problem.reason, &problem.message),
+        (Some(problem), _) => conditions.make(READY, false, problem.reason, &problem.message),
         // What was observed is from before the change, so it says nothing about the new spec.
         (None, _) if is_changing || is_taking_settings || !are_workloads_current(seen) => {
             conditions.make(READY, false, "Applying", APPLYING)
@@ -71,16 +70,16 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
             conditions.make(AVAILABLE, true, "AllSlotsServed", "every slot is served")
         }
         _ if !seen.name.kind.is_redis() => {
-            conditions.make(AVAILABLE, false, SLOTS_NOT_SERVED, "some slots are not served")
+            conditions.make(AVAILABLE, false, Reason::SlotsNotServed, "some slots are not served")
         }
-        Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} leads")),
+        Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} is the master")),
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
 
     // Apart from Ready, since the instance serves as specified all the same.
     let record = &plan.backup_record;
     let backed_up = record.status.as_ref().map(|status| match (&record.problem, &status.last) {
-        (Some(problem), _) => conditions.make(BACKED_UP, false, &problem.reason, &problem.message),
+        (Some(problem), _) => conditions.make(BACKED_UP, false, problem.reason, &problem.message),
         (None, Some(last)) => conditions.make(BACKED_UP, true, "UpToDate", format!("the last backup is {}", last.url)),
         (None, None) => conditions.make(BACKED_UP, true, "NoneDue", "no backup has been due yet"),
     });
@@ -135,13 +134,21 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
     };
     let mut notices = vec![];
     if let Some(master) = after.master.as_ref().filter(|_| after.master != before.master) {
-        notices
-            .push(Notice { pod: Some(master.clone()), ..notice(false, "MasterChanged", &format!("{master} leads")) });
+        notices.push(Notice {
+            pod: Some(master.clone()),
+            ..notice(false, "MasterChanged", &format!("{master} is the master"))
+        });
     }
     for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
-        if reason::CONTROLLERS_OWN.contains(&&*problem.reason) || holds_no_pod(problem) || problem.reason == SHARD_LOST
+        if problem.reason.is_known_only_to_controller()
+            || !problem.reason.blocks_rollout()
+            || problem.reason == Reason::ShardLost
         {
-            notices.push(notice(problem.reason != reason::VOLUME_GROWING, &problem.reason, &problem.message));
+            notices.push(notice(
+                problem.reason != Reason::VolumeGrowing,
+                &problem.reason.to_string(),
+                &problem.message,
+            ));
         }
     }
     for (kind, reason) in [(READY, "Ready"), (ROLLOUT_PENDING, "RolloutPending")] {
@@ -185,7 +192,7 @@ pub fn shard_notices(before: &ShardingStatus, after: &ShardingStatus) -> Vec<Not
     let masters = changed.filter_map(|shard| {
         Some(notice(
             "MasterChanged",
-            format!("{} leads shard {}", shard.master.as_ref()?, shard.shard),
+            format!("{} is the master of shard {}", shard.master.as_ref()?, shard.shard),
             shard.master.clone(),
         ))
     });

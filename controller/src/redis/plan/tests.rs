@@ -4,6 +4,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::findings::Findings;
 use redisop_api::operation::Phase;
+use redisop_api::problem::Reason;
 use redisop_api::redis::{Instance, READY, Redis};
 use redisop_protocol::report::{HandoverEnd, Unreachable};
 use redisop_topology::fixtures::{Scene, data_ip};
@@ -162,7 +163,7 @@ fn someone_elses_object_is_neither_changed_nor_deleted() {
 fn a_lost_secret_is_generated_only_when_no_pod_uses_it() {
     let mut seen = observed(Scene::healthy());
     seen.secrets.remove("cache-auth");
-    assert_eq!((changes(&seen), &*plan(&seen, NOW).problems[0].reason), (vec![], "SecretUnusable"));
+    assert_eq!((changes(&seen), plan(&seen, NOW).problems[0].reason), (vec![], Reason::SecretUnusable));
     seen.secrets_in_use.clear();
     assert_eq!(changes(&seen), ["generate cache-auth"]);
 }
@@ -232,8 +233,8 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
     let later = NOW + Duration::from_secs(10);
     for (leader, completed, outcome) in [
         (2, true, (Phase::Succeeded, "cache-redis-2 took over from cache-redis-0")),
-        (1, true, (Phase::Failed, "another change of master came first, and cache-redis-1 leads")),
-        (2, false, (Phase::Failed, "cache-redis-2 leads now, but cache-redis-0 has not confirmed a handover")),
+        (1, true, (Phase::Failed, "another change of master came first, and cache-redis-1 is the master")),
+        (2, false, (Phase::Failed, "cache-redis-2 is the master now, but cache-redis-0 has not confirmed a handover")),
     ] {
         let mut scene = Scene::healthy();
         scene.promote(leader, 6);

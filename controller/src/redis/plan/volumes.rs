@@ -1,8 +1,9 @@
 //! Growing the claims, and noticing those that were deleted.
 
 use redisop_api::budget::{Amount, Budget};
+use redisop_api::problem::{Problem, Reason};
 use redisop_api::quantity::Quantity;
-use redisop_api::redis::{Instance, Problem, reason};
+use redisop_api::redis::Instance;
 use redisop_topology::pod_set::PodView;
 
 use crate::redis::observe::{Claim, Observation};
@@ -24,7 +25,7 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
         let (name, namespace) = (&claim.name, &seen.name.namespace);
         let next_step =
             format!("If it lasts: kubectl -n {namespace} describe pvc {name}. Some volumes grow only in a restart");
-        Problem::new(reason::VOLUME_GROWING, format!("the claim {name} is growing"), next_step)
+        Problem::new(Reason::VolumeGrowing, format!("the PVC {name} is growing"), next_step)
     };
     let small = bound(seen).filter(|claim| claim.requested < size);
     (small.map(|claim| claim.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
@@ -58,7 +59,7 @@ pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
                 seen.name.name, seen.name.namespace, pod.name
             ),
         };
-        Some(Problem::new(reason::CLAIM_DELETED, deleted_claim(seen, pod)?, next_step))
+        Some(Problem::new(Reason::ClaimDeleted, deleted_claim(seen, pod)?, next_step))
     })
 }
 

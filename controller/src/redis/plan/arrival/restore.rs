@@ -1,8 +1,9 @@
 //! Has each shard's first pod fetch its file, and lets the servers start only once all have.
 
 use kube::ResourceExt;
+use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::ArrivalPhase::{Fetching, Loading, Restored};
-use redisop_api::redis::{ArrivalStatus, Problem, Restore, reason};
+use redisop_api::redis::{ArrivalStatus, Restore};
 use redisop_protocol::names::Component;
 use redisop_protocol::transfer::{Fetched, Transfer, Work};
 use redisop_topology::arrival::is_first;
@@ -14,7 +15,7 @@ use super::{Arrival, has_current_access, member};
 use crate::objects::short_digest;
 use crate::redis::observe::Observation;
 
-const AFRESH: &str = "Delete the resource and its claims, and create it anew";
+const AFRESH: &str = "Delete the resource and its PVCs, and create it anew";
 
 fn fetched(pod: &PodView) -> Option<&Fetched> {
     pod.data()?.disk.fetched.as_deref()
@@ -23,7 +24,7 @@ fn fetched(pod: &PodView) -> Option<&Fetched> {
 impl Arrival {
     fn refuse(&mut self, cause: &str, next_step: &str) {
         self.problem =
-            Some(Problem::new(reason::RESTORE_REFUSED, format!("nothing is restored, since {cause}"), next_step));
+            Some(Problem::new(Reason::RestoreRefused, format!("nothing is restored, since {cause}"), next_step));
     }
 
     pub(super) fn fetch(&mut self, seen: &Observation) {
@@ -46,7 +47,7 @@ impl Arrival {
             return;
         }
         if let Some(pod) = pods().find(has_own_data) {
-            let next_step = "To keep that data, remove spec.restoreFrom. To discard it, delete the claims and the pods";
+            let next_step = "To keep that data, remove spec.restoreFrom. To discard it, delete the PVCs and the pods";
             return self.refuse(&format!("{} holds data", pod.name), next_step);
         }
         if is_one_missing {
@@ -145,7 +146,7 @@ mod tests {
             (arrival.status.unwrap().phase, arrival.problem.map(|problem| problem.reason))
         };
         assert_eq!(outcome(&created_again("s3://a/b")), (Restored, None));
-        assert_eq!(outcome(&created_again("s3://a/other")), (Fetching, Some(reason::RESTORE_REFUSED.into())));
+        assert_eq!(outcome(&created_again("s3://a/other")), (Fetching, Some(Reason::RestoreRefused)));
 
         let mut with_one_shard = created_again("s3://a/b");
         with_one_shard.instance.sharding = RedisClusterSpec::default().resolve(&mut Findings::default()).sharding;

@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use redisop_api::duration::DurationText;
 use redisop_api::operation::{Backup, OperationStatus, Phase, RedisopOperation, RedisopOperationSpec};
-use redisop_api::redis::{BackupFailure, BackupRecord, BackupStatus, Problem};
+use redisop_api::problem::{Problem, Reason};
+use redisop_api::redis::{BackupFailure, BackupRecord, BackupStatus};
 
 use super::SCHEDULED_LABEL;
 use crate::redis::observe::Observation;
@@ -27,7 +28,7 @@ pub struct Record {
 pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Record {
     let before = seen.redis.status.as_ref().and_then(|status| status.backup.clone());
     if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) {
-        let problem = Problem::new("BackupFailed", format!("none is taken: {fault}"), "Correct the spec");
+        let problem = Problem::new(Reason::BackupFailed, format!("none is taken: {fault}"), "Correct the spec");
         return Record { status: Some(before.unwrap_or_default()), problem: Some(problem), ..Record::default() };
     }
     let Some(backups) = &seen.instance.backups else { return Record::default() };

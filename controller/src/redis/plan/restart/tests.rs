@@ -154,3 +154,17 @@ fn it_is_not_ready_while_a_restart_is_about_to_start() {
     seen.operations = vec![restart("r", json!({}))];
     assert!(!status::next(&seen, &without_changes, &[], NOW).is(READY));
 }
+
+#[test]
+fn a_full_restart_of_format_1_goes_on_from_the_step_that_it_has_described() {
+    let cases = [("stopping every sentinel pod", Stage::StopDataPods), ("stopping every redis pod", Stage::StartAll)];
+    for (description, next) in cases {
+        let mut seen = observed(Scene::healthy());
+        let current = json!({"description": description, "since": "2026-01-01T00:00:00.000000Z"});
+        let status = json!({"phase": "Running", "podUids": ["of a pod that has stopped"], "current": current});
+        let status = Some(serde_json::from_value(status).unwrap());
+        seen.operations = vec![RedisopOperation { status, ..restart("r", json!({"mode": "FullCluster"})) }];
+        let status = plan(&seen, NOW).operations.remove(0).status.unwrap();
+        assert_eq!((status.current.unwrap().stage, &*status.steps[0].description), (Some(next), description));
+    }
+}
