@@ -17,7 +17,7 @@ BUILT = $(call built_for,$(CARGO_BUILD_TARGET))
 export REDISOP_LAST_RELEASE = $(abspath $(BUILT))/last-release
 CARGO_FLAGS = --workspace --locked --profile $(PROFILE)
 TIERS := --features redisop-tests/tiers
-SCRIPTS := .ci/run plugin/kubectl_complete-redisop $(wildcard release/*) \
+SCRIPTS := .ci/run tests/check-crates plugin/kubectl_complete-redisop $(wildcard release/*) \
   $(addprefix tests/lab/,lab tools extra-tools nfs-guest-init image last-release stand-ins components deploy guest-image with-cluster run-test rig-container) tests/src/bin/bench/ordinal.sh
 WITH_TOOLS = PATH=$(LAB_TOOLS)/bin:$$PATH
 WITH_CLUSTER = tests/lab/with-cluster $(BUILT)
@@ -116,6 +116,7 @@ build:
 
 lint: tools
 	cargo fmt --all --check
+	tests/check-crates
 	cargo clippy $(CARGO_FLAGS) --all-targets $(TIERS) -- -D warnings
 	$(LAB_TOOLS)/bin/cargo-deny --log-level error check licenses bans sources
 	$(LAB_TOOLS)/bin/shellcheck $(SCRIPTS)

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::channel::oneshot;
@@ -42,6 +42,7 @@ pub struct Mailbox {
     pub has_stop_signal: bool,
     /// The epoch whose lease the agent renews.
     pub renewed_epoch: Option<u64>,
+    pub published_at: Option<Instant>,
     /// The target of its last handover.
     pub target: Option<IpAddr>,
 }
@@ -113,6 +114,7 @@ impl DataHost for PodHost<World> {
 
     fn publish(&self, state: &DataState) {
         let (mut world, pod) = (self.network.model(), self.network.pod);
+        world.mailboxes[pod].published_at = Some(world.now);
         world.mailboxes[pod].renewed_epoch = state.renewed_epoch();
         world.publish(pod, Detail::Redis(state.report()), state.is_ready(), state.is_stopping());
     }

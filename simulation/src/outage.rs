@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use crate::promises::{Outage, PodFacts, PodState};
 use crate::world::{DATA, PODS, SENTINELS, World};
 
-/// How long the reports may trail the facts. An agent publishes nothing while it waits for a handover.
+/// How long the reports may trail the facts.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
+/// How long an agent may publish nothing, while the calls of a handover or a promotion time out one after another.
+const LONGEST_TURN: Duration = Duration::from_secs(3);
 
 /// Tracks since when the instance has been in its present state.
 pub struct OutageWatch {
@@ -83,6 +85,11 @@ impl World {
             is_master: self.servers[pod].as_ref().is_some_and(|server| server.upstream.is_none()),
             is_trusted: watch.trusted_at[pod].is_some_and(|at| self.now - at <= REPORT_DELAY),
         };
-        (self.now - watch.since > REPORT_DELAY).then(|| Outage { pods: (0..SENTINELS.end).map(facts).collect() })
+        let is_in_a_long_turn = |pod: usize| {
+            let since_report = self.mailboxes[pod].published_at.map(|at| self.now - at);
+            self.is_at_work(pod) && since_report.is_some_and(|time| time > REPORT_DELAY / 2 && time < LONGEST_TURN)
+        };
+        (self.now - watch.since > REPORT_DELAY && !DATA.into_iter().any(is_in_a_long_turn))
+            .then(|| Outage { pods: (0..SENTINELS.end).map(facts).collect() })
     }
 }
