@@ -1,4 +1,5 @@
-//! Watches of the objects that we made, each of which also triggers a reconcile of the resource that it belongs to.
+//! Watches and caches the objects that the controller created. A change to an object triggers a reconcile of the
+//! resource that it belongs to.
 
 mod json_store;
 mod namespaces;
@@ -36,18 +37,19 @@ use crate::operation::copies;
 use crate::rewrites::Rewrites;
 use crate::scope::Scope;
 
-/// A list is decoded a page at a time, and the largest page decides how much memory the process takes.
+/// The page size of list requests. Lists are decoded a page at a time, so the largest page sets the peak memory use.
 pub const PAGE: u32 = 50;
 
 type Senders = Vec<(Scope, UnboundedSender<InstanceName>)>;
+/// The receivers of one kind's reconcile requests, one for each scope.
 pub type Triggered = Vec<(Scope, UnboundedReceiver<InstanceName>)>;
 
-/// Asks for the reconcile of a resource.
+/// A handle for requesting the reconcile of a resource.
 #[derive(Clone)]
 pub struct Triggers(Arc<[Senders; TargetKind::ALL.len()]>);
 
 impl Triggers {
-    /// With receivers for each of [`TargetKind::ALL`].
+    /// Returns the handle, and the receivers for each kind in the order of [`TargetKind::ALL`].
     pub fn new(scopes: &[Scope]) -> (Self, [Triggered; TargetKind::ALL.len()]) {
         let channel = |scope: &Scope| {
             let (sender, receiver) = mpsc::unbounded();
@@ -58,6 +60,7 @@ impl Triggers {
         (Self([redises.0, clusters.0, servers.0, externals.0].into()), [redises.1, clusters.1, servers.1, externals.1])
     }
 
+    /// Queues a reconcile of the resource. Does nothing if its namespace is not served.
     pub fn send(&self, name: InstanceName) {
         if let Some((_, sender)) = self.0[name.kind as usize].iter().find(|(scope, _)| scope.has(&name.namespace)) {
             let _ = sender.unbounded_send(name);
@@ -68,7 +71,7 @@ impl Triggers {
 #[derive(Clone, Default)]
 struct Cache(Arc<Mutex<JsonStore>>);
 
-/// What it takes to fill a cache.
+/// The client, scopes and triggers that a cache is filled with.
 #[derive(Clone)]
 struct Source {
     client: Client,
@@ -76,13 +79,14 @@ struct Source {
     triggers: Triggers,
 }
 
+/// The caches that all reconcilers share.
 pub struct Caches {
     pods: Cache,
     claims: Cache,
     nodes: watch::Receiver<Arc<Nodes>>,
     operations: Cache,
     objects: BTreeMap<Kind, Cache>,
-    /// Empty until the cluster is found to have that kind.
+    /// Unset until the PodMonitor CRD is found in the cluster.
     pod_monitors: Arc<OnceLock<Cache>>,
     pod_monitors_wanted: Arc<Notify>,
     pub namespaces: NamespaceRules,
@@ -91,7 +95,7 @@ pub struct Caches {
 }
 
 impl Caches {
-    /// Returns once every cache is filled: a plan made from an empty one would be wrong.
+    /// Starts the watches and returns once every cache is filled, since a plan made from an empty cache would be wrong.
     pub async fn start(
         client: &Client,
         scopes: &[Scope],
@@ -123,18 +127,19 @@ impl Caches {
         }
     }
 
-    /// If the cluster has had no such kind so far, this has it asked again.
+    /// Returns true if the PodMonitor CRD has been found. If not, starts another check in the background.
     pub fn has_pod_monitors(&self) -> bool {
         self.pod_monitors_wanted.notify_one();
         self.pod_monitors.get().is_some()
     }
 
+    /// Returns the cached object. Only objects with our labels are cached.
     pub fn object(&self, namespace: &str, slot: &ObjectKey) -> Option<Arc<DynamicObject>> {
         let cache = if slot.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&slot.kind) };
         cache?.lock().get(namespace, &slot.name).map(Arc::new)
     }
 
-    /// The cache has only what bears our labels, and someone else's object may have the name.
+    /// Returns the cached object, or else asks the API server: an object without our labels may have the same name.
     pub async fn object_or_foreign(
         &self,
         client: &Client,
@@ -147,7 +152,7 @@ impl Caches {
         }
     }
 
-    /// As [`Rewrites::note_apply`]. It also forgets the objects that are gone.
+    /// Calls [`Rewrites::note_apply`], after dropping the rewrites of objects that no longer exist.
     pub fn note_apply(
         &self,
         slot: &ObjectKey,
@@ -159,19 +164,22 @@ impl Caches {
         self.rewrites.note_apply(slot, manifest, before, after)
     }
 
+    /// Returns the cached pods of the instance.
     pub fn pods(&self, name: &InstanceName) -> Vec<Pod> {
         self.pods.lock().members(name)
     }
 
+    /// Returns the cached PVCs of the instance.
     pub fn claims(&self, name: &InstanceName) -> Vec<PersistentVolumeClaim> {
         self.claims.lock().members(name)
     }
 
+    /// Returns the current retiring and staying nodes.
     pub fn nodes(&self) -> Arc<Nodes> {
         self.nodes.borrow().clone()
     }
 
-    /// An item each time that the retiring or the staying nodes change.
+    /// Returns a stream that yields whenever the retiring or the staying nodes change.
     pub fn node_changes(&self) -> impl Stream<Item = ()> + use<> {
         stream::unfold((self.nodes.clone(), self.nodes()), |(mut nodes, before)| async move {
             let after = nodes.wait_for(|after| *after != before).await.ok()?.clone();
@@ -209,7 +217,7 @@ impl Source {
         cache
     }
 
-    /// For a kind that another operator defines, perhaps later.
+    /// Returns a cache that is filled once the kind exists. Another operator installs its CRD, perhaps later.
     async fn once_defined(self, resource: ApiResource, wanted: Arc<Notify>) -> Arc<OnceLock<Cache>> {
         let cache = Arc::<OnceLock<Cache>>::default();
         self.fill_if_defined(&resource, &cache).await;
@@ -272,13 +280,14 @@ impl Cache {
                     vec![]
                 }
             };
-            // At the start, every resource is reconciled anyway.
+            // The first list triggers nothing, since every resource is reconciled at start-up anyway.
             affected.into_iter().filter(|_| filled.is_none()).for_each(|name| triggers.send(name));
         }
     }
 }
 
-/// When the retiring or the staying nodes change, it triggers each instance that has or had a pod on a retiring one.
+/// Watches the nodes. When the retiring or the staying nodes change, triggers each instance with a pod on a node that
+/// is or was retiring.
 async fn follow_nodes(
     client: &Client,
     label: Option<ReadinessLabel>,
@@ -321,7 +330,7 @@ fn target_of(operation: &DynamicObject) -> Option<InstanceName> {
     Some(InstanceName::new(operation.namespace()?, target.name).of_kind(target.kind))
 }
 
-/// A cache of decoded objects, which tells of each that changes. Returns once it is filled.
+/// Starts a cache of decoded objects that calls `on_change` for each change. Returns once the cache is filled.
 pub async fn watched<K>(
     api: Api<K>,
     config: watcher::Config,

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
+/// Builds status conditions, given the ones that are stored now.
 pub struct Conditions<'a> {
     pub before: &'a [Condition],
     pub generation: Option<i64>,
@@ -10,7 +11,7 @@ pub struct Conditions<'a> {
 }
 
 impl Conditions<'_> {
-    /// The condition, with its time kept if its status has not changed.
+    /// Returns a condition. It keeps its `lastTransitionTime` if its status has not changed.
     pub fn make(&self, kind: &str, holds: bool, reason: impl ToString, message: impl Into<String>) -> Condition {
         let status = if holds { "True" } else { "False" };
         let unchanged = self.before.iter().find(|before| before.type_ == kind && before.status == status);

@@ -18,17 +18,18 @@ impl DefaultRequests {
     /// The requests in a namespace without a LimitRange.
     pub const BUILT_IN: Self = Self { cpu: Some("25m"), memory: Some("64Mi") };
 
-    /// Leaves out each resource that the LimitRange governs. Our request would displace its default, or break its bounds.
+    /// Drops the default for each resource that the LimitRange governs. Our request would override the LimitRange's
+    /// default, or break its bounds.
     pub fn yield_to(self, range: &LimitRange) -> Self {
         let is_free =
             |resource: &str| !range.spec.iter().flat_map(|spec| &spec.limits).any(|item| governs(item, resource));
         Self { cpu: self.cpu.filter(|_| is_free("cpu")), memory: self.memory.filter(|_| is_free("memory")) }
     }
 
-    /// Returns the user's resources with the requests that they lack. `template` is the user's too.
+    /// Returns the user's resources with the missing requests filled in. `template` is the user's pod template.
     pub fn fill(self, given: &ResourceRequirements, template: &PodTemplateSpec) -> ResourceRequirements {
         let of_pod = template.spec.as_ref().and_then(|spec| spec.resources.as_ref());
-        // Kubernetes takes a limit for the request, and the containers share what the pod as a whole is given.
+        // Kubernetes uses a limit as the request if there is none, and containers share the pod-level resources.
         let is_given = |resource: &str| {
             [given].into_iter().chain(of_pod).any(|each| has(&each.requests, resource) || has(&each.limits, resource))
         };

@@ -1,10 +1,10 @@
-//! Whether a stored object still has everything that we asked for. Without this check, each reconcile would
-//! send a write that changes nothing.
+//! Checks whether a stored object still has every value of its manifest. Without this check, each reconcile would send
+//! a write that changes nothing.
 
 use redisop_api::quantity::Quantity;
 use serde_json::Value;
 
-/// Values that mean something else with one more entry, unlike labels or annotations.
+/// Fields that must match exactly, because an extra entry changes their meaning. Labels and annotations may have more.
 const EXACT: [&str; 5] = ["selector", "matchLabels", "nodeSelector", "podSelector", "ingress"];
 const QUANTITIES: [&str; 5] = ["requests", "limits", "sizeLimit", "divisor", "overhead"];
 const TRUE_IF_ABSENT: [&str; 3] = ["automountServiceAccountToken", "allowPrivilegeEscalation", "enableServiceLinks"];
@@ -33,7 +33,7 @@ fn difference(wanted: &Value, stored: &Value, is_quantity: bool) -> Option<Strin
             let rest = difference(&items[index], &stored[index], false).unwrap_or_default();
             return Some(format!("[{index}]{rest}"));
         }
-        // It stores `0.5` as `500m`.
+        // The API server normalizes quantities: it stores `0.5` as `500m`.
         (Value::String(a), Value::String(b)) if is_quantity => {
             a == b || a.parse::<Quantity>().is_ok_and(|a| b.parse() == Ok(a))
         }

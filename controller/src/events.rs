@@ -14,8 +14,8 @@ const LONGEST_NOTE: usize = 1000;
 /// How long after its last occurrence kube would count a repeated event in the same series.
 const SERIES_TIMEOUT: Duration = Duration::from_secs(6 * 60);
 
-/// Keeps one of kube's recorders for each note. A single one would count an event as a repeat of an earlier one with the
-/// same reason, and show the earlier note.
+/// Records events, with a separate kube recorder for each note (the event's message). A single recorder would count an
+/// event as a repeat of an earlier one with the same reason, and show the earlier note.
 #[derive(Clone)]
 pub struct Recorder {
     client: Client,
@@ -23,6 +23,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// Creates a recorder that reports as the controller.
     pub fn new(client: Client) -> Self {
         Self { client, by_note: Arc::default() }
     }
@@ -37,15 +38,17 @@ impl Recorder {
     }
 }
 
+/// A Kubernetes event that is yet to be published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub is_warning: bool,
     pub reason: String,
     pub note: String,
-    /// The pod that it is about.
+    /// The pod that the event is about, if any.
     pub pod: Option<String>,
 }
 
+/// Publishes the notice as an event on `about`, truncating a long note. A failure is only logged.
 pub async fn publish(
     recorder: &Recorder,
     about: &ObjectReference,

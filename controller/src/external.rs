@@ -1,4 +1,5 @@
-//! The reconciler of StatefulSets that have opted in. Nothing of theirs is cached but the sets' metadata.
+//! The reconciler of external StatefulSets: those that others deploy and that opt in with an annotation. Only the
+//! StatefulSets' metadata is cached.
 
 mod endpoint;
 mod execute;
@@ -24,7 +25,7 @@ use crate::reconciler::{self, Error, Resources, Watched};
 /// Long enough for a handover, or for asking many pods of which some are silent.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const WHEN_BUSY: Duration = Duration::from_secs(1);
-/// The pods are not watched, so this is how soon a mark on one is seen.
+/// The pods are not watched, so this interval decides how soon a pod's recreate annotation is noticed.
 const WHEN_IDLE: Duration = Duration::from_secs(5);
 
 struct Context {
@@ -38,6 +39,7 @@ impl Context {
     }
 }
 
+/// Reconciles external StatefulSets until their watch ends.
 pub async fn run(common: Common, triggered: Triggered) {
     let controllers = reconciler::controllers(&common.client, TargetKind::StatefulSet, triggered).into_iter();
     let controllers: Vec<_> = controllers.map(|each| each.reconcile_all_on(common.caches.node_changes())).collect();

@@ -1,7 +1,7 @@
-//! Only the controller that holds the Lease acts.
+//! Leader election: only the controller that holds the Lease acts.
 //!
-//! Every write carries a resource version, and every time is measured on the pod's own clock. A holder stops well
-//! before another may take over.
+//! Every write carries a resource version, and every duration is measured on this pod's own clock. The holder stops
+//! well before another controller may take over.
 
 use std::time::Duration;
 
@@ -16,26 +16,28 @@ use kube::{Api, Client};
 use redisop_protocol::names::CONTROLLER_DEPLOYMENT as NAME;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-/// Another may take a Lease that has not changed for so long.
+/// Another controller may take a Lease that has not changed for this long.
 const DURATION: Duration = Duration::from_secs(15);
-/// A holder stops if it has not renewed for so long.
+/// The holder stops acting if it has not renewed the Lease for this long.
 const TENURE: Duration = Duration::from_secs(10);
 const ROUND: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(4);
 
+/// This controller as a participant in the leader election.
 pub struct Candidate {
     api: Api<Lease>,
     identity: String,
-    /// The Lease as it was last seen, and since when it has been so.
+    /// The Lease as it was last read, and since when it has been unchanged.
     seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Candidate {
+    /// Creates a candidate for the Lease in the controller's own namespace.
     pub fn new(client: &Client, identity: &str) -> Self {
         Self { api: Api::default_namespaced(client.clone()), identity: identity.to_owned(), seen: None }
     }
 
-    /// Returns until when it may act.
+    /// Waits until this controller holds the Lease. Returns the time until which it may act without renewing.
     pub async fn acquire(&mut self) -> Instant {
         let config = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let mut changes = watcher(self.api.clone(), config).default_backoff().boxed();
@@ -49,7 +51,7 @@ impl Candidate {
         }
     }
 
-    /// Returns as soon as it must stop acting.
+    /// Keeps renewing the Lease. Returns as soon as this controller must stop acting.
     pub async fn hold(&mut self, mut until: Instant) {
         loop {
             let renew = async {
@@ -57,7 +59,7 @@ impl Candidate {
                 self.claim(true).await
             };
             match timeout_at(until, renew).await {
-                // A process that was frozen may find an answer waiting.
+                // Check the deadline first: a process that was frozen may wake up to an outdated success.
                 _ if Instant::now() >= until => return,
                 Ok(Ok(Some(later))) => until = later,
                 Ok(Err(error)) => tracing::warn!("cannot renew the Lease: {error:#}"),
@@ -66,6 +68,7 @@ impl Candidate {
         }
     }
 
+    /// Gives up the Lease if this controller holds it, so that another can take over at once.
     pub async fn release(&self) -> anyhow::Result<()> {
         let release = async {
             let mut lease = self.api.get(NAME).await?;
@@ -99,14 +102,14 @@ impl Candidate {
         };
         match written {
             Ok(_) => Ok(Some(asked_at + TENURE)),
-            // Another was first.
+            // Another controller took the Lease first.
             Err(kube::Error::Api(status)) if status.code == 409 && !is_ours => Ok(None),
             Err(error) => bail!("{error}"),
         }
     }
 }
 
-/// The Lease with us as its holder, if we may have it.
+/// Returns the Lease with `identity` as its holder, or `None` while another holder's Lease has not expired.
 fn claimed(stored: &LeaseSpec, identity: &str, unchanged_for: Duration, now: Timestamp) -> Option<LeaseSpec> {
     let renewed = LeaseSpec {
         holder_identity: Some(identity.to_owned()),
@@ -132,7 +135,7 @@ mod tests {
 
     #[test]
     fn anothers_lease_is_taken_only_when_released_or_unchanged_for_its_whole_duration() {
-        // Its times are from another clock, and count for nothing.
+        // The Lease's timestamps come from another clock, and are ignored.
         let held = claimed(&LeaseSpec::default(), "a", Duration::ZERO, Timestamp::UNIX_EPOCH).unwrap();
         let taken = |spec: &LeaseSpec, by, after| claimed(spec, by, after, Timestamp::now())?.lease_transitions;
         assert_eq!(taken(&held, "a", Duration::ZERO), Some(0));

@@ -1,4 +1,9 @@
-//! The controller. Each reconcile observes, plans with a pure function, and executes the plan.
+//! The redisop controller. It reconciles `Redis`, `RedisCluster` and `NFSServer` resources and external StatefulSets,
+//! runs their `RedisopOperation`s, and keeps the status of each `RedisopPolicy`.
+//!
+//! Each reconcile has three steps: `observe` gathers the state as plain data, `plan` decides without I/O, and `execute`
+//! carries out the plan. Start reading at `reconcile` in `redis.rs`, and go on to `redis/plan.rs`. [`nfs`] and
+//! [`external`] have the same shape. This file starts the reconcilers once the process holds the [`lease`].
 
 mod caches;
 mod conditions;
@@ -61,7 +66,7 @@ const API_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 struct Common {
     client: Client,
-    /// For evictions, whose refusal is an answer and no reason to wait and ask again.
+    /// The client for evictions. A refused eviction is an answer, and must not be retried.
     client_without_retries: Client,
     scopes: Vec<Scope>,
     agents: AgentClient,
@@ -81,7 +86,7 @@ struct Process {
 
 enum Ending {
     Deposed,
-    /// There is one more namespace to serve.
+    /// The controller has been given access to another namespace, and must restart its watches.
     Widened,
     Stopped,
 }
@@ -116,7 +121,7 @@ fn run(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Every task that the work has spawned ends with it, so nothing of a term outlasts that term.
+/// Runs `work` on a new runtime. All tasks that it spawns end with it, so none keeps acting after the Lease is lost.
 fn by_itself<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
@@ -125,7 +130,8 @@ fn by_itself<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result
 }
 
 impl Process {
-    /// Waits for the Lease, and acts for as long as it has it. Any step may be the last, so none is finished first.
+    /// Waits for the Lease, and reconciles while holding it. Reconciles are safe to interrupt at any step, so they are
+    /// not awaited at the end.
     async fn term(&self) -> anyhow::Result<Ending> {
         let mut terminate = signal(SignalKind::terminate())?;
         let (config, metrics) = (Config::infer().await?, Arc::<Metrics>::default());
@@ -174,7 +180,7 @@ impl Process {
     }
 }
 
-/// Checks that our resources exist, and returns the agent's image.
+/// Checks that our CRDs and roles are installed, and returns the agent's image.
 async fn start_up(options: &Options) -> anyhow::Result<String> {
     const HINT: &str = "cannot list our resources; are the CRDs and roles from deploy/ installed?";
     let (client, one) = (Client::try_default().await?, ListParams::default().limit(1));

@@ -1,4 +1,4 @@
-//! The controller's metrics. Only the one that holds the Lease has any of instances.
+//! The controller's Prometheus metrics. Only the controller that holds the Lease exports metrics about instances.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ static RECONCILES: LazyLock<IntCounterVec> =
 static DURATIONS: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::durations("redisop_reconcile_duration_seconds", "How long reconciles take", &["kind"]));
 
-/// Each gauge of an instance, with its help.
+/// The name and help text of each per-instance gauge.
 const GAUGES: [(&str, &str); 11] = [
     ("ready", "Whether everything is as specified"),
     ("available", "Whether there is a master, or every slot is served"),
@@ -30,6 +30,7 @@ const GAUGES: [(&str, &str); 11] = [
     ("last_backup_seconds", "When the last complete backup began"),
 ];
 
+/// The current values of the controller's gauges.
 #[derive(Default)]
 pub struct Metrics {
     pub is_leader: AtomicBool,
@@ -43,6 +44,7 @@ struct Standing {
 }
 
 impl Metrics {
+    /// Updates the instance's gauges from its status.
     pub fn note(&self, name: &InstanceName, instance: &Instance, status: &RedisStatus, certificate_end: Option<i64>) {
         let is = |condition: &str| Some(status.is(condition).into());
         let wanted = |component: Component| Some(instance.total(component).into());
@@ -63,10 +65,12 @@ impl Metrics {
         self.instances().insert(name.clone(), Standing { values, reasons });
     }
 
+    /// Drops the gauges of instances that no longer exist.
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.instances().retain(|name, _| exists(name));
     }
 
+    /// Returns all gauges for one scrape.
     pub fn read(self: &Arc<Self>) -> Readings {
         let mut readings = Readings::default();
         readings.flag("redisop_leader", "Whether this controller acts", &[], self.is_leader.load(Ordering::Relaxed));
@@ -90,6 +94,7 @@ impl Metrics {
     }
 }
 
+/// Runs a reconcile, and records its duration and outcome.
 pub async fn measured<T, E>(kind: TargetKind, reconcile: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let started = Instant::now();
     let outcome = reconcile.await;

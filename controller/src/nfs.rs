@@ -28,10 +28,11 @@ use crate::{API_TIMEOUT, Common, Options};
 struct Context {
     common: Common,
     default_image: String,
-    /// Those that we have provisioned, if the installation lets us.
+    /// The PersistentVolumes that we provisioned. `None` without `--nfs-volumes`.
     volumes: Option<Store<PersistentVolume>>,
 }
 
+/// Reconciles NFS servers, and provisions volumes if that is enabled, until a watch ends.
 pub async fn run(common: Common, options: &Options, triggered: Triggered) {
     let volumes = if options.nfs_volumes { Some(follow_volumes(&common).await) } else { None };
     let default_image = options.nfs_image.clone().unwrap_or_else(|| manifests::image_beside(&common.agent_image));

@@ -1,4 +1,4 @@
-//! Which nodes are retiring.
+//! Sorts nodes into retiring ones, which pods should leave, and staying ones, which pods may move to.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -37,22 +37,25 @@ impl FromStr for ReadinessLabel {
     }
 }
 
+/// Why a node is retiring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retiring {
-    /// Whoever drains it evicts its pods.
+    /// The node is cordoned or has a drain taint. Whoever drains it evicts its pods.
     Draining,
-    /// It lacks the readiness label. Nobody but us moves its pods.
+    /// The node lacks the readiness label. Only this controller moves its pods.
     Unlabelled,
 }
 
+/// The cluster's retiring and staying nodes, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Nodes {
     pub retiring: BTreeMap<String, Retiring>,
-    /// Those that are up and stay, each with the taints that keep pods off it.
+    /// The nodes that are up and not retiring, each with the taints that keep pods off it.
     pub staying: BTreeMap<String, Vec<Taint>>,
 }
 
 impl Nodes {
+    /// Sorts the nodes. A node that is down but not retiring is in neither group.
     pub fn new<'a>(nodes: impl Iterator<Item = &'a Node>, label: Option<&ReadinessLabel>) -> Self {
         let mut sorted = Self::default();
         for node in nodes {
@@ -79,6 +82,7 @@ impl Nodes {
         self.staying.iter().filter(|(_, taints)| taints.iter().all(is_tolerated)).map(|(name, _)| &**name).collect()
     }
 
+    /// Returns why the node is retiring, or `None` if it is not.
     pub fn retiring(&self, node: Option<&String>) -> Option<Retiring> {
         self.retiring.get(node?).copied()
     }

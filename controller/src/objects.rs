@@ -17,10 +17,11 @@ use serde_json::{Value, json};
 use crate::drift;
 use crate::rewrites::Rewrite;
 
-/// A digest of the manifest that an object was last given.
+/// The annotation with a digest of the manifest that was last applied to the object.
 pub const MANIFEST_ANNOTATION: &str = "redisop.dev/manifest";
 
-/// In the order in which they are applied: pods come last, when all that they need is there.
+/// The kinds of owned object, in the order in which they are applied. Workloads come last, so that everything their
+/// pods need exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     ConfigMap,
@@ -33,6 +34,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The kinds that every cluster has. PodMonitor needs a CRD.
     pub const BUILT_IN: [Self; 6] = [
         Self::ConfigMap,
         Self::Service,
@@ -42,6 +44,7 @@ impl Kind {
         Self::Deployment,
     ];
 
+    /// Returns the kind's API group, version and plural name.
     pub fn resource(self) -> ApiResource {
         match self {
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
@@ -56,16 +59,18 @@ impl Kind {
         }
     }
 
+    /// Returns an untyped API client for this kind in the namespace.
     pub fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(client.clone(), namespace, &self.resource())
     }
 
+    /// Returns true for workloads: StatefulSets and Deployments.
     pub fn runs_pods(self) -> bool {
         matches!(self, Self::StatefulSet | Self::Deployment)
     }
 }
 
-/// The place of one object in its namespace.
+/// Identifies an object within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectKey {
     pub kind: Kind,
@@ -73,11 +78,12 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
+    /// Returns the key of the object with this kind and name.
     pub fn new(kind: Kind, name: String) -> Self {
         Self { kind, name }
     }
 
-    /// Of what runs the pods of a component, or of one shard.
+    /// Returns the key of the StatefulSet or Deployment that runs the pods of a component, or of one shard.
     pub fn workload(name: &InstanceName, component: Component, shard: Option<u32>) -> Self {
         let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
         Self::new(kind, name.group(component, shard))
@@ -90,7 +96,7 @@ impl fmt::Display for ObjectKey {
     }
 }
 
-/// Gives the body of an object its type, name, labels and owner. Other labels and annotations in it stay.
+/// Adds the type, name, labels, owner and manifest digest to an object's body. Its other labels and annotations stay.
 pub fn complete(
     mut body: Value,
     slot: &ObjectKey,
@@ -101,7 +107,7 @@ pub fn complete(
     let resource = slot.kind.resource();
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);
-    // With this, a manifest that has only lost a field still differs from the stored object.
+    // The digest makes a manifest that has only lost a field differ from the stored object.
     body["metadata"]["annotations"][MANIFEST_ANNOTATION] = short_digest(&body).into();
     body["apiVersion"] = resource.api_version.into();
     body["kind"] = resource.kind.into();
@@ -114,6 +120,7 @@ pub fn complete(
     body
 }
 
+/// Returns the first 16 hex digits of the SHA-256 of the JSON text.
 pub fn short_digest(value: &Value) -> String {
     hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
 }
@@ -131,7 +138,8 @@ pub fn first_difference(manifest: &Value, stored: &DynamicObject) -> Option<Stri
     drift::first_difference(manifest, &stored)
 }
 
-/// Ours by its owner, or left behind with our labels when the resource was deleted with `--cascade=orphan`.
+/// Returns true if the resource owns the object, or the object has no owner and has the resource's labels. Deleting a
+/// resource with `--cascade=orphan` leaves such objects behind.
 pub fn is_ours(name: &InstanceName, resource: &ObjectMeta, object: &ObjectMeta) -> bool {
     match object.owner_references.as_deref().unwrap_or_default() {
         [] => object.labels.as_ref().is_some_and(|labels| name.is_labelled_in(labels)),
@@ -139,6 +147,7 @@ pub fn is_ours(name: &InstanceName, resource: &ObjectMeta, object: &ObjectMeta) 
     }
 }
 
+/// Returns 24 random bytes as hex.
 pub fn random_password() -> Result<String, ring::error::Unspecified> {
     let mut random = [0; 24];
     SystemRandom::new().fill(&mut random).map(|()| hex::encode(random))

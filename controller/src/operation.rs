@@ -1,4 +1,4 @@
-//! The status of a `RedisopOperation`, and the operations that must not run.
+//! Updates the status of `RedisopOperation`s, orders their queue and bounds their history.
 
 pub mod copies;
 pub mod unrunnable;
@@ -14,7 +14,8 @@ use redisop_protocol::requests::TimedStep;
 use crate::conditions::Conditions;
 
 const HISTORY: usize = 20;
-/// A tool that deploys from Git would create a deleted operation again, and it would run again.
+/// Labels and annotations of GitOps tools. An operation with one of them is never pruned, since the tool would create
+/// it again and it would run again.
 const DEPLOYED_MARKS: [&str; 4] = [
     "argocd.argoproj.io/tracking-id",
     "app.kubernetes.io/instance",
@@ -22,6 +23,7 @@ const DEPLOYED_MARKS: [&str; 4] = [
     "meta.helm.sh/release-name",
 ];
 
+/// Returns the operation with this phase and message, and with its condition and timestamps updated.
 pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, now: Timestamp) -> RedisopOperation {
     let mut status = operation.status.clone().unwrap_or_default();
     let generation = operation.metadata.generation;
@@ -35,7 +37,7 @@ pub fn with_phase(operation: &RedisopOperation, phase: Phase, message: String, n
     RedisopOperation { status: Some(status), ..operation.clone() }
 }
 
-/// A restart whose current step has failed, and will be tried again.
+/// Returns the operation, still running, with a failure recorded on its current step.
 pub fn with_failure(operation: &RedisopOperation, failure: String, now: Timestamp) -> RedisopOperation {
     let mut operation = with_phase(operation, Phase::Running, failure.clone(), now);
     if let Some(current) = operation.status.as_mut().and_then(|status| status.current.as_mut()) {
@@ -44,7 +46,7 @@ pub fn with_failure(operation: &RedisopOperation, failure: String, now: Timestam
     operation
 }
 
-/// Returns the operation at this step. Unless it is there already, the step before it ends.
+/// Returns the operation at this step. If it was at another step, that step is ended.
 pub fn with_step(operation: &RedisopOperation, stage: Stage, description: String, now: Timestamp) -> RedisopOperation {
     let current = operation.status.as_ref().and_then(|status| status.current.as_ref());
     match current.filter(|current| current.stage() == stage && current.description == description) {
@@ -71,18 +73,20 @@ pub fn with_end(operation: &RedisopOperation, phase: Phase, message: String, now
     operation
 }
 
+/// Returns `1 pod` or `N pods`.
 pub fn counted(pods: usize) -> String {
     format!("{pods} pod{}", if pods == 1 { "" } else { "s" })
 }
 
-/// The one that runs, and then the others by age.
+/// Returns the operations in queue order: the running one first, then the others from the oldest.
 pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Vec<&'a RedisopOperation> {
     let mut queue: Vec<&RedisopOperation> = operations.collect();
     queue.sort_by_key(|each| (each.phase() != Phase::Running, &each.metadata.creation_timestamp, &each.metadata.name));
     queue
 }
 
-/// Fails with a conflict if the operation has changed since it was read, so a stale one is never started again.
+/// Writes the operation's status. Fails with a conflict if the operation has changed since it was read, so a stale one
+/// is never started again.
 pub async fn write(client: &Client, operation: &RedisopOperation) -> kube::Result<RedisopOperation> {
     let operation = copies::mark_original(client, operation).await?;
     api_of(client, &operation).replace_status(&operation.name_any(), &PostParams::default(), &operation).await
@@ -92,7 +96,8 @@ fn api_of(client: &Client, operation: &RedisopOperation) -> Api<RedisopOperation
     Api::namespaced(client.clone(), &operation.namespace().unwrap_or_default())
 }
 
-/// The names of the finished operations that are too old to keep.
+/// Returns the names of the finished operations to delete: all but the newest [`HISTORY`], the one named `spared`, and
+/// those that a GitOps tool manages.
 pub fn surplus(finished: &[RedisopOperation], spared: Option<&str>) -> Vec<String> {
     let is_needed = |operation: &RedisopOperation| {
         let has = |mark: &&str| operation.annotations().contains_key(*mark) || operation.labels().contains_key(*mark);

@@ -1,4 +1,4 @@
-//! The controller's flags. Each can be a variable too.
+//! The controller's flags. Each can also be set by an environment variable.
 
 use std::num::NonZeroUsize;
 
@@ -20,19 +20,19 @@ pub struct Options {
     /// The namespaces to serve, with commas between them. Default: all.
     #[arg(long, env = "REDISOP_NAMESPACES", value_delimiter = ',', value_parser = namespace_list_entry)]
     pub namespaces: Vec<String>,
-    /// Goes before each image of a server, Sentinel or HAProxy that names no registry.
+    /// A registry prefix for each server, Sentinel or HAProxy image that names no registry.
     #[arg(long, env = "REDISOP_IMAGE_MIRROR", value_parser = mirror)]
     pub image_mirror: Option<String>,
     /// The DNS domain of Services, for certificates. Default: the one in /etc/resolv.conf.
     #[arg(long, env = "REDISOP_CLUSTER_DOMAIN", value_parser = domain)]
     pub cluster_domain: Option<String>,
-    /// How many instances may roll at once.
+    /// How many instances may have a rollout in progress at once.
     #[arg(long, env = "REDISOP_MAX_CONCURRENT_ROLLOUTS", default_value = "5")]
     pub max_concurrent_rollouts: NonZeroUsize,
     /// KEY or KEY=VALUE. A node without this label is retiring, and data pods are moved off it.
     #[arg(long, env = "REDISOP_NODE_READINESS_LABEL")]
     pub node_readiness_label: Option<ReadinessLabel>,
-    /// The image of NFS servers that name none. Default: the agent's, with -nfs after its name.
+    /// The image for NFS servers whose spec names none. Default: the agent's image, with -nfs after its name.
     #[arg(long, env = "REDISOP_NFS_IMAGE")]
     pub nfs_image: Option<String>,
     /// Serve the storage classes of the provisioner redisop.dev/nfs. It needs the role in deploy/nfs-volumes.
@@ -49,6 +49,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// Returns the DNS domain from the flag, else from /etc/resolv.conf, else `cluster.local`.
     pub fn cluster_domain(&self) -> String {
         let of_resolver = || domain_in(&std::fs::read_to_string("/etc/resolv.conf").ok()?);
         self.cluster_domain.clone().or_else(of_resolver).unwrap_or_else(|| "cluster.local".to_owned())

@@ -1,15 +1,16 @@
-//! The cap on how many instances roll at once. No I/O and no clock.
+//! Rollout permits, which limit how many instances roll at once. No I/O and no clock.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use redisop_protocol::names::InstanceName;
 
-/// A rollout that is stuck must not stall the others for ever.
+/// A permit expires after this long without a step, so that a stuck rollout does not stall the others for ever.
 const WITHOUT_PROGRESS: Duration = Duration::from_secs(15 * 60);
-/// After the controller's start, those that were rolling take their turns back first.
+/// No new permit is given for this long after start-up, so that instances that were rolling get theirs back first.
 const HEAD_START: Duration = Duration::from_secs(2);
 
+/// Whether an instance holds a permit (`Held`), could take one (`Free`), or must wait for one (`Taken`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permit {
     Held,
@@ -17,27 +18,31 @@ pub enum Permit {
     Taken,
 }
 
+/// What a plan does with its instance's rollout permit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PermitUse {
-    /// A step is taken.
+    /// The plan takes a step, which acquires or renews the permit.
     Take,
     Keep,
     #[default]
     Release,
 }
 
+/// Tracks which instances hold a rollout permit.
 pub struct RolloutPermits {
     most: usize,
     started: Instant,
-    /// Each holder, with its last step.
+    /// Each holder, with the time of its last step.
     holders: HashMap<InstanceName, Instant>,
 }
 
 impl RolloutPermits {
+    /// Allows `most` permits at once. `now` is the controller's start.
     pub fn new(most: usize, now: Instant) -> Self {
         Self { most, started: now, holders: HashMap::new() }
     }
 
+    /// Drops expired permits, and returns whether the instance holds one or could take one.
     pub fn of(&mut self, name: &InstanceName, now: Instant) -> Permit {
         self.holders.retain(|_, last_step| now - *last_step < WITHOUT_PROGRESS);
         match () {
@@ -47,6 +52,7 @@ impl RolloutPermits {
         }
     }
 
+    /// Takes, keeps or releases the instance's permit. Taking does not check the limit.
     pub fn note(&mut self, name: &InstanceName, usage: PermitUse, now: Instant) {
         match usage {
             PermitUse::Take => drop(self.holders.insert(name.clone(), now)),
@@ -55,6 +61,7 @@ impl RolloutPermits {
         }
     }
 
+    /// Releases the permits of instances that no longer exist.
     pub fn retain(&mut self, exists: impl Fn(&InstanceName) -> bool) {
         self.holders.retain(|name, _| exists(name));
     }

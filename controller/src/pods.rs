@@ -1,4 +1,4 @@
-//! What every pod with an agent has.
+//! The parts that all pods with an agent share: containers, probes and annotations.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceRequirements;
@@ -6,16 +6,18 @@ use redisop_api::redis::AGENT_CONTAINER;
 use redisop_protocol::names::{AGENT_PATH, AGENT_PORT};
 use serde_json::{Value, json};
 
+/// The directory that the init container copies the agent to.
 pub const BIN_DIR: &str = "/redisop/bin";
-/// A digest of the fields that only a new pod can take.
+/// The annotation with a digest of the spec fields that only take effect in a new pod.
 pub const INPUTS_ANNOTATION: &str = "redisop.dev/inputs";
-/// What `kubectl rollout restart` sets.
+/// The annotation that `kubectl rollout restart` sets.
 pub const KUBECTL_RESTART_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
-/// The kubelet refreshes a pod's mounted settings within a minute, or at once if the pod changes.
+/// The annotation that we change to "touch" a pod. The kubelet refreshes a pod's mounted settings within a minute, or
+/// at once if the pod changes.
 pub const TOUCH_ANNOTATION: &str = "redisop.dev/settings-version";
-/// The kubelet may have seen the pod change before the settings did.
+/// The delay before a second touch. The kubelet may have seen the first one before it saw the new settings.
 const TOUCH_AGAIN_SECONDS: i64 = 3;
-/// What keeps a pod from Istio's sidecars, from its ambient mode, and from Linkerd.
+/// The metadata that opts a pod out of Istio's sidecars, Istio's ambient mode, and Linkerd.
 const MESH_OPT_OUTS: [(&str, &str, &str); 3] = [
     ("labels", "sidecar.istio.io/inject", "false"),
     ("labels", "istio.io/dataplane-mode", "none"),
@@ -32,20 +34,20 @@ pub fn keep_out_of_meshes(metadata: &mut Value) {
     }
 }
 
-/// The init container that copies the agent in.
+/// Returns the init container that copies the agent into the pod.
 pub fn installer(agent_image: &str, resources: &ResourceRequirements) -> Value {
     json!({
         "name": AGENT_CONTAINER,
         "image": agent_image,
         "command": ["/redisop-agent", "install", AGENT_PATH],
-        // The same as the server's, so that it passes the same quotas and keeps the pod's QoS class.
+        // The server's resources, so that this container passes the same quotas and keeps the pod's QoS class.
         "resources": resources,
         "securityContext": confinement(),
         "volumeMounts": [{"name": "redisop-bin", "mountPath": BIN_DIR}],
     })
 }
 
-/// The server's container. Its name is also the agent's role.
+/// Returns the server's container, which runs the agent. `name` is also the agent's subcommand.
 pub fn container(
     name: &str,
     image: &str,
@@ -80,8 +82,8 @@ fn confinement() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
-/// The next value of [`TOUCH_ANNOTATION`] for a pod that lacks this revision. It has the time for a first touch, and a
-/// word for the second and last.
+/// Returns the next value of [`TOUCH_ANNOTATION`] for a pod that lacks this revision, or `None` if no touch is due. The
+/// first touch writes the revision and the time. The second and last writes the revision and `again`.
 pub fn touch(last: Option<&String>, revision: &str, may_repeat: bool, now: Timestamp) -> Option<String> {
     let Some(last) = last.and_then(|text| text.strip_prefix(revision)) else {
         return Some(format!("{revision} {}", now.as_second()));

@@ -29,12 +29,12 @@ use self::plan::Subject;
 use crate::scope::Scope;
 use crate::{API_TIMEOUT, MANAGER, caches};
 
-/// Changes come in bursts, and each round looks at every resource.
+/// The pause between rounds. Changes come in bursts, and each round checks every resource.
 const REST: Duration = Duration::from_millis(500);
-/// For a failed write, and for deletions that a broken watch has missed.
+/// The longest wait for a change. The next round retries failed writes, and sees deletions that a broken watch missed.
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
-/// Never returns.
+/// Keeps the status of every policy up to date. Never returns.
 pub async fn run(client: &Client, scopes: &[Scope]) {
     let changed = Arc::new(Notify::new());
     let policies: Store<DeserializeGuard<RedisopPolicy>> = cache(Api::all(client.clone()), &changed).await;

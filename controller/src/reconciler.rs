@@ -1,4 +1,4 @@
-//! What the reconcilers of databases and of NFS servers have in common.
+//! The watch and retry plumbing that the reconcilers of Redis, NFS servers and external StatefulSets share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,9 +24,11 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const CONCURRENCY: u16 = 32;
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 
-/// Only metadata is watched, so that no spec can stall the watch. Each reconcile reads its resource afresh.
+/// A watched resource. Only metadata is watched, so that an undecodable spec cannot stall the watch. Each reconcile
+/// reads its resource from the API server.
 pub type Watched = PartialObjectMeta<DynamicObject>;
 
+/// Why a reconcile failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -35,20 +37,22 @@ pub enum Error {
     Timeout(#[from] tokio::time::error::Elapsed),
 }
 
-/// The resources of one kind that exist.
+/// The cached metadata of all resources of one kind.
 pub struct Resources(Vec<Store<Watched>>);
 
 impl Resources {
+    /// Returns a view of the controllers' caches.
     pub fn of(controllers: &[Controller<Watched>]) -> Self {
         Self(controllers.iter().map(Controller::store).collect())
     }
 
+    /// Returns the resource's metadata, or `None` if it is in none of the caches.
     pub fn get(&self, name: &InstanceName) -> Option<Arc<Watched>> {
         self.0.iter().find_map(|store| store.get(&reference(name)))
     }
 }
 
-/// One for each scope.
+/// Returns one kube controller for each scope, which reconciles when a resource changes or is triggered.
 pub fn controllers(client: &Client, kind: TargetKind, triggered: Triggered) -> Vec<Controller<Watched>> {
     let of_scope = |(scope, names): (Scope, UnboundedReceiver<InstanceName>)| {
         let writer = Writer::new(api_resource(kind));
@@ -64,7 +68,7 @@ pub fn controllers(client: &Client, kind: TargetKind, triggered: Triggered) -> V
     triggered.into_iter().map(of_scope).collect()
 }
 
-/// Ends as soon as one of them does.
+/// Runs the controllers, and calls `after_each` after every reconcile. Returns as soon as one controller ends.
 pub async fn run_all<F>(
     kind: TargetKind,
     controllers: Vec<Controller<Watched>>,
@@ -89,6 +93,7 @@ pub async fn run_all<F>(
     select_all(controllers.into_iter().map(run)).await;
 }
 
+/// Logs the outcome if it is a watch error. [`retry`] logs the errors of reconciles.
 pub fn log_broken_watch<T>(what: &str, outcome: Result<T, controller::Error<Error, watcher::Error>>) {
     if let Err(controller::Error::QueueError(error)) = outcome {
         tracing::warn!(%error, "the watch of {what} resources failed");
@@ -99,6 +104,7 @@ fn reference(name: &InstanceName) -> ObjectRef<Watched> {
     ObjectRef::new_with(&name.name, api_resource(name.kind)).within(&name.namespace)
 }
 
+/// Requeues a failed reconcile: almost at once after a conflict, and after [`AFTER_ERROR`] otherwise.
 pub fn retry<K, C>(_: Arc<K>, error: &Error, _: Arc<C>) -> Action {
     match error {
         // We acted on a cache that was a moment behind.

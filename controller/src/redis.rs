@@ -22,7 +22,7 @@ use crate::caches::Triggered;
 use crate::reconciler::{self, Error, Resources};
 use crate::{API_TIMEOUT, Common, Options};
 
-/// Long enough for a handover beside the API calls.
+/// Long enough for a handover plus the API calls.
 const EXECUTE_TIMEOUT: Duration = Duration::from_secs(45);
 
 struct Context {
@@ -32,6 +32,7 @@ struct Context {
     cluster_domain: String,
 }
 
+/// Reconciles `Redis` and `RedisCluster` resources until a watch ends.
 pub async fn run(common: Common, options: Options, [redises, clusters]: [Triggered; 2]) {
     let memory = Memory::new(common.agents.clone(), common.triggers.clone(), options.max_concurrent_rollouts.get());
     let context = Arc::new(Context { cluster_domain: options.cluster_domain(), common, options, memory });
@@ -68,7 +69,7 @@ async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, 
     let access = access::plan(&seen, &secrets, &context.cluster_domain, now);
     seen.access = access.state.clone();
     let (plan, token) = (plan::plan(&seen, now), secrets.token(&seen));
-    // Nothing has been awaited since the turn was observed, so no other reconcile has taken it.
+    // Nothing has been awaited since the rollout permit was observed, so no other reconcile has taken it.
     context.memory.use_permit(&seen.name, plan.permit);
     let again = timeout(EXECUTE_TIMEOUT, execute::execute(&context, &seen, plan, access, token.as_ref())).await??;
     Ok(Action::requeue(again))

@@ -5,13 +5,15 @@ use kube::Api;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
+/// The outcome of an eviction or deletion: the pod is terminating, or its PDB has refused.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Removal {
     Begun,
     HeldByBudget,
 }
 
-/// Only the pod of this uid. For an eviction, the client must not retry: a refusal is an answer.
+/// Evicts or deletes the pod, only if it still has this uid. For an eviction, `api` must not retry, since a refusal is
+/// an answer.
 pub async fn remove(api: &Api<Pod>, pod: &str, uid: &str, is_eviction: bool) -> kube::Result<Removal> {
     if is_eviction {
         let eviction = json!({
@@ -22,7 +24,7 @@ pub async fn remove(api: &Api<Pod>, pod: &str, uid: &str, is_eviction: bool) -> 
             Err(kube::Error::Api(status)) if status.message.contains("disruption budget") => {
                 return Ok(Removal::HeldByBudget);
             }
-            // Kubernetes evicts no pod that a second budget selects too.
+            // Kubernetes cannot evict a pod that two PDBs select, so delete it instead.
             Err(kube::Error::Api(status)) if status.message.contains("more than one PodDisruptionBudget") => {}
             outcome => return outcome.map(|_| Removal::Begun),
         }
@@ -31,7 +33,7 @@ pub async fn remove(api: &Api<Pod>, pod: &str, uid: &str, is_eviction: bool) -> 
     api.delete(pod, &DeleteParams::default().preconditions(same)).await.map(|_| Removal::Begun)
 }
 
-/// `None` if someone else has changed or removed the object first, which the next observation shows.
+/// Maps a 404 or 409 to `None`: someone else changed or removed the object first, which the next observation shows.
 pub fn unless_overtaken<T>(outcome: kube::Result<T>) -> kube::Result<Option<T>> {
     match outcome {
         Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(None),

@@ -12,31 +12,32 @@ use serde_json::{Value, json};
 
 use crate::objects::short_digest;
 
-/// The operation that serves the restart annotation. Both are removed in one write.
+/// The annotation that names the operation created for the restart annotation. Both are removed in one write.
 pub const OPERATION_ANNOTATION: &str = "redisop.dev/restart-operation";
-/// Follows the name once the operation has been seen, so that one which is deleted is not created again.
+/// Appended to the name once the operation has been seen, so that a deleted operation is not created again.
 const CREATED: &str = " (created)";
 
+/// The writes that turn requests into operations, and that prune old operations.
 #[derive(Debug, Default, PartialEq)]
 pub struct Requests {
     /// A merge patch of the resource's annotations, for the version that was observed.
     pub annotate: Option<Value>,
     pub create: Vec<RedisopOperation>,
-    /// The names of finished operations.
+    /// The names of the finished operations to delete.
     pub prune: Vec<String>,
-    /// For the status.
+    /// The value of `spec.restartedAt` that has been handled, for the status.
     pub restarted_at: Option<String>,
     pub problem: Option<Problem>,
 }
 
 impl Requests {
-    /// Whether a restart is about to appear.
+    /// Returns true if a requested restart is still being turned into an operation, or its annotations are changing.
     pub fn is_open(&self) -> bool {
         self.annotate.is_some() || self.create.iter().any(|operation| operation.spec.restart.is_some())
     }
 }
 
-/// What a restart is asked of.
+/// The resource that requests are made on, with its open and finished operations.
 pub struct Subject<'a> {
     pub name: &'a InstanceName,
     pub metadata: &'a ObjectMeta,
@@ -45,6 +46,7 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
+    /// Returns the next write for the restart annotation, and the old operations to prune.
     pub fn requests(&self) -> Requests {
         let noted = self.annotation(OPERATION_ANNOTATION);
         let was_created = noted.is_some_and(|text| text.ends_with(CREATED));
@@ -83,14 +85,17 @@ impl Subject<'_> {
         self.metadata.annotations.as_ref()?.get(key)
     }
 
+    /// Returns the open or finished operation with this name.
     pub fn named(&self, name: &str) -> Option<&RedisopOperation> {
         self.operations.iter().chain(self.finished).find(|operation| operation.metadata.name.as_deref() == Some(name))
     }
 
+    /// Returns the name of the restart operation for a request. The same request always gives the same name.
     pub fn operation_name(&self, request: Value) -> String {
         format!("{}-restart-{}", self.name.name, &short_digest(&json!([self.metadata.uid, request]))[..10])
     }
 
+    /// Returns a new restart operation that targets the resource and is owned by it.
     pub fn operation(&self, name: &str, mode: RestartMode) -> RedisopOperation {
         let restart = Some(Restart { mode: Some(mode), ..Restart::default() });
         let spec =
@@ -98,6 +103,7 @@ impl Subject<'_> {
         self.owned(name, spec)
     }
 
+    /// Returns a new operation that the resource owns, so that both are deleted together.
     pub fn owned(&self, name: &str, spec: RedisopOperationSpec) -> RedisopOperation {
         let mut operation = RedisopOperation::new(name, spec);
         operation.metadata.owner_references =

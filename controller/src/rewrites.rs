@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::events::Notice;
 use crate::objects::{Kind, MANIFEST_ANNOTATION, ObjectKey, first_difference, short_digest};
 
-/// The digests of a manifest, and of the different object that applying it has led to.
+/// The digests of a manifest, and of the object that admission made of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rewrite {
     manifest: String,
@@ -32,7 +32,7 @@ impl Rewrite {
     }
 }
 
-/// By namespace and slot. A new controller learns each again with one apply.
+/// The known rewrites, by namespace and object. A new controller learns each again with one apply.
 #[derive(Default)]
 pub struct Rewrites(Mutex<BTreeMap<(String, ObjectKey), Rewrite>>);
 

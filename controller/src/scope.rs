@@ -1,4 +1,4 @@
-//! The namespaces that the controller serves. Each is watched by itself, so it needs no right in any other.
+//! The namespaces that the controller serves. Each is watched separately, so no permission in any other is needed.
 
 use std::time::Duration;
 
@@ -16,12 +16,14 @@ use crate::API_TIMEOUT;
 pub struct Scope(Option<String>);
 
 impl Scope {
+    /// Returns one scope for each namespace, or a single scope for all namespaces if none is named.
     pub fn each(namespaces: &[String]) -> Vec<Self> {
         let named = std::collections::BTreeSet::from_iter(namespaces.iter().filter(|name| !name.is_empty()));
         if named.is_empty() { vec![Self(None)] } else { named.into_iter().cloned().map(Some).map(Self).collect() }
     }
 
-    /// Those in which we may work, and those in which we may not: a namespace takes our role with it when it is deleted.
+    /// Returns the scopes that the controller may access, and those that it may not: deleting a namespace also deletes
+    /// our RoleBinding in it. Fails if no scope is accessible.
     pub async fn sort_by_rights(client: &Client, namespaces: &[String]) -> anyhow::Result<(Vec<Self>, Vec<Self>)> {
         let (mut open, mut closed) = (vec![], vec![]);
         for scope in Self::each(namespaces) {
@@ -34,7 +36,7 @@ impl Scope {
         Ok((open, closed))
     }
 
-    /// Returns once we may work in one of them.
+    /// Returns once one of the `closed` scopes becomes accessible. Never returns if there are none.
     pub async fn wait_for_rights(client: &Client, closed: &[Self]) {
         for namespace in closed.iter().filter_map(|scope| scope.0.as_ref()) {
             tracing::warn!(namespace, "not served while it lacks the RoleBinding redisop-controller");
@@ -51,10 +53,12 @@ impl Scope {
         matches!(answer, Ok(Err(kube::Error::Api(status))) if status.is_forbidden())
     }
 
+    /// Returns true if the scope includes the namespace.
     pub fn has(&self, namespace: &str) -> bool {
         self.0.as_ref().is_none_or(|own| own == namespace)
     }
 
+    /// Returns an API client for `K` that is limited to this scope.
     pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, client: &Client) -> Api<K> {
         match &self.0 {
             Some(namespace) => Api::namespaced(client.clone(), namespace),
@@ -62,6 +66,7 @@ impl Scope {
         }
     }
 
+    /// Like [`Self::api`], for a kind that is known only at run time.
     pub fn api_of<K>(&self, client: &Client, resource: &ApiResource) -> Api<K>
     where
         K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,

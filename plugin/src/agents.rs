@@ -1,4 +1,4 @@
-//! Asks the agents for their reports through the API server: by the pod proxy, or else by a port-forward.
+//! Fetches the agents' reports through the API server, using the pod proxy or, if that fails, a port-forward.
 
 use std::time::Duration;
 
@@ -18,12 +18,14 @@ use tokio::time::timeout;
 use crate::cluster::Cluster;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// A port-forward is set up by the kubelet and the container runtime, which take seconds on a busy node.
+/// The timeout of a port-forward when the pod proxy is forbidden. The kubelet and the container runtime set up a
+/// port-forward, which takes seconds on a busy node.
 const SOLE_FORWARD_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// The user may use neither way.
+/// The user may use neither the pod proxy nor a port-forward.
 struct Forbidden;
 
+/// Lists an instance's pods with their agents' reports. Fails if the user has no way to reach the agents.
 pub async fn pod_set(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<PodSet> {
     let pods = cluster.pods(name).await?;
     let ask = async |pod: PodView| match pod.ip {
@@ -32,7 +34,7 @@ pub async fn pod_set(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<P
     };
     let pods: Result<Vec<PodView>, _> = join_all(pods.into_iter().map(ask)).await.into_iter().collect();
     let pods = pods.map_err(|_| anyhow::anyhow!("you may use neither pods/proxy nor pods/portforward"))?;
-    // That says more about the way to the pods than about them.
+    // If every pod is ready but silent, the fault is more likely in the route to the pods than in the pods.
     let is_out_of_reach = |pod: &PodView| pod.ready && pod.answer.as_ref().is_err_and(Unreachable::is_silence);
     ensure!(pods.len() < 2 || !pods.iter().all(is_out_of_reach), "no pod can be reached through the API server");
     Ok(PodSet::new(pods))
@@ -54,7 +56,8 @@ async fn report(client: &Client, name: &InstanceName, pod: &str) -> Result<Answe
     by_proxy.or(by_forward).map(Err).ok_or(Forbidden)
 }
 
-/// `None` if we lack the right, which says nothing about the pod.
+/// Turns a failed request into the reason why the pod is unreachable. Returns `None` if the user lacks permission,
+/// which says nothing about the pod.
 fn classify(error: &anyhow::Error) -> Option<Unreachable> {
     use kube::client::UpgradeConnectionError::ProtocolSwitch;
     match error.downcast_ref() {

@@ -1,4 +1,4 @@
-//! `backup`: to the store that the resource names, or to a local folder. And `restore`, from such a folder.
+//! `backup` copies the data to the resource's object store or to a local directory. `restore` uploads such a directory.
 
 pub mod local;
 
@@ -18,7 +18,7 @@ pub struct Args {
     /// The instance, as NAME, redis/NAME or rediscluster/NAME
     #[arg(value_parser = cluster::target_name)]
     name: Named,
-    /// A new local folder to write it to [default: the store in spec.backup]
+    /// A new local directory to write the backup to [default: the store in spec.backup]
     #[arg(long, value_name = "FOLDER")]
     to: Option<PathBuf>,
     /// Give up if the backup cannot start within this time
@@ -26,6 +26,7 @@ pub struct Args {
     timeout: i32,
 }
 
+/// Runs `backup` and waits for the result. Returns true if the backup succeeded.
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let target = cluster.database(&args.name).await?;
     if let Some(directory) = &args.to {
@@ -42,7 +43,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     };
     let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
-    // Once it is taken up, the controller ends it in time, however large it is.
+    // Once the controller has picked up the operation, it enforces its own timeouts, however large the backup is.
     let time_limit = |operation: &RedisopOperation| if operation.status.is_some() { Duration::MAX } else { limit };
     request.follow(&mut operation, time_limit).await?;
     if operation.phase().is_final() {

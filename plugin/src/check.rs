@@ -1,4 +1,4 @@
-//! `check`: admission without a cluster, by the very functions that the webhook calls.
+//! `check`: runs admission on files without a cluster, using the same functions as the webhook.
 
 mod render;
 
@@ -22,7 +22,7 @@ type Labels = BTreeMap<String, String>;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file, a folder with its subfolders, or - for standard input. It can be repeated
+    /// A file, a directory with its subdirectories, or - for standard input. It can be repeated
     #[arg(short, long, value_name = "PATH", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
     /// The policies to apply, and the Namespaces whose labels they select by. It can be repeated
@@ -34,7 +34,7 @@ pub struct Args {
     /// Resources from `kubectl get -o yaml`. One of the same name is checked as an update to it
     #[arg(long, value_name = "PATH")]
     stored: Vec<PathBuf>,
-    /// As in kubectl. Subfolders are always read
+    /// As in kubectl. Subdirectories are always read
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
 }
@@ -52,7 +52,7 @@ struct Entry<'a> {
     document: &'a Document,
 }
 
-/// What a cluster would hold.
+/// Stands in for the cluster: the policies, namespace labels and stored resources that admission would read there.
 struct Surroundings<'a> {
     default_namespace: &'a str,
     policies: Vec<Arc<Policy>>,
@@ -61,6 +61,7 @@ struct Surroundings<'a> {
     stored: &'a [Document],
 }
 
+/// Runs `check`. Returns true if admission accepts every resource, and fails if a file is unreadable.
 pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyhow::Result<bool> {
     let from_stdin =
         [&args.filename, &args.policy, &args.stored].into_iter().flatten().filter(|path| files::is_stdin(path));

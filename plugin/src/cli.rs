@@ -1,4 +1,4 @@
-//! `cli`: the image's own client, run in the master's pod. The password and the CA never leave that pod.
+//! `cli`: runs the image's own Redis client in the master's pod. The password and the CA never leave that pod.
 
 use std::io::IsTerminal;
 
@@ -26,6 +26,7 @@ pub struct Args {
     words: Vec<String>,
 }
 
+/// Runs `cli` through `kubectl exec`. Returns true if the client exits successfully.
 pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let target = cluster.database(&args.name).await?;
     let pod = choose(cluster, &target, args.pod.as_ref()).await?;
@@ -44,7 +45,7 @@ async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> 
         return found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"));
     }
     let master = match agents::pod_set(cluster, name).await {
-        // In a cluster any will do, since the client follows redirections.
+        // In a RedisCluster any master will do, because the client follows redirections.
         Ok(pod_set) => pod_set.groups().find_map(|group| group.master().cloned()),
         Err(_) => cluster.pods(name).await?.into_iter().find(|pod| pod.role_label.as_deref() == Some("master")),
     };

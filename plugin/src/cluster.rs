@@ -51,7 +51,7 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
-    /// Those that have kubectl reach the same cluster as the same user.
+    /// Returns the flags that make kubectl reach the same cluster as the same user.
     fn for_kubectl(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
         let context = self.context.iter().map(|context| format!("--context={context}"));
@@ -64,6 +64,7 @@ impl ConnectionFlags {
     }
 }
 
+/// A connection to the Kubernetes cluster (not to a Redis Cluster).
 pub struct Cluster {
     pub client: Client,
     time_limit: Duration,
@@ -72,6 +73,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Builds the client from the kubeconfig and the flags. Sends no request to the API server yet.
     pub async fn connect(flags: ConnectionFlags) -> anyhow::Result<Self> {
         let kubectl_flags = flags.for_kubectl();
         let options = KubeConfigOptions { context: flags.context, ..Default::default() };
@@ -82,19 +84,19 @@ impl Cluster {
                 None => Config::infer().await?,
             })
         };
-        // These errors repeat their causes in their own text.
+        // These errors already include their causes, so keep only the text and avoid printing the causes twice.
         let mut config = config.await.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
         config.default_namespace = flags.namespace.unwrap_or(config.default_namespace);
         if flags.as_user.is_some() {
             (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (flags.as_user, Some(flags.as_group));
         }
-        // The API server answers 503 for a pod that refuses connections, and that is an answer to show.
+        // The API server answers 503 for a pod that refuses connections. Show that answer instead of retrying.
         config.default_retry = false;
         let time_limit = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
         Ok(Self { client: config.try_into()?, time_limit, kubectl_flags, operator_namespace: flags.operator_namespace })
     }
 
-    /// Puts a deadline on a request, and words its failure as kubectl would.
+    /// Runs a request with `--request-timeout`, and turns a failure into a message like kubectl's.
     pub async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
         match tokio::time::timeout(self.time_limit, request).await {
             Ok(Ok(value)) => Ok(value),
@@ -107,7 +109,7 @@ impl Cluster {
         }
     }
 
-    /// The one of that name, or else all that the selector matches.
+    /// Returns the named resource or, without a name, all that match the selector. `everywhere` means all namespaces.
     pub async fn select(
         &self,
         name: Option<&Named>,
@@ -120,11 +122,12 @@ impl Cluster {
         }
     }
 
+    /// Fetches the named Redis or RedisCluster. Fails if the name belongs to another kind.
     pub async fn database(&self, name: &Named) -> anyhow::Result<Target> {
         self.find(name).await?.databases.pop().context("this is no Redis or RedisCluster")
     }
 
-    /// `kubectl exec` of the agent in a data pod. The agent's arguments are yet to be added.
+    /// Builds a `kubectl exec` command that runs the agent in a data pod. The caller appends the agent's arguments.
     pub fn agent_command(&self, name: &InstanceName, pod: &str, flags: &[&str]) -> Command {
         let mut kubectl = Command::new("kubectl");
         kubectl.arg("exec").args(&self.kubectl_flags).args(["--namespace", &name.namespace]).args(flags);
@@ -132,7 +135,7 @@ impl Cluster {
         kubectl
     }
 
-    /// A bare name is the first kind that has it.
+    /// Fetches one resource. A name without a kind resolves to the first kind that has a resource of that name.
     async fn find(&self, Named { kinds, name }: &Named) -> anyhow::Result<Selection> {
         let (mut found, mut errors) = (Selection::default(), vec![]);
         for kind in kinds {
@@ -150,6 +153,7 @@ impl Cluster {
         Err(error).with_context(|| format!("in the namespace {}", self.client.default_namespace()))
     }
 
+    /// Lists the resources of these kinds. Skips any kind but Redis if it is not installed or listing it is forbidden.
     pub async fn list(
         &self,
         kinds: &[TargetKind],
@@ -166,9 +170,9 @@ impl Cluster {
                 Api::default_namespaced_with(client, &resource)
             };
             let objects: Vec<DynamicObject> = match self.ask(api.list(&params)).await {
-                // Most installations have none that opts in, and give no right to look.
+                // Most installations have no external StatefulSets, and grant no permission to list them.
                 Err(error) if *kind == TargetKind::StatefulSet && is_absence(&error) => vec![],
-                // An operator, or a role, from before there was this kind.
+                // The installed operator, or the user's role, may be older than this kind.
                 Err(error) if !kind.is_redis() && is_absence(&error) => {
                     eprintln!("note: no {kind} was looked at: {}", crate::terminal::plain(&error.to_string()));
                     vec![]
@@ -180,22 +184,22 @@ impl Cluster {
         Ok(found)
     }
 
-    /// An instance's pods, with their agents not asked yet.
+    /// Lists an instance's pods without asking their agents for reports.
     pub async fn pods(&self, name: &InstanceName) -> anyhow::Result<Vec<PodView>> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &name.namespace);
         let pods = self.ask(api.list(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
         Ok(pods.iter().filter_map(|pod| PodView::new(name, pod)).collect())
     }
 
-    /// A problem if the controller is known to be down. Those who may not look are told nothing.
+    /// Returns a problem if the controller is known to be down, and `None` if the user may not read its Deployment.
     pub async fn controller_problem(&self) -> Option<Problem> {
         self.look_at_controller().await.ok()?
     }
 
-    /// A problem if the controller is known to leave StatefulSets alone.
+    /// Returns a problem if the controller's support for external StatefulSets is known to be switched off.
     pub async fn external_problem(&self) -> Option<Problem> {
         let pod = self.controller().await.ok()?.spec?.template.spec?;
-        // It may be switched on in a way that cannot be read here, so any mention counts.
+        // The setting may come from a source that is not visible here, such as `envFrom`, so any mention counts as on.
         let text = serde_json::to_string(&pod.containers).ok()?;
         let is_on = [SWITCH, "--statefulsets", "envFrom"].iter().any(|word| text.contains(word));
         (!is_on).then(|| {
@@ -211,6 +215,7 @@ impl Cluster {
         self.ask(Api::namespaced(self.client.clone(), &self.operator_namespace).get(CONTROLLER_DEPLOYMENT)).await
     }
 
+    /// Returns a problem if the controller is down, or an error if its Deployment cannot be read.
     pub async fn look_at_controller(&self) -> Result<Option<Problem>, String> {
         let namespace = &self.operator_namespace;
         let deployment = self.controller().await.map_err(|error| format!("{error:#}"))?;
@@ -226,16 +231,17 @@ impl Cluster {
     }
 }
 
+/// The resources that a command acts on, grouped by kind.
 #[derive(Clone, Default)]
 pub struct Selection {
     pub databases: Vec<Target>,
     pub servers: Vec<NfsServer>,
-    /// Those that have opted in.
+    /// The StatefulSets that have opted in.
     pub externals: Vec<StatefulSet>,
 }
 
 impl Selection {
-    /// Each with its uid.
+    /// Returns the name and uid of each selected resource.
     pub fn names(&self) -> Vec<(InstanceName, Option<String>)> {
         let databases = self.databases.iter().map(|target| (target.name.clone(), target.redis.uid()));
         let servers = self.servers.iter().map(|server| (server.instance_name(), server.uid()));
@@ -253,14 +259,15 @@ impl Selection {
     }
 }
 
-/// Whether there is nothing of the kind that we may see.
+/// Returns true if the error says that the resource or its kind is missing, or that the user may not read it.
 fn is_absence(error: &anyhow::Error) -> bool {
     ["not found", "is forbidden", "does not know redisop"].iter().any(|words| error.to_string().contains(words))
 }
 
 #[derive(Args)]
 pub struct Which {
-    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset [default: all in the namespace]
+    /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset
+    /// [default: all in the namespace]
     #[arg(value_parser = target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     pub name: Option<Named>,
     /// Those of every namespace
@@ -286,7 +293,7 @@ fn object_name(text: &str) -> Result<String, String> {
     }
 }
 
-/// `NAME` or `KIND/NAME`.
+/// Parses `NAME` or `KIND/NAME`. A bare name may refer to any kind.
 pub fn target_name(text: &str) -> Result<Named, String> {
     let name_as = |kind: TargetKind| match kind {
         TargetKind::StatefulSet => name_of_kind(text, &["statefulset", "statefulsets", "sts"]),
@@ -299,10 +306,12 @@ pub fn target_name(text: &str) -> Result<Named, String> {
     Ok(Named { kinds: TargetKind::ALL.into_iter().filter(|kind| name_as(*kind).is_ok()).collect(), name })
 }
 
+/// Parses `NAME` or `pod/NAME`.
 pub fn pod_name(text: &str) -> Result<String, String> {
     name_of_kind(text, &["pod", "pods", "po"])
 }
 
+/// Parses `NAME` or `KIND/NAME`, where `kinds` lists the accepted spellings of the kind, and returns the name.
 pub fn name_of_kind(text: &str, kinds: &[&str]) -> Result<String, String> {
     let Some((kind, name)) = text.split_once('/') else { return object_name(text) };
     let without_group = kind.split('.').next().unwrap_or_default().to_lowercase();

@@ -1,4 +1,4 @@
-//! Completion: through kubectl for `kubectl redisop`, and by a shell's own script for `kubectl-redisop`.
+//! Shell completion: through kubectl for `kubectl redisop`, and through a generated script for `kubectl-redisop`.
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
@@ -9,10 +9,10 @@ use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 
 use crate::terminal;
 
-/// The first argument with which `kubectl_complete-redisop` calls us.
+/// The first argument that the script `kubectl_complete-redisop` passes to ask the plugin for completions.
 pub const REQUEST: &str = "__complete";
 const PROGRAM: &str = "kubectl-redisop";
-/// Tells kubectl not to offer file names besides.
+/// The directive that tells kubectl not to offer file names as well.
 const NO_FILES: &str = ":4";
 
 #[derive(clap::Args)]
@@ -23,18 +23,19 @@ pub struct Args {
     shell: String,
 }
 
+/// Prints the completion script for kubectl or for a shell. Always returns true.
 pub fn print_script(args: &Args, mut command: clap::Command) -> bool {
     let mut script = vec![];
     match Shell::from_str(&args.shell, true) {
         Ok(shell) => clap_complete::generate(shell, &mut command, PROGRAM, &mut script),
         Err(_) => script.extend(include_bytes!("../kubectl_complete-redisop")),
     }
-    // For bash, clap_complete spells a name with a hyphen in two ways.
+    // In its bash script, clap_complete spells a hyphenated program name in two ways. Make them match.
     terminal::print(&String::from_utf8_lossy(&script).replace("kubectl__subcmd__redisop", "kubectl__redisop"));
     true
 }
 
-/// `words` are those after `kubectl redisop`, and the last is the one to complete.
+/// Returns the completions in kubectl's format. `words` follow `kubectl redisop`, and the last is the one to complete.
 pub fn answer(command: clap::Command, words: Vec<OsString>) -> String {
     let flags = place_flags(&words);
     let names = ArgValueCandidates::new(move || instances(&flags));
@@ -52,7 +53,7 @@ pub fn answer(command: clap::Command, words: Vec<OsString>) -> String {
         .collect()
 }
 
-/// The flags so far that say where to look, each with its value.
+/// Returns the namespace, context and kubeconfig flags typed so far, each with its value.
 fn place_flags(words: &[OsString]) -> Vec<OsString> {
     let is_one = |flag: &str| ["-n", "--namespace", "--context", "--kubeconfig"].contains(&flag);
     let apart = words.windows(2).filter(|pair| is_one(&pair[0].to_string_lossy())).flatten();

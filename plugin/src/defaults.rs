@@ -1,5 +1,5 @@
-//! `defaults refresh`: asks admission for today's defaults. The webhook does the work, so this needs no right to read
-//! policies, and a dry run gives the very result of a real one.
+//! `defaults refresh`: asks admission to apply the current defaults. The webhook does the work, so the user needs no
+//! permission to read policies, and a dry run gives exactly the result of a real run.
 
 use std::collections::BTreeSet;
 
@@ -59,7 +59,7 @@ struct Change {
     field: String,
     from: Option<Value>,
     to: Option<Value>,
-    /// Absent for a field that goes.
+    /// Where the new default comes from. `None` if the field is removed.
     source: Option<String>,
 }
 
@@ -73,6 +73,7 @@ fn target(text: &str) -> Result<(Vec<ApiResource>, String), String> {
     Ok((kinds().into_iter().filter(|kind| name_as(kind).is_ok()).collect(), name))
 }
 
+/// Runs `defaults refresh` and prints the changes. Returns false if any resource could not be refreshed.
 pub async fn refresh(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let mut outcomes = vec![];
     for (kind, object) in selected(cluster, args).await? {
@@ -106,7 +107,7 @@ async fn selected(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<(ApiReso
         let found = cluster.ask(api.list(&params)).await?;
         let staying = found.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none());
         selected.extend(staying.map(|object| (kind.clone(), object)));
-        // A bare name is the Redis, where there is one.
+        // A bare name resolves to the first kind that has it, starting with Redis.
         if args.name.is_some() && !selected.is_empty() {
             break;
         }
@@ -127,7 +128,7 @@ async fn refresh_one(
     let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &outcome.namespace, kind);
     let url = DynamicObject::url_path(kind, Some(&outcome.namespace));
     for _ in 0..ATTEMPTS {
-        // With the resource version, the changes that we show are exactly those of this request.
+        // The resource version ensures that the changes we show come from this request alone.
         let metadata = json!({
             "resourceVersion": before.metadata.resource_version,
             "annotations": {REFRESH_ANNOTATION: Timestamp::now().to_string()},
@@ -135,7 +136,7 @@ async fn refresh_one(
         let (params, patch) =
             (PatchParams { dry_run, ..Default::default() }, Patch::Merge(json!({"metadata": metadata})));
         let request = Request::new(&url).patch(&outcome.name, &params, &patch)?;
-        // By hand, since kube's own calls drop the warnings.
+        // Send the raw request, because kube's typed calls drop the `Warning` headers.
         let (head, body) = cluster
             .ask(async {
                 let (head, body) = cluster.client.send(request.map(Into::into)).await?.into_parts();
@@ -165,7 +166,7 @@ async fn refresh_one(
     bail!("it keeps changing; try again")
 }
 
-/// The text of a header such as `299 - "text"`.
+/// Extracts the text from a `Warning` header such as `299 - "text"`.
 fn warning(header: &[u8]) -> Option<String> {
     serde_json::from_slice(header.strip_prefix(b"299 - ")?).ok()
 }

@@ -1,4 +1,4 @@
-//! `doctor`: what is wrong or fragile, why it matters, and what mends it. It changes nothing, and reads no Secret.
+//! `doctor`: reports what is wrong or fragile, why it matters and how to fix it. Changes nothing and reads no Secret.
 
 mod drain;
 mod external;
@@ -35,10 +35,11 @@ pub struct Args {
     node: Option<String>,
 }
 
+/// Runs `doctor` and prints its report. Returns true if there are no findings.
 pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
     let everywhere = args.which.all_namespaces || (args.node.is_some() && !has_namespace);
     let selection = cluster.select(args.which.name.as_ref(), everywhere, args.which.selector.as_deref()).await?;
-    // A misspelt namespace or label would have no pods on any node, and so pass for safe.
+    // A misspelt namespace or label selects no pods, which would make any node look safe to drain.
     let is_narrowed = args.node.is_some() && (!everywhere || args.which.selector.is_some());
     ensure!(!(is_narrowed && selection.names().is_empty()), "no Redis matches; check -n and -l, or leave them out");
     let report = examine(cluster, selection, args.node.as_ref()).await?;
@@ -46,6 +47,7 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
     Ok(report.fine)
 }
 
+/// Checks the selected resources and the operator. With `node`, checks instead whether that node is safe to drain.
 pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
     let Selection { databases: resources, mut servers, externals } = selection;
     let examine = |target| Subject::examine(cluster, target, node.map(String::as_str));
@@ -57,7 +59,7 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
     visits.retain(|visit| node.is_none_or(|node| external::may_be_on(visit, node)));
     let mut report = Report::new(subjects.len() + servers.len() + visits.len(), node.cloned());
     if let Some(node) = node {
-        // A misspelt name would have no pods, and so pass for safe.
+        // A misspelt node name has no pods, and so would look safe. Check that the Node exists.
         if subjects.is_empty() {
             cluster.ask(Api::<Node>::all(cluster.client.clone()).get_metadata(node)).await?;
         }

@@ -1,4 +1,4 @@
-//! YAML and JSON as kubectl reads them, with the place of every field.
+//! Parses YAML and JSON as kubectl does, and remembers the position of every field.
 
 use std::fmt;
 use std::rc::Rc;
@@ -14,28 +14,31 @@ const MOST_FROM_ALIASES: usize = 50_000;
 const MOST_TEXT: usize = 32 << 20;
 const DEEPEST: usize = 64;
 
+/// The name and text of an input file.
 pub struct Source {
     name: String,
     text: String,
     line_starts: Vec<usize>,
 }
 
+/// One object from a file, with the positions of its fields.
 pub struct Document {
     pub value: Value,
     source: Rc<Source>,
-    /// Where its part of the text starts, which its nodes count from.
+    /// The byte offset in the file that the offsets of the document's nodes are relative to.
     base: usize,
     root: Node,
 }
 
+/// A position in a file. Displays as `FILE:LINE:COLUMN`.
 pub struct Place<'a> {
     source: &'a Source,
     pub line: usize,
-    /// The line's text, before and from this place.
+    /// The text of the line, split at this position.
     pub text: (&'a str, &'a str),
 }
 
-/// A value, with the offset of its key if it has one.
+/// A value with its byte offset. For an entry of a map, the offset is that of the key.
 struct Node {
     offset: usize,
     content: Content,
@@ -48,6 +51,7 @@ enum Content {
 }
 
 impl Source {
+    /// Indexes the lines of `text`. `name` is how messages refer to the file.
     pub fn new(name: String, text: String) -> Self {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { name, text, line_starts }
@@ -71,11 +75,11 @@ impl fmt::Display for Place<'_> {
     }
 }
 
-/// The objects of a file, with those of a `List` in its place.
+/// Parses the objects of a file. A `List` is replaced by its items.
 pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
     let (source, mut documents) = (Rc::new(source), vec![]);
     for (base, part) in parts(&source.text) {
-        // The place of an error is counted in characters.
+        // The parser gives an error's position in characters, so convert it to bytes.
         let in_bytes = |at: Location| part.chars().take(at.span().offset() as usize).map(char::len_utf8).sum();
         let unreadable = |error: serde_saphyr::Error| {
             let place = source.place(base + error.location().map_or(0, in_bytes));
@@ -100,7 +104,7 @@ pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
     Ok(documents)
 }
 
-/// The items of a `RedisList` need not repeat their type.
+/// Gives an item the type of its list if it has none: the items of a `RedisList` may omit `apiVersion` and `kind`.
 fn typed(mut item: Value, list: &Value) -> Value {
     let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
     if let Some(kind) = kind.filter(|_| item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null()) {
@@ -109,7 +113,7 @@ fn typed(mut item: Value, list: &Value) -> Value {
     item
 }
 
-/// JSON objects can follow each other with nothing between them, which YAML does not allow.
+/// Splits concatenated JSON objects, which YAML does not allow, into parts with their offsets. Other text is one part.
 fn parts(text: &str) -> Vec<(usize, &str)> {
     let mut objects = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut parts, mut start) = (vec![], 0);
@@ -155,7 +159,7 @@ fn cause(error: &serde_saphyr::Error, place: &Place<'_>) -> String {
 }
 
 impl Document {
-    /// The place of a field such as `spec.exports[0].name`, or of the nearest section around it that the file has.
+    /// Returns the position of a field such as `spec.exports[0].name` or, if it is missing, of its nearest parent.
     pub fn place_of(&self, field: &str) -> Place<'_> {
         let (mut node, mut rest) = (&self.root, field);
         while let Some((inner, after)) = node.step(rest) {
@@ -164,6 +168,7 @@ impl Document {
         self.source.place(self.base + node.offset)
     }
 
+    /// Returns the paths of the keys that occur more than once in their map.
     pub fn repeated_fields(&self) -> Vec<String> {
         let mut fields = vec![];
         self.root.find_repeats("", &mut fields);
@@ -188,7 +193,8 @@ impl Node {
         }
     }
 
-    /// The child that the path starts with, and the rest of the path. Keys can hold dots, so the longest wins.
+    /// Returns the child that the path starts with, and the rest of the path. Keys can contain dots, so the longest
+    /// matching key wins.
     fn step<'a>(&self, path: &'a str) -> Option<(&Self, &'a str)> {
         match &self.content {
             Content::Scalar(_) => None,

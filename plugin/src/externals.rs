@@ -1,4 +1,4 @@
-//! Asks the pods of a StatefulSet that has opted in, through the API server's pod proxy.
+//! Queries the pods of external StatefulSets (those that have opted in) through the API server's pod proxy.
 
 use std::time::Duration;
 
@@ -21,13 +21,16 @@ use crate::status::INSTANCES_AT_ONCE;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The result of querying one external StatefulSet.
 pub struct Visit {
     pub name: InstanceName,
-    /// Or why it cannot be looked at.
+    /// The StatefulSet with its pods' replies, or why it could not be read.
     pub external: Result<ExternalSet, Problem>,
+    /// Set if the controller's support for external StatefulSets is switched off.
     pub switched_off: Option<Problem>,
 }
 
+/// Queries several StatefulSets concurrently. A failure becomes a problem in that StatefulSet's [`Visit`].
 pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
     let switched_off = if sets.is_empty() { None } else { cluster.external_problem().await };
     let visit = async |set: &StatefulSet| {
@@ -38,6 +41,7 @@ pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
     stream::iter(sets).map(visit).buffered(INSTANCES_AT_ONCE).collect().await
 }
 
+/// Lists the StatefulSet's pods and asks them for their state.
 pub async fn look_at(cluster: &Cluster, set: &StatefulSet) -> anyhow::Result<ExternalSet> {
     let namespace = name_of(set).namespace;
     let pods = cluster.ask(Api::<Pod>::namespaced(cluster.client.clone(), &namespace).list(&pod_filter(set))).await?;
@@ -55,7 +59,7 @@ pub async fn look_at(cluster: &Cluster, set: &StatefulSet) -> anyhow::Result<Ext
 async fn get(client: &Client, url: String) -> anyhow::Result<Reply> {
     let (head, body) = client.send(http::Request::get(url).body(vec![].into())?).await?.into_parts();
     let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
-    // That is the API server's own word, and not the pod's.
+    // A `Status` object is an error from the API server, not a reply from the pod.
     if !head.status.is_success()
         && let Ok(status) = serde_json::from_slice::<Value>(&body)
         && status["kind"] == "Status"

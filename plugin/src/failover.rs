@@ -17,7 +17,7 @@ use crate::cluster::{self, Cluster, Named};
 use crate::operation::{Request, UNCLAIMED, whole_seconds};
 use crate::{Format, agents, terminal};
 
-/// The controller ends a started operation within a minute.
+/// How long to wait for a failover once it has started. The controller finishes it within a minute.
 const RUN_TIME: Duration = Duration::from_secs(75);
 
 #[derive(clap::Args)]
@@ -25,13 +25,13 @@ pub struct Args {
     /// The instance, as NAME or KIND/NAME: redis, rediscluster or statefulset
     #[arg(value_parser = cluster::target_name)]
     name: Named,
-    /// The pod that is to lead [default: the replica with the least lag]
+    /// The pod that is to become the master [default: the replica with the least lag]
     #[arg(long, value_name = "POD", value_parser = cluster::pod_name)]
     to: Option<String>,
     /// In a cluster, the shard whose master hands over [default: that of --to]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     shard: Option<i32>,
-    /// While no master takes writes, make that pod lead though another may hold newer data. Needs spec.acceptDataLoss
+    /// While no master takes writes, promote that pod though another may hold newer data. Needs spec.acceptDataLoss
     #[arg(long, requires = "to")]
     force: bool,
     /// Do not ask before forcing
@@ -42,6 +42,7 @@ pub struct Args {
     timeout: i32,
 }
 
+/// Runs `failover` and waits for the result. Returns true if the failover succeeded.
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let found = cluster.select(Some(&args.name), false, None).await?;
     let (name, uid) = found.names().pop().context("nothing has that name")?;
@@ -82,10 +83,10 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     Ok(operation.phase() == Phase::Succeeded)
 }
 
-/// Tells what may be lost, and at a terminal asks whether to go on.
+/// Prints what a forced failover may lose, and asks for confirmation at a terminal. Returns true to go ahead.
 async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
     let Target { name, redis, instance, .. } = target;
-    // Only the controller knows how long a state has lasted, and what claims there are.
+    // Only the controller knows how long there has been no master, and which PVCs exist.
     let history = History { masterless_for: Duration::MAX, ..History::default() };
     let mut problems = redis.status.iter().flat_map(|status| &status.problems);
     let cause = problems.find(|problem| problem.reason == Reason::NoMaster);

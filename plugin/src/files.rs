@@ -1,4 +1,4 @@
-//! From paths to documents.
+//! Reads manifests from files, directories and standard input.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,11 +13,12 @@ use crate::documents::{self, Document, Source};
 const LARGEST: u64 = 16 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
+/// Returns true for `-`, which stands for standard input.
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// One file that cannot be read does not keep the others from being checked.
+/// Returns the documents at these paths, and an error for each unreadable file. One bad file does not stop the rest.
 pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<anyhow::Error>) {
     let (mut documents, mut errors) = (vec![], vec![]);
     for file in paths.iter().flat_map(|path| files_at(path)) {
@@ -29,6 +30,7 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<anyhow::Error>) {
     (documents, errors)
 }
 
+/// Like [`read`], but fails if any file is unreadable.
 pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     let (documents, errors) = read(paths);
     errors.into_iter().next().map_or(Ok(documents), Err)
@@ -61,6 +63,6 @@ fn source(path: &Path) -> anyhow::Result<Source> {
     let text = text.ok_or_else(|| {
         anyhow!("{name}: its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
     })?;
-    // `cat` leaves the mark of each file in place.
+    // Files joined with `cat` each keep their byte-order mark, so remove those too.
     Ok(Source::new(name, text.replace("\n\u{feff}", "\n")))
 }

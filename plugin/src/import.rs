@@ -1,4 +1,7 @@
-//! `import`: our resources for those of other operators. It changes nothing in the cluster.
+//! `import`: translates other operators' resources into redisop's. Changes nothing in the cluster.
+//!
+//! Each input document is an [`Origin`]. A translator turns it into a [`draft::Draft`], and an [`Outcome`] holds the
+//! resulting objects and the report on what was not carried over.
 
 mod bitnami;
 mod config;
@@ -28,7 +31,7 @@ use crate::{Format, files, terminal};
 pub struct Args {
     /// The name of the one to import [default: all]
     source: Option<String>,
-    /// A file, a folder with its subfolders, or - for standard input [default: the cluster]
+    /// A file, a directory with its subdirectories, or - for standard input [default: the cluster]
     #[arg(short, long, value_name = "PATH", num_args = 1..)]
     filename: Vec<PathBuf>,
     /// Those of every namespace of the cluster
@@ -46,7 +49,7 @@ pub struct Args {
     /// Have ours follow the old one, for `kubectl redisop migrate`
     #[arg(long)]
     follow: bool,
-    /// Also print Services under the old names, which lead to the new pods
+    /// Also print Services under the old names, which select the new pods
     #[arg(long)]
     old_services: bool,
     /// Print only those Services
@@ -54,10 +57,10 @@ pub struct Args {
     only_services: bool,
 }
 
-/// What the translation of one resource may look at.
+/// The context for translating one resource: the flags and all input documents.
 struct Input<'a> {
     args: &'a Args,
-    /// For a resource that names none.
+    /// The namespace of resources that do not name one.
     namespace: Option<String>,
     origins: &'a [Origin],
 }
@@ -70,6 +73,7 @@ impl Input<'_> {
     }
 }
 
+/// Runs `import`: manifests go to stdout and reports to stderr. Returns false if it finds nothing or refuses anything.
 pub async fn run(args: &Args, connection: ConnectionFlags, format: Option<Format>) -> anyhow::Result<bool> {
     let namespace = connection.namespace.clone();
     let (origins, mut taken, unreadable) = if args.filename.is_empty() {

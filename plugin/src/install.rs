@@ -41,7 +41,7 @@ fn image(text: &str) -> Result<String, &'static str> {
     is_plain.then(|| text.to_owned()).ok_or("write it like HOST/PATH/redisop:TAG")
 }
 
-/// A value that the operator refuses would take it down, so those are checked here.
+/// Parses and validates `--env NAME=VALUE`. A value that the operator refuses would keep it from starting.
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it like REDISOP_LOG_FORMAT=json")?;
     let (key, label) = value.split_once('=').unwrap_or((value, ""));
@@ -73,12 +73,14 @@ impl Args {
     }
 }
 
+/// Runs `install --dry-run`: prints the manifests of a first installation.
 pub fn print(args: &Args, namespace: &str) -> anyhow::Result<bool> {
     let objects = manifests::render(&args.image, namespace, &args.over(Choices::default()))?;
     terminal::print(&serde_saphyr::to_string_multiple(&objects)?);
     Ok(true)
 }
 
+/// Installs or upgrades the operator, keeping earlier choices. Returns false if it is not ready within the timeout.
 pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let installed = controller(cluster).await?;
     ensure!(installer_of(installed.as_ref()) != Some("Helm"), "Helm has installed redisop; use helm upgrade");
@@ -113,7 +115,7 @@ pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
 
 async fn apply(cluster: &Cluster, object: &DynamicObject) -> anyhow::Result<()> {
     let (api, name) = (api_of(cluster, object)?, object.name_any());
-    // Others may live there, whom our Pod Security level would keep from starting.
+    // Leave an existing namespace alone: our Pod Security level could keep other pods in it from starting.
     if manifests::kind(object) == "Namespace" && cluster.ask(api.get_metadata_opt(&name)).await?.is_some() {
         return Ok(());
     }
@@ -130,6 +132,7 @@ async fn unless_undefined<T>(request: impl Future<Output = kube::Result<T>>) -> 
     }
 }
 
+/// Removes what `install` applied, except the CRDs and the namespace. Refuses if redisop was installed another way.
 pub async fn uninstall(cluster: &Cluster) -> anyhow::Result<bool> {
     match controller(cluster).await?.as_ref().map(|installed| installer_of(Some(installed))) {
         None | Some(Some(INSTALLER)) => {}
@@ -141,7 +144,8 @@ pub async fn uninstall(cluster: &Cluster) -> anyhow::Result<bool> {
     Ok(true)
 }
 
-/// There is one installation in a cluster, since its roles and webhooks have fixed names.
+/// Finds the controller's Deployment, and fails if it is in another namespace. A cluster can have only one
+/// installation, because its roles and webhooks have fixed names.
 async fn controller(cluster: &Cluster) -> anyhow::Result<Option<Deployment>> {
     let named = ListParams::default().fields(&format!("metadata.name={CONTROLLER_DEPLOYMENT}"));
     let found = cluster.ask(Api::<Deployment>::all(cluster.client.clone()).list(&named)).await?.items.pop();
@@ -157,7 +161,7 @@ fn installer_of(controller: Option<&Deployment>) -> Option<&str> {
     controller?.labels().get(MANAGED_BY_LABEL).map(String::as_str)
 }
 
-/// Neither the definitions nor the namespace have the label that this goes by.
+/// Deletes the objects labelled as the installer's, except `wanted`. The CRDs and the namespace lack that label.
 async fn remove_all_but(cluster: &Cluster, wanted: &[DynamicObject]) -> anyhow::Result<()> {
     let ours = ListParams::default().labels(&format!("{OPERATOR_SELECTOR},{MANAGED_BY_LABEL}={INSTALLER}"));
     for example in manifests::one_of_each_kind()? {

@@ -1,4 +1,4 @@
-//! `logs`: the lines of all of an instance's pods, in the order of their times.
+//! `logs`: merges the logs of all of an instance's pods, sorted by time.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use redisop_protocol::names::{COMPONENT_LABEL, Component, TargetKind, selector_t
 use crate::cluster::{self, Cluster, Named};
 use crate::terminal;
 
-/// Of each pod, when not following.
+/// The most log data to read from each pod, except while following.
 const MOST_BYTES: i64 = 64 << 20;
 const LOOK_FOR_PODS_EVERY: Duration = Duration::from_secs(2);
 
@@ -60,6 +60,7 @@ impl Line {
     }
 }
 
+/// Runs `logs`. Returns false if the log of some pod could not be read.
 pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let (name, _) = cluster.select(Some(&args.name), false, None).await?.names().pop().context("there is none")?;
     ensure!(name.kind != TargetKind::StatefulSet, "its pods are not redisop's; use kubectl logs --all-pods");
@@ -79,7 +80,7 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     for (pod, text) in pods.iter().zip(join_all(pods.iter().map(|pod| read(cluster, pod, &params))).await) {
         match text {
             Ok(text) => lines.extend(text.lines().filter_map(|line| Line::parse(&pod.name_any(), line))),
-            // Most have had no earlier run.
+            // Most containers have never restarted, and so have no previous log.
             Err(error) if args.previous && error.to_string().contains("previous terminated container") => {}
             Err(error) => {
                 eprintln!("note: {}: {}", pod.name_any(), terminal::plain(&format!("{error:#}")));
@@ -95,11 +96,11 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     Ok(is_whole)
 }
 
-/// The log of our container in the pod, with a time before each line.
+/// Reads the log of redisop's container in the pod, with a timestamp before each line.
 pub async fn read(cluster: &Cluster, pod: &Pod, params: &LogParams) -> anyhow::Result<String> {
     let api = Api::<Pod>::namespaced(cluster.client.clone(), &pod.namespace().unwrap_or_default());
     let params = LogParams { limit_bytes: Some(MOST_BYTES), ..of_own_container(pod, params) };
-    // As bytes, since a server may log any.
+    // Read bytes, because a server may log text that is not UTF-8.
     let request = kube::core::Request::new(api.resource_url()).logs(&pod.name_any(), &params)?;
     let whole = async {
         let mut bytes = vec![];
@@ -119,7 +120,7 @@ enum News {
     End(String),
 }
 
-/// Until nobody reads. `last` has the time of each pod's last line that was shown.
+/// Streams new lines until stdout is closed. `last` holds the time of the last line shown for each pod.
 async fn follow(
     cluster: &Cluster,
     api: &Api<Pod>,
@@ -151,7 +152,7 @@ async fn follow(
 }
 
 fn news<'a>(cluster: &'a Cluster, api: &'a Api<Pod>, pod: Pod, since: Timestamp) -> LocalBoxStream<'a, News> {
-    // The API takes whole seconds, and would round up.
+    // The API takes whole seconds. Round down here, because rounding up would skip lines.
     let since_time = Timestamp::from_second(since.as_second()).ok();
     let params = of_own_container(&pod, &LogParams { follow: true, since_time, ..Default::default() });
     let (name, end) = (pod.name_any(), News::End(pod.uid().unwrap_or_default()));

@@ -1,4 +1,9 @@
-//! `kubectl redisop`. It needs nothing but the API server.
+//! `kubectl redisop`, the kubectl plugin that inspects and operates redisop's resources. It needs no network access
+//! except to the API server.
+//!
+//! Start at [`Verb`], which lists the subcommands, and at [`run`], which hands each one to its module. [`cluster`]
+//! holds the connection to the API server, [`agents`] fetches the reports of the pods' agents, and [`operation`] asks
+//! the controller for a failover, restart or backup.
 
 mod agents;
 mod backup;
@@ -50,15 +55,15 @@ struct Cli {
 enum Verb {
     /// Shows the live topology, and each problem with its next step
     Status(status::Args),
-    /// Tells what is wrong or fragile and how to mend it, or whether a node is safe to drain
+    /// Tells what is wrong or fragile and how to fix it, or whether a node is safe to drain
     Doctor(doctor::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
     /// Replaces the pods, losing no acknowledged write
     Restart(restart::Args),
-    /// Copies the data to the store that the resource names, or to a local folder
+    /// Copies the data to the store that the resource names, or to a local directory
     Backup(backup::Args),
-    /// Sends a backup in a local folder to a new instance
+    /// Sends a backup in a local directory to a new instance
     Restore(backup::local::RestoreArgs),
     /// Moves in from a running master, losing no acknowledged write
     Migrate(migrate::Args),
@@ -93,7 +98,7 @@ enum Format {
 }
 
 impl Format {
-    /// The value as a document, if the format is one for programs.
+    /// Serializes the value as JSON or YAML. Returns `None` if the format calls for human-readable text.
     fn document(format: Option<Self>, value: &impl serde::Serialize) -> anyhow::Result<Option<String>> {
         Ok(match format {
             Some(Self::Json) => Some(serde_json::to_string_pretty(value)? + "\n"),
@@ -119,7 +124,7 @@ async fn main() -> ExitCode {
     }
 }
 
-/// Whether all is fine.
+/// Runs the subcommand. `Ok(true)`, `Ok(false)` and `Err` become the exit statuses 0, 1 and 2.
 async fn run(cli: Cli) -> anyhow::Result<bool> {
     let Cli { connection, output, verb } = cli;
     match verb {

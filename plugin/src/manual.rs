@@ -1,4 +1,4 @@
-//! Holds the README and `docs/` to the product.
+//! Tests that the manifests, commands and links in the README and `docs/` are valid.
 
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,7 @@ fn every_link_leads_somewhere() {
             text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
         {
             let (file, part) = link.split_once('#').unwrap_or((link, ""));
-            // A heading that a page has twice gets a number.
+            // The anchor of a heading that repeats on a page ends in a number.
             let part = part.rsplit_once('-').filter(|(_, count)| count.len() == 1).map_or(part, |(heading, _)| heading);
             let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_part = || {

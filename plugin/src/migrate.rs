@@ -1,4 +1,4 @@
-//! `migrate`: follows a master elsewhere with a new `Redis`, and then cuts over or abandons it.
+//! `migrate`: creates a `Redis` that replicates from an external master, then cuts over or abandons the migration.
 
 use std::time::{Duration, Instant};
 
@@ -38,7 +38,7 @@ pub struct Args {
     /// Clients give Sentinel no password, though they give the servers one
     #[arg(long, requires_all = ["master_name", "secret"])]
     open_sentinels: bool,
-    /// The size of each claim, such as 10Gi [default: no storage]
+    /// The size of each PVC, such as 10Gi [default: no storage]
     #[arg(long, value_name = "SIZE", requires = "from")]
     storage: Option<String>,
     /// The image of the servers
@@ -69,6 +69,7 @@ struct Migration<'a> {
     args: &'a Args,
 }
 
+/// Runs `migrate`. Returns true once the Redis is in sync, has cut over, or is deleted, as the flags ask.
 pub async fn run(cluster: &Cluster, args: &Args) -> Result<bool> {
     let migration = Migration { cluster, api: Api::default_namespaced(cluster.client.clone()), args };
     if let Some(source) = &args.from {
@@ -106,7 +107,7 @@ fn say(line: &str) {
     terminal::print(&format!("{}\n", plain(line)));
 }
 
-/// Each pod with how far it is behind the source.
+/// Describes how far each data pod lags behind the source.
 pub fn lags(pod_set: &PodSet) -> String {
     let lag = |pod| arrival::lag(pod).map_or("is not in sync".to_owned(), |lag| format!("lags by {}", bytes(lag)));
     pod_set.of(Component::Redis).map(|pod| format!("{} {}", pod.name, lag(pod))).collect::<Vec<_>>().join(", ")
@@ -117,7 +118,7 @@ impl Migration<'_> {
         Ok(Target::of_redis(self.cluster.ask(self.api.get(&self.args.name)).await?, &mut Default::default()))
     }
 
-    /// Until it is in sync, or with `to_the_end` until it has cut over.
+    /// Waits until the Redis is in sync or, with `to_the_end`, has cut over. Returns false if it does not get there.
     async fn watch(&self, to_the_end: bool) -> Result<bool> {
         let (started, mut shown) = (Instant::now(), String::new());
         loop {
@@ -172,7 +173,7 @@ impl Migration<'_> {
             return Ok(false);
         }
         let is_asked = self.target().await?.instance.arrival.source.is_none_or(|source| source.cuts_over);
-        // Asked for any sooner, it would happen at some later, unexpected time.
+        // Wait until the Redis is in sync. A cutover requested earlier would happen at some later, unexpected time.
         if !is_asked && !self.watch(false).await? {
             return Ok(false);
         }

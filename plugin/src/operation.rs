@@ -1,4 +1,4 @@
-//! Creates a `RedisopOperation` and follows it to its end.
+//! Creates a `RedisopOperation` and shows its progress until it finishes.
 
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,10 @@ use crate::cluster::Cluster;
 use crate::terminal::{self, Colour, Style, plain};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A controller takes an operation up within milliseconds.
+/// How long to wait for the controller to pick up an operation. A running controller does so within milliseconds.
 pub const UNCLAIMED: Duration = Duration::from_secs(3);
 
+/// Creates and follows the operations of one subcommand.
 pub struct Request<'a> {
     pub cluster: &'a Cluster,
     /// `failover`, `restart` or `backup`.
@@ -23,6 +24,7 @@ pub struct Request<'a> {
     pub format: Option<Format>,
 }
 
+/// Parses a duration between 1s and 24h into seconds.
 pub fn whole_seconds(text: &str) -> Result<i32, String> {
     let seconds = redisop_api::duration::parse(text).map_err(|error| error.to_string())?.as_secs();
     i32::try_from(seconds)
@@ -32,7 +34,8 @@ pub fn whole_seconds(text: &str) -> Result<i32, String> {
 }
 
 impl Request<'_> {
-    /// Without one, nothing should be requested: it would act at some later, unexpected time.
+    /// Returns false, and prints why, if the controller is known to be down. The caller should then create no
+    /// operation, because it would run at some later, unexpected time.
     pub async fn has_controller(&self) -> bool {
         let problem = self.cluster.controller_problem().await;
         if let Some(problem) = &problem {
@@ -41,6 +44,7 @@ impl Request<'_> {
         problem.is_none()
     }
 
+    /// Creates an operation with a generated name. `uid` is that of its target, which becomes its owner.
     pub async fn create(
         &self,
         name: &InstanceName,
@@ -50,14 +54,15 @@ impl Request<'_> {
         let mut operation = RedisopOperation::new("", spec);
         (operation.metadata.name, operation.metadata.namespace) = (None, Some(name.namespace.clone()));
         operation.metadata.generate_name = Some(format!("{}-{}-", name.name, self.verb));
-        // So that it goes when its target does.
+        // With this owner, Kubernetes deletes the operation together with its target.
         operation.metadata.owner_references = uid.map(|uid| vec![owner_reference(name, &uid)]);
         let operation = self.cluster.ask(self.api(&operation).create(&PostParams::default(), &operation)).await?;
         self.say(&format!("redisopoperation/{} created", operation.name_any()));
         Ok(operation)
     }
 
-    /// Keeps the operation current until it has ended, or the time that `patience` gives it has.
+    /// Polls `operation` and prints its progress until it finishes or `time_limit` expires. A timeout is not an error,
+    /// so the caller must check the phase.
     pub async fn follow(
         &self,
         operation: &mut RedisopOperation,
@@ -95,6 +100,7 @@ impl Request<'_> {
         Api::namespaced(self.cluster.client.clone(), &beside.namespace().unwrap_or_default())
     }
 
+    /// Prints a line of progress, unless the output format is JSON or YAML.
     pub fn say(&self, line: &str) {
         if matches!(self.format, None | Some(Format::Wide)) {
             terminal::print(&format!("{}\n", plain(line)));
@@ -107,7 +113,7 @@ impl Request<'_> {
         let steps = status.steps.iter().skip(before.steps.len());
         let mut lines: Vec<String> =
             steps.map(|step| format!("  {:>7.1} ms  {}", step.milliseconds, step.description)).collect();
-        // A failover's steps are part of what its message announces. A restart's have ended before it.
+        // A failover's message announces the steps, so it comes first. A restart's message follows its finished steps.
         let place = if after.spec.failover.is_some() { 0 } else { lines.len() };
         lines.splice(place..place, message.cloned());
         let known = before.backup.map(|backup| backup.parts).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `report`: an archive for whoever helps with a problem. It never reads a Secret.
+//! `report`: writes an archive of diagnostics for support. It never reads a Secret.
 
 mod redact;
 
@@ -21,7 +21,7 @@ use serde::Serialize;
 use crate::cluster::{Cluster, Which};
 use crate::{doctor, logs, status, terminal, version};
 
-/// What follows an instance's name in those of its pods and workloads.
+/// The name segments that follow an instance's name in the names of its pods and workloads.
 const OWN_PARTS: [&str; 5] = ["redis", "sentinel", "haproxy", "shard", "0"];
 const LOG_LINES: i64 = 5000;
 
@@ -41,6 +41,7 @@ struct Archive<'a> {
     gaps: Vec<String>,
 }
 
+/// Runs `report`. Whatever cannot be read is listed in the archive's `left-out.txt`, and is not an error.
 pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let selection =
         cluster.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?;
@@ -55,7 +56,7 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     let controller = cluster.controller_problem().await;
     archive.add_value("status", Ok(status::entries(cluster, selection.clone(), controller).await))?;
     archive.add_value("doctor", doctor::examine(cluster, selection.clone(), None).await)?;
-    // The specs and the logs of other people's StatefulSets may hold secrets that we cannot tell.
+    // Skip external StatefulSets: their specs and logs may hold secrets that we cannot recognize.
     for (name, _) in selection.names().iter().filter(|(name, _)| name.kind != TargetKind::StatefulSet) {
         archive.add_instance(name).await?;
     }

@@ -58,13 +58,14 @@ fn component(text: &str) -> Result<Component, &'static str> {
     Component::from_label(&text.to_lowercase()).ok_or("use redis, sentinel or haproxy")
 }
 
+/// Runs `restart`. Returns true if every restart succeeded or, with `--no-wait`, was requested.
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let restart = Restart { mode: Some(args.mode), pod: args.pod.clone(), component: args.component };
     anyhow::ensure!(
         !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
         "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
     );
-    // No selection takes an NFS server or someone else's database along: their restarts cost clients more.
+    // `-A` and `-l` never select NFS servers or external StatefulSets, because their restarts disrupt clients more.
     let found = match &args.name {
         None => cluster.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
         name => cluster.select(name.as_ref(), false, None).await?,
@@ -85,7 +86,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     if !request.has_controller().await {
         return Ok(false);
     }
-    // All at once: the controller knows how many may roll together.
+    // Create all operations at once. The controller limits how many run concurrently.
     let mut operations = vec![];
     for (name, uid) in names {
         let spec = RedisopOperationSpec {
@@ -139,7 +140,7 @@ async fn show_plans(
     Ok(previews.iter().all(|preview| preview.refusal.is_none()))
 }
 
-/// One object for a name, and a list for a selection.
+/// Serializes one object if the user gave a name, or else a list.
 fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> anyhow::Result<Option<String>> {
     match items {
         [one] if args.name.is_some() => Format::document(format, one),

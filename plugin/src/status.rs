@@ -28,7 +28,9 @@ use crate::terminal::{self, Style};
 use crate::{Format, agents, externals};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// The node label that names a node's zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// How many instances are queried concurrently.
 pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
@@ -40,6 +42,7 @@ pub struct Args {
     watch: bool,
 }
 
+/// The status of one resource of any kind.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Entry {
@@ -58,12 +61,13 @@ impl Entry {
     }
 }
 
+/// Runs `status`, once or with `--watch` until stdout is closed. Returns true if no resource has a problem.
 pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let mut shown: Option<String> = None;
     loop {
         let (text, is_fine) = match summarise(cluster, args).await {
             Ok(summaries) => (text(&summaries, args, format)?, summaries.iter().all(Entry::is_fine)),
-            // A watch is for bad times, and rides out an API server that comes and goes.
+            // People watch during incidents, so keep going while the API server is unreachable.
             Err(error) if shown.is_some() => (format!("error: {}\n", terminal::plain(&format!("{error:#}"))), false),
             Err(error) => return Err(error),
         };
@@ -107,6 +111,7 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>>
     Ok(entries(cluster, selection?, controller).await)
 }
 
+/// Gathers the status of each selected resource. `controller` is the controller's problem, if it is down.
 pub async fn entries(
     cluster: &Cluster,
     Selection { databases, servers, externals }: Selection,
@@ -125,7 +130,7 @@ pub async fn entries(
     entries
 }
 
-/// The zone of each node that we may look at.
+/// Maps the pods' nodes to their zones. Omits nodes that have no zone label or that the user may not read.
 pub async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
     let api = Api::<Node>::all(cluster.client.clone());
     let zone = async |node: &String| {

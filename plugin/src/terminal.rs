@@ -1,7 +1,10 @@
-//! Text for a terminal. What comes from the cluster goes through [`plain`], so it cannot move the cursor or forge a line.
+//! Formats text for a terminal.
+//!
+//! Pass all text from the cluster through [`plain`], so that it cannot move the cursor or forge a line.
 
 use std::io::{IsTerminal, Write};
 
+/// A text colour, whose value is its ANSI code.
 #[derive(Clone, Copy)]
 pub enum Colour {
     Red = 31,
@@ -9,34 +12,38 @@ pub enum Colour {
     Yellow = 33,
 }
 
+/// Whether output uses colour.
 #[derive(Clone, Copy)]
 pub struct Style {
     pub is_coloured: bool,
 }
 
 impl Style {
+    /// Uses colour if stdout is a terminal and `NO_COLOR` is unset or empty.
     pub fn detect() -> Self {
         let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Self { is_coloured: std::io::stdout().is_terminal() && !is_refused }
     }
 
+    /// Returns the text in bold and colour, or unchanged if colour is off.
     pub fn paint(self, colour: Colour, text: &str) -> String {
         if self.is_coloured { format!("\x1b[1;{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
     }
 }
 
+/// Escapes control characters, including newlines, and the characters that change the direction of text.
 pub fn plain(text: &str) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// Prints at once, and tells whether anyone still reads: `| head` is no error.
+/// Writes to stdout and flushes. Returns false instead of panicking if the write fails, as it does after `| head`.
 pub fn print(text: &str) -> bool {
     let mut out = std::io::stdout();
     out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_ok()
 }
 
-/// Rows with their columns aligned.
+/// Renders rows with aligned columns, passing each cell through [`plain`].
 pub fn table(rows: &[Vec<String>]) -> String {
     let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
     let width = |column: usize| {
@@ -50,6 +57,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// Formats a size in binary units, such as `1.5 KiB`.
 pub fn bytes(count: u64) -> String {
     match (count.max(1).ilog2() / 10).min(4) {
         0 => format!("{count} B"),

@@ -15,6 +15,7 @@ pub struct Args {
     pub client: bool,
 }
 
+/// The versions of the plugin and of the operator's Deployments.
 #[derive(Serialize)]
 pub struct Versions {
     plugin: &'static str,
@@ -24,14 +25,16 @@ pub struct Versions {
 #[derive(Serialize)]
 struct Part {
     name: &'static str,
-    /// Of its manifests.
+    /// The version label of the Deployment, which comes from its manifests.
     version: Option<String>,
     image: Option<String>,
 }
 
 impl Versions {
+    /// The plugin's version alone, for when the cluster is not asked or cannot be reached.
     pub const OWN: Self = Self { plugin: env!("CARGO_PKG_VERSION"), operator: vec![] };
 
+    /// Prints the versions as text, JSON or YAML.
     pub fn print(&self, format: Option<Format>) -> anyhow::Result<bool> {
         let line = |Part { name, version, image }: &Part| {
             let [version, image] = [version, image].map(|text| terminal::plain(text.as_deref().unwrap_or("unknown")));
@@ -44,6 +47,7 @@ impl Versions {
     }
 }
 
+/// Reads the versions and images of the controller and the webhook from their Deployments.
 pub async fn look(cluster: &Cluster) -> anyhow::Result<Versions> {
     let (api, mut versions) =
         (Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace), Versions::OWN);

@@ -1,6 +1,6 @@
-//! The objects of one kind, by name and by the instance that they belong to. No I/O.
+//! Stores the objects of one kind, indexed by name and by the instance that they belong to. No I/O.
 //!
-//! They are kept as JSON text, which takes a tenth of the memory of the same object decoded.
+//! Objects are kept as JSON text, which takes a tenth of the memory of a decoded object.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -14,18 +14,20 @@ use crate::scope::Scope;
 /// A namespace and a name.
 pub type Key = (String, String);
 
+/// The cached objects of one kind, each with the instance that owns it.
 #[derive(Default)]
 pub struct JsonStore {
     objects: BTreeMap<Key, (InstanceName, Box<[u8]>)>,
     members: HashMap<InstanceName, BTreeSet<String>>,
 }
 
+/// Returns the key under which the object is stored.
 pub fn key(object: &DynamicObject) -> Key {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 impl JsonStore {
-    /// Returns the instances that are affected. An object without an owner is not kept.
+    /// Stores the object and returns its old and new owners. An object without an owner is dropped.
     pub fn put(&mut self, mut object: DynamicObject, owner: Option<InstanceName>) -> Vec<InstanceName> {
         let key = key(&object);
         let before = self.remove(&key).filter(|before| Some(before) != owner.as_ref());
@@ -37,6 +39,7 @@ impl JsonStore {
         before.into_iter().chain(owner).collect()
     }
 
+    /// Removes the object and returns the instance that owned it.
     pub fn remove(&mut self, key: &Key) -> Option<InstanceName> {
         let (owner, _) = self.objects.remove(key)?;
         if self.members.get_mut(&owner).is_some_and(|names| names.remove(&key.1) && names.is_empty()) {
@@ -45,22 +48,25 @@ impl JsonStore {
         Some(owner)
     }
 
-    /// After a fresh list of the scope, drops what was deleted while nobody watched.
+    /// Drops the scope's objects that a fresh list lacks, and returns their owners. Such objects were deleted while the
+    /// watch was down.
     pub fn keep_only(&mut self, scope: &Scope, listed: &HashSet<Key>) -> Vec<InstanceName> {
         let gone: Vec<Key> =
             self.objects.keys().filter(|key| scope.has(&key.0) && !listed.contains(key)).cloned().collect();
         gone.iter().filter_map(|key| self.remove(key)).collect()
     }
 
+    /// Decodes the object. Returns `None` if it is missing or is not a valid `K`.
     pub fn get<K: DeserializeOwned>(&self, namespace: &str, name: &str) -> Option<K> {
         serde_json::from_slice(&self.objects.get(&(namespace.to_owned(), name.to_owned()))?.1).ok()
     }
 
-    /// Those that can be read as a `K`.
+    /// Returns the instance's objects, skipping any that is not a valid `K`.
     pub fn members<K: DeserializeOwned>(&self, owner: &InstanceName) -> Vec<K> {
         self.members.get(owner).into_iter().flatten().filter_map(|name| self.get(&owner.namespace, name)).collect()
     }
 
+    /// Returns the instances that own at least one object.
     pub fn owners(&self) -> Vec<InstanceName> {
         self.members.keys().cloned().collect()
     }

@@ -9,21 +9,23 @@ use super::{Cache, Source, watched};
 use crate::default_requests::DefaultRequests;
 use crate::scope::Scope;
 
-/// OpenShift gives it to each namespace. Its constraints `restricted-v2` refuse a pod that names an id outside the range.
+/// The uid range that OpenShift gives each namespace. Its `restricted-v2` SCC refuses a pod with an id outside it.
 const UID_RANGE_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
 /// OpenShift applies no constraints in these namespaces, or in one whose run level is 0 or 1, and so fills in no id.
 const UNCONSTRAINED: [&str; 6] =
     ["default", "kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"];
 const RUN_LEVEL_LABEL: &str = "openshift.io/run-level";
 
+/// Caches of the LimitRanges and the namespaces.
 pub struct NamespaceRules {
-    /// One for each scope.
+    /// One store for each scope.
     limit_ranges: Vec<Store<LimitRange>>,
     namespaces: Store<Namespace>,
 }
 
 impl NamespaceRules {
-    /// Returns once the caches are filled. A change triggers each instance that has one of `sets` in that namespace.
+    /// Starts the watches and returns once the caches are filled. A change in a namespace triggers each instance that
+    /// has a StatefulSet there, according to `sets`.
     pub(super) async fn start(source: &Source, sets: &Cache) -> Self {
         let (sets, triggers) = (sets.clone(), source.triggers.clone());
         let trigger_all_in = move |namespace: Option<String>| {

@@ -1,4 +1,4 @@
-//! Has a change of a Secret trigger the instances that use it. It sees only names, and keeps no Secret.
+//! Triggers the instances that use a Secret when that Secret changes. Only metadata is watched, and no Secret is kept.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,15 +21,17 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// By namespace, the names of the Secrets that each instance uses.
 type Uses = HashMap<String, HashMap<InstanceName, Vec<String>>>;
 
+/// Tracks which instances use which Secrets.
 #[derive(Clone, Default)]
 pub struct SecretUsers(Arc<Mutex<Uses>>);
 
 impl SecretUsers {
-    /// Goes before reading them, so that no change falls in between.
+    /// Records the Secrets that the instance uses. Call this before reading them, so that no change is missed.
     pub fn note(&self, name: &InstanceName, secrets: Vec<String>) {
         self.lock().entry(name.namespace.clone()).or_default().insert(name.clone(), secrets);
     }
 
+    /// Forgets the instances that no longer exist.
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.lock().retain(|_, users| {
             users.retain(|name, _| exists(name));
@@ -37,7 +39,7 @@ impl SecretUsers {
         });
     }
 
-    /// Never returns.
+    /// Watches the Secrets, and restarts the watch whenever it ends. Never returns.
     pub async fn follow(self, api: Api<PartialObjectMeta<Secret>>, triggers: Triggers) {
         let mut version = None;
         loop {
@@ -50,7 +52,8 @@ impl SecretUsers {
         }
     }
 
-    /// A watcher would first list every Secret. This starts from the present, and has every user look for itself.
+    /// Runs one watch request. kube's watcher would first list every Secret. Without a `version`, this instead starts
+    /// at the current one and triggers every instance, which then reads its own Secrets.
     async fn watch(
         &self,
         api: &Api<PartialObjectMeta<Secret>>,

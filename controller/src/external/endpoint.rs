@@ -1,4 +1,4 @@
-//! Requests to a guest's pods. They go to a pod's own address, and never to one that a reply names.
+//! HTTP requests to the pods of an external StatefulSet. They go to a pod's own IP, never to one that a reply names.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -29,11 +29,12 @@ use tokio_rustls::TlsConnector;
 use super::tls;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-/// Patroni answers a switchover once it is over, which takes up to two of its loops.
+/// Patroni answers a switchover request only when the switchover is over, which takes up to two of its loops.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 
 type Keys = BTreeMap<String, ByteString>;
 
+/// An HTTP client for the pods of one external StatefulSet, with its TLS config and credentials.
 pub struct Endpoint {
     settings: Settings,
     tls: Option<TlsConnector>,
@@ -41,6 +42,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Builds the client from the Secrets that the StatefulSet's annotations name. The error is a message for the user.
     pub async fn new(client: &Client, external: &ExternalSet) -> Result<Self, String> {
         let (api, settings) = (Api::<Secret>::namespaced(client.clone(), &external.name.namespace), &external.settings);
         let authority = keys(&api, CA_SECRET, settings.ca_secret.as_deref(), &[&["ca.crt"]]).await?;
@@ -56,11 +58,12 @@ impl Endpoint {
         Ok(Self { settings: settings.clone(), tls: tls.map(|config| Arc::new(config).into()), login })
     }
 
-    /// Without the password, since it is not yet known who has the address.
+    /// Sends a GET without the password, since it is not yet known that the address still belongs to the pod.
     pub async fn get(&self, pod: &ExternalPod, path: &str) -> Result<Reply, String> {
         self.send(pod, Request::get(path), Bytes::new(), READ_TIMEOUT).await
     }
 
+    /// Sends a POST with a JSON body, and with basic auth if a password is configured.
     pub async fn post(&self, pod: &ExternalPod, path: &str, body: &Value) -> Result<Reply, String> {
         let head = Request::post(path).header(CONTENT_TYPE, "application/json");
         let head = self.login.iter().fold(head, |head, login| head.header(AUTHORIZATION, login));
@@ -92,7 +95,7 @@ async fn exchange(
     Ok(Reply { status: head.status.as_u16(), body: String::from_utf8_lossy(&body).into_owned() })
 }
 
-/// Those of the Secret that this annotation names. It must have all the keys of one of the forms.
+/// Returns the data of the Secret that `annotation` names. The Secret must have all the keys of one of the `forms`.
 async fn keys(api: &Api<Secret>, annotation: &str, name: Option<&str>, forms: &[&[&str]]) -> Result<Keys, String> {
     let Some(name) = name else { return Ok(Keys::new()) };
     let fault = |cause: &str| format!("the Secret {name}, which {annotation} names, {cause}");

@@ -1,4 +1,4 @@
-//! Carries out the plan of a guest.
+//! Carries out the plan for an external StatefulSet.
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -24,10 +24,11 @@ const LONGEST_QUOTE: usize = 200;
 
 struct Failure {
     message: String,
-    /// Whether it is known that nothing has happened.
+    /// True if the pod refused the request, so that nothing can have changed.
     is_refusal: bool,
 }
 
+/// Writes the plan's operations, takes its action, and publishes an event unless it would repeat the last one.
 pub async fn execute(
     context: &Context,
     seen: &Observation,
@@ -40,7 +41,7 @@ pub async fn execute(
     for update in &plan.updates {
         operation::write(client, update).await?;
     }
-    // Before an action even an unchanged one is written, which fails if it has been cancelled since.
+    // Before an action, write the operation even if it is unchanged: the write fails if it was cancelled meanwhile.
     let stored = match plan.operation.filter(|next| plan.action.is_some() || !seen.operations.contains(next)) {
         Some(next) => Some(operation::write(client, &next).await?),
         None => None,

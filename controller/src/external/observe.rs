@@ -1,4 +1,4 @@
-//! Reads a guest afresh, and asks its pods if there may be work.
+//! Reads an external StatefulSet and its pods from the API server, and queries the pods if there may be work.
 
 use std::sync::Arc;
 
@@ -17,10 +17,11 @@ use super::plan::may_have_work;
 use crate::Common;
 use crate::nodes::Nodes;
 
+/// Everything that the plan for an external StatefulSet depends on.
 pub struct Observation {
     pub name: InstanceName,
     pub metadata: ObjectMeta,
-    /// Or the faults of its annotations.
+    /// The StatefulSet with its pods and settings, or what is wrong with its annotations.
     pub external: Result<ExternalSet, String>,
     /// `None` if the pods were not asked.
     pub health: Option<Health>,
@@ -29,7 +30,8 @@ pub struct Observation {
     pub finished: Vec<RedisopOperation>,
 }
 
-/// `None` if there is no such guest. With the way to its pods, or why there is none.
+/// Returns the observation, and the client for the pods or the reason why there is none. Returns `None` if the
+/// StatefulSet is missing, is being deleted or has not opted in.
 pub async fn observe(
     common: &Common,
     name: &InstanceName,
@@ -38,7 +40,7 @@ pub async fn observe(
     let Some(set) = set.filter(|set| has_opted_in(&set.metadata) && set.metadata.deletion_timestamp.is_none()) else {
         return Ok(None);
     };
-    // Before the pods: an operation that is older than they are is refused when it is written.
+    // Read the operations before the pods. If an operation changes in between, writing it fails with a conflict.
     let (finished, operations) = common.caches.operations(name).into_iter().partition(|each| each.phase().is_final());
     let pods = Api::<Pod>::namespaced(common.client.clone(), &name.namespace).list(&pod_filter(&set)).await?;
     let (external, nodes) = (ExternalSet::new(&set, &pods.items), common.caches.nodes());

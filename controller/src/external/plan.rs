@@ -1,4 +1,5 @@
-//! What to do about a guest: a failover, else a restart, else the pods that are marked or must leave their node.
+//! Plans the next step for an external StatefulSet. Failovers come first, then restarts, then pods that have the
+//! recreate annotation or must leave their node.
 
 mod failover;
 mod memory;
@@ -26,23 +27,25 @@ use crate::nodes::{Nodes, Retiring};
 use crate::operation::{in_turn, with_phase};
 use crate::requests::{Requests, Subject};
 
+/// What one reconcile does to an external StatefulSet.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub requests: Requests,
-    /// Of the operations that wait for their turn, or end without one.
+    /// Status updates of the operations that are queued, or that end without running.
     pub updates: Vec<RedisopOperation>,
-    /// The one whose turn it is. It is stored before the action is taken.
+    /// The operation at the head of the queue. It is stored before the action is taken.
     pub operation: Option<RedisopOperation>,
     pub action: Option<Action>,
     pub notice: Option<Notice>,
     pub is_busy: bool,
 }
 
+/// A step that disrupts the pods of an external StatefulSet.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
-    /// As far as the set's own budgets allow.
+    /// Evicts the pod, if the StatefulSet's own PDBs allow it.
     Evict(String),
-    /// For pods that no budget could spare, or that none counts.
+    /// Deletes the pods. Used where a PDB would always refuse (a lone pod, a full restart) or does not count the pod.
     Delete(Vec<String>),
     HandOver {
         from: String,
@@ -56,7 +59,7 @@ enum Next {
     Done,
 }
 
-/// A guest whose pods have been asked.
+/// An external StatefulSet together with the health that its pods have reported.
 struct Situation<'a> {
     external: &'a ExternalSet,
     health: &'a Health,
@@ -64,6 +67,7 @@ struct Situation<'a> {
     now: Timestamp,
 }
 
+/// Returns true if an operation is open or a pod may have to be replaced. Only then are the pods queried.
 pub fn may_have_work(seen: &Observation) -> bool {
     let Ok(external) = &seen.external else { return false };
     let may_go = |pod: &ExternalPod| match seen.nodes.retiring(pod.node.as_ref()) {
@@ -74,6 +78,7 @@ pub fn may_have_work(seen: &Observation) -> bool {
     !seen.operations.is_empty() || external.pods.iter().any(may_go)
 }
 
+/// Decides what to do next, and updates `memory`. No I/O.
 pub fn plan(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Plan {
     let Observation { name, metadata, operations, finished, .. } = seen;
     let mut plan = Plan { requests: Subject { name, metadata, operations, finished }.requests(), ..Plan::default() };
@@ -144,11 +149,13 @@ fn run_unasked(situation: &Situation<'_>, memory: &mut Memory, plan: &mut Plan) 
     }
 }
 
+/// Returns an event that is about no particular pod.
 pub fn notice(is_warning: bool, reason: impl ToString, note: String) -> Notice {
     Notice { is_warning, reason: reason.to_string(), note, pod: None }
 }
 
 impl Action {
+    /// Returns the names of the pods that the action evicts or deletes.
     pub fn removes(&self) -> &[String] {
         match self {
             Self::Evict(pod) => std::slice::from_ref(pod),
@@ -163,7 +170,7 @@ impl Situation<'_> {
         self.external.pod(pod).is_some_and(|pod| self.nodes.retiring(pod.node.as_ref()).is_some())
     }
 
-    /// The engine's step, if these pods must go.
+    /// Returns the rollout engine's next step, given that the pods in `going` must be replaced.
     fn next(&self, going: BTreeSet<&str>, memory: &Memory) -> Next {
         let Self { external, health, now, .. } = *self;
         let retiring = external.pods.iter().map(|pod| pod.name.as_str()).filter(|pod| self.is_retiring(pod)).collect();

@@ -1,4 +1,4 @@
-//! TLS towards a guest's pods.
+//! The TLS client config for the pods of an external StatefulSet.
 
 use redisop_client::tls::{certificates, private_key, provider};
 use rustls::{ClientConfig, RootCertStore};

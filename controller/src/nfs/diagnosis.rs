@@ -1,4 +1,4 @@
-//! Why an NFS server is not ready, and the status that says so.
+//! Finds out why an NFS server is not ready, and builds its status and events.
 
 use jiff::Timestamp;
 use redisop_api::nfs::NfsServerStatus;
@@ -15,7 +15,7 @@ use crate::conditions::Conditions;
 use crate::events::Notice;
 use crate::objects::{self, Kind};
 
-/// From the worst. Any other reason is an `Error`.
+/// The `status.state` for each problem reason, worst first. Any other reason gives `Error`, which is worse still.
 const STATES: [(&str, &[Reason]); 3] = [
     ("Pending", &[Reason::ClaimMissing, Reason::ClaimUnbound, Reason::Unschedulable]),
     ("Initializing", &[Reason::Starting, Reason::Restarting]),
@@ -30,11 +30,14 @@ fn kubectl(seen: &Observation, words: &str) -> String {
     format!("kubectl -n {} {words}", seen.name.namespace)
 }
 
+/// Returns true if the server is running with outdated settings.
 pub fn lags_in_settings(seen: &Observation) -> bool {
     let taken = seen.pod.as_ref().and_then(|pod| pod.answer.as_ref().ok()?.settings.as_ref());
     seen.serving().is_some() && taken.is_some_and(|taken| taken.revision != manifests::settings(seen).revision)
 }
 
+/// Returns what keeps the server from being ready. `must_go` is true if its pod is due for replacement, and
+/// `is_changing` if objects are being applied.
 pub fn problems(seen: &Observation, must_go: bool, is_changing: bool) -> Vec<Problem> {
     if seen.server.is_stopped || !seen.faults.is_empty() {
         return vec![];
@@ -43,7 +46,7 @@ pub fn problems(seen: &Observation, must_go: bool, is_changing: bool) -> Vec<Pro
     let mut problems: Vec<Problem> = claims.filter_map(|claim| claim_problem(seen, &claim)).collect();
     let pod = seen.name.nfs_pod();
     match pod_problem(seen) {
-        // A pod that is to go need not be mended.
+        // The faults of a pod that is about to be replaced need no fixing.
         _ if must_go && seen.pod.as_ref().is_some_and(|pod| !pod.is_terminating) => problems.push(Problem::new(
             Reason::Restarting,
             format!("{pod} is to be replaced"),
@@ -157,6 +160,7 @@ fn warnings(seen: &Observation) -> Vec<Problem> {
     account.chain(unstable).collect()
 }
 
+/// Builds the status. The worst problem sets its state, reason and message.
 pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) -> NfsServerStatus {
     problems.sort_by_key(rank);
     let (state, reason, message) = match problems.first() {
@@ -193,6 +197,7 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
     }
 }
 
+/// Returns the events for a change of status: new problems and warnings, becoming ready, and a new address.
 pub fn notices(before: &NfsServerStatus, after: &NfsServerStatus) -> Vec<Notice> {
     let notice =
         |is_warning: bool, reason: &str, note: String| Notice { is_warning, reason: reason.into(), note, pod: None };

@@ -19,19 +19,19 @@ use crate::objects::{ObjectKey, random_password};
 use crate::pods::TOUCH_ANNOTATION;
 use crate::{Common, MANAGER, events, operation};
 
-// The pod's readiness follows its exports, and triggers a reconcile. These timers cover the claims and the grace period.
+// The pod's readiness follows its exports, and triggers a reconcile. These timers cover the PVCs and the grace period.
 const WHEN_SETTLED: Duration = Duration::from_secs(30);
 const WHEN_WAITING: Duration = Duration::from_secs(1);
 const WHEN_STUCK: Duration = Duration::from_secs(5);
 const STUCK_AFTER_SECONDS: i64 = 60;
 
-/// Returns when to look again.
+/// Carries out the plan, writes the status, and returns the delay until the next reconcile.
 pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::Result<Duration> {
     let (client, namespace) = (&common.client, &seen.name.namespace);
     let mut problems = plan.problems.clone();
     for (what, error) in change(common, seen, &plan).await {
         let cause = match error.downcast() {
-            // The next observation will differ.
+            // A conflict means that the observation was stale. The next reconcile sees the change.
             Ok(kube::Error::Api(status)) if status.code == 409 => continue,
             Ok(kube::Error::Api(status)) => status.message,
             Ok(error) => error.to_string(),
@@ -64,7 +64,7 @@ pub async fn execute(common: &Common, seen: &Observation, plan: Plan) -> kube::R
     })
 }
 
-/// Returns what has failed.
+/// Makes the plan's changes. Returns a description and the error of each request that failed.
 async fn change(common: &Common, seen: &Observation, plan: &Plan) -> Vec<(String, anyhow::Error)> {
     let (client, namespace, pod) = (&common.client, &seen.name.namespace, seen.name.nfs_pod());
     let pods = Api::<Pod>::namespaced(client.clone(), namespace);
@@ -122,7 +122,7 @@ async fn change(common: &Common, seen: &Observation, plan: &Plan) -> Vec<(String
 async fn apply(client: &Client, namespace: &str, slot: &ObjectKey, manifest: &Value) -> kube::Result<DynamicObject> {
     let (api, params) = (slot.kind.api(client, namespace), PatchParams::apply(MANAGER).force());
     match api.patch(&slot.name, &params, &Patch::Apply(manifest)).await {
-        // The earlier address is taken, or is another cluster's.
+        // The previous ClusterIP is taken, or is from another cluster. Let Kubernetes choose a new one.
         Err(kube::Error::Api(status)) if status.is_invalid() && manifest["spec"]["clusterIP"].is_string() => {
             let mut anywhere = manifest.clone();
             anywhere["spec"].as_object_mut().map(|spec| spec.remove("clusterIP"));

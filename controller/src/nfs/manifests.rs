@@ -17,24 +17,27 @@ use super::observe::Observation;
 use crate::objects::{Kind, ObjectKey, complete, short_digest};
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION};
 
-/// To open files by their handles, and to act as each client's user, root included.
+/// Ganesha needs these to open files by their handles, and to act as each client's user, root included.
 const CAPABILITIES: [&str; 7] = ["CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "SETGID", "SETUID"];
-/// The records take a few kilobytes, and many providers have no smaller volume.
+/// The size of the recovery PVC. Its records take a few kilobytes, but many providers have no smaller volume.
 const RECOVERY_SIZE: &str = "1Gi";
 
+/// Returns the key of the server's object of this kind. Each has the server's name.
 pub fn slot(kind: Kind, name: &InstanceName) -> ObjectKey {
     ObjectKey::new(kind, name.name.clone())
 }
 
+/// Returns the keys of the server's objects, in the order in which they are applied.
 pub fn slots(name: &InstanceName) -> [ObjectKey; 3] {
     [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| slot(kind, name))
 }
 
+/// Returns the name of the Secret with the token that the controller sends to the server's agent.
 pub fn secret_name(name: &InstanceName) -> String {
     format!("{}-nfs-token", name.name)
 }
 
-/// The image with `-nfs` after its name.
+/// Returns the default NFS image: `image` with `-nfs` after its name, and without a digest.
 pub fn image_beside(image: &str) -> String {
     let image = image.split('@').next().unwrap_or_default();
     match image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')) {
@@ -43,6 +46,7 @@ pub fn image_beside(image: &str) -> String {
     }
 }
 
+/// Returns the agent's settings. Their revision is a digest of their content.
 pub fn settings(seen: &Observation) -> NfsSettings {
     let mut exports = seen.server.exports.clone();
     exports.sort_by(|a, b| a.claim.cmp(&b.claim));
@@ -51,6 +55,7 @@ pub fn settings(seen: &Observation) -> NfsSettings {
     NfsSettings { revision: short_digest(&json!(settings)), ..settings }
 }
 
+/// Returns the manifest of the server's ConfigMap, Service or StatefulSet.
 pub fn manifest(seen: &Observation, slot: &ObjectKey) -> Value {
     let selector = seen.name.selector();
     let body = match slot.kind {
@@ -73,14 +78,14 @@ pub fn manifest(seen: &Observation, slot: &ObjectKey) -> Value {
 
 fn template(seen: &Observation) -> Value {
     let (name, server) = (&seen.name, &seen.server);
-    // A claim that cannot be mounted is left out, so that it keeps no other from being served.
+    // A PVC that cannot be mounted is left out, so that the other exports are still served.
     let claims: BTreeSet<&String> =
         server.exports.iter().map(|export| &export.claim).filter(|claim| seen.can_mount(claim)).collect();
     let of_claim = |claim: &str| json!({"persistentVolumeClaim": {"claimName": claim}});
     let own = [
         ("redisop-bin", BIN_DIR, json!({"emptyDir": {}})),
         ("redisop-run", RUN_DIR, json!({"emptyDir": {"medium": "Memory"}})),
-        // Ganesha tries out the kernel's file locks there, and grants none if it cannot.
+        // Ganesha tests the kernel's file locks in /tmp, and grants no locks if that fails.
         ("redisop-tmp", "/tmp", json!({"emptyDir": {"medium": "Memory"}})),
         ("redisop-settings", SETTINGS_DIR, json!({"configMap": {"name": name.name}})),
         ("redisop-secrets", SECRETS_DIR, json!({"secret": {"secretName": secret_name(name)}})),
@@ -148,6 +153,7 @@ fn owned(seen: &Observation, name: String) -> Value {
     json!({"name": name, "labels": seen.name.labels(None), "ownerReferences": [owner]})
 }
 
+/// Returns the immutable Secret that holds the agent's token.
 pub fn secret(seen: &Observation, token: &str) -> serde_json::Result<Secret> {
     let values = json!({InternalUser::Operator.key(): token});
     serde_json::from_value(
@@ -155,6 +161,7 @@ pub fn secret(seen: &Observation, token: &str) -> serde_json::Result<Secret> {
     )
 }
 
+/// Returns the PVC for Ganesha's client recovery records, used if the spec names none.
 pub fn recovery_claim(seen: &Observation) -> serde_json::Result<PersistentVolumeClaim> {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": RECOVERY_SIZE}}});
     serde_json::from_value(json!({"metadata": owned(seen, seen.recovery_claim()), "spec": spec}))

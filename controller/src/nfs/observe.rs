@@ -23,6 +23,7 @@ use crate::default_requests::DefaultRequests;
 use crate::objects::ObjectKey;
 use crate::rewrites::Rewrite;
 
+/// Everything that the plan for an NFS server depends on.
 pub struct Observation {
     pub name: InstanceName,
     pub resource: NfsServer,
@@ -34,28 +35,30 @@ pub struct Observation {
     pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
     pub rewrites: BTreeMap<ObjectKey, Rewrite>,
     pub secret: Option<ObjectMeta>,
-    /// Those of the exports and the recovery claim, where they exist.
+    /// The state of each export's PVC and of the recovery PVC, by name. Missing PVCs have no entry.
     pub claims: BTreeMap<String, Claim>,
     pub lacks_service_account: bool,
     pub pod: Option<ServerPod>,
-    /// Those that have not ended.
+    /// The operations that have not finished.
     pub operations: Vec<RedisopOperation>,
     pub finished: Vec<RedisopOperation>,
-    /// How many provisioned volumes are bound, if we may know.
+    /// How many provisioned volumes are bound. `None` without `--nfs-volumes`.
     pub volumes: Option<usize>,
-    /// The address that provisioned volumes name.
+    /// The server address that the provisioned volumes mount.
     pub address_in_use: Option<String>,
 }
 
+/// The state of a PVC that the server needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// Bound, or of a class that binds once a pod asks.
+    /// The PVC is bound, or its storage class binds it once a pod uses it.
     Usable,
     Unbound,
-    /// It goes once no pod has it.
+    /// The PVC has been deleted, and disappears once no pod mounts it.
     BeingDeleted,
 }
 
+/// The server's pod, with its agent's report.
 pub struct ServerPod {
     pub uid: String,
     pub node: Option<String>,
@@ -67,23 +70,26 @@ pub struct ServerPod {
 }
 
 impl Observation {
+    /// Returns the report on Ganesha, if Ganesha is running and its pod is not terminating.
     pub fn serving(&self) -> Option<&Serving> {
         let pod = self.pod.as_ref().filter(|pod| !pod.is_terminating)?;
         pod.answer.as_ref().ok()?.nfs()?.server.running()
     }
 
+    /// Returns the name of the PVC that holds the client recovery records.
     pub fn recovery_claim(&self) -> String {
         self.server.recovery_claim_of(&self.name.name)
     }
 
-    /// A claim that is being deleted stays in the pod that has it, since letting go of it would delete its data.
+    /// Returns true if the pod template should mount the PVC. A PVC that is being deleted stays in the pod that has it,
+    /// since unmounting it would delete its data.
     pub fn can_mount(&self, claim: &str) -> bool {
         let is_mounted = self.pod.iter().flat_map(|pod| &pod.claims).any(|mounted| mounted == claim);
         self.claims.get(claim).is_some_and(|state| *state == Claim::Usable || is_mounted)
     }
 }
 
-/// `None` once the resource is being deleted.
+/// Reads the server's objects and queries its agent. Returns `None` if the resource is missing or being deleted.
 pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<Observation>> {
     let Common { client, caches, .. } = &context.common;
     let resource = Api::<NfsServer>::namespaced(client.clone(), &name.namespace).get_opt(&name.name).await?;
@@ -131,7 +137,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     }))
 }
 
-/// With its address, if it has one.
+/// Queries the agent in the server's pod. Returns the pod, and its IP if it has one.
 pub async fn server_pod(common: &Common, name: &InstanceName) -> Option<(ServerPod, Option<IpAddr>)> {
     let pod: Pod = common.caches.pods(name).into_iter().find(|pod| pod.name_any() == name.nfs_pod())?;
     let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);

@@ -1,4 +1,4 @@
-//! What to do about an NFS server.
+//! Decides what to change for an NFS server. No I/O.
 
 use jiff::Timestamp;
 use redisop_api::operation::{Phase, RedisopOperation};
@@ -12,12 +12,13 @@ use crate::objects::{self, Kind, ObjectKey};
 use crate::operation::{self, with_phase};
 use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANNOTATION};
 
+/// What one reconcile does to an NFS server.
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     pub creates_secret: bool,
     pub creates_recovery_claim: bool,
     pub apply: Vec<(ObjectKey, Value)>,
-    /// A new value of the annotation that has the kubelet bring the settings.
+    /// A new value for the pod's [`TOUCH_ANNOTATION`], which makes the kubelet refresh the mounted settings.
     pub touch: Option<String>,
     /// The uid of the pod to delete.
     pub replace: Option<String>,
@@ -26,6 +27,7 @@ pub struct Plan {
     pub problems: Vec<Problem>,
 }
 
+/// Plans the changes to the server's objects, the replacement of its pod, and the next status of a restart.
 pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let mut plan =
         Plan { prune: operation::surplus(&seen.finished, None), problems: refusals(seen), ..Plan::default() };
@@ -50,7 +52,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     plan
 }
 
-/// What keeps us from changing anything.
+/// Returns the problems that block every change: an invalid spec, or a name that someone else's object has.
 fn refusals(seen: &Observation) -> Vec<Problem> {
     let invalid = seen.faults.iter().map(|fault| {
         Problem::new(Reason::InvalidSpec, fault.to_string(), "Correct the spec. Until then no object is changed")
@@ -77,7 +79,7 @@ fn change_objects(seen: &Observation, plan: &mut Plan) {
                 || objects::is_as_wanted(&manifest, stored, seen.rewrites.get(&slot))
         });
         if slot.kind == Kind::Service && stored.is_none() {
-            // A volume cannot be given another address.
+            // Ask for the previous ClusterIP, since the address in a PersistentVolume cannot be changed.
             let recorded = seen.resource.status.as_ref().and_then(|status| status.address.as_ref());
             if let Some(address) = seen.address_in_use.as_ref().or(recorded) {
                 manifest["spec"]["clusterIP"] = json!(address);
@@ -99,7 +101,7 @@ fn stored_set(seen: &Observation) -> Option<&kube::api::DynamicObject> {
     seen.stored.get(&manifests::slot(Kind::StatefulSet, &seen.name)).map(|set| &**set)
 }
 
-/// Whether the next pod would be made from the stored template.
+/// Returns true if the StatefulSet controller has seen the stored template, and so would make the next pod from it.
 fn is_template_in_force(seen: &Observation) -> bool {
     stored_set(seen).is_some_and(|set| set.data["status"]["observedGeneration"].as_i64() == set.metadata.generation)
 }
@@ -111,13 +113,14 @@ fn is_outdated(seen: &Observation, pod: &ServerPod) -> bool {
     differs(INPUTS_ANNOTATION) || differs(KUBECTL_RESTART_ANNOTATION)
 }
 
-/// Only by the stored operation, so that a controller that dies in between restarts no pod twice.
+/// Returns true if the stored restart operation lists the pod. Only the stored status counts, so that a crash of the
+/// controller cannot restart a pod twice.
 fn is_asked_to_go(pod: &ServerPod, restart: Option<&RedisopOperation>) -> bool {
     let status = restart.filter(|each| !each.spec.is_cancelled()).and_then(|each| each.status.as_ref());
     status.is_some_and(|status| status.pod_uids.contains(&pod.uid))
 }
 
-/// The rollout engine's driver.
+/// Presents the server's single pod to the rollout engine.
 struct OnePod<'a> {
     seen: &'a Observation,
     pod: &'a ServerPod,

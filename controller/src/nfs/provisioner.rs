@@ -1,4 +1,5 @@
-//! Gives each claim of our storage classes a folder and a volume, and removes both as the reclaim policy says.
+//! Creates a directory and a PersistentVolume for each PVC of our storage classes, and removes both as the reclaim
+//! policy says.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,7 @@ use crate::{API_TIMEOUT, Common};
 const WHILE_REMOVING: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
+/// Provisions and reclaims volumes until a watch ends.
 pub async fn run(context: Arc<Context>) {
     let client = &context.common.client;
     let claims = select_all(context.common.scopes.iter().map(|scope| {
@@ -90,7 +92,7 @@ async fn reconcile_volume(cached: Arc<PersistentVolume>, context: Arc<Context>) 
 
 async fn reclaim(common: &Common, name: &str) -> anyhow::Result<Action> {
     let api = Api::<PersistentVolume>::all(common.client.clone());
-    // Afresh: someone may just have changed the policy to save the data.
+    // Bypass the cache: someone may just have changed the reclaim policy to save the data.
     let Some(volume) = api.get_opt(name).await? else { return Ok(Action::await_change()) };
     if let Some((server, directory)) = volume::server_of(&volume).zip(volume::directory_to_remove(&volume)) {
         if !call(common, &server, &RemoveDirectory(directory)).await? {

@@ -1,4 +1,4 @@
-//! The PersistentVolume that a claim of our provisioner gets.
+//! Builds the PersistentVolume for a PVC of our provisioner, and decides when its directory is removed. No I/O.
 
 use k8s_openapi::api::core::v1::{
     NFSVolumeSource, ObjectReference, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
@@ -11,31 +11,33 @@ use redisop_api::nfs::{MOUNT_OPTION, NfsServer, PROVISIONER};
 use redisop_protocol::names::{InstanceName, NAME_LABEL, TargetKind, is_dns_label};
 use redisop_protocol::nfs::Directory;
 
+/// The label selector of the PersistentVolumes that we provision.
 pub const SELECTOR: &str = "redisop.dev/kind=NFSServer";
 const NAMESPACE_LABEL: &str = "redisop.dev/namespace";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-/// Kubernetes sets it on a claim that no existing volume fits.
+/// Kubernetes sets this annotation on a PVC that no existing volume fits.
 const ASKED_OF: &str = "volume.kubernetes.io/storage-provisioner";
 const LONGEST_FILE_NAME: usize = 255;
 
-/// What a storage class names.
+/// The NFS server and the export that a storage class names.
 #[derive(Debug, PartialEq)]
 pub struct Source {
     pub server: InstanceName,
     pub export: String,
 }
 
+/// Returns true if the PVC is waiting for our provisioner to create its volume.
 pub fn is_wanted(claim: &PersistentVolumeClaim) -> bool {
     claim.annotations().get(ASKED_OF).is_some_and(|provisioner| provisioner == PROVISIONER)
         && claim.metadata.deletion_timestamp.is_none()
         && claim.spec.as_ref().is_some_and(|spec| spec.volume_name.as_ref().is_none_or(String::is_empty))
 }
 
-/// Or all that is wrong with the two.
+/// Returns the export to provision from, or a message with every fault of the PVC and its storage class.
 pub fn source(claim: &PersistentVolumeClaim, class: &StorageClass) -> Result<Source, String> {
     let (spec, class_name) = (claim.spec.clone().unwrap_or_default(), class.name_any());
     let mut faults: Vec<String> = [
-        // Whoever makes a claim can write its annotations, and only the class is the administrator's.
+        // Whoever creates a PVC can write its annotations. Only the storage class is the administrator's.
         (
             class.provisioner != PROVISIONER,
             "spec.storageClassName: the class has another provisioner; remove the PVC's annotation",
@@ -64,7 +66,7 @@ pub fn source(claim: &PersistentVolumeClaim, class: &StorageClass) -> Result<Sou
     if faults.is_empty() { Ok(Source { server, export }) } else { Err(faults.join(". ")) }
 }
 
-/// The folder to make, and then the volume.
+/// Returns the directory to create for the PVC, and the PersistentVolume to create after it.
 pub fn plan(
     claim: &PersistentVolumeClaim,
     class: &StorageClass,
@@ -97,7 +99,7 @@ pub fn plan(
         claim_ref: Some(ObjectReference { resource_version: None, ..claim.object_ref(&()) }),
         storage_class_name: Some(class.name_any()),
         persistent_volume_reclaim_policy: class.reclaim_policy.clone(),
-        // The last of two options counts, so a class can still say `resvport`.
+        // The later of two conflicting mount options wins, so a storage class can still set `resvport`.
         mount_options: Some(
             [MOUNT_OPTION.to_owned()].into_iter().chain(class.mount_options.iter().flatten().cloned()).collect(),
         ),
@@ -108,17 +110,19 @@ pub fn plan(
     Ok((directory, PersistentVolume { metadata, spec: Some(spec), status: None }))
 }
 
+/// Returns the NFS server that the volume's labels name.
 pub fn server_of(volume: &PersistentVolume) -> Option<InstanceName> {
     let labels = volume.labels();
     Some(InstanceName::new(labels.get(NAMESPACE_LABEL)?, labels.get(NAME_LABEL)?).of_kind(TargetKind::NfsServer))
 }
 
+/// Returns the volume's `status.phase`, or an empty string.
 pub fn phase(volume: &PersistentVolume) -> &str {
     volume.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
 }
 
-/// The folder of a volume that is ours, whose claim is gone, and whose policy is `Delete`. A volume that someone has
-/// copied to share the folder has another name, and removes nothing.
+/// Returns the volume's directory if we provisioned the volume, its PVC is gone, and its reclaim policy is `Delete`. A
+/// copy of the volume that someone made to share the directory has another name, and so removes nothing.
 pub fn directory_to_remove(volume: &PersistentVolume) -> Option<Directory> {
     let spec = volume.spec.as_ref()?;
     let (claim, name) = spec.nfs.as_ref()?.path.strip_prefix('/')?.split_once('/')?;

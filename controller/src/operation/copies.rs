@@ -11,7 +11,8 @@ use serde_json::json;
 /// `NAME/UID` of the operation when the controller first wrote to it.
 const ORIGINAL_ANNOTATION: &str = "redisop.dev/original";
 
-/// Returns the uid in the annotation. A user who copies an operation under a new name wants it run, so that has none.
+/// Returns the uid in the annotation, or `None` if the annotation has another name. A user who copies an operation
+/// under a new name wants it to run.
 fn original_uid(operation: &RedisopOperation) -> Option<&str> {
     let (name, uid) = operation.annotations().get(ORIGINAL_ANNOTATION)?.split_once('/')?;
     (Some(name) == operation.metadata.name.as_deref()).then_some(uid)

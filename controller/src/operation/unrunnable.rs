@@ -1,5 +1,5 @@
-//! Ends the operations that must not run: restored copies, and those whose target does not exist or is not ours to touch.
-//! All others are run by their target's reconcile.
+//! Ends the operations that must not run: restored copies, and those whose target is missing or is a StatefulSet that
+//! we may not manage. All others are run by their target's reconcile.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,7 @@ const RESTORED: &str = "it was restored, and may have run before; to run it agai
 
 type Guarded = DeserializeGuard<RedisopOperation>;
 
+/// Checks every operation until a watch ends. Open operations are checked again every few seconds.
 pub async fn run(client: &Client, scopes: &[Scope], serves_external_sets: bool) {
     let reconcile = move |operation: Arc<Guarded>, client: Arc<Client>| async move {
         let Ok(operation) = &operation.0 else { return Ok::<_, kube::Error>(Action::await_change()) };
@@ -48,7 +49,7 @@ pub async fn run(client: &Client, scopes: &[Scope], serves_external_sets: bool) 
 
 async fn check(client: &Client, operation: &RedisopOperation, serves_external_sets: bool) -> kube::Result<()> {
     if operation.phase().is_final() {
-        // One that finished under release 0.2.0 has no mark yet.
+        // An operation that finished under release 0.2.0 lacks the annotation.
         copies::mark_original(client, operation).await.map(drop)
     } else if copies::is_unfinished_copy(operation) {
         let cancelled = with_phase(operation, Phase::Cancelled, RESTORED.to_owned(), Timestamp::now());

@@ -1,4 +1,4 @@
-//! The status that a policy should have.
+//! Computes the status that a policy should have.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::conditions::Conditions;
 const COMPLIANT: &str = "Compliant";
 const MOST_LISTED: usize = 100;
 
-/// An existing resource.
+/// An existing `Redis` or `RedisCluster` that policies are checked against.
 pub struct Subject {
     pub namespace: String,
     pub namespace_labels: BTreeMap<String, String>,
@@ -23,7 +23,7 @@ pub struct Subject {
     pub instance: Instance,
 }
 
-/// `None` if the stored status says the same.
+/// Returns the policy's new status, or `None` if the stored status is the same.
 pub fn next_status(resource: &RedisopPolicy, subjects: &[Subject], now: Timestamp) -> Option<PolicyStatus> {
     let mut findings = Findings::default();
     let policy = Policy::resolve(&json!(resource), &mut findings);

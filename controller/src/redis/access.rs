@@ -1,6 +1,7 @@
-//! From the users' Secrets to those that the agents and the applications mount. No I/O and no clock.
+//! Derives the Secrets that agents and applications mount from the source Secrets with passwords and certificates. No
+//! I/O and no clock.
 //!
-//! The stage of each rotation is stored with what the agents get, so any controller can carry it on.
+//! The stage of each rotation is stored in the access Secret, which the agents mount, so any controller can resume it.
 
 mod authority;
 mod bus;
@@ -39,42 +40,44 @@ use crate::events::Notice;
 #[derive(Default)]
 pub struct Secrets(pub BTreeMap<String, Secret>);
 
-/// What the other planners need to know. It holds no secret.
+/// What the other planners need to know about passwords and certificates. It holds no secret values.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccessState {
-    /// What the pods should report.
+    /// The revision of the access Secret, which each pod reports once it has applied it.
     pub revision: String,
-    /// A pod that started now would lack its password or its certificates.
+    /// True if a pod that started now would lack its password or its certificates.
     pub holds_pods: bool,
     pub is_changing: bool,
     pub problems: Vec<Problem>,
-    /// When the next overlap ends.
+    /// When the next overlap of old and new credentials expires.
     pub next_stage: Option<Timestamp>,
-    /// In seconds since 1970.
+    /// When the served certificate or its CA expires, in seconds since 1970.
     pub certificate_end: Option<i64>,
     pub lacks: outside::Lacks,
     /// Says which change waits until a pod of an earlier release has been replaced.
     pub awaited_restart: Option<String>,
 }
 
+/// The Secrets to write for an instance, and the state that results.
 #[derive(Default)]
 pub struct AccessPlan {
     pub state: AccessState,
-    /// In this order, and none after one that fails.
+    /// The Secrets to write, in this order. A failed write skips the rest.
     pub writes: Vec<Secret>,
-    /// For when all have been written.
+    /// The events to publish once all writes have succeeded.
     pub notices: Vec<Notice>,
 }
 
-/// How a rotation stands, apart from its own record.
+/// The inputs that decide whether a rotation may move to its next stage.
 #[derive(Clone, Copy)]
 struct Moment {
     now: Timestamp,
-    /// Every pod has what is stored, and so have the applications.
+    /// True if every pod has applied the stored access Secret, and the applications' Secret is up to date where needed.
     has_spread: bool,
 }
 
 impl Secrets {
+    /// Returns the value of a Secret's key. An empty value counts as missing.
     pub fn value(&self, secret: &str, key: &str) -> Option<&[u8]> {
         Some(&*self.0.get(secret)?.data.as_ref()?.get(key)?.0).filter(|value| !value.is_empty())
     }
@@ -91,11 +94,11 @@ impl Secrets {
         serde_json::from_slice(self.own_value(name, &name.access_secret(), ACCESS_FILE)?).ok()
     }
 
-    /// The Secrets that the pods' passwords are from.
+    /// Returns the names of the Secrets that the pods' current passwords come from.
     pub fn sources_in_effect(&self, name: &InstanceName) -> BTreeSet<String> {
         match self.access(name) {
             Some(access) => access.users.into_values().map(|login| login.source.0).collect(),
-            // Nothing else has the internal passwords then, so new ones could not be brought in by a rotation.
+            // Only the internal Secret has the internal passwords then, so no rotation could bring in new ones.
             None => [name.internal_secret()].into(),
         }
     }
@@ -111,7 +114,8 @@ impl Secrets {
         Some(ReportKey::new(&self.internal_passwords(name)?.report_key_text()))
     }
 
-    /// For the agents. There is none while it could only be sent in the clear to an instance with TLS.
+    /// Returns the credential for calls to the agents. Returns `None` if there is no internal password yet, or if it
+    /// could only be sent in the clear to an instance with TLS.
     pub fn token(&self, seen: &Observation) -> Option<Credential> {
         let name = &seen.name;
         let token = Credential::new(self.internal_passwords(name)?.used.operator);
@@ -139,7 +143,7 @@ impl Secrets {
 
 type Data = BTreeMap<&'static str, Vec<u8>>;
 
-/// The names of all that [`plan`] reads.
+/// Returns the names of all Secrets that [`plan`] reads.
 pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance) -> BTreeSet<String> {
     let own_ca = instance.tls.as_ref().filter(|tls| tls.secret.is_none()).map(|_| name.tls_secret());
     let own_ca = own_ca.or(bus::is_needed(instance).then(|| name.bus_secret()));
@@ -149,6 +153,7 @@ pub fn secrets_read(name: &InstanceName, instance: &redisop_api::redis::Instance
     all.filter(|name| redisop_protocol::names::is_object_name(name)).collect()
 }
 
+/// Plans the next write of each derived Secret, which moves each rotation on by at most one stage.
 pub fn plan(seen: &Observation, secrets: &Secrets, domain: &str, now: Timestamp) -> AccessPlan {
     let (name, instance) = (&seen.name, &seen.instance);
     let stored = secrets.access(name);
@@ -187,7 +192,7 @@ fn awaited_restart(seen: &Observation, secrets: &Secrets, stored: &Access) -> Op
     Some(format!("{change} while {pod} has the agent of an earlier release; run kubectl redisop restart {name}"))
 }
 
-/// What keeps the agents' Secret from being written at all.
+/// Returns the problem that keeps the access Secret from being written at all.
 fn obstacle(seen: &Observation, secrets: &Secrets, stored: Option<&Access>) -> Option<Problem> {
     if secrets.is_foreign(&seen.name, &seen.name.access_secret()) {
         return Some(secrets::unlabelled(&seen.name, "Secret", &seen.name.access_secret()));
@@ -251,7 +256,7 @@ impl AccessPlan {
             after.revision = now.as_nanosecond().to_string();
         }
         let secret = name.access_secret();
-        // It stays when auth is switched off, since pods that still mount it would get no further change.
+        // The password stays when auth is switched off: pods that still mount its key would get no further update.
         let password = passwords::in_effect(name, instance, secrets, &after).or(secrets.value(&secret, PASSWORD_FILE));
         let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
         data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
@@ -259,7 +264,8 @@ impl AccessPlan {
         self.writes.extend(secrets.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 
-    /// Writes the connection Secret, and says whether it can be kept up. One of that name that is not ours is passed over.
+    /// Plans the write of the connection Secret. Returns false if its content cannot be built yet. Someone else's
+    /// Secret of that name is left alone, and does not hold up a rotation.
     fn tell_applications(
         &mut self,
         seen: &Observation,
@@ -291,7 +297,7 @@ impl AccessPlan {
         self.notices.push(Notice { is_warning, reason: reason.into(), note: note.into(), pod: None });
     }
 
-    /// Whether that time has come. If not, the controller looks again when it has.
+    /// Returns true if `time` has passed. If not, schedules a reconcile for then.
     fn has_come(&mut self, time: Timestamp, now: Timestamp) -> bool {
         if time > now {
             self.state.next_stage = self.state.next_stage.into_iter().chain([time]).min();
@@ -300,7 +306,7 @@ impl AccessPlan {
     }
 }
 
-/// For pods that all have `before`.
+/// Marks each user's ACL rules as proven if no ready data pod has rejected them. All pods must have applied `before`.
 fn note_proven_rules(pods: &[PodView], before: &Access, after: &mut Access) {
     let servers = pods.iter().filter(|pod| pod.ready && pod.component == Component::Redis);
     let reports: Vec<&AccessReport> = servers.filter_map(|pod| pod.report()?.access()).collect();
@@ -313,7 +319,8 @@ fn note_proven_rules(pods: &[PodView], before: &Access, after: &mut Access) {
     }
 }
 
-/// A pod that is out of service is not waited for: it takes what is stored when it is back.
+/// Returns true if the pod has applied `access` and passes `check`, or need not be waited for. A pod that is out of
+/// service applies the stored Secret when it is back.
 fn has_taken(pod: &PodView, access: &Access, check: fn(&AccessReport) -> bool) -> bool {
     match pod.report() {
         _ if pod.component == Component::Haproxy || pod.is_stopping() => true,

@@ -31,13 +31,13 @@ use crate::{MANAGER, operation};
 
 // Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing.
 const WHEN_HEALTHY: Duration = Duration::from_secs(180);
-/// Its masters spread when they have crowded a node for a while.
+/// Shorter, because a cluster spreads its masters once they have shared a node for a while.
 const WHEN_HEALTHY_AND_SHARDED: Duration = Duration::from_secs(30);
 const WHEN_WAITING: Duration = Duration::from_secs(2);
 /// Quotas and other teams' webhooks are not watched.
 const WHEN_A_SUCCESSOR_IS_REFUSED: Duration = Duration::from_secs(5);
 
-/// Returns when to look again.
+/// Carries out the plan, writes the status, and returns the delay until the next reconcile.
 pub async fn execute(
     context: &Context,
     seen: &Observation,
@@ -103,7 +103,7 @@ pub async fn execute(
 struct Run<'a> {
     context: &'a Context,
     seen: &'a Observation,
-    /// As it is stored.
+    /// The status as it is currently stored.
     status: RedisStatus,
     sharding: ShardingStatus,
     failures: Vec<Problem>,
@@ -125,7 +125,7 @@ impl Run<'_> {
         )
     }
 
-    /// Whether the request went through.
+    /// Returns true if the request succeeded. Otherwise records the failure as a problem.
     fn check<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
         let cause = match outcome {
             Ok(_) => return true,
@@ -136,12 +136,12 @@ impl Run<'_> {
         false
     }
 
-    /// For a change of an object that may be gone, in which case there is nothing left to do.
+    /// Like [`Self::check`], but a missing object counts as success, since there is nothing left to do.
     fn check_unless_gone<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
         matches!(&outcome, Err(kube::Error::Api(status)) if status.is_not_found()) || self.check(what, outcome)
     }
 
-    /// For a request whose conflict only means that the next observation will differ.
+    /// Like [`Self::check_unless_gone`], but a conflict counts as success too: the next reconcile sees the change.
     fn check_unless_overtaken<T>(&mut self, what: String, outcome: kube::Result<T>) -> bool {
         matches!(&outcome, Err(kube::Error::Api(status)) if status.code == 409) || self.check_unless_gone(what, outcome)
     }
@@ -157,7 +157,8 @@ impl Run<'_> {
         self.check_unless_gone(format!("update the pod {pod}"), outcome)
     }
 
-    /// As the node controller does, much later. The kubelet takes it back once it runs and the probe passes.
+    /// Marks the pod as not ready, as the node controller would much later. The kubelet makes the pod ready again once
+    /// it runs and the probe passes.
     async fn withdraw(&mut self, pod: &str, uid: &str) {
         info!(pod, "taking a silent pod out of its Service");
         let condition = json!({
@@ -253,7 +254,8 @@ impl Run<'_> {
         if slot.kind == Kind::PodDisruptionBudget
             && matches!(&outcome, Err(kube::Error::Api(status)) if status.is_invalid())
         {
-            // Someone swapped its limit for the other kind. An apply cannot remove their field, and both are invalid.
+            // Someone swapped `maxUnavailable` and `minAvailable`. An apply cannot remove their field, and a PDB with
+            // both is invalid.
             let spec = &manifest["spec"];
             let limits =
                 json!({"spec": {"maxUnavailable": spec["maxUnavailable"], "minAvailable": spec["minAvailable"]}});

@@ -23,7 +23,7 @@ pub use crate::objects::short_digest;
 use crate::objects::{Kind, ObjectKey, complete};
 pub use crate::pods::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
-/// What the operator's own set-up adds to the pods. A change of it restarts none.
+/// The inputs to the manifests that do not come from the spec. A change to them restarts no pod.
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub agent_image: &'a str,
@@ -40,12 +40,13 @@ pub struct Setup<'a> {
     pub requires_signatures: bool,
 }
 
+/// Returns the agents' settings. Their revision is a digest of their content.
 pub fn settings(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Settings {
     let settings = Settings { requires_signatures: setup.requires_signatures, ..instance.settings(name) };
     Settings { revision: short_digest(&json!(settings)), ..settings }
 }
 
-/// For what outlives its resource. Argo CD would otherwise prune it as a stray.
+/// Returns the annotations for objects that outlive their resource, which Argo CD would otherwise prune.
 fn keep_annotations() -> BTreeMap<String, String> {
     BTreeMap::from([
         ("argocd.argoproj.io/compare-options".into(), "IgnoreExtraneous".into()),
@@ -53,7 +54,7 @@ fn keep_annotations() -> BTreeMap<String, String> {
     ])
 }
 
-/// Every object that an instance can have: its manifest, or `None` if this one should not have it.
+/// Returns every object that a `Redis` can have, with its manifest, or with `None` if it should not exist.
 pub fn wanted(
     name: &InstanceName,
     uid: &str,
@@ -81,7 +82,7 @@ pub fn wanted(
         add(Kind::Service, service, Some(Component::Redis), Some(body));
     }
     for component in Component::ALL {
-        // The data pods' StatefulSet stays at zero replicas. The other components go altogether.
+        // The data pods' StatefulSet is kept even at zero replicas. The other components' workloads are deleted.
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
         let template = pods.map(|pods| (pods, pod::template(name, instance, component, None, pods, setup)));
         let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);

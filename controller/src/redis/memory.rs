@@ -1,4 +1,5 @@
-//! What the controller keeps between reconciles. Losing it costs only time.
+//! What the controller keeps between reconciles: polls of the agents, timers and rollout permits. Losing this state
+//! only costs time.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -17,11 +18,12 @@ use crate::caches::Triggers;
 use crate::permits::{Permit, PermitUse, RolloutPermits};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
-/// No other pod watches an HAProxy, so only this notices the death of one that is alone on its node.
+/// No other pod watches an HAProxy, so only this poll notices the death of one that is alone on its node.
 const PROXY_POLL: Duration = Duration::from_secs(1);
 const LASTING_SILENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 
+/// The in-memory state of all `Redis` and `RedisCluster` instances.
 pub struct Memory {
     agents: AgentClient,
     triggers: Triggers,
@@ -36,13 +38,14 @@ struct Remembered {
     polls: HashMap<IpAddr, Poll>,
 }
 
-/// Nothing has come back from an address, not even a refusal.
+/// A period in which nothing has come back from an address, not even a refused connection.
 #[derive(Clone, Copy)]
 pub struct Silence {
     pub since: Instant,
 }
 
 impl Silence {
+    /// Returns true if the silence is long enough for reconciles to stop querying the address.
     pub fn has_lasted(&self) -> bool {
         self.since.elapsed() > LASTING_SILENCE
     }
@@ -60,12 +63,14 @@ impl Drop for Poll {
 }
 
 impl Memory {
+    /// Creates an empty memory that allows `most_rollouts` rollouts at once.
     pub fn new(agents: AgentClient, triggers: Triggers, most_rollouts: usize) -> Self {
         let permits = Mutex::new(RolloutPermits::new(most_rollouts, Instant::now()));
         Self { agents, triggers, instances: Mutex::default(), permits }
     }
 
-    /// An instance that was rolling under the controller before this one keeps its turn.
+    /// Returns the state of the instance's rollout permit. An instance that was rolling under the previous controller
+    /// gets its permit back.
     pub fn permit(&self, name: &InstanceName, was_rolling: bool) -> Permit {
         let is_known = std::mem::replace(&mut self.lock().entry(name.clone()).or_default().is_known, true);
         if was_rolling && !is_known {
@@ -74,18 +79,20 @@ impl Memory {
         self.permits().of(name, Instant::now())
     }
 
+    /// Takes, keeps or releases the instance's rollout permit.
     pub fn use_permit(&self, name: &InstanceName, usage: PermitUse) {
         self.permits().note(name, usage, Instant::now());
     }
 
-    /// Has any news from these pods trigger a reconcile, and returns for how long an election has been due.
+    /// Keeps a long poll running for each pod, which triggers a reconcile when the pod's report changes. Returns for
+    /// how long an election has been due.
     pub fn note(&self, name: &InstanceName, pod_set: &PodSet, is_election_due: bool) -> Duration {
         let mut instances = self.lock();
         let remembered = instances.entry(name.clone()).or_default();
         let answers = pod_set.peer_reports().answers;
         remembered.polls.retain(|ip, _| answers.contains_key(ip));
         for (ip, answer) in answers {
-            // A long poll has not noticed yet that the pod is silent.
+            // The pod is silent and its long poll has not noticed yet, so start a new poll.
             if is_silence(&answer) && remembered.polls.get(&ip).is_some_and(|poll| poll.silence.borrow().is_none()) {
                 remembered.polls.remove(&ip);
             }
@@ -100,6 +107,7 @@ impl Memory {
         remembered.masterless_since.get_or_insert_with(Instant::now).elapsed()
     }
 
+    /// Returns the instance's addresses that the polls currently find silent.
     pub fn silences(&self, name: &InstanceName) -> HashMap<IpAddr, Silence> {
         let instances = self.lock();
         let polls = instances.get(name).into_iter().flat_map(|remembered| &remembered.polls);
@@ -130,6 +138,7 @@ impl Memory {
         Poll { task, silence }
     }
 
+    /// Forgets the instances that no longer exist, which stops their polls and releases their permits.
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.lock().retain(|name, _| exists(name));
         self.permits().retain(exists);

@@ -36,9 +36,10 @@ use crate::objects::ObjectKey;
 use crate::permits::Permit;
 use crate::rewrites::Rewrite;
 
+/// Everything that the plan for a `Redis` or `RedisCluster` depends on.
 pub struct Observation {
     pub name: InstanceName,
-    /// For a cluster, its metadata and the common part of its status.
+    /// The resource. For a cluster, this holds only its metadata and the part of the status that both kinds share.
     pub redis: Redis,
     /// The rest of a cluster's status.
     pub sharding: ShardingStatus,
@@ -48,41 +49,41 @@ pub struct Observation {
     pub wanted: BTreeMap<ObjectKey, Option<Value>>,
     pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
     pub rewrites: BTreeMap<ObjectKey, Rewrite>,
-    /// The workloads that cannot create a pod, each with the words of whoever refused it.
+    /// The workloads that cannot create a pod, each with the message of the refusal.
     pub pod_refusals: BTreeMap<ObjectKey, String>,
-    /// The components whose next pod would be refused, also with those words.
+    /// The components whose next replacement pod would be refused, each with the message of the refusal.
     pub successor_refusals: BTreeMap<Component, String>,
     pub secrets: BTreeMap<String, SecretSeen>,
     /// The Secrets whose values running pods use.
     pub secrets_in_use: BTreeSet<String>,
-    /// Claims that our pods would mount, but that were not made for this instance.
+    /// The PVCs that our pods would mount, but that were not created for this instance.
     pub foreign_claims: Vec<String>,
     pub pod_set: PodSet,
     /// The addresses from which nothing at all has come back, and for how long.
     pub silent_for: BTreeMap<IpAddr, Duration>,
     pub history: History,
-    /// Those that have not ended.
+    /// The operations that have not finished.
     pub operations: Vec<RedisopOperation>,
     pub finished: Vec<RedisopOperation>,
     pub settings_revision: String,
-    /// From the plan for its Secrets, which is made first.
+    /// The result of [`access::plan`], which runs before the main plan.
     pub access: AccessState,
-    /// It asks for a PodMonitor, and the cluster has no such kind.
+    /// True if the spec asks for a PodMonitor and the Kubernetes cluster lacks that CRD.
     pub lacks_pod_monitors: bool,
     pub claims: Vec<Claim>,
     pub nodes: Arc<Nodes>,
     pub permit: Permit,
 }
 
-/// One of the instance's own.
+/// One of the instance's own PVCs.
 pub struct Claim {
     pub name: String,
-    /// It belongs to a pod that the spec asks for.
+    /// True if the PVC belongs to a pod that the spec asks for.
     pub is_wanted: bool,
-    /// It has been deleted, and lasts only until its pod goes.
+    /// True if the PVC has been deleted, and lasts only as long as its pod.
     pub is_deleted: bool,
     pub requested: Quantity,
-    /// Absent until it has a volume.
+    /// `None` until the PVC is bound.
     pub capacity: Option<Quantity>,
 }
 
@@ -102,7 +103,8 @@ impl SecretSeen {
     }
 }
 
-/// The observation, and apart from it the Secrets. `None` once the resource is being deleted.
+/// Reads the instance's objects and queries its agents. The Secrets are returned separately, so that the observation
+/// holds no secret values. Returns `None` if the resource is missing or being deleted.
 pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Option<(Observation, Secrets)>> {
     let api =
         Api::<DynamicObject>::namespaced_with(context.common.client.clone(), &name.namespace, &api_resource(name.kind));
@@ -117,7 +119,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         findings = accepted.check_change(led_version.as_deref(), &instance);
     }
     let nodes = context.common.caches.nodes();
-    // Where no node has it, asking for it would only keep pods from starting.
+    // If no usable node has the readiness label, requiring it would only keep pods from starting.
     let node_label = context
         .options
         .node_readiness_label
@@ -222,7 +224,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         operations,
     };
     seen.successor_refusals = successor_refusals(context, &seen, &pods).await;
-    // The turn is read last, since another reconcile can take it during any await.
+    // The rollout permit is read last, since another reconcile can take it during any await.
     seen.permit = context.memory.permit(&seen.name, seen.redis.status.as_ref().is_some_and(status::is_rolling));
     Ok(Some((seen, secrets)))
 }
@@ -242,7 +244,7 @@ async fn pod_set(context: &Context, name: &InstanceName, pods: &[Pod], key: Opti
     let peers: Vec<IpAddr> =
         pods.iter().filter(|pod| pod.component != Component::Haproxy).filter_map(|pod| pod.ip).collect();
     let ask = async |pod: PodView| match pod.ip {
-        // Asking again would hold up each reconcile for as long as a node is dead. Its poll tells when it is back.
+        // Asking again would delay each reconcile while a node is dead. The pod's poll notices when it is back.
         Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),
         Some(ip) => {
             let requires_signature = manifests::has_current_layout(&pod);
@@ -309,7 +311,7 @@ fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
         && place.zip(instance.sharding.as_ref()).is_none_or(|((shard, _), sharding)| shard < sharding.shards)
 }
 
-/// Each claim that has one of our names, and whether it has our labels too.
+/// Lists the PVCs that have one of the instance's names, each with true if it also has the instance's labels.
 async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(context.common.client.clone(), &name.namespace);
     let claims = api.list_metadata(&ListParams::default()).await?;

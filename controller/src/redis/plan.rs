@@ -1,4 +1,8 @@
-//! From an observation to what should be done: any number of safe changes, and at most one risky action.
+//! Turns an observation into a [`Plan`], without I/O.
+//!
+//! A plan has any number of changes to objects, labels and statuses, and at most one [`Action`]. That limit does not
+//! cover a cluster's repair orders and promotions, a migration's cutover, or scaling a StatefulSet down, which the same
+//! plan can also hold.
 
 mod arrival;
 mod backup;
@@ -40,6 +44,7 @@ use crate::operation;
 use crate::permits::{Permit, PermitUse};
 pub use crate::requests::Requests;
 
+/// What one reconcile does to a `Redis` or `RedisCluster`.
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     /// Pods and their new role labels, to be set in this order.
@@ -52,19 +57,21 @@ pub struct Plan {
     pub claims_to_grow: Vec<String>,
     pub requests: Requests,
     pub action: Option<Action>,
-    /// Operations whose status changes. They are written last, so that one that has ended has had its effect.
+    /// The operations whose status changes. They are written after the action and the resource's status, so that a
+    /// finished operation has had its effect.
     pub operations: Vec<RedisopOperation>,
     pub problems: Vec<Problem>,
     pub rollout: Rollout,
     pub permit: PermitUse,
-    /// Empty but for a cluster.
+    /// Empty unless the instance is a cluster.
     pub sharding: Sharding,
     pub backups: Vec<backup::BackupStep>,
     pub backup_record: backup::Record,
     pub arrival: arrival::Arrival,
 }
 
-/// An action's operation is stored before it is carried out. Without one, the rollout's record in the status is.
+/// A step that changes the master or replaces pods. Its operation is stored before the step is taken. For a rollout,
+/// which has no operation, the record of the handover or move is stored in the status first.
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Elect(Elected),
@@ -81,18 +88,20 @@ impl Action {
     }
 }
 
-/// What the planners of restarts and rollouts go by, besides the observation.
+/// The inputs to the restart and rollout planners, besides the observation.
 struct Circumstances<'a> {
     object_problems: &'a [Problem],
-    /// Those of the objects and of the pods.
+    /// The problems of both the objects and the pods.
     problems: &'a [Problem],
-    /// The StatefulSets are as wanted. A pod that is replaced before then could get the template from before.
+    /// True if the StatefulSets are as wanted. A pod that is replaced earlier could get the old template.
     is_settled: bool,
-    /// A failover goes ahead of the next step.
+    /// True if a failover is starting or running. It goes ahead of the next step.
     is_failing_over: bool,
     now: Timestamp,
 }
 
+/// Runs all planners. The action is, by priority: a requested failover, an election, a step of a restart or rollout, or
+/// a handover that spreads a cluster's masters.
 pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (objects, object_problems) = objects::plan(seen);
     let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.pod_set, &seen.history)].concat();
@@ -167,7 +176,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     }
 }
 
-/// The problem of an instance that asks for a PodMonitor in a cluster without that CRD.
+/// Returns the problem of an instance that asks for a PodMonitor in a cluster without that CRD.
 pub fn no_pod_monitors() -> Problem {
     let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
     Problem::new(Reason::NoPodMonitors, "the cluster has no kind PodMonitor", next_step)
@@ -178,13 +187,13 @@ fn election(seen: &Observation, has_step: bool) -> Option<Action> {
         seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.pod_set) && full::stopping(seen).is_none();
     let elected =
         may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.pod_set, &seen.history).ok())??;
-    // What has been mended in the spec may be what keeps its server from starting.
+    // Let the step go before electing an outdated pod: the new spec may fix what keeps its server from starting.
     let is_outdated = seen.pod_set.named(&elected.member.pod).is_some_and(|pod| staleness::is_outdated(seen, pod));
     (!(has_step && is_outdated)).then_some(Action::Elect(elected))
 }
 
 fn permit_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> PermitUse {
-    // A full restart acts by starting.
+    // A full restart takes the permit when it starts, although it has no action.
     match progress {
         _ if (is_acting || restarts.iter().any(full::is_running)) && seen.permit != Permit::Taken => PermitUse::Take,
         Progress::Idle | Progress::Held(_) => PermitUse::Release,

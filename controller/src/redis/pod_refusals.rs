@@ -35,7 +35,8 @@ fn of_deployment(deployment: &DynamicObject) -> Option<String> {
     failure["message"].as_str().map(str::to_owned)
 }
 
-/// A StatefulSet tells only in its events. Failing to read them must not fail the reconcile.
+/// Returns the refusal from a StatefulSet's events, the only place where it is reported. Failing to read the events
+/// must not fail the reconcile.
 async fn of_stateful_set(client: &Client, set: &DynamicObject) -> Option<String> {
     (set.data["status"]["replicas"].as_u64() < set.data["spec"]["replicas"].as_u64()).then_some(())?;
     let about_it = ListParams::default().fields(&format!("regarding.uid={}", set.uid()?));

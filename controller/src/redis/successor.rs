@@ -10,14 +10,14 @@ use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
 
-/// The API server's words when the controller itself lacks a right.
+/// Part of the API server's message when the controller itself lacks a permission.
 const NOT_AUTHORIZED: &str = "cannot create resource";
-/// The API server's words when a webhook that must be asked is down.
+/// Part of the API server's message when a required webhook is down.
 const WEBHOOK_DOWN: &str = "failed calling webhook";
 /// A webhook may hang for 30 s, and the reconcile that waits for it may have a failover to finish.
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Returns the words of whoever would refuse the pod's successor.
+/// Returns the message with which admission would refuse the pod's replacement, or `None` if it would not.
 ///
 /// A webhook that is down or silent counts as a refusal, since it would block the real pod too. Any other failure of
 /// the dry run does not, so that a missing right cannot hold a rollout for ever.
@@ -31,7 +31,7 @@ pub async fn refusal(client: &Client, pod: &Pod, set: &DynamicObject) -> Option<
         ));
     };
     match answer.err()? {
-        // The name is checked after admission.
+        // The name is taken by the running pod. That is checked after admission, so admission has passed.
         kube::Error::Api(status) if status.code == 409 => None,
         kube::Error::Api(status) if status.message.contains(WEBHOOK_DOWN) => Some(status.message),
         kube::Error::Api(status)

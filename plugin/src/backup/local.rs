@@ -1,4 +1,4 @@
-//! A backup in a local folder. `kubectl exec` carries the files, so it takes the right to that.
+//! Backups in a local directory. The files travel through `kubectl exec`, so the user needs permission for that.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -29,7 +29,7 @@ pub struct RestoreArgs {
     /// A new instance with `restoreFrom: {upload: true}` in its spec
     #[arg(value_parser = cluster::target_name)]
     name: Named,
-    /// The folder of the backup
+    /// The directory of the backup
     #[arg(long, value_name = "FOLDER")]
     from: PathBuf,
     /// How long to wait for the pods, and then for the servers
@@ -37,6 +37,7 @@ pub struct RestoreArgs {
     timeout: Duration,
 }
 
+/// Downloads a backup into a new or empty directory. If that fails, deletes the partial files and returns false.
 pub async fn save(cluster: &Cluster, target: &Target, directory: &Path, format: Option<Format>) -> Result<bool> {
     let is_free = fs::read_dir(directory).map_or(!directory.exists(), |mut entries| entries.next().is_none());
     ensure!(is_free, "--to: {} is not empty; name a new directory", directory.display());
@@ -72,7 +73,7 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
     let (before, started_at, mut files) = (shares(target, pod_set)?, Timestamp::now(), vec![]);
     let unfinished = |name: &str| directory.join(format!("{name}.part"));
     for (shard, slots) in before.clone() {
-        // One that has been replaced meanwhile may have been empty when it was asked.
+        // Checked before and after the download: a pod that was replaced in between may have sent an empty data set.
         let backup_sources = async || {
             let pod_set = agents::pod_set(cluster, &target.name).await?;
             let backup_sources = redisop_topology::backup_sources::backup_sources(&target.instance, &pod_set, shard)
@@ -90,7 +91,7 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
         file.check(found).map_err(anyhow::Error::msg)?;
         files.push(file);
     }
-    // Nothing holds a resharding back meanwhile.
+    // Nothing blocks a resharding during the download, so check that no slot has moved.
     let after = shares(target, &agents::pod_set(cluster, &target.name).await?)?;
     ensure!(before == after, "slots have moved meanwhile; try again once the resharding is over");
     let InstanceName { namespace, name, kind } = target.name.clone();
@@ -104,7 +105,7 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
     Ok(index)
 }
 
-/// What the pod says that it has sent, and what has arrived.
+/// Downloads the pod's data to `path`. Returns the pod's description of what it sent, and the checksum of what arrived.
 fn download(cluster: &Cluster, name: &InstanceName, pod: &PodView, path: &Path) -> Result<(Content, Checksum)> {
     let mut command = cluster.agent_command(name, &pod.name, &[]);
     let child = command.arg("send").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
@@ -133,6 +134,7 @@ fn copy(mut from: impl Read, to: &mut impl Write, what: &str) -> Result<Checksum
     Ok(checksum)
 }
 
+/// Runs `restore`: uploads a local backup to a new instance. Returns true once the instance has loaded it.
 pub async fn restore(cluster: &Cluster, args: &RestoreArgs) -> Result<bool> {
     let (path, mut text) = (args.from.join(INDEX_FILE), vec![]);
     let read = File::open(&path).and_then(|file| file.take(LARGEST_INDEX).read_to_end(&mut text));
@@ -149,7 +151,7 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
     let Target { name, instance, .. } = target;
     let index = Index::parse(index).map_err(anyhow::Error::msg)?;
     let shards = instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
-    // The pods judge the version, since only they know their server's.
+    // The pods check the backup's version, because only they know which server version they run.
     index.check_fit(&Destination { kind: name.kind, shards, server: "" }).map_err(anyhow::Error::msg)?;
     for file in &index.files {
         let stored = File::open(args.from.join(&file.name))
@@ -170,7 +172,7 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
         upload(cluster, &name, &pod_of(shard), &file.name, File::open(args.from.join(&file.name))?)?;
         upload(cluster, &name, &pod_of(shard), INDEX_FILE, &index.text()[..])?;
     }
-    // A pod's word on an earlier upload lasts until it has seen this one.
+    // A pod keeps reporting on an earlier upload until it notices this one, so give it time.
     tokio::time::sleep(POLL * 3).await;
     let is_done =
         |target: &Target, pod_set: &PodSet| match (0..shards).find_map(|shard| transfer(pod_set, shard)?.trouble) {

@@ -1,13 +1,14 @@
-//! Verdicts as a compiler prints them, so that editors and CI link to the line.
+//! Prints verdicts in a compiler's format, so that editors and CI can link to the line.
 
 use super::Entry;
 use crate::documents::Place;
 use crate::terminal::{Colour, Style, plain};
 
 const LONGEST_EXCERPT: usize = 160;
-/// A line with one of these may hold a secret, and CI keeps its logs.
+/// A line that contains one of these may hold a secret. It is never quoted, because CI keeps its logs.
 const SECRET_WORDS: [&str; 7] = ["pass", "auth", "user", "token", "secret", "value", ">"];
 
+/// Renders each error and warning with its position in the file, followed by a summary line.
 pub fn report(entries: &[Entry<'_>], style: Style) -> String {
     let mut text = String::new();
     for entry in entries {
@@ -49,6 +50,7 @@ fn excerpt(place: &Place<'_>) -> Option<String> {
     Some(format!("{number} | {before}{}\n{margin} | {indent}^\n", plain(rest)))
 }
 
+/// Formats a count with its noun, such as `1 file` or `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,4 @@
-//! Whether a drain of one node would now go through, and cost an instance no write and no more than a moment.
+//! Checks whether draining a node now would succeed, lose no write, and interrupt an instance only briefly.
 
 use redisop_api::problem::Problem;
 use redisop_protocol::names::Component;
@@ -10,6 +10,7 @@ use super::report::Severity::Wrong;
 use super::report::{Report, Section};
 use super::subject::{Subject, field, pods_of};
 
+/// Reports whatever would block a drain of `node`, or make it unsafe for this instance.
 pub fn check(subject: &Subject, node: &str, controller: &Result<Option<Problem>, String>, report: &mut Report) {
     let section = &mut subject.section(report);
     let pod_set = match &subject.pod_set {
@@ -34,7 +35,7 @@ pub fn check(subject: &Subject, node: &str, controller: &Result<Option<Problem>,
     }
 }
 
-/// For the pods that share one master.
+/// Checks the pods that share one master: a whole Redis, or one shard of a RedisCluster.
 fn check_group(
     subject: &Subject,
     pod_set: &PodSet,
@@ -73,7 +74,8 @@ fn check_group(
     }
 }
 
-/// Ours are judged by the spec, since their status trails the pods.
+/// Reports other people's PDBs that block an eviction. The operator's own PDBs are judged by the spec in [`spare`],
+/// because a PDB's status lags behind the pods.
 fn foreign_budgets(subject: &Subject, leaving: &[&PodView], section: &mut Section<'_>) {
     for budget in subject.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
         if let Some(pod) = leaving.iter().find(|pod| pod.ready && budget.pods.contains(&pod.name)) {
@@ -91,7 +93,8 @@ fn works(pod: &PodView, pod_set: &PodSet) -> bool {
     }
 }
 
-/// For a kind of pod that is whole, and of which this many are on other nodes.
+/// Checks that the PDB allows an eviction, and that the drain leaves enough pods of the component. Assumes that its
+/// pods on other nodes are all healthy; `staying` is their number.
 fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Section<'_>) {
     let instance = &subject.instance;
     let Some(pods) = instance.pods(component) else { return };

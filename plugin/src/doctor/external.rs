@@ -1,4 +1,4 @@
-//! The problems of a StatefulSet that has opted in, and what a drain means to it.
+//! Checks an external StatefulSet: its problems, its placement, and the effect of a drain.
 
 use redisop_rollout::external::health::Health;
 use redisop_rollout::external::pod::ExternalPod;
@@ -12,10 +12,12 @@ fn pods_on<'a>(external: &'a ExternalSet, node: &str) -> Vec<&'a ExternalPod> {
     external.pods.iter().filter(|pod| pod.node.as_deref() == Some(node)).collect()
 }
 
+/// Returns true if the StatefulSet has a pod on the node, or if its pods could not be read.
 pub fn may_be_on(visit: &Visit, node: &str) -> bool {
     !visit.external.as_ref().is_ok_and(|external| pods_on(external, node).is_empty())
 }
 
+/// Reports the StatefulSet's problems, plus the risks of draining the node `drained` or, without one, of its placement.
 pub fn check(visit: &Visit, drained: Option<&str>, report: &mut Report) {
     let mut section = report.about(format!("{} {}", visit.name.kind, visit.name));
     let health = visit.external.as_ref().map(ExternalSet::health).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The checks of one instance.
+//! Checks one Redis or RedisCluster.
 
 use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
@@ -13,6 +13,7 @@ use crate::terminal::bytes;
 
 const NEARLY_FULL_PERCENT: u64 = 90;
 
+/// Adds the instance's findings to the report. `all_zones` is the number of zones in the Kubernetes cluster.
 pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut Report) {
     let section = &mut subject.section(report);
     let has_own_check = |problem: &&Problem| problem.reason == Reason::SentinelDisagrees && subject.pod_set.is_ok();
@@ -122,7 +123,7 @@ fn memory(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
     };
     let doubled = |bytes: u64| bytes.div_ceil(1 << 20) * 2;
     let mut changes = vec![];
-    // Unless it is given, maxmemory follows the limit.
+    // Unless the spec sets maxmemory, it is derived from the container's memory limit.
     let is_given = container != Some(limit) && (container.is_none() || setting("maxmemory").is_some());
     if is_given {
         changes.push(("config.maxmemory".to_owned(), json!(format!("{}mb", doubled(limit)))));
@@ -136,7 +137,8 @@ fn memory(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
     section.add(Fragile, "MemoryNearLimit", what, why, fix);
 }
 
-/// Reports the largest server that has outgrown a default request. One that the spec gives is the user's choice.
+/// Reports the largest server that uses more than its default memory request. A request or limit in the spec is the
+/// user's choice, and is not reported.
 fn memory_request(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
     let spec = &subject.instance.data.resources;
     if [&spec.requests, &spec.limits].into_iter().flatten().any(|amounts| amounts.contains_key("memory")) {

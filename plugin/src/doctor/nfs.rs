@@ -1,4 +1,4 @@
-//! An NFS server's problems, and what a drain means to it.
+//! Checks an NFS server: its problems, and the effect of a drain.
 
 use redisop_api::nfs::NfsServer;
 use redisop_api::problem::Reason;
@@ -7,10 +7,12 @@ use super::report::Report;
 use super::report::Severity::{Fragile, Wrong};
 use crate::status::nfs::NfsSummary;
 
+/// Returns true if the server's status places its pod on the node.
 pub fn is_on(server: &NfsServer, node: &str) -> bool {
     server.status.as_ref().is_some_and(|status| status.node.as_deref() == Some(node))
 }
 
+/// Reports the server's problems and warnings. If its node is to be drained, reports only those that affect the drain.
 pub fn check(server: &NfsServer, is_drained: bool, report: &mut Report) {
     let name = server.instance_name();
     let mut section = report.about(format!("{} {name}", name.kind));

@@ -1,4 +1,4 @@
-//! The checks of the controller, the webhook and its certificate.
+//! Checks the controller, the webhook and the webhook's certificate.
 
 use std::collections::BTreeMap;
 
@@ -16,18 +16,21 @@ use super::report::Report;
 use super::report::Severity::{Fragile, Wrong};
 use crate::cluster::Cluster;
 
-/// Our own are renewed with a third of their life left, and so are cert-manager's.
+/// Renewal is overdue once less than a quarter of the certificate's lifetime is left. Both the operator and
+/// cert-manager renew when a third is left.
 const OVERDUE_WITH_ONE_IN: i32 = 4;
 
+/// The observed state of the operator. A field is `Err` if that part could not be read.
 pub struct Operator {
     namespace: String,
     controller: Result<Option<Problem>, String>,
-    /// Why the API server cannot call it, if it cannot.
+    /// Why the API server cannot call the webhook, or `None` if it can.
     webhook: Result<Option<String>, String>,
     /// The annotations of the webhook's configuration, if there is one.
     configuration: Result<Option<BTreeMap<String, String>>, String>,
 }
 
+/// Reads the state of the controller and the webhook.
 pub async fn examine(cluster: &Cluster) -> Operator {
     let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
     let configuration = cluster.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
@@ -43,7 +46,7 @@ pub async fn examine(cluster: &Cluster) -> Operator {
     }
 }
 
-/// Whether every pod of the controller is on this node, as far as we may look.
+/// Returns true if every controller pod is on this node. Returns false if the user may not list those pods.
 pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
     let api = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
     let ours = ListParams::default().labels("app.kubernetes.io/name=redisop,app.kubernetes.io/component=controller");
@@ -51,7 +54,10 @@ pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
     !pods.is_empty() && pods.into_iter().all(|pod| pod.spec.and_then(|spec| spec.node_name).as_deref() == Some(node))
 }
 
-/// Only the API server can tell whether it reaches the webhook. Those who may not make it try get the pods' word.
+/// Returns why the API server cannot call the webhook, or `None` if it can.
+///
+/// Only the API server can tell, so this creates a Redis as a dry run. If the user may not do that, it falls back on
+/// the readiness of the webhook's pods.
 pub async fn call_webhook(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     let (api, probe) = (Api::default_namespaced(cluster.client.clone()), Redis::new("doctor", RedisSpec::default()));
     let answer = cluster.ask(api.create(&PostParams { dry_run: true, ..Default::default() }, &probe)).await;
@@ -67,6 +73,7 @@ pub async fn call_webhook(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     Ok((ready.unwrap_or(0) == 0).then(|| "none of its pods is ready".to_owned()))
 }
 
+/// Reports a controller that is down, a webhook that is unreachable or missing, and an overdue certificate.
 pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
     let (section, namespace) = (&mut report.about("Operator".into()), &operator.namespace);
     match &operator.controller {

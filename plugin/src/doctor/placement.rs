@@ -1,4 +1,4 @@
-//! Whether the loss of one node or zone would leave an instance too few pods of a kind.
+//! Checks whether losing one node or zone would leave an instance with too few pods of a component.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use super::report::Severity::Fragile;
 use super::subject::{Subject, field, pods_of};
 use crate::status::ZONE;
 
+/// Reports a node or zone that holds too many of the component's pods. `pod_set` holds the pods that share one master.
 pub fn check(
     subject: &Subject,
     pod_set: &PodSet,
@@ -27,7 +28,7 @@ pub fn check(
         Component::Sentinel => (needed_for_failover(count, quorum), "Its loss leaves too few for a failover"),
         Component::Haproxy => (1, "Its loss cuts off every client of HAProxy"),
     };
-    // Admission warns of those that are too few to spread.
+    // Admission already warns about a component that has too few pods to spread.
     if needed >= count || nodes.len() < count as usize {
         return;
     }
@@ -56,7 +57,8 @@ pub fn check(
     section.add(Fragile, reason, what, why, fix);
 }
 
-/// The masters that are left must be a majority to vote replicas in.
+/// Reports a node that holds at least half of a RedisCluster's masters. Promoting a replica needs the votes of a
+/// majority of the masters.
 pub fn check_masters(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>) {
     let masters: Vec<&PodView> =
         pod_set.pods.iter().filter(|pod| pod.shard.is_some() && pod_set.is_master(pod)).collect();
@@ -81,13 +83,14 @@ pub fn check_masters(subject: &Subject, pod_set: &PodSet, section: &mut Section<
     }
 }
 
-/// A merge patch replaces a list, so the user's other constraints are repeated.
+/// Builds topology spread constraints that spread the pods by `key`. A merge patch replaces the whole list, so the
+/// result repeats the user's other constraints.
 fn spread(subject: &Subject, component: Component, shard: Option<u32>, key: &str) -> Value {
     let pod = subject.instance.pods(component).and_then(|pods| pods.template.spec.as_ref());
     let given = pod.iter().flat_map(|pod| pod.topology_spread_constraints.iter().flatten());
     let mut ours = json!({
         "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
-        // Else a cordoned or reserved node counts as an empty place, and keeps pods pending.
+        // Otherwise a cordoned or tainted node counts as an empty topology domain, and keeps pods Pending.
         "nodeTaintsPolicy": "Honor",
         "labelSelector": {"matchLabels": subject.name.component_selector(component)},
     });

@@ -1,16 +1,18 @@
-//! What `doctor` has found. This is also its JSON and YAML, so fields stay as they are.
+//! The findings of `doctor`. These types are also its JSON and YAML output, so keep their fields stable.
 
 use serde::Serialize;
 
 use crate::terminal::{Colour, Style, plain};
 
+/// Whether a finding is a fault now, or only a risk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Severity {
     Wrong,
-    /// It works, until the next fault or drain.
+    /// Works now, but would not survive the next fault or drain.
     Fragile,
 }
 
+/// One problem: what it is, why it matters, and how to fix it.
 #[derive(Debug, Serialize)]
 pub struct Finding {
     /// `KIND NAMESPACE/NAME`, or `Operator`.
@@ -22,6 +24,7 @@ pub struct Finding {
     pub fix: String,
 }
 
+/// The result of one run of `doctor`. `fine` is true if there are no findings.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub fine: bool,
@@ -35,21 +38,24 @@ pub struct Report {
     has_gaps: bool,
 }
 
-/// The part of a report that is about one subject.
+/// Adds findings and notes about one subject to a report.
 pub struct Section<'a> {
     report: &'a mut Report,
     subject: String,
 }
 
 impl Report {
+    /// Starts a report without findings. `instances` is the number of resources that are checked.
     pub fn new(instances: usize, node: Option<String>) -> Self {
         Self { fine: true, node, instances, findings: vec![], notes: vec![], has_gaps: false }
     }
 
+    /// Returns the section for a subject, such as `Redis shop/cache`.
     pub fn about(&mut self, subject: String) -> Section<'_> {
         Section { report: self, subject }
     }
 
+    /// Renders the findings by subject, then the notes, then the verdict.
     pub fn render(&self, style: Style) -> String {
         let describe = |finding: &Finding| {
             let label = match finding.severity {
@@ -85,16 +91,19 @@ impl Report {
 }
 
 impl Section<'_> {
+    /// Adds a finding, which marks the whole report as not fine.
     pub fn add(&mut self, severity: Severity, reason: impl ToString, what: String, why: &str, fix: String) {
         let (subject, reason, why) = (self.subject.clone(), reason.to_string(), why.to_owned());
         self.report.findings.push(Finding { subject, severity, reason, what, why, fix });
         self.report.fine = false;
     }
 
+    /// Adds a note, which does not affect the verdict.
     pub fn note(&mut self, text: &str) {
         self.report.notes.push(format!("{}: {text}", self.subject));
     }
 
+    /// Records a check that could not run: normally as a note, but for a drain as a finding, since it may hide a risk.
     pub fn skip(&mut self, what: &str, because: &str) {
         let text = format!("{what} not checked: {because}");
         self.report.has_gaps = true;
@@ -108,6 +117,7 @@ impl Section<'_> {
 
 #[cfg(test)]
 impl Report {
+    /// Returns each finding as `REASON: WHAT`.
     pub fn lines(&self) -> Vec<String> {
         self.findings.iter().map(|finding| format!("{}: {}", finding.reason, finding.what)).collect()
     }

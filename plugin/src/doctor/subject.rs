@@ -1,4 +1,4 @@
-//! All that `doctor` knows of one instance.
+//! Collects what `doctor` needs to know about one instance, and builds the commands that it suggests.
 
 use std::collections::BTreeMap;
 
@@ -19,27 +19,29 @@ use crate::agents;
 use crate::cluster::Cluster;
 use crate::status::{self, Facts, Summary};
 
+/// A Redis or RedisCluster that `doctor` examines. A field is `Err` if that part could not be read.
 pub struct Subject {
     pub name: InstanceName,
     pub instance: Instance,
-    /// As `status` shows them.
+    /// The problems that `status` would show.
     pub problems: Vec<Problem>,
     pub pod_set: Result<PodSet, String>,
     pub zones: BTreeMap<String, String>,
-    /// Those that select any of its pods.
+    /// The PDBs that select any of the instance's pods.
     pub budgets: Result<Vec<Budget>, String>,
 }
 
+/// A PDB, with the names of the instance's pods that it selects.
 pub struct Budget {
     pub name: String,
     pub is_ours: bool,
-    /// By its status.
+    /// True if the PDB's status allows at least one disruption.
     pub lets_one_go: bool,
     pub pods: Vec<String>,
 }
 
 impl Subject {
-    /// `None` if it is known to have no pod on the node.
+    /// Reads the instance's pods, zones and PDBs. Returns `None` if the instance is known to have no pod on `node`.
     pub async fn examine(cluster: &Cluster, target: Target, node: Option<&str>) -> Option<Self> {
         let name = target.name.clone();
         let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
@@ -59,23 +61,27 @@ impl Subject {
         Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, budgets }
     }
 
+    /// Returns the report's section for this instance.
     pub fn section<'a>(&self, report: &'a mut Report) -> Section<'a> {
         report.about(format!("{} {}", self.name.kind, self.name))
     }
 
+    /// Returns the `kubectl redisop status` command for this instance.
     pub fn status(&self) -> String {
         format!("kubectl redisop status {} -n {}", self.name.name, self.name.namespace)
     }
 
+    /// Returns a kubectl command with these arguments, in the instance's namespace.
     pub fn kubectl(&self, words: &str) -> String {
         format!("kubectl -n {} {words}", self.name.namespace)
     }
 
-    /// The command that sets a field of the spec, such as `haproxy.replicas`.
+    /// Returns the command that sets a field of the spec, such as `haproxy.replicas`.
     pub fn patch(&self, field: &str, value: Value) -> String {
         self.patch_all(vec![(field.to_owned(), value)])
     }
 
+    /// Returns one command that sets several fields of the spec.
     pub fn patch_all(&self, changes: Vec<(String, Value)>) -> String {
         let mut patch = Value::Null;
         for (field, value) in changes {
@@ -88,7 +94,7 @@ impl Subject {
         ))
     }
 
-    /// The changes that give it more pods of a kind. Replicas need Sentinels.
+    /// Returns the spec changes that add pods of a component. Adding replicas also enables Sentinels, which they need.
     pub fn more_pods(&self, component: Component) -> Vec<(String, Value)> {
         let count = self.instance.count(component);
         if self.instance.sharding.is_some() {
@@ -104,11 +110,12 @@ impl Subject {
         [(field(component, "replicas"), more.into())].into_iter().chain(sentinels).collect()
     }
 
+    /// Returns true if a single pod holds the data and does not persist it.
     pub fn holds_only_copy(&self) -> bool {
         self.instance.data.count == 1 && !self.instance.is_durable()
     }
 
-    /// Reports each foreign budget that shares one of these pods with another budget.
+    /// Reports each PDB that is not the operator's and covers one of these pods together with another PDB.
     pub fn check_budgets(&self, pods: &[&PodView], section: &mut Section<'_>) {
         let budgets = match &self.budgets {
             Ok(budgets) => budgets,
@@ -131,13 +138,13 @@ impl Subject {
     }
 }
 
-/// For a sentence: `redis pods`, or `pods of shard 2`.
+/// Names a group of pods for use in a message: `redis pods`, or `pods of shard 2`.
 pub fn pods_of(component: Component, group: &PodSet) -> String {
     let shard = group.pods.first().and_then(|pod| pod.shard);
     shard.map_or_else(|| format!("{component} pods"), |shard| format!("pods of shard {shard}"))
 }
 
-/// The field of the spec for one kind of pod.
+/// Returns the path of a component's field relative to the spec, such as `haproxy.replicas`.
 pub fn field(component: Component, name: &str) -> String {
     format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
 }
@@ -159,7 +166,7 @@ async fn budgets(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<B
 
 #[cfg(test)]
 impl Subject {
-    /// Each node is in a zone of its own.
+    /// Builds a subject from a test scene, with each node in its own zone.
     pub fn of(scene: &redisop_topology::fixtures::Scene) -> Self {
         let zones = (1..=3).map(|number| (format!("node{number}"), format!("zone{number}"))).collect();
         let name = &scene.name;

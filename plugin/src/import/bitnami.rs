@@ -1,4 +1,4 @@
-//! The values of Bitnami's Redis chart, in today's layout and in that of charts before 14.
+//! Translates the values of Bitnami's Redis chart, in the current layout and in that of chart versions before 14.
 
 mod removal;
 
@@ -11,9 +11,9 @@ use super::pods::{self, OldLabels, Pods};
 use super::services::{OldService, ServiceTarget};
 use super::{Input, image};
 
-/// `helm get values` prints these before the values, where they read as keys.
+/// `helm get values` prints one of these headings before the values, and YAML parses it as a key.
 const HEADINGS: [&str; 2] = ["USER-SUPPLIED VALUES", "COMPUTED VALUES"];
-/// Keys that other charts' values seldom have.
+/// Keys that identify this chart's values, because other charts seldom have them.
 const TELLTALES: [&str; 10] = [
     "architecture",
     "auth",
@@ -27,11 +27,12 @@ const TELLTALES: [&str; 10] = [
     "commonConfiguration",
 ];
 
-/// Keys that show values to be another chart's.
+/// Keys that show that the values belong to another chart.
 const STRANGERS: [&str; 6] =
     ["auth.database", "auth.rootPassword", "primary", "redisStandalone", "redisReplication", "redisCluster"];
 
-/// The chart's values: the document, a parent chart's section, or those of a Flux or Argo CD resource.
+/// Finds the chart's values: the whole document, a section of a parent chart's values, or part of a Flux or Argo CD
+/// resource. Returns `None` if the document has none.
 pub fn values_in(origin: &Origin) -> Option<Field<'_>> {
     let root = origin.root();
     let is_bitnamis = |values: &Field<'_>| {
@@ -54,12 +55,12 @@ pub fn values_in(origin: &Origin) -> Option<Field<'_>> {
     section.or(Some(root).filter(are_values)).filter(is_bitnamis)
 }
 
-/// A parent chart's go before the chart's own.
+/// Returns a `global` value. A parent chart's value takes precedence over the chart's own.
 fn global<'a>(values: &Field<'a>, path: &str) -> Field<'a> {
     values.origin.root().at("global").at(path).or(values.at("global").at(path))
 }
 
-/// As Flux and Argo CD name a release.
+/// Returns the name that Flux or Argo CD gives the Helm release.
 fn release_of(origin: &Origin) -> Option<String> {
     let root = origin.root();
     let is_first_flux = root.at("apiVersion").peek().starts_with("helm.fluxcd.io");
@@ -71,6 +72,7 @@ fn release_of(origin: &Origin) -> Option<String> {
         .filter(|name| !name.is_empty())
 }
 
+/// Translates the chart's values into a `Redis`.
 pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let values = values_in(origin).unwrap_or(origin.root());
     read_envelope(origin);
@@ -117,7 +119,7 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let pods = if is_alone { 1 } else { count.number().unwrap_or(3) + i64::from(!has_sentinels) };
     draft.put("spec.replicas", Some(pods), &count);
 
-    // With Sentinels, today's chart makes every pod from the replicas' section.
+    // With Sentinels, the current chart configures every pod from the `replica` section.
     let (used, unused) =
         if has_sentinels && !values.at("cluster").is_set() { (&replica, &master) } else { (&master, &replica) };
     let old = old_labels(&values, release.as_deref().unwrap_or("redis"), used);
@@ -191,7 +193,8 @@ fn old_labels(values: &Field<'_>, release: &str, used: &Field<'_>) -> OldLabels 
 fn servers<'a>(draft: &mut Draft<'a>, values: &Field<'a>, from: &Field<'a>, old: &OldLabels, input: &Input<'_>) {
     let repository = values.at("image.repository").text().unwrap_or("bitnami/redis".to_owned());
     let tag = values.at("image.tag").text();
-    // A mirror of Bitnami's image may have any path. One that has modules is someone else's.
+    // A mirror of Bitnami's image may have any path that ends in `/redis`. Another name, as for an image with modules,
+    // is not Bitnami's.
     let owned = if repository.ends_with("/redis") { "bitnami/redis" } else { &repository };
     image::choose(draft, &tag.map(|tag| format!("{owned}:{tag}")).unwrap_or_default(), input);
     for field in ["image.registry", "global.imageRegistry", "image.digest"] {

@@ -1,4 +1,4 @@
-//! Lines of a `redis.conf` or a `sentinel.conf`, as fields.
+//! Translates the lines of a `redis.conf` or a `sentinel.conf` into fields of the spec.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +10,12 @@ use super::origin::{Family, Field};
 
 const REPEATABLE: [&str; 3] = ["save", "client-output-buffer-limit", "loadmodule"];
 
-/// Settings in the order in which the server would read them.
+/// Server settings by name. Read them in the server's order: a later value wins, unless the setting is repeatable.
 #[derive(Default)]
 pub struct Settings<'a>(BTreeMap<String, (Vec<String>, Field<'a>)>);
 
 impl<'a> Settings<'a> {
-    /// From text, a list of lines or flags, or a map.
+    /// Reads settings from text, a list of lines, or a map.
     pub fn read(&mut self, from: &Field<'a>) {
         match from.raw() {
             Value::Array(_) => from.items().iter().for_each(|item| self.read(item)),
@@ -32,7 +32,7 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// Command-line flags, whose value may be the next item.
+    /// Reads settings from command-line flags. A flag's value may be the next item of the list.
     pub fn read_flags(&mut self, from: &Field<'a>) {
         let words: Vec<String> =
             from.items().iter().filter_map(Field::text).chain(from.raw().as_str().map(str::to_owned)).collect();
@@ -40,7 +40,7 @@ impl<'a> Settings<'a> {
         format!(" {}", words.join(" ")).split(" --").for_each(|line| self.read_line(line, from));
     }
 
-    /// From the ConfigMap that a field names, if it is at hand.
+    /// Reads settings from these keys of the ConfigMap that the field names, if that ConfigMap is in the input.
     pub fn read_config_map(&mut self, name: &Field<'a>, keys: &[&str], input: &'a Input<'a>) {
         let found = input.beside(name.origin, Family::ConfigMap).find(|map| map.name() == name.peek());
         let texts: Vec<String> =
@@ -75,7 +75,7 @@ impl<'a> Settings<'a> {
         self.0.insert(name, (values, from.clone()));
     }
 
-    /// Call it once the password of the resource itself is set, which wins.
+    /// Writes the settings into the draft. Set the resource's password first, since it overrides `requirepass`.
     pub fn write(self, draft: &mut Draft<'a>) {
         for (name, (values, from)) in self.0 {
             let (last, number) = (values.concat(), values.concat().parse::<i32>().ok());
@@ -97,7 +97,7 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// Lines with or without `sentinel` and the master's name.
+/// Translates `sentinel.conf` lines, which may omit the leading `sentinel` and the master's name.
 pub fn sentinel<'a>(draft: &mut Draft<'a>, from: &Field<'a>) {
     if from.raw().is_array() {
         return from.items().iter().for_each(|item| sentinel(draft, item));

@@ -1,5 +1,5 @@
-//! A resource of ours in the making. Each value remembers where it came from, so that one which admission refuses
-//! can be left out and reported under its old name.
+//! Builds the redisop resource for an import. Each value remembers its source field, so that a value which admission
+//! refuses can be left out and reported under its old name.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use super::Input;
 use super::origin::{Field, Origin};
 use super::services::{OldService, ServiceTarget};
 
-/// Without one of these, the resource would not be the one that was asked for.
+/// If admission refuses one of these fields, the import fails: without it, the resource would not be the one asked for.
 const ESSENTIAL: [&str; 8] = [
     "spec.auth",
     "spec.tls",
@@ -25,13 +25,14 @@ const ESSENTIAL: [&str; 8] = [
     "spec.replicaOf",
     "spec.sentinel.masterName",
 ];
-/// Annotations by which a tool knows the old object as its own.
+/// Parts of the annotations with which a tool marks the old object as its own. Such annotations are not copied.
 const BOOKKEEPING: [&str; 4] = ["kubectl.kubernetes.io/", "meta.helm.sh/", "/tracking-id", "opstreelabs.in/"];
 const SERVERS_OWN: [&str; 7] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "finalizers"];
 
+/// A redisop resource under construction, with notes for the user. Any entry in `refusals` makes the import fail.
 pub struct Draft<'a> {
-    /// The first is the main one.
+    /// The documents that the resource is translated from. The first is the main one.
     pub origins: Vec<&'a Origin>,
     pub name: InstanceName,
     pub old_services: Vec<OldService>,
@@ -42,13 +43,14 @@ pub struct Draft<'a> {
 }
 
 struct Entry<'a> {
-    /// `-` is a new item of a list, and `@redis` the item of that name.
+    /// The path in the new resource. `-` appends an item to a list, and `@redis` selects the item named `redis`.
     to: Vec<String>,
     value: Value,
     from: Option<Field<'a>>,
 }
 
 impl<'a> Draft<'a> {
+    /// Starts an empty draft in the origin's namespace. `--name` overrides `name`.
     pub fn named(kind: TargetKind, name: String, origin: &'a Origin, input: &Input<'_>) -> Self {
         let namespace = origin.namespace().or(input.namespace.clone()).unwrap_or_default();
         let name = InstanceName::new(namespace, input.args.name.clone().unwrap_or(name)).of_kind(kind);
@@ -56,7 +58,7 @@ impl<'a> Draft<'a> {
         Self { origins: vec![origin], name, old_services, secret: None, notes, refusals, entries }
     }
 
-    /// With the name, labels and annotations of a resource.
+    /// Starts a draft with the name, labels and annotations of the old resource.
     pub fn of_resource(kind: TargetKind, origin: &'a Origin, input: &Input<'_>) -> Self {
         let mut draft = Self::named(kind, origin.name(), origin, input);
         read_envelope(origin);
@@ -72,16 +74,18 @@ impl<'a> Draft<'a> {
         draft
     }
 
+    /// Sets the field at the dotted path `to` to a value that has no source field.
     pub fn set(&mut self, to: &str, value: impl Into<Value>) {
         self.entries.push(Entry { to: to.split('.').map(str::to_owned).collect(), value: value.into(), from: None });
     }
 
+    /// If there is a value, sets the field `to` and marks its source `from` as read.
     pub fn put(&mut self, to: &str, value: Option<impl Into<Value>>, from: &Field<'a>) {
         let (parent, key) = to.rsplit_once('.').unwrap_or_default();
         self.put_under(parent, key, value, from);
     }
 
-    /// For a key that may hold dots.
+    /// Like [`Self::put`], for a key that may contain dots.
     pub fn put_under(&mut self, parent: &str, key: &str, value: Option<impl Into<Value>>, from: &Field<'a>) {
         let Some(value) = value else { return };
         from.take();
@@ -89,11 +93,12 @@ impl<'a> Draft<'a> {
         self.entries.push(Entry { to, value: value.into(), from: Some(from.clone()) });
     }
 
+    /// Copies a field unchanged, if it is set.
     pub fn copy(&mut self, to: &str, from: &Field<'a>) {
         self.put(to, from.take().cloned(), from);
     }
 
-    /// One by one, so that a faulty one does not take the others along.
+    /// Copies a map's entries or a list's items one by one, so that admission can refuse one without losing the others.
     pub fn copy_each(&mut self, to: &str, from: &Field<'a>) {
         for (key, field) in from.entries().into_iter().filter(|(_, field)| !field.raw().is_null()) {
             self.put_under(to, key, Some(field.raw().clone()), &field);
@@ -101,7 +106,7 @@ impl<'a> Draft<'a> {
         from.items().iter().for_each(|item| self.copy(&format!("{to}.-"), item));
     }
 
-    /// As [`Self::copy_each`], for labels and the like, whose values charts take in any type.
+    /// Copies a map's entries as strings. For labels and the like, whose values charts accept in any type.
     pub fn copy_texts(&mut self, to: &str, from: &Field<'a>) {
         for (key, field) in from.entries() {
             let text = if field.raw() == "" { Some(String::new()) } else { field.text() };
@@ -109,22 +114,25 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Copies a number of milliseconds as a duration, such as `500ms`.
     pub fn put_millis(&mut self, to: &str, from: &Field<'a>) {
         self.put(to, from.number().map(|millis| format!("{millis}ms")), from);
     }
 
+    /// Returns true if the draft sets this field or anything under it.
     pub fn has(&self, field: &str) -> bool {
         self.entries.iter().any(|entry| is_within(&entry.to.join("."), field))
     }
 
-    /// Passing over a section that may name a password would open the servers.
+    /// Refuses the import if the section is set but is not a map. It may name a password, so ignoring it could leave
+    /// the servers without one.
     pub fn insist_on_section(&mut self, section: &Field<'_>) {
         if section.is_set() && !section.raw().is_object() {
             self.refusals.push(format!("{}: this is no section with fields; correct it first", section.path));
         }
     }
 
-    /// A password that the old resource has in plain text gets a Secret.
+    /// Moves a plain-text password into a new Secret. Refuses the import if it is another tool's placeholder.
     pub fn keep_password(&mut self, password: &str) {
         if ["${", "{{", "ENC[", "<path:"].iter().any(|start| password.contains(start)) {
             let fix = "fill it in first, or name a Secret in its place";
@@ -138,7 +146,7 @@ impl<'a> Draft<'a> {
         self.set("spec.auth.secretName", name);
     }
 
-    /// With `spec.replicaOf` for the old one: its Sentinels if it has any, or else its master.
+    /// Adds `spec.replicaOf`, pointing at the old instance's Sentinels if it has any, or else at its master.
     pub fn following(mut self) -> Self {
         let spec = self.build().0["spec"].take();
         let first =
@@ -163,6 +171,7 @@ impl<'a> Draft<'a> {
         self
     }
 
+    /// Returns the `metadata` for an object of this name in the draft's namespace.
     pub fn metadata(&self, name: &str) -> Value {
         match self.name.namespace.as_str() {
             "" => json!({"name": name}),
@@ -170,7 +179,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The resource without the values that admission refuses. What it cannot do without becomes a refusal.
+    /// Builds the resource and drops the values that admission refuses. A fault in an essential field, or in one
+    /// without a source field, refuses the whole import instead.
     pub fn settle(&mut self) -> Value {
         let kind = Kind::named(&self.name.kind.to_string()).unwrap_or(Kind::Redis);
         loop {
@@ -200,7 +210,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The resource, and the field that each entry has become.
+    /// Returns the resource, and the path that each entry has in it.
     fn build(&self) -> (Value, Vec<String>) {
         let (kind, metadata) = (self.name.kind.to_string(), self.metadata(&self.name.name));
         let mut object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": {}});
@@ -236,11 +246,12 @@ impl Entry<'_> {
     }
 }
 
+/// Returns true if a tool uses this annotation to track the old object.
 pub fn is_bookkeeping(annotation: &str) -> bool {
     BOOKKEEPING.iter().any(|part| annotation.contains(part))
 }
 
-/// Counts as read what every resource has, and says nothing about what is wanted.
+/// Marks the type, name, status and server-set metadata as read, so that they are not reported as left over.
 pub fn read_envelope(origin: &Origin) {
     let root = origin.root();
     let envelope = ["apiVersion", "kind", "status", "metadata.name", "metadata.namespace"].map(|path| root.at(path));

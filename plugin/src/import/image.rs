@@ -1,4 +1,4 @@
-//! The image that takes the old one's place.
+//! Chooses the image that replaces the old one.
 
 use redisop_api::redis::IMAGE;
 use redisop_protocol::version::{Version, check_supported};
@@ -9,10 +9,10 @@ use super::origin::Field;
 
 /// The supported release that behaves most like the older ones.
 const OLDEST: &str = "redis:7.0";
-/// Their images are built around scripts of their own.
+/// These vendors build their images around their own scripts, so a stock image replaces them.
 const VENDORS: [&str; 4] = ["opstree", "bitnami", "bitnamilegacy", "bitnamisecure"];
 
-/// Sets the image of the servers. An empty `old` is a vendor's of unknown version.
+/// Sets the image of the servers. An empty `old` stands for a vendor's image of unknown version.
 pub fn choose(draft: &mut Draft<'_>, old: &str, input: &Input<'_>) {
     let (image, reason) = match &input.args.image {
         Some(image) => (image.clone(), None),
@@ -22,6 +22,7 @@ pub fn choose(draft: &mut Draft<'_>, old: &str, input: &Input<'_>) {
     draft.set("spec.image", image);
 }
 
+/// Reports the Sentinels' own image as not carried over.
 pub fn leave_sentinels(image: &Field<'_>) {
     image.leave("the Sentinels run the image of the servers");
 }

@@ -1,4 +1,4 @@
-//! The other operators' resources in a cluster, with the ConfigMaps that they name and the names that are in use.
+//! Reads other operators' resources from the cluster.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +15,8 @@ use crate::cluster::Cluster;
 
 const PLACE: &str = "in the cluster";
 
+/// Returns the other operators' resources with the ConfigMaps that they name, and the Service and StatefulSet names
+/// that are in use in their namespaces.
 pub async fn read(cluster: &Cluster, everywhere: bool) -> anyhow::Result<(Vec<Origin>, Taken)> {
     let (client, all) = (&cluster.client, ListParams::default());
     let mut origins = vec![];
@@ -27,7 +29,7 @@ pub async fn read(cluster: &Cluster, everywhere: bool) -> anyhow::Result<(Vec<Or
                 true => Api::all_with(client.clone(), &resource),
                 false => Api::default_namespaced_with(client.clone(), &resource),
             };
-            // Older releases have fewer kinds.
+            // Older releases of the other operator define fewer kinds.
             let listed = cluster.ask(async {
                 match api.list(&all).await {
                     Err(kube::Error::Api(status)) if status.is_not_found() => Ok(vec![]),

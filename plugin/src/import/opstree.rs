@@ -1,4 +1,4 @@
-//! The four kinds of OT-CONTAINER-KIT, in `v1beta1` and `v1beta2`.
+//! Translates the four kinds of OT-CONTAINER-KIT's operator, in `v1beta1` and `v1beta2`.
 
 mod sentinel;
 
@@ -13,7 +13,7 @@ use super::pods::{self, OldLabels, Pods};
 use super::services::{OldService, ServiceTarget};
 use super::{Input, image};
 
-/// A `Redis`, or a `RedisReplication` with its Sentinels.
+/// Translates a `Redis`, or a `RedisReplication` together with its Sentinels.
 pub fn redis<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let (spec, name) = (origin.root().at("spec"), origin.name());
     // The earliest release had one kind for everything.
@@ -42,6 +42,7 @@ pub fn redis<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     draft
 }
 
+/// Translates a `RedisCluster`. Its leaders become shards, and its followers become their replicas.
 pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let mut draft = Draft::of_resource(TargetKind::RedisCluster, origin, input);
     let (spec, name) = (origin.root().at("spec"), origin.name());
@@ -89,7 +90,7 @@ pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     draft
 }
 
-/// `group` is the section that says where the pods run: the spec itself, or a cluster's leaders.
+/// Translates the servers' settings. `group` is the section that places the pods: the spec, or a cluster's leaders.
 fn servers<'a>(draft: &mut Draft<'a>, spec: &Field<'a>, group: &Field<'a>, old: &OldLabels, input: &'a Input<'a>) {
     let general = spec.any(&["kubernetesConfig", "global"]);
     image::choose(draft, &general.at("image").text().unwrap_or_default(), input);
@@ -159,7 +160,7 @@ fn pod_fields<'a>(pods: &mut Pods<'_, 'a>, spec: &Field<'a>, general: &Field<'a>
     pods::leave_exporter(&spec.at("redisExporter"));
 }
 
-/// Up to release 0.14, `securityContext` was the pod's.
+/// Translates the security contexts. Up to release 0.14, `securityContext` applied to the pod and not the container.
 fn security<'a>(pods: &mut Pods<'_, 'a>, from: &Field<'a>) {
     const PODS_OWN: [&str; 4] = ["fsGroup", "fsGroupChangePolicy", "supplementalGroups", "sysctls"];
     let (pod, either) = (from.at("podSecurityContext"), from.at("securityContext"));
@@ -187,7 +188,7 @@ fn old_labels(old: OldLabels, component: Component, origin: &Origin, set: &str, 
     old.with(component, &own, &origin.root().at("metadata.labels"))
 }
 
-/// The three Services of a StatefulSet. They have the annotations of their resource.
+/// Returns the old operator's three Services for a StatefulSet. The first has the resource's annotations.
 fn old_services<'a>(draft: &mut Draft<'a>, origin: &'a Origin, set: &str, target: ServiceTarget) -> [OldService; 3] {
     let (to, listed) = if target == ServiceTarget::Sentinels {
         ("spec.sentinel.service", target)

@@ -1,4 +1,4 @@
-//! What became of one resource, and the report on it.
+//! The result of importing one resource, and the report on it.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,16 @@ use serde_json::Value;
 use super::draft::Draft;
 use crate::terminal::plain;
 
-/// Names in use, by namespace and `KIND/NAME`.
+/// The names that are already in use, keyed by namespace and `KIND/NAME`.
 #[derive(Default)]
 pub struct Taken {
-    /// Each with the name of the resource of ours that has it, if one does.
+    /// The objects in the cluster, each with the name of the redisop resource that owns it, if any.
     pub in_cluster: BTreeMap<(String, String), Option<String>>,
-    /// Each with the title of the import that needs it.
+    /// The names that earlier imports of this run need, each with the title of that import.
     by_imports: BTreeMap<(String, String), String>,
 }
 
+/// The objects to print for one import, and what to tell the user. A refused import has no objects.
 pub struct Outcome {
     pub objects: Vec<Value>,
     pub services: Vec<Value>,
@@ -29,6 +30,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Finishes the draft and checks its names for collisions. Unless it is refused, reserves those names in `taken`.
     pub fn of(mut draft: Draft<'_>, taken: &mut Taken) -> Self {
         let object = draft.settle();
         let sources: Vec<String> = draft.origins.iter().map(ToString::to_string).collect();
@@ -66,6 +68,7 @@ impl Outcome {
         outcome
     }
 
+    /// Renders the report for the user. `has_services` is true if the output includes the Services under the old names.
     pub fn report(&self, has_services: bool) -> String {
         let mut lines = vec![];
         if !self.refusals.is_empty() {

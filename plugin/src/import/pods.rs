@@ -1,4 +1,4 @@
-//! What the operators have in common: scheduling, security, sidecars, storage and budgets.
+//! Translates what the operators have in common: scheduling, security, sidecars, storage and PDBs.
 
 use std::collections::BTreeMap;
 
@@ -29,12 +29,12 @@ const PROBES: [&str; 6] = [
     "customStartupProbe",
 ];
 
-/// The labels that the old pods have, by which their affinities and spreads pick them.
+/// The labels of the old pods, which their affinities and topology spread constraints select by.
 #[derive(Default)]
 pub struct OldLabels(Vec<(Component, BTreeMap<String, String>)>);
 
 impl OldLabels {
-    /// Adds a group of pods, which have `more` besides `own`.
+    /// Adds a group of pods with the labels `own`, which the old operator sets, and `more`, which the user sets.
     pub fn with(mut self, component: Component, own: &[(&str, &str)], more: &Field<'_>) -> Self {
         let more = more.entries().into_iter().map(|(key, value)| (key.to_owned(), value.peek()));
         self.0.push((
@@ -44,14 +44,15 @@ impl OldLabels {
         self
     }
 
-    /// Has every selector that picked old pods pick their successors. Tells whether any did.
+    /// Rewrites every selector that matched old pods to match the new pods. Returns true if it rewrote any.
     fn reselect(&self, value: &mut Value, draft: &Draft<'_>, keeps_apart: bool) -> bool {
         if let Some(picked) = value.get("labelSelector").map(|selector| self.picked(selector)).filter(|p| !p.is_empty())
         {
             let is_one = picked.iter().all(|component| *component == picked[0]);
             let labels = if is_one { draft.name.component_selector(picked[0]) } else { draft.name.selector() };
             value["labelSelector"] = json!({"matchLabels": labels});
-            // Leaders and followers were kept apart separately. All pods at once would need twice the nodes.
+            // The old rule kept leaders apart, and followers apart. Keeping all pods apart would need twice the nodes,
+            // so apply it within each shard.
             if keeps_apart && !draft.name.kind.is_redis() && picked.len() == 1 {
                 value["matchLabelKeys"] = json!([SHARD_LABEL]);
             }
@@ -68,28 +69,30 @@ impl OldLabels {
     fn picked(&self, selector: &Value) -> Vec<Component> {
         let selector = serde_json::from_value::<LabelSelector>(selector.clone()).ok().map(Selector::try_from);
         let Some(Ok(selector)) = selector else { return vec![] };
-        // One that only rules out labels would pick any pod, and is not about these.
+        // A selector that only excludes labels matches almost any pod, so it is not aimed at the old pods.
         let is_about_them = !selector.matches(&BTreeMap::new());
         self.0.iter().filter(|(_, labels)| is_about_them && selector.matches(labels)).map(|group| group.0).collect()
     }
 }
 
-/// Where the fields of a component's pods go.
+/// Writes the pod settings of one component into a draft.
 pub struct Pods<'d, 'a> {
     pub draft: &'d mut Draft<'a>,
     pub component: Component,
 }
 
 impl<'a> Pods<'_, 'a> {
+    /// Returns the path of a field in the component's pod spec.
     pub fn pod(&self, field: &str) -> String {
         format!("{}.podTemplate.spec.{field}", self.component.field())
     }
 
+    /// Returns the path of a field in the component's main container.
     pub fn container(&self, field: &str) -> String {
         self.pod(&format!("containers.@{}.{field}", self.component))
     }
 
-    /// The fields that all of them name as Kubernetes does.
+    /// Copies the pod fields that have the same name in every operator, such as `tolerations` and `affinity`.
     pub fn common(&mut self, from: &Field<'a>, old: &OldLabels) {
         for name in SAME_NAMES {
             self.draft.copy(&self.pod(name), &from.at(name));
@@ -113,12 +116,14 @@ impl<'a> Pods<'_, 'a> {
         ["command", "args"].iter().for_each(|name| from.at(name).leave("the agent starts the server"));
     }
 
+    /// Copies the resource requests and limits.
     pub fn resources(&mut self, from: &Field<'a>) {
         for side in ["requests", "limits"] {
             self.draft.copy_texts(&format!("{}.resources.{side}", self.component.field()), &from.at(side));
         }
     }
 
+    /// Copies the image pull policy and the pull Secrets, which may be plain names or `{name: ...}` objects.
     pub fn pulling(&mut self, policy: &Field<'a>, secrets: &Field<'a>) {
         self.draft.copy(&self.container("imagePullPolicy"), policy);
         for secret in secrets.items() {
@@ -127,9 +132,10 @@ impl<'a> Pods<'_, 'a> {
         }
     }
 
+    /// Copies the security contexts of the pod and of the main container.
     pub fn security(&mut self, pod: &Field<'a>, container: &Field<'a>) {
         for (to, from) in [(self.pod("securityContext"), pod), (self.container("securityContext"), container)] {
-            // Charts have a switch among the fields.
+            // Charts put an `enabled` switch among the fields of a security context.
             if from.at("enabled").flag() == Some(false) {
                 from.take();
                 continue;
@@ -140,7 +146,7 @@ impl<'a> Pods<'_, 'a> {
         }
     }
 
-    /// Sidecars, init containers and volumes, as spotahome and Bitnami name them.
+    /// Copies sidecars, init containers and volumes from the fields that spotahome and Bitnami use.
     pub fn extras(&mut self, from: &Field<'a>) {
         for (list, given) in [
             ("containers.-", from.any(&["extraContainers", "sidecars"])),
@@ -153,6 +159,7 @@ impl<'a> Pods<'_, 'a> {
         self.volumes(&from.at("extraVolumes"), &from.at("extraVolumeMounts"));
     }
 
+    /// Copies extra volumes and their mounts, except a mount named `data`: redisop's data volume has that name.
     pub fn volumes(&mut self, volumes: &Field<'a>, mounts: &Field<'a>) {
         self.draft.copy_each(&self.pod("volumes"), volumes);
         for mount in mounts.items() {
@@ -164,6 +171,7 @@ impl<'a> Pods<'_, 'a> {
         }
     }
 
+    /// Adds a required anti-affinity that puts each of the component's pods on its own node.
     pub fn keep_apart(&mut self, from: &Field<'a>) {
         let selector = json!({"matchLabels": self.draft.name.component_selector(self.component)});
         let term = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}]);
@@ -171,6 +179,7 @@ impl<'a> Pods<'_, 'a> {
         self.draft.put(&to, Some(term), from);
     }
 
+    /// Copies the limit of an enabled PDB. Reports a disabled one as not carried over.
     pub fn budget(&mut self, from: &Field<'a>) {
         if from.any(&["enabled", "create"]).flag() != Some(true) {
             return from.leave("it is off; ours lets one pod go at a time");
@@ -184,25 +193,26 @@ impl<'a> Pods<'_, 'a> {
     }
 }
 
-/// spotahome and Bitnami call it `redis-data`.
+/// Renames a container's mounts of the data volume from `redis-data`, as spotahome and Bitnami call it, to `data`.
 fn with_our_data_volume(mut container: Value) -> Value {
     let mounts = container.get_mut("volumeMounts").and_then(Value::as_array_mut).into_iter().flatten();
     mounts.filter(|mount| mount["name"] == "redis-data").for_each(|mount| mount["name"] = "data".into());
     container
 }
 
-/// From the spec of a claim.
+/// Translates the spec of a PVC into `spec.storage`.
 pub fn storage<'a>(draft: &mut Draft<'a>, claim: &Field<'a>) {
     let (size, class) = (claim.at("resources.requests.storage"), claim.at("storageClassName"));
     if claim.is_set() && !size.is_set() {
         draft.refusals.push(format!("{}: a PVC needs a size; add one, like 10Gi", size.path));
     }
     draft.copy("spec.storage.size", &size);
-    // An empty class is not the default one.
+    // An empty class name is kept, because it does not mean the default StorageClass.
     draft.put("spec.storage.storageClassName", class.raw().as_str(), &class);
     access_modes(&claim.at("accessModes"));
 }
 
+/// Reports access modes other than `ReadWriteOnce` as not carried over.
 pub fn access_modes(modes: &Field<'_>) {
     if *modes.raw() == json!(["ReadWriteOnce"]) {
         modes.take();
@@ -210,11 +220,12 @@ pub fn access_modes(modes: &Field<'_>) {
     modes.leave("each pod has a PVC of its own, which is ReadWriteOnce");
 }
 
+/// Reports a metrics exporter as not carried over, because the agent serves the metrics.
 pub fn leave_exporter(exporter: &Field<'_>) {
     exporter.leave("each agent serves the metrics, on port 8379; spec.monitoring makes a PodMonitor");
 }
 
-/// Where the old claims could go with their resource.
+/// Reports a setting that deletes the PVCs with their resource as not carried over.
 pub fn leave_deletion(keeps: &Field<'_>) {
     if keeps.flag() == Some(false) {
         keeps.reject("PVCs always outlive the resource");

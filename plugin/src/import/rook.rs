@@ -1,4 +1,4 @@
-//! Rook's `NFSServer`, whose fields ours has under the same names.
+//! Translates Rook's `NFSServer`. redisop's `NFSServer` uses the same field names.
 
 use redisop_protocol::names::TargetKind;
 use serde_json::{Map, Value};
@@ -8,6 +8,7 @@ use super::draft::Draft;
 use super::origin::{Field, Origin};
 use super::services::{OldService, ServiceTarget};
 
+/// Translates Rook's resource. Reports `replicas` above 1 as not carried over.
 pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let mut draft = Draft::of_resource(TargetKind::NfsServer, origin, input);
     let spec = origin.root().at("spec");
@@ -30,7 +31,7 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
         export.insert("persistentVolumeClaim".into(), picked(&from.at("persistentVolumeClaim"), &["claimName"]).into());
         draft.set("spec.exports.-", export);
     }
-    // Mounts go by address and file handle, so a Service of the old name would keep no client working.
+    // NFS mounts depend on the address and file handles, so a Service with the old name would keep no client working.
     if draft.name.name == origin.name() {
         draft.old_services.push(OldService::new(origin.name(), ServiceTarget::AnyServer));
     }

@@ -1,4 +1,4 @@
-//! Services under the names that clients use today, leading to our pods.
+//! Builds Services that keep the names that clients use today, but select redisop's pods.
 
 use redisop_protocol::names::{Component, REDIS_PORT, ROLE_LABEL, SENTINEL_PORT};
 use serde_json::{Map, Value, json};
@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use super::draft::Draft;
 use super::origin::Field;
 
+/// The pods that a Service selects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ServiceTarget {
     Master,
@@ -15,6 +16,7 @@ pub enum ServiceTarget {
     ServersAndSentinels,
 }
 
+/// A Service of the old installation, which can be recreated in front of the new pods.
 #[derive(Clone)]
 pub struct OldService {
     pub name: String,
@@ -28,27 +30,31 @@ pub struct OldService {
 }
 
 impl OldService {
+    /// Describes a ClusterIP Service on the default ports.
     pub fn new(name: String, target: ServiceTarget) -> Self {
         let (kind, annotations, source_ranges) = Default::default();
         let (port, sentinel_port) = (REDIS_PORT.into(), SENTINEL_PORT.into());
         Self { name, target, port, sentinel_port, is_headless: false, kind, annotations, source_ranges }
     }
 
+    /// Makes the Service headless.
     pub fn headless(self) -> Self {
         Self { is_headless: true, ..self }
     }
 
+    /// Sets the Redis port, unless `port` is missing or out of range.
     pub fn on(self, port: Option<i64>) -> Self {
         Self { port: port.filter(|port| (1..=65535).contains(port)).unwrap_or(self.port), ..self }
     }
 
+    /// Adds annotations, without marking their field as read.
     pub fn annotated(mut self, annotations: &Field<'_>) -> Self {
         self.annotations
             .extend(annotations.entries().iter().map(|(key, value)| (key.to_string(), value.peek().into())));
         self
     }
 
-    /// Gives this one, and the Service of ours at `to`, the type and annotations of a `service` section.
+    /// Applies the type, annotations and source ranges of a `service` section to this Service and to the draft at `to`.
     pub fn exposed<'a>(mut self, draft: &mut Draft<'a>, to: &str, service: &Field<'a>) -> Self {
         let (kind, ranges) = (service.any(&["type", "serviceType"]), service.at("loadBalancerSourceRanges"));
         let known = ["NodePort", "LoadBalancer"].into_iter().find(|known| known.eq_ignore_ascii_case(&kind.peek()));
@@ -60,8 +66,9 @@ impl OldService {
         self.annotated(&service.at("annotations"))
     }
 
+    /// Returns the Service's manifest, which selects the pods of the draft's resource.
     pub fn manifest(&self, draft: &Draft<'_>) -> Value {
-        // A pod without a port of that name gets none of its connections.
+        // Target ports are named, so a pod that lacks a port of that name gets none of its connections.
         let port = |name: Component, port: i64| json!({"name": name, "port": port, "targetPort": name});
         let (server, sentinel) = (port(Component::Redis, self.port), port(Component::Sentinel, self.sentinel_port));
         let (mut selector, ports) = match self.target {

@@ -1,4 +1,4 @@
-//! spotahome's `RedisFailover`, in `v1` and in the older `v1alpha2`.
+//! Translates spotahome's `RedisFailover`, in `v1` and in the older `v1alpha2`.
 
 use redisop_protocol::names::{COMPONENT_LABEL, Component, REDIS_PORT, TargetKind};
 
@@ -11,6 +11,7 @@ use super::{Input, image};
 
 const DEFAULT_IMAGE: &str = "redis:6.2.6-alpine";
 
+/// Translates a `RedisFailover` into a `Redis` with Sentinels.
 pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let mut draft = Draft::of_resource(TargetKind::Redis, origin, input);
     let spec = origin.root().at("spec");

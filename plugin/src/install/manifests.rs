@@ -1,4 +1,4 @@
-//! The plain manifests, which the chart generates, with the user's choices put in. No I/O.
+//! Renders the plain manifests, which are generated from the chart, with the user's choices. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,15 +9,16 @@ use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// The field manager and the `managed-by` label value of what `install` applies.
 pub const INSTALLER: &str = "kubectl-redisop";
-/// On the controller's Deployment, so that an upgrade keeps them.
+/// The annotation on the controller's Deployment that stores the [`Choices`], so that an upgrade keeps them.
 pub const CHOICES_ANNOTATION: &str = "redisop.dev/installed-with";
 
 macro_rules! deploy {
     ($($file:literal),+) => { concat!($(include_str!(concat!("../../../deploy/", $file)), "\n---\n"),+) };
 }
 
-/// What an uninstallation leaves.
+/// The manifests that `uninstall` leaves in place.
 const LASTING: &str = deploy!("crds.yaml", "namespace.yaml");
 const BASE: &str = deploy!("confinement.yaml", "on-call.yaml", "roles.yaml", "controller.yaml", "webhook.yaml");
 
@@ -49,6 +50,7 @@ impl Extra {
     }
 }
 
+/// The options of an installation, from `--with`, `--namespaces` and `--env`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Choices {
@@ -57,7 +59,7 @@ pub struct Choices {
     pub env: BTreeMap<String, String>,
 }
 
-/// In the order in which to apply them.
+/// Returns the objects of an installation, in the order in which to apply them.
 pub fn render(image: &str, namespace: &str, choices: &Choices) -> anyhow::Result<Vec<DynamicObject>> {
     let mut objects = parse(LASTING, namespace)?;
     let extras: String = choices.with.iter().map(|extra| extra.manifests()).collect();
@@ -77,7 +79,8 @@ pub fn render(image: &str, namespace: &str, choices: &Choices) -> anyhow::Result
     Ok(objects)
 }
 
-/// In the order in which to remove them: webhooks before their pods, and the confinement after the controller's rights.
+/// Returns one object of each kind that `uninstall` removes, in the order of removal: webhook configurations before
+/// their pods, and the objects of `confinement.yaml` after the controller's permissions.
 pub fn one_of_each_kind() -> anyhow::Result<Vec<DynamicObject>> {
     let extras: String = <Extra as clap::ValueEnum>::value_variants().iter().map(|extra| extra.manifests()).collect();
     let (mut objects, mut seen) = (parse(&(BASE.to_owned() + &extras), OPERATOR_NAMESPACE)?, BTreeSet::new());
@@ -86,6 +89,7 @@ pub fn one_of_each_kind() -> anyhow::Result<Vec<DynamicObject>> {
     Ok(objects)
 }
 
+/// Returns the object's kind, or an empty string if it has none.
 pub fn kind(object: &DynamicObject) -> &str {
     object.types.as_ref().map_or("", |types| &types.kind)
 }

@@ -1,4 +1,4 @@
-//! Removes what people write secrets into, though they should not. No I/O.
+//! Redacts the fields and log lines where secrets tend to end up, though they do not belong there. No I/O.
 
 use redisop_protocol::names::AGENT_PATH;
 use serde_json::Value;
@@ -9,6 +9,7 @@ const TELLING_WORDS: [&str; 6] = ["pass", "secret", "token", "auth", "credential
 const OPEN_ENDED: [&str; 2] = ["user", "loadmodule"];
 const QUOTING: [&str; 4] = ["lifecycle hook", "probe failed:", "probe errored", "probe warning:"];
 
+/// Redacts a Kubernetes object in place, recursively, and drops its `managedFields`.
 pub fn object(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(object),
@@ -34,7 +35,7 @@ fn field(key: &str, value: &mut Value) {
         ("command", words)
             if words[0].as_str().is_some_and(|first| first == AGENT_PATH || first.starts_with("/redisop-")) => {}
         ("command" | "args" | "rules" | "volumeAttributes" | "options", _) => *value = REMOVED.into(),
-        // A container's last words.
+        // A container's termination message may quote its output.
         ("terminated", Value::Object(state)) => remove_where(state, |key| key == "message"),
         // Kubernetes quotes the command of a hook that fails, and a probe's output.
         ("message", Value::String(text))
@@ -59,7 +60,7 @@ fn is_telling(name: &str) -> bool {
     TELLING_WORDS.iter().any(|word| name.contains(word)) || OPEN_ENDED.contains(&&*name)
 }
 
-/// A server that crashes prints the arguments of the command that it was running.
+/// Redacts a log. A server that crashes prints the arguments of the command that it was running.
 pub fn log(text: &str) -> String {
     let cut = |line: &str| match line.find("argv[") {
         Some(start) => format!("{}{REMOVED}\n", &line[..start]),

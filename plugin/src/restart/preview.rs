@@ -1,4 +1,4 @@
-//! `restart --dry-run`: the steps that the rollout engine gives for the pods as they are now.
+//! `restart --dry-run`: shows the steps that the rollout engine would take for the pods as they are now.
 
 use redisop_api::nfs::NfsServer;
 use redisop_api::operation::Restart;
@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::terminal::plain;
 
+/// The steps that a restart of one resource would take and what it would wait for, or why it would be refused.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
@@ -25,6 +26,7 @@ pub struct Preview {
 }
 
 impl Preview {
+    /// Previews the restart of a Redis or RedisCluster.
     pub fn new(target: &Target, pod_set: &PodSet, restart: &Restart) -> Self {
         let Target { name, redis, instance, sharding } = target;
         let status = redis.status.clone().unwrap_or_default();
@@ -45,7 +47,7 @@ impl Preview {
             must_go: covered.contains(&pod) && !as_a_group(pod),
             group: pod.shard.unwrap_or(0),
             is_primary: masters.contains(&&pod.name),
-            // The restart waits until they are.
+            // Assume that the data pods are in sync, because a real restart waits until they are.
             is_in_sync: pod.component == Component::Redis,
             ..Member::default()
         };
@@ -65,6 +67,7 @@ impl Preview {
         Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }
     }
 
+    /// Previews the restart of an NFS server.
     pub fn of_nfs(server: &NfsServer, restart: &Restart) -> Self {
         let name = server.instance_name();
         let stopped = (server.spec.replicas == Some(0)).then(|| "the server is stopped".to_owned());
@@ -73,6 +76,7 @@ impl Preview {
         Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for: None, refusal }
     }
 
+    /// Previews the restart of an external StatefulSet.
     pub fn of_external(external: &ExternalSet, restart: &Restart) -> Self {
         let (health, refusal, name) = (external.health(), external.refusal(restart), external.name.clone());
         let going = external.covered_by(restart).into_iter().map(|pod| pod.name.as_str()).collect();
@@ -81,7 +85,7 @@ impl Preview {
         let leader_is_stuck = health.successors().is_empty()
             && members.len() > 1
             && members.iter().any(|each| each.is_primary && each.must_go);
-        // The restart waits until one can take over.
+        // Assume that a replica can take over, because a real restart waits until one can.
         members.iter_mut().for_each(|member| member.is_in_sync |= leader_is_stuck);
         let steps = match () {
             () if refusal.is_some() => vec![],
@@ -97,6 +101,7 @@ impl Preview {
         Self { kind: name.kind, namespace: name.namespace, name: name.name, steps, waits_for, refusal }
     }
 
+    /// Renders a headline and the numbered steps.
     pub fn text(&self) -> String {
         let head = match (&self.refusal, &self.waits_for) {
             (Some(refusal), _) => format!("would be refused: {refusal}"),

@@ -1,5 +1,4 @@
-//! What `status` has to say about a StatefulSet that has opted in. This is also its JSON and YAML, so fields stay as
-//! they are.
+//! The status of an external StatefulSet. These types are also the JSON and YAML output, so keep their fields stable.
 
 use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::TargetKind;
@@ -13,6 +12,7 @@ use super::summary::Verdict;
 use crate::externals::Visit;
 use crate::terminal::{Style, bytes, plain, table};
 
+/// What `status` shows for an external StatefulSet.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExternalSummary {
@@ -38,6 +38,7 @@ struct PodSummary {
 }
 
 impl ExternalSummary {
+    /// Summarizes the pods' replies. `controller` is the controller's problem, if it is down.
     pub fn new(Visit { name, external, switched_off }: Visit, controller: Option<Problem>) -> Self {
         let health = external.as_ref().map(ExternalSet::health).unwrap_or_default();
         let troubles = health.troubles.iter().map(|trouble| trouble.problem.clone());
@@ -69,6 +70,7 @@ impl ExternalSummary {
         }
     }
 
+    /// Renders a headline, a table of the pods, and the problems.
     pub fn render(&self, style: Style) -> String {
         let facts = [
             self.driver.map(|name| format!(", {name}")),

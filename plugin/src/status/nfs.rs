@@ -1,5 +1,5 @@
-//! What `status` has to say about an NFS server, from the status that the controller keeps. This is also its JSON and
-//! YAML, so fields stay as they are.
+//! The status of an NFS server, taken from the status that the controller stores. These types are also the JSON and
+//! YAML output, so keep their fields stable.
 
 use redisop_api::findings::Findings;
 use redisop_api::nfs::{MOUNT_OPTION, NfsServer};
@@ -12,6 +12,7 @@ use super::render;
 use super::summary::Verdict;
 use crate::terminal::{Style, plain, table};
 
+/// What `status` shows for an NFS server.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NfsSummary {
@@ -32,11 +33,12 @@ struct ExportSummary {
     #[serde(flatten)]
     export: Export,
     served: bool,
-    /// A command for a machine that reaches Services, such as a node.
+    /// The command that mounts the export on a machine that can reach Services, such as a node.
     mount: Option<String>,
 }
 
 impl NfsSummary {
+    /// Summarizes the stored status, and flags it as stale if the controller is down or has not seen the current spec.
     pub fn new(resource: &NfsServer, controller: Option<Problem>) -> Self {
         let (name, server) = (resource.instance_name(), resource.resolve(&mut Findings::default()));
         let status = resource.status.clone().unwrap_or_default();
@@ -78,6 +80,7 @@ impl NfsSummary {
         }
     }
 
+    /// Renders a headline, each export with its clients, the problems and the notes.
     pub fn render(&self, style: Style) -> String {
         let served = self.exports.iter().filter(|export| export.served).count();
         let place = self.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();

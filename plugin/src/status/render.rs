@@ -1,4 +1,4 @@
-//! A summary as text for people.
+//! Renders a status summary as human-readable text.
 
 use std::time::Duration;
 
@@ -19,10 +19,12 @@ fn colour(verdict: Verdict) -> Colour {
     }
 }
 
+/// Returns the verdict's name in its colour.
 pub fn verdict(verdict: Verdict, style: Style) -> String {
     style.paint(colour(verdict), &format!("{verdict:?}"))
 }
 
+/// Renders each problem with its next step. Returns `None` if there are no problems.
 pub fn problems(problems: &[Problem], verdict: Verdict, style: Style) -> Option<String> {
     let mark = style.paint(colour(verdict), "!");
     let lines =
@@ -30,6 +32,7 @@ pub fn problems(problems: &[Problem], verdict: Verdict, style: Style) -> Option<
     (!problems.is_empty()).then(|| format!("Problems\n{}", lines.collect::<String>()))
 }
 
+/// Renders the status of a Redis or RedisCluster. `is_wide` adds the details of `-o wide`.
 pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) -> String {
     let verdict = verdict(summary.verdict, style);
     let leader = match (&summary.master, summary.epoch) {
@@ -82,7 +85,7 @@ fn shard_heading(shard: &ShardSummary) -> String {
     format!("Shard {}: {}\n", shard.shard, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-/// The master, its replicas under it, and then whoever does not follow it.
+/// Renders a table of data pods: the master, its replicas under it, and then the pods that do not replicate from it.
 fn data_pods(summary: &Summary, shard: Option<u32>, master: Option<&String>, is_wide: bool) -> Option<String> {
     let pods = || summary.of(Component::Redis).filter(|pod| pod.shard == shard);
     let is_master = |pod: &&PodSummary| Some(&pod.name) == master;
@@ -113,7 +116,7 @@ fn data_pods(summary: &Summary, shard: Option<u32>, master: Option<&String>, is_
     (rows.len() > 1).then(|| table(&rows))
 }
 
-/// How many Sentinels or HAProxies agree on the master, with a row for each unless all do.
+/// Says how many Sentinels or HAProxy pods point at the master. Adds a table if some do not, or with `-o wide`.
 fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<String> {
     let pods: Vec<&PodSummary> = summary.of(component).collect();
     let agreeing = pods.iter().filter(|pod| pod.points_at.is_some() && pod.points_at == summary.master).count();

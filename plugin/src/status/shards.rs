@@ -1,4 +1,4 @@
-//! What `status` has to say about the shards of a cluster. This is also its JSON and YAML.
+//! The status of a RedisCluster's shards. These types are also the JSON and YAML output.
 
 use redisop_api::cluster::{ShardStatus, ShardingStatus};
 use redisop_api::redis::Instance;
@@ -7,6 +7,7 @@ use redisop_topology::cluster::layout::{Layout, Shard};
 use redisop_topology::pod_set::PodSet;
 use serde::Serialize;
 
+/// The shards of a RedisCluster, and the progress of any resharding.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Shards {
@@ -16,6 +17,7 @@ pub struct Shards {
     pub slots_to_move: usize,
 }
 
+/// What `status` shows for one shard.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardSummary {
@@ -24,11 +26,12 @@ pub struct ShardSummary {
     pub slots: Slots,
     pub keys: Option<u64>,
     pub used_memory: Option<u64>,
-    /// The shard that it is moving slots to.
+    /// The shard that this one is moving slots to.
     pub moving_to: Option<u32>,
 }
 
 impl Shards {
+    /// Summarizes the shards from the agents' reports.
     pub fn live(instance: &Instance, pod_set: &PodSet) -> Self {
         let layout = Layout::new(instance, pod_set);
         let summarise = |(number, shard): (&u32, &Shard<'_>)| ShardSummary {
@@ -47,6 +50,7 @@ impl Shards {
         }
     }
 
+    /// Summarizes the shards from the stored status, which lacks key counts, memory use, and unserved or open slots.
     pub fn stored(status: &ShardingStatus) -> Self {
         let summarise = |shard: &ShardStatus| ShardSummary {
             shard: shard.shard,
@@ -60,6 +64,7 @@ impl Shards {
         Self { shards: status.shards.iter().map(summarise).collect(), slots_to_move, ..Self::default() }
     }
 
+    /// Describes the progress of a resharding. Returns `None` if no slots are left to move.
     pub fn progress(&self) -> Option<String> {
         let open = if self.open_slots.is_empty() { String::new() } else { format!("; open now: {}", self.open_slots) };
         (self.slots_to_move > 0).then(|| format!("Resharding: {} slots are left to move{open}", self.slots_to_move))

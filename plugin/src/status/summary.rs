@@ -1,4 +1,4 @@
-//! What `status` has to say about one instance. This is also its JSON and YAML, so fields stay as they are.
+//! The status of a Redis or RedisCluster. These types are also the JSON and YAML output, so keep their fields stable.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -20,25 +20,28 @@ use serde::Serialize;
 use super::shards::Shards;
 use crate::terminal::bytes;
 
+/// The observations that a [`Summary`] is built from.
 pub struct Facts {
     pub target: Target,
-    /// Or why there is no live data.
+    /// The pods with their agents' reports, or why there is no live data.
     pub pod_set: Result<PodSet, String>,
     pub zones: BTreeMap<String, String>,
     pub controller: Option<Problem>,
 }
 
+/// The overall health of a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Verdict {
     Healthy,
     Degraded,
-    /// No pod takes writes, or none those of some slot.
+    /// No pod accepts writes or, in a RedisCluster, some slot is not served.
     Down,
     Stopped,
-    /// It is in sync with a master elsewhere, and waits for the word to take its place.
+    /// The instance is in sync with an external master, and waits for the user to request the cutover.
     Following,
 }
 
+/// What `status` shows for a Redis or RedisCluster.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -51,7 +54,7 @@ pub struct Summary {
     pub master: Option<String>,
     pub epoch: Option<u64>,
     pub quorum: u32,
-    /// Present for a cluster, which has no one master, epoch or quorum.
+    /// Present for a RedisCluster, which has no single master, epoch or quorum.
     #[serde(flatten)]
     pub cluster: Option<Shards>,
     pub pods: Vec<PodSummary>,
@@ -59,6 +62,7 @@ pub struct Summary {
     pub notes: Vec<String>,
 }
 
+/// Why the stored status is shown instead of live data, and when it last changed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stored {
@@ -66,6 +70,7 @@ pub struct Stored {
     pub updated_at: Option<Timestamp>,
 }
 
+/// What `status` shows for one pod.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSummary {
@@ -89,6 +94,8 @@ pub struct PodSummary {
 }
 
 impl Summary {
+    /// Diagnoses the live pods, and adds the problems that only the controller knows. Without live data, falls back on
+    /// the stored status.
     pub fn new(Facts { target, pod_set, zones, controller }: Facts) -> Self {
         let Target { name, redis, instance, sharding } = target;
         let cluster = instance.sharding.is_some().then(|| match &pod_set {
@@ -167,10 +174,12 @@ impl Summary {
         }
     }
 
+    /// Returns true if the instance is healthy or stopped, and has no problems.
     pub fn is_fine(&self) -> bool {
         matches!(self.verdict, Verdict::Healthy | Verdict::Stopped) && self.problems.is_empty()
     }
 
+    /// Returns the pods of one component.
     pub fn of(&self, component: Component) -> impl Iterator<Item = &PodSummary> {
         self.pods.iter().filter(move |pod| pod.component == component)
     }
@@ -226,7 +235,8 @@ fn role(info: &Info) -> &'static str {
     }
 }
 
-/// The two offsets are read up to half a second apart, so under load this is an upper estimate.
+/// Returns how many bytes the replica is behind the master. The two offsets are read up to half a second apart, so
+/// under load this is an upper estimate.
 fn lag(replica: &PodView, master: &PodView) -> Option<u64> {
     let (own, masters) = (replica.data()?.info()?, master.data()?.info()?);
     let acknowledged = masters.replicas.iter().find(|link| Some(link.ip) == replica.ip && link.online)?.offset;

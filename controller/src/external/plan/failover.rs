@@ -1,4 +1,5 @@
-//! A guest's failover. Its outcome is read from the pods, since a reply can be lost, or wrong about who has won.
+//! Runs a failover of an external StatefulSet. The outcome is read from the pods, since the reply to the request can be
+//! lost, or name the wrong new primary.
 
 use std::time::Duration;
 
@@ -8,9 +9,10 @@ use redisop_rollout::external::health::Holds;
 use super::{Action, Situation};
 use crate::operation::{with_end, with_phase, with_step};
 
-/// The leader has stayed if it still leads by then.
+/// The failover fails if no other pod is the primary this long after its start.
 const OUTCOME_WITHIN: Duration = Duration::from_secs(60);
 
+/// Returns the operation with its next status, and the handover to request if one is due.
 pub fn advance(situation: &Situation<'_>, operation: &RedisopOperation) -> (RedisopOperation, Option<Action>) {
     let wish = operation.spec.failover.as_ref().and_then(|failover| failover.to.as_deref());
     if let Some(status) = operation.status.as_ref().filter(|status| status.phase == Phase::Running) {

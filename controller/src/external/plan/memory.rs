@@ -1,4 +1,5 @@
-//! What is kept about a guest between reconciles. A controller that has lost it waits longer, or tries once more.
+//! What the controller remembers about an external StatefulSet between reconciles. A controller that has lost this
+//! state only waits longer, or tries once more.
 
 use std::time::Duration;
 
@@ -8,18 +9,19 @@ use redisop_rollout::external::health::Health;
 
 use crate::events::Notice;
 
-/// Anything may have happened between two looks that are further apart.
+/// A longer gap between two observations ends a healthy period, since anything may have happened in between.
 const LONGEST_GAP: Duration = Duration::from_secs(15);
 const FIRST_REST: Duration = Duration::from_secs(5);
 const LONGEST_REST: Duration = Duration::from_secs(120);
 
+/// The state that is kept for one external StatefulSet.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
-    /// The first and the last of an unbroken row of looks without trouble.
+    /// The times of the first and the last observation in the current healthy period.
     well: Option<(Timestamp, Timestamp)>,
     handover: Option<Attempts>,
     pub moved: Option<MovedPod>,
-    /// So that a lasting state gives one event.
+    /// The last event, so that a lasting state is published only once.
     pub notice: Option<Notice>,
 }
 
@@ -32,6 +34,8 @@ struct Attempts {
 }
 
 impl Memory {
+    /// Extends or ends the healthy period. Forgets the handover attempts if the primary has changed or the pods were
+    /// not queried.
     pub fn observe(&mut self, health: Option<&Health>, now: Timestamp) {
         let since = self.well.filter(|(_, last)| now < *last + LONGEST_GAP).map_or(now, |(since, _)| since);
         self.well = health.filter(|health| health.troubles.is_empty()).map(|_| (since, now));
@@ -39,21 +43,23 @@ impl Memory {
         self.handover.take_if(|attempts| health.is_none() || leader.is_some_and(|leader| leader != attempts.from));
     }
 
+    /// Returns true if the current healthy period has lasted at least `time`.
     pub fn has_been_healthy_for(&self, time: Duration, now: Timestamp) -> bool {
         self.well.is_some_and(|(since, _)| now >= since + time)
     }
 
-    /// A pod can be back before the next look.
+    /// Ends the healthy period, since a removed pod can be back before the next observation.
     pub fn note_removal(&mut self) {
         self.well = None;
     }
 
+    /// Records a handover attempt, and doubles the backoff up to [`LONGEST_REST`].
     pub fn note_handover(&mut self, from: &str, failure: Option<String>, now: Timestamp) {
         let rest = self.handover.as_ref().map_or(FIRST_REST, |attempts| LONGEST_REST.min(attempts.rest * 2));
         self.handover = Some(Attempts { from: from.to_owned(), rest, last: now, failure });
     }
 
-    /// Why the next handover must wait. Each try may cost the clients their connections.
+    /// Returns why the next handover must wait, while the backoff lasts. Each attempt may disconnect the clients.
     pub fn rest(&self, now: Timestamp) -> Option<String> {
         let attempts = self.handover.as_ref().filter(|attempts| now < attempts.last + attempts.rest)?;
         Some(attempts.failure.clone().unwrap_or_else(|| format!("{} is handing over", attempts.from)))

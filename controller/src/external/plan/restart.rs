@@ -1,4 +1,5 @@
-//! A guest's restart. It notes the uids of its pods before it touches any, so none is skipped or replaced twice.
+//! Runs a restart of an external StatefulSet. The operation records the pods' uids before it touches any pod, so none
+//! is skipped or replaced twice.
 
 use redisop_api::operation::{Phase, RedisopOperation, Restart, Stage};
 use redisop_rollout::external::pod::ExternalPod;
@@ -6,6 +7,7 @@ use redisop_rollout::external::pod::ExternalPod;
 use super::{Action, Memory, Next, Situation};
 use crate::operation::{counted, with_end, with_phase, with_step};
 
+/// Returns the operation with its next status, and the action to take if one is due.
 pub fn advance(
     situation: &Situation<'_>,
     operation: &RedisopOperation,
@@ -15,7 +17,7 @@ pub fn advance(
     let Situation { external, now, .. } = *situation;
     let status = operation.status.clone().unwrap_or_default();
     let left: Vec<&ExternalPod> = external.pods.iter().filter(|pod| status.pod_uids.contains(&pod.uid)).collect();
-    // Also later on, since the set can be scaled in meanwhile.
+    // This is checked after the start too, since the StatefulSet can be scaled in meanwhile.
     if let Some(refusal) = external.refusal(restart).filter(|_| status.phase == Phase::Pending || !left.is_empty()) {
         return (with_phase(operation, Phase::Failed, refusal, now), None);
     }
@@ -23,7 +25,7 @@ pub fn advance(
         return (start(situation, operation, restart), None);
     }
     let running: Vec<String> = left.iter().filter(|pod| !pod.is_stopping).map(|pod| pod.name.clone()).collect();
-    // It is for pods that no longer trust each other, or us, so it cannot wait for their health.
+    // A full restart is for pods that no longer trust each other or us, so it cannot wait until they are healthy.
     let next = if restart.is_full() && !running.is_empty() {
         Next::Act(Action::Delete(running))
     } else {

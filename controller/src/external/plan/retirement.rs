@@ -1,4 +1,4 @@
-//! Which of a guest's pods we take off retiring nodes ourselves.
+//! Decides which pods of an external StatefulSet the controller itself moves off retiring nodes.
 
 use redisop_api::redis::MovedPod;
 use redisop_rollout::external::pod::ExternalPod;
@@ -8,7 +8,8 @@ use super::{Memory, Situation};
 use crate::nodes::Retiring;
 use crate::objects::short_digest;
 
-/// Or none, with why they stay.
+/// Returns the pods to move off retiring nodes. Returns no pods and a reason if no node can take them, or if the last
+/// move put a pod back on a retiring node.
 pub fn moves<'a>(situation: &Situation<'a>, memory: &Memory) -> (Vec<&'a ExternalPod>, Option<String>) {
     let pods = misplaced(situation);
     // We cannot change the template, so a node without the readiness label may get the pod again.
@@ -26,6 +27,7 @@ pub fn moves<'a>(situation: &Situation<'a>, memory: &Memory) -> (Vec<&'a Externa
     (vec![], Some(obstacle))
 }
 
+/// Returns the record of moving this pod, with a digest of the nodes that it could go to.
 pub fn note_move(situation: &Situation<'_>, pod: &ExternalPod) -> MovedPod {
     let nodes = short_digest(&json!(situation.nodes.open_to(&situation.external.tolerations)));
     MovedPod { name: pod.name.clone(), uid: pod.uid.clone(), nodes }
@@ -35,7 +37,7 @@ fn misplaced<'a>(situation: &Situation<'a>) -> Vec<&'a ExternalPod> {
     let Situation { external, health, nodes, .. } = *situation;
     let (leader, successors) = (health.leader(), health.successors());
     let must_hand_over = leader.is_some_and(|leader| situation.is_retiring(leader));
-    // A leader with replicas moves by a handover, and is one of them by the time that its pod does.
+    // A primary with replicas first hands over, so it is a replica by the time its pod is moved.
     let is_unlabelled = |pod: &&ExternalPod| {
         nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled) && leader != Some(pod.name.as_str())
     };

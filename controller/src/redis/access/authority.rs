@@ -14,7 +14,7 @@ use crate::redis::manifests::secrets::{self, Lifetime};
 use crate::redis::observe::Observation;
 
 impl AccessPlan {
-    /// Absent while there is none that can be used.
+    /// Returns the certificate, key and CAs that the pods should move to, or `None` while there are no usable ones.
     pub(super) fn certificate_source(
         &mut self,
         seen: &Observation,
@@ -28,7 +28,7 @@ impl AccessPlan {
         };
         let stored = read_bundle(secrets, secret);
         let fault = fault(&stored, seen.instance.sharding.is_some(), now);
-        // That it or one of its keys is missing has been said.
+        // A missing Secret or key is reported by the plan for the objects.
         if let Some(fault) =
             fault.as_ref().filter(|_| secrets::TLS_KEYS.iter().all(|key| secrets.value(secret, key).is_some()))
         {
@@ -97,7 +97,7 @@ fn names(name: &InstanceName, tls: &Tls, domain: &str) -> Vec<String> {
     let services =
         own.iter().chain(&others).flat_map(|service| suffixes.iter().map(move |suffix| format!("{service}{suffix}")));
     let pods = pods.iter().flat_map(|pod| suffixes[2..].iter().map(move |suffix| format!("{pod}{suffix}")));
-    // The last are for a forwarded port.
+    // The last two names are for `kubectl port-forward`.
     services.chain(pods).chain(tls.extra_names.clone()).chain(["localhost".into(), "127.0.0.1".into()]).collect()
 }
 
@@ -109,7 +109,7 @@ fn fault(bundle: &Bundle, is_sharded: bool, now: Timestamp) -> Option<String> {
     if !issue::is_current(certificate, date(now)) {
         return Some("tls.crt has expired, or is not valid yet".into());
     }
-    // The servers take only a chain that ends in a root.
+    // The servers accept only a chain that ends in a root CA.
     let to_root = Trust::of(&issue::roots(trusted)).check(&format!("{certificate}\n{trusted}"), unix(now));
     if let Err(error) = Trust::of(trusted).check(certificate, unix(now)).and(to_root) {
         return Some(format!("tls.crt is no server's certificate that leads to a root in ca.crt: {error}"));
@@ -118,11 +118,12 @@ fn fault(bundle: &Bundle, is_sharded: bool, now: Timestamp) -> Option<String> {
     (is_sharded && !issue::suits_clients(certificate)).then(|| format!("tls.crt is not for clients too, {fix}"))
 }
 
-/// Whether a peer that trusts these CAs would take the certificate at that time.
+/// Returns true if a peer that trusts these CAs would accept the certificate at that time.
 pub fn is_taken(trusted: &str, certificate: &str, at: Timestamp) -> bool {
     issue::is_current(certificate, date(at)) && Trust::of(trusted).check(certificate, unix(at)).is_ok()
 }
 
+/// Converts a timestamp to the type that the certificate code uses.
 pub fn date(time: Timestamp) -> OffsetDateTime {
     std::time::SystemTime::from(time).into()
 }

@@ -17,7 +17,7 @@ pub fn is_needed(instance: &Instance) -> bool {
 }
 
 impl AccessPlan {
-    /// Returns what the agents should get next. It is absent until the CA has been stored.
+    /// Returns the bus certificates and stage that the agents should get next, or `None` until the CA has been stored.
     pub(super) fn next_bus(
         &mut self,
         seen: &Observation,

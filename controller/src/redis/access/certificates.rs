@@ -1,5 +1,6 @@
-//! A change of CA in three stages, so that no handshake fails: trust both, serve the new certificate, trust only the
-//! new CA. Each waits until every pod has the one before, and the second also gives clients the overlap.
+//! Rotates the CA in three stages, so that no handshake fails: trust both CAs, serve the new certificate, trust only
+//! the new CA. Each stage waits until every pod has the one before. The second also waits for the overlap, which gives
+//! clients time to trust the new CA.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use redisop_protocol::access::Certificates;
 use super::authority::is_taken;
 use super::{AccessPlan, Moment};
 
-/// A certificate that ends so soon is replaced without the overlap.
+/// A certificate that expires this soon is replaced without waiting for the overlap.
 const LAST_MINUTES: Duration = Duration::from_secs(300);
 
 impl AccessPlan {
@@ -59,7 +60,7 @@ impl AccessPlan {
     }
 }
 
-/// In seconds since 1970.
+/// Returns when the served certificate or its CA expires, in seconds since 1970.
 pub fn end(served: &Certificates) -> Option<i64> {
     let bundle =
         Bundle { trusted: served.trusted.clone(), certificate: served.certificate.clone(), ..Bundle::default() };

@@ -11,9 +11,10 @@ use super::{Data, Secrets, passwords};
 use crate::redis::manifests::secrets;
 use crate::redis::observe::Observation;
 
+/// The Secret key that holds the `redis://` or `rediss://` URI.
 pub const URI_KEY: &str = "uri";
 
-/// Returns the connection Secret's data. Absent while the pods are not given the password that it would hold.
+/// Returns the connection Secret's data, or `None` until the access Secret has the password that it would hold.
 pub fn content(seen: &Observation, secrets: &Secrets, access: &Access) -> Option<Data> {
     let (name, instance) = (&seen.name, &seen.instance);
     if !passwords::is_current(name, instance, secrets, access) {

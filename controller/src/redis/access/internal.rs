@@ -22,7 +22,7 @@ impl Secrets {
 }
 
 impl AccessPlan {
-    /// Returns what the agents should get next.
+    /// Returns the internal passwords that the agents should get next.
     pub(super) fn next_internal(
         &mut self,
         seen: &Observation,
@@ -49,7 +49,8 @@ impl AccessPlan {
         Some(InternalPasswords { used, rotation })
     }
 
-    /// The operator's password goes into an HTTP header.
+    /// Returns true if every password is printable ASCII without spaces, and reports a problem if not. The operator's
+    /// password goes into an HTTP header.
     fn is_usable(&mut self, name: &InstanceName, source: &PasswordSet) -> bool {
         let is_printable =
             |password: &str| !password.is_empty() && password.chars().all(|each| each.is_ascii_graphic());
@@ -69,8 +70,8 @@ impl AccessPlan {
     }
 }
 
-/// Unlike other changes, this one concerns HAProxy's pods and those that are stopping, and a pod of an earlier release
-/// cannot take it.
+/// Returns true if the pod has applied `access`, or is out of service. Unlike other rotations, this one also waits for
+/// HAProxy pods and stopping pods, and a pod of an earlier release cannot apply it.
 fn has_taken(pod: &PodView, access: &Access) -> bool {
     let taken = pod.report().map(|report| report.access().is_some_and(|taken| taken.revision == access.revision));
     has_current_layout(pod) && taken.unwrap_or(!pod.ready)

@@ -1,4 +1,5 @@
-//! The stores and the source that the agents may reach, with their keys.
+//! Collects the addresses and credentials of the outside systems that agents reach: the object stores for backups and
+//! restores, and the source of a migration.
 
 use redisop_api::redis::{Instance, Password, Restore, Source};
 use redisop_protocol::access::{Outside, SourceLogin, Store};
@@ -7,13 +8,14 @@ use redisop_protocol::names::InstanceName;
 
 use super::Secrets;
 
-/// Why a part of the spec cannot be handed to the agents. No pod waits for that.
+/// Why the credentials for backups, or for a restore or migration, are unusable. Pods start without them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lacks {
     pub for_backups: Option<String>,
     pub for_arrival: Option<String>,
 }
 
+/// Returns the names of the Secrets with credentials for object stores and for the migration source.
 pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
     let of_source = instance.arrival.source.as_ref().and_then(|source| match &source.password {
         Password::FromSecret { name, .. } => Some(name.clone()),
@@ -23,6 +25,7 @@ pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
     locations.filter_map(|location| location.secret.clone()).chain(of_source)
 }
 
+/// Returns the stores and the source to give to the agents, and why any of them is left out.
 pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets) -> (Outside, Lacks) {
     let backups = instance.backups.as_ref().map(|backups| store(backups.directory_of(name), secrets)).transpose();
     let restore = restored(instance).map(|location| store(location.clone(), secrets)).transpose();
@@ -45,7 +48,7 @@ fn store(location: Location, secrets: &Secrets) -> Result<Store, String> {
     let Some(secret) = location.secret.clone() else { return Ok(Store { location, ..Store::default() }) };
     let value =
         |key: &str| text(secrets, &secret, key).map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
-    // They go into headers.
+    // These values go into HTTP headers.
     let word = |key: &str| match value(key)? {
         word if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(word),
         _ => Err(format!("the key {key} of the Secret {secret} is not one word of ASCII")),

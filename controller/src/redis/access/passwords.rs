@@ -13,7 +13,8 @@ use crate::redis::manifests::secrets::{self, NeededSecret};
 
 const MOST_RETIRED: usize = 4;
 
-/// With the retired passwords that they had. A user whose Secret cannot be read keeps its password.
+/// Returns the login that each user should have, with the retired passwords carried over from `before`. A user whose
+/// Secret cannot be read keeps its password.
 pub fn wanted(
     name: &InstanceName,
     instance: &Instance,
@@ -41,7 +42,7 @@ pub fn wanted(
     named.chain(login(DEFAULT_USER, &[], secrets::password(name, instance))).collect()
 }
 
-/// The password of `spec.auth`, if it is the one that the pods are given.
+/// Returns the password of `spec.auth`, if it is the one that the pods are given.
 pub fn in_effect<'a>(
     name: &InstanceName,
     instance: &Instance,
@@ -63,7 +64,7 @@ pub fn given_to_pods<'a>(
     (access.users.get(user)?.hashes == spellings(password)).then_some(password)
 }
 
-/// Whether the pods are given what `spec.auth` asks for.
+/// Returns true if the pods are given the password that `spec.auth` asks for, or none if it asks for none.
 pub fn is_current(name: &InstanceName, instance: &Instance, secrets: &Secrets, access: &Access) -> bool {
     match instance.password {
         Password::None => !access.users.contains_key(DEFAULT_USER),
@@ -77,7 +78,8 @@ fn read<'a>(name: &InstanceName, secrets: &'a Secrets, source: &NeededSecret) ->
         .filter(|_| !(source.is_generated && secrets.is_foreign(name, &source.name)))
 }
 
-/// A file ends in a newline more often than its author means it to. Some clients send that, and others strip it.
+/// Returns the hashes of the password with and without trailing newlines. A password file often ends in a newline by
+/// accident, which some clients send and others strip.
 fn spellings(password: &[u8]) -> Vec<String> {
     let kept = password.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(password.len(), |last| last + 1);
     let mut hashes = vec![hashed(password), hashed(&password[..kept])];

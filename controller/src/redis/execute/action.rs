@@ -1,4 +1,4 @@
-//! Carries out a plan's one risky action.
+//! Carries out a plan's [`Action`]: an election, a handover, or a replacement of pods.
 
 use std::net::IpAddr;
 
@@ -20,7 +20,7 @@ use crate::redis::plan::Action;
 use crate::{Common, removal};
 
 impl Run<'_> {
-    /// Returns why a handover that belongs to no operation has failed.
+    /// Takes the action. Returns the failure message if it was a handover without an operation, and failed.
     pub(super) async fn act(&mut self, action: Action, token: Option<&Credential>) -> kube::Result<Option<String>> {
         match (action, token) {
             (Action::Elect(elected), Some(token)) => self.elect(&elected, token).await,
@@ -61,13 +61,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// On a conflict, the pod's successor has the name already.
+    /// Evicts or deletes the pod, and returns false if the request failed. A conflict means that the pod has already
+    /// been replaced.
     async fn remove(&mut self, pod: &str, uid: String, is_eviction: bool) -> bool {
         info!(pod, "replacing");
         let Common { client, client_without_retries, .. } = &self.context.common;
         let client = if is_eviction { client_without_retries } else { client };
         let api = Api::<Pod>::namespaced(client.clone(), &self.seen.name.namespace);
-        // If the budget holds it back, someone else was first, which the budget's status is about to show.
+        // A refusal by the PDB is no failure: another disruption came first, which the PDB's status will soon show.
         let outcome = removal::remove(&api, pod, &uid, is_eviction).await;
         self.check_unless_overtaken(format!("{} the pod {pod}", if is_eviction { "evict" } else { "delete" }), outcome)
     }
@@ -128,7 +129,7 @@ impl Run<'_> {
             Ok(done) => {
                 let status = operation.status.get_or_insert_default();
                 status.to = Some(done.to);
-                // To a restart, the whole handover is one step.
+                // A restart records the whole handover as one step.
                 if is_failover {
                     status.steps = done.steps;
                 }

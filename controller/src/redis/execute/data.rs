@@ -1,4 +1,4 @@
-//! Sends the orders of backups and restores, and asks for a cutover.
+//! Sends the agents their orders for backups and restores, and requests the cutover of a migration.
 
 use futures::future::join_all;
 use redisop_api::redis::{ArrivalPhase, ArrivalStatus};
@@ -31,7 +31,7 @@ impl Run<'_> {
         self.write_status(plan).await
     }
 
-    /// The next observation shows what has become of them.
+    /// Sends the orders and only logs failures. The next observation shows the outcome.
     async fn send(&self, orders: &[(Member, Transfer)], token: Option<&Credential>) {
         let Some(token) = token else { return };
         let send = async |(member, transfer): &(Member, Transfer)| {

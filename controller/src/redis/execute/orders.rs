@@ -1,4 +1,4 @@
-//! Sends a cluster's orders and promotions. The next observation shows what has become of them.
+//! Sends a cluster's repair orders and promotions to the agents. The next observation shows the outcome.
 
 use futures::future::join_all;
 use redisop_client::credential::Credential;

@@ -16,15 +16,16 @@ use super::{Setup, short_digest};
 use crate::nodes::ReadinessLabel;
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
-/// A digest of the whole template.
+/// The annotation with a digest of the whole template. Only HAProxy's template has it.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
-/// The keys of the user's labels and annotations, and a digest of their values.
+/// The annotation that lists the keys of the user's labels and annotations, with a digest of their values.
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
 
-/// The memory limit of a data pod's container, in bytes, for its agent. The downward API's own field would not do: without
-/// a limit, it has the node's memory.
+/// The annotation that tells the agent its data container's memory limit, in bytes. The downward API's own field would
+/// not do: without a limit, it gives the node's memory.
 pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
-/// Raise this with a change of the agent or the template that running pods must get. They are then replaced once.
+/// The version of the pod layout. Raise it when running pods must get a change to the agent or the template. They are
+/// then replaced once.
 pub const LAYOUT: &str = "3";
 
 /// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
@@ -32,6 +33,7 @@ pub fn has_current_layout(pod: &PodView) -> bool {
     pod.annotations.get(LAYOUT_ANNOTATION).is_some_and(|layout| layout == LAYOUT)
 }
 
+/// Returns the pod template of a component, or of one shard.
 pub fn template(
     name: &InstanceName,
     instance: &Instance,
@@ -42,7 +44,7 @@ pub fn template(
 ) -> Value {
     let siblings = json!({"matchLabels": name.group_selector(component, shard)});
     let apart = |weight: u32, selector: &Value| json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
-    // Shards keep apart too, where that puts no two pods of one together.
+    // Different shards also prefer different nodes, but keeping the pods of one shard apart weighs more.
     let others = shard.map(|_| apart(1, &json!({"matchLabels": name.component_selector(component)})));
     let anti_affinity: Vec<Value> = [apart(100, &siblings)].into_iter().chain(others).collect();
     let mut labels = name.labels(Some(component));
@@ -112,7 +114,8 @@ fn names_a_user(template: &PodTemplateSpec, component: Component) -> bool {
     of_server.or(pod.security_context.as_ref().and_then(|context| context.run_as_user)).is_some()
 }
 
-/// Else a pod that is moved off a node would be drawn back to the gap that it left.
+/// Adds a node affinity for the readiness label. Without it, a pod that is moved off a node would be scheduled back
+/// into the gap that it left.
 fn require_label(template: &mut Value, ReadinessLabel { key, value }: &ReadinessLabel) {
     let expression = match value {
         Some(value) => json!({"key": key, "operator": "In", "values": [value]}),

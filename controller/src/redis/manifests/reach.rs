@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::Setup;
 use crate::objects::Kind;
 
+/// Returns the body of a Service that selects all pods of the component.
 pub fn service(name: &InstanceName, instance: &Instance, component: Component, wanted: &Service) -> Value {
     let port = |name: &str, port: u16, target: u16| json!({"name": name, "port": port, "targetPort": target, "protocol": "TCP"});
-    // The statistics need no login.
+    // HAProxy's statistics need no login, so only an internal Service exposes them.
     let own = component.ports().iter().filter(|(_, port)| wanted.is_internal() || *port != HAPROXY_STATS_PORT);
     let reads =
         instance.read_port().filter(|_| component == Component::Haproxy).map(|read| port("read", read, READ_PORT));
@@ -28,7 +29,7 @@ pub fn service(name: &InstanceName, instance: &Instance, component: Component, w
     service
 }
 
-/// Agents find each other through these, before any of them is ready.
+/// Returns the body of a headless Service, through which agents find each other before any pod is ready.
 pub fn headless(name: &InstanceName, instance: &Instance, component: Component) -> Value {
     let mut service = service(name, instance, component, &Service::default());
     service["spec"]["clusterIP"] = "None".into();
@@ -36,7 +37,7 @@ pub fn headless(name: &InstanceName, instance: &Instance, component: Component) 
     service
 }
 
-/// The objects that are about all the pods, each with its body if the instance should have it.
+/// Returns the kind and name of the NetworkPolicy and the PodMonitor, each with its body if it should exist.
 pub fn optional(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> [(Kind, String, Option<Value>); 2] {
     let policy = instance.reach.network_policy.as_ref().map(|peers| network_policy(name, peers, setup));
     let monitor = instance.reach.pod_monitor.as_ref().filter(|_| setup.has_pod_monitors).map(|labels| {
@@ -58,7 +59,7 @@ fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Value
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": setup.operator_namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "redisop", COMPONENT_LABEL: "controller"}},
     });
-    // An agent must hear that an old address is now a stranger's.
+    // Agents of all instances may connect: an agent must learn when a peer's old IP belongs to another instance.
     let agents = json!({"namespaceSelector": {}, "podSelector": {"matchExpressions": [{"key": KIND_LABEL, "operator": "Exists"}]}});
     let clients = peers.clients.as_ref().map_or_else(|| json!([{"podSelector": {}}]), |clients| json!(clients));
     let rules = [
@@ -67,7 +68,7 @@ fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Value
         json!({"from": clients, "ports": ports(&[REDIS_PORT, READ_PORT, SENTINEL_PORT])}),
         json!({"from": peers.monitors, "ports": ports(&[AGENT_PORT, HAPROXY_STATS_PORT])}),
     ];
-    // A rule from nobody would let everybody in.
+    // A rule with an empty `from` would let everybody in.
     let rules: Vec<Value> = rules.into_iter().filter(|rule| rule["from"] != json!([])).collect();
     json!({"spec": {"podSelector": own, "policyTypes": ["Ingress"], "ingress": rules}})
 }

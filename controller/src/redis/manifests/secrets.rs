@@ -10,28 +10,33 @@ use redisop_protocol::names::{InstanceName, selector_text};
 
 use crate::objects::random_password;
 
+/// The keys that a user's TLS Secret must have.
 pub const TLS_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
+/// A Secret that the pods need, with the keys that it must have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NeededSecret {
     pub name: String,
     pub keys: Vec<String>,
     pub is_generated: bool,
-    /// The part of the spec that asks for it.
+    /// The spec field that asks for the Secret.
     pub field: &'static str,
 }
 
+/// How long a Secret that we create is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
-    /// It outlives the resource, as the claims do.
+    /// The Secret outlives the resource, as the PVCs do.
     OfData,
     OfResource,
 }
 
+/// Returns the Secret with the default user's password, or `None` if auth is off.
 pub fn password(name: &InstanceName, instance: &Instance) -> Option<NeededSecret> {
     of_password(&instance.password, name.auth_secret(), "spec.auth")
 }
 
+/// Returns the Secret with the user's password, or `None` if the user has none.
 pub fn of_user(name: &InstanceName, user: &User) -> Option<NeededSecret> {
     of_password(&user.password, name.user_secret(&user.name), "spec.users")
 }
@@ -45,6 +50,7 @@ fn of_password(password: &Password, generated: String, field: &'static str) -> O
     Some(NeededSecret { name, keys: vec![key], is_generated, field })
 }
 
+/// Returns the Secrets that must exist before pods start: internal passwords, user passwords and the user's TLS Secret.
 pub fn needed(name: &InstanceName, instance: &Instance) -> Vec<NeededSecret> {
     let keys = InternalUser::ALL.map(|user| user.key().to_owned()).into();
     let internal = NeededSecret { name: name.internal_secret(), keys, is_generated: true, field: "spec" };
@@ -59,6 +65,7 @@ pub fn needed(name: &InstanceName, instance: &Instance) -> Vec<NeededSecret> {
     [internal].into_iter().chain(password(name, instance)).chain(users).chain(tls).collect()
 }
 
+/// Returns a Secret with our metadata and no data. The resource owns it only with [`Lifetime::OfResource`].
 pub fn empty(name: &InstanceName, secret: &str, lifetime: Lifetime, uid: &str) -> Secret {
     let metadata = ObjectMeta {
         name: Some(secret.to_owned()),
@@ -70,6 +77,7 @@ pub fn empty(name: &InstanceName, secret: &str, lifetime: Lifetime, uid: &str) -
     Secret { metadata, ..Default::default() }
 }
 
+/// Returns a new Secret with a random password under each key.
 pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ring::error::Unspecified> {
     let values = secret
         .keys
@@ -79,7 +87,7 @@ pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ri
     Ok(Secret { string_data: Some(values), ..empty(name, &secret.name, Lifetime::OfData, "") })
 }
 
-/// For a Secret or a claim that has one of our names.
+/// Returns the problem for a Secret or PVC that has one of our names but not our labels.
 pub fn unlabelled(instance: &InstanceName, kind: &str, name: &str) -> Problem {
     let labels = selector_text(&instance.selector()).replace(',', " ");
     Problem::new(

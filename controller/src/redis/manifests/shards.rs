@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Setup, budget, complete, config_map, pod, reach, stateful_set};
 use crate::objects::{Kind, ObjectKey};
 
-/// As [`super::wanted`]. `shards` tells for each shard that there is or should be whether it stays for now.
+/// Like [`super::wanted`], for a cluster. `shards` has each existing or wanted shard, with true if it stays for now.
 pub fn wanted(
     name: &InstanceName,
     uid: &str,

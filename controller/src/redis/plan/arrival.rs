@@ -1,4 +1,4 @@
-//! Brings a new instance its data: has a backup fetched, or a source cut over from.
+//! Plans how a new instance gets its data: by a restore from a backup, or by a migration from a running source.
 
 mod restore;
 
@@ -14,17 +14,19 @@ use redisop_topology::pod_set::PodView;
 use super::staleness::has_current_access;
 use crate::redis::observe::Observation;
 
+/// The next step of a restore or migration.
 #[derive(Debug, Default, PartialEq)]
 pub struct Arrival {
     pub status: Option<ArrivalStatus>,
     pub problem: Option<Problem>,
-    /// The value of the annotation that says that the data has arrived, if the resource lacks it.
+    /// The value of the annotation that marks the restore or migration as done, if the resource lacks it.
     pub mark_done: Option<String>,
     pub orders: Vec<(Member, Transfer)>,
-    /// The pod that is to take the source's place. The status is stored first.
+    /// The pod that takes over from the source, with the request to send it. The status is stored first.
     pub cutover: Option<(Member, CutOver)>,
 }
 
+/// Plans the next step of the instance's restore or migration, if it has one.
 pub fn plan(seen: &Observation) -> Arrival {
     let before = seen.redis.status.as_ref().and_then(|status| status.arrival.clone());
     let Some(phase) = seen.instance.arrival.phase else {
@@ -62,11 +64,11 @@ impl Arrival {
         let first = seen.pod_set.pods.iter().find(|pod| is_first(pod) && has_current_access(seen, pod));
         let has_history = seen.pod_set.peer_reports().highest_epoch() > 0;
         let (pod, is_withdrawn) = match phase {
-            // It has led, and the answer got lost.
+            // A pod has already become master, and the reply to the cutover request was lost.
             CuttingOver if has_history => (seen.pod_set.master(), false),
             CuttingOver => (first, !is_asked),
             _ => {
-                // With its label it is in the master Service, which the source's clients then find ready.
+                // The role label puts the pod in the master Service, so the source's clients find that Service ready.
                 let is_ready = |pod: &&PodView| pod.ready && pod.role_label.as_deref() == Some("master");
                 let are_in_sync = seen.pod_set.of(Component::Redis).all(|pod| lag(pod).is_some());
                 (first.filter(is_ready).filter(|_| is_asked && are_in_sync && !has_history), false)

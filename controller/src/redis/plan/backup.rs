@@ -1,4 +1,4 @@
-//! Runs the operations that ask for a backup, one at a time: a file from each shard, and then the index.
+//! Runs backup operations, one at a time. Each shard uploads a file, and then one pod writes the index.
 
 mod record;
 #[cfg(test)]
@@ -23,19 +23,21 @@ use super::staleness::has_current_access;
 use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
 
-/// On an operation that the schedule has asked for.
+/// The label of backup operations that the schedule created.
 const SCHEDULED_LABEL: &str = "redisop.dev/scheduled";
 const MOST_TRIES: i32 = 3;
-/// How long a backup that has begun waits for a pod that can go on with it.
+/// How long a running backup waits for a pod that can continue it.
 const POD_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The operation is stored before its orders go out, so that none is given on a stale reading of it.
+/// A backup operation's next status, and the orders for the agents. The operation is stored first, so that no order is
+/// based on a stale copy of it.
 #[derive(Debug, PartialEq)]
 pub struct BackupStep {
     pub operation: RedisopOperation,
     pub orders: Vec<(Member, Transfer)>,
 }
 
+/// Returns a step for each backup operation whose status changes or that has orders to send.
 pub fn plan(seen: &Observation, now: Timestamp) -> Vec<BackupStep> {
     let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
     let step = |(place, operation): (usize, &&RedisopOperation)| {
@@ -104,7 +106,7 @@ fn backups(seen: &Observation) -> Result<&Backups, String> {
     }
 }
 
-/// Slots stay where they are while an operation is open, so these hold to its end.
+/// Returns one part for each shard. Slots do not move while an operation is open, so the parts stay valid to its end.
 fn parts(seen: &Observation, now: Timestamp) -> Result<Vec<BackupPart>, String> {
     let layout = seen.instance.sharding.as_ref().map(|_| Layout::new(&seen.instance, &seen.pod_set));
     let part = |(shard, slots): (Option<u32>, Option<_>)| {
@@ -115,7 +117,7 @@ fn parts(seen: &Observation, now: Timestamp) -> Result<Vec<BackupPart>, String> 
     redisop_topology::backup_sources::shards(layout.as_ref())?.into_iter().map(part).collect()
 }
 
-/// A pod that can be asked now. The one that has just failed comes last.
+/// Returns a pod that can upload the shard's file now. The pod that has just failed is the last choice.
 fn source_pod<'a>(seen: &'a Observation, shard: Option<u32>, failed: Option<&String>) -> Result<&'a PodView, String> {
     let backup_sources = redisop_topology::backup_sources::backup_sources(&seen.instance, &seen.pod_set, shard)?
         .into_iter()
@@ -140,7 +142,7 @@ impl<'a> Run<'a> {
 
     fn resume(mut self) -> BackupStep {
         let (phase, message) = self.advance().unwrap_or_else(|cause| (Phase::Failed, cause));
-        // The index may be on its way, and its files must stay then.
+        // Discard the files only if some are incomplete. Otherwise the index that lists them may be being written.
         if matches!(phase, Phase::Failed | Phase::Cancelled) && self.index().is_none() {
             self.orders.clear();
             let (id, pods) = (self.id(), self.progress.parts.iter().filter_map(|part| part.pod.as_ref()));
@@ -191,7 +193,7 @@ impl<'a> Run<'a> {
             (part.shard.map(i32::unsigned_abs), part.pod.as_ref().and_then(|pod| self.seen.pod_set.named(pod)));
         let failure = match self.report_on(&file_name(part)).map(|report| (report.bytes, report.outcome.clone())) {
             Some((bytes, None)) => {
-                // Each write has the controller look again, so not for every chunk.
+                // Each status write triggers a reconcile, so progress is recorded at most every two seconds.
                 if self.now.duration_since(part.since.0).as_secs() >= 2 && part.bytes != bytes as i64 {
                     (part.bytes, part.since) = (bytes as i64, Time(self.now));
                 }
@@ -203,7 +205,8 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
             Some((_, Some(Err(cause)))) => cause,
-            // The order has not reached it, or its agent has restarted. Either way, no file of this name is being written.
+            // The order has not reached the pod, or its agent has restarted. Either way, no file of this name is being
+            // written.
             None if let Some(pod) =
                 asked.filter(|pod| self.seen.pod_set.is_in_sync(pod) && has_current_access(self.seen, pod)) =>
             {
@@ -246,7 +249,7 @@ impl<'a> Run<'a> {
             .extend(pod.ip.filter(|_| pod.answer.is_ok()).map(|ip| (Member { pod: pod.name.clone(), ip }, transfer)));
     }
 
-    /// Once every file is complete.
+    /// Returns the backup's index, or `None` until every file is complete.
     fn index(&self) -> Option<Index> {
         let file = |part: &BackupPart| {
             let content = Content {

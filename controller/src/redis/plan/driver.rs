@@ -1,4 +1,4 @@
-//! A Redis as the rollout engine sees it.
+//! Presents a Redis instance to the rollout engine, and decides which pods are safe to replace.
 
 use redisop_api::redis::{ArrivalPhase, replacement_refusal};
 use redisop_protocol::names::Component;
@@ -14,6 +14,7 @@ use crate::objects::{Kind, ObjectKey};
 use crate::permits::Permit;
 use crate::redis::observe::Observation;
 
+/// The reason to wait while other instances hold all rollout permits.
 pub const NO_PERMIT: &str = "other instances are rolling, as many as may at once";
 
 pub(super) struct RedisDriver<'a> {
@@ -23,7 +24,7 @@ pub(super) struct RedisDriver<'a> {
     pub going: Vec<&'a str>,
 }
 
-/// Why this pod may never be replaced under the current spec.
+/// Returns why replacing this pod under the current spec would lose data, or `None` if it may be replaced.
 pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
     if pod.component != Component::Redis || holds_nothing(seen, pod) {
         return None;
@@ -34,14 +35,14 @@ pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
         .or_else(|| too_little_memory(seen, pod))
 }
 
-/// Says so if the spec lowers the pod's memory limit to where its successor could not load the data.
+/// Returns a message if the spec lowers the memory limit so far that the pod's replacement could not load the data.
 pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<String> {
     let limit = seen
         .instance
         .data
         .memory_limit()
         .filter(|limit| *limit > 0 && pod.memory.limit.is_none_or(|own| *limit < own))?;
-    // The rest is for the allocator's overhead and the agent.
+    // An eighth of the limit is left for the allocator's overhead and the agent.
     (pod.data()?.info()?.used_memory > limit / 8 * 7).then(|| {
         "the data would not fit in the new spec.resources.limits.memory; raise it, or first shrink the data, \
          as by a lower config.maxmemory"
@@ -49,13 +50,14 @@ pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<String> {
     })
 }
 
-/// Says so if the API server would not admit the pod that replaces this one.
+/// Returns a message if the API server would not admit the pod that replaces this one.
 pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<String> {
     let refusal = seen.successor_refusals.get(&pod.component)?;
     Some(format!("{} stays, since its successor would be refused: {refusal}", pod.name))
 }
 
-/// Whether replacing it goes by way of its budget, which keeps a drain from taking another pod at the same moment.
+/// Returns true if the pod is to be evicted instead of deleted. An eviction goes through the PDB, which keeps a drain
+/// from taking another pod at the same moment.
 pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     let lets_one_go = seen
         .instance
@@ -64,14 +66,14 @@ pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     lets_one_go && !is_broken(seen, pod)
 }
 
-/// Why its eviction would be refused now.
+/// Returns a message if the pod's PDB would refuse its eviction now.
 pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
     let slot = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
     let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
     (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
 }
 
-/// Its data is a source's, and no client relies on it yet.
+/// Returns true if the pod only holds a copy of a migration's source, so that no client relies on it yet.
 fn only_follows(seen: &Observation, pod: &PodView) -> bool {
     let arrival = &seen.instance.arrival;
     arrival.phase == Some(ArrivalPhase::Following)
@@ -79,6 +81,8 @@ fn only_follows(seen: &Observation, pod: &PodView) -> bool {
         && pod.data().is_some_and(|data| data.source.is_some() && data.position.is_none_or(|own| own.epoch == 0))
 }
 
+/// Returns true if the pod is out of service and not starting, loading or syncing, or only follows a migration's
+/// source. The rollout engine may replace such a pod without waiting for a healthy instance.
 pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
     if only_follows(seen, pod) {
         return true;
@@ -96,7 +100,8 @@ pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
     }
 }
 
-/// A pod that is not ready may still work: the fault may be a sidecar's, or lie between it and us.
+/// Returns true if the agent reports not ready, refuses connections, or has no IP. The pod's readiness alone proves
+/// nothing: the fault may be in a sidecar, or in the network between the pod and us.
 pub fn is_known_to_serve_nothing(pod: &PodView) -> bool {
     match &pod.answer {
         Ok(report) => !report.ready,
@@ -141,7 +146,7 @@ impl RedisDriver<'_> {
         are_present && pod_set.pods.iter().all(|other| other.uid == pod.uid || (other.ready && !other.is_stopping()))
     }
 
-    /// Whether the template that would replace this pod has already failed in another.
+    /// Returns true if the template that would replace this pod has already failed in another pod.
     fn would_be_spoilt(&self, pod: &PodView) -> bool {
         let has_failed = |other: &PodView| other.trouble.is_some() && !is_outdated(self.seen, other);
         pod.has_run && is_outdated(self.seen, pod) && self.seen.pod_set.of(pod.component).any(has_failed)

@@ -20,7 +20,7 @@ use super::{Action, force, full, retirement, sharding};
 use crate::operation::{in_turn, with_phase};
 use crate::redis::observe::Observation;
 
-/// How long after its start a finished handover waits for every pod to follow, before it counts as done anyway.
+/// How long after its start a completed handover waits for all pods to follow the new master. Then it succeeds anyway.
 const SETTLE_WITHIN: Duration = Duration::from_secs(6);
 const END_WITHIN: Duration = Duration::from_secs(60);
 
@@ -30,6 +30,7 @@ pub(super) enum Next {
     Force(Elected),
 }
 
+/// Returns the failover operations whose status changes, and the handover or forced election to carry out.
 pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Action>) {
     let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
     let (mut updates, mut action) = (vec![], None);
@@ -57,7 +58,7 @@ pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<Re
     (updates, action)
 }
 
-/// In a cluster, the shard that an operation is about.
+/// Returns the shard that the failover is about, or `None` if the instance is not a cluster.
 fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>, String> {
     let Some(failover) = operation.spec.failover.as_ref().filter(|_| !seen.name.kind.is_redis()) else {
         return Ok(None);
@@ -98,7 +99,7 @@ fn start(
         Ok(to) => to,
         Err(message) => return Next::Stay(Phase::Failed, message),
     };
-    // The creation time is cut down to a whole second.
+    // Allow one more second, since the creation time is truncated to whole seconds.
     if age(operation.metadata.creation_timestamp.as_ref(), now) > start_within.saturating_add(Duration::from_secs(1)) {
         let waited = operation
             .status
@@ -159,7 +160,7 @@ fn resume(
             if epoch > from_epoch && (seen.name.kind.is_redis() || leader != from || status.to.is_some()) =>
         {
             let to = status.to.as_ref().unwrap_or(&leader);
-            // Without the master's word, the change may have been a crash, which can lose writes.
+            // Unless the old master confirms the handover, the change may have been a crash, which can lose writes.
             let ending = group.named(from).and_then(|pod| pod.data()?.last_handover);
             let is_confirmed = status.to.is_some() || ending.is_some_and(|end| end.completed && end.epoch == epoch);
             if !is_confirmed {
@@ -215,7 +216,8 @@ fn target(seen: &Observation, group: &PodSet, operation: &RedisopOperation) -> R
     }
 }
 
-/// The replicas from which the role would not be moved on at once.
+/// Returns the replicas that could stay master. One on a retiring node, or being scaled in, would hand over again at
+/// once if a better pod is in sync.
 fn lasting_places(seen: &Observation, group: &PodSet) -> Vec<String> {
     let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { retirement::tenure(seen, pod) };
     let master = group.master();

@@ -11,7 +11,7 @@ use super::failover::Next;
 use crate::operation::with_phase;
 use crate::redis::observe::Observation;
 
-/// Unlike a handover, it starts without a master to take over from.
+/// Returns true if the operation is a forced failover. Unlike a handover, that has no previous master in its status.
 pub fn is_forcing(status: &OperationStatus) -> bool {
     status.from.is_none() && status.to.is_some()
 }
@@ -21,6 +21,7 @@ pub(super) fn start(seen: &Observation, pod: &str) -> Next {
         .map_or_else(|refusal| Next::Stay(Phase::Failed, refusal), Next::Force)
 }
 
+/// Returns the action that forces the election. The operation's message says which data is given up.
 pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Action {
     let pod = &elected.member.pod;
     let message = match &force::at_stake(&seen.name, &seen.instance, &seen.pod_set, &seen.history, pod)[..] {
@@ -39,7 +40,7 @@ pub(super) fn resume(seen: &Observation, group: &PodSet, status: &OperationStatu
     let own = seen.pod_set.named(pod).and_then(|pod| pod.data()).filter(|data| data.master_epoch > Some(from_epoch));
     match own {
         Some(data) if data.serves_as_master() => Next::Stay(Phase::Succeeded, message),
-        // It is loading its data.
+        // The new master is loading its data.
         Some(_) => Next::Stay(Phase::Running, message),
         None if !force::is_needed(group, &seen.history) => {
             Next::Stay(Phase::Failed, "another master came first".into())

@@ -11,13 +11,14 @@ use crate::objects::{self, Kind, ObjectKey, is_as_wanted};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observe::Observation;
 
+/// The Secrets to generate, and the objects to apply or delete.
 #[derive(Debug, Default, PartialEq)]
 pub struct ObjectChanges {
     pub generate: Vec<NeededSecret>,
     pub apply: Vec<(ObjectKey, Value)>,
-    /// With the uid that the object must still have.
+    /// The objects to delete, each with the uid that it must still have.
     pub delete: Vec<(ObjectKey, String)>,
-    /// The same, but what it owns stays.
+    /// Like `delete`, but the objects' pods keep running.
     pub orphan: Vec<(ObjectKey, String)>,
 }
 
@@ -42,6 +43,7 @@ pub fn refused_pods(seen: &Observation) -> impl Iterator<Item = Problem> {
     })
 }
 
+/// Compares the wanted objects with the stored ones. Returns the changes, and the problems that block any of them.
 pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     if !seen.faults.is_empty() {
         let problem = |fault: String| {
@@ -65,7 +67,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
 
     // Pods would start with someone else's data, password or settings.
     let mut hold_pods = !problems.is_empty() || seen.access.holds_pods;
-    // A master that is scaled away needs the Sentinels for its handover.
+    // A master that a scale-in removes needs the Sentinels for its handover.
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
         wanted_pods > 0 && seen.pod_set.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();

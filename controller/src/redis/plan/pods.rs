@@ -15,19 +15,20 @@ use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
 
-/// A kubelet that runs makes its pod ready again, and we do not argue with it for long.
+/// A silent pod is marked not ready only for this long. A running kubelet makes it ready again, and we do not fight it.
 const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);
 
-/// In this order, the master Service never has two pods that take writes.
+/// Returns the role labels to change, in an order that never puts two writable pods in the master Service.
 pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
     let master = pod_set.presumed_master().map(|pod| &pod.name);
     let is_replica = |pod: &PodView| pod.data().and_then(DataReport::info).is_some_and(|info| !info.is_master());
     let role = |pod: &PodView| match (pod.data(), pod.role_label.as_deref()) {
         _ if master == Some(&pod.name) => Some("master"),
-        // It refuses writes until it cuts over, and the Service leads to it by then.
+        // A migration's first pod refuses writes until the cutover, and must be in the master Service by then.
         (Some(data), _) if master.is_none() && data.source.is_some() && arrival::is_first(pod) => Some("master"),
         (Some(data), _) if is_replica(pod) => Some("replica").filter(|_| !data.refuses_connections),
-        // Readiness takes a pod out of its Service. That we cannot ask it is no reason to, until another leads.
+        // An unreachable pod keeps its label unless another pod replaces it as master. Readiness decides about its
+        // Service.
         (None, Some("replica")) => Some("replica"),
         (None, Some("master")) if master.is_none() => Some("master"),
         (Some(data), Some("master")) if master.is_none() && data.master_epoch.is_some() => Some("master"),
@@ -35,7 +36,8 @@ pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
     };
     let mut changing: Vec<&PodView> =
         pod_set.of(Component::Redis).filter(|pod| role(pod) != pod.role_label.as_deref()).collect();
-    // A replica is harmless there and goes last: kube-proxy acts on a first change at once, and on the next a second later.
+    // A replica in the master Service is harmless, so it goes last: kube-proxy acts on a first change at once, and on
+    // the next a second later.
     changing.sort_by_key(|pod| match role(pod) {
         Some("master") => 1,
         None if !is_replica(pod) => 0,
@@ -44,14 +46,14 @@ pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
     changing.into_iter().map(|pod| (pod.name.clone(), role(pod))).collect()
 }
 
-/// The HAProxies and Sentinels that have fallen silent. On a dead node, Kubernetes would keep them ready for most of a
-/// minute.
+/// Returns the name and uid of each silent HAProxy or Sentinel pod to mark as not ready. On a dead node, Kubernetes
+/// would keep them ready for most of a minute.
 pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
     let is_silent = |pod: &&PodView| {
         let silent_for = pod.ip.and_then(|ip| seen.silent_for.get(&ip));
         pod.answer.is_err() && silent_for.is_some_and(|time| *time < WITHDRAW_WITHIN)
     };
-    // If none answers, the fault may be ours.
+    // If no pod of the component answers, the fault may be on the controller's side.
     let has_stand_in = |pod: &&PodView| {
         seen.pod_set.of(pod.component).any(|other| other.ready && !other.is_stopping() && other.answer.is_ok())
     };
@@ -60,7 +62,7 @@ pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
     serving.filter(is_silent).filter(has_stand_in).map(|pod| (pod.name.clone(), pod.uid.clone())).collect()
 }
 
-/// A merge patch of the metadata for each pod that needs one.
+/// Returns a merge patch of the metadata for each pod that needs one.
 pub fn patches(seen: &Observation, now: Timestamp) -> Vec<(String, Value)> {
     let patch = |pod: &PodView| {
         let mut patch = from_template(seen, pod).unwrap_or_default();
@@ -85,7 +87,7 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
     pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &revision, is_awaited, now)
 }
 
-/// Brings the labels and annotations of a `podTemplate` to a pod that was made from another.
+/// Returns the patch that gives a running pod the labels and annotations of the current `podTemplate`.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
     let workload = seen.wanted.get(&ObjectKey::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
     let wanted = &workload["spec"]["template"]["metadata"];

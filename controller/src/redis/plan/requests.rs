@@ -1,4 +1,4 @@
-//! Turns `spec.restartedAt` into an operation, beside the requests that any target has.
+//! Turns `spec.restartedAt` into a restart operation, in addition to the requests in [`crate::requests`].
 
 use redisop_api::operation::RestartMode;
 use serde_json::json;
@@ -6,10 +6,12 @@ use serde_json::json;
 use crate::redis::observe::Observation;
 use crate::requests::{Requests, Subject};
 
+/// Returns the instance as the target of requests.
 pub fn subject(seen: &Observation) -> Subject<'_> {
     Subject { name: &seen.name, metadata: &seen.redis.metadata, operations: &seen.operations, finished: &seen.finished }
 }
 
+/// Plans the operations to create and prune. Each new value of `spec.restartedAt` gives one rolling restart.
 pub fn plan(seen: &Observation) -> Requests {
     let subject = subject(seen);
     let mut requests = subject.requests();

@@ -20,7 +20,8 @@ use super::{Action, Circumstances, full, workloads};
 use crate::operation::{counted, in_turn, with_end, with_phase, with_step};
 use crate::redis::observe::Observation;
 
-/// A handover that is rolled back has paused the clients, so it is not repeated at once, nor for ever.
+/// The pause between handover attempts. Even a handover that is rolled back pauses the clients, so attempts are spaced
+/// out and limited in number.
 const HANDOVER_REST: Duration = Duration::from_secs(5);
 const MOST_HANDOVERS: usize = 5;
 
@@ -101,7 +102,7 @@ fn advance(
     let status = operation.status.clone().unwrap_or_default();
     let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
     let stage = status.current.as_ref().map(CurrentStep::stage);
-    // The data pods can stop while no controller runs, and the record still has their step.
+    // The data pods can stop while no controller runs. The operation's steps should still include their stop.
     let has_missed_a_step = stage == Some(Stage::StopSentinels);
     if let Some(component) = full::stopping(seen).or(has_missed_a_step.then_some(Component::Redis)) {
         let stage = if component == Component::Sentinel { Stage::StopSentinels } else { Stage::StopDataPods };
@@ -116,7 +117,7 @@ fn advance(
     if circumstances.is_failing_over {
         return stay(Phase::Running, "waiting: a failover goes first".into());
     }
-    // A pod that the restart has made goes again if the spec has changed since, as when a bad image is rolled back.
+    // A pod that this restart created is replaced again if the spec has changed since, as when a bad image is reverted.
     let must_go = |pod: &&PodView| {
         let is_in_reach =
             restart.covers(&pod.name, pod.component) || (is_broken(seen, pod) && last_copy(seen, pod).is_none());
@@ -171,7 +172,7 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
         return Next::Act(Action::RollProxies { operation, slot, manifest });
     }
     match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| spent_budget(seen, pod))) {
-        // It was scaled in since the start.
+        // The pod has become the last copy since the restart began, as after a scale-in.
         (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
         (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),
         (None, None) => {

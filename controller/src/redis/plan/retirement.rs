@@ -1,4 +1,4 @@
-//! Which data pods we take off retiring nodes ourselves.
+//! Decides which data pods the controller itself moves off retiring nodes.
 
 use std::collections::BTreeSet;
 
@@ -12,14 +12,16 @@ use crate::nodes::Retiring;
 use crate::redis::manifests::short_digest;
 use crate::redis::observe::Observation;
 
+/// The data pods to move off retiring nodes.
 pub struct Moves<'a> {
     pub pods: Vec<&'a PodView>,
-    /// Why the pods that should move do not.
+    /// Why no pod is moved, although some should be.
     pub obstacle: Option<String>,
-    /// The last move, while its outcome is open or bad.
+    /// The last move, while it is unfinished or has failed.
     pub last: Option<MovedPod>,
 }
 
+/// Returns whether the data pod stays, is on a retiring node, or is being removed by a scale-in.
 pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
     let count = seen.instance.data.count;
     match seen.name.ordinal(Component::Redis, &pod.name) {
@@ -29,6 +31,7 @@ pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
     }
 }
 
+/// Returns the record of moving this pod, with a digest of the nodes that it could go to.
 pub fn note_move(seen: &Observation, pod: &PodView) -> MovedPod {
     MovedPod {
         name: pod.name.clone(),
@@ -37,6 +40,7 @@ pub fn note_move(seen: &Observation, pod: &PodView) -> MovedPod {
     }
 }
 
+/// Returns the pods to move. There are none if no node can take them, or if the last move has failed.
 pub fn plan(seen: &Observation) -> Moves<'_> {
     let (last, failure) = last_move(seen);
     let shards: BTreeSet<Option<u32>> = seen.pod_set.pods.iter().map(|pod| pod.shard).collect();
@@ -55,7 +59,7 @@ fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
     let group = seen.pod_set.group(shard);
     let master = group.presumed_master();
     let is_lone = seen.instance.data.count == 1;
-    // The master moves by a handover, and is a replica by the time that its pod does.
+    // The master first hands over, so it is a replica by the time its pod is moved.
     let movable: Vec<&PodView> = seen
         .pod_set
         .of(Component::Redis)
@@ -71,7 +75,7 @@ fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
     if unlabelled.is_empty() && needs_a_successor { movable.into_iter().take(1).collect() } else { unlabelled }
 }
 
-/// The record to keep, and how the move has failed if it has.
+/// Returns the record of the last move if it is still needed, and a message if that move has failed.
 fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
     let is_wanted = |moved: &&MovedPod| {
         seen.name.ordinal(Component::Redis, &moved.name).is_some_and(|ordinal| ordinal < seen.instance.data.count)

@@ -1,4 +1,4 @@
-//! The rollout that needs no request: outdated pods, pods that ask to be recreated, retiring nodes and scale-in.
+//! Plans the automatic rollout: for outdated pods, pods with the recreate annotation, retiring nodes and scale-in.
 //!
 //! What is left to do is read from the pods each time, so a crash of the controller can neither skip nor repeat a step.
 
@@ -18,22 +18,25 @@ use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Action, Circumstances, sharding};
 use crate::redis::observe::Observation;
 
-/// A handover that is rolled back has paused the clients, so each further try waits twice as long.
+/// The first pause between handover attempts. Even a handover that is rolled back pauses the clients, so each further
+/// attempt waits twice as long.
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(120);
 
+/// The state of the rollout, with a message for the `RolloutPending` condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Progress {
     #[default]
     Idle,
-    /// Nothing is left to replace, and the last pod may still be on its way.
+    /// Nothing is left to replace, but the last pod may not be ready yet.
     Settling(String),
-    /// There is work: the step that is taken, or what it waits for.
+    /// There is work to do. The message names the current step, or what it waits for.
     Due(String),
-    /// It will not go on by itself.
+    /// The rollout is blocked, and will not continue by itself.
     Held(String),
 }
 
+/// The rollout's next action, its progress, and the records to keep in the status.
 #[derive(Debug, Default, PartialEq)]
 pub struct Rollout {
     pub action: Option<Action>,
@@ -42,10 +45,10 @@ pub struct Rollout {
     pub moved: Option<MovedPod>,
 }
 
-/// What else has the instance, as the reason to wait.
+/// Other work that goes before the rollout, with the reason to show while the rollout waits.
 pub enum Precedence {
     None,
-    /// Repairs go on, and so does a master that must move.
+    /// A restart is queued. The rollout still replaces broken pods, and hands over from a master that must move.
     Queued(String),
     Acting(String),
 }
@@ -109,7 +112,7 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
 
 /// Returns a data pod and a Sentinel that a rollout or a restart may be about to replace, if there are such.
 pub fn next_to_go(seen: &Observation) -> Vec<&PodView> {
-    // While one pod stops, only a broken one is replaced, and that has nothing to lose by a refusal.
+    // While a pod terminates, only a broken pod is replaced, and a refused replacement makes that no worse.
     if seen.pod_set.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
         return vec![];
     }
@@ -143,7 +146,7 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
     let Some(master) = seen.pod_set.group_of(from).peer_reports().master() else {
         return Progress::Due(format!("{from} cannot be asked to hand over"));
     };
-    // In a cluster, the highest of any shard.
+    // In a cluster, this is the highest epoch of any shard.
     let epoch = seen
         .pod_set
         .peer_reports()

@@ -1,4 +1,4 @@
-//! What only a cluster needs: its shards, the tries to repair them, resharding, and masters that crowd a node.
+//! Plans what only a cluster needs: its set of shards, their repair, resharding, and spreading masters across nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,8 +18,10 @@ use redisop_topology::pod_set::{PodSet, PodView};
 use super::{Action, full, retirement};
 use crate::redis::observe::Observation;
 
+/// The reason to wait while resharding moves slots.
 pub const MOVING: &str = "slots are being moved";
 
+/// The part of a plan that only a cluster has.
 #[derive(Debug, Default, PartialEq)]
 pub struct Sharding {
     pub repair: repair::Plan,
@@ -28,7 +30,7 @@ pub struct Sharding {
     pub serves_every_slot: bool,
 }
 
-/// Each shard that there is or should be, and whether it stays for now.
+/// Returns each existing or wanted shard, with true if it stays for now and false if it can be removed.
 pub fn shard_actions(
     instance: &Instance,
     pod_set: &PodSet,
@@ -37,17 +39,19 @@ pub fn shard_actions(
 ) -> BTreeMap<u32, bool> {
     let layout = Layout::new(instance, pod_set);
     let needed = layout.shards.iter().filter(|(number, shard)| **number < layout.wanted || !shard.slots.is_empty());
-    // While no pod runs, only the status knows of them.
+    // While no pod runs, only the status records which shards have slots.
     let recorded = stored.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
     let all = needed.map(|(number, _)| *number).chain(recorded).chain(existing);
     all.map(|shard| (shard, !layout.is_removable(shard))).collect()
 }
 
+/// Returns true if any pod reports that it is moving slots.
 pub fn is_moving(seen: &Observation) -> bool {
     seen.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
 }
 
-/// `is_free` says that all is well with the pods and objects, and that no other work is due.
+/// Plans the cluster's repairs and its shard status. Resharding and spreading masters also need `is_free`, which is
+/// true if the pods and objects are healthy and no other work is due.
 pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     let Some(spec) = &seen.instance.sharding else { return Sharding::default() };
     let layout = Layout::new(&seen.instance, &seen.pod_set);
@@ -98,7 +102,7 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     }
 }
 
-/// As it is read back.
+/// Truncates the time to microseconds, as the status stores it, so that it compares equal when it is read back.
 fn to_microseconds(time: Timestamp) -> Timestamp {
     Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
 }
@@ -115,7 +119,7 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
 
     let choices = |master: &'_ PodView| {
         let is_of_shard = |pod: &&String| seen.name.place(pod).map(|(shard, _)| shard) == master.shard;
-        // A master that someone has asked for stays.
+        // A master that a user chose in a failover stays the master.
         let is_chosen =
             failovers.iter().filter_map(|status| status.to.as_ref()).find(is_of_shard) == Some(&master.name);
         let can_lead = |pod: &&PodView| {

@@ -1,4 +1,4 @@
-//! How far the workloads and their pods have taken the spec.
+//! Checks how far the workloads and their pods have caught up with the spec.
 
 use redisop_api::redis::RECREATE_ANNOTATION;
 use redisop_protocol::names::{Component, LAYOUT_ANNOTATION};
@@ -12,13 +12,15 @@ use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observe::Observation;
 
+/// The reason to wait while changes to the instance's objects take effect.
 pub const APPLYING: &str = "changes to its objects are taking effect";
 
-/// Whether Kubernetes' own controllers have caught up with what we applied.
+/// Returns true if Kubernetes' own controllers have caught up with the StatefulSets and Deployments that we applied.
 pub fn are_workloads_current(seen: &Observation) -> bool {
     are_current(seen, Kind::StatefulSet) && are_current(seen, Kind::Deployment)
 }
 
+/// Returns true if Kubernetes has observed every workload of this kind, and has updated all pods of a Deployment.
 pub fn are_current(seen: &Observation, kind: Kind) -> bool {
     seen.stored.iter().filter(|(slot, _)| slot.kind == kind).all(|(slot, workload)| {
         let (status, metadata) = (&workload.data["status"], &workload.metadata);
@@ -29,7 +31,7 @@ pub fn are_current(seen: &Observation, kind: Kind) -> bool {
     })
 }
 
-/// Whether the pod runs a server that has not taken the current settings.
+/// Returns true if the pod runs a server that has not applied the current settings or certificates.
 pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
     pod.report().is_some_and(|report| {
         let is_running = match &report.detail {
@@ -42,7 +44,7 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
     })
 }
 
-/// Whether the settings or the access that it has put in effect are not the stored ones.
+/// Returns true if the pod reports a revision of the settings or of the access Secret that is not the current one.
 pub fn lacks_revision(seen: &Observation, pod: &PodView) -> bool {
     pod.settings().is_some_and(|taken| {
         taken.revision != seen.settings_revision
@@ -50,17 +52,19 @@ pub fn lacks_revision(seen: &Observation, pod: &PodView) -> bool {
     })
 }
 
-/// Whether its agent has read the stored access, and so knows of the stores and the source in the spec.
+/// Returns true if the pod's agent has read the current access Secret, and so knows the spec's object stores and
+/// migration source.
 pub fn has_current_access(seen: &Observation, pod: &PodView) -> bool {
     let read = pod.report().and_then(|report| report.access()).map(|access| &access.read);
     !seen.access.is_changing && read == Some(&seen.access.revision)
 }
 
+/// Returns a message if [`lags_in_settings`] is true for the pod.
 pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<String> {
     lags_in_settings(seen, pod).then(|| format!("{} has not taken the current settings", pod.name))
 }
 
-/// Why a durable instance might still lose data if its servers stopped now.
+/// Returns why a durable instance might still lose data if its servers stopped now.
 pub fn unsaved(seen: &Observation) -> Option<String> {
     let relies_on_snapshots = !is_append_only(&seen.instance.config);
     seen.pod_set.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
@@ -71,7 +75,7 @@ pub fn unsaved(seen: &Observation) -> Option<String> {
     })
 }
 
-/// Whether a new pod would differ in what the spec asks for. HAProxy pods never do: their Deployment replaces them.
+/// Returns true if the pod must be replaced to match the spec. HAProxy pods never are: their Deployment replaces them.
 pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     let wanted = |annotation: &str| template_annotation(seen, pod, annotation).as_str();
     let differs = |annotation: &&str| {
@@ -84,8 +88,9 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     needs_restart || is_too_old || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
 }
 
+/// Returns true if someone has set the recreate annotation on the pod.
 pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {
-    // From a template, its successor would ask too.
+    // Ignore an annotation that comes from the template, since the pod's replacement would have it too.
     template_annotation(seen, pod, RECREATE_ANNOTATION).is_null()
         && pod.annotations.get(RECREATE_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }

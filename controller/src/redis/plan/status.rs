@@ -15,15 +15,16 @@ use crate::events::Notice;
 use crate::permits::{Permit, PermitUse};
 use crate::redis::observe::Observation;
 
-/// The reason of `RolloutPending` while the instance is one of those that may roll at once.
+/// The reason of the `RolloutPending` condition while the instance holds a rollout permit.
 const ROLLING: &str = "Rolling";
 const HELD: &str = "Held";
 
+/// Returns true if the status says that the instance holds a rollout permit.
 pub fn is_rolling(status: &RedisStatus) -> bool {
     status.condition(ROLLOUT_PENDING).is_some_and(|condition| condition.reason == ROLLING)
 }
 
-/// The status once the plan is carried out, but for `updated_at`.
+/// Returns the status after the plan is carried out. The caller sets `updated_at`.
 pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestamp) -> RedisStatus {
     let problems = [failures, &plan.problems].concat();
     let before = seen.redis.status.clone().unwrap_or_default();
@@ -44,7 +45,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     };
     let is_under_way = rollout.status == "True" && rollout.reason != HELD;
     let is_taking_settings = !seen.instance.paused && seen.pod_set.pods.iter().any(|pod| lags_in_settings(seen, pod));
-    // The status is written after a step, so it must say so before the first pod goes.
+    // The status is written after each step, so Ready must turn false before the first pod is removed.
     let awaits_restart = !seen.instance.paused && seen.operations.iter().any(|each| each.spec.restart.is_some());
     let is_changing = plan.objects != ObjectChanges::default()
         || !plan.claims_to_grow.is_empty()
@@ -76,7 +77,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
 
-    // Apart from Ready, since the instance serves as specified all the same.
+    // BackedUp is separate from Ready, since an instance whose backups fail still serves as specified.
     let record = &plan.backup_record;
     let backed_up = record.status.as_ref().map(|status| match (&record.problem, &status.last) {
         (Some(problem), _) => conditions.make(BACKED_UP, false, problem.reason, &problem.message),
@@ -106,7 +107,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         problems,
         updated_at: before.updated_at.clone(),
     };
-    // A cluster stores only some of it.
+    // A cluster's status has only some of these fields.
     if seen.name.kind.is_redis() {
         status
     } else {
@@ -125,6 +126,7 @@ fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
     Some(accepted)
 }
 
+/// Returns the events to publish when the status changes from `before` to `after`.
 pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
     let notice = |is_warning: bool, reason: &str, note: &str| Notice {
         is_warning,
@@ -181,6 +183,7 @@ pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
     notices
 }
 
+/// Returns the events for a cluster's new masters, and for the start of resharding.
 pub fn shard_notices(before: &ShardingStatus, after: &ShardingStatus) -> Vec<Notice> {
     let notice = |reason: &str, note: String, pod: Option<String>| Notice {
         is_warning: false,

@@ -1,4 +1,4 @@
-//! Growing the claims, and noticing those that were deleted.
+//! Grows the PVCs, and detects PVCs that were deleted while in use.
 
 use redisop_api::budget::{Amount, Budget};
 use redisop_api::problem::{Problem, Reason};
@@ -12,12 +12,12 @@ fn size(seen: &Observation) -> Option<Quantity> {
     Some(seen.instance.storage.as_ref().filter(|_| seen.faults.is_empty())?.size)
 }
 
-/// Kubernetes lets only those grow.
+/// Returns the bound PVCs. Kubernetes lets only those grow.
 fn bound(seen: &Observation) -> impl Iterator<Item = &Claim> {
     seen.claims.iter().filter(|claim| claim.capacity.is_some())
 }
 
-/// The claims to grow, and those that are awaited.
+/// Returns the names of the PVCs to grow, and a problem for each PVC that is still growing.
 pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     let Some(size) = size(seen).filter(|_| !seen.instance.paused) else { return Default::default() };
     let is_awaited = |claim: &&Claim| claim.is_wanted && claim.requested >= size && claim.capacity < Some(size);
@@ -31,14 +31,14 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     (small.map(|claim| claim.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
 }
 
-/// Says so if the pod's claim has been deleted. Its volume then goes with the pod.
+/// Returns a message if the pod's PVC has been deleted. Its volume is then lost with the pod.
 pub fn deleted_claim(seen: &Observation, pod: &PodView) -> Option<String> {
     let claim =
         seen.claims.iter().find(|claim| claim.is_deleted && claim.name.strip_prefix("data-") == Some(&pod.name))?;
     Some(format!("the PVC {} has been deleted, and its data goes when {} does", claim.name, pod.name))
 }
 
-/// Returns the data pods' budget. It lets no lone pod be evicted whose volume would go with it.
+/// Returns the limit for the data pods' PDB. It forbids evicting a lone pod whose volume would be lost with it.
 pub fn data_budget(instance: &Instance, claims: &[Claim]) -> Option<Budget> {
     let is_at_stake = instance.data.count == 1
         && !instance.accepts_data_loss
@@ -46,7 +46,7 @@ pub fn data_budget(instance: &Instance, claims: &[Claim]) -> Option<Budget> {
     instance.data.budget.map(|budget| if is_at_stake { Budget::MaxUnavailable(Amount::Pods(0)) } else { budget })
 }
 
-/// Returns a problem for each running pod whose claim has been deleted.
+/// Returns a problem for each running pod whose PVC has been deleted.
 pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
     seen.pod_set.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| {
         let next_step = match seen.instance.data.count {
@@ -63,7 +63,8 @@ pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
     })
 }
 
-/// Whether the size in the spec has been granted. Until then it can be taken back.
+/// Returns true if Kubernetes has accepted the spec's storage size for a PVC, or no PVC is bound. Until then, the user
+/// can lower the size again.
 pub fn is_granted(seen: &Observation) -> bool {
     size(seen).is_none_or(|size| bound(seen).next().is_none() || bound(seen).any(|claim| claim.requested >= size))
 }

@@ -1,4 +1,4 @@
-//! What a workload is given now, where that is not yet all that the spec asks for.
+//! Adjusts a workload's manifest where the spec cannot be applied in full yet.
 
 use redisop_api::quantity::Quantity;
 use redisop_protocol::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
@@ -12,10 +12,11 @@ use crate::objects::{MANIFEST_ANNOTATION, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observe::Observation;
 
-/// On HAProxy's template: the operation that last had it rolled.
+/// The annotation on HAProxy's pod template with the uid of the operation that last restarted its pods.
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";
 const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
 
+/// Returns the manifest to apply now. It may hold back the replicas, HAProxy's template or the PVC template's size.
 pub fn for_now(seen: &Observation, slot: &ObjectKey, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
     let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
@@ -36,21 +37,22 @@ pub fn for_now(seen: &Observation, slot: &ObjectKey, manifest: &Value) -> Value 
         }
         _ => {}
     }
-    // Kubernetes refuses a change of it.
+    // Kubernetes refuses a change to a StatefulSet's PVC template.
     if let Some((wanted, size)) = manifest.pointer_mut(CLAIM_SIZE).zip(stored.pointer(CLAIM_SIZE)) {
         wanted.clone_from(size);
     }
     manifest
 }
 
-/// Gives the manifest another digest too, so that the way back does not look like undoing someone's edit.
+/// Overrides the replicas. The manifest's digest changes too, so that restoring them later is not reported as undoing
+/// someone's edit.
 fn hold_replicas(manifest: &mut Value, replicas: Value) {
     let digest = &mut manifest["metadata"]["annotations"][MANIFEST_ANNOTATION];
     *digest = format!("{}-{replicas}", digest.as_str().unwrap_or_default()).into();
     manifest["spec"]["replicas"] = replicas;
 }
 
-/// Whether a StatefulSet has to be made anew, without its pods, so that further claims start at the grown size.
+/// Returns true if the StatefulSet must be recreated, leaving its pods running, so that new PVCs get the grown size.
 pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> bool {
     let size = |set: &Value| set.pointer(CLAIM_SIZE)?.as_str()?.parse::<Quantity>().ok();
     size(stored).is_some_and(|before| Some(before) < size(manifest))
@@ -58,7 +60,8 @@ pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> boo
         && volumes::is_granted(seen)
 }
 
-/// The Deployment with the current template, marked so that every pod gets a successor before it goes.
+/// Returns HAProxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
+/// starts before the pod stops.
 pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Value)> {
     let slot = ObjectKey::workload(&seen.name, Component::Haproxy, None);
     let mut manifest = seen.wanted.get(&slot)?.clone()?;
@@ -66,8 +69,9 @@ pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(Object
     Some((slot, manifest))
 }
 
-/// A Deployment rolls on any change of its template. A new agent or label is no reason to, and waits for one.
-/// If admission refuses the pods of the stored template, the new one may pass, and so does not wait.
+/// Keeps the stored template if only the operator's setup, such as the agent's image, has changed. A Deployment rolls
+/// on any change to its template, so such a change waits for one that needs a rollout. If admission refuses the pods of
+/// the stored template, the new one may pass, and so does not wait.
 fn keep_proxy_template(wanted: &mut Value, stored: &Value, is_refused: bool) {
     let (before, after) = (&stored["metadata"]["annotations"], &wanted["metadata"]["annotations"]);
     if !is_refused
@@ -81,7 +85,7 @@ fn keep_proxy_template(wanted: &mut Value, stored: &Value, is_refused: bool) {
     }
 }
 
-/// Whether a scale-in would take the master, or the last running copies of the data.
+/// Returns true if a scale-in must wait, because it would remove the master or the last running copies of the data.
 fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
     let pod_set = seen.pod_set.group(shard);
     if seen.instance.data.count == 0 {

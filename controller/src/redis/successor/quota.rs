@@ -1,4 +1,4 @@
-//! A ResourceQuota counts a running pod beside its successor, though they never exist together.
+//! Corrects for quotas in the dry run, which counts both a pod and its replacement though they never exist together.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
-//! How to remove the chart's release, and keep its Services and Secrets that are still in use.
+//! Tells the user how to remove the chart's release but keep the Services and Secrets that are still in use.
 //!
-//! `helm uninstall` deletes all that is in the release's stored manifest, whatever the objects have become since.
-//! `helm upgrade` looks at each live object, and leaves one that is annotated. So the release is first emptied by an upgrade.
+//! `helm uninstall` deletes everything in the release's stored manifest, however the objects have changed since. `helm
+//! upgrade` reads each live object, and keeps an annotated one. So the user first upgrades to an empty chart.
 
 use redisop_api::KEEP_ANNOTATIONS;
 use redisop_protocol::names::{is_dns_label, is_object_name};

@@ -1,4 +1,4 @@
-//! The Sentinels of a `RedisReplication`: its own section, or a `RedisSentinel` that names it.
+//! Translates the Sentinels of a `RedisReplication`, from its `sentinel` section or from a `RedisSentinel`.
 
 use redisop_protocol::names::{Component, TargetKind};
 
@@ -11,11 +11,12 @@ use crate::import::{Input, config, image};
 
 const WATCHED: &str = "spec.redisSentinelConfig.redisReplicationName";
 
+/// Finds the first `RedisSentinel` in the input that watches this `RedisReplication`.
 pub fn of<'a>(replication: &Origin, input: &'a Input<'a>) -> Option<&'a Origin> {
     input.beside(replication, Family::Sentinel).find(|each| each.root().at(WATCHED).peek() == replication.name())
 }
 
-/// The refusal of a `RedisSentinel` that is part of no other import.
+/// Returns a refused draft for a `RedisSentinel`, or `None` if it is imported together with its `RedisReplication`.
 pub fn stray<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Option<Draft<'a>> {
     let watched = origin.root().at(WATCHED).peek();
     let refusal = match input.beside(origin, Family::Replication).find(|each| each.name() == watched) {
@@ -28,11 +29,13 @@ pub fn stray<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Option<Draft<'a>> 
     Some(draft)
 }
 
+/// Adds the labels of the old Sentinel pods. `apart` is the separate `RedisSentinel`, if there is one.
 pub fn labelled(old: OldLabels, replication: &Origin, apart: Option<&Origin>) -> OldLabels {
     let set = apart.map_or(format!("{}-s", replication.name()), |apart| format!("{}-sentinel", apart.name()));
     old_labels(old, Component::Sentinel, apart.unwrap_or(replication), &set, ["sentinel"; 2])
 }
 
+/// Adds the Sentinels to the draft, from the `RedisSentinel` `apart` or else from the replication's own section.
 pub fn carry<'a>(draft: &mut Draft<'a>, apart: Option<&'a Origin>, old: &OldLabels) {
     let replication = draft.origins[0];
     let built_in = replication.root().at("spec.sentinel");
@@ -60,7 +63,7 @@ pub fn carry<'a>(draft: &mut Draft<'a>, apart: Option<&'a Origin>, old: &OldLabe
     draft.put("spec.sentinel.replicas", size.number(), &size);
     fields(draft, [&spec, &general, &tuning], old);
     password(draft, &general.at("redisSecret"), &servers_secret);
-    // These say how to reach the servers, which ours know.
+    // These fields say how to reach the servers, which redisop's Sentinels already know.
     for known in ["redisReplicationName", "redisReplicationPassword", "redisPort"] {
         tuning.at(known).take();
     }

@@ -1,4 +1,4 @@
-//! Has each shard's first pod fetch its file, and lets the servers start only once all have.
+//! Plans a restore: each shard's first pod fetches its file, and the servers start only once all files are there.
 
 use kube::ResourceExt;
 use redisop_api::problem::{Problem, Reason};
@@ -35,7 +35,7 @@ impl Arrival {
         };
         let shards = seen.instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
         let has_data = |shard: u32| pods().filter(has_own_data).any(|pod| pod.shard.unwrap_or(0) == shard);
-        // One that has not answered may hold data too.
+        // A pod that has not answered may hold data too.
         let is_one_missing =
             pods().filter_map(PodView::data).count() < seen.instance.total(Component::Redis).max(1) as usize;
         // The resource has come back from a backup of the namespace, perhaps with its volumes.
@@ -62,7 +62,7 @@ impl Arrival {
         let held = |pod: &PodView| {
             fetched(pod).filter(|fetched| fetched.origin == origin).map(|fetched| fetched.backup.clone())
         };
-        // A backup may be completed while the shards look for the latest.
+        // A newer backup may complete while the shards look for the latest, so all must agree on the newest.
         let newest = pods().filter(fetches).filter_map(held).max();
         let lacking: Vec<&PodView> =
             pods().filter(fetches).filter(|pod| newest.is_none() || held(pod) != newest).collect();
@@ -98,7 +98,7 @@ impl Arrival {
             Some(_) => Layout::new(&seen.instance, &seen.pod_set).unserved().is_empty(),
             None => seen.pod_set.master().is_some(),
         };
-        // Without storage, the fetched file goes with its pod.
+        // Without storage, the fetched file is lost with its pod.
         let is_empty =
             |pod: &PodView| pod.data().is_some_and(|data| data.position.is_none() && data.server.is_waiting());
         let has_lost_its_part = |pod: &&PodView| {

@@ -1,4 +1,4 @@
-//! Keeps the outcome of backups in the status, which outlasts their operations, and asks for those that are due.
+//! Records the outcome of backups in the status, which outlasts their operations, and creates scheduled backups.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,18 +13,20 @@ use super::SCHEDULED_LABEL;
 use crate::redis::observe::Observation;
 use crate::requests::Subject;
 
-/// Long enough to sit out a rollout.
+/// How long a scheduled backup may wait to start. Long enough to sit out a rollout.
 const START_WITHIN_SECONDS: i32 = 1800;
 
+/// An instance's backup status, and the scheduled backup to create if one is due.
 #[derive(Debug, Default, PartialEq)]
 pub struct Record {
     pub status: Option<BackupStatus>,
     pub problem: Option<Problem>,
     pub due: Option<RedisopOperation>,
-    /// When the clock alone changes any of this.
+    /// The next time at which a backup becomes due or overdue.
     pub wake_at: Option<Timestamp>,
 }
 
+/// Updates the backup status from the finished operations, and checks the schedule.
 pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Record {
     let before = seen.redis.status.as_ref().and_then(|status| status.backup.clone());
     if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) {
@@ -32,11 +34,11 @@ pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Reco
         return Record { status: Some(before.unwrap_or_default()), problem: Some(problem), ..Record::default() };
     }
     let Some(backups) = &seen.instance.backups else { return Record::default() };
-    // As it is read back.
+    // Truncate to whole seconds, as the status stores it, so that the value compares equal when it is read back.
     let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
     let mut status = before.unwrap_or_default();
     note_outcomes(&mut status, &seen.finished);
-    // One that is stopped, or whose data has not arrived, has nothing to back up.
+    // An instance that is stopped, or is still restoring or migrating, has nothing to back up.
     let is_serving = seen.instance.data.count > 0 && seen.instance.arrival.phase.is_none();
     let schedule = backups.schedule.as_ref().filter(|_| is_serving).map(|schedule| schedule.as_str().to_owned());
     if status.schedule != schedule {
@@ -46,7 +48,7 @@ pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Reco
 
     let mut due = None;
     if let Some(time) = backups.next_due(&status).filter(|time| *time <= now) {
-        // However many times have passed, one backup makes up for them.
+        // One backup makes up for any number of missed times.
         let name = format!("{}-backup-{}", seen.name.name, time.as_second());
         if subject.named(&name).is_some() {
             status.last_scheduled = Some(second);
