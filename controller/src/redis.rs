@@ -14,16 +14,28 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
+use redisop_api::redis::READY;
 use redisop_protocol::names::{InstanceName, TargetKind};
 use tokio::time::timeout;
 
+use self::execute::Outcome;
+use self::execute::kubernetes::Kubernetes;
 use self::memory::Memory;
+use self::observe::Observation;
 use crate::caches::Triggered;
 use crate::reconciler::{self, Error, Resources};
 use crate::{API_TIMEOUT, Common, Options};
 
 /// Long enough for a handover plus the API calls.
 const EXECUTE_TIMEOUT: Duration = Duration::from_secs(45);
+
+// Watches and the agents' reports trigger reconciles. These timers cover what has no event: time passing.
+const WHEN_HEALTHY: Duration = Duration::from_secs(180);
+/// Shorter, because a cluster spreads its masters once they have shared a node for a while.
+const WHEN_HEALTHY_AND_SHARDED: Duration = Duration::from_secs(30);
+const WHEN_WAITING: Duration = Duration::from_secs(2);
+/// Quotas and other teams' webhooks are not watched.
+const WHEN_A_SUCCESSOR_IS_REFUSED: Duration = Duration::from_secs(5);
 
 struct Context {
     common: Common,
@@ -71,6 +83,24 @@ async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, 
     let (plan, token) = (plan::plan(&seen, now), secrets.token(&seen));
     // Nothing has been awaited since the rollout permit was observed, so no other reconcile has taken it.
     context.memory.use_permit(&seen.name, plan.permit);
-    let again = timeout(EXECUTE_TIMEOUT, execute::execute(&context, &seen, plan, access, token.as_ref())).await??;
-    Ok(Action::requeue(again))
+    let due_at = seen.access.next_stage.into_iter().chain(plan.backup_record.wake_at).min();
+    let io = Kubernetes { common: &context.common, seen: &seen };
+    let outcome = timeout(EXECUTE_TIMEOUT, execute::execute(&io, &seen, plan, access, token.as_ref())).await??;
+    context.common.metrics.note(&seen.name, &seen.instance, &outcome.status, seen.access.certificate_end);
+
+    let until_due = due_at.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    Ok(Action::requeue(requeue_interval(&seen, &outcome).min(until_due.unwrap_or(Duration::MAX))))
+}
+
+fn requeue_interval(seen: &Observation, outcome: &Outcome) -> Duration {
+    let is_waiting = !outcome.status.is(READY) && (seen.instance.data.count > 0 || !seen.pod_set.pods.is_empty());
+    if is_waiting || !seen.operations.is_empty() || outcome.has_failures {
+        WHEN_WAITING
+    } else if !seen.successor_refusals.is_empty() {
+        WHEN_A_SUCCESSOR_IS_REFUSED
+    } else if seen.name.kind.is_redis() {
+        WHEN_HEALTHY
+    } else {
+        WHEN_HEALTHY_AND_SHARDED
+    }
 }

@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(value_parser = cluster::target_name)]
     name: Named,
     /// A new local directory to write the backup to [default: the store in spec.backup]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIRECTORY")]
     to: Option<PathBuf>,
     /// Give up if the backup cannot start within this time
     #[arg(long, default_value = "5m", value_parser = whole_seconds, conflicts_with = "to")]

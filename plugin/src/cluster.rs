@@ -175,6 +175,9 @@ impl Cluster {
                 // The installed operator, or the user's role, may be older than this kind.
                 Err(error) if !kind.is_redis() && is_absence(&error) => {
                     eprintln!("note: no {kind} was looked at: {}", crate::terminal::plain(&error.to_string()));
+                    if error.to_string().contains("is forbidden") {
+                        found.forbidden.push((*kind, error.to_string()));
+                    }
                     vec![]
                 }
                 list => list?.items,
@@ -238,6 +241,8 @@ pub struct Selection {
     pub servers: Vec<NfsServer>,
     /// The StatefulSets that have opted in.
     pub externals: Vec<StatefulSet>,
+    /// The kinds that the user may not list, each with the refusal.
+    pub forbidden: Vec<(TargetKind, String)>,
 }
 
 impl Selection {

@@ -49,7 +49,7 @@ pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Op
 
 /// Checks the selected resources and the operator. With `node`, checks instead whether that node is safe to drain.
 pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
-    let Selection { databases: resources, mut servers, externals } = selection;
+    let Selection { databases: resources, mut servers, externals, forbidden } = selection;
     let examine = |target| Subject::examine(cluster, target, node.map(String::as_str));
     let subjects: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let subjects: Vec<Subject> = subjects.into_iter().flatten().collect();
@@ -58,6 +58,9 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
     let mut visits = externals::visit_all(cluster, &externals).await;
     visits.retain(|visit| node.is_none_or(|node| external::may_be_on(visit, node)));
     let mut report = Report::new(subjects.len() + servers.len() + visits.len(), node.cloned());
+    for (kind, refusal) in &forbidden {
+        report.about(kind.to_string()).skip("its resources", refusal);
+    }
     if let Some(node) = node {
         // A misspelt node name has no pods, and so would look safe. Check that the Node exists.
         if subjects.is_empty() {

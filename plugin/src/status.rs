@@ -114,7 +114,7 @@ async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>>
 /// Gathers the status of each selected resource. `controller` is the controller's problem, if it is down.
 pub async fn entries(
     cluster: &Cluster,
-    Selection { databases, servers, externals }: Selection,
+    Selection { databases, servers, externals, .. }: Selection,
     controller: Option<Problem>,
 ) -> Vec<Entry> {
     let summarise = async |target: Target| {

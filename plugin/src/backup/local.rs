@@ -30,7 +30,7 @@ pub struct RestoreArgs {
     #[arg(value_parser = cluster::target_name)]
     name: Named,
     /// The directory of the backup
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIRECTORY")]
     from: PathBuf,
     /// How long to wait for the pods, and then for the servers
     #[arg(long, default_value = "10m", value_parser = redisop_api::duration::parse)]

@@ -2,9 +2,6 @@
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_client::agent::CallError;
 use redisop_client::credential::Credential;
@@ -14,12 +11,12 @@ use redisop_topology::election::Elected;
 use tracing::{info, warn};
 
 use super::Run;
+use super::io::{ExecutorIo, Write};
 use crate::events::Notice;
-use crate::operation::{self, with_failure, with_phase};
+use crate::operation::{with_failure, with_phase};
 use crate::redis::plan::Action;
-use crate::{Common, removal};
 
-impl Run<'_> {
+impl<I: ExecutorIo> Run<'_, I> {
     /// Takes the action. Returns the failure message if it was a handover without an operation, and failed.
     pub(super) async fn act(&mut self, action: Action, token: Option<&Credential>) -> kube::Result<Option<String>> {
         match (action, token) {
@@ -30,7 +27,7 @@ impl Run<'_> {
             }
             (Action::HandOver { operation: None, master, request }, Some(token)) => {
                 info!(%master, "asking for a handover");
-                let outcome = self.context.common.agents.call(master, token, &request).await;
+                let outcome = self.io.call(master, token, &request).await;
                 return Ok(outcome.err().map(|error| self.no_handover(master, &error)));
             }
             (Action::Elect(_) | Action::Force { .. } | Action::HandOver { .. }, None) => {}
@@ -39,9 +36,9 @@ impl Run<'_> {
                 let has_worked = self.remove(&pod, uid, is_eviction).await;
                 self.end(operation, has_worked).await?;
             }
-            (Action::RollProxies { operation, slot, manifest }, _) => {
+            (Action::RollProxies { operation, slot: key, manifest }, _) => {
                 let operation = self.begin(Some(&operation)).await?;
-                let has_worked = self.apply(&slot, &manifest).await;
+                let has_worked = self.apply(&key, &manifest).await;
                 self.end(operation, has_worked).await?;
             }
         }
@@ -50,13 +47,13 @@ impl Run<'_> {
 
     async fn begin(&self, operation: Option<&RedisopOperation>) -> kube::Result<Option<RedisopOperation>> {
         let Some(operation) = operation else { return Ok(None) };
-        operation::write(&self.context.common.client, operation).await.map(Some)
+        self.io.write_operation(operation).await.map(Some)
     }
 
     async fn end(&self, operation: Option<RedisopOperation>, has_worked: bool) -> kube::Result<()> {
         if let Some((operation, failure)) = operation.zip(self.failures.last()).filter(|_| !has_worked) {
-            let failed = with_failure(&operation, failure.message.clone(), Timestamp::now());
-            operation::write(&self.context.common.client, &failed).await?;
+            let failed = with_failure(&operation, failure.message.clone(), self.io.now());
+            self.io.write_operation(&failed).await?;
         }
         Ok(())
     }
@@ -65,17 +62,13 @@ impl Run<'_> {
     /// been replaced.
     async fn remove(&mut self, pod: &str, uid: String, is_eviction: bool) -> bool {
         info!(pod, "replacing");
-        let Common { client, client_without_retries, .. } = &self.context.common;
-        let client = if is_eviction { client_without_retries } else { client };
-        let api = Api::<Pod>::namespaced(client.clone(), &self.seen.name.namespace);
-        // A refusal by the PDB is no failure: another disruption came first, which the PDB's status will soon show.
-        let outcome = removal::remove(&api, pod, &uid, is_eviction).await;
+        let outcome = self.io.write(Write::RemovePod { name: pod, uid: &uid, is_eviction }).await;
         self.check_unless_overtaken(format!("{} the pod {pod}", if is_eviction { "evict" } else { "delete" }), outcome)
     }
 
     async fn elect(&mut self, Elected { member, request }: &Elected, token: &Credential) {
         let pod = &member.pod;
-        match self.context.common.agents.call(member.ip, token, request).await {
+        match self.io.call(member.ip, token, request).await {
             Ok(epoch) => {
                 info!(pod, epoch, "elected");
                 let (is_warning, reason, note) = match request.position {
@@ -90,22 +83,24 @@ impl Run<'_> {
                     }
                     None => (true, "StartedEmpty", format!("no pod holds any data, so {pod} starts afresh")),
                 };
-                self.publish(Notice { is_warning, reason: reason.into(), note, pod: Some(pod.clone()) }).await;
+                self.io.publish(Notice { is_warning, reason: reason.into(), note, pod: Some(pod.clone()) }).await;
             }
             Err(error) => warn!(pod, %error, "the election did not take effect"),
         }
     }
 
     async fn force(&self, operation: &RedisopOperation, elected: &Elected, token: &Credential) -> kube::Result<()> {
-        let (operation, pod) = (operation::write(&self.context.common.client, operation).await?, &elected.member.pod);
-        match self.context.common.agents.call(elected.member.ip, token, &elected.request).await {
+        let (operation, pod) = (self.io.write_operation(operation).await?, &elected.member.pod);
+        match self.io.call(elected.member.ip, token, &elected.request).await {
             Ok(_) => {
                 let note = operation.status.and_then(|status| status.message).unwrap_or_default();
-                self.publish(Notice { is_warning: true, reason: "Forced".into(), note, pod: Some(pod.clone()) }).await;
+                self.io
+                    .publish(Notice { is_warning: true, reason: "Forced".into(), note, pod: Some(pod.clone()) })
+                    .await;
             }
             Err(error @ CallError::Refused(_)) => {
-                let failed = with_phase(&operation, Phase::Failed, format!("{pod} refused: {error}"), Timestamp::now());
-                operation::write(&self.context.common.client, &failed).await?;
+                let failed = with_phase(&operation, Phase::Failed, format!("{pod} refused: {error}"), self.io.now());
+                self.io.write_operation(&failed).await?;
             }
             Err(error) => warn!(%error, "the outcome of a forced failover is open until the next look"),
         }
@@ -124,8 +119,8 @@ impl Run<'_> {
         token: &Credential,
     ) -> kube::Result<()> {
         let is_failover = operation.spec.failover.is_some();
-        let mut operation = operation::write(&self.context.common.client, operation).await?;
-        match self.context.common.agents.call(master, token, request).await {
+        let mut operation = self.io.write_operation(operation).await?;
+        match self.io.call(master, token, request).await {
             Ok(done) => {
                 let status = operation.status.get_or_insert_default();
                 status.to = Some(done.to);
@@ -135,16 +130,16 @@ impl Run<'_> {
                 }
             }
             Err(error) if !is_failover => {
-                operation = with_failure(&operation, self.no_handover(master, &error), Timestamp::now());
+                operation = with_failure(&operation, self.no_handover(master, &error), self.io.now());
             }
             Err(error @ CallError::Refused(Refusal { undecided: false, .. })) => {
-                operation = with_phase(&operation, Phase::Failed, self.no_handover(master, &error), Timestamp::now());
+                operation = with_phase(&operation, Phase::Failed, self.no_handover(master, &error), self.io.now());
             }
             Err(error) => {
                 warn!(%error, "the outcome of a handover is open until the next look");
                 return Ok(());
             }
         }
-        operation::write(&self.context.common.client, &operation).await.map(drop)
+        self.io.write_operation(&operation).await.map(drop)
     }
 }

@@ -8,13 +8,13 @@ use redisop_protocol::transfer::Transfer;
 use tracing::{info, warn};
 
 use super::Run;
-use crate::operation;
+use super::io::ExecutorIo;
 use crate::redis::plan::Plan;
 
-impl Run<'_> {
+impl<I: ExecutorIo> Run<'_, I> {
     pub(super) async fn move_data(&mut self, plan: &mut Plan, token: Option<&Credential>) -> kube::Result<()> {
         for step in &plan.backups {
-            operation::write(&self.context.common.client, &step.operation).await?;
+            self.io.write_operation(&step.operation).await?;
             self.send(&step.orders, token).await;
         }
         self.send(&plan.arrival.orders, token).await;
@@ -22,7 +22,7 @@ impl Run<'_> {
             return Ok(());
         };
         info!(pod, ?request, "cutting over");
-        let (phase, notes) = match self.context.common.agents.call(ip, token, &request).await {
+        let (phase, notes) = match self.io.call(ip, token, &request).await {
             Ok(notes) if request.is_withdrawn => (ArrivalPhase::Following, notes),
             Ok(notes) => (ArrivalPhase::CutOver, notes),
             Err(error) => (ArrivalPhase::CuttingOver, vec![error.to_string()]),
@@ -36,7 +36,7 @@ impl Run<'_> {
         let Some(token) = token else { return };
         let send = async |(member, transfer): &(Member, Transfer)| {
             info!(pod = member.pod, transfer = transfer.id, "ordering");
-            if let Err(error) = self.context.common.agents.call(member.ip, token, transfer).await {
+            if let Err(error) = self.io.call(member.ip, token, transfer).await {
                 warn!(pod = member.pod, %error, "a transfer was not started");
             }
         };

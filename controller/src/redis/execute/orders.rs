@@ -10,20 +10,21 @@ use redisop_topology::election::Elected;
 use tracing::{info, warn};
 
 use super::Run;
+use super::io::ExecutorIo;
 use crate::events::Notice;
 
-impl Run<'_> {
+impl<I: ExecutorIo> Run<'_, I> {
     pub(super) async fn repair(&self, plan: &Plan, token: &Credential) {
-        let agents = &self.context.common.agents;
         let send = async |(member, order): &(Member, Order)| {
             if !matches!(order, Order::Introduce(_)) {
                 info!(pod = member.pod, ?order, "ordering");
             }
-            if let Err(error) = agents.call(member.ip, token, order).await {
+            if let Err(error) = self.io.call(member.ip, token, order).await {
                 warn!(pod = member.pod, %error, "an order was not carried out");
             }
         };
-        let promote = async |Elected { member, request }: &Elected| match agents.call(member.ip, token, request).await {
+        let promote = async |Elected { member, request }: &Elected| match self.io.call(member.ip, token, request).await
+        {
             Ok(_) if request.needs_votes => {
                 self.warn_of("Promoted", format!("{} was voted in", member.pod), Some(member)).await
             }
@@ -49,6 +50,6 @@ impl Run<'_> {
 
     async fn warn_of(&self, reason: &str, note: String, member: Option<&Member>) {
         let pod = member.map(|member| member.pod.clone());
-        self.publish(Notice { is_warning: true, reason: reason.into(), note, pod }).await;
+        self.io.publish(Notice { is_warning: true, reason: reason.into(), note, pod }).await;
     }
 }

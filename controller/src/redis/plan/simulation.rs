@@ -1,4 +1,4 @@
-//! The planner in a simulated cluster under write load, with the controller killed before each of its changes in turn.
+//! The planner and the executor in a simulated cluster under write load, with the controller killed before each of its changes in turn.
 //!
 //! A seed decides how long pods take to stop, start and sync. The simulated agents have no safety net of their own: a
 //! master that is told to stop does not hand over, so only the planner's order of steps keeps the writes.
@@ -6,6 +6,7 @@
 mod backups;
 mod cluster;
 mod controller;
+mod io;
 mod reports;
 
 use std::sync::Arc;

@@ -1,34 +1,38 @@
-//! One reconcile on the simulated cluster, with its changes in the executor's order.
+//! One reconcile on the simulated cluster, by the real planner and the real executor.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use kube::ResourceExt;
-use kube::api::DynamicObject;
+use futures::FutureExt;
 use redisop_api::findings::Findings;
-use redisop_api::operation::RedisopOperation;
 use redisop_api::redis::Instance;
+use redisop_client::credential::Credential;
 use redisop_topology::election::History;
 use serde_json::Value;
 
 use super::cluster::World;
+use super::io::Model;
 use crate::objects::ObjectKey;
 use crate::permits::Permit;
+use crate::redis::access::AccessPlan;
+use crate::redis::execute::execute;
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::{Observation, SecretSeen};
+use crate::redis::plan::plan;
 use crate::redis::plan::tests::{NOW, SETUP};
-use crate::redis::plan::{Action, Plan, plan, status};
 
 type Manifests = BTreeMap<ObjectKey, Option<Value>>;
-
-struct Killed;
 
 impl World {
     pub fn reconcile(&mut self) {
         let seen = self.observe();
-        let _ = self.execute(&seen, plan(&seen, NOW + Duration::from_secs(self.round)));
+        let (io, token) =
+            (Model { now: NOW + Duration::from_secs(self.round), world: Mutex::new(self) }, Credential::new(""));
+        // Only a controller that has been killed never gets an answer.
+        let outcome = execute(&io, &seen, plan(&seen, io.now), AccessPlan::default(), Some(&token)).now_or_never();
+        assert!(outcome.is_none_or(|outcome| outcome.is_ok()));
     }
 
     fn observe(&self) -> Observation {
@@ -79,102 +83,5 @@ impl World {
             rendered.push((instance.clone(), manifests.clone()));
             manifests
         })
-    }
-
-    /// Counts a change that is about to be made.
-    fn survive(&mut self) -> Result<&mut Self, Killed> {
-        self.changes += 1;
-        if self.dies_before == Some(self.changes) { Err(Killed) } else { Ok(self) }
-    }
-
-    fn execute(&mut self, seen: &Observation, mut plan: Plan) -> Result<(), Killed> {
-        for (name, role) in &plan.roles {
-            let pod = self.survive()?.pods.iter_mut().find(|pod| pod.name == *name).unwrap();
-            pod.role = role.map(str::to_owned);
-        }
-        for (slot, manifest) in &plan.objects.apply {
-            self.survive()?.apply(slot, manifest);
-        }
-        for (slot, _) in &plan.objects.delete {
-            self.survive()?.objects.remove(slot);
-        }
-        if let Some(patch) = &plan.requests.annotate {
-            let annotations = self.survive()?.redis.annotations_mut();
-            for (key, value) in patch.as_object().unwrap() {
-                match value.as_str() {
-                    Some(value) => annotations.insert(key.clone(), value.into()),
-                    None => annotations.remove(key),
-                };
-            }
-        }
-        for operation in &plan.requests.create {
-            self.survive()?.operations.push(operation.clone());
-        }
-        if let Some(action) = plan.action.take() {
-            let stored = self.redis.status.clone().unwrap_or_default();
-            if (&plan.rollout.handover, &plan.rollout.moved) != (&stored.handover, &stored.moved) {
-                self.write_status(seen, &plan)?;
-            }
-            self.act(action)?;
-        }
-        self.write_status(seen, &plan)?;
-        for operation in plan.operations {
-            self.store(Some(Box::new(operation)))?;
-        }
-        for step in plan.backups {
-            self.store(Some(Box::new(step.operation)))?;
-            for (member, transfer) in &step.orders {
-                self.survive()?.order(&member.pod, transfer);
-            }
-        }
-        Ok(())
-    }
-
-    fn act(&mut self, action: Action) -> Result<(), Killed> {
-        match action {
-            Action::Elect(elected) | Action::Force { elected, .. } => self.survive()?.promote(&elected.member.pod),
-            Action::HandOver { operation, request, .. } => {
-                self.store(operation.clone())?;
-                assert_eq!(request.epoch, self.epoch);
-                let among = request.to.map_or(request.among, |to| vec![to.pod]);
-                self.survive()?.hand_over(&among);
-                if let Some(mut operation) = operation {
-                    operation.status.get_or_insert_default().to = self.master().map(|master| master.name.clone());
-                    self.store(Some(operation))?;
-                }
-            }
-            Action::Replace { operation, uid, .. } => {
-                self.store(operation)?;
-                self.survive()?.remove(uid.parse().unwrap());
-            }
-            Action::RollProxies { operation, slot, manifest } => {
-                self.store(Some(operation))?;
-                self.survive()?.apply(&slot, &manifest);
-            }
-        }
-        Ok(())
-    }
-
-    fn apply(&mut self, slot: &ObjectKey, manifest: &Value) {
-        let mut object: DynamicObject = serde_json::from_value(manifest.clone()).unwrap();
-        object.metadata.generation = Some(self.changes as i64);
-        self.objects.insert(slot.clone(), Arc::new(object));
-    }
-
-    fn store(&mut self, operation: Option<Box<RedisopOperation>>) -> Result<(), Killed> {
-        if let Some(operation) = operation {
-            let stored =
-                self.survive()?.operations.iter_mut().find(|each| each.metadata.name == operation.metadata.name);
-            stored.unwrap().status = operation.status;
-        }
-        Ok(())
-    }
-
-    fn write_status(&mut self, seen: &Observation, plan: &Plan) -> Result<(), Killed> {
-        let status = Some(status::next(seen, plan, &[], NOW));
-        if status != self.redis.status {
-            self.survive()?.redis.status = status;
-        }
-        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::cluster::{Life, Pod, World};
 
-fn ip(number: u16) -> IpAddr {
+pub fn ip(number: u16) -> IpAddr {
     IpAddr::from([10, 0, (number >> 8) as u8, number as u8])
 }
 

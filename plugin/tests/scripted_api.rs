@@ -1,4 +1,4 @@
-//! `migrate --abandon` against an API server whose Redis changes between the plugin's read and its deletion.
+//! The plugin against an API server that gives scripted replies.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -18,9 +18,14 @@ fn conflict() -> (u16, Value) {
     (409, json!({"kind": "Status", "status": "Failure", "reason": "Conflict", "code": 409, "message": "modified"}))
 }
 
+/// Runs `migrate --abandon`, whose Redis may change between the plugin's read and its deletion.
+fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
+    run(&["migrate", "cache", "--abandon"], replies)
+}
+
 /// Runs the command against a server that gives these replies in turn.
 /// Returns its output, and the resourceVersion that each of its deletions demanded.
-fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
+fn run(arguments: &[&str], replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let kubeconfig = tempfile::NamedTempFile::new()?;
     let config = json!({
@@ -48,7 +53,7 @@ fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
     });
 
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-redisop"));
-    let output = command.args(["migrate", "cache", "--abandon"]).env("KUBECONFIG", kubeconfig.path()).output()?;
+    let output = command.args(arguments).env("KUBECONFIG", kubeconfig.path()).output()?;
     Ok((output, received.try_iter().collect()))
 }
 
@@ -65,5 +70,19 @@ fn a_cutover_that_was_requested_meanwhile_keeps_the_redis() -> Result<()> {
     let (output, deletions) = abandon(vec![redis("7", false), conflict(), redis("8", true)])?;
     assert!(String::from_utf8_lossy(&output.stderr).contains("Nothing was deleted"), "{output:?}");
     assert_eq!((output.status.code(), deletions), (Some(1), vec![json!("7")]));
+    Ok(())
+}
+
+#[test]
+fn a_node_is_not_called_safe_to_drain_by_one_who_may_not_list_every_kind() -> Result<()> {
+    let empty = (200, json!({"metadata": {}, "items": []}));
+    let refusal = json!({"kind": "Status", "status": "Failure", "code": 403, "message": "redisclusters is forbidden"});
+    let node = (200, json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"}}));
+    let (output, _) =
+        run(&["doctor", "--node", "node1"], vec![empty.clone(), (403, refusal), empty.clone(), empty, node])?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(text.contains("RedisCluster\n  Fragile: its resources not checked"), "{output:?}");
+    assert!(text.contains("node1 is not safe to drain"), "{output:?}");
+    assert_eq!(output.status.code(), Some(1));
     Ok(())
 }
