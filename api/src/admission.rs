@@ -1,4 +1,4 @@
-//! The verdict on an object that is about to be stored.
+//! Admission: fills in an object's defaults and validates it before Kubernetes stores it. Start with [`review`].
 
 mod document;
 mod size;
@@ -10,22 +10,23 @@ use crate::findings::{Fault, Findings};
 use crate::policy::{self, Policies, Policy};
 use crate::{Kind, defaults, nfs, operation, redis};
 
+/// The result of admitting an object.
 #[derive(Debug)]
 pub struct Verdict {
-    /// The object with its defaults.
+    /// The object with its defaults filled in.
     pub object: Value,
     pub findings: Findings,
 }
 
 impl Verdict {
-    /// The JSON Patch that turns the input into the object, if they differ.
+    /// Returns the JSON Patch that turns `input` into the defaulted object, or `None` if they are equal.
     pub fn patch_from(&self, input: &Value) -> Option<Vec<u8>> {
         let patch = json_patch::diff(input, &self.object);
         serde_json::to_vec(&patch).ok().filter(|_| !patch.is_empty())
     }
 }
 
-/// What a verdict depends on, besides the object.
+/// What admission needs to know besides the object itself.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     /// The object that an update replaces.
@@ -34,7 +35,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// A creation where there is no policy.
+    /// The context for creating an object in a namespace that has no policy.
     pub const NEW: Self = Self { stored: None, policies: Policies::NONE };
 }
 
@@ -61,7 +62,7 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
     Verdict { object, findings }
 }
 
-/// Checks an object as it is.
+/// Validates an object without filling in defaults. Faults that the stored object already had become warnings.
 pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     let mut findings = inspect(kind, object, context);
     if let Some(stored) = context.stored.filter(|_| !findings.faults.is_empty() && !findings.is_full()) {
@@ -74,7 +75,7 @@ pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     findings
 }
 
-/// Checks what a request to the scale subresource would make of a stored `Redis`.
+/// Validates the `Redis` that would result from a request to its scale subresource.
 pub fn judge_scale(stored: &Value, replicas: i64, policies: &Policies) -> Findings {
     let mut scaled = stored.clone();
     if let Some(spec) = scaled.get_mut("spec").and_then(Value::as_object_mut) {
@@ -95,11 +96,12 @@ fn inspect(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     findings
 }
 
-/// An edit is refused only for the faults that it adds, so that a broken object can be mended step by step.
+/// Turns the faults that the stored object already had (`known`) into warnings. An edit is refused only for the faults
+/// that it adds, so that a broken object can be fixed step by step.
 fn forgive(findings: &mut Findings, mut known: Vec<Fault>, object: &Value, stored: &Value) {
     let without_indexes = |field: &str| field.replace(|c: char| c.is_ascii_digit(), "");
     let is_same = |fault: &Fault, before: &Fault| {
-        // Removing an item of a list moves the faults after it, and editing another field can reword a fault.
+        // Removing a list item shifts the indexes of later faults, and editing another field can reword a fault.
         let has_moved = fault.message == before.message
             && (fault.field == before.field
                 || (fault.field.contains('[') && without_indexes(&fault.field) == without_indexes(&before.field)));
@@ -118,7 +120,7 @@ fn forgive(findings: &mut Findings, mut known: Vec<Fault>, object: &Value, store
     }
 }
 
-/// With `generateName`, there is no name yet when an object is first seen.
+/// Returns the object's name. An object that uses `generateName` has none yet when the webhook first sees it.
 pub(crate) fn name_of(object: &Value) -> Option<&str> {
     object["metadata"]["name"].as_str().filter(|name| !name.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Disruption budgets, and the rule that keeps enough Sentinels for a failover.
+//! PodDisruptionBudgets (PDBs), and the rule that a PDB must leave enough Sentinels for a failover.
 
 use std::fmt;
 
@@ -9,26 +9,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::findings::Findings;
 
+/// The settings of a PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetSpec {
     /// False removes the PodDisruptionBudget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
-    /// How many pods may be away at once: a number, or a percentage, which is rounded up.
+    /// How many pods may be unavailable at once: a number, or a percentage, which is rounded up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<IntOrString>,
-    /// How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable.
+    /// How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+    /// maxUnavailable, not both.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_available: Option<IntOrString>,
 }
 
+/// The value of `maxUnavailable` or `minAvailable`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
     Pods(u32),
     Percent(u32),
 }
 
+/// The validated limit of a PDB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Budget {
     MaxUnavailable(Amount),
@@ -75,7 +79,7 @@ impl From<Amount> for IntOrString {
 }
 
 impl Budget {
-    /// How many of `pods` evictions may take at once.
+    /// Returns how many of `pods` pods this PDB allows to be evicted at once.
     pub fn lets_go(self, pods: u32) -> u32 {
         match self {
             Self::MaxUnavailable(amount) => amount.of(pods).min(pods),
@@ -83,6 +87,7 @@ impl Budget {
         }
     }
 
+    /// Returns the name of the PDB field that holds this limit, and its value.
     pub fn field_and_amount(self) -> (&'static str, Amount) {
         match self {
             Self::MaxUnavailable(amount) => ("maxUnavailable", amount),
@@ -91,7 +96,8 @@ impl Budget {
     }
 }
 
-/// The budget for `pods` pods. Without one given, `spare` pods may go at a time.
+/// Validates the PDB for `pods` pods. If the spec sets no limit, `spare` pods may be evicted at a time. Returns `None`
+/// if the PDB is disabled or there are no pods.
 pub fn resolve(field: &str, spec: &BudgetSpec, pods: u32, spare: u32, findings: &mut Findings) -> Option<Budget> {
     let built_in = Budget::MaxUnavailable(Amount::Pods(spare));
     let mut amount = |name: &str, given: &IntOrString| findings.check(&format!("{field}.{name}"), Amount::parse(given));
@@ -122,7 +128,7 @@ pub fn resolve(field: &str, spec: &BudgetSpec, pods: u32, spare: u32, findings: 
     }
 }
 
-/// The Sentinels' budget, which must leave enough of them for a failover.
+/// Validates the Sentinels' PDB, and refuses one that would leave too few of them for a failover.
 pub fn resolve_for_sentinels(spec: &BudgetSpec, count: u32, quorum: u32, findings: &mut Findings) -> Option<Budget> {
     const FIELD: &str = "spec.sentinel.pdb";
     let needed = needed_for_failover(count, quorum);
@@ -155,7 +161,7 @@ pub fn resolve_for_sentinels(spec: &BudgetSpec, count: u32, quorum: u32, finding
 mod tests {
     use super::*;
 
-    /// The rule worked out a second way: evict one Sentinel after another for as long as Kubernetes would allow it.
+    /// Computes the rule a second way: evicts one Sentinel after another for as long as Kubernetes would allow it.
     fn can_still_fail_over(count: u32, quorum: u32, must_stay: u32) -> bool {
         let mut left = count;
         while left > must_stay {

@@ -1,4 +1,4 @@
-//! The `RedisCluster` resource. It resolves to an [`Instance`] too, whose data pods are those of each shard.
+//! The `RedisCluster` resource. Like a `Redis`, it resolves to an [`Instance`], whose `data` describes each shard.
 
 mod spec;
 mod status;
@@ -17,10 +17,10 @@ use crate::duration::{self, DurationText};
 use crate::findings::Findings;
 use crate::redis::{IMAGE, Instance, RedisSpec};
 
-/// The ids of lost masters, with commas between them. Their slots are served again, empty.
+/// A comma-separated list of the node IDs of lost masters. Their slots are then served again, without their data.
 pub const ACCEPT_LOSS_ANNOTATION: &str = "redisop.dev/accept-loss";
 const MOST_REPLICAS: u32 = 7;
-/// Every agent reads every other's view of all nodes.
+/// Limited because every agent reads every other agent's view of all nodes.
 const MOST_PODS: u32 = 96;
 
 const SHARDS: u32 = 3;
@@ -45,18 +45,19 @@ pub(crate) static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
     ]
 });
 
+/// The validated settings that only a `RedisCluster` has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sharding {
     pub shards: u32,
     pub node_timeout: Duration,
     pub repair_tries: u32,
     pub repair_interval: Duration,
-    /// Absent if masters stay where they are.
+    /// `None` if masters are never moved to spread them over the nodes.
     pub spread_after: Option<Duration>,
 }
 
 impl RedisClusterSpec {
-    /// As [`Instance::resolve`].
+    /// Validates the spec and fills in its defaults, as [`Instance::resolve`] does for a `Redis`.
     pub fn resolve(&self, findings: &mut Findings) -> Instance {
         let shards = findings.count("spec.shards", self.shards, SHARDS, 1..=MOST_SHARDS);
         let pods =
@@ -120,7 +121,7 @@ impl Sharding {
         }
     }
 
-    /// Why the data may not be moved onto this many shards, if it needs more.
+    /// Returns the reason to refuse this number of shards if the data needs more, namely `fewest`.
     pub fn scale_in_refusal(&self, fewest: u32) -> Option<String> {
         (self.shards < fewest).then(|| {
             let fix = format!("use {fewest} or more, or raise the memory limit first");
@@ -129,11 +130,12 @@ impl Sharding {
     }
 }
 
+/// Checks that the name of a `RedisCluster` is valid in the names of its Services and pods.
 pub fn check_name(name: &str, findings: &mut Findings) {
     crate::naming::check_name(name, "-shard-NN", findings);
 }
 
-/// `fewest` is that field of the stored status.
+/// Refuses a scale-in that the data would not fit. `fewest` is `status.fewestShards` of the stored object.
 pub(crate) fn check_scale_in(fewest: &Value, before: &Instance, after: &Instance, findings: &mut Findings) {
     if let Some((before, after)) = before.sharding.as_ref().zip(after.sharding.as_ref())
         && after.shards < before.shards

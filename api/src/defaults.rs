@@ -15,13 +15,14 @@ pub(crate) use self::authors::Authors;
 pub use self::path::Path;
 use crate::findings::{Fault, is_within};
 
-/// A JSON object that maps each defaulted field to where its value came from: `built-in`, or `policy/NAME`.
+/// Holds a JSON object that maps each defaulted field to the source of its value: `built-in`, or `policy/NAME`.
 pub const ANNOTATION: &str = "redisop.dev/defaults";
-/// On an update, asks for today's defaults in place of the stored ones. Admission removes it.
+/// On an update, asks for the current defaults in place of the stored ones. Admission removes this annotation.
 pub const REFRESH_ANNOTATION: &str = "redisop.dev/refresh-defaults";
 const BUILT_IN: &str = "built-in";
 const POLICY: &str = "policy/";
 
+/// The default value of one field, and its source: `built-in`, or `policy/NAME`.
 #[derive(Clone, Debug)]
 pub struct FieldDefault {
     pub path: Path,
@@ -34,7 +35,7 @@ impl FieldDefault {
         Self { path: Path::parse(field), value: value.into(), source: BUILT_IN.to_owned() }
     }
 
-    /// One default for each value in a policy's partial spec, which stands at `path`.
+    /// Returns one default for each value in a policy's partial spec. `path` is where that spec goes in a resource.
     pub(crate) fn of_policy(policy: &str, path: Path, partial: &Value) -> Vec<Self> {
         let default =
             |(path, value): (Path, &Value)| Self { path, value: value.clone(), source: format!("{POLICY}{policy}") };
@@ -42,7 +43,7 @@ impl FieldDefault {
     }
 }
 
-/// The single values in a part of a spec, which stands at `path`.
+/// Flattens `part`, the section of a spec at `path`, into its individual values. Skips those that are unset.
 pub(crate) fn values(path: Path, part: &Value) -> Vec<(Path, &Value)> {
     match part.as_object() {
         Some(fields) if !whole::is_one_value(&path) => {
@@ -71,7 +72,7 @@ pub(crate) fn apply<'a>(
             continue;
         }
         let is_defaulted = match given(object, path) {
-            // An object that has had its defaults, such as one that is restored from a backup.
+            // The object already carries this default, for example because it was restored from a backup.
             Some(given) => given == value && carried_along.get(field) == Some(source),
             None => {
                 let was_left_out = |stored: &Value| given(stored, path).is_none() && path.has_its_item_in(stored);
@@ -87,12 +88,12 @@ pub(crate) fn apply<'a>(
     Path::parse("metadata.annotations").child(ANNOTATION).set(object, listed.into());
 }
 
-/// Carries the stored defaults over, and returns the sources of those that stay.
+/// Copies the stored object's defaults into `object`, and returns the sources of those that remain defaults.
 fn keep_stored(object: &mut Value, stored: &Value, is_refreshed: impl Fn(&Path) -> bool) -> BTreeMap<String, String> {
     let mut kept = sources(stored);
     kept.retain(|field, _| {
         let path = Path::parse(field);
-        // The annotation can be edited, so it must not lead outside the spec.
+        // Users can edit the annotation, so ignore any path in it that is outside the spec.
         let Some(before) = path.get(stored).filter(|_| field.starts_with("spec.")) else { return false };
         let must_go = is_respelled(object, &path) || is_refreshed(&path);
         match given(object, &path) {
@@ -111,12 +112,12 @@ fn keep_stored(object: &mut Value, stored: &Value, is_refreshed: impl Fn(&Path) 
     kept
 }
 
-/// The fields that the annotation lists, each with its source.
+/// Returns the defaulted fields that the object's [`ANNOTATION`] lists, each with its source.
 pub fn sources(object: &Value) -> BTreeMap<String, String> {
     decode(object["metadata"]["annotations"][ANNOTATION].as_str())
 }
 
-/// Returns the fields that have a built-in default, by the text of the annotation.
+/// Returns the fields that got a built-in default. `listed` is the text of [`ANNOTATION`].
 pub(crate) fn built_in_fields(listed: Option<&str>) -> BTreeSet<String> {
     decode(listed).into_iter().filter(|(_, source)| source == BUILT_IN).map(|(field, _)| field).collect()
 }
@@ -125,7 +126,8 @@ fn decode(listed: Option<&str>) -> BTreeMap<String, String> {
     listed.and_then(|listed| serde_json::from_str(listed).ok()).unwrap_or_default()
 }
 
-/// For an object that [`apply`] has just filled, and so without decoding its annotation again.
+/// Returns true if [`ANNOTATION`] lists the field. This searches the text without decoding it, so it is valid only for
+/// an object that [`apply`] has just filled.
 pub(crate) fn has_listed(object: &Value, field: &str) -> bool {
     object["metadata"]["annotations"][ANNOTATION]
         .as_str()
@@ -136,7 +138,7 @@ pub(crate) fn asks_for_refresh(object: &Value) -> bool {
     object["metadata"]["annotations"][REFRESH_ANNOTATION].is_string()
 }
 
-/// Says so where a fault lies in a value that the user never wrote.
+/// Adds the policy's name to each fault in a value that a policy supplied, since the user never wrote that value.
 pub(crate) fn name_policies(object: &Value, faults: &mut [Fault]) {
     let sources = sources(object);
     let by_policies = sources.iter().filter_map(|(field, source)| {
@@ -154,14 +156,14 @@ fn given<'a>(object: &'a Value, path: &Path) -> Option<&'a Value> {
     path.get(object).filter(|value| !is_unset(path, value))
 }
 
-/// Whether a value that is present asks for the default all the same.
+/// Returns true for a value that is present but still asks for the default: null, `{}`, or an HAProxy timeout of 0.
 fn is_unset(path: &Path, value: &Value) -> bool {
     value.is_null()
         || value.as_object().is_some_and(Map::is_empty)
         || crate::redis::is_zero_timeout(path.as_str(), value)
 }
 
-/// Whether the user has this server setting in another letter case.
+/// Returns true if `path` is in `spec.config` and the user has written that setting in another letter case.
 fn is_respelled(object: &Value, path: &Path) -> bool {
     let Some(name) = path.keys().nth(2).filter(|_| path.keys().nth(1) == Some("config")) else { return false };
     let mut keys = object["spec"]["config"].as_object().into_iter().flat_map(Map::keys);

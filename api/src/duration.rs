@@ -17,11 +17,13 @@ pub struct DurationText(pub IntOrString);
 
 schema_of!(DurationText, <IntOrString as schemars::JsonSchema>::json_schema);
 
+/// The error for text that cannot be parsed as a duration.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} is not a duration; write it like 500ms, 30s, 1m30s, or as a number of seconds", quoted(.0))]
 pub struct NotADuration(String);
 
 impl DurationText {
+    /// Parses the duration. A bare number is seconds.
     pub fn parse(&self) -> Result<Duration, NotADuration> {
         match &self.0 {
             IntOrString::Int(seconds) => parse(&seconds.to_string()),
@@ -36,6 +38,7 @@ impl From<Duration> for DurationText {
     }
 }
 
+/// Parses a duration such as `1m30s`, in any letter case. A bare number is seconds.
 pub fn parse(text: &str) -> Result<Duration, NotADuration> {
     // humantime panics on a sum that is just past the largest number of seconds.
     if text.len() > 40
@@ -51,12 +54,13 @@ pub fn parse(text: &str) -> Result<Duration, NotADuration> {
     humantime::parse_duration(&plain).map_err(|_| NotADuration(text.to_owned()))
 }
 
+/// Formats a duration without spaces, such as `1m30s`.
 pub fn format(duration: Duration) -> String {
     humantime::format_duration(duration).to_string().replace(' ', "")
 }
 
 impl Findings {
-    /// The duration, if one is given and it is in range.
+    /// Returns the given duration if it is valid and in range, and records a fault if it is not.
     pub fn duration(
         &mut self,
         field: &str,

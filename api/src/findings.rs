@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-/// The most faults, and the most warnings, in one verdict.
+/// The maximum number of faults, and of warnings, in one verdict.
 const MOST: usize = 100;
-/// More are not even noted, which bounds the work on a spec that is all faults.
+/// Faults beyond this number are not recorded, which bounds the work on a spec that is full of them.
 const MOST_NOTED: usize = 500;
 
 /// A reason to refuse an object.
@@ -25,6 +25,7 @@ impl fmt::Display for Fault {
     }
 }
 
+/// The result of validation. Any fault refuses the object; warnings do not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Findings {
     pub faults: Vec<Fault>,
@@ -32,36 +33,40 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Records a fault in `field`. The message should give the cause and the fix.
     pub fn refuse(&mut self, field: impl Into<String>, message: impl Into<String>) {
         if !self.is_full() {
             self.faults.push(Fault { field: field.into(), message: message.into() });
         }
     }
 
-    /// For a rule that a value of the wrong type would break too: that has been reported, and reads as absent.
+    /// Records a fault unless the field, or one that contains it, already has one. Use this for a rule that a value of
+    /// the wrong type would break too: such a value has been reported already, and reads as absent.
     pub fn refuse_once(&mut self, field: &str, message: impl Into<String>) {
         if !self.is_full() && !self.faults.iter().any(|fault| is_within(field, &fault.field)) {
             self.refuse(field, message);
         }
     }
 
+    /// Records a warning about `field`.
     pub fn warn(&mut self, field: &str, message: impl fmt::Display) {
         if self.warnings.len() < MOST {
             self.warnings.push(format!("{field}: {message}"));
         }
     }
 
-    /// Whether there may be faults besides these.
+    /// Returns true if no more faults are recorded, so that the list may be incomplete.
     pub(crate) fn is_full(&self) -> bool {
         self.faults.len() >= MOST_NOTED
     }
 
+    /// Appends the faults and warnings of `more`.
     pub fn extend(&mut self, more: Self) {
         self.faults.extend(more.faults);
         self.warnings.extend(more.warnings);
     }
 
-    /// Whether this field, or one inside it, has a fault.
+    /// Returns true if this field, or one inside it, has a fault.
     pub fn has_fault(&self, field: &str) -> bool {
         self.faults.iter().any(|fault| is_within(&fault.field, field))
     }
@@ -75,12 +80,12 @@ impl Findings {
         self
     }
 
-    /// The value, or `None` with the error noted as a fault.
+    /// Returns the `Ok` value, or records the error as a fault in `field`.
     pub fn check<T>(&mut self, field: &str, result: Result<T, impl fmt::Display>) -> Option<T> {
         result.map_err(|error| self.refuse(field, error.to_string())).ok()
     }
 
-    /// A count that is in range, or else the default.
+    /// Returns the given count, or `default` if it is absent or out of range. Out of range is also recorded as a fault.
     pub fn count(&mut self, field: &str, given: Option<i32>, default: u32, range: RangeInclusive<u32>) -> u32 {
         let Some(given) = given else { return default };
         u32::try_from(given).ok().filter(|count| range.contains(count)).unwrap_or_else(|| {
@@ -90,7 +95,7 @@ impl Findings {
     }
 }
 
-/// Whether `field` is `outer`, or lies inside it.
+/// Returns true if `field` is `outer` or lies inside it.
 pub fn is_within(field: &str, outer: &str) -> bool {
     field.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }

@@ -13,9 +13,12 @@ use crate::policy::RedisopPolicy;
 use crate::redis;
 use crate::shape::Shape;
 
+/// The API group of all redisop resources.
 pub const GROUP: &str = "redisop.dev";
+/// The `apiVersion` of all redisop resources.
 pub const API_VERSION: &str = "redisop.dev/v1alpha1";
 
+/// One of redisop's custom resource kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Redis,
@@ -26,8 +29,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Every kind, in the order of the generated CRDs.
     pub const ALL: [Self; 5] = [Self::Redis, Self::Operation, Self::NfsServer, Self::Policy, Self::RedisCluster];
 
+    /// Returns the name that a manifest has in `kind`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Redis => "Redis",
@@ -38,6 +43,7 @@ impl Kind {
         }
     }
 
+    /// Returns the kind with exactly this name.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.as_str() == name)
     }
@@ -52,7 +58,7 @@ impl Kind {
         }
     }
 
-    /// Read from the definition, so that we know exactly the fields that the API server does.
+    /// Returns the shape of the spec. It is read from the CRD, so we know exactly the fields that the API server does.
     pub(crate) fn spec_shape(self) -> &'static Shape {
         static SHAPES: [OnceLock<Shape>; Kind::ALL.len()] = [const { OnceLock::new() }; Kind::ALL.len()];
         SHAPES[self as usize].get_or_init(|| {

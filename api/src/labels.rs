@@ -19,6 +19,7 @@ fn is_key(key: &str) -> bool {
     key.split_once('/').map_or(is_word(key), |(domain, name)| is_object_name(domain) && is_word(name))
 }
 
+/// Returns true if Kubernetes would accept this key and value as a label.
 pub fn is_label(key: &str, value: &str) -> bool {
     is_key(key) && (value.is_empty() || is_word(value))
 }
@@ -35,6 +36,7 @@ fn check_value(field: &str, value: &str, findings: &mut Findings) {
     }
 }
 
+/// Records a fault for each invalid label key or value.
 pub fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
     for (key, value) in labels.into_iter().flatten() {
         let field = child(field, key);
@@ -43,17 +45,20 @@ pub fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, find
     }
 }
 
+/// Records a fault for each invalid annotation key.
 pub fn check_annotations(field: &str, annotations: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
     for key in annotations.into_iter().flat_map(BTreeMap::keys) {
         check_key(&child(field, key), &key.to_ascii_lowercase(), findings);
     }
 }
 
+/// Checks the labels and annotations in `metadata`.
 pub fn check_metadata(field: &str, metadata: &ObjectMeta, findings: &mut Findings) {
     check_labels(&format!("{field}.labels"), metadata.labels.as_ref(), findings);
     check_annotations(&format!("{field}.annotations"), metadata.annotations.as_ref(), findings);
 }
 
+/// Checks the keys, values and operators of a label selector.
 pub fn check_selector(field: &str, selector: &LabelSelector, findings: &mut Findings) {
     check_labels(&format!("{field}.matchLabels"), selector.match_labels.as_ref(), findings);
     for (index, expression) in selector.match_expressions.iter().flatten().enumerate() {

@@ -1,5 +1,8 @@
-//! The resources of redisop, with their defaults and rules. No I/O happens here, so the webhook, the controller
-//! and `kubectl redisop check` reach the same verdict by calling the same functions.
+//! The custom resources of redisop, with their defaults and validation rules. No I/O happens here, so the webhook, the
+//! controller and `kubectl redisop check` reach the same verdict by calling the same functions.
+//!
+//! Start with [`redis::RedisSpec`], which users write, and [`redis::Instance`], which it resolves to. To resolve a spec
+//! is to validate it, parse its values and fill in its defaults. [`admission::review`] is the entry point of admission.
 
 pub mod admission;
 pub mod budget;
@@ -30,9 +33,9 @@ pub use labels::is_label;
 pub const KEEP_ANNOTATIONS: [(&str, &str); 2] =
     [("helm.sh/resource-policy", "keep"), ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false")];
 
-/// The definitions of all our resources.
+/// Returns the CRDs of all redisop resources.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    // Deleting a definition deletes every resource of its kind, so no installer may.
+    // Deleting a CRD deletes every resource of its kind, so no installer may delete one.
     let kept = |mut crd: CustomResourceDefinition| {
         crd.metadata.annotations = Some(KEEP_ANNOTATIONS.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
         crd

@@ -4,7 +4,7 @@ use redisop_protocol::names::is_object_name;
 
 use crate::findings::Findings;
 
-/// A StatefulSet's pods get a label of its name and a hash, and a label may have 63 characters.
+/// Each pod gets a label made of its StatefulSet's name and a hash, and a label value has at most 63 characters.
 const LONGEST_STATEFUL_SET: usize = 52;
 
 /// Checks the name of a resource, whose longest StatefulSet has `suffix` after that name.

@@ -11,6 +11,6 @@ pub use server::*;
 pub use spec::*;
 pub use status::*;
 
-/// Makes Linux reconnect from a new port. From the old one, a stale conntrack entry can lead it to the server's old pod
-/// until the grace period is over.
+/// The mount option that makes a Linux client reconnect from a new port. From the old port, a stale conntrack entry can
+/// route the client to the server's old pod until the grace period is over.
 pub const MOUNT_OPTION: &str = "noresvport";

@@ -85,7 +85,7 @@ pub struct RedisopOperationSpec {
     /// Copies the data to where the target's spec.backup says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,
-    /// True stops a backup, a restart before its next step, and a failover that has not started. It cannot be taken back.
+    /// True stops a backup, a restart before its next step, and a failover that has not started. It cannot be undone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel: Option<bool>,
     /// A failover or a backup that has not started this long after its creation fails. Default: 5m.
@@ -96,7 +96,8 @@ pub struct RedisopOperationSpec {
     pub start_within: Option<DurationText>,
 }
 
-/// Comparing optional values with `.?` would be shorter, but is past the API server's estimate of cost.
+/// Returns the CEL rule that allows no edit but setting `cancel`. Comparing optional values with `.?` would be shorter,
+/// but exceeds the API server's limit on estimated cost.
 fn unchanged_but_for_cancel() -> String {
     let same = |field: &str| {
         format!("(has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))")
@@ -105,20 +106,24 @@ fn unchanged_but_for_cancel() -> String {
 }
 
 impl RedisopOperationSpec {
+    /// Returns a spec with only its target. The caller must set one of `failover`, `restart` and `backup`.
     pub fn for_target(kind: TargetKind, name: &str) -> Self {
         let target = Target { kind, name: name.to_owned() };
         Self { target, failover: None, restart: None, backup: None, cancel: None, start_within: None }
     }
 
+    /// Returns true if `cancel` is set to true.
     pub fn is_cancelled(&self) -> bool {
         self.cancel == Some(true)
     }
 
+    /// Returns how long a failover or a backup may wait to start: `startWithin`, or its default.
     pub fn start_within(&self) -> Result<Duration, NotADuration> {
         self.start_within.as_ref().map_or(Ok(START_WITHIN), DurationText::parse)
     }
 }
 
+/// The resource that an operation acts on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     /// The kind of the resource.
@@ -128,30 +133,32 @@ pub struct Target {
     pub name: String,
 }
 
+/// A request to make a replica the master.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("!has(self.force) || !self.force || has(self.to)").message(FORCE_NEEDS_A_POD))]
 pub struct Failover {
-    /// The pod that is to lead. Default: the replica with the least lag.
+    /// The pod that should become master. Default: the replica with the least lag.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub to: Option<String>,
-    /// While no master takes writes, true makes that pod lead though another may hold newer data. The target needs
-    /// spec.acceptDataLoss. Default: false.
+    /// While no master accepts writes, true promotes the pod named in "to", even if another pod holds newer data. The
+    /// target needs spec.acceptDataLoss. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
-    /// For a RedisCluster, the shard whose master hands over. It can be left out where to names a pod.
+    /// For a RedisCluster, the shard whose master hands over. It can be left out if "to" names a pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub shard: Option<i32>,
 }
 
 impl Failover {
-    /// The pod that is to lead by force.
+    /// Returns the pod to promote if this is a forced failover.
     pub fn forced_to(&self) -> Option<&String> {
         self.to.as_ref().filter(|_| self.force == Some(true))
     }
 }
 
+/// A request to replace pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new(
     "!has(self.mode) || self.mode != 'FullCluster' || !(has(self.pod) || has(self.component))"
@@ -171,21 +178,24 @@ pub struct Restart {
 }
 
 impl Restart {
+    /// Returns true if every pod is to stop before any starts.
     pub fn is_full(&self) -> bool {
         self.mode == Some(RestartMode::FullCluster)
     }
 
-    /// Why it cannot be meant for the NFS server with this pod.
+    /// Returns an error message if this restart does not select `pod`, the only pod of an NFS server.
     pub fn misses_nfs_pod(&self, pod: &str) -> Option<String> {
         (self.component.is_some() || self.pod.as_ref().is_some_and(|chosen| chosen != pod))
             .then(|| format!("no pod matches; the server has only {pod}"))
     }
 
+    /// Returns true if this restart selects the pod.
     pub fn covers(&self, pod: &str, component: Component) -> bool {
         self.pod.as_ref().is_none_or(|chosen| chosen == pod) && self.component.is_none_or(|chosen| chosen == component)
     }
 }
 
+/// Whether pods are replaced one at a time or all at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RestartMode {
     Rolling,
@@ -204,55 +214,58 @@ impl std::str::FromStr for RestartMode {
     }
 }
 
+/// A request for a backup. It has no options.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Backup {}
 
+/// The progress of a backup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupProgress {
-    /// The folder of the backup. It holds a backup only once the operation has succeeded.
+    /// The directory of the backup. It holds a complete backup only once the operation has succeeded.
     pub url: String,
-    /// One for each shard, or one in all.
+    /// One part for each shard of a RedisCluster, or a single part for a Redis.
     pub parts: Vec<BackupPart>,
 }
 
+/// The progress of one file of a backup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupPart {
-    /// The shard that it is of.
+    /// The shard whose data this part holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<i32>,
     /// The slots of that shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slots: Option<String>,
-    /// How many pods have been asked for it.
+    /// How many pods have been asked to upload this part.
     pub tries: i32,
     /// The pod that was asked last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
-    /// When that was, or when the wait for one began.
+    /// When the last pod was asked, or when the wait for a pod began.
     pub since: Time,
-    /// How much has been sent.
+    /// How many bytes have been uploaded.
     pub bytes: i64,
-    /// The checksum of its file, once that is complete.
+    /// The checksum of the file, once the upload is complete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
-    /// The server that wrote it.
+    /// The server that wrote the file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
 }
 
-/// How far the operation has come.
+/// The progress of the operation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationStatus {
     /// Pending, Running, Succeeded, Failed or Cancelled.
     pub phase: Phase,
-    /// The outcome, or what is awaited.
+    /// The outcome, or what the operation is waiting for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The pod that led when the operation started.
+    /// The pod that was the master when the operation started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
-    /// The epoch in which it led. The handover is valid in that epoch only, so it cannot happen twice.
+    /// The epoch of the master at the start. The handover is valid in that epoch only, so it cannot happen twice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_epoch: Option<i64>,
     /// The pod that took over.
@@ -264,10 +277,10 @@ pub struct OperationStatus {
     /// The step of a restart that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<CurrentStep>,
-    /// The pods that a restart replaces. It ends when none of them is left, so none is replaced twice.
+    /// The UIDs of the pods that a restart replaces. It ends when none of them is left, so none is replaced twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pod_uids: Vec<String>,
-    /// What a backup has sent, and where.
+    /// What a backup has uploaded, and where to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupProgress>,
     /// When the operation started to run.
@@ -284,6 +297,7 @@ pub struct OperationStatus {
     pub observed_generation: Option<i64>,
 }
 
+/// The phase of an operation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     #[default]
@@ -295,11 +309,13 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// Returns true if the operation has succeeded, failed or been cancelled.
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Pending | Self::Running)
     }
 }
 
+/// The step that an operation is working on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CurrentStep {
     /// The kind of step.
@@ -307,12 +323,12 @@ pub struct CurrentStep {
     pub stage: Option<Stage>,
     /// What is being done.
     pub description: String,
-    /// When it began.
+    /// When the step began.
     pub since: MicroTime,
-    /// When a handover has been asked for.
+    /// The times at which a handover was requested.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<MicroTime>,
-    /// Why the last try failed.
+    /// Why the last attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
@@ -328,7 +344,7 @@ pub enum Stage {
 }
 
 impl CurrentStep {
-    /// Returns the stage. Format 1 has stored only the description, which is read here and nowhere else.
+    /// Returns the stage. A status in format 1 has only the description, which is parsed here and nowhere else.
     pub fn stage(&self) -> Stage {
         self.stage.unwrap_or(match self.description.as_str() {
             "stopping every sentinel pod" => Stage::StopSentinels,
@@ -341,12 +357,13 @@ impl CurrentStep {
 }
 
 impl RedisopOperation {
+    /// Returns the phase, which is `Pending` until the controller has written a status.
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }
 }
 
-/// The schema's and the CEL rules' verdict, for `kubectl redisop check`.
+/// Repeats the checks of the schema and the CEL rules, for `kubectl redisop check`.
 pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Findings) {
     let is_changed = |stored: &Value| {
         let (before, after) = (&stored["spec"], &object["spec"]);

@@ -31,23 +31,25 @@ const ENFORCEMENTS: Choices = Choices(&[("Deny", &[]), ("Warn", &[])]);
 pub struct Policy {
     pub name: String,
     priority: i32,
-    /// `None` selects nothing.
+    /// `None` selects no namespace.
     selector: Option<Selector>,
     redis_defaults: Vec<FieldDefault>,
     cluster_defaults: Vec<FieldDefault>,
-    /// Their paths start inside an export.
+    /// The paths of these defaults are relative to an export.
     pub(crate) export_defaults: Vec<FieldDefault>,
     limits: Limits,
     only_warns: bool,
 }
 
-/// The policies of one namespace, with those first whose defaults win.
+/// The policies that select one namespace, ordered so that the first one's defaults win.
 #[derive(Debug, Default)]
 pub struct Policies(Vec<Arc<Policy>>);
 
 impl Policies {
+    /// The policies of a namespace that no policy selects.
     pub const NONE: &Self = &Self(vec![]);
 
+    /// Returns the policies that select a namespace with these labels, by descending priority and then by name.
     pub fn of_namespace<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, labels: &BTreeMap<String, String>) -> Self {
         let mut policies: Vec<Arc<Policy>> = all.into_iter().filter(|policy| policy.selects(labels)).cloned().collect();
         policies.sort_unstable_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
@@ -60,7 +62,8 @@ impl Policies {
 }
 
 impl Policy {
-    /// A faulty part is noted and left out, so that a policy that slipped through cannot block every resource.
+    /// Validates a `RedisopPolicy`. A faulty part is recorded and left out, so that a policy that got past the webhook
+    /// cannot block every resource.
     pub fn resolve(object: &Value, findings: &mut Findings) -> Self {
         let name = name_of(object).unwrap_or_default().to_owned();
         let mut given = object["spec"].clone();
@@ -100,24 +103,28 @@ impl Policy {
         policy
     }
 
+    /// Returns true if the policy applies to a namespace with these labels.
     pub fn selects(&self, namespace_labels: &BTreeMap<String, String>) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels))
     }
 
-    /// Whether the labels of a namespace make any difference.
+    /// Returns true if [`Self::selects`] depends on the namespace's labels, so that the caller must look them up.
     pub fn needs_labels(&self) -> bool {
         self.selector.as_ref().is_some_and(|selector| !selector.selects_all())
     }
 
+    /// Returns true if the policy sets any limit.
     pub fn has_limits(&self) -> bool {
         self.limits != Limits::default()
     }
 
+    /// Returns each violation of this policy's limits by the resource that `footprint` describes.
     pub fn breaches(&self, footprint: &Footprint<'_>) -> Vec<Breach> {
         self.limits.breaches(&self.name, footprint)
     }
 
-    /// An instance that already broke a limit may go on doing so, and no worse.
+    /// Refuses each violation of a limit. It only warns if the policy says `Warn`, or if the resource had the violation
+    /// `before` the edit and the edit makes it no worse.
     pub(crate) fn enforce(&self, footprint: &Footprint<'_>, before: Option<&Footprint<'_>>, findings: &mut Findings) {
         let breaches = self.breaches(footprint);
         let known = before.filter(|_| !breaches.is_empty()).map(|before| self.breaches(before)).unwrap_or_default();
@@ -135,7 +142,7 @@ impl Policy {
         if kind == Kind::RedisCluster { &self.cluster_defaults } else { &self.redis_defaults }
     }
 
-    /// Tries the defaults, which stand at `at`, on a resource that sets nothing itself.
+    /// Validates the defaults by applying them to an empty resource. `at` is their path in the policy.
     fn check_defaults(&self, kind: Kind, at: &str, findings: &mut Findings) {
         let defaults = self.defaults_for(kind);
         if defaults.is_empty() {
@@ -148,7 +155,7 @@ impl Policy {
         let policies = &Policies(vec![self.clone().into()]);
         redis::inspect(kind, &sample, Context { stored: None, policies }, &mut limited);
 
-        // A limit that the defaults do not speak of is for each resource to meet.
+        // Report a broken limit only for fields that the defaults set. Each resource must meet the other limits itself.
         let given: Vec<String> = defaults.iter().map(|default| default.path.dotted()).collect();
         let is_given = |field: &str| given.iter().any(|given| is_within(field, given));
         let moved = |field: &str| field.replacen("spec", at, 1);

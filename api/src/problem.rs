@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Something that is wrong, or that the controller is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Problem {
@@ -121,13 +122,13 @@ pub enum Reason {
     NoLiveData,
     NotReconciled,
 
-    /// One that another release has stored.
+    /// A reason that another release of redisop has stored, and this one does not know.
     #[serde(other)]
     Unknown,
 }
 
 impl Reason {
-    /// Returns true if the pods' reports do not show this, so that the plugin has to take it from the status.
+    /// Returns true if the pods' reports do not show this problem, so that the plugin must take it from the status.
     pub fn is_known_only_to_controller(self) -> bool {
         matches!(
             self,
@@ -144,7 +145,7 @@ impl Reason {
         )
     }
 
-    /// Returns false if restarts and rollouts go on in spite of this, since they may be what mends it.
+    /// Returns false if restarts and rollouts continue despite this problem, since they may be what fixes it.
     pub fn blocks_rollout(self) -> bool {
         !matches!(
             self,
@@ -159,7 +160,7 @@ impl Reason {
         )
     }
 
-    /// Returns true if a change of master causes this for a moment.
+    /// Returns true if a change of master briefly causes this problem.
     pub fn follows_failover(self) -> bool {
         matches!(
             self,

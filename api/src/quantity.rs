@@ -17,27 +17,30 @@ schema_of!(QuantityText, schema::any);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(u128);
 
+/// The error for text that is not a Kubernetes quantity.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} is not a quantity; write it like 512Mi, 10Gi or 250m", quoted(.0))]
 pub struct NotAQuantity(String);
 
 impl QuantityText {
+    /// Returns the quantity as it was written, without surrounding whitespace.
     pub fn text(&self) -> String {
         self.0.as_str().map_or_else(|| self.0.to_string(), |text| text.trim().to_owned())
     }
 
+    /// Parses the quantity, rounding up to a thousandth. A negative amount is an error.
     pub fn parse(&self) -> Result<Quantity, NotAQuantity> {
         self.text().parse()
     }
 }
 
 impl Quantity {
-    /// One spelling for each amount.
+    /// Returns the amount in thousandths, such as `1000m`, so that equal amounts give equal text.
     pub fn canonical(self) -> String {
         format!("{}m", self.0)
     }
 
-    /// Whole units, rounded up as Kubernetes does.
+    /// Returns the amount in whole units, rounded up as Kubernetes does.
     pub fn units(self) -> u64 {
         u64::try_from(self.0.div_ceil(1000)).unwrap_or(u64::MAX)
     }

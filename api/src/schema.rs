@@ -12,7 +12,7 @@ pub fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// Gives a newtype the schema that a function returns, in place.
+/// Implements `JsonSchema` for a newtype, inlining the schema that a function returns.
 macro_rules! schema_of {
     ($name:ident, $schema:expr) => {
         impl schemars::JsonSchema for $name {

@@ -1,4 +1,4 @@
-//! Holds a value against a schema, as the API server does, but with every mismatch explained.
+//! Checks a value against a schema, as the API server does, but explains every mismatch.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::findings::Findings;
 use crate::quantity::QuantityText;
 use crate::spelling::{alternatives, nearest, quoted};
 
+/// The part of a JSON schema that says which types and fields a value may have.
 #[derive(Debug)]
 pub enum Shape {
     Any,
@@ -25,11 +26,12 @@ pub enum Shape {
 }
 
 impl Shape {
+    /// Reads the shape from a CRD's OpenAPI schema, including its required fields.
     pub fn of_schema(schema: &Value) -> Self {
         Self::read(schema, &Value::Null)
     }
 
-    /// The shape of a type of Kubernetes' own. Such a type stands inside ours as a part, so nothing is required.
+    /// Returns the shape of a built-in Kubernetes type. Users write only part of such a type, so no field is required.
     pub fn of<T: JsonSchema>() -> Self {
         let schema = schemars::schema_for!(T).to_value();
         Self::read(&schema, &schema["$defs"])
@@ -59,13 +61,13 @@ impl Shape {
         }
     }
 
-    /// Notes every mismatch, and decodes the rest so that the other rules can still be checked.
+    /// Records every mismatch, and decodes the rest so that the other rules can still be checked.
     pub fn decode<T: DeserializeOwned>(&self, field: &str, given: &Value, findings: &mut Findings) -> Option<T> {
         let faults_before = findings.faults.len();
         let sound = self.sift(field, given, findings)?;
         match serde_path_to_error::deserialize(sound) {
             Ok(decoded) => Some(decoded),
-            // What was sifted out is missed now, and has been reported.
+            // Decoding failed for lack of a value that `sift` removed, and `sift` has reported that value.
             Err(_) if findings.faults.len() > faults_before => None,
             Err(error) => {
                 let inside = error.path().to_string();
@@ -76,7 +78,8 @@ impl Shape {
         }
     }
 
-    /// The value without what does not fit. Where the meaning of a misfit is clear, that stands in for it.
+    /// Returns the value without the parts that do not match, and records a fault for each. Where the intent is clear,
+    /// as in `"3"` for a number, the intended value takes the part's place.
     pub fn sift(&self, field: &str, given: &Value, findings: &mut Findings) -> Option<Value> {
         let fits = |is_wide: bool| given.as_i64().is_some_and(|number| is_wide || i32::try_from(number).is_ok());
         let (message, stand_in): (String, Option<Value>) = match (self, given) {
@@ -90,7 +93,7 @@ impl Shape {
             }
             (Self::Choice(values), Value::String(text)) if values.contains(text) => return Some(given.clone()),
             (Self::List(shape), Value::Array(items)) => {
-                // An item that does not fit leaves a blank, so that those after it keep their index.
+                // A mismatched item leaves a blank, so that those after it keep their index.
                 let item = |(index, item): (usize, &Value)| {
                     shape.sift(&format!("{field}[{index}]"), item, findings).unwrap_or_else(|| shape.blank())
                 };
@@ -138,7 +141,7 @@ impl Shape {
         sound
     }
 
-    /// A field or a section that is left empty reads like one that is absent. One that is unknown stays, to be refused.
+    /// Removes known fields that are null, so that they count as absent. Unknown fields stay, to be refused later.
     pub fn drop_nulls(&self, value: &mut Value) {
         match (self, value) {
             (_, Value::Object(fields)) => fields.retain(|key, value| {
@@ -204,7 +207,7 @@ fn description(value: &Value) -> &'static str {
     }
 }
 
-/// The path of an entry, with a key that came from the user kept to one line.
+/// Returns the path of `key` inside `field`. The key comes from the user, so it is escaped to stay on one line.
 pub fn child(field: &str, key: &str) -> String {
     let dot = if field.is_empty() { "" } else { "." };
     if key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte)) {

@@ -1,8 +1,8 @@
-//! Words as people type them.
+//! Lenient matching of what users type, and the wording of "did you mean" messages.
 
 use serde_json::Value;
 
-/// The known word that `word` is most likely a slip for.
+/// Returns the known word that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = folded(word.get(..word.floor_char_boundary(64))?);
     let distance = |known: &str| {
@@ -15,15 +15,16 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     known.into_iter().filter_map(|known| Some((distance(known)?, known))).min().map(|(_, known)| known)
 }
 
-/// Without letter case, and without what people put between words.
+/// Returns the word in lower case, without whitespace, `-` and `_`.
 pub fn folded(word: &str) -> String {
     word.chars().filter(|c| !c.is_whitespace() && !matches!(c, '-' | '_')).flat_map(char::to_lowercase).collect()
 }
 
-/// The values of a field, each with its other spellings in folded form.
+/// The allowed values of a field, each with its other spellings in [`folded`] form.
 pub struct Choices(pub &'static [(&'static str, &'static [&'static str])]);
 
 impl Choices {
+    /// Returns the canonical value for any accepted spelling.
     pub fn read(&self, given: &str) -> Option<&'static str> {
         let given = folded(given);
         let found =
@@ -31,7 +32,7 @@ impl Choices {
         found.map(|(value, _)| *value)
     }
 
-    /// Leaves what it does not know for validation to refuse.
+    /// Rewrites the value in its canonical spelling. An unknown value is left for validation to refuse.
     pub fn normalise(&self, place: Option<&mut Value>) {
         if let Some(place) = place
             && let Some(value) = place.as_str().and_then(|given| self.read(given))
@@ -40,13 +41,14 @@ impl Choices {
         }
     }
 
+    /// Returns the canonical value, or an error that lists the allowed ones.
     pub fn check(&self, given: &str) -> Result<&'static str, String> {
         let values = self.0.iter().map(|(value, _)| *value);
         self.read(given).ok_or_else(|| format!("{} is not valid; use {}", quoted(given), alternatives(values)))
     }
 }
 
-/// `a, b or c`.
+/// Joins words as `a, b or c`.
 pub fn alternatives<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let words: Vec<&str> = words.into_iter().collect();
     match words.split_last() {
@@ -55,7 +57,7 @@ pub fn alternatives<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     }
 }
 
-/// A user's text for a message: on one line, and short.
+/// Quotes a user's text for a message, escaped to one line and cut to 100 bytes.
 pub fn quoted(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(100)];
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })

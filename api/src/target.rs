@@ -11,10 +11,11 @@ use crate::findings::Findings;
 use crate::operation::api_resource;
 use crate::redis::{self, Instance, Redis};
 
+/// A stored `Redis` or `RedisCluster` together with its resolved spec.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub name: InstanceName,
-    /// For a cluster, [`RedisCluster::as_redis`].
+    /// The resource itself, or for a cluster the result of [`RedisCluster::as_redis`].
     pub redis: Redis,
     pub instance: Instance,
     /// Empty for a `Redis`.
@@ -22,6 +23,7 @@ pub struct Target {
 }
 
 impl Target {
+    /// Resolves a stored `Redis`, and records the faults in its name and spec.
     pub fn of_redis(redis: Redis, findings: &mut Findings) -> Self {
         let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
         redis::check_name(&name.name, findings);
@@ -30,6 +32,7 @@ impl Target {
         Self { name, instance, redis, sharding: ShardingStatus::default() }.caught_up()
     }
 
+    /// Resolves a stored `RedisCluster`, and records the faults in its name and spec.
     pub fn of_cluster(resource: RedisCluster, findings: &mut Findings) -> Self {
         let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
         cluster::check_name(&name.name, findings);
@@ -47,6 +50,7 @@ impl Target {
         self
     }
 
+    /// Decodes and resolves an untyped object. Fails for a kind other than `Redis` and `RedisCluster`.
     pub fn decode(kind: TargetKind, object: DynamicObject, findings: &mut Findings) -> serde_json::Result<Self> {
         let object = serde_json::to_value(object)?;
         Ok(match kind {
@@ -59,7 +63,7 @@ impl Target {
     }
 }
 
-/// For what goes when the instance does.
+/// Returns the owner reference for an object that Kubernetes should delete together with the instance.
 pub fn owner_reference(name: &InstanceName, uid: &str) -> OwnerReference {
     OwnerReference {
         api_version: api_resource(name.kind).api_version,

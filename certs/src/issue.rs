@@ -11,15 +11,17 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
+/// How long a new CA is valid.
 pub const CA_LIFE: Duration = Duration::days(3650);
+/// How long a new server certificate is valid.
 pub const LEAF_LIFE: Duration = Duration::days(365);
-/// For an API server whose clock is behind ours.
+/// How far in the past a new certificate's validity starts, in case the API server's clock is behind ours.
 pub const BACKDATE: Duration = Duration::hours(1);
 
-/// The content of the Secret, as PEM.
+/// The content of a TLS Secret, as PEM: a CA and a certificate, each with its key.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
-    /// The CA.
+    /// The CA certificates, from `ca.crt`.
     pub trusted: String,
     pub ca_key: String,
     pub certificate: String,
@@ -27,21 +29,23 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// The entries of a Secret.
+    /// Returns the keys and values to store in the Secret.
     pub fn entries(&self) -> [(&'static str, &str); 4] {
         [("ca.crt", &self.trusted), ("ca.key", &self.ca_key), ("tls.crt", &self.certificate), ("tls.key", &self.key)]
     }
 
+    /// Builds a bundle from a Secret. `read` returns the value of a key.
     pub fn from_entries(read: impl Fn(&str) -> String) -> Self {
         Self { trusted: read("ca.crt"), ca_key: read("ca.key"), certificate: read("tls.crt"), key: read("tls.key") }
     }
 
-    /// A bundle to replace this one, or `None` while it is sound and has a third of its life left.
+    /// Returns a bundle to replace this one, or `None` while its CA and certificate are both valid and have over a
+    /// third of their lifetime left. A CA that is still good is kept.
     pub fn renewed(&self, dns_name: &str, now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
         self.renewed_for(&[dns_name.to_owned()], now)
     }
 
-    /// As [`Self::renewed`], for just these DNS names and IP addresses.
+    /// Like [`Self::renewed`], for a certificate with exactly these DNS names and IP addresses.
     pub fn renewed_for(&self, names: &[String], now: OffsetDateTime) -> Result<Option<Self>, rcgen::Error> {
         let names_wanted = CertificateParams::new(names)?.subject_alt_names;
         let is_right = |leaf: &X509Certificate<'_>| names_of(leaf) == names_wanted && self.has_whole_chain();
@@ -61,7 +65,7 @@ impl Bundle {
         Ok(Some(Self { trusted, ca_key, certificate, key: key.serialize_pem() }))
     }
 
-    /// Whether the API server would take the certificate, once it trusts the CA.
+    /// Returns true if the API server would accept the certificate for `dns_name`, once it trusts the CA.
     pub fn is_usable(&self, dns_name: &str, now: OffsetDateTime) -> bool {
         is_current(&self.trusted, now)
             && is_current(&self.certificate, now)
@@ -69,7 +73,7 @@ impl Bundle {
             && self.has_whole_chain()
     }
 
-    /// The start and the end of the certificate or of its CA, whichever ends first, in seconds since 1970.
+    /// Returns the validity period of the certificate or its CA, whichever expires first, in Unix seconds.
     pub fn validity(&self) -> Option<(i64, i64)> {
         let of = |pem: &String| {
             let first = Pem::iter_from_buffer(pem.as_bytes()).next()?.ok()?;
@@ -80,7 +84,7 @@ impl Bundle {
         of(&self.certificate).into_iter().chain(ca).min_by_key(|(_, end)| *end)
     }
 
-    /// Whether the certificate leads to a trusted one, through those that follow it.
+    /// Returns true if the certificate chains to a trusted one, through the intermediates that follow it.
     fn has_whole_chain(&self) -> bool {
         let is_signed = |pem: &str, by: &str| {
             inspect(pem, |own| inspect(by, |issuer| own.verify_signature(Some(issuer.public_key())).is_ok()))
@@ -91,7 +95,7 @@ impl Bundle {
     }
 }
 
-/// Each certificate in the text, in one spelling.
+/// Splits PEM text into its certificates, with uniform line endings so that they can be compared.
 pub fn certificates(pem: &str) -> Vec<String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
@@ -99,12 +103,12 @@ pub fn certificates(pem: &str) -> Vec<String> {
     blocks.filter_map(|block| Some(block[block.find(BEGIN)?..].replace('\r', "") + "\n")).collect()
 }
 
-/// Those in the text that have issued themselves.
+/// Returns the self-issued certificates in the PEM text.
 pub fn roots(pem: &str) -> String {
     certificates(pem).into_iter().filter(|each| inspect(each, |ca| ca.subject() == ca.issuer())).collect()
 }
 
-/// Whether a server would take the first certificate in the text from a client.
+/// Returns true if the first certificate in the PEM text may be used as a client certificate.
 pub fn suits_clients(pem: &str) -> bool {
     inspect(pem, |own| own.extended_key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.client_auth)))
 }
@@ -143,7 +147,7 @@ fn params(common_name: &str, now: OffsetDateTime, life: Duration) -> Certificate
     params
 }
 
-/// Whether the first certificate in the text is valid now.
+/// Returns true if the first certificate in the PEM text is valid at `now`.
 pub fn is_current(pem: &str, now: OffsetDateTime) -> bool {
     inspect(pem, |certificate| certificate.validity().is_valid_at(now.into()))
 }

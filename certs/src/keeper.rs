@@ -1,5 +1,5 @@
-//! Keeps the Secret, the webhook configurations and the served certificate in step. Every replica runs one;
-//! writes carry a resource version, so when two race, the loser takes the winner's on its next round.
+//! Keeps the Secret, the webhook configurations and the served certificate consistent. Every webhook replica runs a
+//! keeper. Writes carry a resource version, so when two race, the loser adopts the winner's result in its next round.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,14 +22,15 @@ use crate::Resolver;
 use crate::issue::Bundle;
 use crate::overlap::Overlap;
 
-/// Watches start a round at once. This is for the passing of time, and for a watch that is broken.
+/// The longest wait between rounds. Watches start a round at once; this covers expiry and a broken watch.
 const ROUND: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_secs(1);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// A Secret with one of these annotations is someone else's to fill.
+/// A Secret with one of these annotations is managed by someone else, so the keeper only reads it.
 const EXTERNAL: [&str; 2] = ["cert-manager.io/certificate-name", "redisop.dev/external"];
 
+/// Why a round of the [`Keeper`] failed.
 #[derive(Debug, thiserror::Error)]
 pub enum KeeperError {
     #[error("cannot issue a certificate: {0}")]
@@ -48,9 +49,10 @@ pub enum KeeperError {
     Timeout(#[from] tokio::time::error::Elapsed),
 }
 
+/// Issues and renews the webhook's certificate, and keeps the API server trusting it.
 pub struct Keeper {
     pub client: Client,
-    /// In the client's default namespace.
+    /// The name of the Secret, in the client's default namespace.
     pub secret: String,
     /// The name of both the mutating and the validating webhook configuration.
     pub configuration: String,
@@ -59,7 +61,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// Never returns. A failed round leaves the current certificate in use.
+    /// Runs rounds forever. A failed round leaves the current certificate in use.
     pub async fn run(self) {
         let secrets = Api::default_namespaced_with(self.client.clone(), &ApiResource::erase::<Secret>(&()));
         let of_configurations = self.configurations().map(|api| changes(api, &self.configuration));
@@ -85,16 +87,16 @@ impl Keeper {
         .map(|resource| Api::all_with(self.client.clone(), &resource))
     }
 
-    /// Returns when the next round is due.
+    /// Updates the Secret, the caBundles and the served certificate. Returns how long to wait for the next round.
     async fn round(&self, overlap: &mut Overlap) -> Result<Duration, KeeperError> {
-        // Before the Secret: a patch that follows from an outdated Secret then fails on its resource version.
+        // Read these before the Secret: a patch that is based on an outdated Secret then fails on its resource version.
         let mut configurations = vec![];
         for api in self.configurations() {
             let stored = api.get_opt(&self.configuration).await.map_err(KeeperError::CaBundle)?;
             configurations.extend(stored.map(|stored| (api, stored)));
         }
         let bundle = match (self.stored_bundle().await, overlap.serving()) {
-            // What we serve must stay trusted meanwhile.
+            // While the external Secret is unusable, the certificate that we serve must stay trusted.
             (Err(error @ KeeperError::Unusable(_)), Some(serving)) => {
                 tracing::warn!("{error}");
                 serving.clone()
@@ -142,7 +144,7 @@ impl Keeper {
     }
 }
 
-/// The patch that a configuration's caBundles and its annotation need.
+/// Returns the patch that updates a configuration's caBundles and its validity annotation, if they need one.
 fn trust(configuration: &DynamicObject, bundle: &Bundle, overlap: &mut Overlap) -> Option<Value> {
     let mut change = |hook: &Value| {
         let present: ByteString = serde_json::from_value(hook["clientConfig"]["caBundle"].clone()).unwrap_or_default();

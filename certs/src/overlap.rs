@@ -5,13 +5,13 @@ use time::{Duration, OffsetDateTime};
 
 use crate::issue::{Bundle, certificates, is_current};
 
-/// Every API server has seen a new caBundle by then.
+/// The wait before serving a certificate from a new CA. Every API server has seen the new caBundle by then.
 const SERVE_AFTER: Duration = Duration::seconds(5);
-/// Every replica serves the new certificate by then, even one whose watch is broken.
+/// The wait before dropping old CAs. Every replica serves the new certificate by then, even one with a broken watch.
 const RETIRE_AFTER: Duration = Duration::seconds(30);
 const MOST_PREDECESSORS: usize = 4;
 
-/// What one replica knows.
+/// One webhook replica's progress through a change of CA.
 #[derive(Default)]
 pub struct Overlap {
     serving: Option<Bundle>,
@@ -20,7 +20,7 @@ pub struct Overlap {
 }
 
 impl Overlap {
-    /// What a caBundle should be changed to.
+    /// Returns the new content of a caBundle, or `None` if it needs no change. `stored` is the Secret's content.
     pub fn next_ca_bundle(&mut self, stored: &Bundle, ca_bundle: &str, now: OffsetDateTime) -> Option<String> {
         let (present, mut wanted) = (certificates(ca_bundle), certificates(&stored.trusted));
         if !wanted.iter().all(|ca| present.contains(ca)) {
@@ -28,7 +28,7 @@ impl Overlap {
         }
         if self.trusted_for(stored, now) < RETIRE_AFTER || !self.serves_ca_of(stored) {
             let served = self.serving.iter().flat_map(|serving| certificates(&serving.trusted));
-            // What is present may be what the other replica serves.
+            // Keep the CAs in the caBundle too: the other replica may still serve a certificate from one of them.
             let others = present.iter().take(MOST_PREDECESSORS).cloned();
             for ca in served.chain(others).filter(|ca| is_current(ca, now)) {
                 if !wanted.contains(&ca) {
@@ -40,7 +40,7 @@ impl Overlap {
         (wanted != present).then(|| wanted.concat())
     }
 
-    /// Notes that every caBundle has the Secret's CA, and tells whether to change to its certificate now.
+    /// Records that every caBundle has the Secret's CA. Returns true if it is time to serve the Secret's certificate.
     pub fn is_time_to_serve(&mut self, stored: &Bundle, now: OffsetDateTime) -> bool {
         if self.trusted.as_ref().is_none_or(|(ca, _)| *ca != stored.trusted) {
             self.trusted = Some((stored.trusted.clone(), now));
@@ -50,14 +50,17 @@ impl Overlap {
         self.serving.as_ref() != Some(stored) && (!can_wait || self.trusted_for(stored, now) >= SERVE_AFTER)
     }
 
+    /// Returns the bundle that this replica serves, if it serves one yet.
     pub fn serving(&self) -> Option<&Bundle> {
         self.serving.as_ref()
     }
 
+    /// Records that this replica has switched to `bundle`.
     pub fn now_serves(&mut self, bundle: Bundle) {
         self.serving = Some(bundle);
     }
 
+    /// Returns true if the served bundle has the same CA as `stored`.
     pub fn serves_ca_of(&self, stored: &Bundle) -> bool {
         self.serving.as_ref().is_some_and(|serving| serving.trusted == stored.trusted)
     }
@@ -77,7 +80,7 @@ mod tests {
         Bundle::default().renewed("hook.system.svc", START).unwrap().unwrap()
     }
 
-    /// Two replicas take their rounds at different paces, and the API server sees a caBundle two seconds late.
+    /// Two replicas run their rounds at different paces, and the API server sees a caBundle two seconds late.
     #[test]
     fn what_either_replica_serves_is_always_trusted_and_the_old_cas_go_in_the_end() {
         for (pace, second_change) in [(1, 3), (1, 8), (3, 33), (10, 6), (10, 17), (10, 45)] {

@@ -22,10 +22,12 @@ use ring::rand::SystemRandom;
 use crate::credential::Credential;
 use crate::server;
 
-/// How long an agent may take over a report that it has ready.
+/// How long an agent may take to send a report that it has ready.
 const TIMEOUT: Duration = Duration::from_secs(1);
+/// The size limit of an agent's reply, in bytes.
 pub const LARGEST_REPLY: usize = 256 << 10;
 
+/// Why a request to an agent has failed.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     #[error(transparent)]
@@ -35,6 +37,7 @@ pub enum CallError {
     Unreachable(#[from] Unreachable),
 }
 
+/// An HTTP client for agents. It pools the connections on which it fetches reports.
 #[derive(Clone)]
 pub struct AgentClient(Client<HttpConnector, Full<Bytes>>);
 
@@ -49,6 +52,7 @@ impl Default for AgentClient {
 }
 
 impl AgentClient {
+    /// Fetches the current report of the agent at `ip`, and checks it with `verifier`.
     pub async fn report(&self, ip: IpAddr, verifier: &Verifier) -> Answer {
         self.get_status(ip, verifier, "", Duration::ZERO, None).await
     }
@@ -59,7 +63,8 @@ impl AgentClient {
         self.get_status(ip, verifier, "", Duration::ZERO, header).await
     }
 
-    /// The next report after `last`: as soon as there is a new revision, and after `wait` at the latest.
+    /// Long-polls for the report after `last`. The agent answers as soon as it has a new revision, and after `wait` at
+    /// the latest. A master passes a `renewal` to renew its lease with that agent.
     pub async fn next_report(
         &self,
         ip: IpAddr,
@@ -101,6 +106,7 @@ impl AgentClient {
         verifier.verify(&challenge, ip, &body, signature)
     }
 
+    /// Sends a request to the agent at `ip`, with `token` as the bearer token, and returns the reply.
     pub async fn call<R: Request>(&self, ip: IpAddr, token: &Credential, request: &R) -> Result<R::Reply, CallError> {
         let address = SocketAddr::new(ip, AGENT_PORT);
         let head = http::Request::post(R::PATH)
@@ -108,7 +114,7 @@ impl AgentClient {
             .header(AUTHORIZATION, format!("Bearer {}", token.expose()))
             .header(CONTENT_TYPE, "application/json");
         let request = head.body(Full::<Bytes>::from(serde_json::to_vec(request).map_err(other)?)).map_err(other)?;
-        // On a connection of its own, since those of the pool have no TLS.
+        // The request gets its own connection, since the pooled ones have no TLS.
         let exchange = async {
             let stream = server::dial(address, token).await.map_err(|error| classify(&error))?;
             let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(other)?;

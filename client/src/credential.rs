@@ -14,15 +14,17 @@ pub struct Credential {
 }
 
 impl Credential {
+    /// Returns a credential with one password, which may be sent without TLS.
     pub fn new(text: impl Into<String>) -> Self {
         Self { passwords: Arc::new(RwLock::new(vec![text.into()])), trust: None }
     }
 
-    /// From now on it is sent only over TLS, and only to those who are trusted.
+    /// With a `trust`, restricts the password to TLS connections whose peer has a certificate from one of those CAs.
     pub fn only_for(self, trust: Option<Trust>) -> Self {
         Self { trust, ..self }
     }
 
+    /// Returns the CAs that a peer's certificate must come from, or `None` if TLS is off.
     pub fn trust(&self) -> Option<&Trust> {
         self.trust.as_ref()
     }

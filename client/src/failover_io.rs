@@ -1,4 +1,4 @@
-//! A real [`Server`] as the connection on which the protocols of `redisop-failover` run.
+//! Implements the connection traits of `redisop-failover` for a real [`Server`].
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -17,7 +17,7 @@ use redisop_protocol::sentinel::{SentinelView, Vote};
 use crate::server::{AckPrompt, LIST_INDEXES, Server};
 
 const KEYS_FROM_A_SLOT: usize = 128;
-/// The server stands still while it measures them.
+/// The server serves no client while it measures a batch of keys.
 const KEYS_MEASURED_AT_ONCE: usize = 512;
 
 impl Connection for Server {
@@ -122,7 +122,8 @@ fn for_each_slot(subcommand: &str, slots: &Slots, arguments: &[&str]) -> Pipelin
     commands
 }
 
-/// Reads a line of `CLIENT LIST`. A write that only waits for a pause to end has the flag `b` too, and is left alone.
+/// Returns the client's id from a line of `CLIENT LIST`, if the client waits in a blocking command. A write that only
+/// waits for a pause to end has the flag `b` too, and is left alone.
 fn id_if_blocked(client: &str) -> Option<&str> {
     const BLOCKING: [&str; 10] =
         ["blmove", "blmpop", "blpop", "brpop", "brpoplpush", "bzmpop", "bzpopmax", "bzpopmin", "xread", "xreadgroup"];

@@ -27,11 +27,13 @@ impl Fields {
 }
 
 impl Server {
+    /// Returns what this Sentinel believes about the master, its replicas and the other Sentinels.
     pub async fn sentinel_view(&mut self, master_name: &str) -> Result<SentinelView, ServerError> {
         type Address = (String, String);
         type Map = HashMap<String, String>;
-        // While it leads a failover, a Sentinel lists the new epoch beside the old address. Only this other
-        // command gives the new one, and it is asked on both sides so that address and epoch belong together.
+        // While a Sentinel runs a failover, `SENTINEL MASTER` lists the new epoch beside the old address. Only
+        // `GET-MASTER-ADDR-BY-NAME` gives the new address. We ask it first and last, to be sure that address and epoch
+        // belong together.
         let mut questions = pipe();
         for question in ["GET-MASTER-ADDR-BY-NAME", "MASTER", "REPLICAS", "SENTINELS", "GET-MASTER-ADDR-BY-NAME"] {
             questions.cmd("SENTINEL").arg(question).arg(master_name);
@@ -54,7 +56,7 @@ impl Server {
         let mut view = SentinelView {
             master: after.0.parse().map_err(|_| MissingField("the master's address"))?,
             epoch: master.get("config-epoch")?,
-            // Until its failover ends, the flag is still about the master before.
+            // Until the Sentinel's failover ends, the `s_down` flag still refers to the previous master.
             master_down: master.has_flag("s_down") && master.0.get("ip") == Some(&after.0),
             failing_over: master.has_flag("failover_in_progress"),
             replicas: replicas.into_iter().map(Fields).filter_map(replica).collect(),

@@ -19,6 +19,7 @@ use crate::tls::Trust;
 /// The sections of `INFO` that an [`Info`] is read from.
 const SECTIONS: &[&str] = &["server", "clients", "memory", "persistence", "stats", "replication", "errorstats"];
 
+/// Why a call to a server has failed.
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
     #[error("no answer within {} ms", .0.as_millis())]
@@ -37,7 +38,7 @@ impl ServerError {
         matches!(self, Self::Redis(error) if error.code() == Some("BUSY"))
     }
 
-    /// The server's words, if it has understood a command and refused it for good.
+    /// Returns the server's error message, if it has understood the command and a retry would not help.
     pub fn refusal(&self) -> Option<&str> {
         match self {
             Self::Redis(error) if error.code() == Some("ERR") => error.detail(),
@@ -46,6 +47,7 @@ impl ServerError {
     }
 }
 
+/// A connection to one Redis, Valkey or Sentinel.
 pub struct Server {
     connection: MultiplexedConnection,
     driver: JoinHandle<()>,
@@ -54,7 +56,7 @@ pub struct Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // It would otherwise wait for the replies that a frozen server owes.
+        // The driver task would otherwise keep waiting for the replies of a frozen server.
         self.driver.abort();
     }
 }
@@ -70,7 +72,7 @@ impl Server {
             .await
     }
 
-    /// To a server that is not ours, with the name and password of one of its users.
+    /// Connects to a server outside the instance, with the name and password of one of its users.
     pub async fn connect_foreign(
         address: SocketAddr,
         trust: Option<Trust>,
@@ -85,7 +87,7 @@ impl Server {
         within(time_limit, async { Self::open(dial(address, &way).await?, info, time_limit).await }).await
     }
 
-    /// To a server that has no users.
+    /// Connects over a Unix socket, without logging in.
     #[cfg(unix)]
     pub async fn connect_unix(socket: &std::path::Path, time_limit: Duration) -> Result<Self, ServerError> {
         let login = RedisConnectionInfo::default().set_skip_set_lib_name();
@@ -104,18 +106,22 @@ impl Server {
         Ok(Self { connection, driver: tokio::spawn(driver), time_limit })
     }
 
+    /// Changes the timeout of each later call.
     pub fn set_timeout(&mut self, time_limit: Duration) {
         self.time_limit = time_limit;
     }
 
+    /// Returns false once the connection is known to be closed.
     pub fn is_open(&self) -> bool {
         !self.driver.is_finished()
     }
 
+    /// Runs one command, and decodes its reply.
     pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, ServerError> {
         within(self.time_limit, async { Ok(command.query_async(&mut self.connection).await?) }).await
     }
 
+    /// Runs several commands in one round trip, and decodes their replies.
     pub async fn pipeline<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T, ServerError> {
         within(self.time_limit, async { Ok(commands.query_async(&mut self.connection).await?) }).await
     }
@@ -125,11 +131,12 @@ impl Server {
         self.query(Cmd::new().arg(words)).await
     }
 
-    /// The values of those among the settings that the server knows.
+    /// Returns the values of these settings. Those that the server does not know are left out.
     pub async fn config(&mut self, names: &[&str]) -> Result<HashMap<String, String>, ServerError> {
         self.query(cmd("CONFIG").arg("GET").arg(names)).await
     }
 
+    /// Runs `INFO`, and parses the reply.
     pub async fn info(&mut self) -> Result<Info, ServerError> {
         self.info_of(SECTIONS).await
     }
@@ -152,7 +159,7 @@ impl Server {
         Ok(most.is_some() && connected >= most)
     }
 
-    /// All that a cluster's node says of itself, as of one moment.
+    /// Reads `INFO`, `CLUSTER NODES` and `CLUSTER INFO` in one round trip, so that they describe the same moment.
     pub async fn cluster_state(&mut self) -> Result<(Info, NodeReport), ServerError> {
         let mut commands = redis::pipe();
         commands.cmd("INFO").arg(SECTIONS).arg("keyspace");
@@ -204,6 +211,7 @@ pub struct AckPrompt {
 }
 
 impl AckPrompt {
+    /// Connects to the replica, and sends the operator's login without waiting for the reply.
     pub async fn connect(
         address: SocketAddr,
         password: &Credential,
@@ -224,11 +232,12 @@ impl AckPrompt {
     }
 }
 
+/// A byte stream, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
 
-/// A connection on which this password may be sent.
+/// Opens a connection on which this password may be sent: over TLS if the credential requires that.
 pub async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;

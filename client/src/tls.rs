@@ -17,20 +17,23 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+/// Returns the cryptography provider for every TLS connection.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube uses it and it is a far smaller build")]
 pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+/// Parses the certificates in a PEM file, up to the first malformed one.
 pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(without_bom(pem)).map_while(Result::ok).collect()
 }
 
+/// Parses the first private key in a PEM file. An encrypted key is not supported.
 pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
     PrivateKeyDer::from_pem_slice(without_bom(pem)).map_err(|_| Error::General("there is no plain key in PEM".into()))
 }
 
-/// Fails unless the key is the certificate's.
+/// Parses a certificate chain and its key from PEM. Fails unless the key belongs to the certificate.
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, Error> {
     CertifiedKey::from_der(certificates(chain.as_bytes()), private_key(key.as_bytes())?, &provider())
 }
@@ -39,18 +42,19 @@ fn without_bom(pem: &[u8]) -> &[u8] {
     pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }
 
-/// The CAs that are trusted. Clones share them.
+/// The trusted CAs. Clones share them, so [`Self::replace`] affects every clone.
 #[derive(Clone, Debug)]
 pub struct Trust(Arc<Verifier>);
 
 #[derive(Debug)]
 struct Verifier {
-    /// Absent if any certificate is taken.
+    /// `None` accepts any certificate.
     trusted: RwLock<Option<Vec<CertificateDer<'static>>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
+    /// Returns a trust in the CAs of this PEM file.
     pub fn of(pem: &str) -> Self {
         let trust = Self::anyone();
         trust.replace(pem);
@@ -62,6 +66,7 @@ impl Trust {
         Self(Arc::new(Verifier { trusted: RwLock::default(), algorithms }))
     }
 
+    /// Replaces the trusted CAs with those of this PEM file.
     pub fn replace(&self, pem: &str) {
         *self.0.trusted.write().unwrap_or_else(PoisonError::into_inner) = Some(certificates(pem.as_bytes()));
     }
@@ -70,13 +75,14 @@ impl Trust {
         self.0.clone()
     }
 
-    /// Whether a peer with this chain would be taken.
+    /// Fails if a peer that presents this PEM chain would be rejected at the time `now`.
     pub fn check(&self, chain: &str, now: UnixTime) -> Result<(), Error> {
         let chain = certificates(chain.as_bytes());
         let (own, others) = chain.split_first().ok_or(Error::NoCertificatesPresented)?;
         self.0.check(own, others, now)
     }
 
+    /// Performs the client's TLS handshake. The peer's certificate is verified, except on a loopback address.
     pub async fn connect(&self, stream: TcpStream) -> std::io::Result<TlsStream<TcpStream>> {
         let ip = stream.peer_addr()?.ip();
         // A pod's own server needs no proof, and must stay within reach when its certificate has expired.
@@ -92,7 +98,7 @@ impl Trust {
 impl Verifier {
     fn check(&self, own: &CertificateDer<'_>, others: &[CertificateDer<'_>], now: UnixTime) -> Result<(), Error> {
         let trusted = self.trusted.read().unwrap_or_else(PoisonError::into_inner);
-        // A certificate that is its own CA is taken as it stands.
+        // A certificate that is itself in the trusted list is accepted without further checks.
         let Some(trusted) = trusted.as_ref().filter(|trusted| !trusted.contains(own)) else { return Ok(()) };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());

@@ -1,5 +1,7 @@
-//! Winning the Sentinels' votes for a fresh epoch, as one of them would before a failover. A Sentinel votes once
-//! in an epoch and then starts no failover for a while, so nobody else can promote a replica at the same time.
+//! The rules by which an agent wins the Sentinels' votes for a new epoch, as a Sentinel would before a failover.
+//!
+//! A Sentinel votes once in an epoch and then starts no failover for a while, so nobody else can promote a replica at
+//! the same time.
 
 use std::time::Instant;
 
@@ -8,6 +10,7 @@ use redisop_protocol::settings::Settings;
 
 use crate::voters::is_voter;
 
+/// Why the agent has not won the Sentinels' votes.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoVotes {
     #[error("{answering} Sentinels answer, and {needed} must agree")]
@@ -22,12 +25,14 @@ pub enum NoVotes {
     Outvoted { won: usize, needed: usize },
 }
 
+/// A Sentinel that has answered, with its state just before the election.
 pub struct Voter {
     pub id: String,
     pub last_vote: Vote,
     pub view: SentinelView,
 }
 
+/// What an agent remembers between its attempts to win the votes.
 #[derive(Default)]
 pub struct Ballot {
     /// The epoch of a vote for a Sentinel that we cannot reach, and when we first saw it.
@@ -35,7 +40,8 @@ pub struct Ballot {
 }
 
 impl Ballot {
-    /// The epoch to ask for, unless a Sentinel names a master of a later epoch than `replaced`.
+    /// Returns the epoch to ask votes for. Fails if too few Sentinels answer, if one may be failing over, or if one
+    /// names a master of a later epoch than `replaced`.
     pub fn next_epoch(
         &mut self,
         voters: &[Voter],
@@ -64,7 +70,7 @@ impl Ballot {
         let open = voters.iter().filter(is_for_an_unseen_sentinel).map(|voter| voter.last_vote.epoch).max();
         if let Some(epoch) = open.filter(|epoch| *epoch > settled) {
             self.unseen.take_if(|(known, _)| *known != epoch);
-            // It gives up on being elected, on sending the promotion and on seeing it, after one timeout each.
+            // That Sentinel gives up after one timeout each for being elected, sending the promotion and seeing it.
             if now - self.unseen.get_or_insert((epoch, now)).1 < settings.sentinel.failover_timeout * 3 {
                 return Err(NoVotes::UnseenElection);
             }
@@ -73,7 +79,7 @@ impl Ballot {
     }
 }
 
-/// The epoch, if enough of the votes are for us.
+/// Returns the epoch of `ours`, if enough of the votes equal it.
 pub fn count(votes: &[Vote], ours: &Vote, voters: &[Voter], settings: &Settings) -> Result<u64, NoVotes> {
     let (won, needed) = (votes.iter().filter(|vote| *vote == ours).count(), needed(voters, settings));
     if won < needed { Err(NoVotes::Outvoted { won, needed }) } else { Ok(ours.epoch) }

@@ -10,6 +10,7 @@ use redisop_protocol::report::Unreachable;
 use redisop_protocol::requests::Member;
 use redisop_protocol::settings::Settings;
 
+/// Why one replica cannot take over.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unfit {
     #[error("{0} cannot be reached: {1}")]
@@ -29,7 +30,7 @@ pub enum Unfit {
 #[error("{}", Vec::from_iter(.0.iter().map(Unfit::to_string)).join("; "))]
 pub struct NoCandidate(pub Vec<Unfit>);
 
-/// The replicas that are fit to lead, or why there is none. Pods that a scale-in removes count only as a last resort.
+/// Returns the replicas that could take over, or why none can. Pods that a scale-in removes are only a last resort.
 pub fn candidates(
     me: IpAddr,
     master: &Info,

@@ -1,5 +1,7 @@
-//! What the agent of a cluster's pod decides. The servers elect masters among themselves; the agent sees to it that
-//! they find each other, and that no empty or stale one takes part.
+//! The pod of a `RedisCluster`.
+//!
+//! The servers elect their masters themselves. The agent makes sure that they find each other, and that no empty or
+//! stale server takes part. [`NodeAgent`] is its loop, and [`NodeState`] is what it knows.
 
 mod agent;
 mod first_slots;
@@ -42,32 +44,33 @@ use crate::diverged_copy::{CopyStep, DivergedCopy};
 use crate::handover::{SEEK_SUCCESSOR_FOR, ShutdownStep};
 use crate::load::LoadMonitor;
 
-/// Pods that are told to stop together learn of it within this time, so no master hands over to one of them. After a
-/// handover, it is the time in which clients are redirected.
+/// How long a stopping pod waits before it acts. Pods that are told to stop together all learn of it in this time, so
+/// no master hands over to one of them. After a handover, the pod waits this long again to redirect clients.
 const LINGER: Duration = Duration::from_millis(1500);
 /// How long a stopping master waits for a move of slots to end. It leaves time to save in the usual grace period.
 const LONGEST_STAY: Duration = Duration::from_secs(60);
 const BETWEEN_TRIES: Duration = Duration::from_secs(1);
 
+/// One change to the server of a cluster's pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NodeStep {
     KeepFenced(&'static str),
     Start(Start),
     Set(Switches),
-    /// Only if the server at the address proves to have this id.
+    /// Run `CLUSTER MEET`, but only if the server at the address proves to have this id.
     Meet(NodeId, IpAddr),
     /// Connect to this node, only to see whether that works.
     Probe(NodeId, IpAddr),
     /// Have this replica take over, since nobody can connect to the server. The fence is closed.
     RequestTakeover(NodeId, IpAddr),
     Follow(NodeId),
-    /// Stop the server, so that it starts as a replica. A master that holds keys refuses to follow.
+    /// Stop the server, so that it starts as a replica. A master that holds keys refuses `CLUSTER REPLICATE`.
     Restart,
     /// Ask the masters for their votes now.
     Promote,
     /// Take an epoch above all that are known, without votes.
     RaiseEpoch,
-    /// Finish a move that was cut short.
+    /// Finish a move that was interrupted.
     Resume {
         slots: Slots,
         to: u32,
@@ -76,22 +79,23 @@ pub enum NodeStep {
     Recover {
         to: u32,
     },
-    /// Drop the marks that are left of a finished move.
+    /// Clear the migrating and importing marks that a finished move has left.
     Close(Slots),
-    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
+    /// Kill a server that is in an endless loop, or could acknowledge a write that its successor will not have.
     KillServer,
     KeepCopy(CopyStep),
 }
 
+/// The server settings that the agent turns on and off at run time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Switches {
-    /// As a replica, it stands for election when its master fails.
+    /// As a replica, the server stands for election when its master fails.
     pub may_fail_over: bool,
-    /// Replicas may log in. Until then, one that still dials this address keeps its data.
+    /// Replicas may log in. While they may not, a replica that still dials this address keeps its data.
     pub feeds_replicas: bool,
     pub is_fenced: bool,
-    /// It cannot log in to a master. A deposed server turns into a replica by itself, and would sync before its data
-    /// has been kept.
+    /// The server cannot log in to a master. A deposed server turns into a replica by itself, and would otherwise sync
+    /// before the agent has kept a copy of its data.
     pub holds_off_sync: bool,
 }
 
@@ -105,11 +109,12 @@ impl Switches {
 /// What the data directory holds.
 #[derive(Clone, Debug)]
 pub struct Files {
-    /// With only an id for a node that is yet to be made.
+    /// The view in `nodes.conf`. For a node that has not been created yet, it has only an id.
     pub view: View,
     pub position: Option<Position>,
 }
 
+/// All that the agent of a cluster's pod remembers. It is reset whenever the server exits.
 pub struct NodeState {
     pub server: Process<Info>,
     pub node: NodeReport,
@@ -118,39 +123,41 @@ pub struct NodeState {
     files: Files,
     fenced_since: Instant,
     switches: Switches,
-    /// It has led, or finished a sync, since it started.
+    /// The server has been the shard's master, or has finished a sync, since it started.
     synced: bool,
-    /// As of the last reading, or of a handover since.
+    /// The server was a master at the last reading, and has not handed over since.
     was_master: bool,
     has_been_ready: bool,
-    /// Another pod of the shard has taken its slots, and the server does not know yet.
+    /// Another pod of the shard has taken over the server's slots, and the server does not know yet.
     is_outranked: bool,
-    /// When it was told to stop, and when it last handed over since.
+    /// When the pod was told to stop, and when it last handed over since (or else that same time).
     stopping: Option<(Instant, Instant)>,
     tried: HashMap<String, Instant>,
-    /// When it first failed to hand over since it was told to stop.
+    /// When the first handover failed after the pod was told to stop.
     refused_since: Option<Instant>,
     bus: BusMonitor,
     incoming: IncomingMonitor,
     master_probe: MasterProbe,
-    /// Its master, with the offset that this had when it last reported that it was stopping.
+    /// This replica's master, and the offset in the master's last report, if that said that it was stopping.
     final_offset: Option<(NodeId, u64)>,
-    /// Its master has stopped with writes on its volume that this replica lacks.
+    /// The master has stopped with writes on its volume that this replica lacks.
     lacks_final_writes: bool,
-    /// Its master is busy, or was and is still flagged as failing for that.
+    /// This replica's master is busy, or is still flagged as failing because it was.
     has_busy_master: bool,
-    /// It is due for as long as the server has slots, since it may be deposed at any time.
+    /// The copy stays due for as long as the server has slots, since the server may be deposed at any time.
     diverged_copy: Option<DivergedCopy>,
     interrupted_move: Option<InterruptedMove>,
-    /// Keys of its slots may be at the target of the interrupted move.
+    /// Some keys of the shard's slots may be at the target of the interrupted move.
     may_lack_keys: bool,
     unheard_claim: Option<UnheardClaim>,
-    /// When it gave up on a handover whose replica may have taken over, until that would have become known.
+    /// When the agent told a replica to take over without seeing the result. It is cleared once a takeover would have
+    /// become known.
     unconfirmed_takeover: Option<Instant>,
     last_handover: Option<HandoverEnd>,
 }
 
 impl NodeState {
+    /// Returns the state of a pod whose server has not been started.
     pub fn new(place: Place, files: Files, now: Instant) -> Self {
         let view = View { id: files.view.id.clone(), ..View::default() };
         let diverged_copy = files.view.me().filter(|me| me.follows.is_none()).map(|me| DivergedCopy::Due(me.epoch));
@@ -184,21 +191,24 @@ impl NodeState {
         }
     }
 
+    /// Resets the state after the server's exit. Only the stop signal and the last handover are remembered.
     pub fn note_exit(&mut self, files: Files, now: Instant) {
         *self =
             Self { stopping: self.stopping, last_handover: self.last_handover, ..Self::new(self.place, files, now) };
     }
 
+    /// Stores a new reading of the server. The fields about the agent's own move are kept.
     pub fn note_reading(&mut self, reading: NodeReport) {
         let NodeReport { moving_to, moves_by_key, move_failure, .. } = std::mem::take(&mut self.node);
         self.node = NodeReport { moving_to, moves_by_key, move_failure, ..reading };
     }
 
-    /// The controller has made it the head of its shard.
+    /// Notes that the controller has made this pod its shard's master.
     pub fn note_chosen(&mut self) {
         self.synced = true;
     }
 
+    /// Notes that a step was taken. Most steps are then not repeated for a second.
     pub fn note_outcome(&mut self, step: &NodeStep, has_worked: bool, now: Instant) {
         if let NodeStep::Resume { to, .. } | NodeStep::Recover { to } = step {
             self.interrupted_move.take_if(|interrupted| has_worked && interrupted.to == *to);
@@ -227,11 +237,13 @@ impl NodeState {
         }
     }
 
-    /// A meeting is due again as soon as there is something new to tell.
+    /// Identifies a step for the retry delay. The key includes the node's own entry, so that a `Meet` is due again as
+    /// soon as the node has something new to tell.
     fn try_key(&self, step: &NodeStep) -> String {
         format!("{step:?} {:?}", self.node.view.me())
     }
 
+    /// Updates the state from the latest reading of the server and the peer reports.
     pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
         let others = self.others(peers);
         self.is_outranked = self.is_outranked_in(&self.node.view, &others);
@@ -301,7 +313,7 @@ impl NodeState {
         self.lacks_final_writes = settings.persists && running.is_none() && is_behind;
     }
 
-    /// Returns true if it has all that its master is known to have sent or saved.
+    /// Returns true if the server has all that its master is known to have sent or saved.
     fn is_in_sync(&self) -> bool {
         self.synced && !self.lacks_final_writes
     }
@@ -311,18 +323,19 @@ impl NodeState {
         head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.master_epoch > Some(me.epoch))
     }
 
-    /// The shard's head, if this is a master without slots that knows of the head's.
+    /// Returns the shard's master, if this node is a master without slots whose view shows that master's slots.
     fn deposer<'a>(&self, view: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         view.me().filter(|me| me.follows.is_none() && me.slots.is_empty())?;
         others.head(self.place.shard).filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
     }
 
-    /// Without this pod, whose own report is older than what it knows.
+    /// Returns the roster without this pod, whose published report is older than this state.
     fn others<'a>(&self, peers: &'a PeerReports) -> Roster<'a> {
         let place = Some((self.place.shard, self.place.ordinal));
         Roster::new(peers.reports().filter(|(_, report)| report.instance.place(&report.pod) != place))
     }
 
+    /// Returns the steps that are due now, in order.
     pub fn steps(&self, peers: &PeerReports, now: Instant) -> Vec<NodeStep> {
         match &self.server {
             Process::Waiting { .. } if self.is_stopping() => vec![],
@@ -343,22 +356,24 @@ impl NodeState {
         }
     }
 
-    /// Whether nothing is expected to change soon.
+    /// Returns true if the node is healthy and has nothing to do, so that no change is expected soon.
     pub fn is_at_rest(&self, peers: &PeerReports) -> bool {
         let is_linked = |info: &Info| info.is_master() || info.is_linked();
         let is_quiet = |info: &Info| is_linked(info) && self.upkeep(info, peers).is_empty();
         self.is_ready() && self.node.is_serving && !self.is_stopping() && self.server.running().is_some_and(is_quiet)
     }
 
-    /// The config epoch in which it is the head of its shard.
+    /// Returns the node's config epoch, if it is its shard's master.
     pub fn master_epoch(&self) -> Option<u64> {
         self.node.view.me().filter(|me| me.follows.is_none() && self.synced).map(|me| me.epoch)
     }
 
+    /// Returns true if the server runs, has loaded its data, and has been synced in a cluster with slots.
     pub fn is_ready(&self) -> bool {
         self.has_been_ready && self.server.running().is_some_and(|info| !info.loading)
     }
 
+    /// Returns the data pod's part of the report.
     pub fn report(&self) -> DataReport {
         let position = self.files.position.filter(|_| self.server.is_waiting());
         let node = NodeReport {
@@ -385,10 +400,12 @@ impl NodeState {
         Version::of_server(&self.server.running()?.version)?.atomic_migration()
     }
 
+    /// Returns true once the pod has been told to stop.
     pub fn is_stopping(&self) -> bool {
         self.stopping.is_some()
     }
 
+    /// Notes the stop signal. A second signal changes nothing.
     pub fn begin_stopping(&mut self, now: Instant) {
         self.stopping.get_or_insert((now, now));
     }
@@ -415,7 +432,7 @@ impl NodeState {
         self.refused_since.get_or_insert(now);
     }
 
-    /// Whether slots are on their way out of the shard or into it. A replica would not know.
+    /// Returns true if slots are moving out of the shard or into it. A promoted replica would not know of the move.
     pub fn is_busy(&self, peers: &PeerReports) -> bool {
         self.node.moving_to.is_some()
             || self.others(peers).is_busy(self.place.shard)
@@ -427,13 +444,14 @@ impl NodeState {
         self.others(peers).head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
     }
 
-    /// Whether neither it nor its master has a slot or a key.
+    /// Returns true if the node has no key, and neither it nor its master has a slot.
     pub fn holds_nothing(&self) -> bool {
         let view = &self.node.view;
         view.me()
             .is_some_and(|me| self.node.keys == 0 && view.slots_of(me.follows.as_ref().unwrap_or(&view.id)).is_empty())
     }
 
+    /// Returns what a stopping pod does next, or `None` if the pod has not been told to stop.
     pub fn shutdown_step(&self, peers: &PeerReports, now: Instant) -> Option<ShutdownStep> {
         let (began, last_change) = self.stopping?;
         let others = self.others(peers);
@@ -442,7 +460,8 @@ impl NodeState {
             () if self.server.is_waiting() || now - began > LONGEST_STAY => ShutdownStep::Exit,
             () if now - last_change < LINGER => ShutdownStep::Wait,
             () if self.master_epoch().is_none() => ShutdownStep::Exit,
-            // Open slots are kept in its files, and can only be closed while others stay.
+            // The marks on open slots are saved in the node's files, and the move can only finish while other pods
+            // stay.
             () if self.is_busy(peers) && others.iter().any(stays) => ShutdownStep::Wait,
             () if self.node.view.own_slots().is_empty() => ShutdownStep::Exit,
             () if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) => ShutdownStep::Exit,

@@ -1,7 +1,7 @@
 //! The data pod of a `Redis`.
 //!
-//! [`DataAgent`] is its loop, and [`DataState`] what it knows. `handover` is a planned change of master, `master_loss` and
-//! `promotion` an unplanned one, and [`fence`] keeps a master that is cut off from taking writes.
+//! [`DataAgent`] is its loop, and [`DataState`] what it knows. `handover` is a planned change of master, `master_loss`
+//! and `promotion` an unplanned one, and [`fence`] keeps a master that is cut off from taking writes.
 
 mod agent;
 pub mod fence;
@@ -40,7 +40,7 @@ use crate::diverged_copy::DivergedCopy;
 use crate::lease::LeaseState;
 use crate::load::LoadMonitor;
 
-/// All that the agent of a data pod remembers. It starts anew with each server.
+/// All that the agent of a data pod remembers. Most of it is reset whenever the server exits.
 pub struct DataState {
     listener: Listener,
     me: IpAddr,
@@ -52,7 +52,7 @@ pub struct DataState {
     position: Option<Position>,
     stored: Stored,
     synced: bool,
-    /// The highest epoch in which anyone was seen to lead.
+    /// The highest epoch in which any pod was seen to be the master.
     known_epoch: u64,
     /// The highest epoch whose master this server was seen to follow.
     followed_epoch: u64,
@@ -63,20 +63,20 @@ pub struct DataState {
     was_master: bool,
     wrong_master_since: Option<Instant>,
     close_clients_at: Vec<Instant>,
-    /// Another pod's handover that has not ended yet.
+    /// Another pod's handover that has not ended yet, and when it was announced.
     expected: Option<(Announcement, Instant)>,
-    /// Our own, from just before `FAILOVER` until the server shows how it ended.
+    /// This pod's own handover, from just before `FAILOVER` until the server shows how it ended.
     outgoing: Option<Announcement>,
     last_handover: Option<HandoverEnd>,
     stopping_since: Option<Instant>,
     fence: Fence,
     wanted_fence: u32,
-    /// What the server was last given.
+    /// The `min-replicas-to-write` that the agent last set on the server.
     fence_in_effect: Option<u32>,
     diverged_copy: Option<DivergedCopy>,
-    /// It led, appended to its file, and no replica kept up.
+    /// The server was the master with an append-only file, and no replica kept up with it.
     wrote_alone: bool,
-    /// The Sentinels name this pod, and its server follows another.
+    /// Since when this pod has been named as the master while its server follows another.
     named_as_replica_since: Option<Instant>,
     tries: Option<Tries>,
     /// How far the master's data reached when it last reported that it was stopping.
@@ -86,6 +86,7 @@ pub struct DataState {
 }
 
 impl DataState {
+    /// Returns the state of a pod whose server has not been started. `stored` is how far its files reach.
     pub fn new(me: IpAddr, stored: Option<Position>) -> Self {
         Self {
             listener: Listener::default(),
@@ -120,6 +121,7 @@ impl DataState {
         }
     }
 
+    /// Returns the data pod's part of the report.
     pub fn report(&self) -> DataReport {
         let Self { master_epoch, position, last_handover, .. } = *self;
         let (fence, load) = (self.fence_in_effect.unwrap_or_default(), Box::new(self.load.report().clone()));
@@ -144,19 +146,22 @@ impl DataState {
         self.server.running().filter(|info| !info.loading)
     }
 
+    /// Returns true if the server answers and its role is master, whether or not the pod was chosen as one.
     pub fn is_master(&self) -> bool {
         self.server.running().is_some_and(Info::is_master)
     }
 
+    /// Returns true if the server is synced, answers and has loaded its data.
     pub fn is_ready(&self) -> bool {
         self.synced && self.loaded().is_some()
     }
 
+    /// Returns true once the pod has been told to stop.
     pub fn is_stopping(&self) -> bool {
         self.stopping_since.is_some()
     }
 
-    /// Whether only news can call for a step, and not the passing of a few milliseconds.
+    /// Returns true if no step can become due in the next few milliseconds unless a report changes.
     pub fn is_at_rest(&self) -> bool {
         let is_in_doubt = self.master_epoch.is_some() && self.fence.is_in_doubt;
         let is_pending = is_in_doubt || self.outranked || self.named_as_replica_since.is_some();
@@ -168,16 +173,17 @@ impl DataState {
         self.is_stopping() || self.listener.is_closed()
     }
 
+    /// Resets the state after the server's exit. `stored` is how far its files reach by their record.
     pub fn note_exit(&mut self, stored: Option<Position>) {
         let Self { known_epoch, last_handover, stopping_since, wrote_alone, .. } = *self;
-        // The machine has lived on, so the file has all that was appended to it.
+        // Only the process has exited, not the machine, so the append-only file has all that was written to it.
         let appended = self.position.filter(|_| wrote_alone).map(|own| Position { exact: false, ..own });
         let stored = stored.map(|stored| appended.filter(|own| own.epoch == stored.epoch).unwrap_or(stored));
         let fence = std::mem::take(&mut self.fence);
         *self = Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, ..Self::new(self.me, stored) };
     }
 
-    /// Notes a try to start the server.
+    /// Notes an attempt to start the server.
     pub fn note_start(&mut self, started: Started) {
         self.server = started.server;
         if started.is_empty_replica {
@@ -185,7 +191,7 @@ impl DataState {
         }
     }
 
-    /// The server has been made a master on this request.
+    /// Notes that the server has been made the master on this request.
     pub fn note_granted(&mut self, request: &Promote, epoch: u64, now: Instant) {
         if request.forced {
             self.fence.forget_rivals();
@@ -203,16 +209,17 @@ impl DataState {
         self.position = Some(Position { epoch, as_master: true, ..Default::default() });
     }
 
+    /// Notes that this pod is about to hand over.
     pub fn note_outgoing(&mut self, handover: Announcement) {
         self.outgoing = Some(handover);
     }
 
-    /// Whether the server may yet carry out a `FAILOVER` that it has not answered.
+    /// Returns true if the server may still carry out a `FAILOVER` that it has not answered.
     pub fn has_open_handover(&self) -> bool {
         self.outgoing.is_some()
     }
 
-    /// Takes note of another pod's handover. Its target may still refuse.
+    /// Notes another pod's handover. Refuses if this pod is the target, and is stopping or not in sync.
     pub fn expect(&mut self, handover: Announcement, now: Instant) -> Result<(), Refusal> {
         if handover.to == self.me && (self.is_stopping() || !self.is_ready()) {
             return Err(Refusal::new(if self.is_stopping() { "it is stopping" } else { "it is not in sync" }));
@@ -221,7 +228,7 @@ impl DataState {
         Ok(())
     }
 
-    /// Checks an election against what may have changed since the one who asks has looked.
+    /// Refuses a promotion if this pod or the master has changed since the sender made its choice.
     pub fn check_promotion(&self, request: &Promote, peers: &PeerReports) -> Result<(), Refusal> {
         let is_taken = match request.replaces {
             Some(replaced) => self.known_epoch > replaced && (self.master_epoch.is_some() || peers.master().is_some()),
@@ -241,17 +248,18 @@ impl DataState {
         Err(Refusal::new(reason))
     }
 
-    /// How far the data in memory reaches, and its replication id, once the server has synced or led.
+    /// Returns how far the data in memory reaches, and its replication id, once the server has synced or been the
+    /// master.
     pub fn live_position(&self) -> Option<(Position, &str)> {
         Some((self.position.filter(|_| self.synced)?, &self.loaded()?.replication_id))
     }
 
-    /// Whether the files still hold what the server had before its last full sync.
+    /// Returns true if the files may still hold what the server had before its last full sync.
     pub fn files_lag(&self) -> bool {
         self.loaded().is_some_and(|info| self.stored.lags(info))
     }
 
-    /// What the record on disk should say while the server runs.
+    /// Returns the position and the replication id to record on the volume while the server runs.
     pub fn to_record(&self) -> Option<(Position, &str)> {
         let (position, replication_id) = self.live_position().filter(|_| !self.files_lag())?;
         Some((Position { offset: self.stored.offset_in(position.epoch), exact: false, ..position }, replication_id))

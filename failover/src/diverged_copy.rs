@@ -2,17 +2,18 @@
 
 use redisop_protocol::info::Info;
 
-/// Each with the epoch in which the server led.
+/// The progress of the copy. Each variant has the epoch in which the server was the master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DivergedCopy {
     Due(u64),
     Saving(u64),
 }
 
+/// One step towards a copy of a deposed master's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CopyStep {
     TakeSnapshot,
-    /// As a copy of what the server held when it led in this epoch.
+    /// Keep the files as a copy of what the server held as the master of this epoch.
     KeepFiles(u64),
 }
 
@@ -23,7 +24,7 @@ impl DivergedCopy {
         has_failed || successor.is_some_and(|successor| successor.continues(own))
     }
 
-    /// Returns `None` while the server is saving.
+    /// Returns the next step, or `None` while the server is saving.
     pub fn next_step(self, own: &Info) -> Option<CopyStep> {
         match self {
             Self::Due(epoch) if own.appending => Some(CopyStep::KeepFiles(epoch)),
@@ -33,7 +34,8 @@ impl DivergedCopy {
         }
     }
 
-    /// A step that has failed counts too: a full disk must not keep the server from following.
+    /// Returns the state after a step, or `None` once the copy is done. A failed step counts too: a full disk must not
+    /// keep the server from following the new master.
     pub fn after(self, step: CopyStep) -> Option<Self> {
         match (self, step) {
             (Self::Due(epoch) | Self::Saving(epoch), CopyStep::TakeSnapshot) => Some(Self::Saving(epoch)),

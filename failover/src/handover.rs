@@ -1,12 +1,13 @@
-//! The time limits and the record that the handovers of both kinds share.
+//! The timeouts and the stopwatch that the handovers of a `Redis` and a `RedisCluster` share.
 
 use std::time::{Duration, Instant};
 
 use redisop_protocol::requests::TimedStep;
 
-/// A replica that takes longer than this to reach where the master just was would make the pause as long.
+/// How long a target may take to reach the master's recent offset. A slower one would make the write pause as long.
 pub const CATCH_UP: Duration = Duration::from_millis(300);
-/// A request rides out what passes by itself, such as replicas that are still moving after the last handover.
+/// How long a requested handover is retried. That outlasts passing obstacles, such as replicas that are still switching
+/// over after the last handover.
 pub const KEEP_TRYING: Duration = Duration::from_secs(3);
 /// The wait after a try that has failed.
 pub const BETWEEN_TRIES: Duration = Duration::from_millis(200);

@@ -17,7 +17,7 @@ use redisop_protocol::report::Position;
 use redisop_protocol::requests::Member;
 use redisop_protocol::settings::Settings;
 
-/// How long the pod's own server may take over a command.
+/// How long the pod's own server may take to answer a command.
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A connection to one server, on which each call has a time limit. A call that fails may still have been executed.
@@ -35,7 +35,7 @@ pub trait Connection {
     fn set_timeout(&mut self, time_limit: Duration);
 }
 
-/// The clock and the other pods. Work that runs beside the agent's loop has a clone of it.
+/// The clock and the access to other pods. Work that runs beside the agent's loop has a clone of it.
 pub trait Network: Clone {
     /// A connection to a server.
     type Connection: Connection;
@@ -68,10 +68,10 @@ pub trait Network: Clone {
 pub trait Host {
     /// A connection to a server.
     type Connection: Connection;
-    /// The way to the other pods.
+    /// The clock and the access to other pods.
     type Network: Network<Connection = Self::Connection>;
 
-    /// Returns the clock and the way to the other pods.
+    /// Returns the clock and the access to other pods.
     fn network(&self) -> &Self::Network;
 
     /// Returns the name and the address of this pod.
@@ -83,13 +83,13 @@ pub trait Host {
     /// Returns the latest reports, and notes that the agent need not be woken for them.
     fn take_peers(&mut self) -> Arc<PeerReports>;
 
-    /// Returns the agent's standing connection to its own server.
+    /// Returns the agent's persistent connection to its own server.
     async fn server(&mut self) -> Result<&mut Self::Connection>;
 
     /// Changes the time limit of the calls on that connection, for as long as it stays open.
     fn set_server_timeout(&mut self, time_limit: Duration);
 
-    /// Asks the server for its state. `before` is the result of the last time.
+    /// Asks the server for its state. `before` is the result of the previous reading.
     async fn read_server(&mut self, before: &Process<Info>) -> Reading;
 
     /// Gives the running server the users and certificates that the controller has handed out.

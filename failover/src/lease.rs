@@ -1,8 +1,8 @@
 //! The master's lease, from both sides.
 //!
 //! A master may write for [`duration`] after it has heard from enough pods. Each of its polls also tells the polled pod
-//! that it is alive. A pod that gets no such renewal for `downAfter` knows that the lease has run out, as far as it
-//! rested on that pod.
+//! that the master is alive. A pod that gets no such renewal for `downAfter` knows that the lease has expired, as far
+//! as the lease depended on that pod.
 
 use std::time::{Duration, Instant};
 
@@ -16,12 +16,12 @@ fn down_after(settings: &Settings) -> Duration {
     settings.sentinel.down_after.max(LEAST_DOWN_AFTER)
 }
 
-/// For how long a master may rely on another pod's report. The rest of `downAfter` is for closing the fence.
+/// Returns how long a master may rely on another pod's report. The rest of `downAfter` is for closing the fence.
 pub fn duration(settings: &Settings) -> Duration {
     down_after(settings) * 3 / 4
 }
 
-/// How often a data pod asks for reports. A master's interval adds to the time in which its death is noticed.
+/// Returns how often a data pod asks for reports. A master's interval adds to the time until its death is noticed.
 pub fn poll_interval(settings: &Settings, is_master: bool) -> Duration {
     if is_master {
         (down_after(settings) / 8).min(Duration::from_millis(250))
@@ -30,7 +30,7 @@ pub fn poll_interval(settings: &Settings, is_master: bool) -> Duration {
     }
 }
 
-/// What the master of this epoch sends with each poll.
+/// Returns the renewal that the master of this epoch sends with each poll.
 pub fn renewal(settings: &Settings, epoch: u64) -> Renewal {
     Renewal { epoch, duration: poll_interval(settings, true) + down_after(settings) }
 }
@@ -38,10 +38,10 @@ pub fn renewal(settings: &Settings, epoch: u64) -> Renewal {
 /// The state of the latest master's lease, as one pod sees it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LeaseState {
-    /// It is being renewed, or no master has renewed one with this pod.
+    /// The lease is being renewed, or no master has renewed one with this pod.
     #[default]
     Valid,
-    /// The master of this epoch has stopped renewing it.
+    /// The master of this epoch has stopped renewing its lease.
     Expired(u64),
     /// The master of this epoch is back, but a successor may have been chosen meanwhile.
     RecentlyExpired(u64),

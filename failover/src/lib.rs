@@ -1,8 +1,8 @@
 //! What each agent decides and does, so that an instance has one writable master and loses no write in planned work.
 //!
-//! Start with [`data::DataAgent`] for a `Redis`, and with [`cluster::NodeAgent`] for a `RedisCluster`. Each protocol is written
-//! once, over the traits in [`io`]: the agent runs it on sockets and files, and the simulation on a model. This crate opens no
-//! socket and reads no clock.
+//! Start with [`data::DataAgent`] for a `Redis`, and with [`cluster::NodeAgent`] for a `RedisCluster`. Each protocol is
+//! written once, over the traits in [`io`]: the agent runs it on sockets and files, and the simulation on a model. This
+//! crate opens no socket and reads no clock.
 
 pub mod ballot;
 pub mod candidate;

@@ -1,4 +1,4 @@
-//! Follows a server's readings over time, to tell what it cannot keep up with.
+//! Compares a server's readings over time, to detect overload.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -13,14 +13,16 @@ use crate::io::Reading;
 const LONGEST_BUSY: Duration = Duration::from_secs(60);
 /// For how long a refused connection or write is reported.
 const REFUSAL_COUNTS_FOR: Duration = Duration::from_secs(5);
-/// Replicas acknowledge once a second, and a slow disk holds them up for two more.
+/// A replica that is further behind counts as lagging. Replicas acknowledge once a second, and a slow disk delays them
+/// by two more.
 const MOST_LAG: Duration = Duration::from_secs(5);
 
+/// Derives a [`LoadReport`] from a server's readings.
 #[derive(Default)]
 pub struct LoadMonitor {
     report: LoadReport,
     busy_since: Option<Instant>,
-    /// At the last reading it was in a full sync, in which dropping a large data set can take any time.
+    /// At the last reading the server was in a full sync, in which dropping a large data set can take any time.
     was_syncing: bool,
     last_usage: Option<Usage>,
     refused_connection_at: Option<Instant>,
@@ -30,6 +32,7 @@ pub struct LoadMonitor {
 }
 
 impl LoadMonitor {
+    /// Returns the load as of the last reading.
     pub fn report(&self) -> &LoadReport {
         &self.report
     }
@@ -43,14 +46,16 @@ impl LoadMonitor {
         }
     }
 
-    /// Notes that the server has not answered in time. It is busy if its process `is_running`, and else it hangs.
+    /// Notes that the server has not answered in time. It is busy if its process `is_running` on a CPU, and else it
+    /// hangs.
     pub fn note_no_answer(&mut self, is_running: bool, now: Instant) {
         self.busy_since = self.busy_since.or(Some(now)).filter(|_| is_running);
         self.report = LoadReport { is_busy: is_running, ..LoadReport::default() };
-        // A master reads no acknowledgement meanwhile.
+        // A master reads no acknowledgements meanwhile, so its replicas would wrongly seem to lag.
         self.offsets.clear();
     }
 
+    /// Notes a reading of a server that has answered.
     pub fn note_reading(&mut self, info: &Info, now: Instant) {
         let usage = *info.usage;
         let before = self.last_usage.replace(usage).unwrap_or(usage);

@@ -1,4 +1,4 @@
-//! What the agents of both kinds do with their own server.
+//! What the agents of a `Redis` and a `RedisCluster` both do with their own server.
 
 use std::time::Duration;
 

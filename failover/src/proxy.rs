@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use redisop_protocol::peer_reports::{Master, PeerReports};
 use redisop_protocol::report::{DataReport, Report};
 
+/// What an HAProxy's agent remembers: the highest epoch that it has seen, and the master that it routes to.
 #[derive(Default)]
 pub struct ProxyState {
     epoch: u64,
@@ -13,17 +14,18 @@ pub struct ProxyState {
 }
 
 impl ProxyState {
+    /// Returns the highest epoch in which the agent has seen a master.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
-    /// The master's address, or `None` while clients must be turned away.
+    /// Updates the route. Returns the master's address, or `None` while clients must be turned away.
     pub fn route(&mut self, peers: &PeerReports) -> Option<IpAddr> {
-        // Going by the starter's word ends the clients' pause one round of reports sooner.
+        // Trusting the old master's report of a handover ends the clients' pause one round of reports sooner.
         let successor = peers.successor();
         self.epoch =
             peers.named_master().into_iter().chain(successor).map(|named| named.epoch).fold(self.epoch, u64::max);
-        // A master that cannot be asked keeps its clients until it has a successor.
+        // A master whose agent cannot be reached keeps its clients until it has a successor.
         let may_still_lead = |current: &Master| match peers.answers.get(&current.ip) {
             Some(Ok(report)) => report.data().is_some_and(|data| data.master_epoch.is_some()),
             Some(Err(reason)) => reason.proves_nothing(),
@@ -36,7 +38,7 @@ impl ProxyState {
     }
 }
 
-/// Where the read port should lead: to the replicas that have the data and stay, or else to the master.
+/// Returns the backends of the read port: the synced replicas that are not stopping, or else the master.
 pub fn readers(peers: &PeerReports, master: Option<IpAddr>) -> BTreeSet<IpAddr> {
     let is_fit = |report: &Report, data: &DataReport| {
         let is_available = report.ready && !report.stopping && !data.refuses_connections;
@@ -48,10 +50,10 @@ pub fn readers(peers: &PeerReports, master: Option<IpAddr>) -> BTreeSet<IpAddr> 
         .unwrap_or_else(|| master.into_iter().collect())
 }
 
-/// Whether connections to an earlier master may still be waiting for an answer, as they do if its node is dead.
+/// Returns true if connections to an earlier master may still be waiting for an answer, as when its node is dead.
 pub fn may_hold_clients(peers: &PeerReports, earlier: IpAddr) -> bool {
     match peers.answers.get(&earlier) {
-        // A claim that has been overtaken can be the last that was heard of it.
+        // The pod's last report may still have its outdated claim, if it has been silent since.
         Some(Ok(report)) => report.data().is_some_and(|data| data.master_epoch.is_some()),
         Some(Err(reason)) => reason.proves_nothing(),
         None => true,

@@ -13,16 +13,16 @@ use redisop_protocol::settings::Settings;
 
 use crate::voters::{is_voter, voter_id};
 
-/// A Sentinel that forgets needs a second to learn its replicas again, so they take turns by ordinal.
+/// A Sentinel that is reset needs a second to learn its replicas again, so Sentinels take turns by ordinal.
 const TURN: Duration = Duration::from_millis(1200);
 
-/// With a shorter timer, Sentinels can take a new master for dead before they have connected to it. The agents keep a
-/// shorter `downAfter`, by the lease.
+/// With a shorter timer, Sentinels can take a new master for dead before they have connected to it. The agents enforce
+/// a shorter `downAfter` through the lease.
 const LEAST_DOWN_AFTER: Duration = Duration::from_secs(2);
-/// While a master cannot answer the Sentinels, though its agent knows that it is alive.
+/// Suspends a Sentinel's failovers while the master cannot answer it, though the master's agent knows that it is alive.
 const SUSPENDED_DOWN_AFTER: Duration = Duration::from_secs(3600);
 
-/// For the Sentinel to reconnect and get an answer, before its timer counts again.
+/// The time for a Sentinel to reconnect to the master and get an answer, before its failovers resume.
 const RESUME_AFTER: Duration = Duration::from_secs(2);
 
 /// Returns the Sentinel's settings, with or without its own failovers suspended.
@@ -31,16 +31,19 @@ pub fn tuning(settings: &Settings, is_suspended: bool) -> SentinelTuning {
     SentinelTuning { down_after: settings.sentinel.down_after.max(least), ..settings.sentinel.clone() }
 }
 
+/// The state that a Sentinel starts with.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Start {
     pub leader: Master,
-    /// It votes in no epoch up to this one: the Sentinel that it replaces may have done so.
+    /// The Sentinel votes in no epoch up to this one, since the Sentinel that it replaces may have done so.
     pub current_epoch: u64,
     pub replicas: BTreeSet<IpAddr>,
-    /// Addresses by id. Knowing its peers from the start, it cannot take itself for a majority.
+    /// The other Sentinels' addresses by id. A Sentinel that knows them from the start cannot take itself for a
+    /// majority.
     pub peers: BTreeMap<String, IpAddr>,
 }
 
+/// Returns the state to start the Sentinel with, or `None` while it is not known which master it should monitor.
 pub fn start(me: &Member, settings: &Settings, peers: &PeerReports, own_epoch: u64) -> Option<Start> {
     // If every Sentinel has restarted and the master has died, only its replicas remember it.
     let leader = peers.named_master().or_else(|| peers.followed(settings.data_pods)).filter(|_| peers.is_complete())?;
@@ -61,33 +64,37 @@ pub fn start(me: &Member, settings: &Settings, peers: &PeerReports, own_epoch: u
     Some(Start { leader, current_epoch: peers.highest_epoch().max(own_epoch), replicas, peers: known })
 }
 
-/// Whether a Sentinel would send clients to another pod than the one it means, with no replica to fail over to.
+/// Returns true if another pod has the master's address and there is no replica to fail over to. A Sentinel would then
+/// send clients to the wrong pod.
 fn misleads(master: IpAddr, peers: &PeerReports) -> bool {
     peers.is_taken(master) && !peers.data_pods().any(|(_, _, data)| data.synced)
 }
 
+/// One correction to a running Sentinel.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SentinelStep {
-    /// A data pod leads in an epoch that the Sentinel has not heard of.
+    /// Tell the Sentinel of a master in an epoch that it has not heard of.
     Adopt {
         leader: Master,
         heard_from: Option<KnownPeer>,
     },
-    /// Sentinels never drop an address by themselves, and another pod can get it.
+    /// Make the Sentinel forget stale addresses. It never drops one by itself, and another pod can get it.
     Forget {
         leader: Master,
         peers_to_keep: Vec<KnownPeer>,
     },
-    /// A new Sentinel introduces itself only after two seconds, and each restart of one would wait for that.
+    /// Tell the Sentinel of a new peer. The peer would introduce itself only after two seconds, which would delay each
+    /// restart of a Sentinel.
     Meet {
         leader: Master,
         peer: KnownPeer,
     },
     Tune(SentinelTuning),
-    /// It cannot be made to name no master, or to load certificates.
+    /// Stop the Sentinel. A running one cannot be made to name no master, or to load certificates.
     Stop,
 }
 
+/// What a Sentinel's agent remembers between steps.
 #[derive(Default)]
 pub struct SentinelState {
     stale_since: Option<Instant>,
@@ -97,6 +104,7 @@ pub struct SentinelState {
 }
 
 impl SentinelState {
+    /// Returns the most urgent correction that the Sentinel needs, if any.
     pub fn step(
         &mut self,
         me: &Member,
@@ -111,7 +119,8 @@ impl SentinelState {
         if misleads(view.master, peers) {
             return Some(SentinelStep::Stop);
         }
-        // A busy master would acknowledge its command after the failover, and a full one would only pass its clients on.
+        // Suspend failovers for an overloaded master. A busy one would acknowledge its command after the failover, and
+        // one at `maxclients` would only pass its clients on to the next.
         let master = peers.data(view.master).filter(|data| data.master_epoch.is_some());
         if master.is_some_and(|data| data.load.is_busy || data.load.is_out_of_connections) {
             self.master_overloaded_at = Some(now);
@@ -128,12 +137,13 @@ impl SentinelState {
         }
 
         let has_all_data_pods = peers.data_pods().count() >= settings.data_pods as usize;
-        // One of our own HAProxies there would pass for a second master, and be told to follow itself.
+        // If one of our HAProxies got a replica's address, it would look like a second master, and the master behind it
+        // would be told to follow itself.
         let is_gone = |ip: IpAddr| peers.is_taken(ip) || (has_all_data_pods && peers.data(ip).is_none());
         let is_wanted = |peer: &KnownPeer| is_voter(settings, peer);
         let has_stale_entries =
             view.replicas.iter().any(|replica| is_gone(replica.ip)) || !view.peers.iter().all(is_wanted);
-        // It learns the replicas again from the master, so the master must be there.
+        // The Sentinel learns the replicas again from the master, so the master must be healthy.
         let is_calm = peers.master() == Some(leader) && !view.master_down && !view.failing_over;
         if !(has_stale_entries && is_calm && peers.is_complete()) {
             self.stale_since = None;
@@ -149,10 +159,12 @@ impl SentinelState {
     }
 }
 
-/// Whether a Sentinel with old certificates may restart. They go by name, each while all the others run and have read
-/// the same `revision` of the access, so never two at once. It does not matter whether they reach the master: old
-/// certificates may be why they do not. After it has `waited` long, those that are away no longer count, or the rest
-/// would let their certificates expire.
+/// Returns true if this Sentinel may restart now to load new certificates.
+///
+/// Sentinels restart in the order of their names, each while all the others run and have read the same `revision` of
+/// the access, so never two at once. It does not matter whether they reach the master: old certificates may be why they
+/// do not. Once this one has `waited` long, missing Sentinels no longer count, or the certificates of the rest would
+/// expire.
 pub fn is_turn_to_reload(
     me: &Member,
     settings: &Settings,
@@ -175,8 +187,8 @@ pub fn is_turn_to_reload(
     is_calm && peers.is_complete() && (are_all_here || is_overdue) && others.iter().all(gives_way)
 }
 
-/// A running Sentinel that this one does not know at its address. Not while it fails over: its view then joins an
-/// address and an epoch that a hello would make final.
+/// Returns a running Sentinel that this one does not know at its address. Returns `None` during this Sentinel's
+/// failover: its view then pairs an address with an epoch, and a hello message would make that pair final.
 fn unmet_peer(me: &Member, settings: &Settings, view: &SentinelView, peers: &PeerReports) -> Option<KnownPeer> {
     peers
         .sentinel_pods()

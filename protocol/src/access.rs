@@ -1,6 +1,6 @@
-//! What the controller hands to the agents of the users' Secrets: who may log in, and the certificates.
+//! The logins and certificates that the controller collects from the users' Secrets and hands to the agents.
 //!
-//! Pods mount this, and not those Secrets, so that a new pod joins a rotation at the stage that the others are at.
+//! Pods mount this copy instead of those Secrets, so that a new pod joins a rotation at the same stage as the others.
 //! Agents outlive upgrades of the operator, so a field may be added here but never renamed or removed.
 
 use std::collections::BTreeMap;
@@ -12,19 +12,22 @@ use wildmatch::WildMatch;
 use crate::backup::Location;
 use crate::internal_passwords::InternalPasswords;
 
+/// The file that holds an [`Access`] as JSON.
 pub const ACCESS_FILE: &str = "access.json";
+/// The file that holds a [`ProxyAccess`] as JSON.
 pub const PROXY_ACCESS_FILE: &str = "proxy-access.json";
+/// The ACL user of clients that give no user name.
 pub const DEFAULT_USER: &str = "default";
 
-/// It has no `Debug`, which keeps it out of logs.
+/// The logins and certificates of one instance. It has no `Debug`, which keeps it out of logs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Access {
-    /// Changes with what agents act on. It is no digest, since reports show it.
+    /// Changes whenever something changes that agents act on. Reports show it, so it is not a digest of the secrets.
     pub revision: String,
-    /// By name. Without an entry, [`DEFAULT_USER`] needs no password.
+    /// The logins by user name. If [`DEFAULT_USER`] has no entry, it needs no password.
     pub users: BTreeMap<String, Login>,
-    /// Whether [`DEFAULT_USER`] needs no password on the Sentinels in any case.
+    /// True if [`DEFAULT_USER`] needs no password on the Sentinels, even if it needs one on the data pods.
     pub are_sentinels_open: bool,
     pub tls: Option<Certificates>,
     /// Absent until `<name>-internal` has been generated. No pod starts before that.
@@ -36,7 +39,7 @@ pub struct Access {
     pub outside: Outside,
 }
 
-/// What authenticates the cluster bus.
+/// The certificates that authenticate the cluster bus, and how far the bus has switched to them.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bus {
     pub certificates: Certificates,
@@ -57,7 +60,7 @@ pub enum BusStage {
     Done,
 }
 
-/// All that an HAProxy's agent gets of the [`Access`].
+/// The part of the [`Access`] that an HAProxy's agent gets.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyAccess {
@@ -66,11 +69,11 @@ pub struct ProxyAccess {
     pub report_key: String,
 }
 
-/// What the agents may reach besides their own instance.
+/// The object stores and servers outside the instance that its agents may connect to.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Outside {
-    /// The folder of this instance's backups.
+    /// Where this instance's backups are stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backups: Option<Store>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,17 +82,19 @@ pub struct Outside {
     pub source: Option<SourceLogin>,
 }
 
+/// A location in an object store, with the credentials for it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Store {
     pub location: Location,
-    /// The id and the secret. Without them, the pod's identity is used.
+    /// The access key's id and secret. Without them, the pod's identity is used.
     pub key: Option<(String, String)>,
     pub session_token: Option<String>,
-    /// As PEM, besides the public ones.
+    /// The CAs to trust besides the public ones, as PEM.
     pub trusted: Option<String>,
 }
 
+/// The address and the login of the external master that a migration replicates from.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SourceLogin {
@@ -103,11 +108,12 @@ pub struct SourceLogin {
     pub tls: bool,
 }
 
+/// The ACL rules and the passwords of one user.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Login {
     pub rules: Vec<String>,
-    /// The last rules that the servers have taken, for one that rejects the current ones.
+    /// The last rules that the servers accepted. A server that rejects the current rules falls back to these.
     pub proven_rules: Vec<String>,
     /// The Secret and the key that the password is from.
     pub source: (String, String),
@@ -120,11 +126,11 @@ pub struct Login {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Retired {
     pub hashes: Vec<String>,
-    /// Since when every pod has known its successor.
+    /// When every pod had learned the new password.
     pub since: Option<Timestamp>,
 }
 
-/// All as PEM.
+/// A server's certificate and key, and the CAs that it trusts, all as PEM.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Certificates {
@@ -133,7 +139,7 @@ pub struct Certificates {
     pub key: String,
     /// Those of the trusted CAs that clients have had time to pick up.
     pub established: String,
-    /// While those are not all: since when every pod has had the others.
+    /// When every pod had loaded the trusted CAs that are not yet established, if there are any.
     pub trusted_since: Option<Timestamp>,
 }
 
@@ -150,19 +156,20 @@ impl Access {
 }
 
 impl Login {
+    /// Returns the hashes of the current password and of the retired ones that still work.
     pub fn all_hashes(&self) -> impl Iterator<Item = &String> {
         self.hashes.iter().chain(self.retired.iter().flat_map(|retired| &retired.hashes))
     }
 }
 
 impl Certificates {
-    /// Whether a server would load the same from both.
+    /// Returns true if both have the same CAs, certificate and key, so that a server has nothing to reload.
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.trusted, &self.certificate, &self.key) == (&other.trusted, &other.certificate, &other.key)
     }
 }
 
-/// What a [`Rejection`] of a user's rules names.
+/// Returns the field that a [`crate::report::Rejection`] of this user's rules names.
 pub fn rules_field(user: &str) -> String {
     format!("spec.users[{user}].rules")
 }
@@ -171,7 +178,7 @@ const SENTINELS_CHANNEL: &str = "__sentinel__:hello";
 
 /// Returns true if the ACL rule may give access to the channel on which Sentinels announce masters.
 pub fn reaches_sentinels_channel(rule: &str) -> bool {
-    // A class of characters may match anything, as far as we look.
+    // We do not parse character classes or escapes, and assume that the pattern matches anything from there on.
     let matches = |pattern: &str| match pattern.split_once(['[', '\\']) {
         Some((start, _)) => WildMatch::new(&format!("{start}*")).matches(SENTINELS_CHANNEL),
         None => WildMatch::new(pattern).matches(SENTINELS_CHANNEL),

@@ -1,4 +1,4 @@
-//! What a backup consists of: a folder with plain RDB files, and an index that is written last.
+//! The backup format: a directory with plain RDB files, and an index that is written last.
 //!
 //! Users keep backups, so every later release must read this format. `docs/backups.md` describes it.
 
@@ -12,11 +12,15 @@ use crate::cluster::slots::{SLOTS, Slots};
 use crate::names::{TargetKind, is_plain_word};
 use crate::version::cannot_read;
 
+/// The file that holds the [`Index`]. A backup without it is incomplete.
 pub const INDEX_FILE: &str = "index.json";
+/// The size limit of an index, in bytes.
 pub const LARGEST_INDEX: u64 = 1 << 20;
+/// The format version that this release writes, which is also the highest that it reads.
 pub const FORMAT: u64 = 1;
 const TIME_IN_ID: &str = "%Y%m%dT%H%M%SZ";
 
+/// A backup's table of contents.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
@@ -29,6 +33,7 @@ pub struct Index {
     pub files: Vec<File>,
 }
 
+/// One RDB file of a backup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
@@ -39,6 +44,7 @@ pub struct File {
     pub slots: Option<Slots>,
 }
 
+/// The size and the checksum of an RDB file, and the server that wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     pub bytes: u64,
@@ -47,7 +53,7 @@ pub struct Content {
     pub server: String,
 }
 
-/// What a backup is to be restored into.
+/// The instance that a backup is to be restored into.
 pub struct Destination<'a> {
     pub kind: TargetKind,
     pub shards: u32,
@@ -55,6 +61,7 @@ pub struct Destination<'a> {
 }
 
 impl Index {
+    /// Parses an index, and checks that its files cover every key exactly once and have safe names.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Head {
@@ -87,10 +94,12 @@ impl Index {
         }
     }
 
+    /// Returns the content of [`INDEX_FILE`].
     pub fn text(&self) -> Vec<u8> {
         [serde_json::to_vec_pretty(self).unwrap_or_default(), b"\n".into()].concat()
     }
 
+    /// Fails unless the destination has the backup's kind and number of shards, and a server that can read it.
     pub fn check_fit(&self, destination: &Destination<'_>) -> Result<(), String> {
         let (count, server) = (self.files.len(), destination.server);
         if self.kind != destination.kind {
@@ -109,12 +118,14 @@ impl Index {
 }
 
 impl File {
-    /// A later try has another name, so that an earlier one which still runs somewhere cannot overwrite it.
+    /// Returns the file name for one attempt at an upload. Each attempt has its own, so that an earlier attempt which
+    /// still runs somewhere cannot overwrite a later one's file.
     pub fn name_for(shard: Option<u32>, attempt: u32) -> String {
         let stem = shard.map_or("dump".to_owned(), |shard| format!("shard-{shard}"));
         if attempt > 1 { format!("{stem}.{attempt}.rdb") } else { format!("{stem}.rdb") }
     }
 
+    /// Fails unless the bytes that were read have the size and the checksum that the index lists.
     pub fn check(&self, found: Checksum) -> Result<(), String> {
         let (Content { bytes, sha256, .. }, name) = (found.finish(String::new()), &self.name);
         match self.content.bytes {
@@ -129,6 +140,7 @@ impl File {
     }
 }
 
+/// The running size and SHA-256 of a file that is being streamed.
 pub struct Checksum {
     pub bytes: u64,
     digest: Context,
@@ -141,17 +153,19 @@ impl Default for Checksum {
 }
 
 impl Checksum {
+    /// Adds the next chunk of the file.
     pub fn add(&mut self, chunk: &[u8]) {
         self.bytes += chunk.len() as u64;
         self.digest.update(chunk);
     }
 
+    /// Returns the totals, for a file that `server` has written.
     pub fn finish(self, server: String) -> Content {
         Content { bytes: self.bytes, sha256: hex::encode(self.digest.finish()), server }
     }
 }
 
-/// It sorts by time, and ends with the start of the resource's uid.
+/// Returns the id for a new backup. Ids sort by time, and end with the start of the resource's uid.
 pub fn new_id(time: Timestamp, uid: &str) -> String {
     format!("{}-{}", time.strftime(TIME_IN_ID), uid.get(..8).unwrap_or(uid))
 }
@@ -161,16 +175,17 @@ pub fn new_requested_id(time: Timestamp, uid: &str) -> String {
     new_id(time, uid).replacen('-', "-requested-", 1)
 }
 
-/// Returns what follows the time in the name of a folder, if it is one of ours. Backups that have it in common are of
-/// one resource, and were all scheduled or all requested. Retention counts each series apart.
+/// Returns what follows the time in a directory's name, or `None` if the name is no backup id. The backups of one
+/// series are of one resource, and were all scheduled or all requested. Retention counts each series separately.
 pub fn series(id: &str) -> Option<&str> {
     id.split_once('-').filter(|(time, _)| jiff::fmt::strtime::parse(TIME_IN_ID, time).is_ok()).map(|(_, rest)| rest)
 }
 
-/// The folders to remove now that `newest` is complete. Each of `folders` has its size, if it has an index.
+/// Returns the backups to remove now that `newest` is complete. `directories` has the size of each backup, or `None`
+/// for one without an index.
 ///
-/// An instance that has lost its data must not push out the backups that have it. So those of an earlier resource of
-/// the same name stay, and so does the last that is over twice the size of any that is kept.
+/// An instance that has lost its data must not push out the backups that have it. So the backups of an earlier resource
+/// of the same name stay, and so does the latest one that is over twice the size of any that is kept.
 pub fn expired<'a>(directories: &'a BTreeMap<String, Option<u64>>, newest: &str, keep: u32) -> Vec<&'a str> {
     let own = || directories.iter().rev().filter(|(id, _)| series(id) == series(newest) && id.as_str() <= newest);
     let complete = || own().filter_map(|(id, size)| Some((id.as_str(), (*size)?)));
@@ -181,7 +196,7 @@ pub fn expired<'a>(directories: &'a BTreeMap<String, Option<u64>>, newest: &str,
     surplus.chain(own().filter(|(id, size)| size.is_none() && *id != newest).map(|(id, _)| id.as_str())).collect()
 }
 
-/// A folder in a bucket.
+/// A directory in a bucket.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Location {
@@ -193,10 +208,12 @@ pub struct Location {
 }
 
 impl Location {
+    /// Returns the location of a subdirectory.
     pub fn within(&self, directory: &str) -> Self {
         Self { path: [&self.path[..], &[directory.to_owned()]].concat(), ..self.clone() }
     }
 
+    /// Returns the location as `s3://bucket/path`.
     pub fn url(&self) -> String {
         self.path.iter().fold(format!("s3://{}", self.bucket), |url, part| format!("{url}/{part}"))
     }

@@ -10,6 +10,7 @@ const LONG_UNLINKED_SECONDS: u64 = 20;
 /// Replicas acknowledge once a second.
 const LAGGING_SECONDS: u64 = 2;
 
+/// The fields of `INFO` that we use.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Info {
@@ -19,7 +20,7 @@ pub struct Info {
     pub replicas: Vec<ReplicaLink>,
     pub replication_id: String,
     pub offset: u64,
-    /// The history that this one branched off from when its master was promoted.
+    /// The replication history that the current one branched off from at a promotion.
     pub fork: Option<Fork>,
     pub loading: bool,
     /// A `FAILOVER` command is under way.
@@ -49,25 +50,26 @@ pub struct Usage {
     pub is_at_maxclients: bool,
     pub accepted_connections: u64,
     pub rejected_connections: u64,
-    /// How many changes it has made since its last snapshot.
+    /// How many changes the server has made since its last snapshot.
     pub unsaved_writes: u64,
-    /// It is above `maxmemory`, and its policy evicts nothing.
+    /// The server is above `maxmemory`, and its policy evicts nothing.
     pub is_at_maxmemory: bool,
-    /// How many commands it has refused for lack of memory.
+    /// How many commands the server has refused for lack of memory.
     pub oom_errors: u64,
     /// For how long a cluster's node has been out of touch with the majority of the masters.
     pub cut_off_for: Duration,
 }
 
+/// The point at which a server's replication history left an earlier one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Fork {
     pub replication_id: String,
-    /// The last offset that both have.
+    /// The last offset that both histories share.
     pub offset: u64,
 }
 
-/// A replica's side of its link.
+/// The replica's side of a replication link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Upstream {
@@ -77,29 +79,32 @@ pub struct Upstream {
     pub priority: u32,
 }
 
-/// The master's side of a link.
+/// The master's side of a replication link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaLink {
     pub ip: IpAddr,
     pub online: bool,
     pub offset: u64,
-    /// It has missed an acknowledgement.
+    /// The replica has missed an acknowledgement.
     #[serde(default)]
     pub lagging: bool,
 }
 
 impl ReplicaLink {
+    /// Returns true if the replica is online and acknowledges on time.
     pub fn is_good(&self) -> bool {
         self.online && !self.lagging
     }
 }
 
+/// The error for a reply that lacks a field that we need.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the reply lacks {0}")]
 pub struct MissingField(pub &'static str);
 
 impl Info {
+    /// Parses the reply to `INFO`, which must include the replication section.
     pub fn parse(text: &str) -> Result<Self, MissingField> {
         let fields: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(':')).collect();
         let word = |name: &str| fields.get(name).copied();
@@ -111,7 +116,7 @@ impl Info {
             linked: word("master_link_status") == Some("up"),
             priority: word("slave_priority").and_then(|priority| priority.parse().ok()).unwrap_or(0),
         });
-        // The first is -1 for a replica that has never had a link.
+        // `master_link_down_since_seconds` is -1 on a replica that has never had a link.
         let unlinked_for = number("master_link_down_since_seconds").or_else(|| number("uptime_in_seconds"));
         let version = match word("valkey_version") {
             Some(version) => format!("Valkey {version}"),
@@ -157,26 +162,29 @@ impl Info {
         })
     }
 
+    /// Returns true if the server's role is master, whether or not its agent agrees.
     pub fn is_master(&self) -> bool {
         self.upstream.is_none()
     }
 
-    /// Whether this is a replica that is set to follow `ip`, with or without a working link.
+    /// Returns true if the server is configured as a replica of `ip`, with or without a working link.
     pub fn points_at(&self, ip: IpAddr) -> bool {
         self.upstream.as_ref().is_some_and(|upstream| upstream.ip == Some(ip))
     }
 
-    /// Whether this server has all that the other holds.
+    /// Returns true if this server's history branched off from `other`'s, and includes every write that `other` has.
     pub fn continues(&self, other: &Self) -> bool {
         self.fork
             .as_ref()
             .is_some_and(|fork| fork.replication_id == other.replication_id && fork.offset >= other.offset)
     }
 
+    /// Returns true on a replica whose link to its master is up.
     pub fn is_linked(&self) -> bool {
         self.upstream.as_ref().is_some_and(|upstream| upstream.linked)
     }
 
+    /// Returns true on a replica of `ip` whose link is up.
     pub fn is_linked_to(&self, ip: IpAddr) -> bool {
         self.points_at(ip) && self.is_linked()
     }
@@ -184,7 +192,7 @@ impl Info {
 
 fn replica_link(line: &str) -> Option<ReplicaLink> {
     let field = |name: &str| line.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-    // One that names no port only fetches a snapshot.
+    // A client that announces no port is not a replica: it only fetches a snapshot.
     field("port").filter(|port| *port != "0")?;
     Some(ReplicaLink {
         ip: field("ip")?.parse().ok()?,

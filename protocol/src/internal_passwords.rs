@@ -79,9 +79,10 @@ pub enum InternalUser {
 }
 
 impl InternalUser {
+    /// Every internal user.
     pub const ALL: [Self; 3] = [Self::Operator, Self::Replication, Self::Sentinel];
 
-    /// The key in the internal Secret.
+    /// Returns the key of this user's password in the internal Secret.
     pub fn key(self) -> &'static str {
         match self {
             Self::Operator => "operator",
@@ -90,22 +91,25 @@ impl InternalUser {
         }
     }
 
+    /// Returns the ACL user name.
     pub fn name(self) -> String {
         format!("redisop-{}", self.key())
     }
 }
 
-/// A password as an ACL rule. Any byte can be in it then, and none is in a file.
+/// Returns a password as a hashed ACL rule. That way it may contain any byte, and no ACL file holds it in the clear.
 pub fn hashed(password: &[u8]) -> String {
     format!("#{}", hex::encode(digest(&SHA256, password)))
 }
 
-/// Each shard has its own, so that a replica never syncs from another shard's pod at a reused address.
+/// Returns the user as whom a shard's replicas sync. Each shard has its own, so that a replica never syncs from another
+/// shard's pod at a reused address.
 pub fn shard_user(shard: u32) -> String {
     format!("{}-{shard}", InternalUser::Replication.name())
 }
 
-/// The login of a server that must not sync, which every master with slots has. Its own shard has no such user.
+/// Returns the user for a server that must not sync. Its own shard has no such user, so it cannot log in to its master.
+/// The other shards' masters have it, since Valkey also sends slots as this user.
 pub fn held_off_user(shard: u32) -> String {
     shard_user(shard) + "-held-off"
 }

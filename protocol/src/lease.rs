@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Sent with each poll of a master whose server is alive.
+/// A renewal of the lease. A master sends one with each poll while its server is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Renewal {
     /// The epoch in which the sender is the master.
@@ -12,5 +12,5 @@ pub struct Renewal {
     pub duration: Duration,
 }
 
-/// A shorter `downAfter` counts as this, since one retransmitted packet takes 200 ms.
+/// The lower bound for `downAfter`. A single retransmitted packet already takes 200 ms.
 pub const LEAST_DOWN_AFTER: Duration = Duration::from_millis(500);

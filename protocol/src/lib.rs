@@ -1,8 +1,8 @@
 //! What the agents and the controller exchange, and what they store: reports, requests, settings and the backup format.
 //!
-//! Start with [`report::Report`], which every agent serves, and [`peer_reports::PeerReports`], which says who the master is
-//! according to a set of them. Agents of several releases run side by side, so a field may be added to these types, but never
-//! renamed or removed. This crate does no I/O, and knows no Kubernetes type.
+//! Start with [`report::Report`], which every agent serves, and [`peer_reports::PeerReports`], which says who the
+//! master is according to a set of them. Agents of several releases run side by side, so a field may be added to these
+//! types, but never renamed or removed. This crate does no I/O, and knows no Kubernetes type.
 
 pub mod access;
 pub mod backup;

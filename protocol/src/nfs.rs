@@ -11,56 +11,63 @@ use crate::names::InstanceName;
 use crate::process::Process;
 use crate::request::Request;
 
-/// Each claim is mounted in here, so that no name of one can hide a folder of the image.
+/// The directory in which each exported PVC is mounted, so that no PVC's name can hide a directory of the image.
 pub const EXPORTS_DIR: &str = "/redisop/exports";
+/// The directory in which Ganesha records its clients, so that they can reclaim their locks after a restart.
 pub const RECOVERY_DIR: &str = "/redisop/recovery";
 
+/// The settings that the controller hands to the agent of an NFS server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NfsSettings {
-    /// A digest of the rest, by which the agent says what it has taken.
+    /// A digest of the other fields, by which the agent reports which settings it has applied.
     pub revision: String,
     pub instance: InstanceName,
     pub grace: Duration,
     pub exports: Vec<Export>,
 }
 
+/// The part of a report that only an NFS server's pod has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NfsReport {
     pub server: Process<Serving>,
 }
 
+/// The state of a running Ganesha.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Serving {
     pub in_grace: bool,
-    /// By claim. Those that the pod has not mounted are missing.
+    /// The exports by PVC name. PVCs that the pod has not mounted are missing.
     pub exports: BTreeMap<String, ExportReport>,
 }
 
+/// The health of one export.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportReport {
-    /// To a request over NFS.
+    /// The export answers a request over NFS.
     pub answers: bool,
-    /// Why it does not, or what Ganesha has left out of it.
+    /// Why the export does not answer, or what part of its configuration Ganesha has ignored.
     pub fault: Option<String>,
-    /// The kind of its file system, if that is one whose handles follow its device number.
+    /// The type of the export's file system, if its NFS handles change with the device number.
     pub unstable_on: Option<String>,
 }
 
 impl ExportReport {
+    /// Returns true if the export answers and has no fault.
     pub fn is_sound(&self) -> bool {
         self.answers && self.fault.is_none()
     }
 }
 
-/// The folder of a provisioned volume.
+/// The directory of a provisioned volume, in the exported PVC `claim`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Directory {
     pub claim: String,
     pub name: String,
 }
 
+/// Controller to NFS server: create the directory of a volume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MakeDirectory(pub Directory);
 
@@ -70,33 +77,35 @@ impl Request for MakeDirectory {
     type Reply = ();
 }
 
+/// Controller to NFS server: remove the directory of a volume, with its content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RemoveDirectory(pub Directory);
 
 impl Request for RemoveDirectory {
     const PATH: &'static str = "/folders/remove";
     const TIMEOUT: Duration = Duration::from_secs(5);
-    /// Whether it is gone. Until then, the removal goes on by itself.
+    /// True once the directory is gone. Until then, the removal continues in the background.
     type Reply = bool;
 }
 
-/// Agents read this, so a field may be added but never renamed or removed.
+/// One exported PVC. Agents read this, so a field may be added but never renamed or removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Export {
     pub name: String,
     pub claim: String,
     pub access: Access,
-    /// The first that a client is in counts.
+    /// A client gets the access of the first group that it is in.
     pub groups: Vec<Group>,
 }
 
+/// Clients that get another access than the export's default.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub clients: Vec<String>,
     pub access: Access,
 }
 
-/// In the spellings of a stored spec.
+/// An access mode and a squash setting, spelled as in the resource's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
     pub mode: String,
@@ -104,7 +113,7 @@ pub struct Access {
 }
 
 impl Export {
-    /// What clients mount.
+    /// Returns the path that clients mount.
     pub fn path(&self) -> String {
         format!("/{}", self.claim)
     }

@@ -1,4 +1,4 @@
-//! The reports of an instance's pods by address, and who leads according to them.
+//! The reports of an instance's pods by address, and who the master is according to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::report::{Answer, DataReport, Report, SentinelReport, Unreachable};
 use crate::sentinel::SentinelView;
 
+/// The latest answer from each address of an instance's pods.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PeerReports {
     pub answers: BTreeMap<IpAddr, Answer>,
@@ -14,6 +15,7 @@ pub struct PeerReports {
     pub heard: BTreeMap<IpAddr, Instant>,
 }
 
+/// A master's address, and the epoch in which it was chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Master {
     pub ip: IpAddr,
@@ -21,59 +23,65 @@ pub struct Master {
 }
 
 impl PeerReports {
+    /// Returns the report from this address, if the pod has answered.
     pub fn report(&self, ip: IpAddr) -> Option<&Report> {
         self.answers.get(&ip)?.as_ref().ok()
     }
 
+    /// Returns the report from this address, if a data pod has answered there.
     pub fn data(&self, ip: IpAddr) -> Option<&DataReport> {
         self.report(ip)?.data()
     }
 
+    /// Returns the report of every pod that has answered.
     pub fn reports(&self) -> impl Iterator<Item = (IpAddr, &Report)> {
         self.answers.iter().filter_map(|(ip, answer)| Some((*ip, answer.as_ref().ok()?)))
     }
 
+    /// Returns the data pods that have answered.
     pub fn data_pods(&self) -> impl Iterator<Item = (IpAddr, &Report, &DataReport)> {
         self.reports().filter_map(|(ip, report)| Some((ip, report, report.data()?)))
     }
 
+    /// Returns the Sentinel pods whose agents have answered, whether or not the Sentinel runs.
     pub fn sentinel_pods(&self) -> impl Iterator<Item = (IpAddr, &Report, &SentinelReport)> {
         self.reports().filter_map(|(ip, report)| Some((ip, report, report.sentinel()?)))
     }
 
+    /// Returns the view of each Sentinel that runs.
     pub fn running_sentinels(&self) -> impl Iterator<Item = (IpAddr, &SentinelView)> {
         self.sentinel_pods().filter_map(|(ip, _, sentinel)| Some((ip, sentinel.server.running()?)))
     }
 
-    /// Whether something other than a data pod of this instance answers at an address.
+    /// Returns true if something other than a data pod of this instance answers at the address.
     pub fn is_taken(&self, ip: IpAddr) -> bool {
         self.data(ip).is_none() && matches!(self.answers.get(&ip), Some(Ok(_) | Err(Unreachable::Stranger)))
     }
 
-    /// Whether every address has answered or failed to.
+    /// Returns true if every address has been asked, and has answered or failed to.
     pub fn is_complete(&self) -> bool {
         !self.answers.values().any(|answer| *answer == Err(Unreachable::NotAsked))
     }
 
-    /// Who is named in the highest epoch, by a Sentinel or by a data pod's own claim. It may be dead.
+    /// Returns the master of the highest epoch that a Sentinel names or a data pod claims. That pod may be dead.
     pub fn named_master(&self) -> Option<Master> {
         let named = self.running_sentinels().map(|(_, view)| Master { ip: view.master, epoch: view.epoch });
-        // The last of equals wins, so a pod that says it leads goes before a Sentinel's memory.
+        // The last of equals wins, so a pod's own claim takes precedence over what a Sentinel remembers.
         named.chain(self.claims()).max_by_key(|leader| leader.epoch)
     }
 
-    /// The data pods that say they lead.
+    /// Returns the data pods that claim to be the master.
     pub fn claims(&self) -> impl Iterator<Item = Master> {
         self.data_pods().filter_map(|(ip, _, data)| Some(Master { ip, epoch: data.master_epoch? }))
     }
 
-    /// Whether two pods say that they lead in the highest epoch, so that neither gives way by itself.
+    /// Returns true if two pods claim to be the master in the highest epoch, so that neither steps down by itself.
     pub fn is_contested(&self) -> bool {
         self.named_master().is_some_and(|leader| self.claims().filter(|claim| claim.epoch == leader.epoch).count() > 1)
     }
 
-    /// The epoch of a later master that has come and gone, while the present one and the Sentinels knew nothing of it.
-    /// HAProxies and replicas that knew it do not go back.
+    /// Returns the epoch of a later master that has come and gone unnoticed by the present master and the Sentinels.
+    /// HAProxies and replicas that knew the later master do not go back to the present one.
     pub fn missed_epoch(&self) -> Option<u64> {
         let followed = self.data_pods().filter_map(|(_, _, data)| Some(data.position.filter(|_| data.synced)?.epoch));
         let routed = self.reports().filter_map(|(_, report)| Some(report.proxy()?.epoch));
@@ -81,7 +89,8 @@ impl PeerReports {
         followed.chain(routed).max().filter(|epoch| *epoch > master.epoch)
     }
 
-    /// The master that replicas in sync still follow, if all of this many data pods but that one agree.
+    /// Returns the master that the synced replicas still follow, if they agree and no pod has data of a later epoch.
+    /// All of the `data_pods` other than that master must have answered.
     pub fn followed(&self, data_pods: u32) -> Option<Master> {
         let mut followed = self
             .data_pods()
@@ -94,12 +103,12 @@ impl PeerReports {
         (followed.all(|each| each == Some(leader)) && is_latest && others + 1 >= data_pods).then_some(leader)
     }
 
-    /// The leader, if its own agent confirms that it takes writes.
+    /// Returns the [`Self::named_master`], if its own agent confirms that it serves as the master.
     pub fn master(&self) -> Option<Master> {
         self.named_master().filter(|leader| self.data(leader.ip).is_some_and(DataReport::serves_as_master))
     }
 
-    /// The target of a handover that its starter has completed, in the moment before the target says so itself.
+    /// Returns the target of a handover that the old master reports as completed, until the target reports so itself.
     pub fn successor(&self) -> Option<Master> {
         let named = self.named_master().map_or(0, |leader| leader.epoch);
         self.data_pods().find_map(|(_, _, starter)| {
@@ -110,7 +119,7 @@ impl PeerReports {
         })
     }
 
-    /// The highest epoch that anyone has used or heard of.
+    /// Returns the highest epoch that any pod has used or heard of.
     pub fn highest_epoch(&self) -> u64 {
         let stored = self.data_pods().filter_map(|(_, _, data)| Some(data.position?.epoch));
         let heard = self.sentinel_pods().map(|(_, _, sentinel)| sentinel.current_epoch);
@@ -118,7 +127,7 @@ impl PeerReports {
         stored.chain(heard).chain(routed).chain(self.named_master().map(|leader| leader.epoch)).max().unwrap_or(0)
     }
 
-    /// The addresses that the servers speak of. They show a new pod before a DNS cache does.
+    /// Returns the addresses that the servers and Sentinels list. A new pod shows there before it does in a DNS cache.
     pub fn mentioned(&self) -> BTreeSet<IpAddr> {
         let mut addresses = BTreeSet::new();
         for (_, view) in self.running_sentinels() {

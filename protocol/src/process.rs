@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The state of a server process. `T` is what a running one has answered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "state")]
 pub enum Process<T> {
@@ -9,14 +10,15 @@ pub enum Process<T> {
     Waiting {
         reason: String,
     },
-    /// Started, but it has not answered yet.
+    /// Started, but the server has not answered yet.
     Starting,
-    /// It has stopped answering.
+    /// The server has stopped answering.
     Silent,
     Running(T),
 }
 
 impl<T> Process<T> {
+    /// Returns the server's last answer, if it runs and answers.
     pub fn running(&self) -> Option<&T> {
         match self {
             Self::Running(state) => Some(state),
@@ -24,6 +26,7 @@ impl<T> Process<T> {
         }
     }
 
+    /// Returns true if the server has not been started.
     pub fn is_waiting(&self) -> bool {
         matches!(self, Self::Waiting { .. })
     }

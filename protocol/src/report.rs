@@ -14,31 +14,32 @@ use crate::process::Process;
 use crate::sentinel::SentinelView;
 use crate::transfer::{Fetched, SourceReport, TransferReport};
 
-/// More replicas than any master has.
+/// The `min-replicas-to-write` that closes the fence: more replicas than any master has.
 pub const FENCE_SHUT: u32 = 1000;
 
+/// What an agent says about its pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub instance: InstanceName,
     pub pod: String,
-    /// Changes whenever something changes that others act on. Offsets and memory do not count.
+    /// Changes whenever something changes that other pods act on. Offsets and memory use do not count.
     pub revision: u64,
     pub ready: bool,
     pub stopping: bool,
-    /// How far the pod has taken its settings.
+    /// How far the pod has applied its settings.
     pub settings: Option<SettingsReport>,
     #[serde(flatten)]
     pub detail: Detail,
 }
 
-/// How far the pod has taken the instance's settings.
+/// How far the pod has applied the instance's settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SettingsReport {
-    /// The revision that is in effect, but for what is listed here. Empty before the first.
+    /// The revision that is in effect, except for the settings listed below. Empty until one has been applied.
     pub revision: String,
-    /// Those that the server reads only when it starts.
+    /// The changed settings that the server reads only when it starts.
     pub needs_restart: Vec<String>,
     pub rejected: Vec<Rejection>,
     /// Absent from an NFS server, and from an HAProxy of release 0.2.0.
@@ -46,6 +47,7 @@ pub struct SettingsReport {
     pub access: Option<AccessReport>,
 }
 
+/// A value of the spec that a server has refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {
     /// Such as `spec.config.hz`.
@@ -54,15 +56,18 @@ pub struct Rejection {
 }
 
 impl Rejection {
+    /// Returns true if the rejection is of this key of `spec.config`.
     pub fn is_of(&self, setting: &str) -> bool {
         self.field.strip_prefix("spec.config.") == Some(setting)
     }
 
+    /// Returns the rejection of a key of `spec.config`. A long reason is truncated.
     pub fn of_setting(name: &str, reason: &str) -> Self {
         Self { field: format!("spec.config.{name}"), reason: reason.chars().take(200).collect() }
     }
 }
 
+/// The part of a report that depends on the type of pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Detail {
@@ -72,18 +77,20 @@ pub enum Detail {
     Nfs(NfsReport),
 }
 
+/// The part of a report that only a data pod has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DataReport {
     pub server: Process<Info>,
-    /// The epoch in which this pod leads. An agent says so only on the Sentinels' word, on their votes, or when elected.
+    /// The epoch in which this pod is the master. An agent claims that only if the Sentinels name it or have voted for
+    /// it, or if it was elected.
     #[serde(rename = "leads")]
     pub master_epoch: Option<u64>,
-    /// How far its data reaches. Absent if it has none.
+    /// How far the pod's data reaches. Absent if it has none.
     pub position: Option<Position>,
-    /// The server has led, or finished a sync, since it started or was deposed.
+    /// The server has been the master, or has finished a sync, since it started or was deposed.
     pub synced: bool,
-    /// How the last handover that it started has ended.
+    /// The outcome of the last handover that this pod started.
     pub last_handover: Option<HandoverEnd>,
     /// How many replicas the server needs to take a write as a master.
     #[serde(default)]
@@ -97,28 +104,29 @@ pub struct DataReport {
     pub load: Box<LoadReport>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<NodeReport>>,
-    /// The work on a backup that it was last given.
+    /// The state of the last backup or restore work that this pod was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transfer: Option<Box<TransferReport>>,
-    /// Present while it is to follow a master that is not of this instance.
+    /// Present while the pod is to replicate from a master outside this instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Box<SourceReport>>,
 }
 
-/// What a server that is alive cannot keep up with.
+/// The ways in which a live server is overloaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LoadReport {
-    /// It is slow to answer, and its process is running: it executes a long command or script.
+    /// The server is slow to answer while its process is on a CPU: it is executing a long command or script.
     pub is_busy: bool,
-    /// It has as many connections as `maxclients` allows, or has just refused one.
+    /// The server has as many connections as `maxclients` allows, or has just refused one.
     pub is_out_of_connections: bool,
-    /// It has reached `maxmemory`, and refuses writes.
+    /// The server has reached `maxmemory`, and refuses writes.
     pub is_out_of_memory: bool,
     /// The replicas that are several seconds of writes behind.
     pub lagging_replicas: Vec<IpAddr>,
 }
 
+/// The state of a data pod's volume.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DiskReport {
@@ -128,16 +136,17 @@ pub struct DiskReport {
     pub damaged_file: Option<String>,
     /// `redisop.json` cannot be read, so the data may reach further than the position says.
     pub has_damaged_record: bool,
-    /// The folder with what the server held when it was last deposed.
+    /// The directory with a copy of what the server held when it was last deposed.
     pub diverged_copy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fetched: Option<Box<Fetched>>,
 }
 
+/// The outcome of the handover that was to begin `epoch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HandoverEnd {
     pub epoch: u64,
-    /// True if the target leads, false if the starter still does.
+    /// True if the target has become the master, false if the pod that started the handover still is.
     pub completed: bool,
 }
 
@@ -153,37 +162,39 @@ pub struct Position {
 }
 
 impl Position {
-    /// For comparing copies. Any data reaches further than none.
+    /// Returns a key by which copies of the data compare. Any data reaches further than none.
     pub fn reach(position: Option<Self>) -> Option<(u64, u64)> {
         position.map(|position| (position.epoch, position.offset))
     }
 }
 
+/// The part of a report that only a Sentinel's pod has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelReport {
     pub server: Process<SentinelView>,
-    /// The highest epoch that it has heard of, finished or not.
+    /// The highest epoch that the Sentinel has heard of, whether or not its failover was completed.
     pub current_epoch: u64,
     /// The epoch of a master that has not renewed its lease with this pod in time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expired_lease: Option<u64>,
-    /// It has as many connections as its `maxclients` allows.
+    /// The Sentinel has as many connections as its `maxclients` allows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_out_of_connections: bool,
 }
 
+/// The part of a report that only an HAProxy's pod has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyReport {
-    /// Where connections go.
+    /// The master to which HAProxy sends connections.
     pub route: Option<IpAddr>,
-    /// The highest epoch that it has seen. It never routes to a master of an earlier one.
+    /// The highest epoch that the agent has seen. It never routes to the master of an earlier one.
     pub epoch: u64,
 }
 
 impl DataReport {
-    /// Of a pod that has neither led nor synced.
+    /// Returns the report of a pod that has neither been the master nor synced.
     pub fn new(server: Process<Info>, position: Option<Position>) -> Self {
         let (disk, load, cluster, transfer, source) = Default::default();
         Self {
@@ -202,21 +213,22 @@ impl DataReport {
         }
     }
 
+    /// Returns the server's `INFO`, if it runs and answers.
     pub fn info(&self) -> Option<&Info> {
         self.server.running()
     }
 
-    /// Whether it leads, and its server is ready to take writes.
+    /// Returns true if the pod claims to be the master, and its server is a master that has loaded its data.
     pub fn serves_as_master(&self) -> bool {
         self.master_epoch.is_some() && self.info().is_some_and(|info| info.is_master() && !info.loading)
     }
 
-    /// Whether it leads, and refuses writes since it cannot tell whether another has been promoted.
+    /// Returns true on a master that has closed its fence, since it cannot tell whether another has been promoted.
     pub fn is_cut_off(&self) -> bool {
         self.serves_as_master() && self.fence == FENCE_SHUT
     }
 
-    /// Whether it leads, and has too few replicas to take a write.
+    /// Returns true on a master that has fewer replicas than its fence requires for a write.
     pub fn refuses_writes(&self) -> bool {
         let replicas = self.info().map_or(0, |info| info.replicas.iter().filter(|link| link.online).count());
         self.serves_as_master() && self.fence as usize > replicas
@@ -224,10 +236,12 @@ impl DataReport {
 }
 
 impl Report {
+    /// Returns how far the pod has applied its logins and certificates.
     pub fn access(&self) -> Option<&AccessReport> {
         self.settings.as_ref()?.access.as_ref()
     }
 
+    /// Returns the details, if the report is a data pod's.
     pub fn data(&self) -> Option<&DataReport> {
         match &self.detail {
             Detail::Redis(data) => Some(data),
@@ -235,6 +249,7 @@ impl Report {
         }
     }
 
+    /// Returns the details, if the report is a Sentinel's.
     pub fn sentinel(&self) -> Option<&SentinelReport> {
         match &self.detail {
             Detail::Sentinel(sentinel) => Some(sentinel),
@@ -242,6 +257,7 @@ impl Report {
         }
     }
 
+    /// Returns the details, if the report is an HAProxy's.
     pub fn proxy(&self) -> Option<&ProxyReport> {
         match &self.detail {
             Detail::Haproxy(proxy) => Some(proxy),
@@ -249,6 +265,7 @@ impl Report {
         }
     }
 
+    /// Returns the details, if the report is an NFS server's.
     pub fn nfs(&self) -> Option<&NfsReport> {
         match &self.detail {
             Detail::Nfs(nfs) => Some(nfs),
@@ -256,7 +273,7 @@ impl Report {
         }
     }
 
-    /// The report without the figures that move all the time.
+    /// Returns the report without the figures that change all the time, such as offsets and memory use.
     pub fn without_figures(&self) -> Self {
         let mut report = Self { revision: 0, ..self.clone() };
         if let Detail::Redis(data) = &mut report.detail {
@@ -286,7 +303,7 @@ pub enum Unreachable {
     NotAsked,
     #[error("it does not answer")]
     Silent,
-    /// Its agent may not be running, or a firewall may be rejecting the connection.
+    /// The agent may not be running, or a firewall may be rejecting the connection.
     #[error("it refuses connections")]
     Refused,
     #[error("the report from its address is not signed with the instance's key")]
@@ -298,7 +315,7 @@ pub enum Unreachable {
 }
 
 impl Unreachable {
-    /// Returns true if the pod may be at work all the same. Only another pod's report shows that it has left its address.
+    /// Returns true if the pod may still be working. Only another pod's report proves that it has left its address.
     pub fn proves_nothing(&self) -> bool {
         !matches!(self, Self::Stranger | Self::NotAsked)
     }
@@ -309,6 +326,7 @@ impl Unreachable {
     }
 }
 
+/// The outcome of asking one address for its report.
 pub type Answer = Result<Report, Unreachable>;
 
 /// Decodes a report, and makes sure that it is from the instance that was asked: an address is not an identity.
@@ -322,25 +340,26 @@ pub fn decode(body: &[u8], instance: &InstanceName) -> Answer {
         _ if serde_json::from_slice(body).is_ok_and(|sender: Sender| sender.instance != *instance) => {
             Err(Unreachable::Stranger)
         }
-        // It can be a proxy's error page, or the report of a newer agent.
+        // The body can be a proxy's error page, or the report of a newer agent.
         _ => Err(Unreachable::Other("its answer cannot be decoded".into())),
     }
 }
 
-/// Whether anything has changed between two answers that others act on.
+/// Returns true if two answers differ in something that other pods act on.
 pub fn is_news(before: &Answer, after: &Answer) -> bool {
     before.as_ref().map(|report| report.revision) != after.as_ref().map(|report| report.revision)
 }
 
-/// How far a pod has taken the [`Access`].
+/// How far a pod has applied the [`crate::access::Access`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AccessReport {
     /// The revision that the agent has read.
     pub read: String,
-    /// The revision that is in effect, but for what is rejected. A server that is not running will start with it.
+    /// The revision that is in effect, except for what is rejected. A server that is not running will start with it.
     pub revision: String,
-    /// The server has not loaded the certificates of that revision. A Sentinel does when it is its turn to restart.
+    /// The server has not loaded the certificates of that revision. A Sentinel loads them when its turn to restart
+    /// comes.
     pub has_old_certificates: bool,
     pub rejected: Vec<Rejection>,
 }

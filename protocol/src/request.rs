@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// A request that an agent accepts as JSON in a `POST` to [`Self::PATH`].
 pub trait Request: Serialize + DeserializeOwned + Send + 'static {
     const PATH: &'static str;
     /// How long the caller waits for the reply.
@@ -23,6 +24,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Returns a refusal after which nothing has changed.
     pub fn new(reason: impl ToString) -> Self {
         Self { message: reason.to_string(), undecided: false }
     }

@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 use crate::report::Position;
 use crate::request::Request;
 
+/// A pod's name and address.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub pod: String,
     pub ip: IpAddr,
 }
 
-/// Controller to master: hand over.
+/// Controller to master: hand the master's role over to a replica.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HandOver {
-    /// The epoch in which the master must still lead. It makes a repeated request harmless.
+    /// The epoch in which the receiver must still be the master. This makes a repeated request harmless.
     pub epoch: u64,
     pub to: Option<Member>,
     /// Without `to`, the pods to choose from. Empty for all.
@@ -26,6 +27,7 @@ pub struct HandOver {
     pub among: Vec<String>,
 }
 
+/// The reply to [`HandOver`]: the new master, and how long each step took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HandedOver {
     pub to: String,
@@ -54,26 +56,26 @@ impl Request for Announcement {
     type Reply = ();
 }
 
-/// To a data pod, from the controller or from a master whose server has exited: you are elected.
+/// Controller or another agent to a data pod: become the master.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Promote {
-    /// What the pod was elected for. It refuses if it holds less.
+    /// How far the pod's data reached when it was elected. The pod refuses if it now holds less.
     pub position: Option<Position>,
     /// The new epoch must be higher than this.
     pub above_epoch: u64,
-    /// Whether enough Sentinels run to promote someone else, so that their votes are needed.
+    /// True if enough Sentinels run to promote another pod, so that their votes are needed.
     pub needs_votes: bool,
-    /// The epoch whose master is known to be out, or is to be deposed. Its claim does not stand in the way.
+    /// The epoch whose master is known to be down, or is to be deposed. That master's claim does not block the request.
     #[serde(default)]
     pub replaces: Option<u64>,
-    /// A person has given up the pods that cannot be asked, so they do not keep the fence shut.
+    /// A user has given up the pods that cannot be reached, so they do not keep the fence closed.
     #[serde(default)]
     pub forced: bool,
 }
 
 impl Promote {
-    /// A master of a later epoch than this shows that the request is out of date.
+    /// Returns the last epoch that the sender knew of. A master of a later one shows that the request is out of date.
     pub fn last_epoch(&self) -> u64 {
         self.replaces.unwrap_or(self.above_epoch)
     }
@@ -86,6 +88,7 @@ impl Request for Promote {
     type Reply = u64;
 }
 
+/// One step of an operation, with its duration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TimedStep {

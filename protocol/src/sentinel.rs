@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// What one Sentinel believes about the master, its replicas and the other Sentinels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelView {
@@ -18,6 +19,7 @@ pub struct SentinelView {
     pub tuning: SentinelTuning,
 }
 
+/// A replica as a Sentinel lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KnownReplica {
@@ -25,6 +27,7 @@ pub struct KnownReplica {
     pub promotable: bool,
 }
 
+/// Another Sentinel as a Sentinel lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KnownPeer {
@@ -40,6 +43,7 @@ pub struct Vote {
     pub epoch: u64,
 }
 
+/// The settings with which a Sentinel monitors the master.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelTuning {
@@ -50,11 +54,12 @@ pub struct SentinelTuning {
     pub parallel_syncs: u32,
 }
 
-/// How many of `sentinels` a failover needs: the quorum to agree that the master is down, and a majority to vote.
+/// Returns how many Sentinels a failover needs: the quorum to agree that the master is down, and a majority to vote.
 pub fn needed_for_failover(sentinels: u32, quorum: u32) -> u32 {
     quorum.max(majority(sentinels))
 }
 
+/// Returns the smallest number that is more than half of `voters`.
 pub fn majority(voters: u32) -> u32 {
     voters / 2 + 1
 }

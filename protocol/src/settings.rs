@@ -10,24 +10,29 @@ use crate::names::InstanceName;
 use crate::sentinel::SentinelTuning;
 use crate::server_config::ServerConfig;
 
+/// Where a pod mounts the settings ConfigMap.
 pub const SETTINGS_DIR: &str = "/redisop/settings";
+/// The file that holds the [`Settings`] as JSON.
 pub const SETTINGS_FILE: &str = "settings.json";
 /// Holds [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one. An HAProxy's pod has only
 /// [`crate::access::PROXY_ACCESS_FILE`] there, and an NFS server only the operator's password.
 pub const SECRETS_DIR: &str = "/redisop/secrets";
+/// The file with the password for clients.
 pub const PASSWORD_FILE: &str = "password";
 /// Holds [`MEMORY_LIMIT_FILE`], through the downward API.
 pub const POD_DIR: &str = "/redisop/pod";
 /// The memory limit of the server's container, in bytes. It is empty without a limit.
 pub const MEMORY_LIMIT_FILE: &str = "memory-limit";
-/// In memory, since the config files that are written there hold credentials.
+/// The directory for generated config files. It is in memory, since those files hold credentials.
 pub const RUN_DIR: &str = "/redisop/run";
+/// Where a data pod mounts its volume.
 pub const DATA_DIR: &str = "/data";
 
+/// What the agents of a `Redis` or a `RedisCluster` need to know of its spec.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// A digest of the rest, by which agents say what they have taken.
+    /// A digest of the other fields, by which agents report which settings they have applied.
     #[serde(default)]
     pub revision: String,
     pub instance: InstanceName,
@@ -50,11 +55,12 @@ pub struct Settings {
     pub requires_signatures: bool,
 }
 
-/// Left out, a new field does not change the revision of settings that do not use it.
+/// Omitting a new field while it is zero keeps the revision unchanged for instances that do not use it.
 fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
+/// HAProxy's timeouts and limits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HaproxyTuning {
@@ -65,10 +71,10 @@ pub struct HaproxyTuning {
     pub tunnel_timeout: Option<Duration>,
     pub check_interval: Duration,
     pub max_connections: u32,
-    /// As the Service offers it.
+    /// The read port's number on the Service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_port: Option<u16>,
 }
 
-/// HAProxy counts milliseconds in 31 bits, which is a little more than this.
+/// The longest timeout for HAProxy. It counts milliseconds in 31 bits, which is a little more than these 24 days.
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 24 * 3600);

@@ -1,4 +1,6 @@
-//! The work on backups that the controller gives a data pod. It runs beside the agent's loop, and shows in its report.
+//! The backup, restore and migration work that the controller gives a data pod.
+//!
+//! A transfer runs beside the agent's loop, and shows in the pod's report.
 
 use std::time::Duration;
 
@@ -7,22 +9,23 @@ use serde::{Deserialize, Serialize};
 use crate::backup::{Content, Index};
 use crate::request::Request;
 
-/// A pod does one at a time. A new id ends the one before, and the same id again changes nothing.
+/// A request to start some [`Work`]. A pod runs one at a time: a new id cancels the previous transfer, and repeating an
+/// id changes nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transfer {
     pub id: String,
     pub work: Work,
 }
 
-/// None names a store: an agent uses only those that its resource names.
+/// What a transfer does. No variant names an object store: an agent uses only the stores in its resource's spec.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Work {
-    /// Send a snapshot of your server into the folder of this backup.
+    /// Upload a snapshot of your server into the directory of this backup.
     Upload { backup: String, file: String },
-    /// Make it a backup, and then remove those that are too many.
+    /// Complete the backup by writing its index, and then remove the expired backups.
     Commit { index: Index, keep: u32 },
-    /// Remove what there is of one that was not completed.
+    /// Remove the files of a backup that was not completed.
     Discard { backup: String },
     /// Put your shard's file in place as the data to start from. Without a backup's id, take the latest.
     Fetch { backup: Option<String>, shards: u32, origin: String },
@@ -34,19 +37,20 @@ impl Request for Transfer {
     type Reply = ();
 }
 
+/// The progress of a pod's last transfer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TransferReport {
-    /// Empty before the first.
+    /// Empty before the first transfer.
     pub id: String,
     pub bytes: u64,
-    /// Why it is trying again.
+    /// The error because of which the transfer is retrying.
     pub trouble: Option<String>,
-    /// Absent while it runs.
+    /// Absent while the transfer runs.
     pub outcome: Option<Result<Content, String>>,
 }
 
-/// The data folder holds a backup that no server has served yet.
+/// Marks a data directory that holds a backup which no server has served yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fetched {
@@ -55,27 +59,27 @@ pub struct Fetched {
     pub origin: String,
 }
 
-/// To the first data pod of an instance that follows a source, or to its master: take the source's place.
+/// Controller to the first data pod, or the master, of a migrating instance: take over from the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CutOver {
-    /// Open the source again instead, should a try have left it closed.
+    /// Undo the cutover instead: reopen the source, in case an earlier attempt has left it closed.
     pub is_withdrawn: bool,
 }
 
 impl Request for CutOver {
     const PATH: &'static str = "/cutover";
     const TIMEOUT: Duration = Duration::from_secs(35);
-    /// What became of the source, and what is left for a person to do.
+    /// Messages that say what became of the source, and what is left for the user to do.
     type Reply = Vec<String>;
 }
 
-/// How a pod stands with the master elsewhere that it is to follow.
+/// The state of a pod's replication from the external master of a migration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SourceReport {
     pub master: Option<std::net::SocketAddr>,
-    /// How far it is behind. Absent until it is in sync.
+    /// How far the pod is behind the source. Absent until it is in sync.
     pub lag_bytes: Option<u64>,
     pub trouble: Option<String>,
 }

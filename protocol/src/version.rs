@@ -9,7 +9,7 @@ enum Product {
     Haproxy,
 }
 
-/// Without the patch level, which never changes the format of the data.
+/// A product and its version. The patch level is left out, since it never changes the format of the data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version {
     server: Product,
@@ -28,13 +28,13 @@ pub enum AtomicMigration {
 }
 
 impl Version {
-    /// From a report such as `Valkey 9.1.0`.
+    /// Parses a version as agents report it, such as `Valkey 9.1.0`.
     pub fn of_server(text: &str) -> Option<Self> {
         let (name, number) = text.split_once(' ')?;
         Self::read(&name.to_lowercase(), number)
     }
 
-    /// Only an image that is named after its server is taken to have that server's version as its tag.
+    /// Parses the version from an image's tag. Returns `None` unless the image is named after a known server.
     pub fn of_image(image: &str) -> Option<Self> {
         let (name, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
         Self::read(name, tag.strip_prefix('v').unwrap_or(tag).split(['-', '_']).next()?)
@@ -48,12 +48,12 @@ impl Version {
             _ => return None,
         };
         let mut parts = number.split('.');
-        // Such numbers count someone's own builds.
+        // A number outside this range is someone's own build number, not a version.
         let major = parts.next()?.parse().ok().filter(|major| (2..20).contains(major))?;
         Some(Self { server, major, minor: parts.next().map(str::parse).transpose().ok()? })
     }
 
-    /// The official image of this version.
+    /// Returns the official image of this version.
     pub fn image(self) -> String {
         let name = match self.server {
             Product::Redis => "redis",
@@ -76,7 +76,8 @@ impl Version {
         (self.major, self.minor.unwrap_or(u8::MAX))
     }
 
-    /// Valkey forked from Redis 7.2. Redis changed the format with 7.4, and Valkey with 9.
+    /// Returns true if this server can load what `writer` has written. Valkey forked from Redis 7.2. Redis changed the
+    /// format with 7.4, and Valkey with 9.
     pub fn reads_data_of(self, writer: Self) -> bool {
         match (writer.server, self.server) {
             (Product::Redis, Product::Valkey) => writer.number() <= (7, 2),
@@ -98,6 +99,7 @@ impl fmt::Display for Version {
     }
 }
 
+/// Fails if the image is known to be older than the agent supports.
 pub fn check_supported(image: &str) -> Result<(), String> {
     let Some(version) = Version::of_image(image) else { return Ok(()) };
     let (major, minor) = if version.server == Product::Haproxy { (2, 6) } else { (7, 0) };
@@ -107,14 +109,15 @@ pub fn check_supported(image: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether a server such as `Redis 7.0.15` is known not to read what another has written.
+/// Returns true if a server such as `Redis 7.0.15` is known not to read what `writer` has written.
 pub fn cannot_read(reader: &str, writer: &str) -> bool {
     Version::of_server(reader)
         .zip(Version::of_server(writer))
         .is_some_and(|(reader, writer)| !reader.reads_data_of(writer))
 }
 
-/// The record of what has led, once `leading` does. It never goes back, since other pods may hold the newer data.
+/// Returns the version to record as the newest that has been the master, given the current master's (`leading`). The
+/// record never goes back to a version that cannot read the recorded one's data, since other pods may hold such data.
 pub fn newest_led<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Option<&'a str> {
     match (recorded.and_then(Version::of_server), leading.and_then(Version::of_server)) {
         (Some(before), Some(now)) if !now.reads_data_of(before) => recorded,

@@ -1,56 +1,62 @@
-//! The rollout engine: take the next pod that must go, if the gate is open, and hand over first if it leads.
+//! The rollout engine. It picks the next pod to replace, once the gate (the driver's health check) is open. If that pod
+//! is the primary, it hands over first.
 //!
-//! It knows no database and keeps no state. A driver answers from one observation, so the same observation always gives
-//! the same step, and a controller that dies between two steps loses nothing.
+//! The engine knows no database and keeps no state. A driver answers from one observation, so the same observation
+//! always gives the same step, and a controller that dies between two steps loses nothing.
 
 use std::fmt;
 
+/// One pod, as the engine sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     pub name: String,
-    /// Every member of a lower stage goes first, its leader included.
+    /// All members of a lower stage, its primary included, are replaced before any of a higher stage.
     pub stage: u8,
-    /// Where there are several leaders, each hands over within its group.
+    /// Where there are several primaries, each hands over within its group.
     pub group: u32,
+    /// True if the pod must be replaced.
     pub must_go: bool,
     pub is_primary: bool,
     pub tenure: Tenure,
-    /// It could take over now.
+    /// True if the pod could take over as primary now.
     pub is_in_sync: bool,
     pub is_stopping: bool,
-    /// It is not ready and not on its way to be, unlike one that loads or syncs.
+    /// True if the pod is not ready and is making no progress, unlike one that is loading or syncing.
     pub is_broken: bool,
 }
 
-/// From the best place for a leader to the worst.
+/// Whether a pod will stay where it is, ordered from the best place for a primary to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tenure {
     #[default]
     Staying,
-    /// Its node is.
+    /// The pod's node is retiring.
     Retiring,
-    /// It is being scaled away.
+    /// A scale-down is removing the pod.
     ShutdownStep,
 }
 
+/// Describes one observation of a database to the engine.
 pub trait Driver {
-    /// In the order in which they go, stages and leaders aside.
+    /// Returns the members in the order of replacement. The engine reorders only by stage, and puts primaries last.
     fn members(&self) -> Vec<Member>;
 
-    /// Why a working member cannot be spared now.
+    /// Returns `Ok` if a working member can be taken down now (the gate is open), or else the reason why not.
     fn gate(&self) -> Result<(), String>;
 
-    /// Whether this broken member can go though the gate is shut: nothing that it holds or does would be missed.
+    /// Returns true if this broken member may be replaced while the gate is shut, because nothing depends on its data
+    /// or its work.
     fn can_repair(&self, member: &Member) -> bool;
 
-    /// Whether the leader has anyone to hand over to, once the gate is open.
+    /// Returns true if the primary has a member to hand over to, once the gate is open.
     fn has_successor(&self) -> bool;
 }
 
+/// What a rollout should do next. Pods are given by name.
 #[derive(Debug, PartialEq, Eq)]
 pub enum RolloutStep {
     Replace(String),
-    /// To whichever of these has the least lag.
+    /// Hand the primary's role to the member of `among` that has the least lag.
     HandOver {
         from: String,
         among: Vec<String>,
@@ -59,6 +65,7 @@ pub enum RolloutStep {
     Done,
 }
 
+/// Why a rollout must wait: the named pod is stopping, or the gate is shut for the given reason.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Wait {
     Stopping(String),
@@ -74,14 +81,15 @@ impl fmt::Display for Wait {
     }
 }
 
+/// Returns the next step. Repairs come first, then handovers to a better place, and then replacements in order.
 pub fn next_step(driver: &impl Driver) -> RolloutStep {
     let members = driver.members();
     let going = || members.iter().filter(|member| member.must_go && !member.is_stopping);
-    // The gate holds back disruption, never repair.
+    // A shut gate blocks taking down a working pod, but not replacing a broken one.
     if let Some(broken) = going().find(|member| member.is_broken && !member.is_primary && driver.can_repair(member)) {
         return RolloutStep::Replace(broken.name.clone());
     }
-    // Moving to a better place costs no copy of the data, so it does not wait for the gate either.
+    // A handover to a better place takes no copy of the data offline, so it does not wait for the gate either.
     let mut leaders = members.iter().filter(|member| member.is_primary && !member.is_stopping);
     if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader)))
     {
@@ -91,7 +99,7 @@ pub fn next_step(driver: &impl Driver) -> RolloutStep {
         return RolloutStep::Wait(Wait::Stopping(stopping.name.clone()));
     }
     match (driver.gate(), going().min_by_key(|member| (member.stage, member.is_primary))) {
-        // Also after the last member: a rollout is done when all is well again.
+        // Wait after the last member too: a rollout is done only when everything is healthy again.
         (Err(reason), _) => RolloutStep::Wait(Wait::GateShut(reason)),
         (Ok(()), None) => RolloutStep::Done,
         (Ok(()), Some(leader)) if leader.is_primary && driver.has_successor() => hand_over(leader, &members),
@@ -105,20 +113,21 @@ fn successors<'a>(leader: &Member, members: &'a [Member]) -> impl Iterator<Item 
 }
 
 fn is_better_placed(member: &Member, leader: &Member) -> bool {
-    // That is a former leader, which had to hand over to a worse place. It would never go if it got the role back.
+    // Such a member is a former primary that had to hand over to a worse place. If it got the role back, it would never
+    // be replaced.
     let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::ShutdownStep;
     member.tenure < leader.tenure && !is_about_to_go
 }
 
 fn hand_over(leader: &Member, members: &[Member]) -> RolloutStep {
-    // Either of these would mean another handover later.
+    // A successor that is leaving or must be replaced would mean another handover later.
     let drawbacks = |member: &Member| (member.tenure, member.must_go);
     let fewest = successors(leader, members).map(drawbacks).min();
     let among = successors(leader, members).filter(|member| Some(drawbacks(member)) == fewest);
     RolloutStep::HandOver { from: leader.name.clone(), among: among.map(|member| member.name.clone()).collect() }
 }
 
-/// The steps that [`next_step`] gives for these members if each step succeeds.
+/// Returns the steps that [`next_step`] gives for these members if each step succeeds, up to the first wait.
 pub fn preview(members: Vec<Member>) -> Vec<RolloutStep> {
     let (mut smooth, mut steps) = (Smooth(members), vec![]);
     loop {
@@ -141,7 +150,7 @@ pub fn preview(members: Vec<Member>) -> Vec<RolloutStep> {
     }
 }
 
-/// A system whose gate is always open.
+/// The driver for [`preview`], whose gate is always open.
 struct Smooth(Vec<Member>);
 
 impl Driver for Smooth {

@@ -1,7 +1,7 @@
-//! Replaces the pods of a database one at a time: which goes next, and whether it may go now.
+//! Replaces the pods of a database one at a time: decides which pod is next, and whether it may be replaced now.
 //!
-//! Start with [`engine::next_step`]. The controller has its driver for Redis, and [`external`] has those for StatefulSets that
-//! we did not create. This crate does no I/O.
+//! Start with [`engine::next_step`]. The driver for Redis is in the controller, and [`external`] has the drivers for
+//! StatefulSets that we did not create. This crate does no I/O.
 
 pub mod engine;
 pub mod external;

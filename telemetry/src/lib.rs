@@ -1,4 +1,6 @@
-//! What the controller, the webhook and the agent tell of themselves: logs, error reports and metrics.
+//! Logs, error reports and metrics for the controller, the webhook and the agent.
+//!
+//! Start with [`logs::LogOptions`], which sets up logging, and [`metrics::Readings`], which collects one scrape.
 
 pub mod logs;
 pub mod metrics;

@@ -12,6 +12,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, Registry};
 
+/// The environment variable that sets `--log-format`.
 pub const FORMAT_VARIABLE: &str = "REDISOP_LOG_FORMAT";
 const SENTRY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,11 +31,13 @@ pub struct LogOptions {
 }
 
 impl LogOptions {
+    /// Starts logging to standard error, without reports to Sentry.
     pub fn start(self) {
         self.subscriber().init();
     }
 
-    /// Runs a program. If `SENTRY_DSN` is set, its panics, the errors that it logs and its failure go to Sentry too.
+    /// Starts logging and runs `program`. If `SENTRY_DSN` is set, its panics, the errors that it logs and its failure
+    /// go to Sentry too.
     pub fn run_reporting(self, program: impl FnOnce() -> anyhow::Result<()>) -> std::process::ExitCode {
         let sentry = connect_to_sentry();
         let reports = matches!(sentry, Ok(Some(_))).then(|| ErrorLayer::new().with_filter(LevelFilter::ERROR));
@@ -56,13 +59,13 @@ impl LogOptions {
     }
 }
 
-/// What is left to send goes out when the guard is dropped.
+/// Starts the Sentry client if `SENTRY_DSN` is set. Dropping the guard sends the reports that are still queued.
 fn connect_to_sentry() -> Result<Option<ClientInitGuard>, &'static str> {
     let given = std::env::var("SENTRY_DSN").unwrap_or_default();
     if given.trim().is_empty() {
         return Ok(None);
     }
-    // Not quoted, since it holds a key.
+    // The message does not quote the DSN, since that holds a key.
     let fault = "SENTRY_DSN is no DSN, so no error is reported; write it like https://KEY@HOST/PROJECT";
     let mut options = sentry::ClientOptions::new().release(concat!("redisop@", env!("CARGO_PKG_VERSION")));
     options.dsn = Some(given.trim().parse().map_err(|_| fault)?);
@@ -71,7 +74,7 @@ fn connect_to_sentry() -> Result<Option<ClientInitGuard>, &'static str> {
     Ok(Some(sentry::init(options.transport(WithDeadline))))
 }
 
-/// Sentry's own transport has none, and would keep a failed process from ending.
+/// A Sentry transport with a timeout. Sentry's own has none, and would keep a failed process from exiting.
 struct WithDeadline;
 
 impl TransportFactory for WithDeadline {

@@ -16,9 +16,11 @@ use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
+/// The default port of `/metrics`.
 pub const PORT: u16 = 8080;
 const IDLE_LIMIT: Duration = Duration::from_secs(90);
 
+/// The labels of a sample, as pairs of name and value.
 pub type Labels<'a> = [(&'a str, &'a str)];
 
 /// The values of one scrape, together with those that the process has been counting.
@@ -30,6 +32,7 @@ pub struct Readings {
 }
 
 impl Readings {
+    /// Sets a gauge for this scrape. A sample with an invalid name or the wrong number of labels is dropped.
     pub fn gauge(&mut self, name: &str, help: &str, labels: &Labels<'_>, value: f64) {
         if let Some(family) = family(&self.registry, &mut self.gauges, GaugeVec::new, name, help, labels)
             && let Ok(gauge) = family.get_metric_with_label_values(&values(labels))
@@ -38,10 +41,12 @@ impl Readings {
         }
     }
 
+    /// Sets a gauge to 1 or 0.
     pub fn flag(&mut self, name: &str, help: &str, labels: &Labels<'_>, is_set: bool) {
         self.gauge(name, help, labels, u8::from(is_set).into());
     }
 
+    /// Adds `value` to a counter, which starts at 0 in each scrape. A negative value counts as 0.
     pub fn counter(&mut self, name: &str, help: &str, labels: &Labels<'_>, value: f64) {
         if let Some(family) = family(&self.registry, &mut self.counters, CounterVec::new, name, help, labels)
             && let Ok(counter) = family.get_metric_with_label_values(&values(labels))
@@ -50,6 +55,7 @@ impl Readings {
         }
     }
 
+    /// Encodes these readings, `redisop_build_info` and the process-wide metrics in Prometheus' text format.
     pub fn text(mut self) -> String {
         self.flag("redisop_build_info", "The release of redisop", &[("version", env!("CARGO_PKG_VERSION"))], true);
         let families = [self.registry.gather(), prometheus::gather()].concat();
@@ -77,12 +83,12 @@ fn values<'a>(labels: &Labels<'a>) -> Vec<&'a str> {
     labels.iter().map(|(_, value)| *value).collect()
 }
 
-/// A counter that lasts as long as the process.
+/// Registers a counter that lasts as long as the process. Panics if the name is invalid or taken.
 pub fn counter<A: Atomic + 'static>(name: &str, help: &str, labels: &[&str]) -> GenericCounterVec<A> {
     lasting(GenericCounterVec::new(Opts::new(name, help), labels))
 }
 
-/// A histogram of seconds that lasts as long as the process.
+/// Registers a histogram of seconds that lasts as long as the process. Panics if the name is invalid or taken.
 pub fn durations(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
     let buckets = vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
     lasting(HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets), labels))
@@ -93,11 +99,12 @@ fn lasting<F: Collector + Clone + 'static>(family: prometheus::Result<F>) -> F {
     registered.expect("our own metrics have valid names, each once")
 }
 
+/// Wraps encoded metrics in an HTTP response with Prometheus' content type.
 pub fn response(text: String) -> Response {
     ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response()
 }
 
-/// In both families where the pod has IPv6, and else in IPv4.
+/// Listens on both IPv6 and IPv4 if the pod has IPv6, and otherwise on IPv4 only.
 pub fn listen(port: u16) -> anyhow::Result<std::net::TcpListener> {
     let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
     let listener =

@@ -1,4 +1,4 @@
-//! What there is to say of an instance whose data is still on its way, from a backup or from a master elsewhere.
+//! The state of an instance that is still getting its data, from a restore or a migration.
 
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::{ArrivalPhase, Instance, Restore};
@@ -6,7 +6,7 @@ use redisop_protocol::names::{Component, InstanceName};
 
 use crate::pod_set::{PodSet, PodView};
 
-/// Whether no pod may be made master by the usual election.
+/// Returns true while a restore or a migration rules out the usual election of a master.
 pub fn is_awaited(instance: &Instance, pod_set: &PodSet) -> bool {
     match instance.arrival.phase {
         Some(ArrivalPhase::Fetching | ArrivalPhase::Following) => true,
@@ -15,7 +15,7 @@ pub fn is_awaited(instance: &Instance, pod_set: &PodSet) -> bool {
     }
 }
 
-/// For an instance that [`is_awaited`].
+/// Describes what the restore or the migration is waiting for. Call it only if [`is_awaited`] is true.
 pub fn problem(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Problem {
     let command = |verb: &str| format!("kubectl redisop {verb} {} -n {}", name.name, name.namespace);
     let pods = || pod_set.of(Component::Redis);
@@ -48,13 +48,13 @@ pub fn problem(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Pr
     }
 }
 
-/// In bytes, for a pod that is in sync with the source.
+/// Returns how many bytes the pod is behind the migration's source, or `None` until it is in sync.
 pub fn lag(pod: &PodView) -> Option<u64> {
     pod.data()?.source.as_ref()?.lag_bytes
 }
 
-/// Whether this is the pod of its shard, or of a `Redis`, that fetches the backup or cuts over. Were there a choice,
-/// one could take a cutover back while another completes it.
+/// Returns true for the data pod with ordinal 0, which fetches the backup or cuts over. The pod is fixed because
+/// otherwise one pod could withdraw a cutover while another completes it.
 pub fn is_first(pod: &PodView) -> bool {
     pod.component == Component::Redis && pod.name.ends_with("-0")
 }

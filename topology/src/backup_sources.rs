@@ -7,10 +7,10 @@ use redisop_protocol::names::Component;
 use crate::cluster::layout::Layout;
 use crate::pod_set::{PodSet, PodView};
 
-/// A shard and its slots. A `Redis` has neither.
+/// The shard and the slots that one file of a backup covers. A `Redis` has neither.
 pub type Share = (Option<u32>, Option<Slots>);
 
-/// What a backup has a file for: each shard that has slots, or the one set of pods of a `Redis`.
+/// Returns one entry for each file of a backup: each shard that has slots, or a single entry for a `Redis`.
 pub fn shards(layout: Option<&Layout<'_>>) -> Result<Vec<Share>, String> {
     let Some(layout) = layout else { return Ok(vec![(None, None)]) };
     if !layout.is_settled() {
@@ -20,7 +20,7 @@ pub fn shards(layout: Option<&Layout<'_>>) -> Result<Vec<Share>, String> {
     Ok(serving.map(|(number, shard)| (Some(*number), Some(shard.slots.clone()))).collect())
 }
 
-/// The pods that a file may be taken from. The master is spared the fork, unless it is meant to be alone.
+/// Returns the pods that a snapshot may be taken from. The master is spared the fork, unless the spec has no replica.
 pub fn backup_sources<'a>(
     instance: &Instance,
     pod_set: &'a PodSet,

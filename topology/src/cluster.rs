@@ -1,4 +1,4 @@
-//! What the nodes of a Redis Cluster report, and what follows from it. `docs/cluster.md` explains the whole.
+//! What follows from the reports of a Redis Cluster's nodes. `docs/cluster.md` has an overview.
 
 pub mod balance;
 pub mod diagnosis;

@@ -19,6 +19,7 @@ use crate::cluster::layout::Layout;
 use crate::election::{self, History};
 use crate::pod_set::{PodSet, PodView};
 
+/// Returns every problem of the instance. An empty list means that it is healthy.
 pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
     let mut problems = examine(&Case::new(name, instance, pod_set), history);
     if instance.sharding.is_some() {
@@ -38,8 +39,9 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, hist
     problems
 }
 
-/// The problems for which no working pod can be spared. It passes over what only needs tidying: an HAProxy that drains
-/// beside its successor, and Sentinels that forget an old address in turns while enough others could fail over.
+/// Returns the problems during which no working pod may be disrupted. It ignores what only needs tidying: an HAProxy
+/// that drains beside its replacement, and Sentinels that take turns to forget an old address while enough others could
+/// fail over.
 pub fn rollout_blockers(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
     let pod_set = &PodSet { pods: pod_set.pods.iter().filter(|pod| !pod.is_draining_proxy()).cloned().collect() };
     let mut case = Case { reports_stale_entries: false, ..Case::new(name, instance, pod_set) };
@@ -52,7 +54,7 @@ pub fn rollout_blockers(name: &InstanceName, instance: &Instance, pod_set: &PodS
 fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     let Case { name, instance, pod_set, master, .. } = *case;
     if arrival::is_awaited(instance, pod_set) && instance.data.count > 0 {
-        // That servers and Sentinels wait is no news then.
+        // During a restore or a migration, servers and Sentinels are expected to wait. Only unreachable pods count.
         let silent = pod_set.pods.iter().filter(|pod| pod.answer.is_err()).filter_map(|pod| case.pod_problem(pod));
         return [arrival::problem(name, instance, pod_set)].into_iter().chain(silent).collect();
     }
@@ -95,7 +97,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
     problems
 }
 
-/// The problem of each pod of one shard that has any.
+/// Returns the problems of one shard's pods, at most one for each pod.
 pub(crate) fn pod_problems(name: &InstanceName, instance: &Instance, shard: &PodSet) -> Vec<Problem> {
     let case = Case::new(name, instance, shard);
     shard.pods.iter().filter_map(|pod| case.pod_problem(pod)).collect()
@@ -113,7 +115,7 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn new(name: &'a InstanceName, instance: &'a Instance, pod_set: &'a PodSet) -> Self {
         let master = pod_set.presumed_master().and_then(|pod| pod.ip);
-        // While a data pod is away, its address is no ghost.
+        // While a data pod is missing, the Sentinels are right to still list its address.
         let reports_stale_entries =
             pod_set.of(Component::Redis).filter_map(PodView::data).count() >= instance.data.count as usize;
         Self { name, instance, pod_set, master, reports_stale_entries, minds_unknown_replicas: true }
@@ -316,7 +318,7 @@ impl<'a> Case<'a> {
     }
 }
 
-/// The next step for a pod that is stuck on a node.
+/// Returns the advice for a pod that is stuck on a node which may be dead.
 pub fn if_dead(node: &str) -> String {
     format!(
         "If {node} is off for good, deleting the Node frees its pods, and so does: \

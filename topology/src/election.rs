@@ -1,5 +1,5 @@
-//! Choosing a master when there is none and the Sentinels cannot: at the first start, after every pod has stopped,
-//! when two claim one epoch, and when the master has missed a later one.
+//! Elects a master when the Sentinels cannot: at the first start, after every pod has stopped, when two pods claim the
+//! same epoch, and when the master has missed a later epoch.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use redisop_protocol::sentinel::needed_for_failover;
 
 use crate::pod_set::PodSet;
 
-/// The reports of a handover are not all of one moment, and can look like a missed epoch.
+/// How long a missed epoch must last to count. During a handover, reports from different moments can look like one.
 const MISSED_EPOCH_FOR: Duration = Duration::from_secs(5);
 
 /// What an election needs to know beyond the pods.
@@ -24,34 +24,37 @@ pub struct History {
     pub masterless_for: Duration,
     /// The last epoch in the resource's status. It outlives the pods.
     pub recorded_epoch: u64,
-    /// One more than the highest ordinal that has a claim.
+    /// One more than the highest ordinal that has a PVC.
     pub claims: u32,
 }
 
+/// The pod that is to become the master, and the request to send it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Elected {
     pub member: Member,
     pub request: Promote,
 }
 
+/// What an election is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// It has been chosen, and is not serving yet or cannot be asked.
+    /// This pod is already the master, but is not serving yet or cannot be reached.
     Master(String),
     Sentinels,
-    /// It may hold the best copy.
+    /// This pod has not said what data it holds, and may have the best copy.
     Pod(String),
-    /// They cannot be asked, and could be promoting a replica.
+    /// Some Sentinels cannot be reached, and could be promoting a replica.
     UnseenSentinels,
-    /// The last master's copy may be on a claim that has no pod.
+    /// The last master's copy may be on a PVC that has no pod. This many pods would mount every PVC.
     Claims(u32),
-    /// It may hold the best copy, and one of its files is damaged.
+    /// This pod may hold the best copy, and one of its files is damaged.
     Damaged(String),
-    /// Its data is on its way from a backup or a source.
+    /// A restore or a migration has not delivered the data yet.
     Data,
 }
 
 impl Wait {
+    /// Describes the wait as a problem, with the user's next step.
     pub fn problem(&self) -> Problem {
         let (message, next_step) = match self {
             Self::Master(pod) => (
@@ -88,7 +91,7 @@ impl Wait {
     }
 }
 
-/// Who is to lead an instance that has no master, or why that cannot be said yet.
+/// Chooses the master for an instance that has none, or returns what the election has to wait for.
 pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Result<Elected, Wait> {
     if crate::arrival::is_awaited(instance, pod_set) {
         return Err(Wait::Data);
@@ -104,7 +107,7 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
 
     let tuning = &instance.sentinels.tuning;
     let has_replica = peers.data_pods().any(|(_, _, data)| data.synced && !data.server.is_waiting());
-    // Time enough for a failed election of theirs and a second one.
+    // The Sentinels get enough time for one failed election and a second one.
     let their_turn = tuning.down_after + tuning.failover_timeout * 4 + Duration::from_secs(2);
     if needs_votes && has_replica && replaces.is_none() && history.masterless_for < their_turn {
         return Err(Wait::Sentinels);
@@ -135,7 +138,8 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
     if history.claims > members.len() as u32 && !is_latest {
         return Err(Wait::Claims(history.claims));
     }
-    // Without its record a copy ranks last, which is right only if the best one is known to be the latest, or it is alone.
+    // A copy with a damaged record ranks last. That is safe only if the best copy is known to be the latest, or if
+    // there is no other copy.
     let copies = members.iter().filter(|(_, data)| data.position.is_some());
     let unranked = copies.clone().find(|(_, data)| data.disk.has_damaged_record);
     if let Some((member, _)) = unranked.filter(|_| !is_latest && copies.count() > 1) {
@@ -146,26 +150,26 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
     Ok(Elected { member: member.clone(), request })
 }
 
-/// Whether the controller has to elect, once it can.
+/// Returns true if the instance needs an election: it has no master, or its master is contested or out of date.
 pub fn is_due(instance: &Instance, pod_set: &PodSet) -> bool {
     let peers = pod_set.peer_reports();
     let is_in_doubt = peers.is_contested() || peers.missed_epoch().is_some();
     instance.data.count > 0 && (pod_set.presumed_master().is_none() || is_in_doubt)
 }
 
-/// A later epoch that the master has missed, for longer than a handover explains.
+/// Returns a later epoch that the master has missed, if that has lasted longer than a handover explains.
 pub(crate) fn missed_epoch(peers: &PeerReports, history: &History) -> Option<u64> {
     peers.missed_epoch().filter(|_| history.masterless_for > MISSED_EPOCH_FOR)
 }
 
-/// Whether enough Sentinels run to promote a replica.
+/// Returns true if enough Sentinels run to promote a replica.
 pub(crate) fn can_vote(instance: &Instance, pod_set: &PodSet) -> bool {
     let sentinels = pod_set.of(Component::Sentinel).count().max(instance.count(Component::Sentinel) as usize) as u32;
     let running = pod_set.peer_reports().running_sentinels().count() as u32;
     running > 0 && running >= needed_for_failover(sentinels, instance.sentinels.tuning.quorum)
 }
 
-/// The one that has taken more writes gets a new epoch, which deposes the other.
+/// Of two masters in one epoch, elects the one with more writes. Its new epoch deposes the other.
 fn settle_contest(leader: Master, peers: &PeerReports, pod_set: &PodSet, needs_votes: bool) -> Result<Elected, Wait> {
     let claimants = peers.data_pods().filter(|(_, _, data)| data.master_epoch == Some(leader.epoch));
     let best = claimants.max_by_key(|(_, _, data)| Position::reach(data.position));
@@ -175,7 +179,7 @@ fn settle_contest(leader: Master, peers: &PeerReports, pod_set: &PodSet, needs_v
     Ok(Elected { member: Member { pod: report.pod.clone(), ip }, request })
 }
 
-/// Every data pod, once each has answered and none is changing what it holds.
+/// Returns every data pod, once each has answered and none is starting, loading, failing over or stopping.
 fn settled_members<'a>(
     name: &InstanceName,
     instance: &Instance,
@@ -205,7 +209,7 @@ fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> O
     let rank = |position: &Position| (position.epoch, position.offset, position.as_master, position.exact);
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
     let Some(Position { epoch, exact, .. }) = best.1 else { return Some(best) };
-    // A master that still runs has all that its replicas have, though its report may be the older.
+    // A master that still runs has all that its replicas have, even if its report is older than theirs.
     if let Some((member, data)) = members.iter().find(|(_, data)| data.master_epoch == Some(epoch)) {
         return Some((member, data.position));
     }

@@ -20,6 +20,7 @@ use crate::pod_set::{PodSet, PodView};
 const EPOCH: u64 = 5;
 const OFFSET: u64 = 1000;
 
+/// An instance's spec and its pods, for a test to modify.
 pub struct Scene {
     pub name: InstanceName,
     pub spec: RedisSpec,
@@ -27,16 +28,18 @@ pub struct Scene {
     pub pod_set: PodSet,
 }
 
+/// Returns the address of a data pod.
 pub fn data_ip(ordinal: u8) -> IpAddr {
     ip(Component::Redis, ordinal)
 }
 
+/// Returns the address of a pod.
 pub fn ip(component: Component, ordinal: u8) -> IpAddr {
     IpAddr::from([10, 0, component as u8, ordinal + 1])
 }
 
 impl Scene {
-    /// `shop/cache`: three data pods with `cache-redis-0` leading in epoch 5, three Sentinels and two HAProxies.
+    /// Returns `shop/cache`: three data pods, three Sentinels and two HAProxies. `cache-redis-0` is master in epoch 5.
     pub fn healthy() -> Self {
         let haproxy = HaproxySpec { enabled: Some(true), ..Default::default() };
         let spec = RedisSpec { haproxy: Some(haproxy), ..Default::default() };
@@ -58,43 +61,51 @@ impl Scene {
         scene
     }
 
+    /// Returns the pods' reports as the controller has them, without times.
     pub fn peer_reports(&self) -> PeerReports {
         self.pod_set.peer_reports()
     }
 
-    /// As an agent has it that has just heard from every pod.
+    /// Returns the reports as an agent has them that has heard from every pod at `now`.
     pub fn peer_reports_at(&self, now: Instant) -> PeerReports {
         let peers = self.peer_reports();
         PeerReports { heard: peers.reports().map(|(ip, _)| (ip, now)).collect(), ..peers }
     }
 
+    /// Returns the scene's `Redis` as a [`Target`].
     pub fn target(&self) -> Target {
         let target = Target::of_redis(Redis::new("cache", self.spec.clone()), &mut Findings::default());
         Target { name: self.name.clone(), ..target }
     }
 
+    /// Returns the settings that the agents would get.
     pub fn settings(&self) -> Settings {
         self.instance.settings(&self.name)
     }
 
+    /// Returns the pod of this name. Panics if there is none.
     pub fn pod(&mut self, name: &str) -> &mut PodView {
         self.pod_set.pods.iter_mut().find(|pod| pod.name == name).expect("the scene has that pod")
     }
 
+    /// Returns a pod's report. Panics if the pod does not answer.
     pub fn report(&mut self, pod: &str) -> &mut Report {
         self.pod(pod).answer.as_mut().expect("the pod answers")
     }
 
+    /// Returns a data pod's part of its report.
     pub fn data(&mut self, ordinal: u8) -> &mut DataReport {
         let Detail::Redis(data) = &mut self.report(&format!("cache-redis-{ordinal}")).detail else { unreachable!() };
         data
     }
 
+    /// Returns a data pod's `INFO`. Panics if its server does not run.
     pub fn info(&mut self, ordinal: u8) -> &mut Info {
         let Process::Running(info) = &mut self.data(ordinal).server else { panic!("the server does not run") };
         info
     }
 
+    /// Returns a Sentinel's view. Panics if the Sentinel does not run.
     pub fn view(&mut self, ordinal: u8) -> &mut SentinelView {
         match &mut self.report(&format!("cache-sentinel-{ordinal}")).detail {
             Detail::Sentinel(SentinelReport { server: Process::Running(view), .. }) => view,
@@ -102,21 +113,21 @@ impl Scene {
         }
     }
 
-    /// The pod's server becomes a master, and its agent says so. Nobody else has noticed yet.
+    /// Makes the pod's server a master, and has its agent report that. No other pod has noticed yet.
     pub fn promote(&mut self, ordinal: u8, epoch: u64) {
         self.info(ordinal).upstream = None;
         self.data(ordinal).master_epoch = Some(epoch);
         self.data(ordinal).position = Some(Position { epoch, offset: OFFSET, as_master: true, exact: true });
     }
 
-    /// `cache-redis-0` has completed a handover, and says so. Nobody else has noticed yet.
+    /// Has `cache-redis-0` report a completed handover. No other pod has noticed yet.
     pub fn hand_over(&mut self, to: u8, epoch: u64) {
         self.info(0).upstream = Some(Upstream { ip: Some(data_ip(to)), linked: true, priority: 100 });
         self.data(0).master_epoch = None;
         self.data(0).last_handover = Some(HandoverEnd { epoch, completed: true });
     }
 
-    /// The pod is back behind its start fence, with this much data.
+    /// Restarts the pod: its server waits to be started, and its data reaches to `position`.
     pub fn restart(&mut self, ordinal: u8, position: Option<Position>) {
         let server = Process::Waiting { reason: "there is no master".into() };
         *self.data(ordinal) = DataReport::new(server, position);

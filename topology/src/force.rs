@@ -1,4 +1,4 @@
-//! An election by a person's choice, for when the best copy may be out of reach.
+//! A forced failover: a user chooses the master, for when the best copy may be out of reach.
 
 use redisop_api::redis::Instance;
 use redisop_failover::cluster::roster::Peer;
@@ -10,17 +10,19 @@ use crate::cluster::repair::promotion;
 use crate::election::{Elected, History, can_vote, missed_epoch};
 use crate::pod_set::PodSet;
 
-/// Pods that cannot be asked may have used epochs that nobody else has heard of. The choice must outrank those.
+/// Unreachable pods may have used epochs that no other pod has heard of. The new epoch skips this many to outrank them.
 const EPOCH_MARGIN: u64 = 100;
 
+/// The error for a forced failover of an instance that does not accept data loss.
 pub const NO_CONSENT: &str = "a forced failover can lose writes; to allow that, set spec.acceptDataLoss: true";
 
-/// Whether no master takes the clients' writes. One that does hands over as usual, and loses none.
+/// Returns true if no master takes the clients' writes. A master that does can hand over as usual, without loss.
 pub fn is_needed(pod_set: &PodSet, history: &History) -> bool {
     pod_set.presumed_master().is_none_or(|master| master.data().is_some_and(|data| data.is_cut_off()))
         || missed_epoch(&pod_set.peer_reports(), history).is_some()
 }
 
+/// Returns the request that makes `chosen` the master, whatever data it holds. The spec must accept data loss.
 pub fn elect(instance: &Instance, pod_set: &PodSet, history: &History, chosen: &str) -> Result<Elected, String> {
     if !instance.accepts_data_loss {
         return Err(NO_CONSENT.into());
@@ -46,7 +48,7 @@ pub fn elect(instance: &Instance, pod_set: &PodSet, history: &History, chosen: &
     Ok(Elected { member: Member { pod: chosen.to_owned(), ip }, request })
 }
 
-/// What may be lost if this pod leads, as one clause for each cause.
+/// Lists what may be lost if `chosen` becomes the master, as one clause for each cause.
 pub fn at_stake(
     name: &InstanceName,
     instance: &Instance,

@@ -1,8 +1,8 @@
-//! What the controller and the plugin conclude from all pods of an instance: its problems, who should be elected when there
-//! is no master, and how a cluster is repaired and resharded.
+//! What the controller and the plugin conclude from all pods of an instance: its problems, who should be elected when
+//! there is no master, and how a cluster is repaired and resharded.
 //!
-//! Start with [`pod_set::PodSet`], which joins each pod with its agent's report, and go on to [`diagnosis::diagnose`] and
-//! [`election::elect`]. This crate does no I/O.
+//! Start with [`pod_set::PodSet`], which joins each pod with its agent's report, and go on to [`diagnosis::diagnose`]
+//! and [`election::elect`]. This crate does no I/O.
 
 pub mod arrival;
 pub mod backup_sources;

@@ -10,6 +10,7 @@ use redisop_protocol::names::{COMPONENT_LABEL, Component, InstanceName, ROLE_LAB
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{Answer, DataReport, Report, SettingsReport, Unreachable};
 
+/// One pod: what Kubernetes says about it, and what its agent has answered.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodView {
     pub name: String,
@@ -21,12 +22,12 @@ pub struct PodView {
     pub node: Option<String>,
     pub role_label: Option<String>,
     pub annotations: BTreeMap<String, String>,
-    /// Whether its server's container has ever run.
+    /// True if the server's container has ever run.
     pub has_run: bool,
     pub memory: ContainerMemory,
     pub ready: bool,
     pub terminating: bool,
-    /// Why Kubernetes has not got it running, if it says.
+    /// Why the pod is not running, if Kubernetes gives a reason.
     pub trouble: Option<String>,
     pub answer: Answer,
 }
@@ -36,7 +37,7 @@ pub struct PodView {
 pub struct ContainerMemory {
     /// In bytes. It may be from a LimitRange or an autoscaler, and not from our template.
     pub limit: Option<u64>,
-    /// In bytes, and from the same sources.
+    /// In bytes. Like the limit, it may not be from our template.
     pub request: Option<u64>,
     /// The last container that ended was killed for exceeding the limit.
     pub was_oom_killed: bool,
@@ -48,7 +49,7 @@ impl ContainerMemory {
         let spec = pod.spec.iter().flat_map(|spec| &spec.containers).find(|container| container.name == name);
         let statuses = pod.status.as_ref().and_then(|status| status.container_statuses.as_ref());
         let status = statuses.into_iter().flatten().find(|container| container.name == name);
-        // While the pod is resized in place, the two differ.
+        // While the pod is resized in place, its spec and its status differ.
         let resources =
             [spec.and_then(|spec| spec.resources.as_ref()), status.and_then(|each| each.resources.as_ref())];
         let limits = resources.into_iter().filter_map(|each| each?.limits.as_ref()?.get("memory")?.0.parse().ok());
@@ -63,13 +64,15 @@ impl ContainerMemory {
     }
 }
 
+/// All pods of one instance.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSet {
     pub pods: Vec<PodView>,
 }
 
 impl PodView {
-    /// `None` for a pod that has ended, or that only bears the instance's labels, as a copy made for debugging does.
+    /// Returns the view of a pod whose agent has not been asked yet. Returns `None` for a pod that has terminated, or
+    /// that only has the instance's labels, such as a copy made for debugging.
     pub fn new(instance: &InstanceName, pod: &Pod) -> Option<Self> {
         let label = |name: &str| pod.metadata.labels.as_ref()?.get(name).cloned();
         let status = pod.status.clone().unwrap_or_default();
@@ -100,36 +103,40 @@ impl PodView {
         })
     }
 
-    /// Takes an answer from this pod's address, unless another pod gave it.
+    /// Adds the answer from this pod's address. Another pod's report counts as [`Unreachable::Stranger`].
     pub fn with_answer(self, answer: Answer) -> Self {
         let answer =
             answer.and_then(|report| if report.pod == self.name { Ok(report) } else { Err(Unreachable::Stranger) });
         Self { answer, ..self }
     }
 
+    /// Returns the agent's report, if it has answered.
     pub fn report(&self) -> Option<&Report> {
         self.answer.as_ref().ok()
     }
 
+    /// Returns the report's details, if this is a data pod that has answered.
     pub fn data(&self) -> Option<&DataReport> {
         self.report()?.data()
     }
 
+    /// Returns how far the pod has applied its settings, if it has answered.
     pub fn settings(&self) -> Option<&SettingsReport> {
         self.report()?.settings.as_ref()
     }
 
-    /// Such a pod drains beside its successor, and holds no rollout up.
+    /// Returns true for a stopping HAProxy. It drains beside its replacement, and blocks no rollout.
     pub fn is_draining_proxy(&self) -> bool {
         self.component == Component::Haproxy && self.is_stopping()
     }
 
+    /// Returns true if Kubernetes is deleting the pod, or its agent has been told to stop.
     pub fn is_stopping(&self) -> bool {
         self.terminating || self.report().is_some_and(|report| report.stopping)
     }
 }
 
-/// Why Kubernetes has not got a pod running, if it says.
+/// Returns why a pod is not scheduled or a container is not running, if Kubernetes gives a reason.
 pub fn trouble(status: &PodStatus) -> Option<String> {
     let unscheduled =
         status.conditions.iter().flatten().find(|each| each.type_ == "PodScheduled" && each.status == "False");
@@ -143,16 +150,18 @@ pub fn trouble(status: &PodStatus) -> Option<String> {
 }
 
 impl PodSet {
+    /// Returns the set, sorted by component, shard and ordinal.
     pub fn new(mut pods: Vec<PodView>) -> Self {
         pods.sort_by_cached_key(|pod| (pod.component, pod.shard, pod.name.len(), pod.name.clone()));
         Self { pods }
     }
 
+    /// Returns the pods of one component.
     pub fn of(&self, component: Component) -> impl Iterator<Item = &PodView> {
         self.pods.iter().filter(move |pod| pod.component == component)
     }
 
-    /// The pods that share one master: those of a shard, or all.
+    /// Returns the pods that share one master: those of a shard, or all pods for `None`.
     pub fn group(&self, shard: Option<u32>) -> Cow<'_, Self> {
         match shard {
             Some(_) => Cow::Owned(Self { pods: self.pods.iter().filter(|pod| pod.shard == shard).cloned().collect() }),
@@ -160,34 +169,38 @@ impl PodSet {
         }
     }
 
+    /// Returns the [`Self::group`] that this pod is in.
     pub fn group_of(&self, pod: &str) -> Cow<'_, Self> {
         self.group(self.named(pod).and_then(|pod| pod.shard))
     }
 
+    /// Returns one [`Self::group`] for each shard, or a single one for a `Redis`.
     pub fn groups(&self) -> impl Iterator<Item = Cow<'_, Self>> {
         let shards: BTreeSet<Option<u32>> = self.pods.iter().map(|pod| pod.shard).collect();
         shards.into_iter().map(|shard| self.group(shard))
     }
 
-    /// Whether a pod is the presumed master of its group.
+    /// Returns true if the pod is the [`Self::presumed_master`] of its group.
     pub fn is_master(&self, pod: &PodView) -> bool {
         self.group(pod.shard).presumed_master().is_some_and(|master| master.uid == pod.uid)
     }
 
+    /// Returns the pod of this name.
     pub fn named(&self, name: &str) -> Option<&PodView> {
         self.pods.iter().find(|pod| pod.name == name)
     }
 
-    /// The data pod at an address.
+    /// Returns the data pod at an address. If Kubernetes lists two there, the one that answers wins.
     pub fn data_pod_at(&self, ip: IpAddr) -> Option<&PodView> {
         self.of(Component::Redis).filter(|pod| pod.ip == Some(ip)).max_by_key(|pod| pod.answer.is_ok())
     }
 
-    /// A data pod's name, or the bare address if none has it.
+    /// Returns the name of the data pod at an address, or the address as text if there is none.
     pub fn name_of(&self, ip: IpAddr) -> String {
         self.data_pod_at(ip).map_or_else(|| ip.to_string(), |pod| pod.name.clone())
     }
 
+    /// Returns the pods' answers by address.
     pub fn peer_reports(&self) -> PeerReports {
         // Kubernetes can list two pods at one address for a moment. The one that answers comes last, and stays.
         let mut pods: Vec<&PodView> = self.pods.iter().collect();
@@ -196,12 +209,12 @@ impl PodSet {
         PeerReports { answers, ..PeerReports::default() }
     }
 
-    /// The pod that takes writes, by its own word.
+    /// Returns the master, if its own report confirms that it serves as one.
     pub fn master(&self) -> Option<&PodView> {
         self.data_pod_at(self.peer_reports().master()?.ip)
     }
 
-    /// Whether a data pod has all that the master has, but for the lag.
+    /// Returns true if the data pod is not stopping, and is the master or a synced replica with a link to it.
     pub fn is_in_sync(&self, pod: &PodView) -> bool {
         let follows = |data: &DataReport, master: &PodView| {
             data.info().zip(master.ip).is_some_and(|(info, ip)| info.is_linked_to(ip) && !info.loading)
@@ -211,7 +224,8 @@ impl PodSet {
         !pod.is_stopping() && pod.data().zip(self.group(pod.shard).master()).is_some_and(is_current)
     }
 
-    /// As [`Self::master`], or else its successor, or a pod that we cannot ask but that a Sentinel sees leading.
+    /// Returns [`Self::master`], or else the target of a handover that has just been completed, or else an unreachable
+    /// pod that a Sentinel sees as a healthy master.
     pub fn presumed_master(&self) -> Option<&PodView> {
         self.master().or_else(|| self.data_pod_at(self.peer_reports().successor()?.ip)).or_else(|| {
             let peers = self.peer_reports();

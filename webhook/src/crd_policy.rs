@@ -1,7 +1,7 @@
 //! The admission policy that refuses the deletion of our CRDs, which would delete every database of their kind.
 //!
-//! It is in no manifest, because `kubectl delete -k` would remove it with the rest, and a second run would then
-//! delete the CRDs. Like them, it outlasts the installation.
+//! The webhook creates the policy, and no manifest has it: `kubectl delete -k` would remove it with the rest, and a
+//! second run would then delete the CRDs. Like the CRDs, the policy outlasts the installation.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const NAME: &str = "redisop-crds";
 const API_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Applies the policy and its binding, and tries until that works.
+/// Applies the policy and its binding, and retries until that works.
 pub async fn ensure(client: Client) {
     while let Err(error) = apply_both(&client).await {
         tracing::warn!("cannot apply the admission policy {NAME}: {error:#}");

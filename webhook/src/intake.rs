@@ -10,25 +10,29 @@ use tokio::time::timeout;
 
 /// A review holds the old object and the new, and the API server takes up to 3 MiB of each.
 const LARGEST: usize = 7 << 20;
-/// Up to this size, a review is always read, and takes too little time to need a thread.
+/// A review up to this size is always read, and is quick enough to process without a separate thread.
 const LARGEST_USUAL: usize = 64 << 10;
-/// Of `,`, `:` and `[`, one of which comes before each value. A decoded value takes many times the room of its text.
+/// The limit on `,`, `:` and `[`, one of which precedes each JSON value. A decoded value takes many times the memory of
+/// its text.
 const MOST_SEPARATORS: usize = 200_000;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Bytes that the large reviews may hold together.
+/// One permit for each byte that all large reviews together may hold in memory.
 static ROOM: Semaphore = Semaphore::const_new(4 * LARGEST);
-/// A parsed review can be many times its size, so one at a time.
+/// Lets only one large review be processed at a time, since parsing it can take many times its size.
 static WORKER: Semaphore = Semaphore::const_new(1);
 
+/// The HTTP status and message for a request that gets no verdict.
 pub type Refusal = (StatusCode, String);
 
+/// A request's body. A large one holds its share of the memory limit until it is dropped.
 pub struct Received {
     bytes: Vec<u8>,
     room: Option<SemaphorePermit<'static>>,
 }
 
 impl Received {
+    /// Reads the body. Fails if it is too large or too slow, or if other large reviews hold too much memory.
     pub async fn from(body: Body) -> Result<Self, Refusal> {
         let late = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {TIMEOUT:?}"));
         timeout(TIMEOUT, Self::read(body)).await.map_err(late)?
@@ -69,7 +73,7 @@ impl Received {
         self.bytes.len() > LARGEST_USUAL
     }
 
-    /// Runs work on the bytes, away from the other requests if they are many.
+    /// Runs `work` on the body. A large body is processed on another thread, so that other requests are not held up.
     pub async fn process<T: Send + 'static>(
         self,
         work: impl FnOnce(&[u8]) -> T + Send + 'static,

@@ -1,4 +1,6 @@
-//! The admission webhook: `/mutate` fills in defaults and `/validate` has the last word.
+//! The admission webhook: `/mutate` fills in defaults, and `/validate` checks the final object.
+//!
+//! Start with `review.rs`, which takes a request to its verdict. The rules themselves are in `redisop_api::admission`.
 
 mod crd_policy;
 mod intake;
@@ -23,7 +25,7 @@ use crate::policies::PolicyCache;
 use crate::review::Lookups;
 use crate::server::Server;
 
-/// After SIGTERM, the API server goes on calling this pod until it has left the Service.
+/// How long to keep serving after SIGTERM. The API server keeps calling this pod until it has left the Service.
 const SERVICE_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Parser)]

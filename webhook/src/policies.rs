@@ -18,9 +18,11 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::watch;
 
+/// The labels of a namespace.
 pub type Labels = Arc<BTreeMap<String, String>>;
 type ByName<T> = HashMap<String, Arc<T>>;
 
+/// An in-memory copy of every policy and of every namespace's labels.
 pub struct PolicyCache {
     client: Client,
     policies: watch::Receiver<ByName<Policy>>,
@@ -28,7 +30,7 @@ pub struct PolicyCache {
 }
 
 impl PolicyCache {
-    /// Returns once it is filled: an empty cache would let everything through.
+    /// Starts the watches, and returns once the cache is filled: an empty cache would let everything through.
     pub async fn start(client: &Client) -> Self {
         let policies = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<RedisopPolicy>(&()));
         let namespaces = Api::<PartialObjectMeta<Namespace>>::all(client.clone());
@@ -39,6 +41,7 @@ impl PolicyCache {
         Self { client: client.clone(), policies, namespaces }
     }
 
+    /// Returns the policies that select the namespace. Fetches its labels only if they are needed and not cached.
     pub async fn of_namespace(&self, name: &str) -> kube::Result<Policies> {
         let needs_labels = self.policies.borrow().values().any(|policy| policy.needs_labels());
         let labels = if needs_labels { self.labels(name).await? } else { Labels::default() };
@@ -49,13 +52,14 @@ impl PolicyCache {
         if let Some(labels) = self.namespaces.borrow().get(namespace) {
             return Ok(labels.clone());
         }
-        // One `kubectl apply` can create a namespace and its resources faster than the watch tells of it.
+        // One `kubectl apply` can create a namespace and its resources before the watch reports the namespace.
         let fresh = Api::<Namespace>::all(self.client.clone()).get_metadata(namespace).await?;
         Ok(fresh.metadata.labels.unwrap_or_default().into())
     }
 }
 
-/// Keeps only what `digest` makes of each object. A relist replaces the content all at once.
+/// Watches `api`, and keeps the result of `digest` for each object. A relist replaces the content all at once. Returns
+/// after the first list.
 async fn mirror<K, T>(api: Api<K>, digest: fn(K) -> T) -> watch::Receiver<ByName<T>>
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
@@ -77,7 +81,7 @@ where
             }
         }
     });
-    // Its only error is that the task above has gone, and that task never ends.
+    // This fails only if the task above has ended, and that task never ends.
     let _ = receiver.changed().await;
     receiver
 }

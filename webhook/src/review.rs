@@ -1,4 +1,4 @@
-//! From a request to the verdict of `redisop_api`.
+//! Handles an admission request: looks up what it needs, and gets the verdict from `redisop_api`.
 
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ use crate::intake::{Received, Refusal};
 use crate::policies::PolicyCache;
 use crate::wire::{Answer, Objects, Review, Subject};
 
-/// Less than the API server waits for us.
+/// Shorter than the API server's timeout for this webhook.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 static REVIEWS: LazyLock<IntCounterVec> =
@@ -31,10 +31,11 @@ static REVIEWS: LazyLock<IntCounterVec> =
 static DURATIONS: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::durations("redisop_admission_duration_seconds", "How long verdicts take", &["stage"]));
 
+/// What the handlers need besides the request.
 pub struct Lookups {
     pub client: Client,
     pub policies: PolicyCache,
-    /// Those that are served. Empty for all.
+    /// The namespaces that the operator serves. Empty means all.
     pub namespaces: Vec<String>,
 }
 
@@ -50,12 +51,13 @@ enum Target {
     ScaleOf(Value),
 }
 
+/// Returns the routes `/mutate`, `/validate` and `/readyz`.
 pub fn router(lookups: Lookups) -> Router {
     let at = |stage: Stage| post(move |State(lookups), request: Request| measured(stage, lookups, request));
     Router::new()
         .route("/mutate", at(Stage::Mutate))
         .route("/validate", at(Stage::Validate))
-        // Reaching this over TLS shows that the certificate is in place, and the policies were before we listened.
+        // Reaching this over TLS shows that the certificate is in place. The policies were loaded before we listened.
         .route("/readyz", get(async || StatusCode::OK))
         .with_state(Arc::new(lookups))
 }
@@ -69,7 +71,7 @@ async fn measured(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Resu
     outcome.map(|(_, answer)| Json(answer))
 }
 
-/// With whether it allows the request.
+/// Returns whether the request is allowed, and the answer to send.
 async fn handle(stage: Stage, lookups: Arc<Lookups>, request: Request) -> Result<(bool, Answer), Refusal> {
     let (received, subject) = Received::from(request.into_body()).await?.process(decode::<Subject>).await?;
     let subject = subject?;
@@ -107,11 +109,11 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
 }
 
 impl Lookups {
-    /// `None` for what is not ours to judge.
+    /// Returns what the request is about and the policies that apply, or `None` if it is not about a resource of ours.
     async fn look_up(&self, subject: &Subject) -> kube::Result<Option<(Target, Policies)>> {
         let target = match (subject.kind.group.as_str(), subject.kind.kind.as_str()) {
             (GROUP, kind) => Kind::named(kind).map(Target::Resource),
-            // A request to scale carries only the number.
+            // A request to scale carries only the number of replicas, so fetch the Redis itself.
             ("autoscaling", "Scale") => {
                 let resource = ApiResource::erase::<Redis>(&());
                 let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &subject.namespace, &resource);
@@ -127,13 +129,14 @@ impl Lookups {
     }
 }
 
-/// Both stages refuse: the schema is checked between them, and its messages would hide ours.
+/// Returns the findings, and when mutating also the patch. Both stages refuse a faulty object: the API server checks
+/// the schema between them, and its messages would hide ours.
 fn decide(stage: Stage, target: Target, objects: Objects, policies: &Policies) -> (Findings, Option<Vec<u8>>) {
     let Some(object) = objects.object.map(Value::Object) else { return Default::default() };
     let stored = objects.old_object.map(Value::Object);
     let context = Context { stored: stored.as_ref(), policies };
     match (target, stage) {
-        // A Scale leaves out a number that is 0.
+        // A Scale omits `replicas` when it is 0.
         (Target::ScaleOf(redis), _) => {
             (admission::judge_scale(&redis, object["spec"]["replicas"].as_i64().unwrap_or(0), policies), None)
         }

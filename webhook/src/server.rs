@@ -17,22 +17,24 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-/// For the handshake, and again for the headers of the first request once they have begun.
+/// The timeout for the TLS handshake, and again for the headers of the first request once they have begun.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const LARGEST_HEADERS: usize = 64 << 10;
 
+/// The webhook's HTTPS server.
 #[derive(Clone)]
 pub struct Server {
     pub tls: TlsAcceptor,
     pub router: Router,
-    /// Once set, every answer asks its client to close. The API server would otherwise go on using its connections to
-    /// a pod that has left the Service, up to the moment that the pod exits.
+    /// Once set, every response asks its client to close the connection. The API server would otherwise keep using its
+    /// connections to a pod that has left the Service, until that pod exits.
     pub is_draining: Arc<AtomicBool>,
 }
 
 impl Server {
+    /// Accepts connections forever, and serves each in a task of its own.
     pub async fn serve(self, listener: TcpListener) {
         loop {
             match listener.accept().await {

@@ -8,12 +8,13 @@ use redisop_api::findings::{Fault, Findings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// An `AdmissionReview`, of whose request only the fields in `T` are decoded.
 #[derive(Deserialize)]
 pub struct Review<T> {
     pub request: T,
 }
 
-/// What a request is about. Decoding this passes over the objects without building them.
+/// What a request is about. Decoding this skips the objects without building them.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subject {
@@ -25,6 +26,7 @@ pub struct Subject {
     pub namespace: String,
 }
 
+/// The API group and kind of the object under review.
 #[derive(Clone, Deserialize)]
 pub struct GroupKind {
     #[serde(default)]
@@ -32,6 +34,7 @@ pub struct GroupKind {
     pub kind: String,
 }
 
+/// The object under review, and on an update the stored one that it replaces.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Objects {
@@ -39,6 +42,7 @@ pub struct Objects {
     pub old_object: Option<Map<String, Value>>,
 }
 
+/// The `AdmissionReview` that goes back to the API server.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
@@ -63,6 +67,7 @@ struct Response {
 }
 
 impl Answer {
+    /// Allows the request if there is no fault. A refusal lists every fault, and carries no patch.
     pub fn new(subject: Subject, Findings { faults, warnings }: Findings, patch: Option<Vec<u8>>) -> Self {
         let allowed = faults.is_empty();
         let patch = patch.filter(|_| allowed).map(ByteString);

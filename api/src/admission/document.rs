@@ -1,4 +1,4 @@
-//! What the API server itself does and checks around the webhook, for a document that never reaches one.
+//! Admission for a manifest that is checked offline. Adds the checks that the API server itself would make.
 
 use std::sync::LazyLock;
 
@@ -21,7 +21,8 @@ static DOCUMENT: LazyLock<Shape> = LazyLock::new(|| {
     Shape::Fields { known: known.into(), required: vec![] }
 });
 
-/// The kind of a document of ours, a fault if it was only meant to be one, or `None` if it is someone else's.
+/// Returns the kind of a redisop manifest, a fault if its `apiVersion` or `kind` is missing or misspelled, or `None` if
+/// the document is not meant for redisop.
 pub fn identify(document: &Value) -> Option<Result<Kind, Fault>> {
     let loosely = |name: &str| document.as_object()?.iter().find(|(key, _)| folded(key) == name)?.1.as_str();
     let is_ours = match loosely("apiversion") {
@@ -44,6 +45,7 @@ pub fn identify(document: &Value) -> Option<Result<Kind, Fault>> {
     })
 }
 
+/// Runs [`review`], and also checks the top-level fields and the metadata as the API server would.
 pub fn review_document(kind: Kind, mut document: Value, context: Context<'_>) -> Verdict {
     let mut findings = Findings::default();
     DOCUMENT.sift("", &document, &mut findings);

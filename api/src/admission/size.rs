@@ -1,4 +1,4 @@
-//! How much a spec may hold, which bounds the work of every rule.
+//! Limits on the size of a spec. They bound the work of every validation rule.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ const MOST_VALUES: usize = 10_000;
 const MOST_TEXT: usize = 256 << 10;
 const DEEPEST: usize = 32;
 
-/// The limit that a spec is past.
+/// Returns a message that names the limit which the spec exceeds, if it exceeds one.
 pub fn excess(spec: &Value) -> Option<String> {
     let (mut values, mut text) = (0, 0);
     measure(spec, 0, &mut values, &mut text).err().map(|excess| format!("the spec {excess}; make it smaller"))

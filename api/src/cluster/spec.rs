@@ -1,4 +1,4 @@
-//! The spec. Doc comments here are what `kubectl explain` prints.
+//! The spec of a `RedisCluster`. Doc comments here are what `kubectl explain` prints.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ use crate::redis::{
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisClusterSpec {
-    /// The number of shards. A change moves as few slots as it can, while clients go on. Default: 3.
+    /// The number of shards. A change moves as few slots as possible, and clients keep working meanwhile. Default: 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shards: Option<i32>,
     /// The number of pods in each shard besides its master. Default: 1.
@@ -44,20 +44,20 @@ pub struct RedisClusterSpec {
     /// A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-    /// operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+    /// are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<BTreeMap<String, ConfigValue>>,
     /// Resources of the redis container. A memory limit sets maxmemory to 75% of it, unless config sets maxmemory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourcesSpec>,
-    /// A claim for each pod. Without a size there is no claim and no persistence.
+    /// A PersistentVolumeClaim for each pod. Without a size there is no PVC and no persistence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<StorageSpec>,
-    /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
+    /// The password that clients log in with. By default it is generated into the Secret NAME-auth, key password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<AuthSpec>,
-    /// ACL users besides the one of auth, each with a password of its own.
+    /// ACL users in addition to the default user that auth configures. Each has its own password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub users: Option<Vec<UserSpec>>,
     /// TLS for clients and between the pods.
@@ -72,46 +72,47 @@ pub struct RedisClusterSpec {
     /// What Prometheus needs to find the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub monitoring: Option<MonitoringSpec>,
-    /// A pod template that is merged over ours. The container is named redis.
+    /// A pod template that is merged over the operator's. The container is named redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
-    /// The disruption budget of each shard. Default: one of its pods at a time.
+    /// The PodDisruptionBudget of each shard. Default: one of its pods at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
-    /// True stops rollouts, resharding and every change to the cluster's objects. Failover and repair go on.
+    /// True stops rollouts, resharding and every change to the cluster's objects. Failover and repair continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// Any text, such as a time. Each new value has every pod restarted once, one at a time.
+    /// Any text, such as a time. Each new value restarts every pod once, one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted_at: Option<String>,
-    /// True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
-    /// that has lost every copy then starts afresh by itself. Default: false.
+    /// True allows a forced failover, and actions that drop the last copy of data that is not saved to a PVC. A shard
+    /// that has lost every copy then starts again empty, automatically. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
-    /// Where backups go, and when.
+    /// Where backups are stored, and when they are taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupSpec>,
-    /// A backup that a new resource starts from. It is restored once, and never over data.
+    /// A backup that a new resource starts from. It is restored once, and never over existing data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreSpec>,
-    /// How long a master may be silent before the others have it replaced. Default: 5s.
+    /// How long a master may be unresponsive before the other masters have it replaced. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_timeout: Option<DurationText>,
     /// How long the controller tries to repair a shard before it promotes a replica.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairSpec>,
-    /// Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
-    /// for. 0 leaves them where they are. Default: 5m.
+    /// If masters are crowded on one node, they hand over to replicas elsewhere once the cluster has been ready for
+    /// this long and no failover has been requested. 0 leaves them where they are. Default: 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread_masters_after: Option<DurationText>,
 }
 
+/// How the controller repairs a shard.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RepairSpec {
-    /// How often the nodes are introduced to each other. Default: 3.
+    /// How many times the controller introduces the Redis nodes to each other. Default: 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tries: Option<i32>,
-    /// The time that each try is given. Default: 5s.
+    /// How long the controller waits for each attempt to work. Default: 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<DurationText>,
 }

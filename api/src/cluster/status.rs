@@ -1,4 +1,4 @@
-//! What the controller last saw. Nothing here changes while a cluster is healthy.
+//! The status of a `RedisCluster`: what the controller last saw. Nothing here changes while the cluster is healthy.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use schemars::JsonSchema;
@@ -23,10 +23,11 @@ pub struct RedisClusterStatus {
     pub conditions: Vec<Condition>,
     #[serde(flatten)]
     pub sharding: ShardingStatus,
-    /// The newest server that has led, such as Redis 8.8.0. An image that cannot read its data is refused.
+    /// The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
+    /// refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub led_version: Option<String>,
-    /// From the last valid spec, the values that a later one is held against.
+    /// The values from the last valid spec that later edits are checked against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Accepted>,
     /// The last value of spec.restartedAt that has been acted on.
@@ -35,7 +36,7 @@ pub struct RedisClusterStatus {
     /// The handover that a rollout has asked for, until the master has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<HandoverTries>,
-    /// The pod that was last taken off a retiring node, until it runs on one that stays.
+    /// The pod that was last moved off a retiring node, until it runs on a node that is not retiring.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved: Option<MovedPod>,
     /// The number of pods that exist.
@@ -47,20 +48,21 @@ pub struct RedisClusterStatus {
     /// The label selector of the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// How its backups stand.
+    /// The state of the backups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupStatus>,
-    /// How far spec.restoreFrom or spec.replicaOf has come.
+    /// The progress of the restore (spec.restoreFrom) or the migration (spec.replicaOf).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arrival: Option<ArrivalStatus>,
-    /// What is wrong or awaited, most urgent first.
+    /// What is wrong or what the controller is waiting for, most urgent first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
-    /// When any of this last changed.
+    /// When this status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
 }
 
+/// The status fields that only a RedisCluster has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardingStatus {
@@ -77,45 +79,49 @@ pub struct ShardingStatus {
     pub fewest_shards: Option<u32>,
 }
 
+/// The state of one shard.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardStatus {
-    /// Its number.
+    /// The number of the shard.
     #[schemars(with = "i32")]
     pub shard: u32,
-    /// The pod that accepts its writes.
+    /// The pod that accepts the shard's writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master: Option<String>,
-    /// Its slots, such as 0-99,200-299.
+    /// The shard's hash slots, such as 0-99,200-299.
     #[serde(default)]
     pub slots: String,
-    /// The tries to repair it, until one has worked.
+    /// The attempts to repair the shard, until one has worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairTries>,
 }
 
+/// The controller's attempts to repair a shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RepairTries {
-    /// How many there have been.
+    /// The number of attempts so far.
     #[schemars(with = "i32")]
     pub count: u32,
-    /// When the last one was.
+    /// The time of the last attempt.
     pub last: MicroTime,
 }
 
 impl RedisClusterStatus {
-    /// The fields that it has in common with the status of a `Redis`.
+    /// Returns the fields that this status shares with the status of a `Redis`.
     pub fn common(&self) -> RedisStatus {
         serde_json::from_value(json!(self)).unwrap_or_default()
     }
 
+    /// Combines the fields shared with a `Redis` and those that only a cluster has.
     pub fn new(common: &RedisStatus, sharding: ShardingStatus) -> Self {
         Self { sharding, ..serde_json::from_value(json!(common)).unwrap_or_default() }
     }
 }
 
 impl RedisCluster {
-    /// Its metadata and the common part of its status, for code that serves both kinds. The spec is empty.
+    /// Returns a `Redis` with this cluster's metadata and shared status fields, for code that serves both kinds. Its
+    /// spec is empty.
     pub fn as_redis(&self) -> Redis {
         let status = self.status.as_ref().map(RedisClusterStatus::common);
         Redis { metadata: self.metadata.clone(), spec: RedisSpec::default(), status }

@@ -1,5 +1,5 @@
-//! What the user wrote, as far as the object tells. A patch arrives merged with the stored defaults, but Kubernetes
-//! records who set each field before the webhook runs, so a default has no author.
+//! Tells the fields that a user wrote from those that were defaulted. A patch arrives merged with the stored defaults,
+//! but Kubernetes records who set each field before the webhook runs, so a default has no author.
 
 use serde_json::{Value, json};
 
@@ -7,13 +7,15 @@ use super::Path;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// An object's records of who set which field: its last applied manifest and its `managedFields`.
 pub struct Authors<'a> {
-    /// From an apply on the client.
+    /// The manifest of the last client-side `kubectl apply`.
     manifest: Value,
     managers: &'a [Value],
 }
 
 impl<'a> Authors<'a> {
+    /// Reads the records from the object's metadata. Missing or unreadable records count as empty.
     pub fn of(object: &'a Value) -> Self {
         let manifest = object["metadata"]["annotations"][LAST_APPLIED].as_str();
         Self {
@@ -22,13 +24,13 @@ impl<'a> Authors<'a> {
         }
     }
 
-    /// Whether the manifest that was last applied, on the client or the server, has the field.
+    /// Returns true if the last applied manifest, client-side or server-side, has the field.
     pub fn have_applied(&self, path: &Path) -> bool {
         super::given(&self.manifest, path).is_some()
             || self.managers_of(path).any(|manager| manager["operation"] == "Apply")
     }
 
-    /// Whether anyone has set the field, by any means.
+    /// Returns true if anyone has set the field, by any means.
     pub fn have_written(&self, path: &Path) -> bool {
         super::given(&self.manifest, path).is_some() || self.managers_of(path).next().is_some()
     }

@@ -1,11 +1,11 @@
-//! The place of a value in an object.
+//! The path of a value in a JSON object.
 
 use serde_json::Value;
 
-/// The one list whose items have defaults of their own.
+/// The prefix of paths into `spec.exports`, the only list whose items have defaults of their own.
 const EXPORT: &str = "spec.exports[";
 
-/// Written like `spec.haproxy.timeouts.client`. Brackets hold a key that has dots, or the name of a list's item:
+/// A path such as `spec.haproxy.timeouts.client`. Brackets hold a key that has dots, or the name of a list item:
 /// `spec.resources.limits[example.com/gpu]`, `spec.exports[share].server.squash`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Path {
@@ -14,6 +14,7 @@ pub struct Path {
 }
 
 impl Path {
+    /// Splits the text into steps. Never fails: an unclosed bracket runs to the end of the text.
     pub fn parse(text: &str) -> Self {
         let (mut steps, mut rest) = (vec![], text);
         while !rest.is_empty() {
@@ -27,6 +28,7 @@ impl Path {
         Self { text: text.to_owned(), steps }
     }
 
+    /// Returns this path with `key` appended, in brackets if it needs them.
     pub fn child(&self, key: &str) -> Self {
         let step = match key {
             _ if key.is_empty() || key.contains(['.', '[']) => format!("[{key}]"),
@@ -36,17 +38,18 @@ impl Path {
         Self { text: self.text.clone() + &step, steps: [&self.steps[..], &[key.to_owned()]].concat() }
     }
 
-    /// This path inside the NFS export of that name.
+    /// Returns this path, prefixed with the path of the NFS export called `name`.
     pub(crate) fn in_export(&self, name: &str) -> Self {
         let export = ["spec", "exports", name].map(str::to_owned);
         Self { text: format!("{EXPORT}{name}].{}", self.text), steps: [&export[..], &self.steps].concat() }
     }
 
+    /// Returns the path as text, in the form that [`Self::parse`] reads.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
-    /// As a fault names it.
+    /// Returns the steps joined by dots, without brackets, which is how a fault names a field.
     pub(crate) fn dotted(&self) -> String {
         self.steps.join(".")
     }
@@ -55,16 +58,18 @@ impl Path {
         self.steps.iter().map(String::as_str)
     }
 
+    /// Returns the value at this path. List items are looked up by their `name`.
     pub fn get<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         follow(object, &self.steps)
     }
 
-    /// False only if the path leads into a named item of a list, and the object has no such item.
+    /// Returns false only if the path points into a named list item that the object does not have.
     pub(crate) fn has_its_item_in(&self, object: &Value) -> bool {
         !self.text.starts_with(EXPORT) || self.steps.get(..3).and_then(|export| follow(object, export)).is_some()
     }
 
-    /// False if the item is missing, or something on the path is not an object. Validation reports that afterwards.
+    /// Sets the value, creating its parents. Returns false if the list item is missing or a parent is not an object,
+    /// which validation reports afterwards.
     pub(crate) fn set(&self, object: &mut Value, value: Value) -> bool {
         if !self.has_its_item_in(object) {
             return false;
@@ -76,7 +81,7 @@ impl Path {
         place.map(|place| *place = value).is_some()
     }
 
-    /// Also removes the sections that this leaves empty, short of the spec itself.
+    /// Removes the value, and any parents that this leaves empty, except the top-level one such as `spec`.
     pub(crate) fn remove(&self, object: &mut Value) {
         for length in (2..=self.steps.len()).rev() {
             let parent = self.steps[..length - 1].iter().try_fold(&mut *object, |place, step| step_mut(place, step));

@@ -1,14 +1,16 @@
-//! The entries of `allowedClients[].clients`. Ganesha takes them unquoted, and drops the whole export over one that
-//! it cannot read, so this follows its grammar strictly.
+//! Validates the entries of `allowedClients[].clients`. Ganesha takes them unquoted, and drops the whole export if it
+//! cannot parse one, so this follows Ganesha's grammar strictly.
 
 use std::net::IpAddr;
 
 use crate::spelling::quoted;
 
+/// Returns true if the entry matches every client.
 pub fn is_everyone(entry: &str) -> bool {
     entry == "*" || entry.eq_ignore_ascii_case("all")
 }
 
+/// Checks one entry. The error quotes it and says how to fix it.
 pub fn check(entry: &str) -> Result<(), String> {
     flaw(entry).map_or(Ok(()), |flaw| Err(format!("{} {flaw}", quoted(entry))))
 }
@@ -53,7 +55,7 @@ fn flaw(entry: &str) -> Option<&'static str> {
     }
 }
 
-/// The pattern without `*`, `?` and the brackets of its ranges, or `None` if a range is empty or left open.
+/// Returns the pattern without `*`, `?` and the brackets of its ranges, or `None` if a range is empty or unclosed.
 fn without_wildcards(pattern: &str) -> Option<String> {
     let mut parts = pattern.split('[');
     let mut rest = parts.next()?.replace(['*', '?'], "");

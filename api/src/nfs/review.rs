@@ -27,6 +27,7 @@ pub(super) const SQUASHES: Choices = Choices(&[
     ("all", &["allsquash", "allanonymous"]),
 ]);
 
+/// Fills in the defaults of an `NFSServer`. Those of policies win over the built-in ones.
 pub fn fill(object: &mut Value, context: Context<'_>) {
     let built_in =
         [FieldDefault::built_in("server.accessMode", ACCESS_MODE), FieldDefault::built_in("server.squash", SQUASH)];
@@ -46,6 +47,7 @@ pub fn fill(object: &mut Value, context: Context<'_>) {
     defaults::apply(object, context.stored, &defaults, is_refreshed);
 }
 
+/// Rewrites `accessMode` and `squash` in their canonical spelling, in an export's `server` and its client groups.
 pub fn normalise_access(server: Option<&mut Value>) {
     let normalise = |place: &mut Value| {
         ACCESS_MODES.normalise(place.get_mut("accessMode"));
@@ -56,6 +58,7 @@ pub fn normalise_access(server: Option<&mut Value>) {
     server.get_mut("allowedClients").and_then(Value::as_array_mut).into_iter().flatten().for_each(normalise);
 }
 
+/// Validates an `NFSServer`, and enforces the limits of its namespace's policies.
 pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
     let Some(server) = resolve(object, findings) else { return };
     let before = context.stored.and_then(|stored| resolve(stored, &mut Findings::default()));
@@ -111,6 +114,7 @@ pub(super) fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {
     }
 }
 
+/// Validates an export's `server` section, and warns if clients outside `allowedClients` still have access.
 pub fn check_access(field: &str, server: &AccessSpec, findings: &mut Findings) {
     check_values(field, server.access_mode.as_deref(), server.squash.as_deref(), findings);
     let groups = server.allowed_clients.as_deref().unwrap_or_default();

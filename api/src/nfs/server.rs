@@ -14,14 +14,17 @@ use crate::labels;
 use crate::naming::check_name;
 use crate::redis::{pods, template};
 
+/// The name of the container that runs Ganesha.
 pub const NFS_CONTAINER: &str = "nfs";
-/// The name by which a StorageClass asks for our volumes.
+/// The `provisioner` that a StorageClass names to get volumes from an `NFSServer`.
 pub const PROVISIONER: &str = "redisop.dev/nfs";
-/// Its lease of 8 s is the shortest that leaves room for Linux clients, which renew at most every 5 s.
+/// The default and the shortest grace period. It gives a lease of 8 s, the shortest that leaves room for Linux clients,
+/// which renew at most every 5 s.
 const GRACE: Duration = Duration::from_secs(12);
-/// Ganesha takes no more.
+/// The longest grace period that Ganesha accepts.
 const LONGEST_GRACE: Duration = Duration::from_secs(270);
 
+/// The spec of an `NFSServer`, validated and with its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Server {
     pub is_stopped: bool,
@@ -36,7 +39,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `name` is absent while it is still to be generated.
+    /// Validates the spec and fills in its defaults. `name` is `None` until Kubernetes has generated it.
     pub fn resolve(name: Option<&str>, spec: &NfsServerSpec, findings: &mut Findings) -> Self {
         if let Some(name) = name {
             check_name(name, "", findings);
@@ -82,18 +85,21 @@ impl Server {
         server
     }
 
+    /// Returns the name of the PVC that holds the recovery records of the server called `name`.
     pub fn recovery_claim_of(&self, name: &str) -> String {
         self.recovery_claim.clone().unwrap_or_else(|| format!("{name}-recovery"))
     }
 }
 
 impl NfsServer {
+    /// Returns the namespace, name and kind that identify this resource.
     pub fn instance_name(&self) -> InstanceName {
         let [namespace, name] =
             [&self.metadata.namespace, &self.metadata.name].map(|part| part.clone().unwrap_or_default());
         InstanceName::new(namespace, name).of_kind(TargetKind::NfsServer)
     }
 
+    /// Validates this resource's name and spec, and fills in the defaults.
     pub fn resolve(&self, findings: &mut Findings) -> Server {
         Server::resolve(self.metadata.name.as_deref(), &self.spec, findings)
     }

@@ -1,4 +1,4 @@
-//! The spec. Doc comments here are what `kubectl explain` prints.
+//! The spec of an `NFSServer`. Doc comments here are what `kubectl explain` prints.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub struct NfsServerSpec {
     /// 1, or 0 to stop the server. Two servers would not share locks. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
-    /// The claims to export. At least one.
+    /// The PersistentVolumeClaims to export. At least one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub exports: Option<Vec<ExportSpec>>,
@@ -47,18 +47,20 @@ pub struct NfsServerSpec {
     /// Resources of the nfs container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourcesSpec>,
-    /// A pod template that is merged over ours. The container is named nfs.
+    /// A pod template that is merged over the operator's. The container is named nfs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
-    /// How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two thirds
-    /// of this can lose its locks. Default: 12s.
+    /// How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two
+    /// thirds of this can lose its locks. Default: 12s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<DurationText>,
-    /// A claim of yours for the server's own records. Default: NAME-recovery, which is created in the default class.
+    /// A PVC of your own for the server's recovery records. Default: NAME-recovery, which is created in the default
+    /// storage class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery_claim_name: Option<String>,
 }
 
+/// One exported PVC, and who may access it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportSpec {
@@ -66,18 +68,19 @@ pub struct ExportSpec {
     #[serde(default)]
     #[schemars(!default)]
     pub name: String,
-    /// The claim, which is served at /CLAIMNAME. Required.
+    /// The PVC to export, which is served at /CLAIMNAME. Required.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub persistent_volume_claim: Option<ClaimSpec>,
-    /// Who may do what.
+    /// Which clients may access the export, and how.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<AccessSpec>,
 }
 
+/// A reference to a PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimSpec {
-    /// A claim in the same namespace.
+    /// The name of a PVC in the same namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_name: Option<String>,
     /// Has no effect, as in Rook. Use accessMode.
@@ -85,20 +88,22 @@ pub struct ClaimSpec {
     pub read_only: Option<bool>,
 }
 
+/// The access rules of an export.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccessSpec {
     /// ReadWrite, ReadOnly or None, for clients that are in no group of allowedClients. Default: ReadWrite.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access_mode: Option<String>,
-    /// Whose ids the server makes anonymous: none, rootid, root or all. Default: root.
+    /// Which user and group IDs the server maps to the anonymous user: none, rootid, root or all. Default: root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub squash: Option<String>,
-    /// Groups of clients with values of their own. To shut all others out, set accessMode to None.
+    /// Groups of clients with their own accessMode and squash. To shut all other clients out, set accessMode to None.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_clients: Option<Vec<ClientGroupSpec>>,
 }
 
+/// A group of clients with its own access rules.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClientGroupSpec {

@@ -1,4 +1,4 @@
-//! The status. Doc comments here are what `kubectl explain` prints.
+//! The status of an `NFSServer`. Doc comments here are what `kubectl explain` prints.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
@@ -26,30 +26,31 @@ pub struct NfsServerStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The address of the Service. A Service that is deleted is made again with it.
+    /// The address of the Service. If the Service is deleted, it is recreated with the same address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
     /// The node of the server's pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
-    /// True while the server waits for its earlier clients, and opens no file for others.
+    /// True during the grace period, in which the server waits for its earlier clients and opens no file for others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_grace: Option<bool>,
     /// The names of the exports that answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub served: Vec<String>,
-    /// How many provisioned volumes of this server are bound to a claim.
+    /// How many provisioned volumes of this server are bound to a PVC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes: Option<i32>,
-    /// Why it is not ready.
+    /// Why the server is not ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
-    /// What is fragile, though the server works.
+    /// Risks that do not keep the server from working now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Problem>,
 }
 
 impl NfsServerStatus {
+    /// Returns true if the `Ready` condition is true.
     pub fn is_ready(&self) -> bool {
         self.conditions.iter().any(|condition| condition.type_ == READY && condition.status == "True")
     }

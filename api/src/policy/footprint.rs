@@ -1,4 +1,4 @@
-//! What an instance asks of the cluster, listed once for all the policies that limit it.
+//! The images, memory and storage that a resource asks for, collected once for all the policies that limit it.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,8 @@ use crate::nfs::Server;
 use crate::quantity::Quantity;
 use crate::redis::Instance;
 
-/// The agent's init container is not counted: its image is the operator's, and its resources are the server's.
+/// Everything in a resource that a policy can limit. The agent's init container is not counted: its image is the
+/// operator's, and its resources are the server's.
 pub struct Footprint<'a> {
     /// Absent for an NFS server.
     pub(super) instance: Option<&'a Instance>,
@@ -22,7 +23,7 @@ pub struct Footprint<'a> {
 
 pub(super) struct Place {
     pub field: String,
-    /// The field with names in place of indexes, which stays the same when a list is reordered.
+    /// The path with names in place of list indexes, so that it stays the same when a list is reordered.
     pub id: String,
 }
 
@@ -32,6 +33,7 @@ pub(super) struct Size<'a> {
 }
 
 impl Place {
+    /// Returns the place of a field that is not inside a list.
     pub fn of(field: &str) -> Self {
         Self { field: field.to_owned(), id: field.to_owned() }
     }
@@ -46,6 +48,7 @@ impl Place {
 }
 
 impl<'a> Footprint<'a> {
+    /// Returns the footprint of a `Redis` or a `RedisCluster`, including what its pod templates add.
     pub fn of(instance: &'a Instance) -> Self {
         let mut footprint = Self { instance: Some(instance), images: vec![], memory: vec![], claims: vec![] };
         if let Some(storage) = &instance.storage {
@@ -63,7 +66,7 @@ impl<'a> Footprint<'a> {
         footprint
     }
 
-    /// Only what its spec names counts: the default image is the operator's.
+    /// Returns the footprint of an NFS server. The default image is the operator's, and does not count.
     pub fn of_nfs(server: &'a Server) -> Self {
         let (mut footprint, at) =
             (Self { instance: None, images: vec![], memory: vec![], claims: vec![] }, Place::of("spec"));
@@ -111,7 +114,7 @@ impl<'a> Footprint<'a> {
     }
 }
 
-/// To Kubernetes, an amount of 0 is none.
+/// Returns the amount called `name`. Kubernetes treats 0 as unset, and so does this.
 fn size<'a>(amounts: &'a Option<BTreeMap<String, RawQuantity>>, name: &str) -> Option<Size<'a>> {
     let as_written = &amounts.as_ref()?.get(name)?.0;
     let bytes = as_written.parse::<Quantity>().ok()?.units();

@@ -4,28 +4,31 @@ use wildmatch::WildMatch;
 
 const LONGEST: usize = 256;
 
+/// An image reference, split up for matching.
 pub struct Image<'a> {
     pub reference: &'a str,
     registry: &'a str,
-    /// What follows the registry: whole, without the digest, and without the tag too.
+    /// The part after the registry in three forms: without tag and digest, without the digest, and whole.
     forms: [&'a str; 3],
 }
 
+/// One entry of `allowedImages`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     pub as_written: String,
-    /// `None` takes any registry.
+    /// `None` matches any registry.
     registry: Option<WildMatch>,
     rest: WildMatch,
 }
 
-/// As a container runtime decides it. The registry is empty if there is none.
+/// Splits the registry off a reference, as a container runtime does. The registry is empty if there is none.
 fn split_registry(reference: &str) -> (&str, &str) {
     let is_host = |(first, _): &(&str, &str)| first.contains(['.', ':']) || *first == "localhost";
     reference.split_once('/').filter(is_host).unwrap_or(("", reference))
 }
 
 impl<'a> Image<'a> {
+    /// Splits the reference without validating it.
     pub fn new(reference: &'a str) -> Self {
         let (registry, rest) = split_registry(reference);
         let tagged = rest.split('@').next().unwrap_or(rest);
@@ -34,6 +37,7 @@ impl<'a> Image<'a> {
 }
 
 impl Pattern {
+    /// Returns `None` if the text is empty, too long, or has a character that no image reference has.
     pub fn new(text: &str) -> Option<Self> {
         if !(1..=LONGEST).contains(&text.len())
             || !text.chars().all(|c| c.is_ascii_alphanumeric() || "*._-:/@".contains(c))
@@ -41,13 +45,14 @@ impl Pattern {
             return None;
         }
         let glob = if text.ends_with('/') { format!("{text}*") } else { text.to_owned() };
-        // Matched apart, or `*.corp.example/*` would allow `other.example/x.corp.example/redis`.
+        // The registry is matched separately, or `*.corp.example/*` would allow `other.example/x.corp.example/redis`.
         let (registry, rest) = split_registry(&glob);
         let takes_any = registry.is_empty() && rest.starts_with('*');
         let registry = (!takes_any).then(|| WildMatch::new(registry));
         Some(Self { as_written: text.to_owned(), registry, rest: WildMatch::new(rest) })
     }
 
+    /// Returns true if the pattern matches the image, with or without its tag and digest.
     pub fn allows(&self, image: &Image<'_>) -> bool {
         match &self.registry {
             _ if image.reference.len() > 2 * LONGEST => false,

@@ -8,17 +8,19 @@ use crate::quantity::QuantityText;
 use crate::redis::{Instance, MOST_PODS, Password};
 use crate::spelling::{Choices, alternatives, quoted};
 
+/// The values that `spec.limits.require` accepts.
 pub const REQUIREMENTS: Choices = Choices(&[("auth", &[]), ("tls", &[]), ("storage", &[])]);
 const MOST_PATTERNS: usize = 100;
 const MOST_NAMED: usize = 8;
 const DATA_MEMORY: &str = "spec.resources.limits.memory";
 
+/// The validated `spec.limits` of a policy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
     min_replicas: u32,
     max_memory: Option<Ceiling>,
     max_storage: Option<Ceiling>,
-    /// Empty allows all.
+    /// An empty list allows every image.
     allowed_images: Vec<Pattern>,
     required: Vec<&'static str>,
 }
@@ -29,16 +31,18 @@ struct Ceiling {
     as_written: String,
 }
 
+/// One violation of a policy's limit.
 #[derive(Debug)]
 pub struct Breach {
     pub fault: Fault,
-    /// What breaks the limit. Unlike the field, it stays the same when a list is reordered.
+    /// Identifies what violates the limit. Unlike the fault's field, it stays the same when a list is reordered.
     pub(super) subject: String,
-    /// Higher is further past the limit.
+    /// Grows with the size of the violation, which shows whether an edit makes it worse.
     pub(super) excess: u64,
 }
 
 impl Limits {
+    /// Validates the limits. An invalid one is recorded as a fault and left out.
     pub fn resolve(spec: &LimitsSpec, findings: &mut Findings) -> Self {
         let mut limits = Self {
             min_replicas: findings.count("spec.limits.minReplicas", spec.min_replicas, 0, 0..=MOST_PODS),
@@ -70,6 +74,7 @@ impl Limits {
         limits
     }
 
+    /// Returns each violation of these limits. `policy` is the name to put in the messages.
     pub fn breaches(&self, policy: &str, footprint: &Footprint<'_>) -> Vec<Breach> {
         let mut breaches = vec![];
         let mut note = |at: &Place, detail: &str, excess: u64, rule: &str| {

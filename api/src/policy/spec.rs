@@ -1,4 +1,4 @@
-//! The spec and the status. Doc comments here are what `kubectl explain` prints.
+//! The spec and the status of a `RedisopPolicy`. Doc comments here are what `kubectl explain` prints.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
@@ -38,7 +38,7 @@ pub struct RedisopPolicySpec {
     /// Values for the fields that a new resource leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub defaults: Option<DefaultsSpec>,
-    /// What a Redis or a RedisCluster must keep to. The limits of every policy that selects its namespace apply.
+    /// The limits that a Redis or a RedisCluster must meet. Those of every policy that selects its namespace apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<LimitsSpec>,
     /// Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny.
@@ -46,13 +46,14 @@ pub struct RedisopPolicySpec {
     pub enforcement: Option<String>,
 }
 
+/// The defaults that a policy gives, by kind of resource.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DefaultsSpec {
-    /// Part of the spec of a Redis. A list, a budget and auth each count as one value.
+    /// Part of the spec of a Redis. A list, a pdb and auth each count as one value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis: Option<RedisSpec>,
-    /// Part of the spec of a RedisCluster, likewise.
+    /// Part of the spec of a RedisCluster. A list, a pdb and auth each count as one value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis_cluster: Option<RedisClusterSpec>,
     /// Part of an export of an NFSServer.
@@ -60,26 +61,29 @@ pub struct DefaultsSpec {
     pub nfs_export: Option<ExportDefaultsSpec>,
 }
 
+/// Defaults for each export of an NFSServer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExportDefaultsSpec {
-    /// Who may do what.
+    /// Which clients may access the export, and how.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<AccessSpec>,
 }
 
+/// The limits that a policy enforces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitsSpec {
-    /// The fewest data pods, or the fewest pods in each shard.
+    /// The minimum number of data pods, or of pods in each shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_replicas: Option<i32>,
     /// The highest memory limit of any container. The data pods must have a limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_memory: Option<QuantityText>,
-    /// The largest size of a claim.
+    /// The largest size of a PVC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_storage: Option<QuantityText>,
-    /// Every container's image must match one of these. * stands for any text, and a name without a tag allows every tag.
+    /// Every container's image must match one of these patterns. * stands for any text, and a name without a tag allows
+    /// every tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_images: Option<Vec<String>>,
     /// What must be switched on: auth, tls, storage.
@@ -101,11 +105,12 @@ pub struct PolicyStatus {
     /// How many resources break the policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub violating_resources: Option<i32>,
-    /// The first 100 breaches, by namespace and name.
+    /// The first 100 violations, by namespace and name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub violations: Vec<Violation>,
 }
 
+/// A field of an existing resource that breaks a limit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Violation {
     /// The namespace of the resource.

@@ -1,5 +1,5 @@
-//! Where a new instance gets its data: `spec.restoreFrom` or `spec.replicaOf`. Either works once, before the instance
-//! has had a master of its own.
+//! How a new instance gets its data: by a restore (`spec.restoreFrom`) or a migration (`spec.replicaOf`). Either works
+//! only once, before the instance has had a master of its own.
 
 use std::net::IpAddr;
 
@@ -20,24 +20,27 @@ pub const ARRIVED_ANNOTATION: &str = "redisop.dev/arrived";
 const RESTORE: &str = "spec.restoreFrom";
 const SOURCE: &str = "spec.replicaOf";
 
+/// The restore or migration that an instance's spec asks for, and its progress.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Arrival {
     pub restore: Option<Restore>,
     pub source: Option<Source>,
-    /// From the status. Absent while nothing is awaited.
+    /// The current phase, from the status. `None` if no restore or migration is pending.
     pub phase: Option<ArrivalPhase>,
-    /// The value of [`ARRIVED_ANNOTATION`] for this spec. Absent unless it asks for a restore or a cutover.
+    /// The value of [`ARRIVED_ANNOTATION`] for this spec. `None` unless the spec asks for a restore or a cutover.
     pub done_mark: Option<String>,
-    /// The resource has that annotation with that value.
+    /// True if the resource's [`ARRIVED_ANNOTATION`] equals `done_mark`.
     pub is_marked_done: bool,
 }
 
+/// Where the backup to restore comes from: an object store, or an upload by `kubectl redisop restore`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Restore {
     Store(Location),
     Upload,
 }
 
+/// The validated `spec.replicaOf`: the external master that a migration replicates from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub host: String,
@@ -52,15 +55,17 @@ pub struct Source {
     pub cuts_over: bool,
 }
 
+/// The progress of a restore or a migration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ArrivalStatus {
     /// A restore is Fetching, Loading and then Restored. A migration is Following, CuttingOver and then CutOver.
     pub phase: ArrivalPhase,
-    /// What was restored, or what became of the source.
+    /// What was restored, or what happened to the source of the migration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
 
+/// The phase of a restore or a migration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ArrivalPhase {
     Fetching,
@@ -76,7 +81,8 @@ impl Arrival {
         if spec.restore_from.is_some() && spec.replica_of.is_some() {
             findings.refuse(SOURCE, "the source's data would replace the backup's; remove this or spec.restoreFrom");
         }
-        // By the fields and not by their values, so that a faulty one keeps the instance from starting empty.
+        // The phase depends on whether a field is present, not on whether it is valid, so that a faulty one still keeps
+        // the instance from starting empty.
         let phase = (spec.restore_from.as_ref().map(|_| ArrivalPhase::Fetching))
             .or(spec.replica_of.as_ref().map(|_| ArrivalPhase::Following));
         Self {
@@ -97,7 +103,8 @@ impl Arrival {
         }
     }
 
-    /// Drops what is done, and what comes too late.
+    /// Updates the phase from the resource's status and annotation. Drops a restore or migration that is complete, or
+    /// that comes too late because the instance has already had a master.
     pub fn catch_up(&mut self, resource: &Redis) {
         use ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
         let status = resource.status.as_ref();

@@ -1,4 +1,4 @@
-//! `spec.backup`, checked, and how an instance's backups stand.
+//! The validated `spec.backup`, and the status of an instance's backups.
 
 use std::time::Duration;
 
@@ -13,13 +13,15 @@ use super::{BackupSpec, Schedule, users};
 use crate::findings::Findings;
 use crate::problem::{Problem, Reason};
 
+/// The type of the condition that is true while no backup has failed or been missed.
 pub const BACKED_UP: &str = "BackedUp";
 const KEEP: u32 = 7;
-/// How long after its time a backup may still be under way before it counts as missed.
+/// How long after its scheduled time a backup may still be running before it counts as missed.
 const GRACE: Duration = Duration::from_secs(3600);
 const RETRY_AFTER: Duration = Duration::from_secs(900);
 const LONGEST_URL: usize = 700;
 
+/// The validated `spec.backup`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Backups {
     pub location: Location,
@@ -27,41 +29,44 @@ pub struct Backups {
     pub keep: u32,
 }
 
+/// The state of an instance's backups.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupStatus {
     /// The latest complete backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<BackupRecord>,
-    /// The latest try, if it has failed.
+    /// The latest attempt, if it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<BackupFailure>,
     /// The schedule in effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
-    /// Since when it has been.
+    /// When that schedule took effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduled_since: Option<Time>,
-    /// When it last asked for a backup.
+    /// When the schedule last started a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_scheduled: Option<Time>,
 }
 
+/// A complete backup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupRecord {
-    /// Its folder, as spec.restoreFrom.url takes it.
+    /// The directory of the backup, in the form that spec.restoreFrom.url takes.
     pub url: String,
-    /// When it began. Every write that had reached the replicas by then is in it.
+    /// When the backup began. It holds every write that had reached the replicas by then.
     pub time: Time,
-    /// The size of its files.
+    /// The total size of the backup's files.
     pub bytes: i64,
 }
 
+/// A failed backup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupFailure {
-    /// When it failed.
+    /// When the backup failed.
     pub time: Time,
-    /// Why.
+    /// Why the backup failed.
     pub message: String,
 }
 
@@ -75,25 +80,26 @@ impl Backups {
         Some(Self { location: location?, schedule, keep })
     }
 
-    /// The folder that holds this instance's backups.
+    /// Returns the directory that holds this instance's backups.
     pub fn directory_of(&self, name: &InstanceName) -> Location {
         self.location.within(&name.namespace).within(&name.name)
     }
 
-    /// When the schedule next asks for one. A try that has failed is repeated sooner.
+    /// Returns when the next scheduled backup is due. After a failure that is the retry, if it comes sooner.
     pub fn next_due(&self, status: &BackupStatus) -> Option<Timestamp> {
         let asked = status.last_scheduled.as_ref().max(status.scheduled_since.as_ref())?.0;
         let retry = status.failure.as_ref().map(|failure| failure.time.0.max(asked) + RETRY_AFTER);
         self.schedule.as_ref()?.next_after(asked).into_iter().chain(retry).min()
     }
 
-    /// When one counts as missed, unless another is completed first.
+    /// Returns when the next scheduled backup counts as missed, unless a backup completes first.
     pub fn deadline(&self, status: &BackupStatus) -> Option<Timestamp> {
         let covered = status.last.as_ref().map(|last| &last.time).max(status.scheduled_since.as_ref())?.0;
         Some(self.schedule.as_ref()?.next_after(covered)? + GRACE)
     }
 
-    /// It goes by the clock, so it shows a missed backup also while no controller runs.
+    /// Returns the problem if a backup has failed or was missed. This compares the deadline with `now`, so it also
+    /// shows a missed backup while no controller is running.
     pub fn problem(&self, name: &InstanceName, status: &BackupStatus, now: Timestamp) -> Option<Problem> {
         let last = status
             .last
@@ -131,7 +137,7 @@ pub(super) fn resolve_location(
     Some(Location { bucket, path, endpoint, region, secret: secret.clone() })
 }
 
-/// No fault quotes the text, which could hold a key.
+/// Splits an `s3://` URL into its bucket and path. No error quotes the URL, which could hold an access key.
 fn split(url: &str) -> Result<(String, Vec<String>), &'static str> {
     let rest = url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"));
     let mut parts = rest.map_or("", |(_, rest)| rest).split('/').filter(|part| !part.is_empty()).map(str::to_owned);

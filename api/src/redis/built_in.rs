@@ -1,5 +1,5 @@
-//! The built-in defaults. What follows from other fields (the Sentinels' number and quorum, the budgets,
-//! maxmemory) is not among them, so that it keeps following.
+//! The built-in defaults. Values that derive from other fields (the Sentinels' number and quorum, the PDBs, maxmemory)
+//! are not written into the spec, so that they keep following those fields.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -9,17 +9,29 @@ use serde_json::json;
 use crate::defaults::FieldDefault;
 use crate::duration;
 
+/// The default of `spec.replicas`, which counts the master too.
 pub const REPLICAS: u32 = 3;
+/// The default of `spec.image`.
 pub const IMAGE: &str = "redis:8.8";
+/// The default of `spec.sentinel.masterName`.
 pub const MASTER_NAME: &str = "redismaster";
+/// The default of `spec.sentinel.downAfter`.
 pub const DOWN_AFTER: Duration = Duration::from_secs(2);
+/// The default of `spec.sentinel.failoverTimeout`.
 pub const FAILOVER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The default of `spec.sentinel.parallelSyncs`.
 pub const PARALLEL_SYNCS: u32 = 2;
+/// The default of `spec.haproxy.replicas`.
 pub const HAPROXY_REPLICAS: u32 = 2;
+/// The default of `spec.haproxy.image`.
 pub const HAPROXY_IMAGE: &str = "haproxy:3.2";
+/// The default of `spec.haproxy.timeouts.connect`.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The default of `spec.haproxy.timeouts.client` and `server`.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The default of `spec.haproxy.checkInterval`.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The default of `spec.haproxy.maxConnections`.
 pub const MAX_CONNECTIONS: u32 = 1024;
 
 pub static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {

@@ -1,4 +1,4 @@
-//! Edits that a running instance cannot take.
+//! Refuses edits that cannot be applied to an existing instance.
 
 use redisop_protocol::version::Version;
 use schemars::JsonSchema;
@@ -10,6 +10,7 @@ use crate::quantity::Quantity;
 
 const MOVE: &str = "undo the edit, or restore a backup into a new Redis";
 
+/// The values from the last valid spec that later edits are checked against.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Accepted {
@@ -17,10 +18,10 @@ pub struct Accepted {
     pub image: String,
     /// The name under which clients ask the Sentinels for the master.
     pub master_name: String,
-    /// The size that the claims have been given. Absent without storage.
+    /// The size that the PVCs have been given. Absent without storage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_size: Option<String>,
-    /// The class of the claims.
+    /// The storage class of the PVCs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
     /// Whether spec.replicas is above 0.
@@ -32,6 +33,7 @@ pub struct Accepted {
 }
 
 impl Accepted {
+    /// Returns the values to record once this instance's spec is accepted.
     pub fn of(instance: &Instance) -> Self {
         Self {
             image: instance.data.image.clone(),
@@ -43,7 +45,8 @@ impl Accepted {
         }
     }
 
-    /// `led` is the newest server that has led.
+    /// Checks the change from these values to `instance`. `led` is `status.ledVersion`, the newest server version that
+    /// has been a master.
     pub fn check_change(&self, led: Option<&str>, instance: &Instance) -> Findings {
         let (after, mut findings) = (Self::of(instance), Findings::default());
         self.check_storage(&after, &mut findings);
@@ -70,7 +73,7 @@ impl Accepted {
         findings
     }
 
-    /// For an instance that has pods.
+    /// Refuses switching TLS on or off. Call this only for an instance that has pods.
     pub(super) fn check_tls(&self, instance: &Instance, findings: &mut Findings) {
         let way = match &instance.sharding {
             _ if self.tls == instance.tls.is_some() => return,

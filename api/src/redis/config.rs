@@ -38,7 +38,7 @@ const OWNED: &[(&[&str], &str)] = &[
     (&["rename-command"], "remove it: clients are already refused the admin commands"),
 ];
 
-/// Those under `cluster-` that a cluster's users may choose.
+/// The `cluster-` settings that users may set in a `RedisCluster`.
 const OPEN_IN_CLUSTERS: [&str; 5] = [
     FULL_COVERAGE,
     "cluster-allow-reads-when-down",
@@ -48,6 +48,7 @@ const OPEN_IN_CLUSTERS: [&str; 5] = [
 ];
 const FULL_COVERAGE: &str = "cluster-require-full-coverage";
 
+/// Validates `spec.config` and lower-cases its names. Refuses the settings that the operator owns.
 pub fn resolve(given: &BTreeMap<String, ConfigValue>, is_sharded: bool, findings: &mut Findings) -> ServerConfig {
     let mut config = ServerConfig::new();
     for (key, ConfigValue(value)) in given.iter().filter(|(_, value)| !value.0.is_null()) {
@@ -58,7 +59,7 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, is_sharded: bool, findings
         } else if let Some(fix) = if is_sharded { owned_in_cluster(&name) } else { owned(&name) } {
             findings.refuse(field, format!("the operator owns this setting; {fix}"));
         } else if name == "appendonly" && lines(value).is_ok_and(|lines| !lines.iter().all(|line| is_yes_or_no(line))) {
-            // Passing over it, as over others that the server rejects, would switch the file off.
+            // Skipping this value, like others that the server rejects, would switch the append-only file off.
             findings.refuse(field, "this is neither yes nor no; write one of them");
         } else if let Some(lines) = findings.check(&field, lines(value))
             && config.insert(name, lines).is_some()
@@ -69,7 +70,7 @@ pub fn resolve(given: &BTreeMap<String, ConfigValue>, is_sharded: bool, findings
     config
 }
 
-/// Adds what storage implies, where the user has not chosen otherwise.
+/// Adds the operator's defaults for persistence, replication and cluster mode, unless the user has set them.
 pub fn add_implied(config: &mut ServerConfig, has_storage: bool, is_sharded: bool) {
     let mut imply = |name: &str, value: &str| {
         config.entry(name.to_owned()).or_insert_with(|| vec![value.to_owned()]);
@@ -77,12 +78,12 @@ pub fn add_implied(config: &mut ServerConfig, has_storage: bool, is_sharded: boo
     imply("appendonly", if has_storage { "yes" } else { "no" });
     imply("appendfsync", "everysec");
     imply("save", if has_storage { "900 1 300 10" } else { "" });
-    // A replica is unprotected until its first sync, so it should not wait for company.
+    // A replica protects no data until its first sync, so the master should not wait for more replicas to join it.
     imply("repl-diskless-sync-delay", "0");
-    // Enough for replicas to change master under load without a full sync.
+    // Large enough for replicas to switch to a new master under load without a full sync.
     imply("repl-backlog-size", "10mb");
     if is_sharded {
-        // One shard's trouble should not stop the others.
+        // A failed shard should not stop the others.
         imply(FULL_COVERAGE, "no");
     }
 }

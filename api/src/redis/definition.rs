@@ -5,6 +5,7 @@ use kube::CustomResourceExt;
 
 use super::Redis;
 
+/// Returns the CRD of `Redis` with the CEL rules added.
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = Redis::crd();
     let schemas =
@@ -15,7 +16,7 @@ pub fn crd() -> CustomResourceDefinition {
     crd
 }
 
-/// In these, `n` is the number of Sentinels, `needed` how many a failover needs, and `$` the spec.
+/// Returns the CEL rules. In them `n` is the number of Sentinels, `needed` how many a failover needs, and `$` the spec.
 fn rules() -> Vec<ValidationRule> {
     const TOO_FEW: &str = "this can leave fewer Sentinels than a failover needs: the quorum, and a majority";
     let both = "!has($.sentinel) || !has($.sentinel.pdb) || !has($.sentinel.pdb.maxUnavailable) || !has($.sentinel.pdb.minAvailable)";
@@ -42,7 +43,7 @@ fn rules() -> Vec<ValidationRule> {
     ]
 }
 
-/// An object that already breaks a rule can still be edited.
+/// Builds a rule that requires `holds`, except of an object that already broke it, so that this can still be edited.
 fn rule(field: &str, holds: &str, message: &str) -> ValidationRule {
     let (now, before) = (holds.replace('$', "self"), holds.replace('$', "oldSelf.value()"));
     ValidationRule {
@@ -54,14 +55,15 @@ fn rule(field: &str, holds: &str, message: &str) -> ValidationRule {
     }
 }
 
-/// CEL has no variables here, so a list of one item names a value.
+/// Binds `n` in `holds`. CEL has no variables here, so `all` over a list of one item names the value.
 fn with_count(holds: &str) -> String {
     format!(
         "[has($.sentinel.replicas) ? $.sentinel.replicas : has($.replicas) && $.replicas == 1 ? 0 : 3].all(n, {holds})"
     )
 }
 
-/// `pods` is the budget's field as a number of pods. Text that is neither that nor a percentage is left to the webhook.
+/// Builds the condition for one field of the Sentinels' PDB. In `holds`, `pods` is that field as a number of pods. Text
+/// that is neither a number nor a percentage is left to the webhook.
 fn budget(field: &str, holds: &str) -> String {
     let amount = format!("$.sentinel.pdb.{field}");
     let needed =

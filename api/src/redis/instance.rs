@@ -22,11 +22,13 @@ use crate::duration::DurationText;
 use crate::findings::Findings;
 use crate::quantity::Quantity;
 
+/// The maximum number of data pods, and of HAProxy pods, in a `Redis`.
 pub const MOST_PODS: u32 = 32;
 const LONGEST_RESTARTED_AT: usize = 253;
 const MOST_SENTINELS: u32 = 15;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The spec of a `Redis` or a `RedisCluster`, validated and with its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instance {
     pub data: Pods,
@@ -34,7 +36,7 @@ pub struct Instance {
     pub storage: Option<Storage>,
     pub password: Password,
     pub users: Vec<User>,
-    /// How long a replaced password goes on working.
+    /// How long a replaced password keeps working.
     pub password_overlap: Duration,
     pub tls: Option<Tls>,
     pub reach: Reach,
@@ -50,6 +52,7 @@ pub struct Instance {
     pub sharding: Option<Sharding>,
 }
 
+/// The size and storage class of each data pod's PVC.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Storage {
     pub size: Quantity,
@@ -57,6 +60,7 @@ pub struct Storage {
     pub class: Option<String>,
 }
 
+/// The validated `spec.sentinel`. An instance without Sentinels has a pod count of 0.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sentinels {
     pub pods: Pods,
@@ -64,6 +68,7 @@ pub struct Sentinels {
     pub tuning: SentinelTuning,
 }
 
+/// The validated `spec.haproxy` of an instance that has HAProxy enabled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Haproxy {
     pub pods: Pods,
@@ -71,8 +76,8 @@ pub struct Haproxy {
 }
 
 impl Instance {
-    /// A faulty value is noted and its default taken, so that failover and routing can go on under a bad spec.
-    /// Nothing may be applied from an instance that had faults.
+    /// Validates the spec and fills in its defaults. A faulty value is recorded and replaced by its default, so that
+    /// failover and routing can continue under a bad spec. Nothing may be applied from an instance that had faults.
     pub fn resolve(spec: &RedisSpec, findings: &mut Findings) -> Self {
         Self::resolve_sharded(spec, None, findings)
     }
@@ -122,11 +127,12 @@ impl Instance {
         instance
     }
 
-    /// The field that says how many copies of the data there are.
+    /// Returns the name of the spec field that sets how many copies of the data there are.
     pub fn replicas_field(&self) -> &'static str {
         if self.sharding.is_some() { "spec.replicasPerShard" } else { "spec.replicas" }
     }
 
+    /// Returns the pods of a component, or `None` for HAProxy if it is disabled.
     pub fn pods(&self, component: Component) -> Option<&Pods> {
         match component {
             Component::Redis => Some(&self.data),
@@ -135,38 +141,43 @@ impl Instance {
         }
     }
 
+    /// Returns the HAProxy port that routes to the replicas, if there is one.
     pub fn read_port(&self) -> Option<u16> {
         self.haproxy.as_ref()?.tuning.read_port
     }
 
+    /// Returns the desired number of pods of a component. In a cluster, this is per shard.
     pub fn count(&self, component: Component) -> u32 {
         self.pods(component).map_or(0, |pods| pods.count)
     }
 
-    /// As [`Self::count`], over all shards.
+    /// Returns the desired number of pods of a component over all shards.
     pub fn total(&self, component: Component) -> u32 {
         self.count(component) * self.sharding.as_ref().map_or(1, |sharding| sharding.shards)
     }
 
-    /// Whether files in a pod's data folder are a copy of the data, and not just left over from a sync.
+    /// Returns true if the files in a pod's data directory are a copy of the data, and not just left over from a sync.
     pub fn persists(&self) -> bool {
         self.storage.is_some() || self.writes_files()
     }
 
+    /// Returns true if the server keeps an append-only file or takes snapshots.
     pub fn writes_files(&self) -> bool {
         is_append_only(&self.config) || takes_snapshots(&self.config)
     }
 
+    /// Returns true if the server takes snapshots but keeps no append-only file.
     pub fn keeps_only_snapshots(&self) -> bool {
         takes_snapshots(&self.config) && !is_append_only(&self.config)
     }
 
-    /// Whether the data outlives a stop of every pod.
+    /// Returns true if the data survives a stop of every pod.
     pub fn is_durable(&self) -> bool {
         self.storage.is_some() && self.writes_files()
     }
 
-    /// The fields that only a new pod can take. Nothing of the operator's own is among them, so its upgrade changes none.
+    /// Returns the spec values that can be changed only by replacing a pod. None of them comes from the operator
+    /// itself, so upgrading the operator changes none.
     pub fn pod_inputs(&self, component: Component) -> BTreeMap<&'static str, Value> {
         let Some(pods) = self.pods(component) else { return BTreeMap::new() };
         let needs_password =
@@ -187,7 +198,7 @@ impl Instance {
             ("podTemplate", json!(pods.template.spec.clone().unwrap_or_default())),
             ("auth", password),
         ]);
-        // A pod's agent may be from before there was such a port.
+        // A running pod's agent may be from a release without the read port, so adding that port needs a new pod.
         if component == Component::Haproxy && self.read_port().is_some() {
             inputs.insert("readPort", true.into());
         }
@@ -213,6 +224,7 @@ fn min_replicas_to_write(given: Option<i32>, data_pods: u32, findings: &mut Find
     0
 }
 
+/// Checks that the name of a `Redis` is valid in the names of its Services and pods.
 pub fn check_name(name: &str, findings: &mut Findings) {
     crate::naming::check_name(name, "-sentinel", findings);
 }

@@ -9,7 +9,7 @@ use crate::operation::RestartMode;
 
 const CONSENT: &str = "set spec.acceptDataLoss: true";
 
-/// Why an instance may not stop all its data pods at once, if it may not.
+/// Returns the reason to refuse stopping all data pods at once, or `None` if that is allowed.
 pub fn full_stop_refusal(instance: &Instance) -> Option<String> {
     let cause = match () {
         () if instance.is_durable() || instance.accepts_data_loss => return None,
@@ -19,7 +19,7 @@ pub fn full_stop_refusal(instance: &Instance) -> Option<String> {
     Some(format!("{cause}, stopping every pod discards the data; to allow that, {CONSENT}"))
 }
 
-/// Why an instance may not replace its data pods even one at a time, if it may not.
+/// Returns the reason to refuse replacing data pods even one at a time, or `None` if that is allowed.
 pub fn replacement_refusal(instance: &Instance) -> Option<String> {
     (instance.data.count == 1 && full_stop_refusal(instance).is_some()).then(|| {
         let fix = format!("raise {} first, or {CONSENT}", instance.replicas_field());
@@ -27,7 +27,7 @@ pub fn replacement_refusal(instance: &Instance) -> Option<String> {
     })
 }
 
-/// Checks the requests and the edits by which `object` differs from `stored`.
+/// Refuses a restart request or an edit, new in `object` since `stored`, that would drop the last copy of the data.
 pub fn check_edit(object: &Value, after: &Instance, stored: &Value, before: &Instance, findings: &mut Findings) {
     let mode = request::asked_in(object).filter(|mode| request::asked_in(stored) != Some(*mode));
     let refusal = match mode {
@@ -39,7 +39,7 @@ pub fn check_edit(object: &Value, after: &Instance, stored: &Value, before: &Ins
         findings.refuse(request::field(), refusal);
     }
 
-    // Until a server has led there is no data, and whatever keeps the first from starting must be mendable.
+    // There is no data until a server has been the master, and users must be able to fix a failed first start.
     let has_data = stored["status"]["ledVersion"].is_string() && before.data.count > 0;
     let Some(refusal) = replacement_refusal(after).filter(|_| has_data) else { return };
     let (old, new) = (before.pod_inputs(Component::Redis), after.pod_inputs(Component::Redis));

@@ -28,6 +28,7 @@ pub struct Pods {
     pub budget: Option<Budget>,
 }
 
+/// The spec fields that data pods, Sentinels and HAProxy each have, before validation.
 pub struct PodsSpec<'a> {
     pub image: Option<&'a String>,
     pub resources: Option<&'a ResourcesSpec>,
@@ -58,17 +59,19 @@ impl Pods {
         }
     }
 
+    /// Returns the tolerations in the user's pod template.
     pub fn tolerations(&self) -> &[Toleration] {
         self.template.spec.as_ref().and_then(|pod| pod.tolerations.as_deref()).unwrap_or_default()
     }
 
+    /// Returns the memory limit of the main container in bytes, if it has one.
     pub fn memory_limit(&self) -> Option<u64> {
         let limit: Quantity = self.resources.limits.as_ref()?.get("memory")?.0.parse().ok()?;
         Some(limit.units())
     }
 }
 
-/// The image, if one is given that could name any.
+/// Returns the given image, or records a fault if it is empty or has anything but visible ASCII characters.
 pub(crate) fn check_reference<'a>(
     field: &str,
     image: Option<&'a String>,

@@ -1,4 +1,4 @@
-//! The Services, the NetworkPolicy and the PodMonitor, checked.
+//! Validates the settings of the Services, the NetworkPolicy and the PodMonitor.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -17,18 +17,20 @@ const TYPES: Choices = Choices(&[(CLUSTER_IP, &[]), ("NodePort", &[]), ("LoadBal
 
 static PEER: LazyLock<Shape> = LazyLock::new(Shape::of::<NetworkPolicyPeer>);
 
+/// How an instance is exposed: its Services, NetworkPolicy and PodMonitor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reach {
-    /// The master's, or a cluster's.
+    /// The master's Service, or the Service of a whole cluster.
     pub service: Service,
     pub replicas_service: Service,
     pub sentinel_service: Service,
     pub haproxy_service: Service,
     pub network_policy: Option<Peers>,
-    /// Its labels.
+    /// The labels of the PodMonitor. `None` if there is no PodMonitor.
     pub pod_monitor: Option<BTreeMap<String, String>>,
 }
 
+/// The validated settings of one Service. `kind` is its `type`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub kind: &'static str,
@@ -36,9 +38,10 @@ pub struct Service {
     pub source_ranges: Vec<String>,
 }
 
+/// Who the NetworkPolicy lets in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peers {
-    /// Absent for the pods of the namespace.
+    /// `None` lets in all pods of the namespace.
     pub clients: Option<Vec<NetworkPolicyPeer>>,
     pub monitors: Vec<NetworkPolicyPeer>,
 }
@@ -50,6 +53,7 @@ impl Default for Service {
 }
 
 impl Service {
+    /// Returns true if the Service is a ClusterIP.
     pub fn is_internal(&self) -> bool {
         self.kind == CLUSTER_IP
     }

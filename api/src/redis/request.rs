@@ -7,7 +7,7 @@ use crate::operation::RestartMode;
 
 /// On a `Redis`: `Rolling` or `FullCluster`. The controller removes it when the restart has ended.
 pub const RESTART_ANNOTATION: &str = "redisop.dev/restart";
-/// On a pod: `true` has it replaced.
+/// On a pod: `true` asks the controller to replace it.
 pub const RECREATE_ANNOTATION: &str = "redisop.dev/recreate";
 
 pub(super) fn field() -> String {

@@ -11,10 +11,12 @@ use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
 use crate::policy::Footprint;
 
-/// The number of pods that was the default. A request to scale changes the field and leaves no other trace.
+/// Records the default that `spec.replicas` got. A request to the scale subresource changes that field and leaves no
+/// other trace, so only a difference from this value shows that the user has scaled.
 const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
 const REPLICAS: &str = "spec.replicas";
 
+/// Fills in the defaults of a `Redis` or a `RedisCluster`. Those of policies win over the built-in ones.
 pub fn fill(kind: Kind, object: &mut Value, context: Context<'_>, findings: &mut Findings) {
     timeouts::warn_of_zeros(object, findings);
     let scaled_from = context.stored.and_then(scaled_from);
@@ -42,7 +44,7 @@ fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: b
     let Some(stored) = context.stored.filter(|_| defaults::asks_for_refresh(object)) else {
         return fill_with(object, &|_| false);
     };
-    // A refresh passes over what a running instance cannot take, so that the rest still arrives.
+    // A refresh skips the defaults that cannot be applied to a running instance, so that the others still apply.
     let given = object.clone();
     let authors = Authors::of(&given);
     let mut held: Vec<String> = was_scaled.then(|| REPLICAS.to_owned()).into_iter().collect();
@@ -66,6 +68,7 @@ fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: b
     }
 }
 
+/// Validates a `Redis` or a `RedisCluster`: its name, its spec, the edit from the stored object, and policy limits.
 pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut Findings) {
     match name_of(object) {
         Some(name) if kind == Kind::RedisCluster => cluster::check_name(name, findings),
@@ -93,8 +96,9 @@ fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instan
     Some(Instance::resolve(&spec, findings))
 }
 
-/// The status knows what is in effect even after a spec has slipped past us, so the way back stays open.
-/// Returns the stored spec, resolved.
+/// Checks the edit from `stored` to `object`, and returns the stored spec, resolved. It compares with
+/// `status.accepted`, which shows what is in effect even if a bad spec got past the webhook, so that such a spec can be
+/// reverted.
 fn check_change(
     kind: Kind,
     object: &Value,

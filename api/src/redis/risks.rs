@@ -8,6 +8,7 @@ use super::{Instance, Password, built_in};
 use crate::defaults::{self, Path};
 use crate::findings::Findings;
 
+/// Records a warning for each risky setting, such as no storage, no password or too few Sentinels.
 pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     if instance.storage.is_none() && !findings.has_fault("spec.storage") {
         match instance.data.count {
@@ -53,7 +54,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     }
 }
 
-/// Whether anything under `haproxy` is the user's, and differs from the built-in value.
+/// Returns true if the user has set anything under `haproxy` that differs from the built-in default.
 fn has_haproxy_settings(object: &Value) -> bool {
     let given = &object["spec"]["haproxy"];
     let sources = LazyCell::new(|| defaults::sources(object));

@@ -14,15 +14,17 @@ const SHORTEST: Duration = Duration::from_secs(10);
 const LONGEST_TEXT: usize = 200;
 const FORMS: &str = "write five fields as in cron, like \"0 3 * * *\", or an interval like 6h";
 
-/// The text, which is known to be valid.
+/// A validated backup schedule: a cron expression in UTC, or an interval.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schedule(String);
 
 impl Schedule {
+    /// Returns the schedule in lower case, with single spaces.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// Returns when the first backup after `time` is due.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         if let Ok(interval) = duration::parse(&self.0) {
             return time.checked_add(interval).ok();

@@ -1,4 +1,4 @@
-//! The spec. Doc comments here are what `kubectl explain` prints. Every field is optional and has no
+//! The spec of a `Redis`. Doc comments here are what `kubectl explain` prints. Every field is optional and has no
 //! default in the schema, because admission decides the defaults.
 
 mod access;
@@ -46,26 +46,26 @@ use crate::schema::{self, schema_of};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisSpec {
-    /// The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3.
+    /// The number of data pods, the master included. 0 stops every pod and keeps the PVCs. Default: 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
     /// A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-    /// operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+    /// Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+    /// are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<BTreeMap<String, ConfigValue>>,
     /// Resources of the redis container. A memory limit sets maxmemory to 75% of it, unless config sets maxmemory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourcesSpec>,
-    /// A claim for each data pod. Without a size there is no claim and no persistence.
+    /// A PersistentVolumeClaim for each data pod. Without a size there is no PVC and no persistence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<StorageSpec>,
-    /// The password that clients give. By default it is generated into the Secret NAME-auth, key password.
+    /// The password that clients log in with. By default it is generated into the Secret NAME-auth, key password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<AuthSpec>,
-    /// ACL users besides the one of auth, each with a password of its own.
+    /// ACL users in addition to the default user that auth configures. Each has its own password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub users: Option<Vec<UserSpec>>,
     /// TLS for clients and between the pods.
@@ -83,55 +83,58 @@ pub struct RedisSpec {
     /// What Prometheus needs to find the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub monitoring: Option<MonitoringSpec>,
-    /// A pod template that is merged over ours. The container is named redis.
+    /// A pod template that is merged over the operator's. The container is named redis.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
-    /// The disruption budget of the data pods. Default: one pod at a time.
+    /// The PodDisruptionBudget of the data pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
-    /// True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
-    /// of certificates go on.
+    /// True stops rollouts and every change to the instance's objects. Failover, routing and the renewal of
+    /// certificates continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// Any text, such as a time. Each new value has every pod restarted once, one at a time.
+    /// Any text, such as a time. Each new value restarts every pod once, one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted_at: Option<String>,
-    /// True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-    /// replacing a lone pod. It also allows a forced failover. Default: false.
+    /// True allows actions that drop the last copy of data that is not saved to a PVC: a full restart, scaling to 0,
+    /// and replacing the only pod. It also allows a forced failover. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accept_data_loss: Option<bool>,
     /// The master refuses writes while fewer replicas than this keep up with it. It must be below replicas. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_replicas_to_write: Option<i32>,
-    /// Where backups go, and when.
+    /// Where backups are stored, and when they are taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupSpec>,
-    /// A backup that a new resource starts from. It is restored once, and never over data.
+    /// A backup that a new resource starts from. It is restored once, and never over existing data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreSpec>,
-    /// A running master elsewhere, which a new resource follows until it takes its place.
+    /// A running master elsewhere to migrate from. A new resource replicates from it until the cutover.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica_of: Option<ReplicaOfSpec>,
-    /// The Sentinels, which replace a master that falls silent.
+    /// The Sentinels, which replace a master that stops responding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelSpec>,
-    /// An HAProxy that always leads to the master, for clients that do not know Sentinel.
+    /// An HAProxy that always routes to the master, for clients that do not support Sentinel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub haproxy: Option<HaproxySpec>,
 }
 
+/// The value of a server setting: a scalar, or a list for a repeated setting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ConfigValue(pub Value);
 
 schema_of!(ConfigValue, schema::any);
 
+/// A user's pod template as raw JSON. Admission validates it, since the CRD's schema does not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct PodTemplate(pub Value);
 
 schema_of!(PodTemplate, schema::any_object);
 
+/// The resource requests and limits of a container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResourcesSpec {
     /// What the container is guaranteed, such as cpu: 250m or memory: 1Gi.
@@ -142,18 +145,20 @@ pub struct ResourcesSpec {
     pub limits: Option<BTreeMap<String, QuantityText>>,
 }
 
+/// The PVC of each data pod.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StorageSpec {
-    /// The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-    /// second, and snapshots. It can be raised if the storage class allows that.
+    /// The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
+    /// and snapshots. It can be raised if the storage class allows that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<QuantityText>,
-    /// The class of the claims. Default: the cluster's. It cannot be changed.
+    /// The storage class of the PVCs. Default: the cluster's. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
 }
 
+/// The password of the default user.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AuthSpec {
@@ -166,11 +171,13 @@ pub struct AuthSpec {
     /// The key of the password in that Secret. Default: password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m.
+    /// How long the old password keeps working after its Secret gets a new one. It also applies to spec.users. Default:
+    /// 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation_overlap: Option<DurationText>,
 }
 
+/// The Sentinels of a Redis.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SentinelSpec {
@@ -183,8 +190,8 @@ pub struct SentinelSpec {
     /// The name under which clients ask for the master. It cannot be changed. Default: redismaster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master_name: Option<String>,
-    /// How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
-    /// replaced too. Default: 2s.
+    /// How long the master may be unresponsive before it is replaced. Below 2s, a healthy new master can be replaced
+    /// too. Default: 2s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub down_after: Option<DurationText>,
     /// How long a step of the Sentinels' failover may take. A failed one is repeated after twice this. Default: 3s.
@@ -193,14 +200,14 @@ pub struct SentinelSpec {
     /// How many replicas the Sentinels point at a new master at a time. Default: 2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parallel_syncs: Option<i32>,
-    /// Whether clients give Sentinel the password too.
+    /// Whether clients need the password for Sentinel too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<SentinelAuthSpec>,
     /// The Service NAME-sentinel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSpec>,
-    /// The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
-    /// quorum, and a majority. Default: one pod at a time, where that leaves enough.
+    /// The PodDisruptionBudget of the Sentinels. It is refused if it can leave fewer than a failover needs: the quorum,
+    /// and a majority. Default: one pod at a time, where that leaves enough.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
     /// The image of the Sentinels. Default: that of the data pods.
@@ -209,11 +216,12 @@ pub struct SentinelSpec {
     /// Resources of the sentinel container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourcesSpec>,
-    /// A pod template that is merged over ours. The container is named sentinel.
+    /// A pod template that is merged over the operator's. The container is named sentinel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
 }
 
+/// Authentication of clients to the Sentinels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SentinelAuthSpec {
     /// False lets clients discover the master, and no more, without a password. Default: true.
@@ -221,6 +229,7 @@ pub struct SentinelAuthSpec {
     pub enabled: Option<bool>,
 }
 
+/// The optional HAProxy in front of a Redis.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HaproxySpec {
@@ -239,14 +248,14 @@ pub struct HaproxySpec {
     /// The most connections from each HAProxy pod to the master. Default: 1024.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_connections: Option<i32>,
-    /// A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+    /// A port of the Service, such as 6380, that routes to the replicas, or to the master while none is in sync.
     /// Default: none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_port: Option<i32>,
     /// The Service NAME-haproxy. Unless it is a ClusterIP, it leaves out the port of the statistics.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSpec>,
-    /// The disruption budget of the HAProxy pods. Default: one pod at a time.
+    /// The PodDisruptionBudget of the HAProxy pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<BudgetSpec>,
     /// A stock HAProxy image, 2.6 or later. Default: haproxy:3.2.
@@ -255,11 +264,12 @@ pub struct HaproxySpec {
     /// Resources of the haproxy container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourcesSpec>,
-    /// A pod template that is merged over ours. The container is named haproxy.
+    /// A pod template that is merged over the operator's. The container is named haproxy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
 }
 
+/// HAProxy's timeouts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TimeoutsSpec {
     /// How long connecting to the master may take. Default: 5s.

@@ -1,4 +1,4 @@
-//! What the controller last saw. Nothing here changes while an instance is healthy.
+//! The status of a `Redis`: what the controller last saw. Nothing here changes while the instance is healthy.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{Accepted, ArrivalStatus, BackupStatus};
 use crate::problem::Problem;
 
+/// The type of the condition that is true while everything is as specified.
 pub const READY: &str = "Ready";
+/// The type of the condition that is true while there is a master, or while a cluster serves every slot.
 pub const AVAILABLE: &str = "Available";
+/// The type of the condition that is true while pods must be replaced or a master must move.
 pub const ROLLOUT_PENDING: &str = "RolloutPending";
 
 /// The observed state.
@@ -26,13 +29,14 @@ pub struct RedisStatus {
     /// The pod that accepts writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master: Option<String>,
-    /// Rises with every change of master.
+    /// A counter that rises with every change of master.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
-    /// The newest server that has led, such as Redis 8.8.0. An image that cannot read its data is refused.
+    /// The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
+    /// refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub led_version: Option<String>,
-    /// From the last valid spec, the values that a later one is held against.
+    /// The values from the last valid spec that later edits are checked against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Accepted>,
     /// The last value of spec.restartedAt that has been acted on.
@@ -41,7 +45,7 @@ pub struct RedisStatus {
     /// The handover that a rollout has asked for, until the master has changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<HandoverTries>,
-    /// The pod that was last taken off a retiring node, until it runs on one that stays.
+    /// The pod that was last moved off a retiring node, until it runs on a node that is not retiring.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved: Option<MovedPod>,
     /// The number of data pods that exist.
@@ -56,48 +60,52 @@ pub struct RedisStatus {
     /// The label selector of the data pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// How its backups stand.
+    /// The state of the backups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupStatus>,
-    /// How far spec.restoreFrom or spec.replicaOf has come.
+    /// The progress of the restore (spec.restoreFrom) or the migration (spec.replicaOf).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arrival: Option<ArrivalStatus>,
-    /// What is wrong or awaited, most urgent first.
+    /// What is wrong or what the controller is waiting for, most urgent first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
-    /// When any of this last changed.
+    /// When this status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
 }
 
+/// A rollout's attempts to make a master hand over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HandoverTries {
-    /// The epoch of the master that was asked.
+    /// The epoch of the master that was asked to hand over.
     pub epoch: i64,
-    /// How often it was asked.
+    /// How many times the master was asked.
     pub count: i32,
-    /// When it was last asked.
+    /// When the master was last asked.
     pub last: Time,
-    /// Why the last try failed.
+    /// Why the last attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
 
+/// A pod that the controller has moved off a retiring node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MovedPod {
-    /// Its name.
+    /// The name of the pod.
     pub name: String,
-    /// The uid that it had before the move.
+    /// The UID that the pod had before the move.
     pub uid: String,
-    /// A digest of the nodes that were staying. A move that has failed is tried again once they change.
+    /// A digest of the nodes that were not retiring. A failed move is tried again once they change.
     pub nodes: String,
 }
 
 impl RedisStatus {
+    /// Returns the condition whose type is `kind`.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
+    /// Returns true if the condition whose type is `kind` is true.
     pub fn is(&self, kind: &str) -> bool {
         self.condition(kind).is_some_and(|condition| condition.status == "True")
     }

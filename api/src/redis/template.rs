@@ -1,4 +1,4 @@
-//! A user's `podTemplate`: anything goes, short of what would break the agent or its server.
+//! Validates a user's `podTemplate`. Anything is allowed that would not break the agent or its server.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -19,13 +19,13 @@ use crate::shape::Shape;
 /// A master needs this long to hand over.
 const SHORTEST_GRACE_SECONDS: i64 = 10;
 
-/// The API server keeps a template unchecked, so a typo would silently do nothing.
+/// The API server stores a template unchecked, so without this check a typo would silently do nothing.
 static SHAPE: LazyLock<Shape> = LazyLock::new(Shape::of::<PodTemplateSpec>);
 
 /// What the rules need to know of the pod that a template is merged over.
 #[derive(Clone, Copy)]
 struct Host {
-    /// The section of the spec.
+    /// The path of the spec section that holds the `podTemplate`.
     field: &'static str,
     container: &'static str,
     ports: &'static [(&'static str, u16)],
@@ -34,6 +34,7 @@ struct Host {
     runs_as_root: bool,
 }
 
+/// Validates and decodes the template of a data pod, a Sentinel or an HAProxy.
 pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
     let host = Host {
         field: component.field(),
@@ -46,6 +47,7 @@ pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> 
     resolve_on(host, given, findings)
 }
 
+/// Validates and decodes the template of an NFS server, which runs as root and has no peers.
 pub fn resolve_for_nfs(given: &Value, findings: &mut Findings) -> PodTemplateSpec {
     let host = Host {
         field: "spec",
@@ -88,7 +90,7 @@ struct Rules<'a> {
     host: Host,
     field: String,
     pod: &'a Value,
-    /// The names of those that the template adds.
+    /// The names of the volumes that the template adds.
     volumes: BTreeSet<&'a str>,
     findings: &'a mut Findings,
 }
@@ -138,7 +140,8 @@ impl Rules<'_> {
         }
     }
 
-    /// `own` is the pod or a container, and `outer` what it inherits from.
+    /// Refuses `runAsUser: 0` where the pod would not start with it. `own` is the pod or a container, and `outer` what
+    /// it inherits from.
     fn user(&mut self, at: &str, own: &Value, outer: &Value) {
         let may_be_root =
             own["securityContext"]["runAsNonRoot"].as_bool().or(outer["securityContext"]["runAsNonRoot"].as_bool())
@@ -260,7 +263,7 @@ impl Rules<'_> {
     }
 }
 
-/// The items of a list, each with its path.
+/// Returns the objects in the list `parent[list]`, each with its path.
 fn items<'a>(parent: &'a Value, at: &'a str, list: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
     let items = parent[list].as_array().into_iter().flatten().enumerate();
     items.filter(|(_, item)| item.is_object()).map(move |(index, item)| (format!("{at}.{list}[{index}]"), item))

@@ -27,6 +27,7 @@ pub(super) struct Timeouts {
 }
 
 impl Timeouts {
+    /// Validates the timeouts. One that is absent, 0 or faulty becomes `None`.
     pub fn resolve(spec: &TimeoutsSpec, findings: &mut Findings) -> Self {
         let mut check = |field: &str, given: &Option<DurationText>| {
             let given = given.as_ref().filter(|given| given.parse() != Ok(Duration::ZERO));
@@ -51,7 +52,7 @@ pub(crate) fn without_built_in_timeouts(spec: &RedisSpec, listed: Option<&str>) 
     let built_in = defaults::built_in_fields(listed);
     if let Some(timeouts) = spec.haproxy.as_mut().and_then(|haproxy| haproxy.timeouts.as_mut()) {
         for (field, timeout) in [(CLIENT, &mut timeouts.client), (SERVER, &mut timeouts.server)] {
-            // An edit that got past the webhook has left the annotation as it was.
+            // Compare the value too: an edit that bypassed the webhook has not updated the annotation.
             timeout.take_if(|text| built_in.contains(field) && text.parse() == Ok(super::built_in::IDLE_TIMEOUT));
         }
     }

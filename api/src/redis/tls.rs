@@ -1,4 +1,4 @@
-//! `spec.tls`, checked.
+//! Validates `spec.tls`.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -12,14 +12,16 @@ use crate::spelling::quoted;
 
 const MOST_NAMES: usize = 32;
 
+/// The validated `spec.tls` of an instance that has TLS on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
-    /// Absent if the certificate comes from our own CA.
+    /// The user's Secret. `None` if the certificate comes from the operator's own CA.
     pub secret: Option<String>,
     pub extra_names: Vec<String>,
     pub overlap: Duration,
 }
 
+/// Validates `spec.tls`, and returns `None` if TLS is off.
 pub fn resolve(spec: &TlsSpec, findings: &mut Findings) -> Option<Tls> {
     const NAMES: &str = "spec.tls.extraNames";
     let given = spec.extra_names.as_deref().unwrap_or_default();

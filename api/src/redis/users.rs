@@ -1,4 +1,4 @@
-//! `spec.auth` and `spec.users`, checked.
+//! Validates `spec.auth` and `spec.users`.
 
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ const MOST_USERS: usize = 64;
 const LONGEST_RULES: usize = 4096;
 const RULE_WORDS: [&str; 6] = ["allkeys", "resetkeys", "allchannels", "resetchannels", "allcommands", "nocommands"];
 
+/// Where a password comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Password {
     None,
@@ -25,14 +26,16 @@ pub enum Password {
     FromSecret { name: String, key: String },
 }
 
+/// A validated entry of `spec.users`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
     pub name: String,
     pub rules: Vec<String>,
-    /// Never `None`.
+    /// Never [`Password::None`].
     pub password: Password,
 }
 
+/// Validates `spec.auth`, and returns where the default user's password comes from.
 pub fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
     if spec.enabled.unwrap_or(true) {
         return source("spec.auth", spec.secret_name.as_ref(), spec.key.as_ref(), findings);
@@ -43,16 +46,19 @@ pub fn password(spec: &AuthSpec, findings: &mut Findings) -> Password {
     Password::None
 }
 
+/// Validates `rotationOverlap` in the section `parent`, and returns it or its default.
 pub fn overlap(parent: &str, given: Option<&DurationText>, findings: &mut Findings) -> Duration {
     findings.duration(&format!("{parent}.rotationOverlap"), given, Duration::ZERO..=LONGEST_TIMEOUT).unwrap_or(OVERLAP)
 }
 
+/// Records a fault if `secretName` in the section `parent` is not a valid object name.
 pub fn check_secret_name(parent: &str, name: &str, findings: &mut Findings) {
     if !is_object_name(name) {
         findings.refuse(format!("{parent}.secretName"), "this is no valid name; name a Secret in the same namespace");
     }
 }
 
+/// Validates `secretName` and `key` in the section `parent`. Without a Secret, the password is generated.
 pub fn source(parent: &str, secret: Option<&String>, key: Option<&String>, findings: &mut Findings) -> Password {
     let key_field = format!("{parent}.key");
     let Some(name) = secret else {
@@ -69,6 +75,7 @@ pub fn source(parent: &str, secret: Option<&String>, key: Option<&String>, findi
     Password::FromSecret { name: name.clone(), key }
 }
 
+/// Validates `spec.users`, and splits each user's ACL rules into words.
 pub fn resolve(given: &[UserSpec], has_sentinels: bool, findings: &mut Findings) -> Vec<User> {
     if given.len() > MOST_USERS {
         findings.refuse("spec.users", format!("there are {} users; list at most {MOST_USERS}", given.len()));
@@ -104,9 +111,9 @@ fn rules(text: &str) -> Result<Vec<String>, String> {
         return Err(format!("this is longer than {LONGEST_RULES} bytes; use patterns and categories"));
     }
     let check = |word: &str| match word.chars().next() {
-        // Not quoted, since it is a password.
+        // The message does not quote the word, since it is a password.
         Some('>' | '<' | '#' | '!') => Err("a password does not belong here; use secretName".to_owned()),
-        // It would get past the ban on administration.
+        // A selector could get around the ban on admin commands.
         Some('(') => Err("selectors are not supported; make another user instead".to_owned()),
         Some('~' | '%' | '&' | '+' | '-') if !word.contains(char::is_control) => Ok(word.to_owned()),
         _ if RULE_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)) => Ok(word.to_ascii_lowercase()),

@@ -1,4 +1,4 @@
-//! The loop of a cluster pod's agent. It does everything in turn, but for the move of slots, which runs beside it.
+//! The loop of a cluster pod's agent. It does one thing at a time, except that a move of slots runs beside it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use crate::handover::ShutdownStep;
 use crate::io::{Connection, Network};
 use crate::local_server;
 
-/// Keeps one pod of a `RedisCluster` in its place.
+/// Runs the protocols of one pod of a `RedisCluster`.
 ///
-/// Its caller runs [`Self::turn`] whenever there is news or a tick has passed, and passes on requests and signals between
-/// turns. It also runs the slot move in [`Self::moves`].
+/// The caller runs [`Self::turn`] whenever a report has changed or a tick has passed, and passes on requests and
+/// signals between turns. The caller also runs the slot move in [`Self::moves`].
 pub struct NodeAgent<H: NodeHost> {
     pub state: NodeState,
     pub host: H,
@@ -70,7 +70,7 @@ impl<H: NodeHost> NodeAgent<H> {
             self.host.record(Position { epoch: 0, offset, as_master: true, exact: true }, "");
         }
         if self.state.holds_nothing() {
-            // Its shard may be on the way out, and the others bar a node that they have forgotten for a minute.
+            // The shard may be being removed, and the others ban a forgotten node's id for a minute.
             self.host.forget_identity();
         }
         let _ = self.host.flush_record().await;
@@ -80,7 +80,7 @@ impl<H: NodeHost> NodeAgent<H> {
         self.host.network().now()
     }
 
-    /// Reads the server and the other pods, and publishes what follows.
+    /// Reads the server and the peer reports, updates the state, and publishes the pod's report.
     pub(super) async fn observe(&mut self) -> Arc<PeerReports> {
         let peers = self.host.take_peers();
         if self.host.is_running() {
@@ -100,7 +100,7 @@ impl<H: NodeHost> NodeAgent<H> {
         peers
     }
 
-    /// Reads the server and the other pods, and takes the steps that follow. Returns the reports that it went by.
+    /// Calls [`Self::observe`], and takes the steps that are due. Returns the peer reports that it used.
     pub(super) async fn reconcile(&mut self) -> Arc<PeerReports> {
         let peers = self.observe().await;
         if let Err(error) = self.serve_first_slots_soon().await {
@@ -142,7 +142,7 @@ impl<H: NodeHost> NodeAgent<H> {
             NodeStep::KillServer => local_server::kill_busy(&mut self.host),
             NodeStep::Set(switches) => self.set_switches(*switches).await?,
             NodeStep::Meet(id, ip) => {
-                // The bus trusts any meeting, so the address must first prove whose it is.
+                // `CLUSTER MEET` trusts whoever answers, so the server at the address must first prove its id.
                 self.connect_to(id, *ip, PEER_TIMEOUT).await?;
                 self.host.run(&["CLUSTER", "MEET", &ip.to_string(), &REDIS_PORT.to_string()]).await?;
             }

@@ -1,15 +1,17 @@
 //! Lets the masters of a new cluster serve soon after they get their slots.
 //!
-//! A server that has run without any slots takes itself to have been cut off, and refuses clients for a node timeout in
-//! case it was replaced meanwhile. One that never had a slot cannot have been, so the timeout is lowered for a moment.
+//! A server that has run without any slots assumes that it was cut off, and refuses clients for a node timeout in case
+//! it was replaced meanwhile. A server that never had a slot cannot have been replaced, so the agent lowers the timeout
+//! for a moment.
 
 use std::time::{Duration, Instant};
 
-/// The servers wait this long whatever their timeout is.
+/// The servers wait at least this long before they serve, whatever their node timeout is.
 pub const LEAST_DELAY: Duration = Duration::from_millis(500);
-/// Two turns of the server's timer. Much longer, and it might take a slow peer for failed.
+/// Two ticks of the server's timer. With much longer, the server might flag a slow peer as failed.
 const LOWERED_FOR: Duration = Duration::from_millis(200);
 
+/// How far the agent is with lowering and restoring the node timeout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FirstSlots {
     Done,
@@ -17,14 +19,16 @@ pub enum FirstSlots {
     TimeoutLowered(Instant),
 }
 
+/// A change to the server's `cluster-node-timeout`.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {
     Lower,
-    /// Is asked for again until the caller, having made it, sets [`FirstSlots::Done`].
+    /// Returned again and again until the caller has restored the timeout and set [`FirstSlots::Done`].
     Restore,
 }
 
 impl FirstSlots {
+    /// Returns the change to the node timeout that is due now, if any.
     pub fn advance(&mut self, is_serving: bool, now: Instant) -> Option<Change> {
         match *self {
             Self::GotSlots(_) if is_serving => *self = Self::Done,

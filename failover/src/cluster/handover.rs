@@ -17,11 +17,13 @@ use crate::candidate::candidates;
 use crate::handover::{BETWEEN_TRIES, CATCH_UP, KEEP_TRYING, Stopwatch};
 use crate::io::{Connection, Network};
 
-/// Masters refuse to vote twice in a short time, and the writes stay paused while they do.
+/// How long to wait for the masters' votes before the target takes over without them. Masters refuse to vote twice in a
+/// short time, and writes stay paused meanwhile.
 const VOTES_WITHIN: Duration = Duration::from_millis(150);
-/// As long as the servers give a `CLUSTER FAILOVER`, so a late one finds no write that it lacks.
+/// The servers' own timeout for `CLUSTER FAILOVER`. Writes stay paused that long, so a late failover loses none.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
-/// The agent ends the pause itself. This is well past its last try, so that no write slips in before the fence.
+/// The agent ends the pause itself. This limit is well past its last try, so that no write slips in before the fence
+/// closes.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -35,7 +37,7 @@ impl<H: NodeHost> NodeAgent<H> {
                 return Err(Refusal { undecided: true, ..Refusal::new("it is not the master of that epoch any more") });
             }
             match self.hand_over(request.to.as_ref(), &request.among).await {
-                // After an exit, the loop has to report that, so that the replica takes over.
+                // If the server has exited, return: the loop has to report the exit, so that the replica takes over.
                 Err(_) if self.now() - started < KEEP_TRYING && !self.host.has_exited() => {
                     self.host.network().sleep(BETWEEN_TRIES).await
                 }
@@ -104,7 +106,7 @@ impl<H: NodeHost> NodeAgent<H> {
         self.take(&step).await?;
         self.state.note_outcome(&step, true, self.now());
         if self.state.node.view.own_slots().is_empty() {
-            // The votes for a master without slots are never asked for, and it takes no write.
+            // The servers hold no election for a master without slots. It takes no writes, so a takeover is safe.
             target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await?;
         } else {
             self.fail_over_to(target).await?;
@@ -130,7 +132,8 @@ impl<H: NodeHost> NodeAgent<H> {
         let (network, own_ip) = (self.host.network().clone(), self.host.member().ip);
         let own = self.host.server().await?;
         own.run(&["CLIENT", "PAUSE", &LONGEST_PAUSE.as_millis().to_string(), "WRITE"]).await?;
-        // A demoted server would answer them with `UNBLOCKED`. When they block again, the pause holds them for a `MOVED`.
+        // A demoted server would answer blocked clients with `UNBLOCKED`. When they reconnect and block again, the
+        // pause holds them until they get a `MOVED`.
         own.disconnect_blocked_clients().await?;
         let started = network.now();
         target.run(&["CLUSTER", "FAILOVER"]).await?;
@@ -141,7 +144,7 @@ impl<H: NodeHost> NodeAgent<H> {
                 let (sent, received) = (own.replication().await?, target.replication().await?);
                 if sent.is_master() && received.points_at(own_ip) && received.offset >= sent.offset {
                     *has_forced_takeover = true;
-                    // Refused if the votes have just come in.
+                    // The server refuses this if the votes have just come in.
                     let _ = target.run(&["CLUSTER", "FAILOVER", "TAKEOVER"]).await;
                 }
             }

@@ -17,10 +17,10 @@ use crate::io::{Connection, Host};
 
 /// A pod of a `RedisCluster`.
 pub trait NodeHost: Host<Connection: NodeConnection> {
-    /// The way in which this pod's keys reach another node.
+    /// Sends this pod's keys to another node.
     type Transport: KeyTransport<Self::Connection>;
 
-    /// Serves the report that follows from this state.
+    /// Publishes the report for this state.
     fn publish(&self, state: &NodeState);
 
     /// Starts the server as the node with this id.
@@ -38,7 +38,7 @@ pub trait NodeHost: Host<Connection: NodeConnection> {
     /// Opens another connection to the pod's own server.
     async fn connect_locally(&self, time_limit: Duration) -> Result<Self::Connection>;
 
-    /// Returns the way to the node at this address.
+    /// Returns the transport for keys to the node at this address.
     fn transport_to(&self, target: IpAddr) -> Self::Transport;
 }
 
@@ -47,7 +47,7 @@ pub trait NodeHost: Host<Connection: NodeConnection> {
 pub struct Key {
     pub slot: u16,
     pub name: Vec<u8>,
-    /// Its size in memory.
+    /// The key's size in memory.
     pub bytes: u64,
 }
 
@@ -84,7 +84,7 @@ pub struct ProvenNode<C> {
     pub server: C,
 }
 
-/// The part of a slot move that takes credentials. It is used beside the agent's loop.
+/// The part of a slot move that needs credentials. It is used beside the agent's loop.
 pub trait KeyTransport<C> {
     /// Returns true if this pod has been told to stop.
     fn is_stopping(&self) -> bool;

@@ -18,7 +18,7 @@ const ELECTION_TIMEOUT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl<H: NodeHost> NodeAgent<H> {
-    /// Carries out an order, and publishes what became of it before it returns.
+    /// Carries out an order, and publishes the new report before it returns.
     pub async fn carry_out(&mut self, order: Order) -> Result<()> {
         self.observe().await;
         let outcome = match order {
@@ -70,7 +70,7 @@ impl<H: NodeHost> NodeAgent<H> {
         let are_first = !new.is_empty() && view.own_slots().is_empty() && self.state.node.keys == 0;
         info!(slots = %new, "serving slots as the shard's master");
         let [taken, added] = [&new & &view.covered(), new].map(|slots| bounds_as_text(&slots));
-        // A claim counts only in an epoch above that of the last owner.
+        // A claim to slots counts only in an epoch above that of their last owner.
         let mut commands = vec![vec!["CLUSTER", "BUMPEPOCH"]];
         for (verb, bounds) in [("DELSLOTSRANGE", &taken), ("ADDSLOTSRANGE", &added)] {
             if !bounds.is_empty() {

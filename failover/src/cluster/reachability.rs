@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use redisop_protocol::info::{Info, Usage};
 
-/// The agent reads its server at least twice in this time, so it has seen each write from before a cut by then.
+/// The agent reads its server at least twice in this time, so by then it has seen every write from before the replicas
+/// were cut off.
 const WRITES_ARE_SEEN_WITHIN: Duration = Duration::from_secs(1);
 /// A replica's agent probes at least once in this time, so an older report of a failed probe has been replaced.
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
@@ -25,7 +26,8 @@ impl BusMonitor {
         // The server itself goes on for up to one and a half timeouts, by when a replica may have taken over.
         let is_overdue = unanswered_for > node_timeout * 3 / 4;
         self.unanswered_since = self.unanswered_since.or(Some(now)).filter(|_| is_overdue);
-        // A server that serves a whole timeout later still gets their pings, and will stop in time by itself.
+        // If the server still serves a whole timeout later, it must be getting the other masters' pings, and will stop
+        // in time by itself.
         self.is_cut_off = self.unanswered_since.is_some_and(|since| now - since < node_timeout || !is_serving);
     }
 }
@@ -37,7 +39,7 @@ pub enum MasterProbe {
     Reached,
     /// The fault may be on the replica's side.
     Failed,
-    /// Another master was reached since.
+    /// The replica has reached another master since, so the fault is on its own master's side.
     FailedOnlyThere,
 }
 
@@ -51,7 +53,7 @@ impl MasterProbe {
         }
     }
 
-    /// Notes an attempt to connect to another shard's master, which matters only while its own is out of reach.
+    /// Notes an attempt to connect to another shard's master. It counts only while the replica cannot reach its own.
     pub fn note_other_master(&mut self, has_connected: bool) {
         if *self != Self::Reached {
             *self = if has_connected { Self::FailedOnlyThere } else { Self::Failed };
@@ -64,7 +66,7 @@ impl MasterProbe {
 pub struct IncomingMonitor {
     last_usage: Usage,
     replica_heard_at: Option<Instant>,
-    /// It has taken writes since its replicas were cut off, which a failover would lose.
+    /// The master has taken writes since its replicas were cut off, which a failover would lose.
     has_unreplicated_writes: bool,
     unreachable_since: Option<Instant>,
     /// Nobody has been able to connect for so long that the replica should take over.

@@ -10,11 +10,11 @@ use super::roster::{Peer, Roster};
 use super::slot_move::{COMMAND_TIMEOUT, Method, PEER_TIMEOUT, SlotMove};
 use crate::io::{Connection, Network};
 
-/// After so many failures in a row, slots move key by key. Not every module can take part in an atomic move.
+/// After this many failures in a row, slots move key by key. Not every module can take part in an atomic move.
 const ATOMIC_TRIES: u32 = 3;
 
 impl<H: NodeHost> NodeAgent<H> {
-    /// Notes how the move that the caller has run has ended.
+    /// Notes the outcome of the move that the caller has run.
     pub fn note_move_ended(&mut self, outcome: Result<()>) {
         let failure = outcome.err().map(|error| format!("{error:#}")).inspect(|error| warn!("a move failed: {error}"));
         self.moves.abort();
@@ -54,11 +54,12 @@ impl<H: NodeHost> NodeAgent<H> {
         if split.is_empty() { Ok(()) } else { self.resume_move(split, to).await }
     }
 
-    /// Starts to import those of `slots` that another master of this shard serves. Returns false if there are none,
-    /// or if this server has keys of theirs, as after a move by key.
+    /// Starts to import those of `slots` that another master of this shard serves. Returns false if there are none, or
+    /// if this server already has keys in them, as after a move by key.
     ///
-    /// A shard has two masters after an atomic move whose target was replaced before its replica had heard of the new slots.
-    /// When the old target returns, it has the only copy of their keys, and would delete them if this master just claimed the slots.
+    /// A shard has two masters after an atomic move whose target was replaced before its replica had heard of the new
+    /// slots. When the old target returns, it has the only copy of their keys, and would delete them if this master
+    /// just claimed the slots.
     pub(super) async fn start_merge(&mut self, slots: &Slots) -> Result<bool> {
         let (peers, own_id, shard) =
             (self.host.network().peers(), self.state.node.view.id.clone(), self.state.place.shard);
@@ -141,7 +142,7 @@ impl<H: NodeHost> NodeAgent<H> {
                 .within(PEER_TIMEOUT, prepared.open(&slots))
                 .await
                 .context("a server is slow to open the slots")??;
-            // The fence has stood in for the marks, and would now stop the move.
+            // The fence protected the slots while they had no marks. Now that they have, it would only block the move.
             self.host.run(&["CONFIG", "SET", "min-replicas-to-write", "0"]).await?;
         }
         Ok(prepared)

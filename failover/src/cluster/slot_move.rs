@@ -15,27 +15,27 @@ use super::host::{Key, KeyTransport, NodeConnection, NodeHost, ProvenNode};
 use super::roster::Roster;
 use crate::io::{Connection, Network};
 
-/// How long another node may take to accept a connection, or over a command that the agent's loop waits for.
+/// How long another node may take to accept a connection, or to answer a command that the agent's loop waits for.
 pub(super) const PEER_TIMEOUT: Duration = Duration::from_millis(500);
-/// For one command of a move, unless it carries keys. No replica at either end fails over until the move has ended.
+/// The timeout for a command of a move that carries no keys. No replica at either end fails over until the move ends.
 pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 /// A crash leaves at most this many slots open.
 const SLOTS_AT_ONCE: usize = 32;
-/// Both servers stand still during a round trip. A larger key goes alone.
+/// Both servers block during one `MIGRATE`, so its keys and bytes are limited. A larger key is sent alone.
 const KEYS_IN_A_TRIP: usize = 512;
 const BYTES_IN_A_TRIP: u64 = 1 << 20;
-/// The source stands still for this long if the target loses power, so it is as short as the size allows.
+/// The source blocks for the whole timeout if the target loses power, so the timeout is as short as the size allows.
 const LEAST_MIGRATE_TIMEOUT: Duration = Duration::from_secs(2);
 const SLOWEST_BYTES_PER_MS: u64 = 5_000;
 
 /// How the slots get to the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
-    /// No slot is ever open: they change hands whole, or not at all.
+    /// No slot is ever open: the slots change owner with all their keys, or not at all.
     Atomic(AtomicMigration),
     /// With `MIGRATE`, a batch of slots at a time.
     ByKey,
-    /// As `ByKey`, for slots that an interrupted move has left open. They are moved to the end, whoever waits to stop.
+    /// As `ByKey`, for slots that an interrupted move has left open. It runs to the end, even if a pod waits to stop.
     Resume,
 }
 
@@ -50,13 +50,13 @@ pub struct SlotMove<H: NodeHost> {
     pub(super) other_shard: Option<u32>,
     /// The replica that would take the target's place.
     pub(super) target_replica: Option<H::Connection>,
-    /// Functions belong to no slot, and a new shard has none.
+    /// True if the target needs the source's functions. They belong to no slot, and a new shard has none.
     pub(super) copies_functions: bool,
     pub(super) transport: H::Transport,
     pub(super) network: H::Network,
 }
 
-/// The agent's side of its moves, of which there is one at a time.
+/// The agent's handle on its slot moves. It runs one at a time.
 pub struct Moves<H: NodeHost> {
     prepared: Option<(SlotMove<H>, AbortRegistration)>,
     running: Option<AbortHandle>,
@@ -73,7 +73,7 @@ impl<H: NodeHost> Default for Moves<H> {
 impl<H: NodeHost> Moves<H> {
     /// Returns the move that the agent has just prepared, for the caller to run beside the loop.
     ///
-    /// Its outcome goes to `note_move_ended`. There is none if the agent has aborted it.
+    /// The caller passes the outcome to `note_move_ended`. A move that the agent has aborted has no outcome.
     pub fn take_prepared(&mut self) -> Option<Abortable<impl Future<Output = Result<()>> + use<H>>> {
         self.prepared.take().map(|(prepared, registration)| Abortable::new(prepared.run(), registration))
     }
@@ -99,7 +99,7 @@ impl<H: NodeHost> SlotMove<H> {
     async fn run(mut self) -> Result<()> {
         let Some(shard) = self.other_shard else { return self.move_slots().await };
         let (network, target) = (self.network.clone(), self.target.id.clone());
-        // A target without power would leave a call waiting for long.
+        // Watch the reports too, since a call to a target that has lost power takes long to time out.
         let is_gone =
             |peers: &PeerReports| Roster::new(peers.reports()).head(shard).is_none_or(|head| *head.id() != target);
         match select(pin!(self.move_slots()), pin!(network.wait_for_peers(is_gone))).await {
@@ -138,7 +138,7 @@ impl<H: NodeHost> SlotMove<H> {
         Ok(())
     }
 
-    /// Marks the slots as moving. The target comes first, so that no client is sent to one that would send it back.
+    /// Marks the slots as moving. The target is marked first, or it would redirect clients back to the source.
     pub(super) async fn open(&mut self, slots: &Slots) -> Result<()> {
         self.target.server.set_slots(slots, &["IMPORTING", self.source.id.as_str()]).await?;
         self.source.server.set_slots(slots, &["MIGRATING", self.target.id.as_str()]).await
@@ -155,7 +155,7 @@ impl<H: NodeHost> SlotMove<H> {
             }
             left = keys.iter().map(|key| key.slot).collect();
         }
-        // The target first, so that the slots have an owner whoever dies.
+        // Tell the target first, so that the slots have an owner whichever server dies.
         let new_owner = ["NODE", self.target.id.as_str()];
         self.target.server.set_slots(slots, &new_owner).await?;
         self.source.server.set_slots(slots, &new_owner).await
@@ -165,8 +165,8 @@ impl<H: NodeHost> SlotMove<H> {
         let bytes: u64 = keys.iter().map(|key| key.bytes).sum();
         let migrate_timeout = LEAST_MIGRATE_TIMEOUT + Duration::from_millis(bytes / SLOWEST_BYTES_PER_MS);
         let time_limit = COMMAND_TIMEOUT + 2 * migrate_timeout;
-        // While the source has a key, its copy is the one that clients use. But outside an interrupted move, a source that
-        // was frozen and replaced could undo later writes.
+        // While the source has a key, clients use its copy, so a resumed move may overwrite the target's. Other moves
+        // must not: a source that was frozen and replaced could undo later writes.
         let may_replace = self.method == Method::Resume;
         self.source.server.set_timeout(time_limit);
         self.transport.migrate(&mut self.source.server, keys, migrate_timeout, may_replace).await?;
@@ -174,7 +174,8 @@ impl<H: NodeHost> SlotMove<H> {
         self.wait_for_replica(time_limit).await
     }
 
-    /// The source has deleted what it sent, so no more than one trip may rest on the target alone.
+    /// Waits until the target's replica has caught up. The source has deleted what it sent, so the target must never
+    /// have the only copy of more than one batch.
     async fn wait_for_replica(&mut self, time_limit: Duration) -> Result<()> {
         let Some(replica) = &mut self.target_replica else { return Ok(()) };
         let (sent, started) = (self.target.server.replication().await?.offset, self.network.now());
@@ -192,7 +193,7 @@ fn is_either_stopping<H: NodeHost>(transport: &H::Transport, network: &H::Networ
     transport.is_stopping() || network.peers().report(target).is_none_or(|report| report.stopping)
 }
 
-/// Splits the keys into those that go in one round trip each.
+/// Splits the keys into batches for one `MIGRATE` each.
 fn trips(mut keys: &[Key]) -> impl Iterator<Item = &[Key]> {
     std::iter::from_fn(move || {
         let mut bytes = 0;

@@ -1,4 +1,4 @@
-//! When a node may start from its files, and what it is to know of the others then.
+//! When a node may start from its files, and what it is told about the other nodes at that start.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -11,19 +11,23 @@ use redisop_protocol::report::{Answer, Unreachable};
 use super::{NodeState, NodeStep, Switches};
 use crate::cluster::roster::{Peer, Roster, reaches};
 
+/// The reason that a pod reports while it waits for the other pods' answers.
 pub const LOOKING: &str = "it is looking for the other pods";
 const REPLICA_IS_AHEAD: &str = "a replica may hold more than its files, and is to be promoted first";
 const VOLUME_OF_ANOTHER: &str = "its volume holds the node of another pod; give it its own PVC, or an empty one";
-/// For the pods that start with it. Servers that start apart take each other for failed, and need long to recover.
+/// How long a pod waits for the pods that start with it. Servers that start at different times flag each other as
+/// failed, and take long to recover.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// How to start a node's server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Start {
-    /// Where the nodes in its files are now. The others count as failing until they answer, so that they make no
-    /// majority for a master that is cut off.
+    /// The current addresses of the nodes in `nodes.conf`. Nodes without one count as failing until they answer, so
+    /// that they do not make a majority for a master that is cut off.
     pub addresses: BTreeMap<NodeId, IpAddr>,
     pub switches: Switches,
-    /// The successor of a master that has lost its slots, or must not claim them again, and the successor's epoch.
+    /// The node to replicate from, with its epoch, if this node was a master that has lost its slots or must not claim
+    /// them again.
     pub follows: Option<(NodeId, u64)>,
 }
 
@@ -49,7 +53,8 @@ impl NodeState {
             may_be_ahead || !others.iter().any(serves)
         };
         let is_busy_replica = |peer: Peer<'_>| peer.follows(&stored.id) && peer.data.synced && !peer.is_running();
-        // Where a node was that has been found elsewhere, there is mostly silence, which takes long to establish.
+        // Do not wait for the old address of a node that was found elsewhere. It is usually silent, and slow to time
+        // out.
         let is_vacated = |ip: IpAddr| {
             stored.nodes.iter().any(|(id, node)| {
                 node.ip == Some(ip) && (*id == stored.id || others.with_id(id).is_some_and(|peer| peer.ip != ip))
@@ -75,8 +80,9 @@ impl NodeState {
         })
     }
 
-    /// Returns the shard's head, if it has taken over from a master whose files claim slots that another shard still
-    /// serves. The master failed as it ended an atomic move, and its claim would take them from the source.
+    /// Returns the shard's master, if it has taken over from this node, whose files claim slots that another shard
+    /// still serves. This node then failed as it finished an atomic move, and its claim would take the slots from the
+    /// source.
     fn successor_despite_claim<'a>(&self, stored: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         let me = stored.me()?;
         let head = others.head(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;

@@ -10,7 +10,7 @@ use redisop_protocol::cluster::view::{NodeId, NodeReport, View};
 
 use crate::cluster::roster::{Peer, Roster, mistake};
 
-/// A report that comes this long after a move has ended shows whether the target took the slots.
+/// A report from this long after the end of a move shows whether the target took the slots.
 const REPORT_LAG: Duration = Duration::from_secs(2);
 
 /// A claim that the target may have made, and that the other nodes may not have heard of.
@@ -18,12 +18,12 @@ const REPORT_LAG: Duration = Duration::from_secs(2);
 pub struct UnheardClaim {
     target: NodeId,
     last_seen_moving: Instant,
-    /// The epoch in which another pod took the target's place. The claim's is no higher.
+    /// The epoch in which another pod took over from the target. The claim's epoch is no higher.
     takeover_epoch: Option<u64>,
 }
 
 impl UnheardClaim {
-    /// Returns what a pod of `shard` is to remember now, given what it has remembered so far.
+    /// Returns the claim that a pod of `shard` must remember now, given the one that it remembered `before`.
     pub fn update(
         before: Option<Self>,
         shard: u32,
@@ -51,7 +51,7 @@ impl UnheardClaim {
         of_shard.map(|(_, master)| master.epoch).max().filter(|epoch| *epoch > target.epoch)
     }
 
-    /// Returns true if the target runs and has nothing to tell that the view lacks, or has lost its data.
+    /// Returns true if the target is running and the view is right about it, or if the target has lost its data.
     fn is_disproved(&self, view: &View, others: &Roster<'_>) -> bool {
         let is_known = |peer: Peer<'_>| *peer.id() != self.target || mistake(view, peer).is_none();
         others.in_place_of(&self.target).is_some_and(|peer| peer.is_running() && is_known(peer))

@@ -1,4 +1,4 @@
-//! The steps that keep a running node in its place.
+//! The steps that keep a running node's role, slots and links correct.
 
 use redisop_protocol::cluster::slots::Slots;
 use redisop_protocol::cluster::view::{NodeId, View};
@@ -44,12 +44,13 @@ impl NodeState {
         steps
     }
 
-    /// The pod that runs this replica's master.
+    /// Returns the pod that runs this replica's master.
     pub(super) fn master<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
         others.with_id(self.node.view.me()?.follows.as_ref()?)
     }
 
-    /// Returns true on a replica whose master does not confirm its link. Its server would notice a drop only after a minute.
+    /// Returns true on a replica whose master's report does not confirm the link. The replica's server would notice a
+    /// dropped link only after a minute.
     pub(super) fn has_unconfirmed_link(&self, info: &Info, others: &Roster<'_>) -> bool {
         let own_ip = self.node.view.me().and_then(|me| me.ip);
         let links = self.master(others).and_then(|master| master.data.info()).map(|master| &master.replicas);
@@ -57,7 +58,8 @@ impl NodeState {
         !info.is_master() && self.is_in_sync() && !is_confirmed
     }
 
-    /// A master that the bus takes for failed is replaced by the servers, and needs no probe.
+    /// Returns the connection tests for an unconfirmed link. A master that the bus has flagged as failed needs none:
+    /// the servers replace it.
     fn probes(&self, info: &Info, others: &Roster<'_>) -> Vec<NodeStep> {
         let view = &self.node.view;
         let probe = |id: &NodeId| {
@@ -70,7 +72,7 @@ impl NodeState {
         [own].into_iter().chain(another.filter(|_| self.master_probe != MasterProbe::Reached)).collect()
     }
 
-    /// Returns the replica that could take over from this master, if it says that it cannot connect to it.
+    /// Returns the replica that could take over from this master, if that replica reports that it cannot connect here.
     pub(super) fn locked_out_replica<'a>(&self, others: &Roster<'a>) -> Option<Peer<'a>> {
         let view = &self.node.view;
         others.successor(&view.id).filter(|replica| replica.node.cannot_reach_master && replica.is_current_with(view))
@@ -79,17 +81,18 @@ impl NodeState {
     fn switches(&self, others: &Roster<'_>) -> Switches {
         let view = &self.node.view;
         let is_busy = others.is_busy(self.place.shard);
-        // A slow script blocks a master for longer than the others wait, and a large key blocks both ends of its move.
+        // Do not fail over from a master that is only blocked. A slow script blocks it for longer than the others wait,
+        // and a large key blocks both ends of a move.
         let master_is_at_work =
             self.has_busy_master || (is_busy && self.master(others).is_some_and(|master| master.me().is_some()));
-        // The keys that a master has given away are missing here, and a write would begin them anew.
+        // The keys that a master has already moved away are missing here, and a write would create them anew.
         let slots =
             view.me().and_then(|me| me.follows.as_ref()).map_or_else(|| view.own_slots(), |id| view.slots_of(id));
         let unmarked = &(&slots & &imported(others)) - &view.open();
         let is_fenced = match self.master(others) {
             Some(master) => master.node.moving_to.is_some() || !unmarked.is_empty() || self.may_lack_keys,
             None => {
-                // It has restarted in mid-move, and its replica may be preferred.
+                // This node has restarted in the middle of an import, and its replica may be promoted instead.
                 let is_stale_target = !self.synced && !view.importing.is_empty();
                 self.is_outranked
                     || self.bus.is_cut_off
@@ -107,7 +110,8 @@ impl NodeState {
         }
     }
 
-    /// A master's agent tells of its exit at once, so there is no timeout to wait for.
+    /// Returns `Promote` if the master has exited and this is its best replica. The master's agent reports the exit at
+    /// once, so there is no timeout to wait for.
     fn promotion(&self, info: &Info, others: &Roster<'_>) -> Option<NodeStep> {
         let master = self.node.view.me()?.follows.as_ref()?;
         let has_exited = others.in_place_of(master)?.has_left_behind(master, info);
@@ -122,7 +126,8 @@ impl NodeState {
 
     fn following(&self, info: &Info, others: &Roster<'_>) -> Option<NodeStep> {
         let (view, head) = (&self.node.view, others.head(self.place.shard)?);
-        // A server follows its successor by itself only if that has exactly its slots, which a move can undo.
+        // A server follows its successor by itself only if the successor has exactly its slots, which a move can
+        // change.
         if self.holds_keys() && self.deposer(view, others).is_some() {
             return Some(NodeStep::Restart);
         }
@@ -130,7 +135,7 @@ impl NodeState {
         let must_follow = match &me.follows {
             // Redis can learn a new address, and go on dialling the old one.
             Some(master) if master == head.id() => !info.points_at(head.ip),
-            // The servers take whoever has got the last of their slots for a successor, even the target of a move.
+            // A server follows whichever node got the last of its slots, even a move's target in another shard.
             Some(master) if master.shard() != Some(self.place.shard) => true,
             Some(master) => view.slots_of(master).is_empty() && (!known.slots.is_empty() || !self.holds_keys()),
             None => {
@@ -142,8 +147,8 @@ impl NodeState {
             .then(|| NodeStep::Follow(head.id().clone()))
     }
 
-    /// Returns true if the target of a move may have left a claim that outranks this master. A master that may have been
-    /// replaced keeps its epoch, since a higher one would win its slots back with stale data.
+    /// Returns true if the target of a move may have left a claim that outranks this master. A master that may have
+    /// been replaced keeps its epoch, since a higher one would win its slots back with stale data.
     fn must_raise_epoch(&self) -> bool {
         let is_undisputed =
             self.master_epoch().is_some() && self.node.is_serving && !self.is_outranked && !self.bus.is_cut_off;
@@ -154,10 +159,11 @@ impl NodeState {
         self.node.keys > 0
     }
 
-    /// The owner of an open slot sees its move to the end.
+    /// Returns the step that finishes an interrupted move or clears its marks. The owner of an open slot finishes its
+    /// move.
     fn closing(&self, others: &Roster<'_>) -> Option<NodeStep> {
         if self.master_epoch().is_none() {
-            // A server ignores all news of a slot that it imports.
+            // A server ignores all gossip about a slot that it has marked as importing.
             let taken = &self.node.view.importing & &others.head(self.place.shard)?.slots();
             let is_master = self.node.view.me()?.follows.is_none();
             return (is_master && !taken.is_empty()).then_some(NodeStep::Close(taken));
@@ -182,7 +188,8 @@ impl NodeState {
         }
     }
 
-    /// A meeting also makes the two exchange what they say of themselves, sooner than gossip would.
+    /// Returns true if this node's view is wrong about the peer. `CLUSTER MEET` makes the two exchange their own state,
+    /// sooner than gossip would.
     fn must_meet(&self, peer: Peer<'_>, others: &Roster<'_>) -> bool {
         let is_moving = self.node.moving_to.is_some() || others.is_moving();
         let is_news = |mistake: Mistake| mistake != Mistake::Slots || !is_moving;
@@ -190,7 +197,8 @@ impl NodeState {
     }
 }
 
-/// Returns the slots that the view has marks on, though they have arrived in a shard that owns `own`, or have left it.
+/// Returns the slots that the view still marks as open, though their move into or out of the shard has finished. `own`
+/// has the shard's slots.
 fn finished_moves(view: &View, own: &Slots) -> Slots {
     let given: Slots = view.migrating.values().collect();
     &(&given - own) | &(&view.importing & own)

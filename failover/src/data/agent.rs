@@ -1,4 +1,4 @@
-//! The loop of a data pod's agent. It does everything in turn, so a handover never races its own pod's upkeep.
+//! The loop of a data pod's agent. It does one thing at a time, so a handover never races with the pod's other steps.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,9 +20,10 @@ use crate::handover::ShutdownStep;
 use crate::io::Network;
 use crate::local_server;
 
-/// Keeps one data pod of a `Redis` in its place.
+/// Runs the protocols of one data pod of a `Redis`.
 ///
-/// Its caller runs [`Self::turn`] whenever there is news or a tick has passed, and passes on requests and signals between turns.
+/// The caller runs [`Self::turn`] whenever a report has changed or a tick has passed, and passes on requests and
+/// signals between turns.
 pub struct DataAgent<H> {
     pub state: DataState,
     pub host: H,
@@ -55,14 +56,14 @@ impl<H: DataHost> DataAgent<H> {
         self.host.publish(&self.state);
     }
 
-    /// Takes note of another pod's handover, and has the server stand back before it answers.
+    /// Notes another pod's handover. Before this returns, a replica that is not the target gets a worse priority.
     pub async fn accept_announcement(&mut self, handover: Announcement) -> Result<(), Refusal> {
         let outcome = self.state.expect(handover, self.now());
         self.reconcile().await;
         outcome
     }
 
-    /// Reads the server and the other pods, and takes the steps that follow. Returns the reports that it went by.
+    /// Reads the server and the peer reports, and takes the steps that are due. Returns the reports that it used.
     pub async fn reconcile(&mut self) -> Arc<PeerReports> {
         let (peers, me) = (self.observe().await, self.state.me);
         // Without another master, this server may be needed as one.
@@ -97,7 +98,7 @@ impl<H: DataHost> DataAgent<H> {
         self.host.network().now()
     }
 
-    /// Reads the server and the other pods, and publishes what follows.
+    /// Reads the server and the peer reports, updates the state, and publishes the pod's report.
     pub(super) async fn observe(&mut self) -> Arc<PeerReports> {
         let peers = self.host.take_peers();
         if self.host.is_running() {

@@ -17,29 +17,35 @@ use redisop_protocol::settings::Settings;
 
 use crate::lease;
 
+/// The `min-replicas-to-write` at which a master accepts writes without any replica.
 pub const LIFTED: u32 = 0;
+/// The `min-replicas-to-write` at which the server stops accepting writes by itself once it has lost every replica.
 pub const ARMED: u32 = 1;
 /// The server's `min-replicas-max-lag`. Replicas acknowledge once a second, and the server counts in whole seconds.
 pub const MOST_LAG_SECONDS: u32 = 2;
 
-/// For the config file. A server that is elected before it starts has no rival: no other one runs, or keeps up.
+/// Returns the fence for the config file. A server that is elected before it starts has no rival, since no other server
+/// runs or keeps up, so its fence is lifted.
 pub fn at_start(settings: &Settings, master_epoch: bool) -> u32 {
     settings.min_replicas_to_write.max(if master_epoch { LIFTED } else { ARMED })
 }
 
+/// What a master needs to remember to set its fence.
 #[derive(Default)]
 pub struct Fence {
-    /// The other data pods whose servers ran when they were last seen. They stay here while they cannot be asked.
+    /// The other data pods whose servers ran when last seen, and so could be promoted. Unreachable ones stay listed.
     rivals: BTreeMap<String, IpAddr>,
     elected_at: Option<Instant>,
     had_follower: bool,
-    /// When the last replica was lost. Only a later word shows that it was not the master that was cut off.
+    /// When the last replica was lost. Only a later report from the Sentinels shows that the master is not the one that
+    /// was cut off.
     alone_since: Option<Instant>,
-    /// A word that the fence rests on is about to expire, or one is awaited.
+    /// A report that the fence depends on is about to expire, or has not arrived yet.
     pub is_in_doubt: bool,
 }
 
 impl Fence {
+    /// Updates the list of the other data pods that could be promoted.
     pub fn note_rivals(&mut self, me: IpAddr, peers: &PeerReports, settings: &Settings) {
         self.rivals.retain(|name, ip| match peers.answers.get(ip) {
             Some(Ok(report)) => report.pod == *name,
@@ -55,16 +61,17 @@ impl Fence {
         }
     }
 
-    /// For when a person has given up the pods that cannot be asked.
+    /// Forgets the rivals, because a user has given up the pods that cannot be reached.
     pub fn forget_rivals(&mut self) {
         self.rivals.clear();
     }
 
+    /// Notes that this pod has just become the master.
     pub fn note_elected(&mut self, now: Instant) {
         (self.elected_at, self.had_follower, self.alone_since) = (Some(now), false, None);
     }
 
-    /// How many replicas the master's server is to need.
+    /// Returns how many replicas the master's server must have to accept a write.
     pub fn height(&mut self, me: IpAddr, info: &Info, peers: &PeerReports, settings: &Settings, now: Instant) -> u32 {
         let lease = lease::duration(settings);
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < lease;
@@ -93,9 +100,9 @@ impl Fence {
             _ if threats.is_empty() => LIFTED,
             Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
             Some(_) => ARMED,
-            // The server then closes as soon as one of them is promoted.
+            // The server then refuses writes by itself as soon as one of the replicas is promoted.
             None if followers == threats.len() => followers as u32,
-            // The votes stand for the Sentinels' word until that arrives.
+            // Just after an election, the votes stand in for the Sentinels' reports until those arrive.
             None if self.elected_at.as_ref().is_some_and(is_fresh) => ARMED,
             None => FENCE_SHUT,
         };
@@ -106,7 +113,7 @@ impl Fence {
     }
 }
 
-/// The last time at which a majority of the Sentinels had all vouched for this master.
+/// Returns the latest time at which a majority of the Sentinels all vouched for this master.
 fn majoritys_word(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
     let vouches = |sentinel: &SentinelReport| {
         let view = sentinel.server.running();
@@ -143,7 +150,7 @@ mod tests {
             master
         }
 
-        /// With a new word from just these data pods and Sentinels.
+        /// Returns the fence's height after new reports from just these data pods and Sentinels.
         fn height_at(&mut self, millis: u64, data: &[u8], sentinels: &[u8]) -> u32 {
             let (now, settings) = (self.start + Duration::from_millis(millis), self.scene.settings());
             self.peers.answers = self.scene.peer_reports().answers;

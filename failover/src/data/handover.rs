@@ -1,7 +1,7 @@
 //! The master's side of a handover. `docs/failover.md` explains the protocol.
 //!
 //! Everything that can refuse comes first, while writes go on. Then the clients are disconnected, and the server
-//! completes `FAILOVER` only once the target has every byte. From then on the others follow from the reports.
+//! completes `FAILOVER` only once the target has every byte. The other pods learn the outcome from the reports.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -58,7 +58,8 @@ impl<H: DataHost> DataAgent<H> {
                 Ok(done) => return Ok(done),
                 Err(failure) => failure,
             };
-            // Another try after a rollback would pause the clients again. After an exit, the loop has to replace the master.
+            // Another try after a rollback would pause the clients again. After an exit, the loop has to replace the
+            // master.
             let is_final = matches!(failure, Failure::NotMaster | Failure::RolledBack(_)) || self.host.has_exited();
             if is_final || self.now() - started > KEEP_TRYING {
                 warn!(%failure, "refused to hand over");
@@ -78,7 +79,7 @@ impl<H: DataHost> DataAgent<H> {
 
     async fn hand_over(&mut self, request: Option<&HandOver>) -> Result<HandedOver, Failure> {
         let mut watch = Stopwatch::start(self.now());
-        // Tries can follow each other for seconds, and the fence must not wait for that.
+        // Reconcile before each try: the tries can go on for seconds, and the fence must be updated meanwhile.
         let peers = self.reconcile().await;
         let is_meant = |epoch: &u64| request.is_none_or(|request| request.epoch == *epoch);
         let own_epoch = self.state.master_epoch.filter(is_meant).ok_or(Failure::NotMaster)?;
@@ -95,7 +96,7 @@ impl<H: DataHost> DataAgent<H> {
             watch.lap("told the replicas", self.now());
             outcome = self.switch_patiently(&target, &mut prompt).await;
         }
-        // This publishes how it ended, which is the others' cue.
+        // This publishes the handover's outcome, which the other pods are waiting for.
         self.observe().await;
         if outcome.is_err() {
             self.open_listener().await;
@@ -140,7 +141,8 @@ impl<H: DataHost> DataAgent<H> {
         }
     }
 
-    /// Only the target must accept. A bystander that does not is unlikely to be promoted either.
+    /// Announces the handover to the other data pods. Only the target must accept: any other replica that does not is
+    /// unlikely to be promoted either.
     async fn announce(&self, handover: &Announcement, target: &Member, peers: &PeerReports) -> Result<(), Failure> {
         let tell = |ip: IpAddr| self.host.announce(ip, handover);
         let bystanders = peers.data_pods().map(|(ip, ..)| ip).filter(|ip| ![handover.from, handover.to].contains(ip));
@@ -148,7 +150,8 @@ impl<H: DataHost> DataAgent<H> {
         accepted.map_err(|error| Failure::NotAccepted(target.pod.clone(), error))
     }
 
-    /// Giving up on a `FAILOVER` that waits behind a slow command would not take it back, so the server gets more time.
+    /// Runs [`Self::switch`] with a longer timeout. A `FAILOVER` that waits behind a slow command would still be
+    /// executed after the agent had given up on it.
     async fn switch_patiently(&mut self, target: &Member, prompt: &mut H::AckPrompt) -> Result<(), Failure> {
         self.host.set_server_timeout(DEADLINE);
         let outcome = self.switch(target, prompt).await;
@@ -173,7 +176,8 @@ impl<H: DataHost> DataAgent<H> {
                 return if info.points_at(target.ip) { Ok(()) } else { Err(Failure::RolledBack(target.pod.clone())) };
             }
             if network.now() - started > ABORT_AFTER {
-                // Refused if the failover has just ended. The next reading tells either way.
+                // The server refuses this if the failover has just ended. The next reading shows the outcome either
+                // way.
                 let _ = server.run(&["FAILOVER", "ABORT"]).await;
             }
         }

@@ -23,7 +23,7 @@ pub trait DataHost: Host {
     /// A connection on which a replica is prompted to acknowledge.
     type AckPrompt: AckPrompt;
 
-    /// Serves the report that follows from this state, and renews the lease while the pod is the master.
+    /// Publishes the report for this state, and renews the lease while the pod is the master.
     fn publish(&self, state: &DataState);
 
     /// Returns the lease of the master that polls this pod.
@@ -66,7 +66,7 @@ pub trait DataHost: Host {
     async fn connect_ack_prompt(&self, ip: IpAddr, time_limit: Duration) -> Result<Self::AckPrompt>;
 }
 
-/// The outcome of a try to start the server.
+/// The outcome of an attempt to start the server.
 pub struct Started {
     pub server: Process<Info>,
     /// The server is a replica, and has no data until its first sync.

@@ -1,7 +1,7 @@
 //! Keeps clients away from a master while it hands over, and for a moment afterwards.
 //!
-//! Client libraries recover from a closed connection. Many do not recover from the `READONLY` and `UNBLOCKED` with which a
-//! demoted master would answer them. Replicas and Sentinels keep the connections that they have.
+//! Client libraries recover from a closed connection. Many do not recover from the `READONLY` and `UNBLOCKED` with
+//! which a demoted master would answer them. Replicas and Sentinels keep the connections that they have.
 
 use std::time::{Duration, Instant};
 
@@ -12,17 +12,17 @@ use crate::io::{Connection, Host, Network};
 /// How long a demoted master refuses connections. kube-proxy may take a second to drop it from the master Service, and
 /// after two the Sentinels would mark it as down.
 const REFUSE_FOR: Duration = Duration::from_millis(1500);
-/// The agent's own address stays open.
+/// The `bind` that keeps only the address open at which the agent connects.
 const LOOPBACK_ONLY: &str = "127.0.0.1";
 /// The server's default for `bind`.
 const ALL_ADDRESSES: &str = "* -::*";
-/// Ends the pause if the agent does not get to it.
+/// The pause expires after this long, in case the agent fails to end it.
 const PAUSE_MILLISECONDS: &str = "1000";
 
 /// The state of the server's listening sockets.
 #[derive(Default)]
 pub struct Listener {
-    /// Set before the server is told to close them, since a command that times out may still be executed.
+    /// Set before the server is told to close the sockets, since a command that times out may still be executed.
     closed_at: Option<Instant>,
 }
 
@@ -32,7 +32,7 @@ impl Listener {
         self.closed_at.is_some()
     }
 
-    /// Returns true once the master Service has had the time to move on.
+    /// Returns true once the master Service has had the time to drop this pod.
     pub fn is_due_to_open(&self, now: Instant) -> bool {
         self.closed_at.is_some_and(|at| now - at > REFUSE_FOR)
     }

@@ -1,4 +1,4 @@
-//! When an agent fills the master's place itself, with the Sentinels' votes and without their wait.
+//! When an agent replaces a lost master itself. It needs the Sentinels' votes, but does not wait for their timeout.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -13,22 +13,25 @@ use redisop_protocol::settings::Settings;
 use super::DataState;
 use crate::lease::LeaseState;
 
-/// Each try that gets votes holds up the Sentinels' own failover, so they are left to it after these.
+/// Each try that gets votes delays the Sentinels' own failover, so after this many the agent leaves it to them.
 const MOST_TRIES: u32 = 3;
 const BETWEEN_TRIES: Duration = Duration::from_millis(150);
-/// How long the target of a completed handover may take to say that it leads.
+/// How long the target of a completed handover may take to report that it is the master.
 const CLAIM_WITHIN: Duration = Duration::from_millis(1500);
 
+/// How the master of `epoch` was lost, and who may replace it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MasterLoss {
-    /// This pod is named master, and its server has exited. One of these is to lead, or it does again.
+    /// This pod is named master, and its server has exited. One of the candidates takes over, or this pod restarts as
+    /// the master.
     Exited { epoch: u64, candidates: Vec<IpAddr> },
-    /// The master at this address has not renewed its lease. One of these replicas, which include this pod, is to lead.
+    /// The master at this address has not renewed its lease. One of the candidates, which include this pod, takes over.
     Expired { epoch: u64, master: IpAddr, candidates: Vec<IpAddr> },
-    /// The other party to a handover is gone, or another pod has the master's address. This pod is to lead.
+    /// The other party to a handover is gone, or another pod has the master's address. This pod takes over.
     Unfinished { epoch: u64 },
 }
 
+/// The agent's attempts to replace the master of one epoch.
 #[derive(Clone, Copy)]
 pub struct Tries {
     epoch: u64,
@@ -42,13 +45,14 @@ impl MasterLoss {
         *epoch
     }
 
-    /// The request to the pod that is to lead, which holds at least this much.
+    /// Returns the request for the new master, whose data must reach at least to `position`.
     pub fn request(&self, position: Option<Position>) -> Promote {
         Promote { position, above_epoch: self.epoch(), needs_votes: true, replaces: Some(self.epoch()), forced: false }
     }
 }
 
 impl DataState {
+    /// Returns the loss of the master, if this agent should act on one now.
     pub fn master_loss(&self, peers: &PeerReports, settings: &Settings, now: Instant) -> Option<MasterLoss> {
         let named = peers.named_master()?;
         let tries = self.tries.filter(|tries| tries.epoch == named.epoch);
@@ -81,7 +85,7 @@ impl DataState {
 
     /// All replicas see the lease expire at the same moment, so only the first by address chooses among them.
     fn expired(&self, named: Master, peers: &PeerReports, settings: &Settings) -> Option<MasterLoss> {
-        // A handover, and a server that has exited, have their own ways to a new master.
+        // A handover and a server's exit are handled separately.
         let has_own_way =
             |data: &DataReport| data.server.is_waiting() || data.info().is_some_and(|info| !info.is_master());
         if !self.has_lease_expired(named, peers, settings)
@@ -98,7 +102,8 @@ impl DataState {
         })
     }
 
-    /// The lease can rest on a majority of the Sentinels or on all replicas, so it must have expired with both.
+    /// Returns true if the lease has expired here and with enough Sentinels. It can depend on a majority of the
+    /// Sentinels or on all replicas, so it must have expired with both.
     fn has_lease_expired(&self, named: Master, peers: &PeerReports, settings: &Settings) -> bool {
         let expired = peers.sentinel_pods().filter(|(_, _, sentinel)| sentinel.expired_lease == Some(named.epoch));
         let sentinels = settings.sentinels.max(peers.running_sentinels().count() as u32);
@@ -114,7 +119,7 @@ impl DataState {
     fn is_left_by_starter(&self, named: Master, peers: &PeerReports, settings: &Settings, now: Instant) -> bool {
         let Some((handover, since)) = &self.expected else { return false };
         let down = peers.running_sentinels().filter(|(_, view)| view.master == named.ip && view.master_down);
-        // Any later, and the starter may have gone on without us knowing.
+        // After this time, the old master may have resumed without this pod's knowledge.
         let is_recent = now - *since < handover.deadline + settings.sentinel.down_after;
         (handover.from, handover.to) == (named.ip, self.me)
             && is_recent
@@ -130,22 +135,24 @@ impl DataState {
         is_late || target.is_some_and(|data| data.server.is_waiting())
     }
 
-    /// Who is to succeed `master`, and for what data, by fresh readings of the candidates' servers.
+    /// Chooses the successor of `master` from fresh readings of the candidates. Returns its address, and the position
+    /// that its data must reach.
     pub fn successor(&self, master: IpAddr, epoch: u64, readings: &[(IpAddr, Info)]) -> Option<(IpAddr, Position)> {
         let freshest = freshest(master, readings);
-        // While a replica keeps up, it has writes that the file may lack. One that had fallen away has not.
+        // A replica that kept up may have writes that this pod's file lacks. A replica that had fallen behind has none.
         let is_ahead = |own: &Position| own.epoch == epoch && freshest.is_none_or(|(_, info)| own.offset > info.offset);
         let own = self.position.filter(|own| self.wrote_alone && is_ahead(own)).map(|own| (self.me, own));
         own.or(freshest.map(|(ip, _)| (*ip, Position { epoch, ..Position::default() })))
     }
 
+    /// Counts one attempt to replace the master.
     pub fn note_try(&mut self, master_loss: &MasterLoss, now: Instant) {
         let before = self.tries.filter(|tries| tries.epoch == master_loss.epoch()).map_or(0, |tries| tries.count);
         self.tries = Some(Tries { epoch: master_loss.epoch(), count: before + 1, last: now });
     }
 }
 
-/// Returns the replicas that could take the leader's place by their reports, in the order of their addresses.
+/// Returns the replicas that could succeed the master according to their reports, sorted by address.
 fn fit_replicas(named: Master, peers: &PeerReports) -> Vec<IpAddr> {
     let is_fit = |data: &DataReport| {
         data.synced
@@ -156,7 +163,8 @@ fn fit_replicas(named: Master, peers: &PeerReports) -> Vec<IpAddr> {
     fit.map(|(ip, ..)| ip).collect()
 }
 
-/// A server that is a master already is the target of a handover that was cut short.
+/// Returns true if the server could succeed `master`. One that is a master already was the target of an interrupted
+/// handover.
 fn could_succeed(master: IpAddr, info: &Info) -> bool {
     !info.loading && !info.long_unlinked && (info.is_master() || info.points_at(master))
 }

@@ -1,4 +1,4 @@
-//! Makes a server the master when none hands over: on the controller's election, or because the agent finds the master lost.
+//! Makes a server the master without a handover: the controller has elected it, or an agent has found the master lost.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -36,7 +36,7 @@ impl<H: DataHost> DataAgent<H> {
             above + 1
         };
         self.record_election(request, epoch).await?;
-        // The Sentinels hold still for twice this long after a vote.
+        // After a vote, the Sentinels start no failover for twice this long.
         let votes_last = self.host.settings().sentinel.failover_timeout.max(Duration::from_secs(1));
         if request.needs_votes && self.now() - asked_at > votes_last && self.host.is_running() {
             return Err(Refusal::new("the votes have expired"));

@@ -10,22 +10,24 @@ use redisop_protocol::requests::Announcement;
 use super::DataState;
 use crate::handover::{SEEK_SUCCESSOR_FOR, ShutdownStep};
 
-/// How long a stopping replica gives its master to lower the fence, which would otherwise close as it goes.
+/// How long a stopping replica waits for its master to lower the fence, which would otherwise close when it exits.
 const RELEASE_WITHIN: Duration = Duration::from_millis(500);
 
 impl DataState {
+    /// Notes the stop signal. A second signal changes nothing.
     pub fn begin_stopping(&mut self, now: Instant) {
         self.stopping_since.get_or_insert(now);
     }
 
-    /// What to do about a stop signal, once there has been one.
+    /// Returns what a stopping pod does next, or `None` if the pod has not been told to stop.
     pub fn shutdown_step(&self, peers: &PeerReports, now: Instant) -> Option<ShutdownStep> {
         let since = self.stopping_since?;
         let is_incoming =
             |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
         let has_successor = peers.data_pods().any(|(ip, report, _)| ip != self.me && !report.stopping);
         let has_time = now - since < SEEK_SUCCESSOR_FOR;
-        // A slow command is no reason to leave without a handover or the last offset, and it is yet to be acknowledged.
+        // Wait for a slow command: it has not been acknowledged yet, and exiting now would skip the handover and the
+        // record of the last offset.
         let is_busy_master =
             self.master_epoch.is_some() && self.server == Process::Silent && (has_time || self.load.report().is_busy);
         let is_relied_on = now - since < RELEASE_WITHIN && self.holds_up_the_fence(peers);

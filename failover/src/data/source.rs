@@ -1,21 +1,23 @@
-//! When a data pod follows a master that is not of its instance.
+//! When a data pod replicates from the external master of a migration.
 
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::Position;
 
 use super::DataState;
 
+/// Where a pod gets its data while `spec.replicaOf` is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReplicationSource {
     Source,
-    /// Its files are from a time when the instance had a master. A sync would replace them.
+    /// The pod's files are from a time when the instance had a master. A sync would replace them.
     OwnData,
     /// The instance has a master, or has had one.
     Instance,
 }
 
 impl DataState {
-    /// For a pod that has been told of a source. That word can be stale, so what the pods know goes first.
+    /// Decides where a pod that has been told of a source gets its data. The pod's settings can be stale, so any sign
+    /// that the instance has had its own master takes precedence.
     pub fn replication_source(&self, peers: &PeerReports) -> ReplicationSource {
         match self.position {
             _ if self.known_epoch > 0 || peers.named_master().is_some() => ReplicationSource::Instance,
@@ -24,7 +26,7 @@ impl DataState {
         }
     }
 
-    /// So that, if the source is given up, the pod that has most of its data is elected.
+    /// Records the offset reached from the source. If the source is given up, the pod with most of its data is elected.
     pub fn note_following_source(&mut self) {
         if let Some(info) = self.loaded().filter(|info| info.is_linked()) {
             self.position = Some(Position { epoch: 0, offset: info.offset, as_master: false, exact: true });

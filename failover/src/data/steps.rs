@@ -1,4 +1,4 @@
-//! The steps that bring a data pod's server to its place.
+//! The steps that give a data pod's server the right master, priority and fence.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -10,12 +10,14 @@ use redisop_protocol::report::DataReport;
 use super::DataState;
 use crate::diverged_copy::{CopyStep, DivergedCopy};
 
-/// Sentinels promote the lowest priority, and never 0.
+/// The `replica-priority` of a replica that must not be promoted. Sentinels promote the lowest priority, but never 0.
 pub const NEVER_PROMOTE: u32 = 0;
+/// The `replica-priority` of a replica that is in sync.
 pub const USUAL_PRIORITY: u32 = 100;
-/// While another pod is the target of a handover. If the starter dies, Sentinels must pick that target.
+/// The `replica-priority` while another pod is the target of a handover. If the old master dies, the Sentinels must
+/// pick that target.
 pub(super) const STAND_BACK: u32 = 200;
-/// How long a replica may follow someone else than the picture says, since Sentinels can know more than the picture.
+/// How long a replica may follow another master than the peer reports name, since Sentinels can know more than those.
 pub(super) const WRONG_MASTER_FOR: Duration = Duration::from_secs(5);
 
 /// One change to the server of a data pod.
@@ -29,11 +31,12 @@ pub enum DataStep {
     AbortFailover,
     CloseClients,
     KeepCopy(CopyStep),
-    /// End a server that is in an endless loop, or could acknowledge a write that its successor will not have.
+    /// Kill a server that is in an endless loop, or could acknowledge a write that its successor will not have.
     KillServer,
 }
 
 impl DataState {
+    /// Returns the steps that are due now, in order.
     pub fn steps(&self, peers: &PeerReports, now: Instant) -> Vec<DataStep> {
         let master = peers.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
         if self.server.is_waiting() {
@@ -48,7 +51,7 @@ impl DataState {
             return Vec::from_iter(self.must_end_busy_server(peers, now).then_some(DataStep::KillServer));
         };
         if info.failing_over {
-            // No handover runs while this is asked, so the command is a leftover that holds up all writes.
+            // This method never runs during a handover, so the `FAILOVER` is a leftover that blocks all writes.
             return vec![DataStep::AbortFailover];
         }
         let follow = master.filter(|master| self.should_follow(*master, info, peers, now));
@@ -110,6 +113,7 @@ impl DataState {
         !info.points_at(master.ip) && (has_wrong_master || (master.epoch > self.followed_epoch && !are_at_work))
     }
 
+    /// Notes that a step was taken, and whether it worked.
     pub fn note_outcome(&mut self, step: &DataStep, has_worked: bool) {
         match step {
             DataStep::KeepCopy(step) => {

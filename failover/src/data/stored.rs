@@ -5,42 +5,46 @@ use std::time::{Duration, Instant};
 use redisop_protocol::info::Info;
 use redisop_protocol::report::Position;
 
-/// An append-only file is synced each second, and a slow sync puts the next one off by another.
+/// An append-only file is fsynced each second, and a slow fsync delays the next one by another second.
 const SYNCED_AFTER: Duration = Duration::from_secs(2);
 
+/// Tracks the last position that is certain to be on disk.
 #[derive(Default)]
 pub struct Stored {
     safe: Option<Position>,
-    /// With when it was read, and the time of the last snapshot then.
+    /// The next position to become safe, when it was read, and the time of the last snapshot at that moment.
     next: Option<(Position, Instant, u64)>,
-    /// After a full sync, the files hold the earlier data until a rewrite has ended.
+    /// True if the files have the same history as the memory. After a full sync, they do not until a rewrite has ended.
     follows_memory: bool,
 }
 
 impl Stored {
+    /// Notes whether a sync is replacing the data, and whether the rewrite after it has ended.
     pub fn note_rewrite(&mut self, info: &Info, is_synced: bool) {
         let is_filling = !is_synced || info.syncing || info.loading;
         self.follows_memory = !is_filling && (self.follows_memory || !info.rewriting_aof);
     }
 
-    /// Whether the files may be of another history than the memory.
+    /// Returns true if the files may be of another replication history than the memory.
     pub fn lags(&self, info: &Info) -> bool {
         // A replica's full sync can pass between two readings.
         info.rewriting_aof && !(info.is_master() && self.follows_memory)
     }
 
+    /// Notes the current position. An earlier one becomes safe once an fsync or a snapshot has covered it.
     pub fn note(&mut self, position: Position, info: &Info, now: Instant) {
         let is_safe = |(_, at, saved_at): &mut (Position, Instant, u64)| match info.appending {
             true => now - *at >= SYNCED_AFTER,
             false => info.saved_at != *saved_at,
         };
         self.safe = self.next.take_if(is_safe).map(|(position, ..)| position).or(self.safe);
-        // A snapshot holds what there was when it began.
+        // A snapshot holds the data as of its start, so keep the position from before it while it runs.
         if self.next.is_none() || !(info.appending || info.saving) {
             self.next = Some((position, now, info.saved_at));
         }
     }
 
+    /// Returns the offset that is certain to be on disk in this epoch, or 0.
     pub fn offset_in(&self, epoch: u64) -> u64 {
         self.safe.filter(|safe| safe.epoch == epoch).map_or(0, |safe| safe.offset)
     }

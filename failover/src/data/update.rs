@@ -13,11 +13,11 @@ use super::fence::ARMED;
 use crate::SERVICE_LAG;
 use crate::diverged_copy::DivergedCopy;
 
-/// How long to stand back for a handover whose end is not known: long enough for the Sentinels to take over.
+/// How long a replica keeps its worse priority after a handover of unknown outcome. The Sentinels take over by then.
 const STAND_BACK_FOR: Duration = Duration::from_secs(30);
 
 impl DataState {
-    /// Draws conclusions from a fresh reading in `server`, and from the picture.
+    /// Updates the state from the fresh reading in `server`, and from the peer reports.
     pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
         let leader = peers.named_master();
         if let Some((master, info)) = peers.master().and_then(|master| Some((master, peers.data(master.ip)?.info()?))) {
@@ -28,7 +28,7 @@ impl DataState {
                 self.outgoing.take().map(|own| HandoverEnd { epoch: own.epoch, completed: info.points_at(own.to) });
             self.last_handover = ended.or(self.last_handover);
             if self.was_master && !info.is_master() && ended.is_none() {
-                // It was deposed, and lacks what the new master has taken since.
+                // The server was deposed, and lacks the writes that the new master has taken since.
                 self.synced = false;
             }
             if info.is_master() {
@@ -68,8 +68,8 @@ impl DataState {
         self.update_for_fence(peers, settings, now);
     }
 
-    /// A replica that is behind a master which stops without a handover must not succeed it: the master is still sending
-    /// the rest, or has it on its volume.
+    /// A replica that is behind a master which stops without a handover must not succeed it: the master is still
+    /// sending the rest, or has it on its volume.
     fn update_final_position(&mut self, peers: &PeerReports, settings: &Settings) {
         let leader = peers.named_master().filter(|leader| leader.ip != self.me);
         let report = leader.and_then(|leader| peers.report(leader.ip));
@@ -93,13 +93,15 @@ impl DataState {
                 self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
                 self.fence.height(self.me, info, peers, settings, now)
             }
-            // So that a promotion lets no write in before a replica or the Sentinels confirm it.
+            // A replica's fence stays armed, so that after a promotion it takes no write until a replica or the
+            // Sentinels confirm it.
             _ => ARMED,
         };
         self.wanted_fence = height.max(settings.min_replicas_to_write);
     }
 
-    /// The target of a handover can hear of the epoch that it ends only after its server has been promoted.
+    /// Returns true if this pod is the target of a handover to a later epoch than `leader`'s. The target may hear of
+    /// the old master's epoch only after its own server has been promoted.
     fn is_about_to_outrank(&self, leader: Master) -> bool {
         self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
     }
@@ -107,8 +109,8 @@ impl DataState {
     fn update_as_master(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
         let named = peers.named_master().filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
         let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
-        // Being promoted is not enough: the starter may have given up a moment before, and be taking writes again.
-        // It cannot once its server has acknowledged us as its master.
+        // Being promoted is not enough: the old master may have given up a moment before, and be taking writes again.
+        // It cannot once its server has acknowledged this one as its master.
         let is_completed = |handover: &&Announcement| {
             end_of(handover, peers) == Some(true)
                 || info.replicas.iter().any(|link| link.ip == handover.from && link.online && link.offset > 0)
@@ -121,7 +123,7 @@ impl DataState {
             self.note_elected(epoch, now);
             self.synced = true;
         }
-        // A promotion can arrive long after the handover that it was part of was given up.
+        // A promotion can arrive long after its handover was given up.
         let is_stray = self.master_epoch.is_none() && peers.master().is_some();
         self.wrong_master_since = self.wrong_master_since.or(Some(now)).filter(|_| is_stray);
     }
@@ -131,7 +133,7 @@ impl DataState {
         if self.was_master {
             self.close_clients_at = vec![now + SERVICE_LAG, now];
         }
-        // Even without a link: a sync can finish loading after its master has gone.
+        // Update the position even without a link: a sync can finish loading after its master has gone.
         let history = self.source.as_ref().filter(|(_, id)| *id == info.replication_id);
         if let Some((epoch, _)) = history {
             self.position = Some(Position { epoch: *epoch, offset: info.offset, as_master: false, exact: true });
@@ -139,7 +141,7 @@ impl DataState {
         }
         let Some(master) = peers.master().filter(|master| master.ip != self.me) else { return };
         if !info.is_linked() && peers.report(master.ip).is_some_and(|report| report.stopping) {
-            // The master is about to save writes that we lack. Only an election can weigh the two copies.
+            // The master is about to save writes that this replica lacks. Only an election can compare the two copies.
             self.synced = false;
         }
         if info.points_at(master.ip) {
@@ -151,7 +153,7 @@ impl DataState {
     }
 }
 
-/// Whether the starter says that the handover was completed, once it says either.
+/// Returns whether the handover was completed, or `None` until the pod that started it reports the outcome.
 fn end_of(handover: &Announcement, peers: &PeerReports) -> Option<bool> {
     peers.data(handover.from)?.last_handover.filter(|end| end.epoch == handover.epoch).map(|end| end.completed)
 }

@@ -14,13 +14,14 @@ use crate::lease;
 use crate::voters::voter_id;
 
 impl<H: DataHost> DataAgent<H> {
-    /// Returns an epoch that is higher than `above`. No Sentinel may name a master of a later epoch than `replaced`.
+    /// Wins the votes for an epoch higher than `above`, and returns it. Fails if a Sentinel names a master of a later
+    /// epoch than `replaced`.
     pub(super) async fn win_votes(&mut self, peers: &PeerReports, replaced: u64, above: u64) -> Result<u64, NoVotes> {
         let (host, settings, now) = (&self.host, self.host.settings(), self.now());
         let me = &voter_id(settings, &host.member().pod);
         let canvass = async |ip: IpAddr, name: &str, named: IpAddr| {
             let mut sentinel = host.connect_sentinel(ip).await?;
-            // In this order: an election that starts in between shows in the view.
+            // Read the vote first, so that an election that starts in between shows in the view.
             let last_vote = sentinel.ask_for_vote(named, 0, me).await?;
             let view = sentinel.view(&settings.sentinel.master_name).await?;
             anyhow::Ok(((ip, sentinel), Voter { id: voter_id(settings, name), last_vote, view }))

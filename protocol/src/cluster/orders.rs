@@ -9,16 +9,16 @@ use super::slots::Slots;
 use super::view::NodeId;
 use crate::request::Request;
 
-/// Each can be repeated without harm.
+/// A request to a cluster's pod. Each can be repeated without harm.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
-    /// Meet the pods at these addresses, which DNS may not have given you.
+    /// Poll the pods at these addresses too, which DNS may not have listed.
     Introduce(Vec<IpAddr>),
-    /// Be the head of your shard, and serve these slots too, which no running master does.
+    /// Become your shard's master, and serve these slots in addition to any that you have.
     Serve(Slots),
     Forget(Vec<NodeId>),
-    /// Start to move these slots to the head of that shard.
+    /// Start to move these slots to the master of shard `to`.
     Move {
         slots: Slots,
         to: u32,

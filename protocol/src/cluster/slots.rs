@@ -7,58 +7,69 @@ use std::str::FromStr;
 use range_set_blaze::RangeSetBlaze;
 use serde::{Deserialize, Serialize};
 
+/// The number of hash slots in a cluster.
 pub const SLOTS: usize = 16384;
 
+/// A set of hash slots, stored as ranges.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Slots(RangeSetBlaze<u16>);
 
+/// The error for a text that cannot be parsed as [`Slots`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is no slot or range of slots")]
 pub struct NotSlots(String);
 
 impl Slots {
+    /// Returns the set of all 16384 slots.
     pub fn all() -> Self {
         Self(RangeSetBlaze::from_iter([0..=(SLOTS - 1) as u16]))
     }
 
+    /// Returns the number of slots, not of ranges.
     pub fn len(&self) -> usize {
         self.0.len() as usize
     }
 
+    /// Returns true if the set has no slot.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Returns true if the slot is in the set.
     pub fn contains(&self, slot: u16) -> bool {
         self.0.contains(slot)
     }
 
+    /// Returns the slots in ascending order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u16> {
         self.0.iter()
     }
 
+    /// Returns the runs of consecutive slots in ascending order.
     pub fn ranges(&self) -> impl Iterator<Item = RangeInclusive<u16>> {
         self.0.ranges()
     }
 
-    /// The first and the last slot of each range, as commands take them.
+    /// Returns the first and the last slot of each range, as `CLUSTER ADDSLOTSRANGE` takes them.
     pub fn bounds(&self) -> Vec<u16> {
         self.ranges().flat_map(|range| [*range.start(), *range.end()]).collect()
     }
 
+    /// Removes up to `count` of the lowest slots, and returns them.
     pub fn take_lowest(&mut self, count: usize) -> Self {
         let taken: Self = self.iter().take(count).collect();
         *self = &*self - &taken;
         taken
     }
 
+    /// Removes up to `count` of the highest slots, and returns them.
     pub fn take_highest(&mut self, count: usize) -> Self {
         let kept = self.take_lowest(self.len().saturating_sub(count));
         std::mem::replace(self, kept)
     }
 
-    /// For a sentence: the count, and the ranges if they are few.
+    /// Describes the set for a message: the count, and the ranges if they are few.
     pub fn describe(&self) -> String {
         match (self.len(), self.0.ranges_len()) {
             (1, _) => format!("the slot {self}"),
@@ -98,7 +109,7 @@ impl FromIterator<u16> for Slots {
     }
 }
 
-/// The union.
+/// Collects sets into their union.
 impl<'a> FromIterator<&'a Slots> for Slots {
     fn from_iter<I: IntoIterator<Item = &'a Slots>>(sets: I) -> Self {
         Self(sets.into_iter().flat_map(Slots::ranges).collect())

@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::slots::Slots;
 use crate::info::MissingField;
 
-/// Ours start with the place of their pod, so that a node which is gone still tells whose it was.
+/// The id of a cluster node. Our ids start with the pod's shard and ordinal, so the id of a node that is gone still
+/// tells which pod it ran in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct NodeId(String);
 
+/// A pod's shard, and its ordinal in that shard's StatefulSet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub shard: u32,
@@ -22,20 +24,23 @@ pub struct Place {
 }
 
 impl NodeId {
+    /// Returns the id for a new node in the pod at this place.
     pub fn new(Place { shard, ordinal }: Place, random: u128) -> Self {
         Self(format!("{shard:06}{ordinal:02}{random:032x}"))
     }
 
+    /// Returns the id as the server's commands take it.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// `None` for a node that someone else has added.
+    /// Returns the place of the node's pod, or `None` for a node that someone else has added.
     pub fn place(&self) -> Option<Place> {
         let (shard, ordinal) = (self.0.get(..6)?.parse().ok()?, self.0.get(6..8)?.parse().ok()?);
         (shard < MOST_SHARDS).then_some(Place { shard, ordinal })
     }
 
+    /// Returns the node's shard, or `None` for a node that someone else has added.
     pub fn shard(&self) -> Option<u32> {
         Some(self.place()?.shard)
     }
@@ -47,37 +52,40 @@ impl fmt::Display for NodeId {
     }
 }
 
+/// What a view says about one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Node {
     pub ip: Option<IpAddr>,
-    /// Absent on a master.
+    /// The node's master. Absent on a master.
     pub follows: Option<NodeId>,
     pub epoch: u64,
     pub slots: Slots,
-    /// It is silent, or another node answers at its address.
+    /// The node does not answer, or another node answers at its address.
     pub failing: bool,
 }
 
+/// What the node `id` knows about the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct View {
     pub id: NodeId,
-    /// Itself among them, unless its server does not run.
+    /// Every known node. That includes the view's own node, unless its server is not running.
     pub nodes: BTreeMap<NodeId, Node>,
-    /// The slots that it is giving away, by the node that gets them.
+    /// The slots that this node is giving away, by target node.
     pub migrating: BTreeMap<NodeId, Slots>,
     pub importing: Slots,
 }
 
 impl View {
+    /// Parses the reply to `CLUSTER NODES`, or a `nodes.conf`.
     pub fn parse(text: &str) -> Result<Self, MissingField> {
         let mut view = Self::default();
         for line in text.lines() {
             let words: Vec<&str> = line.split_whitespace().collect();
             let [id, address, flags, master, _, _, epoch, _, slots @ ..] = &words[..] else { continue };
             let has = |flag: &str| flags.split(',').any(|each| each == flag);
-            // Its id is made up until it has answered.
+            // A node in handshake has a made-up id until it has answered.
             if has("handshake") {
                 continue;
             }
@@ -108,23 +116,27 @@ impl View {
         }
     }
 
+    /// Returns the entry of the view's own node.
     pub fn me(&self) -> Option<&Node> {
         self.nodes.get(&self.id)
     }
 
+    /// Returns the slots that this view ascribes to a node.
     pub fn slots_of(&self, id: &NodeId) -> Slots {
         self.nodes.get(id).map(|node| node.slots.clone()).unwrap_or_default()
     }
 
+    /// Returns the slots that the view's own node serves.
     pub fn own_slots(&self) -> Slots {
         self.slots_of(&self.id)
     }
 
-    /// The slots that have an owner.
+    /// Returns the slots that have an owner in this view.
     pub fn covered(&self) -> Slots {
         self.nodes.values().map(|node| &node.slots).collect()
     }
 
+    /// Returns the open slots: those that this node has marked as migrating or importing.
     pub fn open(&self) -> Slots {
         self.migrating.values().chain([&self.importing]).collect()
     }
@@ -156,23 +168,24 @@ pub fn time_without_majority(mut silences: Vec<Duration>) -> Duration {
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeReport {
     pub view: View,
-    /// Its `cluster_state` is `ok`. That alone proves little.
+    /// The server's `cluster_state` is `ok`. That alone does not prove that the cluster is healthy.
     pub is_serving: bool,
-    /// As a master it would refuse writes.
+    /// The fence is closed: as a master, the server would refuse writes.
     pub is_fenced: bool,
     /// This replica can connect to another shard's master, and not to its own.
     pub cannot_reach_master: bool,
-    /// The shard that it is moving slots to.
+    /// The shard that this node is moving slots to.
     pub moving_to: Option<u32>,
-    /// That move is by `MIGRATE`, so the keys of a slot can be at both ends.
+    /// The move uses `MIGRATE`, so the keys of a slot can be split between source and target.
     pub moves_by_key: bool,
-    /// Why its last move failed.
+    /// Why this node's last move failed.
     pub move_failure: Option<String>,
     pub keys: u64,
-    /// The memory that would move with its keys.
+    /// The memory that the keys take, without the server's fixed overhead.
     pub data_bytes: u64,
 }
 
+/// The largest number of shards that a cluster may have.
 pub const MOST_SHARDS: u32 = 48;
 
 #[cfg(test)]

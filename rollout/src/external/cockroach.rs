@@ -1,4 +1,4 @@
-//! CockroachDB: every node is ready, and no store has a range with too few replicas.
+//! CockroachDB. It counts as healthy when every node is ready and no store has an under-replicated range.
 
 mod metrics;
 
@@ -12,11 +12,12 @@ use crate::external::health::{Health, Holds, Standing};
 use crate::external::pod::ExternalPod;
 use crate::external::settings::Scheme;
 
+/// The driver `cockroachdb`. No node is a primary, so there is no handover.
 pub const DATABASE: Database = Database {
     name: "cockroachdb",
     scheme: Scheme::Https,
     port: 8080,
-    // Stores compute the metric every 10 s, so a single zero may be from before the last pod went.
+    // Stores compute the metric every 10 s, so a single zero may date from before the last pod stopped.
     settling_time: Duration::from_secs(30),
     has_full_restart: true,
     paths: &[READINESS, METRICS],
@@ -40,7 +41,7 @@ fn read(pods: &[ExternalPod]) -> Health {
     health
 }
 
-/// Each store that has any metric of ranges, with its count of under-replicated ones.
+/// Returns each store that has any range metric, with its count of under-replicated ranges if it reports one.
 fn stores(text: &str) -> BTreeMap<&str, Option<f64>> {
     let mut stores = BTreeMap::new();
     for sample in text.lines().filter_map(metrics::parse) {

@@ -1,4 +1,4 @@
-//! The rollout engine's driver for any guest.
+//! The rollout engine's driver for any external StatefulSet.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,11 @@ use crate::external::health::{Health, Holds};
 use crate::external::pod::ExternalPod;
 use crate::external::set::ExternalSet;
 
+/// Presents one observation of an external StatefulSet to the engine.
 pub struct ExternalDriver<'a> {
     pub external: &'a ExternalSet,
     pub health: &'a Health,
-    /// The names of the pods that must go.
+    /// The names of the pods that must be replaced.
     pub going: BTreeSet<&'a str>,
     /// The names of the pods on retiring nodes.
     pub retiring: BTreeSet<&'a str>,
@@ -54,7 +55,8 @@ impl Driver for ExternalDriver<'_> {
         self.health.holding(Holds::AllPods).is_none()
     }
 
-    /// A leader whose replicas cannot take over stays, where a lone one has no choice.
+    /// True for any set of several pods: a primary whose replicas cannot take over is kept running. A lone primary can
+    /// only be replaced without a handover.
     fn has_successor(&self) -> bool {
         self.external.pods.len() > 1
     }

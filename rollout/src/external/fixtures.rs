@@ -1,4 +1,4 @@
-//! Healthy guests of three pods, `db-N` on `nodeN`, for tests to change.
+//! Healthy external StatefulSets of three pods, `db-N` on `nodeN`, for tests to change.
 #![expect(clippy::unwrap_used, reason = "only tests use this")]
 
 use serde_json::{Value, json};
@@ -7,6 +7,7 @@ use crate::external::pod::{ExternalPod, Reply};
 use crate::external::set::ExternalSet;
 use crate::external::settings::{CA_SECRET, DRIVER};
 
+/// Returns an HTTP reply in the form that [`ExternalPod::replies`] holds.
 pub fn reply(status: u16, body: impl ToString) -> Result<Reply, String> {
     Ok(Reply { status, body: body.to_string() })
 }
@@ -29,6 +30,7 @@ fn three(annotations: Value, replies: impl Fn(&str) -> Vec<(&'static str, String
     ExternalSet { replicas: 3, pods: [2, 1, 0].map(pod).into(), starts_in_order: false, change: None, ..empty }
 }
 
+/// Returns a CockroachDB set whose nodes are all ready and fully replicated.
 pub fn cockroach() -> ExternalSet {
     let metrics = "ranges_underreplicated{store=\"1\"} 0\n";
     three(json!({DRIVER: "cockroachdb", CA_SECRET: "ca"}), |_| {
@@ -36,7 +38,8 @@ pub fn cockroach() -> ExternalSet {
     })
 }
 
-/// `db-0` leads, and `db-1` lags less than `db-2`. `change` gets `{cluster, config, own: [each pod's]}`.
+/// Returns a Patroni set in which `db-0` is the primary, and `db-1` lags less than `db-2`. `change` can edit the
+/// replies, given as `{cluster, config, own: [each pod's]}`.
 pub fn patroni(change: impl FnOnce(&mut Value)) -> ExternalSet {
     let replica = |name: &str, lag: u32| json!({"name": name, "role": "replica", "state": "streaming", "lag": lag});
     let senders = ["db-1", "db-2"].map(|name| json!({"application_name": name, "state": "streaming"}));

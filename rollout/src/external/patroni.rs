@@ -1,4 +1,5 @@
-//! Patroni 3 and 4. Each member is asked about itself and about the cluster, since the shared view lags by a loop.
+//! Patroni 3 and 4. Each member is asked about itself and about the cluster, since the shared view lags by one run of
+//! Patroni's loop.
 
 mod replies;
 
@@ -14,6 +15,7 @@ use crate::external::pod::ExternalPod;
 use crate::external::settings::Scheme;
 use crate::external::{Database, Handover};
 
+/// The driver `patroni`. Its primary hands over by a switchover.
 pub const DATABASE: Database = Database {
     name: "patroni",
     scheme: Scheme::Http,
@@ -32,7 +34,7 @@ const INITIALISING: [&str; 4] = [
     "running custom bootstrap script",
     "starting after custom bootstrap",
 ];
-/// How such a state begins. Patroni 3.3 and 4.0 add to it, as in `restart failed (stopped)`.
+/// Prefixes of a broken member's state. Patroni 3.3 and 4.0 append to them, as in `restart failed (stopped)`.
 const BROKEN: [&str; 4] = ["crashed", "start failed", "restart failed", "stop failed"];
 const RUNNING: &str = "running";
 const STREAMING: &str = "streaming";
@@ -87,7 +89,8 @@ fn read(pods: &[ExternalPod]) -> Health {
     health
 }
 
-/// The one that holds the lock and runs as the leader, if nobody says otherwise.
+/// Returns the member that holds the leader lock and runs as the leader. If there is none, or any reply names a second
+/// one, records a problem instead.
 fn find_leader<'a>(all: &'a [Answers<'a>], health: &mut Health) -> Option<&'a Answers<'a>> {
     let is_acting = |member: &&Answers<'_>| {
         member.own.state == RUNNING && ["master", "primary", "standby_leader"].contains(&member.own.role.as_str())
@@ -106,15 +109,15 @@ fn find_leader<'a>(all: &'a [Answers<'a>], health: &mut Health) -> Option<&'a An
         );
         return None;
     }
-    // Where no pod answers, that is all that is known.
+    // If no pod answers, each is already recorded as unreachable, and whether there is a leader is unknown.
     if leader.is_none() && !all.is_empty() {
         health.add(Holds::Everything, Reason::NoLeader, "no pod that answers is a running leader".into(), SEE_PATRONI);
     }
     leader
 }
 
-/// Before 3.0.4 a replica is `running` whether it streams or not, and since then `streaming` while it still catches up.
-/// Only its upstream knows better.
+/// Returns a member's state, for a replica as its upstream reports it. Patroni's own is not enough: before 3.0.4 a
+/// replica is `running` whether it streams or not, and since then `streaming` while it still catches up.
 fn state<'a>(member: &'a Answers<'a>, listed: &'a Listed, all: &'a [Answers<'a>]) -> &'a str {
     let mut senders = all.iter().flat_map(|each| &each.own.replication);
     match senders.find(|sender| sender.application_name == member.name) {

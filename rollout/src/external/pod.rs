@@ -1,4 +1,4 @@
-//! A guest's pod, and its replies.
+//! A pod of an external StatefulSet, and its replies.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -9,15 +9,17 @@ use redisop_api::redis::RECREATE_ANNOTATION;
 use redisop_topology::pod_set;
 use serde::de::DeserializeOwned;
 
-/// CockroachDB's metrics run to several MiB.
+/// The size limit of a reply in bytes. CockroachDB's metrics run to several MiB.
 pub const LARGEST_REPLY: usize = 32 << 20;
 
+/// A pod's HTTP response.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {
     pub status: u16,
     pub body: String,
 }
 
+/// What Kubernetes says about a pod, and what the pod itself has replied.
 #[derive(Clone, Debug, Default)]
 pub struct ExternalPod {
     pub name: String,
@@ -28,16 +30,16 @@ pub struct ExternalPod {
     pub is_stopping: bool,
     pub has_claim: bool,
     pub asks_to_be_recreated: bool,
-    /// Why Kubernetes has not got it running, if it says.
+    /// Why the pod is not running, if its status says.
     pub trouble: Option<String>,
-    /// By path, or why there is none.
+    /// For each path, the reply or the reason why there is none.
     pub replies: BTreeMap<&'static str, Result<Reply, String>>,
 }
 
 impl ExternalPod {
     pub(crate) fn new(pod: &Pod) -> Self {
         let (spec, status) = (pod.spec.clone().unwrap_or_default(), pod.status.clone().unwrap_or_default());
-        // The address of a pod that has ended may be another's by now.
+        // The address of a pod that has terminated may belong to another pod by now.
         let has_ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
         let mark = pod.annotations().get(RECREATE_ANNOTATION);
         Self {
@@ -54,12 +56,13 @@ impl ExternalPod {
         }
     }
 
+    /// Returns the pod's reply for `path`, whatever its status, or the reason why there is none.
     pub fn reply(&self, path: &str) -> Result<&Reply, String> {
         let none = || self.trouble.clone().unwrap_or_else(|| "it has no address".to_owned());
         self.replies.get(path).ok_or_else(none)?.as_ref().map_err(Clone::clone)
     }
 
-    /// That of a reply with the status 200.
+    /// Returns the body of the reply for `path`. Any status but 200 is an error.
     pub fn body(&self, path: &str) -> Result<&str, String> {
         match self.reply(path)? {
             Reply { status: 200, body } => Ok(body),
@@ -67,8 +70,9 @@ impl ExternalPod {
         }
     }
 
+    /// Decodes [`Self::body`] as JSON.
     pub fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T, String> {
-        // serde would quote the reply, which may hold a secret.
+        // serde's error would quote the reply, which may hold a secret.
         serde_json::from_str(self.body(path)?).map_err(|_| format!("its reply to {path} is not in the known format"))
     }
 }

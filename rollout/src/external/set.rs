@@ -1,4 +1,4 @@
-//! A guest as Kubernetes has it.
+//! An external StatefulSet and its pods, as read from Kubernetes.
 
 use std::cmp::Reverse;
 
@@ -20,6 +20,7 @@ use crate::external::settings::Settings;
 
 const PODS_AT_ONCE: usize = 8;
 
+/// One observation of an external StatefulSet.
 #[derive(Clone)]
 pub struct ExternalSet {
     pub name: InstanceName,
@@ -30,15 +31,16 @@ pub struct ExternalSet {
     pub tolerations: Vec<Toleration>,
     /// Whether a pod starts only once those before it are ready.
     pub starts_in_order: bool,
-    /// What Kubernetes is itself doing to the set.
+    /// Describes the scaling or rollout that Kubernetes itself has under way, if any.
     pub change: Option<String>,
 }
 
+/// Returns the namespace, name and kind that identify the StatefulSet.
 pub fn name_of(set: &StatefulSet) -> InstanceName {
     InstanceName::new(set.namespace().unwrap_or_default(), set.name_any()).of_kind(TargetKind::StatefulSet)
 }
 
-/// Lists the set's pods, and any others that bear their labels.
+/// Returns the parameters that list the set's pods. They also match any other pod with the same labels.
 pub fn pod_filter(set: &StatefulSet) -> ListParams {
     let selector = set.spec.as_ref().and_then(|spec| Selector::try_from(spec.selector.clone()).ok());
     ListParams::default().labels_from(&selector.unwrap_or_default())
@@ -76,12 +78,13 @@ fn change(set: &StatefulSet, pods: &[(i32, &Pod)]) -> Option<String> {
 }
 
 impl ExternalSet {
-    /// Only the pods that the set controls count, so no other is asked or given credentials.
+    /// Reads the set, and fails if its annotations are invalid. Keeps only the pods that the set controls, so that no
+    /// other pod is queried or sent credentials.
     pub fn new(set: &StatefulSet, pods: &[Pod]) -> Result<Self, String> {
         let spec = set.spec.clone().unwrap_or_default();
         let mut own: Vec<(i32, &Pod)> = pods.iter().filter_map(|pod| Some((ordinal(set, pod)?, pod))).collect();
         own.sort_by_key(|(ordinal, _)| Reverse(*ordinal));
-        // From a template, each successor would ask too.
+        // Ignore a recreate annotation that is in the pod template: every replacement pod would carry it too.
         let annotations = spec.template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
         let view = |(_, pod): &(i32, &Pod)| {
             let mut pod = ExternalPod::new(pod);
@@ -99,7 +102,7 @@ impl ExternalSet {
         })
     }
 
-    /// Has `get` fetch each of the database's paths from each pod that has an address.
+    /// Fills in the pods' replies, by calling `get` for each of the database's paths on each pod that has an address.
     pub async fn ask<F>(&mut self, get: impl Fn(ExternalPod, &'static str) -> F)
     where
         F: Future<Output = Result<Reply, String>>,
@@ -119,7 +122,7 @@ impl ExternalSet {
         self.pods = stream::iter(std::mem::take(&mut self.pods)).map(ask_pod).buffered(PODS_AT_ONCE).collect().await;
     }
 
-    /// The database's, with what Kubernetes adds. The gravest trouble comes first.
+    /// Returns the database's health, plus the problems that Kubernetes shows. Those that block the most come first.
     pub fn health(&self) -> Health {
         let mut health = Health::default();
         if let Some(change) = &self.change {
@@ -148,15 +151,17 @@ impl ExternalSet {
         health
     }
 
+    /// Returns the set's pod of this name.
     pub fn pod(&self, name: &str) -> Option<&ExternalPod> {
         self.pods.iter().find(|pod| pod.name == name)
     }
 
+    /// Returns the pods that the restart selects: the one that it names, or all.
     pub fn covered_by(&self, restart: &Restart) -> Vec<&ExternalPod> {
         self.pods.iter().filter(|pod| restart.pod.as_ref().is_none_or(|name| *name == pod.name)).collect()
     }
 
-    /// Why the pods cannot all be away at once.
+    /// Returns the reason why stopping all pods at once would lose data, if a pod has no PVC.
     pub fn data_at_stake(&self) -> Option<String> {
         let pod = self.pods.iter().find(|pod| !pod.has_claim)?;
         Some(format!(
@@ -165,7 +170,7 @@ impl ExternalSet {
         ))
     }
 
-    /// Why no wait would make this restart possible.
+    /// Returns the reason to refuse this restart, if waiting would never make it possible.
     pub fn refusal(&self, restart: &Restart) -> Option<String> {
         let database = self.settings.database;
         match () {

@@ -10,20 +10,25 @@ use redisop_protocol::names::{KIND_LABEL, is_object_name};
 
 use crate::external::{DATABASES, Database};
 
+/// The annotation that opts a StatefulSet in. Its value is the name of a [`Database`].
 pub const DRIVER: &str = "redisop.dev/driver";
 const SCHEME: &str = "redisop.dev/scheme";
 const PORT: &str = "redisop.dev/port";
+/// The annotation that names a Secret with the `ca.crt` for the pods' certificates.
 pub const CA_SECRET: &str = "redisop.dev/ca-secret";
+/// The annotation that names a Secret with `username` and `password`, a client certificate, or both.
 pub const CREDENTIALS_SECRET: &str = "redisop.dev/credentials-secret";
 const SERVER_NAME: &str = "redisop.dev/server-name";
 const SETTLING_TIME: &str = "redisop.dev/settling-time";
-/// The controller's variable that switches guests on.
+/// The controller's environment variable that enables external StatefulSets.
 pub const SWITCH: &str = "REDISOP_STATEFULSETS";
+/// The message for a request about a StatefulSet while [`SWITCH`] is off.
 pub const SWITCHED_OFF: &str =
     "the controller does not serve StatefulSets; switch on the component statefulsets of the installation";
 const LONGEST_SETTLING: Duration = Duration::from_secs(3600);
 const POD: &str = "{pod}";
 
+/// The protocol of a database's HTTP API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
     Http,
@@ -36,6 +41,7 @@ impl fmt::Display for Scheme {
     }
 }
 
+/// A StatefulSet's validated annotations, with its database's defaults filled in.
 #[derive(Clone)]
 pub struct Settings {
     pub database: &'static Database,
@@ -48,11 +54,12 @@ pub struct Settings {
     server_name: String,
 }
 
+/// Returns true if the set has the [`DRIVER`] annotation, whether or not its value is valid.
 pub fn has_opted_in(set: &ObjectMeta) -> bool {
     set.annotations.as_ref().is_some_and(|all| all.contains_key(DRIVER))
 }
 
-/// Why nothing is done to the set of this name.
+/// Returns the message that tells a user how to opt this StatefulSet in.
 pub fn not_opted_in(name: &str) -> String {
     format!("the StatefulSet {name} has not opted in; give it the annotation {DRIVER}: {}", driver_names())
 }
@@ -62,7 +69,7 @@ fn driver_names() -> String {
 }
 
 impl Settings {
-    /// Or every fault, as one text.
+    /// Validates the annotations. The error lists every fault. `service` is the set's `serviceName`.
     pub fn read(set: &ObjectMeta, service: Option<&str>) -> Result<Self, String> {
         let mut given = Annotations { set, findings: Findings::default() };
         let database = given.read(DRIVER, &format!("there is no such driver; use {}", driver_names()), |text| {
@@ -112,7 +119,7 @@ impl Settings {
         })
     }
 
-    /// The name that this pod's certificate must have.
+    /// Returns the name that this pod's certificate must have.
     pub fn server_name(&self, pod: &str) -> String {
         self.server_name.replace(POD, pod)
     }
@@ -128,7 +135,7 @@ impl Annotations<'_> {
         Some(self.set.annotations.as_ref()?.get(key)?.trim())
     }
 
-    /// A fault does not repeat the value, which may be a password in the wrong place.
+    /// Parses one annotation. The fault does not repeat the value, which may be a password in the wrong place.
     fn read<T>(&mut self, key: &str, fault: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let value = parse(self.text(key)?);
         if value.is_none() {

@@ -7,6 +7,7 @@ use redisop_protocol::cluster::slots::{SLOTS, Slots};
 /// The slots of each shard. One that is not listed has none.
 pub type Holdings = BTreeMap<u32, Slots>;
 
+/// A move of slots from one shard to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Move {
     pub from: u32,
@@ -18,7 +19,7 @@ fn held(holdings: &Holdings, shard: u32) -> usize {
     holdings.get(&shard).map_or(0, Slots::len)
 }
 
-/// The slots that do not divide evenly stay with shards that have them.
+/// Returns how many slots each shard should have. The remainder goes first to shards that already have extra slots.
 fn quotas(holdings: &Holdings, shards: u32) -> BTreeMap<u32, usize> {
     let (share, rest) = (SLOTS / shards as usize, SLOTS % shards as usize);
     let mut order: Vec<u32> = (0..shards).collect();
@@ -31,14 +32,14 @@ fn shortfalls(holdings: &Holdings, shards: u32) -> Vec<(u32, usize)> {
     quotas(holdings, shards).into_iter().map(short).filter(|(_, count)| *count > 0).collect()
 }
 
-/// Shares out the slots that nobody holds.
+/// Distributes the unowned slots among the shards that have too few, and returns each shard's new slots.
 pub fn assign(holdings: &Holdings, shards: u32) -> Holdings {
     let mut free = &Slots::all() - &holdings.values().collect();
     let shares = shortfalls(holdings, shards).into_iter().map(|(shard, count)| (shard, free.take_lowest(count)));
     shares.filter(|(_, slots)| !slots.is_empty()).collect()
 }
 
-/// Every move that is left.
+/// Returns all the moves that are needed to balance the slots over this many shards.
 pub fn moves(holdings: &Holdings, shards: u32) -> Vec<Move> {
     let (quotas, mut short, mut moves) = (quotas(holdings, shards), shortfalls(holdings, shards), vec![]);
     for (&from, slots) in holdings {
@@ -53,13 +54,13 @@ pub fn moves(holdings: &Holdings, shards: u32) -> Vec<Move> {
     moves
 }
 
-/// Moves that can run side by side, since no shard is in two of them. None has more than `most` slots.
+/// Returns moves that can run in parallel, since no shard is in two of them. None has more than `most` slots.
 pub fn next_round(holdings: &Holdings, shards: u32, most: usize) -> Vec<Move> {
     let (mut left, mut round) = (moves(holdings, shards), Vec::<Move>::new());
     left.sort_by_key(|each| std::cmp::Reverse(each.slots.len()));
     for Move { from, to, slots } in left {
         if round.iter().all(|other| other.from != from && other.to != to) {
-            // From the top, so that what the shard keeps stays in one piece.
+            // Take the highest slots, so that those which the shard keeps stay in one range.
             let slots = holdings.get(&from).cloned().unwrap_or_default().take_highest(slots.len().min(most));
             round.push(Move { from, to, slots });
         }

@@ -9,7 +9,7 @@ use super::layout::{Layout, Shard};
 use super::repair::{Recovery, recovery};
 use crate::diagnosis::pod_problems;
 
-/// What keeps pods from being spared, most urgent first.
+/// Returns the problems during which no pod may be disrupted, most urgent first.
 pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     let mut problems: Vec<Problem> =
         layout.shards.iter().filter_map(|(number, shard)| unserved(name, layout, *number, shard)).collect();
@@ -42,7 +42,7 @@ pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     problems
 }
 
-/// What holds resharding up, and no other work.
+/// Returns the problems that block resharding, but no other work.
 pub fn obstacles(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
     let refusal = layout.scale_in_refusal();
     let mut problems =

@@ -1,4 +1,4 @@
-//! Which shard holds which slots, by the word of every node.
+//! Which shard holds which slots, according to the reports of all nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,40 +11,43 @@ use redisop_protocol::report::Unreachable;
 use super::balance::{self, Holdings};
 use crate::pod_set::{PodSet, PodView};
 
-/// The share of its room that the data may fill after a scale-in, since slots are not equally full.
+/// How full the data may make the remaining shards after a scale-in. The margin is for slots of unequal size.
 const FULL_PERCENT: u64 = 90;
 
+/// One shard's master and slots.
 #[derive(Clone, Debug, Default)]
 pub struct Shard<'a> {
     pub head: Option<Peer<'a>>,
-    /// The head's, with those that no head claims and that some node ascribes to this shard.
+    /// The master's slots, plus those that no shard's master claims and that some node ascribes to this shard.
     pub slots: Slots,
-    /// Those among them that are ascribed to another node than its head.
+    /// Those of `slots` that are ascribed to a node other than the shard's master.
     pub orphaned: Slots,
-    /// The node that held the slots, while no head has any.
+    /// The node that held the slots, while the shard has no master with slots.
     pub absent_master: Option<&'a NodeId>,
 }
 
 impl Shard<'_> {
-    /// The slots that its head answers for.
+    /// Returns the slots that the shard's master serves at the moment.
     pub fn served(&self) -> Slots {
-        // In a move, its own report can be a moment behind the others'.
+        // During a move, the master's own report can lag behind the others' for a moment.
         let head = self.head.filter(|head| head.is_running() && head.node.is_serving);
         head.map(|_| &self.slots - &self.orphaned).unwrap_or_default()
     }
 }
 
+/// A cluster's shards and their slots, as the pods report them.
 pub struct Layout<'a> {
     pub instance: &'a Instance,
     pub pod_set: &'a PodSet,
     pub roster: Roster<'a>,
-    /// Those that are wanted, have pods, or hold slots.
+    /// The shards that the spec asks for, that have pods, or that hold slots.
     pub shards: BTreeMap<u32, Shard<'a>>,
-    /// The number that the spec asks for.
+    /// The number of shards that the spec asks for.
     pub wanted: u32,
 }
 
 impl<'a> Layout<'a> {
+    /// Builds the layout. A slot that no shard's master claims counts for its known owner with the highest epoch.
     pub fn new(instance: &'a Instance, pod_set: &'a PodSet) -> Self {
         let roster = Roster::new(pod_set.pods.iter().filter_map(|pod| pod.ip.zip(pod.report())));
         let wanted = instance.sharding.as_ref().map_or(0, |sharding| sharding.shards);
@@ -70,40 +73,45 @@ impl<'a> Layout<'a> {
         Self { instance, pod_set, roster, shards, wanted }
     }
 
+    /// Returns the slots of each shard, as the slot planner takes them.
     pub fn holdings(&self) -> Holdings {
         self.shards.iter().map(|(number, shard)| (*number, shard.slots.clone())).collect()
     }
 
+    /// Returns the slots that no master serves at the moment.
     pub fn unserved(&self) -> Slots {
         self.shards.values().fold(Slots::all(), |left, shard| &left - &shard.served())
     }
 
-    /// The slots that no node has an owner for.
+    /// Returns the slots for which no node knows an owner.
     pub fn unassigned(&self) -> Slots {
         self.roster.iter().fold(Slots::all(), |left, peer| &left - &peer.view().covered())
     }
 
+    /// Returns the slots that any node has marked as migrating or importing.
     pub fn open(&self) -> Slots {
         self.roster.iter().fold(Slots::default(), |open, peer| &open | &peer.view().open())
     }
 
+    /// Returns how many slots must move until the shards are balanced.
     pub fn slots_to_move(&self) -> usize {
         balance::moves(&self.holdings(), self.wanted).iter().map(|each| each.slots.len()).sum()
     }
 
+    /// Returns the shard's pods, whether or not they answer.
     pub fn pods(&self, shard: u32) -> impl Iterator<Item = &'a PodView> + use<'a> {
         self.pod_set.pods.iter().filter(move |pod| pod.shard == Some(shard))
     }
 
-    /// Whether every pod that the shard has or should have runs its server.
+    /// Returns true if every pod that the shard has or should have runs its server, and none is stopping.
     pub fn is_complete(&self, shard: u32) -> bool {
         let running = self.roster.of_shard(shard).filter(|peer| peer.is_running() && !peer.report.stopping).count();
         running >= self.pods(shard).count().max(self.instance.data.count as usize)
     }
 
-    /// The first node that has something wrong about a pod of this shard, and that pod.
+    /// Returns the first node whose view is wrong about a pod of this shard, with the mistake and that pod.
     pub fn mistake_about(&self, shard: u32) -> Option<(Peer<'a>, Mistake, Peer<'a>)> {
-        // Views trail a move that is under way.
+        // During a move, views lag behind on who owns which slots.
         let is_moving = self.roster.is_moving();
         let between = |observer: Peer<'a>, about: Peer<'a>| {
             let mistake = mistake(observer.view(), about).filter(|each| !is_moving || *each != Mistake::Slots)?;
@@ -112,7 +120,7 @@ impl<'a> Layout<'a> {
         self.roster.of_shard(shard).find_map(|about| self.roster.iter().find_map(|observer| between(observer, about)))
     }
 
-    /// Whether every slot is served and closed, and every node knows by whom.
+    /// Returns true if every slot is served, none is open or moving, and all views are correct.
     pub fn is_settled(&self) -> bool {
         self.unserved().is_empty()
             && self.open().is_empty()
@@ -120,15 +128,15 @@ impl<'a> Layout<'a> {
             && self.shards.keys().all(|shard| self.mistake_about(*shard).is_none())
     }
 
-    /// Whether the shard is no longer wanted, and holds nothing.
+    /// Returns true if the shard is no longer wanted and has no slots or keys, and the cluster is settled.
     pub fn is_removable(&self, shard: u32) -> bool {
         let holds_keys = self.roster.of_shard(shard).any(|peer| peer.is_master() && peer.node.keys > 0);
         let holds_slots = self.shards.get(&shard).is_some_and(|shard| !shard.slots.is_empty());
         shard >= self.wanted && !holds_slots && !holds_keys && self.is_settled()
     }
 
-    /// Whether a node is known not to run. Silence is not enough, and neither is a refused connection
-    /// unless the kubelet too says that a container is down.
+    /// Returns true if the node is known not to run. Silence is not enough, and neither is a refused connection unless
+    /// the kubelet also says that a container is down.
     pub fn is_dead(&self, id: &NodeId) -> bool {
         match (self.roster.in_place_of(id), self.pod_of(id)) {
             (Some(peer), _) => peer.id() != id || peer.data.server.is_waiting(),
@@ -137,12 +145,13 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Returns the pod that this node was created in, which may run another node by now.
     pub fn pod_of(&self, id: &NodeId) -> Option<&'a PodView> {
         let place = id.place()?;
         self.pods(place.shard).find(|pod| pod.name.ends_with(&format!("-{}", place.ordinal)))
     }
 
-    /// Whether a node will not come back: its pod runs another, or is no longer wanted.
+    /// Returns true if the node will not come back: its pod runs another node, or is gone and no longer wanted.
     pub fn is_gone(&self, id: &NodeId) -> bool {
         let is_wanted = id.place().is_some_and(|place| {
             let has_slots = self.shards.get(&place.shard).is_some_and(|shard| !shard.slots.is_empty());
@@ -151,10 +160,11 @@ impl<'a> Layout<'a> {
         self.roster.in_place_of(id).map_or(!is_wanted && self.pod_of(id).is_none(), |peer| peer.id() != id)
     }
 
-    /// Returns the nodes that this pod should forget, and can. One that is the last trace of some slots' owner stays.
+    /// Returns the nodes that this pod should forget, and can. A node stays if it is the last trace of who owned some
+    /// slots.
     ///
     /// Forgetting also frees slots that a running master serves by now. A server that dials a dead node's address gives
-    /// that node the epoch of whoever answers there, and would never let the same epoch's claim replace it.
+    /// that node the epoch of whoever answers there, and would never let a claim of the same epoch replace it.
     pub fn stale_nodes(&self, peer: Peer<'a>) -> Vec<NodeId> {
         let masters = self.shards.values().filter_map(|shard| shard.head).filter(|head| head.is_running());
         let served = masters.fold(Slots::default(), |served, master| &served | &master.slots());
@@ -163,7 +173,7 @@ impl<'a> Layout<'a> {
         peer.view().nodes.keys().filter(is_gone).cloned().collect()
     }
 
-    /// The fewest shards whose `maxmemory` holds the data. Unknown while a slot is not served.
+    /// Returns the fewest shards whose `maxmemory` holds the data, or `None` while a slot is not served.
     pub fn fewest_shards(&self) -> Option<u32> {
         let heads = self.shards.values().filter_map(|shard| shard.head);
         let room = |head: Peer<'_>| {
@@ -172,16 +182,17 @@ impl<'a> Layout<'a> {
         };
         let data: u64 = heads.clone().map(|head| head.node.data_bytes).sum();
         let fewest = heads.filter_map(room).min().map_or(1, |room| data.div_ceil((room / 100 * FULL_PERCENT).max(1)));
-        // Never more than hold it now.
+        // The result is never more than the number of shards that hold the data now.
         let holders = self.shards.values().filter(|shard| !shard.slots.is_empty()).count() as u64;
         self.unserved().is_empty().then(|| fewest.clamp(1, holders.max(1)) as u32)
     }
 
-    /// Why no slot may move, if the data would not fit.
+    /// Returns why a scale-in is refused, if the data would not fit. No slot moves then.
     pub fn scale_in_refusal(&self) -> Option<String> {
         self.instance.sharding.as_ref()?.scale_in_refusal(self.fewest_shards()?)
     }
 
+    /// Returns the running nodes that have slots, which are those that vote in a failover.
     pub fn running_masters(&self) -> BTreeSet<&'a NodeId> {
         self.roster.iter().filter(|peer| peer.is_running() && !peer.slots().is_empty()).map(Peer::id).collect()
     }

@@ -1,4 +1,4 @@
-//! What the controller does about a cluster's slots and members. The agents mend addresses and links by themselves.
+//! What the controller does about a cluster's slots and members. The agents repair addresses and links themselves.
 
 use std::collections::BTreeSet;
 
@@ -13,13 +13,13 @@ use super::layout::{Layout, Shard};
 use super::spread::{self, Seat};
 use crate::election::Elected;
 
-/// A round of moves is planned anew after this many slots, so a failover or a changed spec does not wait for long.
+/// The most slots in one move. The next round is planned afresh, so a failover or a changed spec need not wait long.
 const SLOTS_PER_ROUND: usize = 1024;
 
-/// What is to become of a shard whose master is absent.
+/// What to do about a shard whose master is absent.
 #[derive(Debug)]
 pub enum Recovery<'a> {
-    /// The master runs, starts, or may be at work out of our sight.
+    /// The master is running or starting, or may be working where we cannot reach it.
     Await,
     Promote {
         replica: Peer<'a>,
@@ -33,10 +33,11 @@ pub enum Recovery<'a> {
     Lost,
 }
 
+/// Decides how shard `number` recovers from the absence of `master`.
 pub fn recovery<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Recovery<'a> {
     let (roster, is_gone) = (&layout.roster, layout.is_gone(master));
     let replicas = || roster.of_shard(number).filter(|peer| peer.follows(master));
-    // Files from before a restart are the best copy only once no other can turn up.
+    // A replica that has only its files from before a restart is chosen only once no better copy can turn up.
     let is_last_resort = is_gone && layout.is_complete(number);
     let stored = || {
         replicas()
@@ -65,23 +66,25 @@ pub fn recovery<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Recove
     }
 }
 
-/// Whether the tries to repair the shard should run.
+/// Returns true if the shard needs repair: it does not serve all its slots, or some view is wrong about it.
 pub fn is_broken(layout: &Layout<'_>, number: u32) -> bool {
     let is_unserved = |shard: &Shard<'_>| shard.served() != shard.slots;
     layout.shards.get(&number).is_some_and(is_unserved) || layout.mistake_about(number).is_some()
 }
 
+/// What [`plan`] needs to know besides the layout.
 pub struct Circumstances<'a> {
-    /// The shards on which a try is due.
+    /// The shards for which a repair attempt is due.
     pub trying: BTreeSet<u32>,
-    /// Those on which every try has failed.
+    /// The shards for which every repair attempt has failed.
     pub exhausted: BTreeSet<u32>,
-    /// The ids of lost masters that a person has given up, with anything between them.
+    /// A text with the ids of the lost masters that a user has given up. The separator does not matter.
     pub given_up: &'a str,
-    /// Every pod is in its place, and no other work goes first.
+    /// Every pod is healthy, and no other work takes precedence.
     pub may_reshard: bool,
 }
 
+/// The requests that the controller is to send to a cluster's pods.
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     pub orders: Vec<(Member, Order)>,
@@ -100,11 +103,13 @@ impl Plan {
     }
 }
 
+/// Returns the request that makes this replica its shard's master, with or without the other masters' votes.
 pub fn promotion(peer: Peer<'_>, needs_votes: bool) -> Elected {
     let request = Promote { position: None, above_epoch: 0, needs_votes, replaces: None, forced: false };
     Elected { member: peer.member(), request }
 }
 
+/// Plans the next repairs. Slots are moved only if there is nothing else to do.
 pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
     let mut plan = Plan::default();
     for peer in layout.roster.iter() {
@@ -140,7 +145,7 @@ fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Cir
             Recovery::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),
             Recovery::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
                 let pods = layout.roster.of_shard(number);
-                // A replica cannot forget its own master, so it has to take that one's place.
+                // A replica cannot forget its own master, so it has to be promoted instead.
                 match (
                     pods.clone().find(|peer| peer.follows(master)),
                     shard.head.or(pods.clone().find(|peer| peer.is_master())),
@@ -161,13 +166,13 @@ fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Cir
     }
 }
 
-/// Whether no pod is away that might know better.
+/// Returns true if no slot is moving, and no pod is missing that might know more about the slots.
 fn is_whole(layout: &Layout<'_>) -> bool {
     let matters = |(number, shard): &(&u32, &Shard<'_>)| **number < layout.wanted || !shard.slots.is_empty();
     !layout.roster.is_moving() && layout.shards.iter().filter(matters).all(|(number, _)| layout.is_complete(*number))
 }
 
-/// Gives each empty shard a head, and the slots that nobody has to the shards that are short of some.
+/// Gives each empty shard a master, and assigns the unowned slots to the shards that have too few.
 fn form(layout: &Layout<'_>, plan: &mut Plan) {
     let unassigned = layout.unassigned();
     if !unassigned.is_empty() && !is_whole(layout) {
@@ -204,18 +209,19 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     }
 }
 
-/// The replica of a master that has failed before it had a slot. Nobody votes for it, and it may hold a move's first keys.
+/// Returns the replica to promote if the shard's master has failed before it had a slot. The servers hold no election
+/// for such a master, and the replica may hold the first keys of a move.
 fn slotless_successor<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> {
     layout.roster.of_shard(number).find_map(|replica| {
         let master = replica.me()?.follows.as_ref()?;
         let is_failing = replica.view().nodes.get(master).is_some_and(|node| node.failing);
-        // A pod that answers, and heads no shard, has restarted.
+        // The shard has no master, so if the old master's pod answers, it has restarted.
         let is_out = is_failing || layout.is_dead(master) || layout.roster.with_id(master).is_some();
         layout.roster.successor(master).filter(|_| is_out && master.shard() == Some(number))
     })
 }
 
-/// None, if a replica has to take over.
+/// Returns the pods that could become the master of an empty shard. The list is empty if a replica has to take over.
 fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
     let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
     if slotless_successor(layout, number).is_some() {

@@ -1,8 +1,9 @@
-//! Which pod of each shard should lead, so that the loss of one node takes as few masters as it can.
+//! Which pod of each shard should be the master, so that the loss of one Kubernetes node hits as few masters as
+//! possible.
 
 use std::collections::{BTreeSet, VecDeque};
 
-/// A shard's pods that could lead, by their nodes, and the index of the one that does.
+/// One shard: the Kubernetes node of each pod that could be its master, and the index of the pod that is.
 #[derive(Clone, Debug)]
 pub struct Seat<'a> {
     pub nodes: Vec<&'a str>,
@@ -15,9 +16,10 @@ impl<'a> Seat<'a> {
     }
 }
 
-/// The next change of master, as the index of a seat and of its new leader.
+/// Returns the next handover that improves the spread, as the indexes of a seat and of its new master.
 ///
-/// A crowded node may have no replica on a free one, so this looks for a chain of handovers and gives its last link.
+/// The masters on a crowded node may have no replica on a free one, so this looks for a chain of handovers and returns
+/// the last one of the chain.
 pub fn next_change(seats: &[Seat<'_>]) -> Option<(usize, usize)> {
     let load = |node: &str| seats.iter().filter(|seat| seat.node() == node).count();
     let relieve = |crowded: &str| {
@@ -38,9 +40,9 @@ pub fn next_change(seats: &[Seat<'_>]) -> Option<(usize, usize)> {
     seats.iter().find_map(|seat| relieve(seat.node()))
 }
 
-/// Makes every change. For shards that have no master yet, where a change costs nothing.
+/// Applies [`next_change`] until none is left. This is for shards without a master yet, where a change costs nothing.
 pub fn settle(seats: &mut [Seat<'_>]) {
-    // The bound is never reached.
+    // The bound only guards against an endless loop, and is never reached.
     for _ in 0..seats.len() * seats.len() {
         let Some((seat, leader)) = next_change(seats) else { return };
         seats[seat].leader = leader;

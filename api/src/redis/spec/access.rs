@@ -1,4 +1,4 @@
-//! The parts of the spec that say who gets in, and by which way.
+//! The parts of the spec that control access: TLS, users, Services, the NetworkPolicy and monitoring.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,11 @@ use serde_json::Value;
 use crate::duration::DurationText;
 use crate::schema::{self, schema_of};
 
+/// The TLS settings of an instance.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsSpec {
-    /// True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+    /// True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
     /// Default: true with a secretName, and else false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
@@ -28,17 +29,18 @@ pub struct TlsSpec {
     pub rotation_overlap: Option<DurationText>,
 }
 
+/// An ACL user.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserSpec {
-    /// The name with which it logs in: lower-case letters, digits and '-'.
+    /// The name that the user logs in with: lower-case letters, digits and '-'.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
-    /// Administration is never granted.
+    /// What the user may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous
+    /// +info". Administration is never granted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<String>,
-    /// A Secret of your own that holds its password. Default: one is generated into NAME-user-USER.
+    /// A Secret of your own that holds the user's password. Default: one is generated into NAME-user-USER.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
     /// The key of the password in that Secret. Default: password.
@@ -46,6 +48,7 @@ pub struct UserSpec {
     pub key: Option<String>,
 }
 
+/// The settings of a Service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceSpec {
@@ -60,6 +63,7 @@ pub struct ServiceSpec {
     pub load_balancer_source_ranges: Option<Vec<String>>,
 }
 
+/// Who may connect to the instance's pods.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NetworkPolicySpec {
     /// True keeps out all but the instance's own pods, the operator, and those named here. Default: false.
@@ -73,12 +77,14 @@ pub struct NetworkPolicySpec {
     pub monitors: Option<Vec<Peer>>,
 }
 
+/// A `NetworkPolicyPeer` as raw JSON. Admission validates it, since the CRD's schema does not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Peer(pub Value);
 
 schema_of!(Peer, schema::any_object);
 
+/// The settings of the PodMonitor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MonitoringSpec {

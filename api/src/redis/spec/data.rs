@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Where backups are stored, when they are taken, and how many are kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupSpec {
-    /// The bucket and an optional path, such as s3://backups/redis. Each backup is a folder NAMESPACE/NAME/ID in it.
+    /// The bucket and an optional path, such as s3://backups/redis. Each backup is a directory NAMESPACE/NAME/ID in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The address of a store other than AWS, such as https://s3.example:9000. Default: AWS.
@@ -19,19 +20,20 @@ pub struct BackupSpec {
     /// Default: the identity of the pods' service account.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
-    /// When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
-    /// Default: only on request.
+    /// When to take a backup: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h. Default:
+    /// only on request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
-    /// How many backups of this resource stay. Older ones go once a new one is complete. Default: 7.
+    /// How many backups of this resource are kept. Older ones are deleted once a new one is complete. Default: 7.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<i32>,
 }
 
+/// The backup that a new resource is restored from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RestoreSpec {
-    /// The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one above it for the latest.
+    /// The directory of a backup, such as s3://backups/redis/shop/cache/ID, or its parent for the latest backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The address of a store other than AWS, such as https://s3.example:9000. Default: AWS.
@@ -49,13 +51,14 @@ pub struct RestoreSpec {
     pub upload: Option<bool>,
 }
 
+/// The external master that a new resource migrates from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaOfSpec {
     /// The name or address of the master, or with masterName that of its Sentinels. Required.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
-    /// Its port. Default: 6379, or 26379 with masterName.
+    /// The port on that host. Default: 6379, or 26379 with masterName.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i32>,
     /// The name under which those Sentinels know the master.
@@ -70,13 +73,13 @@ pub struct ReplicaOfSpec {
     /// The key of the password in that Secret. Default: password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// The key of the Sentinels' password, if they have another one.
+    /// The key of the Sentinels' password in that Secret, if their password differs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel_key: Option<String>,
     /// Whether the source speaks TLS, with a certificate from a CA of spec.tls. Default: as this instance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<bool>,
-    /// True has the source refuse writes for good, and this instance take its place. Default: false.
+    /// True makes the source refuse writes permanently, and this instance take its place. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut_over: Option<bool>,
 }

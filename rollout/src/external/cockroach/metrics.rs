@@ -1,17 +1,18 @@
-//! One line of Prometheus's text format.
+//! Parses one line of Prometheus's text format.
 
 use std::collections::BTreeMap;
 
+/// One value of a metric, with its labels.
 #[derive(Debug, PartialEq)]
 pub struct Sample<'a> {
     pub name: &'a str,
-    /// With their escapes as they are.
+    /// The values are not unescaped.
     pub labels: BTreeMap<&'a str, &'a str>,
-    /// NaN if it cannot be read.
+    /// NaN if the value cannot be parsed.
     pub value: f64,
 }
 
-/// `None` for a comment, and for a sample without labels.
+/// Parses a sample. Returns `None` for a comment, a malformed line, or a sample without labels.
 pub fn parse(line: &str) -> Option<Sample<'_>> {
     let (name, mut rest) = line.split_once('{').filter(|_| !line.starts_with('#'))?;
     let mut labels = BTreeMap::new();
