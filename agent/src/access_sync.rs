@@ -1,7 +1,7 @@
 //! Keeps a running server's users and certificates as the controller has handed them out.
 //!
-//! A config file has only the default user. The others are made here, since a rule that the server rejects would
-//! keep it from starting.
+//! Of the clients' users, the config file has only the default one. The others are created here, since a rule that the
+//! server rejects would keep it from starting.
 
 mod internal;
 
@@ -20,6 +20,7 @@ use crate::bus;
 use crate::local::LocalServer;
 use crate::pod::Pod;
 
+/// Remembers which users and certificates the running server has, and applies the changes.
 pub struct AccessSync {
     role: ServerRole,
     /// The arguments of `ACL SETUSER` that each user was last given.
@@ -33,6 +34,7 @@ pub struct AccessSync {
 }
 
 impl AccessSync {
+    /// Returns the state for a server that has been given nothing yet.
     pub fn new(role: ServerRole) -> Self {
         Self {
             role,
@@ -45,7 +47,7 @@ impl AccessSync {
         }
     }
 
-    /// For a server whose config file is written from this pod.
+    /// Resets the state for a new server, whose config file is written from the current content of `pod`.
     pub fn note_start(&mut self, pod: &Pod, role: ServerRole) {
         *self = Self {
             certificates: pod.tls.as_ref().map(|tls| tls.certificates.clone()),
@@ -54,11 +56,12 @@ impl AccessSync {
         };
     }
 
+    /// Returns the names of the users as whom applications log in.
     pub fn clients(&self) -> impl Iterator<Item = &str> {
         [DEFAULT_USER].into_iter().chain(self.users.keys().map(String::as_str).filter(|name| *name != DEFAULT_USER))
     }
 
-    /// For how long it has been seen to have old ones, if it has.
+    /// Returns for how long the server has been seen with outdated certificates, or `None` if they are current.
     pub fn old_certificates_for(&mut self, pod: &Pod) -> Option<Duration> {
         self.outdated_since = self.has_old_certificates(pod).then(|| self.outdated_since.unwrap_or_else(Instant::now));
         self.outdated_since.as_ref().map(Instant::elapsed)
@@ -68,7 +71,7 @@ impl AccessSync {
         pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
     }
 
-    /// Returns how far the server has taken the pod's access.
+    /// Returns how far the server has applied the pod's users and certificates.
     pub fn report(&self, pod: &Pod, is_running: bool) -> AccessReport {
         let read = pod.access.revision.clone();
         AccessReport {
@@ -79,7 +82,7 @@ impl AccessSync {
         }
     }
 
-    /// What fails is tried again with the next call.
+    /// Applies the pod's current users and certificates to the server. After a failure, the next call tries again.
     pub async fn reconcile(&mut self, pod: &Pod, server: &mut LocalServer) {
         if self.revision.as_ref() == Some(&pod.access.revision) {
             return;
@@ -125,7 +128,7 @@ impl AccessSync {
                 let Some((reason, login)) = error.refusal().zip(login) else { return Err(error) };
                 rejected.push(Rejection { field: rules_field(&name), reason: reason.chars().take(200).collect() });
                 rules = acl::named_user(login, &login.proven_rules, self.role);
-                // Another release of the server may not take those either.
+                // Another release of the server may reject the proven rules too.
                 if set_user(server, &name, &rules).await.is_err() {
                     rules = acl::named_user(login, &[], self.role);
                     set_user(server, &name, &rules).await?;
@@ -139,7 +142,7 @@ impl AccessSync {
         Ok(rejected)
     }
 
-    /// A Sentinel has no command for it.
+    /// Has the server load changed certificates. A Sentinel has no command for that, and is restarted instead.
     async fn reload(&mut self, pod: &Pod, server: &mut LocalServer) -> anyhow::Result<Vec<Rejection>> {
         let Some(tls) = pod.tls.as_ref().filter(|_| !self.role.is_sentinel() && self.has_old_certificates(pod)) else {
             return Ok(vec![]);

@@ -36,6 +36,7 @@ const CLIENT_ON_SENTINEL: &str = "&* -@all +@connection -@admin -@dangerous +rol
                                   +sentinel|ckquorum";
 const CLIENT_ON_VALKEY_SENTINEL: &str = "+sentinel|get-primary-addr-by-name +sentinel|primaries +sentinel|primary";
 
+/// The type of server that ACL rules are written for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ServerRole {
     /// A data pod of a `Redis`.
@@ -48,6 +49,7 @@ pub enum ServerRole {
 }
 
 impl ServerRole {
+    /// Returns true for a Sentinel of either product.
     pub fn is_sentinel(self) -> bool {
         matches!(self, Self::Sentinel { .. })
     }
@@ -61,6 +63,7 @@ pub struct Logins<'a> {
 }
 
 impl<'a> Logins<'a> {
+    /// Returns the pod's current logins.
     pub fn of(pod: &'a Pod) -> Self {
         Self { access: &pod.access, local_password: &pod.local_password }
     }
@@ -75,6 +78,7 @@ impl<'a> Logins<'a> {
         user(file, &who.name(), &self.hashes(who), rules);
     }
 
+    /// Writes the default and the internal users into the config file of a `Redis`'s server.
     pub fn write_for_server(&self, file: &mut ConfigFile) {
         let channels = channels_outside(SENTINEL_CHANNELS).join(" ");
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} (+publish +subscribe {channels})");
@@ -84,6 +88,7 @@ impl<'a> Logins<'a> {
         self.write_internal(file, InternalUser::Sentinel, SENTINEL_ON_SERVER);
     }
 
+    /// Writes the default and the internal users into the config file of a cluster's server.
     pub fn write_for_node(&self, shard: u32, feeds_replicas: bool, file: &mut ConfigFile) {
         let rules = format!("{CLIENT_ON_SERVER} {HARMLESS_ADMIN} +publish +subscribe");
         user(file, DEFAULT_USER, &hashes(default_login(self.access, ServerRole::ClusterNode)), &rules);
@@ -92,6 +97,7 @@ impl<'a> Logins<'a> {
         user(file, &shard_user(shard), &self.hashes(InternalUser::Replication), &rules);
     }
 
+    /// Writes the default and the internal users into a Sentinel's config file.
     pub fn write_for_sentinel(&self, role: ServerRole, file: &mut ConfigFile) {
         let login = default_login(self.access, role);
         user(file, DEFAULT_USER, &hashes(login), &client_on_sentinel(role, login.is_some()));
@@ -100,7 +106,8 @@ impl<'a> Logins<'a> {
     }
 }
 
-/// The arguments of `ACL SETUSER` for each user that clients log in as. The default one has its rules from the file.
+/// Returns the arguments of `ACL SETUSER` for each user that clients log in as. For the default user these are only the
+/// passwords, since its rules are in the config file.
 pub fn clients(access: &Access, role: ServerRole) -> BTreeMap<String, Vec<String>> {
     let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(login, &login.rules, role)));
     let mut users: BTreeMap<_, _> = named.collect();
@@ -136,7 +143,7 @@ fn client_on_sentinel(role: ServerRole, has_password: bool) -> String {
     format!("{CLIENT_ON_SENTINEL} {primaries} {}", if has_password { "+info" } else { "" })
 }
 
-/// The arguments of `ACL SETUSER` that let a shard send slots, and not sync.
+/// Returns the arguments of `ACL SETUSER` for a user as whom `shard` can send slots, but cannot sync.
 pub fn slot_sender(shard: u32, replication: &str) -> Vec<String> {
     let head = [held_off_user(shard), "reset".into(), "on".into(), hashed(replication.as_bytes())];
     head.into_iter().chain(words(SLOT_SENDER)).collect()
@@ -152,9 +159,9 @@ fn user(file: &mut ConfigFile, name: &str, passwords: &[String], rules: &str) {
     );
 }
 
-/// Channel rules that match every name that does not start with `prefix`. ACLs cannot deny a channel, so this
-/// spells out each way to differ: ending early, or having another character at some place. They go in a selector
-/// of their own, because `PSUBSCRIBE` works only under `&*`.
+/// Returns channel rules that match every name that does not start with `prefix`. ACLs cannot deny a channel, so this
+/// spells out each way to differ: ending early, or having another character at some position. The rules go in their own
+/// selector, because `PSUBSCRIBE` works only under `&*`.
 fn channels_outside(prefix: &str) -> Vec<String> {
     let ways = |(place, character): (usize, char)| {
         [format!("&{}[^{character}]*", &prefix[..place]), format!("&{}", &prefix[..place])]

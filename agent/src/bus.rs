@@ -1,6 +1,6 @@
 //! The settings that authenticate the cluster bus of a cluster without `spec.tls`.
 //!
-//! The bus speaks TLS, and takes only certificates from the cluster's own CA. Clients and replicas stay in the clear.
+//! The bus uses TLS, and accepts only certificates from the cluster's own CA. Clients and replicas connect without TLS.
 
 use redis::cmd;
 use redisop_protocol::access::BusStage;
@@ -23,7 +23,7 @@ pub fn settings(pod: &Pod) -> anyhow::Result<Vec<[String; 2]>> {
     Ok(tls.write_files()?.into_iter().chain(settings.map(|(name, value)| [name.to_owned(), value])).collect())
 }
 
-/// Gives a running server the current settings. It ignores those that it has already.
+/// Gives a running server the current settings. The server ignores those that have not changed.
 pub async fn apply(pod: &Pod, server: &mut LocalServer) -> anyhow::Result<()> {
     if pod.access.bus.is_some() {
         server.connection().await?.query::<()>(cmd("CONFIG").arg("SET").arg(settings(pod)?.concat())).await?;

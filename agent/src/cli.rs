@@ -1,4 +1,4 @@
-//! Becomes the image's own command-line client, logged in to the pod's server.
+//! Replaces the agent's process with the image's command-line client, logged in to the pod's server.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -10,7 +10,7 @@ use redisop_protocol::internal_passwords::InternalUser;
 
 use crate::pod::{self, Pod};
 
-/// Returns only if it cannot.
+/// Executes the client with `words` as its command. Returns only if that fails.
 pub fn run(pod: &Pod, as_operator: bool, words: &[String]) -> anyhow::Result<()> {
     let mut flags: Vec<String> = vec!["-e".into(), "--no-auth-warning".into()];
     if !pod.settings.instance.kind.is_redis() {
@@ -33,7 +33,7 @@ pub fn run(pod: &Pod, as_operator: bool, words: &[String]) -> anyhow::Result<()>
     for program in ["valkey-cli", "redis-cli"] {
         let mut command = Command::new(program);
         command.args(&flags).args(words);
-        // Not an argument, which every process could read.
+        // The password goes in the environment, since every process could read an argument.
         command.envs(password.clone().map(|bytes| ("REDISCLI_AUTH", OsString::from_vec(bytes))));
         let _ = command.exec();
     }

@@ -1,4 +1,4 @@
-//! The agent of a cluster's pod: it waits for news, requests and signals, and hands them to [`NodeAgent`].
+//! The agent of a cluster's pod: it waits for reports, requests and signals, and hands them to [`NodeAgent`].
 
 mod atomic_migration;
 mod config;
@@ -9,7 +9,6 @@ mod transport;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::future::Aborted;
 use redisop_client::agent::AgentClient;
 use redisop_failover::cluster::NodeAgent;
 use redisop_failover::cluster::host::NodeHost;
@@ -21,7 +20,6 @@ use redisop_protocol::requests::{HandOver, Promote};
 use redisop_protocol::settings::DATA_DIR;
 use redisop_protocol::transfer::Transfer;
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
 use tracing::warn;
 
 use self::host::{ClusterHost, Node};
@@ -33,8 +31,9 @@ use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::storage::directory::DataDirectory;
+use crate::storage::identity;
 
-/// Each pod is asked at least this often, and in a large cluster less often, since each answer lists every node.
+/// The shortest interval between polls of a pod. A large cluster polls less often, since each answer lists every node.
 const LEAST_POLL: Duration = Duration::from_secs(2);
 const POLL_FOR_EACH_POD: Duration = Duration::from_millis(150);
 
@@ -58,9 +57,12 @@ pub async fn run(pod: Pod) -> Result<()> {
         peer_watcher::start_with(&pod, vec![name.of(Component::Redis)], &AgentClient::default(), polling.subscribe());
     let token = pod.token();
     let network = PodNetwork { token: token.clone(), peers };
-    let mut host = ServerHost::new(pod, ServerRole::ClusterNode, directory, network, Node::new(place));
-    host.add_peers(host.stored_files()?.view.nodes.values().filter_map(|node| node.ip).collect());
-    let mut agent = NodeAgent::new(place, host)?;
+    // This also finds a damaged nodes file, before the first report.
+    let files = identity::read(&directory, place, pod.settings.persists)?;
+    pod.peer_hints.set(files.view.nodes.values().filter_map(|node| node.ip).collect());
+    let host = ServerHost::new(pod, ServerRole::ClusterNode, directory, network, Node::new(place));
+    let (mut agent, move_runner) = NodeAgent::new(place, host)?;
+    tokio::spawn(move_runner.run());
     agent.host.publish(&agent.state);
 
     let (queue, mut commands) = mpsc::channel(8);
@@ -71,13 +73,7 @@ pub async fn run(pod: Pod) -> Result<()> {
     let ServerHost { pod, server, publisher, .. } = &agent.host;
     http::serve(pod.ip, publisher, Endpoints::of(pod, server, requests)).await?;
 
-    let mut moves: JoinSet<Result<Result<()>, Aborted>> = JoinSet::new();
     while agent.turn().await {
-        if let Some(prepared) = agent.moves.take_prepared() {
-            // An earlier move that was aborted must not be taken for this one.
-            moves.detach_all();
-            moves.spawn(prepared);
-        }
         tune(&mut agent).await;
         if agent.host.pod.reload_if_due() {
             look_at_disk(&mut agent)?;
@@ -96,9 +92,7 @@ pub async fn run(pod: Pod) -> Result<()> {
             }
             () = stop.received() => agent.state.begin_stopping(Instant::now()),
             Some(command) = commands.recv() => handle(&mut agent, command).await,
-            Some(ended) = moves.join_next(), if agent.moves.is_moving() => {
-                agent.note_move_ended(ended.map_err(anyhow::Error::from).and_then(|outcome| outcome?));
-            }
+            outcome = agent.moves.ended() => agent.note_move_ended(outcome),
             _ = network.peers.changed() => {}
             () = tokio::time::sleep(tick) => {}
         }

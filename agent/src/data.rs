@@ -1,4 +1,4 @@
-//! The agent of a `Redis`'s data pod: it waits for news, requests and signals, and hands them to [`DataAgent`].
+//! The agent of a `Redis`'s data pod: it waits for reports, requests and signals, and hands them to [`DataAgent`].
 
 mod config;
 mod cutover;
@@ -92,7 +92,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
 
 async fn tune(agent: &mut Agent) {
     agent.host.vet_settings(agent.state.is_ready()).await;
-    // A stopping server is left with the kind of file that it has.
+    // A stopping server must not start to switch between snapshots and the append-only file.
     if let Some(info) = agent.state.server.running().filter(|_| !agent.state.is_stopping()) {
         agent.host.apply_settings(info).await;
         agent.host.publish(&agent.state);

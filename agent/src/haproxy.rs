@@ -26,9 +26,10 @@ use crate::publisher::Publisher;
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
-/// For short connections to finish. Pooled ones never would, and a draining HAProxy cannot be steered.
+/// The time for short connections to finish. Pooled ones never would, and a draining HAProxy cannot be rerouted.
 const DRAIN: Duration = Duration::from_secs(2);
 
+/// Runs HAProxy until the pod has been told to stop and has drained.
 pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut tuning = pod.settings.haproxy.clone().context("HAProxy is switched off for this instance")?;
     let mut stop = StopSignals::listen()?;
@@ -43,7 +44,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG) {
         if !workers.current.is_running() {
-            // Values with which it has never run may be what keeps it from starting.
+            // If HAProxy has never run, take the latest settings: the earlier ones may be what keeps it from starting.
             tuning = pod.settings.haproxy.clone().filter(|_| settings.revision.is_empty()).unwrap_or(tuning);
             workers.start(&tuning, pod.ip).await;
         }
@@ -78,7 +79,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
                     master = route.map_or("none".to_owned(), |ip| ip.to_string()),
                     "changed where HAProxy sends clients"
                 ),
-                // Its socket takes a moment to appear.
+                // HAProxy's runtime socket takes a moment to appear.
                 Err(_) if in_effect.is_none() => {}
                 Err(error) => warn!(?route, "cannot steer HAProxy: {error:#}"),
             }
@@ -92,7 +93,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
         {
             warn!(?readers, "cannot steer the read port: {error:#}");
         }
-        // Readiness outlasts a failover, or every HAProxy would leave the Service just when clients reconnect.
+        // The pod stays ready during a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };
         let revision = &pod.access.revision;

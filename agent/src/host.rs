@@ -31,12 +31,12 @@ use crate::storage::directory::DataDirectory;
 use crate::storage::tuning::Tuner;
 use crate::transfer::Transfers;
 
-/// How often the agent looks at a server that is at rest.
+/// How often the agent reads a server on which no change is expected.
 pub const TICK: Duration = Duration::from_millis(500);
-/// The same while the server starts, loads or syncs, its place is in doubt, or the pod stops.
+/// The shorter tick while the server starts, loads or syncs, while its role is in doubt, or while the pod stops.
 pub const QUICK_TICK: Duration = Duration::from_millis(50);
 
-/// The pod's server and all around it. `K` has what only one kind needs.
+/// The pod's server, with its volume, settings and report. `K` has what only a `Redis` or only a `RedisCluster` needs.
 pub struct ServerHost<K> {
     pub pod: Pod,
     pub network: PodNetwork,
@@ -69,7 +69,7 @@ impl<K> ServerHost<K> {
         }
     }
 
-    /// Serves this report, with what the host knows of its volume, its backups and its settings.
+    /// Publishes this report, after adding the state of the volume, the backups and the settings.
     pub fn publish_report(&self, report: DataReport, is_ready: bool, is_stopping: bool) {
         let access = Some(self.access_sync.report(&self.pod, self.child.is_running()));
         let settings = SettingsReport { access, ..self.tuner.report() };
@@ -77,7 +77,7 @@ impl<K> ServerHost<K> {
         self.publisher.publish(Detail::Redis(report), settings, is_ready, is_stopping);
     }
 
-    /// Tries changed settings on a scratch server, and ends a server that hangs with earlier ones.
+    /// Tries changed settings on a scratch server, and kills a server that hangs at its start with outdated settings.
     pub async fn vet_settings(&mut self, is_ready: bool) {
         self.tuner.vet(&self.pod).await;
         if self.server.hangs_at_start() && self.tuner.has_started_with_others(&self.pod) {
@@ -95,8 +95,8 @@ impl<K> ServerHost<K> {
         }
     }
 
-    /// Reads the volume again. Returns true if a stopped server would now start from other files: a backup has
-    /// arrived, or damaged data was found or set aside.
+    /// Reads the volume again. Returns true if a stopped server would now start from other files: a backup was fetched,
+    /// or damaged data was found or set aside.
     pub fn have_files_changed(&mut self) -> bool {
         let before = std::mem::replace(&mut self.disk, self.directory.report());
         let has_changed = self.disk.fetched != before.fetched || self.disk.damaged_file != before.damaged_file;

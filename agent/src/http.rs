@@ -36,7 +36,7 @@ use crate::pod::Pod;
 use crate::publisher::{Published, Publisher};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// Longer than clients keep an idle connection, so that it is they who close it.
+/// Longer than clients keep an idle connection, so that the client is the one to close it.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
 /// Enough for the index of a backup whose slots are scattered.
 const LARGEST_BODY: usize = 256 << 10;
@@ -48,7 +48,8 @@ pub struct Call<R: Request> {
 }
 
 impl<R: Request> Call<R> {
-    /// Does the work and replies, unless the caller has given up: it may have acted on that.
+    /// Does the work and replies. The work is skipped if the caller has given up, since it may have acted on the
+    /// failure.
     pub async fn answer(self, work: impl AsyncFnOnce(R) -> Result<R::Reply, Refusal>) {
         if !self.reply.is_closed() {
             let _ = self.reply.send(work(self.request).await);
@@ -56,7 +57,7 @@ impl<R: Request> Call<R> {
     }
 }
 
-/// Returns the refusal that gives this error with its causes.
+/// Returns a refusal whose message is this error with its causes.
 pub fn refusal(error: anyhow::Error) -> Refusal {
     Refusal::new(format!("{error:#}"))
 }
@@ -66,9 +67,9 @@ pub fn refusal(error: anyhow::Error) -> Refusal {
 pub struct Endpoints {
     pub requests: Router,
     pub scraper: Scraper,
-    /// With this, requests are taken only over TLS. The rest holds no secret, and is answered either way.
+    /// If present, requests are accepted only over TLS. The other endpoints hold no secret, and answer either way.
     pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
-    /// Has the key with which the report is signed. An NFS server has no peers, and none.
+    /// Has the key with which the report is signed. It is absent for an NFS server, which has no peers.
     pub verifier: Option<watch::Receiver<Verifier>>,
     /// Gets the renewals of the master's lease.
     pub renewals: Option<mpsc::Sender<Renewal>>,
@@ -82,6 +83,7 @@ impl Endpoints {
         Self { verifier: Some(pod.verifier.subscribe()), peer_hints: pod.peer_hints.clone(), ..Self::default() }
     }
 
+    /// Offers the signed report, the server's metrics and these requests, with TLS if the pod has it.
     pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
         let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
         let scraper = Scraper::of(server.address, server.token().clone());
@@ -89,7 +91,7 @@ impl Endpoints {
     }
 }
 
-/// Serves until the agent exits.
+/// Listens on the agent's port, and serves in the background until the agent exits.
 pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) -> anyhow::Result<()> {
     let Endpoints { requests, scraper, tls, verifier, renewals, peer_hints } = endpoints;
     let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, peer_hints };
@@ -141,7 +143,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
     let _ = server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
 }
 
-/// The route of one kind of request, which checks the token and queues it as a `C`.
+/// Returns the route for one type of request. It checks the token, and queues the request as a `C`.
 pub fn route<R: Request, C: Send + 'static>(
     token: &Credential,
     queue: &mpsc::Sender<C>,
@@ -182,7 +184,7 @@ struct LongPoll {
     wait_ms: Option<u64>,
 }
 
-/// What it takes to answer `GET /status`.
+/// The state of the handler of `GET /status`.
 #[derive(Clone)]
 struct Reporter {
     pod_ip: IpAddr,

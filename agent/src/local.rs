@@ -10,30 +10,34 @@ use redisop_protocol::process::Process;
 
 use crate::pod::Pod;
 
-/// A server answers even while it loads its data, so one that has not answered by then hangs.
+/// A server answers even while it loads its data, so one that has not answered after this long is hanging.
 const LONGEST_START: Duration = Duration::from_secs(15);
 
+/// The agent's connection to its own server or Sentinel. It reconnects on demand.
 pub struct LocalServer {
     pub address: SocketAddr,
     token: Credential,
-    /// For the agent's own connection.
+    /// The login of the agent's own connection.
     login: Credential,
     connection: Option<Server>,
-    /// Since when a server that has never answered has been asked.
+    /// When the agent first asked a server that has not answered yet.
     starting_since: Option<Instant>,
 }
 
 impl LocalServer {
+    /// Returns a handle for the server on this loopback port. It does not connect yet.
     pub fn new(port: u16, pod: &Pod) -> Self {
         let token = pod.token();
         let login = Credential::new(&pod.local_password).only_for(token.trust().cloned());
         Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, login, connection: None, starting_since: None }
     }
 
+    /// Returns the operator's password that all pods of the instance share.
     pub fn token(&self) -> &Credential {
         &self.token
     }
 
+    /// Returns the open connection, or else opens one.
     pub async fn connection(&mut self) -> Result<&mut Server, ServerError> {
         // A Sentinel that changes a server's role closes its connections, ours included.
         let connection = match self.connection.take().filter(Server::is_open) {
@@ -58,12 +62,13 @@ impl LocalServer {
         self.starting_since.is_some_and(|since| since.elapsed() > LONGEST_START)
     }
 
+    /// Runs a command whose reply only says that it worked.
     pub async fn run(&mut self, words: &[&str]) -> Result<(), ServerError> {
         self.connection().await?.run(words).await
     }
 
-    /// What an attempt to read the server says about the process. The connection stays open, since a server that is
-    /// slow may also be too full to accept another.
+    /// Returns the state of the process after an attempt to read the server. The connection stays open after a failure,
+    /// since a slow server may also be too full to accept another.
     pub fn process<T>(&mut self, reading: Result<T, ServerError>, before: &Process<T>) -> Process<T> {
         match (reading, before) {
             (Ok(state), _) => {

@@ -1,10 +1,10 @@
-//! PID 1 of every pod: runs Redis, Sentinel, HAProxy or Ganesha as its child, and keeps it in its place.
+//! PID 1 of every pod: runs Redis, Sentinel, HAProxy or Ganesha as its child, and keeps it correctly configured.
 //!
 //! Each role is one loop. It reads its own server and the reports that [`peer_watcher`] collects, runs the protocols of
 //! [`redisop_failover`] on them, and publishes its own report. Start with [`data::run`].
 //!
-//! An agent only announces a handover or names its
-//! successor: the others follow the reports, so a change of master completes even if whoever began it dies.
+//! An agent only announces a handover or names its successor: the others follow the reports, so a change of master
+//! completes even if the agent that began it dies.
 
 mod access_sync;
 mod acl;
@@ -67,7 +67,7 @@ enum Role {
     Client {
         #[command(flatten)]
         identity: Identity,
-        /// As the operator, who may do everything.
+        /// Logs in as the operator, who may run every command.
         #[arg(long)]
         admin: bool,
         #[arg(last = true)]
@@ -81,7 +81,7 @@ enum Role {
     TruncateAof { file: PathBuf },
     /// Moves the damaged data out of the server's way, so that it starts empty.
     SetDataAside,
-    /// Removes a folder with all that is in it, and follows no link.
+    /// Removes a directory with all its content, without following symlinks.
     Remove { path: PathBuf },
 }
 
@@ -122,7 +122,7 @@ async fn main() -> anyhow::Result<()> {
 }
 
 fn install(path: &Path) -> anyhow::Result<()> {
-    // By way of another name: an init container can run again while the earlier copy is executing.
+    // Copy and rename: an init container can run again while the earlier copy is executing.
     let fresh = path.with_extension("new");
     std::fs::copy(std::env::current_exe()?, &fresh)
         .and_then(|_| std::fs::rename(&fresh, path))

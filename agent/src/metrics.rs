@@ -13,9 +13,10 @@ use redisop_telemetry::metrics::Readings;
 use tokio::sync::Mutex;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// Anyone may scrape, and must not be able to keep the server busy that way.
+/// How long a scrape is cached. Anyone may scrape, and must not be able to keep the server busy that way.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 
+/// Collects the metrics of one pod.
 #[derive(Default)]
 pub struct Scraper {
     /// Absent where the server is no Redis or Sentinel.
@@ -24,10 +25,12 @@ pub struct Scraper {
 }
 
 impl Scraper {
+    /// Returns a scraper that also reads the server at this address.
     pub fn of(address: SocketAddr, token: Credential) -> Self {
         Self { server: Some((address, token)), last: Mutex::default() }
     }
 
+    /// Returns the metrics in Prometheus' text format.
     pub async fn scrape(&self, report: &Report) -> String {
         let mut last = self.last.lock().await;
         if let Some((_, text)) = last.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {

@@ -12,7 +12,7 @@ use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
 use tokio::sync::watch;
 
-/// The way from this pod to the instance's servers.
+/// This pod's access to the instance's servers and to the peer reports.
 #[derive(Clone)]
 pub struct PodNetwork {
     pub token: Credential,

@@ -37,10 +37,11 @@ use crate::publisher::Publisher;
 
 const TICK: Duration = Duration::from_secs(1);
 const QUICK_TICK: Duration = Duration::from_millis(50);
-/// A host name that could not be resolved may be by now.
+/// How often Ganesha is reloaded while an export is faulty. A host name that did not resolve may do so by now.
 const RELOAD_FAULTY_AFTER: Duration = Duration::from_secs(15);
 const CONFIG_FILE: &str = "ganesha.conf";
-/// Ganesha puts the id that `statfs` gives into each handle, and these make it from the device or the mount.
+/// File systems whose NFS handles may not survive a remount. Ganesha puts the id from `statfs` into each handle, and
+/// these derive that id from the device or the mount.
 const UNSTABLE: [(FsType, &str); 2] = [(statfs::XFS_SUPER_MAGIC, "XFS"), (statfs::TMPFS_MAGIC, "tmpfs")];
 
 enum Order {
@@ -48,7 +49,7 @@ enum Order {
     Remove(Call<RemoveDirectory>),
 }
 
-/// One run of Ganesha, and what it was last given.
+/// One run of Ganesha, and the config that it was last given.
 struct Run {
     config: Config,
     revision: String,
@@ -57,6 +58,7 @@ struct Run {
     probe: Probe,
 }
 
+/// Runs Ganesha until the pod is told to stop.
 pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
     let mut settings: NfsSettings = pod::read_settings()?;
     let mut stop = StopSignals::listen()?;
@@ -78,7 +80,7 @@ pub async fn run(pod_name: String, ip: IpAddr) -> anyhow::Result<()> {
         }
         let mut is_busy = true;
         if let Some(run) = run.as_mut().filter(|run| supervisor.is_running() && run.journal.lock().is_settled()) {
-            server = run.pod_set().await;
+            server = run.probe_exports().await;
             taken.revision.clone_from(&run.revision);
             let is_due = !is_sound(&server) && run.given_at.elapsed() > RELOAD_FAULTY_AFTER;
             is_busy = (is_due || run.revision != settings.revision) && run.reload(&settings, &supervisor);
@@ -114,7 +116,7 @@ fn mount_of(claim: &str) -> PathBuf {
 }
 
 fn write_config(settings: &NfsSettings) -> anyhow::Result<Config> {
-    // The settings name a new export before there is a pod that has its claim.
+    // The settings list a new export before there is a pod that mounts its PVC.
     let mounted = settings.exports.iter().filter(|export| mount_of(&export.claim).is_dir());
     for export in mounted.clone() {
         // The export can still be read, as on a read-only volume.
@@ -141,7 +143,7 @@ impl Run {
         Ok(command)
     }
 
-    /// Whether it has begun.
+    /// Rewrites the config, and tells Ganesha to reload it. Returns false if the config could not be written.
     fn reload(&mut self, settings: &NfsSettings, supervisor: &Supervisor) -> bool {
         self.given_at = Instant::now();
         let Ok(config) = write_config(settings).inspect_err(|error| warn!("cannot reload: {error:#}")) else {
@@ -154,7 +156,7 @@ impl Run {
         true
     }
 
-    async fn pod_set(&mut self) -> Process<Serving> {
+    async fn probe_exports(&mut self) -> Process<Serving> {
         let mut serving = Serving { in_grace: self.journal.lock().in_grace, ..Serving::default() };
         for (claim, lines) in &self.config.exports {
             let Ok(status) = self.probe.look_up(claim).await else { return Process::Silent };

@@ -4,7 +4,7 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getsid};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Starts a task that reaps each orphan when it ends.
+/// Starts a task that reaps each orphan when it exits.
 pub fn start_reaping() -> std::io::Result<()> {
     let mut exits = signal(SignalKind::child())?;
     tokio::spawn(async move {
@@ -15,12 +15,12 @@ pub fn start_reaping() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Whoever has started a child of the agent waits for its status, so only other sessions' processes are reaped.
+/// Reaps only the processes of other sessions. The code that starts a child of the agent waits for its status itself.
 fn reap() {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
     for pid in pids.filter(|pid| getsid(Some(*pid)) != getsid(None)) {
-        // It fails for a process that is not our child.
+        // This fails for a process that is not our child.
         let _ = waitpid(pid, Some(WaitPidFlag::WNOHANG));
     }
 }

@@ -1,13 +1,15 @@
 //! The addresses of the other pods, as the controller last listed them.
 //!
-//! A cluster's DNS caches its answers, usually for 30 s. Pods that start together would not find each other for that long.
+//! A cluster's DNS caches its answers, usually for 30 s. Pods that start together would not find each other for that
+//! long.
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-/// DNS has caught up by then. A controller that is down must not leave addresses behind for ever.
+/// How long a list is used. DNS has caught up by then, and a controller that is down must not leave addresses behind
+/// for ever.
 const EXPIRY: Duration = Duration::from_secs(60);
 
 /// A shared handle to the latest list.

@@ -1,6 +1,6 @@
-//! Keeps a live picture of the instance's data pods and Sentinels, without the Kubernetes API.
+//! Keeps the reports of the instance's data pods and Sentinels up to date, without the Kubernetes API.
 //!
-//! Each address has a long poll of its own, so a change arrives at once and a dead pod delays no other.
+//! Each address has its own long poll, so a change arrives at once and a dead pod delays no other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -20,12 +20,12 @@ use crate::peer_hints::PeerHints;
 use crate::pod::Pod;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
-/// The interval once every address has answered for [`SETTLED_AFTER`]. The controller names new pods sooner than that.
+/// The DNS interval once every address has answered for [`SETTLED_AFTER`]. The controller lists new pods sooner.
 const IDLE_LOOKUP_INTERVAL: Duration = Duration::from_secs(15);
-/// Long enough for a pod's successor to start and to get past the DNS cache.
+/// Long enough for a pod's replacement to start and to get past the DNS cache.
 const SETTLED_AFTER: Duration = Duration::from_secs(120);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-/// For so long, the pods that start with this one are looked for more often.
+/// For this long after the start, DNS is asked more often, to find the pods that start at the same time.
 const STARTING: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -39,7 +39,7 @@ pub struct Polling {
 }
 
 impl Polling {
-    /// For a pod that holds no lease.
+    /// Returns the polling of a pod that holds no lease.
     pub fn every(interval: Duration) -> Self {
         Self { interval, renewal: None }
     }
@@ -78,7 +78,7 @@ async fn look_up(
     let mut unsettled_at = started;
     loop {
         for (service, found) in services.iter().zip(&mut found) {
-            // While DNS is away, its last answer stays.
+            // While DNS fails, its last answer is kept.
             if let Ok(Ok(addresses)) = timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((service.as_str(), 0))).await {
                 *found = addresses.map(|address| address.ip()).collect();
             }
@@ -140,7 +140,7 @@ impl PeerWatcher {
             let is_news = report::is_news(&last, &answer);
             self.peers.send_if_modified(|peers| {
                 if answer.is_ok() {
-                    // Not the time of reading: an answer can lie in a frozen pod's socket for long.
+                    // Do not use the time at which the answer was read: it can wait for long in a frozen pod's socket.
                     let waited = if is_news { Duration::ZERO } else { interval };
                     peers.heard.insert(ip, Instant::now().min(asked_at + waited));
                 }

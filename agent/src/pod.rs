@@ -26,28 +26,30 @@ use crate::tls::Tls;
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(200);
 
+/// The pod's identity, and the last usable content of its mounted ConfigMap and Secret.
 pub struct Pod {
     pub name: String,
     pub ip: IpAddr,
     pub settings: Settings,
     pub access: Access,
-    /// Whether there is TLS is settled when the agent starts.
+    /// Whether the pod uses TLS is fixed when the agent starts.
     pub tls: Option<Tls>,
     /// The certificates of the cluster bus, in a cluster without TLS.
     pub bus_tls: Option<Tls>,
-    /// Has the key for this pod's own reports too.
+    /// Verifies other pods' reports. Its key also signs this pod's own.
     pub verifier: watch::Sender<Verifier>,
     pub peer_hints: PeerHints,
     /// The limit of this pod's container, which may not be the one in the latest spec.
     memory_limit: Option<u64>,
     reloaded_at: Instant,
     token: Credential,
-    /// A further password of the operator, for this agent and its own server alone. An agent that was frozen through
-    /// a whole rotation could otherwise not log in to hand over the new ones.
+    /// An extra password for the operator user, known only to this agent and its server. An agent that was frozen
+    /// through a whole rotation could otherwise not log in to give the server the new passwords.
     pub local_password: String,
 }
 
 impl Pod {
+    /// Reads the mounted settings and credentials for the first time.
     pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
         let (access, key) = read_access()?;
         let tls = access.tls.as_ref().map(Tls::new).transpose().context("cannot use the certificates")?;
@@ -84,7 +86,7 @@ impl Pod {
         Ok(pod)
     }
 
-    /// The operator's password, for the servers and for the agents.
+    /// Returns the operator's password, for servers and agents. The returned value follows later rotations.
     pub fn token(&self) -> Credential {
         self.token.clone()
     }
@@ -98,20 +100,23 @@ impl Pod {
         self.token.replace(self.access.internal.iter().flat_map(|internal| internal.accepted(InternalUser::Operator)));
     }
 
+    /// Returns this pod's name and address.
     pub fn member(&self) -> Member {
         Member { pod: self.name.clone(), ip: self.ip }
     }
 
+    /// Returns the server settings that follow from the memory limit alone.
     pub fn implied_config(&self) -> ServerConfig {
         within_memory_limit(&ServerConfig::new(), self.memory_limit)
     }
 
+    /// Returns the spec's server settings, completed with those that follow from the memory limit.
     pub fn server_config(&self) -> ServerConfig {
         within_memory_limit(&self.settings.config, self.memory_limit)
     }
 
-    /// Picks up a changed ConfigMap or Secret. While one cannot be used, its last content stays.
-    /// Call it on each turn of a loop: it returns false, and reads nothing, if the last time was a moment ago.
+    /// Picks up a changed ConfigMap or Secret. While one cannot be used, its last content stays. Call it on each turn
+    /// of a loop: it returns false, and reads nothing, if the last reload was a moment ago.
     pub fn reload_if_due(&mut self) -> bool {
         if self.reloaded_at.elapsed() < RELOAD_INTERVAL {
             return false;
@@ -148,6 +153,7 @@ fn read_memory_limit() -> Option<u64> {
     std::fs::read_to_string(Path::new(POD_DIR).join(MEMORY_LIMIT_FILE)).ok()?.trim().parse().ok()
 }
 
+/// Reads the settings from the mounted ConfigMap.
 pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
     let path = Path::new(SETTINGS_DIR).join(SETTINGS_FILE);
     let read = || -> anyhow::Result<S> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
@@ -167,7 +173,7 @@ fn read_access() -> anyhow::Result<(Access, ReportKey)> {
 
 fn read_secret_json<T: DeserializeOwned>(name: &str) -> anyhow::Result<T> {
     let text = std::fs::read(Path::new(SECRETS_DIR).join(name)).with_context(|| format!("cannot read {name}"))?;
-    // The parser's words could quote a key.
+    // Drop the parser's error, since it could quote a key.
     serde_json::from_slice(&text).ok().with_context(|| format!("cannot read {name}"))
 }
 
@@ -177,7 +183,7 @@ pub fn read_token() -> anyhow::Result<Credential> {
     std::fs::read_to_string(&path).map(Credential::new).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The clients' password, byte for byte. Without one, nothing is mounted.
+/// Returns the clients' password byte for byte, or `None` if the instance has none.
 pub fn client_password() -> anyhow::Result<Option<Vec<u8>>> {
     match std::fs::read(Path::new(SECRETS_DIR).join(PASSWORD_FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -189,10 +195,12 @@ pub fn client_password() -> anyhow::Result<Option<Vec<u8>>> {
     }
 }
 
+/// Returns the path of a file in the pod's in-memory directory.
 pub fn run_file(name: &str) -> PathBuf {
     Path::new(RUN_DIR).join(name)
 }
 
+/// Writes a file that only its owner may read.
 pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
     let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))

@@ -38,11 +38,12 @@ struct Failure {
 }
 
 impl Supervisor {
+    /// Returns true from the child's start until [`Self::exited`] has seen its exit.
     pub fn is_running(&self) -> bool {
         self.running.is_some()
     }
 
-    /// What went wrong, for as long as it holds up the next start.
+    /// Returns why no child can be started at the moment: a recent failure, or a process left over from the last child.
     pub fn start_blocker(&self) -> Option<&str> {
         if self.last_group.is_some_and(has_members) {
             return Some("a process of the last server has not ended; its volume may be stuck");
@@ -51,7 +52,7 @@ impl Supervisor {
         Some(&failure.what)
     }
 
-    /// Prepares the command and starts it, unless a recent failure holds that up.
+    /// Prepares the command and starts it, unless there is a [`Self::start_blocker`].
     pub async fn start<T>(&mut self, prepare: impl Future<Output = anyhow::Result<Command>>) -> Process<T> {
         let spawn = |mut command: Command| {
             let child = command.stdin(Stdio::null()).process_group(0).spawn();
@@ -71,6 +72,7 @@ impl Supervisor {
         }
     }
 
+    /// Sends a signal to the child, if there is one.
     pub fn signal(&self, signal: Signal) {
         if let Some(running) = &self.running {
             let _ = kill(running.pid, signal);
@@ -88,11 +90,12 @@ impl Supervisor {
         stat.is_some_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('R')))
     }
 
+    /// Returns true if there is no child or it has exited, even before [`Self::exited`] has seen that.
     pub fn has_exited(&mut self) -> bool {
         self.running.as_mut().is_none_or(|running| !matches!(running.child.try_wait(), Ok(None)))
     }
 
-    /// Waits for the child's exit and tells whether it was a clean one. Pending while there is no child.
+    /// Waits for the child's exit, and returns true if it was a clean one. Never completes while there is no child.
     pub async fn exited(&mut self) -> bool {
         let Some(running) = &mut self.running else { return std::future::pending().await };
         let status = running.child.wait().await;
@@ -106,7 +109,8 @@ impl Supervisor {
         status.is_ok_and(|status| status.success())
     }
 
-    /// Asks the child to stop until it does, and tells whether it did so cleanly. A server that cannot save refuses.
+    /// Sends `SIGTERM` until the child exits, and returns true if it did so cleanly. A server that cannot save ignores
+    /// the signal, which is why it is repeated.
     pub async fn stop(&mut self) -> bool {
         while self.is_running() {
             self.signal(Signal::SIGTERM);
@@ -127,7 +131,7 @@ impl Supervisor {
     }
 }
 
-/// Reaps the ended processes of a group, as PID 1 must, and returns true if any is left. It never blocks.
+/// Reaps the exited processes of a group, as PID 1 must, and returns true if any is left. It never blocks.
 fn has_members(group: Pid) -> bool {
     loop {
         match waitpid(Pid::from_raw(-group.as_raw()), Some(WaitPidFlag::WNOHANG)) {
@@ -138,9 +142,11 @@ fn has_members(group: Pid) -> bool {
     }
 }
 
+/// The signals that tell the agent to stop.
 pub struct StopSignals([unix::Signal; 3]);
 
 impl StopSignals {
+    /// Installs the signal handlers.
     pub fn listen() -> std::io::Result<Self> {
         // The kubelet sends an image's own stop signal, and HAProxy's is SIGUSR1.
         let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::user_defined1()];
@@ -148,6 +154,7 @@ impl StopSignals {
         Ok(Self([terminate?, interrupt?, user?]))
     }
 
+    /// Waits for the next stop signal.
     pub async fn received(&mut self) {
         futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }

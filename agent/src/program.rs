@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use tokio::process::Command;
 
+/// The server binary in the image.
 pub struct Program {
     name: &'static str,
     major_version: u32,
@@ -15,6 +16,7 @@ pub struct Program {
 }
 
 impl Program {
+    /// Finds the server on the `PATH`, and asks it for its version. Fails for a version before 7.
     pub async fn find() -> anyhow::Result<Self> {
         for name in ["valkey-server", "redis-server"] {
             let asked = tokio::time::timeout(Duration::from_secs(10), Command::new(name).arg("--version").output());
@@ -29,7 +31,7 @@ impl Program {
         bail!("the image has neither redis-server nor valkey-server on its PATH")
     }
 
-    /// Whether it also knows Sentinel's commands under names with `primary` in them.
+    /// Returns true if its Sentinel also has commands with `primary` in their names, as Valkey 8 and later do.
     pub fn speaks_of_primaries(&self) -> bool {
         self.name == "valkey-server" && self.major_version >= 8
     }
@@ -41,6 +43,7 @@ impl Program {
         command
     }
 
+    /// Returns the command that starts the server with this config file.
     pub fn command(&self, config_file: &Path) -> Command {
         let mut command = Command::new(self.name);
         command.arg(config_file);
@@ -56,11 +59,12 @@ fn major_version(banner: &str) -> Option<u32> {
     version_number(banner)?.split('.').next()?.parse().ok()
 }
 
-/// A config file in which no value can be read as anything but one value.
+/// A config file under construction. Every word is quoted as needed, so that no value can inject another setting.
 #[derive(Default)]
 pub struct ConfigFile(String);
 
 impl ConfigFile {
+    /// Appends one line of these words.
     pub fn line<W: AsRef<str>>(&mut self, words: impl IntoIterator<Item = W>) -> &mut Self {
         let words: Vec<String> = words.into_iter().map(|word| quote(word.as_ref())).collect();
         self.0.push_str(&words.join(" "));
@@ -68,6 +72,7 @@ impl ConfigFile {
         self
     }
 
+    /// Returns the content of the file.
     pub fn text(&self) -> &str {
         &self.0
     }

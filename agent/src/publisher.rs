@@ -9,9 +9,11 @@ use tokio::sync::watch;
 
 use crate::pod::Pod;
 
-/// A server that loads or syncs still answers. This is for one that hangs.
+/// After this long without an answer from the server, the liveness probe fails. A server that loads or syncs still
+/// answers.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
+/// The current report, and what the probes need besides.
 #[derive(Clone)]
 pub struct Published {
     pub report: Report,
@@ -26,6 +28,7 @@ impl Published {
         self.report.ready && !self.is_leaving_service
     }
 
+    /// Returns the answer to the liveness probe.
     pub fn is_alive(&self) -> bool {
         let is_silent = match &self.report.detail {
             Detail::Redis(data) => data.server == Process::Silent,
@@ -37,13 +40,16 @@ impl Published {
     }
 }
 
+/// Passes the agent's report on to the HTTP server and to other subscribers.
 pub struct Publisher(watch::Sender<Published>);
 
 impl Publisher {
+    /// Returns a publisher whose first report has this detail, and is not ready.
     pub fn new(pod: &Pod, detail: Detail) -> Self {
         Self::named(pod.settings.instance.clone(), pod.name.clone(), detail)
     }
 
+    /// As [`Self::new`], for an agent that has no [`Pod`].
     pub fn named(instance: InstanceName, pod: String, detail: Detail) -> Self {
         let report = Report {
             instance,
@@ -57,6 +63,7 @@ impl Publisher {
         Self(watch::Sender::new(Published { report, changed: Instant::now(), is_leaving_service: false }))
     }
 
+    /// Returns a receiver of the current report.
     pub fn subscribe(&self) -> watch::Receiver<Published> {
         self.0.subscribe()
     }
@@ -69,7 +76,7 @@ impl Publisher {
         });
     }
 
-    /// Replaces the report. Those who wait for a change are woken only if more than figures has changed.
+    /// Replaces the report. Subscribers are woken only if more has changed than figures such as offsets.
     pub fn publish(&self, detail: Detail, settings: SettingsReport, ready: bool, stopping: bool) {
         self.0.send_if_modified(|published| {
             let before = published.report.without_figures();

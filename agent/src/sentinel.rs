@@ -34,12 +34,13 @@ use crate::publisher::Publisher;
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
-/// At the usual 10 s, a new replica would go unnoticed for that long, and could not be promoted.
+/// How often the Sentinel asks for `INFO`. At the default of 10 s, a new replica would go unnoticed for that long, and
+/// could not be promoted.
 const INFO_PERIOD: &str = "1000";
-/// `downAfter` counts from the first ping that goes unanswered. Five of these must outlast the period above: a
-/// Sentinel promotes no replica whose last `INFO` is older.
+/// How often the Sentinel pings. `downAfter` counts from the first unanswered ping. Five of these periods must outlast
+/// [`INFO_PERIOD`]: a Sentinel promotes no replica whose last `INFO` is older.
 const PING_PERIOD: &str = "400";
-/// The kubelet takes a pod for unready after three failed probes, one each second.
+/// The kubelet marks a pod as not ready after three failed probes, one each second.
 const PROBE_LAG: Duration = Duration::from_secs(3);
 
 struct Agent {
@@ -54,6 +55,7 @@ struct Agent {
     leaving_since: Option<Instant>,
 }
 
+/// Runs the Sentinel until the pod has been told to stop and has left its Service.
 pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let mut stop = StopSignals::listen()?;
     let server = LocalServer::new(SENTINEL_PORT, &pod);
@@ -106,7 +108,7 @@ fn waiting<T>(reason: Option<&str>) -> Process<T> {
     Process::Waiting { reason: reason.unwrap_or("there is no master to watch").to_owned() }
 }
 
-/// Wakes the loop whenever the Sentinel has news, so that a change of master is passed on at once.
+/// Wakes the loop at each event of the Sentinel, so that a change of master is passed on at once.
 async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>) {
     loop {
         if let Ok(events) = server::subscribe(address, &token, redisop_failover::io::LOCAL_TIMEOUT).await {
@@ -117,7 +119,8 @@ async fn relay_events(address: SocketAddr, token: Credential, event: Arc<Notify>
 }
 
 impl Agent {
-    /// Returns true if the Sentinel can lead a client to a server. While all of those stop, it could only start a failover.
+    /// Returns true if the Sentinel can point a client to a server. While all data pods stop, it could only start a
+    /// failover.
     fn is_of_use(&self, peers: &PeerReports) -> bool {
         self.child.is_running() && peers.data_pods().any(|(_, report, _)| !report.stopping)
     }
@@ -143,7 +146,8 @@ impl Agent {
         }
     }
 
-    /// Takes the pod out of its Service when it is its turn to load new certificates. Returns true once no new client comes.
+    /// Takes the pod out of its Service when its turn to load new certificates has come. Returns true once the Service
+    /// sends no new clients.
     fn prepare_reload(&mut self, peers: &PeerReports) -> bool {
         let waited = self.access_sync.old_certificates_for(&self.pod);
         let pod = &self.pod;
@@ -191,7 +195,8 @@ impl Agent {
         match step {
             SentinelStep::Adopt { leader, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *leader).await,
             SentinelStep::Adopt { leader, heard_from: None } => {
-                // A lone Sentinel has to hear it from a made-up peer, which must not stay and count as a voter.
+                // A lone Sentinel has to hear of the master from a made-up peer. The reset removes that peer, or it
+                // would count as a voter.
                 let made_up = KnownPeer { ip: self.pod.ip, id: "0".repeat(40), reachable: false };
                 self.hello(&made_up, 0, *leader).await?;
                 self.server.run(&["SENTINEL", "RESET", &name]).await
@@ -219,8 +224,8 @@ impl Agent {
         }
     }
 
-    /// Gives the Sentinel the message by which its peers spread a new master. Unlike a change of its config,
-    /// that makes it announce `+switch-master` to its clients.
+    /// Sends the Sentinel the hello message by which its peers announce a new master. Unlike a change of its config,
+    /// that makes it publish `+switch-master` to its clients.
     async fn hello(&mut self, from: &KnownPeer, port: u16, Master { ip, epoch }: Master) -> Result<(), ServerError> {
         let name = &self.pod.settings.sentinel.master_name;
         let hello = format!("{},{port},{},{epoch},{name},{ip},{REDIS_PORT},{epoch}", from.ip, from.id);

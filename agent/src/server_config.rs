@@ -1,4 +1,4 @@
-//! The part of a server's config file that both kinds have.
+//! The part of a server's config file that a `Redis` and a `RedisCluster` share.
 
 use std::path::PathBuf;
 
@@ -7,13 +7,14 @@ use redisop_protocol::server_config::ServerConfig;
 use crate::pod::Pod;
 use crate::program::ConfigFile;
 
-/// The setting for how many seconds a stopping master waits for its replicas. With files, saving them before the grace
-/// period ends comes first. Without, the replicas are the only place for its last writes.
+/// Returns the setting for how many seconds a stopping master waits for its replicas. With persistence, saving before
+/// the grace period ends comes first. Without it, the replicas are the only place for the master's last writes.
 pub fn shutdown_timeout(pod: &Pod) -> [&'static str; 2] {
     ["shutdown-timeout", if pod.settings.persists { "3" } else { "30" }]
 }
 
-/// Returns the start of a config file: the user's settings, and those of the image's modules that they do not load already.
+/// Returns the start of a config file: the image's modules that the user's settings do not load, and then those
+/// settings.
 pub fn users_part(settings: &ServerConfig, modules: &[PathBuf]) -> ConfigFile {
     let mut file = ConfigFile::default();
     let asked_modules = settings.get("loadmodule").cloned().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! A master that is not ours, with its replicas and Sentinels: finding them, and logging in to them.
+//! The source of a migration: finds an external master, its replicas and its Sentinels, and logs in to them.
 
 pub mod redirect;
 pub mod seal;
@@ -17,22 +17,25 @@ use redisop_protocol::info::Info;
 const TIMEOUT: Duration = Duration::from_secs(1);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The address and the credentials of a migration's source.
 #[derive(Clone)]
 pub struct Source {
     pub login: SourceLogin,
     pub trust: Option<Trust>,
 }
 
+/// The source's master, with an open connection.
 pub struct Master {
     pub address: SocketAddr,
     pub server: Server,
     pub info: Info,
-    /// By the names that they announce.
+    /// The host and the port that each of its replicas announces.
     pub replicas: Vec<(String, u16)>,
 }
 
 type Entry = HashMap<String, String>;
 
+/// Resolves a host name. The list is never empty.
 pub async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
     let found = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port))).await;
     let found: BTreeSet<SocketAddr> = found.ok().and_then(Result::ok).into_iter().flatten().collect();
@@ -40,7 +43,7 @@ pub async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
     Ok(found.into_iter().collect())
 }
 
-/// Without what the library adds to a server's words.
+/// Turns a failed login into a short message, without what the Redis library adds to it.
 fn plainly(error: ServerError) -> anyhow::Error {
     match &error {
         ServerError::Redis(error) if error.code() == Some("NOAUTH") => anyhow!("it asks for a password"),
@@ -58,12 +61,14 @@ impl Source {
         server.run(&["PING"]).await.map(|()| server)
     }
 
+    /// Connects to one of the source's servers.
     pub async fn server(&self, address: SocketAddr) -> Result<Server> {
         let login = (self.login.username.as_deref(), self.login.password.as_deref());
         self.connect(address, login).await.map_err(plainly).with_context(|| format!("the server at {address}"))
     }
 
-    /// Many Sentinels have no password though their servers do, and reject one.
+    /// Connects to one of the source's Sentinels. It tries without a password first: many Sentinels have none though
+    /// their servers do, and reject one.
     pub async fn sentinel(&self, address: SocketAddr) -> Result<Server> {
         let password = self.login.sentinel_password.as_deref().or(self.login.password.as_deref());
         let connected = match self.connect(address, (None, None)).await {
@@ -75,7 +80,7 @@ impl Source {
         connected.map_err(plainly).with_context(|| format!("the Sentinel at {address}"))
     }
 
-    /// One that a cutover has made the replica of `successor` counts too.
+    /// Finds the source's master. A server that a cutover has made a replica of `successor` counts as the master too.
     pub async fn master(&self, successor: Option<IpAddr>) -> Result<Master> {
         let mut outcome = Err(anyhow!("there is no address"));
         for address in resolve(&self.login.host, self.login.port).await? {
@@ -106,7 +111,7 @@ impl Source {
         Ok(Master { address, server, info, replicas: text.lines().filter_map(replica).collect() })
     }
 
-    /// Every Sentinel that answers, and why each other that is known does not.
+    /// Connects to the source's Sentinels. Returns those that answer, and an error for each known one that does not.
     pub async fn sentinels(&self) -> Result<(Vec<(SocketAddr, Server)>, Vec<anyhow::Error>)> {
         let Some(name) = &self.login.master_name else { return Ok(Default::default()) };
         let mut open = resolve(&self.login.host, self.login.port).await?;
@@ -116,7 +121,7 @@ impl Source {
                 continue;
             }
             match self.sentinel_and_peers(address, name).await {
-                // A Service leads to one that also has an address of its own.
+                // A Sentinel can be reached both through a Service and at its own address, and counts once.
                 Ok((server, id, peers)) => {
                     found.extend(ids.insert(id).then_some((address, server)));
                     open.extend(peers);
@@ -136,7 +141,8 @@ impl Source {
     }
 }
 
-/// The `SLAVES` or the `SENTINELS` that a Sentinel knows. It never forgets one that is gone, so those are left out.
+/// Returns the `SLAVES` or the `SENTINELS` that a Sentinel knows. It never forgets one that is gone, so those that are
+/// down are left out.
 async fn members(sentinel: &mut Server, kind: &str, name: &str) -> Result<Vec<SocketAddr>> {
     let mut found = vec![];
     for member in sentinel.query::<Vec<Entry>>(cmd("SENTINEL").arg(kind).arg(name)).await? {

@@ -1,4 +1,4 @@
-//! A server's volume, and the settings that decide what it writes there. Both kinds use this.
+//! A server's volume, and the settings that decide what it writes there, for both a `Redis` and a `RedisCluster`.
 
 mod damage;
 pub mod directory;

@@ -11,20 +11,23 @@ use tokio::sync::watch;
 use crate::pod;
 use crate::program::ConfigFile;
 
+/// The pod's current certificates, as a client and as a server.
 pub struct Tls {
     pub certificates: Certificates,
     pub trust: Trust,
     pub served: watch::Sender<Arc<ServerConfig>>,
-    /// Counts the changes. A server loads a file anew only under another name.
+    /// Counts the changes, for the file names. A server reloads a file only if its name has changed.
     generation: u32,
 }
 
 impl Tls {
+    /// Loads the certificates. Fails if the key does not match.
     pub fn new(certificates: &Certificates) -> anyhow::Result<Self> {
         let (trust, served) = (Trust::of(&certificates.trusted), watch::Sender::new(server_config(certificates)?));
         Ok(Self { certificates: certificates.clone(), trust, served, generation: 0 })
     }
 
+    /// Switches to these certificates. If they are unusable, it fails and keeps the current ones.
     pub fn replace(&mut self, certificates: &Certificates) -> anyhow::Result<()> {
         if !self.certificates.is_same(certificates) {
             self.served.send_replace(server_config(certificates)?);
@@ -49,7 +52,7 @@ impl Tls {
     }
 }
 
-/// Has a server listen on this port, and on no other.
+/// Writes the settings by which a server listens on this port and no other, with TLS if `tls` is given.
 pub fn listen(tls: Option<&Tls>, port: u16, file: &mut ConfigFile) -> anyhow::Result<()> {
     let Some(tls) = tls else {
         file.line(["port", &port.to_string()]);

@@ -1,4 +1,4 @@
-//! Runs the controller's work on backups. It has a thread of its own, so that no checksum or disk delays a failover.
+//! Runs the controller's work on backups. The work has its own thread, so that no checksum or disk delays a failover.
 
 mod backup;
 mod connector;
@@ -23,18 +23,19 @@ use self::store::Bucket;
 use crate::pod::Pod;
 
 const LONGEST_CAUSE: usize = 400;
-/// For taking back an upload when the pod stops.
+/// How long stopped work gets to clean up, such as to abort an upload when the pod stops.
 const TIDY_WITHIN: Duration = Duration::from_secs(2);
 
+/// Runs one transfer at a time, and keeps its report.
 #[derive(Default)]
 pub struct Transfers {
     report: watch::Sender<TransferReport>,
-    /// Dropping its sender ends the work.
+    /// The thread that does the work. Dropping the sender stops the work.
     running: Option<(watch::Sender<()>, std::thread::JoinHandle<()>)>,
     has_fetched: bool,
 }
 
-/// What the work has of its pod.
+/// One transfer, with a copy of what it needs from its pod.
 struct Job {
     id: String,
     pod: String,
@@ -46,11 +47,13 @@ struct Job {
 }
 
 impl Transfers {
+    /// Returns the progress of the last transfer. Its id is empty before the first.
     pub fn report(&self) -> Option<Box<TransferReport>> {
         Some(self.report.borrow().clone().into())
     }
 
-    /// `may_fetch` says that no server runs, and that the folder holds no data of the instance's own.
+    /// Starts a transfer, and stops the previous one. `may_fetch` says that no server runs, and that the directory
+    /// holds none of the instance's own data.
     pub fn start(&mut self, Transfer { id, work }: Transfer, pod: &Pod, may_fetch: bool) -> Result<(), Refusal> {
         if self.report.borrow().id == id {
             return Ok(());
@@ -73,7 +76,7 @@ impl Transfers {
         let earlier = self.running.take().map(|(_, thread)| thread);
         self.report.send_replace(TransferReport { id, ..TransferReport::default() });
         let thread = std::thread::Builder::new().spawn(move || {
-            // Two must never write the same file.
+            // Wait for the previous transfer, so that two never write the same file.
             let _ = earlier.map(std::thread::JoinHandle::join);
             runtime.block_on(Box::pin(job.run(work)));
         });
@@ -81,13 +84,14 @@ impl Transfers {
         Ok(())
     }
 
-    /// For before a server starts. No other work touches the data folder.
+    /// Stops a restore before a server starts. No other transfer touches the data directory.
     pub async fn end_fetching(&mut self) -> Result<()> {
         anyhow::ensure!(!self.has_fetched || self.stop().await, "a restore is ending");
         Ok(())
     }
 
-    /// Ends the work, and tells whether it has ended. A server waits for whoever reads its snapshot before it stops.
+    /// Stops the work, and returns true if it has ended in time. Call it before stopping the server, which waits for
+    /// whoever reads its snapshot.
     pub async fn stop(&mut self) -> bool {
         let started = std::time::Instant::now();
         let Some((keeper, thread)) = self.running.take() else { return true };
@@ -142,7 +146,7 @@ impl Job {
         });
     }
 
-    /// Fit for a status. A store's answer may quote the key that it was given.
+    /// Returns the error as text for a status: short, and without the keys, which a store's answer may quote.
     fn cause(&self, error: &anyhow::Error) -> String {
         let stores = [&self.outside.backups, &self.outside.restore].into_iter().flatten();
         let keys =

@@ -75,7 +75,7 @@ impl Findings {
         self.warnings.truncate(MOST);
         if self.faults.len() > MOST {
             self.faults.truncate(MOST - 1);
-            self.refuse("spec", "there are more faults; mend these first");
+            self.refuse("spec", "there are more faults; fix these first");
         }
         self
     }

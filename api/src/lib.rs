@@ -5,7 +5,6 @@
 //! is to validate it, parse its values and fill in its defaults. [`admission::review`] is the entry point of admission.
 
 pub mod admission;
-pub mod budget;
 pub mod cluster;
 pub mod defaults;
 pub mod duration;
@@ -15,6 +14,7 @@ mod labels;
 mod naming;
 pub mod nfs;
 pub mod operation;
+pub mod pdb;
 pub mod policy;
 pub mod problem;
 pub mod quantity;

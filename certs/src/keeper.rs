@@ -25,7 +25,7 @@ use crate::overlap::Overlap;
 /// The longest wait between rounds. Watches start a round at once; this covers expiry and a broken watch.
 const ROUND: Duration = Duration::from_secs(10);
 const SOON: Duration = Duration::from_secs(1);
-const SHORTEST_REST: Duration = Duration::from_millis(100);
+const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// A Secret with one of these annotations is managed by someone else, so the keeper only reads it.
 const EXTERNAL: [&str; 2] = ["cert-manager.io/certificate-name", "redisop.dev/external"];
@@ -73,7 +73,7 @@ impl Keeper {
                 tracing::warn!("{error}");
                 SOON
             });
-            sleep(SHORTEST_REST).await;
+            sleep(SHORTEST_BACKOFF).await;
             let _ = timeout(rest, changes.next()).await;
             while changes.next().now_or_never().flatten().is_some() {}
         }

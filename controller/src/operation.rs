@@ -79,7 +79,7 @@ pub fn counted(pods: usize) -> String {
 }
 
 /// Returns the operations in queue order: the running one first, then the others from the oldest.
-pub fn in_turn<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Vec<&'a RedisopOperation> {
+pub fn in_queue_order<'a>(operations: impl Iterator<Item = &'a RedisopOperation>) -> Vec<&'a RedisopOperation> {
     let mut queue: Vec<&RedisopOperation> = operations.collect();
     queue.sort_by_key(|each| (each.phase() != Phase::Running, &each.metadata.creation_timestamp, &each.metadata.name));
     queue

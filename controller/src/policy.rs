@@ -32,7 +32,7 @@ use crate::{API_TIMEOUT, MANAGER, caches};
 /// The pause between rounds. Changes come in bursts, and each round checks every resource.
 const REST: Duration = Duration::from_millis(500);
 /// The longest wait for a change. The next round retries failed writes, and sees deletions that a broken watch missed.
-const LONGEST_REST: Duration = Duration::from_secs(10);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// Keeps the status of every policy up to date. Never returns.
 pub async fn run(client: &Client, scopes: &[Scope]) {
@@ -55,7 +55,7 @@ pub async fn run(client: &Client, scopes: &[Scope]) {
             }
         }
         sleep(REST).await;
-        let _ = timeout(LONGEST_REST, changed.notified()).await;
+        let _ = timeout(LONGEST_BACKOFF, changed.notified()).await;
     }
 }
 

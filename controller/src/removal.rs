@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Removal {
     Begun,
-    HeldByBudget,
+    HeldByPdb,
 }
 
 /// Evicts or deletes the pod, only if it still has this uid. For an eviction, `api` must not retry, since a refusal is
@@ -22,7 +22,7 @@ pub async fn remove(api: &Api<Pod>, pod: &str, uid: &str, is_eviction: bool) -> 
         });
         match api.create_subresource::<_, Value>("eviction", pod, &PostParams::default(), &eviction).await {
             Err(kube::Error::Api(status)) if status.message.contains("disruption budget") => {
-                return Ok(Removal::HeldByBudget);
+                return Ok(Removal::HeldByPdb);
             }
             // Kubernetes cannot evict a pod that two PDBs select, so delete it instead.
             Err(kube::Error::Api(status)) if status.message.contains("more than one PodDisruptionBudget") => {}

@@ -102,7 +102,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "The certificate of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} ends within a week"
-            description: "Renew the Secret of spec.tls, or mend its issuer"
+            description: "Renew the Secret of spec.tls, or fix its issuer"
     - name: redisop-pods
       rules:
         - alert: RedisopWritesRefused

@@ -8,6 +8,7 @@ mod first_slots;
 mod handover;
 pub mod host;
 mod interrupted_move;
+mod moves;
 mod orders;
 mod reachability;
 mod resharding;
@@ -35,8 +36,8 @@ use redisop_protocol::version::{AtomicMigration, Version};
 
 pub use self::agent::NodeAgent;
 use self::interrupted_move::InterruptedMove;
+pub use self::moves::{MoveRunner, Moves};
 use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
-pub use self::slot_move::Moves;
 pub use self::start::Start;
 use self::unheard_claim::UnheardClaim;
 use crate::cluster::roster::{Peer, Roster};
@@ -262,7 +263,7 @@ impl NodeState {
         let is_passed_over = is_master
             && !has_slots
             && others
-                .head(self.place.shard)
+                .master_of(self.place.shard)
                 .is_some_and(|head| !head.slots().is_empty() && head.data.master_epoch > self.master_epoch());
         // A deposed master may hold what its successor lacks, and lack what that has taken.
         let is_deposed = self.is_outranked || is_passed_over || (self.was_master && !is_master);
@@ -287,7 +288,7 @@ impl NodeState {
         if let Some(me) = self.node.view.me().filter(|me| !me.slots.is_empty()) {
             return Some(DivergedCopy::Due(me.epoch));
         }
-        let successor = others.head(self.place.shard).and_then(|head| head.data.info());
+        let successor = others.master_of(self.place.shard).and_then(|head| head.data.info());
         self.diverged_copy.filter(|diverged_copy| {
             self.holds_keys() && !info.is_linked() && !diverged_copy.is_pointless(info, successor)
         })
@@ -319,14 +320,16 @@ impl NodeState {
     }
 
     fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
-        let head = others.head(self.place.shard).filter(|head| !head.slots().is_empty());
+        let head = others.master_of(self.place.shard).filter(|head| !head.slots().is_empty());
         head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.master_epoch > Some(me.epoch))
     }
 
     /// Returns the shard's master, if this node is a master without slots whose view shows that master's slots.
     fn deposer<'a>(&self, view: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         view.me().filter(|me| me.follows.is_none() && me.slots.is_empty())?;
-        others.head(self.place.shard).filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
+        others
+            .master_of(self.place.shard)
+            .filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
     }
 
     /// Returns the roster without this pod, whose published report is older than this state.
@@ -433,15 +436,15 @@ impl NodeState {
     }
 
     /// Returns true if slots are moving out of the shard or into it. A promoted replica would not know of the move.
-    pub fn is_busy(&self, peers: &PeerReports) -> bool {
+    pub fn are_slots_moving(&self, peers: &PeerReports) -> bool {
         self.node.moving_to.is_some()
-            || self.others(peers).is_busy(self.place.shard)
+            || self.others(peers).are_slots_moving(self.place.shard)
             || !self.node.view.open().is_empty()
     }
 
     /// Returns true if another pod of the shard serves its slots, so that this pod's files are not the last copy.
     pub fn has_other_master(&self, peers: &PeerReports) -> bool {
-        self.others(peers).head(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
+        self.others(peers).master_of(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
     }
 
     /// Returns true if the node has no key, and neither it nor its master has a slot.
@@ -462,7 +465,7 @@ impl NodeState {
             () if self.master_epoch().is_none() => ShutdownStep::Exit,
             // The marks on open slots are saved in the node's files, and the move can only finish while other pods
             // stay.
-            () if self.is_busy(peers) && others.iter().any(stays) => ShutdownStep::Wait,
+            () if self.are_slots_moving(peers) && others.iter().any(stays) => ShutdownStep::Wait,
             () if self.node.view.own_slots().is_empty() => ShutdownStep::Exit,
             () if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) => ShutdownStep::Exit,
             () if others.of_shard(self.place.shard).any(stays) => ShutdownStep::HandOver,

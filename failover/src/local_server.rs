@@ -16,17 +16,13 @@ const SLOW_ANSWER: Duration = Duration::from_millis(300);
 /// Reads the server. If it is slow to answer, `on_slow` is called before the second try.
 pub async fn read<H: Host>(host: &mut H, before: Process<Info>, on_slow: impl FnOnce(&H)) -> Reading {
     let network = host.network().clone();
-    let reading = match network.within(SLOW_ANSWER, host.read_server(&before)).await {
+    match network.within(SLOW_ANSWER, host.read_server(&before)).await {
         Some(reading) => reading,
         None => {
             on_slow(host);
             host.read_server(&before).await
         }
-    };
-    if reading.server.running().is_some() {
-        host.sync_access().await;
     }
-    reading
 }
 
 /// Takes one step towards a copy of what a deposed master holds.

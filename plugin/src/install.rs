@@ -96,7 +96,7 @@ pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     for object in &wanted {
         apply(cluster, object)
             .await
-            .with_context(|| format!("cannot apply {}; mend that, and install again", title(object)))?;
+            .with_context(|| format!("cannot apply {}; fix that, and install again", title(object)))?;
     }
     terminal::print(&format!("Applied {} objects.\n", wanted.len()));
     remove_all_but(cluster, &wanted).await?;

@@ -40,7 +40,7 @@ pub const WEBHOOK_CONFIGURATION: &str = "redisop";
 /// may not read the certificate's Secret.
 pub const CERTIFICATE_VALIDITY: &str = "redisop.dev/certificate-validity";
 
-/// An annotation that marks a pod which mounts its passwords and certificates as the controller hands them out.
+/// An annotation with the version of the pod's layout: how it mounts its passwords and certificates.
 pub const LAYOUT_ANNOTATION: &str = "redisop.dev/layout";
 
 /// The label with the kind of the resource that an object belongs to.
@@ -210,7 +210,7 @@ impl InstanceName {
         format!("{}-internal", self.name)
     }
 
-    /// Returns the name of the Secret that the controller writes for one user.
+    /// Returns the name of the Secret with the generated password of a user from `spec.users`.
     pub fn user_secret(&self, user: &str) -> String {
         format!("{}-user-{user}", self.name)
     }

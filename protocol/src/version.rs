@@ -118,7 +118,7 @@ pub fn cannot_read(reader: &str, writer: &str) -> bool {
 
 /// Returns the version to record as the newest that has been the master, given the current master's (`leading`). The
 /// record never goes back to a version that cannot read the recorded one's data, since other pods may hold such data.
-pub fn newest_led<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Option<&'a str> {
+pub fn newest_master_version<'a>(recorded: Option<&'a str>, leading: Option<&'a str>) -> Option<&'a str> {
     match (recorded.and_then(Version::of_server), leading.and_then(Version::of_server)) {
         (Some(before), Some(now)) if !now.reads_data_of(before) => recorded,
         (_, Some(_)) => leading,
@@ -164,7 +164,14 @@ mod tests {
     #[test]
     fn the_record_of_what_has_led_never_goes_back() {
         let (old, new) = (Some("Redis 7.0.15"), Some("Redis 8.8.0"));
-        assert_eq!([newest_led(None, old), newest_led(old, None), newest_led(old, Some("Redis ?"))], [old; 3]);
-        assert_eq!([newest_led(old, new), newest_led(new, old)], [new; 2]);
+        assert_eq!(
+            [
+                newest_master_version(None, old),
+                newest_master_version(old, None),
+                newest_master_version(old, Some("Redis ?"))
+            ],
+            [old; 3]
+        );
+        assert_eq!([newest_master_version(old, new), newest_master_version(new, old)], [new; 2]);
     }
 }

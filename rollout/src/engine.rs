@@ -33,7 +33,7 @@ pub enum Tenure {
     /// The pod's node is retiring.
     Retiring,
     /// A scale-down is removing the pod.
-    ShutdownStep,
+    Leaving,
 }
 
 /// Describes one observation of a database to the engine.
@@ -115,7 +115,7 @@ fn successors<'a>(leader: &Member, members: &'a [Member]) -> impl Iterator<Item 
 fn is_better_placed(member: &Member, leader: &Member) -> bool {
     // Such a member is a former primary that had to hand over to a worse place. If it got the role back, it would never
     // be replaced.
-    let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::ShutdownStep;
+    let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::Leaving;
     member.tenure < leader.tenure && !is_about_to_go
 }
 

@@ -48,7 +48,7 @@ pub enum Breach {
     SeveralTargets(BTreeSet<IpAddr>),
     #[error("nothing was wrong, and yet: {0}")]
     Restless(String),
-    #[error("it has not mended itself: {0}")]
+    #[error("it has not recovered: {0}")]
     NotWhole(String),
     #[error("there is no master, and no reason with a next step is given")]
     Unexplained,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::ControlPlane;
 
 /// Every budget as a number, and the percentages on both sides of each step of the rounding.
-fn budgets(count: u32) -> Vec<Value> {
+fn pdbs(count: u32) -> Vec<Value> {
     let percentages = (0..=count).flat_map(|pods| [pods * 100 / count, (pods * 100 / count + 1).min(100)]);
     let amounts = (0..=count + 1).map(Value::from).chain(percentages.map(|percent| format!("{percent}%").into()));
     amounts.flat_map(|amount| [json!({"maxUnavailable": amount}), json!({"minAvailable": amount})]).collect()
@@ -32,7 +32,7 @@ fn cel_alone_gives_the_webhooks_verdict_on_quorums_and_budgets() -> Result<()> {
         ];
         for (count, quorum) in (1..=9).flat_map(|count| (1..=count).map(move |quorum| (count, quorum))) {
             specs.extend(
-                budgets(count).iter().map(|pdb| json!({"sentinel": {"replicas": count, "quorum": quorum, "pdb": pdb}})),
+                pdbs(count).iter().map(|pdb| json!({"sentinel": {"replicas": count, "quorum": quorum, "pdb": pdb}})),
             );
         }
         for object in specs.into_iter().map(|spec| space::redis("cache", spec)) {
@@ -65,20 +65,20 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
         // As if it had been stored before the CEL rules were.
         const RULES: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/x-kubernetes-validations";
         let crd = space::get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/redises.redisop.dev")?;
-        let mut unsafe_budget = space::redis("old", json!({"sentinel": {"pdb": {"maxUnavailable": 3}}}));
-        unsafe_budget["metadata"]["finalizers"] = json!(["example.com/hold"]);
+        let mut unsafe_pdb = space::redis("old", json!({"sentinel": {"pdb": {"maxUnavailable": 3}}}));
+        unsafe_pdb["metadata"]["finalizers"] = json!(["example.com/hold"]);
         let set_rules = |rules: &Value| {
             let patch = json!([{"op": "add", "path": RULES, "value": rules}]).to_string();
             space.kubectl(&["patch", "crd", "redises.redisop.dev", "--type=json", "-p", &patch])?.ok()?;
             eventually("the API server follows", || {
-                let reply = space.dry_run(&space::redis("probe", unsafe_budget["spec"].clone()))?;
+                let reply = space.dry_run(&space::redis("probe", unsafe_pdb["spec"].clone()))?;
                 ensure!(reply.is_success == (*rules == json!([])), "{reply:?}");
                 Ok(())
             })
         };
         let rules = Cleanup(|| set_rules(crd.pointer(RULES).unwrap_or(&Value::Null)));
         set_rules(&json!([]))?;
-        space.apply(&unsafe_budget)?.ok()?;
+        space.apply(&unsafe_pdb)?.ok()?;
         drop((rules, exempt));
 
         let old = redisop_tests::instance::Instance { space, name: "old".into(), kind: Default::default() };

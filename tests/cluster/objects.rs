@@ -36,13 +36,13 @@ fn drift_is_repaired_and_what_is_switched_off_is_removed() -> Result<()> {
         space.kubectl(&["get", "redisop"])?.expect(0, &["MASTER", "Healthy", "cache-redis-0"])?;
 
         let shapes = || -> Result<_> {
-            let budget = space.get("policy/v1", "poddisruptionbudgets/cache-sentinel")?["spec"].take();
+            let pdb = space.get("policy/v1", "poddisruptionbudgets/cache-sentinel")?["spec"].take();
             let selectors: Result<Vec<_>> = ["master", "replicas"]
                 .iter()
                 .map(|name| Ok(space.get("v1", &format!("services/cache-{name}"))?["spec"]["selector"].take()))
                 .collect();
             let replicas = space.get("apps/v1", "deployments/cache-haproxy")?["spec"]["replicas"].take();
-            Ok((budget, selectors?, replicas, instance.pod("cache-redis-0")?["metadata"]["labels"].take()))
+            Ok((pdb, selectors?, replicas, instance.pod("cache-redis-0")?["metadata"]["labels"].take()))
         };
         let before = shapes()?;
         instance.patch(json!({"paused": true}))?;

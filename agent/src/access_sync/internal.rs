@@ -13,7 +13,7 @@ pub async fn accept(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerErr
     let (server, logins) = (server.connection().await?, Logins::of(pod));
     let names: Vec<String> = server.query(cmd("ACL").arg("USERS")).await?;
     for name in names {
-        // In a cluster, the names of the replication users go on with a shard's number.
+        // In a cluster, the names of the replication users have the shard's number appended.
         if let Some(user) = InternalUser::ALL.into_iter().find(|user| name.starts_with(&user.name())) {
             server.query::<()>(cmd("ACL").arg("SETUSER").arg(name).arg("resetpass").arg(logins.hashes(user))).await?;
         }
@@ -23,7 +23,8 @@ pub async fn accept(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerErr
 
 /// Sets the password with which a server logs in to its master, unless that is outside the instance.
 pub async fn use_for_replication(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
-    // Only a server that follows a migration's source has this off. The spec may have dropped that source a moment ago.
+    // Only a server that follows a migration's source has `replica-announced` off. We ask the server, because the
+    // source may have left the spec a moment ago.
     let config = server.connection().await?.config(&["replica-announced"]).await?;
     if config.values().any(|value| value == "no") {
         return Ok(());
@@ -31,7 +32,8 @@ pub async fn use_for_replication(pod: &Pod, server: &mut LocalServer) -> Result<
     server.run(&["CONFIG", "SET", "masterauth", pod.password(InternalUser::Replication)]).await
 }
 
-/// Sets the password with which a Sentinel logs in to servers and Sentinels. It then opens all its connections anew.
+/// Sets the password with which a Sentinel logs in to servers and Sentinels. The Sentinel then reconnects to all of
+/// them.
 pub async fn use_for_monitoring(pod: &Pod, sentinel: &mut LocalServer) -> Result<(), ServerError> {
     let (name, password) = (&pod.settings.sentinel.master_name, pod.password(InternalUser::Sentinel));
     sentinel.run(&["SENTINEL", "SET", name, "auth-pass", password]).await?;

@@ -1,13 +1,14 @@
-//! The rules of a user from `spec.users` on a server: what we grant before the spec's rules, and what we deny after them.
+//! The rules of a user from `spec.users` on a server: what we grant before the spec's rules, and what we deny after
+//! them.
 
 use redisop_protocol::access::reaches_sentinels_channel;
 
 use super::{SENTINEL_CHANNELS, channels_outside, words};
 
-/// What client libraries call to connect, to find their server and to group commands. The user's rules can take it away.
+/// What client libraries call to connect, to find their server and to group commands. A user's rules can revoke these.
 const BASICS: &str =
     "+@connection +@transaction +info +time +cluster|info +cluster|slots +cluster|shards +cluster|nodes";
-/// The user gets no other part of administration, since the slow log shows other users' keys and values.
+/// The user gets no other admin command, since the slow log shows other users' keys and values.
 const ADMINISTRATION: &str = "-@admin +role +module|list";
 /// Commands that erase what belongs to others, and name no key for the ACL to check.
 const ERASING: [&str; 6] = ["flushall", "flushdb", "swapdb", "function|flush", "function|delete", "function|restore"];

@@ -1,4 +1,5 @@
-//! Moves slots with the server's own migration. No slot is ever open: they change hands whole, or not at all.
+//! Moves slots with the server's own migration. No slot is ever open: slots change owner with all their keys, or not at
+//! all.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -22,7 +23,7 @@ fn field(task: &Task, name: &str) -> String {
 /// Has a Redis server import the slots.
 pub async fn pull(target: &mut Server, slots: &Slots, should_end: impl Fn() -> bool) -> anyhow::Result<()> {
     let migration = |verb: &str| cmd("CLUSTER").arg("MIGRATION").arg(verb).clone();
-    // One that outlived its starter would be repeated for ever.
+    // The server would retry for ever a migration whose agent has gone away, so cancel any such leftover.
     target.query::<()>(migration("CANCEL").arg("ALL")).await?;
     // A fenced target drops imported keys. Its agent cancels an import when it closes the fence, and this check
     // covers a fence that was closed before the import began.

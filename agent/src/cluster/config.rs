@@ -21,10 +21,12 @@ use crate::{bus, modules, tls};
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
+/// Returns the node timeout from the pod's settings.
 pub fn node_timeout(pod: &Pod) -> Duration {
     pod.settings.node_timeout.unwrap_or_default()
 }
 
+/// Writes the config file, prepares the data directory, and returns the command that starts the server.
 pub async fn prepare(
     pod: &Pod,
     shard: u32,
@@ -48,7 +50,7 @@ pub async fn prepare(
         .line(["cluster-announce-ip", &pod.ip.to_string()])
         .line(["replica-announce-ip", &pod.ip.to_string()])
         .line([NODE_TIMEOUT, &node_timeout(pod).as_millis().to_string()])
-        // A pod stays in its shard, and the agent knows better than a timer which replica is fit to lead.
+        // A pod stays in its shard, and the agent knows better than a timer which replica is fit to become master.
         .line(["cluster-allow-replica-migration", "no"])
         .line(["cluster-replica-validity-factor", "0"])
         .line(["cluster-replica-no-failover", "yes"])
@@ -66,7 +68,8 @@ pub async fn prepare(
     Ok(command)
 }
 
-/// Goes before the tuner, which reports a revision as taken.
+/// Applies the node timeout while a new revision of the settings is pending. Call it before the tuner, which reports
+/// the revision as applied.
 pub async fn keep_node_timeout(pod: &Pod, taken: &SettingsReport, server: &mut LocalServer) -> anyhow::Result<()> {
     if taken.revision != pod.settings.revision {
         server.run(&["CONFIG", "SET", NODE_TIMEOUT, &node_timeout(pod).as_millis().to_string()]).await?;

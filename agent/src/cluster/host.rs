@@ -25,7 +25,7 @@ use crate::storage::identity;
 /// The host of a cluster's pod.
 pub type ClusterHost = ServerHost<Node>;
 
-/// What a cluster's pod has, and the data pod of a `Redis` has not. It starts anew with each server.
+/// The host's state that only a cluster's pod has. It is reset for each new server.
 pub struct Node {
     place: Place,
     is_client_limit_lifted: bool,
@@ -67,7 +67,7 @@ impl NodeHost for ClusterHost {
             let settings = self.tuner.for_start(&self.pod, &self.directory).await;
             let was_replica = identity::write(&self.directory, id, start)?;
             if self.pod.settings.persists {
-                // Takes back the mark of a clean stop.
+                // Clear the record of a clean stop, since the files are about to change.
                 self.directory.record(Position::default(), "");
                 let _ = self.directory.flush().await;
             }

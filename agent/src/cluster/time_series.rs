@@ -1,6 +1,7 @@
 //! Tells the time series module of each change of the cluster's masters.
 //!
-//! Before Redis 8.10 it does not find that out itself, and answers queries such as `TS.MRANGE` from one shard alone.
+//! Before Redis 8.10, the module does not notice by itself, and answers queries such as `TS.MRANGE` from one shard
+//! alone.
 
 use redisop_client::server::ServerError;
 use redisop_protocol::cluster::view::{Node, View};

@@ -39,7 +39,7 @@ impl KeyTransport<Server> for Transport {
         for slot in keys.chunk_by(|a, b| a.slot == b.slot) {
             commands.add_command(migrate.clone()).arg(slot.iter().map(|key| &key.name[..]).collect::<Vec<_>>());
         }
-        // The server's message could name a key, and it ends up in the status.
+        // Replace the server's message: it could name a key, and the error ends up in the status.
         source.pipeline(&commands).await.map_err(|error| anyhow!(cause(&error.to_string())))
     }
 

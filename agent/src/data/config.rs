@@ -17,14 +17,16 @@ use crate::server_config::{shutdown_timeout, users_part};
 use crate::storage::directory::DataDirectory;
 use crate::{modules, tls};
 
+/// The master that a server replicates from.
 #[derive(Clone, PartialEq)]
 pub enum Upstream {
     Own(IpAddr),
-    /// A master that is not of this instance.
+    /// The external master of a migration.
     Source(SocketAddr, SourceLogin),
 }
 
 impl Upstream {
+    /// Returns the master's address and port.
     pub fn address(&self) -> SocketAddr {
         match self {
             Self::Own(ip) => SocketAddr::new(*ip, REDIS_PORT),
@@ -40,13 +42,14 @@ pub fn link_settings(source: Option<&SourceLogin>, pod: &Pod) -> anyhow::Result<
         None => (InternalUser::Replication.name(), pod.password(InternalUser::Replication).to_owned()),
     };
     let switch = |is_on: bool| if is_on { "yes" } else { "no" }.to_owned();
-    // The source's Sentinels then send no client here.
+    // With `replica-announced` off, the source's Sentinels send no client here.
     let settings = [("masteruser", user), ("masterauth", password), ("replica-announced", switch(source.is_none()))];
     let tls = pod.tls.as_ref().map(|_| ("tls-replication", switch(source.is_none_or(|login| login.tls))));
     Ok(settings.into_iter().chain(tls).map(|(name, value)| [name.to_owned(), value]).collect())
 }
 
-/// Gets everything ready for a server that follows `master`, or leads.
+/// Writes the config file, prepares the data directory, and returns the command that starts the server. Without an
+/// `upstream`, it starts as the master.
 pub async fn prepare(
     pod: &Pod,
     settings: &ServerConfig,

@@ -1,4 +1,5 @@
-//! Taking a source's place. This pod leads only once it has every write that the source will ever have acknowledged.
+//! The cutover of a migration. This pod becomes the master only once it has every write that the source will ever
+//! acknowledge.
 
 use std::time::{Duration, Instant};
 
@@ -15,9 +16,9 @@ use crate::pod;
 use crate::source::seal::{self, Seal};
 use crate::source::{self, redirect};
 
-/// Before the source is closed, and again after, when its clients wait.
+/// How long this pod may take to catch up: once before the source is closed, and again after, while its clients wait.
 const CATCH_UP: Duration = Duration::from_secs(2);
-/// Each try that is taken back has cost the clients a pause.
+/// The wait after a cutover was rolled back, since each such try pauses the source's clients.
 const BETWEEN_TRIES: Duration = Duration::from_secs(60);
 
 /// Closes the source, and makes this pod the master. Returns notes for the status.
@@ -30,7 +31,7 @@ pub async fn cut_over(agent: &mut Agent, request: &CutOver) -> Result<Vec<String
         (pod::client_password()?.unwrap_or_default(), source.login.password.clone().unwrap_or_default());
     let password = (source.login.username.is_some() || own.trim_ascii_end() != theirs.as_bytes()).then_some(&*own);
 
-    // The answer to an earlier try got lost.
+    // This pod is the master already, so the reply to an earlier try got lost.
     if agent.state.master_epoch.is_some() {
         if let Some(notes) = redirect::resume(&source, service, password).await? {
             return Ok(notes);

@@ -17,26 +17,30 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// The source's master and its state, or why there is none to follow.
 pub type Sighting = Option<Result<(SocketAddr, Info), String>>;
 
+/// A data pod's state as the replica of a migration's source.
 #[derive(Default)]
 pub struct Following {
     pub report: Option<SourceReport>,
-    /// It looks for the master in the background, until this is dropped.
+    /// The source that a background task watches, and the task's results. Dropping the receiver ends the task.
     pub watch: Option<(Source, watch::Receiver<Sighting>)>,
     /// The source that the server is set to follow.
     pub applied: Option<Upstream>,
-    /// When a cutover was last taken back, and why.
+    /// When a cutover was last rolled back, and why.
     pub undone: Option<(Instant, String)>,
 }
 
 impl Following {
+    /// Returns true if the server has synced from the source, and its link is up.
     pub fn is_in_sync(&self) -> bool {
         self.report.as_ref().is_some_and(|report| report.lag_bytes.is_some())
     }
 
+    /// Notes which source, if any, a new server is started with.
     pub fn note_start(&mut self, upstream: Option<&Upstream>) {
         self.applied = upstream.filter(|upstream| matches!(upstream, Upstream::Source(..))).cloned();
     }
 
+    /// Returns the latest result of looking for the source's master, and starts the search if needed.
     pub fn sighting(&mut self, source: &Source) -> Sighting {
         if self.watch.as_ref().is_none_or(|(watched, _)| watched.login != source.login) {
             let (sightings, latest) = watch::channel(None);

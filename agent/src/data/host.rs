@@ -25,7 +25,7 @@ use crate::peer_watcher::Polling;
 /// The host of a `Redis`'s data pod.
 pub type ReplicationHost = ServerHost<Replication>;
 
-/// What the data pod of a `Redis` has, and that of a cluster has not.
+/// The host's state that only the data pod of a `Redis` has.
 pub struct Replication {
     pub polling: watch::Sender<Polling>,
     pub masters_lease: watch::Receiver<LeaseState>,

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, watch};
 const CALL_TIMEOUT: Duration = Duration::from_millis(500);
 const REFILL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Connections to the Sentinels, with one in reserve for each. Clones share the reserve.
 #[derive(Clone)]
 pub struct SentinelConnections {
     token: Credential,
@@ -28,7 +29,7 @@ impl SentinelConnections {
         connections
     }
 
-    /// Returns a new connection, or the one in reserve if the Sentinel turns that away.
+    /// Returns a new connection, or the one in reserve if the Sentinel refuses a new one.
     pub async fn connect(&self, ip: IpAddr) -> Result<Server, ServerError> {
         match self.dial(ip).await {
             Err(error) if !matches!(error, ServerError::Silent(_)) => {
@@ -38,7 +39,7 @@ impl SentinelConnections {
         }
     }
 
-    /// Puts a connection in reserve. A client would take its place at once if it were closed.
+    /// Puts a connection in reserve. If it were closed, a client would take its place at once.
     pub async fn keep(&self, ip: IpAddr, connection: Server) {
         self.reserve.lock().await.insert(ip, connection);
     }

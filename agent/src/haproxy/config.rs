@@ -9,18 +9,23 @@ use tokio::process::Command;
 
 use crate::pod;
 
-/// Where each of the servers behind the read port leads. There is one for each pod that an instance can have.
+/// The address of each server behind the read port. There is one entry for each pod that an instance can have.
 pub type Readers = [Option<IpAddr>; 32];
 
+/// The name of the backend for writes.
 pub const BACKEND: &str = "redis";
+/// The name of the only server in [`BACKEND`].
 pub const SERVER: &str = "master";
+/// The name of the backend behind the read port.
 pub const READ_BACKEND: &str = "replicas";
 const STATS_CONNECTIONS: u32 = 16;
 
+/// Returns the path of the runtime socket of one HAProxy process.
 pub fn socket(generation: u32) -> PathBuf {
     pod::run_file(&format!("haproxy-{generation}.sock"))
 }
 
+/// All that goes into HAProxy's config file.
 pub struct Config<'a> {
     pub tuning: &'a HaproxyTuning,
     pub pod_ip: IpAddr,
@@ -30,6 +35,7 @@ pub struct Config<'a> {
 }
 
 impl Config<'_> {
+    /// Writes the config file, and returns the command that starts HAProxy.
     pub fn command(&self) -> anyhow::Result<Command> {
         let path = pod::run_file("haproxy.cfg");
         pod::write_private(&path, &render(self))?;
@@ -38,7 +44,8 @@ impl Config<'_> {
         Ok(command)
     }
 
-    /// For a process that shares the listening sockets of a running one, so that no waiting connection is lost.
+    /// As [`Self::command`], but the new process shares the listening sockets of the generation `running`, so that no
+    /// waiting connection is lost.
     pub fn command_after(&self, running: u32) -> anyhow::Result<Command> {
         let mut command = self.command()?;
         command.arg("-x").arg(socket(running));
@@ -46,6 +53,7 @@ impl Config<'_> {
     }
 }
 
+/// Returns the name of the server at this index of [`Readers`].
 pub fn reader(slot: usize) -> String {
     format!("replica-{slot}")
 }
@@ -79,10 +87,10 @@ backend {backend}
         let servers = readers.iter().enumerate().map(|(slot, ip)| server(&reader(slot), *ip)).collect();
         proxies.push(listen("readers", READ_PORT, READ_BACKEND, servers));
     }
-    // One thread is as many as the master has, and spins on no lock under a CPU limit.
-    // Its HTTP client is never used, and would load every CA of the system at each start, which can be in a failover.
-    // With retries, HAProxy would keep clients waiting on a dead master for seconds.
-    // Idle connections stay, so keepalives find a vanished peer, and the `-fin` timeouts one that has closed its half.
+    // - One thread is as many as the master has, and does not spin on locks under a CPU limit.
+    // - HAProxy's HTTP client is never used, but would load every system CA at each start, even during a failover.
+    // - With retries, HAProxy would keep clients waiting on a dead master for seconds.
+    // - Idle connections stay open, so keepalives detect a vanished peer, and the `-fin` timeouts a half-closed one.
     format!(
         "\
 global

@@ -13,7 +13,7 @@ use super::config::{self, BACKEND, SERVER};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Closes every session to the earlier target, puts the route in effect, and checks that it took.
+/// Closes every session of the server `name`, points it at `route`, and checks that HAProxy has applied that.
 pub async fn steer(generation: u32, backend: &str, name: &str, route: Option<IpAddr>) -> anyhow::Result<()> {
     let server = format!("{backend}/{name}");
     let mut commands = vec![format!("set server {server} state maint"), format!("shutdown sessions server {server}")];
@@ -49,7 +49,7 @@ async fn ask(generation: u32, line: &str) -> std::io::Result<String> {
     Ok(reply)
 }
 
-/// The server's address in a `show servers state` table, or `Some(None)` if it is in maintenance.
+/// Returns the server's address in a `show servers state` table, or `Some(None)` if it is in maintenance.
 fn target_in(reply: &str, name: &str) -> Option<Option<IpAddr>> {
     reply.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
         [_, _, _, server, _, "0", ..] if server == name => Some(None),

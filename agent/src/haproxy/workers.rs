@@ -13,9 +13,10 @@ use super::runtime;
 use crate::process::Supervisor;
 
 const START_WITHIN: Duration = Duration::from_secs(10);
-/// Each reload leaves a process for as long as a client stays connected to it.
+/// The limit on draining processes. Each reload leaves one, for as long as a client stays connected to it.
 const MOST_DRAINING: usize = 8;
 
+/// The outcome of [`Workers::reload`]. After `PutOff`, the caller tries again later.
 #[derive(PartialEq, Eq)]
 pub enum Reload {
     Done,
@@ -23,28 +24,30 @@ pub enum Reload {
     PutOff,
 }
 
+/// The current HAProxy process, and the earlier ones that are draining.
 #[derive(Default)]
 pub struct Workers {
     pub current: Supervisor,
-    /// Each process has a runtime socket of its own, so that no command reaches the wrong one.
+    /// Numbers the processes. Each has its own runtime socket, so that no command reaches the wrong one.
     generation: u32,
     draining: Vec<Supervisor>,
     readers: Readers,
 }
 
 impl Workers {
+    /// Starts HAProxy without a route to a master.
     pub async fn start(&mut self, tuning: &HaproxyTuning, pod_ip: IpAddr) {
         let config = Config { tuning, pod_ip, generation: self.generation, route: None, readers: &self.readers };
         self.current.start::<()>(async { config.command() }).await;
     }
 
-    /// A process that drains cannot be steered, so it ends with its sessions.
+    /// Routes clients to this master, or to none. Draining processes cannot be rerouted, so they are killed.
     pub async fn steer(&mut self, route: Option<IpAddr>) -> anyhow::Result<()> {
         self.draining.iter().for_each(|worker| worker.signal(Signal::SIGKILL));
         runtime::steer(self.generation, BACKEND, SERVER, route).await
     }
 
-    /// Has the read port lead to just these. Sessions to those that stay are kept.
+    /// Routes the read port to exactly these addresses. Sessions to the addresses that stay are kept.
     pub async fn steer_readers(&mut self, wanted: &BTreeSet<IpAddr>) -> anyhow::Result<()> {
         let mut new: Vec<IpAddr> = wanted.iter().copied().filter(|ip| !self.readers.contains(&Some(*ip))).collect();
         for (slot, current) in self.readers.iter_mut().enumerate() {
@@ -72,8 +75,8 @@ impl Workers {
         Ok(())
     }
 
-    /// Starts a process on the same listening sockets, and only then has the current one stop accepting.
-    /// `news` ends the wait for it, so that no change of master is held up.
+    /// Starts a process on the same listening sockets, and only then has the current one stop accepting. If `news`
+    /// completes first, the reload is put off, so that it delays no change of master.
     pub async fn reload(
         &mut self,
         tuning: &HaproxyTuning,
@@ -109,12 +112,12 @@ impl Workers {
         Reload::Done
     }
 
-    /// Forgets the earlier processes that have ended.
+    /// Forgets the earlier processes that have exited.
     pub fn reap(&mut self) {
         self.draining.retain_mut(|worker| !worker.has_exited());
     }
 
-    /// Gives every connection this long to finish.
+    /// Stops accepting connections, gives the open ones `limit` to finish, and then stops every process.
     pub async fn drain(mut self, limit: Duration) {
         self.current.signal(Signal::SIGUSR1);
         self.draining.push(std::mem::take(&mut self.current));

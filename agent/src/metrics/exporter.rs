@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use redisop_telemetry::metrics::Readings;
 
-/// Fields that keep their name.
+/// The fields of `INFO` that are exported under their own name.
 const GAUGES: &str = "uptime_in_seconds connected_clients blocked_clients mem_fragmentation_ratio pubsub_channels \
     pubsub_patterns connected_slaves master_repl_offset slave_repl_offset master_sync_in_progress \
     rdb_changes_since_last_save rdb_bgsave_in_progress rdb_last_bgsave_status aof_enabled aof_rewrite_in_progress \
@@ -12,7 +12,7 @@ const GAUGES: &str = "uptime_in_seconds connected_clients blocked_clients mem_fr
     cluster_slots_ok cluster_slots_pfail cluster_slots_fail cluster_known_nodes cluster_size cluster_current_epoch \
     sentinel_masters sentinel_tilt";
 
-/// Those whose name ends in `_total` are counters.
+/// Fields of `INFO` with the names of their metrics. A metric whose name ends in `_total` is a counter.
 const RENAMED: [(&str, &str); 23] = [
     ("maxclients", "max_clients"),
     ("maxclients", "config_maxclients"),
@@ -41,7 +41,7 @@ const RENAMED: [(&str, &str); 23] = [
 
 struct Exporter<'a>(&'a mut Readings);
 
-/// `text` is absent if the server does not answer.
+/// Adds the metrics from the reply to `INFO`. `text` is `None` if the server does not answer.
 pub fn read(text: Option<&str>, readings: &mut Readings) {
     readings.flag("redis_up", "Whether the server answers", &[], text.is_some());
     let Some(text) = text else { return };
@@ -73,7 +73,7 @@ impl Exporter<'_> {
         }
     }
 
-    /// A line such as `db0:keys=1,expires=0`.
+    /// Adds the metrics from a line such as `db0:keys=1,expires=0`.
     fn add_record(&mut self, name: &str, parts: &HashMap<&str, &str>) {
         let text = |part: &str| parts.get(part).copied().unwrap_or_default();
         let is_numbered = |stem: &str| name.strip_prefix(stem).is_some_and(|rest| rest.parse::<u32>().is_ok());

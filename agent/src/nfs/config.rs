@@ -10,17 +10,20 @@ use super::probe;
 /// Where Ganesha records its clients, within the recovery volume.
 pub const CLIENTS_DIR: &str = "clients";
 
+/// The text of the config file, and where each export is in it.
 pub struct Config {
     pub text: String,
-    /// The lines of each claim's export, counted from 1 as in Ganesha's errors.
+    /// The lines of each export by PVC name, counted from 1 as in Ganesha's errors.
     pub exports: BTreeMap<String, Range<usize>>,
 }
 
+/// Returns the config for these exports, which are keyed by their id.
 pub fn render(settings: &NfsSettings, exports: BTreeMap<u16, &Export>) -> Config {
     let grace = settings.grace.as_secs();
-    // In the proportion of Ganesha's defaults.
+    // Lease and grace period have the same ratio as in Ganesha's defaults.
     let lease = grace * 2 / 3;
-    // Linux takes two servers with one owner for the same. The default, the pod's name, repeats across namespaces.
+    // Linux clients treat two servers with the same owner as one. The default owner, the pod's name, repeats across
+    // namespaces.
     let owner = quoted(&settings.instance.to_string());
     // Without NLM, the grace period ends as soon as every known client has reclaimed its locks.
     // Ganesha 6 exits unless it may do without the I/O flusher flag, which would take CAP_SYS_RESOURCE.

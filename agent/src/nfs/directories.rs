@@ -1,4 +1,4 @@
-//! The folders of provisioned volumes. Clients control what is in an export, so nothing here follows a link.
+//! The directories of provisioned volumes. Clients control what is in an export, so nothing here follows a symlink.
 
 use std::collections::HashMap;
 use std::fs::{File, Permissions};
@@ -11,13 +11,15 @@ use nix::fcntl::OFlag;
 use redisop_protocol::nfs::Directory;
 use tokio::process::{Child, Command};
 
+/// Creates and removes the directories of provisioned volumes.
 pub struct Directories {
     root: PathBuf,
-    /// Each in a process of its own, since a tree can be large, or deep enough to overflow a stack.
+    /// Each removal is its own process, since a tree can be large, or deep enough to overflow a stack.
     removals: HashMap<Directory, Child>,
 }
 
 impl Directories {
+    /// Returns a manager for the PVCs that are mounted under `root`.
     pub fn within(root: impl Into<PathBuf>) -> Self {
         Self { root: root.into(), removals: HashMap::new() }
     }
@@ -29,7 +31,7 @@ impl Directories {
         Ok(self.root.join(claim).join(name))
     }
 
-    /// Every user may write to it, since the pods of its claim may run as any.
+    /// Creates the directory. Every user may write to it, since the pods that mount the volume may run as any.
     pub fn make(&self, directory: &Directory) -> anyhow::Result<()> {
         let path = self.path(directory)?;
         let make = || {
@@ -43,7 +45,7 @@ impl Directories {
         make().with_context(|| format!("cannot make the directory {}", directory.name))
     }
 
-    /// Whether it is gone. If not, its removal is under way.
+    /// Returns true if the directory is gone. Otherwise its removal is now running in the background.
     pub fn remove(&mut self, directory: &Directory) -> anyhow::Result<bool> {
         let path = self.path(directory)?;
         if let Some(removal) = self.removals.get_mut(directory) {
@@ -59,8 +61,9 @@ impl Directories {
     }
 }
 
+/// Removes a file, or a directory with all its content, without following symlinks.
 pub fn remove_tree(path: &Path) -> std::io::Result<()> {
-    // This opens each folder relative to its parent, and is safe against a link that appears meanwhile.
+    // `remove_dir_all` opens each directory relative to its parent, so a symlink that appears meanwhile is safe.
     if path.symlink_metadata()?.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) }
 }
 

@@ -14,7 +14,8 @@ use tracing::info;
 const OPEN_TO_ALL: u32 = 0o1777;
 const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
 
-/// Opens the directory if it is empty, only root may write to it, and the export has writers who are never root.
+/// Makes the directory writable for all if it is empty, only root may write to it, and the export squashes some
+/// writers.
 pub fn open_if_new(export: &Export, root: &Path) -> io::Result<()> {
     let squashes_writers = |access: &Access| access.mode == "ReadWrite" && access.squash != "none";
     let mut accesses = [&export.access].into_iter().chain(export.groups.iter().map(|group| &group.access));

@@ -1,4 +1,5 @@
-//! The ids of the exports. Each file handle holds one, so a claim keeps its id for good, and no other ever gets it.
+//! The ids of the exports. Each file handle contains one, so a PVC keeps its id for good, and no other PVC ever gets
+//! it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -11,10 +12,10 @@ use ring::digest::{SHA256, digest};
 
 const LEDGER_FILE: &str = "export-ids.json";
 
-/// Every claim that has been exported.
+/// The id of every PVC that has ever been exported.
 type Ledger = BTreeMap<String, u16>;
 
-/// New ids are on the disk before they are returned.
+/// Returns the exports by id. New ids are written to the disk before they are returned.
 pub fn number<'a>(
     directory: &Path,
     exports: impl Iterator<Item = &'a Export>,
@@ -29,7 +30,8 @@ pub fn number<'a>(
     numbered.context("every export id has been used; move the exports to a new server")
 }
 
-/// The first choice follows from the name, so that the ids nearly always outlast even a lost ledger.
+/// Returns the PVC's id. A new one is derived from the name if that is free, so ids nearly always survive a lost
+/// ledger.
 fn id_of(ledger: &mut Ledger, claim: &str) -> Option<u16> {
     if !ledger.contains_key(claim) {
         let first = u16::from_be_bytes(*digest(&SHA256, claim.as_bytes()).as_ref().first_chunk()?);
@@ -87,7 +89,7 @@ mod tests {
         assert_eq!(number(directory.path(), [&export].into_iter()).unwrap(), BTreeMap::from([(14959, &export)]));
     }
 
-    /// Handles that clients hold depend on it.
+    /// The file handles that clients hold depend on this value.
     #[test]
     fn the_first_choice_is_the_start_of_the_names_digest() {
         assert_eq!(id_of(&mut Ledger::new(), "data"), Some(0x3a6e));

@@ -1,21 +1,22 @@
-//! What Ganesha's log tells, which is the only place where it says why it has left something out.
+//! Reads Ganesha's log, which is the only place where it says why it has ignored part of its config.
 
 use std::io::{BufRead, BufReader, PipeReader};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// After a reload, the errors follow the line that calls it complete.
+/// How long to wait for errors after a reload. Ganesha logs them after the line that calls the reload complete.
 const TRAILING_ERRORS: Duration = Duration::from_millis(150);
 const LOADED: [&str; 3] = ["NFS SERVER INITIALIZED", "Reread exports complete", "Error while parsing"];
 const LEVELS: [&str; 4] = [" :WARN :", " :CRIT :", " :MAJ :", " :FATAL :"];
 const MOST_COMPLAINTS: usize = 2000;
 const LONGEST_COMPLAINT: usize = 500;
 
+/// What Ganesha has logged about its config and its state.
 #[derive(Default)]
 pub struct Journal {
     loaded_at: Option<Instant>,
-    /// Those of the last load.
+    /// The warnings and errors from the last load of the config.
     complaints: Vec<String>,
     pub in_grace: bool,
     pub fatal: Option<String>,
@@ -28,7 +29,7 @@ impl Journal {
         if line.contains(" :FATAL :") {
             self.fatal.clone_from(&complaint);
         }
-        // What it says later is about single requests, whose paths clients choose.
+        // Later complaints are about single requests, and contain paths that clients choose.
         let is_of_load =
             self.loaded_at.is_none() || complaint.as_ref().is_some_and(|text| config_error(text).is_some());
         self.complaints.extend(complaint.filter(|_| is_of_load && self.complaints.len() < MOST_COMPLAINTS));
@@ -40,15 +41,17 @@ impl Journal {
         }
     }
 
+    /// Forgets the complaints about the previous config.
     pub fn begin_reload(&mut self) {
         (self.loaded_at, self.complaints) = (None, vec![]);
     }
 
+    /// Returns true once Ganesha has loaded its config, and has had the time to log any errors.
     pub fn is_settled(&self) -> bool {
         self.loaded_at.is_some_and(|at| at.elapsed() > TRAILING_ERRORS)
     }
 
-    /// The first complaint about the export of this folder, on these lines of the config.
+    /// Returns the first complaint about the export that has this directory and these lines of the config.
     pub fn fault(&self, directory: &str, lines: &Range<usize>) -> Option<String> {
         let about_it = |complaint: &String| match config_error(complaint) {
             // Ganesha adds a count of all errors, at the line of whichever export came last.
@@ -60,16 +63,17 @@ impl Journal {
     }
 }
 
-/// The line and the text of `Config File (PATH:LINE): TEXT`.
+/// Parses the line number and the text from `Config File (PATH:LINE): TEXT`.
 fn config_error(complaint: &str) -> Option<(usize, &str)> {
     let (place, text) = complaint.strip_prefix("Config File (")?.split_once("): ")?;
     Some((place.rsplit_once(':')?.1.parse().ok()?, text))
 }
 
+/// A [`Journal`] that a background thread keeps up to date.
 pub struct SharedJournal(Arc<Mutex<Journal>>);
 
 impl SharedJournal {
-    /// Copies the log to ours, until it ends.
+    /// Starts a thread that reads Ganesha's log to its end, and copies it to the agent's standard error.
     pub fn follow(log: PipeReader) -> Self {
         let journal = Arc::<Mutex<Journal>>::default();
         let shared = Self(Arc::clone(&journal));
@@ -83,6 +87,7 @@ impl SharedJournal {
         Self(journal)
     }
 
+    /// Locks the journal. The reading thread waits meanwhile.
     pub fn lock(&self) -> MutexGuard<'_, Journal> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

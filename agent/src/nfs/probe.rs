@@ -10,11 +10,13 @@ use tokio::net::{TcpSocket, TcpStream};
 
 /// Every export lets this address see attributes. Port-forwards and sidecars come from other loopback addresses.
 pub const SOURCE: Ipv4Addr = Ipv4Addr::new(127, 83, 79, 1);
+/// The NFS status of success.
 pub const OK: u32 = 0;
 const TIMEOUT: Duration = Duration::from_secs(3);
 const LAST_FRAGMENT: u32 = 1 << 31;
 const LARGEST_REPLY: u32 = 4096;
 
+/// A minimal NFS client, which keeps its connection between calls.
 #[derive(Default)]
 pub struct Probe {
     stream: Option<TcpStream>,
@@ -22,7 +24,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// The NFS status of looking the name up in the root.
+    /// Looks the name up in the root of the exports, and returns the NFS status.
     pub async fn look_up(&mut self, name: &str) -> Result<u32> {
         self.calls = self.calls.wrapping_add(1);
         let exchange = async {

@@ -20,6 +20,7 @@ fn path() -> PathBuf {
     pod::run_file("sentinel.conf")
 }
 
+/// Writes the config file, and returns the command that starts the Sentinel.
 pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
     let (program, logins) = (Program::find().await?, Logins::of(pod));
@@ -34,7 +35,8 @@ pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> 
     Ok(command)
 }
 
-/// The Sentinel's current epoch. No command tells it, but the Sentinel rewrites its file with each change.
+/// Returns the Sentinel's current epoch. No command shows it, but the Sentinel rewrites its config file with each
+/// change.
 pub fn stored_epoch() -> u64 {
     let text = std::fs::read_to_string(path()).unwrap_or_default();
     text.lines().find_map(|line| line.strip_prefix("sentinel current-epoch ")?.parse().ok()).unwrap_or(0)

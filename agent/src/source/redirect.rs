@@ -8,7 +8,8 @@ use redisop_client::server::Server;
 
 use super::{Source, entry, named_by};
 
-/// Returns what became of them. `password` is ours, where the source has another.
+/// Redirects each Sentinel to `master`, and returns notes on the outcome. `password` is our clients' password, if the
+/// source has a different one.
 pub async fn all(
     sentinels: Vec<(SocketAddr, Server)>,
     name: &str,
@@ -25,7 +26,8 @@ pub async fn all(
     done.map(|done| format!("its {done} Sentinels send their clients to {master}")).into_iter().chain(notes).collect()
 }
 
-/// Completes what an earlier try has begun, if one has come this far.
+/// Completes the redirection if an earlier try has begun it, and returns notes on the outcome. Otherwise returns
+/// `None`.
 pub async fn resume(source: &Source, master: SocketAddr, password: Option<&[u8]>) -> Result<Option<Vec<String>>> {
     let Some(name) = &source.login.master_name else { return Ok(None) };
     let ((mut sentinels, _), mut has_begun) = (source.sentinels().await?, false);
@@ -45,13 +47,13 @@ async fn redirect(sentinel: &mut Server, name: &str, master: SocketAddr, passwor
     }
     let epoch =
         entry(sentinel, name).await?.get("config-epoch").and_then(|epoch| epoch.parse::<u64>().ok()).unwrap_or(0) + 1;
-    // Only where it must be, since Sentinels before 6.2.8 log it.
+    // The password is set only if it has to be, since Sentinels before 6.2.8 log it.
     if let Some(password) = password {
         // Before 6.0 there are no users.
         let _ = sentinel.run(&["SENTINEL", "SET", name, "auth-user", ""]).await;
         sentinel.query::<()>(cmd("SENTINEL").arg("SET").arg(name).arg("auth-pass").arg(password)).await?;
     }
-    // The message by which Sentinels tell each other of a new master, from a peer that the reset removes again.
+    // This is how Sentinels tell each other of a new master. The reset then removes the made-up sender.
     let (ip, port, id) = (master.ip(), master.port(), "0".repeat(40));
     sentinel
         .run(&["PUBLISH", "__sentinel__:hello", &format!("{ip},0,{id},{epoch},{name},{ip},{port},{epoch}")])

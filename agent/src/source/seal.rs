@@ -1,6 +1,6 @@
-//! Has a source refuse writes for good, or takes that back. `docs/moving-in.md` explains it.
+//! Makes a migration's source refuse writes for good, or undoes that. `docs/moving-in.md` explains it.
 //!
-//! What may have to be taken back is kept in the source itself, so that any later try can do that.
+//! All that is needed to undo it is stored in the source itself, so that any later try can do so.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -12,22 +12,23 @@ use redisop_protocol::info::Info;
 
 use super::{Master, Source, entry, members, named_by, redirect, resolve};
 
-/// Added to a server's `min-replicas-to-write` and to a Sentinel's quorum, it puts either out of reach.
+/// Added to a server's `min-replicas-to-write` and to a Sentinel's quorum, so that neither can be met.
 const OUT_OF_REACH: u32 = 1000;
 const FENCE: &str = "min-slaves-to-write";
 const LAG: &str = "min-slaves-max-lag";
 /// Replicas that have lost their link try again each second.
 const RECONNECT: Duration = Duration::from_millis(1500);
-/// It ends by itself if the agent dies.
+/// The pause expires by itself if the agent dies.
 const PAUSE_MILLISECONDS: &str = "5000";
 
-/// A server with its fence, or a Sentinel with its quorum, as they are while the source is open.
+/// A connection to a server or a Sentinel of the source. `usual` is its fence or its quorum while the source is open.
 struct Held {
     address: SocketAddr,
     server: Server,
     usual: u32,
 }
 
+/// The connections to all of a source's servers and Sentinels, for the steps of one cutover.
 pub struct Seal {
     name: String,
     /// Our master Service.
@@ -54,11 +55,12 @@ impl Seal {
         Ok(Self { name, successor, sentinels, replicas, master: Held::of_server(address, server).await?, notes })
     }
 
+    /// Returns the master's `INFO replication`.
     pub async fn master_state(&mut self) -> Result<Info> {
         Ok(self.master.server.replication().await?)
     }
 
-    /// Stops the writes, and returns the master's state then.
+    /// Stops the Sentinels' failovers and then the writes. Returns the master's state after that.
     pub async fn close(&mut self) -> Result<Info> {
         for sentinel in &mut self.sentinels {
             let held = sentinel.set_quorum(&self.name, OUT_OF_REACH).await;
@@ -75,21 +77,23 @@ impl Seal {
             ensure!(!replica.server.replication().await?.is_master(), "{} has just been promoted", replica.address);
         }
         self.master.set_fence(OUT_OF_REACH).await?;
-        // Before 6.2.7, scripts get past the fence. Before 6.2 there is no such pause, and `demote` finds them out.
+        // Before 6.2.7, scripts get past the fence. Before 6.2 there is no write pause, and `demote` detects their
+        // writes.
         let _ = self.master.server.run(&["CLIENT", "PAUSE", PAUSE_MILLISECONDS, "WRITE"]).await;
         self.master_state().await
     }
 
     /// Makes the master a replica. Returns its state after the last write of any kind.
     pub async fn demote(&mut self) -> Result<Info> {
-        // Our servers never let it sync, so it keeps its data.
+        // Our servers never let the old master sync, so it keeps its data.
         let (ip, port) = (self.successor.ip().to_string(), self.successor.port().to_string());
         self.master.server.run(&["CONFIG", "SET", "slave-read-only", "yes"]).await?;
         self.master.server.run(&["SLAVEOF", &ip, &port]).await.context("the master cannot be made a replica")?;
         self.master_state().await
     }
 
-    /// Sends the clients on, and has the seal outlast a restart. `password` is ours, where the source has another.
+    /// Sends the clients on to our master, makes the seal outlast a restart, and returns notes for the status.
+    /// `password` is our clients' password, if the source has a different one.
     pub async fn finish(mut self, password: Option<&[u8]>) -> Vec<String> {
         let sentinels = self.sentinels.into_iter().map(|held| (held.address, held.server)).collect();
         let mut notes = vec![format!("{} and its {} replicas refuse writes", self.master.address, self.replicas.len())];
@@ -117,7 +121,7 @@ impl Seal {
     }
 }
 
-/// Takes back whatever any try has done. One server that cannot be reached keeps no other closed.
+/// Undoes whatever any try has done to the source. An unreachable server does not keep the others closed.
 pub async fn reopen(source: &Source, ours: &BTreeSet<IpAddr>, successor: SocketAddr) -> Result<()> {
     let name = source.login.master_name.clone().unwrap_or_default();
     let (master, sentinels) = (reopen_master(source, successor).await, sentinels(source, &name).await);
@@ -134,7 +138,7 @@ pub async fn reopen(source: &Source, ours: &BTreeSet<IpAddr>, successor: SocketA
         replicas.extend(members(&mut sentinel.server, "SLAVES", &name).await.unwrap_or_default());
     }
     for address in replicas.into_iter().filter(|address| !ours.contains(&address.ip())) {
-        // One that we cannot log in to was never closed, or is gone.
+        // A replica that we cannot log in to was never closed, or is gone.
         if let Ok(server) = source.server(address).await {
             outcomes.push(lower_fence(address, server).await);
         }
@@ -142,7 +146,7 @@ pub async fn reopen(source: &Source, ours: &BTreeSet<IpAddr>, successor: SocketA
     for sentinel in &mut sentinels {
         outcomes.push(
             async {
-                // It has seen the master as a replica, and would replace it while it takes writes again.
+                // A Sentinel that has seen the master as a replica would replace it just as it takes writes again.
                 let is_doubted = entry(&mut sentinel.server, &name)
                     .await?
                     .get("flags")
@@ -156,7 +160,7 @@ pub async fn reopen(source: &Source, ours: &BTreeSet<IpAddr>, successor: SocketA
     outcomes.into_iter().collect()
 }
 
-/// Returns its replicas.
+/// Lets the source's master take writes again, and returns the addresses of its replicas.
 async fn reopen_master(source: &Source, successor: SocketAddr) -> Result<Vec<SocketAddr>> {
     let Master { address, mut server, info, .. } = source.master(Some(successor.ip())).await?;
     if !info.is_master() {
@@ -176,7 +180,7 @@ async fn reopen_master(source: &Source, successor: SocketAddr) -> Result<Vec<Soc
 
 async fn lower_fence(address: SocketAddr, mut server: Server) -> Result<()> {
     match server.config(&[FENCE]).await {
-        // It does not allow CONFIG, and so was never closed.
+        // The server does not allow `CONFIG`, and so was never closed.
         Err(ServerError::Redis(error)) if error.code().is_some() => Ok(()),
         _ => Held::of_server(address, server).await?.set_fence(0).await,
     }

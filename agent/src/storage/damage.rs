@@ -23,7 +23,7 @@ const FATAL: [&str; 10] = [
     "Fatal error loading the DB",
     RDB_ERROR,
 ];
-/// What they log before that if the file is intact, and needs a newer server or a module.
+/// What they log before a [`FATAL`] line if the file is intact, but needs a newer server or a module.
 const NOT_DAMAGE: [&str; 3] = ["Can't handle RDB format version", "module data I can't load", "AUX module data"];
 /// What they log once the files are loaded. After that, an error is about what a master has sent.
 const LOADED: &str = "Ready to accept connections";
@@ -33,7 +33,7 @@ type Stamp = Option<(u64, SystemTime)>;
 
 struct Damage {
     file: PathBuf,
-    /// Those of the file and of the manifest that lists it.
+    /// The stamps of the file and of the manifest that lists it.
     stamps: [Stamp; 2],
 }
 
@@ -45,22 +45,25 @@ pub struct DamageTracker {
 }
 
 impl DamageTracker {
+    /// Returns a tracker for this data directory.
     pub fn new(directory: PathBuf) -> Self {
         Self { directory, found: Arc::default() }
     }
 
+    /// Returns the damaged file, unless it or the manifest has changed since the damage was found.
     pub fn damaged_file(&self) -> Option<PathBuf> {
         let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
         found.take_if(|damage| damage.stamps != self.stamps(&damage.file));
         found.as_ref().map(|damage| damage.file.clone())
     }
 
+    /// Notes that this file is damaged.
     pub fn note_damaged(&self, file: PathBuf) {
         let damage = Damage { stamps: self.stamps(&file), file };
         *self.found.lock().unwrap_or_else(PoisonError::into_inner) = Some(damage);
     }
 
-    /// Leads the server's log through a thread that reads it, and passes it on.
+    /// Pipes the server's log through a thread that looks for damage, and copies the log to the standard output.
     pub fn read_log_of(&self, server: &mut Command) -> std::io::Result<()> {
         let (log, writer) = std::io::pipe()?;
         server.stdout(writer);
@@ -96,7 +99,8 @@ impl DamageTracker {
         if !manifest.exists() {
             return self.directory.join(SNAPSHOT);
         }
-        // The errors of the snapshot reader name no file, and those about the manifest or a missing file name none of these.
+        // Errors of the snapshot reader name no file, so they are blamed on the base file. Errors that name none of
+        // these files are blamed on the manifest.
         let is_base = |name: &str| line.contains(RDB_ERROR) && (name.contains(".base.") || name == SINGLE_AOF);
         let named = files.iter().filter(|file| line.contains(&name(file)) || is_base(&name(file)));
         named.max_by_key(|file| name(file).len()).cloned().unwrap_or(manifest)

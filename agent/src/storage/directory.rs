@@ -1,7 +1,7 @@
-//! The data folder: the lock on it, the server's files, and the record of how far they reach.
+//! The data directory: the lock on it, the server's files, and the record of how far they reach.
 //!
-//! An append-only file keeps neither epoch nor offset, so the agent keeps them beside it. The record is stored
-//! on users' volumes: every later release must read it.
+//! An append-only file keeps neither epoch nor offset, so the agent keeps them beside it. The record is stored on
+//! users' volumes: every later release must read it.
 
 use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -26,11 +26,13 @@ const SETTINGS: &str = "redisop-settings.json";
 const WRITER: &str = "redisop-writer";
 const SET_ASIDE: &str = "redisop-set-aside";
 const LOCK: &str = "redisop.lock";
+/// The server's RDB file.
 pub const SNAPSHOT: &str = "dump.rdb";
+/// The directory of the server's append-only files.
 pub const AOF_DIR: &str = "appendonlydir";
-/// The server writes this last, so without it the folder holds no complete append-only file.
+/// The server writes the manifest last, so without it the directory holds no complete append-only file.
 pub const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
-/// The single append-only file of servers before 7.0, which later ones still take in.
+/// The single append-only file of servers before 7.0, which later ones still load.
 pub const SINGLE_AOF: &str = "appendonly.aof";
 const WRITE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
@@ -42,6 +44,7 @@ struct Record {
     replication_id: String,
 }
 
+/// The locked data directory, with a background task that writes its record.
 pub struct DataDirectory {
     path: PathBuf,
     wanted: watch::Sender<Option<Record>>,
@@ -61,7 +64,8 @@ struct Attempt {
 }
 
 impl DataDirectory {
-    /// Waits while another agent has the folder, as the pod before this one may after a forced deletion.
+    /// Locks the directory, and reads its record. Waits while another agent has the lock, as the previous pod's may
+    /// after a forced deletion.
     pub async fn open(path: PathBuf) -> anyhow::Result<Self> {
         let lock = File::create(path.join(LOCK)).with_context(|| format!("cannot write to {}", path.display()))?;
         // Any other error means that the file system has no locks.
@@ -80,7 +84,7 @@ impl DataDirectory {
         Ok(Self { path, wanted, attempted, before_start: None, has_damaged_record, damage, _lock: lock })
     }
 
-    /// How far the files reach, if there are any that a server would start from.
+    /// Returns how far the files reach, or `None` if there are none that a server would start from.
     pub fn position(&self, persists: bool) -> Option<Position> {
         let has_files = self.has_aof() || self.path.join(SNAPSHOT).exists();
         if fetched::read(&self.path).is_some_and(|fetched| !fetched.backup.is_empty()) {
@@ -117,10 +121,12 @@ impl DataDirectory {
         }
     }
 
+    /// Returns the path of a file in the directory.
     pub fn file(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
 
+    /// Reads the state of the volume for the pod's report.
     pub fn report(&self) -> DiskReport {
         DiskReport {
             fetched: fetched::read(&self.path).map(Box::new),
@@ -130,12 +136,13 @@ impl DataDirectory {
         }
     }
 
-    /// Whether a backup may take the place of what is here.
+    /// Returns true if a backup may be restored here: the directory has no data, or only a backup that was never
+    /// served.
     pub fn is_empty(&self, persists: bool) -> bool {
         self.position(persists).is_none() || fetched::read(&self.path).is_some()
     }
 
-    /// Keeps the files that a server would start from, as those of a master of this epoch.
+    /// Keeps a copy of the files that a server would start from, as the data of the master of this epoch.
     pub fn keep_diverged(&self, epoch: u64) -> anyhow::Result<()> {
         let files: Vec<PathBuf> = if self.path.join(AOF_MANIFEST).exists() {
             std::fs::read_dir(self.path.join(AOF_DIR))?.flatten().map(|entry| entry.path()).collect()
@@ -145,21 +152,25 @@ impl DataDirectory {
         diverged::keep(&self.path, &files, epoch)
     }
 
+    /// Returns the settings that the server last ran with. They are empty if none were saved.
     pub fn last_settings(&self) -> ServerConfig {
         let text = std::fs::read(self.path.join(SETTINGS)).unwrap_or_default();
         serde_json::from_slice(&text).unwrap_or_default()
     }
 
+    /// Saves the settings that the server runs with, for [`Self::last_settings`].
     pub fn keep_settings(&self, settings: &ServerConfig) -> anyhow::Result<()> {
         std::fs::write(self.path.join(SETTINGS), serde_json::to_vec(settings)?)
             .with_context(|| format!("cannot write {SETTINGS}"))
     }
 
+    /// Returns true if the directory holds a complete append-only file.
     pub fn has_aof(&self) -> bool {
         [AOF_MANIFEST, SINGLE_AOF].iter().any(|name| self.path.join(name).exists())
     }
 
-    /// For when a snapshot has taken its place. If it stayed, a later start would take it for the data.
+    /// Removes the append-only file, once a snapshot has replaced it. If it stayed, a later start would load it as the
+    /// data.
     pub fn drop_aof(&self) -> anyhow::Result<()> {
         if self.path.join(AOF_MANIFEST).exists() {
             std::fs::remove_file(self.path.join(AOF_MANIFEST)).context("cannot remove the append-only file")?;
@@ -173,7 +184,8 @@ impl DataDirectory {
         Ok(())
     }
 
-    /// After an upgrade is rolled back, a replica's files are too new for its server. They make way for a full sync.
+    /// Records which server writes the files. After an upgrade is rolled back, a replica's files are too new for its
+    /// server, and are set aside for a full sync.
     pub fn admit(&self, server: &str, is_replica: bool) -> anyhow::Result<()> {
         let writer = std::fs::read_to_string(self.path.join(WRITER)).unwrap_or_default();
         let is_too_new = cannot_read(server, &writer);
@@ -187,14 +199,15 @@ impl DataDirectory {
         Ok(())
     }
 
-    /// Makes way for a full sync if a file is damaged. Call it only while another pod is the master.
+    /// Sets the data aside for a full sync if a file is damaged. Call it only while another pod is the master.
     pub fn set_aside_if_damaged(&self) -> anyhow::Result<()> {
         let Some(file) = self.damage.damaged_file() else { return Ok(()) };
         warn!("{} is damaged, so the data is set aside until the server has synced", file.display());
         move_data_files(&self.path, &self.path.join(SET_ASIDE))
     }
 
-    /// For when the server serves: files that were set aside are outdated, and a backup has become its own data.
+    /// Notes that the server serves: files that were set aside are removed, and a fetched backup is now the pod's own
+    /// data.
     pub fn note_serving(&mut self) {
         self.before_start = None;
         let _ = fetched::forget(&self.path);
@@ -204,19 +217,20 @@ impl DataDirectory {
         }
     }
 
-    /// Sees to it that the server loads what the folder holds, and nothing else.
+    /// Arranges the files so that the server loads the directory's current data, and nothing else.
     pub async fn prepare(&self, persists: bool, is_append_only: bool) -> anyhow::Result<()> {
         let snapshot = self.path.join(SNAPSHOT);
         let persists = persists || fetched::read(&self.path).is_some();
         if !persists || !self.has_aof() {
-            // What is left of one that was never completed would be appended to.
+            // The server would append to the remains of an append-only file that was never completed.
             self.drop_aof()?;
         }
         if !persists && snapshot.exists() {
-            // Without persistence it is a leftover of some earlier sync, in a folder that ends with the pod.
+            // Without persistence, the snapshot is left from an earlier sync, in a directory that is deleted with the
+            // pod.
             std::fs::remove_file(&snapshot).context("cannot remove the snapshot of an earlier sync")?;
         } else if is_append_only && !self.has_aof() && snapshot.exists() {
-            // The server would pass over the snapshot, start empty, and overwrite it. A snapshot is a valid AOF.
+            // The server would ignore the snapshot, start empty, and overwrite it. A snapshot is a valid AOF.
             let (whole, aof) = (self.path.join("appendonly.new"), self.path.join(SINGLE_AOF));
             let copy = move || {
                 std::fs::copy(&snapshot, &whole)?;
@@ -273,11 +287,12 @@ async fn keep_writing(
     }
 }
 
-/// A copy of a later epoch outranks all earlier ones, so a power cut must not take their last writes from it.
+/// Fsyncs the append-only files before a new epoch is recorded. A copy of a later epoch outranks all earlier ones, so a
+/// power cut must not lose the last writes of those epochs.
 fn sync_appended(directory: &Path) {
     let files = std::fs::read_dir(directory.join(AOF_DIR)).into_iter().flatten().flatten().map(|entry| entry.path());
     for path in files.filter(|path| path.to_string_lossy().ends_with(".incr.aof")) {
-        // A rewrite can remove it at any moment.
+        // A rewrite can remove the file at any moment.
         let _ = File::open(path).and_then(|file| file.sync_data());
     }
 }
@@ -286,7 +301,7 @@ fn write(directory: &Path, record: &Record) -> std::io::Result<()> {
     replace(&directory.join(RECORD), &serde_json::to_vec(record)?)
 }
 
-/// A power cut leaves the old content or the new.
+/// Replaces a file atomically and durably: a power cut leaves the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
     let fresh = path.with_extension("new");
     let mut file = File::create(&fresh)?;

@@ -1,4 +1,4 @@
-//! The copy of a deposed master's files, and the room that is left beside them.
+//! The copy of a deposed master's files, and the free space on the volume.
 
 use std::path::{Path, PathBuf};
 
@@ -9,15 +9,16 @@ use tracing::info;
 
 const DIVERGED: &str = "redisop-diverged";
 const UNFINISHED: &str = "redisop-diverged.new";
-/// With less, the next rewrite or snapshot fails.
+/// With less free space, the next rewrite or snapshot fails.
 const LEAST_ROOM: u64 = 256 << 10;
 
+/// Returns whether the volume is full, and where the copy is.
 pub fn report(directory: &Path) -> DiskReport {
     let diverged_copy = copies(directory).into_iter().max().map(|path| path.display().to_string());
     DiskReport { is_full: room(directory) < LEAST_ROOM, diverged_copy, ..DiskReport::default() }
 }
 
-/// Links these files of the folder into one for the epoch, which takes the place of an earlier copy.
+/// Hard-links these files into a directory named after the epoch, which replaces any earlier copy.
 pub fn keep(directory: &Path, files: &[PathBuf], epoch: u64) -> anyhow::Result<()> {
     let (kept, unfinished) = (directory.join(DIVERGED).join(format!("epoch-{epoch}")), directory.join(UNFINISHED));
     if kept.exists() {

@@ -1,4 +1,4 @@
-//! The mark on a data folder whose snapshot is from a backup, from when it is whole until a server has served it.
+//! The marker file in a data directory whose snapshot is from a backup. It stays until a server has served that data.
 
 use std::fs::File;
 use std::path::Path;
@@ -8,15 +8,16 @@ use redisop_protocol::transfer::Fetched;
 use super::directory::{self, SNAPSHOT};
 use crate::storage::identity::NODES_FILE;
 
-/// Where `kubectl redisop restore` leaves a file, and after it the index.
+/// Where `kubectl redisop restore` uploads the RDB file, and then the index.
 pub const UPLOAD_DIR: &str = "redisop-upload";
 const MARK: &str = "redisop-fetched.json";
 
+/// Returns the marker, if there is one. An unreadable marker names no backup.
 pub fn read(directory: &Path) -> Option<Fetched> {
     std::fs::read(directory.join(MARK)).ok().map(|text| serde_json::from_slice(&text).unwrap_or_default())
 }
 
-/// Moves a checked file into place. Cut short, it leaves a mark of no backup, and so is done again.
+/// Moves a verified file into place. If this is interrupted, the marker names no backup, so the fetch is repeated.
 pub fn install(directory: &Path, file: &Path, nodes: Option<&str>, fetched: &Fetched) -> anyhow::Result<()> {
     File::open(file)?.sync_all()?;
     directory::replace(&directory.join(MARK), &serde_json::to_vec(&Fetched::default())?)?;
@@ -27,6 +28,7 @@ pub fn install(directory: &Path, file: &Path, nodes: Option<&str>, fetched: &Fet
     Ok(directory::replace(&directory.join(MARK), &serde_json::to_vec(fetched)?)?)
 }
 
+/// Removes the marker and the uploaded files.
 pub fn forget(directory: &Path) -> std::io::Result<()> {
     std::fs::remove_file(directory.join(MARK))?;
     let _ = std::fs::remove_dir_all(directory.join(UPLOAD_DIR));

@@ -15,6 +15,7 @@ use ring::rand::SystemRandom;
 
 use crate::storage::directory::{self, DataDirectory};
 
+/// The file in which a cluster's server saves its id and its view.
 pub const NODES_FILE: &str = "nodes.conf";
 
 fn stored(directory: &DataDirectory) -> anyhow::Result<Option<(View, String)>> {
@@ -28,6 +29,7 @@ fn stored(directory: &DataDirectory) -> anyhow::Result<Option<(View, String)>> {
     }
 }
 
+/// Returns the stored view and position. Without data or a readable `nodes.conf`, the view has only a new random id.
 pub fn read(directory: &DataDirectory, place: Place, persists: bool) -> anyhow::Result<Files> {
     let position = directory.position(persists);
     match position.map(|_| stored(directory)) {
@@ -45,8 +47,8 @@ pub fn read(directory: &DataDirectory, place: Place, persists: bool) -> anyhow::
     })
 }
 
-/// The file of a shard's first node, as if the backup's masters had stopped together. Knowing the others' slots, a
-/// node claims none of them for a stray key.
+/// Returns the `nodes.conf` for the first node of a restored shard, as if the backup's masters had stopped together. It
+/// lists the other shards' slots, so that the node claims none of them because of a stray key.
 pub fn of_restored(index: &Index, own: u32, fetched: &Fetched) -> String {
     let digest = digest(&SHA256, format!("{} {}", fetched.origin, fetched.backup).as_bytes());
     let random = digest.as_ref().first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
@@ -59,7 +61,7 @@ pub fn of_restored(index: &Index, own: u32, fetched: &Fetched) -> String {
     format!("{nodes}vars currentEpoch {} lastVoteEpoch 0\n", index.files.len())
 }
 
-/// Readies the file for a start as this node, and tells whether that is a replica.
+/// Writes the file for a start as this node. Returns true if the node starts as a replica.
 pub fn write(directory: &DataDirectory, id: &NodeId, start: &Start) -> anyhow::Result<bool> {
     let (text, is_replica) = match stored(directory).ok().flatten().filter(|(view, _)| view.id == *id) {
         Some((view, text)) => match (relocated(&text, &start.addresses), &start.follows) {
@@ -73,8 +75,8 @@ pub fn write(directory: &DataDirectory, id: &NodeId, start: &Start) -> anyhow::R
     Ok(is_replica)
 }
 
-/// Makes the node a replica of `master`, which the file may still list as the node's own replica. It needs the
-/// master's current epoch: Redis 8 takes the one that a former master announces for the truth, even if it is lower.
+/// Makes the node a replica of `master`, which the file may still list as the node's own replica. This needs the
+/// master's current epoch: Redis 8 believes the one that a former master announces, even if it is lower.
 fn following(text: &str, id: &NodeId, master: &NodeId, epoch: u64) -> String {
     let rewrite = |line: &str| match line.splitn(8, ' ').collect::<Vec<_>>()[..] {
         [node, ..] if node == id.as_str() => format!("{id} :0@0 myself,slave {master} 0 0 0 connected"),
@@ -86,7 +88,7 @@ fn following(text: &str, id: &NodeId, master: &NodeId, epoch: u64) -> String {
     text.lines().map(|line| rewrite(line) + "\n").collect()
 }
 
-/// Changes only addresses and flags, so that whatever else a release keeps in the file stays.
+/// Updates the other nodes' addresses and flags. Whatever else a release keeps in the file stays as it is.
 fn relocated(text: &str, addresses: &BTreeMap<NodeId, IpAddr>) -> String {
     let relocate = |line: &str| {
         let [id, address, flags, rest] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };

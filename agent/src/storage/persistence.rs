@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use redisop_protocol::info::Info;
 
-/// A disk that fails would otherwise have the server fork without a break.
+/// The wait between snapshots. With a failing disk, the server would otherwise fork without a break.
 const BETWEEN_SNAPSHOTS: Duration = Duration::from_secs(2);
 
+/// The next step of a switch between snapshots and the append-only file.
 #[derive(Debug, PartialEq, Eq)]
 pub enum PersistenceStep {
     StartAppending,
@@ -18,6 +19,7 @@ pub enum PersistenceStep {
     Done,
 }
 
+/// The progress of such a switch.
 #[derive(Default)]
 pub struct Switch {
     /// The time of the server's last snapshot when we first asked for one, and when we last asked.
@@ -25,7 +27,7 @@ pub struct Switch {
 }
 
 impl Switch {
-    /// `has_aof` says whether the data folder holds a complete append-only file.
+    /// Returns the next step. `has_aof` says whether the data directory holds a complete append-only file.
     pub fn step(&mut self, wants_aof: bool, has_aof: bool, info: &Info, now: Instant) -> PersistenceStep {
         let step = match (wants_aof, self.asked) {
             _ if wants_aof == has_aof && wants_aof == info.appending => PersistenceStep::Done,
@@ -33,7 +35,7 @@ impl Switch {
             _ if info.loading || info.syncing => PersistenceStep::Wait,
             (false, _) if !has_aof => PersistenceStep::StopAppending,
             _ if info.rewriting_aof => PersistenceStep::Wait,
-            // It appends to a file that has been given up.
+            // The server appends to a file that has been removed.
             (true, _) if info.appending => PersistenceStep::StopAppending,
             (true, _) => PersistenceStep::StartAppending,
             _ if info.saving => PersistenceStep::Wait,

@@ -1,4 +1,4 @@
-//! The commands by which a person gives up damaged data. Each keeps the files in `/data/redisop-damaged`.
+//! The commands by which a user gives up damaged data. Each keeps the files in `/data/redisop-damaged`.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -21,10 +21,10 @@ pub async fn truncate_aof(file: &Path) -> anyhow::Result<()> {
     std::fs::copy(file, &copy).with_context(|| format!("cannot copy it to {}", copy.display()))?;
 
     let mut command = Program::find().await?.aof_checker();
-    // Its output quotes the data.
+    // Discard the checker's output, since it quotes the data.
     let mut checker = command.arg("--fix").arg(file).stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
     if let Some(mut confirmation) = checker.stdin.take() {
-        // It asks only if it finds something to cut.
+        // The checker asks for confirmation only if it finds something to cut.
         let _ = confirmation.write_all(b"y\n").await;
     }
     checker.wait().await?;
@@ -34,7 +34,7 @@ pub async fn truncate_aof(file: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Moves all that a server would start from.
+/// Moves every file that a server would start from out of its way.
 pub fn set_data_aside() -> anyhow::Result<()> {
     let directory = new_directory()?;
     directory::move_data_files(Path::new(DATA_DIR), &directory)?;

@@ -1,6 +1,7 @@
 //! Tries settings on an empty scratch server, so that one which the server rejects never reaches the real one.
 //!
-//! The scratch server also tells what each setting comes to, which is how one that is removed gets its default back.
+//! The scratch server also shows the effective value of each setting. That is how a removed setting gets its default
+//! back.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -20,18 +21,19 @@ use crate::{modules, pod};
 const TIMEOUT: Duration = Duration::from_secs(8);
 const SCRATCH_BUS_PORT: &str = "16381";
 
+/// The result of a trial of settings.
 pub struct Vetted {
     /// The settings that a server starts with.
     pub accepted: ServerConfig,
     pub rejected: Vec<Rejection>,
-    /// What `CONFIG GET` says under the accepted ones.
+    /// What `CONFIG GET` returns with the accepted settings.
     pub values: HashMap<String, String>,
 }
 
 /// The values, or the server's reason for not starting.
 type Outcome = Result<HashMap<String, String>, String>;
 
-/// A rejected setting gets the first value in `fallbacks` that works.
+/// Tries the wanted settings. A rejected one gets the first value in `fallbacks` that works.
 pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>, is_cluster: bool) -> anyhow::Result<Vetted> {
     let program = Program::find().await?;
     let names: Vec<&str> =
@@ -108,7 +110,7 @@ fn reason_in(log: &str) -> String {
     words
 }
 
-/// The last line of a log, without the process id and the time in front of it.
+/// Returns the last line of a log, without the process id and the time in front of it.
 fn last_words(log: &str) -> String {
     let line = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("the server does not start with it");
     line.split_once(" # ").map_or(line, |(_, words)| words).trim().to_owned()

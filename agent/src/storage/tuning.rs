@@ -17,20 +17,21 @@ use crate::local::LocalServer;
 use crate::pod::Pod;
 
 const APPEND_ONLY: &str = "appendonly";
-/// One of these without the other could evict keys that both together keep.
+/// These two are set together: changing only one could evict keys that the new pair would keep.
 const EVICTION: [&str; 2] = ["maxmemory", "maxmemory-policy"];
 const AFTER_FAILED_TRIAL: Duration = Duration::from_secs(5);
 
+/// Tries the spec's settings on a scratch server, and applies those that pass to the real one.
 #[derive(Default)]
 pub struct Tuner {
-    /// In the background, so that it delays no handover.
+    /// The running trial, with its settings. It runs in the background, so that it delays no handover.
     trial: Option<(ServerConfig, JoinHandle<anyhow::Result<Vetted>>)>,
     vetted: Option<(ServerConfig, Vetted)>,
     failed_at: Option<Instant>,
-    /// What the server has now, or had last.
+    /// The settings that the server has now, or had last.
     running: ServerConfig,
     wanted_at_start: ServerConfig,
-    /// The settings that the server has been brought up to, as far as it could be.
+    /// The wanted settings that have been applied last, as far as they could be.
     handled: Option<ServerConfig>,
     switch: Switch,
     report: SettingsReport,
@@ -43,10 +44,12 @@ enum Change {
 }
 
 impl Tuner {
+    /// Returns a tuner that knows the settings with which the last server ran.
     pub fn new(directory: &DataDirectory) -> Self {
         Self { running: directory.last_settings(), ..Self::default() }
     }
 
+    /// Returns how far the server has applied the settings.
     pub fn report(&self) -> SettingsReport {
         self.report.clone()
     }
@@ -88,7 +91,7 @@ impl Tuner {
         self.wanted_at_start != pod.server_config()
     }
 
-    /// The settings for a server that is about to start.
+    /// Returns the settings for a server that is about to start, after waiting for their trial.
     pub async fn for_start(&mut self, pod: &Pod, directory: &DataDirectory) -> ServerConfig {
         self.collect().await;
         self.vet(pod).await;
@@ -97,7 +100,8 @@ impl Tuner {
         // Where no trial can be run, the server's own start is the trial.
         self.running = self.vetted_for(&wanted).map_or(wanted.clone(), |vetted| vetted.accepted.clone());
         if pod.settings.persists && directory.has_aof() {
-            // It holds the data, and would be passed over. The switch is made once it is loaded.
+            // The append-only file holds the data, and would otherwise be ignored. Any switch is made after it is
+            // loaded.
             self.running.insert(APPEND_ONLY.into(), vec!["yes".into()]);
         }
         (self.handled, self.switch, self.report) = Default::default();
@@ -105,6 +109,7 @@ impl Tuner {
         self.running.clone()
     }
 
+    /// Applies the vetted settings to the running server. A switch of persistence takes several calls.
     pub async fn tune(
         &mut self,
         pod: &Pod,
@@ -149,7 +154,7 @@ impl Tuner {
             PersistenceStep::TakeSnapshot => return Ok(server.run(&["BGSAVE"]).await?),
             PersistenceStep::StartAppending => return Ok(server.run(&["CONFIG", "SET", APPEND_ONLY, "yes"]).await?),
             PersistenceStep::StopAppending => {
-                // First, so that a file which has stopped growing is never taken for the data.
+                // Remove the file first, so that one which has stopped growing is never loaded as the data.
                 directory.drop_aof()?;
                 server.run(&["CONFIG", "SET", APPEND_ONLY, "no"]).await?;
                 // A rewrite may have ended in between.
@@ -163,7 +168,8 @@ impl Tuner {
         directory.keep_settings(&self.running)
     }
 
-    /// A server refuses to stop while it writes its first append-only file, and would not get to its snapshot.
+    /// Abandons an unfinished switch to the append-only file before a stop. A server refuses to stop while it writes
+    /// its first one, and would not get to save its snapshot.
     pub async fn abandon_switch(&self, server: &mut LocalServer, info: &Info, directory: &DataDirectory) {
         if info.appending && !directory.has_aof() && takes_snapshots(&self.running) {
             let outcome = async {
@@ -178,10 +184,10 @@ impl Tuner {
 }
 
 async fn change(server: &mut LocalServer, name: &str, value: Option<&String>) -> Result<Change, ServerError> {
-    // `CONFIG` does not know it, as is the case with `loadmodule`.
+    // `CONFIG GET` does not know the setting, as is the case with `loadmodule`.
     let Some(value) = value else { return Ok(Change::NeedsRestart) };
     match server.connection().await?.config(&[name]).await?.get(name) {
-        // It belongs to a module that is not loaded yet.
+        // The setting belongs to a module that is not loaded yet.
         None => return Ok(Change::NeedsRestart),
         Some(current) if current == value => return Ok(Change::Made),
         Some(_) => info!(name, "changing a setting"),

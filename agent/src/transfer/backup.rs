@@ -1,4 +1,4 @@
-//! Writing a backup to the store, and removing those that have had their time.
+//! Writes a backup to the store, and removes expired ones.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +10,12 @@ use tracing::warn;
 use super::store::{Bucket, ask};
 use super::{Job, snapshot};
 
-/// The least that S3 takes. One is filled while the one before is sent.
+/// The smallest part that S3 accepts. One part is filled while the previous one is sent.
 const SMALLEST_PART: u64 = 5 << 20;
-/// S3 takes 10,000, and a snapshot is seldom larger than the memory that it is of.
+/// S3 accepts 10,000 parts, and a snapshot is seldom larger than the server's used memory.
 const MOST_PARTS: u64 = 8_000;
 
-/// The store shows the file only once all of it is there.
+/// Uploads a snapshot of the pod's server. The store shows the file only once all of it is there.
 pub async fn upload(job: &Job, bucket: &Bucket, backup: &str, file: &str) -> Result<Content> {
     ensure!(job.while_wanted(bucket.size(&[backup, INDEX_FILE])).await?.is_none(), "that backup is complete already");
     let (mut snapshot, info) = job.while_wanted(snapshot::take(&job.token)).await?;
@@ -39,13 +39,14 @@ pub async fn upload(job: &Job, bucket: &Bucket, backup: &str, file: &str) -> Res
     Ok(snapshot.finish(info))
 }
 
+/// Checks that the store has every file, completes the backup by writing its index, and removes expired backups.
 pub async fn commit(job: &Job, bucket: &Bucket, index: &Index, keep: u32) -> Result<()> {
     for file in &index.files {
         let size = job.while_wanted(bucket.size(&[&index.id, &file.name])).await?;
         ensure!(size == Some(file.content.bytes), "the store does not have {} as it was sent", file.name);
     }
     ask(bucket.objects.put(&bucket.path(&[&index.id, INDEX_FILE]), index.text().into())).await?;
-    // The backup stands, whatever becomes of this. The next one tries again.
+    // The backup is complete even if pruning fails. The next backup prunes again.
     if let Err(error) = prune(bucket, index, keep).await.context("older backups were not removed") {
         let cause = job.cause(&error);
         warn!(cause);
@@ -65,7 +66,7 @@ async fn prune(bucket: &Bucket, newest: &Index, keep: u32) -> Result<()> {
         .map(|(id, files)| (id.clone(), files.contains_key(INDEX_FILE).then(|| files.values().sum())))
         .collect();
     for id in backup::expired(&complete, &newest.id, keep) {
-        // First, so that what is left halfway does not look like a backup.
+        // Remove the index first, so that a half-removed backup does not look complete.
         bucket.remove(id, INDEX_FILE).await?;
         for file in directories.get(id).into_iter().flat_map(BTreeMap::keys).filter(|file| *file != INDEX_FILE) {
             bucket.remove(id, file).await?;
@@ -74,6 +75,7 @@ async fn prune(bucket: &Bucket, newest: &Index, keep: u32) -> Result<()> {
     Ok(())
 }
 
+/// Removes the files of an incomplete backup. Fails for a complete one.
 pub async fn discard(bucket: &Bucket, backup: &str) -> Result<()> {
     let files = bucket.directories().await?.remove(backup).unwrap_or_default();
     ensure!(!files.contains_key(INDEX_FILE), "that backup is complete");

@@ -15,13 +15,15 @@ use redisop_client::tls;
 use rustls::{ClientConfig, RootCertStore};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Until the answer begins, so it covers sending a part.
+/// The time until the response begins, so it includes sending a part.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 
+/// The HTTP client that `object_store` is given.
 #[derive(Clone, Debug)]
 pub struct Connector(Client<HttpsConnector<connect::HttpConnector>, HttpRequestBody>);
 
 impl Connector {
+    /// Returns a client that trusts the public CAs and those of this PEM file.
     pub fn trusting(pem: &str) -> Result<Self, rustls::Error> {
         let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
         roots.add_parsable_certificates(tls::certificates(pem.as_bytes()));

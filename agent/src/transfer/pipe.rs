@@ -1,4 +1,4 @@
-//! The pod's end of a backup to a local folder, and of a restore from one. `kubectl exec` carries the bytes.
+//! The pod's end of a backup to a local directory, and of a restore from one. `kubectl exec` carries the bytes.
 
 use std::io::Write;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::snapshot;
 use crate::pod::Pod;
 use crate::storage::fetched::UPLOAD_DIR;
 
-/// The snapshot goes to the standard output, and then its size and checksum to the standard error.
+/// Writes a snapshot to the standard output, and then its size and checksum to the standard error.
 pub async fn send(pod: &Pod) -> Result<()> {
     let (mut snapshot, info) = snapshot::take(&pod.token()).await?;
     let mut output = std::io::stdout().lock();
@@ -23,7 +23,7 @@ pub async fn send(pod: &Pod) -> Result<()> {
     Ok(())
 }
 
-/// Stores the standard input for a restore, which checks it.
+/// Stores the standard input as a file of an uploaded backup. The restore verifies it later.
 pub fn receive(name: &str) -> Result<()> {
     ensure!(is_plain_word(name) && !name.starts_with('.'), "this is not the name of a file");
     let directory = Path::new(DATA_DIR).join(UPLOAD_DIR);

@@ -22,7 +22,7 @@ const UNCHECKED: &str = "redisop-fetching";
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 const UPLOAD_POLL: Duration = Duration::from_millis(200);
 
-/// No further try would end otherwise.
+/// A failure that no retry would fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Refused(String);
@@ -34,6 +34,8 @@ struct Fetch<'a> {
     destination: Destination<'a>,
 }
 
+/// Gets this pod's file from the store or from an upload, verifies it, and puts it in place. Failures that may pass are
+/// retried without a limit.
 pub async fn fetch(job: &Job, backup: Option<String>, shards: u32, origin: String) -> Result<()> {
     let (name, server) = (&job.settings.instance, Program::find().await?.version);
     let shard = name.place(&job.pod).map(|(shard, _)| shard);
@@ -47,7 +49,7 @@ pub async fn fetch(job: &Job, backup: Option<String>, shards: u32, origin: Strin
         let Err(error) = outcome else { break outcome? };
         let _ = std::fs::remove_file(fetch.directory.join(UNCHECKED));
         if job.outside.restore.is_none() {
-            // The next upload may be a better one.
+            // Discard this upload, and wait for a better one.
             std::fs::remove_dir_all(fetch.directory.join(UPLOAD_DIR))?;
         } else if error.is::<Refused>() {
             return Err(error);

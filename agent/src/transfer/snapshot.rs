@@ -19,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const CHUNK: usize = 64 << 10;
 const LONGEST_LINE: usize = 1024;
 
+/// An RDB file that the server is streaming, with a running checksum.
 pub struct Snapshot<S = Box<dyn server::Stream>> {
     stream: BufReader<S>,
     end: End,
@@ -26,7 +27,7 @@ pub struct Snapshot<S = Box<dyn server::Stream>> {
 }
 
 enum End {
-    /// The bytes that follow the last, and as many that were read and may be them.
+    /// The stream ends with `mark`. `held` has the last bytes that were read, which may turn out to be the mark.
     Mark {
         mark: Vec<u8>,
         held: Vec<u8>,
@@ -34,6 +35,7 @@ enum End {
     After(u64),
 }
 
+/// Asks the pod's server for a snapshot. Returns the stream, and the server's `INFO` from just before.
 pub async fn take(token: &Credential) -> Result<(Snapshot, Info)> {
     let address = (Ipv4Addr::LOCALHOST, REDIS_PORT).into();
     let info = Server::connect(address, token, TIMEOUT).await?.info().await?;
@@ -84,7 +86,7 @@ impl<S: AsyncRead + Unpin> Snapshot<S> {
         Ok(Self { stream, end, checksum: Checksum::default() })
     }
 
-    /// `None` only once all of it has been read.
+    /// Returns the next chunk, or `None` once the whole snapshot has been read. A broken stream is an error.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         match &self.end {
             End::After(0) => return Ok(None),
@@ -109,10 +111,12 @@ impl<S: AsyncRead + Unpin> Snapshot<S> {
         Ok(Some(chunk))
     }
 
+    /// Returns how many bytes have been read.
     pub fn bytes(&self) -> u64 {
         self.checksum.bytes
     }
 
+    /// Returns the size and the checksum of what has been read, with the server's version.
     pub fn finish(self, info: Info) -> Content {
         self.checksum.finish(info.version)
     }

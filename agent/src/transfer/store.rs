@@ -1,4 +1,4 @@
-//! A folder in an S3 bucket, on which every call has a deadline.
+//! A directory in an S3 bucket, on which every call has a deadline.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use redisop_protocol::backup::{INDEX_FILE, Index, LARGEST_INDEX};
 use super::connector::Connector;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// Without both variables of one of these, the library would ask the node's metadata address, and act with the node's rights.
+/// The pairs of variables that give a pod an identity. Without a complete pair, the library would ask the node's
+/// metadata address, and act with the node's rights.
 const IDENTITIES: [[&str; 2]; 3] = [
     ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
     ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
@@ -24,12 +25,14 @@ const IDENTITIES: [[&str; 2]; 3] = [
 const OPTIONS: [&str; 4] =
     ["AWS_CHECKSUM_ALGORITHM", "AWS_SERVER_SIDE_ENCRYPTION", "AWS_SSE_KMS_KEY_ID", "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"];
 
+/// A client for one directory in a bucket.
 pub struct Bucket {
     pub objects: AmazonS3,
     root: Path,
 }
 
 impl Bucket {
+    /// Sets up the client, without a request. Fails if there is neither a key nor an identity of the pod.
     pub fn open(Store { location, key, session_token, trusted }: &Store) -> Result<Self> {
         let mut builder = match key {
             Some((id, key)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(key),
@@ -54,7 +57,7 @@ impl Bucket {
         let objects = builder
             .with_bucket_name(&location.bucket)
             .with_allow_http(true)
-            // Not every store has the other kind.
+            // Not every store supports bulk deletes.
             .with_disable_bulk_delete(true)
             .with_retry(RetryConfig { max_retries: 3, retry_timeout: TIMEOUT / 2, ..RetryConfig::default() })
             .with_http_connector(Connector::trusting(trusted.as_deref().unwrap_or_default())?)
@@ -62,15 +65,17 @@ impl Bucket {
         Ok(Self { objects, root: location.path.iter().map(String::as_str).collect() })
     }
 
+    /// Returns the path of an object under the directory.
     pub fn path(&self, parts: &[&str]) -> Path {
         self.root.parts().chain(parts.iter().map(|part| (*part).into())).collect()
     }
 
+    /// Returns the size of an object, or `None` if it does not exist.
     pub async fn size(&self, parts: &[&str]) -> Result<Option<u64>> {
         ask(async { Ok(found(self.objects.head(&self.path(parts)).await)?.map(|object| object.size)) }).await
     }
 
-    /// The index in a folder, or why it is of no use.
+    /// Reads the index in a subdirectory. Returns `None` if there is none, and an inner error if it is unusable.
     pub async fn index(&self, directory: &[&str]) -> Result<Option<Result<Index, String>>> {
         let path = self.path(&[directory, &[INDEX_FILE]].concat());
         ask(async {
@@ -83,7 +88,7 @@ impl Bucket {
         .await
     }
 
-    /// The files in each folder, with their sizes.
+    /// Returns the files in each subdirectory, with their sizes.
     pub async fn directories(&self) -> Result<BTreeMap<String, BTreeMap<String, u64>>> {
         let mut directories: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
         let mut objects = self.objects.list(Some(&self.root));
@@ -96,6 +101,7 @@ impl Bucket {
         Ok(directories)
     }
 
+    /// Removes one file. A missing file is no error.
     pub async fn remove(&self, directory: &str, file: &str) -> Result<()> {
         ask(async { found(self.objects.delete(&self.path(&[directory, file])).await).map(drop) }).await
     }
@@ -112,7 +118,8 @@ fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>>
     }
 }
 
-/// The library's own words hold times that differ with each try, so only the last cause is kept.
+/// Runs a call to the store with a timeout. Of an error, only the root cause is kept: the library's own message has
+/// times that differ with each try.
 pub async fn ask<T>(call: impl Future<Output = object_store::Result<T>>) -> Result<T> {
     let outcome = tokio::time::timeout(TIMEOUT, call).await.ok().context("the store does not answer")?;
     outcome.map_err(|error| anyhow!("the store failed: {}", in_short(&anyhow!(error).root_cause().to_string())))

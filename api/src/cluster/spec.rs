@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RedisClusterStatus;
-use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
+use crate::pdb::PdbSpec;
 use crate::redis::{
     AuthSpec, BackupSpec, ConfigValue, MonitoringSpec, NetworkPolicySpec, PodTemplate, ResourcesSpec, RestoreSpec,
     ServiceSpec, StorageSpec, TlsSpec, UserSpec,
@@ -77,7 +77,7 @@ pub struct RedisClusterSpec {
     pub pod_template: Option<PodTemplate>,
     /// The PodDisruptionBudget of each shard. Default: one of its pods at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pdb: Option<BudgetSpec>,
+    pub pdb: Option<PdbSpec>,
     /// True stops rollouts, resharding and every change to the cluster's objects. Failover and repair continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,

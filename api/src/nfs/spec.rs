@@ -20,7 +20,7 @@ use crate::redis::{PodTemplate, ResourcesSpec};
     plural = "nfsservers",
     category = "redisop",
     namespaced,
-    doc = "An NFS server that exports claims.",
+    doc = "An NFS server that exports PVCs.",
     status = "NfsServerStatus",
     printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#,
     printcolumn = r#"{"name": "Address", "type": "string", "jsonPath": ".status.address"}"#,

@@ -32,12 +32,12 @@ fn rules() -> Vec<ValidationRule> {
         rule(".sentinel.pdb", both, "maxUnavailable and minAvailable are both set; keep one of them"),
         rule(
             ".sentinel.pdb.maxUnavailable",
-            &budget("maxUnavailable", "n - pods >= needed"),
+            &pdb("maxUnavailable", "n - pods >= needed"),
             &format!("{TOO_FEW}; lower it"),
         ),
         rule(
             ".sentinel.pdb.minAvailable",
-            &budget("minAvailable", "pods >= needed && pods <= n"),
+            &pdb("minAvailable", "pods >= needed && pods <= n"),
             &format!("{TOO_FEW}; use that number, up to all of them"),
         ),
     ]
@@ -64,7 +64,7 @@ fn with_count(holds: &str) -> String {
 
 /// Builds the condition for one field of the Sentinels' PDB. In `holds`, `pods` is that field as a number of pods. Text
 /// that is neither a number nor a percentage is left to the webhook.
-fn budget(field: &str, holds: &str) -> String {
+fn pdb(field: &str, holds: &str) -> String {
     let amount = format!("$.sentinel.pdb.{field}");
     let needed =
         "has($.sentinel.quorum) && $.sentinel.quorum > n / 2 && $.sentinel.quorum <= n ? $.sentinel.quorum : n / 2 + 1";

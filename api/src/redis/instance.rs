@@ -16,10 +16,10 @@ use super::{
     Arrival, ArrivalPhase, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User,
     built_in, config, tls, users,
 };
-use crate::budget;
 use crate::cluster::Sharding;
 use crate::duration::DurationText;
 use crate::findings::Findings;
+use crate::pdb;
 use crate::quantity::Quantity;
 
 /// The maximum number of data pods, and of HAProxy pods, in a `Redis`.
@@ -84,13 +84,13 @@ impl Instance {
 
     pub(crate) fn resolve_sharded(spec: &RedisSpec, sharding: Option<Sharding>, findings: &mut Findings) -> Self {
         let count = findings.count("spec.replicas", spec.replicas, built_in::REPLICAS, 0..=MOST_PODS);
-        let budget = budget::resolve("spec.pdb", &spec.pdb.clone().unwrap_or_default(), count, 1, findings);
+        let pdb = pdb::resolve("spec.pdb", &spec.pdb.clone().unwrap_or_default(), count, 1, findings);
         let pods = PodsSpec {
             image: spec.image.as_ref(),
             resources: spec.resources.as_ref(),
             template: spec.pod_template.as_ref(),
         };
-        let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, budget, findings);
+        let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, pdb, findings);
         let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
         let is_sharded = sharding.is_some();
         let mut config =
@@ -121,8 +121,7 @@ impl Instance {
             spec.pdb.as_ref().is_some_and(|pdb| pdb.max_unavailable.is_some() || pdb.min_available.is_some());
         if !has_own_limit && super::replacement_refusal(&instance).is_some() {
             // An eviction would discard the only copy of the data.
-            instance.data.budget =
-                instance.data.budget.map(|_| budget::Budget::MaxUnavailable(budget::Amount::Pods(0)));
+            instance.data.pdb = instance.data.pdb.map(|_| pdb::Pdb::MaxUnavailable(pdb::Amount::Pods(0)));
         }
         instance
     }
@@ -257,7 +256,7 @@ fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut 
         findings.refuse("spec.sentinel.replicas", message);
     }
     let quorum = quorum(spec.quorum, count, findings);
-    let budget = budget::resolve_for_sentinels(&spec.pdb.clone().unwrap_or_default(), count, quorum, findings);
+    let pdb = pdb::resolve_for_sentinels(&spec.pdb.clone().unwrap_or_default(), count, quorum, findings);
 
     let master_name = spec.master_name.clone().unwrap_or_else(|| built_in::MASTER_NAME.to_owned());
     if !is_plain_word(&master_name) {
@@ -282,7 +281,7 @@ fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut 
     };
     let running = if data.count == 0 { 0 } else { count };
     Sentinels {
-        pods: Pods::resolve(Component::Sentinel, pods, &data.image, running, budget, findings),
+        pods: Pods::resolve(Component::Sentinel, pods, &data.image, running, pdb, findings),
         need_password: spec.auth.as_ref().and_then(|auth| auth.enabled).unwrap_or(true),
         tuning: SentinelTuning { master_name, quorum, down_after, failover_timeout, parallel_syncs },
     }
@@ -307,7 +306,7 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
     let enabled = spec.enabled.unwrap_or(false);
     let count = findings.count("spec.haproxy.replicas", spec.replicas, built_in::HAPROXY_REPLICAS, 1..=MOST_PODS);
     let running = if enabled && data.count > 0 { count } else { 0 };
-    let budget = budget::resolve("spec.haproxy.pdb", &spec.pdb.clone().unwrap_or_default(), running, 1, findings);
+    let pdb = pdb::resolve("spec.haproxy.pdb", &spec.pdb.clone().unwrap_or_default(), running, 1, findings);
 
     let timeouts = Timeouts::resolve(&spec.timeouts.clone().unwrap_or_default(), findings);
     let tuning = HaproxyTuning {
@@ -335,7 +334,7 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
         resources: spec.resources.as_ref(),
         template: spec.pod_template.as_ref(),
     };
-    let pods = Pods::resolve(Component::Haproxy, pods, built_in::HAPROXY_IMAGE, running, budget, findings);
+    let pods = Pods::resolve(Component::Haproxy, pods, built_in::HAPROXY_IMAGE, running, pdb, findings);
     enabled.then_some(Haproxy { pods, tuning })
 }
 

@@ -8,8 +8,8 @@ use redisop_protocol::names::Component;
 use redisop_protocol::version;
 
 use super::{PodTemplate, ResourcesSpec, template};
-use crate::budget::Budget;
 use crate::findings::Findings;
+use crate::pdb::Pdb;
 use crate::quantity::{Quantity, QuantityText};
 use crate::shape::child;
 use crate::spelling::{alternatives, nearest};
@@ -25,7 +25,7 @@ pub struct Pods {
     pub resources: ResourceRequirements,
     /// The user's template, to be merged over ours.
     pub template: PodTemplateSpec,
-    pub budget: Option<Budget>,
+    pub pdb: Option<Pdb>,
 }
 
 /// The spec fields that data pods, Sentinels and HAProxy each have, before validation.
@@ -41,7 +41,7 @@ impl Pods {
         spec: PodsSpec<'_>,
         default_image: &str,
         count: u32,
-        budget: Option<Budget>,
+        pdb: Option<Pdb>,
         findings: &mut Findings,
     ) -> Self {
         let parent = component.field();
@@ -55,7 +55,7 @@ impl Pods {
             image: spec.image.map_or(default_image, String::as_str).to_owned(),
             resources: resources.unwrap_or_default(),
             template: template.unwrap_or_default(),
-            budget,
+            pdb,
         }
     }
 

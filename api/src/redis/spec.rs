@@ -14,8 +14,8 @@ use serde_json::Value;
 pub use self::access::*;
 pub use self::data::*;
 use super::RedisStatus;
-use crate::budget::BudgetSpec;
 use crate::duration::DurationText;
+use crate::pdb::PdbSpec;
 use crate::quantity::QuantityText;
 use crate::schema::{self, schema_of};
 
@@ -88,7 +88,7 @@ pub struct RedisSpec {
     pub pod_template: Option<PodTemplate>,
     /// The PodDisruptionBudget of the data pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pdb: Option<BudgetSpec>,
+    pub pdb: Option<PdbSpec>,
     /// True stops rollouts and every change to the instance's objects. Failover, routing and the renewal of
     /// certificates continue.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -209,7 +209,7 @@ pub struct SentinelSpec {
     /// The PodDisruptionBudget of the Sentinels. It is refused if it can leave fewer than a failover needs: the quorum,
     /// and a majority. Default: one pod at a time, where that leaves enough.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pdb: Option<BudgetSpec>,
+    pub pdb: Option<PdbSpec>,
     /// The image of the Sentinels. Default: that of the data pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -257,7 +257,7 @@ pub struct HaproxySpec {
     pub service: Option<ServiceSpec>,
     /// The PodDisruptionBudget of the HAProxy pods. Default: one pod at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pdb: Option<BudgetSpec>,
+    pub pdb: Option<PdbSpec>,
     /// A stock HAProxy image, 2.6 or later. Default: haproxy:3.2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

@@ -124,7 +124,7 @@ async fn remove(context: &Context, external: &ExternalSet, action: &Action) -> R
                 info!(pod = pod.name, "replacing");
                 continue;
             }
-            Ok(Some(Removal::HeldByBudget)) => "its PDB does not allow that now".to_owned(),
+            Ok(Some(Removal::HeldByPdb)) => "its PDB does not allow that now".to_owned(),
             Err(kube::Error::Api(status)) => status.message,
             Err(error) => error.to_string(),
         };

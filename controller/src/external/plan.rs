@@ -24,7 +24,7 @@ pub use self::memory::Memory;
 use super::observe::Observation;
 use crate::events::Notice;
 use crate::nodes::{Nodes, Retiring};
-use crate::operation::{in_turn, with_phase};
+use crate::operation::{in_queue_order, with_phase};
 use crate::requests::{Requests, Subject};
 
 /// What one reconcile does to an external StatefulSet.
@@ -104,7 +104,7 @@ pub fn plan(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Plan {
 }
 
 fn run_operations(situation: &Situation<'_>, operations: &[RedisopOperation], memory: &Memory, plan: &mut Plan) {
-    let mut queue = in_turn(operations.iter());
+    let mut queue = in_queue_order(operations.iter());
     queue.sort_by_key(|operation| operation.spec.failover.is_none());
     for operation in queue {
         let stay = |phase: Phase, message: String| with_phase(operation, phase, message, situation.now);

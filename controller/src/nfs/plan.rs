@@ -35,7 +35,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     if may_change {
         change_objects(seen, &mut plan);
     }
-    let restart = operation::in_turn(seen.operations.iter()).into_iter().next();
+    let restart = operation::in_queue_order(seen.operations.iter()).into_iter().next();
     let must_go = seen.pod.as_ref().is_some_and(|pod| is_outdated(seen, pod) || is_asked_to_go(pod, restart));
     if let Some(pod) = seen.pod.as_ref().filter(|_| may_change && !seen.server.is_stopped) {
         let is_template_stored = plan.apply.is_empty() && is_template_in_force(seen);

@@ -52,7 +52,7 @@ pub async fn execute(
     for (pod, metadata) in &plan.pod_patches {
         run.patch_pod(pod, metadata.clone()).await;
     }
-    for claim in &plan.claims_to_grow {
+    for claim in &plan.pvcs_to_grow {
         run.grow(claim).await;
     }
     run.serve(&plan.requests).await;

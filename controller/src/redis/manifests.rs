@@ -8,7 +8,7 @@ pub mod shards;
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use redisop_api::budget::Budget;
+use redisop_api::pdb::Pdb;
 use redisop_api::redis::{Instance, Pods, Service};
 use redisop_protocol::names::{Component, InstanceName, ROLE_LABEL};
 use redisop_protocol::settings::{SETTINGS_FILE, Settings};
@@ -94,7 +94,7 @@ pub fn wanted(
         add(
             Kind::PodDisruptionBudget,
             own_name.clone(),
-            pods.and_then(|pods| Some(budget(name, component, None, pods.budget?))),
+            pods.and_then(|pods| Some(pdb(name, component, None, pods.pdb?))),
         );
         match component {
             Component::Redis => add(Kind::Service, own_name.clone(), headless),
@@ -121,8 +121,8 @@ fn config_map(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Val
     json!({"data": {SETTINGS_FILE: json!(settings(name, instance, setup)).to_string()}})
 }
 
-fn budget(name: &InstanceName, component: Component, shard: Option<u32>, budget: Budget) -> Value {
-    let (field, amount) = budget.field_and_amount();
+fn pdb(name: &InstanceName, component: Component, shard: Option<u32>, pdb: Pdb) -> Value {
+    let (field, amount) = pdb.field_and_amount();
     json!({"spec": {
         "selector": {"matchLabels": name.group_selector(component, shard)},
         field: IntOrString::from(amount),

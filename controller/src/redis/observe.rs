@@ -57,7 +57,7 @@ pub struct Observation {
     /// The Secrets whose values running pods use.
     pub secrets_in_use: BTreeSet<String>,
     /// The PVCs that our pods would mount, but that were not created for this instance.
-    pub foreign_claims: Vec<String>,
+    pub foreign_pvcs: Vec<String>,
     pub pod_set: PodSet,
     /// The addresses from which nothing at all has come back, and for how long.
     pub silent_for: BTreeMap<IpAddr, Duration>,
@@ -150,7 +150,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
 
     let own_claims: Vec<Claim> =
         context.common.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect();
-    instance.data.budget = volumes::data_budget(&instance, &own_claims);
+    instance.data.pdb = volumes::data_pdb(&instance, &own_claims);
 
     let uid = redis.uid().unwrap_or_default();
     let wanted = if name.kind.is_redis() {
@@ -183,17 +183,17 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         claims: claims
             .iter()
             .filter(|(_, is_ours)| *is_ours)
-            .filter_map(|(claim, _)| Some(claim_ordinal(&name, claim)?.saturating_add(1)))
+            .filter_map(|(claim, _)| Some(pvc_ordinal(&name, claim)?.saturating_add(1)))
             .max()
             .unwrap_or(0),
     };
-    let foreign_claims = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
+    let foreign_pvcs = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
     let mut secrets_in_use: BTreeSet<String> = pods.iter().flat_map(secrets_mounted).collect();
     if secrets_in_use.contains(&name.access_secret()) {
         secrets_in_use.extend(secrets.sources_in_effect(&name));
     }
     let mut seen = Observation {
-        foreign_claims: foreign_claims.map(|(claim, _)| claim.clone()).collect(),
+        foreign_pvcs: foreign_pvcs.map(|(claim, _)| claim.clone()).collect(),
         secrets: secrets.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
         rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
@@ -293,7 +293,7 @@ fn secrets_mounted(pod: &Pod) -> impl Iterator<Item = String> {
 fn own_claim(name: &InstanceName, instance: &Instance, claim: &PersistentVolumeClaim) -> Option<Claim> {
     let size = |amounts: &Option<BTreeMap<String, RawQuantity>>| amounts.as_ref()?.get("storage")?.0.parse().ok();
     Some(Claim {
-        name: Some(claim.name_any()).filter(|claim| claim_ordinal(name, claim).is_some())?,
+        name: Some(claim.name_any()).filter(|claim| pvc_ordinal(name, claim).is_some())?,
         is_wanted: is_wanted(name, instance, &claim.name_any()),
         is_deleted: claim.metadata.deletion_timestamp.is_some(),
         requested: size(&claim.spec.as_ref()?.resources.as_ref()?.requests)?,
@@ -301,13 +301,13 @@ fn own_claim(name: &InstanceName, instance: &Instance, claim: &PersistentVolumeC
     })
 }
 
-fn claim_ordinal(name: &InstanceName, claim: &str) -> Option<u32> {
+fn pvc_ordinal(name: &InstanceName, claim: &str) -> Option<u32> {
     name.ordinal(Component::Redis, claim.strip_prefix("data-")?)
 }
 
 fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
     let place = claim.strip_prefix("data-").and_then(|pod| name.place(pod));
-    claim_ordinal(name, claim).is_some_and(|ordinal| ordinal < instance.data.count)
+    pvc_ordinal(name, claim).is_some_and(|ordinal| ordinal < instance.data.count)
         && place.zip(instance.sharding.as_ref()).is_none_or(|((shard, _), sharding)| shard < sharding.shards)
 }
 
@@ -315,6 +315,6 @@ fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
 async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(context.common.client.clone(), &name.namespace);
     let claims = api.list_metadata(&ListParams::default()).await?;
-    let ours = claims.iter().filter(|claim| claim_ordinal(name, &claim.name_any()).is_some());
+    let ours = claims.iter().filter(|claim| pvc_ordinal(name, &claim.name_any()).is_some());
     Ok(ours.map(|claim| (claim.name_any(), name.is_labelled_in(claim.labels()))).collect())
 }

@@ -54,7 +54,7 @@ pub struct Plan {
     pub objects: ObjectChanges,
     /// Pods and merge patches of their metadata.
     pub pod_patches: Vec<(String, Value)>,
-    pub claims_to_grow: Vec<String>,
+    pub pvcs_to_grow: Vec<String>,
     pub requests: Requests,
     pub action: Option<Action>,
     /// The operations whose status changes. They are written after the action and the resource's status, so that a
@@ -121,7 +121,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let (restarts, restart_step) = restart::plan(seen, &circumstances);
     let mut requests = requests::plan(seen);
     let restart =
-        operation::in_turn(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
+        operation::in_queue_order(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
     let precedence = match restart.map(|restart| (restart.phase(), restart.name_any())) {
         _ if circumstances.is_failing_over => Precedence::Acting("a failover goes first".into()),
         Some((Phase::Running, name)) => Precedence::Acting(format!("the restart {name} is running")),
@@ -134,7 +134,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     let permit = permit_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
     operations.extend(restarts);
 
-    let (claims_to_grow, growing) = volumes::plan(seen);
+    let (pvcs_to_grow, growing) = volumes::plan(seen);
     let is_free = circumstances.is_settled
         && object_problems.is_empty()
         && problems.iter().all(|problem| !problem.reason.blocks_rollout())
@@ -157,14 +157,14 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
             .cloned()
             .chain(arrival.problem.take())
             .chain(objects::refused_pods(seen))
-            .chain(volumes::deleted_claims(seen))
+            .chain(volumes::deleted_pvcs(seen))
             .chain(problems)
             .chain(unmonitored)
             .chain(growing)
             .chain(requests.problem.take())
             .collect(),
         objects,
-        claims_to_grow,
+        pvcs_to_grow,
         requests,
         operations,
         rollout,

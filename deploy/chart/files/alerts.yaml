@@ -46,7 +46,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} ends within a week"
-          description: "Renew the Secret of spec.tls, or mend its issuer"
+          description: "Renew the Secret of spec.tls, or fix its issuer"
   - name: redisop-pods
     rules:
       - alert: RedisopWritesRefused

@@ -16,7 +16,8 @@ use tracing::{info, warn};
 
 use super::first_slots::{Change, FirstSlots, LEAST_DELAY};
 use super::host::{NodeConnection, NodeHost, ProvenNode};
-use super::slot_move::{Moves, PEER_TIMEOUT};
+use super::moves::{MoveRunner, Moves};
+use super::slot_move::PEER_TIMEOUT;
 use super::{NodeState, NodeStep, Switches};
 use crate::handover::ShutdownStep;
 use crate::io::{Connection, Network};
@@ -25,7 +26,7 @@ use crate::local_server;
 /// Runs the protocols of one pod of a `RedisCluster`.
 ///
 /// The caller runs [`Self::turn`] whenever a report has changed or a tick has passed, and passes on requests and
-/// signals between turns. The caller also runs the slot move in [`Self::moves`].
+/// signals between turns. It also waits for [`Moves::ended`].
 pub struct NodeAgent<H: NodeHost> {
     pub state: NodeState,
     pub host: H,
@@ -34,10 +35,11 @@ pub struct NodeAgent<H: NodeHost> {
 }
 
 impl<H: NodeHost> NodeAgent<H> {
-    /// Returns the agent of a pod whose server has not been started.
-    pub fn new(place: Place, host: H) -> Result<Self> {
+    /// Returns the agent of a pod whose server has not been started, and the runner of its slot moves.
+    pub fn new(place: Place, host: H) -> Result<(Self, MoveRunner<H>)> {
         let state = NodeState::new(place, host.stored_files()?, host.network().now());
-        Ok(Self { state, host, moves: Moves::default(), first_slots: FirstSlots::Done })
+        let (moves, runner) = Moves::new();
+        Ok((Self { state, host, moves, first_slots: FirstSlots::Done }, runner))
     }
 
     /// Does all that is due. Returns false once the pod may stop, and [`Self::shut_down`] is next.
@@ -93,6 +95,7 @@ impl<H: NodeHost> NodeAgent<H> {
             self.state.server = reading.server;
             if let Some(node) = reading.node {
                 self.state.note_reading(node);
+                self.host.sync_access().await;
             }
         }
         self.state.update(&peers, self.host.settings(), self.now());

@@ -57,7 +57,7 @@ impl<H: NodeHost> NodeAgent<H> {
     async fn hand_over(&mut self, wanted: Option<&Member>, among: &[String]) -> Result<HandedOver> {
         let mut watch = Stopwatch::start(self.now());
         let peers = self.observe().await;
-        ensure!(!self.state.is_busy(&peers), "slots are being moved");
+        ensure!(!self.state.are_slots_moving(&peers), "slots are being moved");
         ensure!(self.state.node.is_serving, "it reaches too few masters");
         let (target, mut server) = self.choose_target(wanted, among, &peers).await?;
         watch.lap(format!("checked that {} is in sync", target.pod), self.now());

@@ -17,7 +17,6 @@ impl<H: NodeHost> NodeAgent<H> {
     /// Notes the outcome of the move that the caller has run.
     pub fn note_move_ended(&mut self, outcome: Result<()>) {
         let failure = outcome.err().map(|error| format!("{error:#}")).inspect(|error| warn!("a move failed: {error}"));
-        self.moves.abort();
         self.moves.failures = if failure.is_some() { self.moves.failures + 1 } else { 0 };
         self.state.node.moving_to = None;
         self.state.node.move_failure = failure;
@@ -49,7 +48,7 @@ impl<H: NodeHost> NodeAgent<H> {
         if own.is_empty() {
             return Ok(());
         }
-        let target = Roster::new(peers.reports()).head(to).with_context(|| format!("shard {to} has no master"))?;
+        let target = Roster::new(peers.reports()).master_of(to).with_context(|| format!("shard {to} has no master"))?;
         let split = self.connect_to(target.id(), target.ip, PEER_TIMEOUT).await?.server.slots_with_keys(&own).await?;
         if split.is_empty() { Ok(()) } else { self.resume_move(split, to).await }
     }
@@ -72,13 +71,14 @@ impl<H: NodeHost> NodeAgent<H> {
         }
         ensure!(!self.moves.is_moving(), "it is moving other slots");
 
-        info!(%slots, from = owner.name(), "importing slots from the shard's other master");
-        let own_ip = self.host.member().ip;
+        let (own_ip, mut target) = (self.host.member().ip, self.connect_to_self().await?);
+        let found = self.host.network().within(PEER_TIMEOUT, target.server.node_id()).await;
+        ensure!(found.context("its own server does not answer")?? == own_id.as_str(), "its server is another node");
         let merge = SlotMove {
             slots,
             method: Method::Atomic(migration),
             source: self.connect_to(owner.id(), owner.ip, COMMAND_TIMEOUT).await?,
-            target: self.connect_to_self().await?,
+            target,
             target_ip: own_ip,
             other_shard: None,
             target_replica: None,
@@ -86,7 +86,8 @@ impl<H: NodeHost> NodeAgent<H> {
             transport: self.host.transport_to(own_ip),
             network: self.host.network().clone(),
         };
-        self.hand_to_caller(merge, shard);
+        info!(slots = %merge.slots, from = owner.name(), "importing slots from the shard's other master");
+        self.start_runner(merge, shard);
         Ok(true)
     }
 
@@ -95,18 +96,18 @@ impl<H: NodeHost> NodeAgent<H> {
         ensure!(!self.moves.is_moving(), "it is moving other slots");
         let are_own = self.state.master_epoch().is_some() && (slots - &self.state.node.view.own_slots()).is_empty();
         ensure!(are_own, "it does not serve those slots");
-        roster.head(to).with_context(|| format!("shard {to} has no master"))
+        roster.master_of(to).with_context(|| format!("shard {to} has no master"))
     }
 
     async fn begin_move(&mut self, slots: Slots, method: Method, target: Peer<'_>, roster: &Roster<'_>) -> Result<()> {
         let prepared = self.prepare_move(slots, method, target, roster).await;
         let prepared = prepared.inspect_err(|error| self.state.node.move_failure = Some(format!("{error:#}")))?;
         info!(slots = %prepared.slots, to = target.place.shard, ?method, "moving slots");
-        self.hand_to_caller(prepared, target.place.shard);
+        self.start_runner(prepared, target.place.shard);
         Ok(())
     }
 
-    fn hand_to_caller(&mut self, prepared: SlotMove<H>, to: u32) {
+    fn start_runner(&mut self, prepared: SlotMove<H>, to: u32) {
         self.state.node.moving_to = Some(to);
         self.state.node.moves_by_key = !matches!(prepared.method, Method::Atomic(_));
         self.moves.begin(prepared);

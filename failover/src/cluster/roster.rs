@@ -146,7 +146,7 @@ impl<'a> Roster<'a> {
     }
 
     /// Returns the shard's master, which its other pods are to follow.
-    pub fn head(&self, shard: u32) -> Option<Peer<'a>> {
+    pub fn master_of(&self, shard: u32) -> Option<Peer<'a>> {
         self.of_shard(shard).filter(|peer| peer.rank().is_some()).max_by_key(|peer| peer.rank())
     }
 
@@ -156,7 +156,7 @@ impl<'a> Roster<'a> {
     }
 
     /// Returns true if slots are moving out of the shard or into it.
-    pub fn is_busy(&self, shard: u32) -> bool {
+    pub fn are_slots_moving(&self, shard: u32) -> bool {
         self.iter().any(|peer| peer.node.moving_to.is_some_and(|to| [to, peer.place.shard].contains(&shard)))
     }
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::future::{AbortHandle, AbortRegistration, Abortable, Either, select};
+use futures::future::{Either, select};
 use redisop_protocol::cluster::slots::Slots;
 use redisop_protocol::info::Info;
 use redisop_protocol::peer_reports::PeerReports;
@@ -56,52 +56,14 @@ pub struct SlotMove<H: NodeHost> {
     pub(super) network: H::Network,
 }
 
-/// The agent's handle on its slot moves. It runs one at a time.
-pub struct Moves<H: NodeHost> {
-    prepared: Option<(SlotMove<H>, AbortRegistration)>,
-    running: Option<AbortHandle>,
-    /// How many moves in a row have failed.
-    pub(super) failures: u32,
-}
-
-impl<H: NodeHost> Default for Moves<H> {
-    fn default() -> Self {
-        Self { prepared: None, running: None, failures: 0 }
-    }
-}
-
-impl<H: NodeHost> Moves<H> {
-    /// Returns the move that the agent has just prepared, for the caller to run beside the loop.
-    ///
-    /// The caller passes the outcome to `note_move_ended`. A move that the agent has aborted has no outcome.
-    pub fn take_prepared(&mut self) -> Option<Abortable<impl Future<Output = Result<()>> + use<H>>> {
-        self.prepared.take().map(|(prepared, registration)| Abortable::new(prepared.run(), registration))
-    }
-
-    /// Returns true from when a move is prepared until it has ended or is aborted.
-    pub fn is_moving(&self) -> bool {
-        self.running.is_some()
-    }
-
-    pub(super) fn begin(&mut self, prepared: SlotMove<H>) {
-        let (handle, registration) = AbortHandle::new_pair();
-        self.prepared = Some((prepared, registration));
-        self.running = Some(handle);
-    }
-
-    pub(super) fn abort(&mut self) {
-        self.prepared = None;
-        self.running.take().inspect(AbortHandle::abort);
-    }
-}
-
 impl<H: NodeHost> SlotMove<H> {
-    async fn run(mut self) -> Result<()> {
+    /// Moves the slots, and ends early if the target is replaced.
+    pub(super) async fn run(mut self) -> Result<()> {
         let Some(shard) = self.other_shard else { return self.move_slots().await };
         let (network, target) = (self.network.clone(), self.target.id.clone());
         // Watch the reports too, since a call to a target that has lost power takes long to time out.
         let is_gone =
-            |peers: &PeerReports| Roster::new(peers.reports()).head(shard).is_none_or(|head| *head.id() != target);
+            |peers: &PeerReports| Roster::new(peers.reports()).master_of(shard).is_none_or(|head| *head.id() != target);
         match select(pin!(self.move_slots()), pin!(network.wait_for_peers(is_gone))).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(_) => bail!("the master of shard {shard} is gone"),

@@ -85,7 +85,7 @@ impl NodeState {
     /// source.
     fn successor_despite_claim<'a>(&self, stored: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         let me = stored.me()?;
-        let head = others.head(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;
+        let head = others.master_of(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;
         let is_still_served =
             |peer: Peer<'_>| peer.place.shard != self.place.shard && !(&peer.slots() & &me.slots).is_empty();
         // A successor that has not heard of the claim can have the same epoch.

@@ -67,5 +67,5 @@ impl UnheardClaim {
 fn moves_target<'a>(shard: u32, own: &NodeReport, others: &Roster<'a>) -> Option<&'a NodeId> {
     let mut nodes = others.of_shard(shard).map(|peer| peer.node).chain([own]);
     let to = nodes.find_map(|node| node.moving_to.filter(|to| !node.moves_by_key && *to != shard))?;
-    others.head(to).map(Peer::id)
+    others.master_of(to).map(Peer::id)
 }

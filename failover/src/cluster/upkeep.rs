@@ -80,7 +80,7 @@ impl NodeState {
 
     fn switches(&self, others: &Roster<'_>) -> Switches {
         let view = &self.node.view;
-        let is_busy = others.is_busy(self.place.shard);
+        let is_busy = others.are_slots_moving(self.place.shard);
         // Do not fail over from a master that is only blocked. A slow script blocks it for longer than the others wait,
         // and a large key blocks both ends of a move.
         let master_is_at_work =
@@ -125,7 +125,7 @@ impl NodeState {
     }
 
     fn following(&self, info: &Info, others: &Roster<'_>) -> Option<NodeStep> {
-        let (view, head) = (&self.node.view, others.head(self.place.shard)?);
+        let (view, head) = (&self.node.view, others.master_of(self.place.shard)?);
         // A server follows its successor by itself only if the successor has exactly its slots, which a move can
         // change.
         if self.holds_keys() && self.deposer(view, others).is_some() {
@@ -164,11 +164,11 @@ impl NodeState {
     fn closing(&self, others: &Roster<'_>) -> Option<NodeStep> {
         if self.master_epoch().is_none() {
             // A server ignores all gossip about a slot that it has marked as importing.
-            let taken = &self.node.view.importing & &others.head(self.place.shard)?.slots();
+            let taken = &self.node.view.importing & &others.master_of(self.place.shard)?.slots();
             let is_master = self.node.view.me()?.follows.is_none();
             return (is_master && !taken.is_empty()).then_some(NodeStep::Close(taken));
         }
-        (self.node.moving_to.is_none() && !others.is_busy(self.place.shard)).then_some(())?;
+        (self.node.moving_to.is_none() && !others.are_slots_moving(self.place.shard)).then_some(())?;
         let (view, own) = (&self.node.view, self.node.view.own_slots());
         // A Valkey replica can load marks with a snapshot after their move has ended. Only its master can drop them.
         let replicas = others.iter().filter(|peer| peer.follows(&view.id));
@@ -179,7 +179,7 @@ impl NodeState {
         }
         let marked = view.migrating.iter().filter_map(|(target, slots)| Some((target.shard()?, slots.clone())));
         let awaited = others.iter().map(|peer| (peer.place.shard, &peer.view().importing & &own));
-        let can_take = |to: u32| to != self.place.shard && others.head(to).is_some_and(Peer::is_running);
+        let can_take = |to: u32| to != self.place.shard && others.master_of(to).is_some_and(Peer::is_running);
         match marked.chain(awaited).find(|(to, slots)| !slots.is_empty() && can_take(*to)) {
             Some((to, slots)) => Some(NodeStep::Resume { slots, to }),
             None => {

@@ -109,6 +109,9 @@ impl<H: DataHost> DataAgent<H> {
             .await;
             self.state.load.note(&reading, self.now());
             self.state.server = reading.server;
+            if self.state.server.running().is_some() {
+                self.host.sync_access().await;
+            }
         }
         self.state.masters_lease = self.host.masters_lease();
         self.state.update(&peers, self.host.settings(), self.now());

@@ -26,8 +26,8 @@ pub const MOST_LAG_SECONDS: u32 = 2;
 
 /// Returns the fence for the config file. A server that is elected before it starts has no rival, since no other server
 /// runs or keeps up, so its fence is lifted.
-pub fn at_start(settings: &Settings, master_epoch: bool) -> u32 {
-    settings.min_replicas_to_write.max(if master_epoch { LIFTED } else { ARMED })
+pub fn at_start(settings: &Settings, is_master: bool) -> u32 {
+    settings.min_replicas_to_write.max(if is_master { LIFTED } else { ARMED })
 }
 
 /// What a master needs to remember to set its fence.
@@ -95,7 +95,7 @@ impl Fence {
             self.alone_since.get_or_insert(now);
         }
 
-        let word = majoritys_word(me, peers, settings).filter(is_fresh);
+        let word = majority_reported_at(me, peers, settings).filter(is_fresh);
         let height = match word {
             _ if threats.is_empty() => LIFTED,
             Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
@@ -107,14 +107,14 @@ impl Fence {
             None => FENCE_SHUT,
         };
         let is_ageing = |at: Instant| now.saturating_duration_since(at) > lease / 2;
-        let oldest_word = word.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
-        self.is_in_doubt = !threats.is_empty() && (oldest_word.is_none_or(is_ageing) || height as usize > followers);
+        let oldest_report = word.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
+        self.is_in_doubt = !threats.is_empty() && (oldest_report.is_none_or(is_ageing) || height as usize > followers);
         height
     }
 }
 
 /// Returns the latest time at which a majority of the Sentinels all vouched for this master.
-fn majoritys_word(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
+fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
     let vouches = |sentinel: &SentinelReport| {
         let view = sentinel.server.running();
         view.is_some_and(|view| view.master == me && !view.master_down && sentinel.expired_lease != Some(view.epoch))

@@ -94,7 +94,7 @@ impl<H: DataHost> DataAgent<H> {
         let mut outcome = self.announce(&handover, &target, &peers).await;
         if outcome.is_ok() {
             watch.lap("told the replicas", self.now());
-            outcome = self.switch_patiently(&target, &mut prompt).await;
+            outcome = self.switch_with_longer_timeout(&target, &mut prompt).await;
         }
         // This publishes the handover's outcome, which the other pods are waiting for.
         self.observe().await;
@@ -152,7 +152,7 @@ impl<H: DataHost> DataAgent<H> {
 
     /// Runs [`Self::switch`] with a longer timeout. A `FAILOVER` that waits behind a slow command would still be
     /// executed after the agent had given up on it.
-    async fn switch_patiently(&mut self, target: &Member, prompt: &mut H::AckPrompt) -> Result<(), Failure> {
+    async fn switch_with_longer_timeout(&mut self, target: &Member, prompt: &mut H::AckPrompt) -> Result<(), Failure> {
         self.host.set_server_timeout(DEADLINE);
         let outcome = self.switch(target, prompt).await;
         self.host.set_server_timeout(LOCAL_TIMEOUT);

@@ -28,8 +28,8 @@ pub fn check(subject: &Subject, node: &str, controller: &Result<Option<Problem>,
     };
     let is_here = |pod: &&PodView| pod.node.as_deref() == Some(node);
     let leaving: Vec<&PodView> = pod_set.pods.iter().filter(is_here).collect();
-    subject.check_budgets(&leaving, section);
-    foreign_budgets(subject, &leaving, section);
+    subject.check_pdbs(&leaving, section);
+    foreign_pdbs(subject, &leaving, section);
     for group in pod_set.groups() {
         check_group(subject, &group, node, controller, section);
     }
@@ -55,7 +55,7 @@ fn check_group(
         if leaving > 0 && away > 0 {
             let what = format!("{away} of the {} on other nodes are missing or unhealthy", pods_of(component, pod_set));
             let why = "The drain would wait for them, or leave too little to spare";
-            section.add(Wrong, "OthersAway", what, why, format!("Mend those first: {status}"));
+            section.add(Wrong, "OthersAway", what, why, format!("Fix those first: {status}"));
         } else if leaving > 0 {
             spare(subject, component, staying as u32, section);
         }
@@ -76,11 +76,11 @@ fn check_group(
 
 /// Reports other people's PDBs that block an eviction. The operator's own PDBs are judged by the spec in [`spare`],
 /// because a PDB's status lags behind the pods.
-fn foreign_budgets(subject: &Subject, leaving: &[&PodView], section: &mut Section<'_>) {
-    for budget in subject.budgets.iter().flatten().filter(|budget| !budget.is_ours && !budget.lets_one_go) {
-        if let Some(pod) = leaving.iter().find(|pod| pod.ready && budget.pods.contains(&pod.name)) {
-            let what = format!("the PDB {} does not let {} go", budget.name, pod.name);
-            let fix = format!("Loosen it: {}", subject.kubectl(&format!("edit pdb {}", budget.name)));
+fn foreign_pdbs(subject: &Subject, leaving: &[&PodView], section: &mut Section<'_>) {
+    for pdb in subject.pdbs.iter().flatten().filter(|pdb| !pdb.is_ours && !pdb.lets_one_go) {
+        if let Some(pod) = leaving.iter().find(|pod| pod.ready && pdb.pods.contains(&pod.name)) {
+            let what = format!("the PDB {} does not let {} go", pdb.name, pod.name);
+            let fix = format!("Loosen it: {}", subject.kubectl(&format!("edit pdb {}", pdb.name)));
             section.add(Wrong, "BudgetBlocks", what, "The drain would wait until it does", fix);
         }
     }
@@ -98,7 +98,7 @@ fn works(pod: &PodView, pod_set: &PodSet) -> bool {
 fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Section<'_>) {
     let instance = &subject.instance;
     let Some(pods) = instance.pods(component) else { return };
-    let at_once = pods.budget.map_or(pods.count, |budget| budget.lets_go(pods.count));
+    let at_once = pods.pdb.map_or(pods.count, |pdb| pdb.lets_go(pods.count));
     let left = staying.max(pods.count - at_once);
     let (needed, why) = match component {
         Component::Redis if left == 0 && !instance.is_durable() => (1, "The data would be discarded"),
@@ -162,8 +162,8 @@ mod tests {
     #[test]
     fn a_foreign_budget_and_what_cannot_be_checked_count() {
         let (mut subject, mut report) = (Subject::of(&Scene::healthy()), Report::new(1, Some("node1".into())));
-        let budget = &mut subject.budgets.as_mut().unwrap()[0];
-        (budget.is_ours, budget.lets_one_go) = (false, false);
+        let pdb = &mut subject.pdbs.as_mut().unwrap()[0];
+        (pdb.is_ours, pdb.lets_one_go) = (false, false);
         check(&subject, "node1", &Err("forbidden".into()), &mut report);
         let blocks = "BudgetBlocks: the PDB cache-redis does not let cache-redis-0 go";
         assert_eq!(report.lines(), [blocks, "NotChecked: controller not checked: forbidden"]);

@@ -30,7 +30,7 @@ pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut 
         Err(error) => return section.skip("pods", error),
     };
     sentinels(subject, pod_set, section);
-    subject.check_budgets(&pod_set.pods.iter().collect::<Vec<_>>(), section);
+    subject.check_pdbs(&pod_set.pods.iter().collect::<Vec<_>>(), section);
     for pod in pod_set.of(Component::Redis) {
         files(subject, pod, section);
         memory(subject, pod, section);
@@ -165,7 +165,7 @@ mod tests {
     use redisop_topology::fixtures::{Scene, data_ip};
 
     use super::*;
-    use crate::doctor::subject::Budget;
+    use crate::doctor::subject::Pdb;
     use crate::terminal::Style;
 
     fn report(subject: &Subject) -> Report {
@@ -260,8 +260,8 @@ mod tests {
         scene.pod("cache-haproxy-1").node = Some("node1".into());
         let mut subject = Subject::of(&scene);
         let foreign =
-            Budget { name: "all\x1b[2J".into(), is_ours: false, lets_one_go: true, pods: vec!["cache-redis-0".into()] };
-        subject.budgets.as_mut().unwrap().push(foreign);
+            Pdb { name: "all\x1b[2J".into(), is_ours: false, lets_one_go: true, pods: vec!["cache-redis-0".into()] };
+        subject.pdbs.as_mut().unwrap().push(foreign);
         insta::assert_snapshot!(report(&subject).render(Style { is_coloured: false }));
     }
 }

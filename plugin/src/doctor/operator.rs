@@ -116,7 +116,7 @@ pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
                 format!("the webhook's certificate {verb} at {end}, and has not been renewed"),
                 "From then on, no spec can be created or changed",
                 format!(
-                    "Mend its issuer, or have a new one made: kubectl -n {namespace} delete secret redisop-webhook-tls"
+                    "Fix its issuer, or have a new one made: kubectl -n {namespace} delete secret redisop-webhook-tls"
                 ),
             );
         }

@@ -28,11 +28,11 @@ pub struct Subject {
     pub pod_set: Result<PodSet, String>,
     pub zones: BTreeMap<String, String>,
     /// The PDBs that select any of the instance's pods.
-    pub budgets: Result<Vec<Budget>, String>,
+    pub pdbs: Result<Vec<Pdb>, String>,
 }
 
 /// A PDB, with the names of the instance's pods that it selects.
-pub struct Budget {
+pub struct Pdb {
     pub name: String,
     pub is_ours: bool,
     /// True if the PDB's status allows at least one disruption.
@@ -48,17 +48,17 @@ impl Subject {
         if node.is_some() && cluster.pods(&name).await.is_ok_and(is_elsewhere) {
             return None;
         }
-        let (pod_set, budgets) = tokio::join!(agents::pod_set(cluster, &name), budgets(cluster, &name));
+        let (pod_set, pdbs) = tokio::join!(agents::pod_set(cluster, &name), pdbs(cluster, &name));
         let pod_set = pod_set.map_err(|error| format!("{error:#}"));
         let zones = status::zones(cluster, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
         let facts = Facts { target, pod_set, zones, controller: None };
-        Some(Self::new(facts, budgets.map_err(|error| format!("{error:#}"))))
+        Some(Self::new(facts, pdbs.map_err(|error| format!("{error:#}"))))
     }
 
-    fn new(facts: Facts, budgets: Result<Vec<Budget>, String>) -> Self {
+    fn new(facts: Facts, pdbs: Result<Vec<Pdb>, String>) -> Self {
         let instance = facts.target.instance.clone();
         let (name, pod_set, zones) = (facts.target.name.clone(), facts.pod_set.clone(), facts.zones.clone());
-        Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, budgets }
+        Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, pdbs }
     }
 
     /// Returns the report's section for this instance.
@@ -116,22 +116,22 @@ impl Subject {
     }
 
     /// Reports each PDB that is not the operator's and covers one of these pods together with another PDB.
-    pub fn check_budgets(&self, pods: &[&PodView], section: &mut Section<'_>) {
-        let budgets = match &self.budgets {
-            Ok(budgets) => budgets,
+    pub fn check_pdbs(&self, pods: &[&PodView], section: &mut Section<'_>) {
+        let pdbs = match &self.pdbs {
+            Ok(pdbs) => pdbs,
             Err(error) => return section.skip("budgets", error),
         };
-        let is_shared = |name: &&String| budgets.iter().filter(|budget| budget.pods.contains(name)).count() > 1;
-        for budget in budgets.iter().filter(|budget| !budget.is_ours) {
-            let meant = budget.pods.iter().filter(|name| pods.iter().any(|pod| pod.name == **name));
+        let is_shared = |name: &&String| pdbs.iter().filter(|pdb| pdb.pods.contains(name)).count() > 1;
+        for pdb in pdbs.iter().filter(|pdb| !pdb.is_ours) {
+            let meant = pdb.pods.iter().filter(|name| pods.iter().any(|pod| pod.name == **name));
             let shared: Vec<&str> = meant.filter(is_shared).map(String::as_str).collect();
             if !shared.is_empty() {
                 section.add(
                     Severity::Wrong,
                     "BudgetOverlaps",
-                    format!("the PDB {} also covers {}", budget.name, shared.join(", ")),
+                    format!("the PDB {} also covers {}", pdb.name, shared.join(", ")),
                     "Kubernetes evicts no pod that two PDBs cover, so a drain fails",
-                    format!("Narrow its selector: {}", self.kubectl(&format!("edit pdb {}", budget.name))),
+                    format!("Narrow its selector: {}", self.kubectl(&format!("edit pdb {}", pdb.name))),
                 );
             }
         }
@@ -149,19 +149,19 @@ pub fn field(component: Component, name: &str) -> String {
     format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
 }
 
-async fn budgets(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<Budget>> {
+async fn pdbs(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<Pdb>> {
     let api = Api::<PodDisruptionBudget>::namespaced(cluster.client.clone(), &name.namespace);
     let all = cluster.ask(api.list(&ListParams::default())).await?;
     let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
     let pods = cluster.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
-    let budget = |budget: PodDisruptionBudget| {
-        let (own_name, is_ours) = (budget.name_any(), name.is_labelled_in(budget.labels()));
-        let lets_one_go = budget.status.is_some_and(|status| status.disruptions_allowed > 0);
-        let selector = Selector::try_from(budget.spec?.selector?).ok()?;
+    let pdb = |pdb: PodDisruptionBudget| {
+        let (own_name, is_ours) = (pdb.name_any(), name.is_labelled_in(pdb.labels()));
+        let lets_one_go = pdb.status.is_some_and(|status| status.disruptions_allowed > 0);
+        let selector = Selector::try_from(pdb.spec?.selector?).ok()?;
         let pods = pods.iter().filter(|pod| selector.matches(pod.labels())).map(ResourceExt::name_any).collect();
-        Some(Budget { name: own_name, is_ours, lets_one_go, pods })
+        Some(Pdb { name: own_name, is_ours, lets_one_go, pods })
     };
-    Ok(all.into_iter().filter_map(budget).filter(|budget| !budget.pods.is_empty()).collect())
+    Ok(all.into_iter().filter_map(pdb).filter(|pdb| !pdb.pods.is_empty()).collect())
 }
 
 #[cfg(test)]
@@ -170,7 +170,7 @@ impl Subject {
     pub fn of(scene: &redisop_topology::fixtures::Scene) -> Self {
         let zones = (1..=3).map(|number| (format!("node{number}"), format!("zone{number}"))).collect();
         let name = &scene.name;
-        let ours = Component::ALL.map(|component| Budget {
+        let ours = Component::ALL.map(|component| Pdb {
             name: name.of(component),
             is_ours: true,
             lets_one_go: true,

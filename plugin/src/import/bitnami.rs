@@ -206,7 +206,7 @@ fn servers<'a>(draft: &mut Draft<'a>, values: &Field<'a>, from: &Field<'a>, old:
     pods.pulling(&values.at("image.pullPolicy"), &pull_secrets(values));
     pods.security(&from.at("podSecurityContext"), &from.at("containerSecurityContext"));
     pods.extras(from);
-    pods.budget(&from.at("pdb").or(values.at("pdb")));
+    pods.pdb(&from.at("pdb").or(values.at("pdb")));
     let preset = from.at("podAntiAffinityPreset");
     if preset.text().is_some_and(|preset| preset == "hard") && !from.at("affinity").is_set() {
         pods.keep_apart(&preset);

@@ -30,7 +30,7 @@ pub fn redis<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     let old = old_labels(OldLabels::default(), Component::Redis, origin, &name, [setup, setup]);
     let old = sentinel::labelled(old, origin, watchers);
     servers(&mut draft, &spec, &spec, &old, input);
-    Pods { draft: &mut draft, component: Component::Redis }.budget(&spec.at("pdb"));
+    Pods { draft: &mut draft, component: Component::Redis }.pdb(&spec.at("pdb"));
 
     let services = old_services(&mut draft, origin, &name, ServiceTarget::Master);
     draft.old_services = services.into();

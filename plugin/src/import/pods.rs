@@ -180,7 +180,7 @@ impl<'a> Pods<'_, 'a> {
     }
 
     /// Copies the limit of an enabled PDB. Reports a disabled one as not carried over.
-    pub fn budget(&mut self, from: &Field<'a>) {
+    pub fn pdb(&mut self, from: &Field<'a>) {
         if from.any(&["enabled", "create"]).flag() != Some(true) {
             return from.leave("it is off; ours lets one pod go at a time");
         }

@@ -65,8 +65,8 @@ fn component_fields<'a>(pods: &mut Pods<'_, 'a>, from: &Field<'a>, old: &OldLabe
     pods.security(&from.at("securityContext"), &from.at("containerSecurityContext"));
     pods.extras(from);
     pods.draft.copy(&pods.pod("terminationGracePeriodSeconds"), &from.at("terminationGracePeriod"));
-    let no_budget = from.at("disablePodDisruptionBudget");
-    pods.draft.put(&format!("{section}.pdb.enabled"), no_budget.flag().map(|is_off| !is_off), &no_budget);
+    let no_pdb = from.at("disablePodDisruptionBudget");
+    pods.draft.put(&format!("{section}.pdb.enabled"), no_pdb.flag().map(|is_off| !is_off), &no_pdb);
     pods.draft.copy_texts(&format!("{section}.service.annotations"), &from.at("serviceAnnotations"));
     pods::leave_exporter(&from.at("exporter"));
     for script in ["shutdownConfigMap", "startupConfigMap"] {

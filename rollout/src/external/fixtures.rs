@@ -21,7 +21,7 @@ fn three(annotations: Value, replies: impl Fn(&str) -> Vec<(&'static str, String
             uid: format!("uid-{ordinal}"),
             node: Some(format!("node{ordinal}")),
             is_ready: true,
-            has_claim: true,
+            has_pvc: true,
             name,
             ..ExternalPod::default()
         }

@@ -54,7 +54,7 @@ impl Health {
 
     /// Records that a pod cannot be queried, which blocks replacing any pod.
     pub fn add_unreachable(&mut self, pod: &ExternalPod, cause: &str) {
-        let next_step = "If it lasts, check the set's annotations, or mend the pod and delete it yourself";
+        let next_step = "If it lasts, check the set's annotations, or fix the pod and delete it yourself";
         self.add(Holds::AllPods, Reason::PodUnreachable, format!("{} cannot be asked: {cause}", pod.name), next_step);
     }
 

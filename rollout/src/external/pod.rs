@@ -28,7 +28,7 @@ pub struct ExternalPod {
     pub ip: Option<IpAddr>,
     pub is_ready: bool,
     pub is_stopping: bool,
-    pub has_claim: bool,
+    pub has_pvc: bool,
     pub asks_to_be_recreated: bool,
     /// Why the pod is not running, if its status says.
     pub trouble: Option<String>,
@@ -49,7 +49,7 @@ impl ExternalPod {
             ip: status.pod_ip.as_ref().filter(|_| !has_ended).and_then(|ip| ip.parse().ok()),
             is_ready: status.conditions.iter().flatten().any(|each| each.type_ == "Ready" && each.status == "True"),
             is_stopping: pod.metadata.deletion_timestamp.is_some(),
-            has_claim: spec.volumes.iter().flatten().any(|volume| volume.persistent_volume_claim.is_some()),
+            has_pvc: spec.volumes.iter().flatten().any(|volume| volume.persistent_volume_claim.is_some()),
             asks_to_be_recreated: mark.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
             trouble: pod_set::trouble(&status),
             replies: BTreeMap::new(),

@@ -163,7 +163,7 @@ impl ExternalSet {
 
     /// Returns the reason why stopping all pods at once would lose data, if a pod has no PVC.
     pub fn data_at_stake(&self) -> Option<String> {
-        let pod = self.pods.iter().find(|pod| !pod.has_claim)?;
+        let pod = self.pods.iter().find(|pod| !pod.has_pvc)?;
         Some(format!(
             "{} has no PVC, and the data would go with the pods; give the set a volumeClaimTemplate",
             pod.name

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::future::Aborted;
+use futures::FutureExt;
+use futures::future::select;
 use redisop_failover::cluster::host::{Key, KeyTransport, NodeConnection, NodeHost, ProvenNode};
 use redisop_failover::cluster::{Files, NodeAgent, NodeState, Start};
 use redisop_failover::io::Network;
@@ -21,30 +23,30 @@ use super::node::Data;
 use super::pod::Call;
 use super::world::World;
 use crate::host::PodHost;
-use crate::io::{Link, PodNetwork, Task, poll};
+use crate::io::{Link, PodNetwork};
 
 /// Runs the agent until it has stopped its pod.
 pub async fn run(network: PodNetwork<World>) {
     let (place, settings) = (network.pod, network.model().settings.clone());
     let member =
         Member { pod: settings.instance.shard_pod(place.shard, place.ordinal), ip: network.model().pods[&place].ip };
-    let mut agent =
-        NodeAgent::new(place, PodHost::new(network.clone(), member, settings)).expect("the model's files can be read");
-    let mut slot_move: Option<Task<Result<Result<()>, Aborted>>> = None;
+    let host = PodHost::new(network.clone(), member, settings);
+    let (agent, move_runner) = NodeAgent::new(place, host).expect("the model's files can be read");
+    select(pin!(run_loop(agent, &network)), pin!(move_runner.run())).await;
+}
+
+async fn run_loop(mut agent: NodeAgent<PodHost<World>>, network: &PodNetwork<World>) {
+    let place = network.pod;
     while agent.turn().await {
-        if let Some(prepared) = agent.moves.take_prepared() {
-            slot_move = Some(Box::pin(prepared));
-        }
-        if let Some(ended) = slot_move.as_mut().and_then(poll) {
-            slot_move = None;
-            ended.into_iter().for_each(|outcome| agent.note_move_ended(outcome));
-        }
         network.next_tick().await;
         if agent.host.take_exit() {
             agent.note_exit().expect("the model's files can be read");
         }
         if network.model().pod(place).has_stop_signal {
             agent.state.begin_stopping(network.now());
+        }
+        if let Some(outcome) = agent.moves.ended().now_or_never() {
+            agent.note_move_ended(outcome);
         }
         let call = network.model().pod(place).calls.front().cloned();
         let Some(call) = call else { continue };

@@ -22,8 +22,8 @@ fn failovers_and_restarts_lose_nothing(image: &str) -> Result<()> {
             status.expect(0, &["RedisCluster", "Healthy", "Shard 2: 5461 slots (10923-16383), 16"])
         })?;
         eventually("each PDB counts its shard's pods", || {
-            let budgets = space.list("policy/v1", "poddisruptionbudgets")?;
-            let expected = Vec::from_iter(budgets.iter().map(|each| &each["status"]["expectedPods"]));
+            let pdbs = space.list("policy/v1", "poddisruptionbudgets")?;
+            let expected = Vec::from_iter(pdbs.iter().map(|each| &each["status"]["expectedPods"]));
             ensure!(expected == [2; 3], "{expected:?}");
             Ok(())
         })?;

@@ -53,7 +53,7 @@ impl<'a> Layout<'a> {
         let wanted = instance.sharding.as_ref().map_or(0, |sharding| sharding.shards);
         let mut shards = BTreeMap::new();
         for number in (0..wanted).chain(pod_set.pods.iter().filter_map(|pod| pod.shard)) {
-            let head = roster.head(number);
+            let head = roster.master_of(number);
             shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), ..Shard::default() });
         }
         let mut unclaimed = &Slots::all() - &shards.values().map(|shard| &shard.slots).collect();
@@ -231,7 +231,7 @@ mod tests {
                 report.pod = report.instance.shard_pod(shard.into(), 0);
             }
             let layout = Layout::new(&scene.instance, &scene.pod_set);
-            let stale = layout.stale_nodes(layout.roster.head(0).unwrap());
+            let stale = layout.stale_nodes(layout.roster.master_of(0).unwrap());
             assert_eq!(stale, Vec::from_iter(is_forgotten.then(|| lost.clone())));
         }
     }

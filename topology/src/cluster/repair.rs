@@ -130,7 +130,7 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
         && layout.scale_in_refusal().is_none()
     {
         for each in balance::next_round(&layout.holdings(), layout.wanted, SLOTS_PER_ROUND) {
-            if let Some((source, _)) = layout.roster.head(each.from).zip(layout.roster.head(each.to)) {
+            if let Some((source, _)) = layout.roster.master_of(each.from).zip(layout.roster.master_of(each.to)) {
                 plan.order(source, Order::Move { slots: each.slots, to: each.to });
             }
         }
@@ -187,7 +187,7 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     };
     let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
     for (&number, shard) in layout.shards.iter().filter(is_due) {
-        match shard.head.map_or_else(|| possible_heads(layout, number), |head| vec![head]) {
+        match shard.head.map_or_else(|| possible_masters(layout, number), |head| vec![head]) {
             peers if peers.is_empty() => {
                 let replica = slotless_successor(layout, number).or(layout.roster.of_shard(number).next());
                 replica.into_iter().for_each(|peer| plan.promote(peer, false));
@@ -222,7 +222,7 @@ fn slotless_successor<'a>(layout: &Layout<'a>, number: u32) -> Option<Peer<'a>> 
 }
 
 /// Returns the pods that could become the master of an empty shard. The list is empty if a replica has to take over.
-fn possible_heads<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
+fn possible_masters<'a>(layout: &Layout<'a>, number: u32) -> Vec<Peer<'a>> {
     let masters = layout.roster.of_shard(number).filter(|peer| peer.is_master());
     if slotless_successor(layout, number).is_some() {
         return vec![];

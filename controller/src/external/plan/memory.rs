@@ -11,8 +11,8 @@ use crate::events::Notice;
 
 /// A longer gap between two observations ends a healthy period, since anything may have happened in between.
 const LONGEST_GAP: Duration = Duration::from_secs(15);
-const FIRST_REST: Duration = Duration::from_secs(5);
-const LONGEST_REST: Duration = Duration::from_secs(120);
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 
 /// The state that is kept for one external StatefulSet.
 #[derive(Clone, Debug, Default)]
@@ -53,9 +53,9 @@ impl Memory {
         self.well = None;
     }
 
-    /// Records a handover attempt, and doubles the backoff up to [`LONGEST_REST`].
+    /// Records a handover attempt, and doubles the backoff up to [`LONGEST_BACKOFF`].
     pub fn note_handover(&mut self, from: &str, failure: Option<String>, now: Timestamp) {
-        let rest = self.handover.as_ref().map_or(FIRST_REST, |attempts| LONGEST_REST.min(attempts.rest * 2));
+        let rest = self.handover.as_ref().map_or(FIRST_BACKOFF, |attempts| LONGEST_BACKOFF.min(attempts.rest * 2));
         self.handover = Some(Attempts { from: from.to_owned(), rest, last: now, failure });
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::*;
 
-/// A guest over time. `db-N` is on `nodeN`, and `node3` is free.
+/// An external StatefulSet over time. `db-N` is on `nodeN`, and `node3` is free.
 struct Trial {
     external: ExternalSet,
     retiring: Vec<(&'static str, Retiring)>,
@@ -164,7 +164,7 @@ fn the_last_copy_goes_only_if_a_claim_has_the_data() {
     let restart = || Some(Restart::default());
     for mut trial in [lone().cordon(&["node0"]), lone().ask(restart(), None), Trial::of(cockroach()).ask(full(), None)]
     {
-        trial.pod("db-0").has_claim = false;
+        trial.pod("db-0").has_pvc = false;
         assert!(trial.look().contains("db-0 has no PVC"));
     }
 }

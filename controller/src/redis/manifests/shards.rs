@@ -6,7 +6,7 @@ use redisop_api::redis::Instance;
 use redisop_protocol::names::{Component, InstanceName};
 use serde_json::Value;
 
-use super::{Setup, budget, complete, config_map, pod, reach, stateful_set};
+use super::{Setup, complete, config_map, pdb, pod, reach, stateful_set};
 use crate::objects::{Kind, ObjectKey};
 
 /// Like [`super::wanted`], for a cluster. `shards` has each existing or wanted shard, with true if it stays for now.
@@ -29,8 +29,8 @@ pub fn wanted(
         let set = || {
             stateful_set(name, instance, redis, shard, pods, pod::template(name, instance, redis, shard, pods, setup))
         };
-        let budget = pods.budget.filter(|_| stays).map(|limit| budget(name, redis, shard, limit));
-        bodies.push((Kind::PodDisruptionBudget, name.shard(number), budget));
+        let pdb = pods.pdb.filter(|_| stays).map(|limit| pdb(name, redis, shard, limit));
+        bodies.push((Kind::PodDisruptionBudget, name.shard(number), pdb));
         bodies.push((Kind::StatefulSet, name.shard(number), stays.then(set)));
     }
     let manifest = |(kind, object, body): (Kind, String, Option<Value>)| {

@@ -20,7 +20,7 @@ use redisop_topology::pod_set::PodView;
 
 pub use self::record::{Record, record};
 use super::staleness::has_current_access;
-use crate::operation::{in_turn, with_phase};
+use crate::operation::{in_queue_order, with_phase};
 use crate::redis::observe::Observation;
 
 /// The label of backup operations that the schedule created.
@@ -39,7 +39,7 @@ pub struct BackupStep {
 
 /// Returns a step for each backup operation whose status changes or that has orders to send.
 pub fn plan(seen: &Observation, now: Timestamp) -> Vec<BackupStep> {
-    let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
+    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
     let step = |(place, operation): (usize, &&RedisopOperation)| {
         let status = operation.status.as_ref().filter(|status| status.phase == Phase::Running);
         match status.and_then(|status| status.backup.clone()) {

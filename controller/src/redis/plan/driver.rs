@@ -31,7 +31,7 @@ pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
     }
     let is_only_copy = seen.instance.data.count == 1 && !seen.instance.accepts_data_loss;
     replacement_refusal(&seen.instance)
-        .or_else(|| volumes::deleted_claim(seen, pod).filter(|_| is_only_copy))
+        .or_else(|| volumes::deleted_pvc(seen, pod).filter(|_| is_only_copy))
         .or_else(|| too_little_memory(seen, pod))
 }
 
@@ -59,15 +59,13 @@ pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<String> {
 /// Returns true if the pod is to be evicted instead of deleted. An eviction goes through the PDB, which keeps a drain
 /// from taking another pod at the same moment.
 pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
-    let lets_one_go = seen
-        .instance
-        .pods(pod.component)
-        .is_some_and(|pods| pods.budget.is_some_and(|budget| budget.lets_go(pods.count) > 0));
+    let lets_one_go =
+        seen.instance.pods(pod.component).is_some_and(|pods| pods.pdb.is_some_and(|pdb| pdb.lets_go(pods.count) > 0));
     lets_one_go && !is_broken(seen, pod)
 }
 
 /// Returns a message if the pod's PDB would refuse its eviction now.
-pub fn spent_budget(seen: &Observation, pod: &PodView) -> Option<String> {
+pub fn exhausted_pdb(seen: &Observation, pod: &PodView) -> Option<String> {
     let slot = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
     let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
     (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))

@@ -17,7 +17,7 @@ use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::{Action, force, full, retirement, sharding};
-use crate::operation::{in_turn, with_phase};
+use crate::operation::{in_queue_order, with_phase};
 use crate::redis::observe::Observation;
 
 /// How long after its start a completed handover waits for all pods to follow the new master. Then it succeeds anyway.
@@ -32,7 +32,7 @@ pub(super) enum Next {
 
 /// Returns the failover operations whose status changes, and the handover or forced election to carry out.
 pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Action>) {
-    let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
+    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
         let shard = shard(seen, operation);

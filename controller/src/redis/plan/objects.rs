@@ -52,11 +52,8 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
         return (ObjectChanges::default(), seen.faults.iter().map(ToString::to_string).map(problem).collect());
     }
     let mut changes = ObjectChanges::default();
-    let mut problems: Vec<Problem> = seen
-        .foreign_claims
-        .iter()
-        .map(|claim| secrets::unlabelled(&seen.name, "PersistentVolumeClaim", claim))
-        .collect();
+    let mut problems: Vec<Problem> =
+        seen.foreign_pvcs.iter().map(|claim| secrets::unlabelled(&seen.name, "PersistentVolumeClaim", claim)).collect();
     for secret in secrets::needed(&seen.name, &seen.instance) {
         match secret_problem(seen, &secret) {
             Some(problem) => problems.push(problem),

@@ -14,15 +14,15 @@ use redisop_protocol::requests::HandOver;
 use redisop_rollout::engine::{self, RolloutStep};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
+use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Action, Circumstances, full, workloads};
-use crate::operation::{counted, in_turn, with_end, with_phase, with_step};
+use crate::operation::{counted, in_queue_order, with_end, with_phase, with_step};
 use crate::redis::observe::Observation;
 
 /// The pause between handover attempts. Even a handover that is rolled back pauses the clients, so attempts are spaced
 /// out and limited in number.
-const HANDOVER_REST: Duration = Duration::from_secs(5);
+const HANDOVER_BACKOFF: Duration = Duration::from_secs(5);
 const MOST_HANDOVERS: usize = 5;
 
 #[expect(clippy::large_enum_variant, reason = "one is made for each operation, and taken apart at once")]
@@ -32,7 +32,7 @@ enum Next {
 }
 
 pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<RedisopOperation>, Option<Action>) {
-    let queue = in_turn(seen.operations.iter().filter(|operation| operation.spec.restart.is_some()));
+    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.restart.is_some()));
     let (mut updates, mut action) = (vec![], None);
     for (place, operation) in queue.iter().enumerate() {
         let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, circumstances.now));
@@ -142,7 +142,7 @@ fn advance(
                 .as_ref()
                 .filter(|_| stage == Some(Stage::HandOver) && status.from.as_ref() == Some(&from));
             let attempts = current.map_or(&[][..], |current| &current.attempts);
-            let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_REST);
+            let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_BACKOFF);
             match seen.pod_set.group_of(&from).peer_reports().master() {
                 _ if is_resting => Next::Stay(operation.clone()),
                 _ if attempts.len() >= MOST_HANDOVERS => {
@@ -171,7 +171,7 @@ fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, 
         let operation = Box::new(with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now));
         return Next::Act(Action::RollProxies { operation, slot, manifest });
     }
-    match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| spent_budget(seen, pod))) {
+    match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| exhausted_pdb(seen, pod))) {
         // The pod has become the last copy since the restart began, as after a scale-in.
         (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
         (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),

@@ -25,7 +25,7 @@ pub struct Moves<'a> {
 pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
     let count = seen.instance.data.count;
     match seen.name.ordinal(Component::Redis, &pod.name) {
-        Some(ordinal) if ordinal >= count && count > 0 => Tenure::ShutdownStep,
+        Some(ordinal) if ordinal >= count && count > 0 => Tenure::Leaving,
         _ if seen.nodes.retiring(pod.node.as_ref()).is_some() => Tenure::Retiring,
         _ => Tenure::Staying,
     }
@@ -65,7 +65,7 @@ fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
         .of(Component::Redis)
         .filter(|pod| pod.shard == shard)
         .filter(|pod| {
-            tenure(seen, pod) != Tenure::ShutdownStep && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
+            tenure(seen, pod) != Tenure::Leaving && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
         })
         .collect();
     let is_unlabelled = |pod: &&PodView| seen.nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled);

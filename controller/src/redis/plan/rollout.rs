@@ -12,7 +12,7 @@ use redisop_protocol::requests::HandOver;
 use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, is_broken, last_copy, refused_successor, spent_budget};
+use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor};
 use super::retirement::{self, Moves};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Action, Circumstances, sharding};
@@ -20,8 +20,8 @@ use crate::redis::observe::Observation;
 
 /// The first pause between handover attempts. Even a handover that is rolled back pauses the clients, so each further
 /// attempt waits twice as long.
-const FIRST_REST: Duration = Duration::from_secs(2);
-const LONGEST_REST: Duration = Duration::from_secs(120);
+const FIRST_BACKOFF: Duration = Duration::from_secs(2);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 
 /// The state of the rollout, with a message for the `RolloutPending` condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -100,7 +100,7 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
     if let Some(refusal) = refused_successor(seen, pod) {
         return Progress::Held(refusal);
     }
-    if let Some(reason) = spent_budget(seen, pod) {
+    if let Some(reason) = exhausted_pdb(seen, pod) {
         return Progress::Due(reason);
     }
     if is_move {
@@ -134,7 +134,7 @@ fn must_master_move(seen: &Observation) -> bool {
 
 fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut Rollout, now: Timestamp) -> Progress {
     let count = rollout.handover.as_ref().map_or(0, |tries| tries.count);
-    let rest = (FIRST_REST * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_REST);
+    let rest = (FIRST_BACKOFF * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_BACKOFF);
     let failure = rollout.handover.as_ref().and_then(|tries| tries.failure.clone());
     let description = format!("handing over from {from}");
     if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {

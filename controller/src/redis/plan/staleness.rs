@@ -71,7 +71,7 @@ pub fn unsaved(seen: &Observation) -> Option<String> {
         let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
         let may_not_save =
             || (relies_on_snapshots && rejects_save).then(|| format!("{} may not save its data", pod.name));
-        volumes::deleted_claim(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
+        volumes::deleted_pvc(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
     })
 }
 

@@ -5,7 +5,7 @@ use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, READY, ROLLOUT_PENDING, RedisStatus};
 use redisop_protocol::names::{Component, selector_text};
-use redisop_protocol::version::newest_led;
+use redisop_protocol::version::newest_master_version;
 
 use super::rollout::Progress;
 use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
@@ -48,7 +48,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     // The status is written after each step, so Ready must turn false before the first pod is removed.
     let awaits_restart = !seen.instance.paused && seen.operations.iter().any(|each| each.spec.restart.is_some());
     let is_changing = plan.objects != ObjectChanges::default()
-        || !plan.claims_to_grow.is_empty()
+        || !plan.pvcs_to_grow.is_empty()
         || plan.requests.is_open()
         || seen.access.is_changing
         || seen.access.holds_pods;
@@ -89,7 +89,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
     let leading = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
     let status = RedisStatus {
-        led_version: newest_led(before.led_version.as_deref(), leading).map(str::to_owned),
+        led_version: newest_master_version(before.led_version.as_deref(), leading).map(str::to_owned),
         accepted: accepted(seen, before.accepted.as_ref()),
         restarted_at: plan.requests.restarted_at.clone(),
         handover: plan.rollout.handover.clone(),

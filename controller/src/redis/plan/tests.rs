@@ -57,7 +57,7 @@ pub fn observed(scene: Scene) -> Observation {
         secrets: needed.iter().map(|secret| (secret.name.clone(), seen(&secret.keys))).collect(),
         secrets_in_use: needed.into_iter().map(|secret| secret.name).collect(),
         faults: vec![],
-        foreign_claims: vec![],
+        foreign_pvcs: vec![],
         history: Default::default(),
         operations: vec![],
         name,

@@ -1,6 +1,6 @@
 //! Grows the PVCs, and detects PVCs that were deleted while in use.
 
-use redisop_api::budget::{Amount, Budget};
+use redisop_api::pdb::{Amount, Pdb};
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
@@ -32,22 +32,22 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
 }
 
 /// Returns a message if the pod's PVC has been deleted. Its volume is then lost with the pod.
-pub fn deleted_claim(seen: &Observation, pod: &PodView) -> Option<String> {
+pub fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<String> {
     let claim =
         seen.claims.iter().find(|claim| claim.is_deleted && claim.name.strip_prefix("data-") == Some(&pod.name))?;
     Some(format!("the PVC {} has been deleted, and its data goes when {} does", claim.name, pod.name))
 }
 
 /// Returns the limit for the data pods' PDB. It forbids evicting a lone pod whose volume would be lost with it.
-pub fn data_budget(instance: &Instance, claims: &[Claim]) -> Option<Budget> {
+pub fn data_pdb(instance: &Instance, claims: &[Claim]) -> Option<Pdb> {
     let is_at_stake = instance.data.count == 1
         && !instance.accepts_data_loss
         && claims.iter().any(|claim| claim.is_wanted && claim.is_deleted);
-    instance.data.budget.map(|budget| if is_at_stake { Budget::MaxUnavailable(Amount::Pods(0)) } else { budget })
+    instance.data.pdb.map(|pdb| if is_at_stake { Pdb::MaxUnavailable(Amount::Pods(0)) } else { pdb })
 }
 
 /// Returns a problem for each running pod whose PVC has been deleted.
-pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
+pub fn deleted_pvcs(seen: &Observation) -> impl Iterator<Item = Problem> {
     seen.pod_set.pods.iter().filter(|pod| !pod.terminating).filter_map(|pod| {
         let next_step = match seen.instance.data.count {
             1 => format!(
@@ -59,7 +59,7 @@ pub fn deleted_claims(seen: &Observation) -> impl Iterator<Item = Problem> {
                 seen.name.name, seen.name.namespace, pod.name
             ),
         };
-        Some(Problem::new(Reason::ClaimDeleted, deleted_claim(seen, pod)?, next_step))
+        Some(Problem::new(Reason::ClaimDeleted, deleted_pvc(seen, pod)?, next_step))
     })
 }
 

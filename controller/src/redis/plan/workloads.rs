@@ -91,7 +91,7 @@ fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
     if seen.instance.data.count == 0 {
         return unsaved(seen).is_some();
     }
-    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::ShutdownStep;
+    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::Leaving;
     let has_copy = |pod: &PodView| pod.data().map_or(pod.ready, |data| data.synced);
     let master_stays = pod_set.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
     !master_stays && pod_set.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))

@@ -78,7 +78,7 @@ pub fn carry<'a>(draft: &mut Draft<'a>, apart: Option<&'a Origin>, old: &OldLabe
 fn fields<'a>(draft: &mut Draft<'a>, [spec, general, tuning]: [&Field<'a>; 3], old: &OldLabels) {
     let mut pods = Pods { draft, component: Component::Sentinel };
     pod_fields(&mut pods, spec, general, old);
-    pods.budget(&spec.at("pdb"));
+    pods.pdb(&spec.at("pdb"));
     image::leave_sentinels(&general.at("image"));
     for name in ["quorum", "parallelSyncs"] {
         draft.put(&format!("spec.sentinel.{name}"), tuning.at(name).number(), &tuning.at(name));

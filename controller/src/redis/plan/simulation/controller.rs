@@ -51,7 +51,7 @@ impl World {
             stored: self.objects.clone(),
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),
             secrets_in_use: Default::default(),
-            foreign_claims: vec![],
+            foreign_pvcs: vec![],
             pod_set: self.pod_set(&instance.sentinels.tuning),
             history: History { recorded_epoch, claims: self.claims.len() as u32, ..History::default() },
             settings_revision: manifests::settings(&self.name, &instance, SETUP).revision,

@@ -12,7 +12,7 @@ use crate::findings::Findings;
 /// The settings of a PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct BudgetSpec {
+pub struct PdbSpec {
     /// False removes the PodDisruptionBudget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
@@ -34,7 +34,7 @@ pub enum Amount {
 
 /// The validated limit of a PDB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Budget {
+pub enum Pdb {
     MaxUnavailable(Amount),
     MinAvailable(Amount),
 }
@@ -78,7 +78,7 @@ impl From<Amount> for IntOrString {
     }
 }
 
-impl Budget {
+impl Pdb {
     /// Returns how many of `pods` pods this PDB allows to be evicted at once.
     pub fn lets_go(self, pods: u32) -> u32 {
         match self {
@@ -98,13 +98,13 @@ impl Budget {
 
 /// Validates the PDB for `pods` pods. If the spec sets no limit, `spare` pods may be evicted at a time. Returns `None`
 /// if the PDB is disabled or there are no pods.
-pub fn resolve(field: &str, spec: &BudgetSpec, pods: u32, spare: u32, findings: &mut Findings) -> Option<Budget> {
-    let built_in = Budget::MaxUnavailable(Amount::Pods(spare));
+pub fn resolve(field: &str, spec: &PdbSpec, pods: u32, spare: u32, findings: &mut Findings) -> Option<Pdb> {
+    let built_in = Pdb::MaxUnavailable(Amount::Pods(spare));
     let mut amount = |name: &str, given: &IntOrString| findings.check(&format!("{field}.{name}"), Amount::parse(given));
     let given = match (&spec.max_unavailable, &spec.min_available) {
         (None, None) => None,
-        (Some(given), None) => amount("maxUnavailable", given).map(Budget::MaxUnavailable),
-        (None, Some(given)) => amount("minAvailable", given).map(Budget::MinAvailable),
+        (Some(given), None) => amount("maxUnavailable", given).map(Pdb::MaxUnavailable),
+        (None, Some(given)) => amount("minAvailable", given).map(Pdb::MinAvailable),
         (Some(_), Some(_)) => {
             findings.refuse(field, "maxUnavailable and minAvailable are both set; keep one of them");
             None
@@ -114,36 +114,36 @@ pub fn resolve(field: &str, spec: &BudgetSpec, pods: u32, spare: u32, findings: 
         return None;
     }
     match given.unwrap_or(built_in) {
-        Budget::MinAvailable(Amount::Pods(count)) if count > pods => {
+        Pdb::MinAvailable(Amount::Pods(count)) if count > pods => {
             let message = format!("{count} is more than the {pods} pods that there are; lower it, or add pods");
             findings.refuse(format!("{field}.minAvailable"), message);
             Some(built_in)
         }
-        budget => {
-            if budget.lets_go(pods) == 0 {
+        pdb => {
+            if pdb.lets_go(pods) == 0 {
                 findings.warn(field, "no pod may be evicted, which blocks node drains");
             }
-            Some(budget)
+            Some(pdb)
         }
     }
 }
 
 /// Validates the Sentinels' PDB, and refuses one that would leave too few of them for a failover.
-pub fn resolve_for_sentinels(spec: &BudgetSpec, count: u32, quorum: u32, findings: &mut Findings) -> Option<Budget> {
+pub fn resolve_for_sentinels(spec: &PdbSpec, count: u32, quorum: u32, findings: &mut Findings) -> Option<Pdb> {
     const FIELD: &str = "spec.sentinel.pdb";
     let needed = needed_for_failover(count, quorum);
     let spare = count.saturating_sub(needed);
     if spec.enabled == Some(false) && count > 0 {
         findings.warn(FIELD, "without a PDB, drains can evict the Sentinels that a failover needs");
     }
-    let budget = resolve(FIELD, spec, count, spare.min(1), findings)?;
-    let gone = budget.lets_go(count);
+    let pdb = resolve(FIELD, spec, count, spare.min(1), findings)?;
+    let gone = pdb.lets_go(count);
     if gone > spare {
-        let (name, amount) = budget.field_and_amount();
+        let (name, amount) = pdb.field_and_amount();
         let rounded = if matches!(amount, Amount::Percent(_)) { " (rounded up)" } else { "" };
-        let fix = match budget {
-            Budget::MaxUnavailable(_) => format!("{spare} or less"),
-            Budget::MinAvailable(_) => format!("{needed} or more"),
+        let fix = match pdb {
+            Pdb::MaxUnavailable(_) => format!("{spare} or less"),
+            Pdb::MinAvailable(_) => format!("{needed} or more"),
         };
         findings.refuse(
             format!("{FIELD}.{name}"),
@@ -154,7 +154,7 @@ pub fn resolve_for_sentinels(spec: &BudgetSpec, count: u32, quorum: u32, finding
             ),
         );
     }
-    Some(budget)
+    Some(pdb)
 }
 
 #[cfg(test)]
@@ -179,8 +179,8 @@ mod tests {
                 (IntOrString::String(format!("{percent}%")), pods)
             });
             for (amount, pods) in numbers.chain(percentages) {
-                let most = BudgetSpec { max_unavailable: Some(amount.clone()), ..Default::default() };
-                let least = BudgetSpec { min_available: Some(amount), ..Default::default() };
+                let most = PdbSpec { max_unavailable: Some(amount.clone()), ..Default::default() };
+                let least = PdbSpec { min_available: Some(amount), ..Default::default() };
                 for (spec, field, must_stay) in
                     [(most, "maxUnavailable", count.saturating_sub(pods)), (least, "minAvailable", pods)]
                 {
@@ -207,8 +207,8 @@ mod tests {
     fn the_built_in_sentinel_budget_obeys_the_rule() {
         for (count, quorum, lets_go) in [(3, 2, 1), (5, 2, 1), (3, 3, 0), (2, 1, 0), (1, 1, 0)] {
             let mut findings = Findings::default();
-            let budget = resolve_for_sentinels(&BudgetSpec::default(), count, quorum, &mut findings);
-            assert_eq!(budget, Some(Budget::MaxUnavailable(Amount::Pods(lets_go))));
+            let pdb = resolve_for_sentinels(&PdbSpec::default(), count, quorum, &mut findings);
+            assert_eq!(pdb, Some(Pdb::MaxUnavailable(Amount::Pods(lets_go))));
             assert_eq!(findings.faults, []);
         }
     }
