@@ -61,6 +61,9 @@ impl Model for World {
 
     fn execute(&mut self, pod: usize, command: &[&str]) -> Result<()> {
         self.note_of(pod, command.join(" "));
+        if command == ["REPLICAOF", "NO", "ONE"] {
+            self.outage_watch.note_change(self.now);
+        }
         let (serial, now) = (self.next_serial(), self.now);
         let server = self.servers[pod].as_mut().context("it is no server")?;
         let after = |milliseconds: &str| milliseconds.parse().map(|time| now + Duration::from_millis(time));

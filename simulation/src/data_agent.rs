@@ -53,7 +53,9 @@ pub async fn run(network: PodNetwork<World>) {
     let (member, settings) = (network.model.borrow().pods[pod].member(), network.model.borrow().settings.clone());
     let mut agent = DataAgent::new(PodHost::new(network.clone(), member, settings));
     while agent.turn().await {
-        network.next_tick().await;
+        if !agent.host.has_exited() || !agent.host.is_running() {
+            network.next_tick().await;
+        }
         if agent.host.take_exit() {
             agent.note_exit();
         }

@@ -25,8 +25,8 @@ impl OutageWatch {
         Self { states: [PodState::Down; SENTINELS.end], since: now, trusted_at: [None; PODS] }
     }
 
-    /// Counts a fault as a change, since a server can be killed and started again within one tick.
-    pub fn note_fault(&mut self, now: Instant) {
+    /// Notes a promotion or a fault, which the pods' states may not show: a server can be killed and started again within one tick.
+    pub fn note_change(&mut self, now: Instant) {
         self.since = now;
     }
 }

@@ -188,8 +188,9 @@ impl World {
     pub fn kill_server(&mut self, pod: usize) {
         self.sentinels[pod] = None;
         let Some(server) = self.servers[pod].take() else { return };
-        // Nothing is promised for a write once the last running server that had it has crashed.
-        let held: HashSet<&usize> = self.servers.iter().flatten().flat_map(|other| &other.data).collect();
+        // Nothing is promised for a write once every server that had it has crashed. Files are ranked by records that lag.
+        let others = self.servers.iter().flatten().filter(|other| other.has_served);
+        let held: HashSet<&usize> = others.flat_map(|other| &other.data).collect();
         for index in server.data.iter().filter(|index| !held.contains(index)) {
             self.writes[*index].is_confirmed = false;
         }

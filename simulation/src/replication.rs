@@ -17,6 +17,7 @@ impl World {
         if let Some((ip, link)) = server.upstream {
             server.upstream = Some((ip, self.replicate(pod, &mut server, ip, link)));
         }
+        server.has_served |= server.upstream.is_none_or(|(_, link)| matches!(link, Link::Up { .. }));
         self.servers[pod] = Some(server);
     }
 

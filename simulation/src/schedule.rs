@@ -114,7 +114,7 @@ fn any(victim: Victim, rng: &mut Rng) -> Fault {
 impl World {
     pub fn inflict(&mut self, fault: Fault) {
         self.note("fault", format!("{fault:?}"));
-        self.outage_watch.note_fault(self.now);
+        self.outage_watch.note_change(self.now);
         let mut until = |time: Duration| {
             self.faults_end = self.faults_end.max(self.now + time);
             self.now + time

@@ -28,6 +28,8 @@ pub struct Server {
     pub paused_until: Instant,
     /// It accepts connections from other pods.
     pub is_listening: bool,
+    /// It has been the master or in sync since it started. Until then it holds only what its files had.
+    pub has_served: bool,
     /// A promotion lies in its socket since it froze.
     pub has_late_promotion: bool,
 }
@@ -53,6 +55,7 @@ impl Server {
             process: serial,
             paused_until: now,
             is_listening: true,
+            has_served: false,
             history: serial,
             offset: 1,
             fork: None,

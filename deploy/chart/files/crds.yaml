@@ -56,14 +56,14 @@ spec:
             properties:
               acceptDataLoss:
                 description: |-
-                  True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-                  replacing a lone pod. It also allows a forced failover. Default: false.
+                  True allows actions that drop the last copy of data that is not saved to a PVC: a full restart, scaling to 0,
+                  and replacing the only pod. It also allows a forced failover. Default: false.
                 nullable: true
                 type: boolean
               auth:
                 description: >-
-                  The password that clients give. By default it is generated into the Secret
-                  NAME-auth, key password.
+                  The password that clients log in with. By default it is generated into the
+                  Secret NAME-auth, key password.
                 nullable: true
                 properties:
                   enabled:
@@ -75,7 +75,9 @@ spec:
                     nullable: true
                     type: string
                   rotationOverlap:
-                    description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                    description: |-
+                      How long the old password keeps working after its Secret gets a new one. It also applies to spec.users. Default:
+                      10m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                   secretName:
@@ -84,7 +86,7 @@ spec:
                     type: string
                 type: object
               backup:
-                description: Where backups go, and when.
+                description: Where backups are stored, and when they are taken.
                 nullable: true
                 properties:
                   endpoint:
@@ -92,7 +94,7 @@ spec:
                     nullable: true
                     type: string
                   keep:
-                    description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                    description: "How many backups of this resource are kept. Older ones are deleted once a new one is complete. Default: 7."
                     format: int32
                     nullable: true
                     type: integer
@@ -102,8 +104,8 @@ spec:
                     type: string
                   schedule:
                     description: |-
-                      When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
-                      Default: only on request.
+                      When to take a backup: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h. Default:
+                      only on request.
                     nullable: true
                     type: string
                   secretName:
@@ -115,7 +117,7 @@ spec:
                   url:
                     description: >-
                       The bucket and an optional path, such as s3://backups/redis. Each backup is a
-                      folder NAMESPACE/NAME/ID in it.
+                      directory NAMESPACE/NAME/ID in it.
                     nullable: true
                     type: string
                 type: object
@@ -123,13 +125,13 @@ spec:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                  operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+                  are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                 nullable: true
                 type: object
               haproxy:
                 description: >-
-                  An HAProxy that always leads to the master, for clients that do not know
+                  An HAProxy that always routes to the master, for clients that do not support
                   Sentinel.
                 nullable: true
                 properties:
@@ -151,7 +153,7 @@ spec:
                     nullable: true
                     type: integer
                   pdb:
-                    description: "The disruption budget of the HAProxy pods. Default: one pod at a time."
+                    description: "The PodDisruptionBudget of the HAProxy pods. Default: one pod at a time."
                     nullable: true
                     properties:
                       enabled:
@@ -159,22 +161,26 @@ spec:
                         nullable: true
                         type: boolean
                       maxUnavailable:
-                        description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                        description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       minAvailable:
-                        description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                        description: |-
+                          How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                          maxUnavailable, not both.
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
                   podTemplate:
-                    description: A pod template that is merged over ours. The container is named haproxy.
+                    description: >-
+                      A pod template that is merged over the operator's. The container is named
+                      haproxy.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   readPort:
                     description: |-
-                      A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+                      A port of the Service, such as 6380, that routes to the replicas, or to the master while none is in sync.
                       Default: none.
                     format: int32
                     nullable: true
@@ -301,12 +307,12 @@ spec:
                 type: object
               paused:
                 description: |-
-                  True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
-                  of certificates go on.
+                  True stops rollouts and every change to the instance's objects. Failover, routing and the renewal of
+                  certificates continue.
                 nullable: true
                 type: boolean
               pdb:
-                description: "The disruption budget of the data pods. Default: one pod at a time."
+                description: "The PodDisruptionBudget of the data pods. Default: one pod at a time."
                 nullable: true
                 properties:
                   enabled:
@@ -314,27 +320,29 @@ spec:
                     nullable: true
                     type: boolean
                   maxUnavailable:
-                    description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                    description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                     nullable: true
                     x-kubernetes-int-or-string: true
                   minAvailable:
-                    description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                    description: |-
+                      How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                      maxUnavailable, not both.
                     nullable: true
                     x-kubernetes-int-or-string: true
                 type: object
               podTemplate:
-                description: A pod template that is merged over ours. The container is named redis.
+                description: A pod template that is merged over the operator's. The container is named redis.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicaOf:
                 description: >-
-                  A running master elsewhere, which a new resource follows until it takes its
-                  place.
+                  A running master elsewhere to migrate from. A new resource replicates from it
+                  until the cutover.
                 nullable: true
                 properties:
                   cutOver:
-                    description: "True has the source refuse writes for good, and this instance take its place. Default: false."
+                    description: "True makes the source refuse writes permanently, and this instance take its place. Default: false."
                     nullable: true
                     type: boolean
                   host:
@@ -352,7 +360,7 @@ spec:
                     nullable: true
                     type: string
                   port:
-                    description: "Its port. Default: 6379, or 26379 with masterName."
+                    description: "The port on that host. Default: 6379, or 26379 with masterName."
                     format: int32
                     nullable: true
                     type: integer
@@ -361,7 +369,7 @@ spec:
                     nullable: true
                     type: string
                   sentinelKey:
-                    description: The key of the Sentinels' password, if they have another one.
+                    description: The key of the Sentinels' password in that Secret, if their password differs.
                     nullable: true
                     type: string
                   tls:
@@ -374,7 +382,7 @@ spec:
                     type: string
                 type: object
               replicas:
-                description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
+                description: "The number of data pods, the master included. 0 stops every pod and keeps the PVCs. Default: 3."
                 format: int32
                 nullable: true
                 type: integer
@@ -420,14 +428,14 @@ spec:
                 type: object
               restartedAt:
                 description: >-
-                  Any text, such as a time. Each new value has every pod restarted once, one at a
+                  Any text, such as a time. Each new value restarts every pod once, one pod at a
                   time.
                 nullable: true
                 type: string
               restoreFrom:
                 description: >-
                   A backup that a new resource starts from. It is restored once, and never over
-                  data.
+                  existing data.
                 nullable: true
                 properties:
                   endpoint:
@@ -452,17 +460,17 @@ spec:
                     type: boolean
                   url:
                     description: >-
-                      The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
-                      above it for the latest.
+                      The directory of a backup, such as s3://backups/redis/shop/cache/ID, or its
+                      parent for the latest backup.
                     nullable: true
                     type: string
                 type: object
               sentinel:
-                description: The Sentinels, which replace a master that falls silent.
+                description: The Sentinels, which replace a master that stops responding.
                 nullable: true
                 properties:
                   auth:
-                    description: Whether clients give Sentinel the password too.
+                    description: Whether clients need the password for Sentinel too.
                     nullable: true
                     properties:
                       enabled:
@@ -472,8 +480,8 @@ spec:
                     type: object
                   downAfter:
                     description: |-
-                      How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
-                      replaced too. Default: 2s.
+                      How long the master may be unresponsive before it is replaced. Below 2s, a healthy new master can be replaced
+                      too. Default: 2s.
                     nullable: true
                     x-kubernetes-int-or-string: true
                   failoverTimeout:
@@ -495,8 +503,8 @@ spec:
                     type: integer
                   pdb:
                     description: |-
-                      The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
-                      quorum, and a majority. Default: one pod at a time, where that leaves enough.
+                      The PodDisruptionBudget of the Sentinels. It is refused if it can leave fewer than a failover needs: the quorum,
+                      and a majority. Default: one pod at a time, where that leaves enough.
                     nullable: true
                     properties:
                       enabled:
@@ -504,16 +512,20 @@ spec:
                         nullable: true
                         type: boolean
                       maxUnavailable:
-                        description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                        description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       minAvailable:
-                        description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                        description: |-
+                          How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                          maxUnavailable, not both.
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
                   podTemplate:
-                    description: A pod template that is merged over ours. The container is named sentinel.
+                    description: >-
+                      A pod template that is merged over the operator's. The container is named
+                      sentinel.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -588,16 +600,18 @@ spec:
                     type: string
                 type: object
               storage:
-                description: A claim for each data pod. Without a size there is no claim and no persistence.
+                description: >-
+                  A PersistentVolumeClaim for each data pod. Without a size there is no PVC and
+                  no persistence.
                 nullable: true
                 properties:
                   size:
                     description: |-
-                      The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                      second, and snapshots. It can be raised if the storage class allows that.
+                      The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
+                      and snapshots. It can be raised if the storage class allows that.
                     x-kubernetes-preserve-unknown-fields: true
                   storageClassName:
-                    description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                    description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
                     nullable: true
                     type: string
                 type: object
@@ -607,7 +621,7 @@ spec:
                 properties:
                   enabled:
                     description: |-
-                      True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                      True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
                       Default: true with a secretName, and else false.
                     nullable: true
                     type: boolean
@@ -631,25 +645,28 @@ spec:
                     type: string
                 type: object
               users:
-                description: ACL users besides the one of auth, each with a password of its own.
+                description: >-
+                  ACL users in addition to the default user that auth configures. Each has its
+                  own password.
                 items:
+                  description: An ACL user.
                   properties:
                     key:
                       description: "The key of the password in that Secret. Default: password."
                       nullable: true
                       type: string
                     name:
-                      description: "The name with which it logs in: lower-case letters, digits and '-'."
+                      description: "The name that the user logs in with: lower-case letters, digits and '-'."
                       nullable: true
                       type: string
                     rules:
                       description: |-
-                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
-                        Administration is never granted.
+                        What the user may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous
+                        +info". Administration is never granted.
                       nullable: true
                       type: string
                     secretName:
-                      description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                      description: "A Secret of your own that holds the user's password. Default: one is generated into NAME-user-USER."
                       nullable: true
                       type: string
                   type: object
@@ -683,7 +700,7 @@ spec:
             nullable: true
             properties:
               accepted:
-                description: From the last valid spec, the values that a later one is held against.
+                description: The values from the last valid spec that later edits are checked against.
                 nullable: true
                 properties:
                   image:
@@ -697,11 +714,11 @@ spec:
                     description: Whether spec.replicas is above 0.
                     type: boolean
                   storageClassName:
-                    description: The class of the claims.
+                    description: The storage class of the PVCs.
                     nullable: true
                     type: string
                   storageSize:
-                    description: The size that the claims have been given. Absent without storage.
+                    description: The size that the PVCs have been given. Absent without storage.
                     nullable: true
                     type: string
                   tls:
@@ -712,11 +729,13 @@ spec:
                 - masterName
                 type: object
               arrival:
-                description: How far spec.restoreFrom or spec.replicaOf has come.
+                description: >-
+                  The progress of the restore (spec.restoreFrom) or the migration
+                  (spec.replicaOf).
                 nullable: true
                 properties:
                   notes:
-                    description: What was restored, or what became of the source.
+                    description: What was restored, or what happened to the source of the migration.
                     items:
                       type: string
                     type: array
@@ -736,18 +755,18 @@ spec:
                 - phase
                 type: object
               backup:
-                description: How its backups stand.
+                description: The state of the backups.
                 nullable: true
                 properties:
                   failure:
-                    description: The latest try, if it has failed.
+                    description: The latest attempt, if it failed.
                     nullable: true
                     properties:
                       message:
-                        description: Why.
+                        description: Why the backup failed.
                         type: string
                       time:
-                        description: When it failed.
+                        description: When the backup failed.
                         format: date-time
                         type: string
                     required:
@@ -759,15 +778,17 @@ spec:
                     nullable: true
                     properties:
                       bytes:
-                        description: The size of its files.
+                        description: The total size of the backup's files.
                         format: int64
                         type: integer
                       time:
-                        description: When it began. Every write that had reached the replicas by then is in it.
+                        description: >-
+                          When the backup began. It holds every write that had reached the replicas by
+                          then.
                         format: date-time
                         type: string
                       url:
-                        description: Its folder, as spec.restoreFrom.url takes it.
+                        description: The directory of the backup, in the form that spec.restoreFrom.url takes.
                         type: string
                     required:
                     - bytes
@@ -775,7 +796,7 @@ spec:
                     - url
                     type: object
                   lastScheduled:
-                    description: When it last asked for a backup.
+                    description: When the schedule last started a backup.
                     format: date-time
                     nullable: true
                     type: string
@@ -784,7 +805,7 @@ spec:
                     nullable: true
                     type: string
                   scheduledSince:
-                    description: Since when it has been.
+                    description: When that schedule took effect.
                     format: date-time
                     nullable: true
                     type: string
@@ -843,7 +864,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               epoch:
-                description: Rises with every change of master.
+                description: A counter that rises with every change of master.
                 format: int64
                 nullable: true
                 type: integer
@@ -852,19 +873,19 @@ spec:
                 nullable: true
                 properties:
                   count:
-                    description: How often it was asked.
+                    description: How many times the master was asked.
                     format: int32
                     type: integer
                   epoch:
-                    description: The epoch of the master that was asked.
+                    description: The epoch of the master that was asked to hand over.
                     format: int64
                     type: integer
                   failure:
-                    description: Why the last try failed.
+                    description: Why the last attempt failed.
                     nullable: true
                     type: string
                   last:
-                    description: When it was last asked.
+                    description: When the master was last asked.
                     format: date-time
                     type: string
                 required:
@@ -873,9 +894,9 @@ spec:
                 - last
                 type: object
               ledVersion:
-                description: >-
-                  The newest server that has led, such as Redis 8.8.0. An image that cannot read
-                  its data is refused.
+                description: |-
+                  The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
+                  refused.
                 nullable: true
                 type: string
               master:
@@ -884,20 +905,20 @@ spec:
                 type: string
               moved:
                 description: >-
-                  The pod that was last taken off a retiring node, until it runs on one that
-                  stays.
+                  The pod that was last moved off a retiring node, until it runs on a node that
+                  is not retiring.
                 nullable: true
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the pod.
                     type: string
                   nodes:
                     description: >-
-                      A digest of the nodes that were staying. A move that has failed is tried again
-                      once they change.
+                      A digest of the nodes that were not retiring. A failed move is tried again once
+                      they change.
                     type: string
                   uid:
-                    description: The uid that it had before the move.
+                    description: The UID that the pod had before the move.
                     type: string
                 required:
                 - name
@@ -910,8 +931,9 @@ spec:
                 nullable: true
                 type: integer
               problems:
-                description: What is wrong or awaited, most urgent first.
+                description: What is wrong or what the controller is waiting for, most urgent first.
                 items:
+                  description: Something that is wrong, or that the controller is waiting for.
                   properties:
                     message:
                       description: What is wrong.
@@ -952,7 +974,7 @@ spec:
                 nullable: true
                 type: string
               updatedAt:
-                description: When any of this last changed.
+                description: When this status last changed.
                 format: date-time
                 nullable: true
                 type: string
@@ -1017,7 +1039,7 @@ spec:
               cancel:
                 description: >-
                   True stops a backup, a restart before its next step, and a failover that has
-                  not started. It cannot be taken back.
+                  not started. It cannot be undone.
                 nullable: true
                 type: boolean
               failover:
@@ -1026,20 +1048,20 @@ spec:
                 properties:
                   force:
                     description: |-
-                      While no master takes writes, true makes that pod lead though another may hold newer data. The target needs
-                      spec.acceptDataLoss. Default: false.
+                      While no master accepts writes, true promotes the pod named in "to", even if another pod holds newer data. The
+                      target needs spec.acceptDataLoss. Default: false.
                     nullable: true
                     type: boolean
                   shard:
                     description: >-
-                      For a RedisCluster, the shard whose master hands over. It can be left out where
-                      to names a pod.
+                      For a RedisCluster, the shard whose master hands over. It can be left out if
+                      "to" names a pod.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   to:
-                    description: "The pod that is to lead. Default: the replica with the least lag."
+                    description: "The pod that should become master. Default: the replica with the least lag."
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -1139,19 +1161,20 @@ spec:
                 failover.force
               rule: "!has(self.failover) || self.target.kind != 'StatefulSet' || !(has(self.failover.shard) || has(self.failover.force))"
           status:
-            description: How far the operation has come.
+            description: The progress of the operation.
             nullable: true
             properties:
               backup:
-                description: What a backup has sent, and where.
+                description: What a backup has uploaded, and where to.
                 nullable: true
                 properties:
                   parts:
-                    description: One for each shard, or one in all.
+                    description: One part for each shard of a RedisCluster, or a single part for a Redis.
                     items:
+                      description: The progress of one file of a backup.
                       properties:
                         bytes:
-                          description: How much has been sent.
+                          description: How many bytes have been uploaded.
                           format: int64
                           type: integer
                         pod:
@@ -1159,20 +1182,20 @@ spec:
                           nullable: true
                           type: string
                         server:
-                          description: The server that wrote it.
+                          description: The server that wrote the file.
                           nullable: true
                           type: string
                         sha256:
-                          description: The checksum of its file, once that is complete.
+                          description: The checksum of the file, once the upload is complete.
                           nullable: true
                           type: string
                         shard:
-                          description: The shard that it is of.
+                          description: The shard whose data this part holds.
                           format: int32
                           nullable: true
                           type: integer
                         since:
-                          description: When that was, or when the wait for one began.
+                          description: When the last pod was asked, or when the wait for a pod began.
                           format: date-time
                           type: string
                         slots:
@@ -1180,7 +1203,7 @@ spec:
                           nullable: true
                           type: string
                         tries:
-                          description: How many pods have been asked for it.
+                          description: How many pods have been asked to upload this part.
                           format: int32
                           type: integer
                       required:
@@ -1191,8 +1214,8 @@ spec:
                     type: array
                   url:
                     description: >-
-                      The folder of the backup. It holds a backup only once the operation has
-                      succeeded.
+                      The directory of the backup. It holds a complete backup only once the operation
+                      has succeeded.
                     type: string
                 required:
                 - parts
@@ -1251,7 +1274,7 @@ spec:
                 nullable: true
                 properties:
                   attempts:
-                    description: When a handover has been asked for.
+                    description: The times at which a handover was requested.
                     items:
                       description: MicroTime is version of Time with microsecond level precision.
                       format: date-time
@@ -1261,12 +1284,23 @@ spec:
                     description: What is being done.
                     type: string
                   failure:
-                    description: Why the last try failed.
+                    description: Why the last attempt failed.
                     nullable: true
                     type: string
                   since:
-                    description: When it began.
+                    description: When the step began.
                     format: date-time
+                    type: string
+                  stage:
+                    description: The kind of step.
+                    enum:
+                    - StopSentinels
+                    - StopDataPods
+                    - StartAll
+                    - HandOver
+                    - ReplacePods
+                    - null
+                    nullable: true
                     type: string
                 required:
                 - description
@@ -1278,18 +1312,18 @@ spec:
                 nullable: true
                 type: string
               from:
-                description: The pod that led when the operation started.
+                description: The pod that was the master when the operation started.
                 nullable: true
                 type: string
               fromEpoch:
                 description: >-
-                  The epoch in which it led. The handover is valid in that epoch only, so it
-                  cannot happen twice.
+                  The epoch of the master at the start. The handover is valid in that epoch only,
+                  so it cannot happen twice.
                 format: int64
                 nullable: true
                 type: integer
               message:
-                description: The outcome, or what is awaited.
+                description: The outcome, or what the operation is waiting for.
                 nullable: true
                 type: string
               observedGeneration:
@@ -1308,8 +1342,8 @@ spec:
                 type: string
               podUids:
                 description: >-
-                  The pods that a restart replaces. It ends when none of them is left, so none is
-                  replaced twice.
+                  The UIDs of the pods that a restart replaces. It ends when none of them is
+                  left, so none is replaced twice.
                 items:
                   type: string
                 type: array
@@ -1321,6 +1355,7 @@ spec:
               steps:
                 description: The steps that were taken, in order.
                 items:
+                  description: One step of an operation, with its duration.
                   properties:
                     description:
                       description: What was done.
@@ -1380,7 +1415,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: An NFS server that exports claims.
+        description: An NFS server that exports PVCs.
         properties:
           spec:
             description: The desired state.
@@ -1392,18 +1427,19 @@ spec:
                 nullable: true
                 type: object
               exports:
-                description: The claims to export. At least one.
+                description: The PersistentVolumeClaims to export. At least one.
                 items:
+                  description: One exported PVC, and who may access it.
                   properties:
                     name:
                       description: A name that no other export of this server has.
                       type: string
                     persistentVolumeClaim:
-                      description: The claim, which is served at /CLAIMNAME. Required.
+                      description: The PVC to export, which is served at /CLAIMNAME. Required.
                       nullable: true
                       properties:
                         claimName:
-                          description: A claim in the same namespace.
+                          description: The name of a PVC in the same namespace.
                           nullable: true
                           type: string
                         readOnly:
@@ -1412,7 +1448,7 @@ spec:
                           type: boolean
                       type: object
                     server:
-                      description: Who may do what.
+                      description: Which clients may access the export, and how.
                       nullable: true
                       properties:
                         accessMode:
@@ -1421,9 +1457,10 @@ spec:
                           type: string
                         allowedClients:
                           description: >-
-                            Groups of clients with values of their own. To shut all others out, set
-                            accessMode to None.
+                            Groups of clients with their own accessMode and squash. To shut all other
+                            clients out, set accessMode to None.
                           items:
+                            description: A group of clients with its own access rules.
                             properties:
                               accessMode:
                                 description: "ReadWrite, ReadOnly or None. Default: the export's."
@@ -1449,7 +1486,7 @@ spec:
                           nullable: true
                           type: array
                         squash:
-                          description: "Whose ids the server makes anonymous: none, rootid, root or all. Default: root."
+                          description: "Which user and group IDs the server maps to the anonymous user: none, rootid, root or all. Default: root."
                           nullable: true
                           type: string
                       type: object
@@ -1463,8 +1500,8 @@ spec:
                 x-kubernetes-list-type: map
               gracePeriod:
                 description: |-
-                  How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two thirds
-                  of this can lose its locks. Default: 12s.
+                  How long clients may reclaim their locks after a restart, from 12s to 270s. A client that is silent for two
+                  thirds of this can lose its locks. Default: 12s.
                 nullable: true
                 x-kubernetes-int-or-string: true
               image:
@@ -1472,12 +1509,14 @@ spec:
                 nullable: true
                 type: string
               podTemplate:
-                description: A pod template that is merged over ours. The container is named nfs.
+                description: A pod template that is merged over the operator's. The container is named nfs.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               recoveryClaimName:
-                description: "A claim of yours for the server's own records. Default: NAME-recovery, which is created in the default class."
+                description: |-
+                  A PVC of your own for the server's recovery records. Default: NAME-recovery, which is created in the default
+                  storage class.
                 nullable: true
                 type: string
               replicas:
@@ -1514,7 +1553,9 @@ spec:
             nullable: true
             properties:
               address:
-                description: The address of the Service. A Service that is deleted is made again with it.
+                description: >-
+                  The address of the Service. If the Service is deleted, it is recreated with the
+                  same address.
                 nullable: true
                 type: string
               conditions:
@@ -1567,8 +1608,8 @@ spec:
                 type: array
               inGrace:
                 description: >-
-                  True while the server waits for its earlier clients, and opens no file for
-                  others.
+                  True during the grace period, in which the server waits for its earlier clients
+                  and opens no file for others.
                 nullable: true
                 type: boolean
               message:
@@ -1585,8 +1626,9 @@ spec:
                 nullable: true
                 type: integer
               problems:
-                description: Why it is not ready.
+                description: Why the server is not ready.
                 items:
+                  description: Something that is wrong, or that the controller is waiting for.
                   properties:
                     message:
                       description: What is wrong.
@@ -1617,13 +1659,14 @@ spec:
                 nullable: true
                 type: string
               volumes:
-                description: How many provisioned volumes of this server are bound to a claim.
+                description: How many provisioned volumes of this server are bound to a PVC.
                 format: int32
                 nullable: true
                 type: integer
               warnings:
-                description: What is fragile, though the server works.
+                description: Risks that do not keep the server from working now.
                 items:
+                  description: Something that is wrong, or that the controller is waiting for.
                   properties:
                     message:
                       description: What is wrong.
@@ -1702,7 +1745,7 @@ spec:
                     nullable: true
                     properties:
                       server:
-                        description: Who may do what.
+                        description: Which clients may access the export, and how.
                         nullable: true
                         properties:
                           accessMode:
@@ -1711,9 +1754,10 @@ spec:
                             type: string
                           allowedClients:
                             description: >-
-                              Groups of clients with values of their own. To shut all others out, set
-                              accessMode to None.
+                              Groups of clients with their own accessMode and squash. To shut all other
+                              clients out, set accessMode to None.
                             items:
+                              description: A group of clients with its own access rules.
                               properties:
                                 accessMode:
                                   description: "ReadWrite, ReadOnly or None. Default: the export's."
@@ -1739,25 +1783,25 @@ spec:
                             nullable: true
                             type: array
                           squash:
-                            description: "Whose ids the server makes anonymous: none, rootid, root or all. Default: root."
+                            description: "Which user and group IDs the server maps to the anonymous user: none, rootid, root or all. Default: root."
                             nullable: true
                             type: string
                         type: object
                     type: object
                   redis:
-                    description: Part of the spec of a Redis. A list, a budget and auth each count as one value.
+                    description: Part of the spec of a Redis. A list, a pdb and auth each count as one value.
                     nullable: true
                     properties:
                       acceptDataLoss:
                         description: |-
-                          True allows what drops the last copy of data that is not saved to a claim: a full restart, scaling to 0, and
-                          replacing a lone pod. It also allows a forced failover. Default: false.
+                          True allows actions that drop the last copy of data that is not saved to a PVC: a full restart, scaling to 0,
+                          and replacing the only pod. It also allows a forced failover. Default: false.
                         nullable: true
                         type: boolean
                       auth:
                         description: >-
-                          The password that clients give. By default it is generated into the Secret
-                          NAME-auth, key password.
+                          The password that clients log in with. By default it is generated into the
+                          Secret NAME-auth, key password.
                         nullable: true
                         properties:
                           enabled:
@@ -1769,7 +1813,9 @@ spec:
                             nullable: true
                             type: string
                           rotationOverlap:
-                            description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                            description: |-
+                              How long the old password keeps working after its Secret gets a new one. It also applies to spec.users. Default:
+                              10m.
                             nullable: true
                             x-kubernetes-int-or-string: true
                           secretName:
@@ -1778,7 +1824,7 @@ spec:
                             type: string
                         type: object
                       backup:
-                        description: Where backups go, and when.
+                        description: Where backups are stored, and when they are taken.
                         nullable: true
                         properties:
                           endpoint:
@@ -1786,7 +1832,7 @@ spec:
                             nullable: true
                             type: string
                           keep:
-                            description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                            description: "How many backups of this resource are kept. Older ones are deleted once a new one is complete. Default: 7."
                             format: int32
                             nullable: true
                             type: integer
@@ -1796,8 +1842,8 @@ spec:
                             type: string
                           schedule:
                             description: |-
-                              When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
-                              Default: only on request.
+                              When to take a backup: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h. Default:
+                              only on request.
                             nullable: true
                             type: string
                           secretName:
@@ -1809,7 +1855,7 @@ spec:
                           url:
                             description: >-
                               The bucket and an optional path, such as s3://backups/redis. Each backup is a
-                              folder NAMESPACE/NAME/ID in it.
+                              directory NAMESPACE/NAME/ID in it.
                             nullable: true
                             type: string
                         type: object
@@ -1817,13 +1863,13 @@ spec:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
                         description: |-
-                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                          operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+                          are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                         nullable: true
                         type: object
                       haproxy:
                         description: >-
-                          An HAProxy that always leads to the master, for clients that do not know
+                          An HAProxy that always routes to the master, for clients that do not support
                           Sentinel.
                         nullable: true
                         properties:
@@ -1845,7 +1891,7 @@ spec:
                             nullable: true
                             type: integer
                           pdb:
-                            description: "The disruption budget of the HAProxy pods. Default: one pod at a time."
+                            description: "The PodDisruptionBudget of the HAProxy pods. Default: one pod at a time."
                             nullable: true
                             properties:
                               enabled:
@@ -1853,22 +1899,26 @@ spec:
                                 nullable: true
                                 type: boolean
                               maxUnavailable:
-                                description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                                description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                               minAvailable:
-                                description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                                description: |-
+                                  How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                                  maxUnavailable, not both.
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                             type: object
                           podTemplate:
-                            description: A pod template that is merged over ours. The container is named haproxy.
+                            description: >-
+                              A pod template that is merged over the operator's. The container is named
+                              haproxy.
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           readPort:
                             description: |-
-                              A port of the Service, such as 6380, that leads to the replicas, or to the master while none is in sync.
+                              A port of the Service, such as 6380, that routes to the replicas, or to the master while none is in sync.
                               Default: none.
                             format: int32
                             nullable: true
@@ -1995,12 +2045,12 @@ spec:
                         type: object
                       paused:
                         description: |-
-                          True stops rollouts and every change to the instance's objects. Failover, routing and the renewal
-                          of certificates go on.
+                          True stops rollouts and every change to the instance's objects. Failover, routing and the renewal of
+                          certificates continue.
                         nullable: true
                         type: boolean
                       pdb:
-                        description: "The disruption budget of the data pods. Default: one pod at a time."
+                        description: "The PodDisruptionBudget of the data pods. Default: one pod at a time."
                         nullable: true
                         properties:
                           enabled:
@@ -2008,27 +2058,29 @@ spec:
                             nullable: true
                             type: boolean
                           maxUnavailable:
-                            description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                            description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                             nullable: true
                             x-kubernetes-int-or-string: true
                           minAvailable:
-                            description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                            description: |-
+                              How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                              maxUnavailable, not both.
                             nullable: true
                             x-kubernetes-int-or-string: true
                         type: object
                       podTemplate:
-                        description: A pod template that is merged over ours. The container is named redis.
+                        description: A pod template that is merged over the operator's. The container is named redis.
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       replicaOf:
                         description: >-
-                          A running master elsewhere, which a new resource follows until it takes its
-                          place.
+                          A running master elsewhere to migrate from. A new resource replicates from it
+                          until the cutover.
                         nullable: true
                         properties:
                           cutOver:
-                            description: "True has the source refuse writes for good, and this instance take its place. Default: false."
+                            description: "True makes the source refuse writes permanently, and this instance take its place. Default: false."
                             nullable: true
                             type: boolean
                           host:
@@ -2046,7 +2098,7 @@ spec:
                             nullable: true
                             type: string
                           port:
-                            description: "Its port. Default: 6379, or 26379 with masterName."
+                            description: "The port on that host. Default: 6379, or 26379 with masterName."
                             format: int32
                             nullable: true
                             type: integer
@@ -2055,7 +2107,7 @@ spec:
                             nullable: true
                             type: string
                           sentinelKey:
-                            description: The key of the Sentinels' password, if they have another one.
+                            description: The key of the Sentinels' password in that Secret, if their password differs.
                             nullable: true
                             type: string
                           tls:
@@ -2068,7 +2120,7 @@ spec:
                             type: string
                         type: object
                       replicas:
-                        description: "The number of data pods, the master included. 0 stops every pod and keeps the claims. Default: 3."
+                        description: "The number of data pods, the master included. 0 stops every pod and keeps the PVCs. Default: 3."
                         format: int32
                         nullable: true
                         type: integer
@@ -2114,14 +2166,14 @@ spec:
                         type: object
                       restartedAt:
                         description: >-
-                          Any text, such as a time. Each new value has every pod restarted once, one at a
+                          Any text, such as a time. Each new value restarts every pod once, one pod at a
                           time.
                         nullable: true
                         type: string
                       restoreFrom:
                         description: >-
                           A backup that a new resource starts from. It is restored once, and never over
-                          data.
+                          existing data.
                         nullable: true
                         properties:
                           endpoint:
@@ -2146,17 +2198,17 @@ spec:
                             type: boolean
                           url:
                             description: >-
-                              The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
-                              above it for the latest.
+                              The directory of a backup, such as s3://backups/redis/shop/cache/ID, or its
+                              parent for the latest backup.
                             nullable: true
                             type: string
                         type: object
                       sentinel:
-                        description: The Sentinels, which replace a master that falls silent.
+                        description: The Sentinels, which replace a master that stops responding.
                         nullable: true
                         properties:
                           auth:
-                            description: Whether clients give Sentinel the password too.
+                            description: Whether clients need the password for Sentinel too.
                             nullable: true
                             properties:
                               enabled:
@@ -2166,8 +2218,8 @@ spec:
                             type: object
                           downAfter:
                             description: |-
-                              How long the master may be silent before it is replaced. Below 2s, a healthy new master can be
-                              replaced too. Default: 2s.
+                              How long the master may be unresponsive before it is replaced. Below 2s, a healthy new master can be replaced
+                              too. Default: 2s.
                             nullable: true
                             x-kubernetes-int-or-string: true
                           failoverTimeout:
@@ -2189,8 +2241,8 @@ spec:
                             type: integer
                           pdb:
                             description: |-
-                              The disruption budget of the Sentinels. It is refused if it can leave fewer than a failover needs: the
-                              quorum, and a majority. Default: one pod at a time, where that leaves enough.
+                              The PodDisruptionBudget of the Sentinels. It is refused if it can leave fewer than a failover needs: the quorum,
+                              and a majority. Default: one pod at a time, where that leaves enough.
                             nullable: true
                             properties:
                               enabled:
@@ -2198,16 +2250,20 @@ spec:
                                 nullable: true
                                 type: boolean
                               maxUnavailable:
-                                description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                                description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                               minAvailable:
-                                description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                                description: |-
+                                  How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                                  maxUnavailable, not both.
                                 nullable: true
                                 x-kubernetes-int-or-string: true
                             type: object
                           podTemplate:
-                            description: A pod template that is merged over ours. The container is named sentinel.
+                            description: >-
+                              A pod template that is merged over the operator's. The container is named
+                              sentinel.
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -2282,16 +2338,18 @@ spec:
                             type: string
                         type: object
                       storage:
-                        description: A claim for each data pod. Without a size there is no claim and no persistence.
+                        description: >-
+                          A PersistentVolumeClaim for each data pod. Without a size there is no PVC and
+                          no persistence.
                         nullable: true
                         properties:
                           size:
                             description: |-
-                              The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                              second, and snapshots. It can be raised if the storage class allows that.
+                              The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
+                              and snapshots. It can be raised if the storage class allows that.
                             x-kubernetes-preserve-unknown-fields: true
                           storageClassName:
-                            description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                            description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
                             nullable: true
                             type: string
                         type: object
@@ -2301,7 +2359,7 @@ spec:
                         properties:
                           enabled:
                             description: |-
-                              True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                              True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
                               Default: true with a secretName, and else false.
                             nullable: true
                             type: boolean
@@ -2325,25 +2383,28 @@ spec:
                             type: string
                         type: object
                       users:
-                        description: ACL users besides the one of auth, each with a password of its own.
+                        description: >-
+                          ACL users in addition to the default user that auth configures. Each has its
+                          own password.
                         items:
+                          description: An ACL user.
                           properties:
                             key:
                               description: "The key of the password in that Secret. Default: password."
                               nullable: true
                               type: string
                             name:
-                              description: "The name with which it logs in: lower-case letters, digits and '-'."
+                              description: "The name that the user logs in with: lower-case letters, digits and '-'."
                               nullable: true
                               type: string
                             rules:
                               description: |-
-                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
-                                Administration is never granted.
+                                What the user may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous
+                                +info". Administration is never granted.
                               nullable: true
                               type: string
                             secretName:
-                              description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                              description: "A Secret of your own that holds the user's password. Default: one is generated into NAME-user-USER."
                               nullable: true
                               type: string
                           type: object
@@ -2351,19 +2412,21 @@ spec:
                         type: array
                     type: object
                   redisCluster:
-                    description: Part of the spec of a RedisCluster, likewise.
+                    description: >-
+                      Part of the spec of a RedisCluster. A list, a pdb and auth each count as one
+                      value.
                     nullable: true
                     properties:
                       acceptDataLoss:
                         description: |-
-                          True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
-                          that has lost every copy then starts afresh by itself. Default: false.
+                          True allows a forced failover, and actions that drop the last copy of data that is not saved to a PVC. A shard
+                          that has lost every copy then starts again empty, automatically. Default: false.
                         nullable: true
                         type: boolean
                       auth:
                         description: >-
-                          The password that clients give. By default it is generated into the Secret
-                          NAME-auth, key password.
+                          The password that clients log in with. By default it is generated into the
+                          Secret NAME-auth, key password.
                         nullable: true
                         properties:
                           enabled:
@@ -2375,7 +2438,9 @@ spec:
                             nullable: true
                             type: string
                           rotationOverlap:
-                            description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                            description: |-
+                              How long the old password keeps working after its Secret gets a new one. It also applies to spec.users. Default:
+                              10m.
                             nullable: true
                             x-kubernetes-int-or-string: true
                           secretName:
@@ -2384,7 +2449,7 @@ spec:
                             type: string
                         type: object
                       backup:
-                        description: Where backups go, and when.
+                        description: Where backups are stored, and when they are taken.
                         nullable: true
                         properties:
                           endpoint:
@@ -2392,7 +2457,7 @@ spec:
                             nullable: true
                             type: string
                           keep:
-                            description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                            description: "How many backups of this resource are kept. Older ones are deleted once a new one is complete. Default: 7."
                             format: int32
                             nullable: true
                             type: integer
@@ -2402,8 +2467,8 @@ spec:
                             type: string
                           schedule:
                             description: |-
-                              When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
-                              Default: only on request.
+                              When to take a backup: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h. Default:
+                              only on request.
                             nullable: true
                             type: string
                           secretName:
@@ -2415,7 +2480,7 @@ spec:
                           url:
                             description: >-
                               The bucket and an optional path, such as s3://backups/redis. Each backup is a
-                              folder NAMESPACE/NAME/ID in it.
+                              directory NAMESPACE/NAME/ID in it.
                             nullable: true
                             type: string
                         type: object
@@ -2423,8 +2488,8 @@ spec:
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
                         description: |-
-                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                          operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                          Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+                          are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                         nullable: true
                         type: object
                       image:
@@ -2472,17 +2537,17 @@ spec:
                             type: array
                         type: object
                       nodeTimeout:
-                        description: "How long a master may be silent before the others have it replaced. Default: 5s."
+                        description: "How long a master may be unresponsive before the other masters have it replaced. Default: 5s."
                         nullable: true
                         x-kubernetes-int-or-string: true
                       paused:
                         description: >-
                           True stops rollouts, resharding and every change to the cluster's objects.
-                          Failover and repair go on.
+                          Failover and repair continue.
                         nullable: true
                         type: boolean
                       pdb:
-                        description: "The disruption budget of each shard. Default: one of its pods at a time."
+                        description: "The PodDisruptionBudget of each shard. Default: one of its pods at a time."
                         nullable: true
                         properties:
                           enabled:
@@ -2490,16 +2555,18 @@ spec:
                             nullable: true
                             type: boolean
                           maxUnavailable:
-                            description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                            description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                             nullable: true
                             x-kubernetes-int-or-string: true
                           minAvailable:
-                            description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                            description: |-
+                              How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                              maxUnavailable, not both.
                             nullable: true
                             x-kubernetes-int-or-string: true
                         type: object
                       podTemplate:
-                        description: A pod template that is merged over ours. The container is named redis.
+                        description: A pod template that is merged over the operator's. The container is named redis.
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -2508,11 +2575,11 @@ spec:
                         nullable: true
                         properties:
                           interval:
-                            description: "The time that each try is given. Default: 5s."
+                            description: "How long the controller waits for each attempt to work. Default: 5s."
                             nullable: true
                             x-kubernetes-int-or-string: true
                           tries:
-                            description: "How often the nodes are introduced to each other. Default: 3."
+                            description: "How many times the controller introduces the Redis nodes to each other. Default: 3."
                             format: int32
                             nullable: true
                             type: integer
@@ -2543,14 +2610,14 @@ spec:
                         type: object
                       restartedAt:
                         description: >-
-                          Any text, such as a time. Each new value has every pod restarted once, one at a
+                          Any text, such as a time. Each new value restarts every pod once, one pod at a
                           time.
                         nullable: true
                         type: string
                       restoreFrom:
                         description: >-
                           A backup that a new resource starts from. It is restored once, and never over
-                          data.
+                          existing data.
                         nullable: true
                         properties:
                           endpoint:
@@ -2575,8 +2642,8 @@ spec:
                             type: boolean
                           url:
                             description: >-
-                              The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
-                              above it for the latest.
+                              The directory of a backup, such as s3://backups/redis/shop/cache/ID, or its
+                              parent for the latest backup.
                             nullable: true
                             type: string
                         type: object
@@ -2602,27 +2669,29 @@ spec:
                             type: string
                         type: object
                       shards:
-                        description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
+                        description: "The number of shards. A change moves as few slots as possible, and clients keep working meanwhile. Default: 3."
                         format: int32
                         nullable: true
                         type: integer
                       spreadMastersAfter:
                         description: |-
-                          Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
-                          for. 0 leaves them where they are. Default: 5m.
+                          If masters are crowded on one node, they hand over to replicas elsewhere once the cluster has been ready for
+                          this long and no failover has been requested. 0 leaves them where they are. Default: 5m.
                         nullable: true
                         x-kubernetes-int-or-string: true
                       storage:
-                        description: A claim for each pod. Without a size there is no claim and no persistence.
+                        description: >-
+                          A PersistentVolumeClaim for each pod. Without a size there is no PVC and no
+                          persistence.
                         nullable: true
                         properties:
                           size:
                             description: |-
-                              The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                              second, and snapshots. It can be raised if the storage class allows that.
+                              The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
+                              and snapshots. It can be raised if the storage class allows that.
                             x-kubernetes-preserve-unknown-fields: true
                           storageClassName:
-                            description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                            description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
                             nullable: true
                             type: string
                         type: object
@@ -2632,7 +2701,7 @@ spec:
                         properties:
                           enabled:
                             description: |-
-                              True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                              True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
                               Default: true with a secretName, and else false.
                             nullable: true
                             type: boolean
@@ -2656,25 +2725,28 @@ spec:
                             type: string
                         type: object
                       users:
-                        description: ACL users besides the one of auth, each with a password of its own.
+                        description: >-
+                          ACL users in addition to the default user that auth configures. Each has its
+                          own password.
                         items:
+                          description: An ACL user.
                           properties:
                             key:
                               description: "The key of the password in that Secret. Default: password."
                               nullable: true
                               type: string
                             name:
-                              description: "The name with which it logs in: lower-case letters, digits and '-'."
+                              description: "The name that the user logs in with: lower-case letters, digits and '-'."
                               nullable: true
                               type: string
                             rules:
                               description: |-
-                                What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
-                                Administration is never granted.
+                                What the user may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous
+                                +info". Administration is never granted.
                               nullable: true
                               type: string
                             secretName:
-                              description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                              description: "A Secret of your own that holds the user's password. Default: one is generated into NAME-user-USER."
                               nullable: true
                               type: string
                           type: object
@@ -2688,14 +2760,14 @@ spec:
                 type: string
               limits:
                 description: >-
-                  What a Redis or a RedisCluster must keep to. The limits of every policy that
+                  The limits that a Redis or a RedisCluster must meet. Those of every policy that
                   selects its namespace apply.
                 nullable: true
                 properties:
                   allowedImages:
-                    description: >-
-                      Every container's image must match one of these. * stands for any text, and a
-                      name without a tag allows every tag.
+                    description: |-
+                      Every container's image must match one of these patterns. * stands for any text, and a name without a tag allows
+                      every tag.
                     items:
                       type: string
                     nullable: true
@@ -2704,10 +2776,10 @@ spec:
                     description: The highest memory limit of any container. The data pods must have a limit.
                     x-kubernetes-preserve-unknown-fields: true
                   maxStorage:
-                    description: The largest size of a claim.
+                    description: The largest size of a PVC.
                     x-kubernetes-preserve-unknown-fields: true
                   minReplicas:
-                    description: The fewest data pods, or the fewest pods in each shard.
+                    description: The minimum number of data pods, or of pods in each shard.
                     format: int32
                     nullable: true
                     type: integer
@@ -2836,8 +2908,9 @@ spec:
                 nullable: true
                 type: integer
               violations:
-                description: The first 100 breaches, by namespace and name.
+                description: The first 100 violations, by namespace and name.
                 items:
+                  description: A field of an existing resource that breaks a limit.
                   properties:
                     field:
                       description: The field that breaks a limit.
@@ -2927,14 +3000,14 @@ spec:
             properties:
               acceptDataLoss:
                 description: |-
-                  True allows what drops the last copy of data that is not saved to a claim, and a forced failover. A shard
-                  that has lost every copy then starts afresh by itself. Default: false.
+                  True allows a forced failover, and actions that drop the last copy of data that is not saved to a PVC. A shard
+                  that has lost every copy then starts again empty, automatically. Default: false.
                 nullable: true
                 type: boolean
               auth:
                 description: >-
-                  The password that clients give. By default it is generated into the Secret
-                  NAME-auth, key password.
+                  The password that clients log in with. By default it is generated into the
+                  Secret NAME-auth, key password.
                 nullable: true
                 properties:
                   enabled:
@@ -2946,7 +3019,9 @@ spec:
                     nullable: true
                     type: string
                   rotationOverlap:
-                    description: "How long a password goes on working after its Secret has got a new one. It holds for users too. Default: 10m."
+                    description: |-
+                      How long the old password keeps working after its Secret gets a new one. It also applies to spec.users. Default:
+                      10m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                   secretName:
@@ -2955,7 +3030,7 @@ spec:
                     type: string
                 type: object
               backup:
-                description: Where backups go, and when.
+                description: Where backups are stored, and when they are taken.
                 nullable: true
                 properties:
                   endpoint:
@@ -2963,7 +3038,7 @@ spec:
                     nullable: true
                     type: string
                   keep:
-                    description: "How many backups of this resource stay. Older ones go once a new one is complete. Default: 7."
+                    description: "How many backups of this resource are kept. Older ones are deleted once a new one is complete. Default: 7."
                     format: int32
                     nullable: true
                     type: integer
@@ -2973,8 +3048,8 @@ spec:
                     type: string
                   schedule:
                     description: |-
-                      When to take one: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h.
-                      Default: only on request.
+                      When to take a backup: five fields as in cron, in UTC, such as "0 3 * * *", or an interval such as 6h. Default:
+                      only on request.
                     nullable: true
                     type: string
                   secretName:
@@ -2986,7 +3061,7 @@ spec:
                   url:
                     description: >-
                       The bucket and an optional path, such as s3://backups/redis. Each backup is a
-                      folder NAMESPACE/NAME/ID in it.
+                      directory NAMESPACE/NAME/ID in it.
                     nullable: true
                     type: string
                 type: object
@@ -2994,8 +3069,8 @@ spec:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the
-                  operator owns are refused. A change applies to the running servers, or rolls them if it cannot.
+                  Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
+                  are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                 nullable: true
                 type: object
               image:
@@ -3043,17 +3118,17 @@ spec:
                     type: array
                 type: object
               nodeTimeout:
-                description: "How long a master may be silent before the others have it replaced. Default: 5s."
+                description: "How long a master may be unresponsive before the other masters have it replaced. Default: 5s."
                 nullable: true
                 x-kubernetes-int-or-string: true
               paused:
                 description: >-
                   True stops rollouts, resharding and every change to the cluster's objects.
-                  Failover and repair go on.
+                  Failover and repair continue.
                 nullable: true
                 type: boolean
               pdb:
-                description: "The disruption budget of each shard. Default: one of its pods at a time."
+                description: "The PodDisruptionBudget of each shard. Default: one of its pods at a time."
                 nullable: true
                 properties:
                   enabled:
@@ -3061,16 +3136,18 @@ spec:
                     nullable: true
                     type: boolean
                   maxUnavailable:
-                    description: "How many pods may be away at once: a number, or a percentage, which is rounded up."
+                    description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
                     nullable: true
                     x-kubernetes-int-or-string: true
                   minAvailable:
-                    description: "How many pods must stay: a number, or a percentage, which is rounded up. Not together with maxUnavailable."
+                    description: |-
+                      How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                      maxUnavailable, not both.
                     nullable: true
                     x-kubernetes-int-or-string: true
                 type: object
               podTemplate:
-                description: A pod template that is merged over ours. The container is named redis.
+                description: A pod template that is merged over the operator's. The container is named redis.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -3079,11 +3156,11 @@ spec:
                 nullable: true
                 properties:
                   interval:
-                    description: "The time that each try is given. Default: 5s."
+                    description: "How long the controller waits for each attempt to work. Default: 5s."
                     nullable: true
                     x-kubernetes-int-or-string: true
                   tries:
-                    description: "How often the nodes are introduced to each other. Default: 3."
+                    description: "How many times the controller introduces the Redis nodes to each other. Default: 3."
                     format: int32
                     nullable: true
                     type: integer
@@ -3114,14 +3191,14 @@ spec:
                 type: object
               restartedAt:
                 description: >-
-                  Any text, such as a time. Each new value has every pod restarted once, one at a
+                  Any text, such as a time. Each new value restarts every pod once, one pod at a
                   time.
                 nullable: true
                 type: string
               restoreFrom:
                 description: >-
                   A backup that a new resource starts from. It is restored once, and never over
-                  data.
+                  existing data.
                 nullable: true
                 properties:
                   endpoint:
@@ -3146,8 +3223,8 @@ spec:
                     type: boolean
                   url:
                     description: >-
-                      The folder of a backup, such as s3://backups/redis/shop/cache/ID, or the one
-                      above it for the latest.
+                      The directory of a backup, such as s3://backups/redis/shop/cache/ID, or its
+                      parent for the latest backup.
                     nullable: true
                     type: string
                 type: object
@@ -3173,27 +3250,29 @@ spec:
                     type: string
                 type: object
               shards:
-                description: "The number of shards. A change moves as few slots as it can, while clients go on. Default: 3."
+                description: "The number of shards. A change moves as few slots as possible, and clients keep working meanwhile. Default: 3."
                 format: int32
                 nullable: true
                 type: integer
               spreadMastersAfter:
                 description: |-
-                  Masters that crowd a node hand over once the cluster has been ready for this long, with no failover asked
-                  for. 0 leaves them where they are. Default: 5m.
+                  If masters are crowded on one node, they hand over to replicas elsewhere once the cluster has been ready for
+                  this long and no failover has been requested. 0 leaves them where they are. Default: 5m.
                 nullable: true
                 x-kubernetes-int-or-string: true
               storage:
-                description: A claim for each pod. Without a size there is no claim and no persistence.
+                description: >-
+                  A PersistentVolumeClaim for each pod. Without a size there is no PVC and no
+                  persistence.
                 nullable: true
                 properties:
                   size:
                     description: |-
-                      The size of each claim, such as 10Gi. With it, the server keeps an append-only file that is synced each
-                      second, and snapshots. It can be raised if the storage class allows that.
+                      The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
+                      and snapshots. It can be raised if the storage class allows that.
                     x-kubernetes-preserve-unknown-fields: true
                   storageClassName:
-                    description: "The class of the claims. Default: the cluster's. It cannot be changed."
+                    description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
                     nullable: true
                     type: string
                 type: object
@@ -3203,7 +3282,7 @@ spec:
                 properties:
                   enabled:
                     description: |-
-                      True has the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
+                      True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
                       Default: true with a secretName, and else false.
                     nullable: true
                     type: boolean
@@ -3227,25 +3306,28 @@ spec:
                     type: string
                 type: object
               users:
-                description: ACL users besides the one of auth, each with a password of its own.
+                description: >-
+                  ACL users in addition to the default user that auth configures. Each has its
+                  own password.
                 items:
+                  description: An ACL user.
                   properties:
                     key:
                       description: "The key of the password in that Secret. Default: password."
                       nullable: true
                       type: string
                     name:
-                      description: "The name with which it logs in: lower-case letters, digits and '-'."
+                      description: "The name that the user logs in with: lower-case letters, digits and '-'."
                       nullable: true
                       type: string
                     rules:
                       description: |-
-                        What it may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous +info".
-                        Administration is never granted.
+                        What the user may do, as ACL rules for keys, channels and commands, such as "~shop:* &shop:* +@all -@dangerous
+                        +info". Administration is never granted.
                       nullable: true
                       type: string
                     secretName:
-                      description: "A Secret of your own that holds its password. Default: one is generated into NAME-user-USER."
+                      description: "A Secret of your own that holds the user's password. Default: one is generated into NAME-user-USER."
                       nullable: true
                       type: string
                   type: object
@@ -3257,7 +3339,7 @@ spec:
             nullable: true
             properties:
               accepted:
-                description: From the last valid spec, the values that a later one is held against.
+                description: The values from the last valid spec that later edits are checked against.
                 nullable: true
                 properties:
                   image:
@@ -3271,11 +3353,11 @@ spec:
                     description: Whether spec.replicas is above 0.
                     type: boolean
                   storageClassName:
-                    description: The class of the claims.
+                    description: The storage class of the PVCs.
                     nullable: true
                     type: string
                   storageSize:
-                    description: The size that the claims have been given. Absent without storage.
+                    description: The size that the PVCs have been given. Absent without storage.
                     nullable: true
                     type: string
                   tls:
@@ -3286,11 +3368,13 @@ spec:
                 - masterName
                 type: object
               arrival:
-                description: How far spec.restoreFrom or spec.replicaOf has come.
+                description: >-
+                  The progress of the restore (spec.restoreFrom) or the migration
+                  (spec.replicaOf).
                 nullable: true
                 properties:
                   notes:
-                    description: What was restored, or what became of the source.
+                    description: What was restored, or what happened to the source of the migration.
                     items:
                       type: string
                     type: array
@@ -3310,18 +3394,18 @@ spec:
                 - phase
                 type: object
               backup:
-                description: How its backups stand.
+                description: The state of the backups.
                 nullable: true
                 properties:
                   failure:
-                    description: The latest try, if it has failed.
+                    description: The latest attempt, if it failed.
                     nullable: true
                     properties:
                       message:
-                        description: Why.
+                        description: Why the backup failed.
                         type: string
                       time:
-                        description: When it failed.
+                        description: When the backup failed.
                         format: date-time
                         type: string
                     required:
@@ -3333,15 +3417,17 @@ spec:
                     nullable: true
                     properties:
                       bytes:
-                        description: The size of its files.
+                        description: The total size of the backup's files.
                         format: int64
                         type: integer
                       time:
-                        description: When it began. Every write that had reached the replicas by then is in it.
+                        description: >-
+                          When the backup began. It holds every write that had reached the replicas by
+                          then.
                         format: date-time
                         type: string
                       url:
-                        description: Its folder, as spec.restoreFrom.url takes it.
+                        description: The directory of the backup, in the form that spec.restoreFrom.url takes.
                         type: string
                     required:
                     - bytes
@@ -3349,7 +3435,7 @@ spec:
                     - url
                     type: object
                   lastScheduled:
-                    description: When it last asked for a backup.
+                    description: When the schedule last started a backup.
                     format: date-time
                     nullable: true
                     type: string
@@ -3358,7 +3444,7 @@ spec:
                     nullable: true
                     type: string
                   scheduledSince:
-                    description: Since when it has been.
+                    description: When that schedule took effect.
                     format: date-time
                     nullable: true
                     type: string
@@ -3426,19 +3512,19 @@ spec:
                 nullable: true
                 properties:
                   count:
-                    description: How often it was asked.
+                    description: How many times the master was asked.
                     format: int32
                     type: integer
                   epoch:
-                    description: The epoch of the master that was asked.
+                    description: The epoch of the master that was asked to hand over.
                     format: int64
                     type: integer
                   failure:
-                    description: Why the last try failed.
+                    description: Why the last attempt failed.
                     nullable: true
                     type: string
                   last:
-                    description: When it was last asked.
+                    description: When the master was last asked.
                     format: date-time
                     type: string
                 required:
@@ -3447,27 +3533,27 @@ spec:
                 - last
                 type: object
               ledVersion:
-                description: >-
-                  The newest server that has led, such as Redis 8.8.0. An image that cannot read
-                  its data is refused.
+                description: |-
+                  The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
+                  refused.
                 nullable: true
                 type: string
               moved:
                 description: >-
-                  The pod that was last taken off a retiring node, until it runs on one that
-                  stays.
+                  The pod that was last moved off a retiring node, until it runs on a node that
+                  is not retiring.
                 nullable: true
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the pod.
                     type: string
                   nodes:
                     description: >-
-                      A digest of the nodes that were staying. A move that has failed is tried again
-                      once they change.
+                      A digest of the nodes that were not retiring. A failed move is tried again once
+                      they change.
                     type: string
                   uid:
-                    description: The uid that it had before the move.
+                    description: The UID that the pod had before the move.
                     type: string
                 required:
                 - name
@@ -3480,8 +3566,9 @@ spec:
                 nullable: true
                 type: integer
               problems:
-                description: What is wrong or awaited, most urgent first.
+                description: What is wrong or what the controller is waiting for, most urgent first.
                 items:
+                  description: Something that is wrong, or that the controller is waiting for.
                   properties:
                     message:
                       description: What is wrong.
@@ -3519,21 +3606,22 @@ spec:
               shards:
                 description: Every shard, those that are being emptied included.
                 items:
+                  description: The state of one shard.
                   properties:
                     master:
-                      description: The pod that accepts its writes.
+                      description: The pod that accepts the shard's writes.
                       nullable: true
                       type: string
                     repair:
-                      description: The tries to repair it, until one has worked.
+                      description: The attempts to repair the shard, until one has worked.
                       nullable: true
                       properties:
                         count:
-                          description: How many there have been.
+                          description: The number of attempts so far.
                           format: int32
                           type: integer
                         last:
-                          description: When the last one was.
+                          description: The time of the last attempt.
                           format: date-time
                           type: string
                       required:
@@ -3541,12 +3629,12 @@ spec:
                       - last
                       type: object
                     shard:
-                      description: Its number.
+                      description: The number of the shard.
                       format: int32
                       type: integer
                     slots:
                       default: ""
-                      description: Its slots, such as 0-99,200-299.
+                      description: The shard's hash slots, such as 0-99,200-299.
                       type: string
                   required:
                   - shard
@@ -3558,7 +3646,7 @@ spec:
                 nullable: true
                 type: integer
               updatedAt:
-                description: When any of this last changed.
+                description: When this status last changed.
                 format: date-time
                 nullable: true
                 type: string

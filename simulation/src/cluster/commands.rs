@@ -95,7 +95,7 @@ impl Model for World {
                 ensure!(server.master().is_some(), "it is no replica");
                 match *option {
                     ["TAKEOVER"] => self.promote(place),
-                    ["FORCE"] => self.stand_for_election(place),
+                    ["FORCE"] => self.stand_for_election(place, true),
                     _ => self.fail_over_manually(place)?,
                 }
             }
@@ -223,7 +223,7 @@ impl World {
     fn fail_over_manually(&mut self, place: Place) -> Result<()> {
         self.replicate(place);
         if self.running(place)?.is_linked {
-            self.stand_for_election(place);
+            self.stand_for_election(place, true);
         }
         Ok(())
     }

@@ -233,16 +233,21 @@ impl World {
             server.switches.may_fail_over && master.is_some_and(|master| master.failing && !master.slots.is_empty())
         });
         if stands {
-            self.stand_for_election(place);
+            self.stand_for_election(place, false);
         }
     }
 
-    pub fn stand_for_election(&mut self, place: Place) {
+    /// Unless the failover `is_manual`, a master votes only if it too takes the replica's master to have failed.
+    pub fn stand_for_election(&mut self, place: Place, is_manual: bool) {
         let Some(view) = self.server(place).map(|server| server.view.clone()) else { return };
         let voters = view.nodes.iter().filter(|(_, node)| !node.slots.is_empty());
+        let master = view.me().and_then(|me| me.follows.as_ref());
+        let agrees = |voter: &Server| {
+            is_manual || master.and_then(|id| voter.view.nodes.get(id)).is_some_and(|node| node.failing)
+        };
         let votes = voters.clone().filter(|(id, node)| {
             let voter = self.reach(place, node.ip).and_then(|voter| self.pods[&voter].server.as_ref());
-            voter.is_some_and(|voter| voter.view.id == **id && voter.view.nodes.contains_key(&view.id))
+            voter.is_some_and(|voter| voter.view.id == **id && voter.view.nodes.contains_key(&view.id) && agrees(voter))
         });
         if votes.count() > voters.count() / 2 {
             self.promote(place);

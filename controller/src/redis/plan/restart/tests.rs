@@ -160,6 +160,7 @@ fn a_full_restart_of_format_1_goes_on_from_the_step_that_it_has_described() {
     let cases = [("stopping every sentinel pod", Stage::StopDataPods), ("stopping every redis pod", Stage::StartAll)];
     for (description, next) in cases {
         let mut seen = observed(Scene::healthy());
+        edit(&mut seen, json!({"storage": {"size": "1Gi"}}));
         let current = json!({"description": description, "since": "2026-01-01T00:00:00.000000Z"});
         let status = json!({"phase": "Running", "podUids": ["of a pod that has stopped"], "current": current});
         let status = Some(serde_json::from_value(status).unwrap());
