@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use redis::Commands;
-use redisop_tests::instance::ask;
+use redisop_tests::instance::{ask, wait_aof_written};
 use redisop_tests::load::{Load, Way};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop};
@@ -55,6 +55,7 @@ fn after_a_crash_of_all_the_newest_copy_leads_and_not_the_first_pod() -> Result<
     eventually("the master writes alone", || {
         Ok(instance.admin(&newest.name)?.sadd::<_, _, ()>("precious", (0..1000).collect::<Vec<u32>>())?)
     })?;
+    wait_aof_written(&mut instance.admin(&newest.name)?)?;
     // They die before they could read what is waiting in their sockets, and without a master to return to.
     let _newest_frozen = newest.freeze(Victim::Container)?;
     stale.iter().try_for_each(|pod| pod.kill(Victim::Container))?;

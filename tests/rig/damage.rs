@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use redis::Connection;
-use redisop_tests::instance::{ask, info};
+use redisop_tests::instance::{ask, info, wait_aof_written};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Damage, Pod, Rig, RigInstance, Stop};
 use redisop_tests::{Database, Sharded, eventually, on_each_server};
@@ -18,7 +18,8 @@ fn fill(server: &mut Connection) -> Result<()> {
     for number in 0..KEYS {
         writes.set(format!("key:{number}"), number);
     }
-    Ok(writes.exec(server)?)
+    writes.exec(server)?;
+    wait_aof_written(server)
 }
 
 fn keys(instance: &RigInstance, pod: &str) -> Result<usize> {

@@ -1,7 +1,7 @@
 //! Settings that the agents put into effect on a running server.
 
 use anyhow::{Context, Result, ensure};
-use redisop_tests::instance::{ask, connect, info};
+use redisop_tests::instance::{ask, connect, info, wait_aof_written};
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Rig, Stop};
 use redisop_tests::{Database, VALKEY_9, eventually, on_each_server};
@@ -25,6 +25,7 @@ fn snapshots_and_the_append_only_file_are_converted_before_they_count(image: &st
         instance.wait_converged()?;
         assert_eq!(info(&mut instance.admin(POD)?, "aof_enabled")?, is_appending);
         assert!(instance.pod_set()?.pods[0].settings().is_some_and(|settings| settings.needs_restart.is_empty()));
+        wait_aof_written(&mut instance.admin(POD)?)?;
         // Without a chance to save, so only what the conversion wrote is there.
         instance.pod(POD)?.kill(Victim::Server)?;
         instance.wait_master_after(epoch)?;

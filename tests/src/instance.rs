@@ -61,6 +61,15 @@ pub fn info(connection: &mut Connection, field: &str) -> Result<String> {
     Ok(value.with_context(|| format!("INFO has no {field}"))?.to_owned())
 }
 
+/// Waits until a kill of the server would lose no write. With `appendfsync everysec`, a server acknowledges writes
+/// that it keeps in a buffer for up to two seconds while an fsync is running.
+pub fn wait_aof_written(server: &mut Connection) -> Result<()> {
+    eventually("the append-only file has every write", || {
+        ensure!(info(server, "aof_enabled")? == "0" || info(server, "aof_buffer_length")? == "0");
+        Ok(())
+    })
+}
+
 impl Instance<'_> {
     pub fn target(&self) -> Result<Target> {
         let object =
