@@ -6,6 +6,7 @@
 
 pub mod admission;
 pub mod cluster;
+pub mod conditions;
 pub mod defaults;
 pub mod duration;
 pub mod findings;

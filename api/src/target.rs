@@ -1,53 +1,50 @@
 //! A `Redis` or a `RedisCluster`, for code that serves both.
 
+use std::ops::{Deref, DerefMut};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use redisop_protocol::names::{InstanceName, TargetKind};
+use serde::Serialize;
 
-use crate::cluster::{self, RedisCluster, ShardingStatus};
+use crate::cluster::{self, RedisCluster, RedisClusterStatus, ShardStatus, ShardingStatus};
 use crate::defaults;
 use crate::findings::Findings;
 use crate::operation::api_resource;
-use crate::redis::{self, Instance, Redis};
+use crate::redis::{self, CommonStatus, Instance, Redis, RedisStatus};
 
-/// A stored `Redis` or `RedisCluster` together with its resolved spec.
+/// A stored `Redis` or `RedisCluster`, with its spec resolved.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub name: InstanceName,
-    /// The resource itself, or for a cluster the result of [`RedisCluster::as_redis`].
-    pub redis: Redis,
+    pub metadata: ObjectMeta,
     pub instance: Instance,
-    /// Empty for a `Redis`.
-    pub sharding: ShardingStatus,
+    /// Empty until the controller has written it.
+    pub status: InstanceStatus,
 }
 
 impl Target {
     /// Resolves a stored `Redis`, and records the faults in its name and spec.
-    pub fn of_redis(redis: Redis, findings: &mut Findings) -> Self {
-        let name = InstanceName::new(redis.namespace().unwrap_or_default(), redis.name_any());
+    pub fn of_redis(resource: Redis, findings: &mut Findings) -> Self {
+        let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
         redis::check_name(&name.name, findings);
-        let listed = redis.annotations().get(defaults::ANNOTATION).map(String::as_str);
-        let instance = Instance::resolve(&redis::without_built_in_timeouts(&redis.spec, listed), findings);
-        Self { name, instance, redis, sharding: ShardingStatus::default() }.caught_up()
+        let listed = resource.annotations().get(defaults::ANNOTATION).map(String::as_str);
+        let instance = Instance::resolve(&redis::without_built_in_timeouts(&resource.spec, listed), findings);
+        Self::new(name, resource.metadata, instance, InstanceStatus::Redis(resource.status.unwrap_or_default()))
     }
 
     /// Resolves a stored `RedisCluster`, and records the faults in its name and spec.
     pub fn of_cluster(resource: RedisCluster, findings: &mut Findings) -> Self {
         let name = InstanceName::new(resource.namespace().unwrap_or_default(), resource.name_any());
         cluster::check_name(&name.name, findings);
-        Self {
-            name: name.of_kind(TargetKind::RedisCluster),
-            redis: resource.as_redis(),
-            instance: resource.spec.resolve(findings),
-            sharding: resource.status.unwrap_or_default().sharding,
-        }
-        .caught_up()
+        let status = InstanceStatus::Cluster(resource.status.unwrap_or_default());
+        Self::new(name.of_kind(TargetKind::RedisCluster), resource.metadata, resource.spec.resolve(findings), status)
     }
 
-    fn caught_up(mut self) -> Self {
-        self.instance.arrival.catch_up(&self.redis);
-        self
+    fn new(name: InstanceName, metadata: ObjectMeta, mut instance: Instance, status: InstanceStatus) -> Self {
+        instance.arrival.catch_up(&metadata, &status, status.epoch());
+        Self { name, metadata, instance, status }
     }
 
     /// Decodes and resolves an untyped object. Fails for a kind other than `Redis` and `RedisCluster`.
@@ -60,6 +57,57 @@ impl Target {
                 return Err(serde::de::Error::custom(format!("{kind} is no kind of Redis")));
             }
         })
+    }
+}
+
+/// The status of a `Redis` or of a `RedisCluster`. It dereferences to the fields that both have.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum InstanceStatus {
+    Redis(RedisStatus),
+    Cluster(RedisClusterStatus),
+}
+
+impl InstanceStatus {
+    /// Returns the status of a `Redis`, or `None` for a cluster.
+    pub fn redis(&self) -> Option<&RedisStatus> {
+        if let Self::Redis(status) = self { Some(status) } else { None }
+    }
+
+    /// Returns the fields that only a cluster has, or `None` for a `Redis`.
+    pub fn sharding(&self) -> Option<&ShardingStatus> {
+        if let Self::Cluster(status) = self { Some(&status.sharding) } else { None }
+    }
+
+    /// Returns the master of a `Redis`. A cluster's masters are in its [`Self::shards`].
+    pub fn master(&self) -> Option<&String> {
+        self.redis()?.master.as_ref()
+    }
+
+    /// Returns the epoch of a `Redis`. A cluster's status has none.
+    pub fn epoch(&self) -> Option<i64> {
+        self.redis()?.epoch
+    }
+
+    /// Returns a cluster's shards. A `Redis` has none.
+    pub fn shards(&self) -> &[ShardStatus] {
+        self.sharding().map_or(&[], |sharding| &sharding.shards)
+    }
+}
+
+impl Deref for InstanceStatus {
+    type Target = CommonStatus;
+
+    fn deref(&self) -> &CommonStatus {
+        let (Self::Redis(RedisStatus { common, .. }) | Self::Cluster(RedisClusterStatus { common, .. })) = self;
+        common
+    }
+}
+
+impl DerefMut for InstanceStatus {
+    fn deref_mut(&mut self) -> &mut CommonStatus {
+        let (Self::Redis(RedisStatus { common, .. }) | Self::Cluster(RedisClusterStatus { common, .. })) = self;
+        common
     }
 }
 

@@ -48,6 +48,23 @@ pub struct Notice {
     pub pod: Option<String>,
 }
 
+impl Notice {
+    /// Returns an event of type `Normal`.
+    pub fn normal(reason: impl ToString, note: impl Into<String>) -> Self {
+        Self { is_warning: false, reason: reason.to_string(), note: note.into(), pod: None }
+    }
+
+    /// Returns an event of type `Warning`.
+    pub fn warning(reason: impl ToString, note: impl Into<String>) -> Self {
+        Self { is_warning: true, ..Self::normal(reason, note) }
+    }
+
+    /// Names the pod that the event is about.
+    pub fn about(self, pod: &str) -> Self {
+        Self { pod: Some(pod.to_owned()), ..self }
+    }
+}
+
 /// Publishes the notice as an event on `about`, truncating a long note. A failure is only logged.
 pub async fn publish(
     recorder: &Recorder,

@@ -1,13 +1,10 @@
 //! The reconciler of external StatefulSets: those that others deploy and that opt in with an annotation. Only the
 //! StatefulSets' metadata is cached.
 
-mod endpoint;
-mod execute;
 mod observe;
 mod plan;
-mod tls;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -17,9 +14,10 @@ use redisop_protocol::names::{InstanceName, TargetKind};
 use redisop_rollout::external::settings::has_opted_in;
 use tokio::time::timeout;
 
-use self::plan::Memory;
+use self::plan::{Decisions, Memory};
 use crate::Common;
 use crate::caches::Triggered;
+use crate::execute::{Kubernetes, PodClient, execute};
 use crate::reconciler::{self, Error, Resources, Watched};
 
 /// Long enough for a handover, or for asking many pods of which some are silent.
@@ -63,10 +61,16 @@ async fn reconcile(name: InstanceName, set: Arc<Watched>, context: Arc<Context>)
         return Ok(Action::await_change());
     };
     let mut memory = context.memories().get(&name).cloned().unwrap_or_default();
-    let plan = plan::plan(&seen, &mut memory, Timestamp::now());
-    let again = if plan.is_busy { WHEN_BUSY } else { WHEN_IDLE };
-    let outcome = timeout(TIMEOUT, execute::execute(&context, &seen, &endpoint, plan, &mut memory)).await;
-    context.memories().insert(name, memory);
+    let Decisions { changes, notice, is_busy } = plan::decide(&seen, &mut memory, Timestamp::now());
+    let pods = endpoint.map(|endpoint| PodClient::External(Box::new(endpoint)));
+    let io =
+        Kubernetes { common: &context.common, name: &name, metadata: &seen.metadata, stored: &BTreeMap::new(), pods };
+    let carry_out = async {
+        let report = execute(&io, changes).await?;
+        execute(&io, plan::record(&seen, &report, notice, &mut memory, Timestamp::now())).await
+    };
+    let outcome = timeout(TIMEOUT, carry_out).await;
+    context.memories().insert(name.clone(), memory);
     outcome??;
-    Ok(Action::requeue(again))
+    Ok(Action::requeue(if is_busy { WHEN_BUSY } else { WHEN_IDLE }))
 }

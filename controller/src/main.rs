@@ -1,15 +1,16 @@
 //! The redisop controller. It reconciles `Redis`, `RedisCluster` and `NFSServer` resources and external StatefulSets,
 //! runs their `RedisopOperation`s, and keeps the status of each `RedisopPolicy`.
 //!
-//! Each reconcile has three steps: `observe` gathers the state as plain data, `plan` decides without I/O, and `execute`
-//! carries out the plan. Start reading at `reconcile` in `redis.rs`, and go on to `redis/plan.rs`. [`nfs`] and
+//! Each reconcile has three steps: `observe` gathers the state as plain data, `plan` decides without I/O, and
+//! [`execute`] carries out the [`plan::Plan`]. Start reading at `reconcile` in `redis.rs`, and go on to `redis/plan.rs`. [`nfs`] and
 //! [`external`] have the same shape. This file starts the reconcilers once the process holds the [`lease`].
 
 mod caches;
-mod conditions;
 mod default_requests;
 mod drift;
+mod endpoint;
 mod events;
+mod execute;
 mod external;
 mod lease;
 mod metrics;
@@ -19,15 +20,14 @@ mod objects;
 mod operation;
 mod options;
 mod permits;
+mod plan;
 mod pods;
 mod policy;
 mod reconciler;
 mod redis;
-mod removal;
 mod requests;
 mod rewrites;
 mod scope;
-mod status;
 
 use std::net::TcpListener;
 use std::process::ExitCode;

@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use prometheus::{HistogramVec, IntCounterVec};
-use redisop_api::redis::{AVAILABLE, BACKED_UP, Instance, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_api::redis::{AVAILABLE, BACKED_UP, Instance, READY, ROLLOUT_PENDING};
+use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use redisop_telemetry::metrics::{self, Readings};
 
@@ -45,7 +46,13 @@ struct Standing {
 
 impl Metrics {
     /// Updates the instance's gauges from its status.
-    pub fn note(&self, name: &InstanceName, instance: &Instance, status: &RedisStatus, certificate_end: Option<i64>) {
+    pub fn note(
+        &self,
+        name: &InstanceName,
+        instance: &Instance,
+        status: &InstanceStatus,
+        certificate_end: Option<i64>,
+    ) {
         let is = |condition: &str| Some(status.is(condition).into());
         let wanted = |component: Component| Some(instance.total(component).into());
         let values = [
@@ -55,8 +62,8 @@ impl Metrics {
             wanted(Component::Redis),
             status.ready_replicas.map(Into::into),
             wanted(Component::Sentinel),
-            status.ready_sentinels.map(Into::into),
-            status.epoch,
+            status.redis().and_then(|status| status.ready_sentinels).map(Into::into),
+            status.epoch(),
             certificate_end,
             Some((status.condition(BACKED_UP).is_some() && !status.is(BACKED_UP)).into()),
             status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),

@@ -1,7 +1,6 @@
 //! The reconciler of `NFSServer` resources, and the provisioner of their volumes.
 
 mod diagnosis;
-mod execute;
 mod manifests;
 mod observe;
 mod plan;
@@ -11,6 +10,7 @@ mod tests;
 mod volume;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
@@ -18,12 +18,20 @@ use kube::Api;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::Store;
 use kube::runtime::watcher;
+use redisop_api::nfs::NfsServerStatus;
 use redisop_protocol::names::{InstanceName, TargetKind};
 use tokio::time::timeout;
 
 use crate::caches::{self, Triggered};
+use crate::execute::{Kubernetes, execute};
 use crate::reconciler::{self, Error};
 use crate::{API_TIMEOUT, Common, Options};
+
+// The pod's readiness follows its exports, and triggers a reconcile. These timers cover the PVCs and the grace period.
+const WHEN_SETTLED: Duration = Duration::from_secs(30);
+const WHEN_WAITING: Duration = Duration::from_secs(1);
+const WHEN_STUCK: Duration = Duration::from_secs(5);
+const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 struct Context {
     common: Common,
@@ -63,6 +71,21 @@ async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, 
     let Some(seen) = timeout(API_TIMEOUT, observe::observe(&context, name)).await?? else {
         return Ok(Action::await_change());
     };
-    let plan = plan::plan(&seen, Timestamp::now());
-    Ok(Action::requeue(timeout(API_TIMEOUT, execute::execute(&context.common, &seen, plan)).await??))
+    let (common, metadata) = (&context.common, &seen.resource.metadata);
+    let io = Kubernetes { common, name: &seen.name, metadata, stored: &seen.stored, pods: None };
+    let decisions = plan::decide(&seen, Timestamp::now());
+    let report = timeout(API_TIMEOUT, execute(&io, decisions.changes)).await??;
+    let (status, records) = decisions.records.plan(&seen, report.failures, Timestamp::now());
+    timeout(API_TIMEOUT, execute(&io, records)).await??;
+    Ok(Action::requeue(requeue_interval(&status, Timestamp::now())))
+}
+
+fn requeue_interval(status: &NfsServerStatus, now: Timestamp) -> Duration {
+    if status.problems.is_empty() && status.in_grace != Some(true) {
+        WHEN_SETTLED
+    } else if status.conditions.iter().any(|each| now < each.last_transition_time.0 + STUCK_AFTER) {
+        WHEN_WAITING
+    } else {
+        WHEN_STUCK
+    }
 }

@@ -1,7 +1,6 @@
 //! The reconciler of `Redis` and `RedisCluster` resources.
 
 mod access;
-mod execute;
 mod manifests;
 mod memory;
 mod observe;
@@ -15,14 +14,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::runtime::controller::Action;
 use redisop_api::redis::READY;
+use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{InstanceName, TargetKind};
 use tokio::time::timeout;
 
-use self::execute::Outcome;
-use self::execute::kubernetes::Kubernetes;
+use self::access::AccessPlan;
 use self::memory::Memory;
 use self::observe::Observation;
+use self::plan::Decisions;
+use self::plan::effects::Effects;
 use crate::caches::Triggered;
+use crate::execute::{ExecutorIo, Kubernetes, PodClient, execute};
 use crate::reconciler::{self, Error, Resources};
 use crate::{API_TIMEOUT, Common, Options};
 
@@ -80,16 +82,43 @@ async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, 
     let now = Timestamp::now();
     let access = access::plan(&seen, &secrets, &context.cluster_domain, now);
     seen.access = access.state.clone();
-    let (plan, token) = (plan::plan(&seen, now), secrets.token(&seen));
+    let decisions = plan::decide(&seen, now);
     // Nothing has been awaited since the rollout permit was observed, so no other reconcile has taken it.
-    context.memory.use_permit(&seen.name, plan.permit);
-    let due_at = seen.access.next_stage.into_iter().chain(plan.backup_record.wake_at).min();
-    let io = Kubernetes { common: &context.common, seen: &seen };
-    let outcome = timeout(EXECUTE_TIMEOUT, execute::execute(&io, &seen, plan, access, token.as_ref())).await??;
+    context.memory.use_permit(&seen.name, decisions.permit);
+    let due_at = seen.access.next_stage.into_iter().chain(decisions.backup_record.wake_at).min();
+    let Observation { name, metadata, stored, .. } = &seen;
+    let io = Kubernetes {
+        common: &context.common,
+        name,
+        metadata,
+        stored,
+        pods: secrets.token(&seen).map(PodClient::Agents),
+    };
+    let outcome = timeout(EXECUTE_TIMEOUT, carry_out(&io, &seen, decisions, access)).await??;
     context.common.metrics.note(&seen.name, &seen.instance, &outcome.status, seen.access.certificate_end);
 
     let until_due = due_at.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     Ok(Action::requeue(requeue_interval(&seen, &outcome).min(until_due.unwrap_or(Duration::MAX))))
+}
+
+/// What is stored once a reconcile has ended.
+struct Outcome {
+    status: InstanceStatus,
+    /// Some write has failed, and is to be repeated.
+    has_failures: bool,
+}
+
+/// Makes the changes, and then records how they went.
+async fn carry_out(
+    io: &impl ExecutorIo,
+    seen: &Observation,
+    decisions: Decisions,
+    access: AccessPlan,
+) -> kube::Result<Outcome> {
+    let mut effects = Effects::new(seen, decisions);
+    let changes = execute(io, effects.changes(access, io.now())).await?;
+    let records = execute(io, effects.records(&changes, io.now())).await?;
+    Ok(Outcome { status: effects.status, has_failures: !changes.failures.is_empty() || !records.failures.is_empty() })
 }
 
 fn requeue_interval(seen: &Observation, outcome: &Outcome) -> Duration {

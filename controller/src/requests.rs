@@ -8,9 +8,11 @@ use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::RESTART_ANNOTATION;
 use redisop_api::target::owner_reference;
 use redisop_protocol::names::{InstanceName, is_object_name};
+use redisop_rollout::queue;
 use serde_json::{Value, json};
 
 use crate::objects::short_digest;
+use crate::plan::{Plan, Write};
 
 /// The annotation that names the operation created for the restart annotation. Both are removed in one write.
 pub const OPERATION_ANNOTATION: &str = "redisop.dev/restart-operation";
@@ -31,6 +33,16 @@ pub struct Requests {
 }
 
 impl Requests {
+    /// Adds the writes to the plan. The annotations change only if the resource is still as `observed`.
+    pub fn add_to(&self, plan: &mut Plan, observed: &ObjectMeta) {
+        let version = &observed.resource_version;
+        let patches =
+            self.annotate.iter().map(|annotations| json!({"annotations": annotations, "resourceVersion": version}));
+        plan.write_each(patches.map(Write::PatchResource));
+        plan.write_each(self.create.iter().map(|operation| Write::CreateOperation(Box::new(operation.clone()))));
+        plan.write_each(self.prune.iter().cloned().map(Write::DeleteOperation));
+    }
+
     /// Returns true if a requested restart is still being turned into an operation, or its annotations are changing.
     pub fn is_open(&self) -> bool {
         self.annotate.is_some() || self.create.iter().any(|operation| operation.spec.restart.is_some())
@@ -51,7 +63,7 @@ impl Subject<'_> {
         let noted = self.annotation(OPERATION_ANNOTATION);
         let was_created = noted.is_some_and(|text| text.ends_with(CREATED));
         let serving = noted.map(|text| text.trim_end_matches(CREATED)).filter(|name| is_object_name(name));
-        let mut requests = Requests { prune: crate::operation::surplus(self.finished, serving), ..Requests::default() };
+        let mut requests = Requests { prune: queue::surplus(self.finished, serving), ..Requests::default() };
         let done = json!({OPERATION_ANNOTATION: null, RESTART_ANNOTATION: null});
         match (self.annotation(RESTART_ANNOTATION).map(|text| text.parse::<RestartMode>()), serving) {
             (None, None) => {}

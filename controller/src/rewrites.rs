@@ -73,11 +73,11 @@ impl Rewrites {
                 "an edit of {path} in the {slot} was undone; make it in this resource's {}",
                 place_to_edit(slot)
             );
-            return Some(Notice { is_warning: true, reason: "EditUndone".into(), note, pod: None });
+            return Some(Notice::warning("EditUndone", note));
         }
         let path = rewritten.filter(|_| earlier.is_none_or(|earlier| earlier.manifest != rewrite.manifest))?;
         let note = format!("the cluster's admission has changed {path} in the {slot}, and its value stays");
-        Some(Notice { is_warning: false, reason: "ChangedByAdmission".into(), note, pod: None })
+        Some(Notice::normal("ChangedByAdmission", note))
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<(String, ObjectKey), Rewrite>> {

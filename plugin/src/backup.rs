@@ -41,7 +41,7 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         start_within: Some(DurationText(IntOrString::Int(args.timeout))),
         ..RedisopOperationSpec::for_target(target.name.kind, &target.name.name)
     };
-    let mut operation = request.create(&target.name, target.redis.metadata.uid.clone(), spec).await?;
+    let mut operation = request.create(&target.name, target.metadata.uid.clone(), spec).await?;
     let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
     // Once the controller has picked up the operation, it enforces its own timeouts, however large the backup is.
     let time_limit = |operation: &RedisopOperation| if operation.status.is_some() { Duration::MAX } else { limit };

@@ -248,7 +248,7 @@ pub struct Selection {
 impl Selection {
     /// Returns the name and uid of each selected resource.
     pub fn names(&self) -> Vec<(InstanceName, Option<String>)> {
-        let databases = self.databases.iter().map(|target| (target.name.clone(), target.redis.uid()));
+        let databases = self.databases.iter().map(|target| (target.name.clone(), target.metadata.uid.clone()));
         let servers = self.servers.iter().map(|server| (server.instance_name(), server.uid()));
         databases.chain(servers).chain(self.externals.iter().map(|set| (name_of(set), set.uid()))).collect()
     }

@@ -85,11 +85,10 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
 
 /// Prints what a forced failover may lose, and asks for confirmation at a terminal. Returns true to go ahead.
 async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
-    let Target { name, redis, instance, .. } = target;
+    let Target { name, instance, status, .. } = target;
     // Only the controller knows how long there has been no master, and which PVCs exist.
     let history = History { masterless_for: Duration::MAX, ..History::default() };
-    let mut problems = redis.status.iter().flat_map(|status| &status.problems);
-    let cause = problems.find(|problem| problem.reason == Reason::NoMaster);
+    let cause = status.problems.iter().find(|problem| problem.reason == Reason::NoMaster);
     let stakes = match agents::pod_set(cluster, name).await {
         Ok(pod_set) if !force::is_needed(&pod_set.group_of(pod), &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");

@@ -77,14 +77,10 @@ pub async fn run(cluster: &Cluster, args: &Args) -> Result<bool> {
         cluster.ask(migration.api.create(&PostParams::default(), &serde_json::from_value(redis)?)).await?;
         say(&format!("redis/{} created", args.name));
     }
-    let target = migration.target().await?;
-    ensure!(
-        target.redis.spec.replica_of.is_some(),
-        "{} has no spec.replicaOf; start a migration with --from",
-        args.name
-    );
+    let redis = cluster.ask(migration.api.get(&args.name)).await?;
+    ensure!(redis.spec.replica_of.is_some(), "{} has no spec.replicaOf; start a migration with --from", args.name);
     match () {
-        () if args.abandon => migration.abandon(target).await,
+        () if args.abandon => migration.abandon(Target::of_redis(redis, &mut Default::default())).await,
         () if args.cut_over => migration.cut_over().await,
         () => migration.watch(false).await,
     }
@@ -122,11 +118,11 @@ impl Migration<'_> {
     async fn watch(&self, to_the_end: bool) -> Result<bool> {
         let (started, mut shown) = (Instant::now(), String::new());
         loop {
-            let Target { name, redis, instance, .. } = self.target().await?;
-            let status = redis.status.unwrap_or_default();
+            let Target { name, metadata, instance, status } = self.target().await?;
             if instance.arrival.phase.is_none() {
                 let notes = status
                     .arrival
+                    .clone()
                     .filter(|arrival| arrival.phase == ArrivalPhase::CutOver)
                     .map(|arrival| arrival.notes);
                 say(if notes.is_some() {
@@ -138,8 +134,9 @@ impl Migration<'_> {
                 return Ok(notes.is_some());
             }
             let pod_set = agents::pod_set(self.cluster, &name).await?;
-            let is_current = status.observed_generation == redis.metadata.generation;
-            let own = status.problems.into_iter().find(|each| is_current && each.reason.is_known_only_to_controller());
+            let is_current = status.observed_generation == metadata.generation;
+            let own =
+                status.problems.iter().find(|each| is_current && each.reason.is_known_only_to_controller()).cloned();
             let Problem { reason, message, next_step } =
                 own.unwrap_or_else(|| arrival::problem(&name, &instance, &pod_set));
             if reason == Reason::Following && !to_the_end {
@@ -192,7 +189,7 @@ impl Migration<'_> {
                 eprintln!("Nothing was deleted: a cutover was asked for, so {name} may hold the only current data.");
                 return Ok(false);
             }
-            if self.delete_if_unchanged(&target.redis).await? {
+            if self.delete_if_unchanged(&target).await? {
                 break;
             }
             // The change is usually the controller's update of the status, but it could be a request to cut over.
@@ -212,8 +209,8 @@ impl Migration<'_> {
     }
 
     /// Returns false, and deletes nothing, if the Redis has changed since it was read.
-    async fn delete_if_unchanged(&self, redis: &Redis) -> Result<bool> {
-        let unchanged = Preconditions { uid: None, resource_version: redis.metadata.resource_version.clone() };
+    async fn delete_if_unchanged(&self, target: &Target) -> Result<bool> {
+        let unchanged = Preconditions { uid: None, resource_version: target.metadata.resource_version.clone() };
         let delete = async {
             match self.api.delete(&self.args.name, &DeleteParams::default().preconditions(unchanged)).await {
                 Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),

@@ -1,7 +1,10 @@
 //! Replaces the pods of a database one at a time: decides which pod is next, and whether it may be replaced now.
 //!
 //! Start with [`engine::next_step`]. The driver for Redis is in the controller, and [`external`] has the drivers for
-//! StatefulSets that we did not create. This crate does no I/O.
+//! StatefulSets that we did not create. [`queue`] decides which requested restart, failover or backup
+//! has its turn. This crate does no I/O.
 
 pub mod engine;
 pub mod external;
+pub mod operation;
+pub mod queue;

@@ -12,13 +12,13 @@ fn timeouts_are_defaulted_and_survive_a_second_apply() -> Result<()> {
     Space::run("defaults", |space| {
         let spec = json!({"paused": true, "haproxy": {"enabled": true, "timeouts": {"client": 0, "server": "2m"}}});
         let instance = space.create("cache", spec.clone())?;
-        let stored = instance.resource()?;
+        let stored = instance.target()?;
         assert_eq!(
-            json!(stored.spec)["haproxy"]["timeouts"],
+            json!(instance.stored_spec()?)["haproxy"]["timeouts"],
             json!({"connect": "5s", "client": "30s", "server": "2m"})
         );
         space.kubectl_with(&["replace", "-f", "-"], &space::redis("cache", spec).to_string())?.ok()?;
-        assert_eq!(instance.resource()?.metadata.generation, stored.metadata.generation);
+        assert_eq!(instance.target()?.metadata.generation, stored.metadata.generation);
 
         let without_spec = json!({"apiVersion": "redisop.dev/v1alpha1", "kind": "Redis", "metadata": {"name": "bare"}});
         let created =

@@ -91,7 +91,7 @@ fn what_slips_through_is_flagged_not_applied_and_can_be_edited_and_deleted() -> 
         assert_eq!(workloads, [Value::Null; 0]);
         space.kubectl(&["delete", "redis/old", "--wait=false"])?.ok()?;
         space.kubectl(&["patch", "redis/old", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#])?.ok()?;
-        assert!(old.resource().is_err());
+        assert!(old.target().is_err());
 
         instance.patch(json!({"sentinel": {"masterName": "redismaster"}}))?;
         instance.wait_for("its spec is valid", |status| {

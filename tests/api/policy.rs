@@ -14,7 +14,7 @@ fn a_policy_reports_what_breaks_it_and_changes_nothing() -> Result<()> {
     Space::run("limits", |space| {
         let small = space.create("small", json!({"paused": true, "replicas": 2}))?;
         space.create("fine", json!({"paused": true}))?;
-        let before = small.resource()?.spec;
+        let before = small.stored_spec()?;
         let selector = json!({"matchLabels": {"tier": "production"}});
         space.enact("strict", json!({"namespaceSelector": selector, "defaults": {"redis": {"replicas": 5}}, "limits": {"minReplicas": 3}}))?;
         let name = format!("{}-strict", space.name);
@@ -52,11 +52,11 @@ fn a_policy_reports_what_breaks_it_and_changes_nothing() -> Result<()> {
         {
             space.kubectl(&["scale", resource, replicas])?.expect(1, &[&denial])?;
         }
-        assert_eq!(small.resource()?.spec, before);
+        assert_eq!(small.stored_spec()?, before);
         space.kubectl(&["get", "redisoppolicy", &name])?.expect(0, &["VIOLATING"])?;
 
         small.patch(json!({"haproxy": {"enabled": true}}))?;
-        assert_eq!(small.resource()?.spec.replicas, Some(2));
+        assert_eq!(small.stored_spec()?.replicas, Some(2));
         space.kubectl(&["scale", "redis/small", "--replicas=3"])?.ok()?;
         violations(json!([]))?;
 

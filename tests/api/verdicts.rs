@@ -68,7 +68,7 @@ fn every_case_gets_the_same_verdict_and_object() -> Result<()> {
                     std::fs::write(&stored, space::get(&format!("{}/{name}", space.collection(kind)))?.to_string())?;
                     flags.extend(["--stored", &stored_text]);
                     redisop_tests::eventually("the update meets no other write", || {
-                        object["metadata"]["resourceVersion"] = json!(instance.resource()?.metadata.resource_version);
+                        object["metadata"]["resourceVersion"] = json!(instance.target()?.metadata.resource_version);
                         let reply =
                             space::send("PUT", &format!("{}/{name}?dryRun=All", space.collection(kind)), &object)?;
                         anyhow::ensure!(reply.body["reason"] != "Conflict");

@@ -64,7 +64,7 @@ fn back_up(instance: &Instance<'_>, flags: &[&str]) -> Result<shell::Output> {
 
 fn last_backup(instance: &Instance<'_>, before: &str) -> Result<String> {
     eventually("the status names the backup", || {
-        let last = instance.resource()?.status.and_then(|status| status.backup?.last);
+        let last = instance.target()?.status.backup.clone().and_then(|backup| backup.last);
         last.map(|last| last.url).filter(|url| url.as_str() > before).context("it does not")
     })
 }
@@ -151,7 +151,7 @@ fn a_backup_under_load_restores_whole_and_a_bad_one_never_serves(image: &str) ->
         let refusal = copy.patch(json!({"restoreFrom": {"url": url}})).err().context("the edit was taken")?;
         ensure!(refusal.to_string().contains("nothing is restored over data"), "{refusal}");
         let annotations = eventually("the restore is marked as done", || {
-            let annotations = copy.resource()?.metadata.annotations.unwrap_or_default();
+            let annotations = copy.target()?.metadata.annotations.unwrap_or_default();
             ensure!(annotations.contains_key(ARRIVED_ANNOTATION));
             Ok(annotations)
         })?;
@@ -197,7 +197,7 @@ fn a_cluster_comes_back_with_its_slots(image: &str) -> Result<()> {
         back_up(&cache, &["--to", &directory])?.expect(0, &["holds the backup"])?;
         let expected = samples(&mut cache.connect()?)?;
         let slots = |cluster: &Instance<'_>| {
-            anyhow::Ok(Vec::from_iter(cluster.target()?.sharding.shards.into_iter().map(|shard| shard.slots)))
+            anyhow::Ok(Vec::from_iter(cluster.target()?.status.shards().iter().map(|shard| shard.slots.clone())))
         };
         let before = slots(&cache)?;
         space.kubectl(&["delete", "rediscluster", "cache"])?.ok()?;
@@ -262,7 +262,7 @@ fn the_schedule_keeps_the_last_good_backups_and_tells_of_a_failure() -> Result<(
         back_up(&cache, &[])?.expect(1, &["the store failed", "refused"])?;
 
         let status = cache.wait_for("it tells of the failure", |status| !status.is(BACKED_UP) && status.is(READY))?;
-        assert_eq!(status.backup.and_then(|backup| backup.last).map(|last| last.url), Some(newest));
+        assert_eq!(status.backup.clone().and_then(|backup| backup.last).map(|last| last.url), Some(newest));
         for verb in ["status", "doctor"] {
             space
                 .kubectl(&["redisop", verb, "cache"])?

@@ -36,7 +36,7 @@ pub fn the_master_service_follows_a_kill_and_a_freeze(instance: &Instance<'_>) -
     trial.round("the master is frozen and thawed", |round| {
         let _frozen = nodes::freeze(&round.master)?;
         let successor = Some(round.wait_successor()?.name);
-        instance.wait_for("the status names the successor", |status| status.master == successor)?;
+        instance.wait_for("the status names the successor", |status| status.master() == successor.as_ref())?;
         round.load.wait_for_writes()
     })?;
     Ok(())

@@ -18,7 +18,7 @@ fn scaling_by_the_subresource_loses_nothing() -> Result<()> {
             space.kubectl(&["scale", "redis/cache", &format!("--replicas={replicas}")])?.ok()?;
             let sentinels = if replicas > 1 { 3 } else { 0 };
             instance.wait_for("it is scaled", |status| {
-                (status.replicas, status.ready_sentinels, status.is(READY))
+                (status.replicas, status.redis().unwrap().ready_sentinels, status.is(READY))
                     == (Some(replicas), Some(sentinels), replicas > 0)
             })?;
             Ok(())

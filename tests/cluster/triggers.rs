@@ -23,7 +23,7 @@ fn the_annotation_and_restarted_at_each_restart_once() -> Result<()> {
             let before = instance.uids(ALL)?;
             annotate(mode)?.ok()?;
             eventually("the annotation is removed", || {
-                let annotations = instance.resource()?.metadata.annotations.unwrap_or_default();
+                let annotations = instance.target()?.metadata.annotations.unwrap_or_default();
                 ensure!(!annotations.keys().any(|key| key.starts_with("redisop.dev/restart")));
                 Ok(())
             })?;

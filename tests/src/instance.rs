@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use redis::{Connection, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
 use redisop_api::operation::api_resource;
-use redisop_api::redis::{Instance as Spec, READY, ROLLOUT_PENDING, Redis, RedisStatus};
-use redisop_api::target::Target;
+use redisop_api::redis::{AuthSpec, Instance as Spec, READY, ROLLOUT_PENDING, RedisSpec};
+use redisop_api::target::{InstanceStatus, Target};
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{InstanceName, REDIS_PORT, SENTINEL_PORT, TargetKind, selector_text};
 use redisop_topology::pod_set::PodView;
@@ -71,22 +71,24 @@ pub fn wait_aof_written(server: &mut Connection) -> Result<()> {
 }
 
 impl Instance<'_> {
-    pub fn target(&self) -> Result<Target> {
-        let object =
-            self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", api_resource(self.kind).plural, self.name))?;
-        Ok(Target::decode(self.kind, serde_json::from_value(object)?, &mut Default::default())?)
+    fn object(&self) -> Result<Value> {
+        self.space.get("redisop.dev/v1alpha1", &format!("{}/{}", api_resource(self.kind).plural, self.name))
     }
 
-    pub fn resource(&self) -> Result<Redis> {
-        Ok(self.target()?.redis)
+    pub fn target(&self) -> Result<Target> {
+        Ok(Target::decode(self.kind, serde_json::from_value(self.object()?)?, &mut Default::default())?)
+    }
+
+    /// The spec of a `Redis`, as it is stored.
+    pub fn stored_spec(&self) -> Result<RedisSpec> {
+        Ok(serde_json::from_value(self.object()?["spec"].take())?)
     }
 
     /// Waits for a status of the current spec that passes the check.
-    pub fn wait_for(&self, what: &str, check: impl Fn(&RedisStatus) -> bool) -> Result<RedisStatus> {
+    pub fn wait_for(&self, what: &str, check: impl Fn(&InstanceStatus) -> bool) -> Result<InstanceStatus> {
         eventually(what, || {
-            let redis = self.resource()?;
-            let status = redis.status.unwrap_or_default();
-            ensure!(status.observed_generation == redis.metadata.generation && check(&status), "{status:#?}");
+            let Target { metadata, status, .. } = self.target()?;
+            ensure!(status.observed_generation == metadata.generation && check(&status), "{status:#?}");
             Ok(status)
         })
     }
@@ -98,12 +100,12 @@ impl Instance<'_> {
 
     /// Waits until it is ready under a master of a later epoch, and returns that master.
     pub fn wait_ready_after(&self, epoch: i64) -> Result<String> {
-        let status = self.wait_for("it is ready", |status| status.is(READY) && status.epoch > Some(epoch))?;
-        status.master.context("it is ready without a master")
+        let status = self.wait_for("it is ready", |status| status.is(READY) && status.epoch() > Some(epoch))?;
+        status.master().cloned().context("it is ready without a master")
     }
 
     pub fn wait_problem(&self, reason: &str, phrase: &str) -> Result<()> {
-        let has_it = |status: &RedisStatus| {
+        let has_it = |status: &InstanceStatus| {
             !status.is(READY)
                 && status.problems.iter().any(|each| each.reason.to_string() == reason && each.message.contains(phrase))
         };
@@ -111,7 +113,7 @@ impl Instance<'_> {
     }
 
     pub fn epoch(&self) -> Result<i64> {
-        self.resource()?.status.and_then(|status| status.epoch).context("there is no epoch yet")
+        self.target()?.status.epoch().context("there is no epoch yet")
     }
 
     pub fn patch(&self, spec: Value) -> Result<()> {
@@ -139,7 +141,7 @@ impl Instance<'_> {
     /// Waits until none of these pods is left and it is ready again, and returns the master.
     pub fn wait_replaced(&self, uids: &BTreeSet<String>) -> Result<String> {
         eventually("the pods are replaced", || {
-            ensure!(self.uids(ALL)?.is_disjoint(uids), "{:#?}", self.resource()?.status);
+            ensure!(self.uids(ALL)?.is_disjoint(uids), "{:#?}", self.target()?.status);
             Ok(())
         })?;
         self.wait_ready()
@@ -147,7 +149,7 @@ impl Instance<'_> {
 
     /// Waits for the condition `RolloutPending` with this reason and phrase.
     pub fn wait_rollout(&self, reason: &str, phrase: &str) -> Result<()> {
-        let has_it = |status: &RedisStatus| {
+        let has_it = |status: &InstanceStatus| {
             status.condition(ROLLOUT_PENDING).is_some_and(|each| each.reason == reason && each.message.contains(phrase))
         };
         self.wait_for(&format!("its rollout is {reason}"), has_it).map(drop)
@@ -214,7 +216,8 @@ impl Database for Instance<'_> {
     }
 
     fn client_login(&self) -> Result<RedisConnectionInfo> {
-        let auth = self.resource()?.spec.auth.unwrap_or_default();
+        let auth: Option<AuthSpec> = serde_json::from_value(self.object()?["spec"]["auth"].take())?;
+        let auth = auth.unwrap_or_default();
         if auth.enabled == Some(false) {
             return Ok(RedisConnectionInfo::default());
         }

@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use kube::ResourceExt;
+use kube::core::ObjectMeta;
 use redisop_protocol::backup::Location;
 use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::backup::resolve_location;
-use super::{Instance, Password, Redis, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
+use super::{CommonStatus, Instance, Password, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
 use crate::findings::Findings;
 
 /// Set on a resource whose restore or cutover is complete. Unlike the status, it survives a backup of the namespace.
@@ -105,19 +105,19 @@ impl Arrival {
 
     /// Updates the phase from the resource's status and annotation. Drops a restore or migration that is complete, or
     /// that comes too late because the instance has already had a master.
-    pub fn catch_up(&mut self, resource: &Redis) {
+    pub fn catch_up(&mut self, metadata: &ObjectMeta, status: &CommonStatus, epoch: Option<i64>) {
         use ArrivalPhase::{CutOver, CuttingOver, Fetching, Following, Loading, Restored};
-        let status = resource.status.as_ref();
-        self.done_mark = self.origin().map(|origin| format!("{} from {origin}", resource.name_any()));
-        let annotation = resource.annotations().get(ARRIVED_ANNOTATION);
+        let name = metadata.name.as_deref().unwrap_or_default();
+        self.done_mark = self.origin().map(|origin| format!("{name} from {origin}"));
+        let annotation = metadata.annotations.as_ref().and_then(|annotations| annotations.get(ARRIVED_ANNOTATION));
         self.is_marked_done = annotation.is_some() && annotation == self.done_mark.as_ref();
         let has_cut_over = self.is_marked_done && self.source.is_some();
-        let recorded = status.and_then(|status| status.arrival.as_ref()).map(|arrival| arrival.phase);
+        let recorded = status.arrival.as_ref().map(|arrival| arrival.phase);
         self.phase = match (self.phase, recorded) {
             (Some(Fetching), Some(Fetching | Loading)) | (Some(Following), Some(CuttingOver)) => recorded,
             (_, Some(Restored | CutOver)) => None,
             (_, None) if has_cut_over => None,
-            (first, _) => first.filter(|_| !status.is_some_and(has_led)),
+            (first, _) => first.filter(|_| !has_had_a_master(status, epoch)),
         };
         if self.phase.is_none() {
             (self.restore, self.source) = (None, None);
@@ -125,8 +125,8 @@ impl Arrival {
     }
 }
 
-fn has_led(status: &RedisStatus) -> bool {
-    status.epoch.is_some() || status.led_version.is_some() || status.is(super::AVAILABLE)
+fn has_had_a_master(status: &CommonStatus, epoch: Option<i64>) -> bool {
+    epoch.is_some() || status.led_version.is_some() || status.is(super::AVAILABLE)
 }
 
 fn restore(spec: &RestoreSpec, findings: &mut Findings) -> Option<Restore> {
@@ -187,9 +187,11 @@ fn source(spec: &ReplicaOfSpec, has_tls: bool, findings: &mut Findings) -> Sourc
 }
 
 pub(super) fn check_edit(object: &Value, instance: &Instance, stored: &Value, findings: &mut Findings) {
-    let status: RedisStatus = serde_json::from_value(stored["status"].clone()).unwrap_or_default();
+    let RedisStatus { common: status, epoch, .. } =
+        serde_json::from_value(stored["status"].clone()).unwrap_or_default();
     let phase = status.arrival.as_ref().map(|arrival| arrival.phase);
-    let is_over = has_led(&status) || matches!(phase, Some(ArrivalPhase::Loading | ArrivalPhase::Restored));
+    let is_over =
+        has_had_a_master(&status, epoch) || matches!(phase, Some(ArrivalPhase::Loading | ArrivalPhase::Restored));
     let values = |key: &str| (&stored["spec"][key], &object["spec"][key]);
     let (before, after) = values("restoreFrom");
     if is_over && !after.is_null() && (before.is_null() || before["url"] != after["url"]) {
@@ -235,8 +237,8 @@ mod tests {
         ] {
             let mut arrival =
                 Arrival::resolve(&serde_json::from_value(spec.clone()).unwrap(), false, &mut Findings::default());
-            let resource = json!({"metadata": {"name": "cache"}, "spec": spec, "status": status});
-            arrival.catch_up(&serde_json::from_value(resource).unwrap());
+            let RedisStatus { common, epoch, .. } = serde_json::from_value(status.clone()).unwrap();
+            arrival.catch_up(&ObjectMeta::default(), &common, epoch);
             assert_eq!(arrival.phase, phase, "{spec} {status}");
             assert!(phase.is_some() || (arrival.restore.is_none() && arrival.source.is_none()));
         }

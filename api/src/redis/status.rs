@@ -1,4 +1,5 @@
-//! The status of a `Redis`: what the controller last saw. Nothing here changes while the instance is healthy.
+//! The status of a `Redis`, and the part of it that a `RedisCluster` has too: what the controller last saw.
+//! Nothing here changes while the instance is healthy.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -18,20 +19,32 @@ pub const ROLLOUT_PENDING: &str = "RolloutPending";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RedisStatus {
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
-    /// replaced, or the master must move. BackedUp, with spec.backup: no backup has failed or was missed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
+    #[serde(flatten)]
+    pub common: CommonStatus,
     /// The pod that accepts writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master: Option<String>,
     /// A counter that rises with every change of master.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
+    /// The number of Sentinels that are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_sentinels: Option<i32>,
+}
+
+/// The status fields that a Redis and a RedisCluster share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommonStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready: everything is as specified. Available: there is a master, or every slot of a cluster is served.
+    /// RolloutPending: pods must be replaced, or a master must move. BackedUp, with spec.backup: no backup has failed
+    /// or was missed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
     /// The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
     /// refused.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,9 +67,6 @@ pub struct RedisStatus {
     /// The number of data pods that are ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<i32>,
-    /// The number of Sentinels that are ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ready_sentinels: Option<i32>,
     /// The label selector of the data pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
@@ -99,7 +109,7 @@ pub struct MovedPod {
     pub nodes: String,
 }
 
-impl RedisStatus {
+impl CommonStatus {
     /// Returns the condition whose type is `kind`.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)

@@ -12,9 +12,9 @@ use redisop_rollout::external::health::Health;
 use redisop_rollout::external::set::{ExternalSet, pod_filter};
 use redisop_rollout::external::settings::has_opted_in;
 
-use super::endpoint::Endpoint;
 use super::plan::may_have_work;
 use crate::Common;
+use crate::endpoint::Endpoint;
 use crate::nodes::Nodes;
 
 /// Everything that the plan for an external StatefulSet depends on.
@@ -30,12 +30,9 @@ pub struct Observation {
     pub finished: Vec<RedisopOperation>,
 }
 
-/// Returns the observation, and the client for the pods or the reason why there is none. Returns `None` if the
+/// Returns the observation, and the client for the pods if they were asked. Returns `None` if the
 /// StatefulSet is missing, is being deleted or has not opted in.
-pub async fn observe(
-    common: &Common,
-    name: &InstanceName,
-) -> kube::Result<Option<(Observation, Result<Endpoint, String>)>> {
+pub async fn observe(common: &Common, name: &InstanceName) -> kube::Result<Option<(Observation, Option<Endpoint>)>> {
     let set = Api::<StatefulSet>::namespaced(common.client.clone(), &name.namespace).get_opt(&name.name).await?;
     let Some(set) = set.filter(|set| has_opted_in(&set.metadata) && set.metadata.deletion_timestamp.is_none()) else {
         return Ok(None);
@@ -47,12 +44,13 @@ pub async fn observe(
     let mut seen =
         Observation { name: name.clone(), metadata: set.metadata, external, health: None, nodes, operations, finished };
 
-    let (mut endpoint, is_worth_asking) = (Err("it was not asked".to_owned()), may_have_work(&seen));
+    let (mut endpoint, is_worth_asking) = (None, may_have_work(&seen));
     if let Some(external) = seen.external.as_mut().ok().filter(|_| is_worth_asking) {
-        endpoint = Endpoint::new(&common.client, external).await;
-        let way = &endpoint;
-        external.ask(|pod, path| async move { way.as_ref().map_err(Clone::clone)?.get(&pod, path).await }).await;
+        let client = Endpoint::new(&common.client, external).await;
+        let shared = &client;
+        external.ask(|pod, path| async move { shared.as_ref().map_err(Clone::clone)?.get(&pod, path).await }).await;
         seen.health = Some(external.health());
+        endpoint = client.ok();
     }
     Ok(Some((seen, endpoint)))
 }

@@ -11,46 +11,32 @@ mod tests;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use redisop_api::operation::{Phase, RedisopOperation};
+use redisop_api::operation::Phase;
 use redisop_api::problem::Reason;
+use redisop_protocol::requests::Member;
 use redisop_rollout::engine::{self, RolloutStep};
 use redisop_rollout::external::driver::ExternalDriver;
 use redisop_rollout::external::health::Health;
 use redisop_rollout::external::pod::ExternalPod;
 use redisop_rollout::external::set::ExternalSet;
+use redisop_rollout::operation::with_phase;
+use redisop_rollout::queue;
 
 pub use self::memory::Memory;
 use super::observe::Observation;
 use crate::events::Notice;
+use crate::execute::Report;
 use crate::nodes::{Nodes, Retiring};
-use crate::operation::{in_queue_order, with_phase};
-use crate::requests::{Requests, Subject};
+use crate::plan::{Action, Plan, PodId};
+use crate::requests::Subject;
 
-/// What one reconcile does to an external StatefulSet.
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub requests: Requests,
-    /// Status updates of the operations that are queued, or that end without running.
-    pub updates: Vec<RedisopOperation>,
-    /// The operation at the head of the queue. It is stored before the action is taken.
-    pub operation: Option<RedisopOperation>,
-    pub action: Option<Action>,
+/// What to do to an external StatefulSet.
+#[derive(Default)]
+pub struct Decisions {
+    pub changes: Plan,
+    /// The event that says why nothing is done. An external StatefulSet has no status of ours to say it in.
     pub notice: Option<Notice>,
     pub is_busy: bool,
-}
-
-/// A step that disrupts the pods of an external StatefulSet.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Action {
-    /// Evicts the pod, if the StatefulSet's own PDBs allow it.
-    Evict(String),
-    /// Deletes the pods. Used where a PDB would always refuse (a lone pod, a full restart) or does not count the pod.
-    Delete(Vec<String>),
-    HandOver {
-        from: String,
-        to: String,
-    },
 }
 
 enum Next {
@@ -79,95 +65,126 @@ pub fn may_have_work(seen: &Observation) -> bool {
 }
 
 /// Decides what to do next, and updates `memory`. No I/O.
-pub fn plan(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Plan {
+pub fn decide(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Decisions {
     let Observation { name, metadata, operations, finished, .. } = seen;
-    let mut plan = Plan { requests: Subject { name, metadata, operations, finished }.requests(), ..Plan::default() };
+    let (requests, mut decisions) = (Subject { name, metadata, operations, finished }.requests(), Decisions::default());
+    requests.add_to(&mut decisions.changes, metadata);
     memory.observe(seen.health.as_ref(), now);
     match (&seen.external, &seen.health) {
         (Err(faults), _) => {
-            plan.updates = operations.iter().map(|each| with_phase(each, Phase::Failed, faults.clone(), now)).collect();
-            plan.notice = Some(notice(true, Reason::InvalidSpec, faults.clone()));
+            let failed = operations.iter().map(|each| with_phase(each, Phase::Failed, faults.clone(), now));
+            decisions.changes.store_operations(failed);
+            decisions.notice = Some(Notice::warning(Reason::InvalidSpec, faults));
         }
         (Ok(external), Some(health)) => {
             let situation = Situation { external, health, nodes: &seen.nodes, now };
-            run_operations(&situation, operations, memory, &mut plan);
-            if plan.operation.is_none() && !plan.requests.is_open() {
-                run_unasked(&situation, memory, &mut plan);
+            let (updates, disruption) = queue::advance(operations, now, |operation| {
+                decisions.is_busy = true;
+                match &operation.spec.restart {
+                    Some(restart) => restart::advance(&situation, operation, restart, memory),
+                    None => failover::advance(&situation, operation),
+                }
+            });
+            decisions.changes.store_operations(updates);
+            decisions.changes.disruption = disruption;
+            if !decisions.is_busy && !requests.is_open() {
+                run_unasked(&situation, memory, &mut decisions);
             }
         }
         (Ok(_), None) => {}
     }
-    let misspelt = plan.requests.problem.take().map(|problem| notice(true, problem.reason, problem.message));
-    plan.notice = plan.notice.or(misspelt);
-    plan.updates.retain(|update| !operations.contains(update));
+    let misspelt = requests.problem.map(|problem| Notice::warning(problem.reason, problem.message));
+    decisions.notice = decisions.notice.or(misspelt);
+    decisions
+}
+
+/// Notes in `memory` how the disruption has ended. Returns the plan that publishes that, or else `notice`, unless it
+/// would repeat the last event.
+pub fn record(
+    seen: &Observation,
+    report: &Report,
+    mut notice: Option<Notice>,
+    memory: &mut Memory,
+    now: Timestamp,
+) -> Plan {
+    match &report.disruption {
+        Some((Action::SwitchOver { primary, .. }, outcome)) => {
+            memory.note_handover(&primary.pod, outcome.failure().cloned(), now);
+            let news = match outcome.failure() {
+                Some(failure) => Notice::warning("HandoverFailed", failure),
+                None => Notice::normal("HandedOver", format!("{} has handed over", primary.pod)),
+            };
+            notice = Some(news.about(&primary.pod));
+        }
+        Some((action, outcome)) => {
+            if outcome.failure().is_none() {
+                memory.note_removal();
+            }
+            let pods = names(action.removed_pods());
+            let news = match outcome.failure() {
+                Some(failure) => Notice::warning("ReplacementFailed", failure),
+                None if seen.external.as_ref().is_ok_and(|external| external.replicas == 1) => Notice::warning(
+                    "Downtime",
+                    format!("{pods} is the only pod, so clients wait until it has been replaced"),
+                ),
+                None => Notice::normal("Replacing", format!("replacing {pods}")),
+            };
+            notice = Some(Notice { pod: action.removed_pods().first().map(|pod| pod.name.clone()), ..news });
+        }
+        None => {}
+    }
+    let mut plan = Plan::default();
+    plan.publish(notice.clone().filter(|_| notice != memory.notice));
+    memory.notice = notice;
     plan
 }
 
-fn run_operations(situation: &Situation<'_>, operations: &[RedisopOperation], memory: &Memory, plan: &mut Plan) {
-    let mut queue = in_queue_order(operations.iter());
-    queue.sort_by_key(|operation| operation.spec.failover.is_none());
-    for operation in queue {
-        let stay = |phase: Phase, message: String| with_phase(operation, phase, message, situation.now);
-        let is_under_way = operation.spec.failover.is_some() && operation.phase() == Phase::Running;
-        if operation.spec.is_cancelled() && !is_under_way {
-            plan.updates.push(stay(Phase::Cancelled, "it was cancelled; the other pods stay as they are".into()));
-        } else if let Some(first) = &plan.operation {
-            plan.updates.push(stay(operation.phase(), format!("waiting for {}", first.name_any())));
-        } else {
-            let (next, action) = match &operation.spec.restart {
-                Some(restart) => restart::advance(situation, operation, restart, memory),
-                None => failover::advance(situation, operation),
-            };
-            (plan.operation, plan.action, plan.is_busy) = (Some(next), action, true);
-        }
-    }
-}
-
-fn run_unasked(situation: &Situation<'_>, memory: &mut Memory, plan: &mut Plan) {
+fn run_unasked(situation: &Situation<'_>, memory: &mut Memory, decisions: &mut Decisions) {
     let Situation { external, health, .. } = situation;
     let (moving, obstacle) = retirement::moves(situation, memory);
     let marked = external.pods.iter().filter(|pod| pod.asks_to_be_recreated);
     let mut going: BTreeSet<&str> = marked.chain(moving.iter().copied()).map(|pod| pod.name.as_str()).collect();
     let last_copy = external.data_at_stake().filter(|_| external.replicas == 1 && !going.is_empty());
     if let Some(cause) = last_copy.clone().or(obstacle) {
-        plan.notice = Some(notice(true, "RolloutHeld", cause));
+        decisions.notice = Some(Notice::warning("RolloutHeld", cause));
     }
     going.retain(|_| last_copy.is_none());
     let has_work = !going.is_empty() || health.leader().is_some_and(|leader| situation.is_retiring(leader));
     match situation.next(going, memory) {
         Next::Act(action) => {
-            if let Some(pod) = moving.iter().find(|pod| action.removes().contains(&pod.name)) {
+            if let Some(pod) = moving.iter().find(|pod| action.removed_pods().contains(&id(pod))) {
                 memory.moved = Some(retirement::note_move(situation, pod));
             }
-            (plan.action, plan.is_busy) = (Some(action), true);
+            (decisions.changes.disruption, decisions.is_busy) = (Some(action.unrequested()), true);
         }
         Next::Wait(cause) if has_work => {
-            plan.notice.get_or_insert(notice(false, "Waiting", cause));
-            plan.is_busy = true;
+            decisions.notice.get_or_insert(Notice::normal("Waiting", cause));
+            decisions.is_busy = true;
         }
         Next::Wait(_) | Next::Done => {}
     }
 }
 
-/// Returns an event that is about no particular pod.
-pub fn notice(is_warning: bool, reason: impl ToString, note: String) -> Notice {
-    Notice { is_warning, reason: reason.to_string(), note, pod: None }
+fn id(pod: &ExternalPod) -> PodId {
+    PodId { name: pod.name.clone(), uid: pod.uid.clone() }
 }
 
-impl Action {
-    /// Returns the names of the pods that the action evicts or deletes.
-    pub fn removes(&self) -> &[String] {
-        match self {
-            Self::Evict(pod) => std::slice::from_ref(pod),
-            Self::Delete(pods) => pods,
-            Self::HandOver { .. } => &[],
-        }
-    }
+fn names(pods: &[PodId]) -> String {
+    Vec::from_iter(pods.iter().map(|pod| pod.name.as_str())).join(", ")
 }
 
 impl Situation<'_> {
     fn is_retiring(&self, pod: &str) -> bool {
         self.external.pod(pod).is_some_and(|pod| self.nodes.retiring(pod.node.as_ref()).is_some())
+    }
+
+    /// Returns the request that makes the primary `from` hand over to the replica `to`.
+    fn switchover(&self, from: &str, to: &str) -> Result<Action, String> {
+        let database = self.external.settings.database;
+        let handover = database.handover.as_ref().ok_or_else(|| format!("{} has no primary", database.name))?;
+        let ip = self.external.pod(from).and_then(|pod| pod.ip).ok_or_else(|| format!("{from} has no address"))?;
+        let primary = Member { pod: from.to_owned(), ip };
+        Ok(Action::SwitchOver { primary, to: to.to_owned(), path: handover.path, body: (handover.body)(from, to) })
     }
 
     /// Returns the rollout engine's next step, given that the pods in `going` must be replaced.
@@ -179,14 +196,15 @@ impl Situation<'_> {
         match engine::next_step(&ExternalDriver { external, health, going, retiring, has_settled }) {
             RolloutStep::Done => Next::Done,
             RolloutStep::Wait(cause) => Next::Wait(cause.to_string()),
-            RolloutStep::Replace(pod) if external.replicas == 1 || is_broken(&pod) => {
-                Next::Act(Action::Delete(vec![pod]))
-            }
-            RolloutStep::Replace(pod) => Next::Act(Action::Evict(pod)),
+            RolloutStep::Replace(name) => match external.pod(&name).map(id) {
+                Some(pod) if external.replicas == 1 || is_broken(&name) => Next::Act(Action::Delete(vec![pod])),
+                Some(pod) => Next::Act(Action::Evict(pod)),
+                None => Next::Wait(format!("{name} is missing")),
+            },
             RolloutStep::HandOver { .. } if let Some(cause) = memory.rest(now) => Next::Wait(cause),
             RolloutStep::HandOver { from, among } => {
                 match health.successors().into_iter().find(|pod| among.iter().any(|each| each == pod)) {
-                    Some(to) => Next::Act(Action::HandOver { from, to: to.to_owned() }),
+                    Some(to) => self.switchover(&from, to).map_or_else(Next::Wait, Next::Act),
                     None => Next::Wait(health.why_no_successor()),
                 }
             }

@@ -1,6 +1,7 @@
 //! Finds out why an NFS server is not ready, and builds its status and events.
 
 use jiff::Timestamp;
+use redisop_api::conditions::Conditions;
 use redisop_api::nfs::NfsServerStatus;
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::READY;
@@ -11,7 +12,6 @@ use redisop_topology::diagnosis::if_dead;
 
 use super::manifests;
 use super::observe::{Claim, Observation};
-use crate::conditions::Conditions;
 use crate::events::Notice;
 use crate::objects::{self, Kind};
 
@@ -199,18 +199,17 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
 
 /// Returns the events for a change of status: new problems and warnings, becoming ready, and a new address.
 pub fn notices(before: &NfsServerStatus, after: &NfsServerStatus) -> Vec<Notice> {
-    let notice =
-        |is_warning: bool, reason: &str, note: String| Notice { is_warning, reason: reason.into(), note, pod: None };
     let is_new = |problem: &&Problem| !before.problems.contains(problem) && !before.warnings.contains(problem);
     let news =
         after.problems.iter().chain(&after.warnings).filter(is_new).filter(|each| each.reason != Reason::Starting);
-    let news = news.map(|each| {
-        notice(rank(each) <= Some(0), &each.reason.to_string(), format!("{}. {}", each.message, each.next_step))
+    let news = news.map(|each| Notice {
+        is_warning: rank(each) <= Some(0),
+        ..Notice::normal(each.reason, format!("{}. {}", each.message, each.next_step))
     });
-    let ready = (after.is_ready() && !before.is_ready()).then(|| notice(false, READY, "every export answers".into()));
+    let ready = (after.is_ready() && !before.is_ready()).then(|| Notice::normal(READY, "every export answers"));
     let moved =
         before.address.as_ref().zip(after.address.as_ref()).filter(|(old, new)| old != new).map(|(old, new)| {
-            notice(true, "AddressChanged", format!("{old} was not free, so clients and volumes must now name {new}"))
+            Notice::warning("AddressChanged", format!("{old} was not free, so clients and volumes must now name {new}"))
         });
     news.chain(ready).chain(moved).collect()
 }

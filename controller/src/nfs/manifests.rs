@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use redisop_api::nfs::NFS_CONTAINER;
 use redisop_api::target::owner_reference;
-use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{COMPONENT_LABEL, InstanceName, NFS_PORT};
 use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
 use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
@@ -148,21 +148,23 @@ fn template(seen: &Observation) -> Value {
     template
 }
 
-fn owned(seen: &Observation, name: String) -> Value {
+fn owned(seen: &Observation, name: String) -> ObjectMeta {
     let owner = owner_reference(&seen.name, &seen.resource.uid().unwrap_or_default());
-    json!({"name": name, "labels": seen.name.labels(None), "ownerReferences": [owner]})
+    ObjectMeta {
+        name: Some(name),
+        labels: Some(seen.name.labels(None)),
+        owner_references: Some(vec![owner]),
+        ..ObjectMeta::default()
+    }
 }
 
-/// Returns the immutable Secret that holds the agent's token.
-pub fn secret(seen: &Observation, token: &str) -> serde_json::Result<Secret> {
-    let values = json!({InternalUser::Operator.key(): token});
-    serde_json::from_value(
-        json!({"metadata": owned(seen, secret_name(&seen.name)), "immutable": true, "stringData": values}),
-    )
+/// Returns the immutable Secret for the agent's token, without the token.
+pub fn secret(seen: &Observation) -> Secret {
+    Secret { metadata: owned(seen, secret_name(&seen.name)), immutable: Some(true), ..Secret::default() }
 }
 
 /// Returns the PVC for Ganesha's client recovery records, used if the spec names none.
-pub fn recovery_claim(seen: &Observation) -> serde_json::Result<PersistentVolumeClaim> {
+pub fn recovery_claim(seen: &Observation) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": RECOVERY_SIZE}}});
-    serde_json::from_value(json!({"metadata": owned(seen, seen.recovery_claim()), "spec": spec}))
+    json!({"metadata": owned(seen, seen.recovery_claim()), "spec": spec})
 }

@@ -1,55 +1,78 @@
 //! Decides what to change for an NFS server. No I/O.
 
 use jiff::Timestamp;
+use redisop_api::nfs::NfsServerStatus;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_api::problem::{Problem, Reason};
+use redisop_protocol::internal_passwords::InternalUser;
 use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
-use serde_json::{Value, json};
+use redisop_rollout::operation::{with_phase, with_pods};
+use redisop_rollout::queue::{self, Turn};
+use serde_json::json;
 
 use super::observe::{Claim, Observation, ServerPod};
 use super::{diagnosis, manifests};
-use crate::objects::{self, Kind, ObjectKey};
-use crate::operation::{self, with_phase};
+use crate::objects::{self, Kind};
+use crate::plan::{Action, Effect, Plan, PodId, Write};
 use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANNOTATION};
 
-/// What one reconcile does to an NFS server.
+/// The changes to an NFS server, and what to record once they are made.
+#[derive(Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
+pub struct Decisions {
+    pub changes: Plan,
+    pub records: Records,
+}
+
+/// The problems for the status, and the operations whose status changes.
 #[derive(Debug, Default, PartialEq)]
-pub struct Plan {
-    pub creates_secret: bool,
-    pub creates_recovery_claim: bool,
-    pub apply: Vec<(ObjectKey, Value)>,
-    /// A new value for the pod's [`TOUCH_ANNOTATION`], which makes the kubelet refresh the mounted settings.
-    pub touch: Option<String>,
-    /// The uid of the pod to delete.
-    pub replace: Option<String>,
-    pub operation: Option<RedisopOperation>,
-    pub prune: Vec<String>,
+pub struct Records {
     pub problems: Vec<Problem>,
+    pub operations: Vec<RedisopOperation>,
 }
 
 /// Plans the changes to the server's objects, the replacement of its pod, and the next status of a restart.
-pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
-    let mut plan =
-        Plan { prune: operation::surplus(&seen.finished, None), problems: refusals(seen), ..Plan::default() };
-    let may_change = plan.problems.is_empty();
+pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
+    let (mut changes, mut problems) = (Plan::default(), refusals(seen));
+    let may_change = problems.is_empty();
+    let applies = if may_change { applies(seen) } else { vec![] };
+    let is_changing = !applies.is_empty();
     if may_change {
-        change_objects(seen, &mut plan);
+        changes.write_each(creations(seen).chain(applies));
     }
-    let restart = operation::in_queue_order(seen.operations.iter()).into_iter().next();
+    let restart = queue::in_order(&seen.operations).into_iter().next();
     let must_go = seen.pod.as_ref().is_some_and(|pod| is_outdated(seen, pod) || is_asked_to_go(pod, restart));
     if let Some(pod) = seen.pod.as_ref().filter(|_| may_change && !seen.server.is_stopped) {
-        let is_template_stored = plan.apply.is_empty() && is_template_in_force(seen);
-        if let RolloutStep::Replace(_) = engine::next_step(&OnePod { seen, pod, must_go, is_template_stored }) {
-            plan.replace = Some(pod.uid.clone());
+        let is_template_stored = !is_changing && is_template_in_force(seen);
+        if let RolloutStep::Replace(name) = engine::next_step(&OnePod { seen, pod, must_go, is_template_stored }) {
+            changes.disruption = Some(Action::Delete(vec![PodId { name, uid: pod.uid.clone() }]).unrequested());
         } else if diagnosis::lags_in_settings(seen) {
-            plan.touch =
+            // A changed annotation makes the kubelet refresh the mounted settings.
+            let touch =
                 pods::touch(pod.annotations.get(TOUCH_ANNOTATION), &manifests::settings(seen).revision, true, now);
+            let metadata = touch.map(|touch| json!({"annotations": {TOUCH_ANNOTATION: touch}}));
+            changes.write_each(metadata.map(|metadata| Write::PatchPod { pod: seen.name.nfs_pod(), metadata }));
         }
     }
-    let is_changing = may_change && !plan.apply.is_empty();
-    plan.problems.extend(diagnosis::problems(seen, must_go, is_changing));
-    plan.operation = restart.map(|each| advance(seen, each, &plan.problems, now)).filter(|next| Some(next) != restart);
-    plan
+    problems.extend(diagnosis::problems(seen, must_go, is_changing));
+    let (operations, _) =
+        queue::advance::<()>(&seen.operations, now, |first| Turn::Update(advance(seen, first, &problems, now)));
+    Decisions { changes, records: Records { problems, operations } }
+}
+
+impl Records {
+    /// Returns the new status, and the plan that stores it and then the operations.
+    pub fn plan(self, seen: &Observation, failures: Vec<Problem>, now: Timestamp) -> (NfsServerStatus, Plan) {
+        let (before, mut plan) = (seen.resource.status.clone().unwrap_or_default(), Plan::default());
+        let status = diagnosis::status(seen, [self.problems, failures].concat(), now);
+        if status != before {
+            plan.effects.push(Effect::Status(json!(status)));
+            plan.publish(diagnosis::notices(&before, &status));
+        }
+        plan.store_operations(self.operations);
+        plan.write_each(queue::surplus(&seen.finished, None).into_iter().map(Write::DeleteOperation));
+        (status, plan)
+    }
 }
 
 /// Returns the problems that block every change: an invalid spec, or a name that someone else's object has.
@@ -67,10 +90,17 @@ fn refusals(seen: &Observation) -> Vec<Problem> {
     invalid.chain(taken).collect()
 }
 
-fn change_objects(seen: &Observation, plan: &mut Plan) {
-    let recovery = seen.recovery_claim();
-    plan.creates_secret = seen.secret.is_none();
-    plan.creates_recovery_claim = seen.server.recovery_claim.is_none() && !seen.claims.contains_key(&recovery);
+/// Returns the writes that create the server's Secret and its recovery PVC, where those are missing.
+fn creations(seen: &Observation) -> impl Iterator<Item = Write> + use<> {
+    let keys = vec![InternalUser::Operator.key().to_owned()];
+    let secret =
+        seen.secret.is_none().then(|| Write::GenerateSecret { secret: Box::new(manifests::secret(seen)), keys });
+    let lacks_pvc = seen.server.recovery_claim.is_none() && !seen.claims.contains_key(&seen.recovery_claim());
+    secret.into_iter().chain(lacks_pvc.then(|| Write::CreatePvc(manifests::recovery_claim(seen))))
+}
+
+fn applies(seen: &Observation) -> Vec<Write> {
+    let mut applies = vec![];
     for slot in manifests::slots(&seen.name) {
         let (mut manifest, stored) = (manifests::manifest(seen, &slot), seen.stored.get(&slot));
         let is_held = slot.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
@@ -86,9 +116,10 @@ fn change_objects(seen: &Observation, plan: &mut Plan) {
             }
         }
         if !is_held && !is_done {
-            plan.apply.push((slot, manifest));
+            applies.push(Write::Apply(slot, manifest));
         }
     }
+    applies
 }
 
 fn can_start(seen: &Observation) -> bool {
@@ -159,14 +190,9 @@ fn advance(seen: &Observation, operation: &RedisopOperation, problems: &[Problem
         return to(Phase::Failed, "an NFSServer can only restart".into());
     };
     match (operation.phase(), &seen.pod) {
-        _ if operation.spec.is_cancelled() => to(Phase::Cancelled, "it was cancelled".into()),
         _ if let Some(refusal) = restart.misses_nfs_pod(&pod) => to(Phase::Failed, refusal),
         _ if seen.server.is_stopped => to(Phase::Failed, "the server is stopped; set spec.replicas to 1".into()),
-        (Phase::Pending, Some(current)) => {
-            let mut running = to(Phase::Running, format!("replacing {pod}"));
-            running.status.get_or_insert_default().pod_uids = vec![current.uid.clone()];
-            running
-        }
+        (Phase::Pending, Some(current)) => with_pods(operation, vec![current.uid.clone()], now),
         (phase, _) if let Some(problem) = problems.first() => to(phase, problem.message.clone()),
         (phase, _) if seen.serving().is_none_or(|serving| serving.in_grace) => {
             to(phase, "earlier clients may reclaim their locks".into())

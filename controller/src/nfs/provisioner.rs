@@ -75,7 +75,7 @@ async fn provision(common: &Common, claim: &PersistentVolumeClaim) -> anyhow::Re
         Err(kube::Error::Api(status)) if status.is_already_exists() => return Ok(()),
         outcome => outcome?,
     };
-    let notice = Notice { is_warning: false, reason: "ProvisioningSucceeded".into(), note, pod: None };
+    let notice = Notice::normal("ProvisioningSucceeded", note);
     events::publish(&common.recorder, &claim.object_ref(&()), notice).await;
     Ok(())
 }
@@ -124,7 +124,7 @@ async fn fail(common: &Common, about: &ObjectReference, reason: &str, error: &an
         Some(kube::Error::Api(status)) => status.message.clone(),
         _ => error.to_string(),
     };
-    let notice = Notice { is_warning: true, reason: reason.into(), note, pod: None };
+    let notice = Notice::warning(reason, note);
     timeout(API_TIMEOUT, events::publish(&common.recorder, about, notice)).await?;
     Ok(Action::requeue(AFTER_FAILURE))
 }

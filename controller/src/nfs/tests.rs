@@ -15,10 +15,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::observe::{Claim, Observation, ServerPod};
-use super::plan::{Plan, plan};
+use super::plan::{Decisions, decide};
 use super::{diagnosis, manifests, volume};
 use crate::default_requests::DefaultRequests;
 use crate::objects::Kind;
+use crate::plan::{Effect, Write};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -63,11 +64,15 @@ impl Observation {
     }
 
     /// Stores what the plan applies, and returns the plan after that.
-    fn settle(&mut self) -> Plan {
-        for (slot, manifest) in plan(self, NOW).apply {
-            self.stored.insert(slot, Arc::new(from(manifest)));
+    fn settle(&mut self) -> Decisions {
+        for effect in decide(self, NOW).changes.effects {
+            if let Effect::Write(writes) = effect
+                && let [Write::Apply(key, manifest)] = &writes[..]
+            {
+                self.stored.insert(key.clone(), Arc::new(from(manifest.clone())));
+            }
         }
-        plan(self, NOW)
+        decide(self, NOW)
     }
 
     fn start_pod(&mut self, uid: &str) {
@@ -99,19 +104,24 @@ impl Observation {
     }
 }
 
+/// The uid of the pod that is deleted.
+fn replaced(decisions: &Decisions) -> Option<&str> {
+    Some(&decisions.changes.disruption.as_ref()?.action.removed_pods()[0].uid)
+}
+
 /// Whether the pod is replaced, and the state and reason.
 fn after(change: impl FnOnce(&mut Observation)) -> (bool, String) {
     let mut seen = Observation::running();
     change(&mut seen);
-    assert_eq!(plan(&seen, NOW).replace, None, "the template is stored first");
-    let plan = seen.settle();
-    let status = diagnosis::status(&seen, plan.problems, NOW);
-    (plan.replace.is_some(), format!("{} {}", status.state.unwrap(), status.reason.unwrap()))
+    assert_eq!(replaced(&decide(&seen, NOW)), None, "the template is stored first");
+    let decisions = seen.settle();
+    let status = diagnosis::status(&seen, decisions.records.problems.clone(), NOW);
+    (replaced(&decisions).is_some(), format!("{} {}", status.state.unwrap(), status.reason.unwrap()))
 }
 
 #[test]
 fn a_healthy_server_is_left_alone() {
-    assert_eq!(plan(&Observation::running(), NOW), Plan::default());
+    assert_eq!(decide(&Observation::running(), NOW), Decisions::default());
 }
 
 #[test]
@@ -141,13 +151,13 @@ fn a_restart_is_recorded_before_its_pod_goes_and_takes_no_second() {
         ..RedisopOperationSpec::for_target(TargetKind::NfsServer, "files")
     };
     seen.operations.push(RedisopOperation::new("restart", spec));
-    let first = plan(&seen, NOW);
-    assert_eq!(first.replace, None);
-    seen.operations = vec![first.operation.unwrap()];
-    assert_eq!(plan(&seen, NOW).replace.as_deref(), Some("first"));
+    let first = decide(&seen, NOW);
+    assert_eq!(replaced(&first), None);
+    seen.operations = first.records.operations;
+    assert_eq!(replaced(&decide(&seen, NOW)), Some("first"));
     seen.start_pod("second");
-    let last = plan(&seen, NOW);
-    assert_eq!((last.replace, last.operation.unwrap().phase()), (None, Phase::Succeeded));
+    let last = decide(&seen, NOW);
+    assert_eq!((replaced(&last), last.records.operations[0].phase()), (None, Phase::Succeeded));
 }
 
 #[test]

@@ -14,10 +14,11 @@ use kube::{Api, Client, ResourceExt};
 use redisop_api::operation::{Phase, RedisopOperation, api_resource};
 use redisop_protocol::names::TargetKind;
 use redisop_rollout::external::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
+use redisop_rollout::operation::with_phase;
 
 use crate::API_TIMEOUT;
 use crate::caches::PAGE;
-use crate::operation::{self, copies, with_phase};
+use crate::operation::{self, copies};
 use crate::scope::Scope;
 
 const RECHECK: Duration = Duration::from_secs(5);

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use redisop_api::Kind;
+use redisop_api::conditions::Conditions;
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::policy::{Footprint, Policy, PolicyStatus, RedisopPolicy, Violation};
 use redisop_api::problem::Reason;
 use redisop_api::redis::{Instance, READY};
 use serde_json::json;
-
-use crate::conditions::Conditions;
 
 const COMPLIANT: &str = "Compliant";
 const MOST_LISTED: usize = 100;

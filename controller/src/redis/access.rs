@@ -131,7 +131,7 @@ impl Secrets {
     /// backup of the namespace has no owner.
     fn rewritten(&self, seen: &Observation, secret: &str, lifetime: Lifetime, data: Data) -> Option<Secret> {
         let data = Some(data.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect());
-        let fresh = secrets::empty(&seen.name, secret, lifetime, &seen.redis.uid().unwrap_or_default());
+        let fresh = secrets::empty(&seen.name, secret, lifetime, seen.uid());
         let stored = self.0.get(secret).unwrap_or(&fresh);
         let mut wanted = Secret { data, ..stored.clone() };
         if wanted.owner_references().is_empty() {

@@ -8,14 +8,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
-use redisop_api::cluster::ShardingStatus;
 use redisop_api::findings::{Fault, Findings};
 use redisop_api::operation::{RedisopOperation, api_resource};
 use redisop_api::quantity::Quantity;
-use redisop_api::redis::{Instance, Redis, RedisStatus};
-use redisop_api::target::Target;
+use redisop_api::redis::Instance;
+use redisop_api::target::{InstanceStatus, Target};
 use redisop_protocol::cluster::view::MOST_SHARDS;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::report::Unreachable;
@@ -39,10 +38,9 @@ use crate::rewrites::Rewrite;
 /// Everything that the plan for a `Redis` or `RedisCluster` depends on.
 pub struct Observation {
     pub name: InstanceName,
-    /// The resource. For a cluster, this holds only its metadata and the part of the status that both kinds share.
-    pub redis: Redis,
-    /// The rest of a cluster's status.
-    pub sharding: ShardingStatus,
+    pub metadata: ObjectMeta,
+    /// The stored status. It is empty until the controller has written one.
+    pub status: InstanceStatus,
     pub instance: Instance,
     pub faults: Vec<Fault>,
     /// Every object that the instance can have: what it should be, or `None` if it should not exist.
@@ -73,6 +71,13 @@ pub struct Observation {
     pub claims: Vec<Claim>,
     pub nodes: Arc<Nodes>,
     pub permit: Permit,
+}
+
+impl Observation {
+    /// Returns the uid of the resource.
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
 }
 
 /// One of the instance's own PVCs.
@@ -111,12 +116,12 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let object = api.get_opt(&name.name).await?;
     let Some(object) = object.filter(|object| object.metadata.deletion_timestamp.is_none()) else { return Ok(None) };
     let mut findings = Findings::default();
-    let Target { redis, mut instance, sharding, .. } =
+    let Target { metadata, mut instance, status, .. } =
         Target::decode(name.kind, object, &mut findings).map_err(kube::Error::SerdeError)?;
-    if let Some(RedisStatus { accepted: Some(accepted), led_version, .. }) = &redis.status
+    if let Some(accepted) = &status.accepted
         && findings.faults.is_empty()
     {
-        findings = accepted.check_change(led_version.as_deref(), &instance);
+        findings = accepted.check_change(status.led_version.as_deref(), &instance);
     }
     let nodes = context.common.caches.nodes();
     // If no usable node has the readiness label, requiring it would only keep pods from starting.
@@ -152,7 +157,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         context.common.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect();
     instance.data.pdb = volumes::data_pdb(&instance, &own_claims);
 
-    let uid = redis.uid().unwrap_or_default();
+    let uid = metadata.uid.clone().unwrap_or_default();
     let wanted = if name.kind.is_redis() {
         manifests::wanted(&name, &uid, &instance, setup)
     } else {
@@ -164,7 +169,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             &uid,
             &instance,
             setup,
-            &sharding::shard_actions(&instance, &pod_set, &sharding, existing),
+            &sharding::shard_actions(&instance, &pod_set, status.shards(), existing),
         )
     };
     let stored = stored_objects(context, &name, &wanted).await?;
@@ -179,7 +184,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             &pod_set,
             name.kind.is_redis() && election::is_due(&instance, &pod_set),
         ),
-        recorded_epoch: redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs),
+        recorded_epoch: status.epoch().map_or(0, i64::unsigned_abs),
         claims: claims
             .iter()
             .filter(|(_, is_ours)| *is_ours)
@@ -214,8 +219,8 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         finished,
         nodes,
         name,
-        redis,
-        sharding,
+        metadata,
+        status,
         instance,
         wanted,
         stored,
@@ -225,7 +230,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     };
     seen.successor_refusals = successor_refusals(context, &seen, &pods).await;
     // The rollout permit is read last, since another reconcile can take it during any await.
-    seen.permit = context.memory.permit(&seen.name, seen.redis.status.as_ref().is_some_and(status::is_rolling));
+    seen.permit = context.memory.permit(&seen.name, status::is_rolling(&seen.status));
     Ok(Some((seen, secrets)))
 }
 

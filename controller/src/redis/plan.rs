@@ -1,12 +1,10 @@
-//! Turns an observation into a [`Plan`], without I/O.
-//!
-//! A plan has any number of changes to objects, labels and statuses, and at most one [`Action`]. That limit does not
-//! cover a cluster's repair orders and promotions, a migration's cutover, or scaling a StatefulSet down, which the same
-//! plan can also hold.
+//! Decides what to do to a `Redis` or `RedisCluster`, without I/O. [`decide`] asks one planner for each concern, and
+//! [`effects`] puts their answers in a safe order.
 
 mod arrival;
 mod backup;
 mod driver;
+pub mod effects;
 mod failover;
 mod force;
 mod full;
@@ -22,16 +20,15 @@ pub mod status;
 pub mod volumes;
 mod workloads;
 
-use std::net::IpAddr;
-
 use jiff::Timestamp;
 use kube::ResourceExt;
 use redisop_api::operation::{Phase, RedisopOperation};
-use redisop_api::problem::{Problem, Reason};
-use redisop_protocol::requests::HandOver;
+use redisop_api::problem::Problem;
+use redisop_protocol::requests::Member;
+use redisop_protocol::transfer::Transfer;
+use redisop_rollout::queue;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected};
-use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
 pub use self::objects::ObjectChanges;
@@ -39,25 +36,26 @@ pub use self::rollout::next_to_go;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
 use super::observe::Observation;
-use crate::objects::{Kind, ObjectKey};
-use crate::operation;
+use crate::events::Notice;
+use crate::objects::Kind;
 use crate::permits::{Permit, PermitUse};
-pub use crate::requests::Requests;
+use crate::plan::{Action, Disruption, PodId, Promotion, no_pod_monitors};
+use crate::requests::Requests;
 
-/// What one reconcile does to a `Redis` or `RedisCluster`.
+/// The answers of all planners.
 #[derive(Debug, Default, PartialEq)]
-pub struct Plan {
+pub struct Decisions {
     /// Pods and their new role labels, to be set in this order.
     pub roles: Vec<(String, Option<&'static str>)>,
-    /// Pods to take out of their Services, by name and uid.
-    pub withdrawals: Vec<(String, String)>,
+    /// Pods to take out of their Services.
+    pub withdrawals: Vec<PodId>,
     pub objects: ObjectChanges,
     /// Pods and merge patches of their metadata.
     pub pod_patches: Vec<(String, Value)>,
     pub pvcs_to_grow: Vec<String>,
     pub requests: Requests,
-    pub action: Option<Action>,
-    /// The operations whose status changes. They are written after the action and the resource's status, so that a
+    pub disruption: Option<Disruption>,
+    /// The operations whose status changes. They are written after the disruption and the resource's status, so that a
     /// finished operation has had its effect.
     pub operations: Vec<RedisopOperation>,
     pub problems: Vec<Problem>,
@@ -65,27 +63,10 @@ pub struct Plan {
     pub permit: PermitUse,
     /// Empty unless the instance is a cluster.
     pub sharding: Sharding,
-    pub backups: Vec<backup::BackupStep>,
+    /// The orders of a backup, to be sent once its operation is stored.
+    pub uploads: Vec<(Member, Transfer)>,
     pub backup_record: backup::Record,
     pub arrival: arrival::Arrival,
-}
-
-/// A step that changes the master or replaces pods. Its operation is stored before the step is taken. For a rollout,
-/// which has no operation, the record of the handover or move is stored in the status first.
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Elect(Elected),
-    Force { operation: Box<RedisopOperation>, elected: Elected },
-    HandOver { operation: Option<Box<RedisopOperation>>, master: IpAddr, request: HandOver },
-    Replace { operation: Option<Box<RedisopOperation>>, pod: String, uid: String, is_eviction: bool },
-    RollProxies { operation: Box<RedisopOperation>, slot: ObjectKey, manifest: Value },
-}
-
-impl Action {
-    fn replace(seen: &Observation, pod: &PodView, operation: Option<RedisopOperation>) -> Self {
-        let (operation, is_eviction) = (operation.map(Box::new), driver::is_evicted(seen, pod));
-        Self::Replace { operation, pod: pod.name.clone(), uid: pod.uid.clone(), is_eviction }
-    }
 }
 
 /// The inputs to the restart and rollout planners, besides the observation.
@@ -100,9 +81,9 @@ struct Circumstances<'a> {
     now: Timestamp,
 }
 
-/// Runs all planners. The action is, by priority: a requested failover, an election, a step of a restart or rollout, or
-/// a handover that spreads a cluster's masters.
-pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
+/// Runs all planners. The disruption is, by priority: a requested failover, an election, a step of a restart or
+/// rollout, a migration's cutover, or a handover that spreads a cluster's masters.
+pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
     let (objects, object_problems) = objects::plan(seen);
     let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.pod_set, &seen.history)].concat();
     let (mut operations, handover) = failover::plan(seen, &problems, now);
@@ -120,8 +101,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
     };
     let (restarts, restart_step) = restart::plan(seen, &circumstances);
     let mut requests = requests::plan(seen);
-    let restart =
-        operation::in_queue_order(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
+    let restart = queue::in_order(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
     let precedence = match restart.map(|restart| (restart.phase(), restart.name_any())) {
         _ if circumstances.is_failing_over => Precedence::Acting("a failover goes first".into()),
         Some((Phase::Running, name)) => Precedence::Acting(format!("the restart {name} is running")),
@@ -130,7 +110,7 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         None => Precedence::None,
     };
     let mut rollout = rollout::plan(seen, &circumstances, precedence);
-    let step = restart_step.or(rollout.action.take());
+    let step = restart_step.or(rollout.disruption.take());
     let permit = permit_use(seen, step.is_some() || full::stopping(seen).is_some(), &restarts, &rollout.progress);
     operations.extend(restarts);
 
@@ -143,13 +123,17 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         && !seen.instance.paused;
     let unmonitored = seen.lacks_pod_monitors.then(no_pod_monitors);
     let mut sharding = sharding::plan(seen, is_free, now);
-    let (mut arrival, mut backup_record) = (arrival::plan(seen), backup::record(seen, &requests::subject(seen), now));
+    let disruption = handover.or_else(|| election(seen, step.is_some())).or(step);
+    let mut arrival = arrival::plan(seen, disruption.is_none());
+    let (backups, uploads) = backup::plan(seen, now);
+    operations.extend(backups);
+    let mut backup_record = backup::record(seen, &requests::subject(seen), now);
     requests.create.extend(backup_record.due.take());
-    Plan {
+    Decisions {
         roles: seen.pod_set.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
-        action: handover.or_else(|| election(seen, step.is_some())).or(step).or(sharding.spreading.take()),
+        disruption: disruption.or(arrival.cutover.take().or(sharding.spreading.take()).map(Action::unrequested)),
         problems: seen
             .access
             .problems
@@ -170,26 +154,34 @@ pub fn plan(seen: &Observation, now: Timestamp) -> Plan {
         rollout,
         permit,
         sharding,
-        backups: backup::plan(seen, now),
+        uploads,
         backup_record,
         arrival,
     }
 }
 
-/// Returns the problem of an instance that asks for a PodMonitor in a cluster without that CRD.
-pub fn no_pod_monitors() -> Problem {
-    let next_step = "Install the Prometheus operator, or remove spec.monitoring.podMonitor";
-    Problem::new(Reason::NoPodMonitors, "the cluster has no kind PodMonitor", next_step)
-}
-
-fn election(seen: &Observation, has_step: bool) -> Option<Action> {
+fn election(seen: &Observation, has_step: bool) -> Option<Disruption> {
     let may_elect =
         seen.name.kind.is_redis() && election::is_due(&seen.instance, &seen.pod_set) && full::stopping(seen).is_none();
     let elected =
         may_elect.then(|| election::elect(&seen.name, &seen.instance, &seen.pod_set, &seen.history).ok())??;
     // Let the step go before electing an outdated pod: the new spec may fix what keeps its server from starting.
     let is_outdated = seen.pod_set.named(&elected.member.pod).is_some_and(|pod| staleness::is_outdated(seen, pod));
-    (!(has_step && is_outdated)).then_some(Action::Elect(elected))
+    let notice = election_notice(seen, &elected).about(&elected.member.pod);
+    (!(has_step && is_outdated)).then_some(Action::Promote(Promotion { elected, notice }).unrequested())
+}
+
+fn election_notice(seen: &Observation, Elected { member, request }: &Elected) -> Notice {
+    let pod = &member.pod;
+    match request.position {
+        Some(position) if position.exact => Notice::normal("Elected", format!("{pod} holds the newest data")),
+        Some(_) => Notice::warning(
+            "ElectedAfterCrash",
+            format!("{pod} holds the newest data, but its last writes may be lost"),
+        ),
+        None if seen.history.recorded_epoch == 0 => Notice::normal("Elected", format!("{pod} is the first master")),
+        None => Notice::warning("StartedEmpty", format!("no pod holds any data, so {pod} starts afresh")),
+    }
 }
 
 fn permit_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation], progress: &Progress) -> PermitUse {

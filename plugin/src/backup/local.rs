@@ -95,7 +95,7 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
     let after = shares(target, &agents::pod_set(cluster, &target.name).await?)?;
     ensure!(before == after, "slots have moved meanwhile; try again once the resharding is over");
     let InstanceName { namespace, name, kind } = target.name.clone();
-    let id = backup::new_id(started_at, target.redis.metadata.uid.as_deref().unwrap_or_default());
+    let id = backup::new_id(started_at, target.metadata.uid.as_deref().unwrap_or_default());
     let index = Index { format: FORMAT, id, kind, namespace, name, started_at, files };
     let mut file = File::create(unfinished(INDEX_FILE))?;
     file.write_all(&index.text()).and_then(|()| file.sync_all())?;
@@ -189,7 +189,7 @@ async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &Po
         if check(&target, &agents::pod_set(cluster, &target.name).await?)? {
             return Ok(());
         }
-        let problem = target.redis.status.and_then(|status| status.problems.into_iter().next());
+        let problem = target.status.problems.first().cloned();
         match problem {
             Some(problem) if problem.reason == Reason::RestoreRefused => bail!(problem.message),
             _ if started.elapsed() > args.timeout => {

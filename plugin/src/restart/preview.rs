@@ -28,8 +28,7 @@ pub struct Preview {
 impl Preview {
     /// Previews the restart of a Redis or RedisCluster.
     pub fn new(target: &Target, pod_set: &PodSet, restart: &Restart) -> Self {
-        let Target { name, redis, instance, sharding } = target;
-        let status = redis.status.clone().unwrap_or_default();
+        let Target { name, instance, status, .. } = target;
         let covered: Vec<&PodView> =
             pod_set.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
         let covers = |component: Component| covered.iter().any(|pod| pod.component == component);
@@ -39,7 +38,7 @@ impl Preview {
             () => replacement_refusal(instance).filter(|_| covers(Component::Redis)),
         };
         let masters: Vec<&String> =
-            sharding.shards.iter().flat_map(|shard| &shard.master).chain(&status.master).collect();
+            status.shards().iter().flat_map(|shard| &shard.master).chain(status.master()).collect();
         let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
         let member = |pod: &PodView| Member {
             name: pod.name.clone(),
@@ -61,9 +60,9 @@ impl Preview {
             steps.push("replace the haproxy pods, each after its successor is ready".into());
         }
         steps.retain(|_| refusal.is_none());
-        let problem = status.problems.into_iter().find(|problem| problem.reason.blocks_rollout() && !restart.is_full());
+        let problem = status.problems.iter().find(|problem| problem.reason.blocks_rollout() && !restart.is_full());
         let waits_for =
-            instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message));
+            instance.paused.then(|| "the instance is paused".to_owned()).or(problem.map(|each| each.message.clone()));
         Self { kind: name.kind, namespace: name.namespace.clone(), name: name.name.clone(), steps, waits_for, refusal }
     }
 

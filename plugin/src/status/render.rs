@@ -150,6 +150,7 @@ mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
     use redisop_api::problem::Problem;
     use redisop_api::redis::RedisStatus;
+    use redisop_api::target::InstanceStatus;
     use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::Scene;
 
@@ -188,13 +189,10 @@ mod tests {
     #[test]
     fn the_stored_status_comes_with_its_age() {
         let mut facts = Facts { pod_set: Err("pods is forbidden".into()), ..facts(Scene::healthy()) };
-        facts.target.redis.status = Some(RedisStatus {
-            master: Some("cache-redis-2".into()),
-            epoch: Some(3),
-            problems: vec![Problem::new(Reason::PodStarting, "text from\x1b[2J the cluster", "Wait")],
-            updated_at: Some(Time(NOW - Duration::from_secs(200))),
-            ..Default::default()
-        });
+        let status = RedisStatus { master: Some("cache-redis-2".into()), epoch: Some(3), ..Default::default() };
+        facts.target.status = InstanceStatus::Redis(status);
+        facts.target.status.problems = vec![Problem::new(Reason::PodStarting, "text from\x1b[2J the cluster", "Wait")];
+        facts.target.status.updated_at = Some(Time(NOW - Duration::from_secs(200)));
         insta::assert_snapshot!(shown(facts));
     }
 }

@@ -97,12 +97,11 @@ impl Summary {
     /// Diagnoses the live pods, and adds the problems that only the controller knows. Without live data, falls back on
     /// the stored status.
     pub fn new(Facts { target, pod_set, zones, controller }: Facts) -> Self {
-        let Target { name, redis, instance, sharding } = target;
-        let cluster = instance.sharding.is_some().then(|| match &pod_set {
+        let Target { name, instance, status, .. } = target;
+        let cluster = status.sharding().map(|sharding| match &pod_set {
             Ok(pod_set) => Shards::live(&instance, pod_set),
-            Err(_) => Shards::stored(&sharding),
+            Err(_) => Shards::stored(sharding),
         });
-        let status = redis.status.unwrap_or_default();
         let mut problems: Vec<Problem> = status.problems.clone();
         let (master, epoch, pods) = match &pod_set {
             Ok(pod_set) => {
@@ -126,7 +125,7 @@ impl Summary {
                     pods,
                 )
             }
-            Err(_) => (status.master.clone(), status.epoch.map(i64::unsigned_abs), vec![]),
+            Err(_) => (status.master().cloned(), status.epoch().map(i64::unsigned_abs), vec![]),
         };
         problems.extend(controller);
         let backups = instance.backups.as_ref().zip(status.backup.as_ref());

@@ -49,7 +49,7 @@ fn wait_uninstalled(instance: &Instance<'_>) -> Result<()> {
         Ok(())
     })?;
     ensure!(run_line("kubectl get crds -o name")?.ok()?.matches(".redisop.dev").count() == 5);
-    ensure!(instance.resource()?.metadata.deletion_timestamp.is_none());
+    ensure!(instance.target()?.metadata.deletion_timestamp.is_none());
     run_line("kubectl delete --dry-run=server -f deploy/crds.yaml")?.expect(1, &["would delete every resource"])
 }
 

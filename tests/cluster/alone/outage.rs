@@ -57,14 +57,10 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
         load.wait_for_writes()?;
         drop(load);
         let third = leader(&second)?;
-        assert_eq!(
-            instance.resource()?.status.and_then(|status| status.master),
-            Some(first),
-            "nobody updates the status"
-        );
+        assert_eq!(instance.target()?.status.master().cloned(), Some(first), "nobody updates the status");
 
         drop(controller);
-        instance.wait_for("the new master is adopted", |status| status.master.as_ref() == Some(&third))?;
+        instance.wait_for("the new master is adopted", |status| status.master() == Some(&third))?;
         eventually("the master Service leads to it", || {
             let mut client = instance.client("master")?;
             Ok(ask::<()>(&mut client, "SET adopted yes")?)

@@ -151,7 +151,7 @@ fn running_instances_and_a_backup_outlast_an_upgrade() -> Result<()> {
         for (instance, pods) in [(&cache, &cache_pods), (&cluster, &cluster_pods)] {
             for pod in pods {
                 eventually("a pod is replaced", || {
-                    ensure!(!instance.uids(ALL)?.contains(pod), "{:#?}", instance.resource()?.status);
+                    ensure!(!instance.uids(ALL)?.contains(pod), "{:#?}", instance.target()?.status);
                     Ok(())
                 })?;
             }

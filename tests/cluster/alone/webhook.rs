@@ -72,7 +72,7 @@ fn with_the_webhook_at_zero_a_failover_and_a_deletion_work() -> Result<()> {
         space.kubectl(&["delete", "redis/cache", "--wait=false"])?.ok()?;
         edit(json!({"finalizers": null}))?;
         eventually("all of it is gone", || {
-            ensure!(instance.resource().is_err() && space.list("apps/v1", "statefulsets")?.is_empty());
+            ensure!(instance.target().is_err() && space.list("apps/v1", "statefulsets")?.is_empty());
             Ok(())
         })
     })

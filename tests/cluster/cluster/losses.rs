@@ -49,7 +49,7 @@ fn masters_and_shards_are_lost(image: &str) -> Result<()> {
         }
         cluster.wait_problem("ShardLost", "shard 1 has lost every copy of 5461 slots")?;
         space.kubectl(&["redisop", "status", "rediscluster/shop"])?.expect(1, &["Down, nothing serves 5461 slots"])?;
-        let problems = cluster.resource()?.status.unwrap_or_default().problems;
+        let problems = cluster.target()?.status.problems.clone();
         let command = problems
             .iter()
             .find_map(|problem| problem.next_step.split_once(&format!("kubectl -n {} annotate", space.name)));

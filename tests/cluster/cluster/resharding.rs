@@ -117,7 +117,9 @@ fn a_slot_that_is_left_open_is_closed_with_its_keys() -> Result<()> {
             space
                 .kubectl(&["annotate", "--overwrite", "rediscluster", "shop", &format!("look={}", fastrand::u32(..))])?
                 .ok()?;
-            (cluster.target()?.sharding.fewest_shards == Some(2)).then_some(()).context("it does not")
+            (cluster.target()?.status.sharding().and_then(|sharding| sharding.fewest_shards) == Some(2))
+                .then_some(())
+                .context("it does not")
         })?;
         let refusal = format!("{:#}", cluster.patch(json!({"shards": 1})).expect_err("the data does not fit"));
         assert!(refusal.contains("spec.shards: the data would not fit"), "{refusal}");

@@ -5,43 +5,41 @@ use std::time::Duration;
 
 use redisop_api::operation::{OperationStatus, Phase, RedisopOperation, Stage};
 use redisop_rollout::external::health::Holds;
+use redisop_rollout::operation::{with_end, with_phase, with_step};
+use redisop_rollout::queue::Turn;
 
-use super::{Action, Situation};
-use crate::operation::{with_end, with_phase, with_step};
+use super::Situation;
+use crate::plan::Disruption;
 
 /// The failover fails if no other pod is the primary this long after its start.
 const OUTCOME_WITHIN: Duration = Duration::from_secs(60);
 
 /// Returns the operation with its next status, and the handover to request if one is due.
-pub fn advance(situation: &Situation<'_>, operation: &RedisopOperation) -> (RedisopOperation, Option<Action>) {
+pub fn advance(situation: &Situation<'_>, operation: &RedisopOperation) -> Turn<Disruption> {
     let wish = operation.spec.failover.as_ref().and_then(|failover| failover.to.as_deref());
     if let Some(status) = operation.status.as_ref().filter(|status| status.phase == Phase::Running) {
-        return (conclude(situation, operation, status, wish), None);
+        return Turn::Update(conclude(situation, operation, status, wish));
     }
     let Situation { external, health, now, .. } = *situation;
-    let stay = |phase: Phase, message: String| (with_phase(operation, phase, message, now), None);
-    let created = operation.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0);
-    let is_late = operation.spec.start_within().is_ok_and(|limit| now.duration_since(created).unsigned_abs() > limit);
+    let stay = |phase: Phase, message: String| Turn::Update(with_phase(operation, phase, message, now));
     let obstacle = health.holding(Holds::Everything).map(|problem| problem.message.as_str());
     let leader = match (health.leader(), obstacle) {
         _ if external.settings.database.handover.is_none() => {
             return stay(Phase::Failed, format!("{} has no primary", external.settings.database.name));
         }
-        (Some(leader), None) if !is_late => leader,
-        (_, None) if is_late => return stay(Phase::Failed, "it could not start in time".into()),
-        (_, Some(cause)) if is_late => return stay(Phase::Failed, format!("it could not start in time: {cause}")),
+        (Some(leader), None) => leader,
         (_, cause) => return stay(Phase::Pending, format!("waiting: {}", cause.unwrap_or("no pod answers"))),
     };
     if wish == Some(leader) {
         return stay(Phase::Succeeded, format!("{leader} is the primary already"));
     }
-    match choose(situation, leader, wish) {
+    match choose(situation, leader, wish).and_then(|to| Ok((to, situation.switchover(leader, to)?))) {
         Err(refusal) => stay(Phase::Failed, refusal),
-        Ok(to) => {
+        Ok((to, action)) => {
             let mut operation =
                 with_step(operation, Stage::HandOver, format!("handing over from {leader} to {to}"), now);
             operation.status.get_or_insert_default().from = Some(leader.to_owned());
-            (operation, Some(Action::HandOver { from: leader.to_owned(), to: to.to_owned() }))
+            Turn::Act(action.for_operation(operation))
         }
     }
 }

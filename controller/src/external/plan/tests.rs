@@ -1,12 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redisop_api::operation::{Failover, RedisopOperationSpec, Restart, RestartMode};
+use redisop_api::operation::{Failover, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
 use redisop_protocol::names::TargetKind;
 use redisop_rollout::external::fixtures::{cockroach, patroni, reply};
 use serde_json::Value;
 
 use super::*;
+use crate::plan::Effect;
 
 /// An external StatefulSet over time. `db-N` is on `nodeN`, and `node3` is free.
 struct Trial {
@@ -62,12 +63,18 @@ impl Trial {
             finished: vec![],
         };
         seen.health = may_have_work(&seen).then(|| self.external.health());
-        let plan = plan(&seen, &mut self.memory, self.now);
-        self.operation = plan.operation;
+        let Decisions { changes, notice, .. } = decide(&seen, &mut self.memory, self.now);
+        let (acting, action) = changes.disruption.map(|each| (each.operation, each.action)).unzip();
+        let updates = changes
+            .effects
+            .into_iter()
+            .filter_map(|each| if let Effect::Operation(it) = each { Some(it) } else { None });
+        self.operation = updates.chain(acting.flatten()).map(|operation| *operation).next().or(self.operation.take());
         let status = self.operation.as_ref().and_then(|operation| operation.status.clone());
-        match (plan.action, status, plan.notice) {
-            (Some(Action::HandOver { to, .. }), ..) => format!("hand over to {to}"),
-            (Some(action), ..) => format!("{action:?}").replace(['"', '[', ']'], ""),
+        match (action, status, notice) {
+            (Some(Action::SwitchOver { to, .. }), ..) => format!("hand over to {to}"),
+            (Some(Action::Evict(pod)), ..) => format!("Evict({})", pod.name),
+            (Some(action), ..) => format!("Delete({})", names(action.removed_pods())),
             (None, Some(status), _) => format!("{:?}: {}", status.phase, status.message.unwrap()),
             (None, None, notice) => notice.map_or("nothing".into(), |notice| notice.note),
         }

@@ -8,8 +8,6 @@ use redisop_api::target::owner_reference;
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{InstanceName, selector_text};
 
-use crate::objects::random_password;
-
 /// The keys that a user's TLS Secret must have.
 pub const TLS_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
@@ -75,16 +73,6 @@ pub fn empty(name: &InstanceName, secret: &str, lifetime: Lifetime, uid: &str) -
         ..Default::default()
     };
     Secret { metadata, ..Default::default() }
-}
-
-/// Returns a new Secret with a random password under each key.
-pub fn generate(name: &InstanceName, secret: &NeededSecret) -> Result<Secret, ring::error::Unspecified> {
-    let values = secret
-        .keys
-        .iter()
-        .map(|key| Ok((key.clone(), random_password()?)))
-        .collect::<Result<_, ring::error::Unspecified>>()?;
-    Ok(Secret { string_data: Some(values), ..empty(name, &secret.name, Lifetime::OfData, "") })
 }
 
 /// Returns the problem for a Secret or PVC that has one of our names but not our labels.

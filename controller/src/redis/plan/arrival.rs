@@ -12,6 +12,7 @@ use redisop_topology::arrival::{is_first, lag};
 use redisop_topology::pod_set::PodView;
 
 use super::staleness::has_current_access;
+use crate::plan::Action;
 use crate::redis::observe::Observation;
 
 /// The next step of a restore or migration.
@@ -22,13 +23,13 @@ pub struct Arrival {
     /// The value of the annotation that marks the restore or migration as done, if the resource lacks it.
     pub mark_done: Option<String>,
     pub orders: Vec<(Member, Transfer)>,
-    /// The pod that takes over from the source, with the request to send it. The status is stored first.
-    pub cutover: Option<(Member, CutOver)>,
+    pub cutover: Option<Action>,
 }
 
-/// Plans the next step of the instance's restore or migration, if it has one.
-pub fn plan(seen: &Observation) -> Arrival {
-    let before = seen.redis.status.as_ref().and_then(|status| status.arrival.clone());
+/// Plans the next step of the instance's restore or migration, if it has one. A cutover is a disruption, so it
+/// waits unless `may_disrupt`.
+pub fn plan(seen: &Observation, may_disrupt: bool) -> Arrival {
+    let before = seen.status.arrival.clone();
     let Some(phase) = seen.instance.arrival.phase else {
         let status = before.filter(|before| [Restored, ArrivalPhase::CutOver].contains(&before.phase));
         let is_unmarked = status.is_some() && !seen.instance.arrival.is_marked_done;
@@ -44,7 +45,7 @@ pub fn plan(seen: &Observation) -> Arrival {
             arrival.problem = Some(Problem::new(Reason::SecretUnusable, lack, "Create or correct that Secret"));
         }
         (Fetching, _) => arrival.fetch(seen),
-        (Following | CuttingOver, _) => arrival.follow(seen, phase),
+        (Following | CuttingOver, _) => arrival.follow(seen, phase, may_disrupt),
         (Restored | ArrivalPhase::CutOver, _) => {}
     }
     arrival
@@ -59,7 +60,7 @@ impl Arrival {
         self.status.iter_mut().for_each(|status| status.phase = phase);
     }
 
-    fn follow(&mut self, seen: &Observation, phase: ArrivalPhase) {
+    fn follow(&mut self, seen: &Observation, phase: ArrivalPhase, may_disrupt: bool) {
         let is_asked = seen.instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
         let first = seen.pod_set.pods.iter().find(|pod| is_first(pod) && has_current_access(seen, pod));
         let has_history = seen.pod_set.peer_reports().highest_epoch() > 0;
@@ -74,7 +75,10 @@ impl Arrival {
                 (first.filter(is_ready).filter(|_| is_asked && are_in_sync && !has_history), false)
             }
         };
-        self.cutover = pod.and_then(member).map(|member| (member, CutOver { is_withdrawn }));
+        self.cutover = pod
+            .filter(|_| may_disrupt)
+            .and_then(member)
+            .map(|pod| Action::CutOver { pod, request: CutOver { is_withdrawn } });
         if self.cutover.is_some() {
             self.enter(CuttingOver);
         }

@@ -15,12 +15,13 @@ use redisop_protocol::backup::{self, Content, FORMAT, File, Index};
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::Member;
 use redisop_protocol::transfer::{Transfer, TransferReport, Work};
+use redisop_rollout::operation::with_phase;
+use redisop_rollout::queue::{self, Turn};
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::pod_set::PodView;
 
 pub use self::record::{Record, record};
 use super::staleness::has_current_access;
-use crate::operation::{in_queue_order, with_phase};
 use crate::redis::observe::Observation;
 
 /// The label of backup operations that the schedule created.
@@ -29,65 +30,44 @@ const MOST_TRIES: i32 = 3;
 /// How long a running backup waits for a pod that can continue it.
 const POD_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// A backup operation's next status, and the orders for the agents. The operation is stored first, so that no order is
-/// based on a stale copy of it.
-#[derive(Debug, PartialEq)]
-pub struct BackupStep {
-    pub operation: RedisopOperation,
-    pub orders: Vec<(Member, Transfer)>,
-}
+/// The transfers for the agents to start.
+type Orders = Vec<(Member, Transfer)>;
 
-/// Returns a step for each backup operation whose status changes or that has orders to send.
-pub fn plan(seen: &Observation, now: Timestamp) -> Vec<BackupStep> {
-    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.backup.is_some()));
-    let step = |(place, operation): (usize, &&RedisopOperation)| {
+/// Returns the backup operations to store, and the orders to send after that. An operation with orders is stored even
+/// if it is unchanged, so that no order is based on a stale copy of it.
+pub fn plan(seen: &Observation, now: Timestamp) -> (Vec<RedisopOperation>, Orders) {
+    let backups = seen.operations.iter().filter(|operation| operation.spec.backup.is_some());
+    let (mut updates, step) = queue::advance(backups, now, |operation| {
         let status = operation.status.as_ref().filter(|status| status.phase == Phase::Running);
         match status.and_then(|status| status.backup.clone()) {
             Some(progress) => Run { seen, operation, progress, orders: vec![], now }.resume(),
-            None => {
-                BackupStep { operation: start(seen, operation, (place > 0).then(|| queue[0]), now), orders: vec![] }
-            }
+            None => Turn::Update(start(seen, operation, now)),
         }
-    };
-    let steps = queue.iter().enumerate().map(step);
-    steps.filter(|step| !step.orders.is_empty() || !seen.operations.contains(&step.operation)).collect()
+    });
+    let (operation, orders) = step.unzip();
+    updates.extend(operation);
+    (updates, orders.unwrap_or_default())
 }
 
-fn start(
-    seen: &Observation,
-    operation: &RedisopOperation,
-    ahead: Option<&RedisopOperation>,
-    now: Timestamp,
-) -> RedisopOperation {
+fn start(seen: &Observation, operation: &RedisopOperation, now: Timestamp) -> RedisopOperation {
     let stay = |phase: Phase, message: String| with_phase(operation, phase, message, now);
     let backups = match backups(seen) {
-        _ if operation.spec.is_cancelled() => {
-            return stay(Phase::Cancelled, "it was cancelled before it started".into());
-        }
         Ok(backups) => backups,
         Err(cause) => return stay(Phase::Failed, cause),
     };
     let new_id =
         if operation.labels().contains_key(SCHEDULED_LABEL) { backup::new_id } else { backup::new_requested_id };
-    let url = backups.directory_of(&seen.name).within(&new_id(now, &seen.redis.uid().unwrap_or_default())).url();
+    let url = backups.directory_of(&seen.name).within(&new_id(now, seen.uid())).url();
     let has_url =
         |other: &RedisopOperation| other.status.iter().flat_map(|status| &status.backup).any(|each| each.url == url);
-    let parts = match ahead {
-        Some(ahead) => Err(format!("the backup {} goes first", ahead.name_any())),
-        None if seen.finished.iter().any(has_url) => Err("the last backup has this second's name".to_owned()),
-        None => parts(seen, now),
-    };
-    let deadline = operation.creation_timestamp().zip(operation.spec.start_within().ok());
-    match parts {
+    if seen.finished.iter().any(has_url) {
+        return stay(Phase::Pending, "the last backup has this second's name".to_owned());
+    }
+    match parts(seen, now) {
         Ok(parts) => {
             let mut started = stay(Phase::Running, format!("sending to {url}"));
             started.status.get_or_insert_default().backup = Some(BackupProgress { url, parts });
             started
-        }
-        Err(wait)
-            if deadline.is_some_and(|(created, limit)| created.0.checked_add(limit).is_ok_and(|end| now > end)) =>
-        {
-            stay(Phase::Failed, format!("it could not start in time: {wait}"))
         }
         Err(wait) => stay(Phase::Pending, wait),
     }
@@ -131,7 +111,7 @@ struct Run<'a> {
     seen: &'a Observation,
     operation: &'a RedisopOperation,
     progress: BackupProgress,
-    orders: Vec<(Member, Transfer)>,
+    orders: Orders,
     now: Timestamp,
 }
 
@@ -140,7 +120,7 @@ impl<'a> Run<'a> {
         self.progress.url.rsplit('/').next().unwrap_or_default().to_owned()
     }
 
-    fn resume(mut self) -> BackupStep {
+    fn resume(mut self) -> Turn<(RedisopOperation, Orders)> {
         let (phase, message) = self.advance().unwrap_or_else(|cause| (Phase::Failed, cause));
         // Discard the files only if some are incomplete. Otherwise the index that lists them may be being written.
         if matches!(phase, Phase::Failed | Phase::Cancelled) && self.index().is_none() {
@@ -152,7 +132,7 @@ impl<'a> Run<'a> {
         }
         let mut operation = with_phase(self.operation, phase, message, self.now);
         operation.status.get_or_insert_default().backup = Some(self.progress);
-        BackupStep { operation, orders: self.orders }
+        if self.orders.is_empty() { Turn::Update(operation) } else { Turn::Act((operation, self.orders)) }
     }
 
     fn advance(&mut self) -> Result<(Phase, String), String> {

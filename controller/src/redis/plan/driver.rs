@@ -12,6 +12,7 @@ use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved
 use super::{Circumstances, retirement, sharding, volumes};
 use crate::objects::{Kind, ObjectKey};
 use crate::permits::Permit;
+use crate::plan::{Action, PodId};
 use crate::redis::observe::Observation;
 
 /// The reason to wait while other instances hold all rollout permits.
@@ -56,9 +57,15 @@ pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<String> {
     Some(format!("{} stays, since its successor would be refused: {refusal}", pod.name))
 }
 
+/// Returns the action that removes the pod, so that its StatefulSet or Deployment replaces it.
+pub fn replacement(seen: &Observation, pod: &PodView) -> Action {
+    let id = PodId { name: pod.name.clone(), uid: pod.uid.clone() };
+    if is_evicted(seen, pod) { Action::Evict(id) } else { Action::Delete(vec![id]) }
+}
+
 /// Returns true if the pod is to be evicted instead of deleted. An eviction goes through the PDB, which keeps a drain
 /// from taking another pod at the same moment.
-pub fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
+fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     let lets_one_go =
         seen.instance.pods(pod.component).is_some_and(|pods| pods.pdb.is_some_and(|pdb| pdb.lets_go(pods.count) > 0));
     lets_one_go && !is_broken(seen, pod)

@@ -13,11 +13,13 @@ use redisop_api::problem::Problem;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
+use redisop_rollout::operation::with_phase;
+use redisop_rollout::queue::{self, Turn};
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use super::{Action, force, full, retirement, sharding};
-use crate::operation::{in_queue_order, with_phase};
+use super::{force, full, retirement, sharding};
+use crate::plan::{Action, Disruption};
 use crate::redis::observe::Observation;
 
 /// How long after its start a completed handover waits for all pods to follow the new master. Then it succeeds anyway.
@@ -31,31 +33,35 @@ pub(super) enum Next {
 }
 
 /// Returns the failover operations whose status changes, and the handover or forced election to carry out.
-pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Action>) {
-    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.failover.is_some()));
-    let (mut updates, mut action) = (vec![], None);
-    for (place, operation) in queue.iter().enumerate() {
-        let shard = shard(seen, operation);
-        let group = &seen.pod_set.group(shard.clone().unwrap_or_default());
-        let next = match (operation.phase(), &operation.status) {
-            _ if let Err(message) = shard => Next::Stay(Phase::Failed, message),
-            (Phase::Running, Some(status)) if force::is_forcing(status) => {
-                force::resume(seen, group, status, age(status.started_at.as_ref(), now) > END_WITHIN)
-            }
-            (Phase::Running, Some(status)) => resume(seen, group, operation, status, problems, now),
-            _ if operation.spec.is_cancelled() => {
-                Next::Stay(Phase::Cancelled, "it was cancelled before it started".into())
-            }
-            _ => start(seen, group, operation, (place > 0).then(|| queue[0]), problems, now),
-        };
-        match next {
-            Next::Stay(phase, message) => updates.push(with_phase(operation, phase, message, now)),
-            Next::Ask(request) => action = action.or_else(|| hand_over(group, operation, request, now)),
-            Next::Force(elected) => action = action.or_else(|| Some(force::action(seen, operation, elected, now))),
+pub fn plan(seen: &Observation, problems: &[Problem], now: Timestamp) -> (Vec<RedisopOperation>, Option<Disruption>) {
+    let failovers = seen.operations.iter().filter(|operation| operation.spec.failover.is_some());
+    queue::advance(failovers, now, |operation| take_turn(seen, operation, problems, now))
+}
+
+fn take_turn(
+    seen: &Observation,
+    operation: &RedisopOperation,
+    problems: &[Problem],
+    now: Timestamp,
+) -> Turn<Disruption> {
+    let group = match shard(seen, operation) {
+        Ok(shard) => &seen.pod_set.group(shard),
+        Err(message) => return Turn::Update(with_phase(operation, Phase::Failed, message, now)),
+    };
+    let next = match operation.status.as_ref().filter(|status| status.phase == Phase::Running) {
+        Some(status) if force::is_forcing(status) => {
+            force::resume(seen, group, status, age(status.started_at.as_ref(), now) > END_WITHIN)
         }
+        Some(status) => resume(seen, group, operation, status, problems, now),
+        None => start(seen, group, operation, problems),
+    };
+    match next {
+        Next::Stay(phase, message) => Turn::Update(with_phase(operation, phase, message, now)),
+        Next::Ask(request) => {
+            hand_over(group, operation, request, now).map_or(Turn::Update(operation.clone()), Turn::Act)
+        }
+        Next::Force(elected) => Turn::Act(force::disruption(seen, operation, elected, now)),
     }
-    updates.retain(|update| !seen.operations.contains(update));
-    (updates, action)
 }
 
 /// Returns the shard that the failover is about, or `None` if the instance is not a cluster.
@@ -64,7 +70,7 @@ fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>
         return Ok(None);
     };
     let of_pod = failover.to.as_ref().and_then(|pod| seen.name.place(pod)).map(|(shard, _)| shard);
-    let shards: Vec<u32> = seen.sharding.shards.iter().map(|each| each.shard).collect();
+    let shards: Vec<u32> = seen.status.shards().iter().map(|each| each.shard).collect();
     match (failover.shard.map(i32::unsigned_abs).or(of_pod), &failover.to) {
         (Some(shard), _) if shards.contains(&shard) => Ok(Some(shard)),
         (Some(shard), _) => Err(format!("{} has no shard {shard}; its shards are {shards:?}", seen.name.name)),
@@ -72,26 +78,16 @@ fn shard(seen: &Observation, operation: &RedisopOperation) -> Result<Option<u32>
     }
 }
 
-fn hand_over(group: &PodSet, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Action> {
+fn hand_over(group: &PodSet, operation: &RedisopOperation, request: HandOver, now: Timestamp) -> Option<Disruption> {
     let master = group.master()?;
     let mut operation = with_phase(operation, Phase::Running, format!("{} is handing over", master.name), now);
     let status = operation.status.as_mut()?;
     (status.from, status.from_epoch) = (Some(master.name.clone()), request.epoch.try_into().ok());
-    Some(Action::HandOver { operation: Some(Box::new(operation)), master: master.ip?, request })
+    let master = Member { pod: master.name.clone(), ip: master.ip? };
+    Some(Action::HandOver { master, request }.for_operation(operation))
 }
 
-fn start(
-    seen: &Observation,
-    group: &PodSet,
-    operation: &RedisopOperation,
-    behind: Option<&RedisopOperation>,
-    problems: &[Problem],
-    now: Timestamp,
-) -> Next {
-    let start_within = match operation.spec.start_within() {
-        Ok(limit) => limit,
-        Err(error) => return Next::Stay(Phase::Failed, format!("spec.startWithin: {error}")),
-    };
+fn start(seen: &Observation, group: &PodSet, operation: &RedisopOperation, problems: &[Problem]) -> Next {
     let forced_to = operation.spec.failover.as_ref().and_then(Failover::forced_to);
     let forced_to = forced_to.filter(|_| redisop_topology::force::is_needed(group, &seen.history));
     let to = match target(seen, group, operation) {
@@ -99,24 +95,6 @@ fn start(
         Ok(to) => to,
         Err(message) => return Next::Stay(Phase::Failed, message),
     };
-    // Allow one more second, since the creation time is truncated to whole seconds.
-    if age(operation.metadata.creation_timestamp.as_ref(), now) > start_within.saturating_add(Duration::from_secs(1)) {
-        let waited = operation
-            .status
-            .as_ref()
-            .and_then(|status| status.message.as_deref())
-            .unwrap_or("no controller took it up");
-        return Next::Stay(
-            Phase::Failed,
-            format!("it did not start within {}: {waited}", duration::format(start_within)),
-        );
-    }
-    if let Some(other) = behind {
-        return Next::Stay(
-            Phase::Pending,
-            format!("waiting for {}", other.metadata.name.as_deref().unwrap_or_default()),
-        );
-    }
     if full::stopping(seen).is_some() {
         return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
     }

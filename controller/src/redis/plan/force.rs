@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use redisop_api::operation::{OperationStatus, Phase, RedisopOperation};
+use redisop_rollout::operation::with_phase;
 use redisop_topology::election::Elected;
 use redisop_topology::force;
 use redisop_topology::pod_set::PodSet;
 
-use super::Action;
 use super::failover::Next;
-use crate::operation::with_phase;
+use crate::events::Notice;
+use crate::plan::{Action, Disruption, Promotion};
 use crate::redis::observe::Observation;
 
 /// Returns true if the operation is a forced failover. Unlike a handover, that has no previous master in its status.
@@ -21,17 +22,18 @@ pub(super) fn start(seen: &Observation, pod: &str) -> Next {
         .map_or_else(|refusal| Next::Stay(Phase::Failed, refusal), Next::Force)
 }
 
-/// Returns the action that forces the election. The operation's message says which data is given up.
-pub fn action(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Action {
+/// Returns the disruption that forces the election. The operation's message says which data is given up.
+pub fn disruption(seen: &Observation, operation: &RedisopOperation, elected: Elected, now: Timestamp) -> Disruption {
     let pod = &elected.member.pod;
     let message = match &force::at_stake(&seen.name, &seen.instance, &seen.pod_set, &seen.history, pod)[..] {
         [] => format!("{pod} is made master by force; no pod holds more"),
         stakes => format!("{pod} is made master by force, which gives up {}", stakes.join("; and ")),
     };
+    let notice = Notice::warning("Forced", &message).about(pod);
     let mut operation = with_phase(operation, Phase::Running, message, now);
     let status = operation.status.get_or_insert_default();
     (status.to, status.from_epoch) = (Some(pod.clone()), elected.request.last_epoch().try_into().ok());
-    Action::Force { operation: Box::new(operation), elected }
+    Action::Promote(Promotion { elected, notice }).for_operation(operation)
 }
 
 pub(super) fn resume(seen: &Observation, group: &PodSet, status: &OperationStatus, is_overdue: bool) -> Next {

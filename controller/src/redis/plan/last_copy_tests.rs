@@ -7,9 +7,9 @@ use redisop_protocol::process::Process;
 use redisop_topology::fixtures::Scene;
 use serde_json::{Value, json};
 
+use super::decide;
 use super::rollout::Progress;
 use super::tests::{NOW, observed};
-use super::{Action, plan};
 use crate::redis::manifests::{INPUTS_ANNOTATION, MEMORY_LIMIT_ANNOTATION};
 use crate::redis::observe::{Claim, Observation};
 
@@ -35,10 +35,7 @@ fn outdate(seen: &mut Observation, annotation: &str) {
 }
 
 fn replaced(seen: &Observation) -> Option<String> {
-    match plan(seen, NOW).action {
-        Some(Action::Replace { pod, .. }) => Some(pod),
-        _ => None,
-    }
+    Some(decide(seen, NOW).disruption?.action.removed_pods().first()?.name.clone())
 }
 
 fn lone() -> Value {
@@ -54,8 +51,8 @@ fn a_lone_pod_whose_pvc_was_deleted_is_reported_and_kept() {
     let size = "1Gi".parse().unwrap();
     let name = "data-cache-redis-0".into();
     seen.claims.push(Claim { name, is_wanted: true, is_deleted: true, requested: size, capacity: Some(size) });
-    let plan = plan(&seen, NOW);
-    assert_eq!((plan.action, plan.problems[0].reason), (None, Reason::ClaimDeleted));
+    let plan = decide(&seen, NOW);
+    assert_eq!((plan.disruption, plan.problems[0].reason), (None, Reason::ClaimDeleted));
     assert!(
         matches!(plan.rollout.progress, Progress::Held(why) if why.contains("PVC data-cache-redis-0 has been deleted"))
     );
@@ -68,7 +65,7 @@ fn no_pod_is_replaced_by_one_that_cannot_hold_its_data() {
         let mut seen =
             running(spec, |scene| (0..3).for_each(|ordinal| scene.info(ordinal).used_memory = mebibytes << 20));
         outdate(&mut seen, INPUTS_ANNOTATION);
-        let progress = plan(&seen, NOW).rollout.progress;
+        let progress = decide(&seen, NOW).rollout.progress;
         assert_eq!(matches!(progress, Progress::Held(why) if why.contains("limits.memory")), is_held);
         assert_eq!(replaced(&seen).is_none(), is_held);
     }
@@ -99,14 +96,14 @@ fn pods_with_an_earlier_agent_are_replaced_unless_that_means_downtime() {
 fn a_pod_is_told_of_a_memory_limit_that_is_not_in_the_spec() {
     let seen = running(lone(), |scene| scene.pod("cache-redis-0").memory.limit = Some(1000));
     let patch = json!({"annotations": {MEMORY_LIMIT_ANNOTATION: "1000"}});
-    assert_eq!(plan(&seen, NOW).pod_patches, [("cache-redis-0".to_owned(), patch)]);
+    assert_eq!(decide(&seen, NOW).pod_patches, [("cache-redis-0".to_owned(), patch)]);
 }
 
 #[test]
 fn a_change_that_waits_for_a_lone_pods_restart_holds_the_rollout() {
     let mut seen = running(lone(), |_| {});
     outdate(&mut seen, LAYOUT_ANNOTATION);
-    assert_eq!(plan(&seen, NOW).rollout.progress, Progress::Idle);
+    assert_eq!(decide(&seen, NOW).rollout.progress, Progress::Idle);
     seen.access.awaited_restart = Some("it waits".into());
-    assert_eq!(plan(&seen, NOW).rollout.progress, Progress::Held("it waits".into()));
+    assert_eq!(decide(&seen, NOW).rollout.progress, Progress::Held("it waits".into()));
 }

@@ -68,7 +68,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
         wanted_pods > 0 && seen.pod_set.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
-    let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.redis.metadata, &object.metadata);
+    let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.metadata, &object.metadata);
     for (slot, manifest) in &seen.wanted {
         let stored = seen.stored.get(slot);
         let is_held = (slot.kind.runs_pods() && hold_pods)

@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::staleness::{lacks_revision, lags_in_settings};
 use crate::objects::ObjectKey;
+use crate::plan::PodId;
 use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
 use crate::redis::observe::Observation;
@@ -46,9 +47,9 @@ pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
     changing.into_iter().map(|pod| (pod.name.clone(), role(pod))).collect()
 }
 
-/// Returns the name and uid of each silent HAProxy or Sentinel pod to mark as not ready. On a dead node, Kubernetes
+/// Returns each silent HAProxy or Sentinel pod to mark as not ready. On a dead node, Kubernetes
 /// would keep them ready for most of a minute.
-pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
+pub fn withdrawals(seen: &Observation) -> Vec<PodId> {
     let is_silent = |pod: &&PodView| {
         let silent_for = pod.ip.and_then(|ip| seen.silent_for.get(&ip));
         pod.answer.is_err() && silent_for.is_some_and(|time| *time < WITHDRAW_WITHIN)
@@ -59,7 +60,11 @@ pub fn withdrawals(seen: &Observation) -> Vec<(String, String)> {
     };
     let serving =
         seen.pod_set.pods.iter().filter(|pod| pod.component != Component::Redis && pod.ready && !pod.terminating);
-    serving.filter(is_silent).filter(has_stand_in).map(|pod| (pod.name.clone(), pod.uid.clone())).collect()
+    serving
+        .filter(is_silent)
+        .filter(has_stand_in)
+        .map(|pod| PodId { name: pod.name.clone(), uid: pod.uid.clone() })
+        .collect()
 }
 
 /// Returns a merge patch of the metadata for each pod that needs one.

@@ -8,22 +8,21 @@ use crate::requests::{Requests, Subject};
 
 /// Returns the instance as the target of requests.
 pub fn subject(seen: &Observation) -> Subject<'_> {
-    Subject { name: &seen.name, metadata: &seen.redis.metadata, operations: &seen.operations, finished: &seen.finished }
+    Subject { name: &seen.name, metadata: &seen.metadata, operations: &seen.operations, finished: &seen.finished }
 }
 
 /// Plans the operations to create and prune. Each new value of `spec.restartedAt` gives one rolling restart.
 pub fn plan(seen: &Observation) -> Requests {
     let subject = subject(seen);
     let mut requests = subject.requests();
-    let status = seen.redis.status.as_ref();
-    requests.restarted_at = status.and_then(|status| status.restarted_at.clone());
+    requests.restarted_at.clone_from(&seen.status.restarted_at);
     let Some(value) = seen.instance.restarted_at.as_ref().filter(|value| requests.restarted_at.as_ref() != Some(value))
     else {
         return requests;
     };
     let name = subject.operation_name(json!({"restartedAt": value}));
     // Pods that do not exist yet need no restart.
-    if status.is_none() || seen.pod_set.pods.is_empty() || subject.named(&name).is_some() {
+    if seen.status.conditions.is_empty() || seen.pod_set.pods.is_empty() || subject.named(&name).is_some() {
         requests.restarted_at = Some(value.clone());
     } else {
         requests.create.push(subject.operation(&name, RestartMode::Rolling));
@@ -40,15 +39,18 @@ mod tests {
     use redisop_topology::fixtures::Scene;
 
     use super::*;
-    use crate::operation::with_phase;
     use crate::redis::plan::tests::{NOW, failover, observed};
     use crate::requests::OPERATION_ANNOTATION;
+    use redisop_rollout::operation::with_phase;
 
     #[test]
     fn deleting_the_operation_of_an_annotation_ends_the_request() {
         let mut seen = observed(Scene::healthy());
         let annotations = [(RESTART_ANNOTATION, "Rolling"), (OPERATION_ANNOTATION, "cache-restart-1 (created)")];
-        seen.redis.annotations_mut().extend(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        seen.metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let Requests { annotate, create, .. } = plan(&seen);
         assert_eq!((annotate, create), (Some(json!({OPERATION_ANNOTATION: null, RESTART_ANNOTATION: null})), vec![]));
     }

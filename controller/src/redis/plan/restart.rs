@@ -10,14 +10,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Restart, Stage};
 use redisop_api::redis::full_stop_refusal;
 use redisop_protocol::names::Component;
-use redisop_protocol::requests::HandOver;
+use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{self, RolloutStep};
+use redisop_rollout::operation::{counted, with_end, with_phase, with_pods, with_step};
+use redisop_rollout::queue::{self, Turn};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor};
+use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
 use super::staleness::{asks_to_be_recreated, is_outdated};
-use super::{Action, Circumstances, full, workloads};
-use crate::operation::{counted, in_queue_order, with_end, with_phase, with_step};
+use super::{Circumstances, full, workloads};
+use crate::plan::{Action, Disruption};
 use crate::redis::observe::Observation;
 
 /// The pause between handover attempts. Even a handover that is rolled back pauses the clients, so attempts are spaced
@@ -25,38 +27,24 @@ use crate::redis::observe::Observation;
 const HANDOVER_BACKOFF: Duration = Duration::from_secs(5);
 const MOST_HANDOVERS: usize = 5;
 
-#[expect(clippy::large_enum_variant, reason = "one is made for each operation, and taken apart at once")]
-enum Next {
-    Stay(RedisopOperation),
-    Act(Action),
-}
-
-pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>) -> (Vec<RedisopOperation>, Option<Action>) {
-    let queue = in_queue_order(seen.operations.iter().filter(|operation| operation.spec.restart.is_some()));
-    let (mut updates, mut action) = (vec![], None);
-    for (place, operation) in queue.iter().enumerate() {
-        let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, circumstances.now));
-        let next = match (operation.phase(), &operation.spec.restart) {
-            _ if operation.spec.is_cancelled() => {
-                stay(Phase::Cancelled, "it was cancelled; the other pods stay as they are".into())
+pub(super) fn plan(
+    seen: &Observation,
+    circumstances: &Circumstances<'_>,
+) -> (Vec<RedisopOperation>, Option<Disruption>) {
+    let restarts = seen.operations.iter().filter(|operation| operation.spec.restart.is_some());
+    queue::advance(restarts, circumstances.now, |operation| {
+        let stay =
+            |phase: Phase, message: &str| Turn::Update(with_phase(operation, phase, message.into(), circumstances.now));
+        let restart = &operation.spec.restart.clone().unwrap_or_default();
+        match operation.phase() {
+            phase if seen.instance.paused && full::running(seen).is_none() => {
+                stay(phase, "waiting: the instance is paused")
             }
-            _ if place > 0 => {
-                stay(Phase::Pending, format!("waiting for {}", queue[0].metadata.name.as_deref().unwrap_or_default()))
-            }
-            (phase, _) if seen.instance.paused && full::running(seen).is_none() => {
-                stay(phase, "waiting: the instance is paused".into())
-            }
-            (Phase::Pending, Some(restart)) => Next::Stay(start(seen, operation, restart, circumstances)),
-            _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped".into()),
-            (_, restart) => advance(seen, operation, &restart.clone().unwrap_or_default(), circumstances),
-        };
-        match next {
-            Next::Stay(update) => updates.push(update),
-            Next::Act(next) => action = Some(next),
+            Phase::Pending => Turn::Update(start(seen, operation, restart, circumstances)),
+            _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped"),
+            _ => advance(seen, operation, restart, circumstances),
         }
-    }
-    updates.retain(|update| !seen.operations.contains(update));
-    (updates, action)
+    })
 }
 
 fn start(
@@ -87,9 +75,7 @@ fn start(
     if let Some(obstacle) = full::obstacle(seen, circumstances).filter(|_| restart.is_full()) {
         return with_phase(operation, Phase::Pending, format!("waiting: {obstacle}"), now);
     }
-    let mut operation = with_phase(operation, Phase::Running, format!("restarting {}", counted(pods.len())), now);
-    operation.status.get_or_insert_default().pod_uids = pods.iter().map(|pod| pod.uid.clone()).collect();
-    operation
+    with_pods(operation, pods.iter().map(|pod| pod.uid.clone()).collect(), now)
 }
 
 fn advance(
@@ -97,10 +83,10 @@ fn advance(
     operation: &RedisopOperation,
     restart: &Restart,
     circumstances: &Circumstances<'_>,
-) -> Next {
+) -> Turn<Disruption> {
     let now = circumstances.now;
     let status = operation.status.clone().unwrap_or_default();
-    let stay = |phase: Phase, message: String| Next::Stay(with_phase(operation, phase, message, now));
+    let stay = |phase: Phase, message: String| Turn::Update(with_phase(operation, phase, message, now));
     let stage = status.current.as_ref().map(CurrentStep::stage);
     // The data pods can stop while no controller runs. The operation's steps should still include their stop.
     let has_missed_a_step = stage == Some(Stage::StopSentinels);
@@ -108,11 +94,11 @@ fn advance(
         let stage = if component == Component::Sentinel { Stage::StopSentinels } else { Stage::StopDataPods };
         return match full_stop_refusal(&seen.instance) {
             Some(refusal) => stay(Phase::Failed, refusal),
-            None => Next::Stay(with_step(operation, stage, format!("stopping every {component} pod"), now)),
+            None => Turn::Update(with_step(operation, stage, format!("stopping every {component} pod"), now)),
         };
     }
     if stage == Some(Stage::StopDataPods) {
-        return Next::Stay(with_step(operation, Stage::StartAll, "starting them all".into(), now));
+        return Turn::Update(with_step(operation, Stage::StartAll, "starting them all".into(), now));
     }
     if circumstances.is_failing_over {
         return stay(Phase::Running, "waiting: a failover goes first".into());
@@ -129,11 +115,11 @@ fn advance(
         RolloutStep::Wait(reason) => stay(Phase::Running, format!("waiting: {reason}")),
         RolloutStep::Done => {
             let message = format!("restarted {}", counted(status.pod_uids.len()));
-            Next::Stay(with_end(operation, Phase::Succeeded, message, now))
+            Turn::Update(with_end(operation, Phase::Succeeded, message, now))
         }
         RolloutStep::Replace(name) => match seen.pod_set.named(&name) {
             Some(pod) => replace(seen, operation, restart, pod, now),
-            None => Next::Stay(operation.clone()),
+            None => Turn::Update(operation.clone()),
         },
         RolloutStep::HandOver { from, among } => {
             let description = format!("handing over from {from}");
@@ -144,7 +130,7 @@ fn advance(
             let attempts = current.map_or(&[][..], |current| &current.attempts);
             let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_BACKOFF);
             match seen.pod_set.group_of(&from).peer_reports().master() {
-                _ if is_resting => Next::Stay(operation.clone()),
+                _ if is_resting => Turn::Update(operation.clone()),
                 _ if attempts.len() >= MOST_HANDOVERS => {
                     let failure = current.and_then(|current| current.failure.as_deref()).unwrap_or("the master stayed");
                     stay(Phase::Failed, format!("after {MOST_HANDOVERS} tries: {failure}"))
@@ -153,31 +139,40 @@ fn advance(
                 Some(master) => {
                     let mut operation = with_step(operation, Stage::HandOver, description, now);
                     let status = operation.status.get_or_insert_default();
-                    status.from = Some(from);
+                    status.from = Some(from.clone());
                     status.current.iter_mut().for_each(|current| current.attempts.push(MicroTime(now)));
                     let request = HandOver { epoch: master.epoch, to: None, among };
-                    Next::Act(Action::HandOver { operation: Some(Box::new(operation)), master: master.ip, request })
+                    Turn::Act(
+                        Action::HandOver { master: Member { pod: from, ip: master.ip }, request }
+                            .for_operation(operation),
+                    )
                 }
             }
         }
     }
 }
 
-fn replace(seen: &Observation, operation: &RedisopOperation, restart: &Restart, pod: &PodView, now: Timestamp) -> Next {
+fn replace(
+    seen: &Observation,
+    operation: &RedisopOperation,
+    restart: &Restart,
+    pod: &PodView,
+    now: Timestamp,
+) -> Turn<Disruption> {
     let is_noted = operation.status.as_ref().is_some_and(|status| status.pod_uids.contains(&pod.uid));
     let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none() && is_noted;
     let uid = operation.metadata.uid.as_deref().unwrap_or_default();
     if let Some((slot, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
-        let operation = Box::new(with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now));
-        return Next::Act(Action::RollProxies { operation, slot, manifest });
+        let operation = with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now);
+        return Turn::Act(Action::RollDeployment(slot, manifest).for_operation(operation));
     }
     match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| exhausted_pdb(seen, pod))) {
         // The pod has become the last copy since the restart began, as after a scale-in.
-        (Some(refusal), _) => Next::Stay(with_phase(operation, Phase::Failed, refusal, now)),
-        (None, Some(reason)) => Next::Stay(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),
+        (Some(refusal), _) => Turn::Update(with_phase(operation, Phase::Failed, refusal, now)),
+        (None, Some(reason)) => Turn::Update(with_phase(operation, Phase::Running, format!("waiting: {reason}"), now)),
         (None, None) => {
             let operation = with_step(operation, Stage::ReplacePods, format!("replacing {}", pod.name), now);
-            Next::Act(Action::replace(seen, pod, Some(operation)))
+            Turn::Act(replacement(seen, pod).for_operation(operation))
         }
     }
 }

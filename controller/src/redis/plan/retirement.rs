@@ -82,9 +82,9 @@ fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
             && seen
                 .name
                 .place(&moved.name)
-                .is_none_or(|(shard, _)| seen.sharding.shards.iter().any(|each| each.shard == shard))
+                .is_none_or(|(shard, _)| seen.status.shards().iter().any(|each| each.shard == shard))
     };
-    let Some(moved) = seen.redis.status.as_ref().and_then(|status| status.moved.as_ref()).filter(is_wanted) else {
+    let Some(moved) = seen.status.moved.as_ref().filter(is_wanted) else {
         return (None, None);
     };
     let (name, kept) = (&moved.name, Some(moved.clone()));

@@ -8,14 +8,15 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::redis::{HandoverTries, MovedPod};
 use redisop_protocol::names::Component;
-use redisop_protocol::requests::HandOver;
+use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor};
+use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
 use super::retirement::{self, Moves};
 use super::staleness::{asks_to_be_recreated, is_outdated};
-use super::{Action, Circumstances, sharding};
+use super::{Circumstances, sharding};
+use crate::plan::{Action, Disruption};
 use crate::redis::observe::Observation;
 
 /// The first pause between handover attempts. Even a handover that is rolled back pauses the clients, so each further
@@ -36,10 +37,10 @@ pub enum Progress {
     Held(String),
 }
 
-/// The rollout's next action, its progress, and the records to keep in the status.
+/// The rollout's next step, its progress, and the records to keep in the status.
 #[derive(Debug, Default, PartialEq)]
 pub struct Rollout {
-    pub action: Option<Action>,
+    pub disruption: Option<Disruption>,
     pub progress: Progress,
     pub handover: Option<HandoverTries>,
     pub moved: Option<MovedPod>,
@@ -76,7 +77,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     };
 
     let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
-    let tries = seen.redis.status.as_ref().and_then(|status| status.handover.clone());
+    let tries = seen.status.handover.clone();
     let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
     let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
     rollout.progress = match (step, precedence) {
@@ -106,7 +107,7 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
     if is_move {
         rollout.moved = Some(retirement::note_move(seen, pod));
     }
-    rollout.action = Some(Action::replace(seen, pod, None));
+    rollout.disruption = Some(replacement(seen, pod).unrequested());
     Progress::Due(format!("replacing {}", pod.name))
 }
 
@@ -156,6 +157,7 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
         .unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
     let request = HandOver { epoch: master.epoch, to: None, among };
-    rollout.action = Some(Action::HandOver { operation: None, master: master.ip, request });
+    let master = Member { pod: from.to_owned(), ip: master.ip };
+    rollout.disruption = Some(Action::HandOver { master, request }.unrequested());
     Progress::Due(description)
 }

@@ -4,18 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::ResourceExt;
 use redisop_api::cluster::{ACCEPT_LOSS_ANNOTATION, RepairTries, ShardStatus, ShardingStatus};
 use redisop_api::operation::{OperationStatus, Phase};
 use redisop_api::redis::{Instance, READY};
-use redisop_protocol::requests::HandOver;
+use redisop_protocol::cluster::orders::Order;
+use redisop_protocol::cluster::slots::{SLOTS, Slots};
+use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::cluster::spread::{self, Seat};
+use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use super::{Action, full, retirement};
+use super::{full, retirement};
+use crate::events::Notice;
+use crate::plan::{Action, Effect, Plan, Promotion};
 use crate::redis::observe::Observation;
 
 /// The reason to wait while resharding moves slots.
@@ -34,13 +38,13 @@ pub struct Sharding {
 pub fn shard_actions(
     instance: &Instance,
     pod_set: &PodSet,
-    stored: &ShardingStatus,
+    stored: &[ShardStatus],
     existing: impl Iterator<Item = u32>,
 ) -> BTreeMap<u32, bool> {
     let layout = Layout::new(instance, pod_set);
     let needed = layout.shards.iter().filter(|(number, shard)| **number < layout.wanted || !shard.slots.is_empty());
     // While no pod runs, only the status records which shards have slots.
-    let recorded = stored.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
+    let recorded = stored.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
     let all = needed.map(|(number, _)| *number).chain(recorded).chain(existing);
     all.map(|shard| (shard, !layout.is_removable(shard))).collect()
 }
@@ -55,12 +59,13 @@ pub fn is_moving(seen: &Observation) -> bool {
 pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     let Some(spec) = &seen.instance.sharding else { return Sharding::default() };
     let layout = Layout::new(&seen.instance, &seen.pod_set);
-    let given_up = seen.redis.annotations().get(ACCEPT_LOSS_ANNOTATION).map_or("", String::as_str);
+    let given_up = seen.metadata.annotations.as_ref().and_then(|annotations| annotations.get(ACCEPT_LOSS_ANNOTATION));
+    let given_up = given_up.map_or("", String::as_str);
     let mut circumstances =
         Circumstances { trying: BTreeSet::new(), exhausted: BTreeSet::new(), given_up, may_reshard: is_free };
     let is_blind = !layout.unassigned().is_empty();
     let mut shards: BTreeMap<u32, ShardStatus> = BTreeMap::new();
-    for before in seen.sharding.shards.iter().filter(|_| is_blind) {
+    for before in seen.status.shards().iter().filter(|_| is_blind) {
         shards.insert(before.shard, ShardStatus { master: None, repair: None, ..before.clone() });
     }
     for (&number, shard) in &layout.shards {
@@ -71,7 +76,7 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
         }
         if repair::is_broken(&layout, number) {
             status.repair =
-                seen.sharding.shards.iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
+                seen.status.shards().iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
             match status.repair.as_ref().map(|tries| (tries.count, now >= tries.last.0 + spec.repair_interval)) {
                 Some((_, false)) => {}
                 Some((count, true)) if count >= spec.repair_tries => drop(circumstances.exhausted.insert(number)),
@@ -96,9 +101,34 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
         status: ShardingStatus {
             shards: shards.into_values().collect(),
             slots_to_move,
-            fewest_shards: layout.fewest_shards().or(seen.sharding.fewest_shards),
+            fewest_shards: layout.fewest_shards().or(seen.status.sharding().and_then(|before| before.fewest_shards)),
         },
         repair,
+    }
+}
+
+/// Adds the repair's orders and promotions to the plan, with a warning for each shard that starts without its data.
+pub fn add_repair(plan: &mut Plan, seen: &Observation, repair: &repair::Plan) {
+    let promotion = |elected: &Elected| {
+        let pod = &elected.member.pod;
+        let notice = if elected.request.needs_votes {
+            Notice::warning("Promoted", format!("{pod} was voted in"))
+        } else {
+            Notice::warning("PromotedByForce", format!("{pod} took over without votes"))
+        };
+        Promotion { elected: elected.clone(), notice: notice.about(pod) }
+    };
+    let promotions = repair.promotions.iter().map(promotion).collect();
+    plan.effects.push(Effect::Repair { orders: repair.orders.clone(), promotions });
+
+    let emptied =
+        |shard: &u32| Notice::warning("StartedEmpty", format!("shard {shard} has lost every copy, and starts afresh"));
+    plan.publish(repair.emptied.iter().map(emptied));
+    let served =
+        repair.orders.iter().filter_map(|(_, order)| if let Order::Serve(slots) = order { Some(slots) } else { None });
+    let has_had_slots = seen.status.shards().iter().any(|shard| !shard.slots.is_empty());
+    if has_had_slots && repair.emptied.is_empty() && served.collect::<Slots>().len() == SLOTS {
+        plan.publish([Notice::warning("StartedEmpty", "no pod holds any data, so the cluster starts afresh")]);
     }
 }
 
@@ -109,7 +139,7 @@ fn to_microseconds(time: Timestamp) -> Timestamp {
 
 fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let calm = seen.instance.sharding.as_ref()?.spread_after?;
-    let ready = seen.redis.status.as_ref()?.condition(READY).filter(|ready| ready.status == "True")?;
+    let ready = seen.status.condition(READY).filter(|ready| ready.status == "True")?;
     let failovers =
         seen.finished.iter().filter(|each| each.spec.failover.is_some()).filter_map(|each| each.status.as_ref());
     let mut failovers: Vec<&OperationStatus> = failovers.filter(|status| status.phase == Phase::Succeeded).collect();
@@ -136,5 +166,5 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let (shard, next) = spread::next_change(&seats)?;
     let (master, next) = (shards[shard][0], shards[shard][next]);
     let request = HandOver { epoch: master.data()?.master_epoch?, to: None, among: vec![next.name.clone()] };
-    Some(Action::HandOver { operation: None, master: master.ip?, request })
+    Some(Action::HandOver { master: Member { pod: master.name.clone(), ip: master.ip? }, request })
 }

@@ -108,7 +108,7 @@ fn settle(world: &mut World) {
     for _ in 0..300 {
         let before = world.changes;
         world.reconcile();
-        let is_ready = world.redis.status.as_ref().is_some_and(|status| status.is(READY));
+        let is_ready = world.redis.status.as_ref().is_some_and(|status| status.common.is(READY));
         let is_stopped = world.redis.spec.replicas == Some(0) && world.pods.is_empty();
         if world.changes == before
             && (is_ready || is_stopped)

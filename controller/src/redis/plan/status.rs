@@ -2,15 +2,16 @@
 
 use jiff::Timestamp;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
+use redisop_api::conditions::Conditions;
 use redisop_api::problem::{Problem, Reason};
-use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, CommonStatus, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{Component, selector_text};
 use redisop_protocol::version::newest_master_version;
 
 use super::rollout::Progress;
 use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
-use super::{ObjectChanges, Plan, volumes};
-use crate::conditions::Conditions;
+use super::{Decisions, ObjectChanges, volumes};
 use crate::events::Notice;
 use crate::permits::{Permit, PermitUse};
 use crate::redis::observe::Observation;
@@ -20,20 +21,21 @@ const ROLLING: &str = "Rolling";
 const HELD: &str = "Held";
 
 /// Returns true if the status says that the instance holds a rollout permit.
-pub fn is_rolling(status: &RedisStatus) -> bool {
+pub fn is_rolling(status: &CommonStatus) -> bool {
     status.condition(ROLLOUT_PENDING).is_some_and(|condition| condition.reason == ROLLING)
 }
 
-/// Returns the status after the plan is carried out. The caller sets `updated_at`.
-pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestamp) -> RedisStatus {
-    let problems = [failures, &plan.problems].concat();
-    let before = seen.redis.status.clone().unwrap_or_default();
-    let generation = seen.redis.metadata.generation;
+/// Returns the status after the decisions are carried out. The caller sets `updated_at`.
+pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now: Timestamp) -> InstanceStatus {
+    let problems = [failures, &decisions.problems].concat();
+    let before = &seen.status;
+    let generation = seen.metadata.generation;
     let conditions = Conditions { before: &before.conditions, generation, now };
     let master = seen.pod_set.presumed_master().map(|pod| pod.name.clone());
 
-    let has_permit = plan.permit == PermitUse::Take || (plan.permit == PermitUse::Keep && seen.permit == Permit::Held);
-    let rollout = match &plan.rollout.progress {
+    let has_permit =
+        decisions.permit == PermitUse::Take || (decisions.permit == PermitUse::Keep && seen.permit == Permit::Held);
+    let rollout = match &decisions.rollout.progress {
         Progress::Held(why) => conditions.make(ROLLOUT_PENDING, true, HELD, why),
         Progress::Due(what) | Progress::Settling(what) if has_permit => {
             conditions.make(ROLLOUT_PENDING, true, ROLLING, what)
@@ -47,9 +49,9 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     let is_taking_settings = !seen.instance.paused && seen.pod_set.pods.iter().any(|pod| lags_in_settings(seen, pod));
     // The status is written after each step, so Ready must turn false before the first pod is removed.
     let awaits_restart = !seen.instance.paused && seen.operations.iter().any(|each| each.spec.restart.is_some());
-    let is_changing = plan.objects != ObjectChanges::default()
-        || !plan.pvcs_to_grow.is_empty()
-        || plan.requests.is_open()
+    let is_changing = decisions.objects != ObjectChanges::default()
+        || !decisions.pvcs_to_grow.is_empty()
+        || decisions.requests.is_open()
         || seen.access.is_changing
         || seen.access.holds_pods;
     let ready = match (problems.first(), &master) {
@@ -60,14 +62,14 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         }
         (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
         (None, _) if awaits_restart => conditions.make(READY, false, ROLLING, "a requested restart has not ended"),
-        (None, _) if let Some(left) = plan.sharding.status.slots_to_move.filter(|_| !seen.instance.paused) => {
+        (None, _) if let Some(left) = decisions.sharding.status.slots_to_move.filter(|_| !seen.instance.paused) => {
             conditions.make(READY, false, "Resharding", format!("{left} slots are left to move"))
         }
         (None, Some(_)) => conditions.make(READY, true, "Healthy", "every pod is in its place"),
         (None, None) => conditions.make(READY, false, "Stopped", "spec.replicas is 0"),
     };
     let available = match &master {
-        _ if plan.sharding.serves_every_slot => {
+        _ if decisions.sharding.serves_every_slot => {
             conditions.make(AVAILABLE, true, "AllSlotsServed", "every slot is served")
         }
         _ if !seen.name.kind.is_redis() => {
@@ -78,7 +80,7 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
     };
 
     // BackedUp is separate from Ready, since an instance whose backups fail still serves as specified.
-    let record = &plan.backup_record;
+    let record = &decisions.backup_record;
     let backed_up = record.status.as_ref().map(|status| match (&record.problem, &status.last) {
         (Some(problem), _) => conditions.make(BACKED_UP, false, problem.reason, &problem.message),
         (None, Some(last)) => conditions.make(BACKED_UP, true, "UpToDate", format!("the last backup is {}", last.url)),
@@ -88,30 +90,32 @@ pub fn next(seen: &Observation, plan: &Plan, failures: &[Problem], now: Timestam
         |component: Component| seen.pod_set.of(component).filter(|pod| pod.ready && !pod.terminating).count();
     let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
     let leading = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
-    let status = RedisStatus {
+    let common = CommonStatus {
         led_version: newest_master_version(before.led_version.as_deref(), leading).map(str::to_owned),
         accepted: accepted(seen, before.accepted.as_ref()),
-        restarted_at: plan.requests.restarted_at.clone(),
-        handover: plan.rollout.handover.clone(),
-        moved: plan.rollout.moved.clone(),
+        restarted_at: decisions.requests.restarted_at.clone(),
+        handover: decisions.rollout.handover.clone(),
+        moved: decisions.rollout.moved.clone(),
         observed_generation: generation,
         conditions: [ready, available, rollout].into_iter().chain(backed_up).collect(),
         backup: record.status.clone(),
-        arrival: plan.arrival.status.clone(),
-        master,
-        epoch: epoch.max(before.epoch),
+        arrival: decisions.arrival.status.clone(),
         replicas: seen.pod_set.of(Component::Redis).count().try_into().ok(),
         ready_replicas: ready_pods(Component::Redis).try_into().ok(),
-        ready_sentinels: ready_pods(Component::Sentinel).try_into().ok(),
         selector: Some(selector_text(&seen.name.component_selector(Component::Redis))),
         problems,
         updated_at: before.updated_at.clone(),
     };
-    // A cluster's status has only some of these fields.
-    if seen.name.kind.is_redis() {
-        status
-    } else {
-        RedisClusterStatus::new(&status, ShardingStatus::default()).common()
+    match before {
+        InstanceStatus::Redis(before) => InstanceStatus::Redis(RedisStatus {
+            common,
+            master,
+            epoch: epoch.max(before.epoch),
+            ready_sentinels: ready_pods(Component::Sentinel).try_into().ok(),
+        }),
+        InstanceStatus::Cluster(_) => {
+            InstanceStatus::Cluster(RedisClusterStatus { common, sharding: decisions.sharding.status.clone() })
+        }
     }
 }
 
@@ -127,81 +131,52 @@ fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
 }
 
 /// Returns the events to publish when the status changes from `before` to `after`.
-pub fn notices(before: &RedisStatus, after: &RedisStatus) -> Vec<Notice> {
-    let notice = |is_warning: bool, reason: &str, note: &str| Notice {
-        is_warning,
-        reason: reason.into(),
-        note: note.into(),
-        pod: None,
-    };
-    let mut notices = vec![];
-    if let Some(master) = after.master.as_ref().filter(|_| after.master != before.master) {
-        notices.push(Notice {
-            pod: Some(master.clone()),
-            ..notice(false, "MasterChanged", &format!("{master} is the master"))
+pub fn notices(before: &InstanceStatus, after: &InstanceStatus) -> Vec<Notice> {
+    let mut notices = before.sharding().zip(after.sharding()).map_or(vec![], shard_notices);
+    if let Some(master) = after.master().filter(|_| after.master() != before.master()) {
+        notices.push(Notice::normal("MasterChanged", format!("{master} is the master")).about(master));
+    }
+    for Problem { reason, message, .. } in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
+        if reason.is_known_only_to_controller() || !reason.blocks_rollout() || *reason == Reason::ShardLost {
+            notices.push(Notice { is_warning: *reason != Reason::VolumeGrowing, ..Notice::normal(reason, message) });
+        }
+    }
+    for kind in [READY, ROLLOUT_PENDING] {
+        if let Some(condition) = after.condition(kind).filter(|_| after.is(kind) && !before.is(kind)) {
+            notices.push(Notice::normal(kind, &condition.message));
+        }
+    }
+    if let Some((then, now)) = before.condition(BACKED_UP).zip(after.condition(BACKED_UP))
+        && then.message != now.message
+    {
+        notices.push(if after.is(BACKED_UP) {
+            Notice::normal(BACKED_UP, &now.message)
+        } else {
+            Notice::warning(&now.reason, &now.message)
         });
     }
-    for problem in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
-        if problem.reason.is_known_only_to_controller()
-            || !problem.reason.blocks_rollout()
-            || problem.reason == Reason::ShardLost
-        {
-            notices.push(notice(
-                problem.reason != Reason::VolumeGrowing,
-                &problem.reason.to_string(),
-                &problem.message,
-            ));
-        }
-    }
-    for (kind, reason) in [(READY, "Ready"), (ROLLOUT_PENDING, "RolloutPending")] {
-        if let Some(condition) = after.condition(kind).filter(|_| after.is(kind) && !before.is(kind)) {
-            notices.push(notice(false, reason, &condition.message));
-        }
-    }
-    if let Some(now) = after
-        .condition(BACKED_UP)
-        .filter(|now| before.condition(BACKED_UP).is_some_and(|then| then.message != now.message))
-    {
-        notices.push(notice(
-            now.status != "True",
-            if now.status == "True" { BACKED_UP } else { &now.reason },
-            &now.message,
-        ));
-    }
-    let phase = |status: &RedisStatus| status.arrival.as_ref().map(|arrival| arrival.phase);
+    let phase = |status: &CommonStatus| status.arrival.as_ref().map(|arrival| arrival.phase);
     if let Some(arrival) =
         after.arrival.as_ref().filter(|arrival| phase(before) != phase(after) && !arrival.notes.is_empty())
     {
-        notices.push(notice(false, &format!("{:?}", arrival.phase), &arrival.notes.join("; ")));
+        notices.push(Notice::normal(format!("{:?}", arrival.phase), arrival.notes.join("; ")));
     }
-    let held = |status: &RedisStatus| {
+    let held = |status: &CommonStatus| {
         Some(status.condition(ROLLOUT_PENDING).filter(|each| each.reason == HELD)?.message.clone())
     };
     if let Some(why) = held(after).filter(|why| held(before).as_ref() != Some(why)) {
-        notices.push(notice(true, "RolloutHeld", &why));
+        notices.push(Notice::warning("RolloutHeld", why));
     }
     notices
 }
 
 /// Returns the events for a cluster's new masters, and for the start of resharding.
-pub fn shard_notices(before: &ShardingStatus, after: &ShardingStatus) -> Vec<Notice> {
-    let notice = |reason: &str, note: String, pod: Option<String>| Notice {
-        is_warning: false,
-        reason: reason.into(),
-        note,
-        pod,
-    };
+fn shard_notices((before, after): (&ShardingStatus, &ShardingStatus)) -> Vec<Notice> {
     let changed = after.shards.iter().filter(|shard| before.shards.iter().all(|other| other.master != shard.master));
     let masters = changed.filter_map(|shard| {
-        Some(notice(
-            "MasterChanged",
-            format!("{} is the master of shard {}", shard.master.as_ref()?, shard.shard),
-            shard.master.clone(),
-        ))
+        let master = shard.master.as_ref()?;
+        Some(Notice::normal("MasterChanged", format!("{master} is the master of shard {}", shard.shard)).about(master))
     });
-    let resharding = match (before.slots_to_move, after.slots_to_move) {
-        (None, Some(count)) => Some(notice("Resharding", format!("{count} slots are to move"), None)),
-        _ => None,
-    };
-    masters.chain(resharding).collect()
+    let resharding = after.slots_to_move.filter(|_| before.slots_to_move.is_none());
+    masters.chain(resharding.map(|count| Notice::normal("Resharding", format!("{count} slots are to move")))).collect()
 }

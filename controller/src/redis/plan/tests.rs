@@ -5,7 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::findings::Findings;
 use redisop_api::operation::Phase;
 use redisop_api::problem::Reason;
-use redisop_api::redis::{Instance, READY, Redis};
+use redisop_api::redis::{Instance, READY};
+use redisop_api::target::Target;
 use redisop_protocol::report::{HandoverEnd, Unreachable};
 use redisop_topology::fixtures::{Scene, data_ip};
 use serde_json::{Value, json};
@@ -31,9 +32,9 @@ pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// The scene, with every object and Secret in place.
 pub fn observed(scene: Scene) -> Observation {
-    let Scene { name, spec, instance, pod_set } = scene;
-    let mut redis = Redis::new(&name.name, spec);
-    redis.metadata.uid = Some("uid".into());
+    let Target { mut metadata, status, .. } = scene.target();
+    let Scene { name, instance, pod_set, .. } = scene;
+    metadata.uid = Some("uid".into());
     let wanted = manifests::wanted(&name, "uid", &instance, SETUP);
     let store = |(slot, manifest): (&ObjectKey, &Option<Value>)| {
         Some((slot.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
@@ -42,7 +43,6 @@ pub fn observed(scene: Scene) -> Observation {
     let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
     let mut seen = Observation {
         finished: vec![],
-        sharding: Default::default(),
         settings_revision: String::new(),
         access: Default::default(),
         lacks_pod_monitors: false,
@@ -61,7 +61,8 @@ pub fn observed(scene: Scene) -> Observation {
         history: Default::default(),
         operations: vec![],
         name,
-        redis,
+        metadata,
+        status,
         instance,
         wanted,
         pod_set,
@@ -77,14 +78,13 @@ pub fn observed(scene: Scene) -> Observation {
 
 pub fn edit(seen: &mut Observation, spec: Value) {
     let mut findings = Findings::default();
-    seen.redis.spec = serde_json::from_value(spec).unwrap();
-    seen.instance = Instance::resolve(&seen.redis.spec, &mut findings);
+    seen.instance = Instance::resolve(&serde_json::from_value(spec).unwrap(), &mut findings);
     seen.wanted = manifests::wanted(&seen.name, "uid", &seen.instance, SETUP);
     seen.faults = findings.faults;
 }
 
 fn changes(seen: &Observation) -> Vec<String> {
-    let ObjectChanges { generate, apply, delete, .. } = plan(seen, NOW).objects;
+    let ObjectChanges { generate, apply, delete, .. } = decide(seen, NOW).objects;
     let generated = generate.iter().map(|secret| format!("generate {}", secret.name));
     let applied = apply.iter().map(|(slot, _)| format!("apply {slot}"));
     generated.chain(applied).chain(delete.iter().map(|(slot, _)| format!("delete {slot}"))).collect()
@@ -97,7 +97,7 @@ pub fn failover(name: &str, to: Option<&str>) -> RedisopOperation {
     operation
 }
 
-pub fn outcomes(plan: &Plan) -> Vec<(Phase, &str)> {
+pub fn outcomes(plan: &Decisions) -> Vec<(Phase, &str)> {
     plan.operations.iter().filter_map(|each| Some((each.phase(), each.status.as_ref()?.message.as_deref()?))).collect()
 }
 
@@ -114,11 +114,11 @@ fn the_manifests_of_an_instance_with_everything() {
 #[test]
 fn a_healthy_instance_is_left_alone() {
     let mut seen = observed(Scene::healthy());
-    assert_eq!(plan(&seen, NOW), Plan::default());
-    let status = status::next(&seen, &Plan::default(), &[], NOW);
+    assert_eq!(decide(&seen, NOW), Decisions::default());
+    let status = status::next(&seen, &Decisions::default(), &[], NOW);
     assert!(status.is(READY));
-    seen.redis.status = Some(status.clone());
-    assert_eq!(status::next(&seen, &Plan::default(), &[], NOW + Duration::from_secs(60)), status);
+    seen.status = status.clone();
+    assert_eq!(status::next(&seen, &Decisions::default(), &[], NOW + Duration::from_secs(60)), status);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn someone_elses_object_is_neither_changed_nor_deleted() {
     let foreign = serde_json::from_value(json!({"metadata": {"name": "cache-haproxy"}})).unwrap();
     seen.stored.insert(ObjectKey::new(Kind::Service, "cache-haproxy".into()), Arc::new(foreign));
     assert_eq!(changes(&seen), [""; 0]);
-    assert_eq!(plan(&seen, NOW).problems[0].message, "the Service cache-haproxy exists and is not this instance's");
+    assert_eq!(decide(&seen, NOW).problems[0].message, "the Service cache-haproxy exists and is not this instance's");
     edit(&mut seen, json!({}));
     assert!(!changes(&seen).contains(&"delete Service cache-haproxy".into()));
 }
@@ -163,7 +163,7 @@ fn someone_elses_object_is_neither_changed_nor_deleted() {
 fn a_lost_secret_is_generated_only_when_no_pod_uses_it() {
     let mut seen = observed(Scene::healthy());
     seen.secrets.remove("cache-auth");
-    assert_eq!((changes(&seen), plan(&seen, NOW).problems[0].reason), (vec![], Reason::SecretUnusable));
+    assert_eq!((changes(&seen), decide(&seen, NOW).problems[0].reason), (vec![], Reason::SecretUnusable));
     seen.secrets_in_use.clear();
     assert_eq!(changes(&seen), ["generate cache-auth"]);
 }
@@ -182,7 +182,7 @@ fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
     let shrinks = |scene: Scene| {
         let mut seen = observed(scene);
         edit(&mut seen, json!({"replicas": 1}));
-        plan(&seen, NOW)
+        decide(&seen, NOW)
             .objects
             .apply
             .iter()
@@ -201,16 +201,16 @@ fn the_sentinels_choice_is_adopted_and_the_old_label_goes_first() {
     scene.pod_set.pods.reverse();
     scene.pod("cache-redis-0").answer = Err(Unreachable::Silent);
     scene.promote(2, 6);
-    let plan = plan(&observed(scene), NOW);
+    let plan = decide(&observed(scene), NOW);
     assert_eq!(plan.roles, [("cache-redis-0".into(), None), ("cache-redis-2".into(), Some("master"))]);
-    assert_eq!(plan.action, None);
+    assert_eq!(plan.disruption, None);
 }
 
 #[test]
 fn in_a_handover_the_new_label_goes_first() {
     let mut scene = Scene::healthy();
     scene.hand_over(2, 6);
-    let roles = plan(&observed(scene), NOW).roles;
+    let roles = decide(&observed(scene), NOW).roles;
     assert_eq!(roles, [("cache-redis-2".into(), Some("master")), ("cache-redis-0".into(), Some("replica"))]);
 }
 
@@ -218,16 +218,20 @@ fn in_a_handover_the_new_label_goes_first() {
 fn a_failover_runs_once_whenever_the_controller_dies() {
     let mut seen = observed(Scene::healthy());
     seen.operations = vec![failover("b", None), failover("a", Some("cache-redis-2"))];
-    let first = plan(&seen, NOW);
+    let first = decide(&seen, NOW);
     assert_eq!(outcomes(&first), [(Phase::Pending, "waiting for a")]);
-    let Some(Action::HandOver { operation: Some(operation), master, request }) = first.action else {
+    let Some(Disruption { operation: Some(operation), action: Action::HandOver { master, request } }) =
+        first.disruption
+    else {
         panic!("{first:?}")
     };
-    assert_eq!((master, request.epoch), (data_ip(0), 5));
+    assert_eq!((master.ip, request.epoch), (data_ip(0), 5));
 
     // It died before asking: the same request goes out.
     seen.operations = vec![*operation.clone()];
-    assert!(matches!(plan(&seen, NOW).action, Some(Action::HandOver { request: again, .. }) if again == request));
+    assert!(
+        matches!(decide(&seen, NOW).disruption, Some(Disruption { action: Action::HandOver { request: again, .. }, .. }) if again == request)
+    );
 
     // It died after asking: nothing more is asked.
     let later = NOW + Duration::from_secs(10);
@@ -240,8 +244,8 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
         scene.promote(leader, 6);
         scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
         seen.pod_set = scene.pod_set;
-        let last = plan(&seen, later);
-        assert_eq!((outcomes(&last), &last.action), (vec![outcome], &None));
+        let last = decide(&seen, later);
+        assert_eq!((outcomes(&last), &last.disruption), (vec![outcome], &None));
     }
 }
 
@@ -249,9 +253,9 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
 fn a_failover_that_is_too_old_does_not_start() {
     let mut seen = observed(Scene::healthy());
     seen.operations = vec![failover("a", None)];
-    let late = plan(&seen, NOW + Duration::from_secs(302));
+    let late = decide(&seen, NOW + Duration::from_secs(302));
     assert_eq!(outcomes(&late), [(Phase::Failed, "it did not start within 5m: no controller took it up")]);
-    assert_eq!(late.action, None);
+    assert_eq!(late.disruption, None);
 }
 
 #[test]
@@ -262,10 +266,14 @@ fn a_forced_failover_needs_consent_and_says_what_it_gives_up() {
     let mut seen = observed(scene);
     seen.operations = vec![failover("a", Some("cache-redis-1"))];
     seen.operations[0].spec.failover.as_mut().unwrap().force = Some(true);
-    assert_eq!(outcomes(&plan(&seen, NOW)), [(Phase::Failed, redisop_topology::force::NO_CONSENT)]);
+    assert_eq!(outcomes(&decide(&seen, NOW)), [(Phase::Failed, redisop_topology::force::NO_CONSENT)]);
 
     seen.instance.accepts_data_loss = true;
-    let Some(Action::Force { operation, elected }) = plan(&seen, NOW).action else { panic!("nothing is forced") };
+    let Some(Disruption { operation: Some(operation), action: Action::Promote(Promotion { elected, .. }) }) =
+        decide(&seen, NOW).disruption
+    else {
+        panic!("nothing is forced")
+    };
     assert_eq!((elected.member.ip, elected.request.forced), (data_ip(1), true));
     assert!(operation.status.unwrap().message.unwrap().contains("gives up whatever only cache-redis-0 holds"));
 }
@@ -277,7 +285,7 @@ fn a_silent_haproxy_leaves_its_service_unless_all_are_silent() {
         silent.iter().for_each(|pod| scene.pod(pod).answer = Err(Unreachable::Silent));
         let mut seen = observed(scene);
         seen.silent_for = seen.pod_set.pods.iter().filter_map(|pod| Some((pod.ip?, Duration::from_secs(1)))).collect();
-        plan(&seen, NOW).withdrawals.into_iter().map(|(pod, _)| pod).collect::<Vec<_>>()
+        decide(&seen, NOW).withdrawals.into_iter().map(|pod| pod.name).collect::<Vec<_>>()
     };
     assert_eq!(withdrawn(&["cache-haproxy-1", "cache-redis-1"]), ["cache-haproxy-1"]);
     assert_eq!(withdrawn(&["cache-haproxy-0", "cache-haproxy-1"]), [""; 0]);

@@ -41,7 +41,8 @@ pub fn run() -> Result<()> {
         store.upload(file.path(), "s3://backups/plain.rdb")?;
         let plain = started.elapsed();
 
-        let last = cache.resource()?.status.and_then(|status| status.backup?.last).context("no backup is recorded")?;
+        let last =
+            cache.target()?.status.backup.clone().and_then(|backup| backup.last).context("no backup is recorded")?;
         space.kubectl(&["delete", "redis", "cache"])?.ok()?;
         let started = Instant::now();
         let copy = space.start("copy", json!({"replicas": 1, "restoreFrom": store.location(&last.url)}))?;

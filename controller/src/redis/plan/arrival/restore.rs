@@ -1,6 +1,5 @@
 //! Plans a restore: each shard's first pod fetches its file, and the servers start only once all files are there.
 
-use kube::ResourceExt;
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::ArrivalPhase::{Fetching, Loading, Restored};
 use redisop_api::redis::{ArrivalStatus, Restore};
@@ -57,7 +56,7 @@ impl Arrival {
             Some(Restore::Store(location)) => Some((location.url(), &location.endpoint)),
             _ => None,
         };
-        let origin = short_digest(&json!([seen.redis.uid(), url, shards, seen.instance.data.image]));
+        let origin = short_digest(&json!([seen.uid(), url, shards, seen.instance.data.image]));
         let fetches = |pod: &&PodView| is_first(pod) && pod.shard < Some(shards);
         let held = |pod: &PodView| {
             fetched(pod).filter(|fetched| fetched.origin == origin).map(|fetched| fetched.backup.clone())
@@ -119,7 +118,6 @@ impl Arrival {
 
 #[cfg(test)]
 mod tests {
-    use kube::ResourceExt;
     use redisop_api::cluster::RedisClusterSpec;
     use redisop_api::findings::Findings;
     use redisop_api::redis::ARRIVED_ANNOTATION;
@@ -133,16 +131,18 @@ mod tests {
     fn created_again(url: &str) -> Observation {
         let mut seen = observed(Scene::healthy());
         edit(&mut seen, json!({"restoreFrom": {"url": url}}));
-        (seen.redis.metadata.name, seen.redis.status) = (Some("cache".into()), None);
-        seen.redis.annotations_mut().insert(ARRIVED_ANNOTATION.into(), "cache from s3://a/b".into());
-        seen.instance.arrival.catch_up(&seen.redis);
+        seen.metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(ARRIVED_ANNOTATION.into(), "cache from s3://a/b".into());
+        seen.instance.arrival.catch_up(&seen.metadata, &seen.status, None);
         seen
     }
 
     #[test]
     fn a_restore_counts_as_done_only_for_the_same_backup_and_with_data_in_every_shard() {
         let outcome = |seen: &Observation| {
-            let arrival = plan(seen);
+            let arrival = plan(seen, true);
             (arrival.status.unwrap().phase, arrival.problem.map(|problem| problem.reason))
         };
         assert_eq!(outcome(&created_again("s3://a/b")), (Restored, None));

@@ -22,8 +22,8 @@ fn asked() -> Observation {
 
 /// Stores the next step, and has each pod that gets an order end it like this.
 fn step(seen: &mut Observation, outcome: Result<(), &str>) -> Vec<String> {
-    let BackupStep { operation, orders } = plan(seen, NOW).remove(0);
-    seen.operations = vec![operation];
+    let (operations, orders) = plan(seen, NOW);
+    seen.operations = operations;
     for (member, transfer) in &orders {
         let pod = seen.pod_set.pods.iter_mut().find(|pod| pod.name == member.pod).unwrap();
         let redisop_protocol::report::Detail::Redis(data) = &mut pod.answer.as_mut().unwrap().detail else { panic!() };
@@ -62,9 +62,12 @@ fn a_backup_that_keeps_failing_is_discarded_and_recorded() {
 fn the_master_is_not_asked_while_its_replicas_are_away() {
     let mut seen = asked();
     seen.pod_set.pods[1..3].iter_mut().for_each(|pod| pod.answer = Err(Unreachable::Silent));
-    let message = |now| plan(&seen, now).remove(0).operation.status.unwrap().message.unwrap();
+    let mut message = |now| {
+        seen.operations = plan(&seen, now).0;
+        seen.operations[0].status.clone().unwrap().message.unwrap()
+    };
     assert_eq!(message(NOW), "no replica is in sync");
-    assert_eq!(message(NOW + Duration::from_secs(301)), "it could not start in time: no replica is in sync");
+    assert_eq!(message(NOW + Duration::from_secs(302)), "it did not start within 5m: no replica is in sync");
 }
 
 #[test]
@@ -73,7 +76,7 @@ fn one_backup_makes_up_for_all_the_times_that_have_passed() {
     seen.operations.clear();
     let look = |seen: &mut Observation, hours: u64| {
         let Record { status, due, .. } = record(seen, &subject(seen), NOW + Duration::from_secs(hours * 3600));
-        seen.redis.status.get_or_insert_default().backup = status;
+        seen.status.backup = status;
         seen.finished.extend(due.clone());
         due.is_some()
     };
@@ -83,13 +86,13 @@ fn one_backup_makes_up_for_all_the_times_that_have_passed() {
 #[test]
 fn only_a_backup_that_someone_asked_for_is_named_as_requested() {
     let is_requested = |seen: &Observation| {
-        let started = plan(seen, NOW).remove(0).operation;
+        let started = plan(seen, NOW).0.remove(0);
         started.status.unwrap().backup.unwrap().url.contains("Z-requested-")
     };
     let mut seen = asked();
     assert!(is_requested(&seen));
     seen.operations.clear();
-    seen.redis.status.get_or_insert_default().backup = record(&seen, &subject(&seen), NOW).status;
+    seen.status.backup = record(&seen, &subject(&seen), NOW).status;
     let due = record(&seen, &subject(&seen), NOW + Duration::from_secs(3600)).due;
     seen.operations.extend(due);
     assert!(!is_requested(&seen));

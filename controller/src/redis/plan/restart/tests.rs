@@ -4,8 +4,9 @@ use redisop_topology::fixtures::Scene;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::plan::{Action, Disruption};
 use crate::redis::plan::tests::{NOW, edit, failover, observed, outcomes};
-use crate::redis::plan::{Plan, plan, status};
+use crate::redis::plan::{Decisions, decide, status};
 
 fn restart(name: &str, restart: Value) -> RedisopOperation {
     let spec = json!({"target": {"kind": "Redis", "name": "cache"}, "restart": restart});
@@ -16,7 +17,7 @@ fn restart(name: &str, restart: Value) -> RedisopOperation {
 fn running(scene: Scene, spec: Value) -> Observation {
     let mut seen = observed(scene);
     seen.operations = vec![restart("r", spec)];
-    seen.operations = plan(&seen, NOW).operations;
+    seen.operations = decide(&seen, NOW).operations;
     seen
 }
 
@@ -24,11 +25,8 @@ fn outdate(seen: &mut Observation) {
     seen.pod_set.pods.iter_mut().for_each(|pod| pod.annotations.clear());
 }
 
-fn replaced(plan: &Plan) -> Option<&str> {
-    match &plan.action {
-        Some(Action::Replace { pod, .. }) => Some(pod),
-        _ => None,
-    }
+fn replaced(plan: &Decisions) -> Option<&str> {
+    Some(&plan.disruption.as_ref()?.action.removed_pods().first()?.name)
 }
 
 #[test]
@@ -42,8 +40,8 @@ fn the_gate_is_shut_while_a_member_loads_syncs_or_is_missing() {
     for (disturb, reason) in cases {
         let mut scene = Scene::healthy();
         disturb(&mut scene);
-        let plan = plan(&running(scene, json!({})), NOW);
-        assert_eq!((outcomes(&plan), &plan.action), (vec![(Phase::Running, reason)], &None));
+        let plan = decide(&running(scene, json!({})), NOW);
+        assert_eq!((outcomes(&plan), &plan.disruption), (vec![(Phase::Running, reason)], &None));
     }
 }
 
@@ -59,22 +57,22 @@ fn a_broken_pod_is_replaced_past_the_gate_unless_it_may_hold_the_best_copy() {
         }
         running(scene, json!({}))
     };
-    assert_eq!(replaced(&plan(&broken(true), NOW)), Some("cache-redis-2"));
-    assert_eq!(replaced(&plan(&broken(false), NOW)), None);
+    assert_eq!(replaced(&decide(&broken(true), NOW)), Some("cache-redis-2"));
+    assert_eq!(replaced(&decide(&broken(false), NOW)), None);
 
     // The restart has made it, from a bad template.
     let mut seen = broken(true);
     seen.pod_set.pods[2].uid = "new".into();
-    assert_eq!(replaced(&plan(&seen, NOW)), None);
+    assert_eq!(replaced(&decide(&seen, NOW)), None);
     outdate(&mut seen);
-    assert_eq!(replaced(&plan(&seen, NOW)), Some("cache-redis-2"));
+    assert_eq!(replaced(&decide(&seen, NOW)), Some("cache-redis-2"));
 }
 
 #[test]
 fn pods_that_are_not_ready_and_may_still_work_go_only_while_all_others_are_ready() {
     let mut scene = Scene::healthy();
     scene.pod("cache-redis-2").ready = false;
-    assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), Some("cache-redis-2"));
+    assert_eq!(replaced(&decide(&running(scene, json!({})), NOW)), Some("cache-redis-2"));
     for can_be_asked in [true, false] {
         let mut scene = Scene::healthy();
         scene.instance = serde_json::from_value(json!({"storage": {"size": "1Gi"}, "haproxy": {"enabled": true}}))
@@ -84,7 +82,7 @@ fn pods_that_are_not_ready_and_may_still_work_go_only_while_all_others_are_ready
             pod.ready = false;
             pod.answer = if can_be_asked { pod.answer.clone() } else { Err(Unreachable::Silent) };
         }
-        assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), None);
+        assert_eq!(replaced(&decide(&running(scene, json!({})), NOW)), None);
     }
 }
 
@@ -94,7 +92,7 @@ fn a_waiting_pod_with_newer_data_than_the_masters_stays() {
         let mut scene = Scene::healthy();
         scene.restart(2, Some(Position { epoch, ..Default::default() }));
         scene.pod("cache-redis-2").ready = false;
-        assert_eq!(replaced(&plan(&running(scene, json!({})), NOW)), expected);
+        assert_eq!(replaced(&decide(&running(scene, json!({})), NOW)), expected);
     }
 }
 
@@ -103,11 +101,11 @@ fn the_only_copy_is_never_dropped() {
     let mut seen = running(Scene::healthy(), json!({}));
     edit(&mut seen, json!({"replicas": 1}));
     seen.operations = vec![restart("r", json!({"component": "redis"}))];
-    let refused = plan(&seen, NOW);
+    let refused = decide(&seen, NOW);
     assert!(matches!(outcomes(&refused)[..], [(Phase::Failed, message)] if message.contains("the only copy")));
     seen.operations = vec![restart("r", json!({"mode": "FullCluster"}))];
     edit(&mut seen, json!({}));
-    let refused = plan(&seen, NOW);
+    let refused = decide(&seen, NOW);
     assert!(
         matches!(outcomes(&refused)[..], [(Phase::Failed, message)] if message.contains("set spec.acceptDataLoss"))
     );
@@ -118,8 +116,8 @@ fn a_refused_handover_is_repeated_slowly_and_not_for_ever() {
     let (mut seen, mut asked) = (running(Scene::healthy(), json!({"pod": "cache-redis-0"})), vec![]);
     // With a long wait at the gate after the first try.
     for second in [0].into_iter().chain(25..50) {
-        let plan = plan(&seen, NOW + Duration::from_secs(second));
-        if let Some(Action::HandOver { operation: Some(operation), .. }) = &plan.action {
+        let plan = decide(&seen, NOW + Duration::from_secs(second));
+        if let Some(Disruption { operation: Some(operation), action: Action::HandOver { .. } }) = &plan.disruption {
             asked.push(second);
             seen.operations = vec![*operation.clone()];
         }
@@ -132,9 +130,9 @@ fn a_refused_handover_is_repeated_slowly_and_not_for_ever() {
 fn a_failover_goes_first_a_second_restart_waits_and_a_cancelled_one_stops() {
     let mut seen = running(Scene::healthy(), json!({}));
     seen.operations.extend([restart("again", json!({})), failover("f", None)]);
-    let first = plan(&seen, NOW);
+    let first = decide(&seen, NOW);
     assert!(
-        matches!(&first.action, Some(Action::HandOver { operation: Some(operation), .. }) if operation.spec.failover.is_some())
+        matches!(&first.disruption, Some(Disruption { operation: Some(operation), action: Action::HandOver { .. } }) if operation.spec.failover.is_some())
     );
     assert_eq!(
         outcomes(&first),
@@ -142,14 +140,14 @@ fn a_failover_goes_first_a_second_restart_waits_and_a_cancelled_one_stops() {
     );
 
     seen.operations.iter_mut().for_each(|operation| operation.spec.cancel = Some(true));
-    let last = plan(&seen, NOW);
-    assert!(last.action.is_none() && outcomes(&last).iter().map(|(phase, _)| *phase).eq([Phase::Cancelled; 3]));
+    let last = decide(&seen, NOW);
+    assert!(last.disruption.is_none() && outcomes(&last).iter().map(|(phase, _)| *phase).eq([Phase::Cancelled; 3]));
 }
 
 #[test]
 fn it_is_not_ready_while_a_restart_is_about_to_start() {
     let mut seen = observed(Scene::healthy());
-    let without_changes = Plan::default();
+    let without_changes = Decisions::default();
     assert!(status::next(&seen, &without_changes, &[], NOW).is(READY));
     seen.operations = vec![restart("r", json!({}))];
     assert!(!status::next(&seen, &without_changes, &[], NOW).is(READY));
@@ -165,7 +163,7 @@ fn a_full_restart_of_format_1_goes_on_from_the_step_that_it_has_described() {
         let status = json!({"phase": "Running", "podUids": ["of a pod that has stopped"], "current": current});
         let status = Some(serde_json::from_value(status).unwrap());
         seen.operations = vec![RedisopOperation { status, ..restart("r", json!({"mode": "FullCluster"})) }];
-        let status = plan(&seen, NOW).operations.remove(0).status.unwrap();
+        let status = decide(&seen, NOW).operations.remove(0).status.unwrap();
         assert_eq!((status.current.unwrap().stage, &*status.steps[0].description), (Some(next), description));
     }
 }

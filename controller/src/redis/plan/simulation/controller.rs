@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use redisop_api::findings::Findings;
 use redisop_api::redis::Instance;
-use redisop_client::credential::Credential;
+use redisop_api::target::InstanceStatus;
 use redisop_topology::election::History;
 use serde_json::Value;
 
@@ -17,10 +17,10 @@ use super::io::Model;
 use crate::objects::ObjectKey;
 use crate::permits::Permit;
 use crate::redis::access::AccessPlan;
-use crate::redis::execute::execute;
+use crate::redis::carry_out;
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observe::{Observation, SecretSeen};
-use crate::redis::plan::plan;
+use crate::redis::plan::decide;
 use crate::redis::plan::tests::{NOW, SETUP};
 
 type Manifests = BTreeMap<ObjectKey, Option<Value>>;
@@ -28,10 +28,9 @@ type Manifests = BTreeMap<ObjectKey, Option<Value>>;
 impl World {
     pub fn reconcile(&mut self) {
         let seen = self.observe();
-        let (io, token) =
-            (Model { now: NOW + Duration::from_secs(self.round), world: Mutex::new(self) }, Credential::new(""));
+        let io = Model { now: NOW + Duration::from_secs(self.round), world: Mutex::new(self) };
         // Only a controller that has been killed never gets an answer.
-        let outcome = execute(&io, &seen, plan(&seen, io.now), AccessPlan::default(), Some(&token)).now_or_never();
+        let outcome = carry_out(&io, &seen, decide(&seen, io.now), AccessPlan::default()).now_or_never();
         assert!(outcome.is_none_or(|outcome| outcome.is_ok()));
     }
 
@@ -44,9 +43,9 @@ impl World {
         let recorded_epoch = self.redis.status.as_ref().and_then(|status| status.epoch).map_or(0, i64::unsigned_abs);
         Observation {
             name: self.name.clone(),
-            redis: self.redis.clone(),
+            metadata: self.redis.metadata.clone(),
+            status: InstanceStatus::Redis(self.redis.status.clone().unwrap_or_default()),
             faults: vec![],
-            sharding: Default::default(),
             wanted: self.manifests(&instance),
             stored: self.objects.clone(),
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),

@@ -8,17 +8,16 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use redisop_api::operation::RedisopOperation;
 use redisop_client::agent::CallError;
-use redisop_client::credential::Credential;
-use redisop_protocol::names::ROLE_LABEL;
 use redisop_protocol::request::Request;
-use redisop_protocol::requests::{HandOver, HandedOver, Promote};
+use redisop_protocol::requests::{HandOver, HandedOver, Member, Promote};
 use redisop_protocol::transfer::Transfer;
+use redisop_rollout::external::pod::Reply;
 use serde_json::{Value, from_value, json};
 
 use super::cluster::World;
 use super::reports;
-use crate::events::Notice;
-use crate::redis::execute::io::{ExecutorIo, Write};
+use crate::execute::ExecutorIo;
+use crate::plan::Write;
 
 pub struct Model<'a> {
     pub world: Mutex<&'a mut World>,
@@ -45,9 +44,9 @@ impl ExecutorIo for Model<'_> {
         self.now
     }
 
-    async fn write(&self, write: Write<'_>) -> kube::Result<()> {
+    async fn write(&self, write: &Write) -> kube::Result<()> {
         // The simulated kubelets bring new settings without being prodded by an annotation.
-        if !matches!(write, Write::PatchPod { metadata, .. } if metadata["labels"].get(ROLE_LABEL).is_none()) {
+        if !matches!(write, Write::PatchPod { .. } | Write::Event(_)) {
             self.change(|world| world.store_write(write)).await;
         }
         Ok(())
@@ -62,29 +61,36 @@ impl ExecutorIo for Model<'_> {
         Ok(operation.clone())
     }
 
-    async fn call<R: Request + Sync>(&self, ip: IpAddr, _: &Credential, request: &R) -> Result<R::Reply, CallError> {
+    async fn call<R: Request + Sync>(&self, ip: IpAddr, request: &R) -> Result<R::Reply, CallError> {
         let reply = self.change(|world| world.answer(ip, R::PATH, json!(request))).await;
         Ok(from_value(reply).unwrap())
     }
 
-    async fn publish(&self, _: Notice) {}
+    async fn write_status(&self, status: &Value) -> kube::Result<()> {
+        self.change(|world| world.redis.status = from_value(status.clone()).unwrap()).await;
+        Ok(())
+    }
+
+    async fn post(&self, _: &Member, path: &str, _: &Value) -> Result<Reply, String> {
+        panic!("a Redis has no {path}")
+    }
 }
 
 impl World {
-    fn store_write(&mut self, write: Write<'_>) {
+    fn store_write(&mut self, write: &Write) {
         match write {
-            Write::PatchPod { name, metadata } => {
-                let pod = self.pods.iter_mut().find(|pod| pod.name == name).unwrap();
-                pod.role = metadata["labels"][ROLE_LABEL].as_str().map(str::to_owned);
+            Write::SetRole { pod: name, role } => {
+                let pod = self.pods.iter_mut().find(|pod| pod.name == *name).unwrap();
+                pod.role = role.map(str::to_owned);
             }
-            Write::RemovePod { uid, .. } => self.remove(uid.parse().unwrap()),
+            Write::EvictPod(pod) | Write::DeletePod(pod) => self.remove(pod.uid.parse().unwrap()),
             Write::Apply(key, manifest) => {
                 let mut object: DynamicObject = from_value(manifest.clone()).unwrap();
                 object.metadata.generation = Some(self.changes as i64);
                 self.objects.insert(key.clone(), Arc::new(object));
             }
-            Write::Delete(key, _) => drop(self.objects.remove(key)),
-            Write::CreateOperation(operation) => self.operations.push(operation.clone()),
+            Write::Delete { key, .. } => drop(self.objects.remove(key)),
+            Write::CreateOperation(operation) => self.operations.push(*operation.clone()),
             Write::PatchResource(metadata) => {
                 for (key, value) in metadata["annotations"].as_object().unwrap() {
                     match value.as_str() {
@@ -93,10 +99,7 @@ impl World {
                     };
                 }
             }
-            Write::Status(status) => self.redis.status = from_value(status.clone()).unwrap(),
-            Write::MarkPodUnready { .. } | Write::GrowPvc(_) | Write::Secret(_) | Write::DeleteOperation(_) => {
-                panic!("no scenario calls for this write: {}", self.describe())
-            }
+            _ => panic!("no scenario has to {write}: {}", self.describe()),
         }
     }
 

@@ -1,12 +1,13 @@
 //! HTTP requests to the pods of an external StatefulSet. They go to a pod's own IP, never to one that a reply names.
 
+mod tls;
+
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
@@ -18,6 +19,7 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
+use redisop_protocol::requests::Member;
 use redisop_rollout::external::pod::{ExternalPod, LARGEST_REPLY, Reply};
 use redisop_rollout::external::set::ExternalSet;
 use redisop_rollout::external::settings::{CA_SECRET, CREDENTIALS_SECRET, Scheme, Settings};
@@ -25,8 +27,6 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-
-use super::tls;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Patroni answers a switchover request only when the switchover is over, which takes up to two of its loops.
@@ -60,23 +60,24 @@ impl Endpoint {
 
     /// Sends a GET without the password, since it is not yet known that the address still belongs to the pod.
     pub async fn get(&self, pod: &ExternalPod, path: &str) -> Result<Reply, String> {
-        self.send(pod, Request::get(path), Bytes::new(), READ_TIMEOUT).await
+        let pod = Member { pod: pod.name.clone(), ip: pod.ip.ok_or("it has no address")? };
+        self.send(&pod, Request::get(path), Bytes::new(), READ_TIMEOUT).await
     }
 
     /// Sends a POST with a JSON body, and with basic auth if a password is configured.
-    pub async fn post(&self, pod: &ExternalPod, path: &str, body: &Value) -> Result<Reply, String> {
+    pub async fn post(&self, pod: &Member, path: &str, body: &Value) -> Result<Reply, String> {
         let head = Request::post(path).header(CONTENT_TYPE, "application/json");
         let head = self.login.iter().fold(head, |head, login| head.header(AUTHORIZATION, login));
         self.send(pod, head, body.to_string().into(), WRITE_TIMEOUT).await
     }
 
-    async fn send(&self, pod: &ExternalPod, head: Builder, body: Bytes, time_limit: Duration) -> Result<Reply, String> {
+    async fn send(&self, pod: &Member, head: Builder, body: Bytes, time_limit: Duration) -> Result<Reply, String> {
         let exchange = async {
-            let address = SocketAddr::new(pod.ip.context("it has no address")?, self.settings.port);
+            let address = SocketAddr::new(pod.ip, self.settings.port);
             let request = head.header(HOST, address.to_string()).body(Full::new(body))?;
             let stream = TcpStream::connect(address).await?;
             let Some(tls) = &self.tls else { return exchange(stream, request).await };
-            exchange(tls.connect(self.settings.server_name(&pod.name).try_into()?, stream).await?, request).await
+            exchange(tls.connect(self.settings.server_name(&pod.pod).try_into()?, stream).await?, request).await
         };
         let outcome = tokio::time::timeout(time_limit, exchange).await.map_err(|_| "it does not answer")?;
         outcome.map_err(|error| error.root_cause().to_string())
