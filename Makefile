@@ -3,7 +3,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: help demo unit rig api quick test-list cluster e2e test test-full test-dist installed-plugin last-release simulate chaos bench \
-  up down tools extra-tools build lint crds manifests dist
+  up down tools extra-tools build lint crds manifests reference dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
 # The agent runs inside other people's images, so everything is linked statically. Naming the target keeps
@@ -133,7 +133,11 @@ lint: tools
 crds:
 	cargo run --quiet --locked --bin crdgen >deploy/crds.yaml.new
 	mv deploy/crds.yaml.new deploy/chart/files/crds.yaml
-	$(MAKE) manifests
+	$(MAKE) manifests reference
+
+# The manual's generated pages.
+reference:
+	UPDATE_EXPECT=1 $(MAKE) unit ONLY=reference_is_current
 
 manifests: tools
 	$(WITH_TOOLS) release/manifests

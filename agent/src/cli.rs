@@ -9,6 +9,7 @@ use anyhow::bail;
 use redisop_protocol::internal_passwords::InternalUser;
 
 use crate::pod::{self, Pod};
+use crate::run_dir;
 
 /// Executes the client with `words` as its command. Returns only if that fails.
 pub fn run(pod: &Pod, as_operator: bool, words: &[String]) -> anyhow::Result<()> {
@@ -17,8 +18,8 @@ pub fn run(pod: &Pod, as_operator: bool, words: &[String]) -> anyhow::Result<()>
         flags.push("-c".into());
     }
     if let Some(tls) = &pod.tls {
-        let path = pod::run_file("cli-ca.pem");
-        pod::write_private(&path, &tls.certificates.trusted)?;
+        let path = run_dir::file("cli-ca.pem");
+        run_dir::write_private(&path, &tls.certificates.trusted)?;
         flags.extend(["--tls".into(), "--cacert".into(), path.to_string_lossy().into_owned()]);
     }
     let password = if as_operator {

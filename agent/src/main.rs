@@ -28,6 +28,7 @@ mod pod;
 mod process;
 mod program;
 mod publisher;
+mod run_dir;
 mod sentinel;
 mod server_config;
 mod source;

@@ -34,6 +34,7 @@ use crate::http::{self, Call, Endpoints, refusal};
 use crate::pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
+use crate::run_dir;
 
 const TICK: Duration = Duration::from_secs(1);
 const QUICK_TICK: Duration = Duration::from_millis(50);
@@ -125,7 +126,7 @@ fn write_config(settings: &NfsSettings) -> anyhow::Result<Config> {
         }
     }
     let config = config::render(settings, ids::number(Path::new(RECOVERY_DIR), mounted)?);
-    pod::write_private(&pod::run_file(CONFIG_FILE), &config.text).map(|()| config)
+    run_dir::write_private(&run_dir::file(CONFIG_FILE), &config.text).map(|()| config)
 }
 
 impl Run {
@@ -137,7 +138,7 @@ impl Run {
         let (reader, writer) = std::io::pipe().context("cannot make a pipe for the log")?;
         let mut command = Command::new("ganesha.nfsd");
         command.args(["-F", "-L", "STDERR", "-N", "NIV_EVENT"]).stderr(writer);
-        command.arg("-f").arg(pod::run_file(CONFIG_FILE)).arg("-p").arg(pod::run_file("ganesha.pid"));
+        command.arg("-f").arg(run_dir::file(CONFIG_FILE)).arg("-p").arg(run_dir::file("ganesha.pid"));
         let (revision, journal) = (settings.revision.clone(), SharedJournal::follow(reader));
         *place = Some(Self { config, revision, given_at: Instant::now(), journal, probe: Probe::default() });
         Ok(command)

@@ -1,9 +1,8 @@
 //! What the agent is given: its name and address, the instance's settings, and credentials.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -14,7 +13,7 @@ use redisop_protocol::memory::within_memory_limit;
 use redisop_protocol::requests::Member;
 use redisop_protocol::server_config::ServerConfig;
 use redisop_protocol::settings::{
-    MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
+    MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE, Settings,
 };
 use redisop_protocol::signature::{ReportKey, Verifier};
 use ring::rand::SystemRandom;
@@ -193,16 +192,4 @@ pub fn client_password() -> anyhow::Result<Option<Vec<u8>>> {
             Ok(Some(password))
         }
     }
-}
-
-/// Returns the path of a file in the pod's in-memory directory.
-pub fn run_file(name: &str) -> PathBuf {
-    Path::new(RUN_DIR).join(name)
-}
-
-/// Writes a file that only its owner may read.
-pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
-    let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes()))
-        .with_context(|| format!("cannot write {}", path.display()))
 }

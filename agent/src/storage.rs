@@ -4,6 +4,7 @@ mod damage;
 pub mod directory;
 mod diverged;
 pub mod fetched;
+pub mod files;
 pub mod identity;
 mod persistence;
 pub mod salvage;

@@ -8,8 +8,8 @@ use rustls::ServerConfig;
 use rustls::sign::SingleCertAndKey;
 use tokio::sync::watch;
 
-use crate::pod;
 use crate::program::ConfigFile;
+use crate::run_dir;
 
 /// The pod's current certificates, as a client and as a server.
 pub struct Tls {
@@ -41,9 +41,9 @@ impl Tls {
     pub fn write_files(&self) -> anyhow::Result<Vec<[String; 2]>> {
         let Certificates { trusted, certificate, key, .. } = &self.certificates;
         let write = |(setting, text): (&str, &String)| {
-            let path = pod::run_file(&format!("{setting}-{}.pem", self.generation));
-            let _ = std::fs::remove_file(pod::run_file(&format!("{setting}-{}.pem", self.generation.wrapping_sub(2))));
-            pod::write_private(&path, text).map(|()| [setting.to_owned(), path.to_string_lossy().into_owned()])
+            let path = run_dir::file(&format!("{setting}-{}.pem", self.generation));
+            let _ = std::fs::remove_file(run_dir::file(&format!("{setting}-{}.pem", self.generation.wrapping_sub(2))));
+            run_dir::write_private(&path, text).map(|()| [setting.to_owned(), path.to_string_lossy().into_owned()])
         };
         [("tls-ca-cert-file", trusted), ("tls-cert-file", certificate), ("tls-key-file", key)]
             .into_iter()

@@ -1,14 +1,20 @@
 //! Admission: fills in an object's defaults and validates it before Kubernetes stores it. Start with [`review`].
 
 mod document;
+mod edit;
+mod nfs;
+mod operation;
+mod policy;
+mod redis;
+mod risks;
 mod size;
 
 use serde_json::{Map, Value};
 
 pub use self::document::{identify, review_document};
 use crate::findings::{Fault, Findings};
-use crate::policy::{self, Policies, Policy};
-use crate::{Kind, defaults, nfs, operation, redis};
+use crate::policy::{Policies, Policy};
+use crate::{Kind, defaults};
 
 /// The result of admitting an object.
 #[derive(Debug)]

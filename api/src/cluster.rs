@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use redisop_protocol::cluster::view::MOST_SHARDS;
 use redisop_protocol::settings::LONGEST_TIMEOUT;
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::spec::*;
 pub use self::status::*;
 use crate::defaults::FieldDefault;
 use crate::duration::{self, DurationText};
 use crate::findings::Findings;
-use crate::redis::{IMAGE, Instance, RedisSpec};
+use crate::redis::{IMAGE, Instance, RedisSpec, Sharding};
 
 /// A comma-separated list of the node IDs of lost masters. Their slots are then served again, without their data.
 pub const ACCEPT_LOSS_ANNOTATION: &str = "redisop.dev/accept-loss";
@@ -44,17 +44,6 @@ pub(crate) static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
         time("spec.spreadMastersAfter", SPREAD_AFTER),
     ]
 });
-
-/// The validated settings that only a `RedisCluster` has.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sharding {
-    pub shards: u32,
-    pub node_timeout: Duration,
-    pub repair_tries: u32,
-    pub repair_interval: Duration,
-    /// `None` if masters are never moved to spread them over the nodes.
-    pub spread_after: Option<Duration>,
-}
 
 impl RedisClusterSpec {
     /// Validates the spec and fills in its defaults, as [`Instance::resolve`] does for a `Redis`.
@@ -112,35 +101,7 @@ impl RedisClusterSpec {
     }
 }
 
-impl Sharding {
-    pub(crate) fn warn(&self, pods_per_shard: u32, findings: &mut Findings) {
-        if pods_per_shard == 1 {
-            findings.warn("spec.replicasPerShard", "without a replica, a shard serves nothing while its pod is down");
-        } else if self.shards < 3 {
-            findings.warn("spec.shards", "the masters cannot outvote one that falls silent; use 3 or more");
-        }
-    }
-
-    /// Returns the reason to refuse this number of shards if the data needs more, namely `fewest`.
-    pub fn scale_in_refusal(&self, fewest: u32) -> Option<String> {
-        (self.shards < fewest).then(|| {
-            let fix = format!("use {fewest} or more, or raise the memory limit first");
-            format!("the data would not fit in the maxmemory of {} shards; {fix}", self.shards)
-        })
-    }
-}
-
 /// Checks that the name of a `RedisCluster` is valid in the names of its Services and pods.
 pub fn check_name(name: &str, findings: &mut Findings) {
     crate::naming::check_name(name, "-shard-NN", findings);
-}
-
-/// Refuses a scale-in that the data would not fit. `fewest` is `status.fewestShards` of the stored object.
-pub(crate) fn check_scale_in(fewest: &Value, before: &Instance, after: &Instance, findings: &mut Findings) {
-    if let Some((before, after)) = before.sharding.as_ref().zip(after.sharding.as_ref())
-        && after.shards < before.shards
-        && let Some(refusal) = fewest.as_u64().and_then(|fewest| after.scale_in_refusal(fewest.try_into().ok()?))
-    {
-        findings.refuse("spec.shards", refusal);
-    }
 }

@@ -7,14 +7,19 @@ mod path;
 mod whole;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use redisop_protocol::names::is_object_name;
 use serde_json::{Map, Value};
 
 pub(crate) use self::authors::Authors;
 pub use self::path::Path;
-use crate::findings::{Fault, is_within};
+use crate::duration::DurationText;
+use crate::findings::{Fault, Findings, is_within};
 
+/// The fields in which a 0 asks for the default. In `spec.haproxy.timeouts.tunnel` it means "never".
+const ZERO_IS_DEFAULT: [&str; 3] =
+    ["spec.haproxy.timeouts.connect", "spec.haproxy.timeouts.client", "spec.haproxy.timeouts.server"];
 /// Holds a JSON object that maps each defaulted field to the source of its value: `built-in`, or `policy/NAME`.
 pub const ANNOTATION: &str = "redisop.dev/defaults";
 /// On an update, asks for the current defaults in place of the stored ones. Admission removes this annotation.
@@ -158,9 +163,7 @@ fn given<'a>(object: &'a Value, path: &Path) -> Option<&'a Value> {
 
 /// Returns true for a value that is present but still asks for the default: null, `{}`, or an HAProxy timeout of 0.
 fn is_unset(path: &Path, value: &Value) -> bool {
-    value.is_null()
-        || value.as_object().is_some_and(Map::is_empty)
-        || crate::redis::is_zero_timeout(path.as_str(), value)
+    value.is_null() || value.as_object().is_some_and(Map::is_empty) || is_zero_timeout(path.as_str(), value)
 }
 
 /// Returns true if `path` is in `spec.config` and the user has written that setting in another letter case.
@@ -168,4 +171,19 @@ fn is_respelled(object: &Value, path: &Path) -> bool {
     let Some(name) = path.keys().nth(2).filter(|_| path.keys().nth(1) == Some("config")) else { return false };
     let mut keys = object["spec"]["config"].as_object().into_iter().flat_map(Map::keys);
     keys.any(|key| key != name && key.trim().eq_ignore_ascii_case(name.trim()))
+}
+
+/// Returns true if the value is a 0 that asks for the field's default.
+fn is_zero_timeout(field: &str, value: &Value) -> bool {
+    ZERO_IS_DEFAULT.contains(&field)
+        && serde_json::from_value::<DurationText>(value.clone()).is_ok_and(|text| text.parse() == Ok(Duration::ZERO))
+}
+
+/// Warns of each 0 that admission is about to replace, since HAProxy's own config would read it as "never".
+pub(crate) fn warn_of_zeros(object: &Value, findings: &mut Findings) {
+    for field in ZERO_IS_DEFAULT {
+        if Path::parse(field).get(object).is_some_and(|value| is_zero_timeout(field, value)) {
+            findings.warn(field, "0 is replaced by the default; to never close an idle connection, set tunnel to 0");
+        }
+    }
 }

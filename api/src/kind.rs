@@ -2,15 +2,18 @@
 
 use std::sync::OnceLock;
 
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+use kube::core::ApiResource;
+use redisop_protocol::names::TargetKind;
 use serde_json::json;
 
 use crate::cluster::RedisCluster;
 use crate::nfs::NfsServer;
 use crate::operation::RedisopOperation;
 use crate::policy::RedisopPolicy;
-use crate::redis;
+use crate::redis::{self, Redis};
 use crate::shape::Shape;
 
 /// The API group of all redisop resources.
@@ -66,5 +69,15 @@ impl Kind {
                 &json!(self.crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"],
             )
         })
+    }
+}
+
+/// Returns the API resource of a kind that an operation can target.
+pub fn api_resource(kind: TargetKind) -> ApiResource {
+    match kind {
+        TargetKind::Redis => ApiResource::erase::<Redis>(&()),
+        TargetKind::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
+        TargetKind::NfsServer => ApiResource::erase::<NfsServer>(&()),
+        TargetKind::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
     }
 }

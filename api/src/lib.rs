@@ -27,7 +27,7 @@ pub mod target;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-pub use kind::{API_VERSION, GROUP, Kind};
+pub use kind::{API_VERSION, GROUP, Kind, api_resource};
 pub use labels::is_label;
 
 /// The annotations that keep Helm and Argo CD from deleting an object.

@@ -1,12 +1,12 @@
 //! The `NFSServer` resource. Its fields are Rook's, so that Rook's manifests need only a new `apiVersion`.
 
 mod clients;
-mod review;
+pub(crate) mod exports;
 mod server;
 mod spec;
 mod status;
 
-pub(crate) use review::{check_access, fill, inspect, normalise_access};
+pub use crate::redis::template::NFS_CONTAINER;
 pub use server::*;
 pub use spec::*;
 pub use status::*;

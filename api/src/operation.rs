@@ -1,42 +1,21 @@
 //! `RedisopOperation`: a request that is run once. The schema and CEL alone check it, so that a failover
 //! works while the webhook is down.
 
+pub(crate) mod rules;
+
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::core::ApiResource;
 use kube::{CustomResource, KubeSchema};
 use redisop_protocol::names::{Component, TargetKind};
 use redisop_protocol::requests::TimedStep;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::Kind;
-use crate::cluster::RedisCluster;
+use self::rules::*;
 use crate::duration::{DurationText, NotADuration};
-use crate::findings::Findings;
-use crate::nfs::NfsServer;
-use crate::redis::Redis;
 
 const START_WITHIN: Duration = Duration::from_secs(300);
-const FIXED: [&str; 5] = ["target", "failover", "restart", "backup", "startWithin"];
-const UNCHANGEABLE: &str = "an operation cannot be changed, apart from setting cancel to true; create another one";
-const NOTHING_TO_DO: &str = "there is nothing to do; add failover: {}, restart: {} or backup: {}";
-const TOO_MUCH_TO_DO: &str = "failover and restart are both set; create an operation for each";
-const BACKUP_GOES_ALONE: &str = "a backup is set beside a failover or a restart; create an operation for each";
-const HAS_NO_BACKUPS: &str = "only a Redis or a RedisCluster can be backed up; target one of those";
-const FULL_IS_WHOLE: &str = "a full restart takes every pod; remove pod and component, or use Rolling";
-const FORCE_NEEDS_A_POD: &str = "a forced failover is your choice of a pod; name it in to";
-const HAS_NO_SHARDS: &str = "a Redis has no shards; remove failover.shard, or target a RedisCluster";
-const NEEDS_A_SHARD: &str =
-    "a RedisCluster has a master in each shard; set failover.shard, or name a pod in failover.to";
-const HAS_NO_MASTER: &str = "an NFSServer has no master to fail over; restart it instead";
-const ONLY_HANDS_OVER: &str =
-    "the leader of a StatefulSet can only hand over; remove failover.shard and failover.force";
-const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
 
 /// What to do, and to which resource. Only cancel can be changed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -360,78 +339,5 @@ impl RedisopOperation {
     /// Returns the phase, which is `Pending` until the controller has written a status.
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
-    }
-}
-
-/// Repeats the checks of the schema and the CEL rules, for `kubectl redisop check`.
-pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Findings) {
-    let is_changed = |stored: &Value| {
-        let (before, after) = (&stored["spec"], &object["spec"]);
-        let is_taken_back = before["cancel"] == true && after["cancel"] != true;
-        is_taken_back || FIXED.iter().any(|field| before[field] != after[field])
-    };
-    if stored.is_some_and(is_changed) {
-        findings.refuse("spec", UNCHANGEABLE);
-    }
-    let shape = Kind::Operation.spec_shape();
-    let Some(spec) = shape.decode::<RedisopOperationSpec>("spec", &object["spec"], findings) else { return };
-    let to = spec.failover.as_ref().and_then(|failover| failover.to.as_ref());
-    let pod = spec.restart.as_ref().and_then(|restart| restart.pod.as_ref());
-    for (field, name) in
-        [("spec.target.name", Some(&spec.target.name)), ("spec.failover.to", to), ("spec.restart.pod", pod)]
-    {
-        if name.is_some_and(|name| !(1..=253).contains(&name.chars().count())) {
-            findings.refuse(field, "this is empty or too long; give a name of 1 to 253 characters");
-        }
-    }
-    if spec.restart.as_ref().is_some_and(|restart| restart.is_full() && (pod.is_some() || restart.component.is_some()))
-    {
-        findings.refuse("spec.restart", FULL_IS_WHOLE);
-    }
-    if spec.failover.as_ref().is_some_and(|failover| failover.force == Some(true) && to.is_none()) {
-        findings.refuse("spec.failover", FORCE_NEEDS_A_POD);
-    }
-    match (spec.target.kind, spec.failover.as_ref().map(|failover| failover.shard)) {
-        (_, Some(Some(..0))) => findings.refuse("spec.failover.shard", "this is negative; shards count from 0"),
-        (TargetKind::Redis, Some(Some(_))) => findings.refuse("spec", HAS_NO_SHARDS),
-        (TargetKind::RedisCluster, Some(None)) if to.is_none() => findings.refuse("spec", NEEDS_A_SHARD),
-        (TargetKind::NfsServer, Some(_)) => findings.refuse("spec", HAS_NO_MASTER),
-        (TargetKind::StatefulSet, Some(shard)) if shard.is_some() || !object["spec"]["failover"]["force"].is_null() => {
-            findings.refuse("spec", ONLY_HANDS_OVER);
-        }
-        _ => {}
-    }
-    match ["failover", "restart", "backup"].map(|field| object["spec"][field].is_null()) {
-        [true, true, true] => findings.refuse("spec", NOTHING_TO_DO),
-        [false, false, _] => findings.refuse("spec", TOO_MUCH_TO_DO),
-        [false, _, false] | [_, false, false] => findings.refuse("spec", BACKUP_GOES_ALONE),
-        [_, _, false] if !TargetKind::DATABASES.contains(&spec.target.kind) => findings.refuse("spec", HAS_NO_BACKUPS),
-        _ => {}
-    }
-    if spec.start_within.is_some_and(|given| !is_strict_duration(&given.0)) {
-        findings.refuse("spec.startWithin", NO_DURATION);
-    }
-}
-
-fn is_strict_duration(given: &IntOrString) -> bool {
-    let is_whole = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let is_part =
-        |part: &str| part.strip_suffix(['s', 'm', 'h']).is_some_and(|number| number.splitn(2, '.').all(is_whole));
-    match given {
-        IntOrString::Int(seconds) => *seconds > 0,
-        IntOrString::String(text) if text.is_empty() => false,
-        IntOrString::String(text) => {
-            is_whole(text) || text.replace("ms", "s").split_inclusive(['s', 'm', 'h']).all(is_part)
-        }
-    }
-}
-
-/// Returns the API resource of a kind that an operation can target.
-pub fn api_resource(kind: TargetKind) -> ApiResource {
-    match kind {
-        TargetKind::Redis => ApiResource::erase::<Redis>(&()),
-        TargetKind::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
-        TargetKind::NfsServer => ApiResource::erase::<NfsServer>(&()),
-        TargetKind::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
     }
 }

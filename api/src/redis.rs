@@ -1,8 +1,8 @@
 //! The `Redis` resource: the spec as users write it, and the [`Instance`] that it resolves to.
 
-mod arrival;
+pub(crate) mod arrival;
 mod backup;
-mod built_in;
+pub(crate) mod built_in;
 mod change;
 mod config;
 mod definition;
@@ -10,10 +10,8 @@ mod instance;
 mod last_copy;
 pub(crate) mod pods;
 mod reach;
-mod request;
-mod review;
-mod risks;
 mod schedule;
+mod sharding;
 mod spec;
 mod status;
 pub(crate) mod template;
@@ -21,21 +19,26 @@ mod timeouts;
 mod tls;
 mod users;
 
-pub use arrival::{ARRIVED_ANNOTATION, Arrival, ArrivalPhase, ArrivalStatus, Restore, Source};
-pub use backup::{BACKED_UP, BackupFailure, BackupRecord, BackupStatus, Backups};
+pub use arrival::{ARRIVED_ANNOTATION, Arrival, Restore, Source};
 pub use built_in::{DOWN_AFTER, IMAGE};
-pub use change::Accepted;
+pub use pods::Pods;
+pub use template::AGENT_CONTAINER;
+
+pub use backup::Backups;
 pub(crate) use definition::crd;
 pub(crate) use instance::MOST_PODS;
 pub use instance::{Haproxy, Instance, Sentinels, Storage, check_name};
 pub use last_copy::{full_stop_refusal, replacement_refusal};
-pub use pods::{AGENT_CONTAINER, Pods};
 pub use reach::{Peers, Reach, Service};
-pub use request::{RECREATE_ANNOTATION, RESTART_ANNOTATION};
-pub(crate) use review::{fill, inspect};
 pub use schedule::Schedule;
+pub use sharding::Sharding;
 pub use spec::*;
 pub use status::*;
-pub(crate) use timeouts::{is_zero_timeout, without_built_in_timeouts};
+pub(crate) use timeouts::without_built_in_timeouts;
 pub use tls::Tls;
 pub use users::{PASSWORD_KEY, Password, User};
+
+/// On a `Redis`: `Rolling` or `FullCluster`. The controller removes it when the restart has ended.
+pub const RESTART_ANNOTATION: &str = "redisop.dev/restart";
+/// On a pod: `true` asks the controller to replace it.
+pub const RECREATE_ANNOTATION: &str = "redisop.dev/recreate";

@@ -8,10 +8,10 @@ use kube::core::{DynamicObject, ObjectMeta};
 use redisop_protocol::names::{InstanceName, TargetKind};
 use serde::Serialize;
 
+use crate::api_resource;
 use crate::cluster::{self, RedisCluster, RedisClusterStatus, ShardStatus, ShardingStatus};
 use crate::defaults;
 use crate::findings::Findings;
-use crate::operation::api_resource;
 use crate::redis::{self, CommonStatus, Instance, Redis, RedisStatus};
 
 /// A stored `Redis` or `RedisCluster`, with its spec resolved.

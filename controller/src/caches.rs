@@ -35,10 +35,8 @@ use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, ObjectKey};
 use crate::operation::copies;
 use crate::rewrites::Rewrites;
+use crate::scope::PAGE;
 use crate::scope::Scope;
-
-/// The page size of list requests. Lists are decoded a page at a time, so the largest page sets the peak memory use.
-pub const PAGE: u32 = 50;
 
 type Senders = Vec<(Scope, UnboundedSender<InstanceName>)>;
 /// The receivers of one kind's reconcile requests, one for each scope.

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod manifests;
+mod observation;
 mod observe;
 mod plan;
 mod provisioner;

@@ -15,7 +15,6 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 
 use crate::drift;
-use crate::rewrites::Rewrite;
 
 /// The annotation with a digest of the manifest that was last applied to the object.
 pub const MANIFEST_ANNOTATION: &str = "redisop.dev/manifest";
@@ -123,11 +122,6 @@ pub fn complete(
 /// Returns the first 16 hex digits of the SHA-256 of the JSON text.
 pub fn short_digest(value: &Value) -> String {
     hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
-}
-
-/// Returns true if applying the manifest would change nothing.
-pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject, rewrite: Option<&Rewrite>) -> bool {
-    first_difference(manifest, stored).is_none() || rewrite.is_some_and(|rewrite| rewrite.explains(manifest, stored))
 }
 
 /// Returns the path of the first value in the manifest that the stored object lacks.

@@ -77,7 +77,20 @@ fn mirror(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
+
+    /// `make reference` rewrites the page.
+    #[test]
+    fn the_reference_is_current() {
+        let head = "# Controller reference\n\nThis page is generated from `redisop-controller --help`. \
+            [Installation](install.md) says how to set these with the plugin, Helm or kustomize.";
+        let help = Options::command().term_width(0).mut_args(|flag| flag.hide_env_values(true)).render_help();
+        let help = Vec::from_iter(help.to_string().lines().map(|line| line.trim_end().to_owned())).join("\n");
+        let page = format!("{head}\n\n```text\n{help}\n```\n");
+        expect_test::expect_file!["../../docs/controller-reference.md"].assert_eq(&page);
+    }
 
     #[test]
     fn the_domain_is_read_from_the_search_list() {

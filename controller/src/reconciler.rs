@@ -12,12 +12,13 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Client, ResourceExt};
-use redisop_api::operation::api_resource;
+use redisop_api::api_resource;
 use redisop_protocol::names::{InstanceName, TargetKind};
 use tracing::Instrument;
 
-use crate::caches::{PAGE, Triggered};
+use crate::caches::Triggered;
 use crate::metrics;
+use crate::scope::PAGE;
 use crate::scope::Scope;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

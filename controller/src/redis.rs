@@ -3,6 +3,7 @@
 mod access;
 mod manifests;
 mod memory;
+mod observation;
 mod observe;
 mod plan;
 mod pod_refusals;
@@ -20,7 +21,7 @@ use tokio::time::timeout;
 
 use self::access::AccessPlan;
 use self::memory::Memory;
-use self::observe::Observation;
+use self::observation::Observation;
 use self::plan::Decisions;
 use self::plan::effects::Effects;
 use crate::caches::Triggered;

@@ -95,3 +95,8 @@ fn place_to_edit(slot: &ObjectKey) -> &'static str {
         Kind::StatefulSet | Kind::Deployment => "spec, under replicas, image, resources or podTemplate",
     }
 }
+
+/// Returns true if applying the manifest would change nothing.
+pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject, rewrite: Option<&Rewrite>) -> bool {
+    first_difference(manifest, stored).is_none() || rewrite.is_some_and(|rewrite| rewrite.explains(manifest, stored))
+}

@@ -11,6 +11,9 @@ use redisop_api::redis::Redis;
 
 use crate::API_TIMEOUT;
 
+/// The page size of list requests. Lists are decoded a page at a time, so the largest page sets the peak memory use.
+pub const PAGE: u32 = 50;
+
 /// One namespace, or all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope(Option<String>);

@@ -17,6 +17,8 @@ use tokio::time::timeout;
 
 use crate::cluster::Cluster;
 
+/// How many instances are queried concurrently.
+pub const INSTANCES_AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// The timeout of a port-forward when the pod proxy is forbidden. The kubelet and the container runtime set up a
 /// port-forward, which takes seconds on a busy node.

@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
+use redisop_api::api_resource;
 use redisop_api::findings::Findings;
 use redisop_api::nfs::NfsServer;
-use redisop_api::operation::api_resource;
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::target::Target;
 use redisop_protocol::names::{

@@ -21,8 +21,9 @@ use kube::{Api, ResourceExt};
 pub use self::operator::call_webhook;
 use self::report::Report;
 use self::subject::Subject;
+use crate::agents::INSTANCES_AT_ONCE;
 use crate::cluster::{self, Cluster, Selection, Which};
-use crate::status::{INSTANCES_AT_ONCE, ZONE};
+use crate::status::ZONE;
 use crate::terminal::{self, Style};
 use crate::{Format, externals};
 

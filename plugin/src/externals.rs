@@ -16,8 +16,8 @@ use redisop_rollout::external::settings::Settings;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use crate::agents::INSTANCES_AT_ONCE;
 use crate::cluster::Cluster;
-use crate::status::INSTANCES_AT_ONCE;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,5 +1,7 @@
 //! Tests that the manifests, commands and links in the README and `docs/` are valid.
 
+mod reference;
+
 use std::path::{Path, PathBuf};
 
 use clap::Parser;

@@ -14,7 +14,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Event, PersistentVolumeClaim, Pod, S
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{ApiResource, DynamicObject, ListParams, LogParams};
 use kube::{Api, ResourceExt};
-use redisop_api::operation::{RedisopOperation, api_resource};
+use redisop_api::api_resource;
+use redisop_api::operation::RedisopOperation;
 use redisop_protocol::names::{InstanceName, OPERATOR_SELECTOR, TargetKind, selector_text};
 use serde::Serialize;
 

@@ -23,6 +23,7 @@ use serde::Serialize;
 use self::external::ExternalSummary;
 use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
+use crate::agents::INSTANCES_AT_ONCE;
 use crate::cluster::{Cluster, Selection, Which};
 use crate::terminal::{self, Style};
 use crate::{Format, agents, externals};
@@ -30,8 +31,6 @@ use crate::{Format, agents, externals};
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// The node label that names a node's zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
-/// How many instances are queried concurrently.
-pub const INSTANCES_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -45,7 +45,9 @@ fn the_examples_work_as_written() -> Result<()> {
         run(script("README.md", ["--image REGISTRY", "## Figures"])?)?.expect(0, &["Healthy", "Succeeded"])?;
         Instance { space, name: "cache".into(), kind: Default::default() }.wait_whole()?;
         run(script("docs/runbook.md", ["# Runbook", "## When data"])?)?.expect(0, &["Healthy", "Succeeded"])?;
-        space.kubectl(&["delete", "redis", "cache"])?.ok()?;
+        // The tutorial's Redis is the README's, and the tutorial deletes it.
+        run(script("docs/tutorial.md", ["# Tutorial", "## Next"])?)?
+            .expect(0, &["took over", "acknowledged, 0 lost"])?;
 
         let endpoint = store.location("")["endpoint"].as_str().context("there is no endpoint")?.to_owned();
         let backups = script("docs/backups.md", ["# Backups", "## The format"])?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use redis::{Connection, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
-use redisop_api::operation::api_resource;
+use redisop_api::api_resource;
 use redisop_api::redis::{AuthSpec, Instance as Spec, READY, ROLLOUT_PENDING, RedisSpec};
 use redisop_api::target::{InstanceStatus, Target};
 use redisop_protocol::internal_passwords::InternalUser;

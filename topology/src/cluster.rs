@@ -1,7 +1,6 @@
 //! What follows from the reports of a Redis Cluster's nodes. `docs/cluster.md` has an overview.
 
 pub mod balance;
-pub mod diagnosis;
 pub mod layout;
 pub mod repair;
 pub mod spread;

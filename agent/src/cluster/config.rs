@@ -12,11 +12,12 @@ use tokio::process::Command;
 
 use crate::acl::Logins;
 use crate::local::LocalServer;
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::program::Program;
+use crate::run_dir;
 use crate::server_config::{shutdown_timeout, users_part};
 use crate::storage::directory::DataDirectory;
-use crate::storage::identity::NODES_FILE;
+use crate::storage::files::NODES_FILE;
 use crate::{bus, modules, tls};
 
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
@@ -59,8 +60,8 @@ pub async fn prepare(
         .line(["masteruser", &switches.master_user(shard)])
         .line(["masterauth", replication]);
     Logins::of(pod).write_for_node(shard, switches.feeds_replicas, &mut file);
-    let path = pod::run_file("redis.conf");
-    pod::write_private(&path, file.text())?;
+    let path = run_dir::file("redis.conf");
+    run_dir::write_private(&path, file.text())?;
     directory.admit(&program.version, is_replica)?;
     directory.prepare(pod.settings.persists, is_append_only(settings)).await?;
     let mut command = program.command(&path);

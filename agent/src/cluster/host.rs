@@ -20,7 +20,7 @@ use super::transport::Transport;
 use crate::acl::{self, ServerRole};
 use crate::bus;
 use crate::host::ServerHost;
-use crate::storage::identity;
+use crate::storage::{files, identity};
 
 /// The host of a cluster's pod.
 pub type ClusterHost = ServerHost<Node>;
@@ -82,7 +82,7 @@ impl NodeHost for ClusterHost {
     }
 
     fn forget_identity(&mut self) {
-        let _ = std::fs::remove_file(self.directory.file(identity::NODES_FILE));
+        let _ = std::fs::remove_file(self.directory.file(files::NODES_FILE));
     }
 
     fn add_peers(&mut self, addresses: Vec<IpAddr>) {

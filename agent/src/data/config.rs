@@ -11,8 +11,9 @@ use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
 use crate::acl::Logins;
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::program::{ConfigFile, Program};
+use crate::run_dir;
 use crate::server_config::{shutdown_timeout, users_part};
 use crate::storage::directory::DataDirectory;
 use crate::{modules, tls};
@@ -69,8 +70,8 @@ pub async fn prepare(
     if let Some(Upstream::Source(_, login)) = upstream {
         link_settings(Some(login), pod)?.into_iter().for_each(|setting| _ = file.line(setting));
     }
-    let path = pod::run_file("redis.conf");
-    pod::write_private(&path, file.text())?;
+    let path = run_dir::file("redis.conf");
+    run_dir::write_private(&path, file.text())?;
     directory.admit(&program.version, master.is_some())?;
     directory.prepare(pod.settings.persists, is_append_only(settings)).await?;
     let mut command = program.command(&path);

@@ -7,7 +7,7 @@ use redisop_protocol::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
 use redisop_protocol::settings::{HaproxyTuning, LONGEST_TIMEOUT};
 use tokio::process::Command;
 
-use crate::pod;
+use crate::run_dir;
 
 /// The address of each server behind the read port. There is one entry for each pod that an instance can have.
 pub type Readers = [Option<IpAddr>; 32];
@@ -22,7 +22,7 @@ const STATS_CONNECTIONS: u32 = 16;
 
 /// Returns the path of the runtime socket of one HAProxy process.
 pub fn socket(generation: u32) -> PathBuf {
-    pod::run_file(&format!("haproxy-{generation}.sock"))
+    run_dir::file(&format!("haproxy-{generation}.sock"))
 }
 
 /// All that goes into HAProxy's config file.
@@ -37,8 +37,8 @@ pub struct Config<'a> {
 impl Config<'_> {
     /// Writes the config file, and returns the command that starts HAProxy.
     pub fn command(&self) -> anyhow::Result<Command> {
-        let path = pod::run_file("haproxy.cfg");
-        pod::write_private(&path, &render(self))?;
+        let path = run_dir::file("haproxy.cfg");
+        run_dir::write_private(&path, &render(self))?;
         let mut command = Command::new("haproxy");
         command.args(["-db", "-f"]).arg(path);
         Ok(command)

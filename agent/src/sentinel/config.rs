@@ -12,12 +12,13 @@ use tokio::process::Command;
 
 use crate::access_sync::AccessSync;
 use crate::acl::{Logins, ServerRole};
-use crate::pod::{self, Pod};
+use crate::pod::Pod;
 use crate::program::{ConfigFile, Program};
+use crate::run_dir;
 use crate::tls;
 
 fn path() -> PathBuf {
-    pod::run_file("sentinel.conf")
+    run_dir::file("sentinel.conf")
 }
 
 /// Writes the config file, and returns the command that starts the Sentinel.
@@ -29,7 +30,7 @@ pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> 
     tls::listen(pod.tls.as_ref(), SENTINEL_PORT, &mut file)?;
     logins.write_for_sentinel(host, &mut file);
     access_sync.note_start(pod, host);
-    pod::write_private(&path(), file.text())?;
+    run_dir::write_private(&path(), file.text())?;
     let mut command = program.command(&path());
     command.arg("--sentinel");
     Ok(command)

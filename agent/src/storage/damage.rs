@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use tokio::process::Command;
 
-use super::directory::{AOF_DIR, AOF_MANIFEST, SINGLE_AOF, SNAPSHOT};
+use super::files::{AOF_DIR, AOF_MANIFEST, SINGLE_AOF, SNAPSHOT};
 
 const RDB_ERROR: &str = "Internal error in RDB reading";
 /// What Redis 7.0 to 8.8 and Valkey log before they exit for a file that they cannot load.

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use redisop_protocol::transfer::Fetched;
 
-use super::directory::{self, SNAPSHOT};
-use crate::storage::identity::NODES_FILE;
+use super::files::{self, NODES_FILE, SNAPSHOT};
 
 /// Where `kubectl redisop restore` uploads the RDB file, and then the index.
 pub const UPLOAD_DIR: &str = "redisop-upload";
@@ -20,12 +19,12 @@ pub fn read(directory: &Path) -> Option<Fetched> {
 /// Moves a verified file into place. If this is interrupted, the marker names no backup, so the fetch is repeated.
 pub fn install(directory: &Path, file: &Path, nodes: Option<&str>, fetched: &Fetched) -> anyhow::Result<()> {
     File::open(file)?.sync_all()?;
-    directory::replace(&directory.join(MARK), &serde_json::to_vec(&Fetched::default())?)?;
+    files::replace(&directory.join(MARK), &serde_json::to_vec(&Fetched::default())?)?;
     // A server that could not load an earlier backup has left it as an append-only file.
-    directory::clear(directory)?;
+    files::clear(directory)?;
     std::fs::rename(file, directory.join(SNAPSHOT))?;
-    nodes.map(|text| directory::replace(&directory.join(NODES_FILE), text.as_bytes())).transpose()?;
-    Ok(directory::replace(&directory.join(MARK), &serde_json::to_vec(fetched)?)?)
+    nodes.map(|text| files::replace(&directory.join(NODES_FILE), text.as_bytes())).transpose()?;
+    Ok(files::replace(&directory.join(MARK), &serde_json::to_vec(fetched)?)?)
 }
 
 /// Removes the marker and the uploaded files.

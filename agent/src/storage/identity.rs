@@ -13,10 +13,8 @@ use redisop_protocol::transfer::Fetched;
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 
-use crate::storage::directory::{self, DataDirectory};
-
-/// The file in which a cluster's server saves its id and its view.
-pub const NODES_FILE: &str = "nodes.conf";
+use super::files::{self, NODES_FILE};
+use crate::storage::directory::DataDirectory;
 
 fn stored(directory: &DataDirectory) -> anyhow::Result<Option<(View, String)>> {
     let path = directory.file(NODES_FILE);
@@ -70,7 +68,7 @@ pub fn write(directory: &DataDirectory, id: &NodeId, start: &Start) -> anyhow::R
         },
         None => (format!("{id} :0@0 myself,master - 0 0 0 connected\nvars currentEpoch 0 lastVoteEpoch 0\n"), false),
     };
-    directory::replace(&directory.file(NODES_FILE), text.as_bytes())
+    files::replace(&directory.file(NODES_FILE), text.as_bytes())
         .with_context(|| format!("cannot write {NODES_FILE}"))?;
     Ok(is_replica)
 }

@@ -9,7 +9,7 @@ use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::settings::DATA_DIR;
 use tokio::io::AsyncWriteExt;
 
-use super::directory;
+use super::files;
 use crate::program::Program;
 
 /// Cuts an append-only file off before its first invalid command.
@@ -37,7 +37,7 @@ pub async fn truncate_aof(file: &Path) -> anyhow::Result<()> {
 /// Moves every file that a server would start from out of its way.
 pub fn set_data_aside() -> anyhow::Result<()> {
     let directory = new_directory()?;
-    directory::move_data_files(Path::new(DATA_DIR), &directory)?;
+    files::move_data_files(Path::new(DATA_DIR), &directory)?;
     println!("The files are in {}", directory.display());
     Ok(())
 }

@@ -14,9 +14,10 @@ use redisop_client::server::Server;
 use redisop_protocol::report::Rejection;
 use redisop_protocol::server_config::ServerConfig;
 
+use crate::modules;
 use crate::program::Program;
+use crate::run_dir;
 use crate::server_config::users_part;
-use crate::{modules, pod};
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 const SCRATCH_BUS_PORT: &str = "16381";
@@ -65,7 +66,7 @@ pub async fn vet(wanted: ServerConfig, fallbacks: Vec<ServerConfig>, is_cluster:
 }
 
 async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_cluster: bool) -> anyhow::Result<Outcome> {
-    let directory = pod::run_file("trial");
+    let directory = run_dir::file("trial");
     let _ = std::fs::remove_dir_all(&directory);
     std::fs::create_dir(&directory).context("cannot make a directory for the scratch server")?;
     let [path, socket, log] = ["redis.conf", "redis.sock", "log"].map(|name| directory.join(name));
@@ -77,7 +78,7 @@ async fn run(program: &Program, settings: &ServerConfig, names: &[&str], is_clus
         // RediSearch has some settings only in cluster mode. The bus needs a port, and nobody must reach it.
         file.line(["cluster-enabled", "yes"]).line(["cluster-port", SCRATCH_BUS_PORT]).line(["bind", "127.0.0.1"]);
     }
-    pod::write_private(&path, file.text())?;
+    run_dir::write_private(&path, file.text())?;
 
     let output = File::create(&log)?;
     let mut command = program.command(&path);

@@ -7,15 +7,13 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use redisop_protocol::names::{InstanceName, TargetKind, is_object_name};
 use redisop_protocol::nfs::{Access, Export, Group};
 
-use super::review::{self, ACCESS_MODES, SQUASHES};
+use super::exports::{self, ACCESS_MODES, SQUASHES};
 use super::{ExportSpec, NfsServer, NfsServerSpec, clients};
 use crate::findings::Findings;
 use crate::labels;
 use crate::naming::check_name;
 use crate::redis::{pods, template};
 
-/// The name of the container that runs Ganesha.
-pub const NFS_CONTAINER: &str = "nfs";
 /// The `provisioner` that a StorageClass names to get volumes from an `NFSServer`.
 pub const PROVISIONER: &str = "redisop.dev/nfs";
 /// The default and the shortest grace period. It gives a lease of 8 s, the shortest that leaves room for Linux clients,
@@ -59,7 +57,7 @@ impl Server {
                 findings.refuse(field, format!("this is no valid name; name {what} in the same namespace"));
             }
         }
-        review::check_exports(spec.exports.as_deref().unwrap_or_default(), findings);
+        exports::check_exports(spec.exports.as_deref().unwrap_or_default(), findings);
         pods::check_reference("spec.image", spec.image.as_ref(), "redisop-nfs:0.2.0", findings);
         let resources = spec.resources.as_ref().map(|given| pods::resources("spec.resources", given, findings));
         let template = spec.pod_template.as_ref().map(|given| template::resolve_for_nfs(&given.0, findings));
@@ -114,7 +112,7 @@ fn override_access(base: &Access, mode: Option<&str>, squash: Option<&str>) -> A
 
 fn resolve_export(spec: &ExportSpec) -> Export {
     let server = spec.server.clone().unwrap_or_default();
-    let built_in = Access { mode: review::ACCESS_MODE.into(), squash: review::SQUASH.into() };
+    let built_in = Access { mode: exports::ACCESS_MODE.into(), squash: exports::SQUASH.into() };
     let access = override_access(&built_in, server.access_mode.as_deref(), server.squash.as_deref());
     let spell = |entry: String| if clients::is_everyone(&entry) { "*".to_owned() } else { entry };
     let groups = server.allowed_clients.into_iter().flatten().map(|group| Group {

@@ -6,19 +6,16 @@ use std::net::IpAddr;
 use kube::core::ObjectMeta;
 use redisop_protocol::backup::Location;
 use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT, is_object_name, is_plain_word};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::backup::resolve_location;
-use super::{CommonStatus, Instance, Password, RedisSpec, RedisStatus, ReplicaOfSpec, RestoreSpec, users};
+use super::{ArrivalPhase, CommonStatus, Password, RedisSpec, ReplicaOfSpec, RestoreSpec, users};
 use crate::findings::Findings;
 
 /// Set on a resource whose restore or cutover is complete. Unlike the status, it survives a backup of the namespace.
 /// Its value is `NAME from ORIGIN`, so that a copy with another name or another origin does not count as done.
 pub const ARRIVED_ANNOTATION: &str = "redisop.dev/arrived";
-const RESTORE: &str = "spec.restoreFrom";
-const SOURCE: &str = "spec.replicaOf";
+pub(crate) const RESTORE: &str = "spec.restoreFrom";
+pub(crate) const SOURCE: &str = "spec.replicaOf";
 
 /// The restore or migration that an instance's spec asks for, and its progress.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,27 +50,6 @@ pub struct Source {
     pub sentinel_key: Option<String>,
     pub tls: bool,
     pub cuts_over: bool,
-}
-
-/// The progress of a restore or a migration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ArrivalStatus {
-    /// A restore is Fetching, Loading and then Restored. A migration is Following, CuttingOver and then CutOver.
-    pub phase: ArrivalPhase,
-    /// What was restored, or what happened to the source of the migration.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-}
-
-/// The phase of a restore or a migration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ArrivalPhase {
-    Fetching,
-    Loading,
-    Restored,
-    Following,
-    CuttingOver,
-    CutOver,
 }
 
 impl Arrival {
@@ -125,7 +101,7 @@ impl Arrival {
     }
 }
 
-fn has_had_a_master(status: &CommonStatus, epoch: Option<i64>) -> bool {
+pub(crate) fn has_had_a_master(status: &CommonStatus, epoch: Option<i64>) -> bool {
     epoch.is_some() || status.led_version.is_some() || status.is(super::AVAILABLE)
 }
 
@@ -186,38 +162,13 @@ fn source(spec: &ReplicaOfSpec, has_tls: bool, findings: &mut Findings) -> Sourc
     }
 }
 
-pub(super) fn check_edit(object: &Value, instance: &Instance, stored: &Value, findings: &mut Findings) {
-    let RedisStatus { common: status, epoch, .. } =
-        serde_json::from_value(stored["status"].clone()).unwrap_or_default();
-    let phase = status.arrival.as_ref().map(|arrival| arrival.phase);
-    let is_over =
-        has_had_a_master(&status, epoch) || matches!(phase, Some(ArrivalPhase::Loading | ArrivalPhase::Restored));
-    let values = |key: &str| (&stored["spec"][key], &object["spec"][key]);
-    let (before, after) = values("restoreFrom");
-    if is_over && !after.is_null() && (before.is_null() || before["url"] != after["url"]) {
-        findings.refuse(RESTORE, "it has data, and nothing is restored over data; restore into a new resource");
-    }
-    match values("replicaOf") {
-        (Value::Null, Value::Object(_)) if is_over => {
-            findings.refuse(SOURCE, "it has data, which the source's would replace; follow with a new resource");
-        }
-        (Value::Object(_), Value::Null) if !is_over && !instance.accepts_data_loss => findings.refuse(
-            SOURCE,
-            "the source would go on taking writes that never arrive; set cutOver: true, or if it is gone, spec.acceptDataLoss",
-        ),
-        (Value::Object(_), Value::Null) if phase == Some(ArrivalPhase::CuttingOver) => {
-            findings.warn(SOURCE, "the source may be closed, and stays so; to open it, set cutOver to false first");
-        }
-        _ => {}
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::ArrivalPhase::*;
     use super::*;
+    use crate::redis::RedisStatus;
 
     #[test]
     fn data_arrives_once_and_never_after_a_master_has_led() {

@@ -3,18 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_protocol::backup::Location;
 use redisop_protocol::names::{InstanceName, is_plain_word};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{BackupSpec, Schedule, users};
+use super::{BackupSpec, BackupStatus, Schedule, users};
 use crate::findings::Findings;
 use crate::problem::{Problem, Reason};
 
-/// The type of the condition that is true while no backup has failed or been missed.
-pub const BACKED_UP: &str = "BackedUp";
 const KEEP: u32 = 7;
 /// How long after its scheduled time a backup may still be running before it counts as missed.
 const GRACE: Duration = Duration::from_secs(3600);
@@ -27,47 +22,6 @@ pub struct Backups {
     pub location: Location,
     pub schedule: Option<Schedule>,
     pub keep: u32,
-}
-
-/// The state of an instance's backups.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct BackupStatus {
-    /// The latest complete backup.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last: Option<BackupRecord>,
-    /// The latest attempt, if it failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<BackupFailure>,
-    /// The schedule in effect.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub schedule: Option<String>,
-    /// When that schedule took effect.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scheduled_since: Option<Time>,
-    /// When the schedule last started a backup.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_scheduled: Option<Time>,
-}
-
-/// A complete backup.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct BackupRecord {
-    /// The directory of the backup, in the form that spec.restoreFrom.url takes.
-    pub url: String,
-    /// When the backup began. It holds every write that had reached the replicas by then.
-    pub time: Time,
-    /// The total size of the backup's files.
-    pub bytes: i64,
-}
-
-/// A failed backup.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct BackupFailure {
-    /// When the backup failed.
-    pub time: Time,
-    /// Why the backup failed.
-    pub message: String,
 }
 
 impl Backups {
@@ -163,7 +117,10 @@ fn checked_endpoint(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
     use super::*;
+    use crate::redis::{BackupFailure, BackupRecord};
 
     fn at(time: &str) -> Timestamp {
         format!("2026-03-{time}:00Z").parse().unwrap()

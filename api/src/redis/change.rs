@@ -1,36 +1,12 @@
 //! Refuses edits that cannot be applied to an existing instance.
 
 use redisop_protocol::version::Version;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Instance, full_stop_refusal};
+use super::{Accepted, Instance, full_stop_refusal};
 use crate::findings::Findings;
 use crate::quantity::Quantity;
 
 const MOVE: &str = "undo the edit, or restore a backup into a new Redis";
-
-/// The values from the last valid spec that later edits are checked against.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Accepted {
-    /// The image of the data pods.
-    pub image: String,
-    /// The name under which clients ask the Sentinels for the master.
-    pub master_name: String,
-    /// The size that the PVCs have been given. Absent without storage.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub storage_size: Option<String>,
-    /// The storage class of the PVCs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub storage_class_name: Option<String>,
-    /// Whether spec.replicas is above 0.
-    #[serde(default)]
-    pub running: bool,
-    /// Whether TLS is on.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub tls: bool,
-}
 
 impl Accepted {
     /// Returns the values to record once this instance's spec is accepted.
@@ -74,7 +50,7 @@ impl Accepted {
     }
 
     /// Refuses switching TLS on or off. Call this only for an instance that has pods.
-    pub(super) fn check_tls(&self, instance: &Instance, findings: &mut Findings) {
+    pub(crate) fn check_tls(&self, instance: &Instance, findings: &mut Findings) {
         let way = match &instance.sharding {
             _ if self.tls == instance.tls.is_some() => return,
             None if instance.is_durable() => {

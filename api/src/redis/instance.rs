@@ -11,12 +11,12 @@ use redisop_protocol::settings::{HaproxyTuning, Settings};
 use serde_json::{Value, json};
 
 use super::pods::{Pods, PodsSpec};
+use super::sharding::Sharding;
 use super::timeouts::Timeouts;
 use super::{
     Arrival, ArrivalPhase, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User,
     built_in, config, tls, users,
 };
-use crate::cluster::Sharding;
 use crate::duration::DurationText;
 use crate::findings::Findings;
 use crate::pdb;
@@ -119,7 +119,7 @@ impl Instance {
         };
         let has_own_limit =
             spec.pdb.as_ref().is_some_and(|pdb| pdb.max_unavailable.is_some() || pdb.min_available.is_some());
-        if !has_own_limit && super::replacement_refusal(&instance).is_some() {
+        if !has_own_limit && instance.has_only_unsaved_copy() {
             // An eviction would discard the only copy of the data.
             instance.data.pdb = instance.data.pdb.map(|_| pdb::Pdb::MaxUnavailable(pdb::Amount::Pods(0)));
         }
@@ -173,6 +173,11 @@ impl Instance {
     /// Returns true if the data survives a stop of every pod.
     pub fn is_durable(&self) -> bool {
         self.storage.is_some() && self.writes_files()
+    }
+
+    /// Returns true if the one data pod holds the only copy of the data, does not save it, and may not lose it.
+    pub(super) fn has_only_unsaved_copy(&self) -> bool {
+        self.data.count == 1 && !self.is_durable() && !self.accepts_data_loss
     }
 
     /// Returns the spec values that can be changed only by replacing a pod. None of them comes from the operator

@@ -14,9 +14,6 @@ use crate::quantity::{Quantity, QuantityText};
 use crate::shape::child;
 use crate::spelling::{alternatives, nearest};
 
-/// The init container that copies the agent into the pod.
-pub const AGENT_CONTAINER: &str = "redisop-agent";
-
 /// The pods of one component.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pods {

@@ -5,7 +5,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Accepted, ArrivalStatus, BackupStatus};
 use crate::problem::Problem;
 
 /// The type of the condition that is true while everything is as specified.
@@ -14,6 +13,8 @@ pub const READY: &str = "Ready";
 pub const AVAILABLE: &str = "Available";
 /// The type of the condition that is true while pods must be replaced or a master must move.
 pub const ROLLOUT_PENDING: &str = "RolloutPending";
+/// The type of the condition that is true while no backup has failed or been missed.
+pub const BACKED_UP: &str = "BackedUp";
 
 /// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,4 +120,88 @@ impl CommonStatus {
     pub fn is(&self, kind: &str) -> bool {
         self.condition(kind).is_some_and(|condition| condition.status == "True")
     }
+}
+
+/// The values from the last valid spec that later edits are checked against.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    /// The image of the data pods.
+    pub image: String,
+    /// The name under which clients ask the Sentinels for the master.
+    pub master_name: String,
+    /// The size that the PVCs have been given. Absent without storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_size: Option<String>,
+    /// The storage class of the PVCs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+    /// Whether spec.replicas is above 0.
+    #[serde(default)]
+    pub running: bool,
+    /// Whether TLS is on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tls: bool,
+}
+
+/// The progress of a restore or a migration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ArrivalStatus {
+    /// A restore is Fetching, Loading and then Restored. A migration is Following, CuttingOver and then CutOver.
+    pub phase: ArrivalPhase,
+    /// What was restored, or what happened to the source of the migration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// The phase of a restore or a migration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ArrivalPhase {
+    Fetching,
+    Loading,
+    Restored,
+    Following,
+    CuttingOver,
+    CutOver,
+}
+
+/// The state of an instance's backups.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupStatus {
+    /// The latest complete backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<BackupRecord>,
+    /// The latest attempt, if it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<BackupFailure>,
+    /// The schedule in effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// When that schedule took effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduled_since: Option<Time>,
+    /// When the schedule last started a backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scheduled: Option<Time>,
+}
+
+/// A complete backup.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackupRecord {
+    /// The directory of the backup, in the form that spec.restoreFrom.url takes.
+    pub url: String,
+    /// When the backup began. It holds every write that had reached the replicas by then.
+    pub time: Time,
+    /// The total size of the backup's files.
+    pub bytes: i64,
+}
+
+/// A failed backup.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackupFailure {
+    /// When the backup failed.
+    pub time: Time,
+    /// Why the backup failed.
+    pub message: String,
 }

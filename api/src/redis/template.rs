@@ -10,12 +10,14 @@ use redisop_protocol::names::{
 };
 use serde_json::Value;
 
-use super::AGENT_CONTAINER;
 use crate::findings::Findings;
 use crate::labels;
-use crate::nfs::NFS_CONTAINER;
 use crate::shape::Shape;
 
+/// The name of the container that runs Ganesha.
+pub const NFS_CONTAINER: &str = "nfs";
+/// The init container that copies the agent into the pod.
+pub const AGENT_CONTAINER: &str = "redisop-agent";
 /// A master needs this long to hand over.
 const SHORTEST_GRACE_SECONDS: i64 = 10;
 

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use redisop_protocol::settings::LONGEST_TIMEOUT;
-use serde_json::Value;
 
 use super::{RedisSpec, TimeoutsSpec};
-use crate::defaults::{self, Path};
+use crate::defaults::{self};
 use crate::duration::DurationText;
 use crate::findings::Findings;
 
@@ -14,8 +13,6 @@ const CONNECT: &str = "spec.haproxy.timeouts.connect";
 const CLIENT: &str = "spec.haproxy.timeouts.client";
 const SERVER: &str = "spec.haproxy.timeouts.server";
 const TUNNEL: &str = "spec.haproxy.timeouts.tunnel";
-/// The fields in which a 0 asks for the default. In `tunnel` it means "never".
-const ZERO_IS_DEFAULT: [&str; 3] = [CONNECT, CLIENT, SERVER];
 
 /// The timeouts that a spec sets.
 pub(super) struct Timeouts {
@@ -57,19 +54,4 @@ pub(crate) fn without_built_in_timeouts(spec: &RedisSpec, listed: Option<&str>) 
         }
     }
     spec
-}
-
-/// Returns true if the value is a 0 that asks for the field's default.
-pub(crate) fn is_zero_timeout(field: &str, value: &Value) -> bool {
-    ZERO_IS_DEFAULT.contains(&field)
-        && serde_json::from_value::<DurationText>(value.clone()).is_ok_and(|text| text.parse() == Ok(Duration::ZERO))
-}
-
-/// Warns of each 0 that admission is about to replace, since HAProxy's own config would read it as "never".
-pub(super) fn warn_of_zeros(object: &Value, findings: &mut Findings) {
-    for field in ZERO_IS_DEFAULT {
-        if Path::parse(field).get(object).is_some_and(|value| is_zero_timeout(field, value)) {
-            findings.warn(field, "0 is replaced by the default; to never close an idle connection, set tunnel to 0");
-        }
-    }
 }

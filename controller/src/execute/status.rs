@@ -3,7 +3,7 @@
 use kube::Api;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use redisop_api::API_VERSION;
-use redisop_api::operation::api_resource;
+use redisop_api::api_resource;
 use redisop_protocol::names::InstanceName;
 use serde_json::{Value, json};
 

@@ -9,13 +9,13 @@ use kube::api::ObjectMeta;
 use redisop_api::operation::RedisopOperation;
 use redisop_protocol::names::InstanceName;
 use redisop_rollout::external::health::Health;
+use redisop_rollout::external::pod::ExternalPod;
 use redisop_rollout::external::set::{ExternalSet, pod_filter};
 use redisop_rollout::external::settings::has_opted_in;
 
-use super::plan::may_have_work;
 use crate::Common;
 use crate::endpoint::Endpoint;
-use crate::nodes::Nodes;
+use crate::nodes::{Nodes, Retiring};
 
 /// Everything that the plan for an external StatefulSet depends on.
 pub struct Observation {
@@ -53,4 +53,15 @@ pub async fn observe(common: &Common, name: &InstanceName) -> kube::Result<Optio
         endpoint = client.ok();
     }
     Ok(Some((seen, endpoint)))
+}
+
+/// Returns true if an operation is open or a pod may have to be replaced. Only then are the pods queried.
+pub fn may_have_work(seen: &Observation) -> bool {
+    let Ok(external) = &seen.external else { return false };
+    let may_go = |pod: &ExternalPod| match seen.nodes.retiring(pod.node.as_ref()) {
+        Some(Retiring::Unlabelled) => true,
+        Some(Retiring::Draining) if external.settings.database.handover.is_some() => true,
+        _ => pod.asks_to_be_recreated,
+    };
+    !seen.operations.is_empty() || external.pods.iter().any(may_go)
 }

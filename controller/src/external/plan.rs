@@ -26,7 +26,7 @@ pub use self::memory::Memory;
 use super::observe::Observation;
 use crate::events::Notice;
 use crate::execute::Report;
-use crate::nodes::{Nodes, Retiring};
+use crate::nodes::Nodes;
 use crate::plan::{Action, Plan, PodId};
 use crate::requests::Subject;
 
@@ -51,17 +51,6 @@ struct Situation<'a> {
     health: &'a Health,
     nodes: &'a Nodes,
     now: Timestamp,
-}
-
-/// Returns true if an operation is open or a pod may have to be replaced. Only then are the pods queried.
-pub fn may_have_work(seen: &Observation) -> bool {
-    let Ok(external) = &seen.external else { return false };
-    let may_go = |pod: &ExternalPod| match seen.nodes.retiring(pod.node.as_ref()) {
-        Some(Retiring::Unlabelled) => true,
-        Some(Retiring::Draining) if external.settings.database.handover.is_some() => true,
-        _ => pod.asks_to_be_recreated,
-    };
-    !seen.operations.is_empty() || external.pods.iter().any(may_go)
 }
 
 /// Decides what to do next, and updates `memory`. No I/O.

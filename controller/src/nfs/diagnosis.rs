@@ -11,7 +11,7 @@ use redisop_protocol::report::Unreachable;
 use redisop_topology::diagnosis::if_dead;
 
 use super::manifests;
-use super::observe::{Claim, Observation};
+use super::observation::{Claim, Observation};
 use crate::events::Notice;
 use crate::objects::{self, Kind};
 

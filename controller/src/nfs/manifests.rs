@@ -13,7 +13,7 @@ use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
 use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
 use serde_json::{Value, json};
 
-use super::observe::Observation;
+use super::observation::Observation;
 use crate::objects::{Kind, ObjectKey, complete, short_digest};
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION};
 

@@ -10,11 +10,12 @@ use redisop_rollout::operation::{with_phase, with_pods};
 use redisop_rollout::queue::{self, Turn};
 use serde_json::json;
 
-use super::observe::{Claim, Observation, ServerPod};
+use super::observation::{Claim, Observation, ServerPod};
 use super::{diagnosis, manifests};
 use crate::objects::{self, Kind};
 use crate::plan::{Action, Effect, Plan, PodId, Write};
 use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANNOTATION};
+use crate::rewrites::is_as_wanted;
 
 /// The changes to an NFS server, and what to record once they are made.
 #[derive(Default)]
@@ -105,8 +106,7 @@ fn applies(seen: &Observation) -> Vec<Write> {
         let (mut manifest, stored) = (manifests::manifest(seen, &slot), seen.stored.get(&slot));
         let is_held = slot.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
         let is_done = stored.is_some_and(|stored| {
-            stored.metadata.deletion_timestamp.is_some()
-                || objects::is_as_wanted(&manifest, stored, seen.rewrites.get(&slot))
+            stored.metadata.deletion_timestamp.is_some() || is_as_wanted(&manifest, stored, seen.rewrites.get(&slot))
         });
         if slot.kind == Kind::Service && stored.is_none() {
             // Ask for the previous ClusterIP, since the address in a PersistentVolume cannot be changed.

@@ -14,7 +14,7 @@ use redisop_protocol::report::{Detail, Report, SettingsReport};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::observe::{Claim, Observation, ServerPod};
+use super::observation::{Claim, Observation, ServerPod};
 use super::plan::{Decisions, decide};
 use super::{diagnosis, manifests, volume};
 use crate::default_requests::DefaultRequests;

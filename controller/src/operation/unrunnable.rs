@@ -11,15 +11,15 @@ use kube::core::{DeserializeGuard, DynamicObject};
 use kube::runtime::controller::Action;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
-use redisop_api::operation::{Phase, RedisopOperation, api_resource};
+use redisop_api::api_resource;
+use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_protocol::names::TargetKind;
 use redisop_rollout::external::settings::{SWITCHED_OFF, has_opted_in, not_opted_in};
 use redisop_rollout::operation::with_phase;
 
 use crate::API_TIMEOUT;
-use crate::caches::PAGE;
 use crate::operation::{self, copies};
-use crate::scope::Scope;
+use crate::scope::{PAGE, Scope};
 
 const RECHECK: Duration = Duration::from_secs(5);
 const RESTORED: &str = "it was restored, and may have run before; to run it again, create it under another name";

@@ -33,30 +33,12 @@ use redisop_topology::pod_set::PodView;
 
 use super::manifests::has_current_layout;
 use super::manifests::secrets::{self, Lifetime};
-use super::observe::Observation;
+use super::observation::{AccessState, Observation};
 use crate::events::Notice;
 
 /// The Secrets of an instance that exist, by name. It has no `Debug`, which keeps it out of logs.
 #[derive(Default)]
 pub struct Secrets(pub BTreeMap<String, Secret>);
-
-/// What the other planners need to know about passwords and certificates. It holds no secret values.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct AccessState {
-    /// The revision of the access Secret, which each pod reports once it has applied it.
-    pub revision: String,
-    /// True if a pod that started now would lack its password or its certificates.
-    pub holds_pods: bool,
-    pub is_changing: bool,
-    pub problems: Vec<Problem>,
-    /// When the next overlap of old and new credentials expires.
-    pub next_stage: Option<Timestamp>,
-    /// When the served certificate or its CA expires, in seconds since 1970.
-    pub certificate_end: Option<i64>,
-    pub lacks: outside::Lacks,
-    /// Says which change waits until a pod of an earlier release has been replaced.
-    pub awaited_restart: Option<String>,
-}
 
 /// The Secrets to write for an instance, and the state that results.
 #[derive(Default)]

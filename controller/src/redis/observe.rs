@@ -1,20 +1,18 @@
-//! Gathers everything that a plan depends on, as plain data.
+//! Reads an instance's objects and asks its agents, to make an [`Observation`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
-use redisop_api::findings::{Fault, Findings};
-use redisop_api::operation::{RedisopOperation, api_resource};
-use redisop_api::quantity::Quantity;
+use redisop_api::api_resource;
+use redisop_api::findings::Findings;
 use redisop_api::redis::Instance;
-use redisop_api::target::{InstanceStatus, Target};
+use redisop_api::target::Target;
 use redisop_protocol::cluster::view::MOST_SHARDS;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::report::Unreachable;
@@ -24,89 +22,15 @@ use redisop_topology::election::{self, History};
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::Value;
 
-use super::access::{self, AccessState, Secrets};
+use super::access::{self, Secrets};
 use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
+use super::observation::{AccessState, Claim, Observation, SecretSeen};
 use super::plan::{next_to_go, sharding, status, volumes};
 use super::pod_refusals::pod_refusals;
 use super::{Context, successor};
-use crate::nodes::Nodes;
 use crate::objects::ObjectKey;
 use crate::permits::Permit;
-use crate::rewrites::Rewrite;
-
-/// Everything that the plan for a `Redis` or `RedisCluster` depends on.
-pub struct Observation {
-    pub name: InstanceName,
-    pub metadata: ObjectMeta,
-    /// The stored status. It is empty until the controller has written one.
-    pub status: InstanceStatus,
-    pub instance: Instance,
-    pub faults: Vec<Fault>,
-    /// Every object that the instance can have: what it should be, or `None` if it should not exist.
-    pub wanted: BTreeMap<ObjectKey, Option<Value>>,
-    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
-    pub rewrites: BTreeMap<ObjectKey, Rewrite>,
-    /// The workloads that cannot create a pod, each with the message of the refusal.
-    pub pod_refusals: BTreeMap<ObjectKey, String>,
-    /// The components whose next replacement pod would be refused, each with the message of the refusal.
-    pub successor_refusals: BTreeMap<Component, String>,
-    pub secrets: BTreeMap<String, SecretSeen>,
-    /// The Secrets whose values running pods use.
-    pub secrets_in_use: BTreeSet<String>,
-    /// The PVCs that our pods would mount, but that were not created for this instance.
-    pub foreign_pvcs: Vec<String>,
-    pub pod_set: PodSet,
-    /// The addresses from which nothing at all has come back, and for how long.
-    pub silent_for: BTreeMap<IpAddr, Duration>,
-    pub history: History,
-    /// The operations that have not finished.
-    pub operations: Vec<RedisopOperation>,
-    pub finished: Vec<RedisopOperation>,
-    pub settings_revision: String,
-    /// The result of [`access::plan`], which runs before the main plan.
-    pub access: AccessState,
-    /// True if the spec asks for a PodMonitor and the Kubernetes cluster lacks that CRD.
-    pub lacks_pod_monitors: bool,
-    pub claims: Vec<Claim>,
-    pub nodes: Arc<Nodes>,
-    pub permit: Permit,
-}
-
-impl Observation {
-    /// Returns the uid of the resource.
-    pub fn uid(&self) -> &str {
-        self.metadata.uid.as_deref().unwrap_or_default()
-    }
-}
-
-/// One of the instance's own PVCs.
-pub struct Claim {
-    pub name: String,
-    /// True if the PVC belongs to a pod that the spec asks for.
-    pub is_wanted: bool,
-    /// True if the PVC has been deleted, and lasts only as long as its pod.
-    pub is_deleted: bool,
-    pub requested: Quantity,
-    /// `None` until the PVC is bound.
-    pub capacity: Option<Quantity>,
-}
-
-/// A Secret without its values.
-pub struct SecretSeen {
-    pub is_labelled: bool,
-    pub filled_keys: BTreeSet<String>,
-}
-
-impl SecretSeen {
-    fn of(name: &InstanceName, secret: &Secret) -> Self {
-        let filled = secret.data.iter().flatten().filter(|(_, value)| !value.0.is_empty());
-        Self {
-            is_labelled: name.is_labelled_in(secret.labels()),
-            filled_keys: filled.map(|(key, _)| key.clone()).collect(),
-        }
-    }
-}
 
 /// Reads the instance's objects and queries its agents. The Secrets are returned separately, so that the observation
 /// holds no secret values. Returns `None` if the resource is missing or being deleted.

@@ -1,6 +1,8 @@
 //! Builds the redisop resource for an import. Each value remembers its source field, so that a value which admission
 //! refuses can be left out and reported under its old name.
 
+mod services;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;

@@ -1,6 +1,8 @@
 //! An input document, with a record of which fields the translation has read. Every unread field is reported, so a
 //! field that the translation does not know is never dropped silently.
 
+pub mod helm_values;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,7 +10,6 @@ use std::fmt;
 use redisop_api::findings::Fault;
 use serde_json::Value;
 
-use super::bitnami;
 use crate::documents::Document;
 
 /// The type of an input document, which selects its translator. `Values` means the values of Bitnami's chart.
@@ -68,7 +69,7 @@ impl Origin {
         origin.family = match known {
             Some((family, ..)) => *family,
             None if kind.eq_ignore_ascii_case("ConfigMap") => Family::ConfigMap,
-            None if bitnami::values_in(&origin).is_some() => Family::Values,
+            None if helm_values::values_in(&origin).is_some() => Family::Values,
             None => Family::Other,
         };
         origin

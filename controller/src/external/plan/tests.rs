@@ -7,6 +7,8 @@ use redisop_rollout::external::fixtures::{cockroach, patroni, reply};
 use serde_json::Value;
 
 use super::*;
+use crate::external::observe::may_have_work;
+use crate::nodes::Retiring;
 use crate::plan::Effect;
 
 /// An external StatefulSet over time. `db-N` is on `nodeN`, and `node3` is free.

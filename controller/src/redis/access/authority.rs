@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 
 use super::{AccessPlan, Secrets};
 use crate::redis::manifests::secrets::{self, Lifetime};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 impl AccessPlan {
     /// Returns the certificate, key and CAs that the pods should move to, or `None` while there are no usable ones.

@@ -9,7 +9,7 @@ use redisop_topology::pod_set::PodView;
 
 use super::{AccessPlan, Moment, Secrets};
 use crate::redis::manifests::has_current_layout;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// Returns true if the instance has a cluster bus that `spec.tls` does not cover.
 pub fn is_needed(instance: &Instance) -> bool {

@@ -9,7 +9,7 @@ use redisop_protocol::names::{Component, REDIS_PORT, SENTINEL_PORT};
 
 use super::{Data, Secrets, passwords};
 use crate::redis::manifests::secrets;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The Secret key that holds the `redis://` or `rediss://` URI.
 pub const URI_KEY: &str = "uri";

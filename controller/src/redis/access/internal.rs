@@ -9,7 +9,7 @@ use redisop_topology::pod_set::PodView;
 
 use super::{AccessPlan, Secrets};
 use crate::redis::manifests::has_current_layout;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 impl Secrets {
     /// Returns the passwords in the internal Secret, without the line ends that a file may have left on them.

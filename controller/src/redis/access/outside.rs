@@ -7,13 +7,7 @@ use redisop_protocol::backup::Location;
 use redisop_protocol::names::InstanceName;
 
 use super::Secrets;
-
-/// Why the credentials for backups, or for a restore or migration, are unusable. Pods start without them.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lacks {
-    pub for_backups: Option<String>,
-    pub for_arrival: Option<String>,
-}
+use crate::redis::observation::Lacks;
 
 /// Returns the names of the Secrets with credentials for object stores and for the migration source.
 pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {

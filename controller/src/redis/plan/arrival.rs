@@ -13,7 +13,7 @@ use redisop_topology::pod_set::PodView;
 
 use super::staleness::has_current_access;
 use crate::plan::Action;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The next step of a restore or migration.
 #[derive(Debug, Default, PartialEq)]

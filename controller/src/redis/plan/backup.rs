@@ -22,7 +22,7 @@ use redisop_topology::pod_set::PodView;
 
 pub use self::record::{Record, record};
 use super::staleness::has_current_access;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The label of backup operations that the schedule created.
 const SCHEDULED_LABEL: &str = "redisop.dev/scheduled";

@@ -9,14 +9,16 @@ use redisop_topology::diagnosis::rollout_blockers;
 use redisop_topology::pod_set::PodView;
 
 use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
-use super::{Circumstances, retirement, sharding, volumes};
+use super::{Circumstances, retirement, volumes};
 use crate::objects::{Kind, ObjectKey};
 use crate::permits::Permit;
 use crate::plan::{Action, PodId};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The reason to wait while other instances hold all rollout permits.
 pub const NO_PERMIT: &str = "other instances are rolling, as many as may at once";
+/// The reason to wait while resharding moves slots.
+pub const MOVING: &str = "slots are being moved";
 
 pub(super) struct RedisDriver<'a> {
     pub seen: &'a Observation,
@@ -187,7 +189,7 @@ impl Driver for RedisDriver<'_> {
         let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);
         let reason = problem
             .map(|problem| problem.message)
-            .or_else(|| sharding::is_moving(self.seen).then(|| sharding::MOVING.into()))
+            .or_else(|| self.seen.is_moving_slots().then(|| MOVING.into()))
             .or_else(|| (!is_settled).then(|| APPLYING.into()))
             .or_else(|| self.pods().find_map(|pod| settings_lag(self.seen, pod)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))

@@ -16,7 +16,7 @@ use crate::objects::ObjectKey;
 use crate::plan::{Action, Effect, Outcome, Plan, Write};
 use crate::redis::access::AccessPlan;
 use crate::redis::manifests::secrets::{self, Lifetime};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// Builds the two plans of one reconcile.
 pub struct Effects<'a> {

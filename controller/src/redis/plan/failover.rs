@@ -3,6 +3,10 @@
 //! An operation notes the master's epoch before it starts, and the master hands over in that epoch only. After
 //! a crash of the controller, a higher epoch therefore means "done", and the same epoch means "ask again".
 
+use super::driver::MOVING;
+
+mod force;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,15 +22,15 @@ use redisop_rollout::queue::{self, Turn};
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use super::{force, full, retirement, sharding};
+use super::{full, retirement};
 use crate::plan::{Action, Disruption};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// How long after its start a completed handover waits for all pods to follow the new master. Then it succeeds anyway.
 const SETTLE_WITHIN: Duration = Duration::from_secs(6);
 const END_WITHIN: Duration = Duration::from_secs(60);
 
-pub(super) enum Next {
+enum Next {
     Stay(Phase, String),
     Ask(HandOver),
     Force(Elected),
@@ -98,8 +102,8 @@ fn start(seen: &Observation, group: &PodSet, operation: &RedisopOperation, probl
     if full::stopping(seen).is_some() {
         return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
     }
-    if sharding::is_moving(seen) && forced_to.is_none() {
-        return Next::Stay(Phase::Pending, format!("waiting: {}", sharding::MOVING));
+    if seen.is_moving_slots() && forced_to.is_none() {
+        return Next::Stay(Phase::Pending, format!("waiting: {}", MOVING));
     }
     if let Some(pod) = forced_to {
         return force::start(seen, pod);

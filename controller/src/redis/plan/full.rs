@@ -13,7 +13,7 @@ use super::Circumstances;
 use super::driver::{NO_PERMIT, is_known_to_serve_nothing, refused_successor, too_little_memory};
 use super::staleness::{APPLYING, unsaved};
 use crate::permits::Permit;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// Returns true if the operation is a full restart that is running.
 pub fn is_running(operation: &RedisopOperation) -> bool {

@@ -11,7 +11,7 @@ use super::decide;
 use super::rollout::Progress;
 use super::tests::{NOW, observed};
 use crate::redis::manifests::{INPUTS_ANNOTATION, MEMORY_LIMIT_ANNOTATION};
-use crate::redis::observe::{Claim, Observation};
+use crate::redis::observation::{Claim, Observation};
 
 /// A healthy instance with this spec. A lone pod has neither Sentinels nor HAProxies.
 fn running(mut spec: Value, change: impl FnOnce(&mut Scene)) -> Observation {

@@ -7,9 +7,10 @@ use redisop_protocol::names::Component;
 use serde_json::Value;
 
 use super::{full, workloads};
-use crate::objects::{self, Kind, ObjectKey, is_as_wanted};
+use crate::objects::{self, Kind, ObjectKey};
 use crate::redis::manifests::secrets::{self, NeededSecret};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
+use crate::rewrites::is_as_wanted;
 
 /// The Secrets to generate, and the objects to apply or delete.
 #[derive(Debug, Default, PartialEq)]

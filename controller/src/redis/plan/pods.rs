@@ -14,7 +14,7 @@ use crate::objects::ObjectKey;
 use crate::plan::PodId;
 use crate::pods::{self, TOUCH_ANNOTATION};
 use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// A silent pod is marked not ready only for this long. A running kubelet makes it ready again, and we do not fight it.
 const WITHDRAW_WITHIN: Duration = Duration::from_secs(8);

@@ -3,7 +3,7 @@
 use redisop_api::operation::RestartMode;
 use serde_json::json;
 
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 use crate::requests::{Requests, Subject};
 
 /// Returns the instance as the target of requests.

@@ -20,7 +20,7 @@ use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_su
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Circumstances, full, workloads};
 use crate::plan::{Action, Disruption};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The pause between handover attempts. Even a handover that is rolled back pauses the clients, so attempts are spaced
 /// out and limited in number.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::nodes::Retiring;
 use crate::redis::manifests::short_digest;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The data pods to move off retiring nodes.
 pub struct Moves<'a> {

@@ -12,12 +12,12 @@ use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
+use super::Circumstances;
+use super::driver::{MOVING, RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
 use super::retirement::{self, Moves};
 use super::staleness::{asks_to_be_recreated, is_outdated};
-use super::{Circumstances, sharding};
 use crate::plan::{Action, Disruption};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The first pause between handover attempts. Even a handover that is rolled back pauses the clients, so each further
 /// attempt waits twice as long.
@@ -141,8 +141,8 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
     if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {
         return Progress::Due(failure.unwrap_or(description));
     }
-    if sharding::is_moving(seen) {
-        return Progress::Due(sharding::MOVING.into());
+    if seen.is_moving_slots() {
+        return Progress::Due(MOVING.into());
     }
     let Some(master) = seen.pod_set.group_of(from).peer_reports().master() else {
         return Progress::Due(format!("{from} cannot be asked to hand over"));

@@ -20,10 +20,7 @@ use redisop_topology::pod_set::{PodSet, PodView};
 use super::{full, retirement};
 use crate::events::Notice;
 use crate::plan::{Action, Effect, Plan, Promotion};
-use crate::redis::observe::Observation;
-
-/// The reason to wait while resharding moves slots.
-pub const MOVING: &str = "slots are being moved";
+use crate::redis::observation::Observation;
 
 /// The part of a plan that only a cluster has.
 #[derive(Debug, Default, PartialEq)]
@@ -47,11 +44,6 @@ pub fn shard_actions(
     let recorded = stored.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.shard);
     let all = needed.map(|(number, _)| *number).chain(recorded).chain(existing);
     all.map(|shard| (shard, !layout.is_removable(shard))).collect()
-}
-
-/// Returns true if any pod reports that it is moving slots.
-pub fn is_moving(seen: &Observation) -> bool {
-    seen.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
 }
 
 /// Plans the cluster's repairs and its shard status. Resharding and spreading masters also need `is_free`, which is

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::volumes;
 use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The reason to wait while changes to the instance's objects take effect.
 pub const APPLYING: &str = "changes to its objects are taking effect";

@@ -14,7 +14,7 @@ use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
 use super::{Decisions, ObjectChanges, volumes};
 use crate::events::Notice;
 use crate::permits::{Permit, PermitUse};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The reason of the `RolloutPending` condition while the instance holds a rollout permit.
 const ROLLING: &str = "Rolling";

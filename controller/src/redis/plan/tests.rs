@@ -15,7 +15,7 @@ use super::*;
 use crate::default_requests::DefaultRequests;
 use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{self, secrets};
-use crate::redis::observe::SecretSeen;
+use crate::redis::observation::SecretSeen;
 
 pub const SETUP: manifests::Setup<'static> = manifests::Setup {
     agent_image: "redisop:test",

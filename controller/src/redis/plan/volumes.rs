@@ -6,7 +6,7 @@ use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
 use redisop_topology::pod_set::PodView;
 
-use crate::redis::observe::{Claim, Observation};
+use crate::redis::observation::{Claim, Observation};
 
 fn size(seen: &Observation) -> Option<Quantity> {
     Some(seen.instance.storage.as_ref().filter(|_| seen.faults.is_empty())?.size)

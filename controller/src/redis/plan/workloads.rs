@@ -10,7 +10,7 @@ use super::staleness::unsaved;
 use super::{full, retirement, volumes};
 use crate::objects::{MANIFEST_ANNOTATION, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// The annotation on HAProxy's pod template with the uid of the operation that last restarted its pods.
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Arrival, has_current_access, member};
 use crate::objects::short_digest;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 const AFRESH: &str = "Delete the resource and its PVCs, and create it anew";
 

@@ -10,7 +10,7 @@ use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::{BackupFailure, BackupRecord, BackupStatus};
 
 use super::SCHEDULED_LABEL;
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 use crate::requests::Subject;
 
 /// How long a scheduled backup may wait to start. Long enough to sit out a rollout.

@@ -19,7 +19,7 @@ use crate::permits::Permit;
 use crate::redis::access::AccessPlan;
 use crate::redis::carry_out;
 use crate::redis::manifests::{self, secrets};
-use crate::redis::observe::{Observation, SecretSeen};
+use crate::redis::observation::{Observation, SecretSeen};
 use crate::redis::plan::decide;
 use crate::redis::plan::tests::{NOW, SETUP};
 

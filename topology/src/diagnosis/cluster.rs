@@ -5,9 +5,9 @@ use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::cluster::view::NodeId;
 use redisop_protocol::names::InstanceName;
 
-use super::layout::{Layout, Shard};
-use super::repair::{Recovery, recovery};
-use crate::diagnosis::pod_problems;
+use super::pod::pod_problems;
+use crate::cluster::layout::{Layout, Shard};
+use crate::cluster::repair::{Recovery, recovery};
 
 /// Returns the problems during which no pod may be disrupted, most urgent first.
 pub fn examine(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {

@@ -1,21 +1,17 @@
-//! The admission of an `NFSServer`.
+//! The rules for an `NFSServer`'s exports.
 
 use std::collections::BTreeSet;
 
 use redisop_protocol::names::{is_dns_label, is_object_name};
 use serde_json::Value;
 
-use super::{AccessSpec, ExportSpec, NfsServerSpec, Server, clients};
-use crate::Kind;
-use crate::admission::{Context, name_of};
-use crate::defaults::{self, Authors, FieldDefault, Path};
+use super::{AccessSpec, ExportSpec, clients};
 use crate::findings::Findings;
-use crate::policy::Footprint;
 use crate::spelling::{Choices, folded, quoted};
 
-const MOST_EXPORTS: usize = 100;
-pub(super) const ACCESS_MODE: &str = "ReadWrite";
-pub(super) const SQUASH: &str = "root";
+pub const MOST_EXPORTS: usize = 100;
+pub const ACCESS_MODE: &str = "ReadWrite";
+pub const SQUASH: &str = "root";
 pub(super) const ACCESS_MODES: Choices =
     Choices(&[("ReadWrite", &["rw", "r/w", "read/write"]), ("ReadOnly", &["ro", "r/o"]), ("None", &[])]);
 const CLAIM_MODES: [&str; 8] =
@@ -27,26 +23,6 @@ pub(super) const SQUASHES: Choices = Choices(&[
     ("all", &["allsquash", "allanonymous"]),
 ]);
 
-/// Fills in the defaults of an `NFSServer`. Those of policies win over the built-in ones.
-pub fn fill(object: &mut Value, context: Context<'_>) {
-    let built_in =
-        [FieldDefault::built_in("server.accessMode", ACCESS_MODE), FieldDefault::built_in("server.squash", SQUASH)];
-    let of_export = context.policies.iter().flat_map(|policy| &policy.export_defaults).chain(&built_in);
-    let mut defaults = vec![FieldDefault::built_in("spec.replicas", 1)];
-    let exports = object.pointer_mut("/spec/exports").and_then(Value::as_array_mut);
-    for export in exports.into_iter().flatten().take(MOST_EXPORTS) {
-        normalise_access(export.get_mut("server"));
-        let Some(name) = export["name"].as_str().filter(|name| is_dns_label(name)) else { continue };
-        defaults.extend(
-            of_export.clone().map(|default| FieldDefault { path: default.path.in_export(name), ..default.clone() }),
-        );
-    }
-    let given = defaults::asks_for_refresh(object).then(|| object.clone());
-    let authors = given.as_ref().map(Authors::of);
-    let is_refreshed = |path: &Path| authors.as_ref().is_some_and(|authors| !authors.have_written(path));
-    defaults::apply(object, context.stored, &defaults, is_refreshed);
-}
-
 /// Rewrites `accessMode` and `squash` in their canonical spelling, in an export's `server` and its client groups.
 pub fn normalise_access(server: Option<&mut Value>) {
     let normalise = |place: &mut Value| {
@@ -56,19 +32,6 @@ pub fn normalise_access(server: Option<&mut Value>) {
     let Some(server) = server else { return };
     normalise(server);
     server.get_mut("allowedClients").and_then(Value::as_array_mut).into_iter().flatten().for_each(normalise);
-}
-
-/// Validates an `NFSServer`, and enforces the limits of its namespace's policies.
-pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
-    let Some(server) = resolve(object, findings) else { return };
-    let before = context.stored.and_then(|stored| resolve(stored, &mut Findings::default()));
-    let (footprint, before) = (Footprint::of_nfs(&server), before.as_ref().map(Footprint::of_nfs));
-    context.policies.iter().for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
-}
-
-fn resolve(object: &Value, findings: &mut Findings) -> Option<Server> {
-    let spec: NfsServerSpec = Kind::NfsServer.spec_shape().decode("spec", &object["spec"], findings)?;
-    Some(Server::resolve(name_of(object), &spec, findings))
 }
 
 pub(super) fn check_exports(exports: &[ExportSpec], findings: &mut Findings) {

@@ -3,13 +3,13 @@
 use redisop_protocol::memory::exceeds_memory_limit;
 use serde_json::Value;
 
-use super::{Accepted, Instance, RedisSpec, arrival, built_in, check_name, last_copy, request, risks, timeouts};
+use super::{Context, edit, name_of, risks};
 use crate::Kind;
-use crate::admission::{Context, name_of};
 use crate::cluster::{self, RedisClusterSpec};
 use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
 use crate::policy::Footprint;
+use crate::redis::{Accepted, Instance, RedisSpec, built_in, check_name};
 
 /// Records the default that `spec.replicas` got. A request to the scale subresource changes that field and leaves no
 /// other trace, so only a difference from this value shows that the user has scaled.
@@ -18,7 +18,7 @@ const REPLICAS: &str = "spec.replicas";
 
 /// Fills in the defaults of a `Redis` or a `RedisCluster`. Those of policies win over the built-in ones.
 pub fn fill(kind: Kind, object: &mut Value, context: Context<'_>, findings: &mut Findings) {
-    timeouts::warn_of_zeros(object, findings);
+    defaults::warn_of_zeros(object, findings);
     let scaled_from = context.stored.and_then(scaled_from);
     fill_spec(kind, object, context, scaled_from.is_some(), findings);
     let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);
@@ -75,7 +75,7 @@ pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut 
         Some(name) => check_name(name, findings),
         None => {}
     }
-    request::check(object, findings);
+    edit::check_restart_annotation(object, findings);
     let Some(instance) = resolve(kind, object, findings) else { return };
     check_maxmemory(&instance, findings);
     risks::warn(object, &instance, findings);
@@ -119,9 +119,9 @@ fn check_change(
         accepted.check_tls(instance, &mut change);
     }
     if let Some(before) = &before {
-        arrival::check_edit(object, instance, stored, &mut change);
-        last_copy::check_edit(object, instance, stored, before, &mut change);
-        cluster::check_scale_in(&status["fewestShards"], before, instance, &mut change);
+        edit::check_arrival(object, instance, stored, &mut change);
+        edit::check_last_copy(object, instance, stored, before, &mut change);
+        edit::check_scale_in(&status["fewestShards"], before, instance, &mut change);
     }
     // A value that is itself faulty, now or before, is not in effect.
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));

@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 
 use serde_json::Value;
 
-use super::{Instance, Password, built_in};
 use crate::defaults::{self, Path};
 use crate::findings::Findings;
+use crate::redis::{Instance, Password, built_in};
 
 /// Records a warning for each risky setting, such as no storage, no password or too few Sentinels.
 pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {

@@ -7,10 +7,10 @@ use redisop_topology::election::Elected;
 use redisop_topology::force;
 use redisop_topology::pod_set::PodSet;
 
-use super::failover::Next;
+use super::Next;
 use crate::events::Notice;
 use crate::plan::{Action, Disruption, Promotion};
-use crate::redis::observe::Observation;
+use crate::redis::observation::Observation;
 
 /// Returns true if the operation is a forced failover. Unlike a handover, that has no previous master in its status.
 pub fn is_forcing(status: &OperationStatus) -> bool {

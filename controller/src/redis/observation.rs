@@ -1,0 +1,130 @@
+//! Everything that the plan for a `Redis` or `RedisCluster` depends on, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ObjectMeta};
+use redisop_api::findings::Fault;
+use redisop_api::operation::RedisopOperation;
+use redisop_api::problem::Problem;
+use redisop_api::quantity::Quantity;
+use redisop_api::redis::Instance;
+use redisop_api::target::InstanceStatus;
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_topology::election::History;
+use redisop_topology::pod_set::PodSet;
+use serde_json::Value;
+
+use crate::nodes::Nodes;
+use crate::objects::ObjectKey;
+use crate::permits::Permit;
+use crate::rewrites::Rewrite;
+
+/// Everything that the plan for a `Redis` or `RedisCluster` depends on.
+pub struct Observation {
+    pub name: InstanceName,
+    pub metadata: ObjectMeta,
+    /// The stored status. It is empty until the controller has written one.
+    pub status: InstanceStatus,
+    pub instance: Instance,
+    pub faults: Vec<Fault>,
+    /// Every object that the instance can have: what it should be, or `None` if it should not exist.
+    pub wanted: BTreeMap<ObjectKey, Option<Value>>,
+    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub rewrites: BTreeMap<ObjectKey, Rewrite>,
+    /// The workloads that cannot create a pod, each with the message of the refusal.
+    pub pod_refusals: BTreeMap<ObjectKey, String>,
+    /// The components whose next replacement pod would be refused, each with the message of the refusal.
+    pub successor_refusals: BTreeMap<Component, String>,
+    pub secrets: BTreeMap<String, SecretSeen>,
+    /// The Secrets whose values running pods use.
+    pub secrets_in_use: BTreeSet<String>,
+    /// The PVCs that our pods would mount, but that were not created for this instance.
+    pub foreign_pvcs: Vec<String>,
+    pub pod_set: PodSet,
+    /// The addresses from which nothing at all has come back, and for how long.
+    pub silent_for: BTreeMap<IpAddr, Duration>,
+    pub history: History,
+    /// The operations that have not finished.
+    pub operations: Vec<RedisopOperation>,
+    pub finished: Vec<RedisopOperation>,
+    pub settings_revision: String,
+    /// The result of `access::plan`, which runs before the main plan.
+    pub access: AccessState,
+    /// True if the spec asks for a PodMonitor and the Kubernetes cluster lacks that CRD.
+    pub lacks_pod_monitors: bool,
+    pub claims: Vec<Claim>,
+    pub nodes: Arc<Nodes>,
+    pub permit: Permit,
+}
+
+impl Observation {
+    /// Returns true if any pod reports that it is moving slots.
+    pub fn is_moving_slots(&self) -> bool {
+        self.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
+    }
+
+    /// Returns the uid of the resource.
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+}
+
+/// One of the instance's own PVCs.
+pub struct Claim {
+    pub name: String,
+    /// True if the PVC belongs to a pod that the spec asks for.
+    pub is_wanted: bool,
+    /// True if the PVC has been deleted, and lasts only as long as its pod.
+    pub is_deleted: bool,
+    pub requested: Quantity,
+    /// `None` until the PVC is bound.
+    pub capacity: Option<Quantity>,
+}
+
+/// A Secret without its values.
+pub struct SecretSeen {
+    pub is_labelled: bool,
+    pub filled_keys: BTreeSet<String>,
+}
+
+impl SecretSeen {
+    /// Notes which of the Secret's keys have a value.
+    pub fn of(name: &InstanceName, secret: &Secret) -> Self {
+        let filled = secret.data.iter().flatten().filter(|(_, value)| !value.0.is_empty());
+        Self {
+            is_labelled: name.is_labelled_in(secret.labels()),
+            filled_keys: filled.map(|(key, _)| key.clone()).collect(),
+        }
+    }
+}
+
+/// What the other planners need to know about passwords and certificates. It holds no secret values.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AccessState {
+    /// The revision of the access Secret, which each pod reports once it has applied it.
+    pub revision: String,
+    /// True if a pod that started now would lack its password or its certificates.
+    pub holds_pods: bool,
+    pub is_changing: bool,
+    pub problems: Vec<Problem>,
+    /// When the next overlap of old and new credentials expires.
+    pub next_stage: Option<Timestamp>,
+    /// When the served certificate or its CA expires, in seconds since 1970.
+    pub certificate_end: Option<i64>,
+    pub lacks: Lacks,
+    /// Says which change waits until a pod of an earlier release has been replaced.
+    pub awaited_restart: Option<String>,
+}
+
+/// Why the credentials for backups, or for a restore or migration, are unusable. Pods start without them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lacks {
+    pub for_backups: Option<String>,
+    pub for_arrival: Option<String>,
+}
