@@ -14,7 +14,6 @@ pub use self::footprint::Footprint;
 pub use self::limits::Breach;
 use self::limits::Limits;
 pub use self::spec::*;
-use crate::Kind;
 use crate::defaults::FieldDefault;
 use crate::findings::Findings;
 
@@ -90,9 +89,5 @@ impl Policy {
                 findings.refuse(fault.field, fault.message);
             }
         }
-    }
-
-    pub(crate) fn defaults_for(&self, kind: Kind) -> &[FieldDefault] {
-        if kind == Kind::RedisCluster { &self.cluster_defaults } else { &self.redis_defaults }
     }
 }

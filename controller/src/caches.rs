@@ -22,6 +22,7 @@ use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource, ResourceExt};
 use redisop_api::operation::RedisopOperation;
 use redisop_protocol::names::{InstanceName, KIND_LABEL, NAME_LABEL, TargetKind};
+use redisop_rollout::nodes::{Nodes, ReadinessLabel};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot, watch};
@@ -31,7 +32,6 @@ use self::namespaces::NamespaceRules;
 use self::secrets::SecretUsers;
 use crate::API_TIMEOUT;
 use crate::events::Notice;
-use crate::nodes::{Nodes, ReadinessLabel};
 use crate::objects::{Kind, ObjectKey};
 use crate::operation::copies;
 use crate::rewrites::Rewrites;
@@ -132,9 +132,9 @@ impl Caches {
     }
 
     /// Returns the cached object. Only objects with our labels are cached.
-    pub fn object(&self, namespace: &str, slot: &ObjectKey) -> Option<Arc<DynamicObject>> {
-        let cache = if slot.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&slot.kind) };
-        cache?.lock().get(namespace, &slot.name).map(Arc::new)
+    pub fn object(&self, namespace: &str, key: &ObjectKey) -> Option<Arc<DynamicObject>> {
+        let cache = if key.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&key.kind) };
+        cache?.lock().get(namespace, &key.name).map(Arc::new)
     }
 
     /// Returns the cached object, or else asks the API server: an object without our labels may have the same name.
@@ -142,10 +142,10 @@ impl Caches {
         &self,
         client: &Client,
         namespace: &str,
-        slot: &ObjectKey,
+        key: &ObjectKey,
     ) -> kube::Result<Option<Arc<DynamicObject>>> {
-        match self.object(namespace, slot) {
-            None => Ok(slot.kind.api(client, namespace).get_opt(&slot.name).await?.map(Arc::new)),
+        match self.object(namespace, key) {
+            None => Ok(key.kind.api(client, namespace).get_opt(&key.name).await?.map(Arc::new)),
             cached => Ok(cached),
         }
     }
@@ -153,13 +153,13 @@ impl Caches {
     /// Calls [`Rewrites::note_apply`], after dropping the rewrites of objects that no longer exist.
     pub fn note_apply(
         &self,
-        slot: &ObjectKey,
+        key: &ObjectKey,
         manifest: &Value,
         before: Option<&DynamicObject>,
         after: &DynamicObject,
     ) -> Option<Notice> {
-        self.rewrites.retain(|namespace, slot| self.object(namespace, slot).is_some());
-        self.rewrites.note_apply(slot, manifest, before, after)
+        self.rewrites.retain(|namespace, key| self.object(namespace, key).is_some());
+        self.rewrites.note_apply(key, manifest, before, after)
     }
 
     /// Returns the cached pods of the instance.
@@ -168,7 +168,7 @@ impl Caches {
     }
 
     /// Returns the cached PVCs of the instance.
-    pub fn claims(&self, name: &InstanceName) -> Vec<PersistentVolumeClaim> {
+    pub fn pvcs(&self, name: &InstanceName) -> Vec<PersistentVolumeClaim> {
         self.claims.lock().members(name)
     }
 

@@ -15,7 +15,6 @@ mod external;
 mod lease;
 mod metrics;
 mod nfs;
-mod nodes;
 mod objects;
 mod operation;
 mod options;
@@ -97,7 +96,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> anyhow::Result<()> {
-    let agent_image = by_itself(async {
+    let agent_image = on_own_runtime(async {
         tokio::time::timeout(API_TIMEOUT, start_up(&options)).await.context("the API server does not answer")?
     })?;
     info!(agent_image, "started");
@@ -108,21 +107,21 @@ fn run(options: Options) -> anyhow::Result<()> {
     let listener = redisop_telemetry::metrics::listen(options.metrics_port)?;
     let process = Process { options, identity, agent_image, listener };
     loop {
-        match by_itself(process.term())? {
+        match on_own_runtime(process.term())? {
             Ending::Deposed => warn!("lost the Lease, and stopped acting"),
             Ending::Widened => info!("starting over, with another namespace"),
             Ending::Stopped => break,
         }
     }
     let release = async { Candidate::new(&Client::try_default().await?, &process.identity).release().await };
-    if let Err(error) = by_itself(release) {
+    if let Err(error) = on_own_runtime(release) {
         warn!("cannot release the Lease: {error:#}");
     }
     Ok(())
 }
 
 /// Runs `work` on a new runtime. All tasks that it spawns end with it, so none keeps acting after the Lease is lost.
-fn by_itself<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+fn on_own_runtime<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();

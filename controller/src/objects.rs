@@ -98,12 +98,12 @@ impl fmt::Display for ObjectKey {
 /// Adds the type, name, labels, owner and manifest digest to an object's body. Its other labels and annotations stay.
 pub fn complete(
     mut body: Value,
-    slot: &ObjectKey,
+    key: &ObjectKey,
     name: &InstanceName,
     uid: &str,
     component: Option<Component>,
 ) -> Value {
-    let resource = slot.kind.resource();
+    let resource = key.kind.resource();
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);
     // The digest makes a manifest that has only lost a field differ from the stored object.
@@ -111,7 +111,7 @@ pub fn complete(
     body["apiVersion"] = resource.api_version.into();
     body["kind"] = resource.kind.into();
     let metadata = &mut body["metadata"];
-    (metadata["name"], metadata["namespace"]) = (json!(slot.name), json!(name.namespace));
+    (metadata["name"], metadata["namespace"]) = (json!(key.name), json!(name.namespace));
     metadata["ownerReferences"] = json!([owner]);
     for (key, value) in name.labels(component) {
         metadata["labels"][key] = value.into();

@@ -4,9 +4,8 @@ use std::num::NonZeroUsize;
 
 use clap::builder::BoolishValueParser;
 use redisop_protocol::names::namespace_list_entry;
+use redisop_rollout::nodes::ReadinessLabel;
 use redisop_telemetry::logs::LogOptions;
-
-use crate::nodes::ReadinessLabel;
 
 #[derive(Clone, clap::Parser)]
 #[command(name = "redisop-controller", version, about)]

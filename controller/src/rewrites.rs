@@ -38,45 +38,41 @@ pub struct Rewrites(Mutex<BTreeMap<(String, ObjectKey), Rewrite>>);
 
 impl Rewrites {
     /// Returns the rewrites of these objects.
-    pub fn of<'a>(&self, namespace: &str, slots: impl Iterator<Item = &'a ObjectKey>) -> BTreeMap<ObjectKey, Rewrite> {
+    pub fn of<'a>(&self, namespace: &str, keys: impl Iterator<Item = &'a ObjectKey>) -> BTreeMap<ObjectKey, Rewrite> {
         let known = self.lock();
-        slots
-            .filter_map(|slot| Some((slot.clone(), known.get(&(namespace.to_owned(), slot.clone()))?.clone())))
-            .collect()
+        keys.filter_map(|key| Some((key.clone(), known.get(&(namespace.to_owned(), key.clone()))?.clone()))).collect()
     }
 
     /// Forgets the rewrites of objects that are gone.
     pub fn retain(&self, exists: impl Fn(&str, &ObjectKey) -> bool) {
-        self.lock().retain(|(namespace, slot), _| exists(namespace, slot));
+        self.lock().retain(|(namespace, key), _| exists(namespace, key));
     }
 
     /// Takes note of an apply that has turned `before` into `after`, and returns the event that is due for it.
     pub fn note_apply(
         &self,
-        slot: &ObjectKey,
+        key: &ObjectKey,
         manifest: &Value,
         before: Option<&DynamicObject>,
         after: &DynamicObject,
     ) -> Option<Notice> {
-        let key = (after.namespace().unwrap_or_default(), slot.clone());
+        let place = (after.namespace().unwrap_or_default(), key.clone());
         let (rewritten, rewrite) = (first_difference(manifest, after), Rewrite::new(manifest, after));
         let earlier = match rewritten {
-            Some(_) => self.lock().insert(key, rewrite.clone()),
-            None => self.lock().remove(&key),
+            Some(_) => self.lock().insert(place, rewrite.clone()),
+            None => self.lock().remove(&place),
         };
         let has_same_manifest = |before: &&DynamicObject| {
             before.annotations().get(MANIFEST_ANNOTATION) == after.annotations().get(MANIFEST_ANNOTATION)
         };
         let edited = before.filter(has_same_manifest).and_then(|before| first_difference(manifest, before));
         if let Some(path) = edited.filter(|path| Some(path) != rewritten.as_ref()) {
-            let note = format!(
-                "an edit of {path} in the {slot} was undone; make it in this resource's {}",
-                place_to_edit(slot)
-            );
+            let note =
+                format!("an edit of {path} in the {key} was undone; make it in this resource's {}", place_to_edit(key));
             return Some(Notice::warning("EditUndone", note));
         }
         let path = rewritten.filter(|_| earlier.is_none_or(|earlier| earlier.manifest != rewrite.manifest))?;
-        let note = format!("the cluster's admission has changed {path} in the {slot}, and its value stays");
+        let note = format!("the cluster's admission has changed {path} in the {key}, and its value stays");
         Some(Notice::normal("ChangedByAdmission", note))
     }
 
@@ -85,8 +81,8 @@ impl Rewrites {
     }
 }
 
-fn place_to_edit(slot: &ObjectKey) -> &'static str {
-    match slot.kind {
+fn place_to_edit(key: &ObjectKey) -> &'static str {
+    match key.kind {
         Kind::ConfigMap => "spec",
         Kind::Service => "spec, under service",
         Kind::PodDisruptionBudget => "spec, under pdb",

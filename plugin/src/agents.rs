@@ -15,7 +15,7 @@ use redisop_protocol::report::{self, Answer, Unreachable};
 use redisop_topology::pod_set::{PodSet, PodView};
 use tokio::time::timeout;
 
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 
 /// How many instances are queried concurrently.
 pub const INSTANCES_AT_ONCE: usize = 8;
@@ -28,10 +28,10 @@ const SOLE_FORWARD_TIMEOUT: Duration = Duration::from_secs(8);
 struct Forbidden;
 
 /// Lists an instance's pods with their agents' reports. Fails if the user has no way to reach the agents.
-pub async fn pod_set(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<PodSet> {
-    let pods = cluster.pods(name).await?;
+pub async fn pod_set(kubernetes: &Kubernetes, name: &InstanceName) -> anyhow::Result<PodSet> {
+    let pods = kubernetes.pods(name).await?;
     let ask = async |pod: PodView| match pod.ip {
-        Some(_) => report(&cluster.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
+        Some(_) => report(&kubernetes.client, name, &pod.name).await.map(|answer| pod.with_answer(answer)),
         None => Ok(pod),
     };
     let pods: Result<Vec<PodView>, _> = join_all(pods.into_iter().map(ask)).await.into_iter().collect();

@@ -9,14 +9,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use redisop_api::duration::DurationText;
 use redisop_api::operation::{Backup, Phase, RedisopOperation, RedisopOperationSpec};
 
-use crate::cluster::{self, Cluster, Named};
+use crate::kubernetes::{self, Kubernetes, Named};
 use crate::operation::{Request, whole_seconds};
 use crate::{Format, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The instance, as NAME, redis/NAME or rediscluster/NAME
-    #[arg(value_parser = cluster::target_name)]
+    #[arg(value_parser = kubernetes::target_name)]
     name: Named,
     /// A new local directory to write the backup to [default: the store in spec.backup]
     #[arg(long, value_name = "DIRECTORY")]
@@ -27,12 +27,12 @@ pub struct Args {
 }
 
 /// Runs `backup` and waits for the result. Returns true if the backup succeeded.
-pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
-    let target = cluster.database(&args.name).await?;
+pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+    let target = kubernetes.database(&args.name).await?;
     if let Some(directory) = &args.to {
-        return local::save(cluster, &target, directory, format).await;
+        return local::save(kubernetes, &target, directory, format).await;
     }
-    let request = Request { cluster, verb: "backup", format };
+    let request = Request { kubernetes, verb: "backup", format };
     if !request.has_controller().await {
         return Ok(false);
     }

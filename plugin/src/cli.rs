@@ -8,15 +8,15 @@ use redisop_protocol::names::Component;
 use redisop_topology::pod_set::PodView;
 
 use crate::agents;
-use crate::cluster::{self, Cluster, Named};
+use crate::kubernetes::{self, Kubernetes, Named};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The instance, as NAME, redis/NAME or rediscluster/NAME
-    #[arg(value_parser = cluster::target_name)]
+    #[arg(value_parser = kubernetes::target_name)]
     name: Named,
     /// Talk to this data pod instead of the master
-    #[arg(long, value_parser = cluster::pod_name)]
+    #[arg(long, value_parser = kubernetes::pod_name)]
     pod: Option<String>,
     /// Log in as the operator, who may use CONFIG and the rest of @admin, and so can break the instance
     #[arg(long)]
@@ -27,27 +27,30 @@ pub struct Args {
 }
 
 /// Runs `cli` through `kubectl exec`. Returns true if the client exits successfully.
-pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
-    let target = cluster.database(&args.name).await?;
-    let pod = choose(cluster, &target, args.pod.as_ref()).await?;
+pub async fn run(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<bool> {
+    let target = kubernetes.database(&args.name).await?;
+    let pod = choose(kubernetes, &target, args.pod.as_ref()).await?;
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let flags = if has_terminal { &["--stdin", "--tty"][..] } else { &["--stdin"] };
-    let mut kubectl = cluster.agent_command(&target.name, &pod.name, flags);
+    let mut kubectl = kubernetes.agent_command(&target.name, &pod.name, flags);
     kubectl.arg("client").args(args.admin.then_some("--admin")).arg("--").args(&args.words);
     Ok(kubectl.status().context("cannot run kubectl; put it on the PATH")?.success())
 }
 
-async fn choose(cluster: &Cluster, target: &Target, wanted: Option<&String>) -> anyhow::Result<PodView> {
+async fn choose(kubernetes: &Kubernetes, target: &Target, wanted: Option<&String>) -> anyhow::Result<PodView> {
     let name = &target.name;
     if let Some(wanted) = wanted {
-        let found =
-            cluster.pods(name).await?.into_iter().find(|pod| pod.name == *wanted && pod.component == Component::Redis);
+        let found = kubernetes
+            .pods(name)
+            .await?
+            .into_iter()
+            .find(|pod| pod.name == *wanted && pod.component == Component::Redis);
         return found.with_context(|| format!("--pod: {wanted} is no data pod of {name}"));
     }
-    let master = match agents::pod_set(cluster, name).await {
+    let master = match agents::pod_set(kubernetes, name).await {
         // In a RedisCluster any master will do, because the client follows redirections.
         Ok(pod_set) => pod_set.groups().find_map(|group| group.master().cloned()),
-        Err(_) => cluster.pods(name).await?.into_iter().find(|pod| pod.role_label.as_deref() == Some("master")),
+        Err(_) => kubernetes.pods(name).await?.into_iter().find(|pod| pod.role_label.as_deref() == Some("master")),
     };
     master.with_context(|| format!("{name} has no master; pick a pod with --pod"))
 }

@@ -16,7 +16,7 @@ use redisop_api::redis::Redis;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{self, Cluster};
+use crate::kubernetes::{self, Kubernetes};
 use crate::{Format, terminal};
 
 const ATTEMPTS: usize = 5;
@@ -68,18 +68,18 @@ fn kinds() -> [ApiResource; 3] {
 }
 
 fn target(text: &str) -> Result<(Vec<ApiResource>, String), String> {
-    let name_as = |kind: &ApiResource| cluster::name_of_kind(text, &[&kind.kind.to_lowercase(), &kind.plural]);
+    let name_as = |kind: &ApiResource| kubernetes::name_of_kind(text, &[&kind.kind.to_lowercase(), &kind.plural]);
     let name = kinds().iter().find_map(|kind| name_as(kind).ok()).map_or_else(|| name_as(&kinds()[0]), Ok)?;
     Ok((kinds().into_iter().filter(|kind| name_as(kind).is_ok()).collect(), name))
 }
 
 /// Runs `defaults refresh` and prints the changes. Returns false if any resource could not be refreshed.
-pub async fn refresh(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+pub async fn refresh(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let mut outcomes = vec![];
-    for (kind, object) in selected(cluster, args).await? {
+    for (kind, object) in selected(kubernetes, args).await? {
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let mut outcome = Outcome { kind: kind.kind.clone(), namespace, name, ..Outcome::default() };
-        if let Err(error) = refresh_one(cluster, &kind, object, args.dry_run.is_some(), &mut outcome).await {
+        if let Err(error) = refresh_one(kubernetes, &kind, object, args.dry_run.is_some(), &mut outcome).await {
             outcome.error = Some(format!("{error:#}"));
         }
         if matches!(format, None | Some(Format::Wide)) {
@@ -92,7 +92,7 @@ pub async fn refresh(cluster: &Cluster, args: &Args, format: Option<Format>) -> 
     Ok(outcomes.iter().all(|outcome| outcome.error.is_none()))
 }
 
-async fn selected(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<(ApiResource, DynamicObject)>> {
+async fn selected(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<Vec<(ApiResource, DynamicObject)>> {
     let params = ListParams {
         label_selector: args.selector.clone(),
         field_selector: args.name.as_ref().map(|(_, name)| format!("metadata.name={name}")),
@@ -101,10 +101,10 @@ async fn selected(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<(ApiReso
     let mut selected = vec![];
     for kind in args.name.as_ref().map_or_else(|| kinds().into(), |(kinds, _)| kinds.clone()) {
         let api: Api<DynamicObject> = match args.all_namespaces {
-            true => Api::all_with(cluster.client.clone(), &kind),
-            false => Api::default_namespaced_with(cluster.client.clone(), &kind),
+            true => Api::all_with(kubernetes.client.clone(), &kind),
+            false => Api::default_namespaced_with(kubernetes.client.clone(), &kind),
         };
-        let found = cluster.ask(api.list(&params)).await?;
+        let found = kubernetes.ask(api.list(&params)).await?;
         let staying = found.into_iter().filter(|object| object.metadata.deletion_timestamp.is_none());
         selected.extend(staying.map(|object| (kind.clone(), object)));
         // A bare name resolves to the first kind that has it, starting with Redis.
@@ -113,19 +113,19 @@ async fn selected(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<(ApiReso
         }
     }
     if let Some((_, name)) = args.name.as_ref().filter(|_| selected.is_empty()) {
-        bail!("there is no {name} in the namespace {}", cluster.client.default_namespace());
+        bail!("there is no {name} in the namespace {}", kubernetes.client.default_namespace());
     }
     Ok(selected)
 }
 
 async fn refresh_one(
-    cluster: &Cluster,
+    kubernetes: &Kubernetes,
     kind: &ApiResource,
     mut before: DynamicObject,
     dry_run: bool,
     outcome: &mut Outcome,
 ) -> anyhow::Result<()> {
-    let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &outcome.namespace, kind);
+    let api = Api::<DynamicObject>::namespaced_with(kubernetes.client.clone(), &outcome.namespace, kind);
     let url = DynamicObject::url_path(kind, Some(&outcome.namespace));
     for _ in 0..ATTEMPTS {
         // The resource version ensures that the changes we show come from this request alone.
@@ -137,14 +137,14 @@ async fn refresh_one(
             (PatchParams { dry_run, ..Default::default() }, Patch::Merge(json!({"metadata": metadata})));
         let request = Request::new(&url).patch(&outcome.name, &params, &patch)?;
         // Send the raw request, because kube's typed calls drop the `Warning` headers.
-        let (head, body) = cluster
+        let (head, body) = kubernetes
             .ask(async {
-                let (head, body) = cluster.client.send(request.map(Into::into)).await?.into_parts();
+                let (head, body) = kubernetes.client.send(request.map(Into::into)).await?.into_parts();
                 Ok((head, body.collect_bytes().await?))
             })
             .await?;
         if head.status == http::StatusCode::CONFLICT {
-            before = cluster.ask(api.get(&outcome.name)).await?;
+            before = kubernetes.ask(api.get(&outcome.name)).await?;
             continue;
         }
         if !head.status.is_success() {

@@ -22,7 +22,7 @@ pub use self::operator::call_webhook;
 use self::report::Report;
 use self::subject::Subject;
 use crate::agents::INSTANCES_AT_ONCE;
-use crate::cluster::{self, Cluster, Selection, Which};
+use crate::kubernetes::{self, Kubernetes, Selection, Which};
 use crate::status::ZONE;
 use crate::terminal::{self, Style};
 use crate::{Format, externals};
@@ -32,31 +32,36 @@ pub struct Args {
     #[command(flatten)]
     which: Which,
     /// Tell instead whether this node is safe to drain now, for every namespace unless -n or NAME is given
-    #[arg(long, value_parser = |text: &str| cluster::name_of_kind(text, &["node", "nodes", "no"]))]
+    #[arg(long, value_parser = |text: &str| kubernetes::name_of_kind(text, &["node", "nodes", "no"]))]
     node: Option<String>,
 }
 
 /// Runs `doctor` and prints its report. Returns true if there are no findings.
-pub async fn run(cluster: &Cluster, args: &Args, has_namespace: bool, format: Option<Format>) -> anyhow::Result<bool> {
+pub async fn run(
+    kubernetes: &Kubernetes,
+    args: &Args,
+    has_namespace: bool,
+    format: Option<Format>,
+) -> anyhow::Result<bool> {
     let everywhere = args.which.all_namespaces || (args.node.is_some() && !has_namespace);
-    let selection = cluster.select(args.which.name.as_ref(), everywhere, args.which.selector.as_deref()).await?;
+    let selection = kubernetes.select(args.which.name.as_ref(), everywhere, args.which.selector.as_deref()).await?;
     // A misspelt namespace or label selects no pods, which would make any node look safe to drain.
     let is_narrowed = args.node.is_some() && (!everywhere || args.which.selector.is_some());
     ensure!(!(is_narrowed && selection.names().is_empty()), "no Redis matches; check -n and -l, or leave them out");
-    let report = examine(cluster, selection, args.node.as_ref()).await?;
+    let report = examine(kubernetes, selection, args.node.as_ref()).await?;
     terminal::print(&Format::document(format, &report)?.unwrap_or_else(|| report.render(Style::detect())));
     Ok(report.fine)
 }
 
 /// Checks the selected resources and the operator. With `node`, checks instead whether that node is safe to drain.
-pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
+pub async fn examine(kubernetes: &Kubernetes, selection: Selection, node: Option<&String>) -> anyhow::Result<Report> {
     let Selection { databases: resources, mut servers, externals, forbidden } = selection;
-    let examine = |target| Subject::examine(cluster, target, node.map(String::as_str));
+    let examine = |target| Subject::examine(kubernetes, target, node.map(String::as_str));
     let subjects: Vec<_> = stream::iter(resources).map(examine).buffered(INSTANCES_AT_ONCE).collect().await;
     let subjects: Vec<Subject> = subjects.into_iter().flatten().collect();
 
     servers.retain(|server| node.is_none_or(|node| nfs::is_on(server, node)));
-    let mut visits = externals::visit_all(cluster, &externals).await;
+    let mut visits = externals::visit_all(kubernetes, &externals).await;
     visits.retain(|visit| node.is_none_or(|node| external::may_be_on(visit, node)));
     let mut report = Report::new(subjects.len() + servers.len() + visits.len(), node.cloned());
     for (kind, refusal) in &forbidden {
@@ -65,10 +70,10 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
     if let Some(node) = node {
         // A misspelt node name has no pods, and so would look safe. Check that the Node exists.
         if subjects.is_empty() {
-            cluster.ask(Api::<Node>::all(cluster.client.clone()).get_metadata(node)).await?;
+            kubernetes.ask(Api::<Node>::all(kubernetes.client.clone()).get_metadata(node)).await?;
         }
         let (controller, is_here) =
-            tokio::join!(cluster.look_at_controller(), operator::has_controller_on(cluster, node));
+            tokio::join!(kubernetes.look_at_controller(), operator::has_controller_on(kubernetes, node));
         if is_here {
             report
                 .about("Operator".into())
@@ -76,7 +81,7 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
         }
         subjects.iter().for_each(|subject| drain::check(subject, node, &controller, &mut report));
     } else {
-        let (operator, zones) = tokio::join!(operator::examine(cluster), count_zones(cluster));
+        let (operator, zones) = tokio::join!(operator::examine(kubernetes), count_zones(kubernetes));
         operator::check(&operator, Timestamp::now(), &mut report);
         subjects.iter().for_each(|subject| instance::check(subject, &zones, &mut report));
     }
@@ -85,8 +90,8 @@ pub async fn examine(cluster: &Cluster, selection: Selection, node: Option<&Stri
     Ok(report)
 }
 
-async fn count_zones(cluster: &Cluster) -> Result<usize, String> {
-    let (api, zoned) = (Api::<Node>::all(cluster.client.clone()), ListParams::default().labels(ZONE));
-    let nodes = cluster.ask(api.list_metadata(&zoned)).await.map_err(|error| format!("{error:#}"))?;
+async fn count_zones(kubernetes: &Kubernetes) -> Result<usize, String> {
+    let (api, zoned) = (Api::<Node>::all(kubernetes.client.clone()), ListParams::default().labels(ZONE));
+    let nodes = kubernetes.ask(api.list_metadata(&zoned)).await.map_err(|error| format!("{error:#}"))?;
     Ok(nodes.iter().map(|node| node.labels().get(ZONE)).collect::<BTreeSet<_>>().len())
 }

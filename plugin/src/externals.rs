@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::agents::INSTANCES_AT_ONCE;
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -31,10 +31,10 @@ pub struct Visit {
 }
 
 /// Queries several StatefulSets concurrently. A failure becomes a problem in that StatefulSet's [`Visit`].
-pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
-    let switched_off = if sets.is_empty() { None } else { cluster.external_problem().await };
+pub async fn visit_all(kubernetes: &Kubernetes, sets: &[StatefulSet]) -> Vec<Visit> {
+    let switched_off = if sets.is_empty() { None } else { kubernetes.external_problem().await };
     let visit = async |set: &StatefulSet| {
-        let external = look_at(cluster, set).await;
+        let external = look_at(kubernetes, set).await;
         let problem = |error: anyhow::Error| Problem::new(Reason::NoLiveData, format!("{error:#}"), "Remove the cause");
         Visit { name: name_of(set), external: external.map_err(problem), switched_off: switched_off.clone() }
     };
@@ -42,14 +42,15 @@ pub async fn visit_all(cluster: &Cluster, sets: &[StatefulSet]) -> Vec<Visit> {
 }
 
 /// Lists the StatefulSet's pods and asks them for their state.
-pub async fn look_at(cluster: &Cluster, set: &StatefulSet) -> anyhow::Result<ExternalSet> {
+pub async fn look_at(kubernetes: &Kubernetes, set: &StatefulSet) -> anyhow::Result<ExternalSet> {
     let namespace = name_of(set).namespace;
-    let pods = cluster.ask(Api::<Pod>::namespaced(cluster.client.clone(), &namespace).list(&pod_filter(set))).await?;
+    let pods =
+        kubernetes.ask(Api::<Pod>::namespaced(kubernetes.client.clone(), &namespace).list(&pod_filter(set))).await?;
     let mut external = ExternalSet::new(set, &pods.items).map_err(anyhow::Error::msg)?;
     let Settings { scheme, port, .. } = external.settings;
     let url = |pod: &str, path: &str| format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{pod}:{port}/proxy{path}");
     let ask = async |url: String| {
-        let reply = timeout(TIMEOUT, get(&cluster.client, url)).await.map_err(|_| "it does not answer")?;
+        let reply = timeout(TIMEOUT, get(&kubernetes.client, url)).await.map_err(|_| "it does not answer")?;
         reply.map_err(|error| error.root_cause().to_string())
     };
     external.ask(|pod, path| ask(url(&pod.name, path))).await;

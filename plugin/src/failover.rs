@@ -13,7 +13,7 @@ use redisop_protocol::names::TargetKind;
 use redisop_topology::election::History;
 use redisop_topology::force;
 
-use crate::cluster::{self, Cluster, Named};
+use crate::kubernetes::{self, Kubernetes, Named};
 use crate::operation::{Request, UNCLAIMED, whole_seconds};
 use crate::{Format, agents, terminal};
 
@@ -23,10 +23,10 @@ const RUN_TIME: Duration = Duration::from_secs(75);
 #[derive(clap::Args)]
 pub struct Args {
     /// The instance, as NAME or KIND/NAME: redis, rediscluster or statefulset
-    #[arg(value_parser = cluster::target_name)]
+    #[arg(value_parser = kubernetes::target_name)]
     name: Named,
     /// The pod that is to become the master [default: the replica with the least lag]
-    #[arg(long, value_name = "POD", value_parser = cluster::pod_name)]
+    #[arg(long, value_name = "POD", value_parser = kubernetes::pod_name)]
     to: Option<String>,
     /// In a cluster, the shard whose master hands over [default: that of --to]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
@@ -43,8 +43,8 @@ pub struct Args {
 }
 
 /// Runs `failover` and waits for the result. Returns true if the failover succeeded.
-pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
-    let found = cluster.select(Some(&args.name), false, None).await?;
+pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+    let found = kubernetes.select(Some(&args.name), false, None).await?;
     let (name, uid) = found.names().pop().context("nothing has that name")?;
     let (kind, shown) = (name.kind, &name.name);
     ensure!(kind != TargetKind::NfsServer, "{shown} is an NFSServer, and has no master");
@@ -61,12 +61,12 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
         start_within: Some(DurationText(IntOrString::Int(args.timeout))),
         ..RedisopOperationSpec::for_target(name.kind, &name.name)
     };
-    let request = Request { cluster, verb: "failover", format };
+    let request = Request { kubernetes, verb: "failover", format };
     if !request.has_controller().await {
         return Ok(false);
     }
     if let Some((pod, target)) = args.to.as_ref().filter(|_| args.force).zip(found.databases.first())
-        && !may_force(cluster, target, pod, args.yes).await?
+        && !may_force(kubernetes, target, pod, args.yes).await?
     {
         return Ok(false);
     }
@@ -84,12 +84,12 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
 }
 
 /// Prints what a forced failover may lose, and asks for confirmation at a terminal. Returns true to go ahead.
-async fn may_force(cluster: &Cluster, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
+async fn may_force(kubernetes: &Kubernetes, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
     let Target { name, instance, status, .. } = target;
     // Only the controller knows how long there has been no master, and which PVCs exist.
     let history = History { masterless_for: Duration::MAX, ..History::default() };
     let cause = status.problems.iter().find(|problem| problem.reason == Reason::NoMaster);
-    let stakes = match agents::pod_set(cluster, name).await {
+    let stakes = match agents::pod_set(kubernetes, name).await {
         Ok(pod_set) if !force::is_needed(&pod_set.group_of(pod), &history) => {
             eprintln!("A master takes writes, so it is asked to hand over as usual.");
             return Ok(true);

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 use self::origin::{Family, Origin};
 use self::outcome::{Outcome, Taken};
-use crate::cluster::{Cluster, ConnectionFlags};
+use crate::kubernetes::{ConnectionFlags, Kubernetes};
 use crate::{Format, files, terminal};
 
 #[derive(clap::Args)]
@@ -77,7 +77,7 @@ impl Input<'_> {
 pub async fn run(args: &Args, connection: ConnectionFlags, format: Option<Format>) -> anyhow::Result<bool> {
     let namespace = connection.namespace.clone();
     let (origins, mut taken, unreadable) = if args.filename.is_empty() {
-        let (origins, taken) = live::read(&Cluster::connect(connection).await?, args.all_namespaces).await?;
+        let (origins, taken) = live::read(&Kubernetes::connect(connection).await?, args.all_namespaces).await?;
         (origins, taken, vec![])
     } else {
         let (documents, unreadable) = files::read(&args.filename);

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, MANAGED_BY_LABEL, OPERATOR_SELECTOR, WEBHOOK_DEPLOYMENT};
 
 use self::manifests::{CHOICES_ANNOTATION, Choices, Extra, INSTALLER};
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 use crate::{doctor, terminal};
 
 #[derive(clap::Args)]
@@ -81,8 +81,8 @@ pub fn print(args: &Args, namespace: &str) -> anyhow::Result<bool> {
 }
 
 /// Installs or upgrades the operator, keeping earlier choices. Returns false if it is not ready within the timeout.
-pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
-    let installed = controller(cluster).await?;
+pub async fn install(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<bool> {
+    let installed = controller(kubernetes).await?;
     ensure!(installer_of(installed.as_ref()) != Some("Helm"), "Helm has installed redisop; use helm upgrade");
     let earlier = match &installed {
         Some(deployment) => deployment.annotations().get(CHOICES_ANNOTATION).context(
@@ -92,34 +92,34 @@ pub async fn install(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     };
     let earlier = serde_json::from_str(earlier)
         .with_context(|| format!("the controller's annotation {CHOICES_ANNOTATION} is damaged"))?;
-    let wanted = manifests::render(&args.image, &cluster.operator_namespace, &args.over(earlier))?;
+    let wanted = manifests::render(&args.image, &kubernetes.operator_namespace, &args.over(earlier))?;
     for object in &wanted {
-        apply(cluster, object)
+        apply(kubernetes, object)
             .await
             .with_context(|| format!("cannot apply {}; fix that, and install again", title(object)))?;
     }
     terminal::print(&format!("Applied {} objects.\n", wanted.len()));
-    remove_all_but(cluster, &wanted).await?;
+    remove_all_but(kubernetes, &wanted).await?;
 
     let started = Instant::now();
-    while let Some(awaited) = awaited(cluster).await? {
+    while let Some(awaited) = awaited(kubernetes).await? {
         if started.elapsed() > args.timeout {
-            eprintln!("{}; see: kubectl -n {} describe pods", terminal::plain(&awaited), cluster.operator_namespace);
+            eprintln!("{}; see: kubectl -n {} describe pods", terminal::plain(&awaited), kubernetes.operator_namespace);
             return Ok(false);
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
-    terminal::print(&format!("redisop runs in the namespace {}.\n", cluster.operator_namespace));
+    terminal::print(&format!("redisop runs in the namespace {}.\n", kubernetes.operator_namespace));
     Ok(true)
 }
 
-async fn apply(cluster: &Cluster, object: &DynamicObject) -> anyhow::Result<()> {
-    let (api, name) = (api_of(cluster, object)?, object.name_any());
+async fn apply(kubernetes: &Kubernetes, object: &DynamicObject) -> anyhow::Result<()> {
+    let (api, name) = (api_of(kubernetes, object)?, object.name_any());
     // Leave an existing namespace alone: our Pod Security level could keep other pods in it from starting.
-    if manifests::kind(object) == "Namespace" && cluster.ask(api.get_metadata_opt(&name)).await?.is_some() {
+    if manifests::kind(object) == "Namespace" && kubernetes.ask(api.get_metadata_opt(&name)).await?.is_some() {
         return Ok(());
     }
-    let applied = cluster
+    let applied = kubernetes
         .ask(unless_undefined(api.patch(&name, &PatchParams::apply(INSTALLER).force(), &Patch::Apply(object))))
         .await?;
     applied.map(drop).context("its namespace, or the operator that defines its kind, is missing")
@@ -133,24 +133,24 @@ async fn unless_undefined<T>(request: impl Future<Output = kube::Result<T>>) -> 
 }
 
 /// Removes what `install` applied, except the CRDs and the namespace. Refuses if redisop was installed another way.
-pub async fn uninstall(cluster: &Cluster) -> anyhow::Result<bool> {
-    match controller(cluster).await?.as_ref().map(|installed| installer_of(Some(installed))) {
+pub async fn uninstall(kubernetes: &Kubernetes) -> anyhow::Result<bool> {
+    match controller(kubernetes).await?.as_ref().map(|installed| installer_of(Some(installed))) {
         None | Some(Some(INSTALLER)) => {}
         Some(Some("Helm")) => bail!("Helm has installed redisop; use helm uninstall"),
         Some(_) => bail!("redisop was installed from manifests; use: kubectl delete -k deploy -l {OPERATOR_SELECTOR}"),
     }
-    remove_all_but(cluster, &[]).await?;
+    remove_all_but(kubernetes, &[]).await?;
     terminal::print("redisop is not installed now. Its definitions, its namespace and every database stay.\n");
     Ok(true)
 }
 
 /// Finds the controller's Deployment, and fails if it is in another namespace. A cluster can have only one
 /// installation, because its roles and webhooks have fixed names.
-async fn controller(cluster: &Cluster) -> anyhow::Result<Option<Deployment>> {
+async fn controller(kubernetes: &Kubernetes) -> anyhow::Result<Option<Deployment>> {
     let named = ListParams::default().fields(&format!("metadata.name={CONTROLLER_DEPLOYMENT}"));
-    let found = cluster.ask(Api::<Deployment>::all(cluster.client.clone()).list(&named)).await?.items.pop();
+    let found = kubernetes.ask(Api::<Deployment>::all(kubernetes.client.clone()).list(&named)).await?.items.pop();
     match found.as_ref().and_then(ResourceExt::namespace) {
-        Some(other) if other != cluster.operator_namespace => {
+        Some(other) if other != kubernetes.operator_namespace => {
             bail!("redisop is installed in {other}; add --operator-namespace {other}")
         }
         _ => Ok(found),
@@ -162,14 +162,16 @@ fn installer_of(controller: Option<&Deployment>) -> Option<&str> {
 }
 
 /// Deletes the objects labelled as the installer's, except `wanted`. The CRDs and the namespace lack that label.
-async fn remove_all_but(cluster: &Cluster, wanted: &[DynamicObject]) -> anyhow::Result<()> {
+async fn remove_all_but(kubernetes: &Kubernetes, wanted: &[DynamicObject]) -> anyhow::Result<()> {
     let ours = ListParams::default().labels(&format!("{OPERATOR_SELECTOR},{MANAGED_BY_LABEL}={INSTALLER}"));
     for example in manifests::one_of_each_kind()? {
-        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource_of(&example)?);
-        for mut object in cluster.ask(unless_undefined(api.list(&ours))).await?.into_iter().flatten() {
+        let api = Api::<DynamicObject>::all_with(kubernetes.client.clone(), &resource_of(&example)?);
+        for mut object in kubernetes.ask(unless_undefined(api.list(&ours))).await?.into_iter().flatten() {
             object.types.clone_from(&example.types);
             if !wanted.iter().any(|kept| title(kept) == title(&object)) {
-                cluster.ask(api_of(cluster, &object)?.delete(&object.name_any(), &DeleteParams::background())).await?;
+                kubernetes
+                    .ask(api_of(kubernetes, &object)?.delete(&object.name_any(), &DeleteParams::background()))
+                    .await?;
                 terminal::print(&format!("Removed {}\n", title(&object)));
             }
         }
@@ -177,10 +179,10 @@ async fn remove_all_but(cluster: &Cluster, wanted: &[DynamicObject]) -> anyhow::
     Ok(())
 }
 
-async fn awaited(cluster: &Cluster) -> anyhow::Result<Option<String>> {
-    let api = Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
+async fn awaited(kubernetes: &Kubernetes) -> anyhow::Result<Option<String>> {
+    let api = Api::<Deployment>::namespaced(kubernetes.client.clone(), &kubernetes.operator_namespace);
     for name in [CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT] {
-        let Deployment { metadata, spec, status } = cluster.ask(api.get(name)).await?;
+        let Deployment { metadata, spec, status } = kubernetes.ask(api.get(name)).await?;
         let (wanted, status) = (spec.and_then(|spec| spec.replicas), status.unwrap_or_default());
         if status.observed_generation != metadata.generation
             || [status.replicas, status.updated_replicas, status.ready_replicas] != [wanted; 3]
@@ -188,15 +190,15 @@ async fn awaited(cluster: &Cluster) -> anyhow::Result<Option<String>> {
             return Ok(Some(format!("the pods of {name} are not ready")));
         }
     }
-    Ok(doctor::call_webhook(cluster).await?.map(|cause| format!("the API server cannot call the webhook: {cause}")))
+    Ok(doctor::call_webhook(kubernetes).await?.map(|cause| format!("the API server cannot call the webhook: {cause}")))
 }
 
 fn resource_of(object: &DynamicObject) -> anyhow::Result<ApiResource> {
     Ok(ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().context("a manifest has no kind")?)?))
 }
 
-fn api_of(cluster: &Cluster, object: &DynamicObject) -> anyhow::Result<Api<DynamicObject>> {
-    let (client, resource) = (cluster.client.clone(), resource_of(object)?);
+fn api_of(kubernetes: &Kubernetes, object: &DynamicObject) -> anyhow::Result<Api<DynamicObject>> {
+    let (client, resource) = (kubernetes.client.clone(), resource_of(object)?);
     Ok(match object.namespace() {
         Some(namespace) => Api::namespaced_with(client, &namespace, &resource),
         None => Api::all_with(client, &resource),

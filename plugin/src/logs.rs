@@ -13,7 +13,7 @@ use kube::api::{ListParams, LogParams};
 use kube::{Api, ResourceExt};
 use redisop_protocol::names::{COMPONENT_LABEL, Component, TargetKind, selector_text};
 
-use crate::cluster::{self, Cluster, Named};
+use crate::kubernetes::{self, Kubernetes, Named};
 use crate::terminal;
 
 /// The most log data to read from each pod, except while following.
@@ -23,7 +23,7 @@ const LOOK_FOR_PODS_EVERY: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 pub struct Args {
     /// The instance, as NAME or KIND/NAME: redis, rediscluster or nfsserver
-    #[arg(value_parser = cluster::target_name)]
+    #[arg(value_parser = kubernetes::target_name)]
     name: Named,
     /// Go on, also with pods that start later
     #[arg(short, long, conflicts_with = "previous")]
@@ -61,14 +61,14 @@ impl Line {
 }
 
 /// Runs `logs`. Returns false if the log of some pod could not be read.
-pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
-    let (name, _) = cluster.select(Some(&args.name), false, None).await?.names().pop().context("there is none")?;
+pub async fn run(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<bool> {
+    let (name, _) = kubernetes.select(Some(&args.name), false, None).await?.names().pop().context("there is none")?;
     ensure!(name.kind != TargetKind::StatefulSet, "its pods are not redisop's; use kubectl logs --all-pods");
     let mut labels = name.selector();
     labels.extend(args.component.map(|component| (COMPONENT_LABEL.to_owned(), component.to_string())));
     let (api, ours) =
-        (Api::default_namespaced(cluster.client.clone()), ListParams::default().labels(&selector_text(&labels)));
-    let pods: Vec<Pod> = cluster.ask(api.list(&ours)).await?.items;
+        (Api::default_namespaced(kubernetes.client.clone()), ListParams::default().labels(&selector_text(&labels)));
+    let pods: Vec<Pod> = kubernetes.ask(api.list(&ours)).await?.items;
     let params = LogParams {
         since_seconds: args.since.map(|since| since.as_secs().clamp(1, u32::MAX.into()).cast_signed()),
         tail_lines: args.tail.map(Into::into),
@@ -77,7 +77,7 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     };
     let started = Timestamp::now();
     let (mut lines, mut is_whole) = (vec![], true);
-    for (pod, text) in pods.iter().zip(join_all(pods.iter().map(|pod| read(cluster, pod, &params))).await) {
+    for (pod, text) in pods.iter().zip(join_all(pods.iter().map(|pod| read(kubernetes, pod, &params))).await) {
         match text {
             Ok(text) => lines.extend(text.lines().filter_map(|line| Line::parse(&pod.name_any(), line))),
             // Most containers have never restarted, and so have no previous log.
@@ -91,24 +91,24 @@ pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
     lines.sort_by_key(|line| line.time);
     if lines.iter().all(|line| terminal::print(&line.render())) && args.follow {
         let last = lines.into_iter().map(|line| (line.pod, line.time)).collect();
-        follow(cluster, &api, &ours, started, last).await;
+        follow(kubernetes, &api, &ours, started, last).await;
     }
     Ok(is_whole)
 }
 
 /// Reads the log of redisop's container in the pod, with a timestamp before each line.
-pub async fn read(cluster: &Cluster, pod: &Pod, params: &LogParams) -> anyhow::Result<String> {
-    let api = Api::<Pod>::namespaced(cluster.client.clone(), &pod.namespace().unwrap_or_default());
+pub async fn read(kubernetes: &Kubernetes, pod: &Pod, params: &LogParams) -> anyhow::Result<String> {
+    let api = Api::<Pod>::namespaced(kubernetes.client.clone(), &pod.namespace().unwrap_or_default());
     let params = LogParams { limit_bytes: Some(MOST_BYTES), ..of_own_container(pod, params) };
     // Read bytes, because a server may log text that is not UTF-8.
     let request = kube::core::Request::new(api.resource_url()).logs(&pod.name_any(), &params)?;
     let whole = async {
         let mut bytes = vec![];
-        let stream = std::pin::pin!(cluster.client.request_stream(request).await?);
+        let stream = std::pin::pin!(kubernetes.client.request_stream(request).await?);
         futures::io::copy_buf(stream, &mut bytes).await.map_err(kube::Error::ReadEvents)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
-    cluster.ask(whole).await
+    kubernetes.ask(whole).await
 }
 
 fn of_own_container(pod: &Pod, params: &LogParams) -> LogParams {
@@ -122,7 +122,7 @@ enum News {
 
 /// Streams new lines until stdout is closed. `last` holds the time of the last line shown for each pod.
 async fn follow(
-    cluster: &Cluster,
+    kubernetes: &Kubernetes,
     api: &Api<Pod>,
     ours: &ListParams,
     started: Timestamp,
@@ -133,11 +133,11 @@ async fn follow(
     loop {
         tokio::select! {
             _ = ticks.tick() => {
-                for pod in cluster.ask(api.list(ours)).await.map(|pods| pods.items).unwrap_or_default() {
+                for pod in kubernetes.ask(api.list(ours)).await.map(|pods| pods.items).unwrap_or_default() {
                     let uid = pod.uid().unwrap_or_default();
                     if !open.contains(&uid) {
                         let since = last.get(&pod.name_any()).copied().unwrap_or(started);
-                        streams.push(news(cluster, api, pod, since));
+                        streams.push(news(kubernetes, api, pod, since));
                         open.push(uid);
                     }
                 }
@@ -151,13 +151,13 @@ async fn follow(
     }
 }
 
-fn news<'a>(cluster: &'a Cluster, api: &'a Api<Pod>, pod: Pod, since: Timestamp) -> LocalBoxStream<'a, News> {
+fn news<'a>(kubernetes: &'a Kubernetes, api: &'a Api<Pod>, pod: Pod, since: Timestamp) -> LocalBoxStream<'a, News> {
     // The API takes whole seconds. Round down here, because rounding up would skip lines.
     let since_time = Timestamp::from_second(since.as_second()).ok();
     let params = of_own_container(&pod, &LogParams { follow: true, since_time, ..Default::default() });
     let (name, end) = (pod.name_any(), News::End(pod.uid().unwrap_or_default()));
     let lines = async move {
-        let reader = cluster.ask(api.log_stream(&name, &params)).await.ok().map(Box::pin);
+        let reader = kubernetes.ask(api.log_stream(&name, &params)).await.ok().map(Box::pin);
         stream::unfold((reader, name), async |(reader, name)| {
             let (mut reader, mut bytes) = (reader?, vec![]);
             reader.read_until(b'\n', &mut bytes).await.ok().filter(|count| *count > 0)?;

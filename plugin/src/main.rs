@@ -1,7 +1,7 @@
 //! `kubectl redisop`, the kubectl plugin that inspects and operates redisop's resources. It needs no network access
 //! except to the API server.
 //!
-//! Start at [`Verb`], which lists the subcommands, and at [`run`], which hands each one to its module. [`cluster`]
+//! Start at [`Verb`], which lists the subcommands, and at [`run`], which hands each one to its module. [`kubernetes`]
 //! holds the connection to the API server, [`agents`] fetches the reports of the pods' agents, and [`operation`] asks
 //! the controller for a failover, restart or backup.
 
@@ -9,7 +9,6 @@ mod agents;
 mod backup;
 mod check;
 mod cli;
-mod cluster;
 mod completion;
 mod defaults;
 mod doctor;
@@ -19,6 +18,7 @@ mod failover;
 mod files;
 mod import;
 mod install;
+mod kubernetes;
 mod logs;
 #[cfg(test)]
 mod manual;
@@ -34,7 +34,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::cluster::{Cluster, ConnectionFlags};
+use crate::kubernetes::{ConnectionFlags, Kubernetes};
 
 /// Shows and operates the resources of redisop.
 ///
@@ -130,30 +130,30 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
     match verb {
         Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
         Verb::Import(args) => import::run(&args, connection, output).await,
-        Verb::Status(args) => status::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Status(args) => status::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Doctor(args) => {
             let has_namespace = connection.namespace.is_some();
-            doctor::run(&Cluster::connect(connection).await?, &args, has_namespace, output).await
+            doctor::run(&Kubernetes::connect(connection).await?, &args, has_namespace, output).await
         }
-        Verb::Failover(args) => failover::run(&Cluster::connect(connection).await?, &args, output).await,
-        Verb::Restart(args) => restart::run(&Cluster::connect(connection).await?, &args, output).await,
+        Verb::Failover(args) => failover::run(&Kubernetes::connect(connection).await?, &args, output).await,
+        Verb::Restart(args) => restart::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Defaults(defaults::Verb::Refresh(args)) => {
-            defaults::refresh(&Cluster::connect(connection).await?, &args, output).await
+            defaults::refresh(&Kubernetes::connect(connection).await?, &args, output).await
         }
-        Verb::Cli(args) => cli::run(&Cluster::connect(connection).await?, &args).await,
-        Verb::Backup(args) => backup::run(&Cluster::connect(connection).await?, &args, output).await,
-        Verb::Restore(args) => backup::local::restore(&Cluster::connect(connection).await?, &args).await,
-        Verb::Migrate(args) => migrate::run(&Cluster::connect(connection).await?, &args).await,
-        Verb::Logs(args) => logs::run(&Cluster::connect(connection).await?, &args).await,
-        Verb::Report(args) => report::run(&Cluster::connect(connection).await?, &args).await,
+        Verb::Cli(args) => cli::run(&Kubernetes::connect(connection).await?, &args).await,
+        Verb::Backup(args) => backup::run(&Kubernetes::connect(connection).await?, &args, output).await,
+        Verb::Restore(args) => backup::local::restore(&Kubernetes::connect(connection).await?, &args).await,
+        Verb::Migrate(args) => migrate::run(&Kubernetes::connect(connection).await?, &args).await,
+        Verb::Logs(args) => logs::run(&Kubernetes::connect(connection).await?, &args).await,
+        Verb::Report(args) => report::run(&Kubernetes::connect(connection).await?, &args).await,
         Verb::Install(_) | Verb::Uninstall if connection.namespace.is_some() => {
             anyhow::bail!("--namespace does not apply here; --operator-namespace says where the operator runs")
         }
         Verb::Install(args) if args.dry_run => install::print(&args, &connection.operator_namespace),
-        Verb::Install(args) => install::install(&Cluster::connect(connection).await?, &args).await,
-        Verb::Uninstall => install::uninstall(&Cluster::connect(connection).await?).await,
+        Verb::Install(args) => install::install(&Kubernetes::connect(connection).await?, &args).await,
+        Verb::Uninstall => install::uninstall(&Kubernetes::connect(connection).await?).await,
         Verb::Version(args) if args.client => version::Versions::OWN.print(output),
-        Verb::Version(_) => match async { version::look(&Cluster::connect(connection).await?).await }.await {
+        Verb::Version(_) => match async { version::look(&Kubernetes::connect(connection).await?).await }.await {
             Ok(versions) => versions.print(output),
             Err(error) => version::Versions::OWN.print(output).and(Err(error)),
         },

@@ -15,7 +15,7 @@ use redisop_topology::pod_set::PodSet;
 use serde_json::{Value, json};
 
 use crate::agents;
-use crate::cluster::{self, Cluster};
+use crate::kubernetes::{self, Kubernetes};
 use crate::terminal::{self, bytes, plain};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[command(group = clap::ArgGroup::new("action").args(["from", "cut_over", "abandon"]))]
 pub struct Args {
     /// The new Redis. Without a flag, this waits until it is in sync, and shows its lag
-    #[arg(value_parser = |text: &str| cluster::name_of_kind(text, &["redis", "redises"]))]
+    #[arg(value_parser = |text: &str| kubernetes::name_of_kind(text, &["redis", "redises"]))]
     name: String,
     /// Create it, following the master here, or the one that the Sentinels here name
     #[arg(long, value_name = "HOST[:PORT]", value_parser = address)]
@@ -64,20 +64,20 @@ fn address(text: &str) -> Result<(String, Option<u16>), String> {
 }
 
 struct Migration<'a> {
-    cluster: &'a Cluster,
+    kubernetes: &'a Kubernetes,
     api: Api<Redis>,
     args: &'a Args,
 }
 
 /// Runs `migrate`. Returns true once the Redis is in sync, has cut over, or is deleted, as the flags ask.
-pub async fn run(cluster: &Cluster, args: &Args) -> Result<bool> {
-    let migration = Migration { cluster, api: Api::default_namespaced(cluster.client.clone()), args };
+pub async fn run(kubernetes: &Kubernetes, args: &Args) -> Result<bool> {
+    let migration = Migration { kubernetes, api: Api::default_namespaced(kubernetes.client.clone()), args };
     if let Some(source) = &args.from {
         let redis = json!({"apiVersion": API_VERSION, "kind": "Redis", "metadata": {"name": args.name}, "spec": spec(args, source)});
-        cluster.ask(migration.api.create(&PostParams::default(), &serde_json::from_value(redis)?)).await?;
+        kubernetes.ask(migration.api.create(&PostParams::default(), &serde_json::from_value(redis)?)).await?;
         say(&format!("redis/{} created", args.name));
     }
-    let redis = cluster.ask(migration.api.get(&args.name)).await?;
+    let redis = kubernetes.ask(migration.api.get(&args.name)).await?;
     ensure!(redis.spec.replica_of.is_some(), "{} has no spec.replicaOf; start a migration with --from", args.name);
     match () {
         () if args.abandon => migration.abandon(Target::of_redis(redis, &mut Default::default())).await,
@@ -111,7 +111,7 @@ pub fn lags(pod_set: &PodSet) -> String {
 
 impl Migration<'_> {
     async fn target(&self) -> Result<Target> {
-        Ok(Target::of_redis(self.cluster.ask(self.api.get(&self.args.name)).await?, &mut Default::default()))
+        Ok(Target::of_redis(self.kubernetes.ask(self.api.get(&self.args.name)).await?, &mut Default::default()))
     }
 
     /// Waits until the Redis is in sync or, with `to_the_end`, has cut over. Returns false if it does not get there.
@@ -133,7 +133,7 @@ impl Migration<'_> {
                 notes.iter().flatten().for_each(|note| say(&format!("  {note}")));
                 return Ok(notes.is_some());
             }
-            let pod_set = agents::pod_set(self.cluster, &name).await?;
+            let pod_set = agents::pod_set(self.kubernetes, &name).await?;
             let is_current = status.observed_generation == metadata.generation;
             let own =
                 status.problems.iter().find(|each| is_current && each.reason.is_known_only_to_controller()).cloned();
@@ -165,7 +165,7 @@ impl Migration<'_> {
     }
 
     async fn cut_over(&self) -> Result<bool> {
-        if self.cluster.controller_problem().await.is_some() {
+        if self.kubernetes.controller_problem().await.is_some() {
             eprintln!("No cutover was requested, because no controller is running.");
             return Ok(false);
         }
@@ -175,7 +175,7 @@ impl Migration<'_> {
             return Ok(false);
         }
         let patch = Patch::Merge(json!({"spec": {"replicaOf": {"cutOver": true}}}));
-        self.cluster.ask(self.api.patch(&self.args.name, &PatchParams::default(), &patch)).await?;
+        self.kubernetes.ask(self.api.patch(&self.args.name, &PatchParams::default(), &patch)).await?;
         self.watch(true).await
     }
 
@@ -217,6 +217,6 @@ impl Migration<'_> {
                 outcome => outcome.map(|_| true),
             }
         };
-        self.cluster.ask(delete).await
+        self.kubernetes.ask(delete).await
     }
 }

@@ -9,7 +9,7 @@ use redisop_api::target::owner_reference;
 use redisop_protocol::names::InstanceName;
 
 use crate::Format;
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 use crate::terminal::{self, Colour, Style, plain};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -18,7 +18,7 @@ pub const UNCLAIMED: Duration = Duration::from_secs(3);
 
 /// Creates and follows the operations of one subcommand.
 pub struct Request<'a> {
-    pub cluster: &'a Cluster,
+    pub kubernetes: &'a Kubernetes,
     /// `failover`, `restart` or `backup`.
     pub verb: &'static str,
     pub format: Option<Format>,
@@ -37,7 +37,7 @@ impl Request<'_> {
     /// Returns false, and prints why, if the controller is known to be down. The caller should then create no
     /// operation, because it would run at some later, unexpected time.
     pub async fn has_controller(&self) -> bool {
-        let problem = self.cluster.controller_problem().await;
+        let problem = self.kubernetes.controller_problem().await;
         if let Some(problem) = &problem {
             eprintln!("No {} was requested, because no controller is running. See: {}", self.verb, problem.next_step);
         }
@@ -56,7 +56,7 @@ impl Request<'_> {
         operation.metadata.generate_name = Some(format!("{}-{}-", name.name, self.verb));
         // With this owner, Kubernetes deletes the operation together with its target.
         operation.metadata.owner_references = uid.map(|uid| vec![owner_reference(name, &uid)]);
-        let operation = self.cluster.ask(self.api(&operation).create(&PostParams::default(), &operation)).await?;
+        let operation = self.kubernetes.ask(self.api(&operation).create(&PostParams::default(), &operation)).await?;
         self.say(&format!("redisopoperation/{} created", operation.name_any()));
         Ok(operation)
     }
@@ -74,7 +74,7 @@ impl Request<'_> {
             {
                 eprintln!("No controller has taken it up yet. Is one running?");
             }
-            let next = self.cluster.ask(self.api(operation).get(&operation.name_any())).await?;
+            let next = self.kubernetes.ask(self.api(operation).get(&operation.name_any())).await?;
             self.show_news(operation, &next);
             *operation = next;
             if !operation.phase().is_final() {
@@ -97,7 +97,7 @@ impl Request<'_> {
     }
 
     fn api(&self, beside: &RedisopOperation) -> Api<RedisopOperation> {
-        Api::namespaced(self.cluster.client.clone(), &beside.namespace().unwrap_or_default())
+        Api::namespaced(self.kubernetes.client.clone(), &beside.namespace().unwrap_or_default())
     }
 
     /// Prints a line of progress, unless the output format is JSON or YAML.

@@ -19,7 +19,7 @@ use redisop_api::operation::RedisopOperation;
 use redisop_protocol::names::{InstanceName, OPERATOR_SELECTOR, TargetKind, selector_text};
 use serde::Serialize;
 
-use crate::cluster::{Cluster, Which};
+use crate::kubernetes::{Kubernetes, Which};
 use crate::{doctor, logs, status, terminal, version};
 
 /// The name segments that follow an instance's name in the names of its pods and workloads.
@@ -36,32 +36,32 @@ pub struct Args {
 }
 
 struct Archive<'a> {
-    cluster: &'a Cluster,
+    kubernetes: &'a Kubernetes,
     tar: tar::Builder<GzEncoder<File>>,
     /// What could not be read, and why.
     gaps: Vec<String>,
 }
 
 /// Runs `report`. Whatever cannot be read is listed in the archive's `left-out.txt`, and is not an error.
-pub async fn run(cluster: &Cluster, args: &Args) -> anyhow::Result<bool> {
+pub async fn run(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<bool> {
     let selection =
-        cluster.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?;
+        kubernetes.select(args.which.name.as_ref(), args.which.all_namespaces, args.which.selector.as_deref()).await?;
     let by_time = || Timestamp::now().strftime("redisop-report-%Y%m%d-%H%M%S.tar.gz").to_string().into();
     let path: PathBuf = args.file.clone().unwrap_or_else(by_time);
     let file = File::create_new(&path)
         .with_context(|| format!("--file: cannot create {}; name a new file", path.display()))?;
     let mut archive =
-        Archive { cluster, tar: tar::Builder::new(GzEncoder::new(file, Compression::default())), gaps: vec![] };
+        Archive { kubernetes, tar: tar::Builder::new(GzEncoder::new(file, Compression::default())), gaps: vec![] };
 
-    archive.add_value("version", version::look(cluster).await)?;
-    let controller = cluster.controller_problem().await;
-    archive.add_value("status", Ok(status::entries(cluster, selection.clone(), controller).await))?;
-    archive.add_value("doctor", doctor::examine(cluster, selection.clone(), None).await)?;
+    archive.add_value("version", version::look(kubernetes).await)?;
+    let controller = kubernetes.controller_problem().await;
+    archive.add_value("status", Ok(status::entries(kubernetes, selection.clone(), controller).await))?;
+    archive.add_value("doctor", doctor::examine(kubernetes, selection.clone(), None).await)?;
     // Skip external StatefulSets: their specs and logs may hold secrets that we cannot recognize.
     for (name, _) in selection.names().iter().filter(|(name, _)| name.kind != TargetKind::StatefulSet) {
         archive.add_instance(name).await?;
     }
-    archive.add_labelled("operator", &cluster.operator_namespace, OPERATOR_SELECTOR).await?;
+    archive.add_labelled("operator", &kubernetes.operator_namespace, OPERATOR_SELECTOR).await?;
 
     let gaps = std::mem::take(&mut archive.gaps);
     archive.add("left-out.txt", &gaps.concat())?;
@@ -131,7 +131,7 @@ impl Archive<'_> {
         for (previous, ending) in [(false, "log")].into_iter().chain(earlier) {
             let path = format!("{directory}/logs/{}.{ending}", pod.name_any());
             match logs::read(
-                self.cluster,
+                self.kubernetes,
                 pod,
                 &LogParams { previous, tail_lines: Some(LOG_LINES), ..Default::default() },
             )
@@ -150,8 +150,8 @@ impl Archive<'_> {
         resource: &ApiResource,
         params: &ListParams,
     ) -> anyhow::Result<Vec<DynamicObject>> {
-        let api = Api::namespaced_with(self.cluster.client.clone(), namespace, resource);
-        Ok(self.cluster.ask(api.list(params)).await?.items)
+        let api = Api::namespaced_with(self.kubernetes.client.clone(), namespace, resource);
+        Ok(self.kubernetes.ask(api.list(params)).await?.items)
     }
 
     fn add_objects(&mut self, path: &str, objects: anyhow::Result<Vec<DynamicObject>>) -> anyhow::Result<()> {

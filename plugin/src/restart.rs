@@ -5,23 +5,28 @@ mod preview;
 use std::io::{BufRead, Write};
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
 use kube::ResourceExt;
+use kube::api::ListParams;
 use redisop_api::duration;
 use redisop_api::operation::{Phase, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
 use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use redisop_rollout::external::set::name_of;
+use redisop_rollout::nodes::Nodes;
 use redisop_topology::pod_set::PodSet;
 use serde::Serialize;
 
 use self::preview::Preview;
-use crate::cluster::{self, Cluster, Named, Selection};
+use crate::agents;
+use crate::kubernetes::{self, Kubernetes, Named, Selection};
 use crate::operation::Request;
 use crate::{Format, externals, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The instance, as NAME or KIND/NAME: redis, rediscluster, nfsserver or statefulset
-    #[arg(value_parser = cluster::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
+    #[arg(value_parser = kubernetes::target_name, conflicts_with_all = ["all_namespaces", "selector"])]
     #[arg(required_unless_present_any = ["all_namespaces", "selector"])]
     name: Option<Named>,
     /// Restart those of every namespace
@@ -34,7 +39,7 @@ pub struct Args {
     #[arg(long, default_value = "Rolling")]
     mode: RestartMode,
     /// Restart only this pod
-    #[arg(long, value_parser = cluster::pod_name, conflicts_with_all = ["component", "all_namespaces", "selector"])]
+    #[arg(long, value_parser = kubernetes::pod_name, conflicts_with_all = ["component", "all_namespaces", "selector"])]
     pod: Option<String>,
     /// Restart only the pods of redis, sentinel or haproxy
     #[arg(long, value_parser = component)]
@@ -59,7 +64,7 @@ fn component(text: &str) -> Result<Component, &'static str> {
 }
 
 /// Runs `restart`. Returns true if every restart succeeded or, with `--no-wait`, was requested.
-pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let restart = Restart { mode: Some(args.mode), pod: args.pod.clone(), component: args.component };
     anyhow::ensure!(
         !restart.is_full() || (args.pod.is_none() && args.component.is_none()),
@@ -67,22 +72,22 @@ pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyh
     );
     // `-A` and `-l` never select NFS servers or external StatefulSets, because their restarts disrupt clients more.
     let found = match &args.name {
-        None => cluster.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
-        name => cluster.select(name.as_ref(), false, None).await?,
+        None => kubernetes.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
+        name => kubernetes.select(name.as_ref(), false, None).await?,
     };
     let names = found.names();
     if names.is_empty() {
         eprintln!("No Redis found.");
     }
     if args.dry_run.is_some() {
-        return show_plans(cluster, args, &found, &restart, format).await;
+        return show_plans(kubernetes, args, &found, &restart, format).await;
     }
     if restart.is_full() && !args.yes && !is_confirmed(&found)? {
         eprintln!("Nothing was restarted. To go ahead without the question, add --yes");
         return Ok(false);
     }
 
-    let request = Request { cluster, verb: "restart", format };
+    let request = Request { kubernetes, verb: "restart", format };
     if !request.has_controller().await {
         return Ok(false);
     }
@@ -121,18 +126,25 @@ async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [Rediso
 }
 
 async fn show_plans(
-    cluster: &Cluster,
+    kubernetes: &Kubernetes,
     args: &Args,
     found: &Selection,
     restart: &Restart,
     format: Option<Format>,
 ) -> anyhow::Result<bool> {
+    // A user who may not list nodes gets the steps as if no node were retiring.
+    let nodes = kubernetes.ask(Api::<Node>::all(kubernetes.client.clone()).list(&ListParams::default())).await;
+    let nodes = Nodes::new(nodes.iter().flatten(), None);
     let mut previews = Vec::from_iter(found.servers.iter().map(|server| Preview::of_nfs(server, restart)));
     for set in &found.externals {
-        previews.push(Preview::of_external(&externals::look_at(cluster, set).await?, restart));
+        previews.push(Preview::of_external(&externals::look_at(kubernetes, set).await?, &nodes, restart));
     }
     for target in &found.databases {
-        previews.push(Preview::new(target, &PodSet::new(cluster.pods(&target.name).await?), restart));
+        let pod_set = match agents::pod_set(kubernetes, &target.name).await {
+            Ok(pod_set) => pod_set,
+            Err(_) => PodSet::new(kubernetes.pods(&target.name).await?),
+        };
+        previews.push(Preview::new(target, &pod_set, &nodes, restart));
     }
     terminal::print(
         &document(args, format, &previews)?.unwrap_or_else(|| previews.iter().map(Preview::text).collect()),

@@ -24,7 +24,7 @@ use self::external::ExternalSummary;
 use self::nfs::NfsSummary;
 pub use self::summary::{Facts, Summary};
 use crate::agents::INSTANCES_AT_ONCE;
-use crate::cluster::{Cluster, Selection, Which};
+use crate::kubernetes::{Kubernetes, Selection, Which};
 use crate::terminal::{self, Style};
 use crate::{Format, agents, externals};
 
@@ -61,10 +61,10 @@ impl Entry {
 }
 
 /// Runs `status`, once or with `--watch` until stdout is closed. Returns true if no resource has a problem.
-pub async fn run(cluster: &Cluster, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
+pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let mut shown: Option<String> = None;
     loop {
-        let (text, is_fine) = match summarise(cluster, args).await {
+        let (text, is_fine) = match summarise(kubernetes, args).await {
             Ok(summaries) => (text(&summaries, args, format)?, summaries.iter().all(Entry::is_fine)),
             // People watch during incidents, so keep going while the API server is unreachable.
             Err(error) if shown.is_some() => (format!("error: {}\n", terminal::plain(&format!("{error:#}"))), false),
@@ -103,37 +103,37 @@ fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Res
     }))
 }
 
-async fn summarise(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Entry>> {
+async fn summarise(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<Vec<Entry>> {
     let Which { name, all_namespaces, selector } = &args.which;
-    let select = cluster.select(name.as_ref(), *all_namespaces, selector.as_deref());
-    let (selection, controller) = tokio::join!(select, cluster.controller_problem());
-    Ok(entries(cluster, selection?, controller).await)
+    let select = kubernetes.select(name.as_ref(), *all_namespaces, selector.as_deref());
+    let (selection, controller) = tokio::join!(select, kubernetes.controller_problem());
+    Ok(entries(kubernetes, selection?, controller).await)
 }
 
 /// Gathers the status of each selected resource. `controller` is the controller's problem, if it is down.
 pub async fn entries(
-    cluster: &Cluster,
+    kubernetes: &Kubernetes,
     Selection { databases, servers, externals, .. }: Selection,
     controller: Option<Problem>,
 ) -> Vec<Entry> {
     let summarise = async |target: Target| {
-        let pod_set = agents::pod_set(cluster, &target.name).await.map_err(|error| format!("{error:#}"));
-        let zones = zones(cluster, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
+        let pod_set = agents::pod_set(kubernetes, &target.name).await.map_err(|error| format!("{error:#}"));
+        let zones = zones(kubernetes, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
         Entry::Database(Summary::new(Facts { target, pod_set, zones, controller: controller.clone() }).into())
     };
     let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
     entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
-    for visit in externals::visit_all(cluster, &externals).await {
+    for visit in externals::visit_all(kubernetes, &externals).await {
         entries.push(Entry::ExternalSet(ExternalSummary::new(visit, controller.clone()).into()));
     }
     entries
 }
 
 /// Maps the pods' nodes to their zones. Omits nodes that have no zone label or that the user may not read.
-pub async fn zones(cluster: &Cluster, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
-    let api = Api::<Node>::all(cluster.client.clone());
+pub async fn zones(kubernetes: &Kubernetes, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
+    let api = Api::<Node>::all(kubernetes.client.clone());
     let zone = async |node: &String| {
-        let labelled = cluster.ask(api.get_metadata(node)).await.ok()?;
+        let labelled = kubernetes.ask(api.get_metadata(node)).await.ok()?;
         Some((node.clone(), labelled.labels().get(ZONE)?.clone()))
     };
     let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();

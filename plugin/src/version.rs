@@ -5,7 +5,7 @@ use kube::{Api, ResourceExt};
 use redisop_protocol::names::{CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT};
 use serde::Serialize;
 
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 use crate::{Format, terminal};
 
 #[derive(clap::Args)]
@@ -48,11 +48,11 @@ impl Versions {
 }
 
 /// Reads the versions and images of the controller and the webhook from their Deployments.
-pub async fn look(cluster: &Cluster) -> anyhow::Result<Versions> {
+pub async fn look(kubernetes: &Kubernetes) -> anyhow::Result<Versions> {
     let (api, mut versions) =
-        (Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace), Versions::OWN);
+        (Api::<Deployment>::namespaced(kubernetes.client.clone(), &kubernetes.operator_namespace), Versions::OWN);
     for name in [CONTROLLER_DEPLOYMENT, WEBHOOK_DEPLOYMENT] {
-        let deployment = cluster.ask(api.get(name)).await?;
+        let deployment = kubernetes.ask(api.get(name)).await?;
         let version = deployment.labels().get("app.kubernetes.io/version").cloned();
         let container = deployment.spec.and_then(|spec| spec.template.spec?.containers.into_iter().next());
         versions.operator.push(Part { name, version, image: container.and_then(|container| container.image) });

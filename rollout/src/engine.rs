@@ -90,10 +90,11 @@ pub fn next_step(driver: &impl Driver) -> RolloutStep {
         return RolloutStep::Replace(broken.name.clone());
     }
     // A handover to a better place takes no copy of the data offline, so it does not wait for the gate either.
-    let mut leaders = members.iter().filter(|member| member.is_primary && !member.is_stopping);
-    if let Some(leader) = leaders.find(|leader| successors(leader, &members).any(|each| is_better_placed(each, leader)))
+    let mut primaries = members.iter().filter(|member| member.is_primary && !member.is_stopping);
+    if let Some(primary) =
+        primaries.find(|primary| successors(primary, &members).any(|each| is_better_placed(each, primary)))
     {
-        return hand_over(leader, &members);
+        return hand_over(primary, &members);
     }
     if let Some(stopping) = members.iter().find(|member| member.is_stopping) {
         return RolloutStep::Wait(Wait::Stopping(stopping.name.clone()));
@@ -102,40 +103,42 @@ pub fn next_step(driver: &impl Driver) -> RolloutStep {
         // Wait after the last member too: a rollout is done only when everything is healthy again.
         (Err(reason), _) => RolloutStep::Wait(Wait::GateShut(reason)),
         (Ok(()), None) => RolloutStep::Done,
-        (Ok(()), Some(leader)) if leader.is_primary && driver.has_successor() => hand_over(leader, &members),
+        (Ok(()), Some(primary)) if primary.is_primary && driver.has_successor() => hand_over(primary, &members),
         (Ok(()), Some(member)) => RolloutStep::Replace(member.name.clone()),
     }
 }
 
-fn successors<'a>(leader: &Member, members: &'a [Member]) -> impl Iterator<Item = &'a Member> {
-    let fellows = members.iter().filter(|member| member.group == leader.group);
+fn successors<'a>(primary: &Member, members: &'a [Member]) -> impl Iterator<Item = &'a Member> {
+    let fellows = members.iter().filter(|member| member.group == primary.group);
     fellows.filter(|member| member.is_in_sync && !member.is_primary && !member.is_stopping)
 }
 
-fn is_better_placed(member: &Member, leader: &Member) -> bool {
+fn is_better_placed(member: &Member, primary: &Member) -> bool {
     // Such a member is a former primary that had to hand over to a worse place. If it got the role back, it would never
     // be replaced.
-    let is_about_to_go = member.must_go && !leader.must_go && leader.tenure != Tenure::Leaving;
-    member.tenure < leader.tenure && !is_about_to_go
+    let is_about_to_go = member.must_go && !primary.must_go && primary.tenure != Tenure::Leaving;
+    member.tenure < primary.tenure && !is_about_to_go
 }
 
-fn hand_over(leader: &Member, members: &[Member]) -> RolloutStep {
+fn hand_over(primary: &Member, members: &[Member]) -> RolloutStep {
     // A successor that is leaving or must be replaced would mean another handover later.
     let drawbacks = |member: &Member| (member.tenure, member.must_go);
-    let fewest = successors(leader, members).map(drawbacks).min();
-    let among = successors(leader, members).filter(|member| Some(drawbacks(member)) == fewest);
-    RolloutStep::HandOver { from: leader.name.clone(), among: among.map(|member| member.name.clone()).collect() }
+    let fewest = successors(primary, members).map(drawbacks).min();
+    let among = successors(primary, members).filter(|member| Some(drawbacks(member)) == fewest);
+    RolloutStep::HandOver { from: primary.name.clone(), among: among.map(|member| member.name.clone()).collect() }
 }
 
 /// Returns the steps that [`next_step`] gives for these members if each step succeeds, up to the first wait.
 pub fn preview(members: Vec<Member>) -> Vec<RolloutStep> {
     let (mut smooth, mut steps) = (Smooth(members), vec![]);
     loop {
+        // A scale-in removes its pods once none of them is a primary.
+        smooth.0.retain(|member| member.is_primary || member.tenure != Tenure::Leaving);
         let step = next_step(&smooth);
         for member in &mut smooth.0 {
             match &step {
                 RolloutStep::Replace(name) if *name == member.name => {
-                    (member.must_go, member.is_broken) = (false, false)
+                    (member.must_go, member.is_broken, member.tenure) = (false, false, Tenure::Staying)
                 }
                 RolloutStep::Replace(_) => {}
                 RolloutStep::HandOver { from, .. } if *from == member.name => member.is_primary = false,
@@ -167,7 +170,7 @@ impl Driver for Smooth {
     }
 
     fn has_successor(&self) -> bool {
-        self.0.iter().filter(|member| member.is_primary).all(|leader| successors(leader, &self.0).next().is_some())
+        self.0.iter().filter(|member| member.is_primary).all(|primary| successors(primary, &self.0).next().is_some())
     }
 }
 

@@ -76,7 +76,7 @@ impl World {
         let history = History {
             masterless_for: controller.masterless_since.map_or(Duration::ZERO, |since| self.now - since),
             recorded_epoch: controller.recorded_epoch,
-            claims: 0,
+            pvcs: 0,
         };
         if is_masterless && let Ok(elected) = election::elect(&self.name, &self.instance, &pod_set, &history) {
             self.note("controller", format!("{elected:?}"));

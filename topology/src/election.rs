@@ -25,7 +25,7 @@ pub struct History {
     /// The last epoch in the resource's status. It outlives the pods.
     pub recorded_epoch: u64,
     /// One more than the highest ordinal that has a PVC.
-    pub claims: u32,
+    pub pvcs: u32,
 }
 
 /// The pod that is to become the master, and the request to send it.
@@ -46,7 +46,7 @@ pub enum Wait {
     /// Some Sentinels cannot be reached, and could be promoting a replica.
     UnseenSentinels,
     /// The last master's copy may be on a PVC that has no pod. This many pods would mount every PVC.
-    Claims(u32),
+    Pvcs(u32),
     /// This pod may hold the best copy, and one of its files is damaged.
     Damaged(String),
     /// A restore or a migration has not delivered the data yet.
@@ -80,7 +80,7 @@ impl Wait {
                  kubectl redisop failover NAME --force --to POD"
                     .into(),
             ),
-            Self::Claims(count) => (
+            Self::Pvcs(count) => (
                 "the newest data may be on the PVC of a pod that a scale-in has removed".into(),
                 format!(
                     "Set spec.replicas to {count} until there is a master, or delete the PVCs that you do not want"
@@ -135,8 +135,8 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
         members.iter().filter_map(|(_, data)| data.position).any(|each| each.as_master && Some(each.epoch) == epoch);
     let is_live = members.iter().any(|(each, data)| each == member && data.synced);
     let is_latest = epoch >= Some(history.recorded_epoch) && (has_last_master || is_live);
-    if history.claims > members.len() as u32 && !is_latest {
-        return Err(Wait::Claims(history.claims));
+    if history.pvcs > members.len() as u32 && !is_latest {
+        return Err(Wait::Pvcs(history.pvcs));
     }
     // A copy with a damaged record ranks last. That is safe only if the best copy is known to be the latest, or if
     // there is no other copy.
@@ -340,11 +340,11 @@ mod tests {
 
     #[test]
     fn a_claim_without_a_pod_may_hold_the_last_master() {
-        let history = History { claims: 5, ..Default::default() };
-        assert_eq!(winner(&restarted([Some(at(5, 1)); 3]), history.clone()), Err(Wait::Claims(5)));
+        let history = History { pvcs: 5, ..Default::default() };
+        assert_eq!(winner(&restarted([Some(at(5, 1)); 3]), history.clone()), Err(Wait::Pvcs(5)));
         let with_master = restarted([Some(Position { as_master: true, ..at(5, 1) }), None, None]);
         assert_eq!(winner(&with_master, history.clone()), Ok("cache-redis-0".into()));
-        assert_eq!(winner(&with_master, History { recorded_epoch: 6, ..history }), Err(Wait::Claims(5)));
+        assert_eq!(winner(&with_master, History { recorded_epoch: 6, ..history }), Err(Wait::Pvcs(5)));
     }
 
     fn position() -> impl Strategy<Value = Option<Position>> {

@@ -60,7 +60,7 @@ pub fn at_stake(
         return vec![format!("whatever only another pod of shard {shard} holds")];
     }
     let own = pod_set.named(chosen).and_then(|pod| pod.data()?.position);
-    let ordinals = 0..instance.data.count.max(history.claims);
+    let ordinals = 0..instance.data.count.max(history.pvcs);
     let mut pods: Vec<String> = ordinals.map(|each| name.pod(Component::Redis, each)).collect();
     pods.extend(pod_set.of(Component::Redis).map(|pod| pod.name.clone()));
     pods.sort();
@@ -105,7 +105,7 @@ mod tests {
             ]
         );
         scene.restart(2, Some(Position { epoch: 5, offset: 800, ..Position::default() }));
-        let history = History { claims: 4, ..Default::default() };
+        let history = History { pvcs: 4, ..Default::default() };
         assert_eq!(
             at_stake(&scene.name, &scene.instance, &scene.pod_set, &history, "cache-redis-1")[1..],
             [

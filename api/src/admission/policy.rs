@@ -14,6 +14,10 @@ use crate::{Kind, labels};
 const ENFORCEMENTS: Choices = Choices(&[("Deny", &[]), ("Warn", &[])]);
 
 impl Policy {
+    pub(super) fn defaults_for(&self, kind: Kind) -> &[FieldDefault] {
+        if kind == Kind::RedisCluster { &self.cluster_defaults } else { &self.redis_defaults }
+    }
+
     /// Validates a `RedisopPolicy`. A faulty part is recorded and left out, so that a policy that got past the webhook
     /// cannot block every resource.
     pub fn resolve(object: &Value, findings: &mut Findings) -> Self {

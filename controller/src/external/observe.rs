@@ -12,10 +12,10 @@ use redisop_rollout::external::health::Health;
 use redisop_rollout::external::pod::ExternalPod;
 use redisop_rollout::external::set::{ExternalSet, pod_filter};
 use redisop_rollout::external::settings::has_opted_in;
+use redisop_rollout::nodes::{Nodes, Retiring};
 
 use crate::Common;
 use crate::endpoint::Endpoint;
-use crate::nodes::{Nodes, Retiring};
 
 /// Everything that the plan for an external StatefulSet depends on.
 pub struct Observation {

@@ -19,6 +19,7 @@ use redisop_rollout::external::driver::ExternalDriver;
 use redisop_rollout::external::health::Health;
 use redisop_rollout::external::pod::ExternalPod;
 use redisop_rollout::external::set::ExternalSet;
+use redisop_rollout::nodes::Nodes;
 use redisop_rollout::operation::with_phase;
 use redisop_rollout::queue;
 
@@ -26,7 +27,6 @@ pub use self::memory::Memory;
 use super::observe::Observation;
 use crate::events::Notice;
 use crate::execute::Report;
-use crate::nodes::Nodes;
 use crate::plan::{Action, Plan, PodId};
 use crate::requests::Subject;
 
@@ -190,7 +190,7 @@ impl Situation<'_> {
                 Some(pod) => Next::Act(Action::Evict(pod)),
                 None => Next::Wait(format!("{name} is missing")),
             },
-            RolloutStep::HandOver { .. } if let Some(cause) = memory.rest(now) => Next::Wait(cause),
+            RolloutStep::HandOver { .. } if let Some(cause) = memory.backoff(now) => Next::Wait(cause),
             RolloutStep::HandOver { from, among } => {
                 match health.successors().into_iter().find(|pod| among.iter().any(|each| each == pod)) {
                     Some(to) => self.switchover(&from, to).map_or_else(Next::Wait, Next::Act),

@@ -172,7 +172,7 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
     };
     let (before, generation) = (seen.resource.status.clone().unwrap_or_default(), seen.resource.metadata.generation);
     let is_ready = problems.is_empty() && !seen.server.is_stopped;
-    let service = seen.stored.get(&manifests::slot(Kind::Service, &seen.name));
+    let service = seen.stored.get(&manifests::object_key(Kind::Service, &seen.name));
     let service = service.filter(|service| objects::is_ours(&seen.name, &seen.resource.metadata, &service.metadata));
     let answers = |export: &&Export| {
         seen.serving().and_then(|serving| serving.exports.get(&export.claim)).is_some_and(|report| report.answers)

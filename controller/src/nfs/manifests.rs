@@ -23,13 +23,13 @@ const CAPABILITIES: [&str; 7] = ["CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FO
 const RECOVERY_SIZE: &str = "1Gi";
 
 /// Returns the key of the server's object of this kind. Each has the server's name.
-pub fn slot(kind: Kind, name: &InstanceName) -> ObjectKey {
+pub fn object_key(kind: Kind, name: &InstanceName) -> ObjectKey {
     ObjectKey::new(kind, name.name.clone())
 }
 
 /// Returns the keys of the server's objects, in the order in which they are applied.
-pub fn slots(name: &InstanceName) -> [ObjectKey; 3] {
-    [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| slot(kind, name))
+pub fn object_keys(name: &InstanceName) -> [ObjectKey; 3] {
+    [Kind::ConfigMap, Kind::Service, Kind::StatefulSet].map(|kind| object_key(kind, name))
 }
 
 /// Returns the name of the Secret with the token that the controller sends to the server's agent.
@@ -56,9 +56,9 @@ pub fn settings(seen: &Observation) -> NfsSettings {
 }
 
 /// Returns the manifest of the server's ConfigMap, Service or StatefulSet.
-pub fn manifest(seen: &Observation, slot: &ObjectKey) -> Value {
+pub fn manifest(seen: &Observation, key: &ObjectKey) -> Value {
     let selector = seen.name.selector();
-    let body = match slot.kind {
+    let body = match key.kind {
         Kind::ConfigMap => json!({"data": {SETTINGS_FILE: json!(settings(seen)).to_string()}}),
         Kind::Service => json!({"spec": {
             "type": "ClusterIP", "selector": selector,
@@ -73,7 +73,7 @@ pub fn manifest(seen: &Observation, slot: &ObjectKey) -> Value {
             "updateStrategy": {"type": "OnDelete"}, "podManagementPolicy": "Parallel",
         }}),
     };
-    complete(body, slot, &seen.name, &seen.resource.uid().unwrap_or_default(), None)
+    complete(body, key, &seen.name, &seen.resource.uid().unwrap_or_default(), None)
 }
 
 fn template(seen: &Observation) -> Value {

@@ -27,8 +27,8 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     let server = resource.resolve(&mut findings);
     let (finished, operations) = caches.operations(&name).into_iter().partition(|each| each.phase().is_final());
     let mut stored = BTreeMap::new();
-    for slot in manifests::slots(&name) {
-        stored.extend(caches.object_or_foreign(client, &name.namespace, &slot).await?.map(|object| (slot, object)));
+    for key in manifests::object_keys(&name) {
+        stored.extend(caches.object_or_foreign(client, &name.namespace, &key).await?.map(|object| (key, object)));
     }
     let secret = Api::<Secret>::namespaced(client.clone(), &name.namespace);
     let secret = secret.get_metadata_opt(&manifests::secret_name(&name)).await?.map(|secret| secret.metadata);

@@ -82,7 +82,7 @@ fn refusals(seen: &Observation) -> Vec<Problem> {
         Problem::new(Reason::InvalidSpec, fault.to_string(), "Correct the spec. Until then no object is changed")
     });
     let secret = seen.secret.iter().map(|secret| (format!("Secret {}", manifests::secret_name(&seen.name)), secret));
-    let objects = seen.stored.iter().map(|(slot, object)| (slot.to_string(), &object.metadata)).chain(secret);
+    let objects = seen.stored.iter().map(|(key, object)| (key.to_string(), &object.metadata)).chain(secret);
     let foreign = objects.filter(|(_, object)| !objects::is_ours(&seen.name, &seen.resource.metadata, object));
     let taken = foreign.map(|(what, _)| {
         let message = format!("the {what} exists and is not this server's");
@@ -102,13 +102,13 @@ fn creations(seen: &Observation) -> impl Iterator<Item = Write> + use<> {
 
 fn applies(seen: &Observation) -> Vec<Write> {
     let mut applies = vec![];
-    for slot in manifests::slots(&seen.name) {
-        let (mut manifest, stored) = (manifests::manifest(seen, &slot), seen.stored.get(&slot));
-        let is_held = slot.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
+    for key in manifests::object_keys(&seen.name) {
+        let (mut manifest, stored) = (manifests::manifest(seen, &key), seen.stored.get(&key));
+        let is_held = key.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
         let is_done = stored.is_some_and(|stored| {
-            stored.metadata.deletion_timestamp.is_some() || is_as_wanted(&manifest, stored, seen.rewrites.get(&slot))
+            stored.metadata.deletion_timestamp.is_some() || is_as_wanted(&manifest, stored, seen.rewrites.get(&key))
         });
-        if slot.kind == Kind::Service && stored.is_none() {
+        if key.kind == Kind::Service && stored.is_none() {
             // Ask for the previous ClusterIP, since the address in a PersistentVolume cannot be changed.
             let recorded = seen.resource.status.as_ref().and_then(|status| status.address.as_ref());
             if let Some(address) = seen.address_in_use.as_ref().or(recorded) {
@@ -116,7 +116,7 @@ fn applies(seen: &Observation) -> Vec<Write> {
             }
         }
         if !is_held && !is_done {
-            applies.push(Write::Apply(slot, manifest));
+            applies.push(Write::Apply(key, manifest));
         }
     }
     applies
@@ -129,7 +129,7 @@ fn can_start(seen: &Observation) -> bool {
 }
 
 fn stored_set(seen: &Observation) -> Option<&kube::api::DynamicObject> {
-    seen.stored.get(&manifests::slot(Kind::StatefulSet, &seen.name)).map(|set| &**set)
+    seen.stored.get(&manifests::object_key(Kind::StatefulSet, &seen.name)).map(|set| &**set)
 }
 
 /// Returns true if the StatefulSet controller has seen the stored template, and so would make the next pod from it.

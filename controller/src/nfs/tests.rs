@@ -76,7 +76,7 @@ impl Observation {
     }
 
     fn start_pod(&mut self, uid: &str) {
-        let template = &self.stored[&manifests::slot(Kind::StatefulSet, &self.name)].data["spec"]["template"];
+        let template = &self.stored[&manifests::object_key(Kind::StatefulSet, &self.name)].data["spec"]["template"];
         let exports =
             ["a", "b"].map(|claim| (claim.into(), ExportReport { answers: true, ..Default::default() })).into();
         let report = Report {

@@ -18,10 +18,10 @@ use serde_json::{Value, json};
 pub use self::pod::LAYOUT;
 pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
 use crate::default_requests::DefaultRequests;
-use crate::nodes::ReadinessLabel;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, ObjectKey, complete};
 pub use crate::pods::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use redisop_rollout::nodes::ReadinessLabel;
 
 /// The inputs to the manifests that do not come from the spec. A change to them restarts no pod.
 #[derive(Clone, Copy)]
@@ -63,9 +63,9 @@ pub fn wanted(
 ) -> BTreeMap<ObjectKey, Option<Value>> {
     let mut wanted = BTreeMap::new();
     let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Value>| {
-        let slot = ObjectKey::new(kind, object);
-        let manifest = body.map(|body| complete(body, &slot, name, uid, component));
-        wanted.insert(slot, manifest);
+        let key = ObjectKey::new(kind, object);
+        let manifest = body.map(|body| complete(body, &key, name, uid, component));
+        wanted.insert(key, manifest);
     };
 
     add(Kind::ConfigMap, name.settings_config_map(), None, Some(config_map(name, instance, setup)));
@@ -149,14 +149,14 @@ fn stateful_set(
         "template": template,
     });
     if let Some(storage) = instance.storage.as_ref().filter(|_| is_data) {
-        let mut claim =
+        let mut pvc =
             json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage.size_as_written}}});
         if let Some(class) = &storage.class {
-            claim["storageClassName"] = class.as_str().into();
+            pvc["storageClassName"] = class.as_str().into();
         }
         let metadata =
             json!({"name": "data", "labels": name.labels(Some(component)), "annotations": keep_annotations()});
-        spec["volumeClaimTemplates"] = json!([{"metadata": metadata, "spec": claim}]);
+        spec["volumeClaimTemplates"] = json!([{"metadata": metadata, "spec": pvc}]);
         spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
     }
     json!({"spec": spec})

@@ -16,11 +16,12 @@ use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
 use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{Component, InstanceName};
+use redisop_rollout::nodes::Nodes;
+use redisop_rollout::redis::RedisPods;
 use redisop_topology::election::History;
 use redisop_topology::pod_set::PodSet;
 use serde_json::Value;
 
-use crate::nodes::Nodes;
 use crate::objects::ObjectKey;
 use crate::permits::Permit;
 use crate::rewrites::Rewrite;
@@ -58,12 +59,17 @@ pub struct Observation {
     pub access: AccessState,
     /// True if the spec asks for a PodMonitor and the Kubernetes cluster lacks that CRD.
     pub lacks_pod_monitors: bool,
-    pub claims: Vec<Claim>,
+    pub pvcs: Vec<Pvc>,
     pub nodes: Arc<Nodes>,
     pub permit: Permit,
 }
 
 impl Observation {
+    /// Returns the pods as a rollout sees them.
+    pub fn pods(&self) -> RedisPods<'_> {
+        RedisPods { name: &self.name, instance: &self.instance, pod_set: &self.pod_set, nodes: &self.nodes }
+    }
+
     /// Returns true if any pod reports that it is moving slots.
     pub fn is_moving_slots(&self) -> bool {
         self.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
@@ -76,7 +82,7 @@ impl Observation {
 }
 
 /// One of the instance's own PVCs.
-pub struct Claim {
+pub struct Pvc {
     pub name: String,
     /// True if the PVC belongs to a pod that the spec asks for.
     pub is_wanted: bool,

@@ -25,7 +25,7 @@ use serde_json::Value;
 use super::access::{self, Secrets};
 use super::manifests::{self, Setup, shards};
 use super::memory::Silence;
-use super::observation::{AccessState, Claim, Observation, SecretSeen};
+use super::observation::{AccessState, Observation, Pvc, SecretSeen};
 use super::plan::{next_to_go, sharding, status, volumes};
 use super::pod_refusals::pod_refusals;
 use super::{Context, successor};
@@ -77,17 +77,17 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             .all(|pod| pod.component == Component::Haproxy || manifests::has_current_layout(pod)),
     };
 
-    let own_claims: Vec<Claim> =
-        context.common.caches.claims(&name).iter().filter_map(|claim| own_claim(&name, &instance, claim)).collect();
-    instance.data.pdb = volumes::data_pdb(&instance, &own_claims);
+    let own_pvcs: Vec<Pvc> =
+        context.common.caches.pvcs(&name).iter().filter_map(|pvc| own_pvc(&name, &instance, pvc)).collect();
+    instance.data.pdb = volumes::data_pdb(&instance, &own_pvcs);
 
     let uid = metadata.uid.clone().unwrap_or_default();
     let wanted = if name.kind.is_redis() {
         manifests::wanted(&name, &uid, &instance, setup)
     } else {
-        let slot = |shard: u32| ObjectKey::workload(&name, Component::Redis, Some(shard));
+        let key = |shard: u32| ObjectKey::workload(&name, Component::Redis, Some(shard));
         let existing =
-            (0..MOST_SHARDS).filter(|shard| context.common.caches.object(&name.namespace, &slot(*shard)).is_some());
+            (0..MOST_SHARDS).filter(|shard| context.common.caches.object(&name.namespace, &key(*shard)).is_some());
         shards::wanted(
             &name,
             &uid,
@@ -101,7 +101,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
 
     let is_starting_pods =
         pod_set.master().is_none() || pod_set.of(Component::Redis).count() < instance.total(Component::Redis) as usize;
-    let claims = if instance.storage.is_some() && is_starting_pods { claims(context, &name).await? } else { vec![] };
+    let pvcs = if instance.storage.is_some() && is_starting_pods { pvcs(context, &name).await? } else { vec![] };
     let history = History {
         masterless_for: context.memory.note(
             &name,
@@ -109,20 +109,20 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             name.kind.is_redis() && election::is_due(&instance, &pod_set),
         ),
         recorded_epoch: status.epoch().map_or(0, i64::unsigned_abs),
-        claims: claims
+        pvcs: pvcs
             .iter()
             .filter(|(_, is_ours)| *is_ours)
-            .filter_map(|(claim, _)| Some(pvc_ordinal(&name, claim)?.saturating_add(1)))
+            .filter_map(|(pvc, _)| Some(pvc_ordinal(&name, pvc)?.saturating_add(1)))
             .max()
             .unwrap_or(0),
     };
-    let foreign_pvcs = claims.iter().filter(|(claim, is_ours)| !is_ours && is_wanted(&name, &instance, claim));
+    let foreign_pvcs = pvcs.iter().filter(|(pvc, is_ours)| !is_ours && is_wanted(&name, &instance, pvc));
     let mut secrets_in_use: BTreeSet<String> = pods.iter().flat_map(secrets_mounted).collect();
     if secrets_in_use.contains(&name.access_secret()) {
         secrets_in_use.extend(secrets.sources_in_effect(&name));
     }
     let mut seen = Observation {
-        foreign_pvcs: foreign_pvcs.map(|(claim, _)| claim.clone()).collect(),
+        foreign_pvcs: foreign_pvcs.map(|(pvc, _)| pvc.clone()).collect(),
         secrets: secrets.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
         rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
@@ -132,7 +132,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         lacks_pod_monitors,
         faults: findings.faults,
         settings_revision: manifests::settings(&name, &instance, setup).revision,
-        claims: own_claims,
+        pvcs: own_pvcs,
         permit: Permit::Taken,
         silent_for: context
             .memory
@@ -191,12 +191,12 @@ async fn stored_objects(
     wanted: &BTreeMap<ObjectKey, Option<Value>>,
 ) -> kube::Result<BTreeMap<ObjectKey, Arc<DynamicObject>>> {
     let mut stored = BTreeMap::new();
-    for (slot, manifest) in wanted {
+    for (key, manifest) in wanted {
         let object = match manifest {
-            Some(_) => context.common.caches.object_or_foreign(&context.common.client, &name.namespace, slot).await?,
-            None => context.common.caches.object(&name.namespace, slot),
+            Some(_) => context.common.caches.object_or_foreign(&context.common.client, &name.namespace, key).await?,
+            None => context.common.caches.object(&name.namespace, key),
         };
-        stored.extend(object.map(|object| (slot.clone(), object)));
+        stored.extend(object.map(|object| (key.clone(), object)));
     }
     Ok(stored)
 }
@@ -219,31 +219,31 @@ fn secrets_mounted(pod: &Pod) -> impl Iterator<Item = String> {
     sources.filter_map(|source| Some(source.secret.as_ref()?.name.clone()))
 }
 
-fn own_claim(name: &InstanceName, instance: &Instance, claim: &PersistentVolumeClaim) -> Option<Claim> {
+fn own_pvc(name: &InstanceName, instance: &Instance, pvc: &PersistentVolumeClaim) -> Option<Pvc> {
     let size = |amounts: &Option<BTreeMap<String, RawQuantity>>| amounts.as_ref()?.get("storage")?.0.parse().ok();
-    Some(Claim {
-        name: Some(claim.name_any()).filter(|claim| pvc_ordinal(name, claim).is_some())?,
-        is_wanted: is_wanted(name, instance, &claim.name_any()),
-        is_deleted: claim.metadata.deletion_timestamp.is_some(),
-        requested: size(&claim.spec.as_ref()?.resources.as_ref()?.requests)?,
-        capacity: claim.status.as_ref().and_then(|status| size(&status.capacity)),
+    Some(Pvc {
+        name: Some(pvc.name_any()).filter(|pvc| pvc_ordinal(name, pvc).is_some())?,
+        is_wanted: is_wanted(name, instance, &pvc.name_any()),
+        is_deleted: pvc.metadata.deletion_timestamp.is_some(),
+        requested: size(&pvc.spec.as_ref()?.resources.as_ref()?.requests)?,
+        capacity: pvc.status.as_ref().and_then(|status| size(&status.capacity)),
     })
 }
 
-fn pvc_ordinal(name: &InstanceName, claim: &str) -> Option<u32> {
-    name.ordinal(Component::Redis, claim.strip_prefix("data-")?)
+fn pvc_ordinal(name: &InstanceName, pvc: &str) -> Option<u32> {
+    name.ordinal(Component::Redis, pvc.strip_prefix("data-")?)
 }
 
-fn is_wanted(name: &InstanceName, instance: &Instance, claim: &str) -> bool {
-    let place = claim.strip_prefix("data-").and_then(|pod| name.place(pod));
-    pvc_ordinal(name, claim).is_some_and(|ordinal| ordinal < instance.data.count)
+fn is_wanted(name: &InstanceName, instance: &Instance, pvc: &str) -> bool {
+    let place = pvc.strip_prefix("data-").and_then(|pod| name.place(pod));
+    pvc_ordinal(name, pvc).is_some_and(|ordinal| ordinal < instance.data.count)
         && place.zip(instance.sharding.as_ref()).is_none_or(|((shard, _), sharding)| shard < sharding.shards)
 }
 
 /// Lists the PVCs that have one of the instance's names, each with true if it also has the instance's labels.
-async fn claims(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
+async fn pvcs(context: &Context, name: &InstanceName) -> kube::Result<Vec<(String, bool)>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(context.common.client.clone(), &name.namespace);
-    let claims = api.list_metadata(&ListParams::default()).await?;
-    let ours = claims.iter().filter(|claim| pvc_ordinal(name, &claim.name_any()).is_some());
-    Ok(ours.map(|claim| (claim.name_any(), name.is_labelled_in(claim.labels()))).collect())
+    let pvcs = api.list_metadata(&ListParams::default()).await?;
+    let ours = pvcs.iter().filter(|pvc| pvc_ordinal(name, &pvc.name_any()).is_some());
+    Ok(ours.map(|pvc| (pvc.name_any(), name.is_labelled_in(pvc.labels()))).collect())
 }

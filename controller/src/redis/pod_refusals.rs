@@ -17,13 +17,13 @@ pub async fn pod_refusals(
     stored: &BTreeMap<ObjectKey, Arc<DynamicObject>>,
 ) -> BTreeMap<ObjectKey, String> {
     let mut refusals = BTreeMap::new();
-    for (slot, workload) in stored {
-        let refusal = match slot.kind {
+    for (key, workload) in stored {
+        let refusal = match key.kind {
             Kind::Deployment => of_deployment(workload),
             Kind::StatefulSet => of_stateful_set(client, workload).await,
             _ => None,
         };
-        refusals.extend(refusal.map(|message| (slot.clone(), message)));
+        refusals.extend(refusal.map(|message| (key.clone(), message)));
     }
     refusals
 }

@@ -17,7 +17,7 @@ use redisop_topology::backup_sources::Share;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use crate::cluster::{self, Cluster, Named};
+use crate::kubernetes::{self, Kubernetes, Named};
 use crate::terminal::{self, bytes, plain};
 use crate::{Format, agents};
 
@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 pub struct RestoreArgs {
     /// A new instance with `restoreFrom: {upload: true}` in its spec
-    #[arg(value_parser = cluster::target_name)]
+    #[arg(value_parser = kubernetes::target_name)]
     name: Named,
     /// The directory of the backup
     #[arg(long, value_name = "DIRECTORY")]
@@ -38,10 +38,10 @@ pub struct RestoreArgs {
 }
 
 /// Downloads a backup into a new or empty directory. If that fails, deletes the partial files and returns false.
-pub async fn save(cluster: &Cluster, target: &Target, directory: &Path, format: Option<Format>) -> Result<bool> {
+pub async fn save(kubernetes: &Kubernetes, target: &Target, directory: &Path, format: Option<Format>) -> Result<bool> {
     let is_free = fs::read_dir(directory).map_or(!directory.exists(), |mut entries| entries.next().is_none());
     ensure!(is_free, "--to: {} is not empty; name a new directory", directory.display());
-    let pod_set = agents::pod_set(cluster, &target.name).await?;
+    let pod_set = agents::pod_set(kubernetes, &target.name).await?;
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -49,7 +49,7 @@ pub async fn save(cluster: &Cluster, target: &Target, directory: &Path, format: 
         .recursive(true)
         .create(directory)
         .with_context(|| format!("--to: cannot create {}", directory.display()))?;
-    match write(cluster, target, &pod_set, directory).await {
+    match write(kubernetes, target, &pod_set, directory).await {
         Ok(index) => {
             let size = bytes(index.files.iter().map(|file| file.content.bytes).sum());
             let summary = format!("{} holds the backup {} ({size})\n", plain(&directory.to_string_lossy()), index.id);
@@ -69,19 +69,19 @@ fn shares(target: &Target, pod_set: &PodSet) -> Result<Vec<Share>> {
     redisop_topology::backup_sources::shards(layout.as_ref()).map_err(anyhow::Error::msg)
 }
 
-async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: &Path) -> Result<Index> {
+async fn write(kubernetes: &Kubernetes, target: &Target, pod_set: &PodSet, directory: &Path) -> Result<Index> {
     let (before, started_at, mut files) = (shares(target, pod_set)?, Timestamp::now(), vec![]);
     let unfinished = |name: &str| directory.join(format!("{name}.part"));
     for (shard, slots) in before.clone() {
         // Checked before and after the download: a pod that was replaced in between may have sent an empty data set.
         let backup_sources = async || {
-            let pod_set = agents::pod_set(cluster, &target.name).await?;
+            let pod_set = agents::pod_set(kubernetes, &target.name).await?;
             let backup_sources = redisop_topology::backup_sources::backup_sources(&target.instance, &pod_set, shard)
                 .map_err(anyhow::Error::msg)?;
             anyhow::Ok(backup_sources.into_iter().cloned().collect::<Vec<PodView>>())
         };
         let (pod, name) = (backup_sources().await?.remove(0), backup::File::name_for(shard, 1));
-        let (content, found) = download(cluster, &target.name, &pod, &unfinished(&name))?;
+        let (content, found) = download(kubernetes, &target.name, &pod, &unfinished(&name))?;
         ensure!(
             backup_sources().await?.iter().any(|each| each.uid == pod.uid),
             "{} is no longer a replica in sync",
@@ -92,7 +92,7 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
         files.push(file);
     }
     // Nothing blocks a resharding during the download, so check that no slot has moved.
-    let after = shares(target, &agents::pod_set(cluster, &target.name).await?)?;
+    let after = shares(target, &agents::pod_set(kubernetes, &target.name).await?)?;
     ensure!(before == after, "slots have moved meanwhile; try again once the resharding is over");
     let InstanceName { namespace, name, kind } = target.name.clone();
     let id = backup::new_id(started_at, target.metadata.uid.as_deref().unwrap_or_default());
@@ -106,8 +106,8 @@ async fn write(cluster: &Cluster, target: &Target, pod_set: &PodSet, directory: 
 }
 
 /// Downloads the pod's data to `path`. Returns the pod's description of what it sent, and the checksum of what arrived.
-fn download(cluster: &Cluster, name: &InstanceName, pod: &PodView, path: &Path) -> Result<(Content, Checksum)> {
-    let mut command = cluster.agent_command(name, &pod.name, &[]);
+fn download(kubernetes: &Kubernetes, name: &InstanceName, pod: &PodView, path: &Path) -> Result<(Content, Checksum)> {
+    let mut command = kubernetes.agent_command(name, &pod.name, &[]);
     let child = command.arg("send").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.context("cannot run kubectl; put it on the PATH")?;
     let mut file = File::create(path)?;
@@ -135,11 +135,11 @@ fn copy(mut from: impl Read, to: &mut impl Write, what: &str) -> Result<Checksum
 }
 
 /// Runs `restore`: uploads a local backup to a new instance. Returns true once the instance has loaded it.
-pub async fn restore(cluster: &Cluster, args: &RestoreArgs) -> Result<bool> {
+pub async fn restore(kubernetes: &Kubernetes, args: &RestoreArgs) -> Result<bool> {
     let (path, mut text) = (args.from.join(INDEX_FILE), vec![]);
     let read = File::open(&path).and_then(|file| file.take(LARGEST_INDEX).read_to_end(&mut text));
     read.with_context(|| format!("--from: cannot read {}, so this is no complete backup", path.display()))?;
-    let outcome = send(cluster, args, cluster.database(&args.name).await?, &text).await;
+    let outcome = send(kubernetes, args, kubernetes.database(&args.name).await?, &text).await;
     match &outcome {
         Ok(id) => _ = terminal::print(&format!("Restored the backup {id}\n")),
         Err(error) => eprintln!("Not restored: {}", plain(&format!("{error:#}"))),
@@ -147,7 +147,7 @@ pub async fn restore(cluster: &Cluster, args: &RestoreArgs) -> Result<bool> {
     Ok(outcome.is_ok())
 }
 
-async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8]) -> Result<String> {
+async fn send(kubernetes: &Kubernetes, args: &RestoreArgs, target: Target, index: &[u8]) -> Result<String> {
     let Target { name, instance, .. } = target;
     let index = Index::parse(index).map_err(anyhow::Error::msg)?;
     let shards = instance.sharding.as_ref().map_or(1, |sharding| sharding.shards);
@@ -167,10 +167,10 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
     let transfer = |pod_set: &PodSet, shard: u32| {
         pod_set.named(&pod_of(shard))?.data()?.transfer.clone().filter(|each| !each.id.is_empty())
     };
-    wait(cluster, args, |_, pod_set| Ok((0..shards).all(|shard| transfer(pod_set, shard).is_some()))).await?;
+    wait(kubernetes, args, |_, pod_set| Ok((0..shards).all(|shard| transfer(pod_set, shard).is_some()))).await?;
     for (shard, file) in (0..).zip(&index.files) {
-        upload(cluster, &name, &pod_of(shard), &file.name, File::open(args.from.join(&file.name))?)?;
-        upload(cluster, &name, &pod_of(shard), INDEX_FILE, &index.text()[..])?;
+        upload(kubernetes, &name, &pod_of(shard), &file.name, File::open(args.from.join(&file.name))?)?;
+        upload(kubernetes, &name, &pod_of(shard), INDEX_FILE, &index.text()[..])?;
     }
     // A pod keeps reporting on an earlier upload until it notices this one, so give it time.
     tokio::time::sleep(POLL * 3).await;
@@ -179,14 +179,18 @@ async fn send(cluster: &Cluster, args: &RestoreArgs, target: Target, index: &[u8
             Some(trouble) => bail!(trouble),
             None => Ok(target.instance.arrival.phase.is_none()),
         };
-    wait(cluster, args, is_done).await.map(|()| index.id)
+    wait(kubernetes, args, is_done).await.map(|()| index.id)
 }
 
-async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &PodSet) -> Result<bool>) -> Result<()> {
+async fn wait(
+    kubernetes: &Kubernetes,
+    args: &RestoreArgs,
+    check: impl Fn(&Target, &PodSet) -> Result<bool>,
+) -> Result<()> {
     let started = Instant::now();
     loop {
-        let target = cluster.database(&args.name).await?;
-        if check(&target, &agents::pod_set(cluster, &target.name).await?)? {
+        let target = kubernetes.database(&args.name).await?;
+        if check(&target, &agents::pod_set(kubernetes, &target.name).await?)? {
             return Ok(());
         }
         let problem = target.status.problems.first().cloned();
@@ -203,8 +207,8 @@ async fn wait(cluster: &Cluster, args: &RestoreArgs, check: impl Fn(&Target, &Po
     }
 }
 
-fn upload(cluster: &Cluster, name: &InstanceName, pod: &str, file: &str, content: impl Read) -> Result<()> {
-    let mut command = cluster.agent_command(name, pod, &["--stdin"]);
+fn upload(kubernetes: &Kubernetes, name: &InstanceName, pod: &str, file: &str, content: impl Read) -> Result<()> {
+    let mut command = kubernetes.agent_command(name, pod, &["--stdin"]);
     let child = command.args(["receive", "--", file]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.context("cannot run kubectl; put it on the PATH")?;
     let sent = copy(content, &mut child.stdin.take().context("kubectl has no input")?, pod);

@@ -14,7 +14,7 @@ use redisop_protocol::names::{CERTIFICATE_VALIDITY, WEBHOOK_CONFIGURATION, WEBHO
 
 use super::report::Report;
 use super::report::Severity::{Fragile, Wrong};
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 
 /// Renewal is overdue once less than a quarter of the certificate's lifetime is left. Both the operator and
 /// cert-manager renew when a third is left.
@@ -31,13 +31,13 @@ pub struct Operator {
 }
 
 /// Reads the state of the controller and the webhook.
-pub async fn examine(cluster: &Cluster) -> Operator {
-    let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
-    let configuration = cluster.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
+pub async fn examine(kubernetes: &Kubernetes) -> Operator {
+    let api = Api::<ValidatingWebhookConfiguration>::all(kubernetes.client.clone());
+    let configuration = kubernetes.ask(api.get_metadata_opt(WEBHOOK_CONFIGURATION));
     let (controller, webhook, configuration) =
-        tokio::join!(cluster.look_at_controller(), call_webhook(cluster), configuration);
+        tokio::join!(kubernetes.look_at_controller(), call_webhook(kubernetes), configuration);
     Operator {
-        namespace: cluster.operator_namespace.clone(),
+        namespace: kubernetes.operator_namespace.clone(),
         controller,
         webhook: webhook.map_err(|error| format!("{error:#}")),
         configuration: configuration
@@ -47,10 +47,10 @@ pub async fn examine(cluster: &Cluster) -> Operator {
 }
 
 /// Returns true if every controller pod is on this node. Returns false if the user may not list those pods.
-pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
-    let api = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
+pub async fn has_controller_on(kubernetes: &Kubernetes, node: &str) -> bool {
+    let api = Api::<Pod>::namespaced(kubernetes.client.clone(), &kubernetes.operator_namespace);
     let ours = ListParams::default().labels("app.kubernetes.io/name=redisop,app.kubernetes.io/component=controller");
-    let pods = cluster.ask(api.list(&ours)).await.map(|pods| pods.items).unwrap_or_default();
+    let pods = kubernetes.ask(api.list(&ours)).await.map(|pods| pods.items).unwrap_or_default();
     !pods.is_empty() && pods.into_iter().all(|pod| pod.spec.and_then(|spec| spec.node_name).as_deref() == Some(node))
 }
 
@@ -58,9 +58,9 @@ pub async fn has_controller_on(cluster: &Cluster, node: &str) -> bool {
 ///
 /// Only the API server can tell, so this creates a Redis as a dry run. If the user may not do that, it falls back on
 /// the readiness of the webhook's pods.
-pub async fn call_webhook(cluster: &Cluster) -> anyhow::Result<Option<String>> {
-    let (api, probe) = (Api::default_namespaced(cluster.client.clone()), Redis::new("doctor", RedisSpec::default()));
-    let answer = cluster.ask(api.create(&PostParams { dry_run: true, ..Default::default() }, &probe)).await;
+pub async fn call_webhook(kubernetes: &Kubernetes) -> anyhow::Result<Option<String>> {
+    let (api, probe) = (Api::default_namespaced(kubernetes.client.clone()), Redis::new("doctor", RedisSpec::default()));
+    let answer = kubernetes.ask(api.create(&PostParams { dry_run: true, ..Default::default() }, &probe)).await;
     let Err(refusal) = answer.map_err(|error| error.to_string()) else { return Ok(None) };
     if refusal.contains(".redisop.dev\" denied") || refusal.contains("already exists") {
         return Ok(None);
@@ -68,8 +68,8 @@ pub async fn call_webhook(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     if let Some((_, cause)) = refusal.split_once(".redisop.dev\": failed to call webhook: ") {
         return Ok(Some(cause.to_owned()));
     }
-    let api = Api::<Deployment>::namespaced(cluster.client.clone(), &cluster.operator_namespace);
-    let ready = cluster.ask(api.get(WEBHOOK_DEPLOYMENT)).await?.status.and_then(|status| status.ready_replicas);
+    let api = Api::<Deployment>::namespaced(kubernetes.client.clone(), &kubernetes.operator_namespace);
+    let ready = kubernetes.ask(api.get(WEBHOOK_DEPLOYMENT)).await?.status.and_then(|status| status.ready_replicas);
     Ok((ready.unwrap_or(0) == 0).then(|| "none of its pods is ready".to_owned()))
 }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::report::{Report, Section, Severity};
 use crate::agents;
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 use crate::status::{self, Facts, Summary};
 
 /// A Redis or RedisCluster that `doctor` examines. A field is `Err` if that part could not be read.
@@ -42,15 +42,15 @@ pub struct Pdb {
 
 impl Subject {
     /// Reads the instance's pods, zones and PDBs. Returns `None` if the instance is known to have no pod on `node`.
-    pub async fn examine(cluster: &Cluster, target: Target, node: Option<&str>) -> Option<Self> {
+    pub async fn examine(kubernetes: &Kubernetes, target: Target, node: Option<&str>) -> Option<Self> {
         let name = target.name.clone();
         let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
-        if node.is_some() && cluster.pods(&name).await.is_ok_and(is_elsewhere) {
+        if node.is_some() && kubernetes.pods(&name).await.is_ok_and(is_elsewhere) {
             return None;
         }
-        let (pod_set, pdbs) = tokio::join!(agents::pod_set(cluster, &name), pdbs(cluster, &name));
+        let (pod_set, pdbs) = tokio::join!(agents::pod_set(kubernetes, &name), pdbs(kubernetes, &name));
         let pod_set = pod_set.map_err(|error| format!("{error:#}"));
-        let zones = status::zones(cluster, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
+        let zones = status::zones(kubernetes, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
         let facts = Facts { target, pod_set, zones, controller: None };
         Some(Self::new(facts, pdbs.map_err(|error| format!("{error:#}"))))
     }
@@ -149,11 +149,12 @@ pub fn field(component: Component, name: &str) -> String {
     format!("{}.{name}", component.field()).trim_start_matches("spec.").to_owned()
 }
 
-async fn pdbs(cluster: &Cluster, name: &InstanceName) -> anyhow::Result<Vec<Pdb>> {
-    let api = Api::<PodDisruptionBudget>::namespaced(cluster.client.clone(), &name.namespace);
-    let all = cluster.ask(api.list(&ListParams::default())).await?;
-    let api = Api::<Pod>::namespaced(cluster.client.clone(), &name.namespace);
-    let pods = cluster.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
+async fn pdbs(kubernetes: &Kubernetes, name: &InstanceName) -> anyhow::Result<Vec<Pdb>> {
+    let api = Api::<PodDisruptionBudget>::namespaced(kubernetes.client.clone(), &name.namespace);
+    let all = kubernetes.ask(api.list(&ListParams::default())).await?;
+    let api = Api::<Pod>::namespaced(kubernetes.client.clone(), &name.namespace);
+    let pods =
+        kubernetes.ask(api.list_metadata(&ListParams::default().labels(&selector_text(&name.selector())))).await?;
     let pdb = |pdb: PodDisruptionBudget| {
         let (own_name, is_ours) = (pdb.name_any(), name.is_labelled_in(pdb.labels()));
         let lets_one_go = pdb.status.is_some_and(|status| status.disruptions_allowed > 0);

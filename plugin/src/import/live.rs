@@ -11,16 +11,16 @@ use serde_json::json;
 
 use super::origin::{KINDS, Origin};
 use super::outcome::Taken;
-use crate::cluster::Cluster;
+use crate::kubernetes::Kubernetes;
 
 const PLACE: &str = "in the cluster";
 
 /// Returns the other operators' resources with the ConfigMaps that they name, and the Service and StatefulSet names
 /// that are in use in their namespaces.
-pub async fn read(cluster: &Cluster, everywhere: bool) -> anyhow::Result<(Vec<Origin>, Taken)> {
-    let (client, all) = (&cluster.client, ListParams::default());
+pub async fn read(kubernetes: &Kubernetes, everywhere: bool) -> anyhow::Result<(Vec<Origin>, Taken)> {
+    let (client, all) = (&kubernetes.client, ListParams::default());
     let mut origins = vec![];
-    for group in cluster.ask(client.list_api_groups()).await?.groups {
+    for group in kubernetes.ask(client.list_api_groups()).await?.groups {
         let Some(version) = group.preferred_version.or(group.versions.into_iter().next()) else { continue };
         for (_, _, kind, plural) in KINDS.iter().filter(|known| known.1 == group.name) {
             let resource =
@@ -30,7 +30,7 @@ pub async fn read(cluster: &Cluster, everywhere: bool) -> anyhow::Result<(Vec<Or
                 false => Api::default_namespaced_with(client.clone(), &resource),
             };
             // Older releases of the other operator define fewer kinds.
-            let listed = cluster.ask(async {
+            let listed = kubernetes.ask(async {
                 match api.list(&all).await {
                     Err(kube::Error::Api(status)) if status.is_not_found() => Ok(vec![]),
                     listed => Ok(listed?.items),
@@ -45,14 +45,14 @@ pub async fn read(cluster: &Cluster, everywhere: bool) -> anyhow::Result<(Vec<Or
     for namespace in origins.iter().filter_map(Origin::namespace).collect::<BTreeSet<_>>() {
         for resource in [ApiResource::erase::<Service>(&()), ApiResource::erase::<StatefulSet>(&())] {
             let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource);
-            for object in cluster.ask(api.list_metadata(&all)).await? {
+            for object in kubernetes.ask(api.list_metadata(&all)).await? {
                 let name = format!("{}/{}", resource.kind, object.name_any());
                 taken.in_cluster.insert((namespace.clone(), name), object.labels().get(NAME_LABEL).cloned());
             }
         }
     }
     for (namespace, name) in config_maps {
-        let found = cluster.ask(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(&name)).await?;
+        let found = kubernetes.ask(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_opt(&name)).await?;
         origins.extend(found.map(|map| Origin::new(json!(map), PLACE.to_owned())));
     }
     Ok((origins, taken))

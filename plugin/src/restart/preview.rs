@@ -5,9 +5,11 @@ use redisop_api::operation::Restart;
 use redisop_api::redis::{full_stop_refusal, replacement_refusal};
 use redisop_api::target::Target;
 use redisop_protocol::names::{Component, TargetKind};
-use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
+use redisop_rollout::engine::{self, Driver, RolloutStep};
 use redisop_rollout::external::driver::ExternalDriver;
 use redisop_rollout::external::set::ExternalSet;
+use redisop_rollout::nodes::Nodes;
+use redisop_rollout::redis::RedisPods;
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde::Serialize;
 
@@ -26,8 +28,8 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// Previews the restart of a Redis or RedisCluster.
-    pub fn new(target: &Target, pod_set: &PodSet, restart: &Restart) -> Self {
+    /// Previews the restart of a Redis or RedisCluster. If no agent can be asked, the status says who the masters are.
+    pub fn new(target: &Target, pod_set: &PodSet, nodes: &Nodes, restart: &Restart) -> Self {
         let Target { name, instance, status, .. } = target;
         let covered: Vec<&PodView> =
             pod_set.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
@@ -40,15 +42,16 @@ impl Preview {
         let masters: Vec<&String> =
             status.shards().iter().flat_map(|shard| &shard.master).chain(status.master()).collect();
         let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
-        let member = |pod: &PodView| Member {
-            name: pod.name.clone(),
-            stage: pod.component as u8,
-            must_go: covered.contains(&pod) && !as_a_group(pod),
-            group: pod.shard.unwrap_or(0),
-            is_primary: masters.contains(&&pod.name),
-            // Assume that the data pods are in sync, because a real restart waits until they are.
-            is_in_sync: pod.component == Component::Redis,
-            ..Member::default()
+        let is_live = pod_set.pods.iter().any(|pod| pod.answer.is_ok());
+        let pods = RedisPods { name, instance, pod_set, nodes };
+        let member = |pod: &PodView| {
+            let mut member = pods.member(pod, covered.contains(&pod) && !as_a_group(pod));
+            // A restart waits for stopping pods and for replicas to sync, so show the steps that come after that.
+            (member.is_stopping, member.is_in_sync) = (false, pod.component == Component::Redis);
+            if !is_live {
+                member.is_primary = masters.contains(&&pod.name);
+            }
+            member
         };
         let mut steps: Vec<String> = if restart.is_full() {
             let steps = ["stop every sentinel pod", "stop writes, save, and stop every redis pod", "start them all"];
@@ -76,11 +79,12 @@ impl Preview {
     }
 
     /// Previews the restart of an external StatefulSet.
-    pub fn of_external(external: &ExternalSet, restart: &Restart) -> Self {
+    pub fn of_external(external: &ExternalSet, nodes: &Nodes, restart: &Restart) -> Self {
         let (health, refusal, name) = (external.health(), external.refusal(restart), external.name.clone());
         let going = external.covered_by(restart).into_iter().map(|pod| pod.name.as_str()).collect();
-        let mut members =
-            ExternalDriver { external, health: &health, going, retiring: [].into(), has_settled: true }.members();
+        let retiring = external.pods.iter().filter(|pod| nodes.retiring(pod.node.as_ref()).is_some());
+        let retiring = retiring.map(|pod| pod.name.as_str()).collect();
+        let mut members = ExternalDriver { external, health: &health, going, retiring, has_settled: true }.members();
         let leader_is_stuck = health.successors().is_empty()
             && members.len() > 1
             && members.iter().any(|each| each.is_primary && each.must_go);
@@ -118,5 +122,38 @@ fn describe(step: RolloutStep) -> Option<String> {
         RolloutStep::Replace(pod) => Some(format!("replace {pod}")),
         RolloutStep::HandOver { from, among } => Some(format!("hand over from {from} to {}", among.join(" or "))),
         RolloutStep::Wait(_) | RolloutStep::Done => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redisop_rollout::nodes::Retiring;
+    use redisop_topology::fixtures::Scene;
+
+    use super::*;
+
+    fn steps(scene: &Scene, target: &Target, nodes: &Nodes) -> Vec<String> {
+        let restart = Restart { component: Some(Component::Redis), ..Restart::default() };
+        Preview::new(target, &scene.pod_set, nodes, &restart).steps
+    }
+
+    #[test]
+    fn a_master_on_a_retiring_node_hands_over_first() {
+        let mut scene = Scene::healthy();
+        scene.pod("cache-redis-0").node = Some("cordoned".into());
+        assert_eq!(steps(&scene, &scene.target(), &Nodes::default())[0], "replace cache-redis-1");
+        let nodes = Nodes { retiring: [("cordoned".into(), Retiring::Draining)].into(), ..Nodes::default() };
+        let steps = steps(&scene, &scene.target(), &nodes);
+        assert_eq!(steps[0], "hand over from cache-redis-0 to cache-redis-1 or cache-redis-2");
+    }
+
+    #[test]
+    fn the_pods_that_a_scale_in_removes_are_not_restarted() {
+        let scene = Scene::healthy();
+        let mut target = scene.target();
+        target.instance.data.count = 2;
+        let expected =
+            ["replace cache-redis-1", "hand over from cache-redis-0 to cache-redis-1", "replace cache-redis-0"];
+        assert_eq!(steps(&scene, &target, &Nodes::default()), expected);
     }
 }

@@ -50,7 +50,7 @@ impl Controller {
     fn history(&self) -> History {
         let memory = lock(&self.memory);
         let masterless_for = memory.masterless_since.map_or(Duration::ZERO, |since| since.elapsed());
-        History { masterless_for, recorded_epoch: memory.recorded_epoch, claims: 0 }
+        History { masterless_for, recorded_epoch: memory.recorded_epoch, pvcs: 0 }
     }
 
     pub fn check_promises(&self) -> Result<()> {

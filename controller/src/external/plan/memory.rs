@@ -18,7 +18,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// The times of the first and the last observation in the current healthy period.
-    well: Option<(Timestamp, Timestamp)>,
+    healthy: Option<(Timestamp, Timestamp)>,
     handover: Option<Attempts>,
     pub moved: Option<MovedPod>,
     /// The last event, so that a lasting state is published only once.
@@ -28,7 +28,7 @@ pub struct Memory {
 #[derive(Clone, Debug)]
 struct Attempts {
     from: String,
-    rest: Duration,
+    backoff: Duration,
     last: Timestamp,
     failure: Option<String>,
 }
@@ -37,31 +37,32 @@ impl Memory {
     /// Extends or ends the healthy period. Forgets the handover attempts if the primary has changed or the pods were
     /// not queried.
     pub fn observe(&mut self, health: Option<&Health>, now: Timestamp) {
-        let since = self.well.filter(|(_, last)| now < *last + LONGEST_GAP).map_or(now, |(since, _)| since);
-        self.well = health.filter(|health| health.troubles.is_empty()).map(|_| (since, now));
+        let since = self.healthy.filter(|(_, last)| now < *last + LONGEST_GAP).map_or(now, |(since, _)| since);
+        self.healthy = health.filter(|health| health.troubles.is_empty()).map(|_| (since, now));
         let leader = health.and_then(Health::leader);
         self.handover.take_if(|attempts| health.is_none() || leader.is_some_and(|leader| leader != attempts.from));
     }
 
     /// Returns true if the current healthy period has lasted at least `time`.
     pub fn has_been_healthy_for(&self, time: Duration, now: Timestamp) -> bool {
-        self.well.is_some_and(|(since, _)| now >= since + time)
+        self.healthy.is_some_and(|(since, _)| now >= since + time)
     }
 
     /// Ends the healthy period, since a removed pod can be back before the next observation.
     pub fn note_removal(&mut self) {
-        self.well = None;
+        self.healthy = None;
     }
 
     /// Records a handover attempt, and doubles the backoff up to [`LONGEST_BACKOFF`].
     pub fn note_handover(&mut self, from: &str, failure: Option<String>, now: Timestamp) {
-        let rest = self.handover.as_ref().map_or(FIRST_BACKOFF, |attempts| LONGEST_BACKOFF.min(attempts.rest * 2));
-        self.handover = Some(Attempts { from: from.to_owned(), rest, last: now, failure });
+        let backoff =
+            self.handover.as_ref().map_or(FIRST_BACKOFF, |attempts| LONGEST_BACKOFF.min(attempts.backoff * 2));
+        self.handover = Some(Attempts { from: from.to_owned(), backoff, last: now, failure });
     }
 
     /// Returns why the next handover must wait, while the backoff lasts. Each attempt may disconnect the clients.
-    pub fn rest(&self, now: Timestamp) -> Option<String> {
-        let attempts = self.handover.as_ref().filter(|attempts| now < attempts.last + attempts.rest)?;
+    pub fn backoff(&self, now: Timestamp) -> Option<String> {
+        let attempts = self.handover.as_ref().filter(|attempts| now < attempts.last + attempts.backoff)?;
         Some(attempts.failure.clone().unwrap_or_else(|| format!("{} is handing over", attempts.from)))
     }
 }

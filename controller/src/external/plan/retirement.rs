@@ -2,10 +2,10 @@
 
 use redisop_api::redis::MovedPod;
 use redisop_rollout::external::pod::ExternalPod;
+use redisop_rollout::nodes::Retiring;
 use serde_json::json;
 
 use super::{Memory, Situation};
-use crate::nodes::Retiring;
 use crate::objects::short_digest;
 
 /// Returns the pods to move off retiring nodes. Returns no pods and a reason if no node can take them, or if the last

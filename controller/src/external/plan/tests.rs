@@ -4,11 +4,11 @@ use std::time::Duration;
 use redisop_api::operation::{Failover, RedisopOperation, RedisopOperationSpec, Restart, RestartMode};
 use redisop_protocol::names::TargetKind;
 use redisop_rollout::external::fixtures::{cockroach, patroni, reply};
+use redisop_rollout::nodes::Retiring;
 use serde_json::Value;
 
 use super::*;
 use crate::external::observe::may_have_work;
-use crate::nodes::Retiring;
 use crate::plan::Effect;
 
 /// An external StatefulSet over time. `db-N` is on `nodeN`, and `node3` is free.

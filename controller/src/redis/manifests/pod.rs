@@ -8,12 +8,12 @@ use redisop_protocol::names::{Component, InstanceName, LAYOUT_ANNOTATION};
 use redisop_protocol::settings::{
     DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
 };
+use redisop_rollout::nodes::ReadinessLabel;
 use redisop_telemetry::logs::FORMAT_VARIABLE;
 use redisop_topology::pod_set::PodView;
 use serde_json::{Value, json};
 
 use super::{Setup, short_digest};
-use crate::nodes::ReadinessLabel;
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
 /// The annotation with a digest of the whole template. Only HAProxy's template has it.

@@ -1,15 +1,15 @@
 //! Presents a Redis instance to the rollout engine, and decides which pods are safe to replace.
 
-use redisop_api::redis::{ArrivalPhase, replacement_refusal};
+use redisop_api::redis::replacement_refusal;
 use redisop_protocol::names::Component;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Unreachable};
-use redisop_rollout::engine::{Driver, Member, Tenure};
+use redisop_rollout::engine::{Driver, Member};
 use redisop_topology::diagnosis::rollout_blockers;
 use redisop_topology::pod_set::PodView;
 
 use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
-use super::{Circumstances, retirement, volumes};
+use super::{Circumstances, volumes};
 use crate::objects::{Kind, ObjectKey};
 use crate::permits::Permit;
 use crate::plan::{Action, PodId};
@@ -70,41 +70,14 @@ pub fn replacement(seen: &Observation, pod: &PodView) -> Action {
 fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     let lets_one_go =
         seen.instance.pods(pod.component).is_some_and(|pods| pods.pdb.is_some_and(|pdb| pdb.lets_go(pods.count) > 0));
-    lets_one_go && !is_broken(seen, pod)
+    lets_one_go && !seen.pods().is_broken(pod)
 }
 
 /// Returns a message if the pod's PDB would refuse its eviction now.
 pub fn exhausted_pdb(seen: &Observation, pod: &PodView) -> Option<String> {
-    let slot = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
-    let is_spent = seen.stored.get(&slot)?.data["status"]["disruptionsAllowed"] == 0;
-    (is_spent && is_evicted(seen, pod)).then(|| format!("the {slot} lets no pod go"))
-}
-
-/// Returns true if the pod only holds a copy of a migration's source, so that no client relies on it yet.
-fn only_follows(seen: &Observation, pod: &PodView) -> bool {
-    let arrival = &seen.instance.arrival;
-    arrival.phase == Some(ArrivalPhase::Following)
-        && arrival.source.as_ref().is_some_and(|source| !source.cuts_over)
-        && pod.data().is_some_and(|data| data.source.is_some() && data.position.is_none_or(|own| own.epoch == 0))
-}
-
-/// Returns true if the pod is out of service and not starting, loading or syncing, or only follows a migration's
-/// source. The rollout engine may replace such a pod without waiting for a healthy instance.
-pub fn is_broken(seen: &Observation, pod: &PodView) -> bool {
-    if only_follows(seen, pod) {
-        return true;
-    }
-    let Some((data, info)) = pod.data().and_then(|data| Some((data, data.info()?))) else {
-        return !pod.ready && pod.data().is_none_or(|data| data.server != Process::Starting);
-    };
-    let group = seen.pod_set.group(pod.shard);
-    let master = group.master().and_then(|master| master.data()?.info());
-    let is_being_served = master.is_some_and(|master| master.replicas.iter().any(|link| Some(link.ip) == pod.ip));
-    match () {
-        () if info.loading || info.syncing => false,
-        () if info.long_unlinked => master.is_some() && !is_being_served,
-        () => !pod.ready && data.synced,
-    }
+    let key = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
+    let is_spent = seen.stored.get(&key)?.data["status"]["disruptionsAllowed"] == 0;
+    (is_spent && is_evicted(seen, pod)).then(|| format!("the {key} lets no pod go"))
 }
 
 /// Returns true if the agent reports not ready, refuses connections, or has no IP. The pod's readiness alone proves
@@ -123,7 +96,7 @@ fn hangs_at_start(data: &DataReport) -> bool {
 
 fn holds_nothing(seen: &Observation, pod: &PodView) -> bool {
     match pod.data() {
-        _ if only_follows(seen, pod) => true,
+        _ if seen.pods().only_follows(pod) => true,
         Some(data) if data.server.is_waiting() && data.disk.fetched.is_some() && seen.name.kind.is_redis() => true,
         Some(data) if hangs_at_start(data) => {
             data.position.is_none() || (seen.instance.data.count == 1 && seen.instance.storage.is_none())
@@ -162,20 +135,7 @@ impl RedisDriver<'_> {
 
 impl Driver for RedisDriver<'_> {
     fn members(&self) -> Vec<Member> {
-        let seen = self.seen;
-        let member = |pod: &PodView| Member {
-            name: pod.name.clone(),
-            // The data pods go first, while the Sentinels that vote on the handover are undisturbed.
-            stage: pod.component as u8,
-            must_go: self.must_go(pod),
-            group: pod.shard.unwrap_or(0),
-            is_primary: seen.pod_set.is_master(pod),
-            tenure: if pod.component == Component::Redis { retirement::tenure(seen, pod) } else { Tenure::Staying },
-            is_in_sync: seen.pod_set.is_in_sync(pod),
-            is_stopping: pod.is_stopping(),
-            is_broken: is_broken(seen, pod),
-        };
-        self.pods().map(member).collect()
+        self.pods().map(|pod| self.seen.pods().member(pod, self.must_go(pod))).collect()
     }
 
     fn gate(&self) -> Result<(), String> {
@@ -200,7 +160,7 @@ impl Driver for RedisDriver<'_> {
     fn can_repair(&self, member: &Member) -> bool {
         let (seen, instance) = (self.seen, &self.seen.instance);
         let Some(pod) = seen.pod_set.named(&member.name) else { return false };
-        let is_idle = is_known_to_serve_nothing(pod) || only_follows(seen, pod);
+        let is_idle = is_known_to_serve_nothing(pod) || seen.pods().only_follows(pod);
         let own_epoch = pod.data().and_then(|data| data.position).map_or(0, |position| position.epoch);
         let has_better_copy =
             seen.pod_set.group(pod.shard).peer_reports().master().is_some_and(|master| master.epoch >= own_epoch);

@@ -22,7 +22,7 @@ use redisop_rollout::queue::{self, Turn};
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use super::{full, retirement};
+use super::full;
 use crate::plan::{Action, Disruption};
 use crate::redis::observation::Observation;
 
@@ -138,20 +138,20 @@ fn resume(
     let keep_waiting = || Next::Stay(Phase::Running, status.message.clone().unwrap_or_default());
     match master {
         // In a cluster, an epoch also rises under the same master.
-        Some((leader, epoch))
-            if epoch > from_epoch && (seen.name.kind.is_redis() || leader != from || status.to.is_some()) =>
+        Some((current, epoch))
+            if epoch > from_epoch && (seen.name.kind.is_redis() || current != from || status.to.is_some()) =>
         {
-            let to = status.to.as_ref().unwrap_or(&leader);
+            let to = status.to.as_ref().unwrap_or(&current);
             // Unless the old master confirms the handover, the change may have been a crash, which can lose writes.
             let ending = group.named(from).and_then(|pod| pod.data()?.last_handover);
             let is_confirmed = status.to.is_some() || ending.is_some_and(|end| end.completed && end.epoch == epoch);
             if !is_confirmed {
                 Next::Stay(
                     Phase::Failed,
-                    format!("{leader} is the master now, but {from} has not confirmed a handover"),
+                    format!("{current} is the master now, but {from} has not confirmed a handover"),
                 )
             } else if to == from || wanted(operation).is_some_and(|wanted| wanted != to) {
-                Next::Stay(Phase::Failed, format!("another change of master came first, and {leader} is the master"))
+                Next::Stay(Phase::Failed, format!("another change of master came first, and {current} is the master"))
             } else if running_for < SETTLE_WITHIN && problems.iter().any(|problem| problem.reason.follows_failover()) {
                 keep_waiting()
             } else {
@@ -161,7 +161,7 @@ fn resume(
         _ if running_for > END_WITHIN => {
             Next::Stay(Phase::Failed, format!("no new master appeared within {}", duration::format(END_WITHIN)))
         }
-        Some((leader, epoch)) if leader == from && status.to.is_none() => match target(seen, group, operation) {
+        Some((current, epoch)) if current == from && status.to.is_none() => match target(seen, group, operation) {
             Ok(to) => Next::Ask(request(seen, group, epoch, to)),
             Err(message) => Next::Stay(Phase::Failed, message),
         },
@@ -201,7 +201,7 @@ fn target(seen: &Observation, group: &PodSet, operation: &RedisopOperation) -> R
 /// Returns the replicas that could stay master. One on a retiring node, or being scaled in, would hand over again at
 /// once if a better pod is in sync.
 fn lasting_places(seen: &Observation, group: &PodSet) -> Vec<String> {
-    let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { retirement::tenure(seen, pod) };
+    let tenure = |pod: &PodView| if seen.instance.paused { Tenure::Staying } else { seen.pods().tenure(pod) };
     let master = group.master();
     let replicas = group.of(Component::Redis).filter(|pod| Some(*pod) != master);
     let best = group.of(Component::Redis).filter(|pod| group.is_in_sync(pod)).map(tenure).min();

@@ -11,7 +11,7 @@ use super::decide;
 use super::rollout::Progress;
 use super::tests::{NOW, observed};
 use crate::redis::manifests::{INPUTS_ANNOTATION, MEMORY_LIMIT_ANNOTATION};
-use crate::redis::observation::{Claim, Observation};
+use crate::redis::observation::{Observation, Pvc};
 
 /// A healthy instance with this spec. A lone pod has neither Sentinels nor HAProxies.
 fn running(mut spec: Value, change: impl FnOnce(&mut Scene)) -> Observation {
@@ -50,7 +50,7 @@ fn a_lone_pod_whose_pvc_was_deleted_is_reported_and_kept() {
 
     let size = "1Gi".parse().unwrap();
     let name = "data-cache-redis-0".into();
-    seen.claims.push(Claim { name, is_wanted: true, is_deleted: true, requested: size, capacity: Some(size) });
+    seen.pvcs.push(Pvc { name, is_wanted: true, is_deleted: true, requested: size, capacity: Some(size) });
     let plan = decide(&seen, NOW);
     assert_eq!((plan.disruption, plan.problems[0].reason), (None, Reason::ClaimDeleted));
     assert!(

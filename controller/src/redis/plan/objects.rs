@@ -31,16 +31,16 @@ impl ObjectChanges {
         generate.is_empty()
             && delete.is_empty()
             && orphan.is_empty()
-            && apply.iter().all(|(slot, _)| slot.kind == Kind::PodMonitor)
+            && apply.iter().all(|(key, _)| key.kind == Kind::PodMonitor)
     }
 }
 
 /// Returns a problem for each workload that cannot create a pod.
 pub fn refused_pods(seen: &Observation) -> impl Iterator<Item = Problem> {
-    seen.pod_refusals.iter().map(|(slot, refusal)| {
+    seen.pod_refusals.iter().map(|(key, refusal)| {
         let next_step =
             "Change resources or podTemplate in the spec so that the pod is admitted, or change what refuses it";
-        Problem::new(Reason::PodRefused, format!("the {slot} cannot create a pod: {refusal}"), next_step)
+        Problem::new(Reason::PodRefused, format!("the {key} cannot create a pod: {refusal}"), next_step)
     })
 }
 
@@ -54,7 +54,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     }
     let mut changes = ObjectChanges::default();
     let mut problems: Vec<Problem> =
-        seen.foreign_pvcs.iter().map(|claim| secrets::unlabelled(&seen.name, "PersistentVolumeClaim", claim)).collect();
+        seen.foreign_pvcs.iter().map(|pvc| secrets::unlabelled(&seen.name, "PersistentVolumeClaim", pvc)).collect();
     for secret in secrets::needed(&seen.name, &seen.instance) {
         match secret_problem(seen, &secret) {
             Some(problem) => problems.push(problem),
@@ -70,15 +70,15 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let hold_sentinels =
         wanted_pods > 0 && seen.pod_set.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
     let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.metadata, &object.metadata);
-    for (slot, manifest) in &seen.wanted {
-        let stored = seen.stored.get(slot);
-        let is_held = (slot.kind.runs_pods() && hold_pods)
+    for (key, manifest) in &seen.wanted {
+        let stored = seen.stored.get(key);
+        let is_held = (key.kind.runs_pods() && hold_pods)
             || (hold_sentinels
-                && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&slot.name));
+                && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&key.name));
         match (manifest, stored) {
             (Some(_), Some(stored)) if !is_ours(stored) => {
-                hold_pods |= slot.kind == Kind::ConfigMap;
-                let message = format!("the {slot} exists and is not this instance's");
+                hold_pods |= key.kind == Kind::ConfigMap;
+                let message = format!("the {key} exists and is not this instance's");
                 problems.push(Problem::new(
                     Reason::NameTaken,
                     message,
@@ -88,24 +88,24 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             _ if is_held => {}
             (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}
             (Some(manifest), stored) => {
-                let for_now = workloads::for_now(seen, slot, manifest);
-                match stored.filter(|stored| is_as_wanted(&for_now, stored, seen.rewrites.get(slot))) {
-                    None => changes.apply.push((slot.clone(), for_now)),
+                let for_now = workloads::for_now(seen, key, manifest);
+                match stored.filter(|stored| is_as_wanted(&for_now, stored, seen.rewrites.get(key))) {
+                    None => changes.apply.push((key.clone(), for_now)),
                     Some(stored) if workloads::has_outgrown(seen, manifest, &stored.data) => {
-                        changes.orphan.push((slot.clone(), stored.uid().unwrap_or_default()));
+                        changes.orphan.push((key.clone(), stored.uid().unwrap_or_default()));
                     }
                     Some(_) => {}
                 }
             }
             (None, Some(stored)) if is_ours(stored) => {
-                changes.delete.push((slot.clone(), stored.uid().unwrap_or_default()));
+                changes.delete.push((key.clone(), stored.uid().unwrap_or_default()));
             }
             _ => {}
         }
     }
     if seen.instance.paused {
         // A full restart that has begun must be able to start the pods again.
-        changes.apply.retain(|(slot, _)| slot.kind == Kind::StatefulSet && full::running(seen).is_some());
+        changes.apply.retain(|(key, _)| key.kind == Kind::StatefulSet && full::running(seen).is_some());
         changes = ObjectChanges { apply: changes.apply, ..ObjectChanges::default() };
     }
     (changes, problems)

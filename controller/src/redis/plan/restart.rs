@@ -16,7 +16,7 @@ use redisop_rollout::operation::{counted, with_end, with_phase, with_pods, with_
 use redisop_rollout::queue::{self, Turn};
 use redisop_topology::pod_set::PodView;
 
-use super::driver::{RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
+use super::driver::{RedisDriver, exhausted_pdb, last_copy, refused_successor, replacement};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use super::{Circumstances, full, workloads};
 use crate::plan::{Action, Disruption};
@@ -106,7 +106,7 @@ fn advance(
     // A pod that this restart created is replaced again if the spec has changed since, as when a bad image is reverted.
     let must_go = |pod: &&PodView| {
         let is_in_reach =
-            restart.covers(&pod.name, pod.component) || (is_broken(seen, pod) && last_copy(seen, pod).is_none());
+            restart.covers(&pod.name, pod.component) || (seen.pods().is_broken(pod) && last_copy(seen, pod).is_none());
         status.pod_uids.contains(&pod.uid)
             || (is_in_reach && (is_outdated(seen, pod) || asks_to_be_recreated(seen, pod)))
     };
@@ -128,9 +128,9 @@ fn advance(
                 .as_ref()
                 .filter(|_| stage == Some(Stage::HandOver) && status.from.as_ref() == Some(&from));
             let attempts = current.map_or(&[][..], |current| &current.attempts);
-            let is_resting = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_BACKOFF);
+            let is_backing_off = attempts.last().is_some_and(|last| now < last.0 + HANDOVER_BACKOFF);
             match seen.pod_set.group_of(&from).peer_reports().master() {
-                _ if is_resting => Turn::Update(operation.clone()),
+                _ if is_backing_off => Turn::Update(operation.clone()),
                 _ if attempts.len() >= MOST_HANDOVERS => {
                     let failure = current.and_then(|current| current.failure.as_deref()).unwrap_or("the master stayed");
                     stay(Phase::Failed, format!("after {MOST_HANDOVERS} tries: {failure}"))
@@ -162,9 +162,9 @@ fn replace(
     let is_noted = operation.status.as_ref().is_some_and(|status| status.pod_uids.contains(&pod.uid));
     let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none() && is_noted;
     let uid = operation.metadata.uid.as_deref().unwrap_or_default();
-    if let Some((slot, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
+    if let Some((key, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
         let operation = with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now);
-        return Turn::Act(Action::RollDeployment(slot, manifest).for_operation(operation));
+        return Turn::Act(Action::RollDeployment(key, manifest).for_operation(operation));
     }
     match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| exhausted_pdb(seen, pod))) {
         // The pod has become the last copy since the restart began, as after a scale-in.

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use redisop_api::redis::MovedPod;
 use redisop_protocol::names::Component;
 use redisop_rollout::engine::Tenure;
+use redisop_rollout::nodes::Retiring;
 use redisop_topology::pod_set::PodView;
 use serde_json::json;
 
-use crate::nodes::Retiring;
 use crate::redis::manifests::short_digest;
 use crate::redis::observation::Observation;
 
@@ -19,16 +19,6 @@ pub struct Moves<'a> {
     pub obstacle: Option<String>,
     /// The last move, while it is unfinished or has failed.
     pub last: Option<MovedPod>,
-}
-
-/// Returns whether the data pod stays, is on a retiring node, or is being removed by a scale-in.
-pub fn tenure(seen: &Observation, pod: &PodView) -> Tenure {
-    let count = seen.instance.data.count;
-    match seen.name.ordinal(Component::Redis, &pod.name) {
-        Some(ordinal) if ordinal >= count && count > 0 => Tenure::Leaving,
-        _ if seen.nodes.retiring(pod.node.as_ref()).is_some() => Tenure::Retiring,
-        _ => Tenure::Staying,
-    }
 }
 
 /// Returns the record of moving this pod, with a digest of the nodes that it could go to.
@@ -65,12 +55,12 @@ fn misplaced(seen: &Observation, shard: Option<u32>) -> Vec<&PodView> {
         .of(Component::Redis)
         .filter(|pod| pod.shard == shard)
         .filter(|pod| {
-            tenure(seen, pod) != Tenure::Leaving && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
+            seen.pods().tenure(pod) != Tenure::Leaving && (is_lone || master.is_none_or(|master| master.uid != pod.uid))
         })
         .collect();
     let is_unlabelled = |pod: &&PodView| seen.nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled);
     let unlabelled: Vec<&PodView> = movable.iter().copied().filter(is_unlabelled).collect();
-    let is_retiring = |pod: &PodView| tenure(seen, pod) == Tenure::Retiring;
+    let is_retiring = |pod: &PodView| seen.pods().tenure(pod) == Tenure::Retiring;
     let needs_a_successor = master.is_some_and(is_retiring) && !is_lone && movable.iter().all(|pod| is_retiring(pod));
     if unlabelled.is_empty() && needs_a_successor { movable.into_iter().take(1).collect() } else { unlabelled }
 }
@@ -89,7 +79,7 @@ fn last_move(seen: &Observation) -> (Option<MovedPod>, Option<String>) {
     };
     let (name, kept) = (&moved.name, Some(moved.clone()));
     let Some(pod) = seen.pod_set.named(name) else { return (kept, None) };
-    let is_retiring = tenure(seen, pod) == Tenure::Retiring;
+    let is_retiring = seen.pods().tenure(pod) == Tenure::Retiring;
     match (&pod.node, &pod.trouble) {
         _ if pod.uid == moved.uid => (kept.filter(|_| is_retiring || pod.is_stopping()), None),
         (None, Some(trouble)) => {

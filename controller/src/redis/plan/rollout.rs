@@ -13,7 +13,7 @@ use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
 use redisop_topology::pod_set::PodView;
 
 use super::Circumstances;
-use super::driver::{MOVING, RedisDriver, exhausted_pdb, is_broken, last_copy, refused_successor, replacement};
+use super::driver::{MOVING, RedisDriver, exhausted_pdb, last_copy, refused_successor, replacement};
 use super::retirement::{self, Moves};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use crate::plan::{Action, Disruption};
@@ -66,7 +66,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     let master_must_move = seen.instance.data.count > 0 && must_master_move(seen);
     let is_urgent = match &step {
         RolloutStep::HandOver { .. } => master_must_move,
-        RolloutStep::Replace(name) => seen.pod_set.named(name).is_some_and(|pod| is_broken(seen, pod)),
+        RolloutStep::Replace(name) => seen.pod_set.named(name).is_some_and(|pod| seen.pods().is_broken(pod)),
         RolloutStep::Wait(_) | RolloutStep::Done => false,
     };
     let has_work = !going.is_empty() || is_urgent || (master_must_move && moves.obstacle.is_none());
@@ -76,7 +76,7 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
         Precedence::None => None,
     };
 
-    let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
+    let epoch = seen.pod_set.peer_reports().named_master().and_then(|named| i64::try_from(named.epoch).ok());
     let tries = seen.status.handover.clone();
     let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
     let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
@@ -129,16 +129,16 @@ fn is_due(seen: &Observation, moves: &Moves<'_>, pod: &PodView) -> bool {
 fn must_master_move(seen: &Observation) -> bool {
     seen.pod_set.groups().any(|group| {
         let has_replicas = group.of(Component::Redis).count() > 1;
-        has_replicas && group.presumed_master().is_some_and(|pod| retirement::tenure(seen, pod) != Tenure::Staying)
+        has_replicas && group.presumed_master().is_some_and(|pod| seen.pods().tenure(pod) != Tenure::Staying)
     })
 }
 
 fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut Rollout, now: Timestamp) -> Progress {
     let count = rollout.handover.as_ref().map_or(0, |tries| tries.count);
-    let rest = (FIRST_BACKOFF * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_BACKOFF);
+    let backoff = (FIRST_BACKOFF * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_BACKOFF);
     let failure = rollout.handover.as_ref().and_then(|tries| tries.failure.clone());
     let description = format!("handing over from {from}");
-    if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + rest) {
+    if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + backoff) {
         return Progress::Due(failure.unwrap_or(description));
     }
     if seen.is_moving_slots() {
@@ -152,7 +152,7 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
         .pod_set
         .peer_reports()
         .named_master()
-        .map_or(master.epoch, |leader| leader.epoch)
+        .map_or(master.epoch, |named| named.epoch)
         .try_into()
         .unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });

@@ -17,7 +17,7 @@ use redisop_topology::cluster::spread::{self, Seat};
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
-use super::{full, retirement};
+use super::full;
 use crate::events::Notice;
 use crate::plan::{Action, Effect, Plan, Promotion};
 use crate::redis::observation::Observation;
@@ -144,10 +144,10 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
         // A master that a user chose in a failover stays the master.
         let is_chosen =
             failovers.iter().filter_map(|status| status.to.as_ref()).find(is_of_shard) == Some(&master.name);
-        let can_lead = |pod: &&PodView| {
-            pod.shard == master.shard && pod.uid != master.uid && retirement::tenure(seen, pod) == Tenure::Staying
+        let can_be_master = |pod: &&PodView| {
+            pod.shard == master.shard && pod.uid != master.uid && seen.pods().tenure(pod) == Tenure::Staying
         };
-        seen.pod_set.pods.iter().filter(can_lead).filter(|_| !is_chosen).collect::<Vec<_>>()
+        seen.pod_set.pods.iter().filter(can_be_master).filter(|_| !is_chosen).collect::<Vec<_>>()
     };
     let masters = seen.pod_set.pods.iter().filter(|pod| seen.pod_set.is_master(pod));
     let shards: Vec<Vec<&PodView>> = masters.map(|master| [vec![master], choices(master)].concat()).collect();

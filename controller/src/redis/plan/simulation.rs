@@ -14,10 +14,10 @@ use std::sync::Arc;
 use redisop_api::operation::Phase;
 use redisop_api::redis::{READY, RECREATE_ANNOTATION, RESTART_ANNOTATION};
 use redisop_protocol::names::Component;
+use redisop_rollout::nodes::Retiring;
 use serde_json::{Value, json};
 
 use self::cluster::World;
-use crate::nodes::Retiring;
 
 /// Returns how many seeds each scenario runs with. `make test-full` asks for more than one.
 fn seed_count() -> u64 {

@@ -22,9 +22,9 @@ pub fn are_workloads_current(seen: &Observation) -> bool {
 
 /// Returns true if Kubernetes has observed every workload of this kind, and has updated all pods of a Deployment.
 pub fn are_current(seen: &Observation, kind: Kind) -> bool {
-    seen.stored.iter().filter(|(slot, _)| slot.kind == kind).all(|(slot, workload)| {
+    seen.stored.iter().filter(|(key, _)| key.kind == kind).all(|(key, workload)| {
         let (status, metadata) = (&workload.data["status"], &workload.metadata);
-        let has_rolled = slot.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
+        let has_rolled = key.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
         status["observedGeneration"].as_i64() == metadata.generation
             && metadata.deletion_timestamp.is_none()
             && has_rolled

@@ -88,10 +88,10 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
     });
     let ready_pods =
         |component: Component| seen.pod_set.of(component).filter(|pod| pod.ready && !pod.terminating).count();
-    let epoch = seen.pod_set.peer_reports().named_master().and_then(|leader| i64::try_from(leader.epoch).ok());
-    let leading = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
+    let epoch = seen.pod_set.peer_reports().named_master().and_then(|master| i64::try_from(master.epoch).ok());
+    let version = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
     let common = CommonStatus {
-        led_version: newest_master_version(before.led_version.as_deref(), leading).map(str::to_owned),
+        led_version: newest_master_version(before.led_version.as_deref(), version).map(str::to_owned),
         accepted: accepted(seen, before.accepted.as_ref()),
         restarted_at: decisions.requests.restarted_at.clone(),
         handover: decisions.rollout.handover.clone(),

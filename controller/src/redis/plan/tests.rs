@@ -36,8 +36,8 @@ pub fn observed(scene: Scene) -> Observation {
     let Scene { name, instance, pod_set, .. } = scene;
     metadata.uid = Some("uid".into());
     let wanted = manifests::wanted(&name, "uid", &instance, SETUP);
-    let store = |(slot, manifest): (&ObjectKey, &Option<Value>)| {
-        Some((slot.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
+    let store = |(key, manifest): (&ObjectKey, &Option<Value>)| {
+        Some((key.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
     };
     let needed = secrets::needed(&name, &instance);
     let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
@@ -46,7 +46,7 @@ pub fn observed(scene: Scene) -> Observation {
         settings_revision: String::new(),
         access: Default::default(),
         lacks_pod_monitors: false,
-        claims: vec![],
+        pvcs: vec![],
         rewrites: Default::default(),
         pod_refusals: Default::default(),
         successor_refusals: Default::default(),
@@ -86,8 +86,8 @@ pub fn edit(seen: &mut Observation, spec: Value) {
 fn changes(seen: &Observation) -> Vec<String> {
     let ObjectChanges { generate, apply, delete, .. } = decide(seen, NOW).objects;
     let generated = generate.iter().map(|secret| format!("generate {}", secret.name));
-    let applied = apply.iter().map(|(slot, _)| format!("apply {slot}"));
-    generated.chain(applied).chain(delete.iter().map(|(slot, _)| format!("delete {slot}"))).collect()
+    let applied = apply.iter().map(|(key, _)| format!("apply {key}"));
+    generated.chain(applied).chain(delete.iter().map(|(key, _)| format!("delete {key}"))).collect()
 }
 
 pub fn failover(name: &str, to: Option<&str>) -> RedisopOperation {
@@ -186,7 +186,7 @@ fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
             .objects
             .apply
             .iter()
-            .any(|(slot, set)| slot.name == "cache-redis" && set["spec"]["replicas"] == 1)
+            .any(|(key, set)| key.name == "cache-redis" && set["spec"]["replicas"] == 1)
     };
     assert!(shrinks(Scene::healthy()));
     let mut scene = Scene::healthy();

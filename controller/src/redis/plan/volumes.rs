@@ -6,43 +6,42 @@ use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
 use redisop_topology::pod_set::PodView;
 
-use crate::redis::observation::{Claim, Observation};
+use crate::redis::observation::{Observation, Pvc};
 
 fn size(seen: &Observation) -> Option<Quantity> {
     Some(seen.instance.storage.as_ref().filter(|_| seen.faults.is_empty())?.size)
 }
 
 /// Returns the bound PVCs. Kubernetes lets only those grow.
-fn bound(seen: &Observation) -> impl Iterator<Item = &Claim> {
-    seen.claims.iter().filter(|claim| claim.capacity.is_some())
+fn bound(seen: &Observation) -> impl Iterator<Item = &Pvc> {
+    seen.pvcs.iter().filter(|pvc| pvc.capacity.is_some())
 }
 
 /// Returns the names of the PVCs to grow, and a problem for each PVC that is still growing.
 pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     let Some(size) = size(seen).filter(|_| !seen.instance.paused) else { return Default::default() };
-    let is_awaited = |claim: &&Claim| claim.is_wanted && claim.requested >= size && claim.capacity < Some(size);
-    let problem = |claim: &Claim| {
-        let (name, namespace) = (&claim.name, &seen.name.namespace);
+    let is_awaited = |pvc: &&Pvc| pvc.is_wanted && pvc.requested >= size && pvc.capacity < Some(size);
+    let problem = |pvc: &Pvc| {
+        let (name, namespace) = (&pvc.name, &seen.name.namespace);
         let next_step =
             format!("If it lasts: kubectl -n {namespace} describe pvc {name}. Some volumes grow only in a restart");
         Problem::new(Reason::VolumeGrowing, format!("the PVC {name} is growing"), next_step)
     };
-    let small = bound(seen).filter(|claim| claim.requested < size);
-    (small.map(|claim| claim.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
+    let small = bound(seen).filter(|pvc| pvc.requested < size);
+    (small.map(|pvc| pvc.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
 }
 
 /// Returns a message if the pod's PVC has been deleted. Its volume is then lost with the pod.
 pub fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<String> {
-    let claim =
-        seen.claims.iter().find(|claim| claim.is_deleted && claim.name.strip_prefix("data-") == Some(&pod.name))?;
-    Some(format!("the PVC {} has been deleted, and its data goes when {} does", claim.name, pod.name))
+    let pvc = seen.pvcs.iter().find(|pvc| pvc.is_deleted && pvc.name.strip_prefix("data-") == Some(&pod.name))?;
+    Some(format!("the PVC {} has been deleted, and its data goes when {} does", pvc.name, pod.name))
 }
 
 /// Returns the limit for the data pods' PDB. It forbids evicting a lone pod whose volume would be lost with it.
-pub fn data_pdb(instance: &Instance, claims: &[Claim]) -> Option<Pdb> {
+pub fn data_pdb(instance: &Instance, pvcs: &[Pvc]) -> Option<Pdb> {
     let is_at_stake = instance.data.count == 1
         && !instance.accepts_data_loss
-        && claims.iter().any(|claim| claim.is_wanted && claim.is_deleted);
+        && pvcs.iter().any(|pvc| pvc.is_wanted && pvc.is_deleted);
     instance.data.pdb.map(|pdb| if is_at_stake { Pdb::MaxUnavailable(Amount::Pods(0)) } else { pdb })
 }
 
@@ -66,5 +65,5 @@ pub fn deleted_pvcs(seen: &Observation) -> impl Iterator<Item = Problem> {
 /// Returns true if Kubernetes has accepted the spec's storage size for a PVC, or no PVC is bound. Until then, the user
 /// can lower the size again.
 pub fn is_granted(seen: &Observation) -> bool {
-    size(seen).is_none_or(|size| bound(seen).next().is_none() || bound(seen).any(|claim| claim.requested >= size))
+    size(seen).is_none_or(|size| bound(seen).next().is_none() || bound(seen).any(|pvc| pvc.requested >= size))
 }

@@ -7,7 +7,7 @@ use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
 use super::staleness::unsaved;
-use super::{full, retirement, volumes};
+use super::{full, volumes};
 use crate::objects::{MANIFEST_ANNOTATION, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observation::Observation;
@@ -17,15 +17,15 @@ const RESTARTED_BY: &str = "redisop.dev/restarted-by";
 const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
 
 /// Returns the manifest to apply now. It may hold back the replicas, HAProxy's template or the PVC template's size.
-pub fn for_now(seen: &Observation, slot: &ObjectKey, manifest: &Value) -> Value {
+pub fn for_now(seen: &Observation, key: &ObjectKey, manifest: &Value) -> Value {
     let mut manifest = manifest.clone();
-    let stored = seen.stored.get(slot).map_or(&Value::Null, |stored| &stored.data);
+    let stored = seen.stored.get(key).map_or(&Value::Null, |stored| &stored.data);
     let shard =
         manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
-    let component = Component::ALL.into_iter().find(|each| *slot == ObjectKey::workload(&seen.name, *each, shard));
+    let component = Component::ALL.into_iter().find(|each| *key == ObjectKey::workload(&seen.name, *each, shard));
     match component {
         Some(Component::Haproxy) => {
-            let is_refused = seen.pod_refusals.contains_key(slot);
+            let is_refused = seen.pod_refusals.contains_key(key);
             keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"], is_refused);
         }
         Some(component) if full::holds_at_zero(seen, component) => hold_replicas(&mut manifest, 0.into()),
@@ -63,10 +63,10 @@ pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> boo
 /// Returns HAProxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
 /// starts before the pod stops.
 pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Value)> {
-    let slot = ObjectKey::workload(&seen.name, Component::Haproxy, None);
-    let mut manifest = seen.wanted.get(&slot)?.clone()?;
+    let key = ObjectKey::workload(&seen.name, Component::Haproxy, None);
+    let mut manifest = seen.wanted.get(&key)?.clone()?;
     manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
-    Some((slot, manifest))
+    Some((key, manifest))
 }
 
 /// Keeps the stored template if only the operator's setup, such as the agent's image, has changed. A Deployment rolls
@@ -91,7 +91,7 @@ fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
     if seen.instance.data.count == 0 {
         return unsaved(seen).is_some();
     }
-    let is_leaving = |pod: &PodView| retirement::tenure(seen, pod) == Tenure::Leaving;
+    let is_leaving = |pod: &PodView| seen.pods().tenure(pod) == Tenure::Leaving;
     let has_copy = |pod: &PodView| pod.data().map_or(pod.ready, |data| data.synced);
     let master_stays = pod_set.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
     !master_stays && pod_set.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))

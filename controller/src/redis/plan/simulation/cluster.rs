@@ -10,10 +10,10 @@ use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::report::{HandoverEnd, Position};
 use redisop_protocol::settings::{SETTINGS_FILE, Settings};
 use redisop_protocol::transfer::{TransferReport, Work};
+use redisop_rollout::nodes::Nodes;
 use serde_json::{Value, json};
 
 use super::backups::Store;
-use crate::nodes::Nodes;
 use crate::objects::{Kind, ObjectKey};
 
 pub const NODES: [&str; 4] = ["node1", "node2", "node3", "node4"];
@@ -54,7 +54,7 @@ pub struct World {
     pub operations: Vec<RedisopOperation>,
     pub nodes: Arc<Nodes>,
     pub pods: Vec<Pod>,
-    pub claims: BTreeMap<String, Position>,
+    pub pvcs: BTreeMap<String, Position>,
     pub store: Store,
     pub leader: Option<u16>,
     pub epoch: u64,
@@ -79,7 +79,7 @@ impl World {
             operations: vec![],
             nodes: Arc::new(Nodes { staying: NODES.map(|node| (node.into(), vec![])).into(), ..Nodes::default() }),
             pods: vec![],
-            claims: BTreeMap::new(),
+            pvcs: BTreeMap::new(),
             store: Store::default(),
             leader: None,
             epoch: 0,
@@ -192,7 +192,7 @@ impl World {
         }
         self.run_transfers();
         for pod in self.pods.extract_if(.., |pod| pod.life == Life::Stopping(u64::MAX)) {
-            self.claims.extend(
+            self.pvcs.extend(
                 pod.position.filter(|_| self.redis.spec.storage.is_some()).map(|position| (pod.name, position)),
             );
         }
@@ -270,7 +270,7 @@ impl World {
             node: self.nodes.staying.keys().min_by_key(siblings).unwrap().clone(),
             role: None,
             life: Life::Starting(self.delay(self.next_number)),
-            position: self.claims.get(name).copied(),
+            position: self.pvcs.get(name).copied(),
             settings: String::new(),
             last_handover: None,
             transfer: TransferReport::default(),

@@ -65,14 +65,14 @@ impl ConnectionFlags {
 }
 
 /// A connection to the Kubernetes cluster (not to a Redis Cluster).
-pub struct Cluster {
+pub struct Kubernetes {
     pub client: Client,
     time_limit: Duration,
     kubectl_flags: Vec<String>,
     pub operator_namespace: String,
 }
 
-impl Cluster {
+impl Kubernetes {
     /// Builds the client from the kubeconfig and the flags. Sends no request to the API server yet.
     pub async fn connect(flags: ConnectionFlags) -> anyhow::Result<Self> {
         let kubectl_flags = flags.for_kubectl();
