@@ -812,8 +812,9 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready: everything is as specified. Available: there is a master. RolloutPending: pods must be
-                  replaced, or the master must move. BackedUp, with spec.backup: no backup has failed or was missed.
+                  Ready: everything is as specified. Available: there is a master, or every slot of a cluster is served.
+                  RolloutPending: pods must be replaced, or a master must move. BackedUp, with spec.backup: no backup has failed
+                  or was missed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -3451,8 +3452,9 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready: everything is as specified. Available: every slot is served. RolloutPending: pods must be
-                  replaced, or a master must move. BackedUp, with spec.backup: no backup has failed or was missed.
+                  Ready: everything is as specified. Available: there is a master, or every slot of a cluster is served.
+                  RolloutPending: pods must be replaced, or a master must move. BackedUp, with spec.backup: no backup has failed
+                  or was missed.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -3586,12 +3588,12 @@ spec:
                   type: object
                 type: array
               readyReplicas:
-                description: The number of pods that are ready.
+                description: The number of data pods that are ready.
                 format: int32
                 nullable: true
                 type: integer
               replicas:
-                description: The number of pods that exist.
+                description: The number of data pods that exist.
                 format: int32
                 nullable: true
                 type: integer
@@ -3600,7 +3602,7 @@ spec:
                 nullable: true
                 type: string
               selector:
-                description: The label selector of the pods.
+                description: The label selector of the data pods.
                 nullable: true
                 type: string
               shards:
