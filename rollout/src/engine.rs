@@ -138,7 +138,7 @@ pub fn preview(members: Vec<Member>) -> Vec<RolloutStep> {
         for member in &mut smooth.0 {
             match &step {
                 RolloutStep::Replace(name) if *name == member.name => {
-                    (member.must_go, member.is_broken, member.tenure) = (false, false, Tenure::Staying)
+                    (member.must_go, member.is_broken) = (false, false)
                 }
                 RolloutStep::Replace(_) => {}
                 RolloutStep::HandOver { from, .. } if *from == member.name => member.is_primary = false,

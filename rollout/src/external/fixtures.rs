@@ -14,12 +14,13 @@ pub fn reply(status: u16, body: impl ToString) -> Result<Reply, String> {
 
 fn three(annotations: Value, replies: impl Fn(&str) -> Vec<(&'static str, String)>) -> ExternalSet {
     let set = json!({"metadata": {"name": "db", "namespace": "shop", "annotations": annotations}});
-    let pod = |ordinal: u32| {
+    let pod = |ordinal: u8| {
         let name = format!("db-{ordinal}");
         ExternalPod {
             replies: replies(&name).into_iter().map(|(path, body)| (path, reply(200, body))).collect(),
             uid: format!("uid-{ordinal}"),
             node: Some(format!("node{ordinal}")),
+            ip: Some([10, 0, 0, ordinal].into()),
             is_ready: true,
             has_pvc: true,
             name,
