@@ -72,13 +72,18 @@ test-full: extra-tools test-dist installed-plugin last-release test
 test-dist: build
 	release/dist $(BUILT)/dist amd64=$(BUILT)
 
+# The next two targets share their compiled dependencies. Cargo cannot tell our crates of one commit from another's.
+FORGET_OUR_CRATES = rm -rf $(BUILT)/installed/target/$(CARGO_BUILD_TARGET)/debug/.fingerprint/redisop-*
+
 # The plugin from the last commit, as a user would install it.
 installed-plugin:
+	$(FORGET_OUR_CRATES)
 	cargo install --quiet --force --locked --debug --git file://$(CURDIR) --root $(BUILT)/installed \
 	  --target-dir $(BUILT)/installed/target redisop-plugin
 
 # What the test of an upgrade starts from. By itself: make last-release cluster ONLY=upgrade::
 last-release:
+	$(FORGET_OUR_CRATES)
 	tests/lab/last-release $(REDISOP_LAST_RELEASE) $(BUILT)/installed/target
 
 # The trace of one schedule: make simulate SEED=7. More of them: make simulate SCHEDULES=50000
