@@ -83,7 +83,11 @@ fn play_one_fault(simulation: &mut Simulation) -> Result<(), Breach> {
         pass(simulation, SERVED_AGAIN_WITHIN);
         promises::clients_can_write_every_slot(&simulation.world().slots_open_to_clients())?;
     }
-    settle(simulation)?;
+    let mut outcome = settle(simulation);
+    if outcome.is_err() && is_resharding && !planned.contains(&fault) && simulation.world().flush_stray_keys() {
+        outcome = settle(simulation);
+    }
+    outcome?;
     let writes = simulation.world().audit();
     promises::confirmed_writes_stay(&writes)?;
     if planned.contains(&fault) { promises::planned_work_loses_nothing(&writes[earlier..]) } else { Ok(()) }

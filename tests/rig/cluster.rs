@@ -2,6 +2,7 @@
 
 mod bus;
 mod modules;
+mod stray_keys;
 mod unheard_claims;
 
 use std::net::IpAddr;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use redisop_api::problem::Reason;
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::view::Place;
 use redisop_protocol::request::Request;
@@ -28,6 +29,19 @@ impl Controller {
 }
 
 impl World {
+    /// Does what the problem `StrayKeys` asks of a person, and returns true if there was that problem. A replica that
+    /// takes over in a move may still have keys that its master had sent away, and the controller erases nothing.
+    pub fn flush_stray_keys(&mut self) -> bool {
+        let problems = diagnose(&self.name, &self.instance, &self.pod_set(), &History::default());
+        let strays = problems.iter().filter(|problem| problem.reason == Reason::StrayKeys);
+        let places = Vec::from_iter(strays.filter_map(|problem| self.name.place(problem.message.split(' ').next()?)));
+        for &(shard, ordinal) in &places {
+            self.note(Place { shard, ordinal }, "is flushed by a person");
+            self.server(Place { shard, ordinal }).into_iter().for_each(|server| server.data.clear());
+        }
+        !places.is_empty()
+    }
+
     pub fn run_controller(&mut self) {
         if self.now >= self.controller.waits_until {
             // An agent drops a request whose caller has given up.

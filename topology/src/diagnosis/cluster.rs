@@ -54,9 +54,10 @@ pub fn obstacles(name: &InstanceName, layout: &Layout<'_>) -> Vec<Problem> {
             problems.push(Problem::new(Reason::MoveFailed, message, "Remove the cause. The move is repeated"));
         }
         if peer.is_master() && peer.node.keys > 0 && peer.slots().is_empty() && !has_work {
-            let (pod, namespace) = (peer.name(), &name.namespace);
+            let (pod, InstanceName { name, namespace, .. }) = (peer.name(), name);
+            // Deleting the pod would not help, since its replica has the same keys.
             let next_step = format!(
-                "If it lasts, copy what you need, and delete the pod and its PVC: kubectl -n {namespace} delete pod {pod}"
+                "If it lasts, copy what you need, and delete them: kubectl redisop cli {name} -n {namespace} --pod {pod} FLUSHALL"
             );
             problems.push(Problem::new(Reason::StrayKeys, format!("{pod} holds keys, and no slot"), next_step));
         }
