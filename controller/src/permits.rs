@@ -45,10 +45,12 @@ impl RolloutPermits {
     /// Drops expired permits, and returns whether the instance holds one or could take one.
     pub fn of(&mut self, name: &InstanceName, now: Instant) -> Permit {
         self.holders.retain(|_, last_step| now - *last_step < WITHOUT_PROGRESS);
-        match () {
-            () if self.holders.contains_key(name) => Permit::Held,
-            () if self.holders.len() < self.most && now - self.started >= HEAD_START => Permit::Free,
-            () => Permit::Taken,
+        if self.holders.contains_key(name) {
+            Permit::Held
+        } else if self.holders.len() < self.most && now - self.started >= HEAD_START {
+            Permit::Free
+        } else {
+            Permit::Taken
         }
     }
 

@@ -459,17 +459,24 @@ impl NodeState {
         let (began, last_change) = self.stopping?;
         let others = self.others(peers);
         let stays = |peer: Peer<'_>| !peer.report.stopping;
-        Some(match () {
-            () if self.server.is_waiting() || now - began > LONGEST_STAY => ShutdownStep::Exit,
-            () if now - last_change < LINGER => ShutdownStep::Wait,
-            () if self.master_epoch().is_none() => ShutdownStep::Exit,
+        Some(if self.server.is_waiting() || now - began > LONGEST_STAY {
+            ShutdownStep::Exit
+        } else if now - last_change < LINGER {
+            ShutdownStep::Wait
+        } else if self.master_epoch().is_none() {
+            ShutdownStep::Exit
+        } else if self.are_slots_moving(peers) && others.iter().any(stays) {
             // The marks on open slots are saved in the node's files, and the move can only finish while other pods
             // stay.
-            () if self.are_slots_moving(peers) && others.iter().any(stays) => ShutdownStep::Wait,
-            () if self.node.view.own_slots().is_empty() => ShutdownStep::Exit,
-            () if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) => ShutdownStep::Exit,
-            () if others.of_shard(self.place.shard).any(stays) => ShutdownStep::HandOver,
-            () => ShutdownStep::Exit,
+            ShutdownStep::Wait
+        } else if self.node.view.own_slots().is_empty() {
+            ShutdownStep::Exit
+        } else if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) {
+            ShutdownStep::Exit
+        } else if others.of_shard(self.place.shard).any(stays) {
+            ShutdownStep::HandOver
+        } else {
+            ShutdownStep::Exit
         })
     }
 }

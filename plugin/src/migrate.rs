@@ -79,10 +79,12 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args) -> Result<bool> {
     }
     let redis = kubernetes.ask(migration.api.get(&args.name)).await?;
     ensure!(redis.spec.replica_of.is_some(), "{} has no spec.replicaOf; start a migration with --from", args.name);
-    match () {
-        () if args.abandon => migration.abandon(Target::of_redis(redis, &mut Default::default())).await,
-        () if args.cut_over => migration.cut_over().await,
-        () => migration.watch(false).await,
+    if args.abandon {
+        migration.abandon(Target::of_redis(redis, &mut Default::default())).await
+    } else if args.cut_over {
+        migration.cut_over().await
+    } else {
+        migration.watch(false).await
     }
 }
 

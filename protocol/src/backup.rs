@@ -85,12 +85,12 @@ impl Index {
             }
         };
         let is_name = |name: &String| is_plain_word(name) && !name.starts_with('.');
-        match () {
-            () if !is_whole => Err(damaged(&"its files do not cover every key exactly once")),
-            () if !index.files.iter().map(|file| &file.name).chain([&index.id]).all(is_name) => {
-                Err(damaged(&"a name in it is not that of a file"))
-            }
-            () => Ok(index),
+        if !is_whole {
+            Err(damaged(&"its files do not cover every key exactly once"))
+        } else if !index.files.iter().map(|file| &file.name).chain([&index.id]).all(is_name) {
+            Err(damaged(&"a name in it is not that of a file"))
+        } else {
+            Ok(index)
         }
     }
 

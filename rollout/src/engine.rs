@@ -4,7 +4,7 @@
 //! The engine knows no database and keeps no state. A driver answers from one observation, so the same observation
 //! always gives the same step, and a controller that dies between two steps loses nothing.
 
-use std::fmt;
+use crate::wait::Wait;
 
 /// One pod, as the engine sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,7 +42,7 @@ pub trait Driver {
     fn members(&self) -> Vec<Member>;
 
     /// Returns `Ok` if a working member can be taken down now (the gate is open), or else the reason why not.
-    fn gate(&self) -> Result<(), String>;
+    fn gate(&self) -> Result<(), Wait>;
 
     /// Returns true if this broken member may be replaced while the gate is shut, because nothing depends on its data
     /// or its work.
@@ -53,7 +53,7 @@ pub trait Driver {
 }
 
 /// What a rollout should do next. Pods are given by name.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub enum RolloutStep {
     Replace(String),
     /// Hand the primary's role to the member of `among` that has the least lag.
@@ -63,22 +63,6 @@ pub enum RolloutStep {
     },
     Wait(Wait),
     Done,
-}
-
-/// Why a rollout must wait: the named pod is stopping, or the gate is shut for the given reason.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Wait {
-    Stopping(String),
-    GateShut(String),
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Stopping(member) => write!(f, "{member} is stopping"),
-            Self::GateShut(reason) => f.write_str(reason),
-        }
-    }
 }
 
 /// Returns the next step. Repairs come first, then handovers to a better place, and then replacements in order.
@@ -101,7 +85,7 @@ pub fn next_step(driver: &impl Driver) -> RolloutStep {
     }
     match (driver.gate(), going().min_by_key(|member| (member.stage, member.is_primary))) {
         // Wait after the last member too: a rollout is done only when everything is healthy again.
-        (Err(reason), _) => RolloutStep::Wait(Wait::GateShut(reason)),
+        (Err(reason), _) => RolloutStep::Wait(reason),
         (Ok(()), None) => RolloutStep::Done,
         (Ok(()), Some(primary)) if primary.is_primary && driver.has_successor() => hand_over(primary, &members),
         (Ok(()), Some(member)) => RolloutStep::Replace(member.name.clone()),
@@ -161,7 +145,7 @@ impl Driver for Smooth {
         self.0.clone()
     }
 
-    fn gate(&self) -> Result<(), String> {
+    fn gate(&self) -> Result<(), Wait> {
         Ok(())
     }
 

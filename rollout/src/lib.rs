@@ -10,3 +10,4 @@ pub mod nodes;
 pub mod operation;
 pub mod queue;
 pub mod redis;
+pub mod wait;

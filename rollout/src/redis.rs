@@ -64,10 +64,12 @@ impl RedisPods<'_> {
         let group = self.pod_set.group(pod.shard);
         let master = group.master().and_then(|master| master.data()?.info());
         let is_being_served = master.is_some_and(|master| master.replicas.iter().any(|link| Some(link.ip) == pod.ip));
-        match () {
-            () if info.loading || info.syncing => false,
-            () if info.long_unlinked => master.is_some() && !is_being_served,
-            () => !pod.ready && data.synced,
+        if info.loading || info.syncing {
+            false
+        } else if info.long_unlinked {
+            master.is_some() && !is_being_served
+        } else {
+            !pod.ready && data.synced
         }
     }
 }

@@ -2,13 +2,14 @@
 //! it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Context;
 use redisop_protocol::nfs::Export;
 use ring::digest::{SHA256, digest};
+
+use crate::storage::files;
 
 const LEDGER_FILE: &str = "export-ids.json";
 
@@ -25,7 +26,8 @@ pub fn number<'a>(
     let known = ledger.len();
     let numbered = exports.map(|export| Some((id_of(&mut ledger, &export.claim)?, export))).collect::<Option<_>>();
     if ledger.len() > known {
-        write(directory, &path, &ledger).with_context(|| format!("cannot write {}", path.display()))?;
+        files::replace(&path, &serde_json::to_vec(&ledger)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     numbered.context("every export id has been used; move the exports to a new server")
 }
@@ -47,15 +49,6 @@ fn read(path: &Path) -> anyhow::Result<Ledger> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Ledger::new()),
         read => Ok(serde_json::from_slice(&read?)?),
     }
-}
-
-fn write(directory: &Path, path: &Path, ledger: &Ledger) -> anyhow::Result<()> {
-    let fresh = path.with_extension("new");
-    let mut file = File::create(&fresh)?;
-    file.write_all(&serde_json::to_vec(ledger)?)?;
-    file.sync_all()?;
-    std::fs::rename(fresh, path)?;
-    Ok(File::open(directory)?.sync_all()?)
 }
 
 #[cfg(test)]

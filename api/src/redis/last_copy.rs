@@ -6,10 +6,12 @@ const CONSENT: &str = "set spec.acceptDataLoss: true";
 
 /// Returns the reason to refuse stopping all data pods at once, or `None` if that is allowed.
 pub fn full_stop_refusal(instance: &Instance) -> Option<String> {
-    let cause = match () {
-        () if instance.is_durable() || instance.accepts_data_loss => return None,
-        () if instance.storage.is_some() => "with appendonly and save both off",
-        () => "without storage",
+    let cause = if instance.is_durable() || instance.accepts_data_loss {
+        return None;
+    } else if instance.storage.is_some() {
+        "with appendonly and save both off"
+    } else {
+        "without storage"
     };
     Some(format!("{cause}, stopping every pod discards the data; to allow that, {CONSENT}"))
 }

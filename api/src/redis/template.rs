@@ -168,15 +168,14 @@ impl Rules<'_> {
         if name == ours {
             return self.our_container(at, container, is_init);
         }
-        let fault = match () {
-            () if [AGENT_CONTAINER, self.host.container].contains(&name) => {
-                Some("this name is the operator's; choose another".to_owned())
-            }
-            () if !is_dns_label(name) => Some("give it a name of lower-case letters, digits and '-'".to_owned()),
-            () if container["image"].is_null() => {
-                Some(format!("this adds a container without an image; give it one, or name it {ours} to change ours"))
-            }
-            () => None,
+        let fault = if [AGENT_CONTAINER, self.host.container].contains(&name) {
+            Some("this name is the operator's; choose another".to_owned())
+        } else if !is_dns_label(name) {
+            Some("give it a name of lower-case letters, digits and '-'".to_owned())
+        } else if container["image"].is_null() {
+            Some(format!("this adds a container without an image; give it one, or name it {ours} to change ours"))
+        } else {
+            None
         };
         self.refuse_if(fault.is_some(), &format!("{at}.name"), &fault.unwrap_or_default());
         for (at, port) in items(container, at, "ports") {

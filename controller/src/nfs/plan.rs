@@ -8,6 +8,7 @@ use redisop_protocol::internal_passwords::InternalUser;
 use redisop_rollout::engine::{self, Driver, Member, RolloutStep};
 use redisop_rollout::operation::{with_phase, with_pods};
 use redisop_rollout::queue::{self, Turn};
+use redisop_rollout::wait::Wait;
 use serde_json::json;
 
 use super::observation::{Claim, Observation, ServerPod};
@@ -165,13 +166,11 @@ impl Driver for OnePod<'_> {
         vec![Member { name: self.seen.name.nfs_pod(), must_go, is_stopping, ..Member::default() }]
     }
 
-    fn gate(&self) -> Result<(), String> {
-        match () {
-            () if self.seen.claims.values().any(|claim| *claim == Claim::BeingDeleted) => {
-                Err("a PVC is being deleted".into())
-            }
-            () if !can_start(self.seen) || !self.is_template_stored => Err("a new pod could not start".into()),
-            () => Ok(()),
+    fn gate(&self) -> Result<(), Wait> {
+        match self.seen.claims.iter().find(|(_, state)| **state == Claim::BeingDeleted) {
+            Some((pvc, _)) => Err(Wait::DeletedPvc { pvc: pvc.clone(), pod: self.seen.name.nfs_pod() }),
+            None if can_start(self.seen) && self.is_template_stored => Ok(()),
+            None => Err(Wait::CannotStart),
         }
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ObjectMeta};
-use redisop_api::findings::Fault;
+use redisop_api::findings::{Fault, is_within};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::problem::Problem;
 use redisop_api::quantity::Quantity;
@@ -73,6 +73,11 @@ impl Observation {
     /// Returns true if any pod reports that it is moving slots.
     pub fn is_moving_slots(&self) -> bool {
         self.pod_set.pods.iter().filter_map(|pod| pod.data()?.cluster.as_ref()).any(|node| node.moving_to.is_some())
+    }
+
+    /// Returns the first fault in this field of the spec, or in one below it.
+    pub fn fault_in(&self, field: &str) -> Option<&Fault> {
+        self.faults.iter().find(|fault| is_within(&fault.field, field))
     }
 
     /// Returns the uid of the resource.

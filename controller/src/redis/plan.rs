@@ -26,6 +26,7 @@ use redisop_api::problem::Problem;
 use redisop_protocol::requests::Member;
 use redisop_protocol::transfer::Transfer;
 use redisop_rollout::queue;
+use redisop_rollout::wait::Wait;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, Elected};
 use serde_json::Value;
@@ -102,10 +103,10 @@ pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
     let mut requests = requests::plan(seen);
     let restart = queue::in_order(seen.operations.iter().filter(|each| each.spec.restart.is_some())).first().copied();
     let precedence = match restart.map(|restart| (restart.phase(), restart.name_any())) {
-        _ if circumstances.is_failing_over => Precedence::Acting("a failover goes first".into()),
-        Some((Phase::Running, name)) => Precedence::Acting(format!("the restart {name} is running")),
-        Some((_, name)) => Precedence::Queued(format!("the restart {name} goes first")),
-        None if requests.is_open() => Precedence::Queued("a requested restart goes first".into()),
+        _ if circumstances.is_failing_over => Precedence::Acting(Wait::Failover),
+        Some((Phase::Running, name)) => Precedence::Acting(Wait::RunningRestart(name)),
+        Some((_, name)) => Precedence::Queued(Wait::QueuedRestart(name)),
+        None if requests.is_open() => Precedence::Queued(Wait::RequestedRestart),
         None => Precedence::None,
     };
     let mut rollout = rollout::plan(seen, &circumstances, precedence);

@@ -38,7 +38,9 @@ fn of_deployment(deployment: &DynamicObject) -> Option<String> {
 /// Returns the refusal from a StatefulSet's events, the only place where it is reported. Failing to read the events
 /// must not fail the reconcile.
 async fn of_stateful_set(client: &Client, set: &DynamicObject) -> Option<String> {
-    (set.data["status"]["replicas"].as_u64() < set.data["spec"]["replicas"].as_u64()).then_some(())?;
+    if set.data["status"]["replicas"].as_u64() >= set.data["spec"]["replicas"].as_u64() {
+        return None;
+    }
     let about_it = ListParams::default().fields(&format!("regarding.uid={}", set.uid()?));
     let events = Api::<Event>::namespaced(client.clone(), &set.namespace()?).list(&about_it).await;
     let events = events.inspect_err(|error| tracing::warn!(%error, "cannot read the events of a StatefulSet")).ok()?;

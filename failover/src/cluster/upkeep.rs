@@ -168,7 +168,9 @@ impl NodeState {
             let is_master = self.node.view.me()?.follows.is_none();
             return (is_master && !taken.is_empty()).then_some(NodeStep::Close(taken));
         }
-        (self.node.moving_to.is_none() && !others.are_slots_moving(self.place.shard)).then_some(())?;
+        if self.node.moving_to.is_some() || others.are_slots_moving(self.place.shard) {
+            return None;
+        }
         let (view, own) = (&self.node.view, self.node.view.own_slots());
         // A Valkey replica can load marks with a snapshot after their move has ended. Only its master can drop them.
         let replicas = others.iter().filter(|peer| peer.follows(&view.id));

@@ -34,10 +34,12 @@ impl Preview {
         let covered: Vec<&PodView> =
             pod_set.pods.iter().filter(|pod| restart.covers(&pod.name, pod.component)).collect();
         let covers = |component: Component| covered.iter().any(|pod| pod.component == component);
-        let refusal = match () {
-            () if covered.is_empty() => Some("no pod matches".to_owned()),
-            () if restart.is_full() => full_stop_refusal(instance),
-            () => replacement_refusal(instance).filter(|_| covers(Component::Redis)),
+        let refusal = if covered.is_empty() {
+            Some("no pod matches".to_owned())
+        } else if restart.is_full() {
+            full_stop_refusal(instance)
+        } else {
+            replacement_refusal(instance).filter(|_| covers(Component::Redis))
         };
         let masters: Vec<&String> =
             status.shards().iter().flat_map(|shard| &shard.master).chain(status.master()).collect();
@@ -90,10 +92,12 @@ impl Preview {
             && members.iter().any(|each| each.is_primary && each.must_go);
         // Assume that a replica can take over, because a real restart waits until one can.
         members.iter_mut().for_each(|member| member.is_in_sync |= leader_is_stuck);
-        let steps = match () {
-            () if refusal.is_some() => vec![],
-            () if restart.is_full() => vec!["replace every pod at once".to_owned()],
-            () => engine::preview(members).into_iter().filter_map(describe).collect(),
+        let steps = if refusal.is_some() {
+            vec![]
+        } else if restart.is_full() {
+            vec!["replace every pod at once".to_owned()]
+        } else {
+            engine::preview(members).into_iter().filter_map(describe).collect()
         };
         let trouble = health.troubles.first().map(|trouble| trouble.problem.message.clone());
         let waits_for = if restart.is_full() {

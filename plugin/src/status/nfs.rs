@@ -45,11 +45,14 @@ impl NfsSummary {
         let behind =
             || Problem::new(Reason::NotReconciled, "the controller has not seen this spec yet", "It takes a moment");
         let stale = controller.or_else(|| (status.observed_generation != resource.metadata.generation).then(behind));
-        let verdict = match () {
-            () if server.is_stopped => Verdict::Stopped,
-            () if status.served.is_empty() => Verdict::Down,
-            () if status.is_ready() && stale.is_none() => Verdict::Healthy,
-            () => Verdict::Degraded,
+        let verdict = if server.is_stopped {
+            Verdict::Stopped
+        } else if status.served.is_empty() {
+            Verdict::Down
+        } else if status.is_ready() && stale.is_none() {
+            Verdict::Healthy
+        } else {
+            Verdict::Degraded
         };
         let summarise = |export: Export| ExportSummary {
             served: status.served.contains(&export.name),

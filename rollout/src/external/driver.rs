@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use redisop_api::duration;
-
 use crate::engine::{Driver, Member, Tenure};
 use crate::external::health::{Health, Holds};
 use crate::external::pod::ExternalPod;
 use crate::external::set::ExternalSet;
+use crate::wait::Wait;
 
 /// Presents one observation of an external StatefulSet to the engine.
 pub struct ExternalDriver<'a> {
@@ -41,13 +40,11 @@ impl Driver for ExternalDriver<'_> {
         self.external.pods.iter().map(member).collect()
     }
 
-    fn gate(&self) -> Result<(), String> {
+    fn gate(&self) -> Result<(), Wait> {
         match self.health.holding(Holds::WorkingPods) {
-            Some(problem) => Err(problem.message.clone()),
+            Some(problem) => Err(Wait::Problem(problem.clone())),
             None if self.has_settled => Ok(()),
-            None => {
-                Err(format!("all must stay healthy for {}", duration::format(self.external.settings.settling_time)))
-            }
+            None => Err(Wait::Settling(self.external.settings.settling_time)),
         }
     }
 

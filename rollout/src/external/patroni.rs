@@ -133,11 +133,14 @@ fn unfit(member: &Answers<'_>, listed: &Listed, state: &str, view: &Answers<'_>)
     // A standby cluster takes no writes, so it has none to lose.
     let is_standby = view.cluster.members.iter().any(|each| each.role == "standby_leader");
     let must_be_synchronous = view.is_synchronous() && !is_standby;
-    let cause = match () {
-        () if member.own.tags.forbid_leading() || listed.tags.forbid_leading() => "is tagged nofailover",
-        () if state != STREAMING && !(state == FROM_ARCHIVE && is_standby) => "does not stream from the leader",
-        () if must_be_synchronous && !listed.is_synchronous() => "is no synchronous standby",
-        () => return None,
+    let cause = if member.own.tags.forbid_leading() || listed.tags.forbid_leading() {
+        "is tagged nofailover"
+    } else if state != STREAMING && !(state == FROM_ARCHIVE && is_standby) {
+        "does not stream from the leader"
+    } else if must_be_synchronous && !listed.is_synchronous() {
+        "is no synchronous standby"
+    } else {
+        return None;
     };
     Some(cause.to_owned())
 }

@@ -173,20 +173,20 @@ impl ExternalSet {
     /// Returns the reason to refuse this restart, if waiting would never make it possible.
     pub fn refusal(&self, restart: &Restart) -> Option<String> {
         let database = self.settings.database;
-        match () {
-            () if restart.component.is_some() => Some("a StatefulSet has no components; name a pod, or none".into()),
-            () if restart.is_full() && !database.has_full_restart => {
-                Some(format!("the driver {} has no full restart; use Rolling", database.name))
-            }
-            () if restart.is_full() && self.starts_in_order && self.replicas > 1 => Some(
+        if restart.component.is_some() {
+            Some("a StatefulSet has no components; name a pod, or none".into())
+        } else if restart.is_full() && !database.has_full_restart {
+            Some(format!("the driver {} has no full restart; use Rolling", database.name))
+        } else if restart.is_full() && self.starts_in_order && self.replicas > 1 {
+            Some(
                 "the first pod would wait for the others for ever; FullCluster needs podManagementPolicy: Parallel"
                     .into(),
-            ),
-            () if self.change.is_none() && self.covered_by(restart).is_empty() => {
-                let names: Vec<&str> = self.pods.iter().rev().map(|pod| pod.name.as_str()).collect();
-                Some(format!("no pod matches; the pods are [{}]", names.join(", ")))
-            }
-            () => self.data_at_stake().filter(|_| restart.is_full() || self.replicas == 1),
+            )
+        } else if self.change.is_none() && self.covered_by(restart).is_empty() {
+            let names: Vec<&str> = self.pods.iter().rev().map(|pod| pod.name.as_str()).collect();
+            Some(format!("no pod matches; the pods are [{}]", names.join(", ")))
+        } else {
+            self.data_at_stake().filter(|_| restart.is_full() || self.replicas == 1)
         }
     }
 }

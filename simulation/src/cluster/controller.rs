@@ -1,12 +1,13 @@
 //! The controller's loop over the planner of a cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use jiff::Timestamp;
 use redisop_api::problem::Reason;
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::view::Place;
 use redisop_protocol::request::Request;
+use redisop_topology::cluster::attempts::Attempts;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::diagnosis::diagnose;
@@ -19,12 +20,12 @@ pub struct Controller {
     pub down_until: Instant,
     /// When it gives up on the replies to its requests.
     waits_until: Instant,
-    broken_since: BTreeMap<u32, Instant>,
+    attempts: Attempts,
 }
 
 impl Controller {
     pub fn new(now: Instant) -> Self {
-        Self { down_until: now, waits_until: now, broken_since: BTreeMap::new() }
+        Self { down_until: now, waits_until: now, attempts: Attempts::default() }
     }
 }
 
@@ -53,15 +54,10 @@ impl World {
         }
         let (instance, pod_set, now) = (self.instance.clone(), self.pod_set(), self.now);
         let layout = Layout::new(&instance, &pod_set);
-        let time_limit =
-            instance.sharding.as_ref().map(|spec| spec.repair_interval * spec.repair_tries).unwrap_or_default();
-        let broken = layout.shards.keys().filter(|shard| repair::is_broken(&layout, **shard));
-        let since = broken.map(|shard| (*shard, *self.controller.broken_since.get(shard).unwrap_or(&now)));
-        self.controller.broken_since = since.collect();
-        let exhausted = self.controller.broken_since.iter().filter(|(_, since)| now - **since >= time_limit);
+        self.controller.attempts =
+            Attempts::next(&layout, &self.controller.attempts.tries, Timestamp::UNIX_EPOCH + (now - self.began));
         let circumstances = Circumstances {
-            trying: BTreeSet::new(),
-            exhausted: exhausted.map(|(shard, _)| *shard).collect(),
+            attempts: &self.controller.attempts,
             given_up: "",
             may_reshard: diagnose(&self.name, &instance, &pod_set, &History::default())
                 .iter()

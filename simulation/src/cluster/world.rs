@@ -48,7 +48,7 @@ pub struct World {
     pub faults_end: Instant,
     pub trace: Vec<String>,
     pub probes: Probes,
-    began: Instant,
+    pub began: Instant,
     epoch: u64,
     addresses: u32,
     /// The slot of each, and whether a replica had it too.

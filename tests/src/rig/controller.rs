@@ -7,6 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use redisop_api::cluster::RepairTries;
 use redisop_api::problem::Problem;
 use redisop_api::redis::Instance as Spec;
 use redisop_client::agent::CallError;
@@ -17,6 +19,7 @@ use redisop_protocol::peer_reports::Master;
 use redisop_protocol::request::Request;
 use redisop_protocol::requests::{HandOver, HandedOver, Member};
 use redisop_simulation::promises;
+use redisop_topology::cluster::attempts::Attempts;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::diagnosis::diagnose;
@@ -41,8 +44,7 @@ pub(super) struct Controller {
 struct Memory {
     masterless_since: Option<Instant>,
     recorded_epoch: u64,
-    /// Since when each shard has needed repair.
-    broken_since: BTreeMap<u32, Instant>,
+    repair_tries: BTreeMap<u32, RepairTries>,
     elections: Vec<Elected>,
 }
 
@@ -136,20 +138,14 @@ impl RigInstance {
     }
 
     fn repair_cluster(&self, spec: &Spec, pod_set: &PodSet) -> Result<()> {
-        let sharding = spec.sharding.as_ref().context("it is no cluster")?;
         let layout = Layout::new(spec, pod_set);
         let mut memory = lock(&self.controller().memory);
-        let broken = layout.shards.keys().copied().filter(|shard| repair::is_broken(&layout, *shard));
-        let since = |shard: u32| memory.broken_since.get(&shard).copied().unwrap_or_else(Instant::now);
-        let broken_since: BTreeMap<u32, Instant> = broken.map(|shard| (shard, since(shard))).collect();
-        let trying = broken_since.keys().copied().filter(|shard| !memory.broken_since.contains_key(shard)).collect();
-        let is_exhausted = |since: &Instant| since.elapsed() >= sharding.repair_interval * sharding.repair_tries;
-        let exhausted = broken_since.iter().filter(|(_, since)| is_exhausted(since)).map(|(shard, _)| *shard).collect();
-        memory.broken_since = broken_since;
+        let attempts = Attempts::next(&layout, &memory.repair_tries, Timestamp::now());
+        memory.repair_tries.clone_from(&attempts.tries);
         drop(memory);
 
         let may_reshard = self.problems_in(pod_set)?.iter().all(|problem| !problem.reason.blocks_rollout());
-        let plan = repair::plan(&layout, &Circumstances { trying, exhausted, given_up: "", may_reshard });
+        let plan = repair::plan(&layout, &Circumstances { attempts: &attempts, given_up: "", may_reshard });
         for (member, order) in &plan.orders {
             if let Err(error) = self.call(member.ip, order)? {
                 println!("controller: {} did not carry out {order:?}: {error}", member.pod);

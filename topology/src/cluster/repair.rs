@@ -1,13 +1,12 @@
 //! What the controller does about a cluster's slots and members. The agents repair addresses and links themselves.
 
-use std::collections::BTreeSet;
-
 use redisop_failover::cluster::roster::Peer;
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::slots::Slots;
 use redisop_protocol::cluster::view::NodeId;
 use redisop_protocol::requests::{Member, Promote};
 
+use super::attempts::Attempts;
 use super::balance;
 use super::layout::{Layout, Shard};
 use super::spread::{self, Seat};
@@ -66,18 +65,9 @@ pub fn recovery<'a>(layout: &Layout<'a>, number: u32, master: &NodeId) -> Recove
     }
 }
 
-/// Returns true if the shard needs repair: it does not serve all its slots, or some view is wrong about it.
-pub fn is_broken(layout: &Layout<'_>, number: u32) -> bool {
-    let is_unserved = |shard: &Shard<'_>| shard.served() != shard.slots;
-    layout.shards.get(&number).is_some_and(is_unserved) || layout.mistake_about(number).is_some()
-}
-
 /// What [`plan`] needs to know besides the layout.
 pub struct Circumstances<'a> {
-    /// The shards for which a repair attempt is due.
-    pub trying: BTreeSet<u32>,
-    /// The shards for which every repair attempt has failed.
-    pub exhausted: BTreeSet<u32>,
+    pub attempts: &'a Attempts,
     /// A text with the ids of the lost masters that a user has given up. The separator does not matter.
     pub given_up: &'a str,
     /// Every pod is healthy, and no other work takes precedence.
@@ -113,7 +103,7 @@ pub fn promotion(peer: Peer<'_>, needs_votes: bool) -> Elected {
 pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
     let mut plan = Plan::default();
     for peer in layout.roster.iter() {
-        if !circumstances.trying.is_empty() {
+        if !circumstances.attempts.due.is_empty() {
             plan.order(peer, Order::Introduce(layout.pod_set.pods.iter().filter_map(|pod| pod.ip).collect()));
         }
         if let stale_nodes @ [_, ..] = &layout.stale_nodes(peer)[..] {
@@ -139,7 +129,7 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
 }
 
 fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Circumstances<'_>, plan: &mut Plan) {
-    let is_exhausted = circumstances.exhausted.contains(&number);
+    let is_exhausted = circumstances.attempts.exhausted.contains(&number);
     match (shard.absent_master, shard.head) {
         (Some(master), _) => match recovery(layout, number, master) {
             Recovery::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),

@@ -6,13 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redisop_api::redis::MovedPod;
 use redisop_rollout::external::health::Health;
+use redisop_rollout::wait::handover_backoff;
 
 use crate::events::Notice;
 
 /// A longer gap between two observations ends a healthy period, since anything may have happened in between.
 const LONGEST_GAP: Duration = Duration::from_secs(15);
 const FIRST_BACKOFF: Duration = Duration::from_secs(5);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 
 /// The state that is kept for one external StatefulSet.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Memory {
 #[derive(Clone, Debug)]
 struct Attempts {
     from: String,
-    backoff: Duration,
+    count: u32,
     last: Timestamp,
     failure: Option<String>,
 }
@@ -53,16 +53,18 @@ impl Memory {
         self.healthy = None;
     }
 
-    /// Records a handover attempt, and doubles the backoff up to [`LONGEST_BACKOFF`].
+    /// Records a handover attempt.
     pub fn note_handover(&mut self, from: &str, failure: Option<String>, now: Timestamp) {
-        let backoff =
-            self.handover.as_ref().map_or(FIRST_BACKOFF, |attempts| LONGEST_BACKOFF.min(attempts.backoff * 2));
-        self.handover = Some(Attempts { from: from.to_owned(), backoff, last: now, failure });
+        let count = self.handover.as_ref().map_or(1, |attempts| attempts.count + 1);
+        self.handover = Some(Attempts { from: from.to_owned(), count, last: now, failure });
     }
 
     /// Returns why the next handover must wait, while the backoff lasts. Each attempt may disconnect the clients.
     pub fn backoff(&self, now: Timestamp) -> Option<String> {
-        let attempts = self.handover.as_ref().filter(|attempts| now < attempts.last + attempts.backoff)?;
+        let attempts = self
+            .handover
+            .as_ref()
+            .filter(|attempts| now < attempts.last + handover_backoff(FIRST_BACKOFF, attempts.count))?;
         Some(attempts.failure.clone().unwrap_or_else(|| format!("{} is handing over", attempts.from)))
     }
 }

@@ -42,10 +42,13 @@ fn misplaced<'a>(situation: &Situation<'a>) -> Vec<&'a ExternalPod> {
         nodes.retiring(pod.node.as_ref()) == Some(Retiring::Unlabelled) && leader != Some(pod.name.as_str())
     };
     let unlabelled: Vec<&ExternalPod> = external.pods.iter().filter(is_unlabelled).collect();
-    match () {
-        () if !must_hand_over || !unlabelled.is_empty() => unlabelled,
-        () if external.replicas == 1 => external.pods.iter().collect(),
-        () if successors.iter().any(|pod| !situation.is_retiring(pod)) => vec![],
-        () => successors.first().and_then(|pod| external.pod(pod)).into_iter().collect(),
+    if !must_hand_over || !unlabelled.is_empty() {
+        unlabelled
+    } else if external.replicas == 1 {
+        external.pods.iter().collect()
+    } else if successors.iter().any(|pod| !situation.is_retiring(pod)) {
+        vec![]
+    } else {
+        successors.first().and_then(|pod| external.pod(pod)).into_iter().collect()
     }
 }

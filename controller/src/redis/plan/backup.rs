@@ -75,9 +75,7 @@ fn start(seen: &Observation, operation: &RedisopOperation, now: Timestamp) -> Re
 
 fn backups(seen: &Observation) -> Result<&Backups, String> {
     match (&seen.instance.backups, &seen.access.lacks.for_backups) {
-        _ if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) => {
-            Err(fault.to_string())
-        }
+        _ if let Some(fault) = seen.fault_in("spec.backup") => Err(fault.to_string()),
         (None, _) => {
             Err(format!("{} names no store; set spec.backup.url, or use --to for a local directory", seen.name.name))
         }

@@ -5,20 +5,16 @@ use redisop_protocol::names::Component;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Unreachable};
 use redisop_rollout::engine::{Driver, Member};
+use redisop_rollout::wait::Wait;
 use redisop_topology::diagnosis::rollout_blockers;
 use redisop_topology::pod_set::PodView;
 
-use super::staleness::{APPLYING, are_current, is_outdated, settings_lag, unsaved};
+use super::staleness::{are_current, is_outdated, settings_lag, unsaved};
 use super::{Circumstances, volumes};
 use crate::objects::{Kind, ObjectKey};
 use crate::permits::Permit;
 use crate::plan::{Action, PodId};
 use crate::redis::observation::Observation;
-
-/// The reason to wait while other instances hold all rollout permits.
-pub const NO_PERMIT: &str = "other instances are rolling, as many as may at once";
-/// The reason to wait while resharding moves slots.
-pub const MOVING: &str = "slots are being moved";
 
 pub(super) struct RedisDriver<'a> {
     pub seen: &'a Observation,
@@ -33,30 +29,25 @@ pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
         return None;
     }
     let is_only_copy = seen.instance.data.count == 1 && !seen.instance.accepts_data_loss;
-    replacement_refusal(&seen.instance)
-        .or_else(|| volumes::deleted_pvc(seen, pod).filter(|_| is_only_copy))
-        .or_else(|| too_little_memory(seen, pod))
+    let obstacle = volumes::deleted_pvc(seen, pod).filter(|_| is_only_copy).or_else(|| too_little_memory(seen, pod));
+    replacement_refusal(&seen.instance).or(obstacle.map(|obstacle| obstacle.to_string()))
 }
 
-/// Returns a message if the spec lowers the memory limit so far that the pod's replacement could not load the data.
-pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<String> {
+/// Returns the reason to wait if the spec lowers the memory limit so far that the pod's replacement could not load the data.
+pub fn too_little_memory(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let limit = seen
         .instance
         .data
         .memory_limit()
         .filter(|limit| *limit > 0 && pod.memory.limit.is_none_or(|own| *limit < own))?;
     // An eighth of the limit is left for the allocator's overhead and the agent.
-    (pod.data()?.info()?.used_memory > limit / 8 * 7).then(|| {
-        "the data would not fit in the new spec.resources.limits.memory; raise it, or first shrink the data, \
-         as by a lower config.maxmemory"
-            .to_owned()
-    })
+    (pod.data()?.info()?.used_memory > limit / 8 * 7).then_some(Wait::TooLittleMemory)
 }
 
-/// Returns a message if the API server would not admit the pod that replaces this one.
-pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<String> {
+/// Returns the reason to wait if the API server would not admit the pod that replaces this one.
+pub fn refused_successor(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let refusal = seen.successor_refusals.get(&pod.component)?;
-    Some(format!("{} stays, since its successor would be refused: {refusal}", pod.name))
+    Some(Wait::RefusedSuccessor { pod: pod.name.clone(), refusal: refusal.clone() })
 }
 
 /// Returns the action that removes the pod, so that its StatefulSet or Deployment replaces it.
@@ -73,11 +64,11 @@ fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
     lets_one_go && !seen.pods().is_broken(pod)
 }
 
-/// Returns a message if the pod's PDB would refuse its eviction now.
-pub fn exhausted_pdb(seen: &Observation, pod: &PodView) -> Option<String> {
+/// Returns the reason to wait if the pod's PDB would refuse its eviction now.
+pub fn exhausted_pdb(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let key = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
     let is_spent = seen.stored.get(&key)?.data["status"]["disruptionsAllowed"] == 0;
-    (is_spent && is_evicted(seen, pod)).then(|| format!("the {key} lets no pod go"))
+    (is_spent && is_evicted(seen, pod)).then_some(Wait::ExhaustedPdb(key.name))
 }
 
 /// Returns true if the agent reports not ready, refuses connections, or has no IP. The pod's readiness alone proves
@@ -138,7 +129,7 @@ impl Driver for RedisDriver<'_> {
         self.pods().map(|pod| self.seen.pods().member(pod, self.must_go(pod))).collect()
     }
 
-    fn gate(&self) -> Result<(), String> {
+    fn gate(&self) -> Result<(), Wait> {
         let Observation { name, instance, pod_set, history, .. } = self.seen;
         let is_over = !self.pods().any(|pod| self.must_go(pod));
         let problem = match self.circumstances.object_problems.first() {
@@ -148,12 +139,12 @@ impl Driver for RedisDriver<'_> {
         };
         let is_settled = self.circumstances.is_settled && are_current(self.seen, Kind::Deployment);
         let reason = problem
-            .map(|problem| problem.message)
-            .or_else(|| self.seen.is_moving_slots().then(|| MOVING.into()))
-            .or_else(|| (!is_settled).then(|| APPLYING.into()))
+            .map(Wait::Problem)
+            .or_else(|| self.seen.is_moving_slots().then_some(Wait::MovingSlots))
+            .or_else(|| (!is_settled).then_some(Wait::Applying))
             .or_else(|| self.pods().find_map(|pod| settings_lag(self.seen, pod)))
             .or_else(|| unsaved(self.seen).filter(|_| instance.data.count == 1 && !is_over))
-            .or_else(|| (self.seen.permit == Permit::Taken && !is_over).then(|| NO_PERMIT.into()));
+            .or_else(|| (self.seen.permit == Permit::Taken && !is_over).then_some(Wait::NoPermit));
         reason.map_or(Ok(()), Err)
     }
 

@@ -3,8 +3,6 @@
 //! An operation notes the master's epoch before it starts, and the master hands over in that epoch only. After
 //! a crash of the controller, a higher epoch therefore means "done", and the same epoch means "ask again".
 
-use super::driver::MOVING;
-
 mod force;
 
 use std::time::Duration;
@@ -19,6 +17,7 @@ use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
 use redisop_rollout::operation::with_phase;
 use redisop_rollout::queue::{self, Turn};
+use redisop_rollout::wait::Wait;
 use redisop_topology::election::Elected;
 use redisop_topology::pod_set::{PodSet, PodView};
 
@@ -100,10 +99,10 @@ fn start(seen: &Observation, group: &PodSet, operation: &RedisopOperation, probl
         Err(message) => return Next::Stay(Phase::Failed, message),
     };
     if full::stopping(seen).is_some() {
-        return Next::Stay(Phase::Pending, "waiting: a full restart is stopping the pods".into());
+        return Next::Stay(Phase::Pending, format!("waiting: {}", Wait::FullRestart));
     }
     if seen.is_moving_slots() && forced_to.is_none() {
-        return Next::Stay(Phase::Pending, format!("waiting: {}", MOVING));
+        return Next::Stay(Phase::Pending, format!("waiting: {}", Wait::MovingSlots));
     }
     if let Some(pod) = forced_to {
         return force::start(seen, pod);

@@ -7,11 +7,12 @@
 use redisop_api::operation::{Phase, RedisopOperation, Restart};
 use redisop_api::redis::full_stop_refusal;
 use redisop_protocol::names::Component;
+use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
 
 use super::Circumstances;
-use super::driver::{NO_PERMIT, is_known_to_serve_nothing, refused_successor, too_little_memory};
-use super::staleness::{APPLYING, unsaved};
+use super::driver::{is_known_to_serve_nothing, refused_successor, too_little_memory};
+use super::staleness::unsaved;
 use crate::permits::Permit;
 use crate::redis::observation::Observation;
 
@@ -44,18 +45,18 @@ pub fn holds_at_zero(seen: &Observation, component: Component) -> bool {
 }
 
 /// Returns why a full restart cannot begin yet. The instance need not be healthy: a fault may be why it was requested.
-pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) -> Option<String> {
+pub(super) fn obstacle(seen: &Observation, circumstances: &Circumstances<'_>) -> Option<Wait> {
     let is_out_of_sight = |pod: &&PodView| pod.answer.is_err() && !is_known_to_serve_nothing(pod);
     // An election needs every data pod, so stopping the others would end the service for as long as one is missing.
     let unseen = seen.pod_set.of(Component::Redis).find(is_out_of_sight);
     let is_scaling_in = seen.pod_set.of(Component::Redis).count() > seen.instance.total(Component::Redis) as usize;
-    (circumstances.object_problems.first().map(|problem| problem.message.clone()))
-        .or_else(|| circumstances.is_failing_over.then(|| "a failover goes first".into()))
-        .or_else(|| (!circumstances.is_settled).then(|| APPLYING.into()))
-        .or_else(|| is_scaling_in.then(|| "the scale-in goes first".into()))
-        .or_else(|| unseen.map(|pod| format!("{} cannot be asked", pod.name)))
+    (circumstances.object_problems.first().cloned().map(Wait::Problem))
+        .or_else(|| circumstances.is_failing_over.then_some(Wait::Failover))
+        .or_else(|| (!circumstances.is_settled).then_some(Wait::Applying))
+        .or_else(|| is_scaling_in.then_some(Wait::ScaleIn))
+        .or_else(|| unseen.map(|pod| Wait::Unreachable(pod.name.clone())))
         .or_else(|| unsaved(seen))
         .or_else(|| seen.pod_set.of(Component::Redis).find_map(|pod| too_little_memory(seen, pod)))
         .or_else(|| seen.pod_set.pods.iter().find_map(|pod| refused_successor(seen, pod)))
-        .or_else(|| (seen.permit == Permit::Taken).then(|| NO_PERMIT.into()))
+        .or_else(|| (seen.permit == Permit::Taken).then_some(Wait::NoPermit))
 }

@@ -14,6 +14,7 @@ use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{self, RolloutStep};
 use redisop_rollout::operation::{counted, with_end, with_phase, with_pods, with_step};
 use redisop_rollout::queue::{self, Turn};
+use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
 
 use super::driver::{RedisDriver, exhausted_pdb, last_copy, refused_successor, replacement};
@@ -38,7 +39,7 @@ pub(super) fn plan(
         let restart = &operation.spec.restart.clone().unwrap_or_default();
         match operation.phase() {
             phase if seen.instance.paused && full::running(seen).is_none() => {
-                stay(phase, "waiting: the instance is paused")
+                stay(phase, &format!("waiting: {}", Wait::Paused))
             }
             Phase::Pending => Turn::Update(start(seen, operation, restart, circumstances)),
             _ if seen.instance.data.count == 0 => stay(Phase::Failed, "the instance has been stopped"),
@@ -101,7 +102,7 @@ fn advance(
         return Turn::Update(with_step(operation, Stage::StartAll, "starting them all".into(), now));
     }
     if circumstances.is_failing_over {
-        return stay(Phase::Running, "waiting: a failover goes first".into());
+        return stay(Phase::Running, format!("waiting: {}", Wait::Failover));
     }
     // A pod that this restart created is replaced again if the spec has changed since, as when a bad image is reverted.
     let must_go = |pod: &&PodView| {

@@ -10,19 +10,18 @@ use redisop_api::redis::{HandoverTries, MovedPod};
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
+use redisop_rollout::wait::{Wait, handover_backoff};
 use redisop_topology::pod_set::PodView;
 
 use super::Circumstances;
-use super::driver::{MOVING, RedisDriver, exhausted_pdb, last_copy, refused_successor, replacement};
+use super::driver::{RedisDriver, exhausted_pdb, last_copy, refused_successor, replacement};
 use super::retirement::{self, Moves};
 use super::staleness::{asks_to_be_recreated, is_outdated};
 use crate::plan::{Action, Disruption};
 use crate::redis::observation::Observation;
 
-/// The first pause between handover attempts. Even a handover that is rolled back pauses the clients, so each further
-/// attempt waits twice as long.
+/// The first pause between handover attempts.
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 
 /// The state of the rollout, with a message for the `RolloutPending` condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,8 +49,8 @@ pub struct Rollout {
 pub enum Precedence {
     None,
     /// A restart is queued. The rollout still replaces broken pods, and hands over from a master that must move.
-    Queued(String),
-    Acting(String),
+    Queued(Wait),
+    Acting(Wait),
 }
 
 pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, precedence: Precedence) -> Rollout {
@@ -81,10 +80,10 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
     let handover = tries.filter(|tries| has_work && Some(tries.epoch) >= epoch);
     let mut rollout = Rollout { handover, moved: moves.last.clone(), ..Rollout::default() };
     rollout.progress = match (step, precedence) {
-        _ if seen.instance.paused && has_work => Progress::Held("the instance is paused".into()),
+        _ if seen.instance.paused && has_work => Progress::Held(Wait::Paused.to_string()),
         _ if seen.instance.paused => Progress::Idle,
-        (_, Some(reason)) if has_work => Progress::Due(reason),
-        (_, Some(reason)) => Progress::Settling(reason),
+        (_, Some(reason)) if has_work => Progress::Due(reason.to_string()),
+        (_, Some(reason)) => Progress::Settling(reason.to_string()),
         (RolloutStep::Replace(name), None) => match seen.pod_set.named(&name) {
             Some(pod) => replace(seen, pod, moves.pods.contains(&pod), &mut rollout),
             None => Progress::Due(String::new()),
@@ -99,10 +98,10 @@ pub(super) fn plan(seen: &Observation, circumstances: &Circumstances<'_>, preced
 
 fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollout) -> Progress {
     if let Some(refusal) = refused_successor(seen, pod) {
-        return Progress::Held(refusal);
+        return Progress::Held(refusal.to_string());
     }
     if let Some(reason) = exhausted_pdb(seen, pod) {
-        return Progress::Due(reason);
+        return Progress::Due(reason.to_string());
     }
     if is_move {
         rollout.moved = Some(retirement::note_move(seen, pod));
@@ -135,14 +134,14 @@ fn must_master_move(seen: &Observation) -> bool {
 
 fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut Rollout, now: Timestamp) -> Progress {
     let count = rollout.handover.as_ref().map_or(0, |tries| tries.count);
-    let backoff = (FIRST_BACKOFF * 2u32.pow(count.clamp(1, 10).unsigned_abs() - 1)).min(LONGEST_BACKOFF);
+    let backoff = handover_backoff(FIRST_BACKOFF, count.unsigned_abs());
     let failure = rollout.handover.as_ref().and_then(|tries| tries.failure.clone());
     let description = format!("handing over from {from}");
     if rollout.handover.as_ref().is_some_and(|tries| now < tries.last.0 + backoff) {
         return Progress::Due(failure.unwrap_or(description));
     }
     if seen.is_moving_slots() {
-        return Progress::Due(MOVING.into());
+        return Progress::Due(Wait::MovingSlots.to_string());
     }
     let Some(master) = seen.pod_set.group_of(from).peer_reports().master() else {
         return Progress::Due(format!("{from} cannot be asked to hand over"));

@@ -1,16 +1,16 @@
 //! Plans what only a cluster needs: its set of shards, their repair, resharding, and spreading masters across nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use redisop_api::cluster::{ACCEPT_LOSS_ANNOTATION, RepairTries, ShardStatus, ShardingStatus};
+use redisop_api::cluster::{ACCEPT_LOSS_ANNOTATION, ShardStatus, ShardingStatus};
 use redisop_api::operation::{OperationStatus, Phase};
 use redisop_api::redis::{Instance, READY};
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::slots::{SLOTS, Slots};
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
+use redisop_topology::cluster::attempts::Attempts;
 use redisop_topology::cluster::layout::Layout;
 use redisop_topology::cluster::repair::{self, Circumstances};
 use redisop_topology::cluster::spread::{self, Seat};
@@ -49,12 +49,15 @@ pub fn shard_actions(
 /// Plans the cluster's repairs and its shard status. Resharding and spreading masters also need `is_free`, which is
 /// true if the pods and objects are healthy and no other work is due.
 pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
-    let Some(spec) = &seen.instance.sharding else { return Sharding::default() };
+    if seen.instance.sharding.is_none() {
+        return Sharding::default();
+    }
     let layout = Layout::new(&seen.instance, &seen.pod_set);
     let given_up = seen.metadata.annotations.as_ref().and_then(|annotations| annotations.get(ACCEPT_LOSS_ANNOTATION));
     let given_up = given_up.map_or("", String::as_str);
-    let mut circumstances =
-        Circumstances { trying: BTreeSet::new(), exhausted: BTreeSet::new(), given_up, may_reshard: is_free };
+    let tries = seen.status.shards().iter().filter_map(|each| Some((each.shard, each.repair.clone()?)));
+    let attempts = Attempts::next(&layout, &tries.collect(), now);
+    let circumstances = Circumstances { attempts: &attempts, given_up, may_reshard: is_free };
     let is_blind = !layout.unassigned().is_empty();
     let mut shards: BTreeMap<u32, ShardStatus> = BTreeMap::new();
     for before in seen.status.shards().iter().filter(|_| is_blind) {
@@ -66,24 +69,13 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
         if !is_blind || !shard.slots.is_empty() {
             status.slots = shard.slots.to_string();
         }
-        if repair::is_broken(&layout, number) {
-            status.repair =
-                seen.status.shards().iter().find(|each| each.shard == number).and_then(|each| each.repair.clone());
-            match status.repair.as_ref().map(|tries| (tries.count, now >= tries.last.0 + spec.repair_interval)) {
-                Some((_, false)) => {}
-                Some((count, true)) if count >= spec.repair_tries => drop(circumstances.exhausted.insert(number)),
-                tries => {
-                    let count = tries.map_or(1, |(count, _)| count + 1);
-                    status.repair = Some(RepairTries { count, last: MicroTime(to_microseconds(now)) });
-                    circumstances.trying.insert(number);
-                }
-            }
-        }
+        status.repair = attempts.tries.get(&number).cloned();
     }
-    // With a faulty spec, the number of shards may be the default in place of the user's.
-    let may_act =
-        // Slots that a backup is about to bring must not be given to empty shards.
-        seen.instance.arrival.phase.is_none() && full::stopping(seen).is_none() && !seen.faults.iter().any(|fault| fault.field.starts_with("spec.shards"));
+    // Slots that a backup is about to bring must not be given to empty shards. With a faulty spec, the number of shards
+    // may be the default in place of the user's.
+    let may_act = seen.instance.arrival.phase.is_none()
+        && full::stopping(seen).is_none()
+        && seen.fault_in("spec.shards").is_none();
     let repair = if may_act { repair::plan(&layout, &circumstances) } else { repair::Plan::default() };
     let slots_to_move = u32::try_from(layout.slots_to_move()).ok().filter(|count| *count > 0 && !is_blind);
     let is_idle = is_free && repair == repair::Plan::default() && layout.is_settled();
@@ -124,11 +116,6 @@ pub fn add_repair(plan: &mut Plan, seen: &Observation, repair: &repair::Plan) {
     }
 }
 
-/// Truncates the time to microseconds, as the status stores it, so that it compares equal when it is read back.
-fn to_microseconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
-}
-
 fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let calm = seen.instance.sharding.as_ref()?.spread_after?;
     let ready = seen.status.condition(READY).filter(|ready| ready.status == "True")?;
@@ -137,7 +124,9 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let mut failovers: Vec<&OperationStatus> = failovers.filter(|status| status.phase == Phase::Succeeded).collect();
     failovers.sort_by_key(|status| std::cmp::Reverse(&status.finished_at));
     let last_failover = failovers.first().and_then(|status| status.finished_at.as_ref());
-    (now >= last_failover.max(Some(&ready.last_transition_time))?.0 + calm).then_some(())?;
+    if now < last_failover.max(Some(&ready.last_transition_time))?.0 + calm {
+        return None;
+    }
 
     let choices = |master: &'_ PodView| {
         let is_of_shard = |pod: &&String| seen.name.place(pod).map(|(shard, _)| shard) == master.shard;

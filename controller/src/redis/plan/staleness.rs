@@ -4,6 +4,7 @@ use redisop_api::redis::RECREATE_ANNOTATION;
 use redisop_protocol::names::{Component, LAYOUT_ANNOTATION};
 use redisop_protocol::report::Detail;
 use redisop_protocol::server_config::is_append_only;
+use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
@@ -11,9 +12,6 @@ use super::volumes;
 use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observation::Observation;
-
-/// The reason to wait while changes to the instance's objects take effect.
-pub const APPLYING: &str = "changes to its objects are taking effect";
 
 /// Returns true if Kubernetes' own controllers have caught up with the StatefulSets and Deployments that we applied.
 pub fn are_workloads_current(seen: &Observation) -> bool {
@@ -59,18 +57,17 @@ pub fn has_current_access(seen: &Observation, pod: &PodView) -> bool {
     !seen.access.is_changing && read == Some(&seen.access.revision)
 }
 
-/// Returns a message if [`lags_in_settings`] is true for the pod.
-pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<String> {
-    lags_in_settings(seen, pod).then(|| format!("{} has not taken the current settings", pod.name))
+/// Returns the reason to wait if [`lags_in_settings`] is true for the pod.
+pub fn settings_lag(seen: &Observation, pod: &PodView) -> Option<Wait> {
+    lags_in_settings(seen, pod).then(|| Wait::SettingsLag(pod.name.clone()))
 }
 
 /// Returns why a durable instance might still lose data if its servers stopped now.
-pub fn unsaved(seen: &Observation) -> Option<String> {
+pub fn unsaved(seen: &Observation) -> Option<Wait> {
     let relies_on_snapshots = !is_append_only(&seen.instance.config);
     seen.pod_set.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
         let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
-        let may_not_save =
-            || (relies_on_snapshots && rejects_save).then(|| format!("{} may not save its data", pod.name));
+        let may_not_save = || (relies_on_snapshots && rejects_save).then(|| Wait::MayNotSave(pod.name.clone()));
         volumes::deleted_pvc(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
     })
 }

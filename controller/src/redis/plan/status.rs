@@ -8,9 +8,10 @@ use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, CommonStatus, READY, RO
 use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{Component, selector_text};
 use redisop_protocol::version::newest_master_version;
+use redisop_rollout::wait::Wait;
 
 use super::rollout::Progress;
-use super::staleness::{APPLYING, are_workloads_current, lags_in_settings};
+use super::staleness::{are_workloads_current, lags_in_settings};
 use super::{Decisions, ObjectChanges, volumes};
 use crate::events::Notice;
 use crate::permits::{Permit, PermitUse};
@@ -58,7 +59,7 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
         (Some(problem), _) => conditions.make(READY, false, problem.reason, &problem.message),
         // What was observed is from before the change, so it says nothing about the new spec.
         (None, _) if is_changing || is_taking_settings || !are_workloads_current(seen) => {
-            conditions.make(READY, false, "Applying", APPLYING)
+            conditions.make(READY, false, "Applying", Wait::Applying.to_string())
         }
         (None, _) if is_under_way => conditions.make(READY, false, ROLLING, &rollout.message),
         (None, _) if awaits_restart => conditions.make(READY, false, ROLLING, "a requested restart has not ended"),

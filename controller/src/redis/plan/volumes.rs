@@ -4,6 +4,7 @@ use redisop_api::pdb::{Amount, Pdb};
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
+use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
 
 use crate::redis::observation::{Observation, Pvc};
@@ -31,10 +32,10 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     (small.map(|pvc| pvc.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
 }
 
-/// Returns a message if the pod's PVC has been deleted. Its volume is then lost with the pod.
-pub fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<String> {
+/// Returns the reason to keep the pod if its PVC has been deleted. Its volume is then lost with the pod.
+pub fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let pvc = seen.pvcs.iter().find(|pvc| pvc.is_deleted && pvc.name.strip_prefix("data-") == Some(&pod.name))?;
-    Some(format!("the PVC {} has been deleted, and its data goes when {} does", pvc.name, pod.name))
+    Some(Wait::DeletedPvc { pvc: pvc.name.clone(), pod: pod.name.clone() })
 }
 
 /// Returns the limit for the data pods' PDB. It forbids evicting a lone pod whose volume would be lost with it.
@@ -58,7 +59,7 @@ pub fn deleted_pvcs(seen: &Observation) -> impl Iterator<Item = Problem> {
                 seen.name.name, seen.name.namespace, pod.name
             ),
         };
-        Some(Problem::new(Reason::ClaimDeleted, deleted_pvc(seen, pod)?, next_step))
+        Some(Problem::new(Reason::ClaimDeleted, deleted_pvc(seen, pod)?.to_string(), next_step))
     })
 }
 

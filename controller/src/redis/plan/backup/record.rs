@@ -29,7 +29,7 @@ pub struct Record {
 /// Updates the backup status from the finished operations, and checks the schedule.
 pub fn record(seen: &Observation, subject: &Subject<'_>, now: Timestamp) -> Record {
     let before = seen.status.backup.clone();
-    if let Some(fault) = seen.faults.iter().find(|fault| fault.field.starts_with("spec.backup")) {
+    if let Some(fault) = seen.fault_in("spec.backup") {
         let problem = Problem::new(Reason::BackupFailed, format!("none is taken: {fault}"), "Correct the spec");
         return Record { status: Some(before.unwrap_or_default()), problem: Some(problem), ..Record::default() };
     }
