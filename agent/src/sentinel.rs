@@ -193,22 +193,22 @@ impl Agent {
     async fn take(&mut self, step: &SentinelStep) -> Result<(), ServerError> {
         let name = self.pod.settings.sentinel.master_name.clone();
         match step {
-            SentinelStep::Adopt { leader, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *leader).await,
-            SentinelStep::Adopt { leader, heard_from: None } => {
+            SentinelStep::Adopt { master, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *master).await,
+            SentinelStep::Adopt { master, heard_from: None } => {
                 // A lone Sentinel has to hear of the master from a made-up peer. The reset removes that peer, or it
                 // would count as a voter.
                 let made_up = KnownPeer { ip: self.pod.ip, id: "0".repeat(40), reachable: false };
-                self.hello(&made_up, 0, *leader).await?;
+                self.hello(&made_up, 0, *master).await?;
                 self.server.run(&["SENTINEL", "RESET", &name]).await
             }
-            SentinelStep::Forget { leader, peers_to_keep } => {
+            SentinelStep::Forget { master, peers_to_keep } => {
                 self.server.run(&["SENTINEL", "RESET", &name]).await?;
                 for peer in peers_to_keep {
-                    self.hello(peer, SENTINEL_PORT, *leader).await?;
+                    self.hello(peer, SENTINEL_PORT, *master).await?;
                 }
                 Ok(())
             }
-            SentinelStep::Meet { leader, peer } => self.hello(peer, SENTINEL_PORT, *leader).await,
+            SentinelStep::Meet { master, peer } => self.hello(peer, SENTINEL_PORT, *master).await,
             SentinelStep::Tune(tuning) => {
                 for (option, value) in config::options(tuning) {
                     self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;

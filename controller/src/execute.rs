@@ -9,6 +9,7 @@ mod status;
 
 use futures::future::join_all;
 use redisop_api::problem::Problem;
+use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::request::Request;
 use redisop_protocol::requests::Member;
 use tracing::{info, warn};
@@ -19,7 +20,7 @@ use crate::plan::{Action, Disruption, Effect, Outcome, Plan, Write};
 
 /// How a plan has gone. The planner turns this into the resource's status.
 pub struct Report {
-    /// A problem for each write that has failed.
+    /// A problem for each write that has failed, other than by a conflict or a PDB.
     pub failures: Vec<Problem>,
     pub disruption: Option<(Action, Outcome)>,
 }
@@ -62,10 +63,18 @@ impl<I: ExecutorIo> Executor<'_, I> {
             Effect::Status(status) => self.io.write_status(status).await?,
             Effect::Operation(operation) => drop(self.io.write_operation(operation).await?),
             Effect::Repair { orders, promotions } => {
+                for (member, order) in orders.iter().filter(|(_, order)| !matches!(order, Order::Introduce(_))) {
+                    info!(pod = member.pod, ?order, "sending an order");
+                }
                 let promotions = join_all(promotions.iter().map(|promotion| self.promote(promotion)));
                 tokio::join!(self.send_all(orders), promotions);
             }
-            Effect::Transfer(transfers) => self.send_all(transfers).await,
+            Effect::Transfer(transfers) => {
+                for (member, transfer) in transfers {
+                    info!(pod = member.pod, transfer = transfer.id, "starting a transfer");
+                }
+                self.send_all(transfers).await;
+            }
         }
         Ok(())
     }
@@ -90,7 +99,7 @@ impl<I: ExecutorIo> Executor<'_, I> {
             kube::Error::Api(status) if status.code == 404 && !write.can_create() => Ok(()),
             kube::Error::Api(status) if status.code == 409 => Err(WriteError::Conflict),
             // A refusal by a PDB is no problem of the resource: another disruption came first.
-            kube::Error::Api(status) if removal::is_refused_by_pdb(status) => {
+            kube::Error::Api(status) if matches!(write, Write::EvictPod(_)) && removal::is_refused_by_pdb(status) => {
                 Err(WriteError::Failed(format!("cannot {write}: its PDB does not allow that now")))
             }
             _ => {
@@ -104,7 +113,6 @@ impl<I: ExecutorIo> Executor<'_, I> {
 
     async fn send_all<R: Request + Sync>(&self, requests: &[(Member, R)]) {
         let send = async |(member, request): &(Member, R)| {
-            info!(pod = member.pod, path = R::PATH, "sending a request to the agent");
             if let Err(error) = self.io.call(member.ip, request).await {
                 warn!(pod = member.pod, path = R::PATH, %error, "the agent has not carried out the request");
             }

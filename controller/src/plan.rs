@@ -13,7 +13,8 @@ pub use self::disruption::{Action, Disruption, Outcome, PodId, Promotion};
 pub use self::write::{Write, no_pod_monitors};
 use crate::events::Notice;
 
-/// Effects in the order in which they happen, and after them at most one disruption.
+/// Effects in the order in which they happen, and after them at most one disruption. Scaling a StatefulSet down is an
+/// ordinary effect, which the planner holds back until those pods may go.
 ///
 /// A plan can hold Secrets, so only tests can print one.
 #[derive(Default)]
@@ -26,8 +27,8 @@ pub struct Plan {
 /// One step of a plan.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Effect {
-    /// Writes of which each depends on those before it. One that fails is reported as a problem and skips the rest of
-    /// this list, and the plan goes on.
+    /// Writes of which each depends on those before it. One that fails skips the rest of this list, and the
+    /// plan goes on.
     Write(Vec<Write>),
     /// Stores the resource's whole status. The plan ends if that fails.
     Status(Value),

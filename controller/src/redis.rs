@@ -83,18 +83,15 @@ async fn reconcile(name: InstanceName, context: Arc<Context>) -> Result<Action, 
     let now = Timestamp::now();
     let access = access::plan(&seen, &secrets, &context.cluster_domain, now);
     seen.access = access.state.clone();
-    let decisions = plan::decide(&seen, now);
+    let (mut decisions, token) = (plan::decide(&seen, now), secrets.token(&seen));
+    if token.is_none() {
+        decisions.drop_agent_requests();
+    }
     // Nothing has been awaited since the rollout permit was observed, so no other reconcile has taken it.
     context.memory.use_permit(&seen.name, decisions.permit);
     let due_at = seen.access.next_stage.into_iter().chain(decisions.backup_record.wake_at).min();
     let Observation { name, metadata, stored, .. } = &seen;
-    let io = Kubernetes {
-        common: &context.common,
-        name,
-        metadata,
-        stored,
-        pods: secrets.token(&seen).map(PodClient::Agents),
-    };
+    let io = Kubernetes { common: &context.common, name, metadata, stored, pods: token.map(PodClient::Agents) };
     let outcome = timeout(EXECUTE_TIMEOUT, carry_out(&io, &seen, decisions, access)).await??;
     context.common.metrics.note(&seen.name, &seen.instance, &outcome.status, seen.access.certificate_end);
 

@@ -262,9 +262,9 @@ impl NodeState {
         let (has_slots, is_master) = (!self.node.view.own_slots().is_empty(), info.is_master());
         let is_passed_over = is_master
             && !has_slots
-            && others
-                .master_of(self.place.shard)
-                .is_some_and(|head| !head.slots().is_empty() && head.data.master_epoch > self.master_epoch());
+            && others.master_of(self.place.shard).is_some_and(|shard_master| {
+                !shard_master.slots().is_empty() && shard_master.data.master_epoch > self.master_epoch()
+            });
         // A deposed master may hold what its successor lacks, and lack what that has taken.
         let is_deposed = self.is_outranked || is_passed_over || (self.was_master && !is_master);
         self.synced = info.is_linked() || ((self.synced || has_slots) && !is_deposed);
@@ -288,7 +288,7 @@ impl NodeState {
         if let Some(me) = self.node.view.me().filter(|me| !me.slots.is_empty()) {
             return Some(DivergedCopy::Due(me.epoch));
         }
-        let successor = others.master_of(self.place.shard).and_then(|head| head.data.info());
+        let successor = others.master_of(self.place.shard).and_then(|master| master.data.info());
         self.diverged_copy.filter(|diverged_copy| {
             self.holds_keys() && !info.is_linked() && !diverged_copy.is_pointless(info, successor)
         })
@@ -320,8 +320,10 @@ impl NodeState {
     }
 
     fn is_outranked_in(&self, view: &View, others: &Roster<'_>) -> bool {
-        let head = others.master_of(self.place.shard).filter(|head| !head.slots().is_empty());
-        head.zip(view.me()).is_some_and(|(head, me)| !me.slots.is_empty() && head.data.master_epoch > Some(me.epoch))
+        let master = others.master_of(self.place.shard).filter(|master| !master.slots().is_empty());
+        master
+            .zip(view.me())
+            .is_some_and(|(master, me)| !me.slots.is_empty() && master.data.master_epoch > Some(me.epoch))
     }
 
     /// Returns the shard's master, if this node is a master without slots whose view shows that master's slots.
@@ -329,7 +331,7 @@ impl NodeState {
         view.me().filter(|me| me.follows.is_none() && me.slots.is_empty())?;
         others
             .master_of(self.place.shard)
-            .filter(|head| !head.slots().is_empty() && !view.slots_of(head.id()).is_empty())
+            .filter(|master| !master.slots().is_empty() && !view.slots_of(master.id()).is_empty())
     }
 
     /// Returns the roster without this pod, whose published report is older than this state.
@@ -444,7 +446,9 @@ impl NodeState {
 
     /// Returns true if another pod of the shard serves its slots, so that this pod's files are not the last copy.
     pub fn has_other_master(&self, peers: &PeerReports) -> bool {
-        self.others(peers).master_of(self.place.shard).is_some_and(|head| head.is_running() && !head.slots().is_empty())
+        self.others(peers)
+            .master_of(self.place.shard)
+            .is_some_and(|master| master.is_running() && !master.slots().is_empty())
     }
 
     /// Returns true if the node has no key, and neither it nor its master has a slot.
@@ -459,6 +463,7 @@ impl NodeState {
         let (began, last_change) = self.stopping?;
         let others = self.others(peers);
         let stays = |peer: Peer<'_>| !peer.report.stopping;
+        let has_given_up = self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR);
         Some(if self.server.is_waiting() || now - began > LONGEST_STAY {
             ShutdownStep::Exit
         } else if now - last_change < LINGER {
@@ -469,11 +474,10 @@ impl NodeState {
             // The marks on open slots are saved in the node's files, and the move can only finish while other pods
             // stay.
             ShutdownStep::Wait
-        } else if self.node.view.own_slots().is_empty() {
-            ShutdownStep::Exit
-        } else if self.refused_since.is_some_and(|since| now - since > SEEK_SUCCESSOR_FOR) {
-            ShutdownStep::Exit
-        } else if others.of_shard(self.place.shard).any(stays) {
+        } else if !self.node.view.own_slots().is_empty()
+            && !has_given_up
+            && others.of_shard(self.place.shard).any(stays)
+        {
             ShutdownStep::HandOver
         } else {
             ShutdownStep::Exit

@@ -34,7 +34,7 @@ pub fn tuning(settings: &Settings, is_suspended: bool) -> SentinelTuning {
 /// The state that a Sentinel starts with.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Start {
-    pub leader: Master,
+    pub master: Master,
     /// The Sentinel votes in no epoch up to this one, since the Sentinel that it replaces may have done so.
     pub current_epoch: u64,
     pub replicas: BTreeSet<IpAddr>,
@@ -46,11 +46,11 @@ pub struct Start {
 /// Returns the state to start the Sentinel with, or `None` while it is not known which master it should monitor.
 pub fn start(me: &Member, settings: &Settings, peers: &PeerReports, own_epoch: u64) -> Option<Start> {
     // If every Sentinel has restarted and the master has died, only its replicas remember it.
-    let leader = peers.named_master().or_else(|| peers.followed(settings.data_pods)).filter(|_| peers.is_complete())?;
-    if misleads(leader.ip, peers) {
+    let master = peers.named_master().or_else(|| peers.followed(settings.data_pods)).filter(|_| peers.is_complete())?;
+    if misleads(master.ip, peers) {
         return None;
     }
-    let replicas = peers.data_pods().map(|(ip, ..)| ip).filter(|ip| *ip != leader.ip).collect();
+    let replicas = peers.data_pods().map(|(ip, ..)| ip).filter(|ip| *ip != master.ip).collect();
 
     let mut known: BTreeMap<String, IpAddr> =
         peers.sentinel_pods().map(|(ip, report, _)| (voter_id(settings, &report.pod), ip)).collect();
@@ -61,7 +61,7 @@ pub fn start(me: &Member, settings: &Settings, peers: &PeerReports, own_epoch: u
         }
     }
     known.retain(|_, ip| *ip != me.ip);
-    Some(Start { leader, current_epoch: peers.highest_epoch().max(own_epoch), replicas, peers: known })
+    Some(Start { master, current_epoch: peers.highest_epoch().max(own_epoch), replicas, peers: known })
 }
 
 /// Returns true if another pod has the master's address and there is no replica to fail over to. A Sentinel would then
@@ -75,18 +75,18 @@ fn misleads(master: IpAddr, peers: &PeerReports) -> bool {
 pub enum SentinelStep {
     /// Tell the Sentinel of a master in an epoch that it has not heard of.
     Adopt {
-        leader: Master,
+        master: Master,
         heard_from: Option<KnownPeer>,
     },
     /// Make the Sentinel forget stale addresses. It never drops one by itself, and another pod can get it.
     Forget {
-        leader: Master,
+        master: Master,
         peers_to_keep: Vec<KnownPeer>,
     },
     /// Tell the Sentinel of a new peer. The peer would introduce itself only after two seconds, which would delay each
     /// restart of a Sentinel.
     Meet {
-        leader: Master,
+        master: Master,
         peer: KnownPeer,
     },
     Tune(SentinelTuning),
@@ -113,8 +113,8 @@ impl SentinelState {
         peers: &PeerReports,
         now: Instant,
     ) -> Option<SentinelStep> {
-        if let Some(leader) = peers.claims().filter(|claim| claim.epoch > view.epoch).max_by_key(|claim| claim.epoch) {
-            return Some(SentinelStep::Adopt { leader, heard_from: view.peers.first().cloned() });
+        if let Some(current) = peers.claims().filter(|claim| claim.epoch > view.epoch).max_by_key(|claim| claim.epoch) {
+            return Some(SentinelStep::Adopt { master: current, heard_from: view.peers.first().cloned() });
         }
         if misleads(view.master, peers) {
             return Some(SentinelStep::Stop);
@@ -130,10 +130,10 @@ impl SentinelState {
             return Some(SentinelStep::Tune(wanted));
         }
 
-        let leader = Master { ip: view.master, epoch: view.epoch };
+        let current = Master { ip: view.master, epoch: view.epoch };
         if let Some(peer) = unmet_peer(me, settings, view, peers).filter(|peer| self.last_met.as_ref() != Some(peer)) {
             self.last_met = Some(peer.clone());
-            return Some(SentinelStep::Meet { leader, peer });
+            return Some(SentinelStep::Meet { master: current, peer });
         }
 
         let has_all_data_pods = peers.data_pods().count() >= settings.data_pods as usize;
@@ -144,7 +144,7 @@ impl SentinelState {
         let has_stale_entries =
             view.replicas.iter().any(|replica| is_gone(replica.ip)) || !view.peers.iter().all(is_wanted);
         // The Sentinel learns the replicas again from the master, so the master must be healthy.
-        let is_calm = peers.master() == Some(leader) && !view.master_down && !view.failing_over;
+        let is_calm = peers.master() == Some(current) && !view.master_down && !view.failing_over;
         if !(has_stale_entries && is_calm && peers.is_complete()) {
             self.stale_since = None;
             return None;
@@ -153,7 +153,7 @@ impl SentinelState {
         self.stale_since.get_or_insert(now);
         self.stale_since.take_if(|since| now - *since >= turn)?;
         Some(SentinelStep::Forget {
-            leader,
+            master: current,
             peers_to_keep: view.peers.iter().filter(|peer| is_wanted(peer)).cloned().collect(),
         })
     }
@@ -224,7 +224,7 @@ mod tests {
             expired_lease: None,
         });
         let start = start(&me(), &scene.settings(), &scene.peer_reports(), 0).unwrap();
-        assert_eq!((start.leader, start.current_epoch), (Master { ip: data_ip(0), epoch: 5 }, 9));
+        assert_eq!((start.master, start.current_epoch), (Master { ip: data_ip(0), epoch: 5 }, 9));
         assert_eq!(start.replicas, [data_ip(1), data_ip(2)].into());
         let peers: BTreeSet<_> = start.peers.into_values().collect();
         assert_eq!(peers, [0, 2].map(|ordinal| ip(Component::Sentinel, ordinal)).into());
@@ -273,11 +273,11 @@ mod tests {
     fn with_no_sentinel_and_no_master_it_starts_on_the_word_of_every_replica() {
         let mut scene = Scene::healthy();
         scene.pod_set.pods.retain(|pod| pod.component == Component::Redis && pod.name != "cache-redis-0");
-        let leader =
-            |scene: &Scene| start(&me(), &scene.settings(), &scene.peer_reports(), 0).map(|start| start.leader);
-        assert_eq!(leader(&scene), Some(Master { ip: data_ip(0), epoch: 5 }));
+        let master =
+            |scene: &Scene| start(&me(), &scene.settings(), &scene.peer_reports(), 0).map(|start| start.master);
+        assert_eq!(master(&scene), Some(Master { ip: data_ip(0), epoch: 5 }));
         scene.pod("cache-redis-2").answer = Err(Unreachable::Silent);
-        assert_eq!(leader(&scene), None, "that pod may have been promoted");
+        assert_eq!(master(&scene), None, "that pod may have been promoted");
     }
 
     #[test]
@@ -298,7 +298,7 @@ mod tests {
         scene.promote(2, 6);
         let adopted = step(&mut SentinelState::default(), &mut scene, now);
         assert!(
-            matches!(adopted, Some(SentinelStep::Adopt { leader: Master { epoch: 6, ip }, .. }) if ip == data_ip(2))
+            matches!(adopted, Some(SentinelStep::Adopt { master: Master { epoch: 6, ip }, .. }) if ip == data_ip(2))
         );
     }
 

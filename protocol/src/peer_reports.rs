@@ -67,7 +67,7 @@ impl PeerReports {
     pub fn named_master(&self) -> Option<Master> {
         let named = self.running_sentinels().map(|(_, view)| Master { ip: view.master, epoch: view.epoch });
         // The last of equals wins, so a pod's own claim takes precedence over what a Sentinel remembers.
-        named.chain(self.claims()).max_by_key(|leader| leader.epoch)
+        named.chain(self.claims()).max_by_key(|master| master.epoch)
     }
 
     /// Returns the data pods that claim to be the master.
@@ -77,7 +77,7 @@ impl PeerReports {
 
     /// Returns true if two pods claim to be the master in the highest epoch, so that neither steps down by itself.
     pub fn is_contested(&self) -> bool {
-        self.named_master().is_some_and(|leader| self.claims().filter(|claim| claim.epoch == leader.epoch).count() > 1)
+        self.named_master().is_some_and(|master| self.claims().filter(|claim| claim.epoch == master.epoch).count() > 1)
     }
 
     /// Returns the epoch of a later master that has come and gone unnoticed by the present master and the Sentinels.
@@ -96,21 +96,21 @@ impl PeerReports {
             .data_pods()
             .filter(|(_, _, data)| data.synced)
             .map(|(_, _, data)| Some(Master { ip: data.info()?.upstream.as_ref()?.ip?, epoch: data.position?.epoch }));
-        let leader = followed.next()??;
-        let others = self.data_pods().filter(|(ip, ..)| *ip != leader.ip).count() as u32;
+        let master = followed.next()??;
+        let others = self.data_pods().filter(|(ip, ..)| *ip != master.ip).count() as u32;
         let is_latest =
-            self.data_pods().all(|(_, _, data)| data.position.is_none_or(|each| each.epoch <= leader.epoch));
-        (followed.all(|each| each == Some(leader)) && is_latest && others + 1 >= data_pods).then_some(leader)
+            self.data_pods().all(|(_, _, data)| data.position.is_none_or(|each| each.epoch <= master.epoch));
+        (followed.all(|each| each == Some(master)) && is_latest && others + 1 >= data_pods).then_some(master)
     }
 
     /// Returns the [`Self::named_master`], if its own agent confirms that it serves as the master.
     pub fn master(&self) -> Option<Master> {
-        self.named_master().filter(|leader| self.data(leader.ip).is_some_and(DataReport::serves_as_master))
+        self.named_master().filter(|master| self.data(master.ip).is_some_and(DataReport::serves_as_master))
     }
 
     /// Returns the target of a handover that the old master reports as completed, until the target reports so itself.
     pub fn successor(&self) -> Option<Master> {
-        let named = self.named_master().map_or(0, |leader| leader.epoch);
+        let named = self.named_master().map_or(0, |master| master.epoch);
         self.data_pods().find_map(|(_, _, starter)| {
             let epoch = starter.last_handover.filter(|end| end.completed && end.epoch >= named)?.epoch;
             let ip = starter.info()?.upstream.as_ref()?.ip?;
@@ -124,7 +124,7 @@ impl PeerReports {
         let stored = self.data_pods().filter_map(|(_, _, data)| Some(data.position?.epoch));
         let heard = self.sentinel_pods().map(|(_, _, sentinel)| sentinel.current_epoch);
         let routed = self.reports().filter_map(|(_, report)| Some(report.proxy()?.epoch));
-        stored.chain(heard).chain(routed).chain(self.named_master().map(|leader| leader.epoch)).max().unwrap_or(0)
+        stored.chain(heard).chain(routed).chain(self.named_master().map(|master| master.epoch)).max().unwrap_or(0)
     }
 
     /// Returns the addresses that the servers and Sentinels list. A new pod shows there before it does in a DNS cache.

@@ -76,7 +76,7 @@ fn early_end(operation: &RedisopOperation, now: Timestamp) -> Option<(Phase, Str
         Phase::Running if is_restart && is_cancelled => {
             Some((Phase::Cancelled, "it was cancelled; the other pods stay as they are".into()))
         }
-        // A running failover cannot be called back, and a running backup needs a turn to discard its files.
+        // A running failover cannot be called off, and a running backup needs a turn to discard its files.
         _ => None,
     }
 }

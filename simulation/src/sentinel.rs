@@ -44,7 +44,7 @@ enum Stage {
 }
 
 impl Sentinel {
-    pub fn new(id: String, Start { leader, current_epoch, replicas, peers }: Start, now: Instant) -> Self {
+    pub fn new(id: String, Start { master: leader, current_epoch, replicas, peers }: Start, now: Instant) -> Self {
         Self {
             id,
             leader,

@@ -30,7 +30,7 @@ impl World {
                 agent.stored_epoch = agent.stored_epoch.max(sentinel.current_epoch);
                 if let Some(step) = agent.state.step(&me, &self.settings, &view, peers, now) {
                     match &step {
-                        SentinelStep::Adopt { leader, .. } => sentinel.hear(*leader, leader.epoch, now),
+                        SentinelStep::Adopt { master, .. } => sentinel.hear(*master, master.epoch, now),
                         SentinelStep::Forget { .. } => sentinel.replicas.clear(),
                         SentinelStep::Meet { peer, .. } => drop(sentinel.peers.insert(peer.id.clone(), peer.ip)),
                         SentinelStep::Tune(_) => {}
@@ -42,7 +42,7 @@ impl World {
             }
             None => {
                 if let Some(start) = start(&me, &self.settings, peers, agent.stored_epoch) {
-                    self.note_of(pod, format!("watches {:?}", start.leader));
+                    self.note_of(pod, format!("watches {:?}", start.master));
                     self.sentinels[pod] = Some(Sentinel::new(voter_id(&self.settings, &me.pod), start, now));
                 }
                 Process::Waiting { reason: "there is no master to watch".into() }

@@ -99,9 +99,9 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
     let peers = pod_set.peer_reports();
     let needs_votes = can_vote(instance, pod_set);
     let replaces = missed_epoch(&peers, history);
-    match peers.named_master().filter(|leader| peers.claims().any(|claim| claim == *leader)) {
-        Some(leader) if peers.is_contested() => return settle_contest(leader, &peers, pod_set, needs_votes),
-        Some(leader) if replaces.is_none() => return Err(Wait::Master(pod_set.name_of(leader.ip))),
+    match peers.named_master().filter(|master| peers.claims().any(|claim| claim == *master)) {
+        Some(master) if peers.is_contested() => return settle_contest(master, &peers, pod_set, needs_votes),
+        Some(master) if replaces.is_none() => return Err(Wait::Master(pod_set.name_of(master.ip))),
         _ => {}
     }
 
@@ -170,11 +170,11 @@ pub(crate) fn can_vote(instance: &Instance, pod_set: &PodSet) -> bool {
 }
 
 /// Of two masters in one epoch, elects the one with more writes. Its new epoch deposes the other.
-fn settle_contest(leader: Master, peers: &PeerReports, pod_set: &PodSet, needs_votes: bool) -> Result<Elected, Wait> {
-    let claimants = peers.data_pods().filter(|(_, _, data)| data.master_epoch == Some(leader.epoch));
+fn settle_contest(master: Master, peers: &PeerReports, pod_set: &PodSet, needs_votes: bool) -> Result<Elected, Wait> {
+    let claimants = peers.data_pods().filter(|(_, _, data)| data.master_epoch == Some(master.epoch));
     let best = claimants.max_by_key(|(_, _, data)| Position::reach(data.position));
-    let (ip, report, data) = best.ok_or_else(|| Wait::Master(pod_set.name_of(leader.ip)))?;
-    let (above_epoch, replaces) = (peers.highest_epoch(), Some(leader.epoch));
+    let (ip, report, data) = best.ok_or_else(|| Wait::Master(pod_set.name_of(master.ip)))?;
+    let (above_epoch, replaces) = (peers.highest_epoch(), Some(master.epoch));
     let request = Promote { position: data.position, above_epoch, needs_votes, replaces, forced: false };
     Ok(Elected { member: Member { pod: report.pod.clone(), ip }, request })
 }

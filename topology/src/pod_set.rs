@@ -229,10 +229,10 @@ impl PodSet {
     pub fn presumed_master(&self) -> Option<&PodView> {
         self.master().or_else(|| self.data_pod_at(self.peer_reports().successor()?.ip)).or_else(|| {
             let peers = self.peer_reports();
-            let leader = peers.named_master()?;
-            let is_seen = peers.running_sentinels().any(|(_, view)| view.master == leader.ip && !view.master_down);
+            let master = peers.named_master()?;
+            let is_seen = peers.running_sentinels().any(|(_, view)| view.master == master.ip && !view.master_down);
             let cannot_be_asked = |pod: &&PodView| pod.answer.as_ref().is_err_and(Unreachable::proves_nothing);
-            self.data_pod_at(leader.ip).filter(|pod| is_seen && cannot_be_asked(pod))
+            self.data_pod_at(master.ip).filter(|pod| is_seen && cannot_be_asked(pod))
         })
     }
 }

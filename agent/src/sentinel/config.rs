@@ -66,10 +66,10 @@ fn render(pod: &Pod, start: &Start) -> ConfigFile {
         .line(["sentinel", "announce-ip", &pod.ip.to_string()])
         .line(["sentinel", "sentinel-user", &user])
         .line(["sentinel", "sentinel-pass", password])
-        .line(["sentinel", "monitor", name, &start.leader.ip.to_string(), &redis_port, &quorum])
+        .line(["sentinel", "monitor", name, &start.master.ip.to_string(), &redis_port, &quorum])
         .line(["sentinel", "auth-user", name, &user])
         .line(["sentinel", "auth-pass", name, password])
-        .line(["sentinel", "config-epoch", name, &start.leader.epoch.to_string()])
+        .line(["sentinel", "config-epoch", name, &start.master.epoch.to_string()])
         .line(["sentinel", "leader-epoch", name, &current_epoch])
         .line(["sentinel", "current-epoch", &current_epoch]);
     for (option, value) in &options {

@@ -62,7 +62,7 @@ impl<I: ExecutorIo> Executor<'_, I> {
         }
     }
 
-    /// Makes the writes that replace pods. A conflict means that the pod has been replaced already.
+    /// Makes the writes that replace pods. A conflict is no failure: the next observation shows what has changed.
     async fn replace(&mut self, writes: Vec<Write>) -> Outcome {
         for write in &writes {
             if let Err(WriteError::Failed(message)) = self.write(write).await {

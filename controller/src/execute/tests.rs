@@ -120,6 +120,11 @@ fn a_refusal_by_a_pdb_shows_in_the_operation_and_is_no_problem() {
     let (tried, problems) = Scripted { message, ..Scripted::failing("evict the pod a", 429) }.run(eviction());
     assert_eq!(tried.last().unwrap(), "Running: cannot evict the pod a: its PDB does not allow that now");
     assert_eq!(problems, Some(vec![]));
+
+    let mut plan = Plan::default();
+    plan.write_each([Write::DeleteOperation("c".into())]);
+    let denial = Scripted { message: "each app needs a disruption budget", ..Scripted::failing("delete", 403) };
+    assert_eq!(denial.run(plan).1.unwrap().len(), 1, "only an eviction can be refused by a PDB");
 }
 
 #[test]

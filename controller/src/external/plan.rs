@@ -27,7 +27,7 @@ pub use self::memory::Memory;
 use super::observe::Observation;
 use crate::events::Notice;
 use crate::execute::Report;
-use crate::plan::{Action, Plan, PodId};
+use crate::plan::{Action, Disruption, Plan, PodId};
 use crate::requests::Subject;
 
 /// What to do to an external StatefulSet.
@@ -82,12 +82,15 @@ pub fn decide(seen: &Observation, memory: &mut Memory, now: Timestamp) -> Decisi
         }
         (Ok(_), None) => {}
     }
+    if let Some(Disruption { action: Action::SwitchOver { primary, .. }, .. }) = &decisions.changes.disruption {
+        memory.note_handover(&primary.pod, now);
+    }
     let misspelt = requests.problem.map(|problem| Notice::warning(problem.reason, problem.message));
     decisions.notice = decisions.notice.or(misspelt);
     decisions
 }
 
-/// Notes in `memory` how the disruption has ended. Returns the plan that publishes that, or else `notice`, unless it
+/// Notes in `memory` how the disruption has ended. Returns the plan that publishes that, a failed write or else `notice`, unless it
 /// would repeat the last event.
 pub fn record(
     seen: &Observation,
@@ -98,7 +101,7 @@ pub fn record(
 ) -> Plan {
     match &report.disruption {
         Some((Action::SwitchOver { primary, .. }, outcome)) => {
-            memory.note_handover(&primary.pod, outcome.failure().cloned(), now);
+            memory.note_handover_end(outcome.failure().cloned(), now);
             let news = match outcome.failure() {
                 Some(failure) => Notice::warning("HandoverFailed", failure),
                 None => Notice::normal("HandedOver", format!("{} has handed over", primary.pod)),
@@ -120,7 +123,9 @@ pub fn record(
             };
             notice = Some(Notice { pod: action.removed_pods().first().map(|pod| pod.name.clone()), ..news });
         }
-        None => {}
+        None => {
+            notice = report.failures.first().map(|failure| Notice::warning(failure.reason, &failure.message)).or(notice)
+        }
     }
     let mut plan = Plan::default();
     plan.publish(notice.clone().filter(|_| notice != memory.notice));

@@ -59,7 +59,7 @@ pub enum Outcome {
     HandedOver(HandedOver),
     /// The notes say what was done to the source.
     CutOver(Vec<String>),
-    /// With `is_refusal`, nothing has changed. Otherwise the action may still have had its effect.
+    /// With `is_refusal`, the pod has answered that it keeps its role. Otherwise the action may still have had its effect.
     Failed {
         message: String,
         is_refusal: bool,
@@ -75,6 +75,11 @@ impl Action {
     /// Returns the disruption that takes this action on the controller's own initiative.
     pub fn unrequested(self) -> Disruption {
         Disruption { operation: None, action: self }
+    }
+
+    /// Returns true if the action is a request to an agent.
+    pub fn needs_agent(&self) -> bool {
+        matches!(self, Self::Promote(_) | Self::HandOver { .. } | Self::CutOver { .. })
     }
 
     /// Returns the pods that the action evicts or deletes.

@@ -69,6 +69,16 @@ pub struct Decisions {
     pub arrival: arrival::Arrival,
 }
 
+impl Decisions {
+    /// Drops every request to an agent. Without a token they could only fail, and would use up an operation's attempts.
+    pub fn drop_agent_requests(&mut self) {
+        self.disruption.take_if(|disruption| disruption.action.needs_agent());
+        self.sharding.repair = Default::default();
+        self.uploads.clear();
+        self.arrival.orders.clear();
+    }
+}
+
 /// The inputs to the restart and rollout planners, besides the observation.
 struct Circumstances<'a> {
     object_problems: &'a [Problem],
@@ -81,8 +91,8 @@ struct Circumstances<'a> {
     now: Timestamp,
 }
 
-/// Runs all planners. The disruption is, by priority: a requested failover, an election, a step of a restart or
-/// rollout, a migration's cutover, or a handover that spreads a cluster's masters.
+/// Runs all planners. The disruption is, by priority: a requested failover, an election, a migration's cutover, a
+/// step of a restart or rollout, or a handover that spreads a cluster's masters.
 pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
     let (objects, object_problems) = objects::plan(seen);
     let problems = [&object_problems[..], &diagnose(&seen.name, &seen.instance, &seen.pod_set, &seen.history)].concat();
@@ -123,8 +133,9 @@ pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
         && !seen.instance.paused;
     let unmonitored = seen.lacks_pod_monitors.then(no_pod_monitors);
     let mut sharding = sharding::plan(seen, is_free, now);
-    let disruption = handover.or_else(|| election(seen, step.is_some())).or(step);
-    let mut arrival = arrival::plan(seen, disruption.is_none());
+    let change_of_master = handover.or_else(|| election(seen, step.is_some()));
+    let mut arrival = arrival::plan(seen, change_of_master.is_none() && step.is_none());
+    let cutover = arrival.cutover.take().map(Action::unrequested);
     let (backups, uploads) = backup::plan(seen, now);
     operations.extend(backups);
     let mut backup_record = backup::record(seen, &requests::subject(seen), now);
@@ -133,7 +144,7 @@ pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
         roles: seen.pod_set.groups().flat_map(|group| pods::roles(&group)).collect(),
         withdrawals: pods::withdrawals(seen),
         pod_patches: pods::patches(seen, now),
-        disruption: disruption.or(arrival.cutover.take().or(sharding.spreading.take()).map(Action::unrequested)),
+        disruption: change_of_master.or(cutover).or(step).or(sharding.spreading.take().map(Action::unrequested)),
         problems: seen
             .access
             .problems

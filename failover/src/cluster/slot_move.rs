@@ -62,8 +62,9 @@ impl<H: NodeHost> SlotMove<H> {
         let Some(shard) = self.other_shard else { return self.move_slots().await };
         let (network, target) = (self.network.clone(), self.target.id.clone());
         // Watch the reports too, since a call to a target that has lost power takes long to time out.
-        let is_gone =
-            |peers: &PeerReports| Roster::new(peers.reports()).master_of(shard).is_none_or(|head| *head.id() != target);
+        let is_gone = |peers: &PeerReports| {
+            Roster::new(peers.reports()).master_of(shard).is_none_or(|master| *master.id() != target)
+        };
         match select(pin!(self.move_slots()), pin!(network.wait_for_peers(is_gone))).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(_) => bail!("the master of shard {shard} is gone"),

@@ -69,7 +69,7 @@ impl NodeState {
         NodeStep::Start(Start {
             follows: successor
                 .or(self.deposer(stored, &others))
-                .and_then(|head| Some((head.id().clone(), head.data.master_epoch?))),
+                .and_then(|master| Some((master.id().clone(), master.data.master_epoch?))),
             addresses: others.iter().map(|peer| (peer.id().clone(), peer.ip)).collect(),
             switches: Switches {
                 may_fail_over: false,
@@ -85,10 +85,10 @@ impl NodeState {
     /// source.
     fn successor_despite_claim<'a>(&self, stored: &View, others: &Roster<'a>) -> Option<Peer<'a>> {
         let me = stored.me()?;
-        let head = others.master_of(self.place.shard).filter(|head| stored.nodes.contains_key(head.id()))?;
+        let master = others.master_of(self.place.shard).filter(|master| stored.nodes.contains_key(master.id()))?;
         let is_still_served =
             |peer: Peer<'_>| peer.place.shard != self.place.shard && !(&peer.slots() & &me.slots).is_empty();
         // A successor that has not heard of the claim can have the same epoch.
-        (head.data.master_epoch >= Some(me.epoch) && others.iter().any(is_still_served)).then_some(head)
+        (master.data.master_epoch >= Some(me.epoch) && others.iter().any(is_still_served)).then_some(master)
     }
 }

@@ -125,26 +125,26 @@ impl NodeState {
     }
 
     fn following(&self, info: &Info, others: &Roster<'_>) -> Option<NodeStep> {
-        let (view, head) = (&self.node.view, others.master_of(self.place.shard)?);
+        let (view, shard_master) = (&self.node.view, others.master_of(self.place.shard)?);
         // A server follows its successor by itself only if the successor has exactly its slots, which a move can
         // change.
         if self.holds_keys() && self.deposer(view, others).is_some() {
             return Some(NodeStep::Restart);
         }
-        let (me, known) = (view.me()?, view.nodes.get(head.id())?);
+        let (me, known) = (view.me()?, view.nodes.get(shard_master.id())?);
         let must_follow = match &me.follows {
             // Redis can learn a new address, and go on dialling the old one.
-            Some(master) if master == head.id() => !info.points_at(head.ip),
+            Some(master) if master == shard_master.id() => !info.points_at(shard_master.ip),
             // A server follows whichever node got the last of its slots, even a move's target in another shard.
             Some(master) if master.shard() != Some(self.place.shard) => true,
             Some(master) => view.slots_of(master).is_empty() && (!known.slots.is_empty() || !self.holds_keys()),
             None => {
                 let rank = self.master_epoch().map(|epoch| (false, epoch, std::cmp::Reverse(self.place.ordinal)));
-                me.slots.is_empty() && !self.holds_keys() && head.rank() > rank
+                me.slots.is_empty() && !self.holds_keys() && shard_master.rank() > rank
             }
         };
-        (must_follow && known.follows.is_none() && known.ip == Some(head.ip))
-            .then(|| NodeStep::Follow(head.id().clone()))
+        (must_follow && known.follows.is_none() && known.ip == Some(shard_master.ip))
+            .then(|| NodeStep::Follow(shard_master.id().clone()))
     }
 
     /// Returns true if the target of a move may have left a claim that outranks this master. A master that may have

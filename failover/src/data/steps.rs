@@ -96,7 +96,7 @@ impl DataState {
                 DataStep::KeepFenced("its data is newer than the master's; delete its PVC and pod to discard that data")
             }
             Some(master) => DataStep::StartFollowing(master.ip),
-            None if peers.named_master().is_some_and(|leader| leader.ip == self.me) => {
+            None if peers.named_master().is_some_and(|current| current.ip == self.me) => {
                 DataStep::KeepFenced("it was the master, and another copy may be better")
             }
             None => DataStep::KeepFenced("there is no master to follow"),

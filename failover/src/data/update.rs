@@ -19,7 +19,7 @@ const STAND_BACK_FOR: Duration = Duration::from_secs(30);
 impl DataState {
     /// Updates the state from the fresh reading in `server`, and from the peer reports.
     pub fn update(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
-        let leader = peers.named_master();
+        let current = peers.named_master();
         if let Some((master, info)) = peers.master().and_then(|master| Some((master, peers.data(master.ip)?.info()?))) {
             self.source = Some((master.epoch, info.replication_id.clone()));
         }
@@ -45,14 +45,14 @@ impl DataState {
         if let Some(info) = self.server.running() {
             self.stored.note_rewrite(info, self.synced);
         }
-        if let Some(leader) = leader {
-            if leader.ip != self.me && leader.epoch > self.known_epoch && !self.is_about_to_outrank(leader) {
+        if let Some(current) = current {
+            if current.ip != self.me && current.epoch > self.known_epoch && !self.is_about_to_outrank(current) {
                 self.outranked = self.was_master || self.master_epoch.is_some();
                 if let Some(led) = self.master_epoch.take() {
                     (self.diverged_copy, self.close_clients_at) = (Some(DivergedCopy::Due(led)), vec![now]);
                 }
             }
-            self.known_epoch = self.known_epoch.max(leader.epoch);
+            self.known_epoch = self.known_epoch.max(current.epoch);
         }
         let has_ended = |(handover, since): &mut (Announcement, Instant)| {
             self.known_epoch >= handover.epoch
@@ -61,7 +61,7 @@ impl DataState {
         };
         self.expected.take_if(has_ended);
 
-        let is_named = leader.is_some_and(|leader| leader.ip == self.me);
+        let is_named = current.is_some_and(|current| current.ip == self.me);
         let is_replica = self.loaded().is_some_and(|info| !info.is_master() && !info.failing_over);
         self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
         self.update_final_position(peers, settings);
@@ -71,8 +71,8 @@ impl DataState {
     /// A replica that is behind a master which stops without a handover must not succeed it: the master is still
     /// sending the rest, or has it on its volume.
     fn update_final_position(&mut self, peers: &PeerReports, settings: &Settings) {
-        let leader = peers.named_master().filter(|leader| leader.ip != self.me);
-        let report = leader.and_then(|leader| peers.report(leader.ip));
+        let current = peers.named_master().filter(|current| current.ip != self.me);
+        let report = current.and_then(|current| peers.report(current.ip));
         let master = report.and_then(|report| report.data());
         if let Some((report, master)) = report.zip(master).filter(|(_, master)| !master.server.is_waiting()) {
             self.final_position = master.position.filter(|position| report.stopping && position.as_master);
@@ -102,12 +102,12 @@ impl DataState {
 
     /// Returns true if this pod is the target of a handover to a later epoch than `leader`'s. The target may hear of
     /// the old master's epoch only after its own server has been promoted.
-    fn is_about_to_outrank(&self, leader: Master) -> bool {
-        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > leader.epoch)
+    fn is_about_to_outrank(&self, master: Master) -> bool {
+        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > master.epoch)
     }
 
     fn update_as_master(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
-        let named = peers.named_master().filter(|leader| leader.ip == self.me).map(|leader| leader.epoch);
+        let named = peers.named_master().filter(|master| master.ip == self.me).map(|master| master.epoch);
         let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
         // Being promoted is not enough: the old master may have given up a moment before, and be taking writes again.
         // It cannot once its server has acknowledged this one as its master.

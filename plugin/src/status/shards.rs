@@ -36,11 +36,11 @@ impl Shards {
         let layout = Layout::new(instance, pod_set);
         let summarise = |(number, shard): (&u32, &Shard<'_>)| ShardSummary {
             shard: *number,
-            master: shard.head.map(|head| head.name().to_owned()),
+            master: shard.master.map(|peer| peer.name().to_owned()),
             slots: shard.slots.clone(),
-            keys: shard.head.map(|head| head.node.keys),
-            used_memory: shard.head.and_then(|head| Some(head.data.info()?.used_memory)),
-            moving_to: shard.head.and_then(|head| head.node.moving_to),
+            keys: shard.master.map(|peer| peer.node.keys),
+            used_memory: shard.master.and_then(|peer| Some(peer.data.info()?.used_memory)),
+            moving_to: shard.master.and_then(|peer| peer.node.moving_to),
         };
         Self {
             shards: layout.shards.iter().map(summarise).collect(),

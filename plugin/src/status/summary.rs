@@ -121,7 +121,7 @@ impl Summary {
                 let pods = pod_set.pods.iter().map(summarise).collect();
                 (
                     master.map(|pod| pod.name.clone()),
-                    pod_set.peer_reports().named_master().map(|leader| leader.epoch),
+                    pod_set.peer_reports().named_master().map(|current| current.epoch),
                     pods,
                 )
             }

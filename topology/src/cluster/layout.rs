@@ -17,7 +17,7 @@ const FULL_PERCENT: u64 = 90;
 /// One shard's master and slots.
 #[derive(Clone, Debug, Default)]
 pub struct Shard<'a> {
-    pub head: Option<Peer<'a>>,
+    pub master: Option<Peer<'a>>,
     /// The master's slots, plus those that no shard's master claims and that some node ascribes to this shard.
     pub slots: Slots,
     /// Those of `slots` that are ascribed to a node other than the shard's master.
@@ -30,8 +30,8 @@ impl Shard<'_> {
     /// Returns the slots that the shard's master serves at the moment.
     pub fn served(&self) -> Slots {
         // During a move, the master's own report can lag behind the others' for a moment.
-        let head = self.head.filter(|head| head.is_running() && head.node.is_serving);
-        head.map(|_| &self.slots - &self.orphaned).unwrap_or_default()
+        let master = self.master.filter(|master| master.is_running() && master.node.is_serving);
+        master.map(|_| &self.slots - &self.orphaned).unwrap_or_default()
     }
 }
 
@@ -53,8 +53,11 @@ impl<'a> Layout<'a> {
         let wanted = instance.sharding.as_ref().map_or(0, |sharding| sharding.shards);
         let mut shards = BTreeMap::new();
         for number in (0..wanted).chain(pod_set.pods.iter().filter_map(|pod| pod.shard)) {
-            let head = roster.master_of(number);
-            shards.insert(number, Shard { head, slots: head.map(Peer::slots).unwrap_or_default(), ..Shard::default() });
+            let master = roster.master_of(number);
+            shards.insert(
+                number,
+                Shard { master, slots: master.map(Peer::slots).unwrap_or_default(), ..Shard::default() },
+            );
         }
         let mut unclaimed = &Slots::all() - &shards.values().map(|shard| &shard.slots).collect();
         let mut known: Vec<_> =
@@ -64,7 +67,7 @@ impl<'a> Layout<'a> {
             let slots = &node.slots & &unclaimed;
             let Some(number) = id.shard().filter(|_| !slots.is_empty()) else { continue };
             let shard: &mut Shard<'a> = shards.entry(number).or_default();
-            if shard.head.is_none_or(|head| head.id() != id) {
+            if shard.master.is_none_or(|master| master.id() != id) {
                 shard.absent_master = shard.absent_master.or(shard.slots.is_empty().then_some(id));
                 shard.orphaned = &shard.orphaned | &slots;
             }
@@ -166,7 +169,7 @@ impl<'a> Layout<'a> {
     /// Forgetting also frees slots that a running master serves by now. A server that dials a dead node's address gives
     /// that node the epoch of whoever answers there, and would never let a claim of the same epoch replace it.
     pub fn stale_nodes(&self, peer: Peer<'a>) -> Vec<NodeId> {
-        let masters = self.shards.values().filter_map(|shard| shard.head).filter(|head| head.is_running());
+        let masters = self.shards.values().filter_map(|shard| shard.master).filter(|peer| peer.is_running());
         let served = masters.fold(Slots::default(), |served, master| &served | &master.slots());
         let owns_slots = |id: &NodeId| self.roster.iter().any(|any| !(&any.view().slots_of(id) - &served).is_empty());
         let is_gone = |id: &&NodeId| self.is_gone(id) && !peer.follows(id) && !owns_slots(id);
@@ -175,13 +178,13 @@ impl<'a> Layout<'a> {
 
     /// Returns the fewest shards whose `maxmemory` holds the data, or `None` while a slot is not served.
     pub fn fewest_shards(&self) -> Option<u32> {
-        let heads = self.shards.values().filter_map(|shard| shard.head);
-        let room = |head: Peer<'_>| {
-            let info = head.data.info().filter(|info| info.max_memory > 0)?;
-            Some(info.max_memory.saturating_sub(info.used_memory.saturating_sub(head.node.data_bytes)))
+        let masters = self.shards.values().filter_map(|shard| shard.master);
+        let room = |master: Peer<'_>| {
+            let info = master.data.info().filter(|info| info.max_memory > 0)?;
+            Some(info.max_memory.saturating_sub(info.used_memory.saturating_sub(master.node.data_bytes)))
         };
-        let data: u64 = heads.clone().map(|head| head.node.data_bytes).sum();
-        let fewest = heads.filter_map(room).min().map_or(1, |room| data.div_ceil((room / 100 * FULL_PERCENT).max(1)));
+        let data: u64 = masters.clone().map(|master| master.node.data_bytes).sum();
+        let fewest = masters.filter_map(room).min().map_or(1, |room| data.div_ceil((room / 100 * FULL_PERCENT).max(1)));
         // The result is never more than the number of shards that hold the data now.
         let holders = self.shards.values().filter(|shard| !shard.slots.is_empty()).count() as u64;
         self.unserved().is_empty().then(|| fewest.clamp(1, holders.max(1)) as u32)

@@ -130,7 +130,7 @@ pub fn plan(layout: &Layout<'_>, circumstances: &Circumstances<'_>) -> Plan {
 
 fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Circumstances<'_>, plan: &mut Plan) {
     let is_exhausted = circumstances.attempts.exhausted.contains(&number);
-    match (shard.absent_master, shard.head) {
+    match (shard.absent_master, shard.master) {
         (Some(master), _) => match recovery(layout, number, master) {
             Recovery::Promote { replica, needs_votes } if is_exhausted => plan.promote(replica, needs_votes),
             Recovery::Lost if layout.instance.accepts_data_loss || circumstances.given_up.contains(master.as_str()) => {
@@ -138,7 +138,7 @@ fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Cir
                 // A replica cannot forget its own master, so it has to be promoted instead.
                 match (
                     pods.clone().find(|peer| peer.follows(master)),
-                    shard.head.or(pods.clone().find(|peer| peer.is_master())),
+                    shard.master.or(pods.clone().find(|peer| peer.is_master())),
                 ) {
                     (Some(replica), _) => plan.promote(replica, false),
                     (None, Some(empty)) => plan.order(empty, Order::Serve(shard.slots.clone())),
@@ -149,8 +149,8 @@ fn mend(layout: &Layout<'_>, number: u32, shard: &Shard<'_>, circumstances: &Cir
             _ => {}
         },
         // A failover in mid-move can leave slots that the source has given up, and the target never heard of.
-        (None, Some(head)) if is_exhausted && shard.slots != head.slots() && is_whole(layout) => {
-            plan.order(head, Order::Serve(&shard.slots - &head.slots()));
+        (None, Some(shard_master)) if is_exhausted && shard.slots != shard_master.slots() && is_whole(layout) => {
+            plan.order(shard_master, Order::Serve(&shard.slots - &shard_master.slots()));
         }
         _ => {}
     }
@@ -169,7 +169,7 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
         return;
     }
     let mut shares = balance::assign(&layout.holdings(), layout.wanted);
-    let is_due = |(number, shard): &(&u32, &Shard<'_>)| match shard.head {
+    let is_due = |(number, shard): &(&u32, &Shard<'_>)| match shard.master {
         Some(_) => shard.absent_master.is_none(),
         None => {
             shard.slots.is_empty() && (layout.is_complete(**number) || slotless_successor(layout, **number).is_some())
@@ -177,7 +177,7 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     };
     let mut choices: Vec<(u32, Vec<Peer<'_>>)> = vec![];
     for (&number, shard) in layout.shards.iter().filter(is_due) {
-        match shard.head.map_or_else(|| possible_masters(layout, number), |head| vec![head]) {
+        match shard.master.map_or_else(|| possible_masters(layout, number), |shard_master| vec![shard_master]) {
             peers if peers.is_empty() => {
                 let replica = slotless_successor(layout, number).or(layout.roster.of_shard(number).next());
                 replica.into_iter().for_each(|peer| plan.promote(peer, false));
@@ -188,13 +188,13 @@ fn form(layout: &Layout<'_>, plan: &mut Plan) {
     let node =
         |peer: &Peer<'_>| layout.pod_set.named(peer.name()).and_then(|pod| pod.node.as_deref()).unwrap_or_default();
     let mut seats: Vec<Seat<'_>> =
-        choices.iter().map(|(_, peers)| Seat { nodes: peers.iter().map(node).collect(), leader: 0 }).collect();
+        choices.iter().map(|(_, peers)| Seat { nodes: peers.iter().map(node).collect(), master: 0 }).collect();
     spread::settle(&mut seats);
     for ((number, peers), seat) in choices.iter().zip(seats) {
-        let (head, slots): (Peer<'_>, Slots) =
-            (peers[seat.leader], &shares.remove(number).unwrap_or_default() & &unassigned);
-        if !slots.is_empty() || head.data.master_epoch.is_none() {
-            plan.order(head, Order::Serve(slots));
+        let (shard_master, slots): (Peer<'_>, Slots) =
+            (peers[seat.master], &shares.remove(number).unwrap_or_default() & &unassigned);
+        if !slots.is_empty() || shard_master.data.master_epoch.is_none() {
+            plan.order(shard_master, Order::Serve(slots));
         }
     }
 }

@@ -7,12 +7,12 @@ use std::collections::{BTreeSet, VecDeque};
 #[derive(Clone, Debug)]
 pub struct Seat<'a> {
     pub nodes: Vec<&'a str>,
-    pub leader: usize,
+    pub master: usize,
 }
 
 impl<'a> Seat<'a> {
     fn node(&self) -> &'a str {
-        self.nodes[self.leader]
+        self.nodes[self.master]
     }
 }
 
@@ -26,9 +26,9 @@ pub fn next_change(seats: &[Seat<'_>]) -> Option<(usize, usize)> {
         let (mut seen, mut queue) = (BTreeSet::from([crowded]), VecDeque::from([crowded]));
         while let Some(from) = queue.pop_front() {
             for (index, seat) in seats.iter().enumerate().filter(|(_, seat)| seat.node() == from) {
-                for (leader, to) in seat.nodes.iter().enumerate() {
+                for (master, to) in seat.nodes.iter().enumerate() {
                     if load(to) + 2 <= load(crowded) {
-                        return Some((index, leader));
+                        return Some((index, master));
                     } else if load(to) + 1 == load(crowded) && seen.insert(to) {
                         queue.push_back(to);
                     }
@@ -44,8 +44,8 @@ pub fn next_change(seats: &[Seat<'_>]) -> Option<(usize, usize)> {
 pub fn settle(seats: &mut [Seat<'_>]) {
     // The bound only guards against an endless loop, and is never reached.
     for _ in 0..seats.len() * seats.len() {
-        let Some((seat, leader)) = next_change(seats) else { return };
-        seats[seat].leader = leader;
+        let Some((seat, master)) = next_change(seats) else { return };
+        seats[seat].master = master;
     }
 }
 
@@ -58,8 +58,8 @@ mod tests {
 
     const NODES: [&str; 4] = ["a", "b", "c", "d"];
 
-    fn most_on_one_node<'a>(leaders: impl Iterator<Item = &'a str> + Clone) -> usize {
-        NODES.iter().map(|node| leaders.clone().filter(|each| each == node).count()).max().unwrap()
+    fn most_on_one_node<'a>(masters: impl Iterator<Item = &'a str> + Clone) -> usize {
+        NODES.iter().map(|node| masters.clone().filter(|each| each == node).count()).max().unwrap()
     }
 
     proptest! {
@@ -67,7 +67,7 @@ mod tests {
 
         #[test]
         fn changes_end_at_the_best_that_any_choice_gives(pairs in prop::collection::vec((0..4usize, 0..4usize), 1..9)) {
-            let mut seats: Vec<Seat> = pairs.iter().map(|(a, b)| Seat { nodes: vec![NODES[*a], NODES[*b]], leader: 0 }).collect();
+            let mut seats: Vec<Seat> = pairs.iter().map(|(a, b)| Seat { nodes: vec![NODES[*a], NODES[*b]], master: 0 }).collect();
             settle(&mut seats);
             let chosen = |bits: usize| most_on_one_node(seats.iter().enumerate().map(move |(at, seat)| seat.nodes[bits >> at & 1]));
             assert_eq!(Some(most_on_one_node(seats.iter().map(Seat::node))), (0..1 << seats.len()).map(chosen).min());

@@ -90,10 +90,12 @@ fn unserved(name: &InstanceName, layout: &Layout<'_>, number: u32, shard: &Shard
         Some(Problem::new(Reason::SlotsNotServed, format!("shard {number} does not serve {slots}: {cause}"), next_step))
     };
     let Some(master) = shard.absent_master else {
-        let cause = match shard.head {
-            Some(head) if !head.is_running() => format!("the server of {} is loading or busy", head.name()),
-            Some(head) if !head.node.is_serving => {
-                format!("{} has just started, or reaches too few masters", head.name())
+        let cause = match shard.master {
+            Some(shard_master) if !shard_master.is_running() => {
+                format!("the server of {} is loading or busy", shard_master.name())
+            }
+            Some(shard_master) if !shard_master.node.is_serving => {
+                format!("{} has just started, or reaches too few masters", shard_master.name())
             }
             _ => "its master does not claim them".to_owned(),
         };

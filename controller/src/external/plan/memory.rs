@@ -53,10 +53,17 @@ impl Memory {
         self.healthy = None;
     }
 
-    /// Records a handover attempt.
-    pub fn note_handover(&mut self, from: &str, failure: Option<String>, now: Timestamp) {
+    /// Counts a handover attempt. This comes before the request, so that the backoff holds however the reconcile ends.
+    pub fn note_handover(&mut self, from: &str, now: Timestamp) {
         let count = self.handover.as_ref().map_or(1, |attempts| attempts.count + 1);
-        self.handover = Some(Attempts { from: from.to_owned(), count, last: now, failure });
+        self.handover = Some(Attempts { from: from.to_owned(), count, last: now, failure: None });
+    }
+
+    /// Records how the last attempt has ended, and starts its backoff anew.
+    pub fn note_handover_end(&mut self, failure: Option<String>, now: Timestamp) {
+        if let Some(attempts) = &mut self.handover {
+            (attempts.failure, attempts.last) = (failure, now);
+        }
     }
 
     /// Returns why the next handover must wait, while the backoff lasts. Each attempt may disconnect the clients.

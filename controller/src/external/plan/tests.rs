@@ -141,7 +141,7 @@ fn a_leader_that_cannot_hand_over_stays_and_tries_ever_more_rarely() {
     let mut trial = healthy().mark("db-0");
     for rest in [5, 10, 20] {
         assert_eq!(trial.look(), "hand over to db-1");
-        trial.memory.note_handover("db-0", Some("refused".into()), trial.now);
+        trial.memory.note_handover_end(Some("refused".into()), trial.now);
         (1..rest).for_each(|_| assert_eq!(trial.look(), "refused"));
     }
     let tagged = patroni(|all| (1..3).for_each(|pod| all["own"][pod]["tags"]["nofailover"] = true.into()));

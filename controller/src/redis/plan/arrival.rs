@@ -27,8 +27,8 @@ pub struct Arrival {
 }
 
 /// Plans the next step of the instance's restore or migration, if it has one. A cutover is a disruption, so it
-/// waits unless `may_disrupt`.
-pub fn plan(seen: &Observation, may_disrupt: bool) -> Arrival {
+/// begins only if `may_begin`. Once it has begun, the source may be closed, so it goes on regardless.
+pub fn plan(seen: &Observation, may_begin: bool) -> Arrival {
     let before = seen.status.arrival.clone();
     let Some(phase) = seen.instance.arrival.phase else {
         let status = before.filter(|before| [Restored, ArrivalPhase::CutOver].contains(&before.phase));
@@ -45,7 +45,7 @@ pub fn plan(seen: &Observation, may_disrupt: bool) -> Arrival {
             arrival.problem = Some(Problem::new(Reason::SecretUnusable, lack, "Create or correct that Secret"));
         }
         (Fetching, _) => arrival.fetch(seen),
-        (Following | CuttingOver, _) => arrival.follow(seen, phase, may_disrupt),
+        (Following | CuttingOver, _) => arrival.follow(seen, phase, may_begin),
         (Restored | ArrivalPhase::CutOver, _) => {}
     }
     arrival
@@ -60,7 +60,7 @@ impl Arrival {
         self.status.iter_mut().for_each(|status| status.phase = phase);
     }
 
-    fn follow(&mut self, seen: &Observation, phase: ArrivalPhase, may_disrupt: bool) {
+    fn follow(&mut self, seen: &Observation, phase: ArrivalPhase, may_begin: bool) {
         let is_asked = seen.instance.arrival.source.as_ref().is_some_and(|source| source.cuts_over);
         let first = seen.pod_set.pods.iter().find(|pod| is_first(pod) && has_current_access(seen, pod));
         let has_history = seen.pod_set.peer_reports().highest_epoch() > 0;
@@ -72,13 +72,10 @@ impl Arrival {
                 // The role label puts the pod in the master Service, so the source's clients find that Service ready.
                 let is_ready = |pod: &&PodView| pod.ready && pod.role_label.as_deref() == Some("master");
                 let are_in_sync = seen.pod_set.of(Component::Redis).all(|pod| lag(pod).is_some());
-                (first.filter(is_ready).filter(|_| is_asked && are_in_sync && !has_history), false)
+                (first.filter(is_ready).filter(|_| is_asked && may_begin && are_in_sync && !has_history), false)
             }
         };
-        self.cutover = pod
-            .filter(|_| may_disrupt)
-            .and_then(member)
-            .map(|pod| Action::CutOver { pod, request: CutOver { is_withdrawn } });
+        self.cutover = pod.and_then(member).map(|pod| Action::CutOver { pod, request: CutOver { is_withdrawn } });
         if self.cutover.is_some() {
             self.enter(CuttingOver);
         }

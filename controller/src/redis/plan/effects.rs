@@ -86,7 +86,10 @@ impl<'a> Effects<'a> {
             (Action::CutOver { .. }, Outcome::Failed { message, .. }) => {
                 (ArrivalPhase::CuttingOver, vec![message.clone()])
             }
-            (Action::HandOver { .. }, Outcome::Failed { message, .. }) => {
+            // The rollout has counted a new attempt, so this handover is its own.
+            (Action::HandOver { .. }, Outcome::Failed { message, .. })
+                if self.decisions.rollout.handover != self.seen.status.handover =>
+            {
                 self.decisions.rollout.handover.iter_mut().for_each(|tries| tries.failure = Some(message.clone()));
                 return;
             }

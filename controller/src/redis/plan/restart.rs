@@ -38,7 +38,7 @@ pub(super) fn plan(
             |phase: Phase, message: &str| Turn::Update(with_phase(operation, phase, message.into(), circumstances.now));
         let restart = &operation.spec.restart.clone().unwrap_or_default();
         match operation.phase() {
-            phase if seen.instance.paused && full::running(seen).is_none() => {
+            phase if seen.instance.paused && !full::is_running(operation) => {
                 stay(phase, &format!("waiting: {}", Wait::Paused))
             }
             Phase::Pending => Turn::Update(start(seen, operation, restart, circumstances)),

@@ -65,7 +65,7 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     }
     for (&number, shard) in &layout.shards {
         let status = shards.entry(number).or_insert(ShardStatus { shard: number, ..ShardStatus::default() });
-        status.master = shard.head.map(|head| head.name().to_owned());
+        status.master = shard.master.map(|peer| peer.name().to_owned());
         if !is_blind || !shard.slots.is_empty() {
             status.slots = shard.slots.to_string();
         }
@@ -142,7 +142,7 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
     let shards: Vec<Vec<&PodView>> = masters.map(|master| [vec![master], choices(master)].concat()).collect();
     let seats: Vec<Seat<'_>> = shards
         .iter()
-        .map(|pods| Seat { nodes: pods.iter().map(|pod| pod.node.as_deref().unwrap_or_default()).collect(), leader: 0 })
+        .map(|pods| Seat { nodes: pods.iter().map(|pod| pod.node.as_deref().unwrap_or_default()).collect(), master: 0 })
         .collect();
     let (shard, next) = spread::next_change(&seats)?;
     let (master, next) = (shards[shard][0], shards[shard][next]);

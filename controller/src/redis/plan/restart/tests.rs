@@ -167,3 +167,13 @@ fn a_full_restart_of_format_1_goes_on_from_the_step_that_it_has_described() {
         assert_eq!((status.current.unwrap().stage, &*status.steps[0].description), (Some(next), description));
     }
 }
+
+#[test]
+fn a_queued_full_restart_of_a_paused_instance_does_not_start_when_the_one_before_it_is_cancelled() {
+    let mut seen = observed(Scene::healthy());
+    edit(&mut seen, json!({"acceptDataLoss": true, "paused": true, "haproxy": {"enabled": true}}));
+    seen.operations = ["a", "b"].map(|name| restart(name, json!({"mode": "FullCluster"}))).into();
+    seen.operations[0].status.get_or_insert_default().phase = Phase::Running;
+    seen.operations[0].spec.cancel = Some(true);
+    assert_eq!(outcomes(&decide(&seen, NOW))[1], (Phase::Pending, "waiting: the instance is paused"));
+}
