@@ -18,24 +18,38 @@ fn conflict() -> (u16, Value) {
     (409, json!({"kind": "Status", "status": "Failure", "reason": "Conflict", "code": 409, "message": "modified"}))
 }
 
-/// Runs `migrate --abandon`, whose Redis may change between the plugin's read and its deletion.
-fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
-    run(&["migrate", "cache", "--abandon"], replies)
+const ABANDON: &[&str] = &["migrate", "cache", "--abandon"];
+
+struct Request {
+    /// The request line and the headers.
+    head: Vec<String>,
+    body: Vec<u8>,
 }
 
-/// Runs the command against a server that gives these replies in turn.
+/// Runs `migrate --abandon`, whose Redis may change between the plugin's read and its deletion.
 /// Returns its output, and the resourceVersion that each of its deletions demanded.
-fn run(arguments: &[&str], replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
+fn abandon(replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Value>)> {
+    let (output, requests) = run(ABANDON, json!({}), replies)?;
+    let mut versions = vec![];
+    for deletion in requests.iter().filter(|request| request.head[0].starts_with("DELETE")) {
+        versions.push(serde_json::from_slice::<Value>(&deletion.body)?["preconditions"]["resourceVersion"].take());
+    }
+    Ok((output, versions))
+}
+
+/// Runs the command as this user of a kubeconfig, against a server that gives these replies in turn.
+fn run(arguments: &[&str], user: Value, replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Request>)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let kubeconfig = tempfile::NamedTempFile::new()?;
     let config = json!({
         "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "namespace": "shop"}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "shop"}}],
+        "users": [{"name": "test", "user": user}],
         "clusters": [{"name": "test", "cluster": {"server": format!("http://{}", listener.local_addr()?)}}],
     });
     std::fs::write(&kubeconfig, config.to_string())?;
 
-    let (deletions, received) = mpsc::channel();
+    let (requests, received) = mpsc::channel();
     std::thread::spawn(move || -> Result<()> {
         for (code, reply) in replies {
             let mut stream = BufReader::new(listener.accept()?.0);
@@ -44,9 +58,7 @@ fn run(arguments: &[&str], replies: Vec<(u16, Value)>) -> Result<(Output, Vec<Va
             let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
             let mut body = vec![0; length.unwrap_or(0)];
             stream.read_exact(&mut body)?;
-            if head[0].starts_with("DELETE") {
-                deletions.send(serde_json::from_slice::<Value>(&body)?["preconditions"]["resourceVersion"].take())?;
-            }
+            requests.send(Request { head, body })?;
             write!(stream.get_mut(), "HTTP/1.1 {code} -\r\nConnection: close\r\n\r\n{reply}")?;
         }
         Ok(())
@@ -78,11 +90,32 @@ fn a_node_is_not_called_safe_to_drain_by_one_who_may_not_list_every_kind() -> Re
     let empty = (200, json!({"metadata": {}, "items": []}));
     let refusal = json!({"kind": "Status", "status": "Failure", "code": 403, "message": "redisclusters is forbidden"});
     let node = (200, json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"}}));
-    let (output, _) =
-        run(&["doctor", "--node", "node1"], vec![empty.clone(), (403, refusal), empty.clone(), empty, node])?;
+    let (output, _) = run(
+        &["doctor", "--node", "node1"],
+        json!({}),
+        vec![empty.clone(), (403, refusal), empty.clone(), empty, node],
+    )?;
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(text.contains("RedisCluster\n  Fragile: its resources not checked"), "{output:?}");
     assert!(text.contains("node1 is not safe to drain"), "{output:?}");
     assert_eq!(output.status.code(), Some(1));
+    Ok(())
+}
+
+#[test]
+fn a_credential_plugin_runs_once_and_again_only_for_a_token_that_has_expired() -> Result<()> {
+    for (expiry, tokens) in [("2999-01-01T00:00:00Z", [1, 1]), ("2000-01-01T00:00:00Z", [2, 3])] {
+        // The token is the number of times that the plugin has run.
+        let runs = tempfile::NamedTempFile::new()?;
+        let credential = json!({"status": {"token": "%d", "expirationTimestamp": expiry}});
+        let script = format!(r#"echo >>"$0"; printf '{credential}' $(wc -l <"$0")"#);
+        let user = json!({"exec": {"command": "sh", "args": ["-c", script, runs.path()]}});
+
+        let (output, requests) = run(ABANDON, user, vec![redis("7", false), redis("7", false)])?;
+        let headers = requests.iter().flat_map(|request| &request.head);
+        let sent = headers.filter_map(|line| line.strip_prefix("authorization: Bearer ")?.parse::<usize>().ok());
+        assert_eq!(Vec::from_iter(sent), tokens, "{output:?}");
+        assert_eq!(std::fs::read_to_string(&runs)?.lines().count(), tokens[1]);
+    }
     Ok(())
 }
