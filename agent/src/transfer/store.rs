@@ -33,28 +33,9 @@ pub struct Bucket {
 
 impl Bucket {
     /// Sets up the client, without a request. Fails if there is neither a key nor an identity of the pod.
-    pub fn open(Store { location, key, session_token, trusted }: &Store) -> Result<Self> {
-        let mut builder = match key {
-            Some((id, key)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(key),
-            None => {
-                let is_set = |name: &str| std::env::var(name).is_ok();
-                ensure!(has_identity(is_set), "the pod has no identity for the store; name a Secret in secretName");
-                AmazonS3Builder::from_env()
-            }
-        };
-        // A bucket with Object Lock refuses uploads without a checksum. Other stores than AWS may not know it.
-        if location.endpoint.is_none() {
-            builder = builder.with_checksum_algorithm(Checksum::SHA256);
-        }
-        for name in OPTIONS {
-            if let Ok(value) = std::env::var(name) {
-                builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
-            }
-        }
-        builder = session_token.iter().fold(builder, AmazonS3Builder::with_token);
-        builder = location.region.iter().fold(builder, AmazonS3Builder::with_region);
-        builder = location.endpoint.iter().fold(builder, AmazonS3Builder::with_endpoint);
-        let objects = builder
+    pub fn open(store: &Store) -> Result<Self> {
+        let Store { location, trusted, .. } = store;
+        let objects = builder(store)?
             .with_bucket_name(&location.bucket)
             .with_allow_http(true)
             // Not every store supports bulk deletes.
@@ -131,8 +112,34 @@ fn in_short(answer: &str) -> String {
     element("Code").zip(element("Message")).map_or(status.to_owned(), |(code, message)| format!("{code}: {message}"))
 }
 
+/// Returns the client's address, credentials and upload options.
+fn builder(Store { location, key, session_token, .. }: &Store) -> Result<AmazonS3Builder> {
+    let mut builder = match key {
+        Some((id, key)) => AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(key),
+        None => {
+            let is_set = |name: &str| std::env::var(name).is_ok();
+            ensure!(has_identity(is_set), "the pod has no identity for the store; name a Secret in secretName");
+            AmazonS3Builder::from_env()
+        }
+    };
+    // A bucket with Object Lock refuses uploads without a checksum. Other stores than AWS may not know it.
+    if location.endpoint.is_none() {
+        builder = builder.with_checksum_algorithm(Checksum::SHA256);
+    }
+    for name in OPTIONS {
+        if let Ok(value) = std::env::var(name) {
+            builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
+        }
+    }
+    builder = session_token.iter().fold(builder, AmazonS3Builder::with_token);
+    builder = location.region.iter().fold(builder, AmazonS3Builder::with_region);
+    Ok(location.endpoint.iter().fold(builder, AmazonS3Builder::with_endpoint))
+}
+
 #[cfg(test)]
 mod tests {
+    use object_store::aws::AmazonS3ConfigKey;
+
     use super::*;
 
     #[test]
@@ -141,5 +148,15 @@ mod tests {
         assert!(with(&["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"]));
         assert!(!with(&["AWS_WEB_IDENTITY_TOKEN_FILE"]));
         assert!(!with(&["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_ROLE_ARN"]));
+    }
+
+    #[test]
+    fn only_uploads_to_aws_carry_a_checksum_by_default() -> Result<()> {
+        let checksum = |store: &Store| anyhow::Ok(builder(store)?.get_config_value(&AmazonS3ConfigKey::Checksum));
+        let mut store = Store { key: Some(("id".into(), "secret".into())), ..Store::default() };
+        assert_eq!(checksum(&store)?.as_deref(), Some("sha256"));
+        store.location.endpoint = Some("https://s3.example".into());
+        assert_eq!(checksum(&store)?, None);
+        Ok(())
     }
 }
