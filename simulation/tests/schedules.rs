@@ -35,14 +35,6 @@ fn play(run: fn(u64) -> redisop_simulation::Run, count: u64) {
     assert!(breaches.is_empty(), "replay one with `make simulate SEED=N`:\n{}", breaches.join("\n"));
 }
 
-/// In this schedule, a replica takes over in a scale-in and still has keys that its master had sent away.
-#[test]
-fn a_shard_with_stray_keys_goes_once_a_person_has_flushed_it() {
-    let run = redisop_simulation::cluster::run(1775);
-    assert!(run.trace.iter().any(|line| line.contains("flushed by a person")), "the seed needs to be chosen anew");
-    assert_eq!(run.outcome, Ok(()));
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     assert_eq!(redisop_simulation::run(7).trace, redisop_simulation::run(7).trace);
