@@ -88,7 +88,7 @@ impl Pdb {
     }
 
     /// Returns the name of the PDB field that holds this limit, and its value.
-    pub fn field_and_amount(self) -> (&'static str, Amount) {
+    fn field_and_amount(self) -> (&'static str, Amount) {
         match self {
             Self::MaxUnavailable(amount) => ("maxUnavailable", amount),
             Self::MinAvailable(amount) => ("minAvailable", amount),

@@ -24,7 +24,6 @@ use redisop_api::operation::RedisopOperation;
 use redisop_protocol::names::{InstanceName, KIND_LABEL, NAME_LABEL, TargetKind};
 use redisop_rollout::nodes::{Nodes, ReadinessLabel};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::{Notify, oneshot, watch};
 
 use self::json_store::JsonStore;
@@ -32,7 +31,7 @@ use self::namespaces::NamespaceRules;
 use self::secrets::SecretUsers;
 use crate::API_TIMEOUT;
 use crate::events::Notice;
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 use crate::operation::copies;
 use crate::rewrites::Rewrites;
 use crate::scope::PAGE;
@@ -132,9 +131,9 @@ impl Caches {
     }
 
     /// Returns the cached object. Only objects with our labels are cached.
-    pub fn object(&self, namespace: &str, key: &ObjectKey) -> Option<Arc<DynamicObject>> {
+    pub fn object(&self, namespace: &str, key: &ObjectKey) -> Option<Arc<Object>> {
         let cache = if key.kind == Kind::PodMonitor { self.pod_monitors.get() } else { self.objects.get(&key.kind) };
-        cache?.lock().get(namespace, &key.name).map(Arc::new)
+        Object::decode(key.kind, cache?.lock().text(namespace, &key.name)?).ok().map(Arc::new)
     }
 
     /// Returns the cached object, or else asks the API server: an object without our labels may have the same name.
@@ -143,20 +142,21 @@ impl Caches {
         client: &Client,
         namespace: &str,
         key: &ObjectKey,
-    ) -> kube::Result<Option<Arc<DynamicObject>>> {
-        match self.object(namespace, key) {
-            None => Ok(key.kind.api(client, namespace).get_opt(&key.name).await?.map(Arc::new)),
-            cached => Ok(cached),
+    ) -> kube::Result<Option<Arc<Object>>> {
+        if let Some(cached) = self.object(namespace, key) {
+            return Ok(Some(cached));
         }
+        let reply = key.kind.api(client, namespace).get_opt(&key.name).await?;
+        reply.map(|reply| Object::from_reply(key.kind, &reply).map(Arc::new)).transpose()
     }
 
     /// Calls [`Rewrites::note_apply`], after dropping the rewrites of objects that no longer exist.
     pub fn note_apply(
         &self,
         key: &ObjectKey,
-        manifest: &Value,
-        before: Option<&DynamicObject>,
-        after: &DynamicObject,
+        manifest: &Object,
+        before: Option<&Object>,
+        after: &Object,
     ) -> Option<Notice> {
         self.rewrites.retain(|namespace, key| self.object(namespace, key).is_some());
         self.rewrites.note_apply(key, manifest, before, after)

@@ -1,135 +1,86 @@
-//! The kinds of object that a resource owns, handled alike as JSON.
+//! The objects that a resource owns: their types, and the parts that their manifests share.
 
-use std::fmt;
+mod key;
+mod object;
 
-use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, Service};
-use k8s_openapi::api::networking::v1::NetworkPolicy;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
-use kube::{Api, Client};
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaimSpec, ServicePort, VolumeResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
 use redisop_api::target::owner_reference;
 use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::settings::SETTINGS_FILE;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::drift;
+pub use self::key::{Kind, ObjectKey};
+pub use self::object::Object;
 
 /// The annotation with a digest of the manifest that was last applied to the object.
 pub const MANIFEST_ANNOTATION: &str = "redisop.dev/manifest";
 
-/// The kinds of owned object, in the order in which they are applied. Workloads come last, so that everything their
-/// pods need exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    ConfigMap,
-    Service,
-    PodDisruptionBudget,
-    NetworkPolicy,
-    PodMonitor,
-    StatefulSet,
-    Deployment,
-}
-
-impl Kind {
-    /// The kinds that every cluster has. PodMonitor needs a CRD.
-    pub const BUILT_IN: [Self; 6] = [
-        Self::ConfigMap,
-        Self::Service,
-        Self::PodDisruptionBudget,
-        Self::NetworkPolicy,
-        Self::StatefulSet,
-        Self::Deployment,
-    ];
-
-    /// Returns the kind's API group, version and plural name.
-    pub fn resource(self) -> ApiResource {
-        match self {
-            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
-            Self::Service => ApiResource::erase::<Service>(&()),
-            Self::PodDisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
-            Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
-            Self::PodMonitor => {
-                ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", "PodMonitor"))
-            }
-            Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
-            Self::Deployment => ApiResource::erase::<Deployment>(&()),
-        }
-    }
-
-    /// Returns an untyped API client for this kind in the namespace.
-    pub fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
-        Api::namespaced_with(client.clone(), namespace, &self.resource())
-    }
-
-    /// Returns true for workloads: StatefulSets and Deployments.
-    pub fn runs_pods(self) -> bool {
-        matches!(self, Self::StatefulSet | Self::Deployment)
-    }
-}
-
-/// Identifies an object within its namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ObjectKey {
-    pub kind: Kind,
-    pub name: String,
-}
-
-impl ObjectKey {
-    /// Returns the key of the object with this kind and name.
-    pub fn new(kind: Kind, name: String) -> Self {
-        Self { kind, name }
-    }
-
-    /// Returns the key of the StatefulSet or Deployment that runs the pods of a component, or of one shard.
-    pub fn workload(name: &InstanceName, component: Component, shard: Option<u32>) -> Self {
-        let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
-        Self::new(kind, name.group(component, shard))
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.kind, self.name)
-    }
-}
-
-/// Adds the type, name, labels, owner and manifest digest to an object's body. Its other labels and annotations stay.
+/// Adds the name, labels, owner and manifest digest to an object's body. Its other labels and annotations stay.
 pub fn complete(
-    mut body: Value,
+    mut body: Object,
     key: &ObjectKey,
     name: &InstanceName,
     uid: &str,
     component: Option<Component>,
-) -> Value {
-    let resource = key.kind.resource();
+) -> Object {
     let mut owner = owner_reference(name, uid);
     owner.controller = Some(true);
     // The digest makes a manifest that has only lost a field differ from the stored object.
-    body["metadata"]["annotations"][MANIFEST_ANNOTATION] = short_digest(&body).into();
-    body["apiVersion"] = resource.api_version.into();
-    body["kind"] = resource.kind.into();
-    let metadata = &mut body["metadata"];
-    (metadata["name"], metadata["namespace"]) = (json!(key.name), json!(name.namespace));
-    metadata["ownerReferences"] = json!([owner]);
-    for (key, value) in name.labels(component) {
-        metadata["labels"][key] = value.into();
-    }
+    let digest = short_digest(&json!(body));
+    let metadata = body.metadata_mut();
+    metadata.name = Some(key.name.clone());
+    metadata.namespace = Some(name.namespace.clone());
+    metadata.owner_references = Some(vec![owner]);
+    metadata.labels.get_or_insert_default().extend(name.labels(component));
+    metadata.annotations.get_or_insert_default().insert(MANIFEST_ANNOTATION.into(), digest);
     body
+}
+
+/// Returns the selector of the objects that have all these labels.
+pub fn matching(labels: BTreeMap<String, String>) -> LabelSelector {
+    LabelSelector { match_labels: Some(labels), ..Default::default() }
+}
+
+/// Returns the body of the ConfigMap with the agents' settings.
+pub fn settings_config_map(settings: &impl Serialize) -> Object {
+    let data = BTreeMap::from([(SETTINGS_FILE.into(), json!(settings).to_string())]);
+    Object::ConfigMap(Box::new(ConfigMap { data: Some(data), ..Default::default() }))
+}
+
+/// Returns a Service's TCP port that leads to `target` on the pods.
+pub fn service_port(name: &str, port: u16, target: u16) -> ServicePort {
+    ServicePort {
+        name: Some(name.into()),
+        port: port.into(),
+        target_port: Some(IntOrString::Int(target.into())),
+        protocol: Some("TCP".into()),
+        ..Default::default()
+    }
+}
+
+/// Returns the spec of a ReadWriteOnce PVC. Without a `class`, it gets the cluster's default StorageClass.
+pub fn pvc_spec(size: &str, class: Option<String>) -> PersistentVolumeClaimSpec {
+    let requests = BTreeMap::from([("storage".into(), Quantity(size.into()))]);
+    PersistentVolumeClaimSpec {
+        access_modes: Some(vec!["ReadWriteOnce".into()]),
+        resources: Some(VolumeResourceRequirements { requests: Some(requests), limits: None }),
+        storage_class_name: class,
+        ..Default::default()
+    }
 }
 
 /// Returns the first 16 hex digits of the SHA-256 of the JSON text.
 pub fn short_digest(value: &Value) -> String {
     hex::encode(&digest(&SHA256, value.to_string().as_bytes()).as_ref()[..8])
-}
-
-/// Returns the path of the first value in the manifest that the stored object lacks.
-pub fn first_difference(manifest: &Value, stored: &DynamicObject) -> Option<String> {
-    let mut stored = json!(stored);
-    // The items of a list come without their type.
-    (stored["apiVersion"], stored["kind"]) = (manifest["apiVersion"].clone(), manifest["kind"].clone());
-    drift::first_difference(manifest, &stored)
 }
 
 /// Returns true if the resource owns the object, or the object has no owner and has the resource's labels. Deleting a

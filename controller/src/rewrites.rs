@@ -6,12 +6,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use kube::ResourceExt;
-use kube::api::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::drift;
 use crate::events::Notice;
-use crate::objects::{Kind, MANIFEST_ANNOTATION, ObjectKey, first_difference, short_digest};
+use crate::objects::{Kind, MANIFEST_ANNOTATION, Object, ObjectKey, short_digest};
 
 /// The digests of a manifest, and of the object that admission made of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,13 +20,14 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    fn new(manifest: &Value, result: &DynamicObject) -> Self {
-        let content = json!([result.data["spec"], result.data["data"], result.labels(), result.annotations()]);
-        Self { manifest: short_digest(manifest), result: short_digest(&content) }
+    fn new(manifest: &Object, result: &Object) -> Self {
+        let (fields, metadata) = (json!(result), result.metadata());
+        let content = json!([fields["spec"], fields["data"], metadata.labels, metadata.annotations]);
+        Self { manifest: short_digest(&json!(manifest)), result: short_digest(&content) }
     }
 
     /// Returns true if neither the manifest nor the object has changed since that apply.
-    pub fn explains(&self, manifest: &Value, stored: &DynamicObject) -> bool {
+    pub fn explains(&self, manifest: &Object, stored: &Object) -> bool {
         *self == Self::new(manifest, stored)
     }
 }
@@ -52,19 +52,18 @@ impl Rewrites {
     pub fn note_apply(
         &self,
         key: &ObjectKey,
-        manifest: &Value,
-        before: Option<&DynamicObject>,
-        after: &DynamicObject,
+        manifest: &Object,
+        before: Option<&Object>,
+        after: &Object,
     ) -> Option<Notice> {
-        let place = (after.namespace().unwrap_or_default(), key.clone());
+        let place = (after.metadata().namespace.clone().unwrap_or_default(), key.clone());
         let (rewritten, rewrite) = (first_difference(manifest, after), Rewrite::new(manifest, after));
         let earlier = match rewritten {
             Some(_) => self.lock().insert(place, rewrite.clone()),
             None => self.lock().remove(&place),
         };
-        let has_same_manifest = |before: &&DynamicObject| {
-            before.annotations().get(MANIFEST_ANNOTATION) == after.annotations().get(MANIFEST_ANNOTATION)
-        };
+        let has_same_manifest =
+            |before: &&Object| before.annotation(MANIFEST_ANNOTATION) == after.annotation(MANIFEST_ANNOTATION);
         let edited = before.filter(has_same_manifest).and_then(|before| first_difference(manifest, before));
         if let Some(path) = edited.filter(|path| Some(path) != rewritten.as_ref()) {
             let note =
@@ -81,6 +80,10 @@ impl Rewrites {
     }
 }
 
+fn first_difference(manifest: &Object, stored: &Object) -> Option<String> {
+    drift::first_difference(&json!(manifest), &json!(stored))
+}
+
 fn place_to_edit(key: &ObjectKey) -> &'static str {
     match key.kind {
         Kind::ConfigMap => "spec",
@@ -93,6 +96,6 @@ fn place_to_edit(key: &ObjectKey) -> &'static str {
 }
 
 /// Returns true if applying the manifest would change nothing.
-pub fn is_as_wanted(manifest: &Value, stored: &DynamicObject, rewrite: Option<&Rewrite>) -> bool {
+pub fn is_as_wanted(manifest: &Object, stored: &Object, rewrite: Option<&Rewrite>) -> bool {
     first_difference(manifest, stored).is_none() || rewrite.is_some_and(|rewrite| rewrite.explains(manifest, stored))
 }

@@ -56,9 +56,14 @@ impl JsonStore {
         gone.iter().filter_map(|key| self.remove(key)).collect()
     }
 
+    /// Returns the object's JSON text.
+    pub fn text(&self, namespace: &str, name: &str) -> Option<&[u8]> {
+        Some(&self.objects.get(&(namespace.to_owned(), name.to_owned()))?.1)
+    }
+
     /// Decodes the object. Returns `None` if it is missing or is not a valid `K`.
     pub fn get<K: DeserializeOwned>(&self, namespace: &str, name: &str) -> Option<K> {
-        serde_json::from_slice(&self.objects.get(&(namespace.to_owned(), name.to_owned()))?.1).ok()
+        serde_json::from_slice(self.text(namespace, name)?).ok()
     }
 
     /// Returns the instance's objects, skipping any that is not a valid `K`.

@@ -25,7 +25,7 @@ use super::io::ExecutorIo;
 use super::{removal, status};
 use crate::endpoint::Endpoint;
 use crate::events::{self, Notice};
-use crate::objects::{Kind, ObjectKey, random_password};
+use crate::objects::{Object, ObjectKey, random_password};
 use crate::plan::Write;
 use crate::{Common, MANAGER, operation};
 
@@ -38,7 +38,7 @@ pub struct Kubernetes<'a> {
     /// The resource's metadata, as it was observed.
     pub metadata: &'a ObjectMeta,
     /// The resource's objects, as they were observed.
-    pub stored: &'a BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub stored: &'a BTreeMap<ObjectKey, Arc<Object>>,
     pub pods: Option<PodClient>,
 }
 
@@ -58,29 +58,33 @@ impl Kubernetes<'_> {
         self.api::<Pod>().patch_metadata(pod, &PatchParams::default(), &patch).await.map(drop)
     }
 
-    async fn apply(&self, key: &ObjectKey, manifest: &Value) -> kube::Result<()> {
+    async fn apply(&self, key: &ObjectKey, manifest: &Object) -> kube::Result<()> {
         let (api, params) =
             (key.kind.api(&self.common.client, &self.name.namespace), PatchParams::apply(MANAGER).force());
-        let spec = &manifest["spec"];
-        let asks_for_address = spec["clusterIP"].as_str().is_some_and(|address| address != "None");
         let after = match api.patch(&key.name, &params, &Patch::Apply(manifest)).await {
-            Err(kube::Error::Api(status)) if status.is_invalid() && key.kind == Kind::PodDisruptionBudget => {
+            Err(kube::Error::Api(status))
+                if status.is_invalid()
+                    && let Object::PodDisruptionBudget(pdb) = manifest =>
+            {
                 // Someone has swapped `maxUnavailable` for `minAvailable`, or the other way round. An apply cannot
                 // remove their field, and a PDB with both is invalid.
+                let spec = pdb.spec.clone().unwrap_or_default();
                 let limits =
-                    json!({"spec": {"maxUnavailable": spec["maxUnavailable"], "minAvailable": spec["minAvailable"]}});
+                    json!({"spec": {"maxUnavailable": spec.max_unavailable, "minAvailable": spec.min_available}});
                 api.patch(&key.name, &PatchParams::default(), &Patch::Merge(limits)).await?
             }
-            Err(kube::Error::Api(status)) if status.is_invalid() && asks_for_address => {
+            Err(kube::Error::Api(status)) if status.is_invalid() && manifest.cluster_ip().is_some() => {
                 // An NFS server's previous ClusterIP is taken, or is from another cluster. Let Kubernetes choose.
                 let mut anywhere = manifest.clone();
-                anywhere["spec"].as_object_mut().map(|spec| spec.remove("clusterIP"));
+                anywhere.set_cluster_ip(None);
                 api.patch(&key.name, &params, &Patch::Apply(anywhere)).await?
             }
             outcome => outcome?,
         };
         let before = self.stored.get(key).map(|stored| &**stored);
-        if let Some(notice) = self.common.caches.note_apply(key, manifest, before, &after) {
+        if let Some(notice) =
+            self.common.caches.note_apply(key, manifest, before, &Object::from_reply(key.kind, &after)?)
+        {
             self.publish(notice).await;
         }
         Ok(())
@@ -114,10 +118,7 @@ impl ExecutorIo for Kubernetes<'_> {
                 removal::evict(&Api::namespaced(self.common.client_without_retries.clone(), namespace), pod).await
             }
             Write::DeletePod(pod) => removal::delete(&self.api(), pod).await,
-            Write::CreatePvc(manifest) => {
-                let pvc = serde_json::from_value(manifest.clone()).map_err(kube::Error::SerdeError)?;
-                self.api::<PersistentVolumeClaim>().create(&posting, &pvc).await.map(drop)
-            }
+            Write::CreatePvc(pvc) => self.api::<PersistentVolumeClaim>().create(&posting, pvc).await.map(drop),
             Write::GrowPvc { name, size } => {
                 let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
                 self.api::<PersistentVolumeClaim>().patch(name, &patching, &patch).await.map(drop)

@@ -173,7 +173,7 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
     let (before, generation) = (seen.resource.status.clone().unwrap_or_default(), seen.resource.metadata.generation);
     let is_ready = problems.is_empty() && !seen.server.is_stopped;
     let service = seen.stored.get(&manifests::object_key(Kind::Service, &seen.name));
-    let service = service.filter(|service| objects::is_ours(&seen.name, &seen.resource.metadata, &service.metadata));
+    let service = service.filter(|service| objects::is_ours(&seen.name, &seen.resource.metadata, service.metadata()));
     let answers = |export: &&Export| {
         seen.serving().and_then(|serving| serving.exports.get(&export.claim)).is_some_and(|report| report.answers)
     };
@@ -185,9 +185,7 @@ pub fn status(seen: &Observation, mut problems: Vec<Problem>, now: Timestamp) ->
         reason: Some(reason),
         message: Some(message.into()),
         observed_generation: generation,
-        address: service
-            .and_then(|service| Some(service.data["spec"]["clusterIP"].as_str()?.to_owned()))
-            .or(before.address),
+        address: service.and_then(|service| service.cluster_ip().cloned()).or(before.address),
         node: seen.pod.as_ref().and_then(|pod| pod.node.clone()),
         in_grace: seen.serving().map(|serving| serving.in_grace),
         served: seen.server.exports.iter().filter(answers).map(|export| export.name.clone()).collect(),

@@ -3,18 +3,24 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PodSpec, PodTemplateSpec, Secret, SecretVolumeSource, Service, ServiceSpec, Volume,
+};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use redisop_api::nfs::NFS_CONTAINER;
 use redisop_api::target::owner_reference;
 use redisop_protocol::names::{COMPONENT_LABEL, InstanceName, NFS_PORT};
 use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
-use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR, SETTINGS_FILE};
-use serde_json::{Value, json};
+use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
+use serde_json::json;
 
 use super::observation::Observation;
-use crate::objects::{Kind, ObjectKey, complete, short_digest};
+use crate::objects::{
+    Kind, Object, ObjectKey, complete, matching, pvc_spec, service_port, settings_config_map, short_digest,
+};
+use crate::pods::volumes::{self, Volumes};
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION};
 
 /// Ganesha needs these to open files by their handles, and to act as each client's user, root included.
@@ -56,82 +62,86 @@ pub fn settings(seen: &Observation) -> NfsSettings {
 }
 
 /// Returns the manifest of the server's ConfigMap, Service or StatefulSet.
-pub fn manifest(seen: &Observation, key: &ObjectKey) -> Value {
-    let selector = seen.name.selector();
+pub fn manifest(seen: &Observation, key: &ObjectKey) -> Object {
     let body = match key.kind {
-        Kind::ConfigMap => json!({"data": {SETTINGS_FILE: json!(settings(seen)).to_string()}}),
-        Kind::Service => json!({"spec": {
-            "type": "ClusterIP", "selector": selector,
-            "ports": [{"name": "nfs", "port": NFS_PORT, "targetPort": NFS_PORT, "protocol": "TCP"}],
-            // Clients need all of the grace period, and one faulty export must not cut off the others.
-            "publishNotReadyAddresses": true,
-        }}),
-        _ => json!({"spec": {
-            "replicas": u32::from(!seen.server.is_stopped), "serviceName": seen.name.name,
-            "selector": {"matchLabels": selector}, "template": template(seen),
-            // An upgrade of the operator changes the template, and restarts nothing.
-            "updateStrategy": {"type": "OnDelete"}, "podManagementPolicy": "Parallel",
-        }}),
+        Kind::ConfigMap => settings_config_map(&settings(seen)),
+        Kind::Service => service(&seen.name),
+        _ => stateful_set(seen),
     };
     complete(body, key, &seen.name, &seen.resource.uid().unwrap_or_default(), None)
 }
 
-fn template(seen: &Observation) -> Value {
-    let (name, server) = (&seen.name, &seen.server);
+fn service(name: &InstanceName) -> Object {
+    let spec = ServiceSpec {
+        type_: Some("ClusterIP".into()),
+        selector: Some(name.selector()),
+        ports: Some(vec![service_port("nfs", NFS_PORT, NFS_PORT)]),
+        // Clients need all of the grace period, and one faulty export must not cut off the others.
+        publish_not_ready_addresses: Some(true),
+        ..Default::default()
+    };
+    Object::Service(Box::new(Service { spec: Some(spec), ..Default::default() }))
+}
+
+fn stateful_set(seen: &Observation) -> Object {
+    let spec = StatefulSetSpec {
+        replicas: Some(i32::from(!seen.server.is_stopped)),
+        service_name: Some(seen.name.name.clone()),
+        selector: matching(seen.name.selector()),
+        pod_management_policy: Some("Parallel".into()),
+        // An upgrade of the operator changes the template, and restarts nothing.
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
+        template: template(seen),
+        ..Default::default()
+    };
+    Object::StatefulSet(Box::new(StatefulSet { spec: Some(spec), ..Default::default() }))
+}
+
+fn volumes_of(seen: &Observation, exported_pvcs: &BTreeSet<&String>) -> Volumes {
+    let token = SecretVolumeSource { secret_name: Some(secret_name(&seen.name)), ..Default::default() };
+    let mut all = Volumes::default();
+    all.add("redisop-bin", BIN_DIR, volumes::on_disk());
+    all.add("redisop-run", RUN_DIR, volumes::in_memory());
+    // Ganesha tests the kernel's file locks in /tmp, and grants no locks if that fails.
+    all.add("redisop-tmp", "/tmp", volumes::in_memory());
+    all.add("redisop-settings", SETTINGS_DIR, volumes::of_config_map(seen.name.name.clone()));
+    all.add("redisop-secrets", SECRETS_DIR, Volume { secret: Some(token), ..Default::default() });
+    all.add("redisop-recovery", RECOVERY_DIR, volumes::of_pvc(seen.recovery_claim()));
+    for &pvc in exported_pvcs {
+        let name = format!("redisop-export-{}", short_digest(&json!(pvc)));
+        all.add(&name, &format!("{EXPORTS_DIR}/{pvc}"), volumes::of_pvc(pvc.clone()));
+    }
+    all
+}
+
+fn template(seen: &Observation) -> PodTemplateSpec {
+    let server = &seen.server;
     // A PVC that cannot be mounted is left out, so that the other exports are still served.
     let claims: BTreeSet<&String> =
         server.exports.iter().map(|export| &export.claim).filter(|claim| seen.can_mount(claim)).collect();
-    let of_claim = |claim: &str| json!({"persistentVolumeClaim": {"claimName": claim}});
-    let own = [
-        ("redisop-bin", BIN_DIR, json!({"emptyDir": {}})),
-        ("redisop-run", RUN_DIR, json!({"emptyDir": {"medium": "Memory"}})),
-        // Ganesha tests the kernel's file locks in /tmp, and grants no locks if that fails.
-        ("redisop-tmp", "/tmp", json!({"emptyDir": {"medium": "Memory"}})),
-        ("redisop-settings", SETTINGS_DIR, json!({"configMap": {"name": name.name}})),
-        ("redisop-secrets", SECRETS_DIR, json!({"secret": {"secretName": secret_name(name)}})),
-        ("redisop-recovery", RECOVERY_DIR, of_claim(&seen.recovery_claim())),
-    ];
-    let exported = claims.iter().map(|claim| {
-        (format!("redisop-export-{}", short_digest(&json!(claim))), format!("{EXPORTS_DIR}/{claim}"), of_claim(claim))
-    });
-    let all =
-        own.into_iter().map(|(volume, path, source)| (volume.to_owned(), path.to_owned(), source)).chain(exported);
-    let (volumes, mounts): (Vec<Value>, Vec<Value>) = all
-        .map(|(volume, path, mut source)| {
-            source["name"] = volume.as_str().into();
-            (source, json!({"name": volume, "mountPath": path}))
-        })
-        .unzip();
+    let Volumes { volumes, mounts } = volumes_of(seen, &claims);
 
     let image = server.image.as_ref().unwrap_or(&seen.default_image);
     let resources = seen.default_requests.fill(&server.resources, &server.template);
     let mut container = pods::container(NFS_CONTAINER, image, &resources, &[("nfs", NFS_PORT)], mounts);
-    container["securityContext"]["runAsUser"] = 0.into();
-    container["securityContext"]["runAsGroup"] = 0.into();
-    container["securityContext"]["capabilities"]["add"] = json!(CAPABILITIES);
-    let mut labels = name.labels(None);
+    let security = container.security_context.get_or_insert_default();
+    (security.run_as_user, security.run_as_group) = (Some(0), Some(0));
+    security.capabilities.get_or_insert_default().add = Some(CAPABILITIES.map(String::from).into());
+
+    let mut labels = seen.name.labels(None);
     labels.insert(COMPONENT_LABEL.into(), NFS_CONTAINER.into());
-    let mut annotations = server.annotations.clone();
-    annotations.insert(
-        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes".into(),
-        "redisop-bin,redisop-run,redisop-tmp".into(),
-    );
-    annotations.insert("kubectl.kubernetes.io/default-container".into(), NFS_CONTAINER.into());
-    let mut ours = json!({
-        "metadata": {"labels": labels, "annotations": annotations},
-        "spec": {
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            "serviceAccountName": server.service_account.as_ref().filter(|_| !seen.lacks_service_account),
-            "initContainers": [pods::installer(&seen.agent_image, &resources)],
-            "containers": [container],
-            "volumes": volumes,
-        },
-    });
-    pods::keep_out_of_meshes(&mut ours["metadata"]);
-    let mut template: PodTemplateSpec = serde_json::from_value(ours).expect("our own template is well-formed");
+    let metadata = pods::metadata(labels, server.annotations.clone(), NFS_CONTAINER, &volumes);
+    let spec = PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        service_account_name: server.service_account.clone().filter(|_| !seen.lacks_service_account),
+        init_containers: Some(vec![pods::installer(&seen.agent_image, &resources)]),
+        containers: vec![container],
+        volumes: Some(volumes),
+        ..Default::default()
+    };
+    let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) };
     template.merge_from(server.template.clone());
-    let mut template = json!(template);
     let token = seen.secret.as_ref().map(|secret| &secret.uid);
     let inputs = json!([
         claims,
@@ -144,7 +154,7 @@ fn template(seen: &Observation) -> Value {
         server.service_account,
         server.grace,
     ]);
-    template["metadata"]["annotations"][INPUTS_ANNOTATION] = short_digest(&inputs).into();
+    pods::annotate(&mut template, INPUTS_ANNOTATION, short_digest(&inputs));
     template
 }
 
@@ -164,7 +174,7 @@ pub fn secret(seen: &Observation) -> Secret {
 }
 
 /// Returns the PVC for Ganesha's client recovery records, used if the spec names none.
-pub fn recovery_claim(seen: &Observation) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": RECOVERY_SIZE}}});
-    json!({"metadata": owned(seen, seen.recovery_claim()), "spec": spec})
+pub fn recovery_claim(seen: &Observation) -> PersistentVolumeClaim {
+    let metadata = owned(seen, seen.recovery_claim());
+    PersistentVolumeClaim { metadata, spec: Some(pvc_spec(RECOVERY_SIZE, None)), status: None }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::ObjectMeta;
 use redisop_api::findings::Fault;
 use redisop_api::nfs::{NfsServer, Server};
 use redisop_api::operation::RedisopOperation;
@@ -12,7 +12,7 @@ use redisop_protocol::nfs::Serving;
 use redisop_protocol::report::Answer;
 
 use crate::default_requests::DefaultRequests;
-use crate::objects::ObjectKey;
+use crate::objects::{Object, ObjectKey};
 use crate::rewrites::Rewrite;
 
 /// Everything that the plan for an NFS server depends on.
@@ -24,7 +24,7 @@ pub struct Observation {
     pub agent_image: String,
     pub default_image: String,
     pub default_requests: DefaultRequests,
-    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub stored: BTreeMap<ObjectKey, Arc<Object>>,
     pub rewrites: BTreeMap<ObjectKey, Rewrite>,
     pub secret: Option<ObjectMeta>,
     /// The state of each export's PVC and of the recovery PVC, by name. Missing PVCs have no entry.

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::observation::{Claim, Observation, ServerPod};
 use super::{diagnosis, manifests};
-use crate::objects::{self, Kind};
+use crate::objects::{self, Kind, Object};
 use crate::plan::{Action, Effect, Plan, PodId, Write};
 use crate::pods::{self, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION, TOUCH_ANNOTATION};
 use crate::rewrites::is_as_wanted;
@@ -83,7 +83,7 @@ fn refusals(seen: &Observation) -> Vec<Problem> {
         Problem::new(Reason::InvalidSpec, fault.to_string(), "Correct the spec. Until then no object is changed")
     });
     let secret = seen.secret.iter().map(|secret| (format!("Secret {}", manifests::secret_name(&seen.name)), secret));
-    let objects = seen.stored.iter().map(|(key, object)| (key.to_string(), &object.metadata)).chain(secret);
+    let objects = seen.stored.iter().map(|(key, object)| (key.to_string(), object.metadata())).chain(secret);
     let foreign = objects.filter(|(_, object)| !objects::is_ours(&seen.name, &seen.resource.metadata, object));
     let taken = foreign.map(|(what, _)| {
         let message = format!("the {what} exists and is not this server's");
@@ -98,7 +98,7 @@ fn creations(seen: &Observation) -> impl Iterator<Item = Write> + use<> {
     let secret =
         seen.secret.is_none().then(|| Write::GenerateSecret { secret: Box::new(manifests::secret(seen)), keys });
     let lacks_pvc = seen.server.recovery_claim.is_none() && !seen.claims.contains_key(&seen.recovery_claim());
-    secret.into_iter().chain(lacks_pvc.then(|| Write::CreatePvc(manifests::recovery_claim(seen))))
+    secret.into_iter().chain(lacks_pvc.then(|| Write::CreatePvc(Box::new(manifests::recovery_claim(seen)))))
 }
 
 fn applies(seen: &Observation) -> Vec<Write> {
@@ -107,14 +107,12 @@ fn applies(seen: &Observation) -> Vec<Write> {
         let (mut manifest, stored) = (manifests::manifest(seen, &key), seen.stored.get(&key));
         let is_held = key.kind == Kind::StatefulSet && !can_start(seen) && !seen.server.is_stopped;
         let is_done = stored.is_some_and(|stored| {
-            stored.metadata.deletion_timestamp.is_some() || is_as_wanted(&manifest, stored, seen.rewrites.get(&key))
+            stored.metadata().deletion_timestamp.is_some() || is_as_wanted(&manifest, stored, seen.rewrites.get(&key))
         });
         if key.kind == Kind::Service && stored.is_none() {
             // Ask for the previous ClusterIP, since the address in a PersistentVolume cannot be changed.
             let recorded = seen.resource.status.as_ref().and_then(|status| status.address.as_ref());
-            if let Some(address) = seen.address_in_use.as_ref().or(recorded) {
-                manifest["spec"]["clusterIP"] = json!(address);
-            }
+            manifest.set_cluster_ip(seen.address_in_use.as_ref().or(recorded).cloned());
         }
         if !is_held && !is_done {
             applies.push(Write::Apply(key, manifest));
@@ -129,19 +127,18 @@ fn can_start(seen: &Observation) -> bool {
         && seen.server.exports.iter().any(|export| seen.can_mount(&export.claim))
 }
 
-fn stored_set(seen: &Observation) -> Option<&kube::api::DynamicObject> {
+fn stored_set(seen: &Observation) -> Option<&Object> {
     seen.stored.get(&manifests::object_key(Kind::StatefulSet, &seen.name)).map(|set| &**set)
 }
 
 /// Returns true if the StatefulSet controller has seen the stored template, and so would make the next pod from it.
 fn is_template_in_force(seen: &Observation) -> bool {
-    stored_set(seen).is_some_and(|set| set.data["status"]["observedGeneration"].as_i64() == set.metadata.generation)
+    stored_set(seen).is_some_and(Object::is_observed)
 }
 
 fn is_outdated(seen: &Observation, pod: &ServerPod) -> bool {
     let Some(set) = stored_set(seen) else { return false };
-    let wanted = &set.data["spec"]["template"]["metadata"]["annotations"];
-    let differs = |key: &str| wanted[key].as_str() != pod.annotations.get(key).map(String::as_str);
+    let differs = |key: &str| set.template_annotation(key) != pod.annotations.get(key);
     differs(INPUTS_ANNOTATION) || differs(KUBECTL_RESTART_ANNOTATION)
 }
 

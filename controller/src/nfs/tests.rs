@@ -69,14 +69,14 @@ impl Observation {
             if let Effect::Write(writes) = effect
                 && let [Write::Apply(key, manifest)] = &writes[..]
             {
-                self.stored.insert(key.clone(), Arc::new(from(manifest.clone())));
+                self.stored.insert(key.clone(), Arc::new(manifest.clone()));
             }
         }
         decide(self, NOW)
     }
 
     fn start_pod(&mut self, uid: &str) {
-        let template = &self.stored[&manifests::object_key(Kind::StatefulSet, &self.name)].data["spec"]["template"];
+        let template = json!(self.stored[&manifests::object_key(Kind::StatefulSet, &self.name)].template());
         let exports =
             ["a", "b"].map(|claim| (claim.into(), ExportReport { answers: true, ..Default::default() })).into();
         let report = Report {

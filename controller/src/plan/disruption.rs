@@ -9,7 +9,7 @@ use redisop_topology::election::Elected;
 use serde_json::Value;
 
 use crate::events::Notice;
-use crate::objects::ObjectKey;
+use crate::objects::{Object, ObjectKey};
 
 /// An action that clients may notice.
 #[derive(Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub enum Action {
     /// Deletes pods. Used where a PDB would always refuse (a lone pod, a full restart) or does not count the pod.
     Delete(Vec<PodId>),
     /// Applies a Deployment with a changed template, so that Kubernetes replaces its pods.
-    RollDeployment(ObjectKey, Value),
+    RollDeployment(ObjectKey, Object),
 }
 
 /// A request to become master, and the event to publish if it succeeds.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::ResourceExt;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::problem::{Problem, Reason};
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::disruption::PodId;
 use crate::events::Notice;
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 
 /// One write to the API server, in the resource's namespace.
 #[cfg_attr(test, derive(Debug, PartialEq))]
@@ -30,7 +30,7 @@ pub enum Write {
     MarkPodUnready(PodId),
     EvictPod(PodId),
     DeletePod(PodId),
-    CreatePvc(Value),
+    CreatePvc(Box<PersistentVolumeClaim>),
     /// Raises a PVC's storage request.
     GrowPvc {
         name: String,
@@ -44,7 +44,7 @@ pub enum Write {
         keys: Vec<String>,
     },
     /// A server-side apply of one of the resource's objects.
-    Apply(ObjectKey, Value),
+    Apply(ObjectKey, Object),
     /// Deletes an object that still has this uid.
     Delete {
         key: ObjectKey,
@@ -103,7 +103,7 @@ impl fmt::Display for Write {
             Self::EvictPod(pod) => write!(f, "evict the pod {}", pod.name),
             Self::DeletePod(pod) => write!(f, "delete the pod {}", pod.name),
             Self::CreatePvc(pvc) => {
-                write!(f, "create the PVC {}", pvc["metadata"]["name"].as_str().unwrap_or_default())
+                write!(f, "create the PVC {}", pvc.name_any())
             }
             Self::GrowPvc { name, .. } => write!(f, "grow the PVC {name}"),
             Self::Secret(secret) => write!(f, "write the Secret {}", secret.name_any()),

@@ -1,5 +1,6 @@
 //! The objects that an instance consists of.
 
+mod placement;
 mod pod;
 mod reach;
 pub mod secrets;
@@ -7,19 +8,28 @@ pub mod shards;
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::apps::v1::{
+    Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment, StatefulSet,
+    StatefulSetPersistentVolumeClaimRetentionPolicy, StatefulSetSpec, StatefulSetUpdateStrategy,
+};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
 use redisop_api::pdb::Pdb;
 use redisop_api::redis::{Instance, Pods, Service};
-use redisop_protocol::names::{Component, InstanceName, ROLE_LABEL};
-use redisop_protocol::settings::{SETTINGS_FILE, Settings};
-use serde_json::{Value, json};
+use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::settings::Settings;
+use serde_json::json;
 
 #[cfg(test)]
 pub use self::pod::LAYOUT;
-pub use self::pod::{MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
+pub use self::pod::{
+    MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, UserMetadata, has_current_layout,
+};
 use crate::default_requests::DefaultRequests;
 pub use crate::objects::short_digest;
-use crate::objects::{Kind, ObjectKey, complete};
+use crate::objects::{Kind, Object, ObjectKey, complete, matching, pvc_spec, settings_config_map};
 pub use crate::pods::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use redisop_rollout::nodes::ReadinessLabel;
 
@@ -60,9 +70,9 @@ pub fn wanted(
     uid: &str,
     instance: &Instance,
     setup: Setup<'_>,
-) -> BTreeMap<ObjectKey, Option<Value>> {
+) -> BTreeMap<ObjectKey, Option<Object>> {
     let mut wanted = BTreeMap::new();
-    let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Value>| {
+    let mut add = |kind: Kind, object: String, component: Option<Component>, body: Option<Object>| {
         let key = ObjectKey::new(kind, object);
         let manifest = body.map(|body| complete(body, &key, name, uid, component));
         wanted.insert(key, manifest);
@@ -77,15 +87,14 @@ pub fn wanted(
         (name.master_service(), "master", &reach.service),
         (name.replicas_service(), "replica", &reach.replicas_service),
     ] {
-        let mut body = reach::service(name, instance, Component::Redis, wanted);
-        body["spec"]["selector"][ROLE_LABEL] = role.into();
+        let body = reach::role_service(name, instance, role, wanted);
         add(Kind::Service, service, Some(Component::Redis), Some(body));
     }
     for component in Component::ALL {
         // The data pods' StatefulSet is kept even at zero replicas. The other components' workloads are deleted.
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
         let template = pods.map(|pods| (pods, pod::template(name, instance, component, None, pods, setup)));
-        let mut add = |kind: Kind, object: String, body: Option<Value>| add(kind, object, Some(component), body);
+        let mut add = |kind: Kind, object: String, body: Option<Object>| add(kind, object, Some(component), body);
         // Services stay while the instance is stopped, so that clients find it at the same addresses again.
         let has_service = pods.is_some() || (instance.data.count == 0 && instance.pods(component).is_some());
         let service = |wanted: &Service| has_service.then(|| reach::service(name, instance, component, wanted));
@@ -117,17 +126,22 @@ pub fn wanted(
     wanted
 }
 
-fn config_map(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Value {
-    json!({"data": {SETTINGS_FILE: json!(settings(name, instance, setup)).to_string()}})
+fn config_map(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Object {
+    settings_config_map(&settings(name, instance, setup))
 }
 
-fn pdb(name: &InstanceName, component: Component, shard: Option<u32>, pdb: Pdb) -> Value {
-    let (field, amount) = pdb.field_and_amount();
-    json!({"spec": {
-        "selector": {"matchLabels": name.group_selector(component, shard)},
-        field: IntOrString::from(amount),
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-    }})
+fn pdb(name: &InstanceName, component: Component, shard: Option<u32>, pdb: Pdb) -> Object {
+    let (max_unavailable, min_available) = match pdb {
+        Pdb::MaxUnavailable(amount) => (Some(amount.into()), None),
+        Pdb::MinAvailable(amount) => (None, Some(amount.into())),
+    };
+    let spec = PodDisruptionBudgetSpec {
+        selector: Some(matching(name.group_selector(component, shard))),
+        max_unavailable,
+        min_available,
+        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
+    };
+    Object::PodDisruptionBudget(Box::new(PodDisruptionBudget { spec: Some(spec), ..Default::default() }))
 }
 
 fn stateful_set(
@@ -136,37 +150,45 @@ fn stateful_set(
     component: Component,
     shard: Option<u32>,
     pods: &Pods,
-    template: Value,
-) -> Value {
+    template: PodTemplateSpec,
+) -> Object {
     let is_data = component == Component::Redis;
-    let mut spec = json!({
-        "replicas": pods.count,
-        "serviceName": if is_data { name.of(component) } else { name.sentinel_peers_service() },
-        "selector": {"matchLabels": name.group_selector(component, shard)},
+    let mut spec = StatefulSetSpec {
+        replicas: Some(pods.count.cast_signed()),
+        service_name: Some(if is_data { name.of(component) } else { name.sentinel_peers_service() }),
+        selector: matching(name.group_selector(component, shard)),
         // An election needs every pod at once, and Kubernetes' own rollout would be blind to roles.
-        "podManagementPolicy": "Parallel",
-        "updateStrategy": {"type": "OnDelete"},
-        "template": template,
-    });
+        pod_management_policy: Some("Parallel".into()),
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
+        template,
+        ..Default::default()
+    };
     if let Some(storage) = instance.storage.as_ref().filter(|_| is_data) {
-        let mut pvc =
-            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage.size_as_written}}});
-        if let Some(class) = &storage.class {
-            pvc["storageClassName"] = class.as_str().into();
-        }
-        let metadata =
-            json!({"name": "data", "labels": name.labels(Some(component)), "annotations": keep_annotations()});
-        spec["volumeClaimTemplates"] = json!([{"metadata": metadata, "spec": pvc}]);
-        spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+        let metadata = ObjectMeta {
+            name: Some("data".into()),
+            labels: Some(name.labels(Some(component))),
+            annotations: Some(keep_annotations()),
+            ..Default::default()
+        };
+        let pvc = pvc_spec(&storage.size_as_written, storage.class.clone());
+        spec.volume_claim_templates = Some(vec![PersistentVolumeClaim { metadata, spec: Some(pvc), status: None }]);
+        spec.persistent_volume_claim_retention_policy = Some(StatefulSetPersistentVolumeClaimRetentionPolicy {
+            when_deleted: Some("Retain".into()),
+            when_scaled: Some("Retain".into()),
+        });
     }
-    json!({"spec": spec})
+    Object::StatefulSet(Box::new(StatefulSet { spec: Some(spec), ..Default::default() }))
 }
 
-fn deployment(name: &InstanceName, pods: &Pods, template: Value) -> Value {
-    json!({"spec": {
-        "replicas": pods.count,
-        "selector": {"matchLabels": name.component_selector(Component::Haproxy)},
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
-        "template": template,
-    }})
+fn deployment(name: &InstanceName, pods: &Pods, template: PodTemplateSpec) -> Object {
+    let surge =
+        RollingUpdateDeployment { max_unavailable: Some(IntOrString::Int(0)), max_surge: Some(IntOrString::Int(1)) };
+    let spec = DeploymentSpec {
+        replicas: Some(pods.count.cast_signed()),
+        selector: matching(name.component_selector(Component::Haproxy)),
+        strategy: Some(DeploymentStrategy { type_: Some("RollingUpdate".into()), rolling_update: Some(surge) }),
+        template,
+        ..Default::default()
+    };
+    Object::Deployment(Box::new(Deployment { spec: Some(spec), ..Default::default() }))
 }

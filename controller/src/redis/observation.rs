@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::ObjectMeta;
 use redisop_api::findings::{Fault, is_within};
 use redisop_api::operation::RedisopOperation;
 use redisop_api::problem::Problem;
@@ -20,9 +20,8 @@ use redisop_rollout::nodes::Nodes;
 use redisop_rollout::redis::RedisPods;
 use redisop_topology::election::History;
 use redisop_topology::pod_set::PodSet;
-use serde_json::Value;
 
-use crate::objects::ObjectKey;
+use crate::objects::{Object, ObjectKey};
 use crate::permits::Permit;
 use crate::rewrites::Rewrite;
 
@@ -35,8 +34,8 @@ pub struct Observation {
     pub instance: Instance,
     pub faults: Vec<Fault>,
     /// Every object that the instance can have: what it should be, or `None` if it should not exist.
-    pub wanted: BTreeMap<ObjectKey, Option<Value>>,
-    pub stored: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub wanted: BTreeMap<ObjectKey, Option<Object>>,
+    pub stored: BTreeMap<ObjectKey, Arc<Object>>,
     pub rewrites: BTreeMap<ObjectKey, Rewrite>,
     /// The workloads that cannot create a pod, each with the message of the refusal.
     pub pod_refusals: BTreeMap<ObjectKey, String>,

@@ -20,7 +20,6 @@ use redisop_protocol::signature::{ReportKey, Verifier};
 use redisop_telemetry::logs::Format;
 use redisop_topology::election::{self, History};
 use redisop_topology::pod_set::{PodSet, PodView};
-use serde_json::Value;
 
 use super::access::{self, Secrets};
 use super::manifests::{self, Setup, shards};
@@ -29,7 +28,7 @@ use super::observation::{AccessState, Observation, Pvc, SecretSeen};
 use super::plan::{next_to_go, sharding, status, volumes};
 use super::pod_refusals::pod_refusals;
 use super::{Context, successor};
-use crate::objects::ObjectKey;
+use crate::objects::{Object, ObjectKey};
 use crate::permits::Permit;
 
 /// Reads the instance's objects and queries its agents. The Secrets are returned separately, so that the observation
@@ -162,7 +161,7 @@ async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod])
     let refusal = async |view: &PodView| {
         let pod = pods.iter().find(|pod| pod.metadata.uid.as_ref() == Some(&view.uid))?;
         let set = seen.stored.get(&ObjectKey::workload(&seen.name, view.component, view.shard))?;
-        Some((view.component, successor::refusal(&context.common.client, pod, set).await?))
+        Some((view.component, successor::refusal(&context.common.client, pod, set.template()?).await?))
     };
     join_all(next_to_go(seen).into_iter().map(refusal)).await.into_iter().flatten().collect()
 }
@@ -188,8 +187,8 @@ async fn pod_set(context: &Context, name: &InstanceName, pods: &[Pod], key: Opti
 async fn stored_objects(
     context: &Context,
     name: &InstanceName,
-    wanted: &BTreeMap<ObjectKey, Option<Value>>,
-) -> kube::Result<BTreeMap<ObjectKey, Arc<DynamicObject>>> {
+    wanted: &BTreeMap<ObjectKey, Option<Object>>,
+) -> kube::Result<BTreeMap<ObjectKey, Arc<Object>>> {
     let mut stored = BTreeMap::new();
     for (key, manifest) in wanted {
         let object = match manifest {

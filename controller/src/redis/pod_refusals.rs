@@ -3,24 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::events::v1::Event;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Object, ObjectKey};
 
 const FAILED_CREATE: &str = "FailedCreate";
 
 /// Returns the message of the refusal for each workload that has one now.
-pub async fn pod_refusals(
-    client: &Client,
-    stored: &BTreeMap<ObjectKey, Arc<DynamicObject>>,
-) -> BTreeMap<ObjectKey, String> {
+pub async fn pod_refusals(client: &Client, stored: &BTreeMap<ObjectKey, Arc<Object>>) -> BTreeMap<ObjectKey, String> {
     let mut refusals = BTreeMap::new();
     for (key, workload) in stored {
-        let refusal = match key.kind {
-            Kind::Deployment => of_deployment(workload),
-            Kind::StatefulSet => of_stateful_set(client, workload).await,
+        let refusal = match &**workload {
+            Object::Deployment(deployment) => of_deployment(deployment),
+            Object::StatefulSet(set) => of_stateful_set(client, set).await,
             _ => None,
         };
         refusals.extend(refusal.map(|message| (key.clone(), message)));
@@ -28,17 +26,15 @@ pub async fn pod_refusals(
     refusals
 }
 
-fn of_deployment(deployment: &DynamicObject) -> Option<String> {
-    let mut conditions = deployment.data["status"]["conditions"].as_array()?.iter();
-    let failure =
-        conditions.find(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True")?;
-    failure["message"].as_str().map(str::to_owned)
+fn of_deployment(deployment: &Deployment) -> Option<String> {
+    let mut conditions = deployment.status.as_ref()?.conditions.as_ref()?.iter();
+    conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?.message.clone()
 }
 
 /// Returns the refusal from a StatefulSet's events, the only place where it is reported. Failing to read the events
 /// must not fail the reconcile.
-async fn of_stateful_set(client: &Client, set: &DynamicObject) -> Option<String> {
-    if set.data["status"]["replicas"].as_u64() >= set.data["spec"]["replicas"].as_u64() {
+async fn of_stateful_set(client: &Client, set: &StatefulSet) -> Option<String> {
+    if set.status.as_ref().map(|status| status.replicas) >= set.spec.as_ref()?.replicas {
         return None;
     }
     let about_it = ListParams::default().fields(&format!("regarding.uid={}", set.uid()?));

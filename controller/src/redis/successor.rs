@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::api::{DynamicObject, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
 
@@ -21,11 +21,10 @@ const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 ///
 /// A webhook that is down or silent counts as a refusal, since it would block the real pod too. Any other failure of
 /// the dry run does not, so that a missing right cannot hold a rollout for ever.
-pub async fn refusal(client: &Client, pod: &Pod, set: &DynamicObject) -> Option<String> {
-    let template = serde_json::from_value(set.data["spec"]["template"].clone()).ok()?;
+pub async fn refusal(client: &Client, pod: &Pod, template: &PodTemplateSpec) -> Option<String> {
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace()?);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let Ok(answer) = timeout(DRY_RUN_TIMEOUT, api.create(&dry_run, &successor(pod, template)?)).await else {
+    let Ok(answer) = timeout(DRY_RUN_TIMEOUT, api.create(&dry_run, &successor(pod, template.clone())?)).await else {
         return Some(format!(
             "a dry run of its creation got no answer in {DRY_RUN_TIMEOUT:?}; check the admission webhooks for pods"
         ));

@@ -1,24 +1,32 @@
 //! The pod template of each component, with the user's merged over it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{
+    Container, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, KeyToPath, ObjectFieldSelector,
+    PodSecurityContext, PodSpec, PodTemplateSpec, ProjectedVolumeSource, ResourceRequirements, SeccompProfile,
+    SecretProjection, Volume, VolumeMount, VolumeProjection,
+};
 use redisop_api::redis::{Instance, Password, Pods};
 use redisop_protocol::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
 use redisop_protocol::names::{Component, InstanceName, LAYOUT_ANNOTATION};
 use redisop_protocol::settings::{
     DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
 };
-use redisop_rollout::nodes::ReadinessLabel;
 use redisop_telemetry::logs::FORMAT_VARIABLE;
 use redisop_topology::pod_set::PodView;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Setup, short_digest};
+use super::{Setup, placement};
+use crate::objects::short_digest;
+use crate::pods::volumes::{self, Volumes};
 use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
 /// The annotation with a digest of the whole template. Only HAProxy's template has it.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
-/// The annotation that lists the keys of the user's labels and annotations, with a digest of their values.
+/// The annotation that holds the [`UserMetadata`].
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
 
 /// The annotation that tells the agent its data container's memory limit, in bytes. The downward API's own field would
@@ -27,6 +35,14 @@ pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
 /// The version of the pod layout. Raise it when running pods must get a change to the agent or the template. They are
 /// then replaced once.
 pub const LAYOUT: &str = "3";
+
+/// The keys of the labels and annotations in the user's `podTemplate`, with a digest of their values.
+#[derive(Serialize, Deserialize)]
+pub struct UserMetadata {
+    pub labels: Vec<String>,
+    pub annotations: Vec<String>,
+    digest: String,
+}
 
 /// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
 pub fn has_current_layout(pod: &PodView) -> bool {
@@ -41,69 +57,51 @@ pub fn template(
     shard: Option<u32>,
     pods: &Pods,
     setup: Setup<'_>,
-) -> Value {
-    let siblings = json!({"matchLabels": name.group_selector(component, shard)});
-    let apart = |weight: u32, selector: &Value| json!({"weight": weight, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
-    // Different shards also prefer different nodes, but keeping the pods of one shard apart weighs more.
-    let others = shard.map(|_| apart(1, &json!({"matchLabels": name.component_selector(component)})));
-    let anti_affinity: Vec<Value> = [apart(100, &siblings)].into_iter().chain(others).collect();
+) -> PodTemplateSpec {
     let mut labels = name.labels(Some(component));
     labels.extend(name.group_selector(component, shard));
-    let (volumes, mounts) = volumes(name, instance, component);
-    let scratch: Vec<&str> = volumes
-        .iter()
-        .filter(|volume| volume.get("emptyDir").is_some())
-        .filter_map(|volume| volume["name"].as_str())
-        .collect();
+    let Volumes { volumes, mounts } = volumes_of(name, instance, component);
+    let metadata = pods::metadata(labels, BTreeMap::new(), component.as_str(), &volumes);
     let resources = setup.default_requests.fill(&pods.resources, &pods.template);
-
-    let mut ours = json!({
-        "metadata": {
-            "labels": labels,
-            "annotations": {
-                "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": scratch.join(","),
-                "kubectl.kubernetes.io/default-container": component,
-            },
-        },
-        "spec": {
-            "automountServiceAccountToken": false,
-            "enableServiceLinks": false,
-            // A master needs time to find a successor and to save.
-            "terminationGracePeriodSeconds": if component == Component::Redis { 120 } else { 30 },
-            "securityContext": security_context(component, &pods.template, setup),
-            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": anti_affinity}},
-            "topologySpreadConstraints": [{
-                "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": siblings,
-            }],
-            "initContainers": [pods::installer(setup.agent_image, &resources)],
-            "containers": [container(component, &pods.image, &resources, mounts, setup)],
-            "volumes": volumes,
-        },
-    });
-    pods::keep_out_of_meshes(&mut ours["metadata"]);
-    let mut template: PodTemplateSpec = serde_json::from_value(ours).expect("our own template is well-formed");
+    let spec = PodSpec {
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        // A master needs time to find a successor and to save.
+        termination_grace_period_seconds: Some(if component == Component::Redis { 120 } else { 30 }),
+        security_context: Some(security_context(component, &pods.template, setup)),
+        affinity: Some(placement::across_nodes(name, component, shard)),
+        topology_spread_constraints: Some(vec![placement::across_zones(name, component, shard)]),
+        init_containers: Some(vec![pods::installer(setup.agent_image, &resources)]),
+        containers: vec![container(component, &pods.image, &resources, mounts, setup)],
+        volumes: Some(volumes),
+        ..Default::default()
+    };
+    let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) };
     template.merge_from(pods.template.clone());
-    let mut template = json!(template);
     if let Some(label) = setup.node_label.filter(|_| component == Component::Redis) {
-        require_label(&mut template, label);
+        placement::require_label(template.spec.get_or_insert_default(), label);
     }
     if let Some(limit) = pods.memory_limit().filter(|bytes| component == Component::Redis && *bytes > 0) {
-        template["metadata"]["annotations"][MEMORY_LIMIT_ANNOTATION] = limit.to_string().into();
+        pods::annotate(&mut template, MEMORY_LIMIT_ANNOTATION, limit.to_string());
     }
     add_digests(&mut template, instance, component, pods);
     template
 }
 
-fn security_context(component: Component, given: &PodTemplateSpec, setup: Setup<'_>) -> Value {
+fn security_context(component: Component, given: &PodTemplateSpec, setup: Setup<'_>) -> PodSecurityContext {
     // The accounts of the official images. Any other works too.
     let account = if component == Component::Haproxy { 99 } else { 999 };
     // A pod that names its own user is not given a group by the platform, and needs one to write to its volume.
     let account = Some(account).filter(|_| !setup.platform_assigns_ids || names_a_user(given, component));
-    json!({
-        "runAsNonRoot": true, "runAsUser": account, "runAsGroup": account, "fsGroup": account,
-        "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
-    })
+    PodSecurityContext {
+        run_as_non_root: Some(true),
+        run_as_user: account,
+        run_as_group: account,
+        fs_group: account,
+        fs_group_change_policy: Some("OnRootMismatch".into()),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..Default::default()
+    }
 }
 
 /// Returns true if the template sets `runAsUser` for the pod or for the server's container.
@@ -114,39 +112,20 @@ fn names_a_user(template: &PodTemplateSpec, component: Component) -> bool {
     of_server.or(pod.security_context.as_ref().and_then(|context| context.run_as_user)).is_some()
 }
 
-/// Adds a node affinity for the readiness label. Without it, a pod that is moved off a node would be scheduled back
-/// into the gap that it left.
-fn require_label(template: &mut Value, ReadinessLabel { key, value }: &ReadinessLabel) {
-    let expression = match value {
-        Some(value) => json!({"key": key, "operator": "In", "values": [value]}),
-        None => json!({"key": key, "operator": "Exists"}),
-    };
-    let required = &mut template["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    let terms = required["nodeSelectorTerms"].as_array().filter(|terms| !terms.is_empty());
-    let mut terms = terms.cloned().unwrap_or_else(|| vec![json!({})]);
-    for term in &mut terms {
-        let own = term["matchExpressions"].as_array().cloned().unwrap_or_default();
-        term["matchExpressions"] = own.into_iter().chain([expression.clone()]).collect();
+fn add_digests(template: &mut PodTemplateSpec, instance: &Instance, component: Component, pods: &Pods) {
+    if component == Component::Haproxy {
+        let rendering = short_digest(&json!(template));
+        pods::annotate(template, RENDERING_ANNOTATION, rendering);
     }
-    required["nodeSelectorTerms"] = terms.into();
-}
-
-fn add_digests(template: &mut Value, instance: &Instance, component: Component, pods: &Pods) {
-    let rendering = short_digest(template);
     let metadata = pods.template.metadata.clone().unwrap_or_default();
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
     let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
-    let ours = &mut template["metadata"]["annotations"];
-    ours[INPUTS_ANNOTATION] = short_digest(&inputs).into();
-    ours[LAYOUT_ANNOTATION] = LAYOUT.into();
-    if component == Component::Haproxy {
-        ours[RENDERING_ANNOTATION] = rendering.into();
-    }
+    pods::annotate(template, INPUTS_ANNOTATION, short_digest(&inputs));
+    pods::annotate(template, LAYOUT_ANNOTATION, LAYOUT.into());
     if !labels.is_empty() || !annotations.is_empty() {
         let digest = short_digest(&json!([labels, annotations]));
         let [labels, annotations] = [labels, annotations].map(|map| Vec::from_iter(map.into_keys()));
-        ours[METADATA_ANNOTATION] =
-            json!({"labels": labels, "annotations": annotations, "digest": digest}).to_string().into();
+        pods::annotate(template, METADATA_ANNOTATION, json!(UserMetadata { labels, annotations, digest }).to_string());
     }
 }
 
@@ -154,13 +133,14 @@ fn container(
     component: Component,
     image: &str,
     resources: &ResourceRequirements,
-    mounts: Vec<Value>,
+    mounts: Vec<VolumeMount>,
     setup: Setup<'_>,
-) -> Value {
+) -> Container {
     let image = with_registry(image, setup.image_mirror);
     let mut container = pods::container(component.as_str(), &image, resources, component.ports(), mounts);
-    if let Some(env) = container["env"].as_array_mut() {
-        env.extend(setup.logs_json.then(|| json!({"name": FORMAT_VARIABLE, "value": "json"})));
+    if setup.logs_json {
+        let format = EnvVar { name: FORMAT_VARIABLE.into(), value: Some("json".into()), value_from: None };
+        container.env.get_or_insert_default().push(format);
     }
     container
 }
@@ -177,44 +157,46 @@ fn with_registry(image: &str, mirror: Option<&str>) -> String {
     }
 }
 
-fn volumes(name: &InstanceName, instance: &Instance, component: Component) -> (Vec<Value>, Vec<Value>) {
-    let (mut volumes, mut mounts) = (vec![], vec![]);
-    let mut add = |volume: &str, path: &str, source: Option<(&str, Value)>| {
-        volumes.extend(source.map(|(kind, source)| json!({"name": volume, kind: source})));
-        mounts.push(json!({"name": volume, "mountPath": path}));
-    };
-    add("redisop-bin", BIN_DIR, Some(("emptyDir", json!({}))));
-    add("redisop-run", RUN_DIR, Some(("emptyDir", json!({"medium": "Memory"}))));
-    add("redisop-settings", SETTINGS_DIR, Some(("configMap", json!({"name": name.settings_config_map()}))));
-    add(
-        "redisop-secrets",
-        SECRETS_DIR,
-        Some(("projected", json!({"sources": credentials(name, instance, component)}))),
-    );
+fn volumes_of(name: &InstanceName, instance: &Instance, component: Component) -> Volumes {
+    let mut all = Volumes::default();
+    all.add("redisop-bin", BIN_DIR, volumes::on_disk());
+    all.add("redisop-run", RUN_DIR, volumes::in_memory());
+    all.add("redisop-settings", SETTINGS_DIR, volumes::of_config_map(name.settings_config_map()));
+    all.add("redisop-secrets", SECRETS_DIR, credentials(name, instance, component));
     if component == Component::Redis {
-        let limit =
-            json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{MEMORY_LIMIT_ANNOTATION}']")});
-        add(
-            "redisop-pod",
-            POD_DIR,
-            Some(("downwardAPI", json!({"items": [{"path": MEMORY_LIMIT_FILE, "fieldRef": limit}]}))),
-        );
-        add("data", DATA_DIR, instance.storage.is_none().then(|| ("emptyDir", json!({}))));
+        all.add("redisop-pod", POD_DIR, memory_limit());
+        match instance.storage {
+            // The StatefulSet adds the volume of the pod's PVC.
+            Some(_) => all.mounts.push(volumes::mount("data", DATA_DIR)),
+            None => all.add("data", DATA_DIR, volumes::on_disk()),
+        }
     }
-    (volumes, mounts)
+    all
 }
 
-fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> Vec<Value> {
-    let is_data = component == Component::Redis;
-    let source = |secret: String, keys: Vec<&str>| {
-        let items: Vec<Value> = keys.into_iter().map(|key| json!({"key": key, "path": key})).collect();
-        json!({"secret": {"name": secret, "items": items}})
+/// Returns the volume with those keys of the access Secret that the component needs.
+fn credentials(name: &InstanceName, instance: &Instance, component: Component) -> Volume {
+    let has_password = instance.password != Password::None;
+    let keys: &[&str] = match component {
+        Component::Haproxy => &[PROXY_ACCESS_FILE],
+        Component::Redis if has_password => &[ACCESS_FILE, PASSWORD_FILE],
+        Component::Sentinel if has_password && instance.sentinels.need_password => &[ACCESS_FILE, PASSWORD_FILE],
+        Component::Redis | Component::Sentinel => &[ACCESS_FILE],
     };
-    if component == Component::Haproxy {
-        return vec![source(name.access_secret(), vec![PROXY_ACCESS_FILE])];
-    }
-    let has_password = instance.password != Password::None && (is_data || instance.sentinels.need_password);
-    vec![source(name.access_secret(), [ACCESS_FILE].into_iter().chain(has_password.then_some(PASSWORD_FILE)).collect())]
+    let items = keys.iter().map(|&key| KeyToPath { key: key.into(), path: key.into(), mode: None });
+    let secret = SecretProjection { name: name.access_secret(), items: Some(items.collect()), optional: None };
+    let sources = vec![VolumeProjection { secret: Some(secret), ..Default::default() }];
+    let projected = ProjectedVolumeSource { sources: Some(sources), default_mode: None };
+    Volume { projected: Some(projected), ..Default::default() }
+}
+
+/// Returns the volume in which the agent reads [`MEMORY_LIMIT_ANNOTATION`].
+fn memory_limit() -> Volume {
+    let field_path = format!("metadata.annotations['{MEMORY_LIMIT_ANNOTATION}']");
+    let field = ObjectFieldSelector { api_version: Some("v1".into()), field_path };
+    let file = DownwardAPIVolumeFile { path: MEMORY_LIMIT_FILE.into(), field_ref: Some(field), ..Default::default() };
+    let source = DownwardAPIVolumeSource { items: Some(vec![file]), default_mode: None };
+    Volume { downward_api: Some(source), ..Default::default() }
 }
 
 #[cfg(test)]

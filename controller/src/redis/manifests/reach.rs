@@ -1,74 +1,131 @@
 //! The Services, the NetworkPolicy and the PodMonitor.
 
-use redisop_api::redis::{Instance, Peers, Service};
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
+use k8s_openapi::api::networking::v1::{
+    NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::{DynamicObject, ObjectMeta};
+use redisop_api::redis::{self as api, Instance, Peers};
 use redisop_protocol::names::{
     AGENT_PORT, COMPONENT_LABEL, Component, HAPROXY_STATS_PORT, InstanceName, KIND_LABEL, NAME_LABEL, READ_PORT,
-    REDIS_PORT, SENTINEL_PORT,
+    REDIS_PORT, ROLE_LABEL, SENTINEL_PORT,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Setup;
-use crate::objects::Kind;
+use crate::objects::{Kind, Object, matching, service_port};
 
 /// Returns the body of a Service that selects all pods of the component.
-pub fn service(name: &InstanceName, instance: &Instance, component: Component, wanted: &Service) -> Value {
-    let port = |name: &str, port: u16, target: u16| json!({"name": name, "port": port, "targetPort": target, "protocol": "TCP"});
-    // HAProxy's statistics need no login, so only an internal Service exposes them.
-    let own = component.ports().iter().filter(|(_, port)| wanted.is_internal() || *port != HAPROXY_STATS_PORT);
-    let reads =
-        instance.read_port().filter(|_| component == Component::Haproxy).map(|read| port("read", read, READ_PORT));
-    let ports: Vec<Value> = own.map(|(name, number)| port(name, *number, *number)).chain(reads).collect();
-    let mut service =
-        json!({"spec": {"type": wanted.kind, "selector": name.component_selector(component), "ports": ports}});
-    if !wanted.source_ranges.is_empty() {
-        service["spec"]["loadBalancerSourceRanges"] = json!(wanted.source_ranges);
-    }
-    if !wanted.annotations.is_empty() {
-        service["metadata"] = json!({"annotations": wanted.annotations});
-    }
-    service
+pub fn service(name: &InstanceName, instance: &Instance, component: Component, wanted: &api::Service) -> Object {
+    service_with(wanted, service_spec(name, instance, component, wanted))
+}
+
+/// Returns the body of a Service that selects the data pods with this role.
+pub fn role_service(name: &InstanceName, instance: &Instance, role: &str, wanted: &api::Service) -> Object {
+    let mut spec = service_spec(name, instance, Component::Redis, wanted);
+    spec.selector.get_or_insert_default().insert(ROLE_LABEL.into(), role.into());
+    service_with(wanted, spec)
 }
 
 /// Returns the body of a headless Service, through which agents find each other before any pod is ready.
-pub fn headless(name: &InstanceName, instance: &Instance, component: Component) -> Value {
-    let mut service = service(name, instance, component, &Service::default());
-    service["spec"]["clusterIP"] = "None".into();
-    service["spec"]["publishNotReadyAddresses"] = true.into();
-    service
+pub fn headless(name: &InstanceName, instance: &Instance, component: Component) -> Object {
+    let plain = api::Service::default();
+    let spec = ServiceSpec {
+        cluster_ip: Some("None".into()),
+        publish_not_ready_addresses: Some(true),
+        ..service_spec(name, instance, component, &plain)
+    };
+    service_with(&plain, spec)
+}
+
+fn service_with(wanted: &api::Service, spec: ServiceSpec) -> Object {
+    let metadata = ObjectMeta { annotations: Some(wanted.annotations.clone()), ..Default::default() };
+    Object::Service(Box::new(Service { metadata, spec: Some(spec), status: None }))
+}
+
+fn service_spec(name: &InstanceName, instance: &Instance, component: Component, wanted: &api::Service) -> ServiceSpec {
+    // HAProxy's statistics need no login, so only an internal Service exposes them.
+    let own = component.ports().iter().filter(|(_, port)| wanted.is_internal() || *port != HAPROXY_STATS_PORT);
+    let mut ports = Vec::from_iter(own.map(|&(name, port)| service_port(name, port, port)));
+    if let Some(port) = instance.read_port().filter(|_| component == Component::Haproxy) {
+        ports.push(service_port("read", port, READ_PORT));
+    }
+    ServiceSpec {
+        type_: Some(wanted.kind.into()),
+        selector: Some(name.component_selector(component)),
+        ports: Some(ports),
+        load_balancer_source_ranges: Some(wanted.source_ranges.clone()).filter(|ranges| !ranges.is_empty()),
+        ..Default::default()
+    }
 }
 
 /// Returns the kind and name of the NetworkPolicy and the PodMonitor, each with its body if it should exist.
-pub fn optional(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> [(Kind, String, Option<Value>); 2] {
+pub fn optional(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> [(Kind, String, Option<Object>); 2] {
     let policy = instance.reach.network_policy.as_ref().map(|peers| network_policy(name, peers, setup));
-    let monitor = instance.reach.pod_monitor.as_ref().filter(|_| setup.has_pod_monitors).map(|labels| {
-        let copied = [(NAME_LABEL, "name"), (KIND_LABEL, "kind"), (COMPONENT_LABEL, "component")].map(|(label, target)| {
-            let source = format!("__meta_kubernetes_pod_label_{}", label.replace(['.', '/'], "_"));
-            json!({"action": "replace", "sourceLabels": [source], "targetLabel": target})
-        });
-        let endpoints = json!([{"port": "agent", "relabelings": copied}]);
-        json!({"metadata": {"labels": labels}, "spec": {"selector": {"matchLabels": name.selector()}, "podMetricsEndpoints": endpoints}})
-    });
+    let labels = instance.reach.pod_monitor.as_ref().filter(|_| setup.has_pod_monitors);
+    let monitor = labels.map(|labels| pod_monitor(name, labels));
     [(Kind::NetworkPolicy, name.settings_config_map(), policy), (Kind::PodMonitor, name.settings_config_map(), monitor)]
 }
 
-fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Value {
-    let own = json!({"matchLabels": name.selector()});
-    let ports =
-        |numbers: &[u16]| -> Value { numbers.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect() };
-    let operator = json!({
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": setup.operator_namespace}},
-        "podSelector": {"matchLabels": {"app.kubernetes.io/name": "redisop", COMPONENT_LABEL: "controller"}},
+fn pod_monitor(name: &InstanceName, labels: &BTreeMap<String, String>) -> Object {
+    let copied = [(NAME_LABEL, "name"), (KIND_LABEL, "kind"), (COMPONENT_LABEL, "component")].map(|(label, target)| {
+        let source = format!("__meta_kubernetes_pod_label_{}", label.replace(['.', '/'], "_"));
+        json!({"action": "replace", "sourceLabels": [source], "targetLabel": target})
     });
-    // Agents of all instances may connect: an agent must learn when a peer's old IP belongs to another instance.
-    let agents = json!({"namespaceSelector": {}, "podSelector": {"matchExpressions": [{"key": KIND_LABEL, "operator": "Exists"}]}});
-    let clients = peers.clients.as_ref().map_or_else(|| json!([{"podSelector": {}}]), |clients| json!(clients));
-    let rules = [
-        json!({"from": [{"podSelector": own}]}),
-        json!({"from": [operator, agents], "ports": ports(&[AGENT_PORT])}),
-        json!({"from": clients, "ports": ports(&[REDIS_PORT, READ_PORT, SENTINEL_PORT])}),
-        json!({"from": peers.monitors, "ports": ports(&[AGENT_PORT, HAPROXY_STATS_PORT])}),
+    let endpoints = json!([{"port": "agent", "relabelings": copied}]);
+    let spec = json!({"selector": matching(name.selector()), "podMetricsEndpoints": endpoints});
+    let mut monitor = DynamicObject::new(&name.settings_config_map(), &Kind::PodMonitor.resource());
+    monitor.metadata.labels = Some(labels.clone());
+    Object::PodMonitor(Box::new(monitor.data(json!({"spec": spec}))))
+}
+
+fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Object {
+    let own = matching(name.selector());
+    let clients = peers.clients.clone().unwrap_or_else(|| vec![pods_in(None, LabelSelector::default())]);
+    let mut rules = vec![
+        NetworkPolicyIngressRule { from: Some(vec![pods_in(None, own.clone())]), ports: None },
+        ingress(vec![controllers(setup.operator_namespace), all_agents()], &[AGENT_PORT]),
+        ingress(clients, &[REDIS_PORT, READ_PORT, SENTINEL_PORT]),
+        ingress(peers.monitors.clone(), &[AGENT_PORT, HAPROXY_STATS_PORT]),
     ];
     // A rule with an empty `from` would let everybody in.
-    let rules: Vec<Value> = rules.into_iter().filter(|rule| rule["from"] != json!([])).collect();
-    json!({"spec": {"podSelector": own, "policyTypes": ["Ingress"], "ingress": rules}})
+    rules.retain(|rule| rule.from.as_ref().is_some_and(|from| !from.is_empty()));
+    let spec = NetworkPolicySpec {
+        pod_selector: Some(own),
+        policy_types: Some(vec!["Ingress".into()]),
+        ingress: Some(rules),
+        egress: None,
+    };
+    Object::NetworkPolicy(Box::new(NetworkPolicy { spec: Some(spec), ..Default::default() }))
+}
+
+fn ingress(from: Vec<NetworkPolicyPeer>, ports: &[u16]) -> NetworkPolicyIngressRule {
+    let ports = ports.iter().map(|&port| NetworkPolicyPort {
+        port: Some(IntOrString::Int(port.into())),
+        protocol: Some("TCP".into()),
+        end_port: None,
+    });
+    NetworkPolicyIngressRule { from: Some(from), ports: Some(ports.collect()) }
+}
+
+/// Returns the peer for these pods. Without `namespaces`, they are in the policy's own namespace.
+fn pods_in(namespaces: Option<LabelSelector>, pods: LabelSelector) -> NetworkPolicyPeer {
+    NetworkPolicyPeer { namespace_selector: namespaces, pod_selector: Some(pods), ip_block: None }
+}
+
+fn controllers(namespace: &str) -> NetworkPolicyPeer {
+    let namespace = [("kubernetes.io/metadata.name".into(), namespace.into())];
+    let labels = [("app.kubernetes.io/name".into(), "redisop".into()), (COMPONENT_LABEL.into(), "controller".into())];
+    pods_in(Some(matching(namespace.into())), matching(labels.into()))
+}
+
+/// Returns the agents of all instances: an agent must learn when a peer's old IP belongs to another instance.
+fn all_agents() -> NetworkPolicyPeer {
+    let has_kind = LabelSelectorRequirement { key: KIND_LABEL.into(), operator: "Exists".into(), values: None };
+    let agents = LabelSelector { match_expressions: Some(vec![has_kind]), match_labels: None };
+    pods_in(Some(LabelSelector::default()), agents)
 }

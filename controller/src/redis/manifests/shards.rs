@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use redisop_api::redis::Instance;
 use redisop_protocol::names::{Component, InstanceName};
-use serde_json::Value;
 
 use super::{Setup, complete, config_map, pdb, pod, reach, stateful_set};
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 
 /// Like [`super::wanted`], for a cluster. `shards` has each existing or wanted shard, with true if it stays for now.
 pub fn wanted(
@@ -16,7 +15,7 @@ pub fn wanted(
     instance: &Instance,
     setup: Setup<'_>,
     shards: &BTreeMap<u32, bool>,
-) -> BTreeMap<ObjectKey, Option<Value>> {
+) -> BTreeMap<ObjectKey, Option<Object>> {
     let (redis, pods) = (Component::Redis, &instance.data);
     let mut bodies = vec![
         (Kind::ConfigMap, name.settings_config_map(), Some(config_map(name, instance, setup))),
@@ -33,7 +32,7 @@ pub fn wanted(
         bodies.push((Kind::PodDisruptionBudget, name.shard(number), pdb));
         bodies.push((Kind::StatefulSet, name.shard(number), stays.then(set)));
     }
-    let manifest = |(kind, object, body): (Kind, String, Option<Value>)| {
+    let manifest = |(kind, object, body): (Kind, String, Option<Object>)| {
         let slot = ObjectKey::new(kind, object);
         (slot.clone(), body.map(|body| complete(body, &slot, name, uid, (kind != Kind::ConfigMap).then_some(redis))))
     };

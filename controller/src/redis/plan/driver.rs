@@ -11,7 +11,7 @@ use redisop_topology::pod_set::PodView;
 
 use super::staleness::{are_current, is_outdated, settings_lag, unsaved};
 use super::{Circumstances, volumes};
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 use crate::permits::Permit;
 use crate::plan::{Action, PodId};
 use crate::redis::observation::Observation;
@@ -67,7 +67,8 @@ fn is_evicted(seen: &Observation, pod: &PodView) -> bool {
 /// Returns the reason to wait if the pod's PDB would refuse its eviction now.
 pub fn exhausted_pdb(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let key = ObjectKey::new(Kind::PodDisruptionBudget, seen.name.group(pod.component, pod.shard));
-    let is_spent = seen.stored.get(&key)?.data["status"]["disruptionsAllowed"] == 0;
+    let Object::PodDisruptionBudget(pdb) = &**seen.stored.get(&key)? else { return None };
+    let is_spent = pdb.status.as_ref()?.disruptions_allowed == 0;
     (is_spent && is_evicted(seen, pod)).then_some(Wait::ExhaustedPdb(key.name))
 }
 

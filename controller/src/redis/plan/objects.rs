@@ -1,13 +1,10 @@
 //! Which objects to create, repair and remove.
 
-use kube::ResourceExt;
-use kube::api::DynamicObject;
 use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
-use serde_json::Value;
 
 use super::{full, workloads};
-use crate::objects::{self, Kind, ObjectKey};
+use crate::objects::{self, Kind, Object, ObjectKey};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observation::Observation;
 use crate::rewrites::is_as_wanted;
@@ -16,7 +13,7 @@ use crate::rewrites::is_as_wanted;
 #[derive(Debug, Default, PartialEq)]
 pub struct ObjectChanges {
     pub generate: Vec<NeededSecret>,
-    pub apply: Vec<(ObjectKey, Value)>,
+    pub apply: Vec<(ObjectKey, Object)>,
     /// The objects to delete, each with the uid that it must still have.
     pub delete: Vec<(ObjectKey, String)>,
     /// Like `delete`, but the objects' pods keep running.
@@ -69,7 +66,7 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let wanted_pods = seen.instance.data.count as usize;
     let hold_sentinels =
         wanted_pods > 0 && seen.pod_set.of(Component::Redis).count() > wanted_pods && full::stopping(seen).is_none();
-    let is_ours = |object: &DynamicObject| objects::is_ours(&seen.name, &seen.metadata, &object.metadata);
+    let is_ours = |object: &Object| objects::is_ours(&seen.name, &seen.metadata, object.metadata());
     for (key, manifest) in &seen.wanted {
         let stored = seen.stored.get(key);
         let is_held = (key.kind.runs_pods() && hold_pods)
@@ -86,19 +83,19 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
                 ));
             }
             _ if is_held => {}
-            (_, Some(stored)) if stored.metadata.deletion_timestamp.is_some() => {}
+            (_, Some(stored)) if stored.metadata().deletion_timestamp.is_some() => {}
             (Some(manifest), stored) => {
                 let for_now = workloads::for_now(seen, key, manifest);
                 match stored.filter(|stored| is_as_wanted(&for_now, stored, seen.rewrites.get(key))) {
                     None => changes.apply.push((key.clone(), for_now)),
-                    Some(stored) if workloads::has_outgrown(seen, manifest, &stored.data) => {
-                        changes.orphan.push((key.clone(), stored.uid().unwrap_or_default()));
+                    Some(stored) if workloads::has_outgrown(seen, manifest, stored) => {
+                        changes.orphan.push((key.clone(), stored.metadata().uid.clone().unwrap_or_default()));
                     }
                     Some(_) => {}
                 }
             }
             (None, Some(stored)) if is_ours(stored) => {
-                changes.delete.push((key.clone(), stored.uid().unwrap_or_default()));
+                changes.delete.push((key.clone(), stored.metadata().uid.clone().unwrap_or_default()));
             }
             _ => {}
         }

@@ -1,5 +1,6 @@
 //! The labels, annotations and readiness of running pods.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,13 +8,13 @@ use redisop_protocol::names::Component;
 use redisop_protocol::report::{DataReport, Unreachable};
 use redisop_topology::arrival;
 use redisop_topology::pod_set::{PodSet, PodView};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::staleness::{lacks_revision, lags_in_settings};
 use crate::objects::ObjectKey;
 use crate::plan::PodId;
 use crate::pods::{self, TOUCH_ANNOTATION};
-use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION};
+use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, UserMetadata};
 use crate::redis::observation::Observation;
 
 /// A silent pod is marked not ready only for this long. A running kubelet makes it ready again, and we do not fight it.
@@ -95,19 +96,19 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
 /// Returns the patch that gives a running pod the labels and annotations of the current `podTemplate`.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
     let workload = seen.wanted.get(&ObjectKey::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
-    let wanted = &workload["spec"]["template"]["metadata"];
-    let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), &wanted["annotations"][METADATA_ANNOTATION]);
-    if before.map(String::as_str) == after.as_str() {
+    let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), workload.template_annotation(METADATA_ANNOTATION));
+    if before == after {
         return None;
     }
-    let lists = [before.map(String::as_str), after.as_str()].map(|text| serde_json::from_str::<Value>(text?).ok());
-    let values = |kind: &str| -> Map<String, Value> {
-        let keys = lists.iter().flatten().filter_map(|list| list[kind].as_array()).flatten().filter_map(Value::as_str);
-        keys.filter(|key| *key != KUBECTL_RESTART_ANNOTATION)
-            .map(|key| (key.to_owned(), wanted[kind][key].clone()))
-            .collect()
+    let wanted = workload.template()?.metadata.as_ref()?;
+    let (mut labels, mut annotations) = (vec![], vec![METADATA_ANNOTATION.to_owned()]);
+    for listed in [before, after].into_iter().filter_map(|text| serde_json::from_str::<UserMetadata>(text?).ok()) {
+        labels.extend(listed.labels);
+        annotations.extend(listed.annotations.into_iter().filter(|key| key != KUBECTL_RESTART_ANNOTATION));
+    }
+    // A key that the template no longer has gets a null, which removes it.
+    let values = |keys: Vec<String>, wanted: &Option<BTreeMap<String, String>>| -> Value {
+        keys.iter().map(|key| (key, json!(wanted.as_ref().and_then(|wanted| wanted.get(key))))).collect()
     };
-    let mut patch = json!({"labels": values("labels"), "annotations": values("annotations")});
-    patch["annotations"][METADATA_ANNOTATION] = after.clone();
-    Some(patch)
+    Some(json!({"labels": values(labels, &wanted.labels), "annotations": values(annotations, &wanted.annotations)}))
 }

@@ -6,7 +6,6 @@ use redisop_protocol::report::Detail;
 use redisop_protocol::server_config::is_append_only;
 use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
-use serde_json::Value;
 
 use super::volumes;
 use crate::objects::{Kind, ObjectKey};
@@ -20,13 +19,8 @@ pub fn are_workloads_current(seen: &Observation) -> bool {
 
 /// Returns true if Kubernetes has observed every workload of this kind, and has updated all pods of a Deployment.
 pub fn are_current(seen: &Observation, kind: Kind) -> bool {
-    seen.stored.iter().filter(|(key, _)| key.kind == kind).all(|(key, workload)| {
-        let (status, metadata) = (&workload.data["status"], &workload.metadata);
-        let has_rolled = key.kind != Kind::Deployment || status["updatedReplicas"] == status["replicas"];
-        status["observedGeneration"].as_i64() == metadata.generation
-            && metadata.deletion_timestamp.is_none()
-            && has_rolled
-    })
+    let mut workloads = seen.stored.iter().filter(|(key, _)| key.kind == kind);
+    workloads.all(|(_, workload)| workload.is_observed() && workload.metadata().deletion_timestamp.is_none())
 }
 
 /// Returns true if the pod runs a server that has not applied the current settings or certificates.
@@ -74,9 +68,9 @@ pub fn unsaved(seen: &Observation) -> Option<Wait> {
 
 /// Returns true if the pod must be replaced to match the spec. HAProxy pods never are: their Deployment replaces them.
 pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
-    let wanted = |annotation: &str| template_annotation(seen, pod, annotation).as_str();
     let differs = |annotation: &&str| {
-        wanted(annotation).is_some_and(|wanted| pod.annotations.get(*annotation).is_none_or(|own| own != wanted))
+        template_annotation(seen, pod, annotation)
+            .is_some_and(|wanted| pod.annotations.get(*annotation) != Some(wanted))
     };
     let needs_restart =
         pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
@@ -88,11 +82,11 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
 /// Returns true if someone has set the recreate annotation on the pod.
 pub fn asks_to_be_recreated(seen: &Observation, pod: &PodView) -> bool {
     // Ignore an annotation that comes from the template, since the pod's replacement would have it too.
-    template_annotation(seen, pod, RECREATE_ANNOTATION).is_null()
+    template_annotation(seen, pod, RECREATE_ANNOTATION).is_none()
         && pod.annotations.get(RECREATE_ANNOTATION).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
-fn template_annotation<'a>(seen: &'a Observation, pod: &PodView, annotation: &str) -> &'a Value {
+fn template_annotation<'a>(seen: &'a Observation, pod: &PodView, annotation: &str) -> Option<&'a String> {
     let set = seen.stored.get(&ObjectKey::new(Kind::StatefulSet, seen.name.group(pod.component, pod.shard)));
-    set.map_or(&Value::Null, |set| &set.data["spec"]["template"]["metadata"]["annotations"][annotation])
+    set?.template_annotation(annotation)
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::default_requests::DefaultRequests;
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 use crate::redis::manifests::{self, secrets};
 use crate::redis::observation::SecretSeen;
 
@@ -36,9 +36,7 @@ pub fn observed(scene: Scene) -> Observation {
     let Scene { name, instance, pod_set, .. } = scene;
     metadata.uid = Some("uid".into());
     let wanted = manifests::wanted(&name, "uid", &instance, SETUP);
-    let store = |(key, manifest): (&ObjectKey, &Option<Value>)| {
-        Some((key.clone(), Arc::new(serde_json::from_value(manifest.clone()?).unwrap())))
-    };
+    let store = |(key, manifest): (&ObjectKey, &Option<Object>)| Some((key.clone(), Arc::new(manifest.clone()?)));
     let needed = secrets::needed(&name, &instance);
     let seen = |keys: &[String]| SecretSeen { is_labelled: true, filled_keys: keys.iter().cloned().collect() };
     let mut seen = Observation {
@@ -69,9 +67,7 @@ pub fn observed(scene: Scene) -> Observation {
     };
     for pod in &mut seen.pod_set.pods {
         let set = seen.stored.get(&ObjectKey::new(Kind::StatefulSet, seen.name.of(pod.component)));
-        let annotations = set.map(|set| set.data["spec"]["template"]["metadata"]["annotations"].clone());
-        pod.annotations =
-            annotations.and_then(|annotations| serde_json::from_value(annotations).ok()).unwrap_or_default();
+        pod.annotations = set.and_then(|set| set.template()?.metadata.clone()?.annotations).unwrap_or_default();
     }
     seen
 }
@@ -107,7 +103,7 @@ fn the_manifests_of_an_instance_with_everything() {
     let container = json!({"name": "redis", "env": [{"name": "TZ", "value": "UTC"}]});
     let template = json!({"metadata": {"labels": {"team": "shop"}}, "spec": {"containers": [container]}});
     edit(&mut seen, json!({"storage": {"size": "1Gi"}, "podTemplate": template, "haproxy": {"enabled": true}}));
-    let manifests: Vec<Value> = seen.wanted.into_values().flatten().collect();
+    let manifests: Vec<Value> = seen.wanted.into_values().flatten().map(|manifest| json!(manifest)).collect();
     insta::assert_snapshot!(serde_saphyr::to_string_multiple(&manifests).unwrap());
 }
 
@@ -151,7 +147,7 @@ fn a_field_that_is_taken_out_of_the_spec_is_taken_out_of_the_object() {
 #[test]
 fn someone_elses_object_is_neither_changed_nor_deleted() {
     let mut seen = observed(Scene::healthy());
-    let foreign = serde_json::from_value(json!({"metadata": {"name": "cache-haproxy"}})).unwrap();
+    let foreign = Object::decode(Kind::Service, br#"{"metadata": {"name": "cache-haproxy"}}"#).unwrap();
     seen.stored.insert(ObjectKey::new(Kind::Service, "cache-haproxy".into()), Arc::new(foreign));
     assert_eq!(changes(&seen), [""; 0]);
     assert_eq!(decide(&seen, NOW).problems[0].message, "the Service cache-haproxy exists and is not this instance's");
@@ -182,11 +178,7 @@ fn a_scale_in_waits_until_a_pod_that_stays_has_the_data() {
     let shrinks = |scene: Scene| {
         let mut seen = observed(scene);
         edit(&mut seen, json!({"replicas": 1}));
-        decide(&seen, NOW)
-            .objects
-            .apply
-            .iter()
-            .any(|(key, set)| key.name == "cache-redis" && set["spec"]["replicas"] == 1)
+        decide(&seen, NOW).objects.apply.iter().any(|(key, set)| key.name == "cache-redis" && set.replicas() == Some(1))
     };
     assert!(shrinks(Scene::healthy()));
     let mut scene = Scene::healthy();

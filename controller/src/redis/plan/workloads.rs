@@ -4,84 +4,93 @@ use redisop_api::quantity::Quantity;
 use redisop_protocol::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
 use redisop_rollout::engine::Tenure;
 use redisop_topology::pod_set::PodView;
-use serde_json::Value;
 
 use super::staleness::unsaved;
 use super::{full, volumes};
-use crate::objects::{MANIFEST_ANNOTATION, ObjectKey};
+use crate::objects::{MANIFEST_ANNOTATION, Object, ObjectKey, pvc_spec};
+use crate::pods::annotate;
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observation::Observation;
 
 /// The annotation on HAProxy's pod template with the uid of the operation that last restarted its pods.
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";
-const CLAIM_SIZE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
 
 /// Returns the manifest to apply now. It may hold back the replicas, HAProxy's template or the PVC template's size.
-pub fn for_now(seen: &Observation, key: &ObjectKey, manifest: &Value) -> Value {
-    let mut manifest = manifest.clone();
-    let stored = seen.stored.get(key).map_or(&Value::Null, |stored| &stored.data);
-    let shard =
-        manifest["spec"]["template"]["metadata"]["labels"][SHARD_LABEL].as_str().and_then(|text| text.parse().ok());
-    let component = Component::ALL.into_iter().find(|each| *key == ObjectKey::workload(&seen.name, *each, shard));
-    match component {
+pub fn for_now(seen: &Observation, key: &ObjectKey, wanted: &Object) -> Object {
+    let (mut manifest, stored) = (wanted.clone(), seen.stored.get(key).map(|stored| &**stored));
+    let shard = shard_of(wanted);
+    match Component::ALL.into_iter().find(|each| *key == ObjectKey::workload(&seen.name, *each, shard)) {
         Some(Component::Haproxy) => {
-            let is_refused = seen.pod_refusals.contains_key(key);
-            keep_proxy_template(&mut manifest["spec"]["template"], &stored["spec"]["template"], is_refused);
+            if let Some(stored) = stored {
+                keep_proxy_template(&mut manifest, stored, seen.pod_refusals.contains_key(key));
+            }
         }
-        Some(component) if full::holds_at_zero(seen, component) => hold_replicas(&mut manifest, 0.into()),
+        Some(component) if full::holds_at_zero(seen, component) => hold_replicas(&mut manifest, 0),
         Some(Component::Redis)
-            if stored["spec"]["replicas"].as_u64() > manifest["spec"]["replicas"].as_u64()
+            if let Some(running) = stored.and_then(Object::replicas)
+                && Some(running) > wanted.replicas()
                 && must_stay_large(seen, shard) =>
         {
-            hold_replicas(&mut manifest, stored["spec"]["replicas"].clone());
+            hold_replicas(&mut manifest, running);
         }
         _ => {}
     }
-    // Kubernetes refuses a change to a StatefulSet's PVC template.
-    if let Some((wanted, size)) = manifest.pointer_mut(CLAIM_SIZE).zip(stored.pointer(CLAIM_SIZE)) {
-        wanted.clone_from(size);
+    if let Some(size) = stored.and_then(Object::pvc_size) {
+        hold_pvc_size(&mut manifest, &size.0);
     }
     manifest
 }
 
-/// Overrides the replicas. The manifest's digest changes too, so that restoring them later is not reported as undoing
-/// someone's edit.
-fn hold_replicas(manifest: &mut Value, replicas: Value) {
-    let digest = &mut manifest["metadata"]["annotations"][MANIFEST_ANNOTATION];
-    *digest = format!("{}-{replicas}", digest.as_str().unwrap_or_default()).into();
-    manifest["spec"]["replicas"] = replicas;
+fn shard_of(workload: &Object) -> Option<u32> {
+    workload.template()?.metadata.as_ref()?.labels.as_ref()?.get(SHARD_LABEL)?.parse().ok()
+}
+
+/// Overrides the size in a StatefulSet's PVC template, since Kubernetes refuses a change to it.
+fn hold_pvc_size(manifest: &mut Object, size: &str) {
+    let Object::StatefulSet(set) = manifest else { return };
+    let templates = set.spec.iter_mut().flat_map(|spec| spec.volume_claim_templates.iter_mut().flatten());
+    for pvc in templates.filter_map(|template| template.spec.as_mut()) {
+        *pvc = pvc_spec(size, pvc.storage_class_name.take());
+    }
+}
+
+/// Overrides a StatefulSet's replicas. The manifest's digest changes too, so that restoring them later is not reported
+/// as undoing someone's edit.
+fn hold_replicas(manifest: &mut Object, replicas: i32) {
+    let Object::StatefulSet(set) = manifest else { return };
+    set.spec.get_or_insert_default().replicas = Some(replicas);
+    let digest = set.metadata.annotations.get_or_insert_default().entry(MANIFEST_ANNOTATION.into()).or_default();
+    *digest += &format!("-{replicas}");
 }
 
 /// Returns true if the StatefulSet must be recreated, leaving its pods running, so that new PVCs get the grown size.
-pub fn has_outgrown(seen: &Observation, manifest: &Value, stored: &Value) -> bool {
-    let size = |set: &Value| set.pointer(CLAIM_SIZE)?.as_str()?.parse::<Quantity>().ok();
+pub fn has_outgrown(seen: &Observation, manifest: &Object, stored: &Object) -> bool {
+    let size = |set: &Object| set.pvc_size()?.0.parse::<Quantity>().ok();
     size(stored).is_some_and(|before| Some(before) < size(manifest))
-        && stored["spec"]["replicas"] == manifest["spec"]["replicas"]
+        && stored.replicas() == manifest.replicas()
         && volumes::is_granted(seen)
 }
 
 /// Returns HAProxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
 /// starts before the pod stops.
-pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Value)> {
+pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Object)> {
     let key = ObjectKey::workload(&seen.name, Component::Haproxy, None);
     let mut manifest = seen.wanted.get(&key)?.clone()?;
-    manifest["spec"]["template"]["metadata"]["annotations"][RESTARTED_BY] = operation_uid.into();
+    annotate(manifest.template_mut()?, RESTARTED_BY, operation_uid.into());
     Some((key, manifest))
 }
 
 /// Keeps the stored template if only the operator's setup, such as the agent's image, has changed. A Deployment rolls
 /// on any change to its template, so such a change waits for one that needs a rollout. If admission refuses the pods of
 /// the stored template, the new one may pass, and so does not wait.
-fn keep_proxy_template(wanted: &mut Value, stored: &Value, is_refused: bool) {
-    let (before, after) = (&stored["metadata"]["annotations"], &wanted["metadata"]["annotations"]);
-    if !is_refused
-        && before[INPUTS_ANNOTATION] == after[INPUTS_ANNOTATION]
-        && before[LAYOUT_ANNOTATION] == after[LAYOUT_ANNOTATION]
-        && before[RENDERING_ANNOTATION] != after[RENDERING_ANNOTATION]
-    {
-        wanted.clone_from(stored);
-    } else if before[RESTARTED_BY].is_string() {
-        wanted["metadata"]["annotations"][RESTARTED_BY] = before[RESTARTED_BY].clone();
+fn keep_proxy_template(manifest: &mut Object, stored: &Object, is_refused: bool) {
+    let is_same = |key: &str| stored.template_annotation(key) == manifest.template_annotation(key);
+    let is_only_setup = is_same(INPUTS_ANNOTATION) && is_same(LAYOUT_ANNOTATION) && !is_same(RENDERING_ANNOTATION);
+    let Some((wanted, before)) = manifest.template_mut().zip(stored.template()) else { return };
+    if is_only_setup && !is_refused {
+        wanted.clone_from(before);
+    } else if let Some(operation_uid) = stored.template_annotation(RESTARTED_BY) {
+        annotate(wanted, RESTARTED_BY, operation_uid.clone());
     }
 }
 

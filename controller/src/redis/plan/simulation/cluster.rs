@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kube::api::DynamicObject;
 use redisop_api::operation::RedisopOperation;
 use redisop_api::redis::Redis;
 use redisop_protocol::names::{Component, InstanceName};
@@ -11,10 +10,10 @@ use redisop_protocol::report::{HandoverEnd, Position};
 use redisop_protocol::settings::{SETTINGS_FILE, Settings};
 use redisop_protocol::transfer::{TransferReport, Work};
 use redisop_rollout::nodes::Nodes;
-use serde_json::{Value, json};
+use serde_json::{Value, from_value, json};
 
 use super::backups::Store;
-use crate::objects::{Kind, ObjectKey};
+use crate::objects::{Kind, Object, ObjectKey};
 
 pub const NODES: [&str; 4] = ["node1", "node2", "node3", "node4"];
 
@@ -50,7 +49,7 @@ pub struct Pod {
 pub struct World {
     pub name: InstanceName,
     pub redis: Redis,
-    pub objects: BTreeMap<ObjectKey, Arc<DynamicObject>>,
+    pub objects: BTreeMap<ObjectKey, Arc<Object>>,
     pub operations: Vec<RedisopOperation>,
     pub nodes: Arc<Nodes>,
     pub pods: Vec<Pod>,
@@ -219,8 +218,9 @@ impl World {
         }
         if delay > 0 || pod.settings.is_empty() {
             let map = &self.objects[&ObjectKey::new(Kind::ConfigMap, self.name.settings_config_map())];
+            let Object::ConfigMap(map) = &**map else { unreachable!() };
             pod.settings =
-                serde_json::from_str::<Settings>(map.data["data"][SETTINGS_FILE].as_str().unwrap()).unwrap().revision;
+                serde_json::from_str::<Settings>(&map.data.as_ref().unwrap()[SETTINGS_FILE]).unwrap().revision;
         }
         pod
     }
@@ -228,10 +228,9 @@ impl World {
     fn run_workload(&mut self, component: Component) {
         let slot = ObjectKey::workload(&self.name, component, None);
         let kind = slot.kind;
-        let spec = self.objects.get(&slot).map_or(&Value::Null, |workload| &workload.data["spec"]);
-        let count = spec["replicas"].as_u64().unwrap_or(0) as u32;
-        let annotations: BTreeMap<String, String> =
-            serde_json::from_value(spec["template"]["metadata"]["annotations"].clone()).unwrap_or_default();
+        let workload = self.objects.get(&slot);
+        let count = workload.and_then(|workload| workload.replicas()).unwrap_or(0) as u32;
+        let annotations = workload.and_then(|each| each.template()?.metadata.clone()?.annotations).unwrap_or_default();
         let revision = crate::redis::manifests::short_digest(&json!(annotations));
         let name = |ordinal: u32| match kind {
             Kind::Deployment => format!("{}-{revision}-{ordinal}", slot.name),
@@ -253,9 +252,11 @@ impl World {
         let old =
             self.pods.iter().filter(|pod| is_surplus(pod) && !matches!(pod.life, Life::Stopping(_))).count() as u32;
         if let Some(workload) = self.objects.get_mut(&slot) {
-            let status = json!({"observedGeneration": workload.metadata.generation, "replicas": count + old, "updatedReplicas": count});
-            if workload.data["status"] != status {
-                Arc::make_mut(workload).data["status"] = status;
+            let status = json!({"observedGeneration": workload.metadata().generation, "replicas": count + old, "updatedReplicas": count});
+            match Arc::make_mut(workload) {
+                Object::StatefulSet(set) => set.status = from_value(status).unwrap(),
+                Object::Deployment(deployment) => deployment.status = from_value(status).unwrap(),
+                _ => unreachable!(),
             }
         }
     }

@@ -10,11 +10,10 @@ use redisop_api::findings::Findings;
 use redisop_api::redis::Instance;
 use redisop_api::target::InstanceStatus;
 use redisop_topology::election::History;
-use serde_json::Value;
 
 use super::cluster::World;
 use super::io::Model;
-use crate::objects::ObjectKey;
+use crate::objects::{Object, ObjectKey};
 use crate::permits::Permit;
 use crate::redis::access::AccessPlan;
 use crate::redis::carry_out;
@@ -23,7 +22,7 @@ use crate::redis::observation::{Observation, SecretSeen};
 use crate::redis::plan::decide;
 use crate::redis::plan::tests::{NOW, SETUP};
 
-type Manifests = BTreeMap<ObjectKey, Option<Value>>;
+type Manifests = BTreeMap<ObjectKey, Option<Object>>;
 
 impl World {
     pub fn reconcile(&mut self) {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 use redisop_api::operation::RedisopOperation;
 use redisop_client::agent::CallError;
 use redisop_protocol::request::Request;
@@ -85,8 +84,8 @@ impl World {
             }
             Write::EvictPod(pod) | Write::DeletePod(pod) => self.remove(pod.uid.parse().unwrap()),
             Write::Apply(key, manifest) => {
-                let mut object: DynamicObject = from_value(manifest.clone()).unwrap();
-                object.metadata.generation = Some(self.changes as i64);
+                let mut object = manifest.clone();
+                object.metadata_mut().generation = Some(self.changes as i64);
                 self.objects.insert(key.clone(), Arc::new(object));
             }
             Write::Delete { key, .. } => drop(self.objects.remove(key)),
