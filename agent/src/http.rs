@@ -11,19 +11,16 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use redisop_client::credential::Credential;
 use redisop_protocol::lease::Renewal;
 use redisop_protocol::names::AGENT_PORT;
 use redisop_protocol::request::{Refusal, Request};
 use redisop_protocol::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
+use redisop_telemetry::http::{accept_each, serve_connection};
 use redisop_telemetry::metrics;
 use rustls::ServerConfig;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
@@ -110,37 +107,27 @@ pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) 
     let any: IpAddr = if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let listener =
         TcpListener::bind((any, AGENT_PORT)).await.with_context(|| format!("cannot listen on port {AGENT_PORT}"))?;
-    tokio::spawn(async move {
-        loop {
-            let accepted = listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream));
-            match (accepted, &tls) {
-                (Ok(stream), None) => drop(tokio::spawn(converse(stream, whole.clone()))),
-                (Ok(stream), Some(config)) => {
-                    let acceptor = TlsAcceptor::from(config.borrow().clone());
-                    tokio::spawn(converse_either_way(stream, acceptor, open.clone(), whole.clone()));
-                }
-                (Err(_), _) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
+    accept_each(listener, move |stream| {
+        let acceptor = tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
+        serve_either_way(stream, acceptor, open.clone(), whole.clone())
     });
     Ok(())
 }
 
-async fn converse_either_way(stream: TcpStream, acceptor: TlsAcceptor, in_the_clear: Router, in_private: Router) {
+/// Serves one connection. If the pod has TLS, a connection without it gets only the `open` endpoints.
+async fn serve_either_way(stream: TcpStream, acceptor: Option<TlsAcceptor>, open: Router, whole: Router) {
     const HANDSHAKE: [u8; 1] = [0x16];
     let mut first = [0];
     let Ok(Ok(_)) = timeout(IDLE_LIMIT, stream.peek(&mut first)).await else { return };
-    if first != HANDSHAKE {
-        converse(stream, in_the_clear).await;
-    } else if let Ok(Ok(stream)) = timeout(IDLE_LIMIT, Box::pin(acceptor.accept(stream))).await {
-        Box::pin(converse(stream, in_private)).await;
+    match acceptor {
+        None => serve_connection(stream, whole, IDLE_LIMIT).await,
+        Some(_) if first != HANDSHAKE => serve_connection(stream, open, IDLE_LIMIT).await,
+        Some(acceptor) => {
+            if let Ok(Ok(stream)) = timeout(IDLE_LIMIT, Box::pin(acceptor.accept(stream))).await {
+                Box::pin(serve_connection(stream, whole, IDLE_LIMIT)).await;
+            }
+        }
     }
-}
-
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
-    let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
-    let _ = server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
 }
 
 /// Returns the route for one type of request. It checks the token, and queues the request as a `C`.

@@ -17,6 +17,7 @@ use redisop_protocol::request::Refusal;
 use redisop_protocol::settings::Settings;
 use redisop_protocol::transfer::{Transfer, TransferReport, Work};
 use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{info, warn};
 
 use self::store::Bucket;
@@ -30,8 +31,10 @@ const TIDY_WITHIN: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Transfers {
     report: watch::Sender<TransferReport>,
-    /// The thread that does the work. Dropping the sender stops the work.
-    running: Option<(watch::Sender<()>, std::thread::JoinHandle<()>)>,
+    /// The thread that does the work.
+    thread: Option<std::thread::JoinHandle<()>>,
+    /// Dropping this cancels the work.
+    cancel_on_drop: Option<DropGuard>,
     has_fetched: bool,
 }
 
@@ -43,7 +46,7 @@ struct Job {
     outside: Outside,
     token: Credential,
     report: watch::Sender<TransferReport>,
-    wanted: watch::Receiver<()>,
+    cancellation: CancellationToken,
 }
 
 impl Transfers {
@@ -62,7 +65,7 @@ impl Transfers {
             return Err(Refusal::new("it holds data, and nothing is restored over data"));
         }
         self.has_fetched = matches!(work, Work::Fetch { .. });
-        let (keeper, wanted) = watch::channel(());
+        let cancellation = CancellationToken::new();
         let job = Job {
             id: id.clone(),
             pod: pod.name.clone(),
@@ -70,17 +73,18 @@ impl Transfers {
             outside: pod.access.outside.clone(),
             token: pod.token(),
             report: self.report.clone(),
-            wanted,
+            cancellation: cancellation.clone(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Refusal::new)?;
-        let earlier = self.running.take().map(|(_, thread)| thread);
+        self.cancel_on_drop = Some(cancellation.drop_guard());
+        let earlier = self.thread.take();
         self.report.send_replace(TransferReport { id, ..TransferReport::default() });
         let thread = std::thread::Builder::new().spawn(move || {
             // Wait for the previous transfer, so that two never write the same file.
             let _ = earlier.map(std::thread::JoinHandle::join);
             runtime.block_on(Box::pin(job.run(work)));
         });
-        self.running = Some((keeper, thread.map_err(Refusal::new)?));
+        self.thread = Some(thread.map_err(Refusal::new)?);
         Ok(())
     }
 
@@ -94,14 +98,12 @@ impl Transfers {
     /// whoever reads its snapshot.
     pub async fn stop(&mut self) -> bool {
         let started = std::time::Instant::now();
-        let Some((keeper, thread)) = self.running.take() else { return true };
-        drop(keeper);
+        self.cancel_on_drop = None;
+        let Some(thread) = &self.thread else { return true };
         while !thread.is_finished() && started.elapsed() < TIDY_WITHIN {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        let has_ended = thread.is_finished();
-        self.running = (!has_ended).then(|| (watch::Sender::new(()), thread));
-        has_ended
+        thread.is_finished()
     }
 }
 
@@ -116,7 +118,7 @@ impl Job {
                 Work::Commit { index, keep } => backup::commit(&self, &backups()?, &index, keep).await.map(nothing),
                 Work::Discard { backup } => backup::discard(&backups()?, &backup).await.map(nothing),
                 Work::Fetch { backup, shards, origin } => {
-                    self.while_wanted(restore::fetch(&self, backup, shards, origin)).await.map(nothing)
+                    self.until_cancelled(restore::fetch(&self, backup, shards, origin)).await.map(nothing)
                 }
             }
         }
@@ -129,11 +131,10 @@ impl Job {
         self.note(|report| report.outcome = Some(outcome));
     }
 
-    async fn while_wanted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut wanted = self.wanted.clone();
+    async fn until_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
-            _ = wanted.changed() => anyhow::bail!("it was stopped"),
+            () = self.cancellation.cancelled() => anyhow::bail!("it was stopped"),
             outcome = work => outcome,
         }
     }

@@ -8,6 +8,7 @@ use kube::CustomResourceExt;
 use kube::core::ApiResource;
 use redisop_protocol::names::TargetKind;
 use serde_json::json;
+use strum::{EnumString, IntoStaticStr};
 
 use crate::cluster::RedisCluster;
 use crate::nfs::NfsServer;
@@ -22,11 +23,14 @@ pub const GROUP: &str = "redisop.dev";
 pub const API_VERSION: &str = "redisop.dev/v1alpha1";
 
 /// One of redisop's custom resource kinds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 pub enum Kind {
     Redis,
+    #[strum(serialize = "RedisopOperation")]
     Operation,
+    #[strum(serialize = "NFSServer")]
     NfsServer,
+    #[strum(serialize = "RedisopPolicy")]
     Policy,
     RedisCluster,
 }
@@ -37,18 +41,12 @@ impl Kind {
 
     /// Returns the name that a manifest has in `kind`.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Redis => "Redis",
-            Self::Operation => "RedisopOperation",
-            Self::NfsServer => "NFSServer",
-            Self::Policy => "RedisopPolicy",
-            Self::RedisCluster => "RedisCluster",
-        }
+        self.into()
     }
 
     /// Returns the kind with exactly this name.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
+        name.parse().ok()
     }
 
     pub(crate) fn crd(self) -> CustomResourceDefinition {

@@ -319,7 +319,7 @@ async fn follow_nodes(
 }
 
 fn labelled(object: &DynamicObject) -> Option<InstanceName> {
-    let kind = TargetKind::named(object.labels().get(KIND_LABEL)?)?;
+    let kind = object.labels().get(KIND_LABEL)?.parse().ok()?;
     Some(InstanceName::new(object.namespace()?, object.labels().get(NAME_LABEL)?).of_kind(kind))
 }
 

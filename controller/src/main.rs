@@ -104,7 +104,7 @@ fn run(options: Options) -> anyhow::Result<()> {
         Some(name) => name.clone(),
         None => objects::random_password().ok().context("there is no source of randomness")?,
     };
-    let listener = redisop_telemetry::metrics::listen(options.metrics_port)?;
+    let listener = redisop_telemetry::http::listen(options.metrics_port)?;
     let process = Process { options, identity, agent_image, listener };
     loop {
         match on_own_runtime(process.term())? {

@@ -70,7 +70,8 @@ impl InternalPasswords {
 }
 
 /// The users whose passwords are generated for each instance, so that no instance can log in to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum InternalUser {
     /// The agents. Its password is also the token for their HTTP requests.
     Operator,
@@ -84,11 +85,7 @@ impl InternalUser {
 
     /// Returns the key of this user's password in the internal Secret.
     pub fn key(self) -> &'static str {
-        match self {
-            Self::Operator => "operator",
-            Self::Replication => "replication",
-            Self::Sentinel => "sentinel",
-        }
+        self.into()
     }
 
     /// Returns the ACL user name.

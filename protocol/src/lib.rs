@@ -7,6 +7,7 @@
 pub mod access;
 pub mod backup;
 pub mod cluster;
+pub mod image;
 pub mod info;
 pub mod internal_passwords;
 pub mod lease;

@@ -5,6 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 /// The port on which data pods and HAProxies serve clients.
 pub const REDIS_PORT: u16 = 6379;
@@ -59,8 +60,11 @@ pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 
 /// One type of pod of an instance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, Display, IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Component {
     Redis,
     Sentinel,
@@ -73,11 +77,7 @@ impl Component {
 
     /// The value of the component label, and the name of the container.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Redis => "redis",
-            Self::Sentinel => "sentinel",
-            Self::Haproxy => "haproxy",
-        }
+        self.into()
     }
 
     /// The section of the spec that describes the component.
@@ -101,12 +101,6 @@ impl Component {
     /// Parses the value of [`COMPONENT_LABEL`].
     pub fn from_label(label: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|component| component.as_str() == label)
-    }
-}
-
-impl fmt::Display for Component {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 
@@ -313,12 +307,27 @@ pub fn is_plain_word(word: &str) -> bool {
 }
 
 /// A kind of resource that the operator manages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+)]
 pub enum TargetKind {
     #[default]
     Redis,
     RedisCluster,
     #[serde(rename = "NFSServer")]
+    #[strum(serialize = "NFSServer")]
     NfsServer,
     StatefulSet,
 }
@@ -334,24 +343,8 @@ impl TargetKind {
         *self == Self::Redis
     }
 
-    /// Parses a kind as Kubernetes spells it.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.as_str() == name)
-    }
-
     /// Returns the kind as Kubernetes spells it.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Redis => "Redis",
-            Self::RedisCluster => "RedisCluster",
-            Self::NfsServer => "NFSServer",
-            Self::StatefulSet => "StatefulSet",
-        }
-    }
-}
-
-impl std::fmt::Display for TargetKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.as_str())
+        self.into()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::image::Reference;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Product {
     Redis,
@@ -36,7 +38,8 @@ impl Version {
 
     /// Parses the version from an image's tag. Returns `None` unless the image is named after a known server.
     pub fn of_image(image: &str) -> Option<Self> {
-        let (name, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+        let reference = Reference::split(image);
+        let (name, tag) = (reference.repository.rsplit('/').next()?, reference.tag?);
         Self::read(name, tag.strip_prefix('v').unwrap_or(tag).split(['-', '_']).next()?)
     }
 

@@ -1,20 +1,17 @@
 //! Metrics in Prometheus' text format.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::Context;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
+
+use crate::http;
 
 /// The default port of `/metrics`.
 pub const PORT: u16 = 8080;
@@ -104,15 +101,6 @@ pub fn response(text: String) -> Response {
     ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response()
 }
 
-/// Listens on both IPv6 and IPv4 if the pod has IPv6, and otherwise on IPv4 only.
-pub fn listen(port: u16) -> anyhow::Result<std::net::TcpListener> {
-    let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
-    let listener =
-        std::net::TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on port {port}"))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
-}
-
 /// Answers `/metrics` and `/readyz` from a task of its own.
 pub fn serve(
     listener: std::net::TcpListener,
@@ -120,17 +108,7 @@ pub fn serve(
 ) -> std::io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     let scrape = move || std::future::ready(response(read().text()));
-    let service =
-        TowerToHyperService::new(Router::new().route("/metrics", get(scrape)).route("/readyz", get(async || ())));
-    tokio::spawn(async move {
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(server.serve_connection(TokioIo::new(stream), service.clone()))),
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
-    });
+    let router = Router::new().route("/metrics", get(scrape)).route("/readyz", get(async || ()));
+    http::accept_each(listener, move |stream| http::serve_connection(stream, router.clone(), IDLE_LIMIT));
     Ok(())
 }

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use redisop_certs::{Keeper, Resolver};
+use redisop_telemetry::http;
 use redisop_telemetry::logs::LogOptions;
 use redisop_telemetry::metrics::{self, Readings};
 use tokio::net::TcpListener;
@@ -60,7 +61,7 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    metrics::serve(metrics::listen(cli.metrics_port)?, Readings::default)?;
+    metrics::serve(http::listen(cli.metrics_port)?, Readings::default)?;
     let mut terminate = signal(SignalKind::terminate())?;
     let client = kube::Client::try_default().await?;
 
@@ -74,12 +75,13 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         _ = terminate.recv() => return Ok(()),
     };
 
-    let listener = TcpListener::from_std(metrics::listen(cli.port)?)?;
+    let listener = TcpListener::from_std(http::listen(cli.port)?)?;
     let namespaces = cli.namespaces.into_iter().filter(|name| !name.is_empty()).collect();
     let is_draining = Arc::new(AtomicBool::new(false));
     let (tls, router) =
         (Arc::new(resolver.server_config()?).into(), review::router(Lookups { client, policies, namespaces }));
-    tokio::spawn(Server { tls, router, is_draining: is_draining.clone() }.serve(listener));
+    let server = Server { tls, router, is_draining: is_draining.clone() };
+    http::accept_each(listener, move |stream| server.clone().serve_connection(stream));
     terminate.recv().await;
     is_draining.store(true, Ordering::Relaxed);
     tokio::time::sleep(SERVICE_LAG).await;

@@ -1,4 +1,4 @@
-//! HTTPS for a router. Each handshake has a task of its own, so a slow peer holds up no other.
+//! HTTPS for a router.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncBufReadExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -34,21 +34,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Accepts connections forever, and serves each in a task of its own.
-    pub async fn serve(self, listener: TcpListener) {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().connection(stream))),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    sleep(Duration::from_millis(50)).await;
-                }
-            }
-        }
-    }
-
-    async fn connection(self, stream: TcpStream) {
-        let _ = stream.set_nodelay(true);
+    /// Does the TLS handshake, and answers the requests of this connection.
+    pub async fn serve_connection(self, stream: TcpStream) {
         let Ok(Ok(mut stream)) = timeout(STALL_LIMIT, self.tls.accept(stream)).await else { return };
         let Ok(Ok(_)) = timeout(IDLE_LIMIT, stream.fill_buf()).await else { return };
 

@@ -17,12 +17,15 @@ const MOST_PARTS: u64 = 8_000;
 
 /// Uploads a snapshot of the pod's server. The store shows the file only once all of it is there.
 pub async fn upload(job: &Job, bucket: &Bucket, backup: &str, file: &str) -> Result<Content> {
-    ensure!(job.while_wanted(bucket.size(&[backup, INDEX_FILE])).await?.is_none(), "that backup is complete already");
-    let (mut snapshot, info) = job.while_wanted(snapshot::take(&job.token)).await?;
+    ensure!(
+        job.until_cancelled(bucket.size(&[backup, INDEX_FILE])).await?.is_none(),
+        "that backup is complete already"
+    );
+    let (mut snapshot, info) = job.until_cancelled(snapshot::take(&job.token)).await?;
     let upload = ask(bucket.objects.put_multipart(&bucket.path(&[backup, file]))).await?;
     let mut parts =
         WriteMultipart::new_with_chunk_size(upload, SMALLEST_PART.max(info.used_memory / MOST_PARTS) as usize);
-    let sent = job.while_wanted(async {
+    let sent = job.until_cancelled(async {
         while let Some(chunk) = snapshot.next().await? {
             ask(parts.wait_for_capacity(2)).await?;
             parts.write(&chunk);
@@ -42,7 +45,7 @@ pub async fn upload(job: &Job, bucket: &Bucket, backup: &str, file: &str) -> Res
 /// Checks that the store has every file, completes the backup by writing its index, and removes expired backups.
 pub async fn commit(job: &Job, bucket: &Bucket, index: &Index, keep: u32) -> Result<()> {
     for file in &index.files {
-        let size = job.while_wanted(bucket.size(&[&index.id, &file.name])).await?;
+        let size = job.until_cancelled(bucket.size(&[&index.id, &file.name])).await?;
         ensure!(size == Some(file.content.bytes), "the store does not have {} as it was sent", file.name);
     }
     ask(bucket.objects.put(&bucket.path(&[&index.id, INDEX_FILE]), index.text().into())).await?;

@@ -1,5 +1,6 @@
 //! The patterns of `allowedImages`. Images are matched as they are written: no registry is assumed.
 
+use redisop_protocol::image::split_registry;
 use wildmatch::WildMatch;
 
 const LONGEST: usize = 256;
@@ -19,12 +20,6 @@ pub struct Pattern {
     /// `None` matches any registry.
     registry: Option<WildMatch>,
     rest: WildMatch,
-}
-
-/// Splits the registry off a reference, as a container runtime does. The registry is empty if there is none.
-fn split_registry(reference: &str) -> (&str, &str) {
-    let is_host = |(first, _): &(&str, &str)| first.contains(['.', ':']) || *first == "localhost";
-    reference.split_once('/').filter(is_host).unwrap_or(("", reference))
 }
 
 impl<'a> Image<'a> {

@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use redisop_api::nfs::NFS_CONTAINER;
 use redisop_api::target::owner_reference;
+use redisop_protocol::image::Reference;
 use redisop_protocol::names::{COMPONENT_LABEL, InstanceName, NFS_PORT};
 use redisop_protocol::nfs::{EXPORTS_DIR, NfsSettings, RECOVERY_DIR};
 use redisop_protocol::settings::{RUN_DIR, SECRETS_DIR, SETTINGS_DIR};
@@ -45,11 +46,9 @@ pub fn secret_name(name: &InstanceName) -> String {
 
 /// Returns the default NFS image: `image` with `-nfs` after its name, and without a digest.
 pub fn image_beside(image: &str) -> String {
-    let image = image.split('@').next().unwrap_or_default();
-    match image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')) {
-        Some((name, tag)) => format!("{name}-nfs:{tag}"),
-        None => format!("{image}-nfs:{}", env!("CARGO_PKG_VERSION")),
-    }
+    let Reference { registry, repository, tag } = Reference::split(image);
+    let slash = if registry.is_empty() { "" } else { "/" };
+    format!("{registry}{slash}{repository}-nfs:{}", tag.unwrap_or(env!("CARGO_PKG_VERSION")))
 }
 
 /// Returns the agent's settings. Their revision is a digest of their content.

@@ -9,7 +9,7 @@ fn main() -> Result<()> {
     let [kind, time, seed, timeline] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
         bail!("usage: chaos KIND TIME SEED|random FILE.svg");
     };
-    let kind = TargetKind::named(kind).filter(|kind| TargetKind::DATABASES.contains(kind));
+    let kind = kind.parse().ok().filter(|kind| TargetKind::DATABASES.contains(kind));
     let kind = kind.with_context(|| format!("KIND is {kind:?}; use Redis or RedisCluster"))?;
     let time = duration::parse(time).with_context(|| format!("TIME is {time:?}"))?;
     let seed = match seed.as_str() {

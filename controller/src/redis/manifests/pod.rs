@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{
 };
 use redisop_api::redis::{Instance, Password, Pods};
 use redisop_protocol::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
+use redisop_protocol::image::Reference;
 use redisop_protocol::names::{Component, InstanceName, LAYOUT_ANNOTATION};
 use redisop_protocol::settings::{
     DATA_DIR, MEMORY_LIMIT_FILE, PASSWORD_FILE, POD_DIR, RUN_DIR, SECRETS_DIR, SETTINGS_DIR,
@@ -147,10 +148,8 @@ fn container(
 
 /// Returns the image's name with a registry. CRI-O refuses a short name that several registries might have.
 fn with_registry(image: &str, mirror: Option<&str>) -> String {
-    let names_registry =
-        image.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']) || first == "localhost");
     match mirror {
-        _ if names_registry => image.to_owned(),
+        _ if !Reference::split(image).registry.is_empty() => image.to_owned(),
         Some(mirror) => format!("{mirror}/{image}"),
         None if image.contains('/') => format!("docker.io/{image}"),
         None => format!("docker.io/library/{image}"),
