@@ -10,17 +10,18 @@ use axum::Router;
 use futures::StreamExt;
 use redisop_client::agent::AgentClient;
 use redisop_client::credential::Credential;
-use redisop_client::server::{self, ServerError};
+use redisop_client::server;
 use redisop_failover::SERVICE_LAG;
-use redisop_failover::sentinel::{SentinelState, SentinelStep, is_turn_to_reload, start, tuning};
-use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_protocol::peer_reports::{Master, PeerReports};
+use redisop_failover::sentinel::agent::{SentinelHost, reconcile};
+use redisop_failover::sentinel::{SentinelState, Start, is_turn_to_reload, tuning};
+use redisop_protocol::names::SENTINEL_PORT;
+use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{Detail, SentinelReport, SettingsReport};
-use redisop_protocol::sentinel::KnownPeer;
+use redisop_protocol::requests::Member;
+use redisop_protocol::settings::Settings;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
-use tracing::{info, warn};
 
 use crate::access_sync::AccessSync;
 use crate::acl::ServerRole;
@@ -46,7 +47,6 @@ const PROBE_LAG: Duration = Duration::from_secs(3);
 struct Agent {
     pod: Pod,
     report: SentinelReport,
-    state: SentinelState,
     child: Supervisor,
     server: LocalServer,
     access_sync: AccessSync,
@@ -74,16 +74,16 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 
-    let (state, access_sync) =
+    let (mut state, access_sync) =
         (SentinelState::default(), AccessSync::new(ServerRole::Sentinel { speaks_of_primaries: false }));
     let child = Supervisor::default();
-    let mut agent = Agent { pod, report, state, child, server, access_sync, publisher, leaving_since: None };
+    let mut agent = Agent { pod, report, child, server, access_sync, publisher, leaving_since: None };
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&peers.borrow())) {
         let now = peers.borrow_and_update().clone();
         agent.pod.reload_if_due();
         agent.report.expired_lease = masters_lease.borrow_and_update().withheld_from();
-        agent.reconcile(&now).await;
+        reconcile(&mut agent, &mut state, &now).await;
         let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
         tokio::select! {
             biased;
@@ -124,30 +124,40 @@ impl Agent {
     fn is_of_use(&self, peers: &PeerReports) -> bool {
         self.child.is_running() && peers.data_pods().any(|(_, report, _)| !report.stopping)
     }
+}
 
-    async fn reconcile(&mut self, peers: &PeerReports) {
-        if !self.child.is_running()
-            && let Some(start) = start(&self.pod.member(), &self.pod.settings, peers, self.report.current_epoch)
-        {
-            self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.access_sync)).await;
-        }
-        self.observe().await;
-        let must_reload = self.prepare_reload(peers);
-        let (me, settings) = (self.pod.member(), &self.pod.settings);
-        let step = self.report.server.running().and_then(|view| {
-            self.state.step(&me, settings, view, peers, Instant::now()).or(must_reload.then_some(SentinelStep::Stop))
-        });
-        if let Some(step) = step {
-            info!(?step, "updating the Sentinel");
-            if let Err(error) = self.take(&step).await {
-                warn!(%error, "the step failed");
-            }
-            self.observe().await;
-        }
+impl SentinelHost for Agent {
+    fn now(&self) -> Instant {
+        Instant::now()
     }
 
-    /// Takes the pod out of its Service when its turn to load new certificates has come. Returns true once the Service
-    /// sends no new clients.
+    fn member(&self) -> Member {
+        self.pod.member()
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.pod.settings
+    }
+
+    fn is_running(&self) -> bool {
+        self.child.is_running()
+    }
+
+    async fn start_sentinel(&mut self, start: Start) {
+        self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.access_sync)).await;
+    }
+
+    async fn stop_sentinel(&mut self) {
+        self.child.stop().await;
+        self.server.disconnect();
+        self.report.server = waiting(None);
+    }
+
+    fn report(&self) -> &SentinelReport {
+        &self.report
+    }
+
+    /// Takes the pod out of its Service when its turn has come, and waits until the Service sends no new clients.
     fn prepare_reload(&mut self, peers: &PeerReports) -> bool {
         let waited = self.access_sync.old_certificates_for(&self.pod);
         let pod = &self.pod;
@@ -190,45 +200,7 @@ impl Agent {
         self.publisher.publish(Detail::Sentinel(self.report.clone()), settings, view.is_some(), false);
     }
 
-    async fn take(&mut self, step: &SentinelStep) -> Result<(), ServerError> {
-        let name = self.pod.settings.sentinel.master_name.clone();
-        match step {
-            SentinelStep::Adopt { master, heard_from: Some(peer) } => self.hello(peer, SENTINEL_PORT, *master).await,
-            SentinelStep::Adopt { master, heard_from: None } => {
-                // A lone Sentinel has to hear of the master from a made-up peer. The reset removes that peer, or it
-                // would count as a voter.
-                let made_up = KnownPeer { ip: self.pod.ip, id: "0".repeat(40), reachable: false };
-                self.hello(&made_up, 0, *master).await?;
-                self.server.run(&["SENTINEL", "RESET", &name]).await
-            }
-            SentinelStep::Forget { master, peers_to_keep } => {
-                self.server.run(&["SENTINEL", "RESET", &name]).await?;
-                for peer in peers_to_keep {
-                    self.hello(peer, SENTINEL_PORT, *master).await?;
-                }
-                Ok(())
-            }
-            SentinelStep::Meet { master, peer } => self.hello(peer, SENTINEL_PORT, *master).await,
-            SentinelStep::Tune(tuning) => {
-                for (option, value) in config::options(tuning) {
-                    self.server.run(&["SENTINEL", "SET", &name, option, &value]).await?;
-                }
-                Ok(())
-            }
-            SentinelStep::Stop => {
-                self.child.stop().await;
-                self.server.disconnect();
-                self.report.server = waiting(None);
-                Ok(())
-            }
-        }
-    }
-
-    /// Sends the Sentinel the hello message by which its peers announce a new master. Unlike a change of its config,
-    /// that makes it publish `+switch-master` to its clients.
-    async fn hello(&mut self, from: &KnownPeer, port: u16, Master { ip, epoch }: Master) -> Result<(), ServerError> {
-        let name = &self.pod.settings.sentinel.master_name;
-        let hello = format!("{},{port},{},{epoch},{name},{ip},{REDIS_PORT},{epoch}", from.ip, from.id);
-        self.server.run(&["PUBLISH", "__sentinel__:hello", &hello]).await
+    async fn run(&mut self, command: &[&str]) -> anyhow::Result<()> {
+        Ok(self.server.run(command).await?)
     }
 }

@@ -1,4 +1,6 @@
-//! What a Sentinel starts with, and what its agent corrects in it.
+//! What a Sentinel starts with, and what its agent corrects in it. [`agent`] carries that out.
+
+pub mod agent;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;

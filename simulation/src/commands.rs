@@ -61,6 +61,9 @@ impl Model for World {
 
     fn execute(&mut self, pod: usize, command: &[&str]) -> Result<()> {
         self.note_of(pod, command.join(" "));
+        if let Some(sentinel) = &mut self.sentinels[pod] {
+            return sentinel.execute(command, self.now);
+        }
         if command == ["REPLICAOF", "NO", "ONE"] {
             self.outage_watch.note_change(self.now);
         }

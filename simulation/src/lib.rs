@@ -1,7 +1,7 @@
 //! The agents' real protocols, and the controller's elections and repairs, against a model under seeded faults.
 //!
 //! Servers, Sentinels, pods and the network are modelled. So are the loops that carry out the real decisions of the
-//! controller and of the Sentinels' and HAProxies' agents. Start with [`run`] for a `Redis`, and [`cluster::run`] for a
+//! controller and of the HAProxies' agents. Start with [`run`] for a `Redis`, and [`cluster::run`] for a
 //! `RedisCluster`. `io` explains how the agents run. [`promises`] judges the outcome, also in the tests on real servers.
 
 pub mod cluster;

@@ -13,9 +13,8 @@ use redisop_protocol::requests::Member;
 
 use crate::data_agent::Mailbox;
 use crate::firewall::Firewall;
-use crate::sentinel_agent::SentinelAgent;
 use crate::server::Disk;
-use crate::world::{DATA, NODES, SENTINELS, TICK, World};
+use crate::world::{DATA, NODES, TICK, World};
 
 /// How many of its last writes a server's file can lack after a power cut: a second's worth.
 const UNSYNCED_WRITES: usize = 20;
@@ -186,6 +185,7 @@ impl World {
     }
 
     pub fn kill_server(&mut self, pod: usize) {
+        self.save_sentinel_epoch(pod);
         self.sentinels[pod] = None;
         let Some(server) = self.servers[pod].take() else { return };
         // Nothing is promised for a write once every server that had it has crashed. Files are ranked by records that lag.
@@ -209,12 +209,10 @@ impl World {
                 back_at = until + Duration::from_secs(1);
                 self.disks[pod].lose_last(if had_server { self.rng.usize(..UNSYNCED_WRITES) } else { 0 });
             }
-            Ending::Vanished | Ending::Deleted => self.release_address(pod),
-        }
-        if SENTINELS.contains(&pod) {
-            let stays = matches!(ending, Ending::Killed | Ending::PowerCut { .. });
-            self.sentinel_agents[pod] =
-                SentinelAgent::new(if stays { self.sentinel_agents[pod].stored_epoch } else { 0 });
+            Ending::Vanished | Ending::Deleted => {
+                self.release_address(pod);
+                self.sentinel_epochs[pod] = 0;
+            }
         }
         self.mailboxes[pod] = Mailbox::default();
         let ended = &mut self.pods[pod];

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, bail};
 use redisop_failover::sentinel::Start;
 use redisop_protocol::peer_reports::Master;
 use redisop_protocol::sentinel::{KnownPeer, KnownReplica, SentinelView, Vote, needed_for_failover};
@@ -76,6 +77,27 @@ impl Sentinel {
         self.leader = leader;
     }
 
+    /// Executes a command of the pod's agent.
+    pub fn execute(&mut self, command: &[&str], now: Instant) -> Result<()> {
+        match command {
+            ["PUBLISH", "__sentinel__:hello", hello] => {
+                let [ip, _, id, current_epoch, _, master, _, epoch] = Vec::from_iter(hello.split(','))[..] else {
+                    bail!("a hello message has eight fields")
+                };
+                self.peers.insert(id.into(), ip.parse()?);
+                self.hear(Master { ip: master.parse()?, epoch: epoch.parse()? }, current_epoch.parse()?, now);
+            }
+            ["SENTINEL", "RESET", _] => {
+                self.replicas.clear();
+                self.peers.clear();
+                (self.answered_at, self.led_at, self.holds_still_until, self.failover) = (now, now, now, None);
+                self.vote.candidate = None;
+            }
+            _ => bail!("the model's Sentinels have no {command:?}"),
+        }
+        Ok(())
+    }
+
     /// Returns true if the Sentinel has flagged its master `s_down`.
     pub fn takes_master_to_be_down(&self, down_after: Duration) -> bool {
         self.ran_at - self.answered_at > down_after || self.ran_at - self.led_at > down_after + ROLE_GRACE
@@ -112,6 +134,13 @@ impl World {
             peers: sentinel.peers.iter().map(peer).collect(),
             tuning: self.settings.sentinel.clone(),
         })
+    }
+
+    /// Updates the epoch in the Sentinel's config file, as a real Sentinel does at each change.
+    pub fn save_sentinel_epoch(&mut self, pod: usize) {
+        if let Some(sentinel) = &self.sentinels[pod] {
+            self.sentinel_epochs[pod] = self.sentinel_epochs[pod].max(sentinel.current_epoch);
+        }
     }
 
     pub fn ask_for_vote(&mut self, pod: usize, wanted: &Vote) -> Option<Vote> {

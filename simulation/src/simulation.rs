@@ -4,15 +4,15 @@ use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::data_agent;
 use crate::io::{PodNetwork, Task, poll};
 use crate::promises::Breach;
 use crate::world::{DATA, PODS, SENTINELS, TICK, World};
+use crate::{data_agent, sentinel_agent};
 
-/// The model, and the agents that run in its data pods.
+/// The model, and the agents that run in its data pods and Sentinel pods.
 pub struct Simulation {
     world: Rc<RefCell<World>>,
-    agents: [Option<Task>; DATA.end],
+    agents: [Option<Task>; SENTINELS.end],
 }
 
 impl Simulation {
@@ -34,8 +34,8 @@ impl Simulation {
         let mut order: [usize; PODS] = std::array::from_fn(|index| index);
         self.world().rng.shuffle(&mut order);
         for pod in order {
-            if self.world().run_kubelet(pod) && DATA.contains(&pod) {
-                self.agents[pod] = Some(Box::pin(data_agent::run(PodNetwork { model: self.world.clone(), pod })));
+            if self.world().run_kubelet(pod) {
+                self.start_agent(pod);
             }
             if self.world().is_at_work(pod) {
                 self.run_pod(pod)?;
@@ -45,6 +45,15 @@ impl Simulation {
         self.world().run_controller()
     }
 
+    fn start_agent(&mut self, pod: usize) {
+        let network = PodNetwork { model: self.world.clone(), pod };
+        if DATA.contains(&pod) {
+            self.agents[pod] = Some(Box::pin(data_agent::run(network)));
+        } else if SENTINELS.contains(&pod) {
+            self.agents[pod] = Some(Box::pin(sentinel_agent::run(network)));
+        }
+    }
+
     fn run_pod(&mut self, pod: usize) -> Result<(), Breach> {
         let mut world = self.world.borrow_mut();
         if DATA.contains(&pod) {
@@ -52,15 +61,13 @@ impl Simulation {
             world.write_to(pod);
         }
         world.look_around(pod);
-        if DATA.contains(&pod) {
-            drop(world);
-            self.agents[pod].take_if(|agent| poll(agent).is_some());
-        } else if SENTINELS.contains(&pod) {
+        if SENTINELS.contains(&pod) {
             world.run_sentinel(pod);
-            world.run_sentinel_agent(pod);
-        } else {
-            world.run_proxy(pod)?;
+        } else if !DATA.contains(&pod) {
+            return world.run_proxy(pod);
         }
+        drop(world);
+        self.agents[pod].take_if(|agent| poll(agent).is_some());
         Ok(())
     }
 }

@@ -18,7 +18,6 @@ use crate::outage::OutageWatch;
 use crate::pods::Pod;
 use crate::promises::{self, Breach, Write};
 use crate::sentinel::Sentinel;
-use crate::sentinel_agent::SentinelAgent;
 use crate::server::{Disk, Server};
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -47,7 +46,8 @@ pub struct World {
     pub disks: [Disk; PODS],
     pub mailboxes: [Mailbox; PODS],
     pub sentinels: [Option<Sentinel>; PODS],
-    pub sentinel_agents: [SentinelAgent; PODS],
+    /// The epoch in each Sentinel's config file. It outlives the container, but not the pod.
+    pub sentinel_epochs: [u64; PODS],
     pub proxies: [proxy::ProxyState; PODS],
     pub controller: Controller,
     pub outage_watch: OutageWatch,
@@ -76,7 +76,7 @@ impl World {
             disks: Default::default(),
             mailboxes: Default::default(),
             sentinels: Default::default(),
-            sentinel_agents: Default::default(),
+            sentinel_epochs: Default::default(),
             proxies: Default::default(),
             controller: Controller::default(),
             outage_watch: OutageWatch::new(now),

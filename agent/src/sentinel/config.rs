@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use redisop_failover::sentinel::agent::options;
 use redisop_failover::sentinel::{Start, tuning};
 use redisop_failover::voters::voter_id;
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{REDIS_PORT, SENTINEL_PORT};
-use redisop_protocol::sentinel::SentinelTuning;
 use redisop_protocol::settings::RUN_DIR;
 use tokio::process::Command;
 
@@ -41,16 +41,6 @@ pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> 
 pub fn stored_epoch() -> u64 {
     let text = std::fs::read_to_string(path()).unwrap_or_default();
     text.lines().find_map(|line| line.strip_prefix("sentinel current-epoch ")?.parse().ok()).unwrap_or(0)
-}
-
-/// The options of `SENTINEL SET`.
-pub fn options(tuning: &SentinelTuning) -> [(&'static str, String); 4] {
-    [
-        ("quorum", tuning.quorum.to_string()),
-        ("down-after-milliseconds", tuning.down_after.as_millis().to_string()),
-        ("failover-timeout", tuning.failover_timeout.as_millis().to_string()),
-        ("parallel-syncs", tuning.parallel_syncs.to_string()),
-    ]
 }
 
 fn render(pod: &Pod, start: &Start) -> ConfigFile {
