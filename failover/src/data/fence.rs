@@ -3,7 +3,7 @@
 //! The fence is the server's `min-replicas-to-write`. It stays armed wherever it can, because the server then closes
 //! it by itself, also when the agent is frozen along with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Instant;
 
@@ -21,6 +21,9 @@ use crate::lease;
 pub const LIFTED: u32 = 0;
 /// The `min-replicas-to-write` at which the server stops accepting writes by itself once it has lost every replica.
 pub const ARMED: u32 = 1;
+/// The `min-replicas-to-write` of a server that a Sentinel has promoted and not named yet. It refuses writes as at
+/// [`FENCE_SHUT`], but is not reported as cut off.
+pub const UNCONFIRMED: u32 = FENCE_SHUT - 1;
 /// The server's `min-replicas-max-lag`. Replicas acknowledge once a second, and the server counts in whole seconds.
 pub const MOST_LAG_SECONDS: u32 = 2;
 
@@ -35,6 +38,9 @@ pub fn at_start(settings: &Settings, is_master: bool) -> u32 {
 pub struct Fence {
     /// The other data pods whose servers ran when last seen, and so could be promoted. Unreachable ones stay listed.
     rivals: BTreeMap<String, IpAddr>,
+    /// The addresses that have replicated from this server, and whose agents have not answered since. A replica can
+    /// connect to the master though the master cannot connect to it. If it then leaves, it may have been promoted.
+    unseen: BTreeSet<IpAddr>,
     elected_at: Option<Instant>,
     had_follower: bool,
     /// When the last replica was lost. Only a later report from the Sentinels shows that the master is not the one that
@@ -64,6 +70,7 @@ impl Fence {
     /// Forgets the rivals, because a user has given up the pods that cannot be reached.
     pub fn forget_rivals(&mut self) {
         self.rivals.clear();
+        self.unseen.clear();
     }
 
     /// Notes that this pod has just become the master.
@@ -79,10 +86,10 @@ impl Fence {
         // Sentinels do not promote a server before its first sync.
         let mut threats: Vec<IpAddr> =
             self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
+        let word = majority_reported_at(me, peers, settings).filter(is_fresh);
         if settings.sentinels > 0 {
-            // A replica can connect to the master though the master cannot connect to it.
-            let unseen = info.replicas.iter().map(|link| link.ip).filter(|ip| peers.report(*ip).is_none());
-            threats.extend(unseen.filter(|ip| !self.rivals.values().any(|rival| rival == ip)));
+            self.note_unseen(info, peers, word.is_some());
+            threats.extend(&self.unseen);
         }
         let follows = |ip: &&IpAddr| {
             word_of(**ip).is_some_and(|data| data.server != Process::Silent)
@@ -95,7 +102,6 @@ impl Fence {
             self.alone_since.get_or_insert(now);
         }
 
-        let word = majority_reported_at(me, peers, settings).filter(is_fresh);
         let height = match word {
             _ if threats.is_empty() => LIFTED,
             Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
@@ -110,6 +116,13 @@ impl Fence {
         let oldest_report = word.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
         self.is_in_doubt = !threats.is_empty() && (oldest_report.is_none_or(is_ageing) || height as usize > followers);
         height
+    }
+
+    fn note_unseen(&mut self, info: &Info, peers: &PeerReports, has_majority: bool) {
+        // Only a master that is not cut off can tell that an address belongs to no pod.
+        self.unseen.retain(|ip| !has_majority || peers.answers.contains_key(ip));
+        self.unseen.extend(info.replicas.iter().map(|link| link.ip));
+        self.unseen.retain(|ip| peers.report(*ip).is_none() && !self.rivals.values().any(|rival| rival == ip));
     }
 }
 
@@ -197,6 +210,21 @@ mod tests {
             master.scene.pod_set.pods[1..].iter_mut().for_each(|pod| pod.answer = Err(reason.clone()));
             assert_eq!(master.height_at(100, &[], &[]), FENCE_SHUT, "{reason}");
         }
+    }
+
+    #[test]
+    fn replicas_that_never_reported_still_count_after_they_have_left() {
+        let mut master = Master::new();
+        master.fence = Fence::default();
+        master.scene.pod_set.pods[1..3].iter_mut().for_each(|pod| pod.answer = Err(Unreachable::Silent));
+        assert_eq!(master.height_at(2000, &[], &[]), FENCE_SHUT);
+        master.scene.info(0).replicas.clear();
+        assert_eq!(master.height_at(2100, &[], &[]), FENCE_SHUT);
+
+        // A replica from outside the instance is forgotten, or the master would depend on the Sentinels for good.
+        master.scene.pod_set.pods.drain(1..3);
+        assert_eq!(master.height_at(2200, &[], &[0, 1]), LIFTED);
+        assert_eq!(master.height_at(9000, &[], &[]), LIFTED);
     }
 
     #[test]

@@ -108,6 +108,21 @@ fn a_server_that_sentinels_just_moved_is_not_moved_back_by_a_stale_picture() {
 }
 
 #[test]
+fn a_promoted_server_takes_no_write_until_its_pod_is_named() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let (mut promoted, mut target) = (running(&mut scene, 1, now), running(&mut scene, 1, now));
+    target.expect(to_pod_1(), now).unwrap();
+    scene.info(1).upstream = None;
+    read(&mut promoted, &mut scene, 1, now);
+    read(&mut target, &mut scene, 1, now);
+    assert_eq!((promoted.report().fence, target.report().fence), (fence::UNCONFIRMED, ARMED));
+
+    scene.promote(1, 6);
+    read(&mut promoted, &mut scene, 1, now);
+    assert_eq!((promoted.master_epoch, promoted.report().fence <= ARMED), (Some(6), true));
+}
+
+#[test]
 fn a_deposed_master_shuts_its_fence_keeps_a_snapshot_and_follows() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     let mut deposed = running(&mut scene, 0, now);

@@ -9,7 +9,7 @@ use redisop_protocol::requests::Announcement;
 use redisop_protocol::settings::Settings;
 
 use super::DataState;
-use super::fence::ARMED;
+use super::fence::{ARMED, UNCONFIRMED};
 use crate::SERVICE_LAG;
 use crate::diverged_copy::DivergedCopy;
 
@@ -93,22 +93,28 @@ impl DataState {
                 self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
                 self.fence.height(self.me, info, peers, settings, now)
             }
-            // A replica's fence stays armed, so that after a promotion it takes no write until a replica or the
-            // Sentinels confirm it.
+            // A Sentinel has promoted the server, and has not named it yet. If the Sentinels restart before they do, they
+            // name the old master again. The server of a migration, before the first epoch, has no Sentinels.
+            Some(info) if info.is_master() && self.known_epoch > 0 && self.incoming_handover().is_none() => UNCONFIRMED,
+            // A replica's fence stays armed, so that after a promotion it takes no write by itself.
             _ => ARMED,
         };
         self.wanted_fence = height.max(settings.min_replicas_to_write);
     }
 
-    /// Returns true if this pod is the target of a handover to a later epoch than `leader`'s. The target may hear of
+    fn incoming_handover(&self) -> Option<&Announcement> {
+        self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me)
+    }
+
+    /// Returns true if this pod is the target of a handover to a later epoch than `master`'s. The target may hear of
     /// the old master's epoch only after its own server has been promoted.
     fn is_about_to_outrank(&self, master: Master) -> bool {
-        self.expected.as_ref().is_some_and(|(handover, _)| handover.to == self.me && handover.epoch > master.epoch)
+        self.incoming_handover().is_some_and(|handover| handover.epoch > master.epoch)
     }
 
     fn update_as_master(&mut self, info: &Info, peers: &PeerReports, now: Instant) {
         let named = peers.named_master().filter(|master| master.ip == self.me).map(|master| master.epoch);
-        let incoming = self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me);
+        let incoming = self.incoming_handover();
         // Being promoted is not enough: the old master may have given up a moment before, and be taking writes again.
         // It cannot once its server has acknowledged this one as its master.
         let is_completed = |handover: &&Announcement| {
