@@ -124,7 +124,14 @@ impl PeerReports {
         let stored = self.data_pods().filter_map(|(_, _, data)| Some(data.position?.epoch));
         let heard = self.sentinel_pods().map(|(_, _, sentinel)| sentinel.current_epoch);
         let routed = self.reports().filter_map(|(_, report)| Some(report.proxy()?.epoch));
-        stored.chain(heard).chain(routed).chain(self.named_master().map(|master| master.epoch)).max().unwrap_or(0)
+        let tried = self.data_pods().filter_map(|(_, _, data)| Some(data.last_handover?.epoch));
+        stored
+            .chain(heard)
+            .chain(routed)
+            .chain(tried)
+            .chain(self.named_master().map(|master| master.epoch))
+            .max()
+            .unwrap_or(0)
     }
 
     /// Returns the addresses that the servers and Sentinels list. A new pod shows there before it does in a DNS cache.

@@ -208,7 +208,12 @@ fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> O
     let copies = || members.iter().rev().map(|(member, data)| (member, data.position));
     let rank = |position: &Position| (position.epoch, position.offset, position.as_master, position.exact);
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
-    let Some(Position { epoch, exact, .. }) = best.1 else { return Some(best) };
+    let Some(Position { epoch, exact, .. }) = best.1 else {
+        // A replica has no position if its master died before any agent confirmed it, and still has that master's data.
+        // A server that has never synced reports an offset of 0 or 1.
+        let offset = |data: &DataReport| data.info().map_or(0, |info| info.offset).max(1);
+        return members.iter().rev().max_by_key(|(_, data)| offset(data)).map(|(member, _)| (member, None));
+    };
     // A master that still runs has all that its replicas have, even if its report is older than theirs.
     if let Some((member, data)) = members.iter().find(|(_, data)| data.master_epoch == Some(epoch)) {
         return Some((member, data.position));
@@ -250,6 +255,14 @@ mod tests {
     fn epoch_goes_before_offset_and_any_data_before_none() {
         let scene = restarted([None, Some(Position { as_master: true, ..at(4, 9000) }), Some(at(5, 10))]);
         assert_eq!(winner(&scene, History::default()), Ok("cache-redis-2".into()));
+    }
+
+    #[test]
+    fn a_replica_with_data_of_an_unknown_epoch_goes_before_an_empty_pod() {
+        let mut scene = Scene::healthy();
+        [0, 2].into_iter().for_each(|ordinal| scene.restart(ordinal, None));
+        (scene.data(1).position, scene.data(1).synced) = (None, false);
+        assert_eq!(winner(&scene, History::default()), Ok("cache-redis-1".into()));
     }
 
     #[test]

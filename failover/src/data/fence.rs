@@ -88,7 +88,7 @@ impl Fence {
             self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
         let word = majority_reported_at(me, peers, settings).filter(is_fresh);
         if settings.sentinels > 0 {
-            self.note_unseen(info, peers, word.is_some());
+            self.note_unseen(info, peers, word.is_some(), is_fresh);
             threats.extend(&self.unseen);
         }
         let follows = |ip: &&IpAddr| {
@@ -118,16 +118,32 @@ impl Fence {
         height
     }
 
-    fn note_unseen(&mut self, info: &Info, peers: &PeerReports, has_majority: bool) {
+    fn note_unseen(
+        &mut self,
+        info: &Info,
+        peers: &PeerReports,
+        has_majority: bool,
+        is_fresh: impl Fn(&Instant) -> bool,
+    ) {
         // Only a master that is not cut off can tell that an address belongs to no pod.
         self.unseen.retain(|ip| !has_majority || peers.answers.contains_key(ip));
         self.unseen.extend(info.replicas.iter().map(|link| link.ip));
-        self.unseen.retain(|ip| peers.report(*ip).is_none() && !self.rivals.values().any(|rival| rival == ip));
+        let has_answered = |ip: &IpAddr| peers.report(*ip).is_some() && peers.heard.get(ip).is_some_and(&is_fresh);
+        self.unseen.retain(|ip| !has_answered(ip) && !self.rivals.values().any(|rival| rival == ip));
     }
 }
 
-/// Returns the latest time at which a majority of the Sentinels all vouched for this master.
+/// Returns the latest time at which a majority of the Sentinels all vouched for this master, or `None`
+/// while any Sentinel is trying to replace it.
 fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
+    // A Sentinel that has voted to replace the master vouches for it again as soon as it answers.
+    let is_replacing = |sentinel: &SentinelReport| {
+        let view = sentinel.server.running();
+        view.is_some_and(|view| view.master == me && view.failing_over && sentinel.current_epoch > view.epoch)
+    };
+    if peers.sentinel_pods().any(|(_, _, sentinel)| is_replacing(sentinel)) {
+        return None;
+    }
     let vouches = |sentinel: &SentinelReport| {
         let view = sentinel.server.running();
         view.is_some_and(|view| view.master == me && !view.master_down && sentinel.expired_lease != Some(view.epoch))
@@ -143,7 +159,7 @@ fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) ->
 mod tests {
     use std::time::Duration;
 
-    use redisop_protocol::report::Unreachable;
+    use redisop_protocol::report::{Detail, Unreachable};
     use redisop_topology::fixtures::{Scene, data_ip, ip};
 
     use super::*;
@@ -228,12 +244,30 @@ mod tests {
     }
 
     #[test]
+    fn an_old_report_of_a_waiting_pod_does_not_outweigh_its_link() {
+        let mut master = Master::new();
+        (1..3).for_each(|ordinal| master.scene.restart(ordinal, None));
+        assert_eq!(master.height_at(100, &[1, 2], &[0, 1, 2]), LIFTED);
+        assert_eq!(master.height_at(1600, &[], &[]), FENCE_SHUT);
+    }
+
+    #[test]
+    fn a_sentinel_that_is_replacing_it_outweighs_those_that_vouch_for_it() {
+        let mut master = Master::new();
+        master.scene.view(1).failing_over = true;
+        assert_eq!(master.height_at(100, &[1, 2], &[0, 1, 2]), ARMED, "that failover has ended in this master");
+        let Detail::Sentinel(leader) = &mut master.scene.report("cache-sentinel-1").detail else { unreachable!() };
+        leader.current_epoch += 1;
+        assert_eq!(master.height_at(200, &[1, 2], &[0, 1, 2]), 2);
+    }
+
+    #[test]
     fn replicas_that_stop_lift_it_at_once() {
         let mut master = Master::new();
         for pod in ["cache-redis-1", "cache-redis-2"] {
             master.scene.report(pod).stopping = true;
         }
-        assert_eq!(master.height_at(5000, &[], &[]), LIFTED);
+        assert_eq!(master.height_at(5000, &[1, 2], &[]), LIFTED);
     }
 
     #[test]

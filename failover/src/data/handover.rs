@@ -86,7 +86,9 @@ impl<H: DataHost> DataAgent<H> {
         let (target, mut prompt) = self.choose_target(request, &peers).await?;
         watch.lap(format!("checked that {} is in sync", target.pod), self.now());
 
-        let epoch = self.win_votes(&peers, own_epoch, peers.highest_epoch().max(own_epoch)).await?;
+        // The target would take the outcome of an earlier handover in the same epoch for the outcome of this one.
+        let last_tried = self.state.last_handover.map_or(0, |end| end.epoch);
+        let epoch = self.win_votes(&peers, own_epoch, peers.highest_epoch().max(own_epoch).max(last_tried)).await?;
         watch.lap(format!("won the Sentinels' votes for epoch {epoch}"), self.now());
 
         let handover = Announcement { epoch, from: self.state.me, to: target.ip, deadline: DEADLINE };

@@ -112,7 +112,8 @@ impl DataState {
     }
 
     fn has_lost(&self, named: Master, info: &Info) -> bool {
-        let is_current = self.position.is_some_and(|position| position.epoch == named.epoch);
+        let has_handed_over = self.last_handover.is_some_and(|end| end.completed && end.epoch == named.epoch);
+        let is_current = has_handed_over || self.position.is_some_and(|position| position.epoch == named.epoch);
         is_current && info.points_at(named.ip) && !info.is_linked() && !info.long_unlinked
     }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use redisop_protocol::info::{Fork, Upstream};
-use redisop_protocol::report::FENCE_SHUT;
+use redisop_protocol::report::{FENCE_SHUT, Unreachable};
 use redisop_topology::fixtures::{Scene, data_ip};
 
 use super::steps::{STAND_BACK, WRONG_MASTER_FOR};
@@ -84,6 +84,25 @@ fn the_target_leads_only_on_the_starters_word() {
         let expected = if completed { (vec![], Some(6)) } else { (vec![DataStep::Follow(data_ip(0))], None) };
         assert_eq!((read(&mut target, &mut scene, 1, now), target.master_epoch), expected);
     }
+}
+
+#[test]
+fn the_epoch_of_a_failed_handover_is_not_used_again() {
+    let mut scene = Scene::healthy();
+    scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed: false });
+    assert_eq!(scene.peer_reports().highest_epoch(), 6);
+}
+
+#[test]
+fn the_old_master_takes_over_again_if_a_stranger_has_its_targets_address() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    let mut starter = running(&mut scene, 0, now);
+    starter.note_outgoing(to_pod_1());
+    scene.info(0).upstream = Some(Upstream { ip: Some(data_ip(1)), linked: false, priority: USUAL_PRIORITY });
+    (scene.data(0).master_epoch, scene.view(0).master, scene.view(0).epoch) = (None, data_ip(1), 6);
+    scene.pod("cache-redis-1").answer = Err(Unreachable::Stranger);
+    read(&mut starter, &mut scene, 0, now);
+    assert_eq!(master_loss(&starter, &scene, now), Some(MasterLoss::Unfinished { epoch: 6 }));
 }
 
 #[test]
