@@ -157,7 +157,7 @@ impl SentinelHost for Agent {
         &self.report
     }
 
-    /// Takes the pod out of its Service when its turn has come, and waits until the Service sends no new clients.
+    /// Takes the pod out of its Service when its turn has come, and returns true once that gets no new clients.
     fn prepare_reload(&mut self, peers: &PeerReports) -> bool {
         let waited = self.access_sync.old_certificates_for(&self.pod);
         let pod = &self.pod;

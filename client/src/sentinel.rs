@@ -53,12 +53,14 @@ impl Server {
         let peer = |fields: Fields| {
             Some(KnownPeer { ip: fields.get("ip").ok()?, id: fields.get("runid").ok()?, reachable: fields.is_up() })
         };
+        // Between a promotion and the end of the failover, the Sentinel's flags still refer to the previous master.
+        let master_has = |flag: &str| master.has_flag(flag) && master.0.get("ip") == Some(&after.0);
         let mut view = SentinelView {
             master: after.0.parse().map_err(|_| MissingField("the master's address"))?,
             epoch: master.get("config-epoch")?,
-            // Until the Sentinel's failover ends, the `s_down` flag still refers to the previous master.
-            master_down: master.has_flag("s_down") && master.0.get("ip") == Some(&after.0),
+            master_down: master_has("s_down"),
             failing_over: master.has_flag("failover_in_progress"),
+            is_replacing_master: master_has("failover_in_progress"),
             replicas: replicas.into_iter().map(Fields).filter_map(replica).collect(),
             peers: peers.into_iter().map(Fields).filter_map(peer).collect(),
             tuning: SentinelTuning {

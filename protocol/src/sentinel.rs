@@ -14,6 +14,9 @@ pub struct SentinelView {
     pub epoch: u64,
     pub master_down: bool,
     pub failing_over: bool,
+    /// The Sentinel's failover has not promoted a replica yet, so `master` is the one that it is trying to replace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replacing_master: bool,
     pub replicas: Vec<KnownReplica>,
     pub peers: Vec<KnownPeer>,
     pub tuning: SentinelTuning,

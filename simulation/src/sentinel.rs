@@ -130,6 +130,7 @@ impl World {
             epoch: sentinel.leader.epoch,
             master_down: sentinel.takes_master_to_be_down(self.settings.sentinel.down_after),
             failing_over: sentinel.failover.is_some(),
+            is_replacing_master: sentinel.failover.is_some(),
             replicas: sentinel.replicas.keys().map(replica).collect(),
             peers: sentinel.peers.iter().map(peer).collect(),
             tuning: self.settings.sentinel.clone(),

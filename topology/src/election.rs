@@ -210,8 +210,8 @@ fn best_copy<'a>(members: &'a [(Member, &DataReport)], instance: &Instance) -> O
     let best = copies().max_by_key(|(_, position)| position.as_ref().map(rank))?;
     let Some(Position { epoch, exact, .. }) = best.1 else {
         // A replica has no position if its master died before any agent confirmed it, and still has that master's data.
-        // A server that has never synced reports an offset of 0 or 1.
-        let offset = |data: &DataReport| data.info().map_or(0, |info| info.offset).max(1);
+        // A server that has never synced reports an offset of 0 or 1, but so may one that has, of an idle master.
+        let offset = |data: &DataReport| data.info().map(|info| info.offset.max(1));
         return members.iter().rev().max_by_key(|(_, data)| offset(data)).map(|(member, _)| (member, None));
     };
     // A master that still runs has all that its replicas have, even if its report is older than theirs.

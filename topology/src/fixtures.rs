@@ -170,6 +170,7 @@ impl Scene {
         let view = SentinelView {
             master: data_ip(0),
             epoch: EPOCH,
+            is_replacing_master: false,
             master_down: false,
             failing_over: false,
             replicas: [1, 2].map(|other| KnownReplica { ip: data_ip(other), promotable: true }).into(),

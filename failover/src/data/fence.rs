@@ -88,7 +88,9 @@ impl Fence {
             self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
         let word = majority_reported_at(me, peers, settings).filter(is_fresh);
         if settings.sentinels > 0 {
-            self.note_unseen(info, peers, word.is_some(), is_fresh);
+            let answering = peers.data_pods().filter(|(ip, ..)| *ip != me && word_of(*ip).is_some()).count();
+            let is_in_touch = word.is_some() || answering + 1 >= settings.data_pods as usize;
+            self.note_unseen(info, peers, is_in_touch, is_fresh);
             threats.extend(&self.unseen);
         }
         let follows = |ip: &&IpAddr| {
@@ -122,11 +124,11 @@ impl Fence {
         &mut self,
         info: &Info,
         peers: &PeerReports,
-        has_majority: bool,
+        is_in_touch: bool,
         is_fresh: impl Fn(&Instant) -> bool,
     ) {
-        // Only a master that is not cut off can tell that an address belongs to no pod.
-        self.unseen.retain(|ip| !has_majority || peers.answers.contains_key(ip));
+        // Only a master that hears from the Sentinels, or from every data pod, can tell that an address is no pod's.
+        self.unseen.retain(|ip| !is_in_touch || peers.answers.contains_key(ip));
         self.unseen.extend(info.replicas.iter().map(|link| link.ip));
         let has_answered = |ip: &IpAddr| peers.report(*ip).is_some() && peers.heard.get(ip).is_some_and(&is_fresh);
         self.unseen.retain(|ip| !has_answered(ip) && !self.rivals.values().any(|rival| rival == ip));
@@ -136,12 +138,8 @@ impl Fence {
 /// Returns the latest time at which a majority of the Sentinels all vouched for this master, or `None`
 /// while any Sentinel is trying to replace it.
 fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
-    // A Sentinel that has voted to replace the master vouches for it again as soon as it answers.
-    let is_replacing = |sentinel: &SentinelReport| {
-        let view = sentinel.server.running();
-        view.is_some_and(|view| view.master == me && view.failing_over && sentinel.current_epoch > view.epoch)
-    };
-    if peers.sentinel_pods().any(|(_, _, sentinel)| is_replacing(sentinel)) {
+    // The Sentinels that have voted for that failover vouch for this master again as soon as it answers them.
+    if peers.running_sentinels().any(|(_, view)| view.master == me && view.is_replacing_master) {
         return None;
     }
     let vouches = |sentinel: &SentinelReport| {
@@ -159,7 +157,8 @@ fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) ->
 mod tests {
     use std::time::Duration;
 
-    use redisop_protocol::report::{Detail, Unreachable};
+    use redisop_protocol::info::ReplicaLink;
+    use redisop_protocol::report::Unreachable;
     use redisop_topology::fixtures::{Scene, data_ip, ip};
 
     use super::*;
@@ -244,6 +243,16 @@ mod tests {
     }
 
     #[test]
+    fn a_visiting_replica_is_forgotten_without_the_sentinels_if_every_pod_answers() {
+        let mut master = Master::new();
+        let visitor = ReplicaLink { ip: data_ip(9), ..master.scene.info(0).replicas[0].clone() };
+        master.scene.info(0).replicas.push(visitor);
+        assert_eq!(master.height_at(2000, &[1, 2], &[]), FENCE_SHUT);
+        master.scene.info(0).replicas.pop();
+        assert_eq!(master.height_at(2100, &[1, 2], &[]), 2);
+    }
+
+    #[test]
     fn an_old_report_of_a_waiting_pod_does_not_outweigh_its_link() {
         let mut master = Master::new();
         (1..3).for_each(|ordinal| master.scene.restart(ordinal, None));
@@ -256,8 +265,7 @@ mod tests {
         let mut master = Master::new();
         master.scene.view(1).failing_over = true;
         assert_eq!(master.height_at(100, &[1, 2], &[0, 1, 2]), ARMED, "that failover has ended in this master");
-        let Detail::Sentinel(leader) = &mut master.scene.report("cache-sentinel-1").detail else { unreachable!() };
-        leader.current_epoch += 1;
+        master.scene.view(1).is_replacing_master = true;
         assert_eq!(master.height_at(200, &[1, 2], &[0, 1, 2]), 2);
     }
 

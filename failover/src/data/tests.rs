@@ -135,6 +135,8 @@ fn a_promoted_server_takes_no_write_until_its_pod_is_named() {
     read(&mut promoted, &mut scene, 1, now);
     read(&mut target, &mut scene, 1, now);
     assert_eq!((promoted.report().fence, target.report().fence), (fence::UNCONFIRMED, ARMED));
+    read(&mut target, &mut scene, 1, now + to_pod_1().deadline);
+    assert_eq!(target.report().fence, fence::UNCONFIRMED);
 
     scene.promote(1, 6);
     read(&mut promoted, &mut scene, 1, now);

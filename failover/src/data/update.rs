@@ -93,13 +93,21 @@ impl DataState {
                 self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
                 self.fence.height(self.me, info, peers, settings, now)
             }
-            // A Sentinel has promoted the server, and has not named it yet. If the Sentinels restart before they do, they
-            // name the old master again. The server of a migration, before the first epoch, has no Sentinels.
-            Some(info) if info.is_master() && self.known_epoch > 0 && self.incoming_handover().is_none() => UNCONFIRMED,
+            // A Sentinel has promoted the server, and has not named it yet. If the Sentinels restart before they do,
+            // they name the old master again.
+            Some(info) if info.is_master() && !self.expects_promotion(now) => UNCONFIRMED,
             // A replica's fence stays armed, so that after a promotion it takes no write by itself.
             _ => ARMED,
         };
         self.wanted_fence = height.max(settings.min_replicas_to_write);
+    }
+
+    /// Returns true if the server is meant to become a master before its pod has an epoch: as the target of a handover,
+    /// or in the cutover of a migration, which comes before the first epoch.
+    fn expects_promotion(&self, now: Instant) -> bool {
+        let is_target =
+            |(handover, since): &(Announcement, Instant)| handover.to == self.me && now - *since < handover.deadline;
+        self.known_epoch == 0 || self.expected.as_ref().is_some_and(is_target)
     }
 
     fn incoming_handover(&self) -> Option<&Announcement> {

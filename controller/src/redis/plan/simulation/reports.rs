@@ -56,6 +56,7 @@ impl World {
                 let view = SentinelView {
                     master: leader,
                     epoch,
+                    is_replacing_master: false,
                     master_down: self.master().is_none(),
                     failing_over: false,
                     replicas: self
