@@ -75,6 +75,11 @@ impl PeerReports {
         self.data_pods().filter_map(|(ip, _, data)| Some(Master { ip, epoch: data.master_epoch? }))
     }
 
+    /// Returns true if a Sentinel is trying to replace the master at this address.
+    pub fn is_being_replaced(&self, master: IpAddr) -> bool {
+        self.running_sentinels().any(|(_, view)| view.master == master && view.is_replacing_master)
+    }
+
     /// Returns true if two pods claim to be the master in the highest epoch, so that neither steps down by itself.
     pub fn is_contested(&self) -> bool {
         self.named_master().is_some_and(|master| self.claims().filter(|claim| claim.epoch == master.epoch).count() > 1)

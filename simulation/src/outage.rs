@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::promises::{Outage, PodFacts, PodState};
+use crate::sentinel::Sentinel;
 use crate::world::{DATA, PODS, SENTINELS, World};
 
 /// How long the reports may trail the facts.
@@ -89,7 +90,8 @@ impl World {
             let since_report = self.mailboxes[pod].published_at.map(|at| self.now - at);
             self.is_at_work(pod) && since_report.is_some_and(|time| time > REPORT_DELAY / 2 && time < LONGEST_TURN)
         };
+        let is_sentinel_failing_over = self.sentinels.iter().flatten().any(Sentinel::is_failing_over);
         (self.now - watch.since > REPORT_DELAY && !DATA.into_iter().any(is_in_a_long_turn))
-            .then(|| Outage { pods: (0..SENTINELS.end).map(facts).collect() })
+            .then(|| Outage { pods: (0..SENTINELS.end).map(facts).collect(), is_sentinel_failing_over })
     }
 }

@@ -98,6 +98,11 @@ impl Sentinel {
         Ok(())
     }
 
+    /// Returns true from the start of the Sentinel's election until it has named a new master, or given up.
+    pub fn is_failing_over(&self) -> bool {
+        self.failover.is_some()
+    }
+
     /// Returns true if the Sentinel has flagged its master `s_down`.
     pub fn takes_master_to_be_down(&self, down_after: Duration) -> bool {
         self.ran_at - self.answered_at > down_after || self.ran_at - self.led_at > down_after + ROLE_GRACE
@@ -129,8 +134,8 @@ impl World {
             master: sentinel.leader.ip,
             epoch: sentinel.leader.epoch,
             master_down: sentinel.takes_master_to_be_down(self.settings.sentinel.down_after),
-            failing_over: sentinel.failover.is_some(),
-            is_replacing_master: sentinel.failover.is_some(),
+            failing_over: sentinel.is_failing_over(),
+            is_replacing_master: sentinel.is_failing_over(),
             replicas: sentinel.replicas.keys().map(replica).collect(),
             peers: sentinel.peers.iter().map(peer).collect(),
             tuning: self.settings.sentinel.clone(),

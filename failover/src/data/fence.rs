@@ -139,7 +139,7 @@ impl Fence {
 /// while any Sentinel is trying to replace it.
 fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) -> Option<Instant> {
     // The Sentinels that have voted for that failover vouch for this master again as soon as it answers them.
-    if peers.running_sentinels().any(|(_, view)| view.master == me && view.is_replacing_master) {
+    if peers.is_being_replaced(me) {
         return None;
     }
     let vouches = |sentinel: &SentinelReport| {

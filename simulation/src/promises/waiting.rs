@@ -41,6 +41,7 @@ pub struct PodFacts {
 #[derive(Clone, Debug)]
 pub struct Outage {
     pub pods: Vec<PodFacts>,
+    pub is_sentinel_failing_over: bool,
 }
 
 /// Checks that `problems`, which the status shows for this survey, explain why a Redis takes no writes.
@@ -139,6 +140,7 @@ impl Outage {
             Some(pod) if says("neither a majority of the Sentinels nor every other data pod") => {
                 pod.is_master && (pod.state == PodState::Deaf || (!self.sentinels_have_majority() && lacks_a_server))
             }
+            Some(_) if says("a Sentinel is trying to replace it") => self.is_sentinel_failing_over,
             Some(pod) if says("too few replicas are in sync") => pod.is_master && lacks_a_server,
             _ => false,
         }
@@ -166,7 +168,8 @@ mod tests {
             let state = if is_master { PodState::Waiting } else { PodState::Running };
             PodFacts { name: pod.name.clone(), component: pod.component, state, is_master, is_trusted: false }
         };
-        let outage = Outage { pods: scene.pod_set.pods[..6].iter().map(facts).collect() };
+        let outage =
+            Outage { pods: scene.pod_set.pods[..6].iter().map(facts).collect(), is_sentinel_failing_over: false };
         let check = |problems: &[Problem]| waiting_has_a_reason(&scene.pod_set, problems, Some(&outage));
 
         let mut problems = diagnose(&scene.name, &scene.instance, &scene.pod_set, &History::default());

@@ -147,7 +147,10 @@ impl<'a> Case<'a> {
             return Some(Problem::new(Reason::Loading, format!("{name} is loading its data"), "Wait"));
         }
         if data.refuses_writes() && pod.ip == self.master {
-            let (cause, next_step) = if data.is_cut_off() {
+            let is_being_replaced = pod.ip.is_some_and(|ip| self.pod_set.peer_reports().is_being_replaced(ip));
+            let (cause, next_step) = if is_being_replaced {
+                ("a Sentinel is trying to replace it", "Wait for that failover to end")
+            } else if data.is_cut_off() {
                 (
                     "it is in touch with neither a majority of the Sentinels nor every other data pod",
                     "Get either running",
