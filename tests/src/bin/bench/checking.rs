@@ -1,4 +1,5 @@
-//! An HAProxy as it is set up without redisop: it asks each server for its role once a second.
+//! An HAProxy as it is set up without redisop: it asks each server for its role. Charts do that once a second, and this
+//! one ten times as often, so that the baselines are not held back by a setting.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -16,10 +17,10 @@ pub fn confinement() -> Value {
 pub fn start(space: &Space, servers: &[IpAddr], password: Option<&str>) -> Result<SocketAddr> {
     let login = password.map(|password| format!("AUTH {password}\\r\\n")).unwrap_or_default();
     let mut config = format!(
-        "defaults\n mode tcp\n retries 0\n timeout connect 5s\n timeout client 30s\n timeout server 30s\n\
+        "defaults\n mode tcp\n retries 0\n timeout connect 5s\n timeout check 1s\n timeout client 30s\n timeout server 30s\n\
          listen redis\n bind :6379\n option tcp-check\n\
          tcp-check send \"{login}INFO replication\\r\\n\"\n tcp-check expect string role:master\n\
-         default-server check inter 1s fall 1 rise 1 on-marked-down shutdown-sessions\n"
+         default-server check inter 100ms fall 1 rise 1 on-marked-down shutdown-sessions\n"
     );
     for (index, ip) in servers.iter().enumerate() {
         config += &format!("server redis-{index} {ip}:6379\n");

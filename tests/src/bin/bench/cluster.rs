@@ -15,6 +15,7 @@ use redisop_topology::cluster::layout::Layout;
 use serde_json::json;
 
 use crate::plain_cluster::{Plain, SELECTOR};
+use crate::spread::Spread;
 
 const RUNS: usize = 3;
 const KEYS: usize = 1_000_000;
@@ -58,12 +59,6 @@ fn until_settled(cluster: &Instance<'_>, pods: usize) -> Result<Duration> {
     Ok(moment(Duration::from_secs(300), is_settled).context("the cluster does not settle")? - started)
 }
 
-pub fn median(mut times: Vec<Duration>) -> (Duration, String) {
-    times.sort();
-    let [median, least, most] = [times.len() / 2, 0, times.len() - 1].map(|run| times[run].as_secs_f64());
-    (times[times.len() / 2], format!("{median:.2} ({least:.2}-{most:.2})"))
-}
-
 /// Waits until the pods are gone, so that they take no time from the next run.
 fn alone(run: impl FnOnce(&Space) -> Result<()>) -> Result<()> {
     Space::run("bench", |space| {
@@ -103,21 +98,21 @@ fn forming_and_addresses() -> Result<bool> {
             Ok(())
         })?;
     }
-    let [ours, theirs, returns] = [ours, theirs, returns].map(median);
-    println!("| Forming 3 shards | `{REDIS_8}` | {} | {} |", ours.1, theirs.1);
+    let [ours, theirs, returns] = [ours, theirs, returns].map(Spread::of);
+    println!("| Forming 3 shards | `{REDIS_8}` | {} | {} |", ours.in_seconds(), theirs.in_seconds());
     let left_alone =
         left_alone.map_or(format!("not within {}", LEFT_ALONE_FOR.as_secs()), |time| format!("{time:.2?}"));
-    println!("| Every address is new | `{REDIS_8}` | {} | {left_alone} |", returns.1);
-    Ok(ours.0 <= theirs.0 && returns.0 <= SERVED_WITHIN)
+    println!("| Every address is new | `{REDIS_8}` | {} | {left_alone} |", returns.in_seconds());
+    Ok(ours.median <= theirs.median && returns.median <= SERVED_WITHIN)
 }
 
-fn resharding(image: &str) -> Result<bool> {
-    let (mut ours, mut theirs) = Default::default();
+fn reshard(image: &str) -> Result<Duration> {
+    let mut time = Duration::ZERO;
     alone(|space| {
         let cluster = space.start_cluster("shop", json!({"image": image}))?;
         cluster.fill(KEYS)?;
         cluster.patch(json!({"shards": 6}))?;
-        ours = until_settled(&cluster, 12)?;
+        time = until_settled(&cluster, 12)?;
         let sizes = masters(&cluster.wait_sound()?)
             .into_iter()
             .map(|pod| Ok(ask::<usize>(&mut cluster.admin(&pod.name)?, "DBSIZE")?));
@@ -125,6 +120,11 @@ fn resharding(image: &str) -> Result<bool> {
         ensure!(sizes.iter().sum::<usize>() == KEYS, "the shards hold {sizes:?}");
         Ok(())
     })?;
+    Ok(time)
+}
+
+fn reshard_with_redis_cli(image: &str) -> Result<Duration> {
+    let mut time = Duration::ZERO;
     alone(|space| {
         let plain = Plain::create(space, image, false)?;
         form(&plain, space)?;
@@ -146,20 +146,24 @@ fn resharding(image: &str) -> Result<bool> {
             Ok(())
         })?;
         let started = Instant::now();
-        plain.cli("rebalance", [0], &["--cluster-use-empty-masters"])?;
-        theirs = started.elapsed();
+        // With this pipeline, each slot takes one MIGRATE. The default is 10 keys.
+        plain.cli("rebalance", [0], &["--cluster-use-empty-masters", "--cluster-pipeline", "1000"])?;
+        time = started.elapsed();
         Ok(())
     })?;
-    println!(
-        "| A million keys, from 3 shards to 6 | `{image}` | {:.1} | {:.1} |",
-        Duration::as_secs_f64(&ours),
-        Duration::as_secs_f64(&theirs)
-    );
-    Ok(theirs.div_duration_f64(ours) >= RESHARD_RATIO)
+    Ok(time)
+}
+
+fn resharding(image: &str) -> Result<bool> {
+    let in_turns = (0..RUNS).map(|_| Ok((reshard(image)?, reshard_with_redis_cli(image)?)));
+    let (ours, theirs): (Vec<_>, Vec<_>) = in_turns.collect::<Result<_>>()?;
+    let [ours, theirs] = [ours, theirs].map(Spread::of);
+    println!("| A million keys, from 3 shards to 6 | `{image}` | {} | {} |", ours.in_seconds(), theirs.in_seconds());
+    Ok(theirs.ratio_to(&ours) >= RESHARD_RATIO)
 }
 
 pub fn run() -> Result<()> {
-    println!("Seconds: the median (and range) of {RUNS} runs, or one run\n");
+    println!("Seconds: the median (and range) of {RUNS} runs\n");
     println!("| Work | Server | redisop | Plain servers and `redis-cli --cluster` |\n|---|---|---|---|");
     let mut is_met = forming_and_addresses()?;
     for image in [REDIS_8, REDIS_7, VALKEY_9] {

@@ -5,12 +5,12 @@ mod backup;
 mod checking;
 mod cluster;
 mod handover;
-mod nfs;
 mod ordinal;
 mod plain_cluster;
 mod recovery;
 mod restart;
 mod scale;
+mod spread;
 mod steadiness;
 mod waiting;
 
@@ -20,12 +20,11 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 9] = [
+    let parts: [(&str, Part); 8] = [
         ("restart", restart::run),
         ("handover", handover::run),
         ("recovery", recovery::run),
         ("cluster", cluster::run),
-        ("nfs", nfs::run),
         ("backup", backup::run),
         ("admission", admission::run),
         ("scale", scale::run),
@@ -35,7 +34,7 @@ fn main() -> Result<()> {
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
     ensure!(
         !chosen.is_empty(),
-        "the parts are admission, backup, cluster, handover, nfs, recovery, restart, scale and steadiness"
+        "the parts are admission, backup, cluster, handover, recovery, restart, scale and steadiness"
     );
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =

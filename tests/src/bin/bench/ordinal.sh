@@ -14,7 +14,7 @@ master() {
   echo "${ADDRESSES%% *}"
 }
 # wait_while CHECK SECONDS
-wait_while() { for _ in $(seq "$2"); do "$1" || return 0; sleep 1; done; }
+wait_while() { for _ in $(seq $(($2 * 10))); do "$1" || return 0; sleep 0.1; done; }
 serve() {
   master=$(master)
   if [ "$master" = "$me" ]; then set --; else set -- --replicaof "$master" 6379; fi

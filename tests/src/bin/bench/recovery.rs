@@ -14,6 +14,7 @@ use redisop_tests::nodes::{self, Outage, Victim, node_of};
 use redisop_tests::space::Space;
 
 use crate::ordinal::Ordinal;
+use crate::spread::Spread;
 
 const RUNS: usize = 5;
 const OTHER_OPERATORS: Duration = Duration::from_secs(5);
@@ -28,19 +29,17 @@ enum Fault {
     Node,
 }
 
-/// The runs of one fault, shortest pause first.
+/// The runs of one fault.
 struct Runs(Vec<Audit>);
 
 impl Runs {
     fn of(mut run: impl FnMut() -> Result<Vec<Audit>>) -> Result<Self> {
-        let mut audits: Vec<Audit> =
-            (0..RUNS).map(|_| run()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        audits.sort_by_key(|audit| audit.longest_pause);
-        Ok(Self(audits))
+        let runs = (0..RUNS).map(|_| run()).collect::<Result<Vec<_>>>()?;
+        Ok(Self(runs.into_iter().flatten().collect()))
     }
 
-    fn median(&self) -> Duration {
-        self.0[RUNS / 2].longest_pause
+    fn pauses(&self) -> Spread {
+        Spread::of(self.0.iter().map(|audit| audit.longest_pause))
     }
 
     fn lost(&self) -> usize {
@@ -48,9 +47,8 @@ impl Runs {
     }
 
     fn cells(&self) -> String {
-        let [median, least, most] = [RUNS / 2, 0, RUNS - 1].map(|run| self.0[run].longest_pause.as_millis());
         let acknowledged: usize = self.0.iter().map(|audit| audit.acknowledged).sum();
-        format!("{median} ({least}-{most}) | {} of {acknowledged}", self.lost())
+        format!("{} | {} of {acknowledged}", self.pauses().in_milliseconds(), self.lost())
     }
 }
 
@@ -117,7 +115,7 @@ pub fn run() -> Result<()> {
         println!("| Node lost | {time} | {} | {} |", node.cells(), plain_node.cells());
 
         let (ratio, beyond) =
-            (plain_crash.median().div_duration_f64(crash.median()), node.median().saturating_sub(down_after));
+            (plain_crash.pauses().ratio_to(&crash.pauses()), node.pauses().median.saturating_sub(down_after));
         verdicts.push(format!(
             "downAfter {time}: a crash pauses {ratio:.0} times shorter, and a lost node for downAfter + {} ms",
             beyond.as_millis()

@@ -11,6 +11,7 @@ use redisop_tests::{Cleanup, Database};
 use serde_json::json;
 
 use crate::ordinal::{self, Ordinal};
+use crate::spread::Spread;
 use crate::waiting;
 
 const RUNS: usize = 5;
@@ -35,31 +36,19 @@ struct Series {
     times: Vec<Duration>,
 }
 
-/// The least, the median and the most.
-fn spread(values: impl Iterator<Item = Duration>) -> [Duration; 3] {
-    let mut values: Vec<Duration> = values.collect();
-    values.sort();
-    [0, RUNS / 2, RUNS - 1].map(|index| values[index])
-}
-
 impl Series {
     fn lost(&self) -> usize {
         self.audits.iter().map(|audit| audit.lost).sum()
     }
 
-    fn pauses(&self) -> [Duration; 3] {
-        spread(self.audits.iter().map(|audit| audit.total_pause()))
+    fn pauses(&self) -> Spread {
+        Spread::of(self.audits.iter().map(|audit| audit.total_pause()))
     }
 
     fn row(&self, work: &str, method: &str) -> String {
         let all: usize = self.audits.iter().map(|audit| audit.acknowledged).sum();
-        let ([least, median, most], time) =
-            (self.pauses().map(|pause| pause.as_millis()), spread(self.times.iter().copied())[1]);
-        format!(
-            "| {work} | {method} | {} of {all} | {median} ({least}-{most}) | {:.0} |",
-            self.lost(),
-            time.as_secs_f64()
-        )
+        let (pause, length) = (self.pauses().in_milliseconds(), Spread::of(self.times.clone()).in_seconds());
+        format!("| {work} | {method} | {} of {all} | {pause} | {length} |", self.lost())
     }
 }
 
@@ -133,13 +122,13 @@ pub fn run() -> Result<()> {
     for (index, work) in ["Rolling restart", "Drain"].into_iter().enumerate() {
         all.iter().for_each(|(method, series)| println!("{}", series[index].row(work, method)));
         let [ours, _, lossless] = all.each_ref().map(|(_, series)| &series[index]);
-        let ratio = lossless.pauses()[1].as_secs_f64() / ours.pauses()[1].as_secs_f64();
+        let ratio = lossless.pauses().ratio_to(&ours.pauses());
         verdicts.push(format!("{work}: our pause is {ratio:.0} times shorter than the lossless baseline's"));
         is_met &= ratio >= TARGET_RATIO && ours.lost() == 0;
     }
-    let [least, median, most] = spread(waits.into_iter());
-    println!("\n{}\nOur own waiting for each pod: {median:.2?} ({least:.2?}-{most:.2?})\n", verdicts.join("\n"));
+    let waiting = Spread::of(waits);
+    println!("\n{}\nOur own waiting for each pod, in s: {}\n", verdicts.join("\n"), waiting.in_seconds());
     ensure!(is_met, "the target is none lost, and a pause {TARGET_RATIO} times shorter");
-    ensure!(median <= MOST_WAITING, "the target is {MOST_WAITING:?} of our own waiting for each pod");
+    ensure!(waiting.median <= MOST_WAITING, "the target is {MOST_WAITING:?} of our own waiting for each pod");
     Ok(())
 }

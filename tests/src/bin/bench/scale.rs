@@ -11,6 +11,8 @@ use redisop_tests::space::{self, Space};
 use redisop_tests::{eventually, shell};
 use serde_json::{Value, json};
 
+use crate::spread::Spread;
+
 const UNRELATED: usize = 5000;
 const COUNTS: [usize; 3] = [1, 50, 500];
 /// Two cores cannot run the pods of all, so the others are stopped.
@@ -25,7 +27,7 @@ struct Figures {
     peak_mib: f64,
     percent_at_rest: f64,
     writes_at_rest: usize,
-    failover: Duration,
+    failover: Spread,
 }
 
 pub fn run() -> Result<()> {
@@ -55,19 +57,19 @@ pub fn run() -> Result<()> {
                 all.iter().all(|each| each.writes_at_rest == 0 && each.percent_at_rest < 2.0),
                 "no write and under 2% at rest",
             );
-            expect(many.failover <= one.failover.mul_f64(1.5), "a failover at most 1.5 times as slow");
+            expect(many.failover.ratio_to(&one.failover) <= 1.5, "a failover at most 1.5 times as slow");
 
             let (status, pods) =
                 (|| space.kubectl(&["redisop", "status"])?.ok(), || space.kubectl(&["get", "pods"])?.ok());
             let pairs = (0..RUNS).map(|_| Ok((timed(status)?, timed(pods)?)));
             let (status, pods): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
-            let (status, pods) = (median(status), median(pods));
+            let (status, pods) = (Spread::of(status), Spread::of(pods));
             println!(
                 "\n`kubectl redisop status` takes {} ms, and `kubectl get pods` {} ms.",
-                status.as_millis(),
-                pods.as_millis()
+                status.in_milliseconds(),
+                pods.in_milliseconds()
             );
-            expect(status <= pods * 2, "status at most 2 times as slow as kubectl get pods");
+            expect(status.ratio_to(&pods) <= 2.0, "status at most 2 times as slow as kubectl get pods");
             Ok(())
         })?;
         for component in redisop_tests::instance::ALL {
@@ -146,8 +148,8 @@ fn measure(instance: &Instance<'_>, count: usize) -> Result<Figures> {
         std::thread::sleep(Duration::from_secs(2));
         timed(|| instance.failover(&[])?.ok())
     };
-    let (failover, peak_mib) = (median((0..RUNS).map(fail_over).collect::<Result<_>>()?), process.peak_mib()?);
-    let (running, seconds, millis) = (count.div_ceil(RUNNING_ONE_IN), start.as_secs_f64(), failover.as_millis());
+    let (failover, peak_mib) = (Spread::of((0..RUNS).map(fail_over).collect::<Result<Vec<_>>>()?), process.peak_mib()?);
+    let (running, seconds, millis) = (count.div_ceil(RUNNING_ONE_IN), start.as_secs_f64(), failover.in_milliseconds());
     println!(
         "| {count} | {running} | {seconds:.2} | {peak_mib:.1} | {percent_at_rest:.2}% | {writes_at_rest} | {millis} |"
     );
@@ -157,8 +159,4 @@ fn measure(instance: &Instance<'_>, count: usize) -> Result<Figures> {
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     let started = Instant::now();
     work().map(|_| started.elapsed())
-}
-
-fn median(times: Vec<Duration>) -> Duration {
-    crate::cluster::median(times).0
 }
