@@ -155,7 +155,7 @@ impl World {
         if self.rng.u8(..4) == 0 { &mut self.strangers } else { &mut self.released }.extend(ip);
     }
 
-    /// As a budget would, this waits for nothing but refuses while another pod of the kind is away.
+    /// As a PDB would, this does not wait, but refuses while another pod of the kind is missing.
     pub fn delete(&mut self, pod: usize) {
         let is_fit = |other: &&Pod| other.report.as_ref().is_some_and(|report| report.ready && !report.stopping);
         let kind = || self.pods.iter().filter(|other| other.component == self.pods[pod].component);

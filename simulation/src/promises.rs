@@ -86,7 +86,7 @@ pub fn one_writable_master(writes: &[Write]) -> Result<(), Breach> {
     Some(overlap(writes)).filter(|time| *time > MOST_OVERLAP).map(Breach::TwoMasters).map_or(Ok(()), Err)
 }
 
-/// An empty or stale server that leads shows here, and so does anything that erases data.
+/// An empty or stale server that becomes master shows here, and so does anything that erases data.
 pub fn confirmed_writes_stay(writes: &[Write]) -> Result<(), Breach> {
     none(writes.iter().filter(|write| write.is_confirmed && !write.is_kept).count(), Breach::ConfirmedLost)
 }

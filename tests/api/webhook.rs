@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::ControlPlane;
 
-/// Whether the other side closes it before our patience, which is far shorter than an idle connection's, runs out.
+/// Whether the other side closes it before our timeout, which is far shorter than an idle connection's, runs out.
 fn is_closed(mut socket: TcpStream) -> bool {
     socket.read_to_end(&mut vec![]).map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, |_| true)
 }

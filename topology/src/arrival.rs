@@ -22,7 +22,7 @@ pub fn problem(name: &InstanceName, instance: &Instance, pod_set: &PodSet) -> Pr
     let Some(source) = &instance.arrival.source else {
         let trouble = pods().find_map(|pod| pod.data()?.transfer.as_ref()?.trouble.as_ref());
         let next_step = match (&instance.arrival.restore, trouble) {
-            (Some(Restore::Upload), _) => format!("Send it: {} --from FOLDER", command("restore")),
+            (Some(Restore::Upload), _) => format!("Send it: {} --from DIRECTORY", command("restore")),
             (_, Some(_)) => "Remove the cause, or correct spec.restoreFrom. It is tried again".to_owned(),
             _ => "Wait".to_owned(),
         };

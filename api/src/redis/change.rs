@@ -21,9 +21,9 @@ impl Accepted {
         }
     }
 
-    /// Checks the change from these values to `instance`. `led` is `status.ledVersion`, the newest server version that
+    /// Checks the change from these values to `instance`. `newest` is `status.ledVersion`, the newest server version that
     /// has been a master.
-    pub fn check_change(&self, led: Option<&str>, instance: &Instance) -> Findings {
+    pub fn check_change(&self, newest: Option<&str>, instance: &Instance) -> Findings {
         let (after, mut findings) = (Self::of(instance), Findings::default());
         self.check_storage(&after, &mut findings);
         if let Some(refusal) = full_stop_refusal(instance).filter(|_| self.running && !after.running) {
@@ -36,14 +36,14 @@ impl Accepted {
             let message = format!("clients and running Sentinels use {:?}; keep that name", self.master_name);
             findings.refuse("spec.sentinel.masterName", message);
         }
-        if let Some(led) = led.and_then(Version::of_server).filter(|_| self.image != after.image) {
+        if let Some(newest) = newest.and_then(Version::of_server).filter(|_| self.image != after.image) {
             match Version::of_image(&after.image) {
-                Some(next) if next.reads_data_of(led) => {}
+                Some(next) if next.reads_data_of(newest) => {}
                 Some(next) => findings.refuse(
                     "spec.image",
-                    format!("{led} has been the master, and {next} may not read its data; use {led} or later, or create another Redis and move the data"),
+                    format!("{newest} has been the master, and {next} may not read its data; use {newest} or later, or create another Redis and move the data"),
                 ),
-                None => findings.warn("spec.image", format_args!("it names no version, so make sure that it is {led} or later")),
+                None => findings.warn("spec.image", format_args!("it names no version, so make sure that it is {newest} or later")),
             }
         }
         findings

@@ -133,7 +133,7 @@ fn stored_set(seen: &Observation) -> Option<&Object> {
 
 /// Returns true if the StatefulSet controller has seen the stored template, and so would make the next pod from it.
 fn is_template_in_force(seen: &Observation) -> bool {
-    stored_set(seen).is_some_and(Object::is_observed)
+    stored_set(seen).is_some_and(Object::has_caught_up)
 }
 
 fn is_outdated(seen: &Observation, pod: &ServerPod) -> bool {

@@ -108,7 +108,7 @@ impl Object {
     }
 
     /// Returns true if Kubernetes has observed this generation of a workload, and has updated all pods of a Deployment.
-    pub fn is_observed(&self) -> bool {
+    pub fn has_caught_up(&self) -> bool {
         let observed = match self {
             Self::StatefulSet(set) => set.status.as_ref().and_then(|status| status.observed_generation),
             Self::Deployment(deployment) => match &deployment.status {

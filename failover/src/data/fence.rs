@@ -79,22 +79,29 @@ impl Fence {
     }
 
     /// Returns how many replicas the master's server must have to accept a write.
-    pub fn height(&mut self, me: IpAddr, info: &Info, peers: &PeerReports, settings: &Settings, now: Instant) -> u32 {
+    pub fn min_replicas(
+        &mut self,
+        me: IpAddr,
+        info: &Info,
+        peers: &PeerReports,
+        settings: &Settings,
+        now: Instant,
+    ) -> u32 {
         let lease = lease::duration(settings);
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < lease;
-        let word_of = |ip: IpAddr| peers.data(ip).filter(|_| peers.heard.get(&ip).is_some_and(is_fresh));
+        let fresh_report = |ip: IpAddr| peers.data(ip).filter(|_| peers.heard.get(&ip).is_some_and(is_fresh));
         // Sentinels do not promote a server before its first sync.
         let mut threats: Vec<IpAddr> =
-            self.rivals.values().copied().filter(|ip| word_of(*ip).is_none_or(|data| data.synced)).collect();
-        let word = majority_reported_at(me, peers, settings).filter(is_fresh);
+            self.rivals.values().copied().filter(|ip| fresh_report(*ip).is_none_or(|data| data.synced)).collect();
+        let vouched_at = majority_reported_at(me, peers, settings).filter(is_fresh);
         if settings.sentinels > 0 {
-            let answering = peers.data_pods().filter(|(ip, ..)| *ip != me && word_of(*ip).is_some()).count();
-            let is_in_touch = word.is_some() || answering + 1 >= settings.data_pods as usize;
+            let answering = peers.data_pods().filter(|(ip, ..)| *ip != me && fresh_report(*ip).is_some()).count();
+            let is_in_touch = vouched_at.is_some() || answering + 1 >= settings.data_pods as usize;
             self.note_unseen(info, peers, is_in_touch, is_fresh);
             threats.extend(&self.unseen);
         }
         let follows = |ip: &&IpAddr| {
-            word_of(**ip).is_some_and(|data| data.server != Process::Silent)
+            fresh_report(**ip).is_some_and(|data| data.server != Process::Silent)
                 && info.replicas.iter().any(|link| link.ip == **ip && link.is_good())
         };
         let followers = threats.iter().filter(follows).count();
@@ -104,7 +111,7 @@ impl Fence {
             self.alone_since.get_or_insert(now);
         }
 
-        let height = match word {
+        let min_replicas = match vouched_at {
             _ if threats.is_empty() => LIFTED,
             Some(at) if followers == 0 && self.alone_since.is_none_or(|since| at >= since) => LIFTED,
             Some(_) => ARMED,
@@ -115,9 +122,10 @@ impl Fence {
             None => FENCE_SHUT,
         };
         let is_ageing = |at: Instant| now.saturating_duration_since(at) > lease / 2;
-        let oldest_report = word.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
-        self.is_in_doubt = !threats.is_empty() && (oldest_report.is_none_or(is_ageing) || height as usize > followers);
-        height
+        let oldest_report = vouched_at.or_else(|| threats.iter().filter_map(|ip| peers.heard.get(ip).copied()).min());
+        self.is_in_doubt =
+            !threats.is_empty() && (oldest_report.is_none_or(is_ageing) || min_replicas as usize > followers);
+        min_replicas
     }
 
     fn note_unseen(
@@ -147,10 +155,10 @@ fn majority_reported_at(me: IpAddr, peers: &PeerReports, settings: &Settings) ->
         view.is_some_and(|view| view.master == me && !view.master_down && sentinel.expired_lease != Some(view.epoch))
     };
     let vouching = peers.sentinel_pods().filter(|(_, _, sentinel)| vouches(sentinel));
-    let mut words: Vec<Instant> = vouching.filter_map(|(ip, ..)| peers.heard.get(&ip).copied()).collect();
-    words.sort_by(|a, b| b.cmp(a));
+    let mut times: Vec<Instant> = vouching.filter_map(|(ip, ..)| peers.heard.get(&ip).copied()).collect();
+    times.sort_by(|a, b| b.cmp(a));
     let sentinels = settings.sentinels.max(peers.running_sentinels().count() as u32);
-    words.get(majority(sentinels) as usize - 1).copied()
+    times.get(majority(sentinels) as usize - 1).copied()
 }
 
 #[cfg(test)]
@@ -174,47 +182,47 @@ mod tests {
         fn new() -> Self {
             let (scene, start) = (Scene::healthy(), Instant::now());
             let mut master = Self { peers: scene.peer_reports_at(start), scene, fence: Fence::default(), start };
-            assert_eq!(master.height_at(0, &[], &[]), ARMED);
+            assert_eq!(master.min_replicas_at(0, &[], &[]), ARMED);
             master
         }
 
-        /// Returns the fence's height after new reports from just these data pods and Sentinels.
-        fn height_at(&mut self, millis: u64, data: &[u8], sentinels: &[u8]) -> u32 {
+        /// Returns the fence's `min-replicas-to-write` after new reports from just these data pods and Sentinels.
+        fn min_replicas_at(&mut self, millis: u64, data: &[u8], sentinels: &[u8]) -> u32 {
             let (now, settings) = (self.start + Duration::from_millis(millis), self.scene.settings());
             self.peers.answers = self.scene.peer_reports().answers;
             self.peers.heard.extend(data.iter().map(|each| (data_ip(*each), now)));
             self.peers.heard.extend(sentinels.iter().map(|each| (ip(Component::Sentinel, *each), now)));
             self.fence.note_rivals(data_ip(0), &self.peers, &settings);
-            self.fence.height(data_ip(0), self.scene.info(0), &self.peers, &settings, now)
+            self.fence.min_replicas(data_ip(0), self.scene.info(0), &self.peers, &settings, now)
         }
     }
 
     #[test]
     fn it_shuts_before_down_after_even_with_a_replica_and_a_sentinel_on_its_side() {
         let mut master = Master::new();
-        assert_eq!(master.height_at(1499, &[1], &[0]), ARMED);
+        assert_eq!(master.min_replicas_at(1499, &[1], &[0]), ARMED);
         assert!(master.fence.is_in_doubt);
-        assert_eq!(master.height_at(1500, &[1], &[0]), FENCE_SHUT);
-        assert_eq!(master.height_at(9000, &[1], &[0, 2]), ARMED);
+        assert_eq!(master.min_replicas_at(1500, &[1], &[0]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(9000, &[1], &[0, 2]), ARMED);
     }
 
     #[test]
     fn without_the_sentinels_it_needs_every_replica() {
         let mut master = Master::new();
-        assert_eq!(master.height_at(2000, &[1, 2], &[]), 2);
+        assert_eq!(master.min_replicas_at(2000, &[1, 2], &[]), 2);
         master.scene.info(0).replicas.pop();
-        assert_eq!(master.height_at(2100, &[1, 2], &[]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(2100, &[1, 2], &[]), FENCE_SHUT);
         master.scene.restart(2, None);
-        assert_eq!(master.height_at(2200, &[1, 2], &[]), 1);
+        assert_eq!(master.min_replicas_at(2200, &[1, 2], &[]), 1);
     }
 
     #[test]
-    fn it_is_lifted_only_on_a_word_from_after_the_last_replica_was_lost() {
+    fn it_is_lifted_only_on_a_report_from_after_the_last_replica_was_lost() {
         let mut master = Master::new();
         master.scene.info(0).replicas.clear();
-        assert_eq!(master.height_at(100, &[], &[]), ARMED);
-        assert_eq!(master.height_at(500, &[], &[0, 1]), LIFTED);
-        assert_eq!(master.height_at(2000, &[], &[0]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(100, &[], &[]), ARMED);
+        assert_eq!(master.min_replicas_at(500, &[], &[0, 1]), LIFTED);
+        assert_eq!(master.min_replicas_at(2000, &[], &[0]), FENCE_SHUT);
     }
 
     #[test]
@@ -223,7 +231,7 @@ mod tests {
             let mut master = Master::new();
             master.scene.info(0).replicas.clear();
             master.scene.pod_set.pods[1..].iter_mut().for_each(|pod| pod.answer = Err(reason.clone()));
-            assert_eq!(master.height_at(100, &[], &[]), FENCE_SHUT, "{reason}");
+            assert_eq!(master.min_replicas_at(100, &[], &[]), FENCE_SHUT, "{reason}");
         }
     }
 
@@ -232,14 +240,14 @@ mod tests {
         let mut master = Master::new();
         master.fence = Fence::default();
         master.scene.pod_set.pods[1..3].iter_mut().for_each(|pod| pod.answer = Err(Unreachable::Silent));
-        assert_eq!(master.height_at(2000, &[], &[]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(2000, &[], &[]), FENCE_SHUT);
         master.scene.info(0).replicas.clear();
-        assert_eq!(master.height_at(2100, &[], &[]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(2100, &[], &[]), FENCE_SHUT);
 
         // A replica from outside the instance is forgotten, or the master would depend on the Sentinels for good.
         master.scene.pod_set.pods.drain(1..3);
-        assert_eq!(master.height_at(2200, &[], &[0, 1]), LIFTED);
-        assert_eq!(master.height_at(9000, &[], &[]), LIFTED);
+        assert_eq!(master.min_replicas_at(2200, &[], &[0, 1]), LIFTED);
+        assert_eq!(master.min_replicas_at(9000, &[], &[]), LIFTED);
     }
 
     #[test]
@@ -247,26 +255,26 @@ mod tests {
         let mut master = Master::new();
         let visitor = ReplicaLink { ip: data_ip(9), ..master.scene.info(0).replicas[0].clone() };
         master.scene.info(0).replicas.push(visitor);
-        assert_eq!(master.height_at(2000, &[1, 2], &[]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(2000, &[1, 2], &[]), FENCE_SHUT);
         master.scene.info(0).replicas.pop();
-        assert_eq!(master.height_at(2100, &[1, 2], &[]), 2);
+        assert_eq!(master.min_replicas_at(2100, &[1, 2], &[]), 2);
     }
 
     #[test]
     fn an_old_report_of_a_waiting_pod_does_not_outweigh_its_link() {
         let mut master = Master::new();
         (1..3).for_each(|ordinal| master.scene.restart(ordinal, None));
-        assert_eq!(master.height_at(100, &[1, 2], &[0, 1, 2]), LIFTED);
-        assert_eq!(master.height_at(1600, &[], &[]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(100, &[1, 2], &[0, 1, 2]), LIFTED);
+        assert_eq!(master.min_replicas_at(1600, &[], &[]), FENCE_SHUT);
     }
 
     #[test]
     fn a_sentinel_that_is_replacing_it_outweighs_those_that_vouch_for_it() {
         let mut master = Master::new();
         master.scene.view(1).failing_over = true;
-        assert_eq!(master.height_at(100, &[1, 2], &[0, 1, 2]), ARMED, "that failover has ended in this master");
+        assert_eq!(master.min_replicas_at(100, &[1, 2], &[0, 1, 2]), ARMED, "that failover has ended in this master");
         master.scene.view(1).is_replacing_master = true;
-        assert_eq!(master.height_at(200, &[1, 2], &[0, 1, 2]), 2);
+        assert_eq!(master.min_replicas_at(200, &[1, 2], &[0, 1, 2]), 2);
     }
 
     #[test]
@@ -275,13 +283,13 @@ mod tests {
         for pod in ["cache-redis-1", "cache-redis-2"] {
             master.scene.report(pod).stopping = true;
         }
-        assert_eq!(master.height_at(5000, &[1, 2], &[]), LIFTED);
+        assert_eq!(master.min_replicas_at(5000, &[1, 2], &[]), LIFTED);
     }
 
     #[test]
     fn sentinels_that_take_it_to_be_down_do_not_vouch_for_it() {
         let mut master = Master::new();
         (master.scene.view(0).master_down, master.scene.view(1).master_down) = (true, true);
-        assert_eq!(master.height_at(2000, &[1], &[0, 1, 2]), FENCE_SHUT);
+        assert_eq!(master.min_replicas_at(2000, &[1], &[0, 1, 2]), FENCE_SHUT);
     }
 }

@@ -120,7 +120,7 @@ impl DataState {
                 self.diverged_copy = self.diverged_copy.and_then(|diverged_copy| diverged_copy.after(*step))
             }
             DataStep::CloseClients if has_worked => drop(self.close_clients_at.pop()),
-            DataStep::SetFence(height) => self.fence_in_effect = has_worked.then_some(*height),
+            DataStep::SetFence(min_replicas) => self.fence_in_effect = has_worked.then_some(*min_replicas),
             _ => {}
         }
     }

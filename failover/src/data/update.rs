@@ -48,8 +48,8 @@ impl DataState {
         if let Some(current) = current {
             if current.ip != self.me && current.epoch > self.known_epoch && !self.is_about_to_outrank(current) {
                 self.outranked = self.was_master || self.master_epoch.is_some();
-                if let Some(led) = self.master_epoch.take() {
-                    (self.diverged_copy, self.close_clients_at) = (Some(DivergedCopy::Due(led)), vec![now]);
+                if let Some(own_epoch) = self.master_epoch.take() {
+                    (self.diverged_copy, self.close_clients_at) = (Some(DivergedCopy::Due(own_epoch)), vec![now]);
                 }
             }
             self.known_epoch = self.known_epoch.max(current.epoch);
@@ -86,12 +86,12 @@ impl DataState {
 
     fn update_for_fence(&mut self, peers: &PeerReports, settings: &Settings, now: Instant) {
         self.fence.note_rivals(self.me, peers, settings);
-        let height = match self.server.running() {
+        let min_replicas = match self.server.running() {
             _ if self.outranked => FENCE_SHUT,
             Some(info) if self.master_epoch.is_some() => {
                 let is_filed = info.appending && !self.stored.lags(info);
                 self.wrote_alone = is_filed && !info.replicas.iter().any(ReplicaLink::is_good);
-                self.fence.height(self.me, info, peers, settings, now)
+                self.fence.min_replicas(self.me, info, peers, settings, now)
             }
             // A Sentinel has promoted the server, and has not named it yet. If the Sentinels restart before they do,
             // they name the old master again.
@@ -99,7 +99,7 @@ impl DataState {
             // A replica's fence stays armed, so that after a promotion it takes no write by itself.
             _ => ARMED,
         };
-        self.wanted_fence = height.max(settings.min_replicas_to_write);
+        self.wanted_fence = min_replicas.max(settings.min_replicas_to_write);
     }
 
     /// Returns true if the server is meant to become a master before its pod has an epoch: as the target of a handover,

@@ -146,20 +146,22 @@ impl Server {
     }
 
     /// A message on the bus. Like Redis, a replica may go on dialling its master's old address.
-    pub fn hear(&mut self, id: &NodeId, word: &Node, now: Instant) {
+    pub fn hear(&mut self, id: &NodeId, claim: &Node, now: Instant) {
         let Some(known) = self.view.nodes.get_mut(id) else { return };
         self.heard.insert(id.clone(), now);
-        if known == word {
+        if known == claim {
             return;
         }
-        *known =
-            Node { slots: if word.follows.is_some() { Slots::default() } else { known.slots.clone() }, ..word.clone() };
-        let others = self.view.nodes.iter().filter(|(other, node)| *other != id && node.epoch >= word.epoch);
-        let won = &(&word.slots - &others.map(|(_, node)| &node.slots).collect()) - &self.view.importing;
+        *known = Node {
+            slots: if claim.follows.is_some() { Slots::default() } else { known.slots.clone() },
+            ..claim.clone()
+        };
+        let others = self.view.nodes.iter().filter(|(other, node)| *other != id && node.epoch >= claim.epoch);
+        let won = &(&claim.slots - &others.map(|(_, node)| &node.slots).collect()) - &self.view.importing;
         let ours = self.view.slots_of(self.master().unwrap_or(&self.view.id));
         let is_other = self.master() != Some(id);
         self.assign(&won, id);
-        if is_other && !ours.is_empty() && ours == word.slots && won == ours {
+        if is_other && !ours.is_empty() && ours == claim.slots && won == ours {
             self.follow(id);
         } else if self.master().is_none() {
             self.data.retain(|slot, _| !(ours.contains(*slot) && won.contains(*slot)));

@@ -206,10 +206,11 @@ impl World {
     pub fn exchange(&mut self, a: Place, b: Place) {
         let now = self.now;
         for (from, to) in [(a, b), (b, a)] {
-            let Some((id, word)) = self.server(from).map(|server| (server.view.id.clone(), server.me().clone())) else {
+            let Some((id, claim)) = self.server(from).map(|server| (server.view.id.clone(), server.me().clone()))
+            else {
                 return;
             };
-            self.server(to).into_iter().for_each(|server| server.hear(&id, &word, now));
+            self.server(to).into_iter().for_each(|server| server.hear(&id, &claim, now));
         }
     }
 
@@ -257,7 +258,7 @@ impl World {
     pub fn promote(&mut self, place: Place) {
         let epoch = self.next_epoch();
         self.server(place).into_iter().for_each(|server| server.take_over(epoch));
-        self.note(place, "leads");
+        self.note(place, "becomes master");
         self.broadcast(place);
     }
 

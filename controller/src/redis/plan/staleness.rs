@@ -20,7 +20,7 @@ pub fn are_workloads_current(seen: &Observation) -> bool {
 /// Returns true if Kubernetes has observed every workload of this kind, and has updated all pods of a Deployment.
 pub fn are_current(seen: &Observation, kind: Kind) -> bool {
     let mut workloads = seen.stored.iter().filter(|(key, _)| key.kind == kind);
-    workloads.all(|(_, workload)| workload.is_observed() && workload.metadata().deletion_timestamp.is_none())
+    workloads.all(|(_, workload)| workload.has_caught_up() && workload.metadata().deletion_timestamp.is_none())
 }
 
 /// Returns true if the pod runs a server that has not applied the current settings or certificates.

@@ -23,7 +23,7 @@ pub fn run() -> Result<()> {
     }
     let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/run-test"));
     again.arg("sandbox").arg(std::env::current_exe()?).arg("steadiness");
-    // `run-test` names the folder for the logs after these.
+    // `run-test` names the directory for the logs after these.
     again.env("NEXTEST_BINARY_ID", "bench").env("NEXTEST_TEST_NAME", "steadiness");
     ensure!(again.status()?.success(), "the target is no failover");
     Ok(())
