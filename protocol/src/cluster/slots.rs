@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{BitAnd, BitOr, RangeInclusive, Sub};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use range_set_blaze::RangeSetBlaze;
 use serde::{Deserialize, Serialize};
@@ -10,10 +11,10 @@ use serde::{Deserialize, Serialize};
 /// The number of hash slots in a cluster.
 pub const SLOTS: usize = 16384;
 
-/// A set of hash slots, stored as ranges.
+/// A set of hash slots, stored as ranges. Clones share them, since every report holds the slots of every node.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Slots(RangeSetBlaze<u16>);
+pub struct Slots(Arc<RangeSetBlaze<u16>>);
 
 /// The error for a text that cannot be parsed as [`Slots`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,9 +22,13 @@ pub struct Slots(RangeSetBlaze<u16>);
 pub struct NotSlots(String);
 
 impl Slots {
+    fn new(ranges: RangeSetBlaze<u16>) -> Self {
+        Self(Arc::new(ranges))
+    }
+
     /// Returns the set of all 16384 slots.
     pub fn all() -> Self {
-        Self(RangeSetBlaze::from_iter([0..=(SLOTS - 1) as u16]))
+        Self::new(RangeSetBlaze::from_iter([0..=(SLOTS - 1) as u16]))
     }
 
     /// Returns the number of slots, not of ranges.
@@ -58,7 +63,15 @@ impl Slots {
 
     /// Removes up to `count` of the lowest slots, and returns them.
     pub fn take_lowest(&mut self, count: usize) -> Self {
-        let taken: Self = self.iter().take(count).collect();
+        let (mut taken, mut missing) = (RangeSetBlaze::new(), count);
+        for range in self.ranges() {
+            let length = range.len().min(missing);
+            if length > 0 {
+                taken.ranges_insert(*range.start()..=*range.start() + (length - 1) as u16);
+            }
+            missing -= length;
+        }
+        let taken = Self::new(taken);
         *self = &*self - &taken;
         taken
     }
@@ -83,7 +96,7 @@ impl BitOr for &Slots {
     type Output = Slots;
 
     fn bitor(self, other: Self) -> Slots {
-        Slots(&self.0 | &other.0)
+        Slots::new(&*self.0 | &*other.0)
     }
 }
 
@@ -91,7 +104,7 @@ impl BitAnd for &Slots {
     type Output = Slots;
 
     fn bitand(self, other: Self) -> Slots {
-        Slots(&self.0 & &other.0)
+        Slots::new(&*self.0 & &*other.0)
     }
 }
 
@@ -99,20 +112,20 @@ impl Sub for &Slots {
     type Output = Slots;
 
     fn sub(self, other: Self) -> Slots {
-        Slots(&self.0 - &other.0)
+        Slots::new(&*self.0 - &*other.0)
     }
 }
 
 impl FromIterator<u16> for Slots {
     fn from_iter<I: IntoIterator<Item = u16>>(slots: I) -> Self {
-        Self(slots.into_iter().collect())
+        Self::new(slots.into_iter().collect())
     }
 }
 
 /// Collects sets into their union.
 impl<'a> FromIterator<&'a Slots> for Slots {
     fn from_iter<I: IntoIterator<Item = &'a Slots>>(sets: I) -> Self {
-        Self(sets.into_iter().flat_map(Slots::ranges).collect())
+        Self::new(sets.into_iter().flat_map(Slots::ranges).collect())
     }
 }
 
@@ -126,7 +139,7 @@ impl FromStr for Slots {
             let bounds = slot(first).zip(slot(last)).filter(|(first, last)| first <= last);
             bounds.map(|(first, last)| first..=last).ok_or_else(|| NotSlots(part.to_owned()))
         };
-        text.split(',').filter(|part| !part.is_empty()).map(range).collect::<Result<_, _>>().map(Self)
+        text.split(',').filter(|part| !part.is_empty()).map(range).collect::<Result<_, _>>().map(Self::new)
     }
 }
 
@@ -163,6 +176,17 @@ impl From<Slots> for String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn slots_are_taken_from_either_end_across_ranges() {
+        let all: Slots = "0-2,5,16381-16383".parse().unwrap();
+        for count in 0..9 {
+            let (mut rest, lowest) = (all.clone(), Slots::from_iter(all.iter().take(count)));
+            assert_eq!((rest.take_lowest(count), rest), (lowest.clone(), &all - &lowest));
+            let (mut rest, highest) = (all.clone(), Slots::from_iter(all.iter().rev().take(count)));
+            assert_eq!((rest.take_highest(count), rest), (highest.clone(), &all - &highest));
+        }
+    }
 
     #[test]
     fn text_is_read_in_any_order_and_written_in_one() {

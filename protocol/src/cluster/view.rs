@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,8 @@ use crate::info::MissingField;
 /// The id of a cluster node. Our ids start with the pod's shard and ordinal, so the id of a node that is gone still
 /// tells which pod it ran in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct NodeId(String);
+#[serde(from = "String", into = "String")]
+pub struct NodeId(Arc<str>);
 
 /// A pod's shard, and its ordinal in that shard's StatefulSet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +27,7 @@ pub struct Place {
 impl NodeId {
     /// Returns the id for a new node in the pod at this place.
     pub fn new(Place { shard, ordinal }: Place, random: u128) -> Self {
-        Self(format!("{shard:06}{ordinal:02}{random:032x}"))
+        Self(format!("{shard:06}{ordinal:02}{random:032x}").into())
     }
 
     /// Returns the id as the server's commands take it.
@@ -43,6 +44,18 @@ impl NodeId {
     /// Returns the node's shard, or `None` for a node that someone else has added.
     pub fn shard(&self) -> Option<u32> {
         Some(self.place()?.shard)
+    }
+}
+
+impl From<String> for NodeId {
+    fn from(id: String) -> Self {
+        Self(id.into())
+    }
+}
+
+impl From<NodeId> for String {
+    fn from(id: NodeId) -> Self {
+        id.to_string()
     }
 }
 
@@ -89,7 +102,7 @@ impl View {
             if has("handshake") {
                 continue;
             }
-            let id = NodeId((*id).to_owned());
+            let id = NodeId((*id).into());
             let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
             if has("myself") {
                 view.id = id.clone();
@@ -97,7 +110,7 @@ impl View {
             }
             let node = Node {
                 ip: address.split('@').next().and_then(|address| address.rsplit_once(':')?.0.parse().ok()),
-                follows: (!has("master")).then(|| NodeId((*master).to_owned())),
+                follows: (!has("master")).then(|| NodeId((*master).into())),
                 epoch: epoch.parse().map_err(|_| MissingField("an epoch"))?,
                 slots: owned.join(",").parse().map_err(|_| MissingField("slots"))?,
                 failing: ["fail", "fail?", "noaddr"].into_iter().any(has),
@@ -110,7 +123,7 @@ impl View {
     fn note_open(&mut self, mark: &str) {
         let add = |slots: &mut Slots, slot: &str| *slots = &*slots | &slot.parse().unwrap_or_default();
         if let Some((slot, target)) = mark.split_once("->-") {
-            add(self.migrating.entry(NodeId(target.to_owned())).or_default(), slot);
+            add(self.migrating.entry(NodeId(target.into())).or_default(), slot);
         } else if let Some((slot, _)) = mark.split_once("-<-") {
             add(&mut self.importing, slot);
         }
@@ -229,6 +242,6 @@ mod tests {
         let place = Place { shard: 12, ordinal: 3 };
         let id = NodeId::new(place, u128::MAX);
         assert_eq!((id.as_str().len(), id.place()), (40, Some(place)));
-        assert_eq!(NodeId("9f3c".repeat(10)).place(), None);
+        assert_eq!(NodeId::from("9f3c".repeat(10)).place(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! The model of a cluster as the agents reach it: which packets arrive, and what each command does to a server.
 
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -132,7 +133,7 @@ impl DataModel for World {
         let pod = self.pod(place);
         if let Some(mut server) = pod.server.take().filter(|_| has_storage) {
             let has_replica = server.switches.feeds_replicas && !is_clean;
-            server.data.values_mut().filter(|_| has_replica).for_each(|set| _ = set.pop_last());
+            server.data.values_mut().filter(|_| has_replica).for_each(|set| _ = Rc::make_mut(set).pop_last());
             pod.volume = Some(Volume { server, is_exact: false });
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,8 +15,8 @@ const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITABLE_AFTER: Duration = Duration::from_secs(2);
 const LAGGING_AFTER: Duration = Duration::from_secs(2);
 
-/// The values that have been written, by slot.
-pub type Data = BTreeMap<u16, BTreeSet<usize>>;
+/// The values that have been written, by slot. A replica shares them with its master until one of the two writes.
+pub type Data = BTreeMap<u16, Rc<BTreeSet<usize>>>;
 
 #[derive(Clone)]
 pub struct Server {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -295,7 +296,7 @@ impl World {
         }
         let server = self.server(place)?;
         server.writable_slots(now).contains(slot).then_some(())?;
-        server.data.entry(slot).or_default().insert(value);
+        Rc::make_mut(server.data.entry(slot).or_default()).insert(value);
         server.offset += 100;
         self.writes.push((slot, false));
         Some((place, value))

@@ -5,7 +5,7 @@ set -eu
 me=$(echo "$ADDRESSES" | cut -d' ' -f$(($(hostname | sed 's/.*-//') + 1)))
 
 named_by() { timeout 1 redis-cli -h "$1" -p 26379 SENTINEL GET-MASTER-ADDR-BY-NAME main 2>/dev/null | head -1; }
-leads() { redis-cli ROLE 2>/dev/null | head -1 | grep -qx master; }
+is_master() { redis-cli ROLE 2>/dev/null | head -1 | grep -qx master; }
 is_named() { [ "$(named_by 127.0.0.1)" = "$me" ]; }
 master() {
   for address in $ADDRESSES; do
@@ -25,7 +25,7 @@ serve() {
 case $1 in
   redis)
     [ "$HOOK" = none ] || serve
-    # A server that has crashed stays away until it is replaced. Back at once, it would lead with no data.
+    # A server that has crashed stays away until it is replaced. Back at once, it would be the master with no data.
     while :; do
       (serve) || true
       while [ "$(master)" = "$me" ]; do sleep 1; done
@@ -40,15 +40,15 @@ sentinel failover-timeout main 3000
 sentinel parallel-syncs main 2
 END
     exec redis-server /tmp/sentinel.conf --sentinel ;;
-  redis-ready) leads || redis-cli INFO replication | grep -q master_link_status:up ;;
+  redis-ready) is_master || redis-cli INFO replication | grep -q master_link_status:up ;;
   sentinel-ready) redis-cli -p 26379 PING ;;
   *-stop)
     [ "$HOOK" != none ] || exit 0
-    if [ "$1" = redis-stop ] && leads; then
+    if [ "$1" = redis-stop ] && is_master; then
       [ "$HOOK" = failover ] || redis-cli CLIENT PAUSE 22000 WRITE
       redis-cli -p 26379 SENTINEL FAILOVER main
     fi
-    if [ "$HOOK" = failover ]; then wait_while leads 30; else wait_while is_named 20; fi
+    if [ "$HOOK" = failover ]; then wait_while is_master 30; else wait_while is_named 20; fi
     # The Sentinel must outlast the hook of its server.
     [ "$1" = redis-stop ] || sleep 1 ;;
 esac
