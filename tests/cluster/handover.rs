@@ -12,7 +12,9 @@ pub fn failovers_and_a_deletion_lose_nothing(instance: &Instance<'_>) -> Result<
     let (load, mut master) = (Load::start(instance, &Way::ALL)?, instance.wait_ready()?);
     let wanted = instance.others(&master)?.remove(1);
     for flags in [&["--to", &wanted][..], &[]] {
-        instance.failover(flags)?.expect(0, &["saw the Sentinels follow", &format!("took over from {master}")])?;
+        instance
+            .failover(flags)?
+            .expect(0, &["waited until the Sentinels reported the new master", &format!("took over from {master}")])?;
         let next = instance.wait_ready()?;
         ensure!(next != master && (flags.is_empty() || next == wanted), "{next} follows {master}, with {flags:?}");
         master = next;

@@ -30,7 +30,7 @@ pub fn it_works_from_outside_the_pod_network_with_few_rights(instance: &Instance
     let live = [
         "Healthy, cache-redis-0 is the master",
         "└─ cache-redis-2",
-        "3 of 3 name cache-redis-0",
+        "3 of 3 report cache-redis-0",
         "2 of 2 route to cache-redis-0",
     ];
     outside(&["status", "redis/cache"])?.expect(0, &[&live[..], &["zone"]].concat())?;

@@ -34,7 +34,10 @@ fn twenty_failovers_and_a_deletion_lose_nothing(image: &str) -> Result<()> {
     for round in 0..20 {
         let wanted = (round % 2 == 0).then_some(instance.others(&master)?.remove(round / 2 % 2));
         let done = instance.hand_over(wanted.as_deref())?;
-        ensure!(done.steps.iter().any(|step| step.description == "saw the Sentinels follow"), "{done:?}");
+        ensure!(
+            done.steps.iter().any(|step| step.description == "waited until the Sentinels reported the new master"),
+            "{done:?}"
+        );
         let next = instance.wait_master()?;
         ensure!(next == done.to && next != master, "{next} is the master after {master}: {done:?}");
         ensure!(wanted.as_ref().is_none_or(|wanted| *wanted == next), "{next} is the master, and not {wanted:?}");

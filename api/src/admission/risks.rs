@@ -15,7 +15,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
             0 => findings.warn("spec.replicas", "without storage, stopping every pod discards the data"),
             _ => findings.warn(
                 "spec.storage",
-                "there is no storage, so the data is lost when every pod stops; set a size to keep it",
+                "there is no storage, so the data is lost if all data pods stop at the same time; set a size to keep it",
             ),
         }
     }

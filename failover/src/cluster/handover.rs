@@ -63,7 +63,7 @@ impl<H: NodeHost> NodeAgent<H> {
         watch.lap(format!("checked that {} is in sync", target.pod), self.now());
 
         let epoch = self.switch(&mut server).await.with_context(|| format!("{} did not take over", target.pod))?;
-        watch.lap(format!("paused writes until {} had them all and took over", target.pod), self.now());
+        watch.lap(format!("paused writes until {} had caught up and taken over", target.pod), self.now());
         info!(to = target.pod, epoch, "handed over");
         self.state.note_handover(epoch, self.now());
         self.observe().await;

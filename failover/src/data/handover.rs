@@ -95,7 +95,7 @@ impl<H: DataHost> DataAgent<H> {
         self.state.note_outgoing(handover.clone());
         let mut outcome = self.announce(&handover, &target, &peers).await;
         if outcome.is_ok() {
-            watch.lap("told the replicas", self.now());
+            watch.lap("announced the handover to the replicas", self.now());
             outcome = self.switch_with_longer_timeout(&target, &mut prompt).await;
         }
         // This publishes the handover's outcome, which the other pods are waiting for.
@@ -104,10 +104,14 @@ impl<H: DataHost> DataAgent<H> {
             self.open_listener().await;
         }
         outcome?;
-        watch.lap(format!("paused writes until {} had them all and took over", target.pod), self.now());
+        watch.lap(format!("paused writes until {} had caught up and taken over", target.pod), self.now());
 
         let is_confirmed = self.wait_for_sentinels(target.ip, epoch).await;
-        let end = if is_confirmed { "saw the Sentinels follow" } else { "gave up waiting for the Sentinels to follow" };
+        let end = if is_confirmed {
+            "waited until the Sentinels reported the new master"
+        } else {
+            "gave up waiting for the Sentinels to report the new master"
+        };
         watch.lap(end, self.now());
         info!(to = target.pod, epoch, is_confirmed, "handed over");
         Ok(HandedOver { to: target.pod, steps: watch.steps })

@@ -122,9 +122,10 @@ fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<S
     let agreeing = pods.iter().filter(|pod| pod.points_at.is_some() && pod.points_at == summary.master).count();
     let (count, master) = (pods.len(), plain(summary.master.as_deref().unwrap_or("a live master")));
     let (mut text, heading) = match component {
-        Component::Sentinel => {
-            (format!("Sentinels: {agreeing} of {count} name {master} (quorum {})\n", summary.quorum), "NAMES")
-        }
+        Component::Sentinel => (
+            format!("Sentinels: {agreeing} of {count} report {master} as the master (quorum {})\n", summary.quorum),
+            "NAMES",
+        ),
         _ => (format!("HAProxy: {agreeing} of {count} route to {master}\n"), "ROUTES TO"),
     };
     if is_wide || agreeing < count {

@@ -34,7 +34,7 @@ fn the_data_path_outlives_the_controller_and_the_masters_node() -> Result<()> {
 
         space
             .kubectl(&["redisop", "status"])?
-            .expect(1, &["no controller is running", &first, "3 of 3 name", "2 of 2 route"])?;
+            .expect(1, &["no controller is running", &first, "3 of 3 report", "2 of 2 route"])?;
         instance.failover(&[])?.expect(1, &["no controller is running"])?;
         assert_eq!(space.list("redisop.dev/v1alpha1", "redisopoperations")?.len(), 0);
 
