@@ -19,7 +19,7 @@ pub fn start(space: &Space, servers: &[IpAddr], password: Option<&str>) -> Resul
     let mut config = format!(
         "defaults\n mode tcp\n retries 0\n timeout connect 5s\n timeout check 1s\n timeout client 30s\n timeout server 30s\n\
          listen redis\n bind :6379\n option tcp-check\n\
-         tcp-check send \"{login}INFO replication\\r\\n\"\n tcp-check expect string role:master\n\
+         tcp-check send \"{login}INFO replication\\r\\nQUIT\\r\\n\"\n tcp-check expect string role:master\n\
          default-server check inter 100ms fall 1 rise 1 on-marked-down shutdown-sessions\n"
     );
     for (index, ip) in servers.iter().enumerate() {
