@@ -140,9 +140,9 @@ crds:
 	mv deploy/crds.yaml.new deploy/chart/files/crds.yaml
 	$(MAKE) manifests reference
 
-# The manual's generated pages.
+# The manual's generated pages, and admission's tables of what the servers know.
 reference:
-	UPDATE_EXPECT=1 $(MAKE) unit ONLY=reference_is_current
+	UPDATE_EXPECT=1 $(MAKE) quick ONLY=reference_is_current
 
 manifests: tools
 	$(WITH_TOOLS) release/manifests

@@ -1731,11 +1731,11 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Defaults and limits for redisop's resources, applied at admission. It never
-          changes an existing resource.
+          Defaults, limits and rules for redisop's resources, applied at admission. It
+          never changes an existing resource.
         properties:
           spec:
-            description: Defaults and limits, and the namespaces that get them.
+            description: Defaults, limits and rules, and the resources that get them.
             properties:
               defaults:
                 description: Values for the fields that a new resource leaves out.
@@ -2756,13 +2756,45 @@ spec:
                     type: object
                 type: object
               enforcement:
-                description: "Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny."
+                description: "Deny refuses a resource that breaks a limit or a rule, and Warn accepts it with a warning. Default: Deny."
                 nullable: true
                 type: string
+              exceptions:
+                description: The resources that may break limits or rules of this policy for a time.
+                items:
+                  description: Leave to break limits or rules of the policy until a certain time.
+                  properties:
+                    name:
+                      description: "The name of the resource. Default: all in the namespace."
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: The namespace of the resources. Required.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Why the exception is needed. Required.
+                      nullable: true
+                      type: string
+                    rules:
+                      description: "The names of rules, or of limits such as minReplicas. Default: all."
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    until:
+                      description: >-
+                        When the exception expires, such as 2027-03-01T00:00:00Z. A date alone means
+                        its start in UTC. Required.
+                      nullable: true
+                      type: string
+                  type: object
+                nullable: true
+                type: array
               limits:
                 description: >-
                   The limits that a Redis or a RedisCluster must meet. Those of every policy that
-                  selects its namespace apply.
+                  selects it apply.
                 nullable: true
                 properties:
                   allowedImages:
@@ -2835,6 +2867,50 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              objectSelector:
+                description: "The resources that the policy applies to, by their own labels. Default: all in those namespaces."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
               priority:
                 description: |-
                   Where policies give the same field a default, the higher priority wins, and then the name that sorts first.
@@ -2842,6 +2918,38 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              rules:
+                description: Conditions in CEL that a resource must meet.
+                items:
+                  description: A condition that a resource must meet.
+                  properties:
+                    expression:
+                      description: >-
+                        A CEL expression over object (with its defaults), oldObject and
+                        namespaceObject, which must be true. Required.
+                      nullable: true
+                      type: string
+                    field:
+                      description: "The field that the error points at, such as spec.config. Default: spec."
+                      nullable: true
+                      type: string
+                    kinds:
+                      description: "The kinds that the rule applies to. Default: Redis, RedisCluster and NFSServer."
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    message:
+                      description: "What to tell the author of a resource that breaks the rule. Default: the expression."
+                      nullable: true
+                      type: string
+                    name:
+                      description: The name by which messages and exceptions refer to the rule. Required.
+                      nullable: true
+                      type: string
+                  type: object
+                nullable: true
+                type: array
             type: object
           status:
             description: The existing resources that break the policy.
@@ -2911,22 +3019,26 @@ spec:
               violations:
                 description: The first 100 violations, by namespace and name.
                 items:
-                  description: A field of an existing resource that breaks a limit.
+                  description: A field of an existing resource that breaks a limit or a rule.
                   properties:
                     field:
-                      description: The field that breaks a limit.
+                      description: The field that breaks the limit or the rule.
                       type: string
                     kind:
                       description: The kind of the resource.
                       type: string
                     message:
-                      description: The limit, and how to meet it.
+                      description: The limit or the rule, and how to meet it.
                       type: string
                     name:
                       description: The name of the resource.
                       type: string
                     namespace:
                       description: The namespace of the resource.
+                      type: string
+                    rule:
+                      default: ""
+                      description: The name of the limit or the rule.
                       type: string
                   required:
                   - field

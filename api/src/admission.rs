@@ -7,13 +7,14 @@ mod operation;
 mod policy;
 mod redis;
 mod risks;
+mod server_names;
 mod size;
 
 use serde_json::{Map, Value};
 
 pub use self::document::{identify, review_document};
 use crate::findings::{Fault, Findings};
-use crate::policy::{Policies, Policy};
+use crate::policy::{Breach, Footprint, Policies, Policy};
 use crate::{Kind, defaults};
 
 /// The result of admitting an object.
@@ -45,8 +46,42 @@ impl Context<'_> {
     pub const NEW: Self = Self { stored: None, policies: Policies::NONE };
 }
 
-/// Fills in the defaults of an object, and checks the result.
+/// Fills in the defaults of an object, and checks the result. This is the verdict of both webhooks together.
 pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
+    let mut findings = fill(kind, &mut object, context);
+    findings.extend(judge(kind, &object, context));
+    Verdict { object, findings }
+}
+
+/// Like [`review`], for the mutating webhook. Other webhooks may still add what a policy's rule asks for, so rules wait
+/// for [`judge`], unless the object is refused anyway and its author should get all faults at once.
+pub fn mutate(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
+    let mut findings = fill(kind, &mut object, context);
+    let found = judge_without_rules(kind, &object, context);
+    findings.extend(if found.faults.is_empty() {
+        found.shortened()
+    } else {
+        with_rules(found, kind, &object, context)
+    });
+    Verdict { object, findings }
+}
+
+/// Validates an object without filling in defaults. Faults that the stored object already had become warnings.
+pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
+    with_rules(judge_without_rules(kind, object, context), kind, object, context)
+}
+
+/// Returns each violation of a limit or a rule by a stored resource, also those that an exception allows.
+pub fn audit<'a>(kind: Kind, object: &Value, policies: &'a Policies) -> Vec<Breach<'a>> {
+    let ignored = &mut Findings::default();
+    if kind == Kind::NfsServer {
+        policies.breaches(kind, object, nfs::resolve(object, ignored).as_ref().map(Footprint::of_nfs).as_ref())
+    } else {
+        policies.breaches(kind, object, redis::resolve(kind, object, ignored).as_ref().map(Footprint::of).as_ref())
+    }
+}
+
+fn fill(kind: Kind, object: &mut Value, context: Context<'_>) -> Findings {
     let mut findings = Findings::default();
     if kind != Kind::Operation && object.is_object() && size::excess(&object["spec"]).is_none() {
         let spec = &mut object["spec"];
@@ -55,8 +90,8 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
             *spec = Map::new().into();
         }
         match kind {
-            Kind::Redis | Kind::RedisCluster => redis::fill(kind, &mut object, context, &mut findings),
-            Kind::NfsServer => nfs::fill(&mut object, context),
+            Kind::Redis | Kind::RedisCluster => redis::fill(kind, object, context, &mut findings),
+            Kind::NfsServer => nfs::fill(object, context),
             Kind::Policy => policy::normalise(spec),
             Kind::Operation => {}
         }
@@ -64,15 +99,21 @@ pub fn review(kind: Kind, mut object: Value, context: Context<'_>) -> Verdict {
             annotations.remove(defaults::REFRESH_ANNOTATION);
         }
     }
-    findings.extend(judge(kind, &object, context));
-    Verdict { object, findings }
+    findings
 }
 
-/// Validates an object without filling in defaults. Faults that the stored object already had become warnings.
-pub fn judge(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
+fn judge_without_rules(kind: Kind, object: &Value, context: Context<'_>) -> Findings {
     let mut findings = inspect(kind, object, context);
     if let Some(stored) = context.stored.filter(|_| !findings.faults.is_empty() && !findings.is_full()) {
         forgive(&mut findings, inspect(kind, stored, context).faults, object, stored);
+    }
+    findings
+}
+
+/// Adds the violations of rules to the other findings, and makes the whole ready to be shown.
+fn with_rules(mut findings: Findings, kind: Kind, object: &Value, context: Context<'_>) -> Findings {
+    if size::excess(&object["spec"]).is_none() {
+        context.policies.enforce_rules(kind, object, context.stored, &mut findings);
     }
     let mut findings = findings.shortened();
     if !findings.faults.is_empty() {

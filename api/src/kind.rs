@@ -49,6 +49,17 @@ impl Kind {
         name.parse().ok()
     }
 
+    /// Returns how the API server addresses this kind.
+    pub fn api_resource(self) -> ApiResource {
+        match self {
+            Self::Redis => ApiResource::erase::<Redis>(&()),
+            Self::Operation => ApiResource::erase::<RedisopOperation>(&()),
+            Self::NfsServer => ApiResource::erase::<NfsServer>(&()),
+            Self::Policy => ApiResource::erase::<RedisopPolicy>(&()),
+            Self::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
+        }
+    }
+
     pub(crate) fn crd(self) -> CustomResourceDefinition {
         match self {
             Self::Redis => redis::crd(),
@@ -73,9 +84,9 @@ impl Kind {
 /// Returns the API resource of a kind that an operation can target.
 pub fn api_resource(kind: TargetKind) -> ApiResource {
     match kind {
-        TargetKind::Redis => ApiResource::erase::<Redis>(&()),
-        TargetKind::RedisCluster => ApiResource::erase::<RedisCluster>(&()),
-        TargetKind::NfsServer => ApiResource::erase::<NfsServer>(&()),
+        TargetKind::Redis => Kind::Redis.api_resource(),
+        TargetKind::RedisCluster => Kind::RedisCluster.api_resource(),
+        TargetKind::NfsServer => Kind::NfsServer.api_resource(),
         TargetKind::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
     }
 }

@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod conditions;
 pub mod defaults;
 pub mod duration;
+mod expression;
 pub mod findings;
 mod kind;
 mod labels;

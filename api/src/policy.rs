@@ -1,24 +1,36 @@
-//! `RedisopPolicy`: defaults and limits for the resources of some namespaces.
+//! `RedisopPolicy`: defaults, limits and rules for the resources that it selects.
+//!
+//! [`Policy::resolve`] validates a policy, and [`Policies`] holds those of one namespace. The webhook, the controller,
+//! `check` and `audit` all evaluate them with the functions in [`enforcement`].
 
+mod enforcement;
+pub(crate) mod exceptions;
 mod footprint;
 mod images;
 pub(crate) mod limits;
+mod namespace;
+pub(crate) mod rules;
 mod spec;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
+use serde_json::Value;
 
-pub use self::footprint::Footprint;
-pub use self::limits::Breach;
+pub use self::enforcement::Breach;
+pub use self::exceptions::Exception;
+pub(crate) use self::footprint::Footprint;
 use self::limits::Limits;
+pub use self::namespace::Namespace;
+use self::rules::Rule;
 pub use self::spec::*;
+use crate::Kind;
 use crate::defaults::FieldDefault;
-use crate::findings::Findings;
 
-/// The label that Kubernetes gives every namespace.
-pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// The kinds that policies apply to.
+pub const GOVERNED_KINDS: [Kind; 3] = [Kind::Redis, Kind::RedisCluster, Kind::NfsServer];
 
 /// A policy that is ready to be applied.
 #[derive(Clone, Debug, Default)]
@@ -26,68 +38,69 @@ pub struct Policy {
     pub name: String,
     pub(crate) priority: i32,
     /// `None` selects no namespace.
-    pub(crate) selector: Option<Selector>,
+    pub(crate) namespace_selector: Option<Selector>,
+    /// `None` selects no resource.
+    pub(crate) object_selector: Option<Selector>,
     pub(crate) redis_defaults: Vec<FieldDefault>,
     pub(crate) cluster_defaults: Vec<FieldDefault>,
     /// The paths of these defaults are relative to an export.
     pub(crate) export_defaults: Vec<FieldDefault>,
     pub(crate) limits: Limits,
+    pub(crate) rules: Vec<Rule>,
+    pub exceptions: Vec<Exception>,
     pub(crate) only_warns: bool,
 }
 
-/// The policies that select one namespace, ordered so that the first one's defaults win.
+/// The policies that select one namespace at one time.
 #[derive(Debug, Default)]
-pub struct Policies(pub(crate) Vec<Arc<Policy>>);
+pub struct Policies {
+    /// In the order in which their defaults win.
+    policies: Vec<Arc<Policy>>,
+    namespace: Namespace,
+    /// Decides which exceptions are in force.
+    now: Timestamp,
+}
 
 impl Policies {
     /// The policies of a namespace that no policy selects.
-    pub const NONE: &Self = &Self(vec![]);
+    pub const NONE: &Self = &Self { policies: vec![], namespace: Namespace::UNKNOWN, now: Timestamp::UNIX_EPOCH };
 
-    /// Returns the policies that select a namespace with these labels, by descending priority and then by name.
-    pub fn of_namespace<'a>(all: impl IntoIterator<Item = &'a Arc<Policy>>, labels: &BTreeMap<String, String>) -> Self {
-        let mut policies: Vec<Arc<Policy>> = all.into_iter().filter(|policy| policy.selects(labels)).cloned().collect();
+    /// Returns the policies that select the namespace, by descending priority and then by name.
+    pub fn of_namespace<'a>(
+        all: impl IntoIterator<Item = &'a Arc<Policy>>,
+        namespace: Namespace,
+        now: Timestamp,
+    ) -> Self {
+        let selects = |policy: &&Arc<Policy>| {
+            policy.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&namespace.labels))
+        };
+        let mut policies: Vec<Arc<Policy>> = all.into_iter().filter(selects).cloned().collect();
         policies.sort_unstable_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
-        Self(policies)
+        Self { policies, namespace, now }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Policy> + Clone {
-        self.0.iter().map(Arc::as_ref)
+    /// Returns those of the policies that also select the resource by its own labels.
+    pub(crate) fn selecting(&self, object: &Value) -> Vec<&Policy> {
+        self.policies.iter().map(Arc::as_ref).filter(|policy| policy.selects(object)).collect()
     }
 }
 
 impl Policy {
-    /// Returns true if the policy applies to a namespace with these labels.
-    pub fn selects(&self, namespace_labels: &BTreeMap<String, String>) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels))
+    /// Returns true if the policy reads more of a namespace than its name, so that the caller must look it up.
+    pub fn needs_namespace(&self) -> bool {
+        self.namespace_selector.as_ref().is_some_and(|selector| !selector.selects_all())
+            || self.rules.iter().any(Rule::reads_namespace)
     }
 
-    /// Returns true if [`Self::selects`] depends on the namespace's labels, so that the caller must look them up.
-    pub fn needs_labels(&self) -> bool {
-        self.selector.as_ref().is_some_and(|selector| !selector.selects_all())
+    /// Returns the names of the rules, and of the limits that are set.
+    pub fn rule_names(&self) -> impl Iterator<Item = &str> {
+        self.limits.names().map(|name| -> &str { name }).chain(self.rules.iter().map(|rule| rule.name.as_str()))
     }
 
-    /// Returns true if the policy sets any limit.
-    pub fn has_limits(&self) -> bool {
-        self.limits != Limits::default()
-    }
-
-    /// Returns each violation of this policy's limits by the resource that `footprint` describes.
-    pub fn breaches(&self, footprint: &Footprint<'_>) -> Vec<Breach> {
-        self.limits.breaches(&self.name, footprint)
-    }
-
-    /// Refuses each violation of a limit. It only warns if the policy says `Warn`, or if the resource had the violation
-    /// `before` the edit and the edit makes it no worse.
-    pub(crate) fn enforce(&self, footprint: &Footprint<'_>, before: Option<&Footprint<'_>>, findings: &mut Findings) {
-        let breaches = self.breaches(footprint);
-        let known = before.filter(|_| !breaches.is_empty()).map(|before| self.breaches(before)).unwrap_or_default();
-        let known: HashMap<String, u64> = known.into_iter().map(|known| (known.subject, known.excess)).collect();
-        for Breach { fault, subject, excess } in breaches {
-            if self.only_warns || known.get(&subject).is_some_and(|before| excess <= *before) {
-                findings.warn(&fault.field, fault.message);
-            } else {
-                findings.refuse(fault.field, fault.message);
-            }
-        }
+    fn selects(&self, object: &Value) -> bool {
+        let labels = || -> BTreeMap<String, String> {
+            serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
+        };
+        self.object_selector.as_ref().is_some_and(|selector| selector.selects_all() || selector.matches(&labels()))
     }
 }

@@ -58,11 +58,12 @@ impl std::str::FromStr for Quantity {
     type Err = NotAQuantity;
 
     fn from_str(text: &str) -> Result<Self, NotAQuantity> {
-        thousandths(text).map(Self).ok_or_else(|| NotAQuantity(text.to_owned()))
+        scaled(text, 3).map(Self).ok_or_else(|| NotAQuantity(text.to_owned()))
     }
 }
 
-fn thousandths(text: &str) -> Option<u128> {
+/// Parses a quantity that is not negative, multiplies it by 10 to the power of `decimals`, and rounds it up.
+pub(crate) fn scaled(text: &str, decimals: i32) -> Option<u128> {
     let text = Some(text.strip_prefix('+').unwrap_or(text)).filter(|text| text.len() <= 64)?;
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, suffix) = text.split_at(end);
@@ -78,7 +79,7 @@ fn thousandths(text: &str) -> Option<u128> {
         (0, suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?.into())
     };
 
-    let tens = tens + 3 - i32::try_from(fraction.len()).ok()?;
+    let tens = tens + decimals - i32::try_from(fraction.len()).ok()?;
     let (scaled, power) = (digits.checked_mul(1 << twos)?, 10u128.checked_pow(tens.unsigned_abs())?);
     if tens >= 0 { scaled.checked_mul(power) } else { Some(scaled.div_ceil(power)) }
 }

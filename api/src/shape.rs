@@ -163,6 +163,18 @@ impl Shape {
         }
     }
 
+    /// Explains the first of these nested keys that the shape does not have. Returns `None` if it has them all.
+    pub fn why_unknown(&self, keys: &[String]) -> Option<String> {
+        let (key, rest) = keys.split_first()?;
+        match self.entry(key) {
+            Some(inner) => inner.why_unknown(rest),
+            None if matches!(self, Self::Fields { .. }) => {
+                Some(format!("there is no field {}; {}", quoted(key), self.advice(key)))
+            }
+            None => Some(format!("there is no field {} in {}", quoted(key), self.description())),
+        }
+    }
+
     fn advice(&self, unknown: &str) -> String {
         let Self::Fields { known, .. } = self else { return String::new() };
         let names = || known.keys().map(String::as_str);

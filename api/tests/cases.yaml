@@ -357,6 +357,54 @@
     spec.exports[2].server.allowedClients[1].clients: write a list
     spec.exports[2].server.allowedClients[2].clients: has no clients
 
+# Settings and ACL rules that no server knows
+- spec: {config: {maxmemory-policy: allkeys-lur, appendfsync: sometimes, maxmemory: 100Mi, databases: many, lazyfree-lazy-expire: 1}}
+  refused:
+    spec.config.maxmemory-policy: did you mean allkeys-lru?
+    spec.config.appendfsync: use always, everysec or no
+    spec.config.maxmemory: like 100mb
+    spec.config.databases: a whole number
+    spec.config.lazyfree-lazy-expire: use no or yes
+- {spec: {config: {MaxMemory-Policy: ALLKEYS-LRM, appendfsync: false, maxmemory: 1GB, maxmemory-clients: 10%, search-workers: 2}}}
+- {spec: {config: {maxmemroy: 1gb, lazyfree_lazy_expire: true}}, warns: {spec.config.maxmemroy: did you mean maxmemory?, spec.config.lazyfree_lazy_expire: lazyfree-lazy-expire}}
+- {kind: RedisCluster, spec: {users: [{name: a, rules: "~* +@raed"}]}, refused: {"spec.users[0].rules": did you mean @read?}}
+- {spec: {users: [{name: a, rules: "~* +hgteall"}, {name: b, rules: "+@graph"}]}, warns: {"spec.users[0].rules": did you mean hgetall?, "spec.users[1].rules": unless a module}}
+- {spec: {users: [{name: a, rules: "~* +@ALL -@dangerous +@json +ft.search +config|get"}]}}
+- {spec: {pdb: {maxUnavailable: 100%}}, warns: {spec.pdb: together with all its replicas}}
+- {kind: RedisCluster, spec: {pdb: {minAvailable: 0}}, warns: {spec.pdb: together with all its replicas}}
+
+# Rules
+- {policies: [rules], spec: {replicas: 6, storage: {size: 1Gi}}, refused: {spec.replicas: "the rule cap of the policy rules says: use at most 5"}}
+- {policies: [rules], spec: {}, refused: {spec.storage.size: 'cannot be evaluated, since there is no field or key "storage"'}}
+- {policies: [rules], spec: {replicas: 6, storage: {size: 1Gi}, config: {port: 1}}, refused: {spec.replicas: at most 5, spec.config.port: owns}}
+- {policies: [rules], kind: RedisCluster, spec: {storage: {size: 1Gi}}}
+- {policies: [rules], before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 3Gi}}, refused: {spec.storage.size: at most 2Gi}}
+- kind: RedisopPolicy
+  spec:
+    rules: [{name: a, kinds: [nfsserver], expression: "true"}]
+    exceptions: [{namespace: shop, rules: [a, minReplicas], reason: b, until: 2030-01-01}]
+  has: {rules: [{kinds: [NFSServer]}]}
+- kind: RedisopPolicy
+  spec:
+    objectSelector: {matchExpressions: [{key: a, operator: In}]}
+    rules:
+      - {name: cap, expression: "object.spec.replicas <"}
+      - {name: cap, kinds: [Pod], expression: "true", field: replicas}
+      - {}
+    exceptions: [{rules: [cpa], until: next week}]
+  refused:
+    spec.objectSelector.matchExpressions[0].values: needs values
+    spec.rules[0].expression: at line 1, column 23
+    spec.rules[1].name: an earlier rule
+    spec.rules[1].kinds[0]: use Redis, RedisCluster or NFSServer
+    spec.rules[1].field: like spec.config
+    spec.rules[2].name: give it a name
+    spec.rules[2].expression: this is missing
+    spec.exceptions[0].namespace: name one namespace
+    spec.exceptions[0].rules[0]: did you mean cap?
+    spec.exceptions[0].reason: say why
+    spec.exceptions[0].until: like 2027-03-01
+
 # RedisopPolicy
 - {kind: RedisopPolicy, spec: null}
 - kind: RedisopPolicy
@@ -446,3 +494,7 @@ urgent: {priority: 10, defaults: {redis: {replicas: 4, haproxy: {timeouts: {serv
 later: {defaults: {redis: {replicas: 7, image: "valkey/valkey:9.1"}}}
 strict: {limits: {minReplicas: 3, maxMemory: 2Gi, maxStorage: 10Gi, allowedImages: ["redis:8.*", valkey/valkey], require: [auth, storage]}}
 advice: {enforcement: Warn, limits: {minReplicas: 5}}
+rules:
+  rules:
+    - {name: cap, kinds: [Redis], expression: object.spec.replicas <= 5, message: use at most 5, field: spec.replicas}
+    - {name: small, expression: "!quantity(object.spec.storage.size).isGreaterThan(quantity('2Gi'))", message: use at most 2Gi, field: spec.storage.size}

@@ -7,6 +7,7 @@ mod secrets;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -333,12 +334,32 @@ pub async fn watched<K>(
     api: Api<K>,
     config: watcher::Config,
     trim: fn(&mut K),
-    mut on_change: impl FnMut(K) + Send + 'static,
+    on_change: impl FnMut(K) + Send + 'static,
 ) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
-    let writer = Writer::default();
+    watched_as((), api, config, trim, on_change).await
+}
+
+/// Like [`watched`], also for a kind that is known only at run time.
+pub async fn watched_as<K>(
+    kind: K::DynamicType,
+    api: Api<K>,
+    config: watcher::Config,
+    trim: fn(&mut K),
+    mut on_change: impl FnMut(K) + Send + 'static,
+) -> Store<K>
+where
+    K: Resource<DynamicType: Clone + Eq + Hash + Send + Sync>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static,
+{
+    let writer = Writer::new(kind);
     let store = writer.as_reader();
     let shrink = move |object: &mut K| {
         object.meta_mut().managed_fields = None;

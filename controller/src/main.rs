@@ -172,7 +172,7 @@ impl Process {
             () = redis::run(common.clone(), options.clone(), [redises, clusters]) => "Redis resources",
             () = external::run(common.clone(), externals), if options.statefulsets => "StatefulSets",
             () = nfs::run(common.clone(), options, servers) => "NFS servers",
-            () = policy::run(&common.client, &common.scopes) => "policies",
+            () = policy::run(&common.client, &common.scopes, &common.metrics) => "policies",
             () = operation::unrunnable::run(&common.client, &common.scopes, options.statefulsets) => "operations",
         };
         anyhow::bail!("the watch of {ended} ended")

@@ -1,6 +1,6 @@
 //! The controller's Prometheus metrics. Only the controller that holds the Lease exports metrics about instances.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -36,7 +36,11 @@ const GAUGES: [(&str, &str); 11] = [
 pub struct Metrics {
     pub is_leader: AtomicBool,
     instances: Mutex<HashMap<InstanceName, Standing>>,
+    violations: Mutex<ViolationCounts>,
 }
+
+/// How many resources break each rule or limit, by the name of the policy and then of the rule.
+type ViolationCounts = BTreeMap<String, BTreeMap<String, usize>>;
 
 struct Standing {
     /// In the order of [`GAUGES`].
@@ -72,6 +76,11 @@ impl Metrics {
         self.instances().insert(name.clone(), Standing { values, reasons });
     }
 
+    /// Replaces the gauges of all policies.
+    pub fn note_policies(&self, counts: ViolationCounts) {
+        *self.violations.lock().unwrap_or_else(PoisonError::into_inner) = counts;
+    }
+
     /// Drops the gauges of instances that no longer exist.
     pub fn retain(&self, exists: impl Fn(&InstanceName) -> bool) {
         self.instances().retain(|name, _| exists(name));
@@ -91,6 +100,12 @@ impl Metrics {
             for reason in &standing.reasons {
                 let labels = [&labels[..], &[("reason", reason)]].concat();
                 readings.flag("redisop_instance_problem", "A problem in the status", &labels, true);
+            }
+        }
+        for (policy, counts) in self.violations.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            for (rule, count) in counts {
+                let help = "The resources that break a rule or a limit, without an exception";
+                readings.gauge("redisop_policy_violations", help, &[("policy", policy), ("rule", rule)], *count as f64);
             }
         }
         readings

@@ -1,24 +1,28 @@
 //! `check`: runs admission on files without a cluster, using the same functions as the webhook.
 
+mod github;
+mod junit;
+mod remarks;
 mod render;
+mod sarif;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
+use jiff::Timestamp;
+use kube::core::ObjectMeta;
 use redisop_api::Kind;
 use redisop_api::admission::{self, Context, Verdict};
 use redisop_api::findings::{Fault, Findings};
-use redisop_api::policy::{NAMESPACE_NAME_LABEL, Policies, Policy};
+use redisop_api::policy::{GOVERNED_KINDS, Policies, Policy};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::documents::Document;
 use crate::terminal::{self, Style};
-use crate::{Format, files};
-
-type Labels = BTreeMap<String, String>;
+use crate::{Format, files, policies};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,8 +60,8 @@ struct Entry<'a> {
 struct Surroundings<'a> {
     default_namespace: &'a str,
     policies: Vec<Arc<Policy>>,
-    namespaces: BTreeMap<&'a str, Labels>,
-    labels_for_all: Labels,
+    namespaces: BTreeMap<&'a str, ObjectMeta>,
+    labels_for_all: &'a [(String, String)],
     stored: &'a [Document],
 }
 
@@ -71,39 +75,38 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
 
     let surroundings = Surroundings {
         default_namespace: namespace.unwrap_or("default"),
-        policies: policies(&with_policies)?,
-        namespaces: with_policies.iter().chain(&documents).filter_map(namespace_labels).collect(),
-        labels_for_all: args.namespace_labels.iter().cloned().collect(),
+        policies: policies::among(&with_policies)?,
+        namespaces: with_policies.iter().chain(&documents).filter_map(namespace_in).collect(),
+        labels_for_all: &args.namespace_labels,
         stored: &stored,
     };
     if !args.policy.is_empty() && surroundings.policies.is_empty() {
         eprintln!("note: what --policy names holds no RedisopPolicy");
     }
     let entries: Vec<Entry<'_>> = documents.iter().filter_map(|document| surroundings.review(document)).collect();
-    let report = if entries.is_empty() && !unreadable.is_empty() {
-        String::new()
-    } else {
-        render::report(&entries, Style::detect())
+    let report = match format {
+        Some(Format::Sarif) => sarif::report(&remarks::all(&entries, &unreadable))?,
+        Some(Format::Github) => github::report(&remarks::all(&entries, &unreadable)),
+        Some(Format::Junit) => junit::report(&entries, &unreadable)?,
+        _ if entries.is_empty() && !unreadable.is_empty() => String::new(),
+        _ => render::report(&entries, Style::detect()),
     };
     terminal::print(&Format::document(format, &entries)?.unwrap_or(report));
 
     for namespace in surroundings.unknown_namespaces(&entries) {
         eprintln!(
-            "note: policies select by labels, and those of the namespace {} are unknown; add its manifest or --namespace-labels",
+            "note: policies read the labels of namespaces, and those of the namespace {} are unknown; add its manifest or --namespace-labels",
             terminal::plain(namespace)
         );
     }
     let has = |kind: Kind| entries.iter().any(|entry| entry.kind == kind.as_str());
-    if args.policy.is_empty()
-        && has(Kind::Policy)
-        && [Kind::Redis, Kind::RedisCluster, Kind::NfsServer].into_iter().any(has)
-    {
+    if args.policy.is_empty() && has(Kind::Policy) && GOVERNED_KINDS.into_iter().any(has) {
         eprintln!("note: the policies among the files were checked, and not applied; name them with --policy too");
     }
     for error in &unreadable {
         eprintln!("{}", terminal::plain(&error.to_string()));
     }
-    ensure!(unreadable.is_empty(), "{} could not be read", render::counted(unreadable.len(), "file"));
+    ensure!(unreadable.is_empty(), "{} could not be read", terminal::counted(unreadable.len(), "file"));
     Ok(entries.iter().all(|entry| entry.allowed))
 }
 
@@ -112,7 +115,7 @@ impl<'a> Surroundings<'a> {
         let value = &document.value;
         let Verdict { object, mut findings } = match admission::identify(value)? {
             Ok(kind) => {
-                let policies = Policies::of_namespace(&self.policies, &self.labels(self.namespace_of(value)));
+                let policies = self.policies_of(self.namespace_of(value));
                 admission::review_document(
                     kind,
                     value.clone(),
@@ -142,11 +145,11 @@ impl<'a> Surroundings<'a> {
         object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(self.default_namespace)
     }
 
-    fn labels(&self, namespace: &str) -> Labels {
-        let mut labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
-        labels.extend(self.labels_for_all.clone());
-        labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
-        labels
+    fn policies_of(&self, namespace: &str) -> Policies {
+        let mut metadata = self.namespaces.get(namespace).cloned().unwrap_or_default();
+        metadata.name = Some(namespace.to_owned());
+        metadata.labels.get_or_insert_default().extend(self.labels_for_all.iter().cloned());
+        Policies::of_namespace(&self.policies, metadata.into(), Timestamp::now())
     }
 
     fn stored(&self, object: &Value) -> Option<&Value> {
@@ -159,10 +162,10 @@ impl<'a> Surroundings<'a> {
     }
 
     fn unknown_namespaces<'b>(&'b self, entries: &'b [Entry<'_>]) -> BTreeSet<&'b str> {
-        let are_needed = self.labels_for_all.is_empty() && self.policies.iter().any(|policy| policy.needs_labels());
-        let selectable = entries.iter().filter(|entry| {
-            are_needed && matches!(Kind::named(entry.kind), Some(Kind::Redis | Kind::RedisCluster | Kind::NfsServer))
-        });
+        let are_needed = self.labels_for_all.is_empty() && self.policies.iter().any(|policy| policy.needs_namespace());
+        let selectable = entries
+            .iter()
+            .filter(|entry| are_needed && Kind::named(entry.kind).is_some_and(|kind| GOVERNED_KINDS.contains(&kind)));
         selectable
             .map(|entry| self.namespace_of(&entry.object))
             .filter(|name| !self.namespaces.contains_key(name))
@@ -170,29 +173,13 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-fn policies(documents: &[Document]) -> anyhow::Result<Vec<Arc<Policy>>> {
-    let mut policies = BTreeMap::new();
-    for document in documents {
-        let faults = match admission::identify(&document.value) {
-            Some(Ok(Kind::Policy)) => {
-                let verdict = admission::review_document(Kind::Policy, document.value.clone(), Context::NEW);
-                let policy = Policy::resolve(&verdict.object, &mut Findings::default());
-                policies.insert(policy.name.clone(), Arc::new(policy));
-                verdict.findings.faults
-            }
-            Some(Err(fault)) => vec![fault],
-            _ => continue,
-        };
-        if let Some(fault) = faults.first() {
-            bail!("{}: the cluster would refuse this policy: {fault}", document.place_of(&fault.field));
-        }
-    }
-    Ok(policies.into_values().collect())
-}
-
-fn namespace_labels(document: &Document) -> Option<(&str, Labels)> {
+fn namespace_in(document: &Document) -> Option<(&str, ObjectMeta)> {
     let metadata = Some(&document.value).filter(|value| value["kind"] == "Namespace")?.get("metadata")?;
-    Some((metadata["name"].as_str()?, serde_json::from_value(metadata["labels"].clone()).unwrap_or_default()))
+    let texts = |field: &str| serde_json::from_value(metadata[field].clone()).ok();
+    Some((
+        metadata["name"].as_str()?,
+        ObjectMeta { labels: texts("labels"), annotations: texts("annotations"), ..ObjectMeta::default() },
+    ))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

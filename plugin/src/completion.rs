@@ -85,6 +85,6 @@ mod tests {
         let offered = |line: &str| super::answer(crate::Cli::command(), line.split(' ').map(Into::into).collect());
         assert_eq!(offered("fa"), "failover\n:4\n");
         assert_eq!(offered("restart cache --dr"), "--dry-run\n:4\n");
-        assert_eq!(offered("status -o j"), "json\n:4\n");
+        assert_eq!(offered("status -o js"), "json\n:4\n");
     }
 }

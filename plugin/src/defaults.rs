@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::{Request, Status};
 use kube::{Api, Resource, ResourceExt};
-use redisop_api::cluster::RedisCluster;
+use redisop_api::Kind;
 use redisop_api::defaults::{self, Path, REFRESH_ANNOTATION};
-use redisop_api::nfs::NfsServer;
-use redisop_api::redis::Redis;
+use redisop_api::policy::GOVERNED_KINDS;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -64,7 +63,7 @@ struct Change {
 }
 
 fn kinds() -> [ApiResource; 3] {
-    [ApiResource::erase::<Redis>(&()), ApiResource::erase::<RedisCluster>(&()), ApiResource::erase::<NfsServer>(&())]
+    GOVERNED_KINDS.map(Kind::api_resource)
 }
 
 fn target(text: &str) -> Result<(Vec<ApiResource>, String), String> {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::rc::Rc;
 
-use anyhow::{anyhow, bail};
 use redisop_api::admission::identify;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -30,12 +29,29 @@ pub struct Document {
     root: Node,
 }
 
-/// A position in a file. Displays as `FILE:LINE:COLUMN`.
+/// A position in a file, with the text of its line.
 pub struct Place<'a> {
     source: &'a Source,
     pub line: usize,
     /// The text of the line, split at this position.
     pub text: (&'a str, &'a str),
+}
+
+/// A position in a file, without the file's text. Lines and columns count characters, from 1.
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+}
+
+/// The error for a file that cannot be read.
+#[derive(Debug)]
+pub struct Unreadable {
+    /// The start of the file, if the cause is not at one place in it.
+    pub position: Position,
+    is_whole_file: bool,
+    pub cause: String,
 }
 
 /// A value with its byte offset. For an entry of a map, the offset is that of the key.
@@ -69,30 +85,59 @@ impl Source {
     }
 }
 
-impl fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.source.name, self.line, self.text.0.chars().count() + 1)
+impl Place<'_> {
+    /// Returns the file's name, the line and the column.
+    pub fn position(&self) -> Position {
+        Position { file: self.source.name.clone(), line: self.line, column: self.text.0.chars().count() + 1 }
+    }
+
+    fn unreadable(&self, cause: String) -> Unreadable {
+        Unreadable { position: self.position(), is_whole_file: false, cause }
     }
 }
 
+impl Unreadable {
+    /// Returns the error for a cause that is not at one place in the file.
+    pub fn whole(file: &str, cause: impl fmt::Display) -> Self {
+        Self {
+            position: Position { file: file.to_owned(), line: 1, column: 1 },
+            is_whole_file: true,
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place: &dyn fmt::Display = if self.is_whole_file { &self.position.file } else { &self.position };
+        write!(f, "{place}: {}", self.cause)
+    }
+}
+
+impl std::error::Error for Unreadable {}
+
 /// Parses the objects of a file. A `List` is replaced by its items.
-pub fn parse(source: Source) -> anyhow::Result<Vec<Document>> {
+pub fn parse(source: Source) -> Result<Vec<Document>, Unreadable> {
     let (source, mut documents) = (Rc::new(source), vec![]);
     for (base, part) in parts(&source.text) {
         // The parser gives an error's position in characters, so convert it to bytes.
         let in_bytes = |at: Location| part.chars().take(at.span().offset() as usize).map(char::len_utf8).sum();
         let unreadable = |error: serde_saphyr::Error| {
             let place = source.place(base + error.location().map_or(0, in_bytes));
-            anyhow!("{place}: {}", cause(&error, &place))
+            place.unreadable(cause(&error, &place))
         };
         let roots: Vec<Node> = serde_saphyr::from_multiple_with_options(part, options()).map_err(unreadable)?;
         let mut roots: Vec<(Value, Node)> = roots.into_iter().rev().map(|root| (root.value(), root)).collect();
         while let Some((value, root)) = roots.pop() {
             if value.as_array().is_some_and(|items| items.iter().any(|item| identify(item).is_some())) {
-                bail!(
-                    "{}: kubectl reads no bare list; make it the items of a kind: List",
-                    source.place(base + root.offset)
-                );
+                let cause = "kubectl reads no bare list; make it the items of a kind: List";
+                return Err(source.place(base + root.offset).unreadable(cause.to_owned()));
             }
             if value["items"].is_array() && value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
                 roots.extend(root.into_items().into_iter().rev().map(|item| (typed(item.value(), &value), item)));
@@ -153,9 +198,28 @@ fn cause(error: &serde_saphyr::Error, place: &Place<'_>) -> String {
         );
     }
     let text = text.split(" at line ").next().unwrap_or_default();
-    let line = [place.text.0, place.text.1].concat();
-    let advice = if line.contains("{{") { "; if this is a template, render it first" } else { "" };
+    let advice = if [place.text.0, place.text.1].concat().contains("{{") {
+        "; if this is a template, render it first".to_owned()
+    } else {
+        odd_space_near(place).unwrap_or_default()
+    };
     format!("this cannot be read as YAML or JSON: {text}{advice}")
+}
+
+/// Names a character that looks like a space and is none to YAML, as text from a web page often has. The parser fails
+/// on the line of that character, or on a later one.
+fn odd_space_near(place: &Place<'_>) -> Option<String> {
+    let source = place.source;
+    let [start, end] = [place.line.saturating_sub(3), place.line].map(|line| source.line_starts.get(line).copied());
+    let (start, end) = (start?, end.unwrap_or(source.text.len()));
+    let is_odd = |c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}');
+    let (offset, character) = source.text[start..end].char_indices().find(|(_, c)| is_odd(*c))?;
+    let Position { line, column, .. } = source.place(start + offset).position();
+    let name = if character == '\u{a0}' { "a no-break space" } else { "a special space" };
+    Some(format!(
+        "; line {line} has {name} (U+{:04X}) at column {column}, so replace it with a plain one",
+        u32::from(character)
+    ))
 }
 
 impl Document {

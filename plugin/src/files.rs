@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::documents::{self, Document, Source};
+use crate::documents::{self, Document, Source, Unreadable};
 
 const LARGEST: u64 = 16 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -19,7 +18,7 @@ pub fn is_stdin(path: &Path) -> bool {
 }
 
 /// Returns the documents at these paths, and an error for each unreadable file. One bad file does not stop the rest.
-pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<anyhow::Error>) {
+pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<Unreadable>) {
     let (mut documents, mut errors) = (vec![], vec![]);
     for file in paths.iter().flat_map(|path| files_at(path)) {
         match file.and_then(|file| documents::parse(source(&file)?)) {
@@ -33,10 +32,10 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Document>, Vec<anyhow::Error>) {
 /// Like [`read`], but fails if any file is unreadable.
 pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     let (documents, errors) = read(paths);
-    errors.into_iter().next().map_or(Ok(documents), Err)
+    errors.into_iter().next().map_or(Ok(documents), |error| Err(error.into()))
 }
 
-fn files_at(path: &Path) -> Vec<anyhow::Result<PathBuf>> {
+fn files_at(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
     if is_stdin(path) || !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
@@ -47,21 +46,25 @@ fn files_at(path: &Path) -> Vec<anyhow::Result<PathBuf>> {
     };
     let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
     let entries = entries.filter(|entry| entry.as_ref().map_or(true, is_manifest));
-    entries.map(|entry| Ok(entry?.into_path())).collect()
+    let unreadable =
+        |error: walkdir::Error| Unreadable::whole(&error.path().unwrap_or(path).display().to_string(), &error);
+    entries.map(|entry| entry.map(DirEntry::into_path).map_err(unreadable)).collect()
 }
 
-fn source(path: &Path) -> anyhow::Result<Source> {
+fn source(path: &Path) -> Result<Source, Unreadable> {
     let name = if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() };
-    let failed = |error: std::io::Error| anyhow!("{name}: {error}");
+    let failed = |error: std::io::Error| Unreadable::whole(&name, error);
     let input: Box<dyn Read> =
         if is_stdin(path) { Box::new(std::io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
     let mut bytes = vec![];
     let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     decoder.take(LARGEST + 1).read_to_end(&mut bytes).map_err(failed)?;
-    ensure!(bytes.len() as u64 <= LARGEST, "{name}: it has more than {} MiB; split it", LARGEST >> 20);
+    if bytes.len() as u64 > LARGEST {
+        return Err(Unreadable::whole(&name, format_args!("it has more than {} MiB; split it", LARGEST >> 20)));
+    }
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| {
-        anyhow!("{name}: its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
+        Unreadable::whole(&name, "its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
     })?;
     // Files joined with `cat` each keep their byte-order mark, so remove those too.
     Ok(Source::new(name, text.replace("\n\u{feff}", "\n")))

@@ -6,6 +6,7 @@
 //! the controller for a failover, restart or backup.
 
 mod agents;
+mod audit;
 mod backup;
 mod check;
 mod cli;
@@ -24,6 +25,7 @@ mod logs;
 mod manual;
 mod migrate;
 mod operation;
+mod policies;
 mod report;
 mod restart;
 mod status;
@@ -44,7 +46,7 @@ use crate::kubernetes::{ConnectionFlags, Kubernetes};
 struct Cli {
     #[command(flatten)]
     connection: ConnectionFlags,
-    /// The output format
+    /// The output format. sarif, github and junit are only for check
     #[arg(short, long, global = true, value_enum, ignore_case = true)]
     output: Option<Format>,
     #[command(subcommand)]
@@ -69,6 +71,8 @@ enum Verb {
     Migrate(migrate::Args),
     /// Gives the verdict of admission on files, without a cluster
     Check(check::Args),
+    /// Lists what in the cluster breaks the policies or a proposed one, and the exceptions that expire soon
+    Audit(audit::Args),
     /// Prints our resources for those of another operator, or for the values of Bitnami's chart
     Import(import::Args),
     /// Works on the fields that admission has filled in
@@ -95,6 +99,9 @@ enum Format {
     Json,
     Yaml,
     Wide,
+    Sarif,
+    Github,
+    Junit,
 }
 
 impl Format {
@@ -103,7 +110,7 @@ impl Format {
         Ok(match format {
             Some(Self::Json) => Some(serde_json::to_string_pretty(value)? + "\n"),
             Some(Self::Yaml) => Some(serde_saphyr::to_string(&serde_json::to_value(value)?)?),
-            Some(Self::Wide) | None => None,
+            _ => None,
         })
     }
 }
@@ -127,8 +134,14 @@ async fn main() -> ExitCode {
 /// Runs the subcommand. `Ok(true)`, `Ok(false)` and `Err` become the exit statuses 0, 1 and 2.
 async fn run(cli: Cli) -> anyhow::Result<bool> {
     let Cli { connection, output, verb } = cli;
+    let is_for_ci = matches!(output, Some(Format::Sarif | Format::Github | Format::Junit));
+    anyhow::ensure!(!is_for_ci || matches!(verb, Verb::Check(_)), "only check has this output format; use -o json");
     match verb {
         Verb::Check(args) => check::run(&args, connection.namespace.as_deref(), output),
+        Verb::Audit(args) => {
+            let namespace = connection.namespace.clone();
+            audit::run(&Kubernetes::connect(connection).await?, &args, namespace.as_deref(), output).await
+        }
         Verb::Import(args) => import::run(&args, connection, output).await,
         Verb::Status(args) => status::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Doctor(args) => {

@@ -57,6 +57,11 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// Formats a count with its noun, such as `1 file` or `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Formats a size in binary units, such as `1.5 KiB`.
 pub fn bytes(count: u64) -> String {
     match (count.max(1).ilog2() / 10).min(4) {

@@ -86,13 +86,18 @@ fn what_is_nearly_ours_is_refused_and_the_rest_is_passed_over() {
 fn a_file_that_cannot_be_read_gets_its_cause() {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
     let bomb = "a0: &a0 [x]\n".to_owned() + &(1..30).map(level).collect::<String>();
-    let inputs: [(Vec<u8>, &str); 8] = [
+    let inputs: [(Vec<u8>, &str); 10] = [
         (bomb.into(), "past a limit"),
         (format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(10_000)).into(), "past a limit"),
         ("[".repeat(100_000).into(), "past a limit"),
         (vec![b' '; (16 << 20) + 1], "more than 16 MiB"),
         (format!("{HEAD}spec:\n\treplicas: 3\n").into(), "<stdin>:5:2: this cannot be read as YAML or JSON: tabs"),
         (format!("{HEAD}spec:\n  {{{{- if .on }}}}\n").into(), "render it first"),
+        (
+            format!("{HEAD}spec:\n  replicas:\u{a0}3\n  paused: true\n").into(),
+            "line 5 has a no-break space (U+00A0) at column 12",
+        ),
+        (format!("{HEAD}spec:\n  paused: true\n  replicas:\u{2009}3\n").into(), "line 6 has a special space (U+2009)"),
         (b"name: gr\xf6\xdfe".into(), "save it as UTF-8"),
         (r#"[{"apiVersion": "redisop.dev/v1alpha1"}]"#.into(), "no bare list"),
     ];
@@ -137,4 +142,66 @@ fn a_policy_applies_where_the_namespaces_labels_are_known() {
         code == 2 && stderr.contains("<stdin>:4:17: the cluster would refuse this policy: spec.limits.maxMemory"),
         "{stderr}"
     );
+}
+
+#[test]
+fn each_format_for_ci_has_the_file_the_line_and_the_column() {
+    let directory = tempfile::tempdir().unwrap();
+    let faulty =
+        format!("{HEAD}spec:\n  config: {{\"<a> & 5%\\n\\uffff\": 1}}\n---\n{HEAD}spec: {{storage: {{size: 1Gi}}}}\n");
+    std::fs::write(directory.path().join("größe, a.yaml"), faulty).unwrap();
+    std::fs::write(directory.path().join("z.yaml"), "a: 1\n\tb: 2").unwrap();
+    for format in ["sarif", "github", "junit"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-redisop"));
+        let output = command.args(["check", "-f", ".", "-o", format]).current_dir(&directory).output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        let report = String::from_utf8(output.stdout).unwrap();
+        insta::assert_snapshot!(format, report.replace(env!("CARGO_PKG_VERSION"), "VERSION"));
+    }
+}
+
+#[test]
+fn each_example_policy_accepts_one_resource_and_names_every_rule_that_another_breaks() {
+    let broken = |policy: &str, kind: &str, spec: &str| {
+        let file = format!("{EXAMPLES}/../policies/{policy}.yaml");
+        let head = HEAD
+            .replace("kind: Redis", &format!("kind: {kind}"))
+            .replace("cache}", &format!("a, labels: {{use: {policy}}}}}"));
+        let flags = ["-f", "-", "--policy", &file, "--namespace-labels", "tier=production,tenant=a"];
+        let errors = entries(&flags, format!("{head}spec: {spec}")).remove(0)["errors"].take();
+        let rule = |error: &Value| {
+            let message = error["message"].as_str().unwrap();
+            assert!(message.starts_with("the rule ") && !message.contains("cannot be evaluated"), "{message}");
+            message.split(' ').nth(2).unwrap().to_owned()
+        };
+        errors.as_array().unwrap().iter().map(rule).collect::<Vec<_>>().join(" ")
+    };
+    let kept = "{storage: {size: 1Gi, storageClassName: ssd}, backup: {url: 's3://a', schedule: 6h}}";
+    for (policy, kind, spec, expected) in [
+        ("production", "Redis", kept, ""),
+        ("production", "RedisCluster", kept, ""),
+        (
+            "production",
+            "Redis",
+            "{replicas: 2, storage: {size: 1Gi}, acceptDataLoss: true}",
+            "has-replicas scheduled-backups no-data-loss replicated-storage",
+        ),
+        ("production", "RedisCluster", &kept.replacen('{', "{replicasPerShard: 0, ", 1), "shards-have-replicas"),
+        ("cache", "RedisCluster", "{}", ""),
+        ("cache", "Redis", "{config: {MaxMemory-Policy: noeviction}}", "caches-evict"),
+        ("queue", "Redis", "{config: {hz: 20}}", ""),
+        ("queue", "RedisCluster", "{config: {MaxMemory-Policy: allkeys-lru}}", "queues-never-evict"),
+        ("tenant", "Redis", "{resources: {limits: {cpu: 1.5}}}", ""),
+        ("tenant", "RedisCluster", "{}", ""),
+        (
+            "tenant",
+            "Redis",
+            "{replicas: 6, resources: {limits: {cpu: 2100m}}, haproxy: {enabled: true, service: {type: LoadBalancer}}}",
+            "few-replicas cpu-limit no-load-balancers",
+        ),
+        ("tenant", "RedisCluster", "{shards: 7}", "small-clusters"),
+    ] {
+        assert_eq!(broken(policy, kind, spec), expected, "{policy}: {spec}");
+    }
+    assert!(check(&["-f", &format!("{EXAMPLES}/../policies")], "").1.contains("4 accepted, 0 refused, 0 warnings"));
 }

@@ -14,5 +14,6 @@ mod monitoring;
 mod moving_in;
 mod policy;
 mod restores;
+mod rules;
 mod verdicts;
 mod webhook;

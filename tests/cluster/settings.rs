@@ -91,7 +91,9 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
         expect("client-output-buffer-limit", "pubsub 33554432 8388608 60")?;
         expect("maxmemory-policy", "allkeys-lru")?;
 
-        instance.patch(json!({"config": {"maxmemory-policy": "best", "databases": "many", "no-such": 1, "hz": 30}}))?;
+        // Admission lets these through: it checks no ranges, and another server or a module might know the others.
+        let config = json!({"maxmemory-policy": "allkeys-lru noeviction", "databases": 0, "no-such": 1, "hz": 30});
+        instance.patch(json!({"config": config}))?;
         for field in ["maxmemory-policy", "databases", "no-such"] {
             instance.wait_problem("SettingRejected", &format!("spec.config.{field} is rejected: "))?;
         }

@@ -16,5 +16,6 @@ mod nfs;
 mod orphans;
 mod rig_faults;
 mod sentinels;
+mod server_names;
 mod settings;
 mod users;

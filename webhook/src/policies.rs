@@ -1,60 +1,59 @@
-//! The policies and the labels of namespaces, kept current by watches.
+//! The policies and the namespaces, kept current by watches.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ApiResource, DynamicObject};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::DynamicObject;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
+use redisop_api::Kind;
 use redisop_api::findings::Findings;
-use redisop_api::policy::{Policies, Policy, RedisopPolicy};
+use redisop_api::policy::{Namespace, Policies, Policy};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::watch;
 
-/// The labels of a namespace.
-pub type Labels = Arc<BTreeMap<String, String>>;
 type ByName<T> = HashMap<String, Arc<T>>;
 
-/// An in-memory copy of every policy and of every namespace's labels.
+/// An in-memory copy of every policy and of every namespace's labels and annotations.
 pub struct PolicyCache {
     client: Client,
     policies: watch::Receiver<ByName<Policy>>,
-    namespaces: watch::Receiver<ByName<BTreeMap<String, String>>>,
+    namespaces: watch::Receiver<ByName<Namespace>>,
 }
 
 impl PolicyCache {
     /// Starts the watches, and returns once the cache is filled: an empty cache would let everything through.
     pub async fn start(client: &Client) -> Self {
-        let policies = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<RedisopPolicy>(&()));
-        let namespaces = Api::<PartialObjectMeta<Namespace>>::all(client.clone());
+        let policies = Api::<DynamicObject>::all_with(client.clone(), &Kind::Policy.api_resource());
+        let namespaces = Api::<PartialObjectMeta<core::Namespace>>::all(client.clone());
         let (policies, namespaces) = tokio::join!(
             mirror(policies, |policy| Policy::resolve(&json!(policy), &mut Findings::default())),
-            mirror(namespaces, |namespace| namespace.metadata.labels.unwrap_or_default()),
+            mirror(namespaces, |namespace| namespace.metadata.into()),
         );
         Self { client: client.clone(), policies, namespaces }
     }
 
-    /// Returns the policies that select the namespace. Fetches its labels only if they are needed and not cached.
+    /// Returns the policies that select the namespace. Fetches the namespace only if it is needed and not cached.
     pub async fn of_namespace(&self, name: &str) -> kube::Result<Policies> {
-        let needs_labels = self.policies.borrow().values().any(|policy| policy.needs_labels());
-        let labels = if needs_labels { self.labels(name).await? } else { Labels::default() };
-        Ok(Policies::of_namespace(self.policies.borrow().values(), &labels))
+        let is_needed = self.policies.borrow().values().any(|policy| policy.needs_namespace());
+        let namespace = if is_needed { self.namespace(name).await? } else { Namespace::named(name) };
+        Ok(Policies::of_namespace(self.policies.borrow().values(), namespace, Timestamp::now()))
     }
 
-    async fn labels(&self, namespace: &str) -> kube::Result<Labels> {
-        if let Some(labels) = self.namespaces.borrow().get(namespace) {
-            return Ok(labels.clone());
+    async fn namespace(&self, name: &str) -> kube::Result<Namespace> {
+        if let Some(cached) = self.namespaces.borrow().get(name) {
+            return Ok(Namespace::clone(cached));
         }
         // One `kubectl apply` can create a namespace and its resources before the watch reports the namespace.
-        let fresh = Api::<Namespace>::all(self.client.clone()).get_metadata(namespace).await?;
-        Ok(fresh.metadata.labels.unwrap_or_default().into())
+        Ok(Api::<core::Namespace>::all(self.client.clone()).get_metadata(name).await?.metadata.into())
     }
 }
 

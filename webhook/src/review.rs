@@ -7,13 +7,12 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::DynamicObject;
 use kube::{Api, Client};
 use prometheus::{HistogramVec, IntCounterVec};
 use redisop_api::admission::{self, Context};
 use redisop_api::findings::Findings;
 use redisop_api::policy::Policies;
-use redisop_api::redis::Redis;
 use redisop_api::{GROUP, Kind};
 use redisop_telemetry::metrics;
 use serde::de::DeserializeOwned;
@@ -115,7 +114,7 @@ impl Lookups {
             (GROUP, kind) => Kind::named(kind).map(Target::Resource),
             // A request to scale carries only the number of replicas, so fetch the Redis itself.
             ("autoscaling", "Scale") => {
-                let resource = ApiResource::erase::<Redis>(&());
+                let resource = Kind::Redis.api_resource();
                 let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &subject.namespace, &resource);
                 api.get_opt(&subject.name).await?.map(|redis| Target::ScaleOf(json!(redis)))
             }
@@ -142,7 +141,7 @@ fn decide(stage: Stage, target: Target, objects: Objects, policies: &Policies) -
         }
         (Target::Resource(kind), Stage::Validate) => (admission::judge(kind, &object, context), None),
         (Target::Resource(kind), Stage::Mutate) => {
-            let verdict = admission::review(kind, object.clone(), context);
+            let verdict = admission::mutate(kind, object.clone(), context);
             let patch = verdict.patch_from(&object);
             (verdict.findings, patch)
         }

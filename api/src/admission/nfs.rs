@@ -15,7 +15,8 @@ use crate::policy::Footprint;
 pub fn fill(object: &mut Value, context: Context<'_>) {
     let built_in =
         [FieldDefault::built_in("server.accessMode", ACCESS_MODE), FieldDefault::built_in("server.squash", SQUASH)];
-    let of_export = context.policies.iter().flat_map(|policy| &policy.export_defaults).chain(&built_in);
+    let policies = context.policies.selecting(object);
+    let of_export = policies.iter().flat_map(|policy| &policy.export_defaults).chain(&built_in);
     let mut defaults = vec![FieldDefault::built_in("spec.replicas", 1)];
     let exports = object.pointer_mut("/spec/exports").and_then(Value::as_array_mut);
     for export in exports.into_iter().flatten().take(MOST_EXPORTS) {
@@ -36,10 +37,11 @@ pub fn inspect(object: &Value, context: Context<'_>, findings: &mut Findings) {
     let Some(server) = resolve(object, findings) else { return };
     let before = context.stored.and_then(|stored| resolve(stored, &mut Findings::default()));
     let (footprint, before) = (Footprint::of_nfs(&server), before.as_ref().map(Footprint::of_nfs));
-    context.policies.iter().for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
+    context.policies.enforce_limits((object, &footprint), context.stored.zip(before.as_ref()), findings);
 }
 
-fn resolve(object: &Value, findings: &mut Findings) -> Option<Server> {
+/// Resolves the spec of an `NFSServer`. Returns `None` if it cannot be decoded.
+pub fn resolve(object: &Value, findings: &mut Findings) -> Option<Server> {
     let spec: NfsServerSpec = Kind::NfsServer.spec_shape().decode("spec", &object["spec"], findings)?;
     Some(Server::resolve(name_of(object), &spec, findings))
 }

@@ -1,5 +1,8 @@
 //! The admission of a `RedisopPolicy`.
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
 use serde_json::{Value, json};
 
 use super::{Context, name_of, redis};
@@ -7,7 +10,7 @@ use crate::defaults::{self, FieldDefault, Path};
 use crate::findings::{Findings, is_within};
 use crate::nfs::exports::{check_access, normalise_access};
 use crate::policy::limits::{Limits, REQUIREMENTS};
-use crate::policy::{Policies, Policy, RedisopPolicySpec};
+use crate::policy::{Namespace, Policies, Policy, RedisopPolicySpec, exceptions, rules};
 use crate::spelling::Choices;
 use crate::{Kind, labels};
 
@@ -27,18 +30,22 @@ impl Policy {
         let Some(spec) = Kind::Policy.spec_shape().decode::<RedisopPolicySpec>("spec", &given, findings) else {
             return Self { name, ..Self::default() };
         };
-        let selector = spec.namespace_selector.unwrap_or_default();
-        labels::check_selector("spec.namespaceSelector", &selector, findings);
+        let namespace_selector = selector("spec.namespaceSelector", spec.namespace_selector, findings);
+        let object_selector = selector("spec.objectSelector", spec.object_selector, findings);
+        let rules = spec.rules.unwrap_or_default();
         let enforcement =
             spec.enforcement.and_then(|given| findings.check("spec.enforcement", ENFORCEMENTS.check(&given)));
         let defaults = spec.defaults.unwrap_or_default();
         let mut policy = Self {
             priority: spec.priority.unwrap_or(0),
-            selector: selector.try_into().ok().filter(|_| !findings.has_fault("spec.namespaceSelector")),
+            namespace_selector,
+            object_selector,
             redis_defaults: FieldDefault::of_policy(&name, Path::parse("spec"), &json!(defaults.redis)),
             cluster_defaults: FieldDefault::of_policy(&name, Path::parse("spec"), &json!(defaults.redis_cluster)),
             export_defaults: FieldDefault::of_policy(&name, Path::default(), &json!(defaults.nfs_export)),
             limits: Limits::resolve(&spec.limits.unwrap_or_default(), findings),
+            rules: rules::resolve(&rules, findings),
+            exceptions: exceptions::resolve(&spec.exceptions.unwrap_or_default(), &rules, findings),
             only_warns: enforcement == Some("Warn"),
             name,
         };
@@ -69,7 +76,12 @@ impl Policy {
         defaults::apply(&mut sample, None, defaults, |_| false);
         let (mut invalid, mut limited) = (Findings::default(), Findings::default());
         redis::inspect(kind, &sample, Context::NEW, &mut invalid);
-        let policies = &Policies(vec![self.clone().into()]);
+        let everywhere = Self {
+            namespace_selector: Some(Selector::default()),
+            object_selector: Some(Selector::default()),
+            ..self.clone()
+        };
+        let policies = &Policies::of_namespace([&everywhere.into()], Namespace::default(), Timestamp::UNIX_EPOCH);
         redis::inspect(kind, &sample, Context { stored: None, policies }, &mut limited);
 
         // Report a broken limit only for fields that the defaults set. Each resource must meet the other limits itself.
@@ -91,9 +103,20 @@ impl Policy {
     }
 }
 
+/// Validates a selector. An absent one selects everything, and an invalid one becomes `None`, which selects nothing.
+fn selector(field: &str, given: Option<LabelSelector>, findings: &mut Findings) -> Option<Selector> {
+    let given = given.unwrap_or_default();
+    labels::check_selector(field, &given, findings);
+    given.try_into().ok().filter(|_| !findings.has_fault(field))
+}
+
 pub(crate) fn normalise(spec: &mut Value) {
     ENFORCEMENTS.normalise(spec.get_mut("enforcement"));
     let required = spec.pointer_mut("/limits/require").and_then(Value::as_array_mut);
     required.into_iter().flatten().for_each(|each| REQUIREMENTS.normalise(Some(each)));
+    for rule in spec.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
+        let kinds = rule.get_mut("kinds").and_then(Value::as_array_mut);
+        kinds.into_iter().flatten().for_each(|kind| rules::KINDS.normalise(Some(kind)));
+    }
     normalise_access(spec.pointer_mut("/defaults/nfsExport/server"));
 }

@@ -3,7 +3,7 @@
 use redisop_protocol::memory::exceeds_memory_limit;
 use serde_json::Value;
 
-use super::{Context, edit, name_of, risks};
+use super::{Context, edit, name_of, risks, server_names};
 use crate::Kind;
 use crate::cluster::{self, RedisClusterSpec};
 use crate::defaults::{self, Authors, Path};
@@ -36,8 +36,9 @@ fn scaled_from(stored: &Value) -> Option<&str> {
 }
 
 fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: bool, findings: &mut Findings) {
+    let policies = context.policies.selecting(object);
     let fill_with = |object: &mut Value, is_refreshed: &dyn Fn(&Path) -> bool| {
-        let of_policies = context.policies.iter().flat_map(|policy| policy.defaults_for(kind));
+        let of_policies = policies.iter().flat_map(|policy| policy.defaults_for(kind));
         let built_in = if kind == Kind::RedisCluster { &*cluster::DEFAULTS } else { &*built_in::DEFAULTS };
         defaults::apply(object, context.stored, of_policies.chain(built_in), is_refreshed);
     };
@@ -78,15 +79,16 @@ pub fn inspect(kind: Kind, object: &Value, context: Context<'_>, findings: &mut 
     edit::check_restart_annotation(object, findings);
     let Some(instance) = resolve(kind, object, findings) else { return };
     check_maxmemory(&instance, findings);
+    server_names::check(object, &instance, findings);
     risks::warn(object, &instance, findings);
     let before = context.stored.and_then(|stored| check_change(kind, object, stored, &instance, findings));
     let footprint = Footprint::of(&instance);
     let before = before.as_ref().map(Footprint::of);
-    let limiting = context.policies.iter().filter(|policy| policy.has_limits());
-    limiting.for_each(|policy| policy.enforce(&footprint, before.as_ref(), findings));
+    context.policies.enforce_limits((object, &footprint), context.stored.zip(before.as_ref()), findings);
 }
 
-fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instance> {
+/// Resolves the spec of a `Redis` or a `RedisCluster`. Returns `None` if it cannot be decoded.
+pub fn resolve(kind: Kind, object: &Value, findings: &mut Findings) -> Option<Instance> {
     if kind == Kind::RedisCluster {
         return Some(
             kind.spec_shape().decode::<RedisClusterSpec>("spec", &object["spec"], findings)?.resolve(findings),

@@ -23,6 +23,14 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
         findings
             .warn("spec.auth.enabled", "there is no password, so whoever reaches the pods can read and erase the data");
     }
+    if instance.data.count > 1
+        && instance.data.pdb.is_some_and(|pdb| pdb.lets_go(instance.data.count) == instance.data.count)
+    {
+        findings.warn(
+            "spec.pdb",
+            "a drain may evict a master together with all its replicas; allow fewer, such as maxUnavailable: 1",
+        );
+    }
     if let Some(sharding) = &instance.sharding {
         return sharding.warn(instance.data.count, findings);
     }

@@ -10,12 +10,19 @@ use crate::spelling::{Choices, alternatives, quoted};
 
 /// The values that `spec.limits.require` accepts.
 pub const REQUIREMENTS: Choices = Choices(&[("auth", &[]), ("tls", &[]), ("storage", &[])]);
+/// The names of the limits, as `spec.limits` and exceptions have them.
+pub const LIMIT_NAMES: [&str; 5] = [MIN_REPLICAS, MAX_MEMORY, MAX_STORAGE, ALLOWED_IMAGES, REQUIRE];
+const MIN_REPLICAS: &str = "minReplicas";
+const MAX_MEMORY: &str = "maxMemory";
+const MAX_STORAGE: &str = "maxStorage";
+const ALLOWED_IMAGES: &str = "allowedImages";
+const REQUIRE: &str = "require";
 const MOST_PATTERNS: usize = 100;
 const MOST_NAMED: usize = 8;
 const DATA_MEMORY: &str = "spec.resources.limits.memory";
 
 /// The validated `spec.limits` of a policy.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Limits {
     min_replicas: u32,
     max_memory: Option<Ceiling>,
@@ -25,20 +32,29 @@ pub struct Limits {
     required: Vec<&'static str>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 struct Ceiling {
     bytes: u64,
     as_written: String,
 }
 
-/// One violation of a policy's limit.
+/// One place where a resource is past a limit.
 #[derive(Debug)]
-pub struct Breach {
+pub struct Excess {
+    /// One of [`LIMIT_NAMES`].
+    pub limit: &'static str,
     pub fault: Fault,
     /// Identifies what violates the limit. Unlike the fault's field, it stays the same when a list is reordered.
-    pub(super) subject: String,
-    /// Grows with the size of the violation, which shows whether an edit makes it worse.
-    pub(super) excess: u64,
+    subject: String,
+    /// Grows with the size of the violation.
+    amount: u64,
+}
+
+impl Excess {
+    /// Returns true if `before` is about the same thing, and is at least as far past the limit.
+    pub fn is_no_worse_than(&self, before: &Self) -> bool {
+        self.subject == before.subject && self.amount <= before.amount
+    }
 }
 
 impl Limits {
@@ -74,20 +90,35 @@ impl Limits {
         limits
     }
 
+    /// Returns the names of the limits that are set.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        let are_set = [
+            self.min_replicas > 0,
+            self.max_memory.is_some(),
+            self.max_storage.is_some(),
+            !self.allowed_images.is_empty(),
+            !self.required.is_empty(),
+        ];
+        LIMIT_NAMES.into_iter().zip(are_set).filter_map(|(name, is_set)| is_set.then_some(name))
+    }
+
     /// Returns each violation of these limits. `policy` is the name to put in the messages.
-    pub fn breaches(&self, policy: &str, footprint: &Footprint<'_>) -> Vec<Breach> {
-        let mut breaches = vec![];
-        let mut note = |at: &Place, detail: &str, excess: u64, rule: &str| {
-            let fault = Fault { field: at.field.clone(), message: format!("the policy {policy} {rule}") };
-            breaches.push(Breach { fault, subject: format!("{} {detail}", at.id), excess });
+    pub fn excesses(&self, policy: &str, footprint: &Footprint<'_>) -> Vec<Excess> {
+        let mut excesses = vec![];
+        let mut note = |limit: &'static str, at: &Place, detail: &str, amount: u64, demand: &str| {
+            let fault = Fault { field: at.field.clone(), message: format!("the policy {policy} {demand}") };
+            excesses.push(Excess { limit, fault, subject: format!("{} {detail}", at.id), amount });
         };
         if let Some(instance) = footprint.instance {
             self.check_database(instance, footprint, &mut note);
         }
-        for (most, sizes) in [(&self.max_memory, &footprint.memory), (&self.max_storage, &footprint.claims)] {
+        for (limit, most, sizes) in
+            [(MAX_MEMORY, &self.max_memory, &footprint.memory), (MAX_STORAGE, &self.max_storage, &footprint.claims)]
+        {
             let Some(most) = most else { continue };
             for (at, size) in sizes.iter().filter(|(_, size)| size.bytes > most.bytes) {
                 note(
+                    limit,
                     at,
                     "",
                     size.bytes,
@@ -101,34 +132,42 @@ impl Limits {
                 let allowed = alternatives(
                     named.chain((self.allowed_images.len() > MOST_NAMED).then_some("another that it lists")),
                 );
-                note(at, image.reference, 0, &format!("does not allow {}; use {allowed}", quoted(image.reference)));
+                note(
+                    ALLOWED_IMAGES,
+                    at,
+                    image.reference,
+                    0,
+                    &format!("does not allow {}; use {allowed}", quoted(image.reference)),
+                );
             }
         }
-        breaches
+        excesses
     }
 
     fn check_database(
         &self,
         instance: &Instance,
         footprint: &Footprint<'_>,
-        note: &mut impl FnMut(&Place, &str, u64, &str),
+        note: &mut impl FnMut(&'static str, &Place, &str, u64, &str),
     ) {
         let (count, least) = (instance.data.count, self.min_replicas);
         if count < least {
             let (each, enough) = if instance.sharding.is_some() { (" in a shard", least - 1) } else { ("", least) };
-            let rule = format!("asks for at least {least} data pods{each}, and this has {count}; use {enough} or more");
-            note(&Place::of(instance.replicas_field()), "", (least - count).into(), &rule);
+            let demand =
+                format!("asks for at least {least} data pods{each}, and this has {count}; use {enough} or more");
+            note(MIN_REPLICAS, &Place::of(instance.replicas_field()), "", (least - count).into(), &demand);
         }
         if self.required.contains(&"auth") && instance.password == Password::None {
-            note(&Place::of("spec.auth.enabled"), "", 0, "requires a password; set this to true");
+            note(REQUIRE, &Place::of("spec.auth.enabled"), "", 0, "requires a password; set this to true");
         }
         if self.required.contains(&"tls") && instance.tls.is_none() {
-            note(&Place::of("spec.tls.enabled"), "", 0, "requires TLS; set this to true");
+            note(REQUIRE, &Place::of("spec.tls.enabled"), "", 0, "requires TLS; set this to true");
         }
         if self.required.contains(&"storage") && instance.storage.is_none() {
-            note(&Place::of("spec.storage.size"), "none", 0, "requires storage; set a size, like 10Gi");
+            note(REQUIRE, &Place::of("spec.storage.size"), "none", 0, "requires storage; set a size, like 10Gi");
         } else if self.required.contains(&"storage") && !instance.writes_files() {
             note(
+                REQUIRE,
                 &Place::of("spec.config.save"),
                 "",
                 0,
@@ -139,6 +178,7 @@ impl Limits {
             self.max_memory.as_ref().filter(|_| !footprint.memory.iter().any(|(at, _)| at.field == DATA_MEMORY))
         {
             note(
+                MAX_MEMORY,
                 &Place::of(DATA_MEMORY),
                 "",
                 u64::MAX,

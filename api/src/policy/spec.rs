@@ -10,7 +10,7 @@ use crate::nfs::AccessSpec;
 use crate::quantity::QuantityText;
 use crate::redis::RedisSpec;
 
-/// Defaults and limits, and the namespaces that get them.
+/// Defaults, limits and rules, and the resources that get them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "redisop.dev",
@@ -18,7 +18,7 @@ use crate::redis::RedisSpec;
     kind = "RedisopPolicy",
     plural = "redisoppolicies",
     category = "redisop",
-    doc = "Defaults and limits for redisop's resources, applied at admission. It never changes an existing resource.",
+    doc = "Defaults, limits and rules for redisop's resources, applied at admission. It never changes an existing resource.",
     status = "PolicyStatus",
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
     printcolumn = r#"{"name": "Priority", "type": "integer", "jsonPath": ".spec.priority"}"#,
@@ -31,6 +31,9 @@ pub struct RedisopPolicySpec {
     /// The namespaces that the policy applies to, by their labels. Default: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
+    /// The resources that the policy applies to, by their own labels. Default: all in those namespaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object_selector: Option<LabelSelector>,
     /// Where policies give the same field a default, the higher priority wins, and then the name that sorts first.
     /// Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,10 +41,16 @@ pub struct RedisopPolicySpec {
     /// Values for the fields that a new resource leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub defaults: Option<DefaultsSpec>,
-    /// The limits that a Redis or a RedisCluster must meet. Those of every policy that selects its namespace apply.
+    /// The limits that a Redis or a RedisCluster must meet. Those of every policy that selects it apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<LimitsSpec>,
-    /// Deny refuses a resource that breaks a limit, and Warn accepts it with a warning. Default: Deny.
+    /// Conditions in CEL that a resource must meet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Vec<RuleSpec>>,
+    /// The resources that may break limits or rules of this policy for a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exceptions: Option<Vec<ExceptionSpec>>,
+    /// Deny refuses a resource that breaks a limit or a rule, and Warn accepts it with a warning. Default: Deny.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enforcement: Option<String>,
 }
@@ -91,6 +100,46 @@ pub struct LimitsSpec {
     pub require: Option<Vec<String>>,
 }
 
+/// A condition that a resource must meet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RuleSpec {
+    /// The name by which messages and exceptions refer to the rule. Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The kinds that the rule applies to. Default: Redis, RedisCluster and NFSServer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kinds: Option<Vec<String>>,
+    /// A CEL expression over object (with its defaults), oldObject and namespaceObject, which must be true. Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expression: Option<String>,
+    /// What to tell the author of a resource that breaks the rule. Default: the expression.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The field that the error points at, such as spec.config. Default: spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+}
+
+/// Leave to break limits or rules of the policy until a certain time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ExceptionSpec {
+    /// The namespace of the resources. Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The name of the resource. Default: all in the namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The names of rules, or of limits such as minReplicas. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Vec<String>>,
+    /// Why the exception is needed. Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When the exception expires, such as 2027-03-01T00:00:00Z. A date alone means its start in UTC. Required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+}
+
 /// The existing resources that break the policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -110,7 +159,7 @@ pub struct PolicyStatus {
     pub violations: Vec<Violation>,
 }
 
-/// A field of an existing resource that breaks a limit.
+/// A field of an existing resource that breaks a limit or a rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Violation {
     /// The namespace of the resource.
@@ -119,8 +168,11 @@ pub struct Violation {
     pub name: String,
     /// The kind of the resource.
     pub kind: String,
-    /// The field that breaks a limit.
+    /// The field that breaks the limit or the rule.
     pub field: String,
-    /// The limit, and how to meet it.
+    /// The limit or the rule, and how to meet it.
     pub message: String,
+    /// The name of the limit or the rule.
+    #[serde(default)]
+    pub rule: String,
 }

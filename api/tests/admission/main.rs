@@ -1,15 +1,19 @@
 mod cases;
+mod expressions;
 mod policy;
 mod properties;
 mod redis;
+mod rules;
 
 use std::sync::Arc;
 
 use redisop_api::admission::{self, Context, Verdict};
 use redisop_api::findings::Findings;
-use redisop_api::policy::{Policies, Policy};
+use redisop_api::policy::{Namespace, Policies, Policy};
 use redisop_api::{API_VERSION, Kind};
 use serde_json::{Value, json};
+
+const NOW: &str = "2030-01-15T00:00:00Z";
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
@@ -25,7 +29,9 @@ fn policies(specs: Value) -> Policies {
         Arc::new(Policy::resolve(&object("RedisopPolicy", name, spec.clone()), &mut Findings::default()))
     };
     let all: Vec<_> = specs.as_object().into_iter().flatten().map(resolve).collect();
-    Policies::of_namespace(&all, &[("team".to_owned(), "shop".to_owned())].into())
+    let mut namespace = Namespace::named("shop");
+    namespace.labels.insert("team".into(), "shop".into());
+    Policies::of_namespace(&all, namespace, NOW.parse().expect("it is a time"))
 }
 
 fn review(object: Value, stored: Option<&Value>, policies: &Policies) -> Verdict {

@@ -171,3 +171,21 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     timeoutSeconds: 5
+  # Policies select by labels, and rules can ask for them. Such an edit must not depend on the webhook, though.
+  - name: labels.redisop.dev
+    clientConfig:
+      service: {name: redisop-webhook, namespace: {{ $.Release.Namespace | quote }}, path: /validate}
+    rules:
+      - apiGroups: [redisop.dev]
+        apiVersions: [v1alpha1]
+        resources: [redises, redisclusters, nfsservers]
+        operations: [UPDATE]
+    matchConditions:
+      - name: only-labels-change
+        expression: >-
+          !has(object.metadata.deletionTimestamp) && object.?spec == oldObject.?spec &&
+          object.metadata.?labels != oldObject.metadata.?labels
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5

@@ -1,8 +1,9 @@
 //! Prints verdicts in a compiler's format, so that editors and CI can link to the line.
 
 use super::Entry;
+use super::remarks::{self, Level};
 use crate::documents::Place;
-use crate::terminal::{Colour, Style, plain};
+use crate::terminal::{Colour, Style, counted, plain};
 
 const LONGEST_EXCERPT: usize = 160;
 /// A line that contains one of these may hold a secret. It is never quoted, because CI keeps its logs.
@@ -12,15 +13,13 @@ const SECRET_WORDS: [&str; 7] = ["pass", "auth", "user", "token", "secret", "val
 pub fn report(entries: &[Entry<'_>], style: Style) -> String {
     let mut text = String::new();
     for entry in entries {
-        let errors = entry.errors.iter().map(|fault| (Colour::Red, "error", &*fault.field, fault.to_string()));
-        let warnings = entry.warnings.iter().map(|warning| {
-            (Colour::Yellow, "warning", warning.split(": ").next().unwrap_or_default(), warning.clone())
-        });
-        for (colour, level, field, message) in errors.chain(warnings) {
-            let place = entry.document.place_of(field);
-            let about = plain(&format!("{}/{}: {message}", entry.kind, entry.name));
-            text += &format!("{}: {}: {about}\n", plain(&place.to_string()), style.paint(colour, level));
-            text += &excerpt(&place).filter(|_| level == "error" && !is_secret(field)).unwrap_or_default();
+        for remark in remarks::on_resource(entry) {
+            let is_error = remark.level == Level::Refused;
+            text +=
+                &remark.line(&style.paint(if is_error { Colour::Red } else { Colour::Yellow }, remark.level.as_str()));
+            if is_error && !is_secret(remark.field) {
+                text += &excerpt(&entry.document.place_of(remark.field)).unwrap_or_default();
+            }
         }
     }
     let refused = entries.iter().filter(|entry| !entry.allowed).count();
@@ -48,9 +47,4 @@ fn excerpt(place: &Place<'_>) -> Option<String> {
     let (before, number) = (plain(before), format!("{:>5}", place.line));
     let (margin, indent) = (" ".repeat(number.len()), " ".repeat(before.chars().count()));
     Some(format!("{number} | {before}{}\n{margin} | {indent}^\n", plain(rest)))
-}
-
-/// Formats a count with its noun, such as `1 file` or `2 files`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

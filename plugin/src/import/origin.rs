@@ -77,7 +77,7 @@ impl Origin {
 
     /// Wraps a document from a file and records its duplicate keys. Returns `None` for an empty document.
     pub fn of_document(document: &Document) -> Option<Self> {
-        let origin = Self::new(document.value.clone(), document.place_of("").to_string());
+        let origin = Self::new(document.value.clone(), document.place_of("").position().to_string());
         for field in document.repeated_fields() {
             origin
                 .left

@@ -1,5 +1,7 @@
 //! The webhook's latency, throughput and memory, and what it adds to a creation.
 
+mod policies;
+
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,8 @@ const PACED_FOR: Duration = Duration::from_secs(15);
 const FLAT_OUT_FOR: Duration = Duration::from_secs(3);
 const CREATIONS: usize = 1000;
 const KUBECTL_CREATIONS: usize = 40;
+const MANY_CLIENTS: usize = 50;
+const MANY_POLICIES: usize = 100;
 
 const TARGET_P99_MS: f64 = 2.0;
 const TARGET_SLOWDOWN: f64 = 1.25;
@@ -31,16 +35,6 @@ impl Times {
     fn percentile(&self, percent: usize) -> f64 {
         self.0[self.0.len() * percent / 100]
     }
-}
-
-/// Each selects the namespace, and has defaults and limits, so that every review goes through all of them.
-fn policy(index: usize) -> Value {
-    let labels = json!({format!("example.com/policy-{index}"): "yes"});
-    json!({
-        "priority": index % 10,
-        "defaults": {"redis": {"config": {"hz": 20}, "sentinel": {"downAfter": "5s"}, "podTemplate": {"metadata": {"labels": labels}}}},
-        "limits": {"minReplicas": 2, "maxMemory": "8Gi", "maxStorage": "100Gi", "allowedImages": ["redis", "valkey/*", "haproxy"], "require": ["auth"]},
-    })
 }
 
 /// Sends the request on several connections, at a steady rate or else as fast as it is answered.
@@ -95,9 +89,47 @@ fn peak_resident_mib() -> Result<f64> {
     operator::pods("webhook")?.iter().try_fold(0.0, |peak, pod| Ok(operator::Process::of(pod)?.peak_mib()?.max(peak)))
 }
 
+fn manifest() -> Result<Value> {
+    Ok(serde_saphyr::from_str(include_str!("../../../../deploy/examples/durable.yaml"))?)
+}
+
+/// Prints the times of creations by one client, and by many at once.
+fn print_creations(checked_by: &str, space: &Space, object: &Value) -> Result<()> {
+    for clients in [1, MANY_CLIENTS] {
+        let create = |_| {
+            let start = Instant::now();
+            space.dry_run(object)?.ok().map(|_| start.elapsed())
+        };
+        let client = || (0..CREATIONS / clients).map(create).collect::<Result<Vec<_>>>();
+        let times = std::thread::scope(|scope| {
+            let running: Vec<_> = (0..clients).map(|_| scope.spawn(client)).collect();
+            running
+                .into_iter()
+                .map(|each| each.join().map_err(|_| anyhow!("a client panicked"))?)
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let times = Times::new(times.concat());
+        println!("| {checked_by} | {clients} | {:.1} | {:.1} |", times.percentile(50), times.percentile(99));
+    }
+    Ok(())
+}
+
+/// Creates one object, with its defaults written out, under no policy, under ours, and under Kubernetes' own.
+fn compare_with_kubernetes(space: &Space, exempt: &Space) -> Result<()> {
+    let object = space::redis("orders", space.dry_run(&manifest()?)?.ok()?["spec"].take());
+    println!("\n{CREATIONS} dry-run creations under {MANY_POLICIES} policies: ms\n");
+    println!("| Checked by | Clients | Median | p99 |\n|---|---|---|---|");
+    print_creations("Nothing", exempt, &object)?;
+    print_creations("The webhook", space, &object)?;
+    let _policies = policies::enact_in_kubernetes(exempt, MANY_POLICIES, &object)?;
+    // The controller manager checks their types and writes their status.
+    std::thread::sleep(Duration::from_secs(15));
+    print_creations("ValidatingAdmissionPolicies", exempt, &object)
+}
+
 /// Returns the targets that it missed.
 fn measure(space: &Space, exempt: &Space, policies: usize, creations: &mut Vec<String>) -> Result<Vec<String>> {
-    let manifest: Value = serde_saphyr::from_str(include_str!("../../../../deploy/examples/durable.yaml"))?;
+    let manifest = manifest()?;
     // As `kubectl apply` and the API server pass it on.
     let applied = space.kubectl_with(
         &["apply", "--dry-run=server", "--show-managed-fields", "-o", "json", "-f", "-"],
@@ -154,12 +186,12 @@ pub fn run() -> Result<()> {
             println!("Reviews over TLS: ms at {RATE} a second, and the most a second\n");
             println!("| Policies | Request | Median | p99 | Throughput |\n|---|---|---|---|---|");
             let (mut missed, mut creations, mut enacted) = (vec![], vec![], 0);
-            for count in [1, 100] {
+            for count in [1, MANY_POLICIES] {
                 for index in enacted..count {
                     space::send(
                         "POST",
                         &space.collection("RedisopPolicy"),
-                        &space.policy(&index.to_string(), policy(index))?,
+                        &space.policy(&index.to_string(), policies::ours(index))?,
                     )?
                     .ok()?;
                 }
@@ -174,6 +206,7 @@ pub fn run() -> Result<()> {
                 "| Policies | Client | No webhook | With webhook | Ratio |\n|---|---|---|---|---|\n{}",
                 creations.join("\n")
             );
+            compare_with_kubernetes(space, exempt)?;
             let resident = peak_resident_mib()?;
             println!("\nPeak resident memory of a webhook: {resident:.1} MiB\n");
             if resident >= TARGET_RESIDENT_MIB {
