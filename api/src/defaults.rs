@@ -154,6 +154,11 @@ pub(crate) fn name_policies(object: &Value, faults: &mut [Fault]) {
         if let Some((_, policy)) = by_policies.iter().find(|(field, _)| is_within(&fault.field, field)) {
             fault.message += &format!(" (the policy {policy} gave this value; set the field yourself to override it)");
         }
+        // A request is refused for being above its limit, which the user may never have seen.
+        let limit = fault.field.replace(".requests.", ".limits.");
+        if let Some((_, policy)) = by_policies.iter().find(|(field, _)| limit != fault.field && limit == *field) {
+            fault.message += &format!(" (the policy {policy} gave {limit}; set it yourself to override it)");
+        }
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Expression {
     tree: IdedExpr,
     /// The fields of `object` that the expression names, each as its keys, such as `["spec", "replicas"]`.
     pub fields: Vec<Vec<String>>,
+    /// Every key that the expression may look for, at any depth and in lower case.
+    pub words: Vec<String>,
     pub reads_namespace: bool,
 }
 
@@ -43,9 +45,10 @@ impl Expression {
         let parser = ENVIRONMENT.parser().max_recursion_depth(DEEPEST).error_recovery_limit(1);
         let (mut tree, source) = parser.parse_with_source_info(text).map_err(|errors| syntax_error(&errors))?;
         checks::check(&tree).and_then(|()| cost::check(&tree)).map_err(|flaw| flaw.located(&source))?;
-        let (fields, reads_namespace) = (tree::fields(&tree), tree.references().has_variable("namespaceObject"));
+        let (fields, words) = (tree::fields(&tree), tree::words(&tree));
+        let reads_namespace = tree.references().has_variable("namespaceObject");
         cost::add_meters(&mut tree);
-        Ok(Self { text: text.to_owned(), tree, fields, reads_namespace })
+        Ok(Self { text: text.to_owned(), tree, fields, words, reads_namespace })
     }
 
     /// Returns the verdict of the expression, or why it has none.

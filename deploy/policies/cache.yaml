@@ -15,11 +15,20 @@ spec:
   limits:
     maxMemory: 16Gi
   rules:
-    # The names and the values of settings may be in any letter case.
+    # A setting's name and value may be in any letter case, and the value may be a list.
     - name: caches-evict
       kinds: [Redis, RedisCluster]
       expression: >-
         object.spec.?config.orValue({}).exists(name, value,
-        name.trim().lowerAscii() == 'maxmemory-policy' && string(value).lowerAscii().startsWith('allkeys-'))
+        name.trim().lowerAscii() == 'maxmemory-policy' &&
+        [value].flatten().all(each, string(each).lowerAscii().startsWith('allkeys-')))
       message: a cache must evict any key; use allkeys-lru or allkeys-lfu
       field: spec.config.maxmemory-policy
+    # Without the setting, maxmemory follows the container's memory limit.
+    - name: caches-have-a-limit
+      kinds: [Redis, RedisCluster]
+      expression: >-
+        object.spec.?config.orValue({}).all(name, value,
+        name.trim().lowerAscii() != 'maxmemory' || [value].flatten().all(each, string(each).matches('[1-9]')))
+      message: with 0, a server never evicts; remove this setting
+      field: spec.config.maxmemory

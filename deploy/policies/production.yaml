@@ -21,7 +21,7 @@ spec:
       field: spec.replicasPerShard
     - name: scheduled-backups
       kinds: [Redis, RedisCluster]
-      expression: object.spec.?backup.?schedule.hasValue()
+      expression: object.spec.?backup.?schedule.orValue('').trim() != ''
       message: set a url and a schedule for backups
       field: spec.backup
     - name: no-data-loss

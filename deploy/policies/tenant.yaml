@@ -1,4 +1,5 @@
-# For namespaces with a label `tenant`: no instance takes more than its share, or gets a load balancer.
+# For namespaces with a label `tenant`: it caps the number and the size of an instance's data pods, and forbids load
+# balancers. A ResourceQuota caps the sum, with Sentinels, HAProxies and sidecars.
 apiVersion: redisop.dev/v1alpha1
 kind: RedisopPolicy
 metadata:
@@ -29,12 +30,13 @@ spec:
     - name: cpu-limit
       kinds: [Redis, RedisCluster]
       expression: >-
-        object.spec.?resources.?limits.?cpu.optMap(cpu, !quantity(string(cpu)).isGreaterThan(quantity('2'))).orValue(false)
-      message: set a CPU limit of at most 2
+        object.spec.?resources.?limits.?cpu.optMap(cpu, quantity(string(cpu)))
+        .optMap(cpu, cpu.isGreaterThan(quantity('0')) && !cpu.isGreaterThan(quantity('2'))).orValue(false)
+      message: set a CPU limit above 0 and of at most 2
       field: spec.resources.limits.cpu
     - name: no-load-balancers
       kinds: [Redis, RedisCluster]
       expression: >-
         [object.spec.?service, object.spec.?replicasService, object.spec.?sentinel.?service, object.spec.?haproxy.?service]
-        .all(service, service.?type.orValue('ClusterIP') in ['ClusterIP', 'NodePort'])
+        .all(service, service.?type.orValue('ClusterIP').lowerAscii() in ['clusterip', 'nodeport'])
       message: give each Service the type ClusterIP or NodePort, and not LoadBalancer

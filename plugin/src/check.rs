@@ -2,6 +2,7 @@
 
 mod github;
 mod junit;
+mod namespaces;
 mod remarks;
 mod render;
 mod sarif;
@@ -72,11 +73,13 @@ pub fn run(args: &Args, namespace: Option<&str>, format: Option<Format>) -> anyh
     ensure!(from_stdin.count() <= 1, "standard input can be read only once; give - to one flag");
     let (with_policies, stored) = (files::read_all(&args.policy)?, files::read_all(&args.stored)?);
     let (documents, unreadable) = files::read(&args.filename);
+    // A renderer that fails in a pipe leaves the input empty, and that must not pass for a clean result.
+    ensure!(!documents.is_empty() || !unreadable.is_empty(), "there is no manifest in what -f names");
 
     let surroundings = Surroundings {
         default_namespace: namespace.unwrap_or("default"),
         policies: policies::among(&with_policies)?,
-        namespaces: with_policies.iter().chain(&documents).filter_map(namespace_in).collect(),
+        namespaces: namespaces::among(with_policies.iter().chain(&documents))?,
         labels_for_all: &args.namespace_labels,
         stored: &stored,
     };
@@ -171,15 +174,6 @@ impl<'a> Surroundings<'a> {
             .filter(|name| !self.namespaces.contains_key(name))
             .collect()
     }
-}
-
-fn namespace_in(document: &Document) -> Option<(&str, ObjectMeta)> {
-    let metadata = Some(&document.value).filter(|value| value["kind"] == "Namespace")?.get("metadata")?;
-    let texts = |field: &str| serde_json::from_value(metadata[field].clone()).ok();
-    Some((
-        metadata["name"].as_str()?,
-        ObjectMeta { labels: texts("labels"), annotations: texts("annotations"), ..ObjectMeta::default() },
-    ))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

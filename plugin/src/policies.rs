@@ -10,8 +10,10 @@ use redisop_api::findings::Findings;
 use redisop_api::policy::Policy;
 
 use crate::documents::Document;
+use crate::terminal;
 
-/// Returns the policies among the documents. Of two with one name, the later counts. Fails on one that is invalid.
+/// Returns the policies among the documents. Of two with one name, the later counts. Prints their warnings, and
+/// fails on one that is invalid.
 pub fn among(documents: &[Document]) -> anyhow::Result<Vec<Arc<Policy>>> {
     let mut policies = BTreeMap::new();
     for document in documents {
@@ -20,6 +22,10 @@ pub fn among(documents: &[Document]) -> anyhow::Result<Vec<Arc<Policy>>> {
                 let verdict = admission::review_document(Kind::Policy, document.value.clone(), Context::NEW);
                 let policy = Policy::resolve(&verdict.object, &mut Findings::default());
                 policies.insert(policy.name.clone(), Arc::new(policy));
+                for warning in &verdict.findings.warnings {
+                    let place = document.place_of(warning.split_once(": ").map_or("", |(field, _)| field));
+                    eprintln!("warning: {}", terminal::plain(&format!("{}: {warning}", place.position())));
+                }
                 verdict.findings.faults
             }
             Some(Err(fault)) => vec![fault],

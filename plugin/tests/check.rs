@@ -161,6 +161,33 @@ fn each_format_for_ci_has_the_file_the_line_and_the_column() {
 }
 
 #[test]
+fn no_slip_in_the_input_switches_a_policy_off_in_silence() {
+    let tenant = format!("{EXAMPLES}/../policies/tenant.yaml");
+    let namespace =
+        |labels: &str| format!("apiVersion: v1\nkind: Namespace\nmetadata: {{name: default, labels: {labels}}}\n");
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("namespace.yaml");
+    let large = format!("{}---\n{HEAD}spec: {{replicas: 7}}", namespace("{team: shop}"));
+    for (labels, expected, reason) in [
+        ("{tenant: a}", 1, "run at most 5 data pods"),
+        ("{tenant: 42}", 2, "metadata.labels.tenant: Kubernetes takes only text here; put the value in quotes"),
+    ] {
+        std::fs::write(&file, namespace(labels)).unwrap();
+        let (code, stdout, stderr) =
+            check(&["-f", "-", "--policy", &tenant, "--policy", file.to_str().unwrap()], &large);
+        assert!(code == expected && format!("{stdout}{stderr}").contains(reason), "{stdout}{stderr}");
+    }
+
+    let (code, _, stderr) = check(&["-f", "-", "-o", "github"], "");
+    assert!(code == 2 && stderr.contains("there is no manifest in what -f names"), "{stderr}");
+
+    let misspelt = HEAD.replace("kind: Redis", "kind: RedisopPolicy")
+        + "spec: {rules: [{name: a, kinds: [Redis], expression: '!has(object.spec.acceptDataLos)'}]}";
+    let stderr = check(&["-f", &format!("{EXAMPLES}/minimal.yaml"), "--policy", "-"], misspelt).2;
+    assert!(stderr.contains("warning: <stdin>:4:") && stderr.contains("did you mean acceptDataLoss?"), "{stderr}");
+}
+
+#[test]
 fn each_example_policy_accepts_one_resource_and_names_every_rule_that_another_breaks() {
     let broken = |policy: &str, kind: &str, spec: &str| {
         let file = format!("{EXAMPLES}/../policies/{policy}.yaml");
@@ -187,11 +214,16 @@ fn each_example_policy_accepts_one_resource_and_names_every_rule_that_another_br
             "has-replicas scheduled-backups no-data-loss replicated-storage",
         ),
         ("production", "RedisCluster", &kept.replacen('{', "{replicasPerShard: 0, ", 1), "shards-have-replicas"),
+        ("production", "Redis", &kept.replace("6h", "''"), "scheduled-backups"),
         ("cache", "RedisCluster", "{}", ""),
+        ("cache", "Redis", "{config: {maxmemory-policy: [allkeys-lfu], maxmemory: 500mb}}", ""),
+        ("cache", "Redis", "{config: {maxmemory: 0}}", "caches-have-a-limit"),
         ("cache", "Redis", "{config: {MaxMemory-Policy: noeviction}}", "caches-evict"),
-        ("queue", "Redis", "{config: {hz: 20}}", ""),
+        ("queue", "Redis", "{config: {hz: 20, maxmemory-policy: [noeviction], appendonly: yes}}", ""),
+        ("queue", "Redis", "{config: {appendonly: no, save: 86400 1}}", "queues-log-every-write"),
         ("queue", "RedisCluster", "{config: {MaxMemory-Policy: allkeys-lru}}", "queues-never-evict"),
-        ("tenant", "Redis", "{resources: {limits: {cpu: 1.5}}}", ""),
+        ("tenant", "Redis", "{resources: {limits: {cpu: 1.5}}, service: {type: nodeport}}", ""),
+        ("tenant", "Redis", "{resources: {limits: {cpu: 0}}}", "cpu-limit"),
         ("tenant", "RedisCluster", "{}", ""),
         (
             "tenant",

@@ -40,6 +40,12 @@ pub fn literal_text(node: &IdedExpr) -> Option<&str> {
     if let Expr::Literal(LiteralValue::String(text)) = &node.expr { Some(text.inner()) } else { None }
 }
 
+/// Returns, in lower case, each field name and each literal text in or below this node.
+pub fn words(node: &IdedExpr) -> Vec<String> {
+    let own = if let Expr::Select(select) = &node.expr { Some(select.field.as_str()) } else { literal_text(node) };
+    own.map(str::to_lowercase).into_iter().chain(children(node).into_iter().flat_map(words)).collect()
+}
+
 /// Returns the keys of each field of `object` that is named in or below this node.
 pub fn fields(node: &IdedExpr) -> Vec<Vec<String>> {
     match field(node) {

@@ -1,5 +1,7 @@
 //! A policy's rules: their validation, and the fault of a resource that breaks one.
 
+use std::collections::HashMap;
+
 use redisop_protocol::names::is_dns_label;
 use serde_json::Value;
 
@@ -114,13 +116,33 @@ impl Rule {
         Some(Fault { field: self.field.clone(), message })
     }
 
-    /// Returns true if the edit gives a new value to a number, text or flag that the expression names.
+    /// Returns true if the edit sets a number, text or flag that the expression names. One that the expression reaches
+    /// in a loop counts too: it is inside a field that the expression names, under a key that the expression has.
     pub(super) fn is_touched(&self, object: &Value, stored: &Value) -> bool {
-        self.spec_fields().any(|keys| {
-            let [now, before] =
-                [object, stored].map(|each| keys.iter().fold(&each["spec"], |parent, key| &parent[key]));
-            matches!(now, Value::Bool(_) | Value::Number(_) | Value::String(_)) && now != before
+        self.expression.fields.iter().any(|keys| {
+            let [now, before] = [object, stored].map(|each| {
+                let mut counts = ValueCounts::new();
+                let field = keys.iter().fold(each, |parent, key| &parent[key]);
+                count_values(field, keys.iter().map(String::as_str).collect(), &mut counts);
+                counts
+            });
+            let is_named = |key: &&str| self.expression.words.contains(&key.trim().to_lowercase());
+            now.iter().any(|(value, count)| value.0.last().is_some_and(is_named) && before.get(value) < Some(count))
         })
+    }
+}
+
+/// How often each number, text or flag occurs under each path. A path has no indexes, so the order in a list is ignored.
+type ValueCounts<'a> = HashMap<(Vec<&'a str>, &'a Value), usize>;
+
+fn count_values<'a>(value: &'a Value, path: Vec<&'a str>, counts: &mut ValueCounts<'a>) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| count_values(field, [&path[..], &[key]].concat(), counts));
+        }
+        Value::Array(items) => items.iter().for_each(|item| count_values(item, path.clone(), counts)),
+        Value::Null => {}
+        _ => *counts.entry((path, value)).or_default() += 1,
     }
 }
 

@@ -46,6 +46,55 @@ fn a_resource_that_a_newer_rule_forbids_can_be_edited_and_restarted() {
 }
 
 #[test]
+fn an_old_violation_excuses_no_new_one() {
+    let with_rule = |expression: &str| {
+        policies(json!({"team": {"rules": [{"name": "a", "expression": expression, "message": "no"}]}}))
+    };
+    let balanced = json!({"type": "LoadBalancer"});
+    let user = |name: &str| json!({"name": name, "rules": "+get"});
+    for (expression, before, harmless, worse) in [
+        (
+            "[object.spec.?service, object.spec.?replicasService].all(each, each.?type.orValue('') != 'LoadBalancer')",
+            json!({"service": balanced}),
+            json!({"service": {"annotations": {"a": "b"}}}),
+            json!({"replicasService": balanced}),
+        ),
+        (
+            "object.spec.config.all(name, value, name.lowerAscii() != 'hz' || value < 20)",
+            json!({"config": {"HZ": 30}}),
+            json!({"config": {"timeout": 60}}),
+            json!({"config": {"HZ": 40}}),
+        ),
+        (
+            "object.spec.users.all(user, user.rules != '+get')",
+            json!({"users": [user("a"), user("b")]}),
+            json!({"users": [user("b")]}),
+            json!({"users": [user("a"), user("b"), user("c")]}),
+        ),
+    ] {
+        let (before, policies) = (stored(before), with_rule(expression));
+        let findings = |patch: &Value| {
+            let mut edited = before.clone();
+            json_patch::merge(&mut edited["spec"], patch);
+            review(edited, Some(&before), &policies).findings
+        };
+        assert_eq!(findings(&harmless).faults, [], "{expression}");
+        assert_refused(&findings(&worse), "spec", "says: no");
+    }
+
+    let of_team = |team: &str| labelled(stored(json!({})), json!({"team": team}));
+    let policies = with_rule("object.metadata.labels.team == 'shop'");
+    assert_refused(&review(of_team("b"), Some(&of_team("a")), &policies).findings, "spec", "says: no");
+}
+
+#[test]
+fn a_request_above_a_policys_default_limit_names_the_policy() {
+    let policies = policies(json!({"team": {"defaults": {"redis": {"resources": {"limits": {"memory": "1Gi"}}}}}}));
+    let findings = review(redis(json!({"resources": {"requests": {"memory": "2Gi"}}})), None, &policies).findings;
+    assert_refused(&findings, "spec.resources.requests.memory", "the policy team gave spec.resources.limits.memory");
+}
+
+#[test]
 fn a_rule_on_changes_refuses_the_change_and_finds_nothing_in_an_audit() {
     let expression = "oldObject == null || object.spec.replicas >= oldObject.spec.replicas";
     let policies = policies(json!({"team": {"rules": [{"name": "only-up", "expression": expression}]}}));
