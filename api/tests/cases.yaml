@@ -365,7 +365,7 @@
     spec.config.maxmemory: like 100mb
     spec.config.databases: a whole number
     spec.config.lazyfree-lazy-expire: use no or yes
-- {spec: {config: {appendfsync: always everysec, cluster-slot-stats-enabled: cpu net}}, refused: {spec.config.appendfsync: "use always, everysec or no"}}
+- {spec: {config: {appendfsync: always everysec}}, refused: {spec.config.appendfsync: "use always, everysec or no"}}
 - {spec: {config: {MaxMemory-Policy: ALLKEYS-LRM, appendfsync: false, maxmemory: 1GB, maxmemory-clients: 10%, search-workers: 2}}}
 - {spec: {config: {maxmemroy: 1gb, lazyfree_lazy_expire: true}}, warns: {spec.config.maxmemroy: did you mean maxmemory?, spec.config.lazyfree_lazy_expire: lazyfree-lazy-expire}}
 - {kind: RedisCluster, spec: {users: [{name: a, rules: "~* +@raed"}]}, refused: {"spec.users[0].rules": did you mean @read?}}

@@ -20,7 +20,7 @@ const SERVERS: [(&str, &str); 3] = [
 /// What a server demands of a setting's value. Each of the last four accepts all that those before it do.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Form {
-    Choice { words: BTreeSet<String>, takes_several: bool },
+    Choice(BTreeSet<String>),
     Integer,
     Size,
     SizeOrPercent,
@@ -36,13 +36,10 @@ impl Form {
         };
         let complaint = complaint_about("?")?;
         Ok(match complaint.split_once("must be one of the following: ") {
-            Some((_, words)) => Self::Choice {
-                words: words.split(", ").map(str::to_lowercase).collect(),
-                takes_several: complaint_about("? ?")? == complaint,
-            },
-            None if complaint.ends_with("'yes' or 'no'") => {
-                Self::Choice { words: ["yes", "no"].map(str::to_owned).into(), takes_several: false }
-            }
+            // A setting that takes several of its choices has the same complaint about two words.
+            Some(_) if complaint_about("? ?")? == complaint => Self::Any,
+            Some((_, choices)) => Self::Choice(choices.split(", ").map(str::to_lowercase).collect()),
+            None if complaint.ends_with("'yes' or 'no'") => Self::Choice(["yes", "no"].map(str::to_owned).into()),
             None if complaint.ends_with("parsed into an integer") => Self::Integer,
             None if complaint.ends_with("a memory value") => Self::Size,
             None if complaint.ends_with("a memory or percent value") => Self::SizeOrPercent,
@@ -53,19 +50,15 @@ impl Form {
     /// Returns a form that accepts what either does.
     fn or(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Choice { words, takes_several }, Self::Choice { words: more, takes_several: also }) => {
-                Self::Choice { words: &words | &more, takes_several: takes_several || also }
-            }
-            (Self::Choice { .. }, _) | (_, Self::Choice { .. }) => Self::Any,
+            (Self::Choice(some), Self::Choice(more)) => Self::Choice(&some | &more),
+            (Self::Choice(_), _) | (_, Self::Choice(_)) => Self::Any,
             (one, other) => one.max(other),
         }
     }
 
     fn text(&self) -> String {
         match self {
-            Self::Choice { words, takes_several } => {
-                Vec::from_iter(words.iter().cloned()).join("|") + if *takes_several { "..." } else { "" }
-            }
+            Self::Choice(choices) => Vec::from_iter(choices.iter().cloned()).join("|"),
             Self::Integer => "integer".into(),
             Self::Size => "size".into(),
             Self::SizeOrPercent => "size-or-percent".into(),

@@ -92,11 +92,12 @@ impl Space {
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(deletion)
     }
 
-    /// Ends the pods at once. Left to the namespace controller, they would take processor time from the next scenarios.
+    /// Ends the scheduled pods at once. Left to the namespace controller, they would take processor time from the next scenarios.
     fn delete(&self) -> Result<()> {
         let namespace = format!("/api/v1/namespaces/{}", self.name);
         send("DELETE", &namespace, &Value::Null)?;
-        send("DELETE", &format!("{namespace}/pods?gracePeriodSeconds=1"), &Value::Null).map(drop)
+        send("DELETE", &format!("{namespace}/pods?gracePeriodSeconds=1&fieldSelector=spec.nodeName!%3D"), &Value::Null)
+            .map(drop)
     }
 
     pub fn kubectl(&self, args: &[&str]) -> Result<Output> {

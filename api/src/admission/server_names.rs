@@ -57,14 +57,12 @@ fn check_value(value: &str, form: &str) -> Result<(), String> {
         "size" => (is_size, "write a size in the server's units, like 100mb or 2gb".to_owned()),
         "size-or-percent" => (is_size || suffix == "%", "write a size like 100mb, or a share like 10%".to_owned()),
         choices => {
-            let takes_several = choices.ends_with("...");
-            let choices = || choices.trim_end_matches("...").split('|');
+            let choices = || choices.split('|');
             let fix = match slip_for(&lower, choices()) {
                 Some(meant) => format!("did you mean {meant}?"),
                 None => format!("use {}", alternatives(choices())),
             };
-            let words: Vec<&str> = if takes_several { lower.split_whitespace().collect() } else { vec![&lower] };
-            (!words.is_empty() && words.iter().all(|word| choices().any(|choice| choice == *word)), fix)
+            (choices().any(|choice| choice == lower), fix)
         }
     };
     if is_valid { Ok(()) } else { Err(format!("no supported server accepts {}; {fix}", quoted(value))) }
