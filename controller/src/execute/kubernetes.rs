@@ -9,6 +9,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Status;
 use kube::{Api, Resource, ResourceExt};
 use redisop_api::api_resource;
 use redisop_api::operation::RedisopOperation;
@@ -58,7 +59,25 @@ impl Kubernetes<'_> {
         self.api::<Pod>().patch_metadata(pod, &PatchParams::default(), &patch).await.map(drop)
     }
 
+    fn resources(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.common.client.clone(), &self.name.namespace, &api_resource(self.name.kind))
+    }
+
+    /// Fails with a conflict if the resource is gone or going, which the cache may not show yet. An orphan that such a
+    /// resource adopts is deleted by the garbage collector.
+    async fn ensure_may_adopt(&self) -> kube::Result<()> {
+        let live = self.resources().get_metadata_opt(&self.name.name).await?.map(|resource| resource.metadata);
+        if live.is_some_and(|live| live.uid == self.metadata.uid && live.deletion_timestamp.is_none()) {
+            return Ok(());
+        }
+        Err(kube::Error::Api(Status::failure("the resource has been deleted", "Conflict").with_code(409).boxed()))
+    }
+
     async fn apply(&self, key: &ObjectKey, manifest: &Object) -> kube::Result<()> {
+        let before = self.stored.get(key).map(|stored| &**stored);
+        if before.is_some_and(|before| before.metadata().owner_references.as_ref().is_none_or(Vec::is_empty)) {
+            self.ensure_may_adopt().await?;
+        }
         let (api, params) =
             (key.kind.api(&self.common.client, &self.name.namespace), PatchParams::apply(MANAGER).force());
         let after = match api.patch(&key.name, &params, &Patch::Apply(manifest)).await {
@@ -81,7 +100,6 @@ impl Kubernetes<'_> {
             }
             outcome => outcome?,
         };
-        let before = self.stored.get(key).map(|stored| &**stored);
         if let Some(notice) =
             self.common.caches.note_apply(key, manifest, before, &Object::from_reply(key.kind, &after)?)
         {
@@ -124,6 +142,9 @@ impl ExecutorIo for Kubernetes<'_> {
                 self.api::<PersistentVolumeClaim>().patch(name, &patching, &patch).await.map(drop)
             }
             Write::Secret(secret) if secret.metadata.resource_version.is_some() => {
+                if !secret.owner_references().is_empty() {
+                    self.ensure_may_adopt().await?;
+                }
                 self.api::<Secret>().replace(&secret.name_any(), &posting, secret).await.map(drop)
             }
             Write::Secret(secret) => self.api::<Secret>().create(&posting, secret).await.map(drop),
@@ -145,13 +166,11 @@ impl ExecutorIo for Kubernetes<'_> {
             Write::DeleteOperation(name) => {
                 self.api::<RedisopOperation>().delete(name, &DeleteParams::default()).await.map(drop)
             }
-            Write::PatchResource(metadata) => {
-                let api =
-                    Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &api_resource(self.name.kind));
-                api.patch_metadata(&self.name.name, &patching, &Patch::Merge(json!({"metadata": metadata})))
-                    .await
-                    .map(drop)
-            }
+            Write::PatchResource(metadata) => self
+                .resources()
+                .patch_metadata(&self.name.name, &patching, &Patch::Merge(json!({"metadata": metadata})))
+                .await
+                .map(drop),
             Write::Event(notice) => {
                 self.publish(notice.clone()).await;
                 Ok(())
