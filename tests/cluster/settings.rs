@@ -84,22 +84,22 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
         };
         fill(&instance)?;
         let before = instance.uids(ALL)?;
-        let config = json!({"hz": null, "client-output-buffer-limit": null, "maxmemory-policy": "allkeys-lru"});
+        let config = json!({"hz": null, "client-output-buffer-limit": null, "maxmemory-samples": 7});
         instance.patch(json!({"config": config}))?;
         instance.wait_ready()?;
         expect("hz", "10")?;
         expect("client-output-buffer-limit", "pubsub 33554432 8388608 60")?;
-        expect("maxmemory-policy", "allkeys-lru")?;
+        expect("maxmemory-samples", "7")?;
 
-        // Admission lets these through: it checks no ranges, and another server or a module might know the others.
-        let config = json!({"maxmemory-policy": "allkeys-lru noeviction", "databases": 0, "no-such": 1, "hz": 30});
+        // Admission lets these through: it checks no ranges, and a module might know the unknown name.
+        let config = json!({"maxmemory-samples": 0, "databases": 0, "no-such": 1, "hz": 30});
         instance.patch(json!({"config": config}))?;
-        for field in ["maxmemory-policy", "databases", "no-such"] {
+        for field in ["maxmemory-samples", "databases", "no-such"] {
             instance.wait_problem("SettingRejected", &format!("spec.config.{field} is rejected: "))?;
         }
         instance.wait_event("SettingRejected")?;
         eventually("the valid one is in effect", || expect("hz", "30"))?;
-        expect("maxmemory-policy", "allkeys-lru")?;
+        expect("maxmemory-samples", "7")?;
         assert_eq!(instance.uids(ALL)?, before);
         instance.restart(&["--pod", "cache-redis-1"])?.ok()?;
         expect("hz", "30")?;
@@ -108,10 +108,10 @@ fn settings_change_live_where_they_can_and_a_rejected_one_breaks_no_pod(image: &
             ensure!(info(&mut instance.admin("cache-redis-0")?, "role")? == "slave");
             Ok(())
         })?;
-        assert_eq!(instance.setting("cache-redis-0", "maxmemory-policy")?, "allkeys-lru");
+        assert_eq!(instance.setting("cache-redis-0", "maxmemory-samples")?, "7");
 
         let (data_pods, sentinels) = (instance.uids(&["redis"])?, instance.uids(&["sentinel"])?);
-        instance.patch(json!({"config": {"maxmemory-policy": null, "databases": 32, "no-such": null}}))?;
+        instance.patch(json!({"config": {"maxmemory-samples": null, "databases": 32, "no-such": null}}))?;
         instance.wait_replaced(&data_pods)?;
         expect("databases", "32")?;
         assert_eq!(instance.uids(&["sentinel"])?, sentinels);
