@@ -70,7 +70,8 @@ pub async fn run(pod: Pod) -> Result<()> {
         .merge(http::route(&token, &queue, Command::Promote))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::Order));
-    let ServerHost { pod, server, publisher, .. } = &agent.host;
+    let ServerHost { pod, server, publisher, network, .. } = &agent.host;
+    crate::history::start(pod.ip, publisher.clone(), network.peers.clone());
     http::serve(pod.ip, publisher, Endpoints::of(pod, server, requests)).await?;
 
     while agent.turn().await {

@@ -63,6 +63,8 @@ pub fn refusal(error: anyhow::Error) -> Refusal {
 #[derive(Default)]
 pub struct Endpoints {
     pub requests: Router,
+    /// Further endpoints that need no password.
+    pub open: Router,
     pub scraper: Scraper,
     /// If present, requests are accepted only over TLS. The other endpoints hold no secret, and answer either way.
     pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
@@ -80,17 +82,18 @@ impl Endpoints {
         Self { verifier: Some(pod.verifier.subscribe()), peer_hints: pod.peer_hints.clone(), ..Self::default() }
     }
 
-    /// Offers the signed report, the server's metrics and these requests, with TLS if the pod has it.
+    /// Offers the signed report, the server's metrics and activity, and these requests, with TLS if the pod has it.
     pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
         let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
         let scraper = Scraper::of(server.address, server.token().clone());
-        Self { requests, scraper, tls, ..Self::report_of(pod) }
+        let open = crate::activity::route(server.address, server.token().clone());
+        Self { requests, open, scraper, tls, ..Self::report_of(pod) }
     }
 }
 
 /// Listens on the agent's port, and serves in the background until the agent exits.
 pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) -> anyhow::Result<()> {
-    let Endpoints { requests, scraper, tls, verifier, renewals, peer_hints } = endpoints;
+    let Endpoints { requests, open, scraper, tls, verifier, renewals, peer_hints } = endpoints;
     let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, peer_hints };
     let scraper = Arc::new(scraper);
     let scrape = move |State(now): Reports| async move {
@@ -102,7 +105,8 @@ pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) 
         .route("/metrics", get(scrape))
         .route("/readyz", get(async |State(now): Reports| probe(now.borrow().is_ready())))
         .route("/livez", get(async |State(now): Reports| probe(now.borrow().is_alive())))
-        .with_state(publisher.subscribe());
+        .with_state(publisher.subscribe())
+        .merge(open);
     let whole = open.clone().merge(requests).layer(DefaultBodyLimit::max(LARGEST_BODY));
     let any: IpAddr = if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let listener =

@@ -8,11 +8,13 @@
 
 mod access_sync;
 mod acl;
+mod activity;
 mod bus;
 mod cli;
 mod cluster;
 mod data;
 mod haproxy;
+mod history;
 mod host;
 mod http;
 mod lease;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use redisop_protocol::history::MasterChange;
 use redisop_protocol::names::InstanceName;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{Detail, Report, SettingsReport};
@@ -41,6 +42,7 @@ impl Published {
 }
 
 /// Passes the agent's report on to the HTTP server and to other subscribers.
+#[derive(Clone)]
 pub struct Publisher(watch::Sender<Published>);
 
 impl Publisher {
@@ -57,6 +59,7 @@ impl Publisher {
             revision: 0,
             ready: false,
             stopping: false,
+            history: vec![],
             settings: Some(SettingsReport::default()),
             detail,
         };
@@ -73,6 +76,18 @@ impl Publisher {
         self.0.send_if_modified(|published| {
             published.is_leaving_service = is_leaving;
             false
+        });
+    }
+
+    /// Replaces the report's history.
+    pub fn publish_history(&self, history: &[MasterChange]) {
+        self.0.send_if_modified(|Published { report, .. }| {
+            let has_changed = report.history != history;
+            if has_changed {
+                report.history = history.to_vec();
+                report.revision += 1;
+            }
+            has_changed
         });
     }
 

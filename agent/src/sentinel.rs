@@ -71,6 +71,7 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     http::serve(pod.ip, &publisher, endpoints).await?;
     let mut peers =
         peer_watcher::start(&pod, &AgentClient::default(), watch::channel(Polling::every(Duration::from_secs(1))).1);
+    crate::history::start(pod.ip, publisher.clone(), peers.clone());
     let event = Arc::new(Notify::new());
     tokio::spawn(relay_events(server.address, server.token().clone(), event.clone()));
 

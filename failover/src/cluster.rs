@@ -425,9 +425,9 @@ impl NodeState {
         self.unconfirmed_takeover = Some(now);
     }
 
-    /// Notes that a replica has taken over in this epoch.
-    pub fn note_handover(&mut self, epoch: u64, now: Instant) {
-        self.last_handover = Some(HandoverEnd { epoch, completed: true });
+    /// Notes that a replica has taken over.
+    pub fn note_handover(&mut self, end: HandoverEnd, now: Instant) {
+        self.last_handover = Some(end);
         (self.was_master, self.diverged_copy) = (false, None);
         self.stopping.iter_mut().for_each(|(_, last)| *last = now);
     }

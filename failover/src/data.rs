@@ -20,6 +20,7 @@ mod votes;
 use std::net::IpAddr;
 use std::time::Instant;
 
+use redisop_protocol::history::Cause;
 use redisop_protocol::info::Info;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
@@ -67,6 +68,8 @@ pub struct DataState {
     expected: Option<(Announcement, Instant)>,
     /// This pod's own handover, from just before `FAILOVER` until the server shows how it ended.
     outgoing: Option<Announcement>,
+    /// The cause and the pause of that handover, for the report of its end.
+    outgoing_end: HandoverEnd,
     last_handover: Option<HandoverEnd>,
     stopping_since: Option<Instant>,
     fence: Fence,
@@ -107,6 +110,7 @@ impl DataState {
             close_clients_at: vec![],
             expected: None,
             outgoing: None,
+            outgoing_end: HandoverEnd::default(),
             last_handover: None,
             stopping_since: None,
             fence: Fence::default(),
@@ -210,7 +214,8 @@ impl DataState {
     }
 
     /// Notes that this pod is about to hand over.
-    pub fn note_outgoing(&mut self, handover: Announcement) {
+    pub fn note_outgoing(&mut self, handover: Announcement, cause: Cause) {
+        self.outgoing_end = HandoverEnd { epoch: handover.epoch, cause, ..HandoverEnd::default() };
         self.outgoing = Some(handover);
     }
 

@@ -40,4 +40,9 @@ impl Stopwatch {
         let milliseconds = (took.as_secs_f64() * 1e4).round() / 10.0;
         self.steps.push(TimedStep { description: description.into(), milliseconds });
     }
+
+    /// Returns the time since the current step began, rounded up.
+    pub fn milliseconds_in_step(&self, now: Instant) -> u64 {
+        (now - self.since).as_micros().div_ceil(1000) as u64
+    }
 }

@@ -10,6 +10,7 @@ pub mod cluster;
 pub mod data;
 pub mod diverged_copy;
 pub mod handover;
+pub mod history;
 pub mod io;
 pub mod lease;
 pub mod load;

@@ -2,24 +2,22 @@
 
 mod render;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, ResourceExt};
-use redisop_api::findings::Findings;
-use redisop_api::policy::{Exception, GOVERNED_KINDS, Namespace, Policies, Policy, Violation};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use redisop_api::policy::{Exception, GOVERNED_KINDS, Policies, Policy, Violation};
 use redisop_api::{Kind, admission};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::kubernetes::Kubernetes;
-use crate::{Format, files, policies, terminal};
+use crate::policies::{self, InForce};
+use crate::{Format, files, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,7 +72,7 @@ pub async fn run(
 ) -> anyhow::Result<bool> {
     let only = namespace.filter(|_| !args.all_namespaces);
     let all =
-        if args.policy.is_empty() { stored_policies(kubernetes).await? } else { proposed_policies(&args.policy)? };
+        if args.policy.is_empty() { policies::stored(kubernetes).await? } else { proposed_policies(&args.policy)? };
     let now = Timestamp::now();
     let mut audit = Audit {
         policies: all.iter().map(|policy| policy.name.clone()).collect(),
@@ -83,15 +81,12 @@ pub async fn run(
     };
     let mut resources = vec![];
     for kind in GOVERNED_KINDS {
-        resources.extend(list(kubernetes, kind, only).await?.into_iter().map(|resource| (kind, resource)));
+        resources.extend(policies::list(kubernetes, kind, only).await?.into_iter().map(|resource| (kind, resource)));
     }
     // The namespaces are read last, so that each resource's is among them.
-    let are_needed = all.iter().any(|policy| policy.needs_namespace());
-    let namespaces = if are_needed { namespaces(kubernetes, only).await? } else { BTreeMap::new() };
+    let in_force = InForce::read(kubernetes, all, only).await?;
     for (kind, resource) in resources {
-        let name = resource.namespace().unwrap_or_default();
-        let namespace = namespaces.get(&name).cloned().unwrap_or_else(|| Namespace::named(&name));
-        audit.add(kind, &resource, &Policies::of_namespace(&all, namespace, now));
+        audit.add(kind, &resource, &in_force.of_namespace(&resource.namespace().unwrap_or_default()));
     }
     audit.violations.sort();
     audit.excepted.sort();
@@ -112,44 +107,10 @@ impl Audit {
     }
 }
 
-async fn stored_policies(kubernetes: &Kubernetes) -> anyhow::Result<Vec<Arc<Policy>>> {
-    let resolve = |stored: DynamicObject| {
-        let mut findings = Findings::default();
-        let policy = Policy::resolve(&json!(stored), &mut findings);
-        if let Some(fault) = findings.faults.first() {
-            eprintln!(
-                "note: a part of the policy {} does not apply: {}",
-                policy.name,
-                terminal::plain(&fault.to_string())
-            );
-        }
-        Arc::new(policy)
-    };
-    Ok(list(kubernetes, Kind::Policy, None).await?.into_iter().map(resolve).collect())
-}
-
 fn proposed_policies(paths: &[PathBuf]) -> anyhow::Result<Vec<Arc<Policy>>> {
     let proposed = policies::among(&files::read_all(paths)?)?;
     ensure!(!proposed.is_empty(), "what --policy names holds no RedisopPolicy");
     Ok(proposed)
-}
-
-async fn list(kubernetes: &Kubernetes, kind: Kind, namespace: Option<&str>) -> anyhow::Result<Vec<DynamicObject>> {
-    let (client, resource) = (kubernetes.client.clone(), kind.api_resource());
-    let api: Api<DynamicObject> = match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    };
-    Ok(kubernetes.ask(api.list(&ListParams::default())).await?.items)
-}
-
-async fn namespaces(kubernetes: &Kubernetes, only: Option<&str>) -> anyhow::Result<BTreeMap<String, Namespace>> {
-    let api = Api::<core::Namespace>::all(kubernetes.client.clone());
-    let found = match only {
-        Some(name) => vec![kubernetes.ask(api.get_metadata(name)).await?],
-        None => kubernetes.ask(api.list_metadata(&ListParams::default())).await?.items,
-    };
-    Ok(found.into_iter().map(|namespace| (namespace.name_any(), namespace.metadata.into())).collect())
 }
 
 /// Returns the exceptions that expire within the time, soonest first.

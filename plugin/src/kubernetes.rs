@@ -1,5 +1,6 @@
 //! The connection to the API server, set up the way kubectl does it.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use redisop_protocol::names::{
 use redisop_rollout::external::set::name_of;
 use redisop_rollout::external::settings::{SWITCH, SWITCHED_OFF, has_opted_in, not_opted_in};
 use redisop_topology::pod_set::PodView;
+use serde_json::Value;
 use tower::{BoxError, Layer};
 
 #[derive(Args)]
@@ -259,6 +261,8 @@ pub struct Selection {
     pub servers: Vec<NfsServer>,
     /// The StatefulSets that have opted in.
     pub externals: Vec<StatefulSet>,
+    /// The databases as they are stored.
+    pub objects: HashMap<InstanceName, Value>,
     /// The kinds that the user may not list, each with the refusal.
     pub forbidden: Vec<(TargetKind, String)>,
 }
@@ -276,7 +280,12 @@ impl Selection {
             TargetKind::NfsServer => self.servers.push(object.try_parse()?),
             TargetKind::StatefulSet if has_opted_in(&object.metadata) => self.externals.push(object.try_parse()?),
             TargetKind::StatefulSet => {}
-            _ => self.databases.push(Target::decode(kind, object, &mut Findings::default())?),
+            _ => {
+                let stored = serde_json::to_value(&object)?;
+                let target = Target::decode(kind, object, &mut Findings::default())?;
+                self.objects.insert(target.name.clone(), stored);
+                self.databases.push(target);
+            }
         }
         Ok(())
     }

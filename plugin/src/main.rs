@@ -17,6 +17,8 @@ mod documents;
 mod externals;
 mod failover;
 mod files;
+mod fleet;
+mod history;
 mod import;
 mod install;
 mod kubernetes;
@@ -30,6 +32,7 @@ mod report;
 mod restart;
 mod status;
 mod terminal;
+mod top;
 mod version;
 
 use std::process::ExitCode;
@@ -57,6 +60,10 @@ struct Cli {
 enum Verb {
     /// Shows the live topology, and each problem with its next step
     Status(status::Args),
+    /// Lists each change of master, with its cause, its pause and whether writes may have been lost
+    History(history::Args),
+    /// Shows load, memory, clients and the slowest commands, live on a terminal
+    Top(top::Args),
     /// Tells what is wrong or fragile and how to fix it, or whether a node is safe to drain
     Doctor(doctor::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
@@ -144,6 +151,8 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
         }
         Verb::Import(args) => import::run(&args, connection, output).await,
         Verb::Status(args) => status::run(&Kubernetes::connect(connection).await?, &args, output).await,
+        Verb::History(args) => history::run(&Kubernetes::connect(connection).await?, &args, output).await,
+        Verb::Top(args) => top::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Doctor(args) => {
             let has_namespace = connection.namespace.is_some();
             doctor::run(&Kubernetes::connect(connection).await?, &args, has_namespace, output).await

@@ -55,8 +55,8 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<bool> {
 
     archive.add_value("version", version::look(kubernetes).await)?;
     let controller = kubernetes.controller_problem().await;
-    archive.add_value("status", Ok(status::entries(kubernetes, selection.clone(), controller).await))?;
-    archive.add_value("doctor", doctor::examine(kubernetes, selection.clone(), None).await)?;
+    archive.add_value("status", Ok(status::entries(kubernetes, selection.clone(), controller, true).await))?;
+    archive.add_value("doctor", doctor::examine(kubernetes, selection.clone(), None, true).await)?;
     // Skip external StatefulSets: their specs and logs may hold secrets that we cannot recognize.
     for (name, _) in selection.names().iter().filter(|(name, _)| name.kind != TargetKind::StatefulSet) {
         archive.add_instance(name).await?;

@@ -3,6 +3,7 @@
 mod preview;
 
 use std::io::{BufRead, Write};
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Node;
@@ -54,7 +55,10 @@ pub struct Args {
     /// Return once the restart is requested
     #[arg(long)]
     no_wait: bool,
-    /// Stop waiting after this time. The restart goes on
+    /// With -l or -A, how many instances to restart at a time. The controller's limit on rollouts holds too
+    #[arg(long, default_value = "1", value_name = "COUNT", conflicts_with = "no_wait")]
+    parallel: NonZeroUsize,
+    /// Stop waiting for an instance after this time. Its restart goes on
     #[arg(long, default_value = "30m", value_parser = duration::parse)]
     timeout: Duration,
 }
@@ -91,20 +95,30 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
     if !request.has_controller().await {
         return Ok(false);
     }
-    // Create all operations at once. The controller limits how many run concurrently.
-    let mut operations = vec![];
-    for (name, uid) in names {
-        let spec = RedisopOperationSpec {
-            restart: Some(restart.clone()),
-            ..RedisopOperationSpec::for_target(name.kind, &name.name)
-        };
-        operations.push(request.create(&name, uid, spec).await?);
+    let (count, mut left) = (names.len(), names.into_iter());
+    // Without waiting there is no failure to stop at. The controller's limit on rollouts holds in any case.
+    let at_once = if args.no_wait { count.max(1) } else { args.parallel.get() };
+    let is_fine = |operation: &RedisopOperation| args.no_wait || operation.phase() == Phase::Succeeded;
+    let mut operations: Vec<RedisopOperation> = vec![];
+    while left.len() > 0 && operations.iter().all(is_fine) {
+        let done = operations.len();
+        for (name, uid) in left.by_ref().take(at_once) {
+            let spec = RedisopOperationSpec {
+                restart: Some(restart.clone()),
+                ..RedisopOperationSpec::for_target(name.kind, &name.name)
+            };
+            operations.push(request.create(&name, uid, spec).await?);
+        }
+        if !args.no_wait {
+            follow_all(&request, args, &mut operations[done..]).await?;
+        }
     }
-    if !args.no_wait {
-        follow_all(&request, args, &mut operations).await?;
+    if left.len() > 0 {
+        let names: Vec<String> = left.map(|(name, _)| name.to_string()).collect();
+        eprintln!("Stopped at a restart that has not succeeded. Not restarted: {}", names.join(", "));
     }
     terminal::print(&document(args, format, &operations)?.unwrap_or_default());
-    Ok(args.no_wait || operations.iter().all(|operation| operation.phase() == Phase::Succeeded))
+    Ok(operations.iter().all(is_fine))
 }
 
 async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [RedisopOperation]) -> anyhow::Result<()> {

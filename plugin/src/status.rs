@@ -11,22 +11,22 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt};
 use redisop_api::problem::Problem;
 use redisop_api::target::Target;
-use redisop_topology::pod_set::PodView;
+use redisop_protocol::names::InstanceName;
+use redisop_topology::pod_set::{PodSet, PodView};
 use serde::Serialize;
 
 use self::external::ExternalSummary;
 use self::nfs::NfsSummary;
-pub use self::summary::{Facts, Summary};
-use crate::agents::INSTANCES_AT_ONCE;
+use self::summary::Verdict;
+pub use self::summary::{Facts, PodSummary, Summary};
 use crate::kubernetes::{Kubernetes, Selection, Which};
 use crate::terminal::{self, Style};
-use crate::{Format, agents, externals};
+use crate::{Format, agents, externals, fleet};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// The node label that names a node's zone.
@@ -39,6 +39,8 @@ pub struct Args {
     /// Keep showing changes
     #[arg(short, long)]
     watch: bool,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 /// The status of one resource of any kind.
@@ -51,6 +53,16 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// Returns a key that sorts the worst first.
+    fn urgency(&self) -> (Verdict, bool) {
+        let verdict = match self {
+            Self::Database(summary) => summary.verdict,
+            Self::Nfs(summary) => summary.verdict,
+            Self::ExternalSet(summary) => summary.verdict,
+        };
+        (verdict, self.is_fine())
+    }
+
     fn is_fine(&self) -> bool {
         match self {
             Self::Database(summary) => summary.is_fine(),
@@ -107,30 +119,46 @@ async fn summarise(kubernetes: &Kubernetes, args: &Args) -> anyhow::Result<Vec<E
     let Which { name, all_namespaces, selector } = &args.which;
     let select = kubernetes.select(name.as_ref(), *all_namespaces, selector.as_deref());
     let (selection, controller) = tokio::join!(select, kubernetes.controller_problem());
-    Ok(entries(kubernetes, selection?, controller).await)
+    Ok(entries(kubernetes, selection?, controller, args.fleet.live).await)
 }
 
-/// Gathers the status of each selected resource. `controller` is the controller's problem, if it is down.
+/// Gathers the status of each selected resource, worst first. `controller` is the controller's problem, if it is down.
 pub async fn entries(
     kubernetes: &Kubernetes,
     Selection { databases, servers, externals, .. }: Selection,
     controller: Option<Problem>,
+    is_unlimited: bool,
 ) -> Vec<Entry> {
-    let summarise = async |target: Target| {
-        let pod_set = agents::pod_set(kubernetes, &target.name).await.map_err(|error| format!("{error:#}"));
-        let zones = zones(kubernetes, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
+    let (databases, visits) = tokio::join!(
+        fleet::ask_each(databases, is_unlimited, async |target| look(kubernetes, &target.name).await),
+        externals::visit_all(kubernetes, &externals),
+    );
+    let summarise = |(target, live): (Target, Option<Live>)| {
+        let (pod_set, zones) = live.unwrap_or_else(|| (Err(fleet::NO_TIME.to_owned()), BTreeMap::new()));
         Entry::Database(Summary::new(Facts { target, pod_set, zones, controller: controller.clone() }).into())
     };
-    let mut entries: Vec<Entry> = stream::iter(databases).map(summarise).buffered(INSTANCES_AT_ONCE).collect().await;
+    let mut entries: Vec<Entry> = databases.into_iter().map(summarise).collect();
     entries.extend(servers.iter().map(|server| Entry::Nfs(NfsSummary::new(server, controller.clone()).into())));
-    for visit in externals::visit_all(kubernetes, &externals).await {
-        entries.push(Entry::ExternalSet(ExternalSummary::new(visit, controller.clone()).into()));
-    }
+    let summarise = |visit| Entry::ExternalSet(ExternalSummary::new(visit, controller.clone()).into());
+    entries.extend(visits.into_iter().map(summarise));
+    entries.sort_by_key(Entry::urgency);
     entries
 }
 
+/// An instance's pods with their reports, or why there are none, and the zones of their nodes.
+pub type Live = (Result<PodSet, String>, BTreeMap<String, String>);
+
+/// Asks an instance's pods and their nodes.
+pub async fn look(kubernetes: &Kubernetes, name: &InstanceName) -> Live {
+    let (pod_set, zones) = match kubernetes.pods(name).await {
+        Ok(pods) => tokio::join!(agents::ask_all(kubernetes, name, &pods), zones(kubernetes, pods.iter())),
+        Err(error) => (Err(error), BTreeMap::new()),
+    };
+    (pod_set.map_err(|error| format!("{error:#}")), zones)
+}
+
 /// Maps the pods' nodes to their zones. Omits nodes that have no zone label or that the user may not read.
-pub async fn zones(kubernetes: &Kubernetes, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
+async fn zones(kubernetes: &Kubernetes, pods: impl Iterator<Item = &PodView>) -> BTreeMap<String, String> {
     let api = Api::<Node>::all(kubernetes.client.clone());
     let zone = async |node: &String| {
         let labelled = kubernetes.ask(api.get_metadata(node)).await.ok()?;

@@ -5,8 +5,10 @@
 //! types, but never renamed or removed. This crate does no I/O, and knows no Kubernetes type.
 
 pub mod access;
+pub mod activity;
 pub mod backup;
 pub mod cluster;
+pub mod history;
 pub mod image;
 pub mod info;
 pub mod internal_passwords;

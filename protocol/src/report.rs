@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::view::NodeReport;
+use crate::history::{Cause, MasterChange};
 use crate::info::Info;
 use crate::names::InstanceName;
 use crate::nfs::NfsReport;
@@ -29,6 +30,9 @@ pub struct Report {
     pub stopping: bool,
     /// How far the pod has applied its settings.
     pub settings: Option<SettingsReport>,
+    /// The latest changes of master that this pod has seen or heard of, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<MasterChange>,
     #[serde(flatten)]
     pub detail: Detail,
 }
@@ -142,12 +146,25 @@ pub struct DiskReport {
     pub fetched: Option<Box<Fetched>>,
 }
 
+impl DiskReport {
+    /// Returns the epoch in which the server wrote the data of the diverged copy, whose directory is named after it.
+    pub fn diverged_epoch(&self) -> Option<u64> {
+        self.diverged_copy.as_ref()?.rsplit_once("/epoch-")?.1.parse().ok()
+    }
+}
+
 /// The outcome of the handover that was to begin `epoch`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct HandoverEnd {
     pub epoch: u64,
     /// True if the target has become the master, false if the pod that started the handover still is.
     pub completed: bool,
+    #[serde(default)]
+    pub cause: Cause,
+    /// For how long the old master held or refused writes.
+    #[serde(default)]
+    pub pause_milliseconds: Option<u64>,
 }
 
 /// A point in the history of the data. Offsets compare only within one epoch.

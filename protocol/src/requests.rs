@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::history::Cause;
 use crate::report::Position;
 use crate::request::Request;
 
@@ -25,6 +26,9 @@ pub struct HandOver {
     /// Without `to`, the pods to choose from. Empty for all.
     #[serde(default)]
     pub among: Vec<String>,
+    /// What the history is to say about it.
+    #[serde(default)]
+    pub cause: Cause,
 }
 
 /// The reply to [`HandOver`]: the new master, and how long each step took.

@@ -24,8 +24,6 @@ use crate::promises::{self, Breach};
 const SETTLE_WITHIN: Duration = Duration::from_secs(120);
 /// The time in which the slots of a master that is behind a firewall must be served again.
 const SERVED_AGAIN_WITHIN: Duration = Duration::from_secs(12);
-/// For this long after a fault has ended, pods may still act on reports from its last moments.
-const AFTERMATH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -60,10 +58,8 @@ fn play(simulation: &mut Simulation) -> Result<(), Breach> {
     play_one_fault(simulation)?;
     play_one_fault(simulation)?;
     simulation.world().one_writable_master_per_slot()?;
-    let quiet_from = simulation.world().faults_end + AFTERMATH;
-    while simulation.world().now < quiet_from {
-        simulation.tick();
-    }
+    // A pod that has just thawed still shows its report from before, so the cluster may only have seemed healthy.
+    settle(simulation)?;
     let changes = simulation.world().trace.len();
     pass(simulation, TICK * 10);
     promises::healthy_means_quiet(&simulation.world().trace[changes..])

@@ -10,6 +10,7 @@ use redisop_failover::data::host::{AckPrompt, DataHost, SentinelConnection, Star
 use redisop_failover::data::{DataAgent, DataState, fence};
 use redisop_failover::io::{Host, Network};
 use redisop_failover::lease::LeaseState;
+use redisop_protocol::history::Cause;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{Detail, Position, Unreachable};
 use redisop_protocol::request::{Refusal, Request};
@@ -65,7 +66,12 @@ pub async fn run(network: PodNetwork<World>) {
         let call = network.model().mailboxes[pod].calls.pop_front();
         match call {
             Some(Call::HandOver) => {
-                let request = HandOver { epoch: agent.state.master_epoch.unwrap_or(0), to: None, among: vec![] };
+                let request = HandOver {
+                    epoch: agent.state.master_epoch.unwrap_or(0),
+                    to: None,
+                    among: vec![],
+                    cause: Cause::Failover,
+                };
                 let outcome = agent.hand_over_on_request(&request).await.map(|done| done.to);
                 network.model().note_of(pod, format!("ends its handover: {outcome:?}"));
             }

@@ -126,7 +126,16 @@ impl World {
             Some(report) => (report.detail, report.ready, report.stopping) = (detail, ready, stopping),
             None => {
                 let (instance, pod) = (self.name.clone(), name.clone());
-                *report = Some(Report { instance, pod, revision: 0, ready, stopping, settings: None, detail });
+                *report = Some(Report {
+                    instance,
+                    pod,
+                    revision: 0,
+                    ready,
+                    stopping,
+                    history: vec![],
+                    settings: None,
+                    detail,
+                });
             }
         }
     }

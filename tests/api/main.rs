@@ -5,6 +5,7 @@ mod bypass;
 mod certificates;
 mod evictions;
 mod fields;
+mod fleet;
 mod harness;
 mod installation;
 mod interference;

@@ -6,7 +6,7 @@ use redisop_tests::space::Space;
 use redisop_tests::{nodes, on_each_server, sandbox};
 use serde_json::{Value, json};
 
-use crate::{crashes, handover, internal_passwords, isolation, plugin, restart, settings};
+use crate::{crashes, handover, internal_passwords, isolation, on_call, plugin, restart, settings};
 
 const DEBIAN_13_SERVERS: [&str; 2] = ["redis:8.0", "valkey:8.1"];
 const DEBIAN_13_HAPROXY: &str = "haproxy:3.0";
@@ -69,6 +69,8 @@ fn a_night_on_call(image: &str) -> Result<()> {
             isolation::nothing_changes_without_credentials_and_none_are_given_away,
             crashes::the_master_service_follows_a_kill_and_a_freeze,
             restart::a_rolling_restart_replaces_every_pod_moves_the_master_once_and_loses_nothing,
+            on_call::the_history_and_the_events_tell_crashes_from_planned_work,
+            on_call::top_shows_the_load_and_the_slow_log,
         ]
     )
 }

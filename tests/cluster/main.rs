@@ -20,6 +20,7 @@ mod monitoring;
 mod moving_in;
 mod nfs;
 mod objects;
+mod on_call;
 mod plugin;
 mod reach;
 mod restart;

@@ -50,9 +50,17 @@ fn the_examples_work_as_written() -> Result<()> {
             .expect(0, &["took over", "acknowledged, 0 lost"])?;
 
         let endpoint = store.location("")["endpoint"].as_str().context("there is no endpoint")?.to_owned();
-        let backups = script("docs/backups.md", ["# Backups", "## The format"])?;
-        let backups =
-            backups.replace("https://s3.example:9000", &endpoint).replace("/shop/", &format!("/{}/", space.name));
-        run(backups)?.expect(0, &["is complete", "Restored the backup", "orders-restored condition met"])
+        let run_with_store = |script: String| {
+            run(script.replace("https://s3.example:9000", &endpoint).replace("/shop/", &format!("/{}/", space.name)))
+        };
+        run_with_store(script("docs/backups.md", ["# Backups", "## The format"])?)?
+            .expect(0, &["is complete", "Restored the backup", "orders-restored condition met"])?;
+
+        let password = space.secret("orders-auth", "password")?;
+        space.kubectl(&["delete", "redis", "orders-restored", "orders-local"])?.ok()?;
+        run_with_store(script("docs/runbook.md", ["### Restoring under", "## When a file"])?)?
+            .expect(0, &["\"data-orders-redis-2\" deleted", r#""phase":"Restored""#])?;
+        assert_eq!(space.secret("orders-auth", "password")?, password);
+        Ok(())
     })
 }

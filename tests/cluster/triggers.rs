@@ -82,6 +82,11 @@ fn on_call_restarts_by_label_and_cannot_edit_a_spec() -> Result<()> {
         space
             .kubectl(&["redisop", "restart", "-A", "-l", &label, "--dry-run"])?
             .expect(0, &["/a: would be", "/b: would be"])?;
+        space
+            .kubectl(&["redisop", "restart", "-l", &label, "--component=haproxy"])?
+            .expect(1, &["Failed", &format!("Not restarted: {}/b", space.name)])?;
+        assert_eq!(operations(space)?.len(), 1);
+        space.kubectl(&["delete", "rop", "--all"])?.ok()?;
         let done = space.kubectl(&["redisop", "restart", "-l", &label, "--as=night", "-o", "json"])?.ok()?;
         let done: Vec<Value> = serde_json::from_str(&done)?;
         assert!(done.iter().map(|each| &each["status"]["phase"]).eq(["Succeeded"; 2].iter()));

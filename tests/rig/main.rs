@@ -1,5 +1,6 @@
 //! The agents with real servers, and no Kubernetes. `docs/development.md` says how to run this.
 
+mod activity;
 mod busy;
 mod closed_connections;
 mod cluster;
@@ -8,6 +9,7 @@ mod damage;
 mod faults;
 mod handover;
 mod haproxy;
+mod history;
 mod impostors;
 mod isolation;
 mod last_copy;

@@ -124,7 +124,7 @@ impl Scene {
     pub fn hand_over(&mut self, to: u8, epoch: u64) {
         self.info(0).upstream = Some(Upstream { ip: Some(data_ip(to)), linked: true, priority: 100 });
         self.data(0).master_epoch = None;
-        self.data(0).last_handover = Some(HandoverEnd { epoch, completed: true });
+        self.data(0).last_handover = Some(HandoverEnd { epoch, completed: true, ..Default::default() });
     }
 
     /// Restarts the pod: its server waits to be started, and its data reaches to `position`.
@@ -142,6 +142,7 @@ impl Scene {
             revision: 1,
             ready: true,
             stopping: false,
+            history: vec![],
             settings: Default::default(),
             detail,
         };

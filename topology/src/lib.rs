@@ -11,4 +11,5 @@ pub mod diagnosis;
 pub mod election;
 pub mod fixtures;
 pub mod force;
+pub mod history;
 pub mod pod_set;

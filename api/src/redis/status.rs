@@ -2,6 +2,7 @@
 //! Nothing here changes while the instance is healthy.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use redisop_protocol::history::MasterChange;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +81,9 @@ pub struct CommonStatus {
     /// What is wrong or what the controller is waiting for, most urgent first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
+    /// The last 50 changes of master, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<MasterChange>,
     /// When this status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,

@@ -134,7 +134,10 @@ fn a_failover_fails_only_if_the_master_has_certainly_stayed() {
         let plan = Plan { effects: vec![], disruption: Some(action.for_operation(operation("failover"))) };
         io.run(plan).0.pop().unwrap()
     };
-    let handover = || Action::HandOver { master: master(), request: HandOver { epoch: 1, to: None, among: vec![] } };
+    let handover = || Action::HandOver {
+        master: master(),
+        request: HandOver { epoch: 1, to: None, among: vec![], cause: Default::default() },
+    };
     assert_eq!(last(Scripted::default(), handover()), "Failed: a did not hand over: no");
     assert_eq!(last(Scripted { is_undecided: true, ..Scripted::default() }, handover()), "Running: begun");
 

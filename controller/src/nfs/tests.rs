@@ -85,6 +85,7 @@ impl Observation {
             revision: 0,
             ready: true,
             stopping: false,
+            history: vec![],
             settings: Some(SettingsReport { revision: manifests::settings(self).revision, ..Default::default() }),
             detail: Detail::Nfs(NfsReport { server: Process::Running(Serving { in_grace: false, exports }) }),
         };

@@ -894,6 +894,58 @@ spec:
                 - epoch
                 - last
                 type: object
+              history:
+                description: The last 50 changes of master, oldest first.
+                items:
+                  description: One change of master.
+                  properties:
+                    cause:
+                      description: One word for programs, such as Failover or ServerExited.
+                      type: string
+                    divergedCopy:
+                      description: The directory in the old master's pod that has a copy of its data from then.
+                      nullable: true
+                      type: string
+                    epoch:
+                      description: The epoch in which the new master began.
+                      format: int64
+                      type: integer
+                    from:
+                      description: The pod that was the master, unless no pod remembers it.
+                      nullable: true
+                      type: string
+                    pauseMilliseconds:
+                      description: For about how long no master took writes, if a pod saw both ends of that time.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    planned:
+                      description: Whether the old master gave up its role in good order.
+                      type: boolean
+                    shard:
+                      description: The shard, in a RedisCluster.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    time:
+                      description: When the new master was first seen.
+                      format: date-time
+                      type: string
+                    to:
+                      description: The pod that became the master.
+                      type: string
+                    writesMayBeLost:
+                      description: Whether the old master may have acknowledged writes that the new one lacks.
+                      type: boolean
+                  required:
+                  - cause
+                  - epoch
+                  - planned
+                  - time
+                  - to
+                  - writesMayBeLost
+                  type: object
+                type: array
               ledVersion:
                 description: |-
                   The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
@@ -3646,6 +3698,58 @@ spec:
                 - epoch
                 - last
                 type: object
+              history:
+                description: The last 50 changes of master, oldest first.
+                items:
+                  description: One change of master.
+                  properties:
+                    cause:
+                      description: One word for programs, such as Failover or ServerExited.
+                      type: string
+                    divergedCopy:
+                      description: The directory in the old master's pod that has a copy of its data from then.
+                      nullable: true
+                      type: string
+                    epoch:
+                      description: The epoch in which the new master began.
+                      format: int64
+                      type: integer
+                    from:
+                      description: The pod that was the master, unless no pod remembers it.
+                      nullable: true
+                      type: string
+                    pauseMilliseconds:
+                      description: For about how long no master took writes, if a pod saw both ends of that time.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    planned:
+                      description: Whether the old master gave up its role in good order.
+                      type: boolean
+                    shard:
+                      description: The shard, in a RedisCluster.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    time:
+                      description: When the new master was first seen.
+                      format: date-time
+                      type: string
+                    to:
+                      description: The pod that became the master.
+                      type: string
+                    writesMayBeLost:
+                      description: Whether the old master may have acknowledged writes that the new one lacks.
+                      type: boolean
+                  required:
+                  - cause
+                  - epoch
+                  - planned
+                  - time
+                  - to
+                  - writesMayBeLost
+                  type: object
+                type: array
               ledVersion:
                 description: |-
                   The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::select_ok;
+use redisop_protocol::history::Cause;
 use redisop_protocol::peer_reports::PeerReports;
+use redisop_protocol::report::HandoverEnd;
 use redisop_protocol::request::Refusal;
 use redisop_protocol::requests::{HandOver, HandedOver, Member};
 use tracing::{info, warn};
@@ -36,7 +38,7 @@ impl<H: NodeHost> NodeAgent<H> {
             if self.state.master_epoch() != Some(request.epoch) {
                 return Err(Refusal { undecided: true, ..Refusal::new("it is not the master of that epoch any more") });
             }
-            match self.hand_over(request.to.as_ref(), &request.among).await {
+            match self.hand_over(request.to.as_ref(), &request.among, request.cause).await {
                 // If the server has exited, return: the loop has to report the exit, so that the replica takes over.
                 Err(_) if self.now() - started < KEEP_TRYING && !self.host.has_exited() => {
                     self.host.network().sleep(BETWEEN_TRIES).await
@@ -47,14 +49,14 @@ impl<H: NodeHost> NodeAgent<H> {
     }
 
     pub(super) async fn hand_over_to_stop(&mut self) {
-        if let Err(failure) = self.hand_over(None, &[]).await {
+        if let Err(failure) = self.hand_over(None, &[], Cause::PodDeleted).await {
             warn!("cannot hand over yet: {failure:#}");
             self.state.note_refused_handover(self.now());
             self.host.network().sleep(BETWEEN_TRIES).await;
         }
     }
 
-    async fn hand_over(&mut self, wanted: Option<&Member>, among: &[String]) -> Result<HandedOver> {
+    async fn hand_over(&mut self, wanted: Option<&Member>, among: &[String], cause: Cause) -> Result<HandedOver> {
         let mut watch = Stopwatch::start(self.now());
         let peers = self.observe().await;
         ensure!(!self.state.are_slots_moving(&peers), "slots are being moved");
@@ -63,9 +65,10 @@ impl<H: NodeHost> NodeAgent<H> {
         watch.lap(format!("checked that {} is in sync", target.pod), self.now());
 
         let epoch = self.switch(&mut server).await.with_context(|| format!("{} did not take over", target.pod))?;
+        let pause_milliseconds = Some(watch.milliseconds_in_step(self.now()));
         watch.lap(format!("paused writes until {} had caught up and taken over", target.pod), self.now());
         info!(to = target.pod, epoch, "handed over");
-        self.state.note_handover(epoch, self.now());
+        self.state.note_handover(HandoverEnd { epoch, completed: true, cause, pause_milliseconds }, self.now());
         self.observe().await;
         Ok(HandedOver { to: target.pod, steps: watch.steps })
     }

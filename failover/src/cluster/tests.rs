@@ -39,7 +39,8 @@ fn running(place: Place, nodes: &str, now: Instant) -> NodeState {
 fn peer_reports_of(state: &NodeState) -> PeerReports {
     let instance = InstanceName { kind: TargetKind::RedisCluster, ..InstanceName::new("shop", "cache") };
     let (pod, detail) = (instance.shard_pod(0, state.place.ordinal), Detail::Redis(state.report()));
-    let report = Report { instance, pod, revision: 0, ready: true, stopping: false, settings: None, detail };
+    let report =
+        Report { instance, pod, revision: 0, ready: true, stopping: false, history: vec![], settings: None, detail };
     PeerReports { answers: [(state.node.view.me().unwrap().ip.unwrap(), Ok(report))].into(), ..PeerReports::default() }
 }
 

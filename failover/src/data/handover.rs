@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::future::{join, join_all, select_ok};
+use redisop_protocol::history::Cause;
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::request::Refusal;
@@ -92,11 +93,12 @@ impl<H: DataHost> DataAgent<H> {
         watch.lap(format!("won the Sentinels' votes for epoch {epoch}"), self.now());
 
         let handover = Announcement { epoch, from: self.state.me, to: target.ip, deadline: DEADLINE };
-        self.state.note_outgoing(handover.clone());
+        self.state.note_outgoing(handover.clone(), request.map_or(Cause::PodDeleted, |request| request.cause));
         let mut outcome = self.announce(&handover, &target, &peers).await;
         if outcome.is_ok() {
             watch.lap("announced the handover to the replicas", self.now());
             outcome = self.switch_with_longer_timeout(&target, &mut prompt).await;
+            self.state.outgoing_end.pause_milliseconds = Some(watch.milliseconds_in_step(self.now()));
         }
         // This publishes the handover's outcome, which the other pods are waiting for.
         self.observe().await;

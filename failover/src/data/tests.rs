@@ -80,7 +80,7 @@ fn the_target_leads_only_on_the_starters_word() {
         scene.info(1).upstream = None;
         assert_eq!((read(&mut target, &mut scene, 1, now), target.master_epoch), (vec![], None));
 
-        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
+        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed, ..Default::default() });
         let expected = if completed { (vec![], Some(6)) } else { (vec![DataStep::Follow(data_ip(0))], None) };
         assert_eq!((read(&mut target, &mut scene, 1, now), target.master_epoch), expected);
     }
@@ -89,7 +89,7 @@ fn the_target_leads_only_on_the_starters_word() {
 #[test]
 fn the_epoch_of_a_failed_handover_is_not_used_again() {
     let mut scene = Scene::healthy();
-    scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed: false });
+    scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed: false, ..Default::default() });
     assert_eq!(scene.peer_reports().highest_epoch(), 6);
 }
 
@@ -97,7 +97,7 @@ fn the_epoch_of_a_failed_handover_is_not_used_again() {
 fn the_old_master_takes_over_again_if_a_stranger_has_its_targets_address() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     let mut starter = running(&mut scene, 0, now);
-    starter.note_outgoing(to_pod_1());
+    starter.note_outgoing(to_pod_1(), Default::default());
     scene.info(0).upstream = Some(Upstream { ip: Some(data_ip(1)), linked: false, priority: USUAL_PRIORITY });
     (scene.data(0).master_epoch, scene.view(0).master, scene.view(0).epoch) = (None, data_ip(1), 6);
     scene.pod("cache-redis-1").answer = Err(Unreachable::Stranger);
@@ -229,7 +229,7 @@ fn a_deposed_master_cannot_be_promoted_until_it_has_synced_but_one_that_handed_o
         let (mut scene, now) = (Scene::healthy(), Instant::now());
         let mut former = running(&mut scene, 0, now);
         if handed_over {
-            former.note_outgoing(to_pod_1());
+            former.note_outgoing(to_pod_1(), Default::default());
         }
         scene.promote(1, 6);
         scene.info(1).replication_id = "next".into();
@@ -340,7 +340,7 @@ fn the_target_finishes_once_the_starter_is_down_unless_another_has_more() {
 fn the_starter_takes_the_role_back_from_a_target_that_never_claims_it() {
     let (mut scene, now) = (Scene::healthy(), Instant::now());
     let mut starter = running(&mut scene, 0, now);
-    starter.note_outgoing(to_pod_1());
+    starter.note_outgoing(to_pod_1(), Default::default());
     scene.hand_over(1, 6);
     read(&mut starter, &mut scene, 0, now);
     assert_eq!(master_loss(&starter, &scene, now), None);

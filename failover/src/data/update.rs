@@ -25,7 +25,7 @@ impl DataState {
         }
         if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
             let ended =
-                self.outgoing.take().map(|own| HandoverEnd { epoch: own.epoch, completed: info.points_at(own.to) });
+                self.outgoing.take().map(|own| HandoverEnd { completed: info.points_at(own.to), ..self.outgoing_end });
             self.last_handover = ended.or(self.last_handover);
             if self.was_master && !info.is_master() && ended.is_none() {
                 // The server was deposed, and lacks the writes that the new master has taken since.

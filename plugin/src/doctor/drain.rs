@@ -115,7 +115,7 @@ fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Se
     let is_too_few = pods.count <= needed || (component == Component::Sentinel && pods.count < 3);
     let mut changes = if is_too_few { subject.more_pods(component) } else { vec![] };
     changes.push((field(component, "pdb"), one_at_a_time));
-    let fix = subject.patch_all(changes);
+    let fix = subject.patch([changes]);
     if at_once == 0 {
         let what = format!("the PDB lets no {component} pod go");
         section.add(Wrong, "BudgetBlocks", what, "The drain would wait for ever", fix);

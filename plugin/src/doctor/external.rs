@@ -61,7 +61,7 @@ fn check_drain(external: &ExternalSet, health: &Health, node: &str, section: &mu
             "TooFewLeft",
             format!("{} is the only pod", here.concat()),
             why,
-            "Add a replica first".into(),
+            "Add a replica first".to_owned(),
         );
     }
     if let Some(leader) = health.leader().filter(|leader| here.contains(leader)) {

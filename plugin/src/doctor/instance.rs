@@ -3,8 +3,9 @@
 use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
 use redisop_topology::pod_set::{PodSet, PodView};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::fix::Changes;
 use super::placement;
 use super::report::Severity::{Fragile, Wrong};
 use super::report::{Report, Section};
@@ -12,6 +13,8 @@ use super::subject::Subject;
 use crate::terminal::bytes;
 
 const NEARLY_FULL_PERCENT: u64 = 90;
+/// The sizes to which a full server may grow. The smaller ones are for where a policy limits memory.
+const GROWTH_PERCENTS: [u64; 3] = [200, 150, 125];
 
 /// Adds the instance's findings to the report. `all_zones` is the number of zones in the Kubernetes cluster.
 pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut Report) {
@@ -23,10 +26,14 @@ pub fn check(subject: &Subject, all_zones: &Result<usize, String>, report: &mut 
     if subject.holds_only_copy() {
         let why = "A crash or an eviction of that pod discards the data";
         let what = "one pod holds the only copy of the data, and does not save it".to_owned();
-        section.add(Fragile, "OnlyCopy", what, why, subject.patch_all(subject.more_pods(Component::Redis)));
+        let usual = subject.more_pods(Component::Redis);
+        let mut fewest = usual.clone();
+        fewest.iter_mut().filter(|(field, _)| field == "replicas").for_each(|(_, count)| *count = json!(2));
+        section.add(Fragile, "OnlyCopy", what, why, subject.patch([usual, fewest]));
     }
     let pod_set = match &subject.pod_set {
         Ok(pod_set) => pod_set,
+        Err(_) if !subject.was_asked => return,
         Err(error) => return section.skip("pods", error),
     };
     sentinels(subject, pod_set, section);
@@ -121,18 +128,22 @@ fn memory(subject: &Subject, pod: &PodView, section: &mut Section<'_>) {
         (None, Some(limit)) if !evicts => (limit, "maxmemory", "At maxmemory, the server refuses writes that add data"),
         _ => return,
     };
-    let doubled = |bytes: u64| bytes.div_ceil(1 << 20) * 2;
-    let mut changes = vec![];
     // Unless the spec sets maxmemory, it is derived from the container's memory limit.
     let is_given = container != Some(limit) && (container.is_none() || setting("maxmemory").is_some());
-    if is_given {
-        changes.push(("config.maxmemory".to_owned(), json!(format!("{}mb", doubled(limit)))));
-    }
-    if let Some(container) = container.filter(|container| !is_given || (doubled(limit) << 20) > container / 4 * 3) {
-        changes.push(("resources.limits.memory".to_owned(), json!(format!("{}Mi", doubled(container)))));
-        changes.extend(replicas_for_restart(subject));
-    }
-    let fix = subject.patch_all(changes);
+    let grow_to = |percent: u64| {
+        let mebibytes = |bytes: u64| (bytes.div_ceil(1 << 20) * percent).div_ceil(100);
+        let mut changes = vec![];
+        if is_given {
+            changes.push(("config.maxmemory".to_owned(), json!(format!("{}mb", mebibytes(limit)))));
+        }
+        let is_too_small = |container: &u64| !is_given || (mebibytes(limit) << 20) > container / 4 * 3;
+        if let Some(container) = container.filter(is_too_small) {
+            changes.push(("resources.limits.memory".to_owned(), json!(format!("{}Mi", mebibytes(container)))));
+            changes.extend(replicas_for_restart(subject));
+        }
+        changes
+    };
+    let fix = subject.patch(GROWTH_PERCENTS.map(grow_to));
     let what = format!("{} uses {} of its {of} of {}", pod.name, bytes(info.used_memory), bytes(limit));
     section.add(Fragile, "MemoryNearLimit", what, why, fix);
 }
@@ -152,11 +163,11 @@ fn memory_request(subject: &Subject, pod_set: &PodSet, section: &mut Section<'_>
     changes.extend(replicas_for_restart(subject));
     let what = format!("{pod} uses {}, and requests only {}", bytes(used), bytes(request));
     let why = "A node that runs short of memory first evicts the pods that use more than they request";
-    section.add(Fragile, "MemoryAboveRequest", what, why, subject.patch_all(changes));
+    section.add(Fragile, "MemoryAboveRequest", what, why, subject.patch([changes]));
 }
 
 /// Returns the changes that new `resources` need: they restart the pods, and a restart needs a second copy of the data.
-fn replicas_for_restart(subject: &Subject) -> Vec<(String, Value)> {
+fn replicas_for_restart(subject: &Subject) -> Changes {
     if subject.holds_only_copy() { subject.more_pods(Component::Redis) } else { vec![] }
 }
 
@@ -247,7 +258,7 @@ mod tests {
             "replicas": 3, "sentinel": {"replicas": null},
         }});
         let found = report(&Subject::of(&scene)).findings.into_iter().find(|each| each.reason == "MemoryNearLimit");
-        assert!(found.unwrap().fix.ends_with(&format!("'{patch}'")));
+        assert!(String::from(found.unwrap().fix).ends_with(&format!("'{patch}'")));
     }
 
     #[test]

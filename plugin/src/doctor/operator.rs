@@ -105,7 +105,7 @@ pub fn check(operator: &Operator, now: Timestamp, report: &mut Report) {
             "WebhookMissing",
             format!("there is no webhook configuration named {WEBHOOK_CONFIGURATION}"),
             "Unsafe specs are stored, and policies are not applied",
-            "Install the operator again, in the way that it was installed".into(),
+            "Install the operator again, in the way that it was installed".to_owned(),
         ),
         Ok(Some(None)) => section.skip("certificate", "the webhook has not said how long it is valid"),
         Ok(Some(Some((start, end)))) if end.duration_since(now) < end.duration_since(start) / OVERDUE_WITH_ONE_IN => {

@@ -7,6 +7,7 @@ use redisop_protocol::sentinel::needed_for_failover;
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::{Value, json};
 
+use super::fix::Fix;
 use super::report::Section;
 use super::report::Severity::Fragile;
 use super::subject::{Subject, field, pods_of};
@@ -48,12 +49,11 @@ pub fn check(
     if key == ZONE && all_zones.is_some_and(are_too_few) {
         return section.note(&format!("{what}, and the cluster has too few zones to do better"));
     }
-    let patch = subject
-        .patch(&field(component, "podTemplate.spec.topologySpreadConstraints"), spread(subject, component, shard, key));
-    let fix = match subject.instance.storage.is_some() && component == Component::Redis {
-        true => format!("{patch}, and then delete the PVC of each replica that stays Pending"),
-        false => patch,
-    };
+    let change =
+        (field(component, "podTemplate.spec.topologySpreadConstraints"), spread(subject, component, shard, key));
+    let has_pvcs = subject.instance.storage.is_some() && component == Component::Redis;
+    let then = if has_pvcs { ", and then delete the PVC of each replica that stays Pending" } else { "" };
+    let fix = Fix::patch(&subject.name, [vec![change]], then);
     section.add(Fragile, reason, what, why, fix);
 }
 

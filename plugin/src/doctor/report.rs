@@ -1,11 +1,15 @@
 //! The findings of `doctor`. These types are also its JSON and YAML output, so keep their fields stable.
 
+use std::collections::HashMap;
+
+use redisop_api::problem::Reason;
 use serde::Serialize;
 
+use super::fix::Fix;
 use crate::terminal::{Colour, Style, plain};
 
 /// Whether a finding is a fault now, or only a risk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Severity {
     Wrong,
     /// Works now, but would not survive the next fault or drain.
@@ -21,7 +25,7 @@ pub struct Finding {
     pub reason: String,
     pub what: String,
     pub why: String,
-    pub fix: String,
+    pub fix: Fix,
 }
 
 /// The result of one run of `doctor`. `fine` is true if there are no findings.
@@ -55,6 +59,18 @@ impl Report {
         Section { report: self, subject }
     }
 
+    /// Sorts the subjects: those that take no writes, then those with something else wrong, then the fragile ones.
+    pub fn put_worst_first(&mut self) {
+        let outages = [Reason::NoMaster, Reason::WritesRefused, Reason::SlotsNotServed, Reason::ShardLost];
+        let outages = outages.map(|reason| reason.to_string());
+        let mut worst: HashMap<String, (bool, Severity)> = HashMap::new();
+        for finding in &self.findings {
+            let rank = (!outages.contains(&finding.reason), finding.severity);
+            worst.entry(finding.subject.clone()).and_modify(|worst| *worst = rank.min(*worst)).or_insert(rank);
+        }
+        self.findings.sort_by_key(|finding| worst[&finding.subject]);
+    }
+
     /// Renders the findings by subject, then the notes, then the verdict.
     pub fn render(&self, style: Style) -> String {
         let describe = |finding: &Finding| {
@@ -62,7 +78,7 @@ impl Report {
                 Severity::Wrong => style.paint(Colour::Red, "Wrong:"),
                 Severity::Fragile => style.paint(Colour::Yellow, "Fragile:"),
             };
-            let [what, why, fix] = [&finding.what, &finding.why, &finding.fix].map(|text| plain(text));
+            let [what, why, fix] = [&finding.what, &finding.why, &finding.fix.clone().into()].map(|text| plain(text));
             format!("  {label} {what}\n    Why: {why}\n    Fix: {fix}\n")
         };
         let section = |findings: &[Finding]| {
@@ -92,9 +108,9 @@ impl Report {
 
 impl Section<'_> {
     /// Adds a finding, which marks the whole report as not fine.
-    pub fn add(&mut self, severity: Severity, reason: impl ToString, what: String, why: &str, fix: String) {
+    pub fn add(&mut self, severity: Severity, reason: impl ToString, what: String, why: &str, fix: impl Into<Fix>) {
         let (subject, reason, why) = (self.subject.clone(), reason.to_string(), why.to_owned());
-        self.report.findings.push(Finding { subject, severity, reason, what, why, fix });
+        self.report.findings.push(Finding { subject, severity, reason, what, why, fix: fix.into() });
         self.report.fine = false;
     }
 

@@ -14,8 +14,9 @@ use redisop_protocol::names::{Component, InstanceName, selector_text};
 use redisop_topology::pod_set::{PodSet, PodView};
 use serde_json::Value;
 
+use super::fix::{Changes, Fix};
 use super::report::{Report, Section, Severity};
-use crate::agents;
+use crate::fleet::NO_TIME;
 use crate::kubernetes::Kubernetes;
 use crate::status::{self, Facts, Summary};
 
@@ -29,6 +30,8 @@ pub struct Subject {
     pub zones: BTreeMap<String, String>,
     /// The PDBs that select any of the instance's pods.
     pub pdbs: Result<Vec<Pdb>, String>,
+    /// False if the time for a large selection ran out first.
+    pub was_asked: bool,
 }
 
 /// A PDB, with the names of the instance's pods that it selects.
@@ -42,23 +45,27 @@ pub struct Pdb {
 
 impl Subject {
     /// Reads the instance's pods, zones and PDBs. Returns `None` if the instance is known to have no pod on `node`.
-    pub async fn examine(kubernetes: &Kubernetes, target: Target, node: Option<&str>) -> Option<Self> {
-        let name = target.name.clone();
+    pub async fn examine(kubernetes: &Kubernetes, target: &Target, node: Option<&str>) -> Option<Self> {
+        let name = &target.name;
         let is_elsewhere = |pods: Vec<PodView>| pods.iter().all(|pod| pod.node.as_deref() != node);
-        if node.is_some() && kubernetes.pods(&name).await.is_ok_and(is_elsewhere) {
+        if node.is_some() && kubernetes.pods(name).await.is_ok_and(is_elsewhere) {
             return None;
         }
-        let (pod_set, pdbs) = tokio::join!(agents::pod_set(kubernetes, &name), pdbs(kubernetes, &name));
-        let pod_set = pod_set.map_err(|error| format!("{error:#}"));
-        let zones = status::zones(kubernetes, pod_set.iter().flat_map(|pod_set| &pod_set.pods)).await;
-        let facts = Facts { target, pod_set, zones, controller: None };
+        let ((pod_set, zones), pdbs) = tokio::join!(status::look(kubernetes, name), pdbs(kubernetes, name));
+        let facts = Facts { target: target.clone(), pod_set, zones, controller: None };
         Some(Self::new(facts, pdbs.map_err(|error| format!("{error:#}"))))
+    }
+
+    /// Returns a subject of which only the spec and the stored status are known.
+    pub fn unasked(target: Target) -> Self {
+        let facts = Facts { target, pod_set: Err(NO_TIME.to_owned()), zones: BTreeMap::new(), controller: None };
+        Self { was_asked: false, ..Self::new(facts, Err(NO_TIME.to_owned())) }
     }
 
     fn new(facts: Facts, pdbs: Result<Vec<Pdb>, String>) -> Self {
         let instance = facts.target.instance.clone();
         let (name, pod_set, zones) = (facts.target.name.clone(), facts.pod_set.clone(), facts.zones.clone());
-        Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, pdbs }
+        Self { name, instance, problems: Summary::new(facts).problems, pod_set, zones, pdbs, was_asked: true }
     }
 
     /// Returns the report's section for this instance.
@@ -76,26 +83,13 @@ impl Subject {
         format!("kubectl -n {} {words}", self.name.namespace)
     }
 
-    /// Returns the command that sets a field of the spec, such as `haproxy.replicas`.
-    pub fn patch(&self, field: &str, value: Value) -> String {
-        self.patch_all(vec![(field.to_owned(), value)])
-    }
-
-    /// Returns one command that sets several fields of the spec.
-    pub fn patch_all(&self, changes: Vec<(String, Value)>) -> String {
-        let mut patch = Value::Null;
-        for (field, value) in changes {
-            *field.split('.').fold(&mut patch["spec"], |parent, key| &mut parent[key]) = value;
-        }
-        self.kubectl(&format!(
-            "patch {} {} --type merge -p '{patch}'",
-            self.name.kind.to_string().to_lowercase(),
-            self.name.name
-        ))
+    /// Returns the fix that makes the first of these changes to the spec that the policies allow.
+    pub fn patch(&self, choices: impl IntoIterator<Item = Changes>) -> Fix {
+        Fix::patch(&self.name, choices, "")
     }
 
     /// Returns the spec changes that add pods of a component. Adding replicas also enables Sentinels, which they need.
-    pub fn more_pods(&self, component: Component) -> Vec<(String, Value)> {
+    pub fn more_pods(&self, component: Component) -> Changes {
         let count = self.instance.count(component);
         if self.instance.sharding.is_some() {
             return vec![("replicasPerShard".to_owned(), count.into())];

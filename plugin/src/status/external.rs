@@ -20,7 +20,7 @@ pub struct ExternalSummary {
     namespace: String,
     name: String,
     driver: Option<&'static str>,
-    verdict: Verdict,
+    pub verdict: Verdict,
     leader: Option<String>,
     pods: Vec<PodSummary>,
     pub problems: Vec<Problem>,

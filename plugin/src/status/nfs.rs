@@ -19,7 +19,7 @@ pub struct NfsSummary {
     kind: TargetKind,
     namespace: String,
     name: String,
-    verdict: Verdict,
+    pub verdict: Verdict,
     state: Option<String>,
     address: Option<String>,
     pub node: Option<String>,

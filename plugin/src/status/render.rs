@@ -9,7 +9,7 @@ use redisop_protocol::names::Component;
 
 use super::shards::ShardSummary;
 use super::summary::{PodSummary, Stored, Summary, Verdict};
-use crate::terminal::{Colour, Style, bytes, plain, table};
+use crate::terminal::{Colour, Style, bytes, cell, plain, table};
 
 fn colour(verdict: Verdict) -> Colour {
     match verdict {
@@ -65,10 +65,6 @@ fn stored_notice(stored: &Stored, now: Timestamp) -> String {
     let age =
         stored.updated_at.map_or("none was ever written".to_owned(), |time| format!("last changed {} ago", age(time)));
     format!("This is the stored status ({age}). There is no live data: {}.\n", plain(&stored.because))
-}
-
-fn cell(value: Option<impl ToString>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
 }
 
 fn headings(usual: &[&str], wide: &[&str], is_wide: bool) -> Vec<String> {

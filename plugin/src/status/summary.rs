@@ -29,16 +29,16 @@ pub struct Facts {
     pub controller: Option<Problem>,
 }
 
-/// The overall health of a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// The overall health of a resource, from the worst to the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Verdict {
-    Healthy,
-    Degraded,
     /// No pod accepts writes or, in a RedisCluster, some slot is not served.
     Down,
-    Stopped,
+    Degraded,
     /// The instance is in sync with an external master, and waits for the user to request the cutover.
     Following,
+    Healthy,
+    Stopped,
 }
 
 /// What `status` shows for a Redis or RedisCluster.

@@ -73,6 +73,7 @@ impl NodeHost for PodHost<World> {
             revision: 0,
             ready: state.is_ready(),
             stopping: state.is_stopping(),
+            history: vec![],
             settings: None,
             detail: Detail::Redis(state.report()),
         });

@@ -13,6 +13,7 @@ use redisop_api::problem::Problem;
 use redisop_api::redis::Instance as Spec;
 use redisop_client::agent::CallError;
 use redisop_client::credential::Credential;
+use redisop_protocol::history::Cause;
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::{Component, REDIS_PORT};
 use redisop_protocol::peer_reports::Master;
@@ -188,7 +189,7 @@ impl RigInstance {
     pub fn hand_over(&self, to: Option<&str>) -> Result<HandedOver> {
         let master = self.wait_leader()?;
         let to = to.map(|pod| self.ip(pod).map(|ip| Member { pod: pod.to_owned(), ip })).transpose()?;
-        Ok(self.call(master.ip, &HandOver { epoch: master.epoch, to, among: vec![] })??)
+        Ok(self.call(master.ip, &HandOver { epoch: master.epoch, to, among: vec![], cause: Cause::Failover })??)
     }
 
     /// The epoch of the current master.

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::duration;
 use redisop_api::operation::{Failover, OperationStatus, Phase, RedisopOperation};
 use redisop_api::problem::Problem;
+use redisop_protocol::history::Cause;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
@@ -212,7 +213,7 @@ fn would_return(who: &str) -> String {
 }
 
 fn request(seen: &Observation, group: &PodSet, epoch: u64, to: Option<Member>) -> HandOver {
-    HandOver { epoch, to, among: lasting_places(seen, group) }
+    HandOver { epoch, to, among: lasting_places(seen, group), cause: Cause::Failover }
 }
 
 fn age(since: Option<&Time>, now: Timestamp) -> Duration {

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use redisop_api::operation::{CurrentStep, Phase, RedisopOperation, Restart, Stage};
 use redisop_api::redis::full_stop_refusal;
+use redisop_protocol::history::Cause;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{self, RolloutStep};
@@ -142,7 +143,7 @@ fn advance(
                     let status = operation.status.get_or_insert_default();
                     status.from = Some(from.clone());
                     status.current.iter_mut().for_each(|current| current.attempts.push(MicroTime(now)));
-                    let request = HandOver { epoch: master.epoch, to: None, among };
+                    let request = HandOver { epoch: master.epoch, to: None, among, cause: Cause::Restart };
                     Turn::Act(
                         Action::HandOver { master: Member { pod: from, ip: master.ip }, request }
                             .for_operation(operation),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use redisop_api::redis::{HandoverTries, MovedPod};
+use redisop_protocol::history::Cause;
 use redisop_protocol::names::Component;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::{RolloutStep, Tenure, next_step};
@@ -155,7 +156,7 @@ fn hand_over(seen: &Observation, from: &str, among: Vec<String>, rollout: &mut R
         .try_into()
         .unwrap_or(i64::MAX);
     rollout.handover = Some(HandoverTries { epoch, count: count.saturating_add(1), last: Time(now), failure: None });
-    let request = HandOver { epoch: master.epoch, to: None, among };
+    let request = HandOver { epoch: master.epoch, to: None, among, cause: Cause::Rollout };
     let master = Member { pod: from.to_owned(), ip: master.ip };
     rollout.disruption = Some(Action::HandOver { master, request }.unrequested());
     Progress::Due(description)

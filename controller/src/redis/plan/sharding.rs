@@ -8,6 +8,7 @@ use redisop_api::operation::{OperationStatus, Phase};
 use redisop_api::redis::{Instance, READY};
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::slots::{SLOTS, Slots};
+use redisop_protocol::history::Cause;
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
 use redisop_topology::cluster::attempts::Attempts;
@@ -146,6 +147,11 @@ fn spreading(seen: &Observation, now: Timestamp) -> Option<Action> {
         .collect();
     let (shard, next) = spread::next_change(&seats)?;
     let (master, next) = (shards[shard][0], shards[shard][next]);
-    let request = HandOver { epoch: master.data()?.master_epoch?, to: None, among: vec![next.name.clone()] };
+    let request = HandOver {
+        epoch: master.data()?.master_epoch?,
+        to: None,
+        among: vec![next.name.clone()],
+        cause: Cause::Spreading,
+    };
     Some(Action::HandOver { master: Member { pod: master.name.clone(), ip: master.ip? }, request })
 }

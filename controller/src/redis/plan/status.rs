@@ -6,9 +6,11 @@ use redisop_api::conditions::Conditions;
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, CommonStatus, READY, ROLLOUT_PENDING, RedisStatus};
 use redisop_api::target::InstanceStatus;
+use redisop_protocol::history::MasterChange;
 use redisop_protocol::names::{Component, selector_text};
 use redisop_protocol::version::newest_master_version;
 use redisop_rollout::wait::Wait;
+use redisop_topology::history;
 
 use super::rollout::Progress;
 use super::staleness::{are_workloads_current, lags_in_settings};
@@ -105,6 +107,7 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
         ready_replicas: ready_pods(Component::Redis).try_into().ok(),
         selector: Some(selector_text(&seen.name.component_selector(Component::Redis))),
         problems,
+        history: history::updated(&before.history, &seen.pod_set),
         updated_at: before.updated_at.clone(),
     };
     match before {
@@ -135,8 +138,12 @@ fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
 pub fn notices(before: &InstanceStatus, after: &InstanceStatus) -> Vec<Notice> {
     let mut notices = before.sharding().zip(after.sharding()).map_or(vec![], shard_notices);
     if let Some(master) = after.master().filter(|_| after.master() != before.master()) {
-        notices.push(Notice::normal("MasterChanged", format!("{master} is the master")).about(master));
+        // With the epoch, a pod's second time as the master is not counted as a repeat of the first.
+        let epoch = after.epoch().unwrap_or_default();
+        notices.push(Notice::normal("MasterChanged", format!("{master} is the master in epoch {epoch}")).about(master));
     }
+    let is_new = |change: &&MasterChange| !before.history.iter().any(|known| known.is_same_change(change));
+    notices.extend(after.history.iter().filter(|change| !change.planned).filter(is_new).map(master_lost));
     for Problem { reason, message, .. } in after.problems.iter().filter(|problem| !before.problems.contains(problem)) {
         if reason.is_known_only_to_controller() || !reason.blocks_rollout() || *reason == Reason::ShardLost {
             notices.push(Notice { is_warning: *reason != Reason::VolumeGrowing, ..Notice::normal(reason, message) });
@@ -169,6 +176,15 @@ pub fn notices(before: &InstanceStatus, after: &InstanceStatus) -> Vec<Notice> {
         notices.push(Notice::warning("RolloutHeld", why));
     }
     notices
+}
+
+fn master_lost(MasterChange { from, to, epoch, cause, .. }: &MasterChange) -> Notice {
+    let from = from.as_deref().unwrap_or("the last master");
+    let note = format!(
+        "{to} took over from {from} in epoch {epoch}, because {}. Writes may be lost; see kubectl redisop history",
+        cause.explanation()
+    );
+    Notice::warning("MasterLost", note).about(to)
 }
 
 /// Returns the events for a cluster's new masters, and for the start of resharding.

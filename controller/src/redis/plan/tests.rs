@@ -234,7 +234,7 @@ fn a_failover_runs_once_whenever_the_controller_dies() {
     ] {
         let mut scene = Scene::healthy();
         scene.promote(leader, 6);
-        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed });
+        scene.data(0).last_handover = Some(HandoverEnd { epoch: 6, completed, ..Default::default() });
         seen.pod_set = scene.pod_set;
         let last = decide(&seen, later);
         assert_eq!((outcomes(&last), &last.disruption), (vec![outcome], &None));

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use redisop_tests::instance::Instance;
-use redisop_tests::nodes::lab;
+use redisop_tests::nodes::{self, lab};
 use redisop_tests::operator::{self, Process};
 use redisop_tests::space::{self, Space};
-use redisop_tests::{eventually, shell};
+use redisop_tests::{Database, eventually, shell};
 use serde_json::{Value, json};
 
 use crate::spread::Spread;
@@ -20,6 +20,8 @@ const RUNNING_ONE_IN: usize = 10;
 /// Longer than the time between two looks at a healthy instance.
 const REST: Duration = Duration::from_secs(190);
 const RUNS: usize = 15;
+const UNREACHABLE: usize = 10;
+const FLEET_WITHIN: Duration = Duration::from_secs(2);
 
 struct Figures {
     count: usize,
@@ -70,6 +72,7 @@ pub fn run() -> Result<()> {
                 pods.in_milliseconds()
             );
             expect(status.ratio_to(&pods) <= 2.0, "status at most 2 times as slow as kubectl get pods");
+            expect(fleet(crowd)? <= FLEET_WITHIN, "status -A and doctor -A within 2 s");
             Ok(())
         })?;
         for component in redisop_tests::instance::ALL {
@@ -83,6 +86,26 @@ pub fn run() -> Result<()> {
     })?;
     ensure!(missed.is_empty(), "missed: {}", missed.join("; "));
     Ok(())
+}
+
+/// Times the commands that look at every resource, while some pods are frozen. Returns the slowest median of ours.
+fn fleet(space: &Space) -> Result<Duration> {
+    let instances = (1..=UNREACHABLE).map(|number| format!("r{}", number * RUNNING_ONE_IN));
+    let instances = Vec::from_iter(instances.map(|name| Instance { space, name, kind: Default::default() }));
+    let pods = instances.iter().map(|instance| instance.pod_view(&format!("{}-redis-0", instance.name)));
+    let pods = pods.collect::<Result<Vec<_>>>()?;
+    let _frozen = pods.iter().map(nodes::freeze).collect::<Result<Vec<_>>>()?;
+    instances.iter().try_for_each(|instance| instance.wait_problem("PodUnreachable", ""))?;
+
+    println!("\n| Command, with {UNREACHABLE} unreachable | ms |\n|---|---|");
+    let time = |args: &[&str], status: i32| {
+        let runs = (0..5).map(|_| timed(|| space.kubectl(args)?.expect(status, &["r10"])));
+        let spread = Spread::of(runs.collect::<Result<Vec<_>>>()?);
+        println!("| `kubectl {}` | {} |", args.join(" "), spread.in_milliseconds());
+        anyhow::Ok(spread.median)
+    };
+    time(&["get", "redises", "-A", "-o", "json"], 0)?;
+    Ok(time(&["redisop", "status", "-A"], 1)?.max(time(&["redisop", "doctor", "-A"], 1)?))
 }
 
 fn add_unrelated(space: &Space) -> Result<()> {

@@ -150,7 +150,7 @@ impl World {
         self.promote(name);
         self.handovers += 1;
         let old = self.pods.iter_mut().find(|pod| pod.number == old).unwrap();
-        old.last_handover = Some(HandoverEnd { epoch: self.epoch, completed: true });
+        old.last_handover = Some(HandoverEnd { epoch: self.epoch, completed: true, ..Default::default() });
     }
 
     /// One pod, while the others serve.

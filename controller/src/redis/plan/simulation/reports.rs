@@ -80,6 +80,7 @@ impl World {
             revision: self.round,
             ready: pod.life == Life::Serving,
             stopping: false,
+            history: vec![],
             settings: Some(SettingsReport {
                 revision: pod.settings.clone(),
                 access: (pod.component != Component::Haproxy).then(AccessReport::default),
