@@ -14,7 +14,7 @@ fn as_on_call(instance: &Instance<'_>, args: &[&str]) -> Result<Output> {
     instance.space.kubectl(&[&["redisop"], args, &["--as=night"]].concat())
 }
 
-/// Comes after a failover, a deletion, a kill and a restart that has replaced every pod.
+/// Comes after failovers, a deletion, a kill, another failover and a restart that has replaced every pod.
 pub fn the_history_and_the_events_tell_crashes_from_planned_work(instance: &Instance<'_>) -> Result<()> {
     let space = instance.space;
     space.kubectl(&["create", "rolebinding", "night", "--clusterrole=redisop-on-call", "--user=night"])?.ok()?;
@@ -22,8 +22,8 @@ pub fn the_history_and_the_events_tell_crashes_from_planned_work(instance: &Inst
     let changes: Vec<MasterChange> = serde_json::from_str(&listed)?;
     let mut causes = Vec::from_iter(changes.iter().map(|change| (change.cause, change.planned)));
     causes.dedup();
-    let expected =
-        [(Cause::Failover, true), (Cause::PodDeleted, true), (Cause::PodUnreachable, false), (Cause::Restart, true)];
+    let expected = [Cause::Failover, Cause::PodDeleted, Cause::PodUnreachable, Cause::Failover, Cause::Restart]
+        .map(|cause| (cause, cause != Cause::PodUnreachable));
     assert_eq!(causes, expected, "{listed}");
     assert!(changes.windows(2).all(|pair| pair[1].from.as_ref() == Some(&pair[0].to)), "{listed}");
     assert_eq!(changes, instance.target()?.status.history);
