@@ -16,7 +16,7 @@ fn expressions(index: usize) -> [String; 5] {
         format!("!has(object.spec.acceptDataLoss) || object.metadata.name == 'scratch-{index}'"),
         format!("object.spec.?storage.?storageClassName.orValue('standard') in ['standard', 'class-{index}']"),
         format!("quantity(object.spec.resources.limits.memory).isLessThan(quantity('{}Gi'))", 8 + index),
-        format!("object.spec.config.all(name, !name.startsWith('module-{index}'))"),
+        format!("object.spec.config.all(name, !name.startsWith('module-{index}-'))"),
     ]
 }
 
@@ -53,7 +53,7 @@ pub fn enact_in_kubernetes(space: &Space, count: usize, valid: &Value) -> Result
     }
     // Only the last policy refuses this setting.
     let mut invalid = valid.clone();
-    invalid["spec"]["config"][format!("module-{}", count - 1)] = 1.into();
+    invalid["spec"]["config"][format!("module-{}-path", count - 1)] = 1.into();
     eventually("the API server applies its policies", || {
         ensure!(space.dry_run(&invalid)?.body["message"].to_string().contains(&format!("'bench-{}'", count - 1)));
         Ok(())
