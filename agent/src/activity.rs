@@ -31,6 +31,8 @@ pub fn route(address: SocketAddr, token: Credential) -> Router {
     let answer = async move || {
         let mut last = last.lock().await;
         if last.as_ref().is_none_or(|(at, _)| at.elapsed() > FRESH_FOR) {
+            // A caller that hangs up cancels the reading, and that must count as one too.
+            *last = Some((Instant::now(), None));
             let activity = read(address, &token).await.ok();
             *last = Some((Instant::now(), activity));
         }

@@ -11,10 +11,11 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use redisop_protocol::cluster::view::NodeId;
 use redisop_protocol::history::{Cause, MOST_REPORTED, MasterChange, merge};
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
-use redisop_protocol::report::{DataReport, HandoverEnd, Position, Report, Unreachable};
+use redisop_protocol::report::{HandoverEnd, Position, Report, Unreachable};
 
 /// How long a change that looks unplanned waits for another pod to know better.
 const SECOND_OPINION_WITHIN: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ struct Term {
     pod: String,
     ip: IpAddr,
     epoch: u64,
+    node_id: Option<NodeId>,
     /// When the pod was last known to serve as the master.
     serving_at: Instant,
     /// The first sign of how the term has ended.
@@ -85,6 +87,7 @@ impl Recorder {
                 _ => {}
             }
         }
+        self.undecided.retain(|each| each.record().planned || !each.is_among(&self.changes));
         let decided = self.undecided.extract_if(.., |each| each.is_final(now)).map(|each| each.record());
         merge(&mut self.changes, &Vec::from_iter(decided), MOST_REPORTED);
     }
@@ -96,31 +99,35 @@ impl Recorder {
         if current.is_some_and(|term| epoch < term.epoch || (epoch == term.epoch && !is_same_pod)) {
             return;
         }
-        let files = self.stopped.remove(pod);
-        if report.data().is_some_and(has_no_slots) {
+        let mut files = self.stopped.remove(pod);
+        let node = report.data().and_then(|data| data.cluster.as_ref()).map(|node| &node.view);
+        if node.is_some_and(|view| view.own_slots().is_empty()) {
             // The shard is new, or is being removed.
             self.terms.retain(|_, term| term.pod != *pod);
             return;
         }
-        // A cluster's master also takes new epochs when slots move.
-        let is_same_term = |term: &&mut Term| is_same_pod && (shard.is_some() || term.epoch == epoch);
-        if let Some(term) = self.terms.get_mut(&shard).filter(is_same_term) {
+        let node_id = node.map(|view| view.id.clone());
+        if is_same_pod && current.is_some_and(|term| term.node_id != node_id) {
+            // A cluster's pod gets a new id only when it has lost its files.
+            files = Some(None);
+        }
+        // A cluster's master takes new epochs when slots move, and keeps its epoch through a restart.
+        let goes_on =
+            |term: &&mut Term| is_same_pod && if shard.is_some() { files.is_none() } else { term.epoch == epoch };
+        if let Some(term) = self.terms.get_mut(&shard).filter(goes_on) {
             (term.ip, term.epoch, term.end, term.is_server_running) = (ip, epoch, None, true);
             return;
         }
+        let (end, handover) = (None, None);
         let term =
-            Term { pod: pod.clone(), ip, epoch, serving_at: now, end: None, handover: None, is_server_running: true };
-        let (previous, files) = (self.terms.insert(shard, term), files.filter(|_| shard.is_none()));
+            Term { pod: pod.clone(), ip, epoch, node_id, serving_at: now, end, handover, is_server_running: true };
+        let previous = self.terms.insert(shard, term);
         // A pod that has just started knows no earlier master. Epoch 1 is that of an instance's first.
-        if previous.is_some() || (files.is_some() && epoch > 1) {
+        if previous.is_some() || (shard.is_none() && files.is_some() && epoch > 1) {
             let pause = previous.as_ref().map(|term| now - term.serving_at);
             self.undecided.push(Undecided { time, since: now, shard, epoch, to: pod.clone(), previous, files, pause });
         }
     }
-}
-
-fn has_no_slots(data: &DataReport) -> bool {
-    data.cluster.as_ref().is_some_and(|node| node.view.own_slots().is_empty())
 }
 
 impl Term {
@@ -166,6 +173,7 @@ impl Undecided {
             shard: self.shard,
             epoch: self.epoch,
             from: self.previous.as_ref().map(|term| term.pod.clone()),
+            from_epoch: self.previous.as_ref().map(|term| term.epoch),
             to: self.to.clone(),
             cause,
             planned,
@@ -180,14 +188,25 @@ impl Undecided {
 
     fn cause_without_handover(&self) -> Cause {
         let previous = self.previous.as_ref();
-        let has_every_write =
-            |files: Position| files.exact && files.as_master && previous.is_none_or(|term| files.epoch >= term.epoch);
+        let are_the_last_masters = |files: Position| match previous {
+            Some(term) if self.shard.is_some() => term.pod == self.to,
+            Some(term) => files.epoch >= term.epoch,
+            None => files.epoch + 1 == self.epoch,
+        };
+        let has_every_write = |files: Position| files.exact && files.as_master && are_the_last_masters(files);
         match (self.files, previous) {
             (Some(None), _) => Cause::StartedEmpty,
             (Some(Some(files)), _) if has_every_write(files) => Cause::FullStop,
             (_, Some(term)) => term.end.unwrap_or(Cause::Replaced),
             (_, None) => Cause::AllPodsCrashed,
         }
+    }
+
+    /// Returns true if another pod has recorded this change of a shard's master. A pod that was cut off sees it later,
+    /// and perhaps in a later epoch.
+    fn is_among(&self, changes: &[MasterChange]) -> bool {
+        let Some(began) = self.pause.and_then(|pause| self.time.checked_sub(pause).ok()) else { return false };
+        self.shard.is_some() && changes.iter().any(|change| change.to == self.to && change.time > began)
     }
 
     fn is_final(&self, now: Instant) -> bool {

@@ -75,10 +75,16 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
         "a full restart takes every pod; leave out --pod and --component, or use --mode Rolling"
     );
     // `-A` and `-l` never select NFS servers or external StatefulSets, because their restarts disrupt clients more.
-    let found = match &args.name {
+    let mut found = match &args.name {
         None => kubernetes.list(&TargetKind::DATABASES, args.all_namespaces, args.selector.as_deref()).await?,
         name => kubernetes.select(name.as_ref(), false, None).await?,
     };
+    if args.name.is_none() {
+        // Such an instance would never finish its restart, and so would hold up all that come after it.
+        for idle in found.databases.extract_if(.., |each| each.instance.paused || each.instance.data.count == 0) {
+            eprintln!("note: {} is left out, since it is stopped or paused", idle.name);
+        }
+    }
     let names = found.names();
     if names.is_empty() {
         eprintln!("No Redis found.");
@@ -95,30 +101,42 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
     if !request.has_controller().await {
         return Ok(false);
     }
-    let (count, mut left) = (names.len(), names.into_iter());
-    // Without waiting there is no failure to stop at. The controller's limit on rollouts holds in any case.
-    let at_once = if args.no_wait { count.max(1) } else { args.parallel.get() };
-    let is_fine = |operation: &RedisopOperation| args.no_wait || operation.phase() == Phase::Succeeded;
     let mut operations: Vec<RedisopOperation> = vec![];
-    while left.len() > 0 && operations.iter().all(is_fine) {
+    let outcome = restart_in_turn(&request, args, &restart, &names, &mut operations).await;
+    if args.name.is_none() && operations.len() < names.len() {
+        let left: Vec<String> = names[operations.len()..].iter().map(|(name, _)| name.to_string()).collect();
+        eprintln!("Stopped at a restart that has not succeeded. Not restarted: {}", left.join(", "));
+    }
+    let has_succeeded = outcome?;
+    terminal::print(&document(args, format, &operations)?.unwrap_or_default());
+    Ok(has_succeeded)
+}
+
+/// Adds an operation for each name to `operations`, until one fails. Returns true if none has.
+async fn restart_in_turn(
+    request: &Request<'_>,
+    args: &Args,
+    restart: &Restart,
+    names: &[(InstanceName, Option<String>)],
+    operations: &mut Vec<RedisopOperation>,
+) -> anyhow::Result<bool> {
+    for batch in names.chunks(args.parallel.get()) {
         let done = operations.len();
-        for (name, uid) in left.by_ref().take(at_once) {
+        for (name, uid) in batch {
             let spec = RedisopOperationSpec {
                 restart: Some(restart.clone()),
                 ..RedisopOperationSpec::for_target(name.kind, &name.name)
             };
-            operations.push(request.create(&name, uid, spec).await?);
+            operations.push(request.create(name, uid.clone(), spec).await?);
         }
         if !args.no_wait {
-            follow_all(&request, args, &mut operations[done..]).await?;
+            follow_all(request, args, &mut operations[done..]).await?;
+            if operations.iter().any(|operation| operation.phase() != Phase::Succeeded) {
+                return Ok(false);
+            }
         }
     }
-    if left.len() > 0 {
-        let names: Vec<String> = left.map(|(name, _)| name.to_string()).collect();
-        eprintln!("Stopped at a restart that has not succeeded. Not restarted: {}", names.join(", "));
-    }
-    terminal::print(&document(args, format, &operations)?.unwrap_or_default());
-    Ok(operations.iter().all(is_fine))
+    Ok(true)
 }
 
 async fn follow_all(request: &Request<'_>, args: &Args, operations: &mut [RedisopOperation]) -> anyhow::Result<()> {

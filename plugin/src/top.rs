@@ -43,6 +43,8 @@ struct PodLoad {
     /// `maxmemory`, or else the container's limit.
     memory_limit: Option<u64>,
     lag_bytes: Option<u64>,
+    /// The server is at `maxclients`, so that its agent may get no connection to read the activity on.
+    is_out_of_connections: bool,
     #[serde(flatten)]
     activity: Option<Activity>,
 }
@@ -89,6 +91,9 @@ async fn measure_one(kubernetes: &Kubernetes, target: &Target) -> InstanceLoad {
         agents::ask_all(kubernetes, &target.name, &pods).await
     };
     let pod_set = ask.await.map_err(|error| format!("{error:#}"));
+    let pods = pod_set.iter().flat_map(|pod_set| &pod_set.pods);
+    let full = pods.filter(|pod| pod.data().is_some_and(|data| data.load.is_out_of_connections));
+    let full: Vec<String> = full.map(|pod| pod.name.clone()).collect();
     let summary = Summary::new(Facts { target: target.clone(), pod_set, zones: BTreeMap::new(), controller: None });
     let pod_load = async |pod: &PodSummary| PodLoad {
         name: pod.name.clone(),
@@ -96,6 +101,7 @@ async fn measure_one(kubernetes: &Kubernetes, target: &Target) -> InstanceLoad {
         used_memory: pod.used_memory,
         memory_limit: pod.max_memory.or(target.instance.data.memory_limit()),
         lag_bytes: pod.lag_bytes,
+        is_out_of_connections: full.contains(&pod.name),
         // A server that has not answered its agent would only cost another timeout.
         activity: match pod.used_memory {
             Some(_) => agents::activity(kubernetes, &target.name, &pod.name).await,

@@ -1,7 +1,7 @@
 //! The changes of an instance's master. Agents keep the latest in their reports, and the controller copies them into
 //! the status.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const MOST_REPORTED: usize = 16;
 /// How many changes a status keeps.
 pub const MOST_STORED: usize = 50;
+/// How far the times in two pods' records of one change may differ.
+const SAME_TIME_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 /// One change of master.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +28,10 @@ pub struct MasterChange {
     pub epoch: u64,
     /// The pod that was the master, unless no pod remembers it.
     pub from: Option<String>,
+    /// The last epoch of that pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub from_epoch: Option<u64>,
     /// The pod that became the master.
     pub to: String,
     /// One word for programs, such as Failover or ServerExited.
@@ -73,7 +79,7 @@ impl Cause {
             Self::Rollout => "a rollout had to replace or move the master's pod",
             Self::Spreading => "too many masters shared a node",
             Self::PodDeleted => "the master's pod was deleted or evicted, and handed over",
-            Self::FullStop => "every pod stopped, and the master's saved data came back",
+            Self::FullStop => "the master stopped, and came back with all its data",
             Self::ServerExited => "the master's server crashed or was killed",
             Self::ServerHung => "the master's server stopped answering",
             Self::PodUnreachable => "the master's container or node was lost, or cut off",
@@ -93,7 +99,7 @@ impl Cause {
 pub fn merge<'a>(known: &mut Vec<MasterChange>, more: impl IntoIterator<Item = &'a MasterChange>, most: usize) {
     for change in more {
         match known.iter_mut().find(|each| each.is_same_change(change)) {
-            Some(each) if change.planned && !each.planned => *each = change.clone(),
+            Some(each) if change.is_handover() && !each.planned => *each = change.clone(),
             Some(_) => {}
             None => known.push(change.clone()),
         }
@@ -105,7 +111,13 @@ pub fn merge<'a>(known: &mut Vec<MasterChange>, more: impl IntoIterator<Item = &
 impl MasterChange {
     /// Returns true if both are records of the same change.
     pub fn is_same_change(&self, other: &Self) -> bool {
-        (self.epoch, &self.to) == (other.epoch, &other.to)
+        // In a cluster, a master that returns keeps its epoch, and the epochs start again once all data is lost.
+        let is_same_time = self.shard.is_none() || self.time.duration_since(other.time).abs() < SAME_TIME_WITHIN;
+        (self.epoch, &self.to) == (other.epoch, &other.to) && is_same_time
+    }
+
+    fn is_handover(&self) -> bool {
+        self.planned && self.cause != Cause::FullStop
     }
 }
 

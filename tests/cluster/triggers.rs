@@ -73,7 +73,8 @@ fn on_call_restarts_by_label_and_cannot_edit_a_spec() -> Result<()> {
         let [a, b, other] =
             [space.create("a", spec.clone())?, space.create("b", spec.clone())?, space.start("other", spec)?];
         let label = format!("set={}", space.name);
-        space.kubectl(&["label", "redis", "a", "b", &label])?.ok()?;
+        space.create("a-stopped", json!({"replicas": 0}))?;
+        space.kubectl(&["label", "redis", "a", "a-stopped", "b", &label])?.ok()?;
         space.kubectl(&["create", "rolebinding", "night", "--clusterrole=redisop-on-call", "--user=night"])?.ok()?;
         a.wait_ready()?;
         b.wait_ready()?;
@@ -84,7 +85,7 @@ fn on_call_restarts_by_label_and_cannot_edit_a_spec() -> Result<()> {
             .expect(0, &["/a: would be", "/b: would be"])?;
         space
             .kubectl(&["redisop", "restart", "-l", &label, "--component=haproxy"])?
-            .expect(1, &["Failed", &format!("Not restarted: {}/b", space.name)])?;
+            .expect(1, &["a-stopped is left out", "Failed", &format!("Not restarted: {}/b", space.name)])?;
         assert_eq!(operations(space)?.len(), 1);
         space.kubectl(&["delete", "rop", "--all"])?.ok()?;
         let done = space.kubectl(&["redisop", "restart", "-l", &label, "--as=night", "-o", "json"])?.ok()?;

@@ -97,3 +97,11 @@ fn a_cluster_records_each_shards_changes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_shard_without_a_replica_records_its_masters_crash() -> Result<()> {
+    let cluster = Rig::new()?.start_cluster("shop", json!({"replicasPerShard": 0, "storage": {"size": "1Gi"}}))?;
+    cluster.pod("shop-shard-1-0")?.kill(Victim::Server)?;
+    expect(&wait_change(&cluster, 1)?, ["shop-shard-1-0"; 2], Cause::ServerExited, false);
+    Ok(())
+}

@@ -9,11 +9,10 @@ pub fn updated(stored: &[MasterChange], pod_set: &PodSet) -> Vec<MasterChange> {
     let mut changes = stored.to_vec();
     merge(&mut changes, pod_set.pods.iter().filter_map(|pod| pod.report()).flat_map(|each| &each.history), MOST_STORED);
     for (pod, data) in pod_set.pods.iter().filter_map(|pod| Some((pod, pod.data()?))) {
-        // A pod keeps one copy. It belongs to the change that ended the epoch after which it is named.
-        let mut copy = data.disk.diverged_copy.as_ref().zip(data.disk.diverged_epoch());
         for change in changes.iter_mut().filter(|change| change.from.as_ref() == Some(&pod.name)) {
-            let own = copy.take_if(|(_, epoch)| *epoch < change.epoch).filter(|_| !change.planned);
-            change.diverged_copy = own.map(|(path, _)| path.clone());
+            let epochs = change.from_epoch.unwrap_or(change.epoch)..change.epoch;
+            let is_its = !change.planned && data.disk.diverged_epoch().is_some_and(|epoch| epochs.contains(&epoch));
+            change.diverged_copy = data.disk.diverged_copy.clone().filter(|_| is_its);
         }
     }
     changes
@@ -33,6 +32,7 @@ mod tests {
             shard: None,
             epoch,
             from: Some("cache-redis-1".into()),
+            from_epoch: Some(epoch - 1),
             to: "cache-redis-0".into(),
             cause: Cause::ServerExited,
             planned: false,
@@ -47,7 +47,12 @@ mod tests {
         let mut scene = Scene::healthy();
         scene.report("cache-sentinel-0").history = [3, 5, 7].map(crash).into();
         let mut stored = vec![];
-        for (copy, expected) in [(Some(2), [true, false, false]), (Some(4), [false, true, false]), (None, [false; 3])] {
+        for (copy, expected) in [
+            (Some(2), [true, false, false]),
+            (Some(4), [false, true, false]),
+            (Some(1), [false; 3]),
+            (None, [false; 3]),
+        ] {
             scene.data(1).disk.diverged_copy = copy.map(|epoch| format!("/data/redisop-diverged/epoch-{epoch}"));
             stored = updated(&stored, &scene.pod_set);
             assert_eq!(Vec::from_iter(stored.iter().map(|change| change.diverged_copy.is_some())), expected);

@@ -914,6 +914,11 @@ spec:
                       description: The pod that was the master, unless no pod remembers it.
                       nullable: true
                       type: string
+                    fromEpoch:
+                      description: The last epoch of that pod.
+                      format: int64
+                      nullable: true
+                      type: integer
                     pauseMilliseconds:
                       description: For about how long no master took writes, if a pod saw both ends of that time.
                       format: int64
@@ -3718,6 +3723,11 @@ spec:
                       description: The pod that was the master, unless no pod remembers it.
                       nullable: true
                       type: string
+                    fromEpoch:
+                      description: The last epoch of that pod.
+                      format: int64
+                      nullable: true
+                      type: integer
                     pauseMilliseconds:
                       description: For about how long no master took writes, if a pod saw both ends of that time.
                       format: int64

@@ -132,3 +132,13 @@ fn a_dead_node_is_blamed_though_its_last_report_outlasts_the_failover() {
     watch.recorder.observe(&peers, died_at + Duration::from_secs(2), Timestamp::UNIX_EPOCH);
     assert_eq!(watch.settled(), ["cache-redis-0 cache-redis-1 PodUnreachable planned=false 600"]);
 }
+
+#[test]
+fn the_clean_files_of_an_earlier_master_lack_the_writes_of_a_later_one() {
+    for (epoch, line) in [(6, "FullStop planned=true"), (7, "AllPodsCrashed planned=false")] {
+        let mut watch = Watch { recorder: Recorder::default(), ..Watch::new() };
+        watch.after(0, |scene| (0..3).for_each(|ordinal| scene.restart(ordinal, files(5, true))));
+        watch.after(900, |scene| start_as_master(scene, 0, epoch));
+        assert_eq!(watch.settled(), [format!("- cache-redis-0 {line} -")]);
+    }
+}

@@ -43,7 +43,7 @@ impl Fix {
         Self::Patch { name: name.clone(), choices: choices.into_iter().map(as_patch).collect(), then }
     }
 
-    /// Drops the choices that admission would refuse. If none is left, the fix says why.
+    /// Drops the choices that a policy refuses. If none is left, the fix says why.
     fn fit(&mut self, stored: &Value, policies: &Policies) {
         let Self::Patch { name, choices, .. } = self else { return };
         let mut refusal = None;
@@ -51,8 +51,12 @@ impl Fix {
             let mut object = stored.clone();
             json_patch::merge(&mut object, patch);
             let kind = if name.kind.is_redis() { Kind::Redis } else { Kind::RedisCluster };
-            let verdict = admission::review(kind, object, Context { stored: Some(stored), policies });
-            verdict.findings.faults.into_iter().next().map(|fault| refusal = Some(fault)).is_none()
+            let faults = |policies: &Policies| {
+                admission::review(kind, object.clone(), Context { stored: Some(stored), policies }).findings.faults
+            };
+            let own = faults(Policies::NONE);
+            let of_policies = faults(policies).into_iter().find(|fault| !own.contains(fault));
+            of_policies.map(|fault| refusal = Some(fault)).is_none()
         });
         if let Some(fault) = refusal.filter(|_| choices.is_empty()) {
             *self = Self::Text(format!("Ask for an exception, since the change that would help is refused: {fault}"));

@@ -17,6 +17,8 @@ pub fn render(loads: &[InstanceLoad], is_named: bool) -> String {
     };
     let errors = loads.iter().filter_map(|load| Some((&load.name, plain(load.error.as_ref()?))));
     sections.extend(errors.map(|(name, error)| format!("{name} has no live data: {error}.\n")));
+    let full = loads.iter().flat_map(|load| &load.pods).filter(|pod| pod.is_out_of_connections);
+    sections.extend(full.map(|pod| format!("{} is at maxclients, and refuses connections.\n", plain(&pod.name))));
     sections.push(slow_commands(loads));
     sections.join("\n")
 }
@@ -102,6 +104,7 @@ mod tests {
             state,
             used_memory: Some((75 - ordinal) << 20),
             memory_limit: Some(100 << 20),
+            is_out_of_connections: ordinal == 1,
             lag_bytes: (ordinal > 0).then_some(2048),
             activity: Some(Activity { operations_per_second: 900, clients: 7, evicted_keys: 3, slow_commands }),
         };
