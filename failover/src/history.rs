@@ -17,6 +17,8 @@ use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{HandoverEnd, Position, Report, Unreachable};
 
+/// A new record has every pod fetch every other's report, which must not slow the handover that it is about.
+const CLIENTS_ARE_BACK_WITHIN: Duration = Duration::from_millis(200);
 /// How long a change that looks unplanned waits for another pod to know better.
 const SECOND_OPINION_WITHIN: Duration = Duration::from_secs(1);
 /// The same while the old master's server still runs, since its agent may yet report a handover.
@@ -211,7 +213,11 @@ impl Undecided {
 
     fn is_final(&self, now: Instant) -> bool {
         let may_report = self.previous.as_ref().is_some_and(|term| term.is_server_running);
-        let wait = if may_report { HANDOVER_REPORTED_WITHIN } else { SECOND_OPINION_WITHIN };
-        self.record().planned || now - self.since >= wait
+        let wait = match (self.record().planned, may_report) {
+            (true, _) => CLIENTS_ARE_BACK_WITHIN,
+            (false, true) => HANDOVER_REPORTED_WITHIN,
+            (false, false) => SECOND_OPINION_WITHIN,
+        };
+        now - self.since >= wait
     }
 }

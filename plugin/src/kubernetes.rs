@@ -1,5 +1,7 @@
 //! The connection to the API server, set up the way kubectl does it.
 
+mod transport;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,7 +12,6 @@ use clap::Args;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DynamicObject, ListParams};
-use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use redisop_api::api_resource;
@@ -26,7 +27,6 @@ use redisop_rollout::external::set::name_of;
 use redisop_rollout::external::settings::{SWITCH, SWITCHED_OFF, has_opted_in, not_opted_in};
 use redisop_topology::pod_set::PodView;
 use serde_json::Value;
-use tower::{BoxError, Layer};
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -97,7 +97,12 @@ impl Kubernetes {
         // The API server answers 503 for a pod that refuses connections. Show that answer instead of retrying.
         config.default_retry = false;
         let time_limit = if flags.request_timeout.is_zero() { Duration::MAX } else { flags.request_timeout };
-        Ok(Self { client: client(config)?, time_limit, kubectl_flags, operator_namespace: flags.operator_namespace })
+        Ok(Self {
+            client: transport::client(config)?,
+            time_limit,
+            kubectl_flags,
+            operator_namespace: flags.operator_namespace,
+        })
     }
 
     /// Runs a request with `--request-timeout`, and turns a failure into a message like kubectl's.
@@ -236,22 +241,6 @@ impl Kubernetes {
             )
         }))
     }
-}
-
-/// Builds the client. kube would run a kubeconfig's `exec` plugin three times for that, and some take a second each.
-/// So its token is fetched here, by a layer that also renews it, around a client that does not know the plugin.
-fn client(mut config: Config) -> kube::Result<Client> {
-    let token_layer = if config.auth_info.exec.is_some() { config.auth_layer()? } else { None };
-    // A plugin that returns a client certificate has no such layer.
-    let Some(token_layer) = token_layer else { return config.try_into() };
-    config.auth_info.exec = None;
-    let namespace = config.default_namespace.clone();
-    let without_token = Client::try_from(config)?;
-    let send = tower::service_fn(move |request| {
-        let client = without_token.clone();
-        async move { client.send(request).await.map_err(BoxError::from) }
-    });
-    Ok(Client::new(token_layer.layer(send), namespace))
 }
 
 /// The resources that a command acts on, grouped by kind.
