@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use crate::publisher::Publisher;
 
+/// How often the recorder runs while a change waits to be published.
 const WHILE_UNDECIDED: Duration = Duration::from_millis(200);
 
 /// Records the changes of master until the agent exits.

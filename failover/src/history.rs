@@ -17,11 +17,12 @@ use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::{HandoverEnd, Position, Report, Unreachable};
 
-/// A new record has every pod fetch every other's report, which must not slow the handover that it is about.
+/// How long the record of a handover is held back. Publishing it makes every pod fetch every other's report, which would
+/// slow the clients that are just reconnecting.
 const CLIENTS_ARE_BACK_WITHIN: Duration = Duration::from_millis(200);
-/// How long a change that looks unplanned waits for another pod to know better.
+/// How long a change that looks unplanned waits for another pod to report that it was planned.
 const SECOND_OPINION_WITHIN: Duration = Duration::from_secs(1);
-/// The same while the old master's server still runs, since its agent may yet report a handover.
+/// How long such a change waits while the old master's server still runs, since its agent may yet report a handover.
 const HANDOVER_REPORTED_WITHIN: Duration = Duration::from_secs(5);
 
 /// Keeps one pod's copy of the history.
@@ -30,8 +31,8 @@ pub struct Recorder {
     changes: Vec<MasterChange>,
     /// The last known master of each shard. A `Redis` has one, under `None`.
     terms: BTreeMap<Option<u32>, Term>,
-    /// The pods whose server was last seen stopped, and how far their files reached.
-    stopped: BTreeMap<String, Option<Position>>,
+    /// The pods whose server was last seen stopped, and what it would start from.
+    stopped: BTreeMap<String, Origin>,
     undecided: Vec<Undecided>,
 }
 
@@ -49,6 +50,17 @@ struct Term {
     is_server_running: bool,
 }
 
+/// Where a new master's data comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// Its server was not seen stopped, so it has its data in memory.
+    Running,
+    /// Its server was started from files that reach this far.
+    Files(Position),
+    /// Its server was started without any data.
+    Empty,
+}
+
 /// A change that counts as unplanned unless the old master reports a handover.
 struct Undecided {
     time: Timestamp,
@@ -57,8 +69,7 @@ struct Undecided {
     epoch: u64,
     to: String,
     previous: Option<Term>,
-    /// Present if the new master's server was started as the master. It says how far its files reached, if it had any.
-    files: Option<Option<Position>>,
+    origin: Origin,
     pause: Option<Duration>,
 }
 
@@ -82,14 +93,16 @@ impl Recorder {
         for (ip, report, data) in peers.data_pods() {
             match data.master_epoch {
                 Some(epoch) if data.serves_as_master() => self.note_master(ip, report, epoch, now, time),
-                None if data.server.is_waiting() => drop(self.stopped.insert(report.pod.clone(), data.position)),
+                None if data.server.is_waiting() => {
+                    self.stopped.insert(report.pod.clone(), data.position.map_or(Origin::Empty, Origin::Files));
+                }
                 None if data.synced && data.info().is_some_and(|info| !info.is_master()) => {
                     self.stopped.remove(&report.pod);
                 }
                 _ => {}
             }
         }
-        self.undecided.retain(|each| each.record().planned || !each.is_among(&self.changes));
+        self.undecided.retain(|each| each.record().planned || !each.is_recorded_in(&self.changes));
         let decided = self.undecided.extract_if(.., |each| each.is_final(now)).map(|each| each.record());
         merge(&mut self.changes, &Vec::from_iter(decided), MOST_REPORTED);
     }
@@ -101,7 +114,7 @@ impl Recorder {
         if current.is_some_and(|term| epoch < term.epoch || (epoch == term.epoch && !is_same_pod)) {
             return;
         }
-        let mut files = self.stopped.remove(pod);
+        let mut origin = self.stopped.remove(pod).unwrap_or(Origin::Running);
         let node = report.data().and_then(|data| data.cluster.as_ref()).map(|node| &node.view);
         if node.is_some_and(|view| view.own_slots().is_empty()) {
             // The shard is new, or is being removed.
@@ -111,12 +124,13 @@ impl Recorder {
         let node_id = node.map(|view| view.id.clone());
         if is_same_pod && current.is_some_and(|term| term.node_id != node_id) {
             // A cluster's pod gets a new id only when it has lost its files.
-            files = Some(None);
+            origin = Origin::Empty;
         }
+        let has_restarted = origin != Origin::Running;
         // A cluster's master takes new epochs when slots move, and keeps its epoch through a restart.
-        let goes_on =
-            |term: &&mut Term| is_same_pod && if shard.is_some() { files.is_none() } else { term.epoch == epoch };
-        if let Some(term) = self.terms.get_mut(&shard).filter(goes_on) {
+        let is_same_term =
+            |term: &&mut Term| is_same_pod && if shard.is_some() { !has_restarted } else { term.epoch == epoch };
+        if let Some(term) = self.terms.get_mut(&shard).filter(is_same_term) {
             (term.ip, term.epoch, term.end, term.is_server_running) = (ip, epoch, None, true);
             return;
         }
@@ -125,9 +139,9 @@ impl Recorder {
             Term { pod: pod.clone(), ip, epoch, node_id, serving_at: now, end, handover, is_server_running: true };
         let previous = self.terms.insert(shard, term);
         // A pod that has just started knows no earlier master. Epoch 1 is that of an instance's first.
-        if previous.is_some() || (shard.is_none() && files.is_some() && epoch > 1) {
+        if previous.is_some() || (shard.is_none() && has_restarted && epoch > 1) {
             let pause = previous.as_ref().map(|term| now - term.serving_at);
-            self.undecided.push(Undecided { time, since: now, shard, epoch, to: pod.clone(), previous, files, pause });
+            self.undecided.push(Undecided { time, since: now, shard, epoch, to: pod.clone(), previous, origin, pause });
         }
     }
 }
@@ -166,8 +180,8 @@ impl Term {
 impl Undecided {
     fn record(&self) -> MasterChange {
         // If a handover's target dies at once, a later epoch follows. In a cluster, the epochs need not match.
-        let is_its = |end: &HandoverEnd| end.epoch == self.epoch || self.shard.is_some();
-        let handover = self.previous.as_ref().and_then(|term| term.handover).filter(is_its);
+        let led_to_this_change = |end: &HandoverEnd| end.epoch == self.epoch || self.shard.is_some();
+        let handover = self.previous.as_ref().and_then(|term| term.handover).filter(led_to_this_change);
         let cause = handover.map_or_else(|| self.cause_without_handover(), |end| end.cause);
         let planned = handover.is_some() || cause == Cause::FullStop;
         MasterChange {
@@ -190,15 +204,15 @@ impl Undecided {
 
     fn cause_without_handover(&self) -> Cause {
         let previous = self.previous.as_ref();
-        let are_the_last_masters = |files: Position| match previous {
+        let are_from_last_master = |files: Position| match previous {
             Some(term) if self.shard.is_some() => term.pod == self.to,
             Some(term) => files.epoch >= term.epoch,
             None => files.epoch + 1 == self.epoch,
         };
-        let has_every_write = |files: Position| files.exact && files.as_master && are_the_last_masters(files);
-        match (self.files, previous) {
-            (Some(None), _) => Cause::StartedEmpty,
-            (Some(Some(files)), _) if has_every_write(files) => Cause::FullStop,
+        let has_every_write = |files: Position| files.exact && files.as_master && are_from_last_master(files);
+        match (self.origin, previous) {
+            (Origin::Empty, _) => Cause::StartedEmpty,
+            (Origin::Files(files), _) if has_every_write(files) => Cause::FullStop,
             (_, Some(term)) => term.end.unwrap_or(Cause::Replaced),
             (_, None) => Cause::AllPodsCrashed,
         }
@@ -206,7 +220,7 @@ impl Undecided {
 
     /// Returns true if another pod has recorded this change of a shard's master. A pod that was cut off sees it later,
     /// and perhaps in a later epoch.
-    fn is_among(&self, changes: &[MasterChange]) -> bool {
+    fn is_recorded_in(&self, changes: &[MasterChange]) -> bool {
         let Some(began) = self.pause.and_then(|pause| self.time.checked_sub(pause).ok()) else { return false };
         self.shard.is_some() && changes.iter().any(|change| change.to == self.to && change.time > began)
     }

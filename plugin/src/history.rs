@@ -8,7 +8,7 @@ use redisop_protocol::names::InstanceName;
 use redisop_topology::history;
 
 use crate::kubernetes::{self, Kubernetes, Named};
-use crate::terminal::{self, plain, table};
+use crate::terminal::{self, cell, plain, table_with_headings};
 use crate::{Format, agents};
 
 #[derive(clap::Args)]
@@ -38,20 +38,19 @@ fn render(name: &InstanceName, changes: &[MasterChange]) -> String {
         let pause = change.pause_milliseconds.map(|pause| duration::format(Duration::from_millis(pause)));
         vec![
             format!("{:.0}", change.time),
-            change.from.clone().unwrap_or("-".into()),
+            cell(change.from.as_ref()),
             change.to.clone(),
-            pause.unwrap_or("-".into()),
+            cell(pause),
             if change.writes_may_be_lost { "may be lost" } else { "all kept" }.to_owned(),
             format!("{}: {}", if change.planned { "planned" } else { "UNPLANNED" }, change.cause.explanation()),
         ]
     };
-    let headings = ["TIME", "FROM", "TO", "PAUSE", "WRITES", "CAUSE"].map(String::from).to_vec();
-    let rows: Vec<Vec<String>> = [headings].into_iter().chain(changes.iter().map(row)).collect();
+    let table = table_with_headings(&["TIME", "FROM", "TO", "PAUSE", "WRITES", "CAUSE"], changes.iter().map(row));
     let copies = changes.iter().filter_map(|change| {
         let (time, pod, path) = (change.time, change.from.as_ref()?, change.diverged_copy.as_ref()?);
         Some(format!("\n{}\n", plain(&format!("Look for the lost writes of {time:.0} in {path} on {pod}."))))
     });
-    format!("{} {name}\n\n{}{}", name.kind, table(&rows), copies.collect::<String>())
+    format!("{} {name}\n\n{table}{}", name.kind, copies.collect::<String>())
 }
 
 #[cfg(test)]

@@ -120,6 +120,18 @@ impl Format {
             _ => None,
         })
     }
+
+    /// As [`Self::document`], with one object if the user has named the resource, and otherwise a list.
+    fn one_or_list(
+        format: Option<Self>,
+        items: &[impl serde::Serialize],
+        is_named: bool,
+    ) -> anyhow::Result<Option<String>> {
+        match items {
+            [one] if is_named => Self::document(format, one),
+            all => Self::document(format, &all),
+        }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -16,7 +16,6 @@ use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use redisop_rollout::external::set::name_of;
 use redisop_rollout::nodes::Nodes;
 use redisop_topology::pod_set::PodSet;
-use serde::Serialize;
 
 use self::preview::Preview;
 use crate::agents;
@@ -108,7 +107,7 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
         eprintln!("Stopped at a restart that has not succeeded. Not restarted: {}", left.join(", "));
     }
     let has_succeeded = outcome?;
-    terminal::print(&document(args, format, &operations)?.unwrap_or_default());
+    terminal::print(&Format::one_or_list(format, &operations, args.name.is_some())?.unwrap_or_default());
     Ok(has_succeeded)
 }
 
@@ -179,17 +178,10 @@ async fn show_plans(
         previews.push(Preview::new(target, &pod_set, &nodes, restart));
     }
     terminal::print(
-        &document(args, format, &previews)?.unwrap_or_else(|| previews.iter().map(Preview::text).collect()),
+        &Format::one_or_list(format, &previews, args.name.is_some())?
+            .unwrap_or_else(|| previews.iter().map(Preview::text).collect()),
     );
     Ok(previews.iter().all(|preview| preview.refusal.is_none()))
-}
-
-/// Serializes one object if the user gave a name, or else a list.
-fn document(args: &Args, format: Option<Format>, items: &[impl Serialize]) -> anyhow::Result<Option<String>> {
-    match items {
-        [one] if args.name.is_some() => Format::document(format, one),
-        all => Format::document(format, &all),
-    }
 }
 
 fn is_confirmed(found: &Selection) -> anyhow::Result<bool> {

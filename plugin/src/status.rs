@@ -98,10 +98,7 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
 }
 
 fn text(summaries: &[Entry], args: &Args, format: Option<Format>) -> anyhow::Result<String> {
-    let document = match summaries {
-        [one] if args.which.name.is_some() => Format::document(format, one)?,
-        all => Format::document(format, &all)?,
-    };
+    let document = Format::one_or_list(format, summaries, args.which.name.is_some())?;
     let draw = |entry: &Entry| match entry {
         Entry::Database(summary) => {
             render::render(summary, format == Some(Format::Wide), Style::detect(), Timestamp::now())

@@ -57,6 +57,12 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// Renders a [`table`] whose first row has these headings.
+pub fn table_with_headings(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let headings = headings.iter().map(ToString::to_string).collect();
+    table(&Vec::from_iter([headings].into_iter().chain(rows)))
+}
+
 /// Formats a value for a table, or a dash if there is none.
 pub fn cell(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())

@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use redisop_api::target::Target;
 use redisop_protocol::activity::Activity;
 use redisop_protocol::names::{Component, TargetKind};
 use serde::Serialize;
 
+use crate::agents::INSTANCES_AT_ONCE;
 use crate::kubernetes::{Kubernetes, Which};
 use crate::status::{Facts, PodSummary, Summary};
-use crate::{Format, agents, fleet, terminal};
+use crate::{Format, agents, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,10 +55,7 @@ struct PodLoad {
 pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let is_named = args.which.name.is_some();
     let loads = measure(kubernetes, &args.which).await?;
-    let document = match &loads[..] {
-        [one] if is_named => Format::document(format, one)?,
-        all => Format::document(format, &all)?,
-    };
+    let document = Format::one_or_list(format, &loads, is_named)?;
     if document.is_none() && std::io::stdout().is_terminal() {
         let next_frame = async || match measure(kubernetes, &args.which).await {
             Ok(loads) => render::render(&loads, is_named),
@@ -78,8 +77,8 @@ async fn measure(kubernetes: &Kubernetes, which: &Which) -> anyhow::Result<Vec<I
             all.databases.into_iter().filter(|target| target.instance.data.count > 0).collect()
         }
     };
-    let answers = fleet::ask_each(targets, true, async |target| measure_one(kubernetes, target).await).await;
-    let mut loads: Vec<InstanceLoad> = answers.into_iter().filter_map(|(_, load)| load).collect();
+    let pending = stream::iter(&targets).map(|target| measure_one(kubernetes, target));
+    let mut loads: Vec<InstanceLoad> = pending.buffered(INSTANCES_AT_ONCE).collect().await;
     loads.sort_by_key(|load| std::cmp::Reverse(load.sum(|activity| activity.operations_per_second)));
     Ok(loads)
 }

@@ -26,7 +26,7 @@ pub struct HandOver {
     /// Without `to`, the pods to choose from. Empty for all.
     #[serde(default)]
     pub among: Vec<String>,
-    /// What the history is to say about it.
+    /// Why the handover is requested, for the history.
     #[serde(default)]
     pub cause: Cause,
 }

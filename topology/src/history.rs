@@ -11,8 +11,9 @@ pub fn updated(stored: &[MasterChange], pod_set: &PodSet) -> Vec<MasterChange> {
     for (pod, data) in pod_set.pods.iter().filter_map(|pod| Some((pod, pod.data()?))) {
         for change in changes.iter_mut().filter(|change| change.from.as_ref() == Some(&pod.name)) {
             let epochs = change.from_epoch.unwrap_or(change.epoch)..change.epoch;
-            let is_its = !change.planned && data.disk.diverged_epoch().is_some_and(|epoch| epochs.contains(&epoch));
-            change.diverged_copy = data.disk.diverged_copy.clone().filter(|_| is_its);
+            let is_from_this_change =
+                !change.planned && data.disk.diverged_epoch().is_some_and(|epoch| epochs.contains(&epoch));
+            change.diverged_copy = data.disk.diverged_copy.clone().filter(|_| is_from_this_change);
         }
     }
     changes

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::render;
 use super::summary::Verdict;
 use crate::externals::Visit;
-use crate::terminal::{Style, bytes, plain, table};
+use crate::terminal::{Style, bytes, plain, table_with_headings};
 
 /// What `status` shows for an external StatefulSet.
 #[derive(Serialize)]
@@ -84,12 +84,15 @@ impl ExternalSummary {
             self.name,
             render::verdict(self.verdict, style)
         );
-        let headings: Vec<String> = ["POD", "ROLE", "STATE", "NODE", "LAG"].map(String::from).into();
-        let rows: Vec<Vec<String>> = [headings].into_iter().chain(self.pods.iter().map(PodSummary::row)).collect();
+        let table =
+            table_with_headings(&["POD", "ROLE", "STATE", "NODE", "LAG"], self.pods.iter().map(PodSummary::row));
         let marks =
             self.pods.iter().filter(|pod| pod.marked).map(|pod| plain(&pod.name) + " is marked to be recreated.\n");
-        let sections =
-            [Some(head), (rows.len() > 1).then(|| table(&rows)), render::problems(&self.problems, self.verdict, style)];
+        let sections = [
+            Some(head),
+            (!self.pods.is_empty()).then_some(table),
+            render::problems(&self.problems, self.verdict, style),
+        ];
         sections.into_iter().flatten().chain(marks).collect::<Vec<_>>().join("\n")
     }
 }

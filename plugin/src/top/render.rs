@@ -3,7 +3,7 @@
 use redisop_protocol::activity::{Activity, SlowCommand};
 
 use super::{InstanceLoad, PodLoad};
-use crate::terminal::{bytes, cell, plain, table};
+use crate::terminal::{bytes, cell, plain, table_with_headings};
 
 const FIGURES: [&str; 5] = ["OPS/S", "MEMORY", "CLIENTS", "LAG", "EVICTED"];
 const SLOW_COMMANDS_SHOWN: usize = 10;
@@ -23,11 +23,6 @@ pub fn render(loads: &[InstanceLoad], is_named: bool) -> String {
     sections.join("\n")
 }
 
-fn with_headings(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let headings = headings.iter().map(ToString::to_string).collect();
-    table(&Vec::from_iter([headings].into_iter().chain(rows)))
-}
-
 fn pods(load: &InstanceLoad) -> String {
     let row = |pod: &PodLoad| {
         let figure = |of: fn(&Activity) -> u64| cell(pod.activity.as_ref().map(of));
@@ -41,7 +36,7 @@ fn pods(load: &InstanceLoad) -> String {
             figure(|activity| activity.evicted_keys),
         ]
     };
-    with_headings(&[&["POD", "ROLE"][..], &FIGURES].concat(), load.pods.iter().map(row))
+    table_with_headings(&[&["POD", "ROLE"][..], &FIGURES].concat(), load.pods.iter().map(row))
 }
 
 /// Memory and lag are those of the worst pod, and the other figures are sums.
@@ -57,7 +52,7 @@ fn instances(loads: &[InstanceLoad]) -> String {
             cell(load.sum(|activity| activity.evicted_keys)),
         ]
     };
-    with_headings(&[&["NAMESPACE", "NAME"][..], &FIGURES].concat(), loads.iter().map(row))
+    table_with_headings(&[&["NAMESPACE", "NAME"][..], &FIGURES].concat(), loads.iter().map(row))
 }
 
 fn memory(pod: &PodLoad) -> Option<String> {
@@ -83,7 +78,7 @@ fn slow_commands(loads: &[InstanceLoad]) -> String {
         vec![took, entry.command.clone(), pod.name.clone(), format!("{:.0}", entry.time), client]
     };
     let rows = all.into_iter().take(SLOW_COMMANDS_SHOWN).map(row);
-    format!("Slowest commands\n{}", with_headings(&["TOOK", "COMMAND", "POD", "TIME", "CLIENT"], rows))
+    format!("Slowest commands\n{}", table_with_headings(&["TOOK", "COMMAND", "POD", "TIME", "CLIENT"], rows))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A full-screen view that is drawn anew each second, until the user quits.
+//! A full-screen view that is drawn anew a second after each frame, until the user quits.
 
 use std::io::{Write, stdout};
 use std::time::Duration;
