@@ -21,9 +21,13 @@ pub fn the_history_and_the_events_tell_crashes_from_planned_work(instance: &Inst
     let listed = eventually("the role is in effect", || as_on_call(instance, &["history", "cache", "-o=json"])?.ok())?;
     let changes: Vec<MasterChange> = serde_json::from_str(&listed)?;
     let mut causes = Vec::from_iter(changes.iter().map(|change| (change.cause, change.planned)));
+    // The restart begins with a failover to the first pod, unless the last crash has made that the master.
+    let last_crash = changes.iter().rfind(|change| !change.planned).map(|change| change.to.as_str());
+    let to_first_pod = (last_crash != Some("cache-redis-0")).then_some(Cause::Failover);
     causes.dedup();
-    let expected = [Cause::Failover, Cause::PodDeleted, Cause::PodUnreachable, Cause::Failover, Cause::Restart]
-        .map(|cause| (cause, cause != Cause::PodUnreachable));
+    let expected = [Cause::Failover, Cause::PodDeleted, Cause::PodUnreachable].into_iter().chain(to_first_pod);
+    let expected =
+        Vec::from_iter(expected.chain([Cause::Restart]).map(|cause| (cause, cause != Cause::PodUnreachable)));
     assert_eq!(causes, expected, "{listed}");
     assert!(changes.windows(2).all(|pair| pair[1].from.as_ref() == Some(&pair[0].to)), "{listed}");
     assert_eq!(changes, instance.target()?.status.history);
