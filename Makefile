@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo unit rig api quick test-list cluster e2e test test-full test-dist installed-plugin last-release simulate chaos bench \
+.PHONY: help demo unit rig api quick test-list cluster e2e test test-full test-dist installed-plugin last-release simulate chaos fuzz bench \
   up down tools extra-tools build lint crds manifests reference dist
 
 export LAB_TOOLS ?= /var/tmp/lab-tools
@@ -31,7 +31,7 @@ tier = binary_id(redisop-tests::$(1))
 ON_IPV6 := test(/^(tls|reach|users|monitoring|journeys::a_night|alone::outage::the_data_path)/) - test(/redis_7|valkey_9/)
 
 help:
-	@echo "make demo | quick | test | test-full | simulate | chaos | bench | dist | up | down   (see docs/development.md)"
+	@echo "make demo | quick | test | test-full | simulate | chaos | fuzz | bench | dist | up | down   (see docs/development.md)"
 
 demo: build
 	$(WITH_CLUSTER) $(BUILT)/demo
@@ -94,6 +94,14 @@ simulate:
 chaos: build
 	$(WITH_CLUSTER) $(BUILT)/chaos $(or $(KIND),Redis) $(or $(TIME),5m) $(or $(SEED),random) $(BUILT)/chaos.svg
 
+# It needs a nightly toolchain. The sanitizers' runtime cannot be linked statically, and the crate has no unsafe code.
+fuzz: export RUSTFLAGS :=
+fuzz:
+	cargo install --quiet --locked --root $(LAB_TOOLS)/fuzz cargo-fuzz
+	cp Cargo.lock gateway/fuzz/
+	cd gateway && PATH=$(LAB_TOOLS)/fuzz/bin:$$PATH cargo +nightly fuzz run --sanitizer none stream -- \
+	  -dict=fuzz/words.dict -max_len=40000 -timeout=10 -max_total_time=$(or $(FUZZ_SECONDS),600)
+
 # One part of it: make bench ONLY=admission
 bench: PROFILE := release
 bench: build
@@ -121,6 +129,7 @@ build:
 
 lint: tools
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 gateway/fuzz/stream.rs
 	tests/check-crates
 	cargo clippy $(CARGO_FLAGS) --all-targets $(TIERS) -- -D warnings
 	$(LAB_TOOLS)/bin/cargo-deny --log-level error check licenses bans sources

@@ -20,7 +20,7 @@ spec:
     # An eviction shows only the pod's name, and a new pod has no old object.
     - name: isOurs
       expression: >-
-        request.operation == 'CREATE' ? request.name.matches('-(redis|sentinel|haproxy|shard)-') :
+        request.operation == 'CREATE' ? request.name.matches('-(redis|sentinel|haproxy|gateway|shard)-') :
         'redisop.dev/kind' in oldObject.metadata.?labels.orValue({}) ||
         oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.startsWith('redisop.dev/'))
   validations:
@@ -63,7 +63,9 @@ spec:
         'spec.sentinel.podTemplate.spec.serviceAccountName': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccountName,
         'spec.sentinel.podTemplate.spec.serviceAccount': object.?spec.?sentinel.?podTemplate.?spec.?serviceAccount,
         'spec.haproxy.podTemplate.spec.serviceAccountName': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccountName,
-        'spec.haproxy.podTemplate.spec.serviceAccount': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccount
+        'spec.haproxy.podTemplate.spec.serviceAccount': object.?spec.?haproxy.?podTemplate.?spec.?serviceAccount,
+        'spec.gateway.podTemplate.spec.serviceAccountName': object.?spec.?gateway.?podTemplate.?spec.?serviceAccountName,
+        'spec.gateway.podTemplate.spec.serviceAccount': object.?spec.?gateway.?podTemplate.?spec.?serviceAccount
         }
     - name: refused
       expression: variables.accounts.filter(field, variables.accounts[field].orValue('') in ['redisop-controller', 'redisop-webhook'])

@@ -127,10 +127,10 @@ impl AccessSync {
                 let login = pod.access.users.get(&name).filter(|_| name != DEFAULT_USER);
                 let Some((reason, login)) = error.refusal().zip(login) else { return Err(error) };
                 rejected.push(Rejection { field: rules_field(&name), reason: reason.chars().take(200).collect() });
-                rules = acl::named_user(login, &login.proven_rules, self.role);
+                rules = acl::named_user(&pod.access, login, &login.proven_rules, self.role);
                 // Another release of the server may reject the proven rules too.
                 if set_user(server, &name, &rules).await.is_err() {
-                    rules = acl::named_user(login, &[], self.role);
+                    rules = acl::named_user(&pod.access, login, &[], self.role);
                     set_user(server, &name, &rules).await?;
                 }
             }

@@ -8,6 +8,7 @@ mod named;
 use std::collections::BTreeMap;
 
 use redisop_protocol::access::{Access, DEFAULT_USER, Login};
+use redisop_protocol::gateway::{self, MARKER_CHANNEL, UNHEARD_CHANNEL};
 use redisop_protocol::internal_passwords::{InternalUser, hashed, held_off_user, shard_user};
 
 use crate::pod::Pod;
@@ -26,6 +27,7 @@ const SENTINEL_ON_SERVER: &str = "&__sentinel__:hello +ping +info +subscribe +pu
                                   +config|rewrite +client|kill +client|setname +script|kill +failover";
 const SENTINEL_ON_SENTINEL: &str =
     "&__sentinel__:hello +ping +subscribe +publish +client|setname +sentinel|is-master-down-by-addr";
+const GATEWAY_ON_SERVER: &str = "+role +script|load";
 const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
 /// The parts of administration that client libraries call. `CONFIG GET` is not harmless: it shows the replication
 /// password.
@@ -106,27 +108,46 @@ impl<'a> Logins<'a> {
     }
 }
 
-/// Returns the arguments of `ACL SETUSER` for each user that clients log in as. For the default user these are only the
-/// passwords, since its rules are in the config file.
+/// Returns the arguments of `ACL SETUSER` for each user that clients and gateways log in as. For the default user these
+/// are only the passwords, since its rules are in the config file.
 pub fn clients(access: &Access, role: ServerRole) -> BTreeMap<String, Vec<String>> {
-    let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(login, &login.rules, role)));
+    let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(access, login, &login.rules, role)));
     let mut users: BTreeMap<_, _> = named.collect();
-    users.insert(DEFAULT_USER.to_owned(), passwords(default_login(access, role)));
+    let login = default_login(access, role);
+    // A user with `nopass` accepts any password, and would lose that with its first.
+    let for_gateways = login.map(|_| gateway_hashes(access, role)).unwrap_or_default();
+    users.insert(DEFAULT_USER.to_owned(), [words("resetpass"), hashes(login), for_gateways].concat());
+    if role == ServerRole::Server {
+        let rules = [words("reset on"), gateway_hashes(access, role), words(GATEWAY_ON_SERVER)];
+        users.insert(gateway::USER.to_owned(), rules.concat());
+    }
     users
 }
 
 /// The arguments of `ACL SETUSER` for a user from `spec.users`.
-pub fn named_user(login: &Login, rules: &[String], role: ServerRole) -> Vec<String> {
+pub fn named_user(access: &Access, login: &Login, rules: &[String], role: ServerRole) -> Vec<String> {
     let rules = match role {
         ServerRole::Sentinel { .. } => words(&client_on_sentinel(role, true)),
-        ServerRole::Server | ServerRole::ClusterNode => named::rules(rules, role == ServerRole::Server),
+        ServerRole::Server => [named::rules(rules, true), gateway_channels()].concat(),
+        ServerRole::ClusterNode => named::rules(rules, false),
     };
-    [words("reset on"), hashes(Some(login)), rules].concat()
+    [words("reset on"), hashes(Some(login)), gateway_hashes(access, role), rules].concat()
 }
 
-/// The arguments of `ACL SETUSER` that change only the passwords.
-fn passwords(login: Option<&Login>) -> Vec<String> {
-    [vec!["resetpass".to_owned()], hashes(login)].concat()
+/// Returns the passwords with which a gateway logs a client in again. Servers accept them even while the gateway is off,
+/// so that it works from its first moment. They follow from the operator's password, which allows everything anyway.
+fn gateway_hashes(access: &Access, role: ServerRole) -> Vec<String> {
+    let internal = access.internal.iter().filter(|_| role == ServerRole::Server);
+    let passwords = internal.flat_map(|internal| internal.accepted(InternalUser::Operator));
+    passwords.map(|password| hashed(gateway::derive_password(password).as_bytes())).collect()
+}
+
+/// Returns the selectors for what a gateway does on a client's connection in a handover.
+fn gateway_channels() -> Vec<String> {
+    vec![
+        format!("(resetchannels +ssubscribe +sunsubscribe &{MARKER_CHANNEL})"),
+        format!("(resetchannels +spublish &{UNHEARD_CHANNEL})"),
+    ]
 }
 
 fn hashes(login: Option<&Login>) -> Vec<String> {

@@ -49,7 +49,8 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
     let polling = watch::Sender::new(Polling::every(lease::poll_interval(&pod.settings, false)));
     let network = PodNetwork { token: token.clone(), peers: peer_watcher::start(&pod, &client, polling.subscribe()) };
     let sentinels = SentinelConnections::start(token.clone(), network.peers.clone());
-    let replication = Replication { polling, masters_lease, client, sentinels, following: Following::default() };
+    let (gateways, following) = (watch::Sender::default(), Following::default());
+    let replication = Replication { polling, masters_lease, gateways, client, sentinels, following };
     let mut agent = DataAgent::new(ServerHost::new(pod, ServerRole::Server, directory, network, replication));
     agent.host.publish(&agent.state);
 
@@ -59,10 +60,10 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         .merge(http::route(&token, &queue, Command::Promote))
         .merge(http::route(&token, &queue, Command::Transfer))
         .merge(http::route(&token, &queue, Command::CutOver));
-    let ServerHost { pod, server, publisher, network, .. } = &agent.host;
+    let ServerHost { pod, server, publisher, network, kind, .. } = &agent.host;
     crate::history::start(pod.ip, publisher.clone(), network.peers.clone());
-    http::serve(pod.ip, publisher, Endpoints { renewals: Some(renewals), ..Endpoints::of(pod, server, requests) })
-        .await?;
+    let (renewals, gateways) = (Some(renewals), kind.gateways.clone());
+    http::serve(pod.ip, publisher, Endpoints { renewals, gateways, ..Endpoints::of(pod, server, requests) }).await?;
 
     while agent.turn().await {
         tune(&mut agent).await;

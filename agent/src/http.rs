@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::extract::{DefaultBodyLimit, FromRequest, Query, State};
@@ -12,10 +12,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use redisop_client::credential::Credential;
+use redisop_failover::data::Gateways;
 use redisop_protocol::lease::Renewal;
 use redisop_protocol::names::AGENT_PORT;
 use redisop_protocol::request::{Refusal, Request};
-use redisop_protocol::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
+use redisop_protocol::signature::{
+    CHALLENGE_HEADER, PEERS_HEADER, PRESENCE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier,
+};
 use redisop_telemetry::http::{accept_each, serve_connection};
 use redisop_telemetry::metrics;
 use rustls::ServerConfig;
@@ -72,6 +75,8 @@ pub struct Endpoints {
     pub verifier: Option<watch::Receiver<Verifier>>,
     /// Gets the renewals of the master's lease.
     pub renewals: Option<mpsc::Sender<Renewal>>,
+    /// Gets the polls of the gateways.
+    pub gateways: watch::Sender<Gateways>,
     /// Gets the controller's list of the other pods.
     pub peer_hints: PeerHints,
 }
@@ -93,8 +98,8 @@ impl Endpoints {
 
 /// Listens on the agent's port, and serves in the background until the agent exits.
 pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) -> anyhow::Result<()> {
-    let Endpoints { requests, open, scraper, tls, verifier, renewals, peer_hints } = endpoints;
-    let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, peer_hints };
+    let Endpoints { requests, open, scraper, tls, verifier, renewals, gateways, peer_hints } = endpoints;
+    let reporter = Reporter { pod_ip, reports: publisher.subscribe(), verifier, renewals, gateways, peer_hints };
     let scraper = Arc::new(scraper);
     let scrape = move |State(now): Reports| async move {
         let report = now.borrow().report.clone();
@@ -182,6 +187,7 @@ struct Reporter {
     reports: watch::Receiver<Published>,
     verifier: Option<watch::Receiver<Verifier>>,
     renewals: Option<mpsc::Sender<Renewal>>,
+    gateways: watch::Sender<Gateways>,
     peer_hints: PeerHints,
 }
 
@@ -191,6 +197,9 @@ async fn status(State(mut reporter): State<Reporter>, Query(poll): Query<LongPol
     let renewal = key.as_ref().zip(header(RENEWAL_HEADER)).and_then(|(key, text)| key.read_renewal(text));
     if let Some((renewals, renewal)) = reporter.renewals.zip(renewal) {
         let _ = renewals.send(renewal).await;
+    }
+    if let Some(presence) = key.as_ref().zip(header(PRESENCE_HEADER)).and_then(|(key, text)| key.read_presence(text)) {
+        reporter.gateways.send_modify(|gateways| gateways.note(presence, Instant::now()));
     }
     if let Some(peers) = key.as_ref().zip(header(PEERS_HEADER)).and_then(|(key, text)| key.read_peers(text)) {
         reporter.peer_hints.set(peers);

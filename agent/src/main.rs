@@ -1,4 +1,5 @@
 //! PID 1 of every pod: runs Redis, Sentinel, HAProxy or Ganesha as its child, and keeps it correctly configured.
+//! In a gateway's pod it is the server itself.
 //!
 //! Each role is one loop. It reads its own server and the reports that [`peer_watcher`] collects, runs the protocols of
 //! [`redisop_failover`] on them, and publishes its own report. Start with [`data::run`].
@@ -13,6 +14,7 @@ mod bus;
 mod cli;
 mod cluster;
 mod data;
+mod gateway;
 mod haproxy;
 mod history;
 mod host;
@@ -64,6 +66,8 @@ enum Role {
     Sentinel(Identity),
     /// Runs HAProxy.
     Haproxy(Identity),
+    /// Runs the gateway.
+    Gateway(Identity),
     /// Runs NFS-Ganesha.
     Nfs(Identity),
     /// Runs the image's command-line client, logged in to the pod's server.
@@ -112,6 +116,7 @@ async fn main() -> anyhow::Result<()> {
         },
         Role::Sentinel(identity) => sentinel::run(load(identity)?).await,
         Role::Haproxy(identity) => haproxy::run(load(identity)?).await,
+        Role::Gateway(identity) => gateway::run(load(identity)?).await,
         Role::Nfs(identity) => nfs::run(identity.pod_name, identity.pod_ip).await,
         Role::Client { identity, admin, words } => cli::run(&load(identity)?, admin, &words),
         Role::Send(identity) => Box::pin(transfer::pipe::send(&load(identity)?)).await,

@@ -68,6 +68,10 @@ fn read_report(report: &Report, readings: &mut Readings) {
             flag("redisop_pod_disk_full", "Whether its volume is full", data.disk.is_full);
         }
         Detail::Haproxy(proxy) => flag("redisop_haproxy_routes", "Whether HAProxy has a master", proxy.route.is_some()),
+        Detail::Gateway(gateway) => {
+            flag("redisop_gateway_routes", "Whether the gateway has a master", gateway.proxy.route.is_some());
+            readings.gauge("redisop_gateway_connections", "Connections of clients", &[], gateway.connections as f64);
+        }
         Detail::Sentinel(_) | Detail::Nfs(_) => {}
     }
 }

@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use redisop_client::agent::AgentClient;
-use redisop_protocol::lease::Renewal;
+use redisop_client::agent::{AgentClient, PollNote};
 use redisop_protocol::names::Component;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{self, Answer, Unreachable};
@@ -34,14 +33,14 @@ const RETRY: Duration = Duration::from_millis(250);
 pub struct Polling {
     /// A pod with nothing new to report is still asked this often.
     pub interval: Duration,
-    /// Present while this pod is the master.
-    pub renewal: Option<Renewal>,
+    /// Present on a gateway, and on a data pod while it is the master.
+    pub note: Option<PollNote>,
 }
 
 impl Polling {
-    /// Returns the polling of a pod that holds no lease.
+    /// Returns the polling of a pod that says nothing of itself.
     pub fn every(interval: Duration) -> Self {
-        Self { interval, renewal: None }
+        Self { interval, note: None }
     }
 }
 
@@ -134,9 +133,9 @@ impl PeerWatcher {
     async fn poll(self, ip: IpAddr) {
         let mut last: Answer = Err(Unreachable::NotAsked);
         loop {
-            let (Polling { interval, renewal }, asked_at) = (*self.polling.borrow(), Instant::now());
+            let (Polling { interval, note }, asked_at) = (*self.polling.borrow(), Instant::now());
             let verifier = self.verifier.borrow().clone();
-            let answer = self.client.next_report(ip, &verifier, &last, interval, renewal).await;
+            let answer = self.client.next_report(ip, &verifier, &last, interval, note).await;
             let is_news = report::is_news(&last, &answer);
             self.peers.send_if_modified(|peers| {
                 if answer.is_ok() {

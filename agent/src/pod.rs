@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use redisop_client::credential::Credential;
-use redisop_protocol::access::{ACCESS_FILE, Access, PROXY_ACCESS_FILE, ProxyAccess};
+use redisop_protocol::access::{ACCESS_FILE, Access, GATEWAY_ACCESS_FILE, PROXY_ACCESS_FILE, ProxyAccess};
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::memory::within_memory_limit;
 use redisop_protocol::requests::Member;
@@ -50,7 +50,7 @@ pub struct Pod {
 impl Pod {
     /// Reads the mounted settings and credentials for the first time.
     pub fn load(name: String, ip: IpAddr) -> anyhow::Result<Self> {
-        let (access, key) = read_access()?;
+        let Secrets { access, key, tokens } = read_secrets()?;
         let tls = access.tls.as_ref().map(Tls::new).transpose().context("cannot use the certificates")?;
         let bus_tls = access
             .bus
@@ -60,6 +60,7 @@ impl Pod {
             .context("cannot use the certificates of the cluster bus")?;
         let settings: Settings = read_settings()?;
         let token = Credential::new("").only_for(tls.as_ref().map(|tls| tls.trust.clone()));
+        token.replace(tokens.iter().map(String::as_str));
         let random =
             ring::rand::generate::<[u8; 24]>(&SystemRandom::new()).ok().context("there is no source of randomness")?;
         let verifier = watch::Sender::new(Verifier {
@@ -67,7 +68,7 @@ impl Pod {
             key: Some(key),
             requires_signature: settings.requires_signatures,
         });
-        let pod = Self {
+        Ok(Self {
             name,
             ip,
             settings,
@@ -80,23 +81,18 @@ impl Pod {
             reloaded_at: Instant::now(),
             token,
             local_password: hex::encode(random.expose()),
-        };
-        pod.update_token();
-        Ok(pod)
+        })
     }
 
-    /// Returns the operator's password, for servers and agents. The returned value follows later rotations.
+    /// Returns the operator's password, for servers and agents, or in a gateway's pod its own. The returned value
+    /// follows later rotations.
     pub fn token(&self) -> Credential {
         self.token.clone()
     }
 
-    /// Returns the password with which this internal user logs in. An HAProxy's pod has none.
+    /// Returns the password with which this internal user logs in. A proxy's pod has none.
     pub fn password(&self, user: InternalUser) -> &str {
         self.access.internal.as_ref().map_or("", |internal| internal.used.of(user))
-    }
-
-    fn update_token(&self) {
-        self.token.replace(self.access.internal.iter().flat_map(|internal| internal.accepted(InternalUser::Operator)));
     }
 
     /// Returns this pod's name and address.
@@ -125,11 +121,11 @@ impl Pod {
             self.settings = settings;
         }
         self.verifier.send_modify(|verifier| verifier.requires_signature = self.settings.requires_signatures);
-        if let Ok((access, key)) = read_access()
+        if let Ok(Secrets { access, key, tokens }) = read_secrets()
             && self.take_certificates(&access).is_ok()
         {
             self.access = access;
-            self.update_token();
+            self.token.replace(tokens.iter().map(String::as_str));
             self.verifier.send_modify(|verifier| verifier.key = Some(key));
         }
         true
@@ -159,15 +155,25 @@ pub fn read_settings<S: DeserializeOwned>() -> anyhow::Result<S> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Returns the access, and the key for reports. An HAProxy's pod learns only the revision and that key.
-fn read_access() -> anyhow::Result<(Access, ReportKey)> {
-    if Path::new(SECRETS_DIR).join(PROXY_ACCESS_FILE).exists() {
-        let ProxyAccess { revision, report_key } = read_secret_json(PROXY_ACCESS_FILE)?;
-        return Ok((Access { revision, ..Access::default() }, ReportKey::new(&report_key)));
+/// What the mounted Secret gives the pod.
+struct Secrets {
+    access: Access,
+    key: ReportKey,
+    /// The passwords of [`Pod::token`].
+    tokens: Vec<String>,
+}
+
+fn read_secrets() -> anyhow::Result<Secrets> {
+    let is_mounted = |file: &&str| Path::new(SECRETS_DIR).join(file).exists();
+    if let Some(file) = [PROXY_ACCESS_FILE, GATEWAY_ACCESS_FILE].into_iter().find(is_mounted) {
+        let ProxyAccess { revision, report_key, password, users, tls } = read_secret_json(file)?;
+        let access = Access { revision, users, tls, ..Access::default() };
+        return Ok(Secrets { access, key: ReportKey::new(&report_key), tokens: Vec::from_iter(password) });
     }
     let access: Access = read_secret_json(ACCESS_FILE)?;
-    let key = access.internal.as_ref().context("the internal passwords are not there yet")?.report_key_text();
-    Ok((access, ReportKey::new(&key)))
+    let internal = access.internal.as_ref().context("the internal passwords are not there yet")?;
+    let tokens = internal.accepted(InternalUser::Operator).map(str::to_owned).collect();
+    Ok(Secrets { key: ReportKey::new(&internal.report_key_text()), access, tokens })
 }
 
 fn read_secret_json<T: DeserializeOwned>(name: &str) -> anyhow::Result<T> {

@@ -35,7 +35,7 @@ impl Published {
             Detail::Redis(data) => data.server == Process::Silent,
             Detail::Sentinel(sentinel) => sentinel.server == Process::Silent,
             Detail::Nfs(nfs) => nfs.server == Process::Silent,
-            Detail::Haproxy(_) => false,
+            Detail::Haproxy(_) | Detail::Gateway(_) => false,
         };
         !is_silent || self.changed.elapsed() < LONGEST_SILENCE
     }

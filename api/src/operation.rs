@@ -151,7 +151,7 @@ pub struct Restart {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub pod: Option<String>,
-    /// Restart only the pods of this component.
+    /// Restart only the pods of this component. Gateway pods restart only if they are named here or in pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<Component>,
 }
@@ -168,9 +168,13 @@ impl Restart {
             .then(|| format!("no pod matches; the server has only {pod}"))
     }
 
-    /// Returns true if this restart selects the pod.
+    /// Returns true if this restart selects the pod. It selects a gateway only by name or component, since the gateways
+    /// are what hides the other pods' restarts from the clients.
     pub fn covers(&self, pod: &str, component: Component) -> bool {
-        self.pod.as_ref().is_none_or(|chosen| chosen == pod) && self.component.is_none_or(|chosen| chosen == component)
+        let is_of_all = self.pod.is_none() && self.component.is_none();
+        self.pod.as_ref().is_none_or(|chosen| chosen == pod)
+            && self.component.is_none_or(|chosen| chosen == component)
+            && !(is_of_all && component == Component::Gateway)
     }
 }
 

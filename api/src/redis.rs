@@ -6,6 +6,7 @@ pub(crate) mod built_in;
 mod change;
 mod config;
 mod definition;
+mod gateway;
 mod instance;
 mod last_copy;
 pub(crate) mod pods;
@@ -26,6 +27,7 @@ pub use template::AGENT_CONTAINER;
 
 pub use backup::Backups;
 pub(crate) use definition::crd;
+pub use gateway::Gateway;
 pub(crate) use instance::MOST_PODS;
 pub use instance::{Haproxy, Instance, Sentinels, Storage, check_name};
 pub use last_copy::{full_stop_refusal, replacement_refusal};

@@ -70,6 +70,11 @@
 - {spec: {sentinel: {replicas: "5", quorum: 4}}, refused: {spec.sentinel.replicas: write 5 without quotes}}
 - {spec: {paused: "True"}, refused: {spec.paused: write true without quotes}}
 - {spec: {image: 8}, refused: {spec.image: put it in quotes}}
+- {spec: {gateway: {enabled: true}}, has: {gateway: {replicas: 2, holdTimeout: 10s, maxConnections: 20000}}}
+- {spec: {gateway: {holdTimeout: 30s}}, warns: {spec.gateway: the gateway is off}}
+- {spec: {replicas: 1, acceptDataLoss: true, gateway: {enabled: true}}, warns: {spec.gateway: cannot hand over}}
+- spec: {gateway: {enabled: true, replicas: 0, holdTimeout: 10ms, maxConnections: 0}}
+  refused: {spec.gateway.replicas: use 1 to, spec.gateway.holdTimeout: out of range, spec.gateway.maxConnections: use 1 to}
 - {spec: {haproxy: true}, refused: {spec.haproxy: write a section}}
 - {spec: {replcias: 3}, refused: {spec.replcias: "did you mean replicas?"}}
 - {spec: {sentinl: null}, refused: {spec.sentinl: "did you mean sentinel?"}}

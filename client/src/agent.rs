@@ -12,11 +12,14 @@ use hyper::client::conn::http1;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use redisop_protocol::gateway::Presence;
 use redisop_protocol::lease::Renewal;
 use redisop_protocol::names::AGENT_PORT;
 use redisop_protocol::report::{Answer, Unreachable};
 use redisop_protocol::request::{Refusal, Request};
-use redisop_protocol::signature::{CHALLENGE_HEADER, PEERS_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier};
+use redisop_protocol::signature::{
+    CHALLENGE_HEADER, PEERS_HEADER, PRESENCE_HEADER, RENEWAL_HEADER, SIGNATURE_HEADER, Verifier,
+};
 use ring::rand::SystemRandom;
 
 use crate::credential::Credential;
@@ -35,6 +38,25 @@ pub enum CallError {
     /// The request may or may not have been carried out.
     #[error(transparent)]
     Unreachable(#[from] Unreachable),
+}
+
+/// What a pod says of itself when it asks for a report.
+#[derive(Clone, Copy)]
+pub enum PollNote {
+    /// A master renews its lease with that agent.
+    Renewal(Renewal),
+    /// A gateway asks to be waited for in a handover.
+    Presence(Presence),
+}
+
+impl PollNote {
+    fn header(self, verifier: &Verifier) -> Option<(&'static str, String)> {
+        let key = verifier.key.as_ref()?;
+        Some(match self {
+            Self::Renewal(renewal) => (RENEWAL_HEADER, key.sign_renewal(renewal)),
+            Self::Presence(presence) => (PRESENCE_HEADER, key.sign_presence(presence)),
+        })
+    }
 }
 
 /// An HTTP client for agents. It pools the connections on which it fetches reports.
@@ -63,23 +85,26 @@ impl AgentClient {
         self.get_status(ip, verifier, "", Duration::ZERO, header).await
     }
 
+    /// As [`Self::report`], with a note.
+    pub async fn report_with_note(&self, ip: IpAddr, verifier: &Verifier, note: PollNote) -> Answer {
+        self.get_status(ip, verifier, "", Duration::ZERO, note.header(verifier)).await
+    }
+
     /// Long-polls for the report after `last`. The agent answers as soon as it has a new revision, and after `wait` at
-    /// the latest. A master passes a `renewal` to renew its lease with that agent.
+    /// the latest.
     pub async fn next_report(
         &self,
         ip: IpAddr,
         verifier: &Verifier,
         last: &Answer,
         wait: Duration,
-        renewal: Option<Renewal>,
+        note: Option<PollNote>,
     ) -> Answer {
         let (query, wait) = match last {
             Ok(last) => (format!("?after={}&waitMs={}", last.revision, wait.as_millis()), wait),
             Err(_) => (String::new(), Duration::ZERO),
         };
-        let header =
-            verifier.key.as_ref().zip(renewal).map(|(key, renewal)| (RENEWAL_HEADER, key.sign_renewal(renewal)));
-        self.get_status(ip, verifier, &query, wait, header).await
+        self.get_status(ip, verifier, &query, wait, note.and_then(|note| note.header(verifier))).await
     }
 
     async fn get_status(

@@ -14,6 +14,8 @@ use kube::api::ObjectMeta;
 use redisop_api::redis::AGENT_CONTAINER;
 use redisop_protocol::names::{AGENT_PATH, AGENT_PORT};
 
+/// The agent's path in the operator's image.
+pub const AGENT_IN_IMAGE: &str = "/redisop-agent";
 /// The directory that the init container copies the agent to.
 pub const BIN_DIR: &str = "/redisop/bin";
 /// The annotation with a digest of the spec fields that only take effect in a new pod.
@@ -55,7 +57,7 @@ pub fn installer(agent_image: &str, resources: &ResourceRequirements) -> Contain
     Container {
         name: AGENT_CONTAINER.into(),
         image: Some(agent_image.into()),
-        command: Some(vec!["/redisop-agent".into(), "install".into(), AGENT_PATH.into()]),
+        command: Some(vec![AGENT_IN_IMAGE.into(), "install".into(), AGENT_PATH.into()]),
         // The server's resources, so that this container passes the same quotas and keeps the pod's QoS class.
         resources: Some(resources.clone()),
         security_context: Some(confinement()),

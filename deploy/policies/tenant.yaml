@@ -37,6 +37,7 @@ spec:
     - name: no-load-balancers
       kinds: [Redis, RedisCluster]
       expression: >-
-        [object.spec.?service, object.spec.?replicasService, object.spec.?sentinel.?service, object.spec.?haproxy.?service]
+        [object.spec.?service, object.spec.?replicasService, object.spec.?sentinel.?service,
+        object.spec.?haproxy.?service, object.spec.?gateway.?service]
         .all(service, service.?type.orValue('ClusterIP').lowerAscii() in ['clusterip', 'nodeport'])
       message: give each Service the type ClusterIP or NodePort, and not LoadBalancer

@@ -5,6 +5,7 @@
 
 mod agent;
 pub mod fence;
+mod gateways;
 mod handover;
 pub mod host;
 mod listener;
@@ -20,6 +21,7 @@ mod votes;
 use std::net::IpAddr;
 use std::time::Instant;
 
+use redisop_protocol::gateway::Hold;
 use redisop_protocol::history::Cause;
 use redisop_protocol::info::Info;
 use redisop_protocol::peer_reports::PeerReports;
@@ -30,6 +32,7 @@ use redisop_protocol::requests::{Announcement, Promote};
 
 pub use self::agent::DataAgent;
 use self::fence::{ARMED, Fence};
+pub use self::gateways::Gateways;
 use self::host::Started;
 use self::listener::Listener;
 pub use self::master_loss::MasterLoss;
@@ -71,6 +74,8 @@ pub struct DataState {
     /// The cause and the pause of that handover, for the report of its end.
     outgoing_end: HandoverEnd,
     last_handover: Option<HandoverEnd>,
+    /// What this pod asks of the gateways. The report that has the handover's outcome is the first without it.
+    gateway_hold: Option<Hold>,
     stopping_since: Option<Instant>,
     fence: Fence,
     wanted_fence: u32,
@@ -112,6 +117,7 @@ impl DataState {
             outgoing: None,
             outgoing_end: HandoverEnd::default(),
             last_handover: None,
+            gateway_hold: None,
             stopping_since: None,
             fence: Fence::default(),
             wanted_fence: ARMED,
@@ -127,7 +133,7 @@ impl DataState {
 
     /// Returns the data pod's part of the report.
     pub fn report(&self) -> DataReport {
-        let Self { master_epoch, position, last_handover, .. } = *self;
+        let Self { master_epoch, position, last_handover, gateway_hold, .. } = *self;
         let (fence, load) = (self.fence_in_effect.unwrap_or_default(), Box::new(self.load.report().clone()));
         let synced = self.synced && !self.lacks_final_writes;
         DataReport {
@@ -135,6 +141,7 @@ impl DataState {
             master_epoch,
             synced,
             last_handover,
+            gateway_hold: gateway_hold.map(Box::new),
             fence,
             load,
             ..DataReport::new(self.server.clone(), position)

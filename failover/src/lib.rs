@@ -9,6 +9,7 @@ pub mod candidate;
 pub mod cluster;
 pub mod data;
 pub mod diverged_copy;
+pub mod gateway;
 pub mod handover;
 pub mod history;
 pub mod io;

@@ -1,4 +1,4 @@
-//! Where HAProxy should send clients.
+//! Where HAProxy and the gateway should send clients.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use redisop_protocol::peer_reports::{Master, PeerReports};
 use redisop_protocol::report::{DataReport, Report};
 
-/// What an HAProxy's agent remembers: the highest epoch that it has seen, and the master that it routes to.
+/// What a proxy's agent remembers: the highest epoch that it has seen, and the master that it routes to.
 #[derive(Default)]
 pub struct ProxyState {
     epoch: u64,
@@ -17,6 +17,11 @@ impl ProxyState {
     /// Returns the highest epoch in which the agent has seen a master.
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    /// Returns the master that [`Self::route`] has last chosen.
+    pub fn master(&self) -> Option<Master> {
+        self.current
     }
 
     /// Updates the route. Returns the master's address, or `None` while clients must be turned away.

@@ -34,8 +34,8 @@ pub struct Args {
     /// Only so many of each pod's last lines
     #[arg(long, value_name = "LINES")]
     tail: Option<u32>,
-    /// Only the pods of redis, sentinel or haproxy
-    #[arg(long, value_parser = |text: &str| Component::from_label(&text.to_lowercase()).ok_or("use redis, sentinel or haproxy"))]
+    /// Only the pods of redis, sentinel, haproxy or gateway
+    #[arg(long, value_parser = |text: &str| Component::from_label(&text.to_lowercase()).ok_or("use redis, sentinel, haproxy or gateway"))]
     component: Option<Component>,
     /// Those of the containers' runs before their last restart
     #[arg(short, long)]

@@ -23,7 +23,7 @@ use crate::kubernetes::{Kubernetes, Which};
 use crate::{doctor, logs, status, terminal, version};
 
 /// The name segments that follow an instance's name in the names of its pods and workloads.
-const OWN_PARTS: [&str; 5] = ["redis", "sentinel", "haproxy", "shard", "0"];
+const OWN_PARTS: [&str; 6] = ["redis", "sentinel", "haproxy", "gateway", "shard", "0"];
 const LOG_LINES: i64 = 5000;
 
 #[derive(clap::Args)]

@@ -41,7 +41,7 @@ pub struct Args {
     /// Restart only this pod
     #[arg(long, value_parser = kubernetes::pod_name, conflicts_with_all = ["component", "all_namespaces", "selector"])]
     pod: Option<String>,
-    /// Restart only the pods of redis, sentinel or haproxy
+    /// Restart only the pods of redis, sentinel, haproxy or gateway. Without it, the gateways keep running
     #[arg(long, value_parser = component)]
     component: Option<Component>,
     /// Do not ask before a full restart
@@ -63,7 +63,7 @@ pub struct Args {
 }
 
 fn component(text: &str) -> Result<Component, &'static str> {
-    Component::from_label(&text.to_lowercase()).ok_or("use redis, sentinel or haproxy")
+    Component::from_label(&text.to_lowercase()).ok_or("use redis, sentinel, haproxy or gateway")
 }
 
 /// Runs `restart`. Returns true if every restart succeeded or, with `--no-wait`, was requested.

@@ -11,6 +11,8 @@ use futures::{StreamExt, stream};
 use redisop_api::target::Target;
 use redisop_protocol::activity::Activity;
 use redisop_protocol::names::{Component, TargetKind};
+use redisop_protocol::report::Report;
+use redisop_topology::pod_set::PodView;
 use serde::Serialize;
 
 use crate::agents::INSTANCES_AT_ONCE;
@@ -34,6 +36,28 @@ struct InstanceLoad {
     /// Why there are no pods to show.
     error: Option<String>,
     pods: Vec<PodLoad>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gateways: Vec<GatewayLoad>,
+}
+
+/// The figures are absent if the gateway does not answer.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct GatewayLoad {
+    name: String,
+    operations_per_second: Option<u64>,
+    clients: Option<u64>,
+}
+
+impl GatewayLoad {
+    fn of(pod: &PodView) -> Self {
+        let report = pod.report().and_then(Report::gateway);
+        Self {
+            name: pod.name.clone(),
+            operations_per_second: report.map(|report| report.requests_per_second),
+            clients: report.map(|report| report.connections),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -86,13 +110,14 @@ async fn measure(kubernetes: &Kubernetes, which: &Which) -> anyhow::Result<Vec<I
 async fn measure_one(kubernetes: &Kubernetes, target: &Target) -> InstanceLoad {
     let ask = async {
         let mut pods = kubernetes.pods(&target.name).await?;
-        pods.retain(|pod| pod.component == Component::Redis);
+        pods.retain(|pod| matches!(pod.component, Component::Redis | Component::Gateway));
         agents::ask_all(kubernetes, &target.name, &pods).await
     };
     let pod_set = ask.await.map_err(|error| format!("{error:#}"));
     let pods = pod_set.iter().flat_map(|pod_set| &pod_set.pods);
     let full = pods.filter(|pod| pod.data().is_some_and(|data| data.load.is_out_of_connections));
     let full: Vec<String> = full.map(|pod| pod.name.clone()).collect();
+    let gateways = pod_set.iter().flat_map(|pod_set| pod_set.of(Component::Gateway)).map(GatewayLoad::of).collect();
     let summary = Summary::new(Facts { target: target.clone(), pod_set, zones: BTreeMap::new(), controller: None });
     let pod_load = async |pod: &PodSummary| PodLoad {
         name: pod.name.clone(),
@@ -107,9 +132,9 @@ async fn measure_one(kubernetes: &Kubernetes, target: &Target) -> InstanceLoad {
             None => None,
         },
     };
-    let pods = join_all(summary.pods.iter().map(pod_load)).await;
+    let pods = join_all(summary.of(Component::Redis).map(pod_load)).await;
     let Summary { kind, namespace, name, stored, .. } = summary;
-    InstanceLoad { kind, namespace, name, error: stored.map(|stored| stored.because), pods }
+    InstanceLoad { kind, namespace, name, error: stored.map(|stored| stored.because), pods, gateways }
 }
 
 impl InstanceLoad {

@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::backup::Location;
+use crate::gateway;
 use crate::internal_passwords::InternalPasswords;
 
 /// The file that holds an [`Access`] as JSON.
 pub const ACCESS_FILE: &str = "access.json";
-/// The file that holds a [`ProxyAccess`] as JSON.
+/// The file that holds HAProxy's [`ProxyAccess`] as JSON.
 pub const PROXY_ACCESS_FILE: &str = "proxy-access.json";
+/// The file that holds the gateways' [`ProxyAccess`] as JSON.
+pub const GATEWAY_ACCESS_FILE: &str = "gateway-access.json";
 /// The ACL user of clients that give no user name.
 pub const DEFAULT_USER: &str = "default";
 
@@ -60,13 +63,22 @@ pub enum BusStage {
     Done,
 }
 
-/// The part of the [`Access`] that an HAProxy's agent gets.
+/// The part of the [`Access`] that an HAProxy's or a gateway's agent gets.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyAccess {
     pub revision: String,
     /// From [`InternalPasswords::report_key_text`].
     pub report_key: String,
+    /// A gateway's password, from [`gateway::derive_password`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password: Option<String>,
+    /// The users, by whose password hashes a gateway checks the logins that it repeats.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub users: BTreeMap<String, Login>,
+    /// The certificates with which a gateway ends its clients' TLS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Certificates>,
 }
 
 /// The object stores and servers outside the instance that its agents may connect to.
@@ -146,7 +158,20 @@ pub struct Certificates {
 impl Access {
     /// Returns the part that HAProxy's pods get.
     pub fn for_proxy(&self) -> Option<ProxyAccess> {
-        Some(ProxyAccess { revision: self.revision.clone(), report_key: self.internal.as_ref()?.report_key_text() })
+        let report_key = self.internal.as_ref()?.report_key_text();
+        Some(ProxyAccess {
+            revision: self.revision.clone(),
+            report_key,
+            password: None,
+            users: BTreeMap::new(),
+            tls: None,
+        })
+    }
+
+    /// Returns the part that the gateways' pods get.
+    pub fn for_gateway(&self) -> Option<ProxyAccess> {
+        let password = Some(gateway::derive_password(&self.internal.as_ref()?.used.operator));
+        Some(ProxyAccess { password, users: self.users.clone(), tls: self.tls.clone(), ..self.for_proxy()? })
     }
 
     /// Returns the certificates that the servers load: those of `spec.tls`, or else those of the cluster bus.

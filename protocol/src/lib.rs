@@ -8,6 +8,7 @@ pub mod access;
 pub mod activity;
 pub mod backup;
 pub mod cluster;
+pub mod gateway;
 pub mod history;
 pub mod image;
 pub mod info;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-/// The port on which data pods and HAProxies serve clients.
+/// The port on which data pods, HAProxies and gateways serve clients.
 pub const REDIS_PORT: u16 = 6379;
 /// Where an HAProxy pod takes connections for the replicas.
 pub const READ_PORT: u16 = 6380;
@@ -69,11 +69,17 @@ pub enum Component {
     Redis,
     Sentinel,
     Haproxy,
+    Gateway,
 }
 
 impl Component {
     /// Every component.
-    pub const ALL: [Self; 3] = [Self::Redis, Self::Sentinel, Self::Haproxy];
+    pub const ALL: [Self; 4] = [Self::Redis, Self::Sentinel, Self::Haproxy, Self::Gateway];
+
+    /// Returns true for HAProxy and the gateway. Their pods have no say in who is the master, and run in a Deployment.
+    pub fn is_proxy(self) -> bool {
+        matches!(self, Self::Haproxy | Self::Gateway)
+    }
 
     /// The value of the component label, and the name of the container.
     pub fn as_str(self) -> &'static str {
@@ -86,13 +92,14 @@ impl Component {
             Self::Redis => "spec",
             Self::Sentinel => "spec.sentinel",
             Self::Haproxy => "spec.haproxy",
+            Self::Gateway => "spec.gateway",
         }
     }
 
     /// The ports of the component's server, with their names.
     pub fn ports(self) -> &'static [(&'static str, u16)] {
         match self {
-            Self::Redis => &[("redis", REDIS_PORT)],
+            Self::Redis | Self::Gateway => &[("redis", REDIS_PORT)],
             Self::Sentinel => &[("sentinel", SENTINEL_PORT)],
             Self::Haproxy => &[("redis", REDIS_PORT), ("stats", HAPROXY_STATS_PORT)],
         }

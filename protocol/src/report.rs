@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::view::NodeReport;
+use crate::gateway::Hold;
 use crate::history::{Cause, MasterChange};
 use crate::info::Info;
 use crate::names::InstanceName;
@@ -78,6 +79,7 @@ pub enum Detail {
     Redis(DataReport),
     Sentinel(SentinelReport),
     Haproxy(ProxyReport),
+    Gateway(GatewayReport),
     Nfs(NfsReport),
 }
 
@@ -102,6 +104,9 @@ pub struct DataReport {
     /// The server is handing over, or has just done so, and accepts no connection from outside its pod.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refuses_connections: bool,
+    /// What the master asks of the gateways, until its handover has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway_hold: Option<Box<Hold>>,
     #[serde(default)]
     pub disk: DiskReport,
     #[serde(default)]
@@ -200,14 +205,24 @@ pub struct SentinelReport {
     pub is_out_of_connections: bool,
 }
 
-/// The part of a report that only an HAProxy's pod has.
+/// The route of an HAProxy or a gateway.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyReport {
-    /// The master to which HAProxy sends connections.
+    /// The master to which the pod sends its clients.
     pub route: Option<IpAddr>,
     /// The highest epoch that the agent has seen. It never routes to the master of an earlier one.
     pub epoch: u64,
+}
+
+/// The part of a report that only a gateway's pod has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GatewayReport {
+    #[serde(flatten)]
+    pub proxy: ProxyReport,
+    pub connections: u64,
+    pub requests_per_second: u64,
 }
 
 impl DataReport {
@@ -222,6 +237,7 @@ impl DataReport {
             last_handover: None,
             fence: 0,
             refuses_connections: false,
+            gateway_hold: None,
             disk,
             load,
             cluster,
@@ -274,10 +290,18 @@ impl Report {
         }
     }
 
-    /// Returns the details, if the report is an HAProxy's.
+    /// Returns the route, if the report is an HAProxy's or a gateway's.
     pub fn proxy(&self) -> Option<&ProxyReport> {
         match &self.detail {
-            Detail::Haproxy(proxy) => Some(proxy),
+            Detail::Haproxy(proxy) | Detail::Gateway(GatewayReport { proxy, .. }) => Some(proxy),
+            _ => None,
+        }
+    }
+
+    /// Returns the details, if the report is a gateway's.
+    pub fn gateway(&self) -> Option<&GatewayReport> {
+        match &self.detail {
+            Detail::Gateway(gateway) => Some(gateway),
             _ => None,
         }
     }
@@ -307,6 +331,9 @@ impl Report {
             if let Some(node) = &mut data.cluster {
                 (node.keys, node.data_bytes) = (node.keys.min(1), 0);
             }
+        }
+        if let Detail::Gateway(gateway) = &mut report.detail {
+            (gateway.connections, gateway.requests_per_second) = (0, 0);
         }
         report
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::gateway::GatewayTuning;
 use crate::names::InstanceName;
 use crate::sentinel::SentinelTuning;
 use crate::server_config::ServerConfig;
@@ -14,8 +15,8 @@ use crate::server_config::ServerConfig;
 pub const SETTINGS_DIR: &str = "/redisop/settings";
 /// The file that holds the [`Settings`] as JSON.
 pub const SETTINGS_FILE: &str = "settings.json";
-/// Holds [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one. An HAProxy's pod has only
-/// [`crate::access::PROXY_ACCESS_FILE`] there, and an NFS server only the operator's password.
+/// Holds [`crate::access::ACCESS_FILE`], and [`PASSWORD_FILE`] if clients need one. An HAProxy's or a gateway's pod
+/// has only its own [`crate::access::ProxyAccess`] there, and an NFS server only the operator's password.
 pub const SECRETS_DIR: &str = "/redisop/secrets";
 /// The file with the password for clients.
 pub const PASSWORD_FILE: &str = "password";
@@ -44,6 +45,8 @@ pub struct Settings {
     pub sentinels: u32,
     pub sentinel: SentinelTuning,
     pub haproxy: Option<HaproxyTuning>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewayTuning>,
     /// Present in a cluster, where `data_pods` counts those of one shard.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_timeout: Option<Duration>,

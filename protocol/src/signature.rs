@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use ring::hmac;
 
+use crate::gateway::Presence;
 use crate::lease::Renewal;
 use crate::names::InstanceName;
 use crate::report::{self, Answer, Unreachable};
@@ -17,6 +18,8 @@ pub const CHALLENGE_HEADER: &str = "redisop-challenge";
 pub const SIGNATURE_HEADER: &str = "redisop-signature";
 /// The request header with a master's signed [`Renewal`].
 pub const RENEWAL_HEADER: &str = "redisop-renewal";
+/// The request header with a gateway's signed [`Presence`].
+pub const PRESENCE_HEADER: &str = "redisop-gateway";
 /// The request header with the controller's signed list of the addresses of the data pods and Sentinels.
 pub const PEERS_HEADER: &str = "redisop-peers";
 
@@ -26,7 +29,7 @@ pub const PEERS_HEADER: &str = "redisop-peers";
 pub struct ReportKey(Vec<hmac::Key>);
 
 impl ReportKey {
-    /// Returns the text of the key that belongs to the operator's password. HAProxy's pods get only this.
+    /// Returns the text of the key that belongs to the operator's password. The proxies' pods get only this.
     pub fn derive(operator_password: &[u8]) -> String {
         hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, operator_password), b"redisop report key"))
     }
@@ -50,6 +53,16 @@ impl ReportKey {
     pub fn read_renewal(&self, header: &str) -> Option<Renewal> {
         let (epoch, millis) = self.read_header("renewal", header)?.split_once(',')?;
         Some(Renewal { epoch: epoch.parse().ok()?, duration: std::time::Duration::from_millis(millis.parse().ok()?) })
+    }
+
+    /// Returns the value of [`PRESENCE_HEADER`].
+    pub fn sign_presence(&self, presence: Presence) -> String {
+        self.sign_header("presence", &serde_json::json!(presence).to_string())
+    }
+
+    /// Reads the value of [`PRESENCE_HEADER`], if it was signed with this key.
+    pub fn read_presence(&self, header: &str) -> Option<Presence> {
+        serde_json::from_str(self.read_header("presence", header)?).ok()
     }
 
     /// Returns the value of [`PEERS_HEADER`].

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::channel::oneshot;
+use redisop_failover::data::Gateways;
 use redisop_failover::data::host::{AckPrompt, DataHost, SentinelConnection, Started};
 use redisop_failover::data::{DataAgent, DataState, fence};
 use redisop_failover::io::{Host, Network};
@@ -131,6 +132,13 @@ impl DataHost for PodHost<World> {
         let now = self.network.now();
         self.network.model().pods[self.network.pod].lease_timer.advance(now)
     }
+
+    /// The model has no gateways.
+    fn gateways(&self) -> Gateways {
+        Gateways::default()
+    }
+
+    async fn wait_for_gateways(&self, _: impl Fn(&Gateways) -> bool) {}
 
     fn client_users(&self) -> Vec<String> {
         vec!["default".into()]

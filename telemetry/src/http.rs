@@ -10,6 +10,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
 
 /// The pause after a failed `accept`. The usual cause, a lack of file descriptors, does not end at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
@@ -27,7 +28,7 @@ pub fn listen(port: u16) -> anyhow::Result<std::net::TcpListener> {
 pub fn accept_each<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
     serve: impl Fn(TcpStream) -> F + Send + 'static,
-) {
+) -> JoinHandle<()> {
     tokio::spawn(async move {
         loop {
             match listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
@@ -38,7 +39,7 @@ pub fn accept_each<F: Future<Output = ()> + Send + 'static>(
                 }
             }
         }
-    });
+    })
 }
 
 /// Answers the requests of one connection, until it closes or has sent no whole header for `idle_limit`.

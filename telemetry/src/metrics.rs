@@ -87,8 +87,12 @@ pub fn counter<A: Atomic + 'static>(name: &str, help: &str, labels: &[&str]) -> 
 
 /// Registers a histogram of seconds that lasts as long as the process. Panics if the name is invalid or taken.
 pub fn durations(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
-    let buckets = vec![0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
-    lasting(HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets), labels))
+    histogram(name, help, labels, &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0])
+}
+
+/// As [`durations`], with these upper bounds.
+pub fn histogram(name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> HistogramVec {
+    lasting(HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.to_vec()), labels))
 }
 
 fn lasting<F: Collector + Clone + 'static>(family: prometheus::Result<F>) -> F {

@@ -18,4 +18,9 @@ export async function repeat(step) {
   }
 }
 
-export const submitJobs = (submit) => repeat(async () => existsSync(process.env.SWITCH) && submit());
+export const submitJobs = (submit) =>
+  repeat(async () => {
+    if (!existsSync(process.env.SWITCH)) return;
+    console.log("submitted");
+    await submit();
+  });

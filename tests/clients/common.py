@@ -24,4 +24,9 @@ def repeat(step: Callable[[], object]) -> None:
 
 
 def submit_jobs(submit: Callable[[], object]) -> None:
-    repeat(lambda: os.path.exists(os.environ["SWITCH"]) and submit())
+    def step() -> None:
+        if os.path.exists(os.environ["SWITCH"]):
+            print("submitted", flush=True)
+            submit()
+
+    repeat(step)

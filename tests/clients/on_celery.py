@@ -1,6 +1,7 @@
 """A Celery worker, and a process that gives it tasks and fetches their results."""
 
 from multiprocessing import Process
+from urllib.parse import quote
 
 from celery import Celery
 from common import (
@@ -15,11 +16,13 @@ from common import (
     submit_jobs,
 )
 
-url = f"{'sentinel' if WAY == 'sentinel' else 'redis'}://{USERNAME}:{PASSWORD}@{HOST}:{PORT}"
+url = f"{'sentinel' if WAY == 'sentinel' else 'redis'}://{USERNAME}:{quote(PASSWORD, safe='')}@{HOST}:{PORT}"
 options: dict[str, object] = {"global_keyprefix": f"{PREFIX}:"}
 if WAY == "sentinel":
     options |= {"master_name": MASTER_NAME, "sentinel_kwargs": {"username": USERNAME, "password": PASSWORD}}
 app = Celery(broker=url, backend=url, broker_transport_options=options, result_backend_transport_options=options)
+if WAY == "gateway":
+    app.conf.update(broker_connection_retry=False, task_publish_retry=False, result_backend_max_retries=0)
 
 
 @app.task(name="job")

@@ -6,6 +6,7 @@ const login = { username, password };
 const scripts = { push: defineScript({ SCRIPT: PUSH, NUMBER_OF_KEYS: 1, parseCommand: (parser, key) => parser.pushKey(key) }) };
 const create = {
   service: () => createClient({ socket: { host, port }, scripts, ...login }),
+  gateway: () => createClient({ socket: { host, port, reconnectStrategy: false }, scripts, ...login }),
   cluster: () => createCluster({ rootNodes: [{ socket: { host, port } }], scripts, defaults: login }),
   sentinel: () =>
     createSentinel({

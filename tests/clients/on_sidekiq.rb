@@ -11,6 +11,7 @@ if ENV.fetch('WAY') == 'sentinel'
   address = { name: 'redismaster', sentinels: [address], sentinel_username: login[:username],
               sentinel_password: login[:password] }
 end
+address[:reconnect_attempts] = 0 if ENV.fetch('WAY') == 'gateway'
 
 # Reports that it has run.
 class Job
@@ -29,7 +30,10 @@ Sidekiq.configure_server do |config|
     Thread.new do
       loop do
         sleep 0.5
-        Job.perform_async if File.exist?(ENV.fetch('SWITCH'))
+        next unless File.exist?(ENV.fetch('SWITCH'))
+
+        puts 'submitted'
+        Job.perform_async
       rescue StandardError => e
         puts "error: #{e.inspect}"
       end

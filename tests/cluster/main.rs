@@ -9,6 +9,7 @@ mod crashes;
 mod doctor;
 mod externals;
 mod fields;
+mod gateway;
 mod handover;
 mod idle;
 mod internal_passwords;

@@ -7,6 +7,7 @@ mod cluster;
 mod crashes;
 mod damage;
 mod faults;
+mod gateway;
 mod handover;
 mod haproxy;
 mod history;

@@ -33,7 +33,7 @@ pub trait Database: Sync {
 
     fn internal_password(&self, user: InternalUser) -> Result<String>;
 
-    /// The way to a Service, by its suffix: `master`, `replicas`, `sentinel`, `haproxy` or `cluster`.
+    /// The way to a Service, by its suffix: `master`, `replicas`, `sentinel`, `haproxy`, `gateway` or `cluster`.
     fn route(&self, service: &str) -> Result<Route>;
 
     /// Waits until the controller finds nothing wrong and every pod has the current spec.
@@ -51,7 +51,7 @@ pub trait Database: Sync {
         self.pod_view(pod)?.ip.with_context(|| format!("{pod} has no address"))
     }
 
-    /// The names of the pods of `redis`, `sentinel` or `haproxy`.
+    /// The names of the pods of `redis`, `sentinel`, `haproxy` or `gateway`.
     fn pod_names(&self, component: &str) -> Result<Vec<String>> {
         let pods = self.pod_views()?.into_iter().filter(|pod| pod.component.as_str() == component);
         Ok(pods.map(|pod| pod.name).collect())
@@ -67,7 +67,7 @@ pub trait Database: Sync {
         ask_agents(&self.full_name(), &self.pod_views()?)
     }
 
-    /// Waits for one master with every replica, Sentinel and HAProxy behind it.
+    /// Waits for one master with every replica, Sentinel and proxy behind it.
     fn wait_whole(&self) -> Result<PodSet> {
         eventually("it is whole", || {
             let (spec, pod_set) = (self.spec()?, self.pod_set()?);

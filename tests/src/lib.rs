@@ -12,7 +12,9 @@ pub mod http;
 pub mod instance;
 pub mod isolation;
 pub mod kernel_client;
+pub mod libraries;
 pub mod load;
+pub mod mixed_load;
 pub mod nfs;
 pub mod nodes;
 pub mod operator;
@@ -28,6 +30,7 @@ pub mod store;
 pub mod tls;
 pub mod trial;
 pub mod webhook;
+pub mod wire;
 pub mod writer;
 
 use std::time::{Duration, Instant};

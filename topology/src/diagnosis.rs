@@ -39,7 +39,7 @@ pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, hist
     problems
 }
 
-/// Returns the problems during which no working pod may be disrupted. It ignores what only needs tidying: an HAProxy
+/// Returns the problems during which no working pod may be disrupted. It ignores what only needs tidying: a proxy
 /// that drains beside its replacement, and Sentinels that take turns to forget an old address while enough others could
 /// fail over.
 pub fn rollout_blockers(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
@@ -77,7 +77,7 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
         let wanted = instance.count(component) as usize;
         let present = pod_set.of(component).count();
         if present < wanted {
-            let workload = if component == Component::Haproxy { "deployment" } else { "statefulset" };
+            let workload = if component.is_proxy() { "deployment" } else { "statefulset" };
             problems.push(Problem::new(
                 Reason::PodMissing,
                 format!("{present} of {wanted} {component} pods exist"),

@@ -17,7 +17,8 @@ use redisop_protocol::settings::Settings;
 
 use crate::pod_set::{PodSet, PodView};
 
-const EPOCH: u64 = 5;
+/// The epoch of the healthy instance's master.
+pub const EPOCH: u64 = 5;
 const OFFSET: u64 = 1000;
 
 /// An instance's spec and its pods, for a test to modify.
@@ -207,6 +208,7 @@ fn data_report(ordinal: u8) -> DataReport {
         last_handover: None,
         fence: 1,
         refuses_connections: false,
+        gateway_hold: None,
         disk: Default::default(),
         load: Default::default(),
         cluster: None,

@@ -77,7 +77,7 @@ impl PodView {
         let label = |name: &str| pod.metadata.labels.as_ref()?.get(name).cloned();
         let status = pod.status.clone().unwrap_or_default();
         let (name, component) = (pod.metadata.name.clone()?, Component::from_label(&label(COMPONENT_LABEL)?)?);
-        let is_member = component == Component::Haproxy || instance.ordinal(component, &name).is_some();
+        let is_member = component.is_proxy() || instance.ordinal(component, &name).is_some();
         if !is_member || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
             return None;
         }
@@ -125,9 +125,9 @@ impl PodView {
         self.report()?.settings.as_ref()
     }
 
-    /// Returns true for a stopping HAProxy. It drains beside its replacement, and blocks no rollout.
+    /// Returns true for a stopping HAProxy or gateway. It drains beside its replacement, and blocks no rollout.
     pub fn is_draining_proxy(&self) -> bool {
-        self.component == Component::Haproxy && self.is_stopping()
+        self.component.is_proxy() && self.is_stopping()
     }
 
     /// Returns true if Kubernetes is deleting the pod, or its agent has been told to stop.

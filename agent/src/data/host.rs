@@ -4,10 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
-use redisop_client::agent::AgentClient;
+use redisop_client::agent::{AgentClient, PollNote};
 use redisop_client::server::{AckPrompt, Server};
-use redisop_failover::data::DataState;
 use redisop_failover::data::host::{DataHost, Started};
+use redisop_failover::data::{DataState, Gateways};
 use redisop_failover::lease::{self, LeaseState};
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
@@ -29,6 +29,7 @@ pub type ReplicationHost = ServerHost<Replication>;
 pub struct Replication {
     pub polling: watch::Sender<Polling>,
     pub masters_lease: watch::Receiver<LeaseState>,
+    pub gateways: watch::Sender<Gateways>,
     pub client: AgentClient,
     pub sentinels: SentinelConnections,
     pub following: Following,
@@ -62,7 +63,7 @@ impl DataHost for ReplicationHost {
         let (settings, following) = (&self.pod.settings, &self.kind.following);
         self.kind.polling.send_replace(Polling {
             interval: lease::poll_interval(settings, state.master_epoch.is_some()),
-            renewal: state.renewed_epoch().map(|epoch| lease::renewal(settings, epoch)),
+            note: state.renewed_epoch().map(|epoch| PollNote::Renewal(lease::renewal(settings, epoch))),
         });
         let report = DataReport { source: following.report.clone().map(Box::new), ..state.report() };
         self.publish_report(report, state.is_ready() || following.is_in_sync(), state.is_stopping());
@@ -74,6 +75,14 @@ impl DataHost for ReplicationHost {
 
     fn client_users(&self) -> Vec<String> {
         self.access_sync.clients().map(str::to_owned).collect()
+    }
+
+    fn gateways(&self) -> Gateways {
+        self.kind.gateways.borrow().clone()
+    }
+
+    async fn wait_for_gateways(&self, condition: impl Fn(&Gateways) -> bool) {
+        let _ = self.kind.gateways.subscribe().wait_for(condition).await;
     }
 
     async fn start_server(&mut self, master: Option<IpAddr>) -> Started {

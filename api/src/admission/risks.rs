@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use redisop_protocol::names::Component;
 use serde_json::Value;
 
 use crate::defaults::{self, Path};
@@ -54,20 +55,27 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     if instance.sentinels.tuning.down_after < redisop_protocol::lease::LEAST_DOWN_AFTER {
         findings.warn("spec.sentinel.downAfter", "a value below 500ms counts as 500ms; write that, or more");
     }
-    if instance.haproxy.is_none() && !findings.has_fault("spec.haproxy") && has_haproxy_settings(object) {
+    for (component, name) in [(Component::Haproxy, "HAProxy"), (Component::Gateway, "the gateway")] {
+        let field = component.field();
+        if instance.pods(component).is_none() && !findings.has_fault(field) && has_settings(object, component) {
+            let fix = "set enabled: true, or remove them";
+            findings.warn(field, format_args!("{name} is off, so these settings have no effect; {fix}"));
+        }
+    }
+    if instance.count(Component::Gateway) > 0 && instance.data.count == 1 {
         findings.warn(
-            "spec.haproxy",
-            "HAProxy is off, so these settings have no effect; set enabled: true, or remove them",
+            "spec.gateway",
+            "one data pod cannot hand over, so the gateway treats each restart as a crash; raise spec.replicas to 2 or more",
         );
     }
 }
 
-/// Returns true if the user has set anything under `haproxy` that differs from the built-in default.
-fn has_haproxy_settings(object: &Value) -> bool {
-    let given = &object["spec"]["haproxy"];
+/// Returns true if the user has set anything for this proxy that differs from the built-in default.
+fn has_settings(object: &Value, component: Component) -> bool {
+    let given = &object["spec"][component.as_str()];
     let sources = LazyCell::new(|| defaults::sources(object));
     let is_built_in =
         |path: &Path, value: &Value| built_in::DEFAULTS.iter().any(|each| each.path == *path && each.value == *value);
-    let values = defaults::values(Path::parse("spec.haproxy"), given);
+    let values = defaults::values(Path::parse(component.field()), given);
     values.iter().any(|(path, value)| !is_built_in(path, value) && !sources.contains_key(path.as_str()))
 }

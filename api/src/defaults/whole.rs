@@ -7,7 +7,10 @@ use super::Path;
 
 /// Returns true if the section at `path` is defaulted as a whole instead of field by field.
 pub fn is_one_value(path: &Path) -> bool {
-    matches!(path.as_str(), "spec.pdb" | "spec.auth" | "spec.sentinel.pdb" | "spec.sentinel.auth" | "spec.haproxy.pdb")
+    matches!(
+        path.as_str(),
+        "spec.pdb" | "spec.auth" | "spec.sentinel.pdb" | "spec.sentinel.auth" | "spec.haproxy.pdb" | "spec.gateway.pdb"
+    )
 }
 
 /// Removes what is left of the stored default after Kubernetes has merged the user's value into it.

@@ -57,7 +57,9 @@ impl<'a> Footprint<'a> {
         }
         for (component, pods) in Component::ALL.into_iter().filter_map(|each| Some((each, instance.pods(each)?))) {
             let at = Place::of(component.field());
-            let is_inherited = component == Component::Sentinel && pods.image == instance.data.image;
+            // The gateway's image is the operator's, and the Sentinels' is usually that of the data pods.
+            let is_inherited = component == Component::Gateway
+                || (component == Component::Sentinel && pods.image == instance.data.image);
             footprint.add_container(&at, Some(&pods.image).filter(|_| !is_inherited), Some(&pods.resources));
             if let Some(pod) = &pods.template.spec {
                 footprint.add_template(&at.child("podTemplate.spec"), pod);

@@ -33,6 +33,12 @@ pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The default of `spec.haproxy.maxConnections`.
 pub const MAX_CONNECTIONS: u32 = 1024;
+/// The default of `spec.gateway.replicas`.
+pub const GATEWAY_REPLICAS: u32 = 2;
+/// The default of `spec.gateway.holdTimeout`.
+pub const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
+/// The default of `spec.gateway.maxConnections`.
+pub const GATEWAY_CONNECTIONS: u32 = 20_000;
 
 pub static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
     let time = |field: &'static str, value: Duration| FieldDefault::built_in(field, duration::format(value));
@@ -54,5 +60,9 @@ pub static DEFAULTS: LazyLock<Vec<FieldDefault>> = LazyLock::new(|| {
         time("spec.haproxy.timeouts.server", IDLE_TIMEOUT),
         time("spec.haproxy.checkInterval", CHECK_INTERVAL),
         FieldDefault::built_in("spec.haproxy.maxConnections", MAX_CONNECTIONS),
+        FieldDefault::built_in("spec.gateway.enabled", false),
+        FieldDefault::built_in("spec.gateway.replicas", GATEWAY_REPLICAS),
+        time("spec.gateway.holdTimeout", HOLD_TIMEOUT),
+        FieldDefault::built_in("spec.gateway.maxConnections", GATEWAY_CONNECTIONS),
     ]
 });

@@ -14,15 +14,15 @@ use super::pods::{Pods, PodsSpec};
 use super::sharding::Sharding;
 use super::timeouts::Timeouts;
 use super::{
-    Arrival, ArrivalPhase, Backups, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls, User,
-    built_in, config, tls, users,
+    Arrival, ArrivalPhase, Backups, Gateway, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls,
+    User, built_in, config, tls, users,
 };
 use crate::duration::DurationText;
 use crate::findings::Findings;
 use crate::pdb;
 use crate::quantity::Quantity;
 
-/// The maximum number of data pods, and of HAProxy pods, in a `Redis`.
+/// The maximum number of data pods, of HAProxy pods and of gateway pods in a `Redis`.
 pub const MOST_PODS: u32 = 32;
 const LONGEST_RESTARTED_AT: usize = 253;
 const MOST_SENTINELS: u32 = 15;
@@ -48,6 +48,7 @@ pub struct Instance {
     pub arrival: Arrival,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
+    pub gateway: Option<Gateway>,
     /// Present for a cluster, where `data` describes the pods of each shard.
     pub sharding: Option<Sharding>,
 }
@@ -114,6 +115,7 @@ impl Instance {
             min_replicas_to_write: min_replicas_to_write(spec.min_replicas_to_write, count, findings),
             sentinels: sentinels(&spec.sentinel.clone().unwrap_or_default(), &data, is_sharded, findings),
             haproxy: haproxy(&spec.haproxy.clone().unwrap_or_default(), &data, findings),
+            gateway: Gateway::resolve(&spec.gateway.clone().unwrap_or_default(), &data, findings),
             data,
             sharding,
         };
@@ -131,12 +133,13 @@ impl Instance {
         if self.sharding.is_some() { "spec.replicasPerShard" } else { "spec.replicas" }
     }
 
-    /// Returns the pods of a component, or `None` for HAProxy if it is disabled.
+    /// Returns the pods of a component, or `None` for a proxy that is disabled.
     pub fn pods(&self, component: Component) -> Option<&Pods> {
         match component {
             Component::Redis => Some(&self.data),
             Component::Sentinel => Some(&self.sentinels.pods),
             Component::Haproxy => self.haproxy.as_ref().map(|haproxy| &haproxy.pods),
+            Component::Gateway => self.gateway.as_ref().map(|gateway| &gateway.pods),
         }
     }
 
@@ -365,6 +368,7 @@ impl Instance {
             sentinels: self.sentinels.pods.count,
             sentinel: self.sentinels.tuning.clone(),
             haproxy: self.haproxy.as_ref().map(|haproxy| haproxy.tuning.clone()),
+            gateway: self.gateway.as_ref().map(|gateway| gateway.tuning),
             node_timeout: self.sharding.as_ref().map(|sharding| sharding.node_timeout),
             awaits_backup: self.sharding.is_some() && self.arrival.phase == Some(ArrivalPhase::Fetching),
             requires_signatures: true,

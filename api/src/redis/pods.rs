@@ -1,4 +1,4 @@
-//! What the three components have in common: an image, resources and a pod template.
+//! What the components have in common: an image, resources and a pod template.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ pub struct Pods {
     pub pdb: Option<Pdb>,
 }
 
-/// The spec fields that data pods, Sentinels and HAProxy each have, before validation.
+/// The spec fields that each component has, before validation.
 pub struct PodsSpec<'a> {
     pub image: Option<&'a String>,
     pub resources: Option<&'a ResourcesSpec>,

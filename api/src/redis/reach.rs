@@ -25,6 +25,7 @@ pub struct Reach {
     pub replicas_service: Service,
     pub sentinel_service: Service,
     pub haproxy_service: Service,
+    pub gateway_service: Service,
     pub network_policy: Option<Peers>,
     /// The labels of the PodMonitor. `None` if there is no PodMonitor.
     pub pod_monitor: Option<BTreeMap<String, String>>,
@@ -79,6 +80,11 @@ impl Reach {
             haproxy_service: resolve(
                 "spec.haproxy.service",
                 spec.haproxy.as_ref().and_then(|haproxy| haproxy.service.as_ref()),
+                false,
+            ),
+            gateway_service: resolve(
+                "spec.gateway.service",
+                spec.gateway.as_ref().and_then(|gateway| gateway.service.as_ref()),
                 false,
             ),
             network_policy: spec.network_policy.as_ref().and_then(|given| network_policy(given, findings)),

@@ -3,6 +3,7 @@
 
 mod access;
 mod data;
+mod proxies;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 pub use self::access::*;
 pub use self::data::*;
+pub use self::proxies::*;
 use super::RedisStatus;
 use crate::duration::DurationText;
 use crate::pdb::PdbSpec;
@@ -28,7 +30,7 @@ use crate::schema::{self, schema_of};
     plural = "redises",
     category = "redisop",
     namespaced,
-    doc = "A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy in front.",
+    doc = "A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy or gateway in front.",
     status = "RedisStatus",
     scale(
         spec_replicas_path = ".spec.replicas",
@@ -93,7 +95,7 @@ pub struct RedisSpec {
     /// certificates continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// Any text, such as a time. Each new value restarts every pod once, one pod at a time.
+    /// Any text, such as a time. Each new value restarts every pod but the gateways once, one at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarted_at: Option<String>,
     /// True allows actions that drop the last copy of data that is not saved to a PVC: a full restart, scaling to 0,
@@ -118,6 +120,9 @@ pub struct RedisSpec {
     /// An HAProxy that always routes to the master, for clients that do not support Sentinel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub haproxy: Option<HaproxySpec>,
+    /// A proxy that keeps its clients' connections through a failover, a restart, an upgrade and a drain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewaySpec>,
 }
 
 /// The value of a server setting: a scalar, or a list for a repeated setting.
@@ -227,62 +232,4 @@ pub struct SentinelAuthSpec {
     /// False lets clients discover the master, and no more, without a password. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
-}
-
-/// The optional HAProxy in front of a Redis.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct HaproxySpec {
-    /// True runs HAProxy behind the Service NAME-haproxy. Default: false.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub enabled: Option<bool>,
-    /// The number of HAProxy pods. Default: 2.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<i32>,
-    /// When HAProxy gives up on a connection. A timeout of 0 is replaced by its default.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeouts: Option<TimeoutsSpec>,
-    /// How often each HAProxy pod confirms its master when nothing changes. Changes reach it at once. Default: 1s.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub check_interval: Option<DurationText>,
-    /// The most connections from each HAProxy pod to the master. Default: 1024.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_connections: Option<i32>,
-    /// A port of the Service, such as 6380, that routes to the replicas, or to the master while none is in sync.
-    /// Default: none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub read_port: Option<i32>,
-    /// The Service NAME-haproxy. Unless it is a ClusterIP, it leaves out the port of the statistics.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub service: Option<ServiceSpec>,
-    /// The PodDisruptionBudget of the HAProxy pods. Default: one pod at a time.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pdb: Option<PdbSpec>,
-    /// A stock HAProxy image, 2.6 or later. Default: haproxy:3.2.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
-    /// Resources of the haproxy container.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resources: Option<ResourcesSpec>,
-    /// A pod template that is merged over the operator's. The container is named haproxy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod_template: Option<PodTemplate>,
-}
-
-/// HAProxy's timeouts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct TimeoutsSpec {
-    /// How long connecting to the master may take. Default: 5s.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub connect: Option<DurationText>,
-    /// How long a client may be idle. Default: 30s, which closes no established connection.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub client: Option<DurationText>,
-    /// How long the master may be silent. Default: 30s, which closes no established connection.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub server: Option<DurationText>,
-    /// Replaces client and server on an established connection; 0 means never. Idle subscribers and long BLPOPs count
-    /// as idle. Default: the shorter of client and server where you or a policy set them, and otherwise never.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tunnel: Option<DurationText>,
 }

@@ -36,7 +36,7 @@ struct Host {
     runs_as_root: bool,
 }
 
-/// Validates and decodes the template of a data pod, a Sentinel or an HAProxy.
+/// Validates and decodes the template of a component of a `Redis` or a `RedisCluster`.
 pub fn resolve(component: Component, given: &Value, findings: &mut Findings) -> PodTemplateSpec {
     let host = Host {
         field: component.field(),

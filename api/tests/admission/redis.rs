@@ -28,6 +28,7 @@ fn an_empty_or_absent_spec_gets_the_documented_defaults() {
                 "enabled": false, "replicas": 2, "image": "haproxy:3.2", "checkInterval": "1s", "maxConnections": 1024,
                 "timeouts": {"connect": "5s", "client": "30s", "server": "30s"},
             },
+            "gateway": {"enabled": false, "replicas": 2, "holdTimeout": "10s", "maxConnections": 20000},
         });
         assert_eq!(verdict.object["spec"], expected);
     }

@@ -75,7 +75,7 @@ impl ObjectKey {
 
     /// Returns the key of the StatefulSet or Deployment that runs the pods of a component, or of one shard.
     pub fn workload(name: &InstanceName, component: Component, shard: Option<u32>) -> Self {
-        let kind = if component == Component::Haproxy { Kind::Deployment } else { Kind::StatefulSet };
+        let kind = if component.is_proxy() { Kind::Deployment } else { Kind::StatefulSet };
         Self::new(kind, name.group(component, shard))
     }
 }

@@ -23,7 +23,9 @@ use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::Password;
 use redisop_client::credential::Credential;
 use redisop_client::tls::Trust;
-use redisop_protocol::access::{ACCESS_FILE, Access, BusStage, DEFAULT_USER, PROXY_ACCESS_FILE, rules_field};
+use redisop_protocol::access::{
+    ACCESS_FILE, Access, BusStage, DEFAULT_USER, GATEWAY_ACCESS_FILE, PROXY_ACCESS_FILE, rules_field,
+};
 use redisop_protocol::internal_passwords::InternalPasswords;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::report::AccessReport;
@@ -242,7 +244,10 @@ impl AccessPlan {
         let password = passwords::in_effect(name, instance, secrets, &after).or(secrets.value(&secret, PASSWORD_FILE));
         let mut data = Data::from([(ACCESS_FILE, serde_json::to_vec(&after).unwrap_or_default())]);
         data.extend(password.map(|password| (PASSWORD_FILE, password.to_vec())));
-        data.extend(after.for_proxy().map(|part| (PROXY_ACCESS_FILE, serde_json::to_vec(&part).unwrap_or_default())));
+        // The gateways' part is always there, for the same reason.
+        for (key, part) in [(PROXY_ACCESS_FILE, after.for_proxy()), (GATEWAY_ACCESS_FILE, after.for_gateway())] {
+            data.extend(part.map(|part| (key, serde_json::to_vec(&part).unwrap_or_default())));
+        }
         self.writes.extend(secrets.rewritten(seen, &secret, Lifetime::OfResource, data));
     }
 

@@ -112,9 +112,14 @@ pub fn wanted(
                 add(Kind::Service, own_name.clone(), service(&reach.sentinel_service));
             }
             Component::Haproxy => add(Kind::Service, own_name.clone(), service(&reach.haproxy_service)),
+            Component::Gateway => add(Kind::Service, own_name.clone(), service(&reach.gateway_service)),
         }
-        if component == Component::Haproxy {
-            add(Kind::Deployment, own_name, template.map(|(pods, template)| deployment(name, pods, template)));
+        if component.is_proxy() {
+            add(
+                Kind::Deployment,
+                own_name,
+                template.map(|(pods, template)| deployment(name, component, pods, template)),
+            );
         } else {
             add(
                 Kind::StatefulSet,
@@ -180,12 +185,12 @@ fn stateful_set(
     Object::StatefulSet(Box::new(StatefulSet { spec: Some(spec), ..Default::default() }))
 }
 
-fn deployment(name: &InstanceName, pods: &Pods, template: PodTemplateSpec) -> Object {
+fn deployment(name: &InstanceName, component: Component, pods: &Pods, template: PodTemplateSpec) -> Object {
     let surge =
         RollingUpdateDeployment { max_unavailable: Some(IntOrString::Int(0)), max_surge: Some(IntOrString::Int(1)) };
     let spec = DeploymentSpec {
         replicas: Some(pods.count.cast_signed()),
-        selector: matching(name.component_selector(Component::Haproxy)),
+        selector: matching(name.component_selector(component)),
         strategy: Some(DeploymentStrategy { type_: Some("RollingUpdate".into()), rolling_update: Some(surge) }),
         template,
         ..Default::default()

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use redisop_client::agent::AgentClient;
-use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::names::InstanceName;
 use redisop_protocol::report::{self, Answer, Unreachable};
 use redisop_protocol::signature::Verifier;
 use redisop_topology::pod_set::PodSet;
@@ -18,7 +18,7 @@ use crate::caches::Triggers;
 use crate::permits::{Permit, PermitUse, RolloutPermits};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
-/// No other pod watches an HAProxy, so only this poll notices the death of one that is alone on its node.
+/// No other pod watches an HAProxy or a gateway, so only this poll notices the death of one that is alone on its node.
 const PROXY_POLL: Duration = Duration::from_secs(1);
 const LASTING_SILENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
@@ -96,7 +96,7 @@ impl Memory {
             if is_silence(&answer) && remembered.polls.get(&ip).is_some_and(|poll| poll.silence.borrow().is_none()) {
                 remembered.polls.remove(&ip);
             }
-            let is_proxy = pod_set.of(Component::Haproxy).any(|pod| pod.ip == Some(ip));
+            let is_proxy = pod_set.pods.iter().any(|pod| pod.component.is_proxy() && pod.ip == Some(ip));
             let wait = if is_proxy { PROXY_POLL } else { LONG_POLL };
             remembered.polls.entry(ip).or_insert_with(|| self.poll(name.clone(), ip, answer, wait));
         }

@@ -73,7 +73,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         requires_signatures: pod_set
             .pods
             .iter()
-            .all(|pod| pod.component == Component::Haproxy || manifests::has_current_layout(pod)),
+            .all(|pod| pod.component.is_proxy() || manifests::has_current_layout(pod)),
     };
 
     let own_pvcs: Vec<Pvc> =
@@ -169,8 +169,7 @@ async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod])
 async fn pod_set(context: &Context, name: &InstanceName, pods: &[Pod], key: Option<ReportKey>) -> PodSet {
     let silences = context.memory.silences(name);
     let pods: Vec<PodView> = pods.iter().filter_map(|pod| PodView::new(name, pod)).collect();
-    let peers: Vec<IpAddr> =
-        pods.iter().filter(|pod| pod.component != Component::Haproxy).filter_map(|pod| pod.ip).collect();
+    let peers: Vec<IpAddr> = pods.iter().filter(|pod| !pod.component.is_proxy()).filter_map(|pod| pod.ip).collect();
     let ask = async |pod: PodView| match pod.ip {
         // Asking again would delay each reconcile while a node is dead. The pod's poll notices when it is back.
         Some(ip) if silences.get(&ip).is_some_and(Silence::has_lasted) => pod.with_answer(Err(Unreachable::Silent)),

@@ -46,8 +46,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy in
-          front.
+          A replicated Redis or Valkey, watched by Sentinels, with an optional HAProxy or
+          gateway in front.
         properties:
           spec:
             description: >-
@@ -128,6 +128,95 @@ spec:
                   Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
                   are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                 nullable: true
+                type: object
+              gateway:
+                description: >-
+                  A proxy that keeps its clients' connections through a failover, a restart, an
+                  upgrade and a drain.
+                nullable: true
+                properties:
+                  enabled:
+                    description: "True runs the gateway behind the Service NAME-gateway, which the connection Secret then names. Default: false."
+                    nullable: true
+                    type: boolean
+                  holdTimeout:
+                    description: "How long a request may wait for a master before it gets an error. Default: 10s."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  maxConnections:
+                    description: "The most client connections of each gateway pod. Each also counts towards the server's maxclients. Default: 20000."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  pdb:
+                    description: "The PodDisruptionBudget of the gateway pods. Default: one pod at a time."
+                    nullable: true
+                    properties:
+                      enabled:
+                        description: False removes the PodDisruptionBudget.
+                        nullable: true
+                        type: boolean
+                      maxUnavailable:
+                        description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      minAvailable:
+                        description: |-
+                          How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                          maxUnavailable, not both.
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  podTemplate:
+                    description: >-
+                      A pod template that is merged over the operator's. The container is named
+                      gateway.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  replicas:
+                    description: "The number of gateway pods. Default: 2."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  resources:
+                    description: Resources of the gateway container.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: The most that the container may use.
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                        nullable: true
+                        type: object
+                    type: object
+                  service:
+                    description: The Service NAME-gateway.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations of the Service, such as a load balancer reads.
+                        nullable: true
+                        type: object
+                      loadBalancerSourceRanges:
+                        description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      type:
+                        description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                        nullable: true
+                        type: string
+                    type: object
                 type: object
               haproxy:
                 description: >-
@@ -428,8 +517,8 @@ spec:
                 type: object
               restartedAt:
                 description: >-
-                  Any text, such as a time. Each new value restarts every pod once, one pod at a
-                  time.
+                  Any text, such as a time. Each new value restarts every pod but the gateways
+                  once, one at a time.
                 nullable: true
                 type: string
               restoreFrom:
@@ -1135,11 +1224,14 @@ spec:
                 nullable: true
                 properties:
                   component:
-                    description: Restart only the pods of this component.
+                    description: >-
+                      Restart only the pods of this component. Gateway pods restart only if they are
+                      named here or in pod.
                     enum:
                     - redis
                     - sentinel
                     - haproxy
+                    - gateway
                     - null
                     nullable: true
                     type: string
@@ -1925,6 +2017,95 @@ spec:
                           are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                         nullable: true
                         type: object
+                      gateway:
+                        description: >-
+                          A proxy that keeps its clients' connections through a failover, a restart, an
+                          upgrade and a drain.
+                        nullable: true
+                        properties:
+                          enabled:
+                            description: "True runs the gateway behind the Service NAME-gateway, which the connection Secret then names. Default: false."
+                            nullable: true
+                            type: boolean
+                          holdTimeout:
+                            description: "How long a request may wait for a master before it gets an error. Default: 10s."
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          maxConnections:
+                            description: "The most client connections of each gateway pod. Each also counts towards the server's maxclients. Default: 20000."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          pdb:
+                            description: "The PodDisruptionBudget of the gateway pods. Default: one pod at a time."
+                            nullable: true
+                            properties:
+                              enabled:
+                                description: False removes the PodDisruptionBudget.
+                                nullable: true
+                                type: boolean
+                              maxUnavailable:
+                                description: "How many pods may be unavailable at once: a number, or a percentage, which is rounded up."
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                              minAvailable:
+                                description: |-
+                                  How many pods must stay available: a number, or a percentage, which is rounded up. Set either this or
+                                  maxUnavailable, not both.
+                                nullable: true
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          podTemplate:
+                            description: >-
+                              A pod template that is merged over the operator's. The container is named
+                              gateway.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          replicas:
+                            description: "The number of gateway pods. Default: 2."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          resources:
+                            description: Resources of the gateway container.
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: The most that the container may use.
+                                nullable: true
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: "What the container is guaranteed, such as cpu: 250m or memory: 1Gi."
+                                nullable: true
+                                type: object
+                            type: object
+                          service:
+                            description: The Service NAME-gateway.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations of the Service, such as a load balancer reads.
+                                nullable: true
+                                type: object
+                              loadBalancerSourceRanges:
+                                description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              type:
+                                description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                                nullable: true
+                                type: string
+                            type: object
+                        type: object
                       haproxy:
                         description: >-
                           An HAProxy that always routes to the master, for clients that do not support
@@ -2224,8 +2405,8 @@ spec:
                         type: object
                       restartedAt:
                         description: >-
-                          Any text, such as a time. Each new value restarts every pod once, one pod at a
-                          time.
+                          Any text, such as a time. Each new value restarts every pod but the gateways
+                          once, one at a time.
                         nullable: true
                         type: string
                       restoreFrom:

@@ -1,12 +1,13 @@
 //! The master's side of a handover. `docs/failover.md` explains the protocol.
 //!
-//! Everything that can refuse comes first, while writes go on. Then the clients are disconnected, and the server
-//! completes `FAILOVER` only once the target has every byte. The other pods learn the outcome from the reports.
+//! Everything that can refuse comes first, while writes go on. Then the gateways hold their requests, the clients are
+//! disconnected, and the server completes `FAILOVER` only once the target has every byte. The other pods learn the outcome from the reports.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::future::{join, join_all, select_ok};
+use redisop_protocol::gateway::STAGE_TIMEOUT;
 use redisop_protocol::history::Cause;
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
@@ -92,11 +93,19 @@ impl<H: DataHost> DataAgent<H> {
         let epoch = self.win_votes(&peers, own_epoch, peers.highest_epoch().max(own_epoch).max(last_tried)).await?;
         watch.lap(format!("won the Sentinels' votes for epoch {epoch}"), self.now());
 
-        let handover = Announcement { epoch, from: self.state.me, to: target.ip, deadline: DEADLINE };
-        self.state.note_outgoing(handover.clone(), request.map_or(Cause::PodDeleted, |request| request.cause));
+        let has_gateways = self.host.gateways().are_present(self.now());
+        let deadline = if has_gateways { DEADLINE + 2 * STAGE_TIMEOUT } else { DEADLINE };
+        let handover = Announcement { epoch, from: self.state.me, to: target.ip, deadline };
         let mut outcome = self.announce(&handover, &target, &peers).await;
+        watch.lap("announced the handover to the replicas", self.now());
+        if outcome.is_ok() && has_gateways {
+            if !self.hold_gateways(epoch, target.ip).await {
+                return Err(Failure::NotMaster);
+            }
+            watch.lap("waited until the gateways were connected to the target and held their requests", self.now());
+        }
+        self.state.note_outgoing(handover, request.map_or(Cause::PodDeleted, |request| request.cause));
         if outcome.is_ok() {
-            watch.lap("announced the handover to the replicas", self.now());
             outcome = self.switch_with_longer_timeout(&target, &mut prompt).await;
             self.state.outgoing_end.pause_milliseconds = Some(watch.milliseconds_in_step(self.now()));
         }
@@ -169,7 +178,8 @@ impl<H: DataHost> DataAgent<H> {
 
     async fn switch(&mut self, target: &Member, prompt: &mut H::AckPrompt) -> Result<(), Failure> {
         let (network, users) = (self.host.network().clone(), self.host.client_users());
-        self.state.listener.close(&mut self.host, &users).await?;
+        let marker = self.state.gateway_hold.map(|hold| hold.epoch.to_string());
+        self.state.listener.close(&mut self.host, &users, marker.as_deref()).await?;
         let server = self.host.server().await?;
         let (ip, port, limit) =
             (target.ip.to_string(), REDIS_PORT.to_string(), FAILOVER_TIMEOUT.as_millis().to_string());

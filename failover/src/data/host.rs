@@ -12,7 +12,7 @@ use redisop_protocol::report::Position;
 use redisop_protocol::requests::{Announcement, Promote};
 use redisop_protocol::sentinel::{SentinelView, Vote};
 
-use super::DataState;
+use super::{DataState, Gateways};
 use crate::io::Host;
 use crate::lease::LeaseState;
 
@@ -31,6 +31,12 @@ pub trait DataHost: Host {
 
     /// Returns the users as whom applications log in.
     fn client_users(&self) -> Vec<String>;
+
+    /// Returns the gateways that poll this pod.
+    fn gateways(&self) -> Gateways;
+
+    /// Waits until the gateways meet the condition.
+    async fn wait_for_gateways(&self, condition: impl Fn(&Gateways) -> bool);
 
     /// Starts the server as a replica of this master, or else as the master.
     async fn start_server(&mut self, master: Option<IpAddr>) -> Started;

@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use redisop_protocol::gateway::MARKER_CHANNEL;
 
 use crate::io::{Connection, Host, Network};
 
@@ -37,14 +38,17 @@ impl Listener {
         self.closed_at.is_some_and(|at| now - at > REFUSE_FOR)
     }
 
-    /// Refuses new connections, and closes those of these users.
-    pub async fn close(&mut self, host: &mut impl Host, users: &[String]) -> Result<()> {
+    /// Refuses new connections, and closes those of these users. If there is a `marker` for the gateways, it is the last
+    /// message that subscribers get.
+    pub async fn close(&mut self, host: &mut impl Host, users: &[String], marker: Option<&str>) -> Result<()> {
         let network = host.network().clone();
         self.closed_at = Some(network.now());
         let server = host.server().await?;
         // `CLIENT KILL` drops unsent replies, such as a job that was just popped. With writes paused one round trip
         // earlier, each write that was applied has been answered.
-        let stop = [vec!["CONFIG", "SET", "bind", LOOPBACK_ONLY], vec!["CLIENT", "PAUSE", PAUSE_MILLISECONDS, "WRITE"]];
+        let mut stop = vec![vec!["CONFIG", "SET", "bind", LOOPBACK_ONLY]];
+        stop.extend(marker.map(|marker| vec!["SPUBLISH", MARKER_CHANNEL, marker]));
+        stop.push(vec!["CLIENT", "PAUSE", PAUSE_MILLISECONDS, "WRITE"]);
         server.run_all(&stop).await?;
         self.closed_at = Some(network.now());
 

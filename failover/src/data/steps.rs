@@ -61,8 +61,10 @@ impl DataState {
             _ => USUAL_PRIORITY,
         };
         let has_wrong_priority = info.upstream.as_ref().is_some_and(|upstream| upstream.priority != priority);
-        let has_stale_clients =
-            self.master_epoch.is_none() && self.close_clients_at.last().is_some_and(|due| *due <= now);
+        // The gateways connect to a handover's target before it is the master.
+        let has_stale_clients = self.master_epoch.is_none()
+            && self.incoming_handover().is_none()
+            && self.close_clients_at.last().is_some_and(|due| *due <= now);
         let mut steps = vec![];
         steps
             .extend((self.fence_in_effect != Some(self.wanted_fence)).then_some(DataStep::SetFence(self.wanted_fence)));

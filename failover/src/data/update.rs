@@ -27,6 +27,7 @@ impl DataState {
             let ended =
                 self.outgoing.take().map(|own| HandoverEnd { completed: info.points_at(own.to), ..self.outgoing_end });
             self.last_handover = ended.or(self.last_handover);
+            self.gateway_hold.take_if(|_| ended.is_some());
             if self.was_master && !info.is_master() && ended.is_none() {
                 // The server was deposed, and lacks the writes that the new master has taken since.
                 self.synced = false;
@@ -110,7 +111,7 @@ impl DataState {
         self.known_epoch == 0 || self.expected.as_ref().is_some_and(is_target)
     }
 
-    fn incoming_handover(&self) -> Option<&Announcement> {
+    pub(super) fn incoming_handover(&self) -> Option<&Announcement> {
         self.expected.as_ref().map(|(handover, _)| handover).filter(|handover| handover.to == self.me)
     }
 

@@ -109,7 +109,7 @@ fn spare(subject: &Subject, component: Component, staying: u32, section: &mut Se
             needed_for_failover(pods.count, instance.sentinels.tuning.quorum),
             "Too few would be left to vote for a new master",
         ),
-        Component::Haproxy => (1, "Its clients would be cut off until another has started"),
+        Component::Haproxy | Component::Gateway => (1, "Its clients would be cut off until another has started"),
     };
     let one_at_a_time = json!({"enabled": true, "maxUnavailable": 1, "minAvailable": null});
     let is_too_few = pods.count <= needed || (component == Component::Sentinel && pods.count < 3);

@@ -28,6 +28,7 @@ pub fn check(
         Component::Redis => (1, "Its loss discards the data"),
         Component::Sentinel => (needed_for_failover(count, quorum), "Its loss leaves too few for a failover"),
         Component::Haproxy => (1, "Its loss cuts off every client of HAProxy"),
+        Component::Gateway => (1, "Its loss cuts off every client of the gateway"),
     };
     // Admission already warns about a component that has too few pods to spread.
     if needed >= count || nodes.len() < count as usize {

@@ -97,7 +97,7 @@ impl Subject {
         let more = match component {
             Component::Redis => count + 2,
             Component::Sentinel => (count + 1) | 1,
-            Component::Haproxy => count + 1,
+            Component::Haproxy | Component::Gateway => count + 1,
         };
         let lacks_sentinels = component == Component::Redis && self.instance.count(Component::Sentinel) == 0;
         let sentinels = lacks_sentinels.then(|| (field(Component::Sentinel, "replicas"), Value::Null));

@@ -43,7 +43,7 @@ impl Preview {
         };
         let masters: Vec<&String> =
             status.shards().iter().flat_map(|shard| &shard.master).chain(status.master()).collect();
-        let as_a_group = |pod: &PodView| pod.component == Component::Haproxy && restart.pod.is_none();
+        let as_a_group = |pod: &PodView| pod.component.is_proxy() && restart.pod.is_none();
         let is_live = pod_set.pods.iter().any(|pod| pod.answer.is_ok());
         let pods = RedisPods { name, instance, pod_set, nodes };
         let member = |pod: &PodView| {
@@ -61,8 +61,8 @@ impl Preview {
         } else {
             engine::preview(pod_set.pods.iter().map(member).collect()).into_iter().filter_map(describe).collect()
         };
-        if covered.iter().any(|pod| as_a_group(pod)) {
-            steps.push("replace the haproxy pods, each after its successor is ready".into());
+        if let Some(proxy) = covered.iter().find(|pod| as_a_group(pod)) {
+            steps.push(format!("replace the {} pods, each after its successor is ready", proxy.component));
         }
         steps.retain(|_| refusal.is_none());
         let problem = status.problems.iter().find(|problem| problem.reason.blocks_rollout() && !restart.is_full());

@@ -53,6 +53,7 @@ pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) ->
     sections.extend(data_pods(summary, None, summary.master.as_ref(), is_wide));
     sections.extend(followers(summary, Component::Sentinel, is_wide));
     sections.extend(followers(summary, Component::Haproxy, is_wide));
+    sections.extend(followers(summary, Component::Gateway, is_wide));
     sections.extend(problems(&summary.problems, summary.verdict, style));
     sections.extend(summary.notes.iter().map(|note| format!("{}.\n", plain(note))));
     sections.join("\n")
@@ -112,7 +113,7 @@ fn data_pods(summary: &Summary, shard: Option<u32>, master: Option<&String>, is_
     (rows.len() > 1).then(|| table(&rows))
 }
 
-/// Says how many Sentinels or HAProxy pods point at the master. Adds a table if some do not, or with `-o wide`.
+/// Says how many Sentinels, HAProxies or gateways point at the master. Adds a table if some do not, or with `-o wide`.
 fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<String> {
     let pods: Vec<&PodSummary> = summary.of(component).collect();
     let agreeing = pods.iter().filter(|pod| pod.points_at.is_some() && pod.points_at == summary.master).count();
@@ -122,6 +123,7 @@ fn followers(summary: &Summary, component: Component, is_wide: bool) -> Option<S
             format!("Sentinels: {agreeing} of {count} report {master} as the master (quorum {})\n", summary.quorum),
             "NAMES",
         ),
+        Component::Gateway => (format!("Gateways: {agreeing} of {count} route to {master}\n"), "ROUTES TO"),
         _ => (format!("HAProxy: {agreeing} of {count} route to {master}\n"), "ROUTES TO"),
     };
     if is_wide || agreeing < count {

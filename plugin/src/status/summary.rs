@@ -80,7 +80,7 @@ pub struct PodSummary {
     pub shard: Option<u32>,
     /// `master`, `replica`, `syncing`, `loading`, `running`, `waiting`, `starting`, `silent` or `unreachable`.
     pub state: &'static str,
-    /// The pod that a replica follows, a Sentinel names, or an HAProxy routes to.
+    /// The pod that a replica follows, a Sentinel names, or a proxy routes to.
     pub points_at: Option<String>,
     pub ready: bool,
     pub ip: Option<IpAddr>,
@@ -195,6 +195,7 @@ impl PodSummary {
                 (state(&sentinel.server, |_| "running"), sentinel.server.running().map(|view| view.master))
             }
             Some(Detail::Haproxy(proxy)) => ("running", proxy.route),
+            Some(Detail::Gateway(gateway)) => ("running", gateway.proxy.route),
             Some(Detail::Nfs(_)) => ("running", None),
         };
         Self {

@@ -2,7 +2,7 @@
 
 use redisop_protocol::activity::{Activity, SlowCommand};
 
-use super::{InstanceLoad, PodLoad};
+use super::{GatewayLoad, InstanceLoad, PodLoad};
 use crate::terminal::{bytes, cell, plain, table_with_headings};
 
 const FIGURES: [&str; 5] = ["OPS/S", "MEMORY", "CLIENTS", "LAG", "EVICTED"];
@@ -36,7 +36,12 @@ fn pods(load: &InstanceLoad) -> String {
             figure(|activity| activity.evicted_keys),
         ]
     };
-    table_with_headings(&[&["POD", "ROLE"][..], &FIGURES].concat(), load.pods.iter().map(row))
+    let gateway_row = |gateway: &GatewayLoad| {
+        let (rate, clients, none) = (cell(gateway.operations_per_second), cell(gateway.clients), cell(None::<u64>));
+        vec![gateway.name.clone(), "gateway".to_owned(), rate, none.clone(), clients, none.clone(), none]
+    };
+    let rows = load.pods.iter().map(row).chain(load.gateways.iter().map(gateway_row));
+    table_with_headings(&[&["POD", "ROLE"][..], &FIGURES].concat(), rows)
 }
 
 /// Memory and lag are those of the worst pod, and the other figures are sums.
@@ -105,7 +110,16 @@ mod tests {
         };
         let silent = PodLoad { used_memory: None, lag_bytes: None, activity: None, ..pod(2, "unreachable", vec![]) };
         let pods = vec![pod(0, "master", vec![slow]), pod(1, "replica", vec![]), silent];
-        let loads = [InstanceLoad { kind: "Redis", namespace: "shop".into(), name: "cache".into(), error: None, pods }];
+        let gateways =
+            vec![GatewayLoad { name: "cache-gateway-x".into(), operations_per_second: Some(850), clients: Some(5) }];
+        let loads = [InstanceLoad {
+            kind: "Redis",
+            namespace: "shop".into(),
+            name: "cache".into(),
+            error: None,
+            pods,
+            gateways,
+        }];
         insta::assert_snapshot!([true, false].map(|is_named| render(&loads, is_named)).join("---\n"));
     }
 }

@@ -135,9 +135,11 @@ fn check_redis(instance: &Instance, pod_set: &PodSet) -> Result<(), Breach> {
     require!(takes_writes, "{} refuses writes", master.pod.name);
 
     check_sentinels(&ready_pods(instance, pod_set, Component::Sentinel)?, &master.pod, &replicas)?;
-    for haproxy in ready_pods(instance, pod_set, Component::Haproxy)? {
-        let route = haproxy.report.proxy().and_then(|proxy| proxy.route);
-        require!(route == Some(master.pod.ip), "{} routes to {route:?}, not to {}", haproxy.name, master.pod.name);
+    for component in [Component::Haproxy, Component::Gateway] {
+        for proxy in ready_pods(instance, pod_set, component)? {
+            let route = proxy.report.proxy().and_then(|proxy| proxy.route);
+            require!(route == Some(master.pod.ip), "{} routes to {route:?}, not to {}", proxy.name, master.pod.name);
+        }
     }
     Ok(())
 }

@@ -72,6 +72,28 @@
        object: services/$name-haproxy, at: /metadata/annotations/team, to: shop}
     - {field: haproxy.service.loadBalancerSourceRanges, value: [10.0.0.0/8],
        object: services/$name-haproxy, at: /spec/loadBalancerSourceRanges}
+    - {field: gateway.enabled, value: true, object: deployments/$name-gateway, at: /kind, from: missing, to: Deployment}
+    - {field: gateway.replicas, value: 3, object: deployments/$name-gateway, at: /spec/replicas, from: 2}
+    - {field: gateway.holdTimeout, value: 3s, object: settings, at: /gateway/holdTimeout/secs, from: 10, to: 3}
+    - {field: gateway.maxConnections, value: 10, object: settings, at: /gateway/maxConnections, from: 20000}
+    - {field: gateway.resources.requests, value: {cpu: 123m},
+       object: deployments/$name-gateway, at: /spec/template/spec/containers/0/resources/requests/cpu, from: 25m, to: 123m}
+    - {field: gateway.resources.limits, value: {cpu: 456m},
+       object: deployments/$name-gateway, at: /spec/template/spec/containers/0/resources/limits/cpu, to: 456m}
+    - {field: gateway.podTemplate, value: {spec: {nodeSelector: {disk: fast}}},
+       object: deployments/$name-gateway, at: /spec/template/spec/nodeSelector/disk, to: fast}
+    - {field: gateway.pdb.maxUnavailable, value: 0,
+       object: poddisruptionbudgets/$name-gateway, at: /spec/maxUnavailable, from: 1}
+    - {field: gateway.pdb.minAvailable, value: 100%, unset: gateway.pdb.maxUnavailable,
+       object: poddisruptionbudgets/$name-gateway, at: /spec/minAvailable}
+    - {field: gateway.pdb.enabled, value: false, unset: gateway.pdb.minAvailable,
+       object: poddisruptionbudgets/$name-gateway, at: /kind, from: PodDisruptionBudget, to: missing}
+    - {field: gateway.service.type, value: LoadBalancer,
+       object: services/$name-gateway, at: /spec/type, from: ClusterIP}
+    - {field: gateway.service.annotations, value: {team: shop},
+       object: services/$name-gateway, at: /metadata/annotations/team, to: shop}
+    - {field: gateway.service.loadBalancerSourceRanges, value: [10.0.0.0/8],
+       object: services/$name-gateway, at: /spec/loadBalancerSourceRanges}
 
 - spec: {replicas: 1, tls: {enabled: true}, replicaOf: {host: old.example.com}}
   cases:

@@ -41,8 +41,9 @@ fn rotations_go_on_though_it_is_killed(image: &str) -> Result<()> {
 #[ignore = "it needs the lab to itself"]
 fn an_upgrade_of_the_operator_restarts_no_pod() -> Result<()> {
     Space::run("no-restart", |space| {
-        let instance = space.start("cache", json!({"replicas": 2, "haproxy": {"enabled": true, "replicas": 1}}))?;
-        let before = instance.uids(ALL)?;
+        let one = json!({"enabled": true, "replicas": 1});
+        let instance = space.start("cache", json!({"replicas": 2, "haproxy": one, "gateway": one}))?;
+        let (before, gateway) = (instance.uids(ALL)?, instance.uids(&["gateway"])?);
         let _old_agent = operator::configure(&["REDISOP_AGENT_IMAGE=redisop:next"])?;
         eventually("new pods would get the new agent", || {
             let set = space.get("apps/v1", "statefulsets/cache-sentinel")?;
@@ -55,7 +56,11 @@ fn an_upgrade_of_the_operator_restarts_no_pod() -> Result<()> {
         assert_eq!(instance.uids(ALL)?, before);
 
         instance.restart(&[])?.ok()?;
-        wait_for_all(&instance, "/spec/initContainers/0/image", json!("redisop:next"))
+        wait_for_all(&instance, "/spec/initContainers/0/image", json!("redisop:next"))?;
+        assert_eq!(instance.uids(&["gateway"])?, gateway);
+        instance.restart(&["--component=gateway"])?.ok()?;
+        assert_eq!(instance.pods("gateway")?[0]["spec"]["containers"][0]["image"], "redisop:next");
+        Ok(())
     })
 }
 

@@ -7,10 +7,11 @@ use redisop_tests::cluster::evenly_placed;
 use redisop_tests::cluster::load::ClusterLoad;
 use redisop_tests::instance::{ALL, Instance};
 use redisop_tests::load::{Load, Way};
+use redisop_tests::mixed_load::MixedLoad;
 use redisop_tests::nodes::uncordon_afterwards;
 use redisop_tests::on_each_server;
 use redisop_tests::space::{self, Space};
-use redisop_tests::{Cleanup, Database, Sharded, eventually, operator};
+use redisop_tests::{Cleanup, Database, REDIS_7, REDIS_8, Sharded, eventually, operator};
 use serde_json::json;
 
 const LABEL: &str = "redisop.test/state";
@@ -47,6 +48,31 @@ fn draining_every_node_in_turn_loses_nothing() -> Result<()> {
         }
         operator::wait_for_pods("webhook", 2)?;
         load.expect_none_lost(&instance)
+    })
+}
+
+#[test]
+#[ignore = "it needs the lab to itself"]
+fn the_gateways_clients_notice_neither_an_upgrade_nor_a_drain_of_the_masters_node() -> Result<()> {
+    Space::run("gateway-drain", |space| {
+        let instance = space.start("cache", json!({"image": REDIS_7, "gateway": {"enabled": true, "replicas": 1}}))?;
+        let (mut load, servers) = (MixedLoad::start(&instance)?, instance.uids(&["redis", "sentinel"])?);
+        instance.patch(json!({"image": REDIS_8}))?;
+        instance.wait_replaced(&servers)?;
+        load.expect_progress()?;
+
+        let gateways_node = instance.node_of(&instance.pod_names("gateway")?[0])?;
+        if instance.node_of(&instance.wait_ready()?)? == gateways_node {
+            instance.failover(&[])?.ok()?;
+        }
+        let (node, epoch) = (instance.node_of(&instance.wait_ready()?)?, instance.epoch()?);
+        let _nodes = uncordon_afterwards(space);
+        space.kubectl(&["drain", &node, "--delete-emptydir-data", "--force", "--timeout=3m"])?.ok()?;
+        space.kubectl(&["uncordon", &node])?.ok()?;
+        operator::wait_for_controllers()?;
+        operator::wait_for_pods("webhook", 2)?;
+        instance.wait_ready_after(epoch)?;
+        load.finish().map(drop)
     })
 }
 

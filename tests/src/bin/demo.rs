@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use redisop_tests::Database;
 use redisop_tests::instance::Instance;
-use redisop_tests::load::{Load, Way};
+use redisop_tests::load::{Audit, Load, Way};
+use redisop_tests::mixed_load::{MixedLoad, Tally};
 use redisop_tests::space::Space;
 
 const UNSAFE: &str = "\
@@ -14,7 +15,14 @@ spec:
   sentinel:
     pdb: {maxUnavailable: 2}
 ";
-const VALID: &str = include_str!("../../../deploy/examples/haproxy.yaml");
+const VALID: &str = "\
+apiVersion: redisop.dev/v1alpha1
+kind: Redis
+metadata: {name: cache}
+spec:
+  gateway: {enabled: true}
+  haproxy: {enabled: true}
+";
 
 fn main() -> Result<()> {
     Space::run("demo", |space| {
@@ -39,18 +47,22 @@ fn main() -> Result<()> {
         println!("\n== The live topology\n");
         show("redisop status cache", "", 0)?;
 
-        println!("\n== A failover while a client writes through HAProxy\n");
+        println!("\n== A failover under load, through the gateway and through HAProxy\n");
         let instance = Instance { space, name: "cache".into(), kind: Default::default() };
-        let load = Load::dense(&instance, &[Way::Haproxy])?;
+        let (mixed, plain) = (MixedLoad::start(&instance)?, Load::dense(&instance, &[Way::Haproxy])?);
         std::thread::sleep(std::time::Duration::from_secs(1));
         show("redisop failover cache", "", 0)?;
-        for audit in load.audit(&mut instance.admin(&instance.wait_ready()?)?)? {
-            let pause = audit.longest_pause.as_secs_f64() * 1000.0;
-            println!(
-                "\nWrites acknowledged: {}\nWrites lost: {}\nLongest pause: {pause:.1} ms",
-                audit.acknowledged, audit.lost
-            );
-            ensure!(audit.lost == 0, "acknowledged writes were lost");
+        let Tally { clients, steps, longest_delay } = mixed.finish()?;
+        println!("\nThrough the gateway, {clients} clients that never retry took {steps} steps:");
+        println!("pipelines, transactions, scripts, blocking reads, scans, publishers and subscribers.");
+        println!(
+            "No error, no closed connection, nothing lost or repeated. The longest step took {longest_delay:.1?}."
+        );
+        for audit in plain.audit(&mut instance.admin(&instance.wait_ready()?)?)? {
+            let Audit { acknowledged, lost, longest_pause, .. } = audit;
+            println!("\nThrough HAProxy, a writer had to reconnect. Its longest pause was {longest_pause:.1?}.");
+            println!("Writes acknowledged: {acknowledged}\nWrites lost: {lost}");
+            ensure!(lost == 0, "acknowledged writes were lost");
         }
         Ok(())
     })

@@ -14,7 +14,7 @@ use redisop_api::redis::{Instance as Spec, Password};
 use redisop_api::target::Target;
 use redisop_certs::issue::Bundle;
 use redisop_protocol::access::{
-    ACCESS_FILE, Access, Bus, BusStage, Certificates, DEFAULT_USER, Login, PROXY_ACCESS_FILE,
+    ACCESS_FILE, Access, Bus, BusStage, Certificates, DEFAULT_USER, GATEWAY_ACCESS_FILE, Login, PROXY_ACCESS_FILE,
 };
 use redisop_protocol::internal_passwords::{InternalPasswords, InternalUser, PasswordSet, hashed};
 use redisop_protocol::names::{Component, InstanceName, REDIS_PORT, SENTINEL_PORT, TargetKind};
@@ -120,9 +120,6 @@ impl RigInstance {
             Access { revision: "1".into(), are_sentinels_open: !spec.sentinels.need_password, ..Access::default() };
         let used = PasswordSet::collect(|user| self.internal_password(user).ok()).context("a password is missing")?;
         access.internal = Some(InternalPasswords { used, rotation: None });
-        let for_haproxy = self.0.directory.join("haproxy-secrets");
-        fs::create_dir_all(&for_haproxy)?;
-        fs::write(for_haproxy.join(PROXY_ACCESS_FILE), serde_json::to_vec(&access.for_proxy())?)?;
         if spec.sharding.is_some() {
             let issued = Bundle::default().renewed(&self.0.name.cluster_service(), time::OffsetDateTime::now_utc())?;
             let Bundle { trusted, certificate, key, .. } = issued.context("no certificate was issued")?;
@@ -137,17 +134,38 @@ impl RigInstance {
             access.users.insert(DEFAULT_USER.into(), login);
             fs::write(secrets.join(PASSWORD_FILE), CLIENT_PASSWORD)?;
         }
-        Ok(fs::write(secrets.join(ACCESS_FILE), serde_json::to_vec(&access)?)?)
+        self.write_access(&access)
+    }
+
+    fn write_access(&self, access: &Access) -> Result<()> {
+        for (component, file, content) in [
+            (Component::Redis, ACCESS_FILE, serde_json::to_vec(access)?),
+            (Component::Haproxy, PROXY_ACCESS_FILE, serde_json::to_vec(&access.for_proxy())?),
+            (Component::Gateway, GATEWAY_ACCESS_FILE, serde_json::to_vec(&access.for_gateway())?),
+        ] {
+            fs::create_dir_all(self.secrets_of(component))?;
+            replace_file(&self.secrets_of(component).join(file), content)?;
+        }
+        Ok(())
+    }
+
+    fn secrets_of(&self, component: Component) -> PathBuf {
+        self.0.directory.join(if component.is_proxy() { format!("{component}-secrets") } else { "secrets".into() })
     }
 
     /// Does the controller's part in switching the cluster bus: hands out this stage, and waits until every pod has it.
     pub fn set_bus_stage(&self, stage: BusStage) -> Result<()> {
-        let path = self.0.directory.join("secrets").join(ACCESS_FILE);
+        self.change_access(|access| access.bus.iter_mut().for_each(|bus| bus.stage = stage))
+    }
+
+    /// Changes the logins or certificates, and waits until every pod has applied that.
+    pub fn change_access(&self, change: impl FnOnce(&mut Access)) -> Result<()> {
+        let path = self.secrets_of(Component::Redis).join(ACCESS_FILE);
         let mut access: Access = serde_json::from_slice(&fs::read(&path)?)?;
-        access.bus.as_mut().context("it is no cluster")?.stage = stage;
-        access.revision = format!("{stage:?}");
-        replace_file(&path, serde_json::to_vec(&access)?)?;
-        eventually("every pod has the stage", || {
+        change(&mut access);
+        access.revision += "+";
+        self.write_access(&access)?;
+        eventually("every pod has the change", || {
             let has_it = |pod: &PodView| {
                 pod.report().and_then(|report| report.access()).is_some_and(|taken| taken.revision == access.revision)
             };
@@ -173,7 +191,7 @@ impl RigInstance {
 
     fn component_of(&self, pod: &str) -> Component {
         let is_of = |component: &Component| self.0.name.ordinal(*component, pod).is_some();
-        [Component::Redis, Component::Sentinel].into_iter().find(is_of).unwrap_or(Component::Haproxy)
+        Component::ALL.into_iter().find(is_of).unwrap_or(Component::Haproxy)
     }
 
     pub fn pod(&self, name: &str) -> Result<Arc<Pod>> {
@@ -189,8 +207,7 @@ impl RigInstance {
         let (spec, component) = (self.spec()?, self.component_of(name));
         let account = if component == Component::Haproxy { 99 } else { 999 };
         let mut volumes = vec![(self.0.directory.join("settings"), SETTINGS_DIR.to_owned())];
-        let secrets = if component == Component::Haproxy { "haproxy-secrets" } else { "secrets" };
-        volumes.push((self.0.directory.join(secrets), SECRETS_DIR.to_owned()));
+        volumes.push((self.secrets_of(component), SECRETS_DIR.to_owned()));
         if component == Component::Redis {
             // The agent learns of the limit, and nothing enforces it.
             let downward = self.0.directory.join(name);
@@ -203,7 +220,9 @@ impl RigInstance {
             lock(&self.0.claims).insert(name.to_owned(), volume.clone());
             volumes.push((volume, DATA_DIR.to_owned()));
         }
-        let image = spec.pods(component).context("the spec has no such pods")?.image.clone();
+        // The rig mounts the agent into any image, so a gateway needs none of its own.
+        let owner = if component == Component::Gateway { Component::Redis } else { component };
+        let image = spec.pods(owner).context("the spec has no such pods")?.image.clone();
         self.add_pod(PodSpec { name: name.to_owned(), role: component.as_str(), image, account, volumes }, address)
     }
 
@@ -319,6 +338,7 @@ impl Database for RigInstance {
     fn route(&self, service: &str) -> Result<Route> {
         let (component, port) = match service {
             "haproxy" => (Component::Haproxy, REDIS_PORT),
+            "gateway" => (Component::Gateway, REDIS_PORT),
             "sentinel" => (Component::Sentinel, SENTINEL_PORT),
             "cluster" => (Component::Redis, REDIS_PORT),
             _ => bail!("the {service} Service goes by labels that only the real controller sets"),

@@ -108,6 +108,17 @@ impl Pod {
         children(launcher)?.pop().with_context(|| format!("{} has no agent", self.name))
     }
 
+    /// The most memory that the agent and its server have had resident, added up.
+    pub fn peak_kib(&self) -> Result<u64> {
+        let peak = |pid: Pid| -> Result<u64> {
+            let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("there is no peak")?;
+            Ok(line.trim_end_matches("kB").trim().parse()?)
+        };
+        let agent = self.agent_pid()?;
+        children(agent)?.into_iter().chain([agent]).map(peak).sum()
+    }
+
     /// Sends a signal to the server, or to the server and the agent.
     pub fn signal(&self, signal: Signal, victim: Victim) -> Result<()> {
         let agent = self.agent_pid()?;

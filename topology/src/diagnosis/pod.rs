@@ -86,6 +86,7 @@ impl<'a> Case<'a> {
                 .process_problem(pod, &sentinel.server)
                 .or_else(|| self.sentinel_problem(pod, sentinel.server.running()?)),
             Detail::Haproxy(proxy) => self.proxy_problem(pod, proxy),
+            Detail::Gateway(gateway) => self.proxy_problem(pod, &gateway.proxy),
             Detail::Nfs(_) => None,
         };
         problem.or_else(|| {
@@ -227,7 +228,7 @@ impl<'a> Case<'a> {
                     && !view.replicas.iter().any(|known| Some(known.ip) == other.ip && known.promotable)
             }
             Component::Sentinel => !view.peers.iter().any(|known| Some(known.ip) == other.ip && known.reachable),
-            Component::Haproxy => false,
+            Component::Haproxy | Component::Gateway => false,
         })?;
         self.with_logs(Reason::SentinelUninformed, format!("{name} is not in touch with {} yet", unknown.name), pod)
     }

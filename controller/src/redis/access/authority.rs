@@ -5,7 +5,7 @@ use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::Tls;
 use redisop_certs::issue::{self, Bundle};
 use redisop_client::tls::{Trust, certified_key};
-use redisop_protocol::names::{Component, InstanceName};
+use redisop_protocol::names::Component;
 use rustls::pki_types::UnixTime;
 use time::OffsetDateTime;
 
@@ -24,7 +24,7 @@ impl AccessPlan {
         now: Timestamp,
     ) -> Option<Bundle> {
         let Some(secret) = &tls.secret else {
-            return self.own_certificate(seen, secrets, &seen.name.tls_secret(), &names(&seen.name, tls, domain), now);
+            return self.own_certificate(seen, secrets, &seen.name.tls_secret(), &names(seen, tls, domain), now);
         };
         let stored = read_bundle(secrets, secret);
         let fault = fault(&stored, seen.instance.sharding.is_some(), now);
@@ -87,8 +87,11 @@ fn read_bundle(secrets: &Secrets, secret: &str) -> Bundle {
     Bundle::from_entries(|key| text(key).trim_start_matches('\u{feff}').to_owned())
 }
 
-fn names(name: &InstanceName, tls: &Tls, domain: &str) -> Vec<String> {
-    let own = Component::ALL.map(|component| name.of(component));
+fn names(seen: &Observation, tls: &Tls, domain: &str) -> Vec<String> {
+    let name = &seen.name;
+    // A new certificate restarts the Sentinels, so only an instance with a gateway gets its name.
+    let is_named = |component: &Component| *component != Component::Gateway || seen.instance.gateway.is_some();
+    let own = Vec::from_iter(Component::ALL.into_iter().filter(is_named).map(|component| name.of(component)));
     let pods = [name.of(Component::Redis), name.sentinel_peers_service()].map(|service| format!("*.{service}"));
     let others = [name.master_service(), name.replicas_service(), name.cluster_service()];
     let namespace = &name.namespace;

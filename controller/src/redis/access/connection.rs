@@ -71,9 +71,10 @@ fn uri(seen: &Observation, access: &Access, login: Option<(&str, &[u8])>) -> Str
 }
 
 fn host(seen: &Observation) -> String {
-    let service = match (&seen.instance.sharding, &seen.instance.haproxy) {
+    let proxy = [Component::Gateway, Component::Haproxy].into_iter().find(|each| seen.instance.pods(*each).is_some());
+    let service = match (&seen.instance.sharding, proxy) {
         (Some(_), _) => seen.name.cluster_service(),
-        (None, Some(_)) => seen.name.of(Component::Haproxy),
+        (None, Some(proxy)) => seen.name.of(proxy),
         (None, None) => seen.name.master_service(),
     };
     dns_name(seen, &service)

@@ -15,6 +15,10 @@ use crate::objects::matching;
 pub fn across_nodes(name: &InstanceName, component: Component, shard: Option<u32>) -> Affinity {
     let mut terms = vec![apart(100, matching(name.group_selector(component, shard)))];
     terms.extend(shard.map(|_| apart(1, matching(name.component_selector(component)))));
+    if component == Component::Gateway {
+        // A drain of the master's node would otherwise also take the connections that the gateway is there to keep.
+        terms.push(apart(50, matching(name.component_selector(Component::Redis))));
+    }
     let preferred =
         PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(terms), ..Default::default() };
     Affinity { pod_anti_affinity: Some(preferred), ..Default::default() }

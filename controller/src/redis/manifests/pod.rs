@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{
     SecretProjection, Volume, VolumeMount, VolumeProjection,
 };
 use redisop_api::redis::{Instance, Password, Pods};
-use redisop_protocol::access::{ACCESS_FILE, PROXY_ACCESS_FILE};
+use redisop_protocol::access::{ACCESS_FILE, GATEWAY_ACCESS_FILE, PROXY_ACCESS_FILE};
 use redisop_protocol::image::Reference;
 use redisop_protocol::names::{Component, InstanceName, LAYOUT_ANNOTATION};
 use redisop_protocol::settings::{
@@ -23,9 +23,9 @@ use serde_json::json;
 use super::{Setup, placement};
 use crate::objects::short_digest;
 use crate::pods::volumes::{self, Volumes};
-use crate::pods::{self, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
+use crate::pods::{self, AGENT_IN_IMAGE, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
-/// The annotation with a digest of the whole template. Only HAProxy's template has it.
+/// The annotation with a digest of the whole template. Only the proxies' templates have it.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 /// The annotation that holds the [`UserMetadata`].
 pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
@@ -36,6 +36,8 @@ pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
 /// The version of the pod layout. Raise it when running pods must get a change to the agent or the template. They are
 /// then replaced once.
 pub const LAYOUT: &str = "3";
+/// The gateways have a version of their own, since replacing them is the one upgrade that their clients notice.
+const GATEWAY_LAYOUT: &str = "1";
 
 /// The keys of the labels and annotations in the user's `podTemplate`, with a digest of their values.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +49,11 @@ pub struct UserMetadata {
 
 /// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
 pub fn has_current_layout(pod: &PodView) -> bool {
-    pod.annotations.get(LAYOUT_ANNOTATION).is_some_and(|layout| layout == LAYOUT)
+    pod.annotations.get(LAYOUT_ANNOTATION).is_some_and(|given| given == layout(pod.component))
+}
+
+fn layout(component: Component) -> &'static str {
+    if component == Component::Gateway { GATEWAY_LAYOUT } else { LAYOUT }
 }
 
 /// Returns the pod template of a component, or of one shard.
@@ -72,7 +78,8 @@ pub fn template(
         security_context: Some(security_context(component, &pods.template, setup)),
         affinity: Some(placement::across_nodes(name, component, shard)),
         topology_spread_constraints: Some(vec![placement::across_zones(name, component, shard)]),
-        init_containers: Some(vec![pods::installer(setup.agent_image, &resources)]),
+        init_containers: (component != Component::Gateway)
+            .then(|| vec![pods::installer(setup.agent_image, &resources)]),
         containers: vec![container(component, &pods.image, &resources, mounts, setup)],
         volumes: Some(volumes),
         ..Default::default()
@@ -114,7 +121,7 @@ fn names_a_user(template: &PodTemplateSpec, component: Component) -> bool {
 }
 
 fn add_digests(template: &mut PodTemplateSpec, instance: &Instance, component: Component, pods: &Pods) {
-    if component == Component::Haproxy {
+    if component.is_proxy() {
         let rendering = short_digest(&json!(template));
         pods::annotate(template, RENDERING_ANNOTATION, rendering);
     }
@@ -122,7 +129,7 @@ fn add_digests(template: &mut PodTemplateSpec, instance: &Instance, component: C
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
     let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
     pods::annotate(template, INPUTS_ANNOTATION, short_digest(&inputs));
-    pods::annotate(template, LAYOUT_ANNOTATION, LAYOUT.into());
+    pods::annotate(template, LAYOUT_ANNOTATION, layout(component).into());
     if !labels.is_empty() || !annotations.is_empty() {
         let digest = short_digest(&json!([labels, annotations]));
         let [labels, annotations] = [labels, annotations].map(|map| Vec::from_iter(map.into_keys()));
@@ -139,6 +146,10 @@ fn container(
 ) -> Container {
     let image = with_registry(image, setup.image_mirror);
     let mut container = pods::container(component.as_str(), &image, resources, component.ports(), mounts);
+    if component == Component::Gateway {
+        container.image = Some(setup.agent_image.into());
+        container.command = Some(vec![AGENT_IN_IMAGE.into(), component.to_string()]);
+    }
     if setup.logs_json {
         let format = EnvVar { name: FORMAT_VARIABLE.into(), value: Some("json".into()), value_from: None };
         container.env.get_or_insert_default().push(format);
@@ -158,8 +169,10 @@ fn with_registry(image: &str, mirror: Option<&str>) -> String {
 
 fn volumes_of(name: &InstanceName, instance: &Instance, component: Component) -> Volumes {
     let mut all = Volumes::default();
-    all.add("redisop-bin", BIN_DIR, volumes::on_disk());
-    all.add("redisop-run", RUN_DIR, volumes::in_memory());
+    if component != Component::Gateway {
+        all.add("redisop-bin", BIN_DIR, volumes::on_disk());
+        all.add("redisop-run", RUN_DIR, volumes::in_memory());
+    }
     all.add("redisop-settings", SETTINGS_DIR, volumes::of_config_map(name.settings_config_map()));
     all.add("redisop-secrets", SECRETS_DIR, credentials(name, instance, component));
     if component == Component::Redis {
@@ -178,6 +191,7 @@ fn credentials(name: &InstanceName, instance: &Instance, component: Component) -
     let has_password = instance.password != Password::None;
     let keys: &[&str] = match component {
         Component::Haproxy => &[PROXY_ACCESS_FILE],
+        Component::Gateway => &[GATEWAY_ACCESS_FILE],
         Component::Redis if has_password => &[ACCESS_FILE, PASSWORD_FILE],
         Component::Sentinel if has_password && instance.sentinels.need_password => &[ACCESS_FILE, PASSWORD_FILE],
         Component::Redis | Component::Sentinel => &[ACCESS_FILE],

@@ -58,6 +58,8 @@ fn service_spec(name: &InstanceName, instance: &Instance, component: Component, 
         type_: Some(wanted.kind.into()),
         selector: Some(name.component_selector(component)),
         ports: Some(ports),
+        // A gateway can carry `CLIENT TRACKING ... REDIRECT` over only if it has both of the client's connections.
+        session_affinity: (component == Component::Gateway).then(|| "ClientIP".into()),
         load_balancer_source_ranges: Some(wanted.source_ranges.clone()).filter(|ranges| !ranges.is_empty()),
         ..Default::default()
     }

@@ -48,7 +48,7 @@ pub fn roles(pod_set: &PodSet) -> Vec<(String, Option<&'static str>)> {
     changing.into_iter().map(|pod| (pod.name.clone(), role(pod))).collect()
 }
 
-/// Returns each silent HAProxy or Sentinel pod to mark as not ready. On a dead node, Kubernetes
+/// Returns each silent proxy or Sentinel pod to mark as not ready. On a dead node, Kubernetes
 /// would keep them ready for most of a minute.
 pub fn withdrawals(seen: &Observation) -> Vec<PodId> {
     let is_silent = |pod: &&PodView| {

@@ -162,10 +162,11 @@ fn replace(
     now: Timestamp,
 ) -> Turn<Disruption> {
     let is_noted = operation.status.as_ref().is_some_and(|status| status.pod_uids.contains(&pod.uid));
-    let is_one_of_the_proxies = pod.component == Component::Haproxy && restart.pod.is_none() && is_noted;
+    let is_one_of_the_proxies = pod.component.is_proxy() && restart.pod.is_none() && is_noted;
     let uid = operation.metadata.uid.as_deref().unwrap_or_default();
-    if let Some((key, manifest)) = workloads::rolled_proxies(seen, uid).filter(|_| is_one_of_the_proxies) {
-        let operation = with_step(operation, Stage::ReplacePods, "replacing the haproxy pods".into(), now);
+    if let Some((key, manifest)) = workloads::rolled_proxies(seen, pod.component, uid).filter(|_| is_one_of_the_proxies)
+    {
+        let operation = with_step(operation, Stage::ReplacePods, format!("replacing the {} pods", pod.component), now);
         return Turn::Act(Action::RollDeployment(key, manifest).for_operation(operation));
     }
     match (last_copy(seen, pod), refused_successor(seen, pod).or_else(|| exhausted_pdb(seen, pod))) {

@@ -114,7 +114,7 @@ fn replace(seen: &Observation, pod: &PodView, is_move: bool, rollout: &mut Rollo
 /// Returns a data pod and a Sentinel that a rollout or a restart may be about to replace, if there are such.
 pub fn next_to_go(seen: &Observation) -> Vec<&PodView> {
     // While a pod terminates, only a broken pod is replaced, and a refused replacement makes that no worse.
-    if seen.pod_set.pods.iter().any(|pod| pod.terminating && pod.component != Component::Haproxy) {
+    if seen.pod_set.pods.iter().any(|pod| pod.terminating && !pod.component.is_proxy()) {
         return vec![];
     }
     let (moves, has_restart) = (retirement::plan(seen), seen.operations.iter().any(|each| each.spec.restart.is_some()));

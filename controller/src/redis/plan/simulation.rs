@@ -85,7 +85,8 @@ impl Scenario {
             event(&mut world);
             settle(&mut world);
         }
-        let made = Component::ALL.map(|component| world.made.iter().filter(|each| **each == component).count());
+        let made = [Component::Redis, Component::Sentinel, Component::Haproxy]
+            .map(|component| world.made.iter().filter(|each| **each == component).count());
         let phases: Vec<Phase> = world.operations.iter().map(|operation| operation.phase()).collect();
         let expected = (self.made, self.handovers, vec![Phase::Succeeded; self.operations]);
         assert_eq!((made, world.handovers, phases), expected, "{}", world.describe());

@@ -28,7 +28,7 @@ pub fn lags_in_settings(seen: &Observation, pod: &PodView) -> bool {
     pod.report().is_some_and(|report| {
         let is_running = match &report.detail {
             Detail::Redis(data) => !data.server.is_waiting(),
-            Detail::Sentinel(_) | Detail::Haproxy(_) | Detail::Nfs(_) => report.ready,
+            Detail::Sentinel(_) | Detail::Haproxy(_) | Detail::Gateway(_) | Detail::Nfs(_) => report.ready,
         };
         let is_reloading =
             report.access().is_some_and(|access| access.has_old_certificates && access.rejected.is_empty());
@@ -66,7 +66,7 @@ pub fn unsaved(seen: &Observation) -> Option<Wait> {
     })
 }
 
-/// Returns true if the pod must be replaced to match the spec. HAProxy pods never are: their Deployment replaces them.
+/// Returns true if the pod must be replaced to match the spec. Proxies never are: their Deployment replaces them.
 pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
     let differs = |annotation: &&str| {
         template_annotation(seen, pod, annotation)

@@ -102,7 +102,8 @@ fn the_manifests_of_an_instance_with_everything() {
     let mut seen = observed(Scene::healthy());
     let container = json!({"name": "redis", "env": [{"name": "TZ", "value": "UTC"}]});
     let template = json!({"metadata": {"labels": {"team": "shop"}}, "spec": {"containers": [container]}});
-    edit(&mut seen, json!({"storage": {"size": "1Gi"}, "podTemplate": template, "haproxy": {"enabled": true}}));
+    let on = json!({"enabled": true});
+    edit(&mut seen, json!({"storage": {"size": "1Gi"}, "podTemplate": template, "haproxy": on, "gateway": on}));
     let manifests: Vec<Value> = seen.wanted.into_values().flatten().map(|manifest| json!(manifest)).collect();
     insta::assert_snapshot!(serde_saphyr::to_string_multiple(&manifests).unwrap());
 }

@@ -12,15 +12,15 @@ use crate::pods::annotate;
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observation::Observation;
 
-/// The annotation on HAProxy's pod template with the uid of the operation that last restarted its pods.
+/// The annotation on a proxy's pod template with the uid of the operation that last restarted its pods.
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";
 
-/// Returns the manifest to apply now. It may hold back the replicas, HAProxy's template or the PVC template's size.
+/// Returns the manifest to apply now. It may hold back the replicas, a proxy's template or the PVC template's size.
 pub fn for_now(seen: &Observation, key: &ObjectKey, wanted: &Object) -> Object {
     let (mut manifest, stored) = (wanted.clone(), seen.stored.get(key).map(|stored| &**stored));
     let shard = shard_of(wanted);
     match Component::ALL.into_iter().find(|each| *key == ObjectKey::workload(&seen.name, *each, shard)) {
-        Some(Component::Haproxy) => {
+        Some(Component::Haproxy | Component::Gateway) => {
             if let Some(stored) = stored {
                 keep_proxy_template(&mut manifest, stored, seen.pod_refusals.contains_key(key));
             }
@@ -71,10 +71,10 @@ pub fn has_outgrown(seen: &Observation, manifest: &Object, stored: &Object) -> b
         && volumes::is_granted(seen)
 }
 
-/// Returns HAProxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
+/// Returns a proxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
 /// starts before the pod stops.
-pub fn rolled_proxies(seen: &Observation, operation_uid: &str) -> Option<(ObjectKey, Object)> {
-    let key = ObjectKey::workload(&seen.name, Component::Haproxy, None);
+pub fn rolled_proxies(seen: &Observation, component: Component, operation_uid: &str) -> Option<(ObjectKey, Object)> {
+    let key = ObjectKey::workload(&seen.name, component, None);
     let mut manifest = seen.wanted.get(&key)?.clone()?;
     annotate(manifest.template_mut()?, RESTARTED_BY, operation_uid.into());
     Some((key, manifest))

@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use redisop_tests::Database;
 use redisop_tests::load::{Load, Way};
 use redisop_tests::rig::Rig;
-use redisop_tests::{Database, sandbox};
 use serde_json::json;
 
 const TIME: Duration = Duration::from_secs(20 * 60);
@@ -18,15 +18,7 @@ const BUSY_LOOPS_PER_CORE: usize = 16;
 const TIMED_OUT: i32 = 124;
 
 pub fn run() -> Result<()> {
-    if sandbox::require().is_ok() {
-        return measure();
-    }
-    let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/lab/run-test"));
-    again.arg("sandbox").arg(std::env::current_exe()?).arg("steadiness");
-    // `run-test` names the directory for the logs after these.
-    again.env("NEXTEST_BINARY_ID", "bench").env("NEXTEST_TEST_NAME", "steadiness");
-    ensure!(again.status()?.success(), "the target is no failover");
-    Ok(())
+    crate::on_the_rig("steadiness", measure)
 }
 
 fn measure() -> Result<()> {

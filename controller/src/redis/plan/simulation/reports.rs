@@ -50,7 +50,9 @@ impl World {
         let (leader, epoch) = (ip(self.leader.unwrap_or(0)), self.epoch);
         let detail = match pod.component {
             Component::Redis => Detail::Redis(self.data(pod)),
-            Component::Haproxy => Detail::Haproxy(ProxyReport { route: self.master().map(|_| leader), epoch }),
+            Component::Haproxy | Component::Gateway => {
+                Detail::Haproxy(ProxyReport { route: self.master().map(|_| leader), epoch })
+            }
             Component::Sentinel => {
                 let peer = |ip: IpAddr| KnownPeer { ip, id: ip.to_string(), reachable: true };
                 let view = SentinelView {
