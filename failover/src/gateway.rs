@@ -10,8 +10,8 @@ use crate::proxy::ProxyState;
 
 /// How long a stage of a hold is kept up if its master does not end it.
 const LONGEST_STAGE: Duration = Duration::from_secs(4);
-/// How long requests wait for the replicas that a newly promoted master needs before it takes writes.
-const REPLICAS_FOLLOW_WITHIN: Duration = Duration::from_secs(1);
+/// How long requests wait for the replicas that a master needs before it takes writes. A replica reconnects once a second.
+const REPLICAS_FOLLOW_WITHIN: Duration = Duration::from_secs(2);
 
 /// What a gateway's agent remembers.
 #[derive(Default)]
@@ -68,11 +68,15 @@ impl GatewayState {
         }
     }
 
-    /// Returns true if a new master may still answer writes with `NOREPLICAS`.
+    /// Returns true if the master may for a moment answer writes with `NOREPLICAS`.
     fn awaits_replicas(&mut self, peers: &PeerReports, master: Master, min_replicas: u32, now: Instant) -> bool {
         // A handover's target has the old master as its replica from the first moment.
         let is_target = self.hold.is_some_and(|seen| (seen.hold.to, seen.hold.epoch) == (master.ip, master.epoch));
-        let is_in_doubt = self.route.master != Some(master) && !(is_target && min_replicas <= 1);
+        let is_new = self.route.master != Some(master) && !(is_target && min_replicas <= 1);
+        // A rollback can disconnect the replicas.
+        let has_ended_hold = self.hold.is_some_and(|seen| seen.from == master)
+            && peers.data(master.ip).is_some_and(|report| report.gateway_hold.is_none());
+        let is_in_doubt = is_new || has_ended_hold;
         let takes_writes = |report: &DataReport| report.serves_as_master() && !report.refuses_writes();
         let is_unwritable = is_in_doubt && peers.data(master.ip).is_some_and(|report| !takes_writes(report));
         self.unwritable_since = self.unwritable_since.or(Some(now)).filter(|_| is_unwritable);
@@ -148,7 +152,7 @@ mod tests {
     }
 
     #[test]
-    fn a_promoted_master_gets_requests_once_it_takes_writes_or_after_a_second() {
+    fn a_promoted_master_gets_requests_once_it_takes_writes_or_after_a_time_limit() {
         let (mut scene, mut state, now) = (Scene::healthy(), GatewayState::default(), Instant::now());
         scene.data(0).fence = 3;
         assert_eq!(state.route(&scene.peer_reports(), 0, now).master, None);

@@ -28,7 +28,7 @@ fn with_tls_its_clients_notice_no_failover_rotation_or_restart() -> Result<()> {
         for (secret, patch) in [
             ("cache-tls", json!({"data": {"tls.crt": ""}})),
             ("cache-auth", json!({"stringData": {"password": "next"}})),
-            ("cache-internal", json!({"stringData": {"operator": "another password for the operator"}})),
+            ("cache-internal", json!({"stringData": {"operator": "another-password-for-the-operator"}})),
         ] {
             space.kubectl(&["patch", "secret", secret, "-p", &patch.to_string()])?.ok()?;
         }

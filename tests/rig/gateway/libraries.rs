@@ -30,8 +30,6 @@ const LEFT_OUT: [&str; 7] = [
     "*test_observability*",
     "*test_http*",
 ];
-/// The tests that pass only without the gateway, each with the reason.
-const DIFFERENCES: [(&str, &str); 0] = [];
 
 #[test]
 #[ignore = "it needs the extra tools, and takes minutes"]
@@ -106,8 +104,8 @@ fn the_suite_of_redis_py_passes_as_it_does_without_the_gateway() -> Result<()> {
     let (direct, proxied) = (direct.join().expect("no panic")?, proxied.join().expect("no panic")?);
     let passed = Vec::from_iter(direct.iter().filter(|(_, outcome)| *outcome == "PASSED").map(|(test, _)| test));
     let different = Vec::from_iter(passed.iter().filter(|test| proxied.get(**test) != direct.get(**test)));
-    println!("{} of {} pass directly. These do not through the gateway: {different:#?}", passed.len(), direct.len());
+    println!("{} of {} pass without the gateway", passed.len(), direct.len());
     ensure!(passed.len() > 2000, "the suite has not run");
-    assert!(different.iter().all(|test| DIFFERENCES.iter().any(|(known, _)| test.contains(known))));
+    ensure!(different.is_empty(), "these do not pass through the gateway: {different:#?}");
     Ok(())
 }

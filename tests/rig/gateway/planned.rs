@@ -12,7 +12,7 @@ use redisop_tests::mixed_load::MixedLoad;
 use redisop_tests::nodes::Victim;
 use redisop_tests::rig::{Stop, Traffic, Verdict};
 use redisop_tests::wire::Wire;
-use redisop_tests::{Database, REDIS_8, eventually, on_each_server};
+use redisop_tests::{Database, REDIS_8, on_each_server};
 use serde_json::json;
 
 use super::{GATEWAY, OTHER_GATEWAY, client, hand_over, restart, start, wait_blocked};
@@ -163,27 +163,19 @@ fn a_handover_that_is_rolled_back_keeps_all_but_subscribers_and_stalled_clients(
     wait_blocked(&instance, 1)?;
     let mut subscriber = client(&instance)?;
     subscriber.check("SUBSCRIBE news", "*3 ...")?;
-    // The stalled upload keeps the hold up for long enough to freeze the target within it.
     let mut stalled = client(&instance)?;
     stalled.write(&resp::encode(&["SET", "large", &"x".repeat(100_000)])[..50_000])?;
+    // The target passes every check, and then refuses the master's `PSYNC FAILOVER`.
     let target = instance.others(&master)?.remove(0);
-    let pod = instance.pod(&target)?;
-    std::thread::scope(|scope| {
-        let handover = scope.spawn(|| instance.hand_over(Some(&target)));
-        eventually("the master asks for the hold", || {
-            let report = redisop_tests::agents::report(instance.ip(&master)?, &instance.full_name())??;
-            report.data().and_then(|data| data.gateway_hold.clone()).context("it does not")
-        })?;
-        let _frozen = pod.freeze(Victim::Server)?;
-        let refusal = handover.join().expect("no panic").expect_err("the target is frozen");
-        assert!(refusal.to_string().contains("did not take over"), "{refusal}");
-        writing.check("EXEC; RPUSH jobs one", "*1 :2; :1")?;
-        popping.expect("*2 $4 jobs $3 one")?;
-        // It could not be subscribed again before the publishers go on, and must be able to tell.
-        subscriber.stream.set_read_timeout(Some(std::time::Duration::from_secs(10)))?;
-        subscriber.expect_closed()?;
-        stalled.expect_closed()
-    })
+    ask::<()>(&mut instance.admin(&target)?, "ACL SETUSER redisop-replication -psync -sync")?;
+    let refusal = instance.hand_over(Some(&target)).expect_err("the target refuses");
+    assert!(refusal.to_string().contains("did not take over"), "{refusal}");
+
+    writing.check("EXEC; RPUSH jobs one", "*1 :2; :1")?;
+    popping.expect("*2 $4 jobs $3 one")?;
+    // It could not be subscribed again before the publishers go on, and must be able to tell.
+    subscriber.expect_closed()?;
+    stalled.expect_closed()
 }
 
 #[test]

@@ -17,11 +17,13 @@ use serde_json::json;
 use self::crowd::Crowd;
 use crate::spread::Spread;
 
-const RUNS: usize = 7;
+/// Most of a run's spread is where the scheduler happens to put the processes, so many short runs beat a few long ones.
+const RUNS: usize = 25;
+const HANDOVERS: usize = 7;
 const LEAST_THROUGHPUT: f64 = 0.9;
 const MOST_P99: f64 = 1.1;
 /// Connections, requests in a pipeline, and requests in a run.
-const LOADS: [(u32, u32, u32); 4] = [(1, 1, 30_000), (1, 16, 300_000), (50, 1, 100_000), (50, 16, 1_000_000)];
+const LOADS: [(u32, u32, u32); 4] = [(1, 1, 5000), (1, 16, 80_000), (50, 1, 30_000), (50, 16, 300_000)];
 const IDLE_CONNECTIONS: usize = 10_000;
 const MOST_IDLE_MIB: f64 = 100.0;
 const BUSY_CONNECTIONS: usize = 1000;
@@ -111,7 +113,7 @@ fn idle_memory(instance: &RigInstance, connections: usize) -> Result<()> {
 
 fn handovers(instance: &RigInstance) -> Result<()> {
     println!(
-        "\nThe longest delay of any of {BUSY_CONNECTIONS} busy connections in ms: the median (and range) of {RUNS} runs\n"
+        "\nThe longest delay of any of {BUSY_CONNECTIONS} busy connections in ms: the median (and range) of {HANDOVERS} runs\n"
     );
     println!("| Through | At rest | In a handover | Failed requests |\n|---|---|---|---|");
     let mut is_met = true;
@@ -119,7 +121,7 @@ fn handovers(instance: &RigInstance) -> Result<()> {
         let address = SocketAddr::new(instance.ip(&pod(proxy))?, REDIS_PORT);
         let crowd = Crowd::start(address, &password(instance)?, BUSY_CONNECTIONS)?;
         let (mut at_rest, mut in_handover) = (vec![], vec![]);
-        for _ in 0..RUNS {
+        for _ in 0..HANDOVERS {
             std::thread::sleep(REST);
             instance.wait_converged()?;
             at_rest.push(crowd.longest_delay(|| Ok(()))?);
