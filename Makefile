@@ -100,7 +100,7 @@ fuzz:
 	cargo install --quiet --locked --root $(LAB_TOOLS)/fuzz cargo-fuzz
 	cp Cargo.lock gateway/fuzz/
 	cd gateway && PATH=$(LAB_TOOLS)/fuzz/bin:$$PATH cargo +nightly fuzz run --sanitizer none stream -- \
-	  -dict=fuzz/words.dict -max_len=40000 -timeout=10 -max_total_time=$(or $(FUZZ_SECONDS),600)
+	  -dict=fuzz/words.dict -max_len=40000 -len_control=0 -timeout=10 -max_total_time=$(or $(FUZZ_SECONDS),600)
 
 # One part of it: make bench ONLY=admission
 bench: PROFILE := release
