@@ -59,8 +59,12 @@ fn an_upgrade_of_the_operator_restarts_no_pod() -> Result<()> {
         wait_for_all(&instance, "/spec/initContainers/0/image", json!("redisop:next"))?;
         assert_eq!(instance.uids(&["gateway"])?, gateway);
         instance.restart(&["--component=gateway"])?.ok()?;
-        assert_eq!(instance.pods("gateway")?[0]["spec"]["containers"][0]["image"], "redisop:next");
-        Ok(())
+        // A restart does not wait for the old pod to drain.
+        eventually("only a gateway with the new image is left", || {
+            let pods = instance.pods("gateway")?;
+            ensure!(pods.len() == 1 && pods[0]["spec"]["containers"][0]["image"] == "redisop:next");
+            Ok(())
+        })
     })
 }
 
