@@ -1,6 +1,5 @@
 //! The agent of a gateway pod. It runs the gateway in its own process, and steers it as the reports tell it to.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -12,12 +11,13 @@ use redisop_failover::gateway::GatewayState;
 use redisop_gateway::{Config, Gateway};
 use redisop_protocol::gateway::{GatewayTuning, Hold, POLL_INTERVAL, Presence, Route};
 use redisop_protocol::names::REDIS_PORT;
-use redisop_protocol::report::{AccessReport, Detail, GatewayReport, ProxyReport, SettingsReport};
+use redisop_protocol::report::{Detail, GatewayReport, ProxyReport, SettingsReport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::info;
 
 use crate::http::{self, Endpoints};
+use crate::network::any_address;
 use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::StopSignals;
@@ -97,7 +97,7 @@ fn raise_file_limit() -> anyhow::Result<u32> {
 }
 
 fn start(pod: &Pod, tuning: watch::Receiver<GatewayTuning>) -> anyhow::Result<Gateway> {
-    let any: IpAddr = if pod.ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = any_address(pod.ip);
     let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
     let config = Config { server_port: REDIS_PORT, credential: pod.token(), tls, tuning };
     Gateway::start((any, REDIS_PORT).into(), config).with_context(|| format!("cannot listen on port {REDIS_PORT}"))
@@ -113,8 +113,7 @@ fn acknowledge(pod: &Pod, client: &AgentClient, route: Route, reached: Option<Ho
 
 /// The gateway applies its settings and its access as soon as it has read them.
 fn applied_settings(pod: &Pod) -> SettingsReport {
-    let revision = &pod.access.revision;
-    let access = Some(AccessReport { read: revision.clone(), revision: revision.clone(), ..AccessReport::default() });
+    let access = Some(pod.proxy_access_report());
     SettingsReport { revision: pod.settings.revision.clone(), access, ..SettingsReport::default() }
 }
 

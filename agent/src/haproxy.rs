@@ -12,7 +12,7 @@ use anyhow::Context;
 use redisop_client::agent::AgentClient;
 use redisop_failover::SERVICE_LAG;
 use redisop_failover::proxy::{ProxyState, may_hold_clients, readers};
-use redisop_protocol::report::{AccessReport, Detail, ProxyReport, Rejection, SettingsReport};
+use redisop_protocol::report::{Detail, ProxyReport, Rejection, SettingsReport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -96,9 +96,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
         // The pod stays ready during a failover, or every HAProxy would leave the Service just when clients reconnect.
         has_routed = in_effect.is_some() && (has_routed || target.is_some());
         let report = ProxyReport { route: target, epoch: state.epoch() };
-        let revision = &pod.access.revision;
-        let access =
-            Some(AccessReport { read: revision.clone(), revision: revision.clone(), ..AccessReport::default() });
+        let access = Some(pod.proxy_access_report());
         publisher.publish(
             Detail::Haproxy(report),
             SettingsReport { access, ..settings.clone() },

@@ -1,6 +1,6 @@
 //! The agent's HTTP server: probes, metrics, the report, and the requests of a data pod.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::local::LocalServer;
 use crate::metrics::Scraper;
+use crate::network::any_address;
 use crate::peer_hints::PeerHints;
 use crate::pod::Pod;
 use crate::publisher::{Published, Publisher};
@@ -113,7 +114,7 @@ pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) 
         .with_state(publisher.subscribe())
         .merge(open);
     let whole = open.clone().merge(requests).layer(DefaultBodyLimit::max(LARGEST_BODY));
-    let any: IpAddr = if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = any_address(pod_ip);
     let listener =
         TcpListener::bind((any, AGENT_PORT)).await.with_context(|| format!("cannot listen on port {AGENT_PORT}"))?;
     accept_each(listener, move |stream| {

@@ -1,6 +1,6 @@
 //! The clock and the connections of [`redisop_failover::io`], on tokio and real sockets.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,11 @@ use redisop_failover::io::Network;
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
 use tokio::sync::watch;
+
+/// Returns the address that stands for all addresses of the pod's family, to listen on.
+pub fn any_address(pod_ip: IpAddr) -> IpAddr {
+    if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
+}
 
 /// This pod's access to the instance's servers and to the peer reports.
 #[derive(Clone)]

@@ -10,6 +10,7 @@ use redisop_client::credential::Credential;
 use redisop_protocol::access::{ACCESS_FILE, Access, GATEWAY_ACCESS_FILE, PROXY_ACCESS_FILE, ProxyAccess};
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::memory::within_memory_limit;
+use redisop_protocol::report::AccessReport;
 use redisop_protocol::requests::Member;
 use redisop_protocol::server_config::ServerConfig;
 use redisop_protocol::settings::{
@@ -93,6 +94,12 @@ impl Pod {
     /// Returns the password with which this internal user logs in. A proxy's pod has none.
     pub fn password(&self, user: InternalUser) -> &str {
         self.access.internal.as_ref().map_or("", |internal| internal.used.of(user))
+    }
+
+    /// Returns how far a proxy has applied its access. It has no server to tell, so what it has read is in effect.
+    pub fn proxy_access_report(&self) -> AccessReport {
+        let revision = &self.access.revision;
+        AccessReport { read: revision.clone(), revision: revision.clone(), ..AccessReport::default() }
     }
 
     /// Returns this pod's name and address.

@@ -241,6 +241,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
 pub async fn dial(address: SocketAddr, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
+    secure(stream, password).await
+}
+
+/// As [`dial`], on a connection that the caller has opened.
+pub async fn secure(stream: TcpStream, password: &Credential) -> std::io::Result<Box<dyn Stream>> {
     Ok(match password.trust() {
         Some(trust) => Box::new(trust.connect(stream).await?),
         None => Box::new(stream),

@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use redisop_client::server::{Stream, secure};
 use redisop_protocol::gateway::USER;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -13,7 +14,7 @@ use tokio::time::timeout;
 use crate::Config;
 use crate::conversation::{Handshake, WINDOW, is_out_of_band};
 use crate::resp::{self, Batch, ReplyScanner};
-use crate::socket::{self, Stream};
+use crate::socket;
 
 /// The time limit for connecting to a server, and again for all that the gateway then asks of it.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,10 +73,7 @@ impl Link {
             socket::keep_alive(&stream)?;
             // Closing then discards what has not been sent, which a deposed master must not get when its network returns.
             stream.set_zero_linger()?;
-            Ok(match config.credential.trust() {
-                Some(trust) => Box::new(Box::pin(trust.connect(stream)).await?) as Box<dyn Stream>,
-                None => Box::new(stream),
-            })
+            Ok(Box::pin(secure(stream, &config.credential)).await?)
         });
         Ok(Self { stream: stream.await?, received: vec![], id: None })
     }

@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use redisop_client::server::Stream;
 use redisop_protocol::gateway::{EndedHandover, Hold, HoldStage};
 use redisop_protocol::peer_reports::Master;
 use tokio::io::AsyncWriteExt;
@@ -23,7 +24,7 @@ use crate::conversation::{Conversation, Departure, End, Gate, Handshake};
 use crate::link::{Link, LinkError};
 use crate::metrics::METRICS;
 use crate::roll_call::Seat;
-use crate::socket::{self, Socket, Stream};
+use crate::socket::{self, Socket};
 use crate::{NOTICE, Orders, Phase, Shared};
 
 const TLS_TIMEOUT: Duration = Duration::from_secs(10);

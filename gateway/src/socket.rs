@@ -6,17 +6,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use redisop_client::server::Stream;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 /// The most bytes of one read. They are on the stack, so an idle connection has no buffer.
 const READ_SIZE: usize = 32 << 10;
-
-/// A stream with or without TLS.
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 /// Makes the kernel notice a peer that has vanished, since idle connections are never closed.
 pub fn keep_alive(stream: &TcpStream) -> io::Result<()> {

@@ -1,7 +1,8 @@
 //! The master's side of a handover. `docs/failover.md` explains the protocol.
 //!
 //! Everything that can refuse comes first, while writes go on. Then the gateways hold their requests, the clients are
-//! disconnected, and the server completes `FAILOVER` only once the target has every byte. The other pods learn the outcome from the reports.
+//! disconnected, and the server completes `FAILOVER` only once the target has every byte. The other pods learn the
+//! outcome from the reports.
 
 use std::net::IpAddr;
 use std::time::Duration;
