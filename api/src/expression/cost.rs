@@ -6,7 +6,8 @@
 use std::cell::Cell;
 
 use cel::common::ast::operators::{
-    CONDITIONAL, INDEX, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR, NOT_STRICTLY_FALSE, OPT_INDEX, OPT_SELECT,
+    CONDITIONAL, EQUALS, GREATER, GREATER_EQUALS, INDEX, LESS, LESS_EQUALS, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR,
+    NOT_EQUALS, NOT_STRICTLY_FALSE, OPT_INDEX, OPT_SELECT,
 };
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
 use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE, INT_TYPE};
@@ -37,6 +38,8 @@ const QUADRATIC: [&str; 11] = [
 ];
 /// The operators that only pass on, or look at, what they get.
 const FREE: [&str; 5] = [CONDITIONAL, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR, NOT_STRICTLY_FALSE];
+/// The calls that read no more of one operand than the other has.
+const COMPARING: [&str; 8] = [EQUALS, NOT_EQUALS, LESS, LESS_EQUALS, GREATER, GREATER_EQUALS, "endsWith", "startsWith"];
 
 // A meter is a function that spends steps and returns its argument. No expression can name one that starts with `@`.
 const LINEAR_METER: &str = "@linear";
@@ -117,11 +120,13 @@ pub fn add_meters(node: &mut IdedExpr) {
 fn add_meters_to_call(call: &mut CallExpr) {
     let qualified = tree::qualified_name(call);
     let name = qualified.as_ref().unwrap_or(&call.func_name).as_str();
+    let compares_with_literal =
+        COMPARING.contains(&name) && call.args.iter().any(|operand| matches!(operand.expr, Expr::Literal(_)));
     let receiver = call.target.as_deref_mut().filter(|_| qualified.is_none());
     for (index, operand) in receiver.into_iter().chain(&mut call.args).enumerate() {
         if FREE.contains(&name) {
             add_meters(operand);
-        } else if index == 0 && [INDEX, OPT_INDEX, OPT_SELECT].contains(&name) {
+        } else if compares_with_literal || (index == 0 && [INDEX, OPT_INDEX, OPT_SELECT].contains(&name)) {
             meter_container(operand);
         } else if QUADRATIC.contains(&name) {
             add_meters(operand);
@@ -144,6 +149,8 @@ fn meter_linearly(node: &mut IdedExpr) {
         // recognise a growing list, and would copy it for each item.
         Expr::Ident(name) => !name.starts_with('@'),
         Expr::Literal(_) | Expr::List(_) | Expr::Map(_) => false,
+        // A quantity is one number.
+        Expr::Call(call) => call.func_name != "quantity",
         _ => true,
     };
     if needs_meter {
