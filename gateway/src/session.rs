@@ -220,6 +220,7 @@ impl Session {
                 None => Ok(()),
             };
         }
+        tokio::spawn(close_later(self.server.take()));
         self.leave_server(Departure::Handover, Some(master))
     }
 
@@ -314,6 +315,12 @@ impl Session {
     async fn relay_during<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>, End> {
         Ok(self.relay_either(work, |_| false).await?.flatten())
     }
+}
+
+/// Closes a connection to the old master once the held requests are through. It takes as long as relaying a request.
+async fn close_later(server: Option<Socket>) {
+    sleep(IDLE_MOVES_AFTER).await;
+    drop(server);
 }
 
 /// Tries until the master accepts the connection or refuses the client.
