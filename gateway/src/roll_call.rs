@@ -1,6 +1,13 @@
 //! Counts the sessions, and those that have yet to carry out a hold.
 
+use std::time::Duration;
+
 use tokio::sync::watch;
+
+/// A few times what a new connection costs the gateway and the server.
+const BETWEEN_TURNS: Duration = Duration::from_micros(400);
+/// After so many, the turns begin again, so that all fit in a stage of a hold.
+const TURNS: u32 = 1000;
 
 /// The count.
 #[derive(Clone, Default)]
@@ -11,6 +18,8 @@ struct Roll {
     sessions: usize,
     call: u64,
     missing: usize,
+    /// How many sessions have taken a turn in this call.
+    turns: u32,
 }
 
 /// One session's place in the count. It leaves when this is dropped.
@@ -40,7 +49,7 @@ impl RollCall {
 
     /// Begins a call that every session must answer, and returns its number.
     pub fn begin(&self) -> u64 {
-        self.0.send_modify(|roll| (roll.call, roll.missing) = (roll.call + 1, roll.sessions));
+        self.0.send_modify(|roll| (roll.call, roll.missing, roll.turns) = (roll.call + 1, roll.sessions, 0));
         self.0.borrow().call
     }
 
@@ -56,6 +65,17 @@ impl RollCall {
 }
 
 impl Seat {
+    /// Returns how long to wait with a new connection. If all sessions opened theirs at once, requests would queue
+    /// behind that for longer than the change of master takes.
+    pub fn take_turn(&self) -> Duration {
+        let mut turn = 0;
+        self.roll_call.0.send_if_modified(|roll| {
+            (turn, roll.turns) = (roll.turns, (roll.turns + 1) % TURNS);
+            false
+        });
+        BETWEEN_TURNS * turn
+    }
+
     /// Answers this call, if it is still the last.
     pub fn answer(&mut self, call: u64) {
         self.roll_call.0.send_if_modified(|roll| {

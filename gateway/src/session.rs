@@ -165,6 +165,10 @@ impl Session {
 
     /// Carries out a stage of a hold, and answers the roll call.
     async fn carry_out(&mut self, hold: Hold, call: u64) -> Result<(), End> {
+        if hold.stage == HoldStage::Prepare && self.is_busy() {
+            self.conversation.gate = Gate::Preparing;
+            let Some(()) = self.relay_during(sleep(self.seat.take_turn())).await? else { return Ok(()) };
+        }
         self.conversation.gate = Gate::Draining;
         if self.stalled_in_hold.replace(hold.epoch) == Some(hold.epoch) {
             // It has had a whole stage. From now on, every other client would wait with it.
@@ -190,8 +194,7 @@ impl Session {
         if !is_subscribed {
             self.conversation.gate = Gate::Preparing;
         }
-        let is_busy = self.conversation.needs_server() || self.asked_at.elapsed() < IDLE_AFTER;
-        if !is_busy
+        if !self.is_busy()
             || !self.conversation.can_stand_by()
             || self.standby.as_ref().is_some_and(|old| old.target == target)
         {
@@ -205,6 +208,10 @@ impl Session {
         };
         self.standby = outcome.ok().map(|link| Box::new(Standby { link, target, revision }));
         if is_subscribed { self.relay_until(Conversation::is_at_rest).await } else { Ok(true) }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.conversation.needs_server() || self.asked_at.elapsed() < IDLE_AFTER
     }
 
     /// Leaves the present server, as another is the master.
