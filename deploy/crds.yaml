@@ -60,6 +60,10 @@ spec:
                   and replacing the only pod. It also allows a forced failover. Default: false.
                 nullable: true
                 type: boolean
+              announce:
+                description: "What the Sentinels give to clients: Address, or Hostname for names that are in the certificate. Default: Address."
+                nullable: true
+                type: string
               auth:
                 description: >-
                   The password that clients log in with. By default it is generated into the
@@ -128,6 +132,56 @@ spec:
                   Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
                   are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                 nullable: true
+                type: object
+              externalAccess:
+                description: >-
+                  Services for clients outside Kubernetes, which cannot reach the pods'
+                  addresses. It needs a password.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of each Service. In a value, {service} stands for its name.
+                    nullable: true
+                    type: object
+                  externalTrafficPolicy:
+                    description: "Cluster, or Local to send clients only to pods on the node that they reach. Default: Cluster."
+                    nullable: true
+                    type: string
+                  firstNodePort:
+                    description: "The node port of NAME-external. The other Services get the ports after it. Default: Kubernetes chooses each."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  host:
+                    description: |-
+                      The name or address that clients are given. {service} stands for the name of each Service. Default: the load
+                      balancer's, or that of the pod's node.
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of each Service, besides the operator's.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: |-
+                      The controller that provides the load balancers. It cannot be changed while the type is LoadBalancer. Default:
+                      the cluster's.
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: "The networks that the load balancers let in, such as 10.0.0.0/8. Default: all."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: "NodePort or LoadBalancer. Default: NodePort."
+                    nullable: true
+                    type: string
                 type: object
               gateway:
                 description: >-
@@ -206,12 +260,47 @@ spec:
                         description: Annotations of the Service, such as a load balancer reads.
                         nullable: true
                         type: object
+                      externalTrafficPolicy:
+                        description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                        nullable: true
+                        type: string
+                      internalTrafficPolicy:
+                        description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                        nullable: true
+                        type: string
+                      ipFamilies:
+                        description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      ipFamilyPolicy:
+                        description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                        nullable: true
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels of the Service, besides the operator's.
+                        nullable: true
+                        type: object
+                      loadBalancerClass:
+                        description: |-
+                          The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                          the cluster's.
+                        nullable: true
+                        type: string
                       loadBalancerSourceRanges:
                         description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                         items:
                           type: string
                         nullable: true
                         type: array
+                      nodePort:
+                        description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                        format: int32
+                        nullable: true
+                        type: integer
                       type:
                         description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                         nullable: true
@@ -308,12 +397,47 @@ spec:
                         description: Annotations of the Service, such as a load balancer reads.
                         nullable: true
                         type: object
+                      externalTrafficPolicy:
+                        description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                        nullable: true
+                        type: string
+                      internalTrafficPolicy:
+                        description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                        nullable: true
+                        type: string
+                      ipFamilies:
+                        description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      ipFamilyPolicy:
+                        description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                        nullable: true
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels of the Service, besides the operator's.
+                        nullable: true
+                        type: object
+                      loadBalancerClass:
+                        description: |-
+                          The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                          the cluster's.
+                        nullable: true
+                        type: string
                       loadBalancerSourceRanges:
                         description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                         items:
                           type: string
                         nullable: true
                         type: array
+                      nodePort:
+                        description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                        format: int32
+                        nullable: true
+                        type: integer
                       type:
                         description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                         nullable: true
@@ -419,6 +543,89 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                 type: object
+              peerSite:
+                description: >-
+                  A Redis in another Kubernetes cluster, which is this one's standby or its
+                  primary.
+                nullable: true
+                properties:
+                  address:
+                    description: >-
+                      Where this site's pods reach the other site's Service NAME-site, as HOST:PORT.
+                      A standby needs it.
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret that both sites have. Its key "key" holds at least 32 random characters. During a rotation, "otherKey"
+                      holds a second one that is accepted too. Required.
+                    nullable: true
+                    type: string
+                  service:
+                    description: >-
+                      The Service NAME-site, which the other site connects to. Its type is NodePort
+                      by default.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations of the Service, such as a load balancer reads.
+                        nullable: true
+                        type: object
+                      externalTrafficPolicy:
+                        description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                        nullable: true
+                        type: string
+                      internalTrafficPolicy:
+                        description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                        nullable: true
+                        type: string
+                      ipFamilies:
+                        description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      ipFamilyPolicy:
+                        description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                        nullable: true
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels of the Service, besides the operator's.
+                        nullable: true
+                        type: object
+                      loadBalancerClass:
+                        description: |-
+                          The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                          the cluster's.
+                        nullable: true
+                        type: string
+                      loadBalancerSourceRanges:
+                        description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      nodePort:
+                        description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                        format: int32
+                        nullable: true
+                        type: integer
+                      type:
+                        description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                        nullable: true
+                        type: string
+                    type: object
+                  startsAs:
+                    description: |-
+                      This site's first role: Primary at one site, and Standby at the other. It stays as it is after a switchover, and
+                      status.site.role has the present role. Required.
+                    nullable: true
+                    type: string
+                type: object
               podTemplate:
                 description: A pod template that is merged over the operator's. The container is named redis.
                 nullable: true
@@ -485,12 +692,47 @@ spec:
                     description: Annotations of the Service, such as a load balancer reads.
                     nullable: true
                     type: object
+                  externalTrafficPolicy:
+                    description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                    nullable: true
+                    type: string
+                  internalTrafficPolicy:
+                    description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  ipFamilyPolicy:
+                    description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the Service, besides the operator's.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: |-
+                      The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                      the cluster's.
+                    nullable: true
+                    type: string
                   loadBalancerSourceRanges:
                     description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                     items:
                       type: string
                     nullable: true
                     type: array
+                  nodePort:
+                    description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                    format: int32
+                    nullable: true
+                    type: integer
                   type:
                     description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                     nullable: true
@@ -655,12 +897,47 @@ spec:
                         description: Annotations of the Service, such as a load balancer reads.
                         nullable: true
                         type: object
+                      externalTrafficPolicy:
+                        description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                        nullable: true
+                        type: string
+                      internalTrafficPolicy:
+                        description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                        nullable: true
+                        type: string
+                      ipFamilies:
+                        description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
+                      ipFamilyPolicy:
+                        description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                        nullable: true
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels of the Service, besides the operator's.
+                        nullable: true
+                        type: object
+                      loadBalancerClass:
+                        description: |-
+                          The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                          the cluster's.
+                        nullable: true
+                        type: string
                       loadBalancerSourceRanges:
                         description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                         items:
                           type: string
                         nullable: true
                         type: array
+                      nodePort:
+                        description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                        format: int32
+                        nullable: true
+                        type: integer
                       type:
                         description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                         nullable: true
@@ -677,12 +954,47 @@ spec:
                     description: Annotations of the Service, such as a load balancer reads.
                     nullable: true
                     type: object
+                  externalTrafficPolicy:
+                    description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                    nullable: true
+                    type: string
+                  internalTrafficPolicy:
+                    description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  ipFamilyPolicy:
+                    description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the Service, besides the operator's.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: |-
+                      The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                      the cluster's.
+                    nullable: true
+                    type: string
                   loadBalancerSourceRanges:
                     description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                     items:
                       type: string
                     nullable: true
                     type: array
+                  nodePort:
+                    description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                    format: int32
+                    nullable: true
+                    type: integer
                   type:
                     description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                     nullable: true
@@ -694,10 +1006,22 @@ spec:
                   no persistence.
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of each PVC, such as a backup tool reads.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of each PVC, besides the operator's.
+                    nullable: true
+                    type: object
                   size:
                     description: |-
                       The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
-                      and snapshots. It can be raised if the storage class allows that.
+                      and snapshots. It can be set for a running instance, and raised if the storage class allows that.
                     x-kubernetes-preserve-unknown-fields: true
                   storageClassName:
                     description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
@@ -710,8 +1034,8 @@ spec:
                 properties:
                   enabled:
                     description: |-
-                      True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
-                      Default: true with a secretName, and else false.
+                      True makes the servers and Sentinels speak only TLS, on their usual ports. It can be switched on while
+                      pods run, but not off. Default: true with a secretName, and else false.
                     nullable: true
                     type: boolean
                   extraNames:
@@ -792,6 +1116,9 @@ spec:
                 description: The values from the last valid spec that later edits are checked against.
                 nullable: true
                 properties:
+                  addingStorage:
+                    description: Whether the spec has storage, and a data pod still runs without its PVC.
+                    type: boolean
                   image:
                     description: The image of the data pods.
                     type: string
@@ -800,7 +1127,7 @@ spec:
                     type: string
                   running:
                     default: false
-                    description: Whether spec.replicas is above 0.
+                    description: Whether the spec asks for any pod.
                     type: boolean
                   storageClassName:
                     description: The storage class of the PVCs.
@@ -954,10 +1281,28 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               epoch:
-                description: A counter that rises with every change of master.
+                description: A counter that rises with every change of master, at either site.
                 format: int64
                 nullable: true
                 type: integer
+              external:
+                description: Where clients outside Kubernetes connect, with spec.externalAccess.
+                nullable: true
+                properties:
+                  address:
+                    description: The master, or any node of a cluster.
+                    nullable: true
+                    type: string
+                  pods:
+                    additionalProperties:
+                      type: string
+                    description: Each data pod that Sentinels or nodes send clients on to, by its name.
+                    type: object
+                  sentinel:
+                    description: The Sentinels.
+                    nullable: true
+                    type: string
+                type: object
               handover:
                 description: The handover that a rollout has asked for, until the master has changed.
                 nullable: true
@@ -1120,6 +1465,30 @@ spec:
                 description: The label selector of the data pods.
                 nullable: true
                 type: string
+              site:
+                description: This site's part, with spec.peerSite.
+                nullable: true
+                properties:
+                  address:
+                    description: >-
+                      The address of the Service NAME-site, for the other site's
+                      spec.peerSite.address.
+                    nullable: true
+                    type: string
+                  role:
+                    description: Primary or Standby.
+                    enum:
+                    - Primary
+                    - Standby
+                    type: string
+                  term:
+                    description: A counter that rises whenever the sites change roles.
+                    format: int64
+                    type: integer
+                required:
+                - role
+                - term
+                type: object
               updatedAt:
                 description: When this status last changed.
                 format: date-time
@@ -1213,6 +1582,12 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  toPeerSite:
+                    description: >-
+                      True hands over to the other site of a Redis with spec.peerSite, and makes this
+                      site its standby.
+                    nullable: true
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
                 - message: a forced failover is your choice of a pod; name it in to
@@ -1310,6 +1685,10 @@ spec:
                 the leader of a StatefulSet can only hand over; remove failover.shard and
                 failover.force
               rule: "!has(self.failover) || self.target.kind != 'StatefulSet' || !(has(self.failover.shard) || has(self.failover.force))"
+            - message: >-
+                only a Redis has another site, which chooses its own pod; remove failover.to,
+                or failover.toPeerSite
+              rule: "!has(self.failover) || !has(self.failover.toPeerSite) || (self.target.kind == 'Redis' && !has(self.failover.to))"
           status:
             description: The progress of the operation.
             nullable: true
@@ -1948,6 +2327,10 @@ spec:
                           and replacing the only pod. It also allows a forced failover. Default: false.
                         nullable: true
                         type: boolean
+                      announce:
+                        description: "What the Sentinels give to clients: Address, or Hostname for names that are in the certificate. Default: Address."
+                        nullable: true
+                        type: string
                       auth:
                         description: >-
                           The password that clients log in with. By default it is generated into the
@@ -2016,6 +2399,56 @@ spec:
                           Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
                           are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                         nullable: true
+                        type: object
+                      externalAccess:
+                        description: >-
+                          Services for clients outside Kubernetes, which cannot reach the pods'
+                          addresses. It needs a password.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of each Service. In a value, {service} stands for its name.
+                            nullable: true
+                            type: object
+                          externalTrafficPolicy:
+                            description: "Cluster, or Local to send clients only to pods on the node that they reach. Default: Cluster."
+                            nullable: true
+                            type: string
+                          firstNodePort:
+                            description: "The node port of NAME-external. The other Services get the ports after it. Default: Kubernetes chooses each."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          host:
+                            description: |-
+                              The name or address that clients are given. {service} stands for the name of each Service. Default: the load
+                              balancer's, or that of the pod's node.
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of each Service, besides the operator's.
+                            nullable: true
+                            type: object
+                          loadBalancerClass:
+                            description: |-
+                              The controller that provides the load balancers. It cannot be changed while the type is LoadBalancer. Default:
+                              the cluster's.
+                            nullable: true
+                            type: string
+                          loadBalancerSourceRanges:
+                            description: "The networks that the load balancers let in, such as 10.0.0.0/8. Default: all."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          type:
+                            description: "NodePort or LoadBalancer. Default: NodePort."
+                            nullable: true
+                            type: string
                         type: object
                       gateway:
                         description: >-
@@ -2094,12 +2527,47 @@ spec:
                                 description: Annotations of the Service, such as a load balancer reads.
                                 nullable: true
                                 type: object
+                              externalTrafficPolicy:
+                                description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                                nullable: true
+                                type: string
+                              internalTrafficPolicy:
+                                description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                                nullable: true
+                                type: string
+                              ipFamilies:
+                                description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              ipFamilyPolicy:
+                                description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels of the Service, besides the operator's.
+                                nullable: true
+                                type: object
+                              loadBalancerClass:
+                                description: |-
+                                  The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                                  the cluster's.
+                                nullable: true
+                                type: string
                               loadBalancerSourceRanges:
                                 description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                                 items:
                                   type: string
                                 nullable: true
                                 type: array
+                              nodePort:
+                                description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                                format: int32
+                                nullable: true
+                                type: integer
                               type:
                                 description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                                 nullable: true
@@ -2196,12 +2664,47 @@ spec:
                                 description: Annotations of the Service, such as a load balancer reads.
                                 nullable: true
                                 type: object
+                              externalTrafficPolicy:
+                                description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                                nullable: true
+                                type: string
+                              internalTrafficPolicy:
+                                description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                                nullable: true
+                                type: string
+                              ipFamilies:
+                                description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              ipFamilyPolicy:
+                                description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels of the Service, besides the operator's.
+                                nullable: true
+                                type: object
+                              loadBalancerClass:
+                                description: |-
+                                  The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                                  the cluster's.
+                                nullable: true
+                                type: string
                               loadBalancerSourceRanges:
                                 description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                                 items:
                                   type: string
                                 nullable: true
                                 type: array
+                              nodePort:
+                                description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                                format: int32
+                                nullable: true
+                                type: integer
                               type:
                                 description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                                 nullable: true
@@ -2307,6 +2810,89 @@ spec:
                             nullable: true
                             x-kubernetes-int-or-string: true
                         type: object
+                      peerSite:
+                        description: >-
+                          A Redis in another Kubernetes cluster, which is this one's standby or its
+                          primary.
+                        nullable: true
+                        properties:
+                          address:
+                            description: >-
+                              Where this site's pods reach the other site's Service NAME-site, as HOST:PORT.
+                              A standby needs it.
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: |-
+                              A Secret that both sites have. Its key "key" holds at least 32 random characters. During a rotation, "otherKey"
+                              holds a second one that is accepted too. Required.
+                            nullable: true
+                            type: string
+                          service:
+                            description: >-
+                              The Service NAME-site, which the other site connects to. Its type is NodePort
+                              by default.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations of the Service, such as a load balancer reads.
+                                nullable: true
+                                type: object
+                              externalTrafficPolicy:
+                                description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                                nullable: true
+                                type: string
+                              internalTrafficPolicy:
+                                description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                                nullable: true
+                                type: string
+                              ipFamilies:
+                                description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              ipFamilyPolicy:
+                                description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels of the Service, besides the operator's.
+                                nullable: true
+                                type: object
+                              loadBalancerClass:
+                                description: |-
+                                  The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                                  the cluster's.
+                                nullable: true
+                                type: string
+                              loadBalancerSourceRanges:
+                                description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              nodePort:
+                                description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                                format: int32
+                                nullable: true
+                                type: integer
+                              type:
+                                description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
+                                nullable: true
+                                type: string
+                            type: object
+                          startsAs:
+                            description: |-
+                              This site's first role: Primary at one site, and Standby at the other. It stays as it is after a switchover, and
+                              status.site.role has the present role. Required.
+                            nullable: true
+                            type: string
+                        type: object
                       podTemplate:
                         description: A pod template that is merged over the operator's. The container is named redis.
                         nullable: true
@@ -2373,12 +2959,47 @@ spec:
                             description: Annotations of the Service, such as a load balancer reads.
                             nullable: true
                             type: object
+                          externalTrafficPolicy:
+                            description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                            nullable: true
+                            type: string
+                          internalTrafficPolicy:
+                            description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                            nullable: true
+                            type: string
+                          ipFamilies:
+                            description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          ipFamilyPolicy:
+                            description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the Service, besides the operator's.
+                            nullable: true
+                            type: object
+                          loadBalancerClass:
+                            description: |-
+                              The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                              the cluster's.
+                            nullable: true
+                            type: string
                           loadBalancerSourceRanges:
                             description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                             items:
                               type: string
                             nullable: true
                             type: array
+                          nodePort:
+                            description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                            format: int32
+                            nullable: true
+                            type: integer
                           type:
                             description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                             nullable: true
@@ -2543,12 +3164,47 @@ spec:
                                 description: Annotations of the Service, such as a load balancer reads.
                                 nullable: true
                                 type: object
+                              externalTrafficPolicy:
+                                description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                                nullable: true
+                                type: string
+                              internalTrafficPolicy:
+                                description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                                nullable: true
+                                type: string
+                              ipFamilies:
+                                description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              ipFamilyPolicy:
+                                description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels of the Service, besides the operator's.
+                                nullable: true
+                                type: object
+                              loadBalancerClass:
+                                description: |-
+                                  The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                                  the cluster's.
+                                nullable: true
+                                type: string
                               loadBalancerSourceRanges:
                                 description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                                 items:
                                   type: string
                                 nullable: true
                                 type: array
+                              nodePort:
+                                description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                                format: int32
+                                nullable: true
+                                type: integer
                               type:
                                 description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                                 nullable: true
@@ -2565,12 +3221,47 @@ spec:
                             description: Annotations of the Service, such as a load balancer reads.
                             nullable: true
                             type: object
+                          externalTrafficPolicy:
+                            description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                            nullable: true
+                            type: string
+                          internalTrafficPolicy:
+                            description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                            nullable: true
+                            type: string
+                          ipFamilies:
+                            description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          ipFamilyPolicy:
+                            description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the Service, besides the operator's.
+                            nullable: true
+                            type: object
+                          loadBalancerClass:
+                            description: |-
+                              The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                              the cluster's.
+                            nullable: true
+                            type: string
                           loadBalancerSourceRanges:
                             description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                             items:
                               type: string
                             nullable: true
                             type: array
+                          nodePort:
+                            description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                            format: int32
+                            nullable: true
+                            type: integer
                           type:
                             description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                             nullable: true
@@ -2582,10 +3273,22 @@ spec:
                           no persistence.
                         nullable: true
                         properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of each PVC, such as a backup tool reads.
+                            nullable: true
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of each PVC, besides the operator's.
+                            nullable: true
+                            type: object
                           size:
                             description: |-
                               The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
-                              and snapshots. It can be raised if the storage class allows that.
+                              and snapshots. It can be set for a running instance, and raised if the storage class allows that.
                             x-kubernetes-preserve-unknown-fields: true
                           storageClassName:
                             description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
@@ -2598,8 +3301,8 @@ spec:
                         properties:
                           enabled:
                             description: |-
-                              True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
-                              Default: true with a secretName, and else false.
+                              True makes the servers and Sentinels speak only TLS, on their usual ports. It can be switched on while
+                              pods run, but not off. Default: true with a secretName, and else false.
                             nullable: true
                             type: boolean
                           extraNames:
@@ -2662,6 +3365,10 @@ spec:
                           that has lost every copy then starts again empty, automatically. Default: false.
                         nullable: true
                         type: boolean
+                      announce:
+                        description: "What the nodes give to clients: Address, or Hostname for names that are in the certificate. Default: Address."
+                        nullable: true
+                        type: string
                       auth:
                         description: >-
                           The password that clients log in with. By default it is generated into the
@@ -2730,6 +3437,56 @@ spec:
                           Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
                           are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                         nullable: true
+                        type: object
+                      externalAccess:
+                        description: >-
+                          Services for clients outside Kubernetes, which cannot reach the pods'
+                          addresses. It needs a password.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of each Service. In a value, {service} stands for its name.
+                            nullable: true
+                            type: object
+                          externalTrafficPolicy:
+                            description: "Cluster, or Local to send clients only to pods on the node that they reach. Default: Cluster."
+                            nullable: true
+                            type: string
+                          firstNodePort:
+                            description: "The node port of NAME-external. The other Services get the ports after it. Default: Kubernetes chooses each."
+                            format: int32
+                            nullable: true
+                            type: integer
+                          host:
+                            description: |-
+                              The name or address that clients are given. {service} stands for the name of each Service. Default: the load
+                              balancer's, or that of the pod's node.
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of each Service, besides the operator's.
+                            nullable: true
+                            type: object
+                          loadBalancerClass:
+                            description: |-
+                              The controller that provides the load balancers. It cannot be changed while the type is LoadBalancer. Default:
+                              the cluster's.
+                            nullable: true
+                            type: string
+                          loadBalancerSourceRanges:
+                            description: "The networks that the load balancers let in, such as 10.0.0.0/8. Default: all."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          type:
+                            description: "NodePort or LoadBalancer. Default: NodePort."
+                            nullable: true
+                            type: string
                         type: object
                       image:
                         description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
@@ -2896,12 +3653,47 @@ spec:
                             description: Annotations of the Service, such as a load balancer reads.
                             nullable: true
                             type: object
+                          externalTrafficPolicy:
+                            description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                            nullable: true
+                            type: string
+                          internalTrafficPolicy:
+                            description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                            nullable: true
+                            type: string
+                          ipFamilies:
+                            description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          ipFamilyPolicy:
+                            description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                            nullable: true
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the Service, besides the operator's.
+                            nullable: true
+                            type: object
+                          loadBalancerClass:
+                            description: |-
+                              The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                              the cluster's.
+                            nullable: true
+                            type: string
                           loadBalancerSourceRanges:
                             description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                             items:
                               type: string
                             nullable: true
                             type: array
+                          nodePort:
+                            description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                            format: int32
+                            nullable: true
+                            type: integer
                           type:
                             description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                             nullable: true
@@ -2918,16 +3710,32 @@ spec:
                           this long and no failover has been requested. 0 leaves them where they are. Default: 5m.
                         nullable: true
                         x-kubernetes-int-or-string: true
+                      stopped:
+                        description: "True stops every pod, and keeps the PVCs and the slots. Default: false."
+                        nullable: true
+                        type: boolean
                       storage:
                         description: >-
                           A PersistentVolumeClaim for each pod. Without a size there is no PVC and no
                           persistence.
                         nullable: true
                         properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations of each PVC, such as a backup tool reads.
+                            nullable: true
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels of each PVC, besides the operator's.
+                            nullable: true
+                            type: object
                           size:
                             description: |-
                               The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
-                              and snapshots. It can be raised if the storage class allows that.
+                              and snapshots. It can be set for a running instance, and raised if the storage class allows that.
                             x-kubernetes-preserve-unknown-fields: true
                           storageClassName:
                             description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
@@ -2940,8 +3748,8 @@ spec:
                         properties:
                           enabled:
                             description: |-
-                              True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
-                              Default: true with a secretName, and else false.
+                              True makes the servers and Sentinels speak only TLS, on their usual ports. It can be switched on while
+                              pods run, but not off. Default: true with a secretName, and else false.
                             nullable: true
                             type: boolean
                           extraNames:
@@ -3355,6 +4163,10 @@ spec:
                   that has lost every copy then starts again empty, automatically. Default: false.
                 nullable: true
                 type: boolean
+              announce:
+                description: "What the nodes give to clients: Address, or Hostname for names that are in the certificate. Default: Address."
+                nullable: true
+                type: string
               auth:
                 description: >-
                   The password that clients log in with. By default it is generated into the
@@ -3423,6 +4235,56 @@ spec:
                   Server settings by name. A value is a scalar, or a list for a repeated setting. Settings that the operator owns
                   are refused. A change is applied to the running servers, or by a rolling restart if that is not possible.
                 nullable: true
+                type: object
+              externalAccess:
+                description: >-
+                  Services for clients outside Kubernetes, which cannot reach the pods'
+                  addresses. It needs a password.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of each Service. In a value, {service} stands for its name.
+                    nullable: true
+                    type: object
+                  externalTrafficPolicy:
+                    description: "Cluster, or Local to send clients only to pods on the node that they reach. Default: Cluster."
+                    nullable: true
+                    type: string
+                  firstNodePort:
+                    description: "The node port of NAME-external. The other Services get the ports after it. Default: Kubernetes chooses each."
+                    format: int32
+                    nullable: true
+                    type: integer
+                  host:
+                    description: |-
+                      The name or address that clients are given. {service} stands for the name of each Service. Default: the load
+                      balancer's, or that of the pod's node.
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of each Service, besides the operator's.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: |-
+                      The controller that provides the load balancers. It cannot be changed while the type is LoadBalancer. Default:
+                      the cluster's.
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: "The networks that the load balancers let in, such as 10.0.0.0/8. Default: all."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: "NodePort or LoadBalancer. Default: NodePort."
+                    nullable: true
+                    type: string
                 type: object
               image:
                 description: "A stock image of Redis 7.0 or later, or of Valkey. Default: redis:8.8."
@@ -3589,12 +4451,47 @@ spec:
                     description: Annotations of the Service, such as a load balancer reads.
                     nullable: true
                     type: object
+                  externalTrafficPolicy:
+                    description: "Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster."
+                    nullable: true
+                    type: string
+                  internalTrafficPolicy:
+                    description: "Cluster, or Local to send a pod only to pods on its own node. Default: Cluster."
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: "IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  ipFamilyPolicy:
+                    description: "SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies."
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the Service, besides the operator's.
+                    nullable: true
+                    type: object
+                  loadBalancerClass:
+                    description: |-
+                      The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+                      the cluster's.
+                    nullable: true
+                    type: string
                   loadBalancerSourceRanges:
                     description: "The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all."
                     items:
                       type: string
                     nullable: true
                     type: array
+                  nodePort:
+                    description: "The node port that leads to the Service's first port. Default: Kubernetes chooses one."
+                    format: int32
+                    nullable: true
+                    type: integer
                   type:
                     description: "ClusterIP, NodePort or LoadBalancer. Default: ClusterIP."
                     nullable: true
@@ -3611,16 +4508,32 @@ spec:
                   this long and no failover has been requested. 0 leaves them where they are. Default: 5m.
                 nullable: true
                 x-kubernetes-int-or-string: true
+              stopped:
+                description: "True stops every pod, and keeps the PVCs and the slots. Default: false."
+                nullable: true
+                type: boolean
               storage:
                 description: >-
                   A PersistentVolumeClaim for each pod. Without a size there is no PVC and no
                   persistence.
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations of each PVC, such as a backup tool reads.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of each PVC, besides the operator's.
+                    nullable: true
+                    type: object
                   size:
                     description: |-
                       The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
-                      and snapshots. It can be raised if the storage class allows that.
+                      and snapshots. It can be set for a running instance, and raised if the storage class allows that.
                     x-kubernetes-preserve-unknown-fields: true
                   storageClassName:
                     description: "The storage class of the PVCs. Default: the cluster's. It cannot be changed."
@@ -3633,8 +4546,8 @@ spec:
                 properties:
                   enabled:
                     description: |-
-                      True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
-                      Default: true with a secretName, and else false.
+                      True makes the servers and Sentinels speak only TLS, on their usual ports. It can be switched on while
+                      pods run, but not off. Default: true with a secretName, and else false.
                     nullable: true
                     type: boolean
                   extraNames:
@@ -3693,6 +4606,9 @@ spec:
                 description: The values from the last valid spec that later edits are checked against.
                 nullable: true
                 properties:
+                  addingStorage:
+                    description: Whether the spec has storage, and a data pod still runs without its PVC.
+                    type: boolean
                   image:
                     description: The image of the data pods.
                     type: string
@@ -3701,7 +4617,7 @@ spec:
                     type: string
                   running:
                     default: false
-                    description: Whether spec.replicas is above 0.
+                    description: Whether the spec asks for any pod.
                     type: boolean
                   storageClassName:
                     description: The storage class of the PVCs.
@@ -3854,6 +4770,29 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              currentShards:
+                description: The number of those shards.
+                format: int32
+                nullable: true
+                type: integer
+              external:
+                description: Where clients outside Kubernetes connect, with spec.externalAccess.
+                nullable: true
+                properties:
+                  address:
+                    description: The master, or any node of a cluster.
+                    nullable: true
+                    type: string
+                  pods:
+                    additionalProperties:
+                      type: string
+                    description: Each data pod that Sentinels or nodes send clients on to, by its name.
+                    type: object
+                  sentinel:
+                    description: The Sentinels.
+                    nullable: true
+                    type: string
+                type: object
               fewestShards:
                 description: The fewest shards that the data would fit in. A scale-in to fewer is refused.
                 format: int32
@@ -3945,6 +4884,12 @@ spec:
                 description: |-
                   The newest server version that has been a master, such as Redis 8.8.0. An image that cannot read its data is
                   refused.
+                nullable: true
+                type: string
+              masterSelector:
+                description: >-
+                  The label selector of the masters, one for each shard. An autoscaler reads
+                  their metrics.
                 nullable: true
                 type: string
               moved:
@@ -4067,4 +5012,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.masterSelector
+        specReplicasPath: .spec.shards
+        statusReplicasPath: .status.currentShards
       status: {}

@@ -21,7 +21,7 @@ metadata:
   labels: {app.kubernetes.io/name: redisop, app.kubernetes.io/version: "0.2.0"}
 rules:
   - apiGroups: [redisop.dev]
-    resources: [redises, redises/scale, redisclusters, nfsservers, redisopoperations]
+    resources: [redises, redises/scale, redisclusters, redisclusters/scale, nfsservers, redisopoperations]
     verbs: [get, list, watch, create, update, patch, delete]
   # Policies bind these very users, so editing them is left to the cluster's administrators.
   - apiGroups: [redisop.dev]

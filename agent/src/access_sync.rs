@@ -13,6 +13,7 @@ use redisop_client::server::{LIST_INDEXES, ServerError};
 use redisop_protocol::access::{Certificates, DEFAULT_USER, rules_field};
 use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::report::{AccessReport, Rejection};
+use redisop_protocol::site;
 use tracing::{info, warn};
 
 use crate::acl::{self, ServerRole};
@@ -56,9 +57,16 @@ impl AccessSync {
         };
     }
 
+    /// Notes that the server has loaded the pod's certificates in its switch to TLS.
+    pub fn note_tls(&mut self, pod: &Pod) {
+        self.certificates = pod.tls.as_ref().map(|tls| tls.certificates.clone());
+    }
+
     /// Returns the names of the users as whom applications log in.
     pub fn clients(&self) -> impl Iterator<Item = &str> {
-        [DEFAULT_USER].into_iter().chain(self.users.keys().map(String::as_str).filter(|name| *name != DEFAULT_USER))
+        [DEFAULT_USER]
+            .into_iter()
+            .chain(self.users.keys().map(String::as_str).filter(|name| ![DEFAULT_USER, site::USER].contains(name)))
     }
 
     /// Returns for how long the server has been seen with outdated certificates, or `None` if they are current.
@@ -68,7 +76,8 @@ impl AccessSync {
     }
 
     fn has_old_certificates(&self, pod: &Pod) -> bool {
-        pod.tls.as_ref().zip(self.certificates.as_ref()).is_some_and(|(tls, loaded)| !loaded.is_same(&tls.certificates))
+        let is_loaded = |wanted: &Certificates| self.certificates.as_ref().is_some_and(|loaded| loaded.is_same(wanted));
+        pod.awaits_tls() || pod.tls.as_ref().is_some_and(|tls| !is_loaded(&tls.certificates))
     }
 
     /// Returns how far the server has applied the pod's users and certificates.

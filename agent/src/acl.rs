@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use redisop_protocol::access::{Access, DEFAULT_USER, Login};
 use redisop_protocol::gateway::{self, MARKER_CHANNEL, UNHEARD_CHANNEL};
 use redisop_protocol::internal_passwords::{InternalUser, hashed, held_off_user, shard_user};
+use redisop_protocol::site;
 
 use crate::pod::Pod;
 use crate::program::ConfigFile;
@@ -27,6 +28,7 @@ const SENTINEL_ON_SERVER: &str = "&__sentinel__:hello +ping +info +subscribe +pu
                                   +config|rewrite +client|kill +client|setname +script|kill +failover";
 const SENTINEL_ON_SENTINEL: &str =
     "&__sentinel__:hello +ping +subscribe +publish +client|setname +sentinel|is-master-down-by-addr";
+const STANDBY_ON_SERVER: &str = "+ping +psync +sync +replconf";
 const GATEWAY_ON_SERVER: &str = "+role +script|load";
 const CLIENT_ON_SERVER: &str = "~* &* +@all -@admin -publish -subscribe";
 /// The parts of administration that client libraries call. `CONFIG GET` is not harmless: it shows the replication
@@ -108,7 +110,7 @@ impl<'a> Logins<'a> {
     }
 }
 
-/// Returns the arguments of `ACL SETUSER` for each user that clients and gateways log in as. For the default user these
+/// Returns the arguments of `ACL SETUSER` for each user that clients, gateways and the other site log in as. For the default user these
 /// are only the passwords, since its rules are in the config file.
 pub fn clients(access: &Access, role: ServerRole) -> BTreeMap<String, Vec<String>> {
     let named = access.users.iter().map(|(name, login)| (name.clone(), named_user(access, login, &login.rules, role)));
@@ -120,6 +122,10 @@ pub fn clients(access: &Access, role: ServerRole) -> BTreeMap<String, Vec<String
     if role == ServerRole::Server {
         let rules = [words("reset on"), gateway_hashes(access, role), words(GATEWAY_ON_SERVER)];
         users.insert(gateway::USER.to_owned(), rules.concat());
+        if let Some(peer_site) = &access.outside.peer_site {
+            let hashes = peer_site.keys.iter().map(|key| hashed(site::derive_password(key).as_bytes())).collect();
+            users.insert(site::USER.to_owned(), [words("reset on"), hashes, words(STANDBY_ON_SERVER)].concat());
+        }
     }
     users
 }

@@ -3,6 +3,7 @@
 mod atomic_migration;
 mod config;
 mod host;
+mod hostname;
 mod time_series;
 mod transport;
 
@@ -32,6 +33,7 @@ use crate::pod::Pod;
 use crate::process::StopSignals;
 use crate::storage::directory::DataDirectory;
 use crate::storage::identity;
+use crate::translation::{Audience, Translation};
 
 /// The shortest interval between polls of a pod. A large cluster polls less often, since each answer lists every node.
 const LEAST_POLL: Duration = Duration::from_secs(2);
@@ -60,7 +62,8 @@ pub async fn run(pod: Pod) -> Result<()> {
     // This also finds a damaged nodes file, before the first report.
     let files = identity::read(&directory, place, pod.settings.persists)?;
     pod.peer_hints.set(files.view.nodes.values().filter_map(|node| node.ip).collect());
-    let host = ServerHost::new(pod, ServerRole::ClusterNode, directory, network, Node::new(place));
+    let node = Node::new(place, &pod);
+    let host = ServerHost::new(pod, ServerRole::ClusterNode, directory, network, node);
     let (mut agent, move_runner) = NodeAgent::new(place, host)?;
     tokio::spawn(move_runner.run());
     agent.host.publish(&agent.state);
@@ -74,8 +77,10 @@ pub async fn run(pod: Pod) -> Result<()> {
     crate::history::start(pod.ip, publisher.clone(), network.peers.clone());
     http::serve(pod.ip, publisher, Endpoints::of(pod, server, requests)).await?;
 
+    let mut external = Translation::new(Audience::ExternalCluster);
     while agent.turn().await {
         tune(&mut agent).await;
+        external.update(&agent.host.pod, &agent.host.network.peers.borrow());
         if agent.host.pod.reload_if_due() {
             look_at_disk(&mut agent)?;
             let pods = agent.host.network.peers.borrow().reports().count() as u32;
@@ -113,7 +118,9 @@ async fn tune(Agent { state, host, .. }: &mut Agent) {
     if state.is_stopping() {
         return;
     }
+    host.switch_to_tls().await;
     let own_settings = async {
+        host.kind.hostname.reconcile(&host.pod, &mut host.server).await?;
         host.kind.time_series.refresh(&state.node.view, &mut host.server).await?;
         config::keep_node_timeout(&host.pod, &host.tuner.report(), &mut host.server).await
     };

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use redisop_client::agent::{AgentClient, PollNote};
 use redisop_failover::SERVICE_LAG;
 use redisop_failover::gateway::GatewayState;
@@ -16,8 +15,9 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::info;
 
+use crate::background;
 use crate::http::{self, Endpoints};
-use crate::network::any_address;
+use crate::network::all_addresses;
 use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::StopSignals;
@@ -29,7 +29,7 @@ const OWN_FILES: u64 = 100;
 
 /// Runs the gateway until the pod has been told to stop and has drained.
 pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
-    let most_connections = raise_file_limit()?;
+    let most_connections = most_connections()?;
     let within_limit = |wanted: GatewayTuning| GatewayTuning {
         max_connections: wanted.max_connections.min(most_connections),
         ..wanted
@@ -65,7 +65,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             info!(master = master.map_or("none".to_owned(), |ip| ip.to_string()), "changed where requests are sent");
         }
         // The pod stays ready during a failover, since holding the requests then is its purpose.
-        has_routed |= master.is_some();
+        has_routed |= master.is_some() || peers.borrow().is_standby();
         let report = GatewayReport {
             proxy: ProxyReport { route: master, epoch: state.epoch() },
             connections: gateway.connections() as u64,
@@ -88,18 +88,14 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
     }
 }
 
-/// Returns how many clients the limit on open files allows, at two files each. Container runtimes start with a soft limit
-/// of 1024.
-fn raise_file_limit() -> anyhow::Result<u32> {
-    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit).context("cannot raise the limit on open files")?;
-    Ok((hard_limit.saturating_sub(OWN_FILES) / 2).try_into().unwrap_or(u32::MAX))
+/// Returns how many clients the limit on open files allows, at two files each.
+fn most_connections() -> anyhow::Result<u32> {
+    Ok((background::raise_file_limit()?.saturating_sub(OWN_FILES) / 2).try_into().unwrap_or(u32::MAX))
 }
 
 fn start(pod: &Pod, tuning: watch::Receiver<GatewayTuning>) -> anyhow::Result<Gateway> {
-    let any = any_address(pod.ip);
-    let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
-    let config = Config { server_port: REDIS_PORT, credential: pod.token(), tls, tuning };
+    let any = all_addresses()?;
+    let config = Config { server_port: REDIS_PORT, credential: pod.token(), tls: pod.served.subscribe(), tuning };
     Gateway::start((any, REDIS_PORT).into(), config).with_context(|| format!("cannot listen on port {REDIS_PORT}"))
 }
 

@@ -94,7 +94,7 @@ pub async fn run(mut pod: Pod) -> anyhow::Result<()> {
             warn!(?readers, "cannot steer the read port: {error:#}");
         }
         // The pod stays ready during a failover, or every HAProxy would leave the Service just when clients reconnect.
-        has_routed = in_effect.is_some() && (has_routed || target.is_some());
+        has_routed = in_effect.is_some() && (has_routed || target.is_some() || peers.borrow().is_standby());
         let report = ProxyReport { route: target, epoch: state.epoch() };
         let access = Some(pod.proxy_access_report());
         publisher.publish(

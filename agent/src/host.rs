@@ -29,6 +29,7 @@ use crate::process::Supervisor;
 use crate::publisher::Publisher;
 use crate::storage::directory::DataDirectory;
 use crate::storage::tuning::Tuner;
+use crate::tls_switch::TlsSwitch;
 use crate::transfer::Transfers;
 
 /// How often the agent reads a server on which no change is expected.
@@ -46,6 +47,7 @@ pub struct ServerHost<K> {
     pub server: LocalServer,
     pub tuner: Tuner,
     pub access_sync: AccessSync,
+    pub tls_switch: TlsSwitch,
     pub transfers: Transfers,
     pub publisher: Publisher,
     pub kind: K,
@@ -60,6 +62,7 @@ impl<K> ServerHost<K> {
             server: LocalServer::new(redisop_protocol::names::REDIS_PORT, &pod),
             tuner: Tuner::new(&directory),
             access_sync: AccessSync::new(role),
+            tls_switch: TlsSwitch::default(),
             transfers: Transfers::default(),
             publisher: Publisher::new(&pod, Detail::Redis(DataReport::new(Process::Starting, None))),
             pod,
@@ -71,10 +74,34 @@ impl<K> ServerHost<K> {
 
     /// Publishes this report, after adding the state of the volume, the backups and the settings.
     pub fn publish_report(&self, report: DataReport, is_ready: bool, is_stopping: bool) {
-        let access = Some(self.access_sync.report(&self.pod, self.child.is_running()));
-        let settings = SettingsReport { access, ..self.tuner.report() };
+        let mut access = self.access_sync.report(&self.pod, self.child.is_running());
+        access.rejected.extend(self.tls_switch.rejection.clone());
+        let mut settings = SettingsReport { access: Some(access), ..self.tuner.report() };
+        settings.needs_restart.extend(self.tls_switch.has_switched.then(|| "tls".to_owned()));
         let report = DataReport { disk: self.disk.clone(), transfer: self.transfers.report(), ..report };
         self.publisher.publish(Detail::Redis(report), settings, is_ready, is_stopping);
+    }
+
+    /// Forgets what the last server was given. The next one starts with TLS if the instance has it by now.
+    pub fn note_start(&mut self, role: ServerRole) {
+        if let Err(error) = self.pod.prepare_start() {
+            warn!("cannot switch to TLS: {error:#}");
+        }
+        self.tls_switch = TlsSwitch::default();
+        self.access_sync.note_start(&self.pod, role);
+    }
+
+    /// Switches the running server to TLS, if the instance has been given that. Returns true if it has just switched.
+    pub async fn switch_to_tls(&mut self) -> bool {
+        if !self.pod.awaits_tls() {
+            return false;
+        }
+        let peers = self.network.peers.borrow().clone();
+        if let Err(error) = self.tls_switch.advance(&mut self.pod, &mut self.server, &peers).await {
+            warn!("cannot switch to TLS: {error:#}");
+        }
+        self.access_sync.note_tls(&self.pod);
+        self.tls_switch.has_switched
     }
 
     /// Tries changed settings on a scratch server, and kills a server that hangs at its start with outdated settings.

@@ -70,8 +70,9 @@ pub struct Endpoints {
     /// Further endpoints that need no password.
     pub open: Router,
     pub scraper: Scraper,
-    /// If present, requests are accepted only over TLS. The other endpoints hold no secret, and answer either way.
-    pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+    /// Once it has a certificate, requests are accepted only over TLS. The other endpoints hold no secret, and answer
+    /// either way.
+    pub tls: Option<watch::Receiver<Option<Arc<ServerConfig>>>>,
     /// Has the key with which the report is signed. It is absent for an NFS server, which has no peers.
     pub verifier: Option<watch::Receiver<Verifier>>,
     /// Gets the renewals of the master's lease.
@@ -90,7 +91,7 @@ impl Endpoints {
 
     /// Offers the signed report, the server's metrics and activity, and these requests, with TLS if the pod has it.
     pub fn of(pod: &Pod, server: &LocalServer, requests: Router) -> Self {
-        let tls = pod.tls.as_ref().map(|tls| tls.served.subscribe());
+        let tls = Some(pod.served.subscribe());
         let scraper = Scraper::of(server.address, server.token().clone());
         let open = crate::activity::route(server.address, server.token().clone());
         Self { requests, open, scraper, tls, ..Self::report_of(pod) }
@@ -118,7 +119,7 @@ pub async fn serve(pod_ip: IpAddr, publisher: &Publisher, endpoints: Endpoints) 
     let listener =
         TcpListener::bind((any, AGENT_PORT)).await.with_context(|| format!("cannot listen on port {AGENT_PORT}"))?;
     accept_each(listener, move |stream| {
-        let acceptor = tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
+        let acceptor = tls.as_ref().and_then(|config| config.borrow().clone()).map(TlsAcceptor::from);
         serve_either_way(stream, acceptor, open.clone(), whole.clone())
     });
     Ok(())

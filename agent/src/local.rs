@@ -28,7 +28,7 @@ impl LocalServer {
     /// Returns a handle for the server on this loopback port. It does not connect yet.
     pub fn new(port: u16, pod: &Pod) -> Self {
         let token = pod.token();
-        let login = Credential::new(&pod.local_password).only_for(token.trust().cloned());
+        let login = token.with_password(&pod.local_password);
         Self { address: (Ipv4Addr::LOCALHOST, port).into(), token, login, connection: None, starting_since: None }
     }
 

@@ -10,6 +10,7 @@
 mod access_sync;
 mod acl;
 mod activity;
+mod background;
 mod bus;
 mod cli;
 mod cluster;
@@ -35,10 +36,13 @@ mod publisher;
 mod run_dir;
 mod sentinel;
 mod server_config;
+mod site;
 mod source;
 mod storage;
 mod tls;
+mod tls_switch;
 mod transfer;
+mod translation;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};

@@ -5,6 +5,7 @@ mod exporter;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use redis::cmd;
 use redisop_client::credential::Credential;
 use redisop_client::server::{Server, ServerError};
@@ -66,6 +67,13 @@ fn read_report(report: &Report, readings: &mut Readings) {
                 data.refuses_writes(),
             );
             flag("redisop_pod_disk_full", "Whether its volume is full", data.disk.is_full);
+            if let Some(lag) = data.site.as_ref().and_then(|site| site.lag) {
+                let help = "What a standby's pod lacks of the writes that it has heard of";
+                readings.gauge("redisop_standby_lag_bytes", help, &[], lag.bytes as f64);
+                let help = "For how long it has not had all of the primary's writes";
+                let behind = Timestamp::now().duration_since(lag.current_at).as_secs_f64().max(0.0);
+                readings.gauge("redisop_standby_lag_seconds", help, &[], behind);
+            }
         }
         Detail::Haproxy(proxy) => flag("redisop_haproxy_routes", "Whether HAProxy has a master", proxy.route.is_some()),
         Detail::Gateway(gateway) => {

@@ -17,6 +17,11 @@ pub fn any_address(pod_ip: IpAddr) -> IpAddr {
     if pod_ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
 }
 
+/// Returns the address on which a proxy listens for clients. A dual-stack Service sends them in either family.
+pub fn all_addresses() -> Result<IpAddr> {
+    Ok(redisop_telemetry::http::listen(0)?.local_addr()?.ip())
+}
+
 /// This pod's access to the instance's servers and to the peer reports.
 #[derive(Clone)]
 pub struct PodNetwork {

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -32,8 +33,10 @@ pub struct Pod {
     pub ip: IpAddr,
     pub settings: Settings,
     pub access: Access,
-    /// Whether the pod uses TLS is fixed when the agent starts.
+    /// Present from the agent's start, or from [`Self::switch_to_tls`]. A pod never gives TLS up.
     pub tls: Option<Tls>,
+    /// The certificate of `tls`, for the agent's listeners.
+    pub served: watch::Sender<Option<Arc<rustls::ServerConfig>>>,
     /// The certificates of the cluster bus, in a cluster without TLS.
     pub bus_tls: Option<Tls>,
     /// Verifies other pods' reports. Its key also signs this pod's own.
@@ -74,6 +77,7 @@ impl Pod {
             ip,
             settings,
             access,
+            served: watch::Sender::new(tls.as_ref().map(|tls| tls.served.clone())),
             tls,
             bus_tls,
             verifier,
@@ -100,6 +104,32 @@ impl Pod {
     pub fn proxy_access_report(&self) -> AccessReport {
         let revision = &self.access.revision;
         AccessReport { read: revision.clone(), revision: revision.clone(), ..AccessReport::default() }
+    }
+
+    /// Returns true if the instance has been given TLS, and this pod has yet to switch.
+    pub fn awaits_tls(&self) -> bool {
+        self.tls.is_none() && self.access.tls.is_some()
+    }
+
+    /// Loads the certificates that the pod [awaits](Self::awaits_tls), without using them yet.
+    pub fn awaited_tls(&self) -> anyhow::Result<Option<Tls>> {
+        let certificates = self.access.tls.as_ref().filter(|_| self.awaits_tls());
+        certificates.map(|certificates| Tls::after(self.bus_tls.as_ref(), certificates)).transpose()
+    }
+
+    /// Has the agent use TLS for each connection that it opens or accepts from now on.
+    pub fn switch_to_tls(&mut self, tls: Tls) {
+        self.token.require_tls(tls.trust.clone());
+        self.served.send_replace(Some(tls.served.clone()));
+        (self.tls, self.bus_tls) = (Some(tls), None);
+    }
+
+    /// Switches to TLS if the pod awaits it. Call it before a server starts.
+    pub fn prepare_start(&mut self) -> anyhow::Result<()> {
+        if let Some(tls) = self.awaited_tls()? {
+            self.switch_to_tls(tls);
+        }
+        Ok(())
     }
 
     /// Returns this pod's name and address.
@@ -141,6 +171,7 @@ impl Pod {
     fn take_certificates(&mut self, access: &Access) -> anyhow::Result<()> {
         if let Some((tls, fresh)) = self.tls.as_mut().zip(access.tls.as_ref()) {
             tls.replace(fresh)?;
+            self.served.send_replace(Some(tls.served.clone()));
         }
         match (&mut self.bus_tls, &access.bus) {
             (Some(tls), Some(bus)) => tls.replace(&bus.certificates)?,

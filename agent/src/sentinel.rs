@@ -17,7 +17,7 @@ use redisop_failover::sentinel::{SentinelState, Start, is_turn_to_reload, tuning
 use redisop_protocol::names::SENTINEL_PORT;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::process::Process;
-use redisop_protocol::report::{Detail, SentinelReport, SettingsReport};
+use redisop_protocol::report::{Detail, Report, SentinelReport, SettingsReport};
 use redisop_protocol::requests::Member;
 use redisop_protocol::settings::Settings;
 use tokio::sync::{Notify, watch};
@@ -32,6 +32,7 @@ use crate::peer_watcher::{self, Polling};
 use crate::pod::Pod;
 use crate::process::{StopSignals, Supervisor};
 use crate::publisher::Publisher;
+use crate::translation::{Audience, Translation};
 
 const TICK: Duration = Duration::from_millis(500);
 const QUICK_TICK: Duration = Duration::from_millis(50);
@@ -79,11 +80,14 @@ pub async fn run(pod: Pod) -> anyhow::Result<()> {
         (SentinelState::default(), AccessSync::new(ServerRole::Sentinel { speaks_of_primaries: false }));
     let child = Supervisor::default();
     let mut agent = Agent { pod, report, child, server, access_sync, publisher, leaving_since: None };
+    let mut translations = [Audience::InternalSentinel, Audience::ExternalSentinel].map(Translation::new);
     let mut stopping_since: Option<Instant> = None;
     while stopping_since.is_none_or(|since| since.elapsed() < SERVICE_LAG && agent.is_of_use(&peers.borrow())) {
         let now = peers.borrow_and_update().clone();
         agent.pod.reload_if_due();
         agent.report.expired_lease = masters_lease.borrow_and_update().withheld_from();
+        translations.iter_mut().for_each(|translation| translation.update(&agent.pod, &now));
+        state.awaits_tls = agent.pod.awaits_tls();
         reconcile(&mut agent, &mut state, &now).await;
         let tick = if agent.report.server == Process::Starting { QUICK_TICK } else { TICK };
         tokio::select! {
@@ -145,7 +149,7 @@ impl SentinelHost for Agent {
     }
 
     async fn start_sentinel(&mut self, start: Start) {
-        self.report.server = self.child.start(config::prepare(&self.pod, &start, &mut self.access_sync)).await;
+        self.report.server = self.child.start(config::prepare(&mut self.pod, &start, &mut self.access_sync)).await;
     }
 
     async fn stop_sentinel(&mut self) {
@@ -162,6 +166,10 @@ impl SentinelHost for Agent {
     fn prepare_reload(&mut self, peers: &PeerReports) -> bool {
         let waited = self.access_sync.old_certificates_for(&self.pod);
         let pod = &self.pod;
+        // A Sentinel with TLS would take a server without it for dead.
+        let has_switched = |report: &Report| report.access().is_none_or(|access| !access.has_old_certificates);
+        let waited =
+            waited.filter(|_| !pod.awaits_tls() || peers.data_pods().all(|(_, report, _)| has_switched(report)));
         let has_turn = waited.zip(self.report.server.running()).is_some_and(|(waited, view)| {
             is_turn_to_reload(&pod.member(), &pod.settings, &pod.access.revision, view, peers, waited)
         });

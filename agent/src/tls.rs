@@ -6,7 +6,6 @@ use redisop_client::tls::{self, Trust};
 use redisop_protocol::access::Certificates;
 use rustls::ServerConfig;
 use rustls::sign::SingleCertAndKey;
-use tokio::sync::watch;
 
 use crate::program::ConfigFile;
 use crate::run_dir;
@@ -15,7 +14,7 @@ use crate::run_dir;
 pub struct Tls {
     pub certificates: Certificates,
     pub trust: Trust,
-    pub served: watch::Sender<Arc<ServerConfig>>,
+    pub served: Arc<ServerConfig>,
     /// Counts the changes, for the file names. A server reloads a file only if its name has changed.
     generation: u32,
 }
@@ -23,18 +22,37 @@ pub struct Tls {
 impl Tls {
     /// Loads the certificates. Fails if the key does not match.
     pub fn new(certificates: &Certificates) -> anyhow::Result<Self> {
-        let (trust, served) = (Trust::of(&certificates.trusted), watch::Sender::new(server_config(certificates)?));
+        let (trust, served) = (Trust::of(&certificates.trusted), server_config(certificates)?);
         Ok(Self { certificates: certificates.clone(), trust, served, generation: 0 })
+    }
+
+    /// Like [`Self::new`], for certificates that take the place of `earlier` in a running server.
+    pub fn after(earlier: Option<&Self>, certificates: &Certificates) -> anyhow::Result<Self> {
+        Ok(Self { generation: earlier.map_or(0, |earlier| earlier.generation + 1), ..Self::new(certificates)? })
     }
 
     /// Switches to these certificates. If they are unusable, it fails and keeps the current ones.
     pub fn replace(&mut self, certificates: &Certificates) -> anyhow::Result<()> {
         if !self.certificates.is_same(certificates) {
-            self.served.send_replace(server_config(certificates)?);
+            self.served = server_config(certificates)?;
             self.trust.replace(&certificates.trusted);
             (self.certificates, self.generation) = (certificates.clone(), self.generation + 1);
         }
         Ok(())
+    }
+
+    /// Writes the files, and returns the settings of a server that speaks only TLS, on this port. The plain port comes
+    /// first, since a running server must free it.
+    pub fn only_on(&self, port: u16) -> anyhow::Result<Vec<[String; 2]>> {
+        let port = port.to_string();
+        let settings = [
+            ["port", "0"],
+            ["tls-port", &port],
+            ["tls-replication", "yes"],
+            ["tls-cluster", "yes"],
+            ["tls-auth-clients", "no"],
+        ];
+        Ok(settings.map(|pair| pair.map(str::to_owned)).into_iter().chain(self.write_files()?).collect())
     }
 
     /// Writes the files, and returns the server's settings that name them.
@@ -58,9 +76,7 @@ pub fn listen(tls: Option<&Tls>, port: u16, file: &mut ConfigFile) -> anyhow::Re
         file.line(["port", &port.to_string()]);
         return Ok(());
     };
-    file.line(["port", "0"]).line(["tls-port", &port.to_string()]);
-    file.line(["tls-replication", "yes"]).line(["tls-cluster", "yes"]).line(["tls-auth-clients", "no"]);
-    for setting in tls.write_files()? {
+    for setting in tls.only_on(port)? {
         file.line(setting);
     }
     Ok(())

@@ -122,13 +122,12 @@ fn with_rules(mut findings: Findings, kind: Kind, object: &Value, context: Conte
     findings
 }
 
-/// Validates the `Redis` that would result from a request to its scale subresource.
+/// Validates the `Redis` or `RedisCluster` that would result from a request to its scale subresource.
 pub fn judge_scale(stored: &Value, replicas: i64, policies: &Policies) -> Findings {
+    let kind = if stored["kind"] == "RedisCluster" { Kind::RedisCluster } else { Kind::Redis };
     let mut scaled = stored.clone();
-    if let Some(spec) = scaled.get_mut("spec").and_then(Value::as_object_mut) {
-        spec.insert("replicas".into(), replicas.into());
-    }
-    judge(Kind::Redis, &scaled, Context { stored: Some(stored), policies })
+    defaults::Path::parse(redis::scaled_field(kind)).set(&mut scaled, replicas.into());
+    judge(kind, &scaled, Context { stored: Some(stored), policies })
 }
 
 fn inspect(kind: Kind, object: &Value, context: Context<'_>) -> Findings {

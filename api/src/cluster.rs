@@ -19,11 +19,11 @@ use crate::redis::{IMAGE, Instance, RedisSpec, Sharding};
 
 /// A comma-separated list of the node IDs of lost masters. Their slots are then served again, without their data.
 pub const ACCEPT_LOSS_ANNOTATION: &str = "redisop.dev/accept-loss";
-const MOST_REPLICAS: u32 = 7;
+pub(crate) const MOST_REPLICAS: u32 = 7;
 /// Limited because every agent reads every other agent's view of all nodes.
 const MOST_PODS: u32 = 96;
 
-const SHARDS: u32 = 3;
+pub(crate) const SHARDS: u32 = 3;
 const REPLICAS_PER_SHARD: u32 = 1;
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const REPAIR_TRIES: u32 = 3;
@@ -71,13 +71,14 @@ impl RedisClusterSpec {
         );
         let sharding = Sharding {
             shards,
+            pods_per_shard: pods,
             node_timeout,
             repair_tries: findings.count("spec.repair.tries", repair.tries, REPAIR_TRIES, 1..=100),
             repair_interval,
             spread_after: Some(spread_after.unwrap_or(SPREAD_AFTER)).filter(|time| !time.is_zero()),
         };
         let shard = RedisSpec {
-            replicas: pods.try_into().ok(),
+            replicas: if self.stopped == Some(true) { Some(0) } else { pods.try_into().ok() },
             image: self.image.clone(),
             config: self.config.clone(),
             resources: self.resources.clone(),
@@ -86,6 +87,8 @@ impl RedisClusterSpec {
             users: self.users.clone(),
             tls: self.tls.clone(),
             service: self.service.clone(),
+            announce: self.announce.clone(),
+            external_access: self.external_access.clone(),
             network_policy: self.network_policy.clone(),
             monitoring: self.monitoring.clone(),
             pod_template: self.pod_template.clone(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use redisop_protocol::names::{is_object_name, is_plain_word};
+use redisop_protocol::names::{COMPONENT_LABEL, INSTANCE_LABEL, MANAGED_BY_LABEL, is_object_name, is_plain_word};
 
 use crate::findings::Findings;
 use crate::shape::child;
@@ -49,6 +49,24 @@ pub fn check_labels(field: &str, labels: Option<&BTreeMap<String, String>>, find
 pub fn check_annotations(field: &str, annotations: Option<&BTreeMap<String, String>>, findings: &mut Findings) {
     for key in annotations.into_iter().flat_map(BTreeMap::keys) {
         check_key(&child(field, key), &key.to_ascii_lowercase(), findings);
+    }
+}
+
+/// Checks the `labels` and `annotations` of the section `field`, which are added to an object of the operator's.
+pub fn check_additions(
+    field: &str,
+    labels: Option<&BTreeMap<String, String>>,
+    annotations: Option<&BTreeMap<String, String>>,
+    findings: &mut Findings,
+) {
+    let (of_labels, of_annotations) = (format!("{field}.labels"), format!("{field}.annotations"));
+    check_labels(&of_labels, labels, findings);
+    check_annotations(&of_annotations, annotations, findings);
+    let is_ours = |key: &&String| {
+        key.starts_with("redisop.dev/") || [COMPONENT_LABEL, INSTANCE_LABEL, MANAGED_BY_LABEL].contains(&key.as_str())
+    };
+    for key in labels.into_iter().flat_map(BTreeMap::keys).filter(is_ours) {
+        findings.refuse_once(&child(&of_labels, key), "the operator sets this label; remove it");
     }
 }
 

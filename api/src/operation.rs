@@ -49,7 +49,10 @@ const START_WITHIN: Duration = Duration::from_secs(300);
     validation = Rule::new("!has(self.failover) || self.target.kind != 'NFSServer'").message(HAS_NO_MASTER),
     validation = Rule::new(
         "!has(self.failover) || self.target.kind != 'StatefulSet' || !(has(self.failover.shard) || has(self.failover.force))"
-    ).message(ONLY_HANDS_OVER)
+    ).message(ONLY_HANDS_OVER),
+    validation = Rule::new(
+        "!has(self.failover) || !has(self.failover.toPeerSite) || (self.target.kind == 'Redis' && !has(self.failover.to))"
+    ).message(SWITCHOVER_GOES_ALONE)
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisopOperationSpec {
@@ -128,6 +131,9 @@ pub struct Failover {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub shard: Option<i32>,
+    /// True hands over to the other site of a Redis with spec.peerSite, and makes this site its standby.
+    #[serde(rename = "toPeerSite", skip_serializing_if = "Option::is_none")]
+    pub to_peer_site: Option<bool>,
 }
 
 impl Failover {

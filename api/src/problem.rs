@@ -39,6 +39,7 @@ pub enum Reason {
     CutoverFailed,
     ClaimDeleted,
     PodRefused,
+    AddressPending,
 
     // Pods and servers
     PodMissing,
@@ -70,6 +71,12 @@ pub enum Reason {
     SentinelDisagrees,
     SentinelUninformed,
     ProxyMisrouted,
+
+    // Two sites
+    PeerSiteUnreachable,
+    PeerSiteHasNoMaster,
+    StandbyNotInSync,
+    StandbyLagging,
 
     // Redis Cluster
     SlotsNotServed,
@@ -142,6 +149,7 @@ impl Reason {
                 | Self::CutoverFailed
                 | Self::ClaimDeleted
                 | Self::PodRefused
+                | Self::AddressPending
         )
     }
 
@@ -156,6 +164,8 @@ impl Reason {
                 | Self::OutOfMemory
                 | Self::OutOfConnections
                 | Self::OOMKilled
+                | Self::PeerSiteUnreachable
+                | Self::AddressPending
                 | Self::ClaimDeleted
         )
     }

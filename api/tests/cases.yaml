@@ -202,7 +202,11 @@
 - {before: {paused: true, replicas: 5}, spec: {paused: true}, has: {replicas: 3}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {storage: {size: 512Mi}}, refused: {spec.storage.size: cannot shrink from 1Gi}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 2Gi}, config: {appendonly: false}}}
-- {before: {paused: true, storage: {size: 1Gi}}, spec: {}, refused: {spec.storage.size: added or removed}}
+- {before: {paused: true, storage: {size: 1Gi}}, spec: {}, refused: {spec.storage.size: cannot be removed}}
+- {before: {paused: true}, spec: {paused: true, storage: {size: 1Gi, storageClassName: fast}}}
+- {before: {paused: true, replicas: 1}, spec: {paused: true, replicas: 1, storage: {size: 1Gi}}, refused: {spec.storage.size: raise spec.replicas}}
+- {before: {paused: true, replicas: 1}, spec: {paused: true, replicas: 1, storage: {size: 1Gi}, acceptDataLoss: true}}
+- {before: {paused: true}, spec: {paused: true, replicas: 0, storage: {size: 1Gi}}, refused: {spec.replicas: not on the PVCs yet}}
 - before: {paused: true, storage: {size: 1Gi}}
   spec: {storage: {size: 1Gi, storageClassName: fast}, sentinel: {masterName: other}}
   refused: {spec.storage.storageClassName: cannot change its class, spec.sentinel.masterName: keep that name}
@@ -216,7 +220,58 @@
 - {before: {paused: true}, spec: {paused: true, replicas: 0, acceptDataLoss: true}, warns: {spec.replicas: discards the data}}
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, replicas: 0, storage: {size: 1Gi}}}
 - {before: {paused: true, image: "redis:8.8"}, spec: {paused: true, image: "redis:7.0"}}
-- {before: {paused: true}, spec: {paused: true, tls: {enabled: true}}, refused: {spec.tls.enabled: cannot replicate}}
+- {before: {paused: true}, spec: {paused: true, tls: {enabled: true}}, warns: {spec.tls: new connections need TLS}}
+- {before: {paused: true, tls: {enabled: true}}, spec: {paused: true}, refused: {spec.tls.enabled: cannot give up TLS}}
+
+# Services and PVCs
+- {spec: {service: {type: LoadBalancer, nodePort: 30001, loadBalancerClass: example.com/inner, externalTrafficPolicy: Local}}}
+- {spec: {service: {ipFamilyPolicy: PreferDualStack, labels: {team: shop}}, storage: {size: 1Gi, labels: {team: shop}, annotations: {backup: daily}}}}
+- {spec: {service: {internalTrafficPolicy: Local}}, warns: {spec.service.internalTrafficPolicy: get no answer}}
+- spec: {service: {nodePort: 30001, loadBalancerClass: inner, externalTrafficPolicy: Local}}
+  refused:
+    spec.service.nodePort: set type to NodePort or LoadBalancer
+    spec.service.loadBalancerClass: only a load balancer
+    spec.service.externalTrafficPolicy: a ClusterIP has no outside clients
+- spec: {service: {type: NodePort, nodePort: 30001}, replicasService: {type: NodePort, nodePort: 30001}}
+  refused: {spec.replicasService.nodePort: spec.service has 30001 too}
+- spec: {service: {ipFamilies: [IPv4, IPv4]}, replicasService: {ipFamilies: [IPv4, IPv6], ipFamilyPolicy: SingleStack}}
+  refused: {spec.service.ipFamilies: list each once, spec.replicasService.ipFamilyPolicy: use RequireDualStack}
+- {spec: {storage: {size: 1Gi, labels: {team: a b}}}, refused: {spec.storage.labels.team: no valid value}}
+- before: {paused: true, service: {type: LoadBalancer, ipFamilies: [IPv4]}}
+  spec: {paused: true, service: {type: LoadBalancer, ipFamilies: [IPv6], loadBalancerClass: inner}}
+  refused: {spec.service.loadBalancerClass: keeps its class, spec.service.ipFamilies: list IPv4 first}
+
+# Host names, and clients outside Kubernetes
+- {spec: {announce: Hostname}}
+- {kind: RedisCluster, spec: {announce: Name}, refused: {spec.announce: use Address or Hostname}}
+- {spec: {externalAccess: {}}, warns: {spec.externalAccess: in the clear}}
+- {kind: RedisCluster, spec: {tls: {enabled: true}, externalAccess: {type: LoadBalancer, host: "{service}.example.com"}}}
+- spec: {tls: {enabled: true}, auth: {enabled: false}, externalAccess: {host: redis.example.com}}
+  refused: {spec.externalAccess: anyone outside could read and erase the data}
+  warns: {spec.auth.enabled: there is no password}
+- {spec: {tls: {enabled: true}, externalAccess: {}}, refused: {spec.externalAccess.host: the certificate cannot name}}
+- spec: {tls: {enabled: true}, externalAccess: {type: LoadBalancer, host: redis.example.com}}
+  refused: {spec.externalAccess.host: each load balancer has its own address}
+- spec: {tls: {enabled: true}, externalAccess: {type: ClusterIP, host: "redis.example.com:6379"}}
+  refused: {spec.externalAccess.type: has no outside address, spec.externalAccess.host: is no name or address}
+- spec: {tls: {enabled: true}, externalAccess: {host: redis.example.com}, networkPolicy: {enabled: true}}
+  refused: {spec.networkPolicy.clients: add an ipBlock}
+- spec: {tls: {enabled: true}, externalAccess: {host: redis.example.com, firstNodePort: 30000}, service: {type: NodePort, nodePort: 30004}}
+  refused: {spec.service.nodePort: takes 30000 to 30004}
+
+# Two sites
+- {spec: {peerSite: {startsAs: Primary, secretName: pair}}}
+- {spec: {peerSite: {startsAs: Standby, secretName: pair, address: "[fd00::7]:30382"}}}
+- {spec: {peerSite: {}}, refused: {spec.peerSite.startsAs: use Primary at one site, spec.peerSite.secretName: the key that both sites have}}
+- spec: {peerSite: {startsAs: Standby, secretName: pair}, replicaOf: {host: old}}
+  refused: {spec.peerSite.address: a standby needs this, spec.replicaOf: gets its data from the other site}
+- {spec: {peerSite: {startsAs: Primary, secretName: pair, address: west}}, refused: {spec.peerSite.address: is no HOST:PORT}}
+- {spec: {peerSite: {startsAs: Primary, secretName: pair, address: "localhost:6382"}}, refused: {spec.peerSite.address: reach itself}}
+- kind: RedisopPolicy
+  spec: {defaults: {redis: {peerSite: {startsAs: Primary, secretName: pair}}}}
+  refused: {spec.defaults.redis.peerSite: pair with the same site}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {toPeerSite: true}}}
+- {kind: RedisopOperation, spec: {target: {kind: Redis, name: a}, failover: {toPeerSite: true, to: a-redis-1}}, refused: {spec: chooses its own pod}}
 
 # Redis: policies
 - policies: [base]
@@ -470,6 +525,12 @@
 - {kind: RedisCluster, spec: {podTemplate: {metadata: {labels: {redisop.dev/shard: "1"}}}}, refused: {spec.podTemplate.metadata.labels.redisop.dev/shard: selected by this label}}
 - {kind: RedisCluster, name: a-name-of-exactly-forty-four-characters-xxxx, spec: {}, refused: {metadata.name: use at most 43}}
 - {kind: RedisCluster, before: {storage: {size: 2Gi}}, spec: {storage: {size: 1Gi}}, refused: {spec.storage.size: cannot shrink}}
+- {kind: RedisCluster, before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 1Gi}, stopped: true}}
+- kind: RedisCluster
+  before: {paused: true}
+  spec: {paused: true, stopped: true}
+  refused: {spec.stopped: stopping every pod discards the data}
+  warns: {spec.stopped: discards the data}
 - {kind: RedisCluster, policies: [base], spec: {}, has: {shards: 4, replicasPerShard: 1}}
 - {kind: RedisCluster, policies: [advice], spec: {}, warns: {spec.replicasPerShard: use 4 or more}}
 - {kind: RedisopPolicy, spec: {defaults: {redisCluster: {shards: 0}}}, refused: {spec.defaults.redisCluster.shards: use 1 to 48}}

@@ -7,4 +7,5 @@ pub mod credential;
 mod failover_io;
 mod sentinel;
 pub mod server;
+pub mod site;
 pub mod tls;

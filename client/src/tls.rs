@@ -6,7 +6,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor};
+use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -36,6 +36,13 @@ pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
 /// Parses a certificate chain and its key from PEM. Fails unless the key belongs to the certificate.
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey, Error> {
     CertifiedKey::from_der(certificates(chain.as_bytes()), private_key(key.as_bytes())?, &provider())
+}
+
+/// Returns true if a client would accept the first certificate of this PEM chain for the host.
+pub fn is_for(chain: &str, host: &str) -> bool {
+    let chain = certificates(chain.as_bytes());
+    let own = chain.first().and_then(|own| ParsedCertificate::try_from(own).ok());
+    own.zip(ServerName::try_from(host).ok()).is_some_and(|(own, host)| verify_server_name(&own, &host).is_ok())
 }
 
 fn without_bom(pem: &[u8]) -> &[u8] {

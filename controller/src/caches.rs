@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
-use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Node, NodeStatus, PersistentVolumeClaim, Pod};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::Store;
@@ -168,6 +168,11 @@ impl Caches {
         self.pods.lock().members(name)
     }
 
+    /// Returns the names of the instance's cached Services.
+    pub fn service_names(&self, name: &InstanceName) -> Vec<String> {
+        self.objects[&Kind::Service].lock().names(name).cloned().collect()
+    }
+
     /// Returns the cached PVCs of the instance.
     pub fn pvcs(&self, name: &InstanceName) -> Vec<PersistentVolumeClaim> {
         self.claims.lock().members(name)
@@ -295,7 +300,9 @@ async fn follow_nodes(
 ) -> watch::Receiver<Arc<Nodes>> {
     let changed = Arc::new(Notify::new());
     let notify = changed.clone();
-    let trim = |node: &mut Node| node.status = None;
+    let trim = |node: &mut Node| {
+        node.status = node.status.take().map(|status| NodeStatus { addresses: status.addresses, ..Default::default() });
+    };
     let store = watched(Api::all(client.clone()), Default::default(), trim, move |_| notify.notify_one()).await;
     let sort = move || Arc::new(Nodes::new(store.state().iter().map(|node| &**node), label.as_ref()));
     let (current, receiver) = watch::channel(sort());

@@ -9,6 +9,7 @@ use prometheus::{HistogramVec, IntCounterVec};
 use redisop_api::redis::{AVAILABLE, BACKED_UP, Instance, READY, ROLLOUT_PENDING};
 use redisop_api::target::InstanceStatus;
 use redisop_protocol::names::{Component, InstanceName, TargetKind};
+use redisop_protocol::site::SiteRole;
 use redisop_telemetry::metrics::{self, Readings};
 
 static RECONCILES: LazyLock<IntCounterVec> =
@@ -17,7 +18,7 @@ static DURATIONS: LazyLock<HistogramVec> =
     LazyLock::new(|| metrics::durations("redisop_reconcile_duration_seconds", "How long reconciles take", &["kind"]));
 
 /// The name and help text of each per-instance gauge.
-const GAUGES: [(&str, &str); 11] = [
+const GAUGES: [(&str, &str); 12] = [
     ("ready", "Whether everything is as specified"),
     ("available", "Whether there is a master, or every slot is served"),
     ("rollout_pending", "Whether pods must be replaced"),
@@ -29,6 +30,7 @@ const GAUGES: [(&str, &str); 11] = [
     ("certificate_end_seconds", "When the certificate that is served expires, or its CA"),
     ("backup_missed", "Whether the last backup has failed, or one is overdue"),
     ("last_backup_seconds", "When the last complete backup began"),
+    ("standby", "Whether it follows another site"),
 ];
 
 /// The current values of the controller's gauges.
@@ -71,6 +73,7 @@ impl Metrics {
             certificate_end,
             Some((status.condition(BACKED_UP).is_some() && !status.is(BACKED_UP)).into()),
             status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),
+            status.redis().and_then(|status| status.site.as_ref()).map(|site| (site.role == SiteRole::Standby).into()),
         ];
         let reasons = status.problems.iter().map(|problem| problem.reason.to_string()).collect();
         self.instances().insert(name.clone(), Standing { values, reasons });

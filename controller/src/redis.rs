@@ -1,6 +1,7 @@
 //! The reconciler of `Redis` and `RedisCluster` resources.
 
 mod access;
+mod external;
 mod manifests;
 mod memory;
 mod observation;

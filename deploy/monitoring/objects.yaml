@@ -61,6 +61,7 @@ spec:
           expr: |
             max by (namespace, name, kind) (redisop_instance_available and redisop_instance_wanted_pods > 0) == 0
             unless on (namespace, name, kind) redisop_instance_problem{reason=~"Following|Syncing"}
+            unless on (namespace, name, kind) redisop_instance_standby == 1
           for: 1m
           labels: {severity: critical}
           annotations:
@@ -77,6 +78,7 @@ spec:
           expr: |
             max by (namespace, name, kind) (redisop_instance_wanted_sentinels - redisop_instance_ready_sentinels) > 0
             unless on (namespace, name, kind) redisop_instance_problem{reason=~"Following|Syncing"}
+            unless on (namespace, name, kind) redisop_instance_standby == 1
           for: 5m
           labels: {severity: warning}
           annotations:

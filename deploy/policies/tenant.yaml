@@ -38,6 +38,7 @@ spec:
       kinds: [Redis, RedisCluster]
       expression: >-
         [object.spec.?service, object.spec.?replicasService, object.spec.?sentinel.?service,
-        object.spec.?haproxy.?service, object.spec.?gateway.?service]
+        object.spec.?haproxy.?service, object.spec.?gateway.?service, object.spec.?externalAccess,
+        object.spec.?peerSite.?service]
         .all(service, service.?type.orValue('ClusterIP').lowerAscii() in ['clusterip', 'nodeport'])
       message: give each Service the type ClusterIP or NodePort, and not LoadBalancer

@@ -1,7 +1,8 @@
 //! The data pod of a `Redis`.
 //!
 //! [`DataAgent`] is its loop, and [`DataState`] what it knows. `handover` is a planned change of master, `master_loss`
-//! and `promotion` an unplanned one, and [`fence`] keeps a master that is cut off from taking writes.
+//! and `promotion` an unplanned one, and [`fence`] keeps a master that is cut off from taking writes. `site`
+//! and `switchover` are for an instance with a second site.
 
 mod agent;
 pub mod fence;
@@ -12,9 +13,11 @@ mod listener;
 mod master_loss;
 mod promotion;
 mod shutdown;
+mod site;
 mod source;
 mod steps;
 mod stored;
+mod switchover;
 mod update;
 mod votes;
 
@@ -37,9 +40,12 @@ use self::host::Started;
 use self::listener::Listener;
 pub use self::master_loss::MasterLoss;
 use self::master_loss::Tries;
+use self::site::Site;
+pub use self::site::{Contact, feeder};
 pub use self::source::ReplicationSource;
 pub use self::steps::{DataStep, NEVER_PROMOTE, USUAL_PRIORITY};
 use self::stored::Stored;
+pub use self::switchover::SiteLink;
 use crate::diverged_copy::DivergedCopy;
 use crate::lease::LeaseState;
 use crate::load::LoadMonitor;
@@ -91,6 +97,8 @@ pub struct DataState {
     final_position: Option<Position>,
     /// The master has stopped with writes that this replica lacks, and they are not lost yet.
     lacks_final_writes: bool,
+    /// Present if the instance has a second site.
+    site: Option<Box<Site>>,
 }
 
 impl DataState {
@@ -128,6 +136,7 @@ impl DataState {
             tries: None,
             final_position: None,
             lacks_final_writes: false,
+            site: None,
         }
     }
 
@@ -144,6 +153,7 @@ impl DataState {
             gateway_hold: gateway_hold.map(Box::new),
             fence,
             load,
+            site: self.site.as_ref().map(|site| Box::new(site.report.clone())),
             ..DataReport::new(self.server.clone(), position)
         }
     }
@@ -190,8 +200,9 @@ impl DataState {
         // Only the process has exited, not the machine, so the append-only file has all that was written to it.
         let appended = self.position.filter(|_| wrote_alone).map(|own| Position { exact: false, ..own });
         let stored = stored.map(|stored| appended.filter(|own| own.epoch == stored.epoch).unwrap_or(stored));
-        let fence = std::mem::take(&mut self.fence);
-        *self = Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, ..Self::new(self.me, stored) };
+        let (fence, site) = (std::mem::take(&mut self.fence), self.site.take());
+        *self =
+            Self { known_epoch, last_handover, stopping_since, wrote_alone, fence, site, ..Self::new(self.me, stored) };
     }
 
     /// Notes an attempt to start the server.
@@ -207,6 +218,7 @@ impl DataState {
         if request.forced {
             self.fence.forget_rivals();
         }
+        self.note_term_of_election(epoch, request.forced);
         self.note_elected(epoch, now);
     }
 
@@ -248,6 +260,8 @@ impl DataState {
         };
         let reason = if self.is_stopping() {
             "it is stopping"
+        } else if self.is_standby() && !request.forced {
+            "its site is the standby"
         } else if !self.server.is_waiting() && self.loaded().is_none() {
             "its server is not ready"
         } else if Position::reach(self.position) < Position::reach(request.position) {

@@ -138,11 +138,34 @@ impl Recorder {
         let term =
             Term { pod: pod.clone(), ip, epoch, node_id, serving_at: now, end, handover, is_server_running: true };
         let previous = self.terms.insert(shard, term);
+        let promotion = report.data().and_then(|data| data.site.as_ref()?.promotion);
+        if let Some((_, cause)) = promotion.filter(|(promoted_in, _)| *promoted_in == epoch) {
+            merge(&mut self.changes, [&from_other_site(time, epoch, pod, cause)], MOST_REPORTED);
+            return;
+        }
         // A pod that has just started knows no earlier master. Epoch 1 is that of an instance's first.
         if previous.is_some() || (shard.is_none() && has_restarted && epoch > 1) {
             let pause = previous.as_ref().map(|term| now - term.serving_at);
             self.undecided.push(Undecided { time, since: now, shard, epoch, to: pod.clone(), previous, origin, pause });
         }
+    }
+}
+
+/// Returns the record of a site's first master in a term. The last master was at the other site, which knows its name.
+fn from_other_site(time: Timestamp, epoch: u64, to: &str, cause: Cause) -> MasterChange {
+    let planned = cause == Cause::Switchover;
+    MasterChange {
+        time,
+        shard: None,
+        epoch,
+        from: None,
+        from_epoch: None,
+        to: to.to_owned(),
+        cause,
+        planned,
+        writes_may_be_lost: !planned,
+        pause_milliseconds: None,
+        diverged_copy: None,
     }
 }
 

@@ -39,6 +39,7 @@ impl ProxyState {
         let is_latest = |named: &Master| named.epoch >= self.epoch;
         self.current =
             successor.or(peers.master()).filter(is_latest).or(self.current.filter(is_latest).filter(may_still_lead));
+        self.current.take_if(|_| peers.is_standby());
         self.current.map(|master| master.ip)
     }
 }

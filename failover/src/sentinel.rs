@@ -103,6 +103,8 @@ pub struct SentinelState {
     last_met: Option<KnownPeer>,
     /// When the master last reported that it could not answer the Sentinels.
     master_overloaded_at: Option<Instant>,
+    /// The servers are switching to TLS, after which this Sentinel cannot reconnect to them until it has restarted.
+    pub awaits_tls: bool,
 }
 
 impl SentinelState {
@@ -118,7 +120,8 @@ impl SentinelState {
         if let Some(current) = peers.claims().filter(|claim| claim.epoch > view.epoch).max_by_key(|claim| claim.epoch) {
             return Some(SentinelStep::Adopt { master: current, heard_from: view.peers.first().cloned() });
         }
-        if misleads(view.master, peers) {
+        // At a standby site, the Sentinel would promote a replica in place of the master that has stepped down.
+        if misleads(view.master, peers) || peers.is_standby() {
             return Some(SentinelStep::Stop);
         }
         // Suspend failovers for an overloaded master. A busy one would acknowledge its command after the failover, and
@@ -127,7 +130,8 @@ impl SentinelState {
         if master.is_some_and(|data| data.load.is_busy || data.load.is_out_of_connections) {
             self.master_overloaded_at = Some(now);
         }
-        let wanted = tuning(settings, self.master_overloaded_at.is_some_and(|at| now - at < RESUME_AFTER));
+        let is_overloaded = self.master_overloaded_at.is_some_and(|at| now - at < RESUME_AFTER);
+        let wanted = tuning(settings, is_overloaded || self.awaits_tls);
         if view.tuning != wanted {
             return Some(SentinelStep::Tune(wanted));
         }

@@ -23,6 +23,7 @@ mod scripts;
 mod session;
 mod socket;
 mod transaction;
+pub mod translator;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -41,6 +42,7 @@ use tokio::time::timeout;
 use self::conversation::Knowledge;
 use self::link::MasterProbe;
 use self::roll_call::RollCall;
+pub use self::socket::keep_alive;
 
 /// The connections that may wait to be accepted. The kernel lowers it to `somaxconn`.
 const BACKLOG: u32 = 4096;
@@ -55,8 +57,8 @@ pub struct Config {
     pub server_port: u16,
     /// The gateways' password, with the CAs of the servers if they use TLS.
     pub credential: Credential,
-    /// Present if clients use TLS.
-    pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+    /// The certificate for clients, if they use TLS.
+    pub tls: watch::Receiver<Option<Arc<ServerConfig>>>,
     pub tuning: watch::Receiver<GatewayTuning>,
 }
 

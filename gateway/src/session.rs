@@ -17,7 +17,6 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Sleep, sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 use tracing::debug;
 
 use crate::conversation::{Conversation, Departure, End, Gate, Handshake};
@@ -45,7 +44,8 @@ static UNCOUNTED: Semaphore = Semaphore::const_new(4096);
 /// Serves a client until its connection ends.
 pub async fn serve(shared: Arc<Shared>, stream: TcpStream) {
     let Ok(uncounted) = UNCOUNTED.try_acquire() else { return METRICS.note_end(End::TooManyConnections) };
-    let Ok(Ok(stream)) = Box::pin(timeout(TLS_TIMEOUT, accept(&shared, stream))).await else { return };
+    let tls = shared.config.tls.borrow().clone();
+    let Ok(Ok(stream)) = Box::pin(timeout(TLS_TIMEOUT, socket::accept(stream, tls))).await else { return };
     drop(uncounted);
     let limit = shared.config.tuning.borrow().max_connections;
     let Some(seat) = shared.roll_call.join(limit as usize) else {
@@ -61,15 +61,6 @@ pub async fn serve(shared: Arc<Shared>, stream: TcpStream) {
     METRICS.note_end(end);
     let (stream, last_replies) = session.into_client();
     Box::pin(close(stream, last_replies)).await;
-}
-
-async fn accept(shared: &Shared, stream: TcpStream) -> std::io::Result<Box<dyn Stream>> {
-    socket::keep_alive(&stream)?;
-    let acceptor = shared.config.tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
-    Ok(match acceptor {
-        Some(acceptor) => Box::new(acceptor.accept(stream).await?),
-        None => Box::new(stream),
-    })
 }
 
 /// Sends the last bytes, and reads until the client closes. Closing with unread requests would reset the connection,

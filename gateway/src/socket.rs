@@ -3,13 +3,16 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use redisop_client::server::Stream;
+use rustls::ServerConfig;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 
 /// The most bytes of one read. They are on the stack, so an idle connection has no buffer.
 const READ_SIZE: usize = 32 << 10;
@@ -19,6 +22,15 @@ pub fn keep_alive(stream: &TcpStream) -> io::Result<()> {
     let keepalive =
         TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10)).with_retries(3);
     SockRef::from(stream).set_tcp_keepalive(&keepalive)
+}
+
+/// Prepares a client's connection, and performs the server's handshake if there is a certificate.
+pub async fn accept(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Box<dyn Stream>> {
+    keep_alive(&stream)?;
+    Ok(match tls {
+        Some(config) => Box::new(TlsAcceptor::from(config).accept(stream).await?),
+        None => Box::new(stream),
+    })
 }
 
 /// A stream, and what is known about its end.

@@ -9,7 +9,7 @@ use redisop_api::duration::DurationText;
 use redisop_api::operation::{Failover, Phase, RedisopOperation, RedisopOperationSpec};
 use redisop_api::problem::Reason;
 use redisop_api::target::Target;
-use redisop_protocol::names::TargetKind;
+use redisop_protocol::names::{InstanceName, TargetKind};
 use redisop_topology::election::History;
 use redisop_topology::force;
 
@@ -56,11 +56,6 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
         !args.force || kind != TargetKind::StatefulSet,
         "the leader of {shown} can only hand over; leave out --force"
     );
-    let spec = RedisopOperationSpec {
-        failover: Some(Failover { to: args.to.clone(), force: args.force.then_some(true), shard: args.shard }),
-        start_within: Some(DurationText(IntOrString::Int(args.timeout))),
-        ..RedisopOperationSpec::for_target(name.kind, &name.name)
-    };
     let request = Request { kubernetes, verb: "failover", format };
     if !request.has_controller().await {
         return Ok(false);
@@ -70,13 +65,30 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
     {
         return Ok(false);
     }
-    let mut operation = request.create(&name, uid, spec).await?;
-    let limit = Duration::from_secs(args.timeout.unsigned_abs().into());
+    let force = args.force.then_some(true);
+    let failover = Failover { to: args.to.clone(), force, shard: args.shard, to_peer_site: None };
+    carry_out(&request, (&name, uid), failover, args.timeout).await
+}
+
+/// Creates the operation for the resource with this name and uid, and follows it. Returns true if it has succeeded.
+pub async fn carry_out(
+    request: &Request<'_>,
+    (name, uid): (&InstanceName, Option<String>),
+    failover: Failover,
+    start_within_seconds: i32,
+) -> anyhow::Result<bool> {
+    let spec = RedisopOperationSpec {
+        failover: Some(failover),
+        start_within: Some(DurationText(IntOrString::Int(start_within_seconds))),
+        ..RedisopOperationSpec::for_target(name.kind, &name.name)
+    };
+    let mut operation = request.create(name, uid, spec).await?;
+    let limit = Duration::from_secs(start_within_seconds.unsigned_abs().into());
     let time_limit =
         |operation: &RedisopOperation| limit + if operation.status.is_some() { RUN_TIME } else { UNCLAIMED };
     request.follow(&mut operation, time_limit).await?;
     if operation.phase().is_final() {
-        terminal::print(&Format::document(format, &operation)?.unwrap_or_default());
+        terminal::print(&Format::document(request.format, &operation)?.unwrap_or_default());
     } else {
         eprintln!("Gave up waiting. The operation can no longer start; `kubectl get rop` shows how it ends.");
     }
@@ -84,7 +96,12 @@ pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -
 }
 
 /// Prints what a forced failover may lose, and asks for confirmation at a terminal. Returns true to go ahead.
-async fn may_force(kubernetes: &Kubernetes, target: &Target, pod: &str, is_confirmed: bool) -> anyhow::Result<bool> {
+pub async fn may_force(
+    kubernetes: &Kubernetes,
+    target: &Target,
+    pod: &str,
+    is_confirmed: bool,
+) -> anyhow::Result<bool> {
     let Target { name, instance, status, .. } = target;
     // Only the controller knows how long there has been no master, and which PVCs exist.
     let history = History { masterless_for: Duration::MAX, ..History::default() };

@@ -48,5 +48,6 @@ pub async fn ask_each<T>(
 
 /// Returns a key that sorts the worst first, and stopped instances last.
 fn stored_health(Target { instance, status, .. }: &Target) -> (bool, bool, bool) {
-    (instance.data.count == 0, status.is(AVAILABLE), status.is(READY))
+    // A standby is ready without being available.
+    (instance.data.count == 0, status.is(AVAILABLE) || status.is(READY), status.is(READY))
 }

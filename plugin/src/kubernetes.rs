@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
@@ -28,7 +28,7 @@ use redisop_rollout::external::settings::{SWITCH, SWITCHED_OFF, has_opted_in, no
 use redisop_topology::pod_set::PodView;
 use serde_json::Value;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionFlags {
     /// The namespace [default: the context's]
@@ -55,6 +55,12 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
+    /// Returns these flags for a context that the subcommand names itself.
+    pub fn in_context(&self, context: &str) -> anyhow::Result<Self> {
+        ensure!(self.context.is_none(), "--context does not apply here; --from and --to name the contexts");
+        Ok(Self { context: Some(context.to_owned()), ..self.clone() })
+    }
+
     /// Returns the flags that make kubectl reach the same cluster as the same user.
     fn for_kubectl(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));

@@ -28,9 +28,11 @@ mod manual;
 mod migrate;
 mod operation;
 mod policies;
+mod promote;
 mod report;
 mod restart;
 mod status;
+mod switchover;
 mod terminal;
 mod top;
 mod version;
@@ -68,6 +70,10 @@ enum Verb {
     Doctor(doctor::Args),
     /// Hands the master's role to a replica, losing no acknowledged write
     Failover(failover::Args),
+    /// Makes the standby in another Kubernetes cluster the primary, losing no acknowledged write
+    Switchover(switchover::Args),
+    /// Makes this site the primary while the other is gone, and says what may be lost
+    Promote(promote::Args),
     /// Replaces the pods, losing no acknowledged write
     Restart(restart::Args),
     /// Copies the data to the store that the resource names, or to a local directory
@@ -170,6 +176,8 @@ async fn run(cli: Cli) -> anyhow::Result<bool> {
             doctor::run(&Kubernetes::connect(connection).await?, &args, has_namespace, output).await
         }
         Verb::Failover(args) => failover::run(&Kubernetes::connect(connection).await?, &args, output).await,
+        Verb::Switchover(args) => switchover::run(&args, &connection, output).await,
+        Verb::Promote(args) => promote::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Restart(args) => restart::run(&Kubernetes::connect(connection).await?, &args, output).await,
         Verb::Defaults(defaults::Verb::Refresh(args)) => {
             defaults::refresh(&Kubernetes::connect(connection).await?, &args, output).await

@@ -19,7 +19,7 @@ pub const UNCLAIMED: Duration = Duration::from_secs(3);
 /// Creates and follows the operations of one subcommand.
 pub struct Request<'a> {
     pub kubernetes: &'a Kubernetes,
-    /// `failover`, `restart` or `backup`.
+    /// The subcommand, as a noun.
     pub verb: &'static str,
     pub format: Option<Format>,
 }

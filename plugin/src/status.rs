@@ -4,6 +4,7 @@ mod external;
 pub mod nfs;
 mod render;
 mod shards;
+mod site;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::backup::Location;
+use crate::endpoint::Endpoint;
 use crate::gateway;
 use crate::internal_passwords::InternalPasswords;
+use crate::site::PeerSiteLogin;
 
 /// The file that holds an [`Access`] as JSON.
 pub const ACCESS_FILE: &str = "access.json";
@@ -38,6 +40,9 @@ pub struct Access {
     /// Present for a cluster without `spec.tls`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bus: Option<Bus>,
+    /// Where clients outside Kubernetes reach each pod, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub external: BTreeMap<String, Endpoint>,
     #[serde(flatten)]
     pub outside: Outside,
 }
@@ -92,6 +97,8 @@ pub struct Outside {
     pub restore: Option<Store>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceLogin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_site: Option<PeerSiteLogin>,
 }
 
 /// A location in an object store, with the credentials for it.

@@ -13,6 +13,14 @@ pub const REDIS_PORT: u16 = 6379;
 pub const READ_PORT: u16 = 6380;
 /// The port on which Sentinels serve clients and each other.
 pub const SENTINEL_PORT: u16 = 26379;
+/// Where a Sentinel's pod serves clients that are to be given host names.
+pub const SENTINEL_HOSTNAMES_PORT: u16 = 26380;
+/// Where a Sentinel's pod serves clients outside Kubernetes.
+pub const SENTINEL_EXTERNAL_PORT: u16 = 26381;
+/// Where a cluster's pod serves clients outside Kubernetes.
+pub const CLUSTER_EXTERNAL_PORT: u16 = 6381;
+/// Where a data pod's agent serves the other site.
+pub const SITE_PORT: u16 = 6382;
 /// The port of HAProxy's statistics.
 pub const HAPROXY_STATS_PORT: u16 = 9000;
 /// The port on which a cluster's nodes gossip.
@@ -201,6 +209,22 @@ impl InstanceName {
         format!("{}-sentinel-peers", self.name)
     }
 
+    /// Returns the name of the Service through which clients outside Kubernetes reach the master, or find a cluster.
+    pub fn external_service(&self) -> String {
+        external_twin(&self.name)
+    }
+
+    /// Returns the name of the Service through which the other site reaches this one.
+    pub fn site_service(&self) -> String {
+        format!("{}-site", self.name)
+    }
+
+    /// Returns a Service's name in DNS, without the cluster's domain, which a pod's resolver adds. With
+    /// `announce: Hostname`, each data pod has a Service of its own name.
+    pub fn dns_name(&self, service: &str) -> String {
+        format!("{service}.{}.svc", self.namespace)
+    }
+
     /// Returns the name of the Secret with the default user's generated password.
     pub fn auth_secret(&self) -> String {
         format!("{}-auth", self.name)
@@ -278,6 +302,11 @@ impl fmt::Display for InstanceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+/// Returns the name of the Service through which clients outside Kubernetes reach this pod or Service.
+pub fn external_twin(name: &str) -> String {
+    format!("{name}-external")
 }
 
 /// Formats labels as a selector: `a=b,c=d`.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::report::{Answer, DataReport, Report, SentinelReport, Unreachable};
 use crate::sentinel::SentinelView;
+use crate::site::{SiteReport, TUNNEL};
 
 /// The latest answer from each address of an instance's pods.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,7 +68,22 @@ impl PeerReports {
     pub fn named_master(&self) -> Option<Master> {
         let named = self.running_sentinels().map(|(_, view)| Master { ip: view.master, epoch: view.epoch });
         // The last of equals wins, so a pod's own claim takes precedence over what a Sentinel remembers.
-        named.chain(self.claims()).max_by_key(|master| master.epoch)
+        named.chain(self.claims()).max_by_key(|master| master.epoch).filter(|master| master.epoch >= self.epoch_floor())
+    }
+
+    /// Returns what the data pods say about the sites, if the instance has two.
+    pub fn sites(&self) -> impl Iterator<Item = &SiteReport> {
+        self.data_pods().filter_map(|(_, _, data)| data.site.as_deref())
+    }
+
+    /// Returns true if the latest term that a data pod knows of is the other site's.
+    pub fn is_standby(&self) -> bool {
+        self.sites().max_by_key(|site| site.term).is_some_and(SiteReport::is_standby)
+    }
+
+    /// Returns the epoch below which no pod is the master, since its site has lost that term. It is 0 with one site.
+    fn epoch_floor(&self) -> u64 {
+        self.sites().map(|site| site.starts_as.epoch_floor(site.term)).max().unwrap_or(0)
     }
 
     /// Returns the data pods that claim to be the master.
@@ -101,7 +117,7 @@ impl PeerReports {
             .data_pods()
             .filter(|(_, _, data)| data.synced)
             .map(|(_, _, data)| Some(Master { ip: data.info()?.upstream.as_ref()?.ip?, epoch: data.position?.epoch }));
-        let master = followed.next()??;
+        let master = followed.next()?.filter(|master| master.epoch >= self.epoch_floor())?;
         let others = self.data_pods().filter(|(ip, ..)| *ip != master.ip).count() as u32;
         let is_latest =
             self.data_pods().all(|(_, _, data)| data.position.is_none_or(|each| each.epoch <= master.epoch));
@@ -134,6 +150,7 @@ impl PeerReports {
             .chain(heard)
             .chain(routed)
             .chain(tried)
+            .chain([self.epoch_floor()])
             .chain(self.named_master().map(|master| master.epoch))
             .max()
             .unwrap_or(0)
@@ -150,7 +167,7 @@ impl PeerReports {
         for info in self.data_pods().filter(|(_, _, data)| data.source.is_none()).filter_map(|(_, _, data)| data.info())
         {
             addresses.extend(info.replicas.iter().map(|replica| replica.ip));
-            addresses.extend(info.upstream.as_ref().and_then(|upstream| upstream.ip));
+            addresses.extend(info.upstream.as_ref().and_then(|upstream| upstream.ip).filter(|ip| *ip != TUNNEL.ip()));
         }
         for node in self.data_pods().filter_map(|(_, _, data)| data.cluster.as_ref()) {
             addresses.extend(node.view.nodes.values().filter_map(|known| known.ip));

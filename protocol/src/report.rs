@@ -14,6 +14,7 @@ use crate::names::InstanceName;
 use crate::nfs::NfsReport;
 use crate::process::Process;
 use crate::sentinel::SentinelView;
+use crate::site::SiteReport;
 use crate::transfer::{Fetched, SourceReport, TransferReport};
 
 /// The `min-replicas-to-write` that closes the fence: more replicas than any master has.
@@ -119,6 +120,9 @@ pub struct DataReport {
     /// Present while the pod is to replicate from a master outside this instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Box<SourceReport>>,
+    /// Present if the instance has a second site.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<Box<SiteReport>>,
 }
 
 /// The ways in which a live server is overloaded.
@@ -243,6 +247,7 @@ impl DataReport {
             cluster,
             transfer,
             source,
+            site: None,
         }
     }
 
@@ -328,6 +333,7 @@ impl Report {
             }
             data.transfer.iter_mut().for_each(|transfer| transfer.bytes = 0);
             data.source.iter_mut().for_each(|source| source.lag_bytes = source.lag_bytes.and(Some(0)));
+            data.site.iter_mut().for_each(|site| site.clear_figures());
             if let Some(node) = &mut data.cluster {
                 (node.keys, node.data_bytes) = (node.keys.min(1), 0);
             }

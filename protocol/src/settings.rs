@@ -53,6 +53,9 @@ pub struct Settings {
     /// No server of a cluster starts until every shard has its part of a backup.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_backup: bool,
+    /// Sentinels and cluster nodes give clients the names of the pods' Services.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub announces_hostnames: bool,
     /// False while a data pod or a Sentinel has an agent that does not sign its reports.
     #[serde(default)]
     pub requires_signatures: bool,

@@ -52,6 +52,8 @@ pub struct Nodes {
     pub retiring: BTreeMap<String, Retiring>,
     /// The nodes that are up and not retiring, each with the taints that keep pods off it.
     pub staying: BTreeMap<String, Vec<Taint>>,
+    /// Where each node is reached from outside: at its external address, or else at its internal one.
+    pub addresses: BTreeMap<String, String>,
 }
 
 impl Nodes {
@@ -64,6 +66,7 @@ impl Nodes {
             let is_labelled = label.is_none_or(|ReadinessLabel { key, value }| {
                 node.labels().get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))
             });
+            sorted.addresses.extend(address(node).map(|address| (node.name_any(), address.clone())));
             if !is_labelled {
                 sorted.retiring.insert(node.name_any(), Retiring::Unlabelled);
             } else if spec.unschedulable == Some(true) || has_taint(&DRAIN_TAINTS) {
@@ -86,6 +89,12 @@ impl Nodes {
     pub fn retiring(&self, node: Option<&String>) -> Option<Retiring> {
         self.retiring.get(node?).copied()
     }
+}
+
+fn address(node: &Node) -> Option<&String> {
+    let addresses = node.status.as_ref()?.addresses.as_ref()?;
+    let of_type = |wanted: &str| addresses.iter().find(|each| each.type_ == wanted);
+    of_type("ExternalIP").or_else(|| of_type("InternalIP")).map(|each| &each.address)
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {

@@ -50,6 +50,8 @@ pub enum Wait {
     MayNotSave(String),
     #[error("the PVC {pvc} has been deleted, and its data goes when {pod} does")]
     DeletedPvc { pvc: String, pod: String },
+    #[error("{0} has no PVC yet, and its data goes when it does")]
+    NoPvc(String),
     #[error(
         "the data would not fit in the new spec.resources.limits.memory; raise it, or first shrink the data, \
          as by a lower config.maxmemory"

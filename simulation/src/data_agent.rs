@@ -172,7 +172,7 @@ impl DataHost for PodHost<World> {
     /// The model has no migration.
     async fn follow_source(&mut self, _: &mut DataState, _: &PeerReports) {}
 
-    async fn leave_source(&mut self) -> Result<()> {
+    async fn prepare_link(&mut self, _: IpAddr) -> Result<()> {
         Ok(())
     }
 

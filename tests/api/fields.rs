@@ -36,7 +36,7 @@ struct Case {
     /// See [`observe::read`].
     object: String,
     at: String,
-    /// What is there before. Default: nothing.
+    /// What is there before. Default: nothing. `other` stands for any value but the one that is to come.
     #[serde(default)]
     from: Value,
     /// What is there afterwards, which may be null. Default: the value.
@@ -83,7 +83,7 @@ impl<'a> Subject<'a> {
             let resource = space::get(&self.path())?;
             let status = &resource["status"];
             ensure!(status["observedGeneration"] == resource["metadata"]["generation"], "the status is outdated");
-            let found = observe::read(self.space, &resource, &case.object, &case.at)?;
+            let found = observe::read(self.space, &resource, &case.object, &case.at.replace("$name", &self.name))?;
             ensure!(found == expected, "it has {found}; the problems are {}", status["problems"]);
             Ok(())
         })
@@ -95,7 +95,12 @@ impl<'a> Subject<'a> {
         if let Some(secret) = &case.rotate {
             prerequisites::rotate_password(self.space, secret)?;
         }
-        self.wait_for(case, &case.from, "before")?;
+        if case.from == "other" {
+            let found = observe::read(self.space, &space::get(&self.path())?, &case.object, &case.at)?;
+            ensure!(found != *to, "the value is there before the field is set");
+        } else {
+            self.wait_for(case, &case.from, "before")?;
+        }
 
         *field_in(&mut self.spec, &case.field) = case.value.clone();
         if let Some(other) = &case.unset {
@@ -151,9 +156,19 @@ fn check_fields(kind: &str, cases: &str, exceptions: &[&str]) -> Result<()> {
     })
 }
 
-/// The cases that both Redis kinds share, with the names that a kind gives to its data pods' StatefulSet and to its clients' Service.
-fn common_cases(data: &str, service: &str) -> String {
-    include_str!("fields/common.yaml").replace("$data", data).replace("$service", service)
+/// The cases that both Redis kinds share, with the name that a kind gives to its data pods' StatefulSet.
+fn common_cases(data: &str) -> String {
+    include_str!("fields/common.yaml").replace("$data", data)
+}
+
+/// The cases of each Service, which is given as its field, the end of its name, and a spec that has it.
+fn service_cases(services: &[(&str, &str, &str)]) -> String {
+    // Kubernetes hands out the lowest node ports last.
+    let cases = |(port, (field, suffix, start)): (u16, &(&str, &str, &str))| {
+        let named = include_str!("fields/service.yaml").replace("$object", &format!("$name-{suffix}"));
+        named.replace("$field", field).replace("$start", start).replace("$port", &port.to_string())
+    };
+    (30001..).zip(services).map(cases).collect()
 }
 
 #[test]
@@ -166,7 +181,15 @@ fn each_field_of_a_redis_that_needs_no_pod_changes_an_object() -> Result<()> {
         // It is an order to an agent that is in sync with the source.
         "replicaOf.cutOver",
     ];
-    let cases = common_cases("$name-redis", "$name-master") + include_str!("fields/redis.yaml");
+    let services = service_cases(&[
+        ("service", "master", "{}"),
+        ("replicasService", "replicas", "{}"),
+        ("sentinel.service", "sentinel", "{}"),
+        ("haproxy.service", "haproxy", "{haproxy: {enabled: true}}"),
+        ("gateway.service", "gateway", "{gateway: {enabled: true}}"),
+        ("peerSite.service", "site", "{peerSite: {startsAs: Primary, secretName: pair, service: {type: ClusterIP}}}"),
+    ]);
+    let cases = common_cases("$name-redis") + include_str!("fields/redis.yaml") + &services;
     check_fields("Redis", &cases, &exceptions)
 }
 
@@ -183,7 +206,8 @@ fn each_field_of_a_cluster_that_needs_no_pod_changes_an_object() -> Result<()> {
         // It starts handovers between running servers.
         "spreadMastersAfter",
     ];
-    let cases = common_cases("$name-shard-0", "$name-cluster") + include_str!("fields/cluster.yaml");
+    let services = service_cases(&[("service", "cluster", "{}")]);
+    let cases = common_cases("$name-shard-0") + include_str!("fields/cluster.yaml") + &services;
     check_fields("RedisCluster", &cases, &exceptions)
 }
 

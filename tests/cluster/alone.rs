@@ -9,5 +9,6 @@ mod libraries;
 mod outage;
 mod patroni;
 mod readme;
+mod standby;
 mod upgrade;
 mod webhook;

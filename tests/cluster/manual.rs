@@ -64,3 +64,15 @@ fn the_examples_work_as_written() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+#[ignore = "other tests cover the same features; this one follows their pages"]
+fn the_pages_on_outside_clients_and_on_changes_work_as_written() -> Result<()> {
+    Space::run("manual-reach", |space| {
+        let directory = tempfile::tempdir()?;
+        let run = |script: String| shell::run(&mut bash(space, directory.path(), &script), "");
+        run(script("docs/outside.md", ["# Host names", "## Services"])?)?.expect(0, &["FROM OUTSIDE", "PONG"])?;
+        space.kubectl(&["delete", "redis", "named", "reached"])?.ok()?;
+        run(script("docs/changes.md", ["# Adding storage", "A stopped cluster keeps"])?)?.expect(0, &["grid scaled"])
+    })
+}

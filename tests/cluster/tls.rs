@@ -232,16 +232,18 @@ fn a_cluster_changes_its_authority_reshards_and_is_repaired(image: &str) -> Resu
 }
 
 #[test]
-fn tls_is_switched_on_by_the_way_that_the_refusal_gives() -> Result<()> {
+fn tls_is_switched_off_by_the_way_that_the_refusal_gives() -> Result<()> {
     Space::run("tls-switch", |space| {
-        let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
+        let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}, "tls": {"enabled": true}});
+        let instance = space.start("cache", spec)?;
+        let trust = tls::trust(&wait_authorities(&instance, 1)?);
         instance.client("master")?.set::<_, _, ()>("kept", "yes")?;
-        let refusal = instance.patch(json!({"tls": {"enabled": true}})).expect_err("pods are running").to_string();
+        drop(trust);
+        let refusal = instance.patch(json!({"tls": null})).expect_err("pods are running").to_string();
         assert!(refusal.contains("spec.tls.enabled") && refusal.contains("set spec.replicas to 0"), "{refusal}");
         instance.patch(json!({"replicas": 0}))?;
-        eventually("it has stopped", || instance.patch(json!({"replicas": 1, "tls": {"enabled": true}})))?;
+        eventually("it has stopped", || instance.patch(json!({"replicas": 1, "tls": null})))?;
         instance.wait_ready()?;
-        let _trust = tls::trust(&wait_authorities(&instance, 1)?);
         assert_eq!(instance.client("master")?.get::<_, String>("kept")?, "yes");
         Ok(())
     })

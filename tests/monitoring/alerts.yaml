@@ -1,11 +1,14 @@
 # For `promtool test rules`.
 rule_files: [../../deploy/chart/files/alerts.yaml]
 tests:
-  - name: short troubles and stopped instances page nobody
+  - name: short troubles, stopped instances and standbys page nobody
     interval: 1m
     input_series:
       - {series: 'redisop_instance_available{name="stopped"}', values: 0x120}
       - {series: 'redisop_instance_wanted_pods{name="stopped"}', values: 0x120}
+      - {series: 'redisop_instance_standby{name="standby"}', values: 1x120}
+      - {series: 'redisop_instance_available{name="standby"}', values: 0x120}
+      - {series: 'redisop_instance_wanted_pods{name="standby"}', values: 3x120}
       - {series: 'redisop_leader', values: 1x120}
       - {series: 'redisop_instance_available{namespace="shop", name="cache", kind="Redis"}', values: 1 0 1x118}
       - {series: 'redisop_instance_wanted_pods{namespace="shop", name="cache", kind="Redis"}', values: 3x120}

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use nix::sched::{CloneFlags, setns};
 use redisop_topology::pod_set::PodView;
 use serde_json::{Value, json};
 
@@ -49,6 +50,16 @@ pub fn require_alone() -> Result<()> {
 /// Opens a node's network namespace, for a writer to enter.
 pub fn network_of(node: &str) -> Result<File> {
     Ok(File::open(lab(&["netns", node])?.ok()?.trim())?)
+}
+
+/// Does the work in a network namespace. The sockets, threads and processes that it creates stay there.
+pub fn within<T: Send>(network: &File, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let enter_and_work = || {
+        setns(network, CloneFlags::CLONE_NEWNET)?;
+        work()
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(enter_and_work).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Instance<'_> {

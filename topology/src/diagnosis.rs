@@ -5,23 +5,30 @@ mod cluster;
 mod damage;
 mod limits;
 mod pod;
+mod site;
 
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::Instance;
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::report::{Rejection, Report};
 use redisop_protocol::sentinel::needed_for_failover;
+use redisop_protocol::site::SiteRole;
 
 use self::pod::Case;
 pub use self::pod::if_dead;
 use crate::arrival;
 use crate::cluster::layout::Layout;
 use crate::election::{self, History};
-use crate::pod_set::PodSet;
+use crate::pod_set::{PodSet, PodView};
+use crate::site::Sites;
 
 /// Returns every problem of the instance. An empty list means that it is healthy.
 pub fn diagnose(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Vec<Problem> {
     let mut problems = examine(&Case::new(name, instance, pod_set), history);
+    if let Some(problem) = Sites::of(instance, pod_set, history.recorded_epoch).as_ref().and_then(site::link_problem) {
+        // At a standby, it is the cause of the other problems.
+        problems.insert(if pod_set.peer_reports().is_standby() { 0 } else { problems.len() }, problem);
+    }
     if instance.sharding.is_some() {
         problems.extend(cluster::obstacles(name, &Layout::new(instance, pod_set)));
     }
@@ -58,12 +65,15 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
         let silent = pod_set.pods.iter().filter(|pod| pod.answer.is_err()).filter_map(|pod| case.pod_problem(pod));
         return [arrival::problem(name, instance, pod_set)].into_iter().chain(silent).collect();
     }
-    if instance.sharding.is_some() {
+    // A stopped cluster is judged as a stopped Redis is: only pods that are still there count.
+    if instance.sharding.is_some() && instance.data.count > 0 {
         return cluster::examine(name, &Layout::new(instance, pod_set));
     }
-    let mut problems = vec![];
+    let standby =
+        Sites::of(instance, pod_set, history.recorded_epoch).filter(|sites| sites.role() == SiteRole::Standby);
+    let mut problems = standby.as_ref().map_or(vec![], |sites| site::standby_problems(sites, pod_set));
     let has_missed = election::missed_epoch(&pod_set.peer_reports(), history).is_some();
-    if (master.is_none() || has_missed) && instance.data.count > 0 {
+    if (master.is_none() || has_missed) && instance.data.count > 0 && standby.is_none() {
         problems.push(match election::elect(name, instance, pod_set, history) {
             Ok(elected) => Problem::new(
                 Reason::NoMaster,
@@ -84,7 +94,11 @@ fn examine(case: &Case<'_>, history: &History) -> Vec<Problem> {
                 format!("If it lasts: kubectl -n {} describe {workload} {}", name.namespace, name.of(component)),
             ));
         }
-        problems.extend(pod_set.of(component).filter_map(|pod| case.pod_problem(pod)));
+        // A standby's Sentinels have no master to watch.
+        let is_idle = |pod: &PodView| {
+            standby.is_some() && component == Component::Sentinel && pod.answer.is_ok() && !pod.is_stopping()
+        };
+        problems.extend(pod_set.of(component).filter(|pod| !is_idle(pod)).filter_map(|pod| case.pod_problem(pod)));
         if pod_set.of(component).filter(|pod| !pod.is_stopping()).count() > wanted {
             let message = format!("there are more than {wanted} {component} pods");
             problems.push(Problem::new(

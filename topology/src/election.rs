@@ -11,8 +11,10 @@ use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Position};
 use redisop_protocol::requests::{Member, Promote};
 use redisop_protocol::sentinel::needed_for_failover;
+use redisop_protocol::site::SiteRole;
 
 use crate::pod_set::PodSet;
+use crate::site::Sites;
 
 /// How long a missed epoch must last to count. During a handover, reports from different moments can look like one.
 const MISSED_EPOCH_FOR: Duration = Duration::from_secs(5);
@@ -51,6 +53,13 @@ pub enum Wait {
     Damaged(String),
     /// A restore or a migration has not delivered the data yet.
     Data,
+    /// The latest term is the other site's.
+    Standby,
+    /// The other site has just handed over, and has chosen the pod itself.
+    Switchover,
+    /// The other site does not answer, and may have been promoted.
+    PeerSite,
+    PeerSiteHasMore,
 }
 
 impl Wait {
@@ -62,6 +71,18 @@ impl Wait {
                 "Wait for it, or for the Sentinels to replace it".into(),
             ),
             Self::Data => ("its data has not arrived".into(), "Wait".into()),
+            Self::Standby => ("this site is the standby".into(), "Write to the other site".into()),
+            Self::Switchover => ("the other site is handing over".into(), "Wait".into()),
+            Self::PeerSite => (
+                "none is elected until the other site says whether it has been promoted".into(),
+                "Restore the link, or leave out spec.peerSite.address until that site exists. To go on without it: \
+                 kubectl redisop promote NAME"
+                    .into(),
+            ),
+            Self::PeerSiteHasMore => (
+                "the other site holds data that this one lacks".into(),
+                "Run there: kubectl redisop promote NAME. To give that data up, run it here".into(),
+            ),
             Self::Sentinels => ("the master is gone".into(), "Wait: the Sentinels are promoting a replica".into()),
             Self::Pod(pod) => (
                 format!("none is elected until {pod} says what data it holds"),
@@ -95,6 +116,10 @@ impl Wait {
 pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history: &History) -> Result<Elected, Wait> {
     if crate::arrival::is_awaited(instance, pod_set) {
         return Err(Wait::Data);
+    }
+    let sites = Sites::of(instance, pod_set, history.recorded_epoch);
+    if sites.as_ref().is_some_and(|sites| sites.role() == SiteRole::Standby) {
+        return Err(Wait::Standby);
     }
     let peers = pod_set.peer_reports();
     let needs_votes = can_vote(instance, pod_set);
@@ -145,6 +170,7 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
     if let Some((member, _)) = unranked.filter(|_| !is_latest && copies.count() > 1) {
         return Err(Wait::Damaged(member.pod.clone()));
     }
+    sites.map_or(Ok(()), |sites| sites.check_election(position, has_replica, history))?;
     let above_epoch = peers.highest_epoch().max(history.recorded_epoch);
     let request = Promote { position, above_epoch, needs_votes, replaces, forced: false };
     Ok(Elected { member: member.clone(), request })
@@ -154,7 +180,7 @@ pub fn elect(name: &InstanceName, instance: &Instance, pod_set: &PodSet, history
 pub fn is_due(instance: &Instance, pod_set: &PodSet) -> bool {
     let peers = pod_set.peer_reports();
     let is_in_doubt = peers.is_contested() || peers.missed_epoch().is_some();
-    instance.data.count > 0 && (pod_set.presumed_master().is_none() || is_in_doubt)
+    instance.data.count > 0 && !peers.is_standby() && (pod_set.presumed_master().is_none() || is_in_doubt)
 }
 
 /// Returns a later epoch that the master has missed, if that has lasted longer than a handover explains.

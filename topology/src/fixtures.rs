@@ -4,8 +4,9 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
+use jiff::Timestamp;
 use redisop_api::findings::Findings;
-use redisop_api::redis::{HaproxySpec, Instance, Redis, RedisSpec};
+use redisop_api::redis::{HaproxySpec, Instance, PeerSiteSpec, Redis, RedisSpec};
 use redisop_api::target::Target;
 use redisop_protocol::info::{Info, ReplicaLink, Upstream};
 use redisop_protocol::names::{Component, InstanceName};
@@ -14,6 +15,7 @@ use redisop_protocol::process::Process;
 use redisop_protocol::report::{DataReport, Detail, HandoverEnd, Position, ProxyReport, Report, SentinelReport};
 use redisop_protocol::sentinel::{KnownPeer, KnownReplica, SentinelView};
 use redisop_protocol::settings::Settings;
+use redisop_protocol::site::{Lag, SiteMaster, SiteReport, SiteRole, SiteStatus, TUNNEL};
 
 use crate::pod_set::{PodSet, PodView};
 
@@ -60,6 +62,47 @@ impl Scene {
             );
         }
         scene
+    }
+
+    /// Returns the healthy instance as the site that starts in this role. The first term runs, and the other site answers.
+    pub fn with_peer_site(starts_as: SiteRole) -> Self {
+        let (mut scene, is_standby) = (Self::healthy(), starts_as == SiteRole::Standby);
+        scene.spec.peer_site = Some(PeerSiteSpec {
+            starts_as: Some(format!("{starts_as:?}")),
+            address: Some("other.example.com:6382".into()),
+            secret_name: Some("pair".into()),
+            service: None,
+        });
+        scene.instance = Instance::resolve(&scene.spec, &mut Findings::default());
+        let peer = SiteStatus {
+            pod: "cache-redis-0".into(),
+            starts_as: starts_as.in_term(1),
+            term: 0,
+            master: is_standby.then(|| SiteMaster { epoch: EPOCH, replication_id: "history".into(), offset: OFFSET }),
+            furthest: scene.data(1).position,
+            version: scene.info(0).version.clone(),
+        };
+        let lag =
+            is_standby.then_some(Lag { bytes: 0, current_at: Timestamp::constant(1_800_000_000, 0), is_large: false });
+        let site =
+            SiteReport { starts_as, term: 0, peer: Some(peer), trouble: None, lag, sealed: None, promotion: None };
+        for ordinal in 0..3 {
+            if is_standby {
+                *scene.data(ordinal) = data_report(1);
+                scene.info(ordinal).upstream = Some(Upstream { ip: Some(TUNNEL.ip()), linked: true, priority: 100 });
+                let sentinel = &mut scene.report(&format!("cache-sentinel-{ordinal}")).detail;
+                if let Detail::Sentinel(sentinel) = sentinel {
+                    sentinel.server = Process::Waiting { reason: "there is no master".into() };
+                }
+            }
+            scene.data(ordinal).site = Some(site.clone().into());
+        }
+        scene
+    }
+
+    /// Makes this change to what each data pod says about the sites.
+    pub fn change_sites(&mut self, change: impl Fn(&mut SiteReport)) {
+        (0..3).for_each(|ordinal| self.data(ordinal).site.iter_mut().for_each(|site| change(site)));
     }
 
     /// Returns the pods' reports as the controller has them, without times.
@@ -214,5 +257,6 @@ fn data_report(ordinal: u8) -> DataReport {
         cluster: None,
         transfer: None,
         source: None,
+        site: None,
     }
 }

@@ -9,12 +9,16 @@ use redisop_protocol::requests::{Member, Promote};
 use crate::cluster::repair::promotion;
 use crate::election::{Elected, History, can_vote, missed_epoch};
 use crate::pod_set::PodSet;
+use crate::site::Sites;
 
 /// Unreachable pods may have used epochs that no other pod has heard of. The new epoch skips this many to outrank them.
 const EPOCH_MARGIN: u64 = 100;
 
 /// The error for a forced failover of an instance that does not accept data loss.
 pub const NO_CONSENT: &str = "a forced failover can lose writes; to allow that, set spec.acceptDataLoss: true";
+
+/// The error for a promotion of a standby whose primary is in order.
+pub const PEER_SITE_SERVES: &str = "the other site answers and has a master; kubectl redisop switchover loses no write";
 
 /// Returns true if no master takes the clients' writes. A master that does can hand over as usual, without loss.
 pub fn is_needed(pod_set: &PodSet, history: &History) -> bool {
@@ -37,7 +41,12 @@ pub fn elect(instance: &Instance, pod_set: &PodSet, history: &History, chosen: &
             .then(|| promotion(peer, false))
             .ok_or(format!("{chosen} is not a replica that runs; choose one"));
     }
-    let last_epoch = pod_set.peer_reports().highest_epoch().max(history.recorded_epoch);
+    let sites = Sites::of(instance, pod_set, history.recorded_epoch);
+    if sites.as_ref().and_then(Sites::peer_master).is_some() {
+        return Err(PEER_SITE_SERVES.into());
+    }
+    let floor = sites.map_or(0, |sites| sites.epoch_floor());
+    let last_epoch = pod_set.peer_reports().highest_epoch().max(history.recorded_epoch).max(floor);
     let request = Promote {
         position: data.position,
         above_epoch: last_epoch + EPOCH_MARGIN,
@@ -78,7 +87,9 @@ pub fn at_stake(
         (Some(_), Some(own)) => Some(format!("all that {pod} has taken since epoch {}", own.epoch)),
         (Some(_), None) => Some(format!("all the data on {pod}, since {chosen} is empty")),
     };
-    pods.iter().filter(|pod| *pod != chosen).filter_map(stake).collect()
+    let of_sites =
+        Sites::of(instance, pod_set, history.recorded_epoch).and_then(|sites| sites.at_stake(pod_set.named(chosen)));
+    of_sites.into_iter().chain(pods.iter().filter(|pod| *pod != chosen).filter_map(stake)).collect()
 }
 
 #[cfg(test)]

@@ -13,3 +13,4 @@ pub mod fixtures;
 pub mod force;
 pub mod history;
 pub mod pod_set;
+pub mod site;

@@ -9,6 +9,7 @@ use redisop_api::quantity::Quantity;
 use redisop_protocol::names::{COMPONENT_LABEL, Component, InstanceName, ROLE_LABEL};
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{Answer, DataReport, Report, SettingsReport, Unreachable};
+use redisop_protocol::site::TUNNEL;
 
 /// One pod: what Kubernetes says about it, and what its agent has answered.
 #[derive(Clone, Debug, PartialEq)]
@@ -214,14 +215,20 @@ impl PodSet {
         self.data_pod_at(self.peer_reports().master()?.ip)
     }
 
-    /// Returns true if the data pod is not stopping, and is the master or a synced replica with a link to it.
+    /// Returns true if the data pod is not stopping, and is the master or a synced replica with a link to it. At a
+    /// standby site, that is the other site's master.
     pub fn is_in_sync(&self, pod: &PodView) -> bool {
         let follows = |data: &DataReport, master: &PodView| {
             data.info().zip(master.ip).is_some_and(|(info, ip)| info.is_linked_to(ip) && !info.loading)
         };
         let is_current =
             |(data, master): (&DataReport, &PodView)| data.synced && (master.uid == pod.uid || follows(data, master));
-        !pod.is_stopping() && pod.data().zip(self.group(pod.shard).master()).is_some_and(is_current)
+        let follows_site = |data: &DataReport| {
+            let is_linked = data.info().is_some_and(|info| info.is_linked_to(TUNNEL.ip()) && !info.loading);
+            data.synced && is_linked && data.site.as_ref().is_some_and(|site| site.is_standby())
+        };
+        let is_in_sync = pod.data().zip(self.group(pod.shard).master()).is_some_and(is_current);
+        !pod.is_stopping() && (is_in_sync || pod.data().is_some_and(follows_site))
     }
 
     /// Returns [`Self::master`], or else the target of a handover that has just been completed, or else an unreachable

@@ -46,7 +46,7 @@ enum Stage {
 
 enum Target {
     Resource(Kind),
-    /// The scale subresource of this Redis.
+    /// The scale subresource of this Redis or RedisCluster.
     ScaleOf(Value),
 }
 
@@ -112,9 +112,10 @@ impl Lookups {
     async fn look_up(&self, subject: &Subject) -> kube::Result<Option<(Target, Policies)>> {
         let target = match (subject.kind.group.as_str(), subject.kind.kind.as_str()) {
             (GROUP, kind) => Kind::named(kind).map(Target::Resource),
-            // A request to scale carries only the number of replicas, so fetch the Redis itself.
+            // A request to scale carries only the number of replicas, so fetch the resource itself.
             ("autoscaling", "Scale") => {
-                let resource = Kind::Redis.api_resource();
+                let is_cluster = subject.resource.resource == Kind::RedisCluster.api_resource().plural;
+                let resource = if is_cluster { Kind::RedisCluster } else { Kind::Redis }.api_resource();
                 let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &subject.namespace, &resource);
                 api.get_opt(&subject.name).await?.map(|redis| Target::ScaleOf(json!(redis)))
             }

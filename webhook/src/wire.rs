@@ -21,6 +21,8 @@ pub struct Subject {
     pub uid: String,
     pub kind: GroupKind,
     #[serde(default)]
+    pub resource: Resource,
+    #[serde(default)]
     pub name: String,
     #[serde(default)]
     pub namespace: String,
@@ -32,6 +34,12 @@ pub struct GroupKind {
     #[serde(default)]
     pub group: String,
     pub kind: String,
+}
+
+/// The resource that the request was sent to. For a subresource, this is not the kind of the object under review.
+#[derive(Clone, Default, Deserialize)]
+pub struct Resource {
+    pub resource: String,
 }
 
 /// The object under review, and on an update the stored one that it replaces.

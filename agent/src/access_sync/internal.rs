@@ -23,7 +23,7 @@ pub async fn accept(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerErr
 
 /// Sets the password with which a server logs in to its master, unless that is outside the instance.
 pub async fn use_for_replication(pod: &Pod, server: &mut LocalServer) -> Result<(), ServerError> {
-    // Only a server that follows a migration's source has `replica-announced` off. We ask the server, because the
+    // Only a server that follows a migration's source or the other site has `replica-announced` off. We ask the server, because the
     // source may have left the spec a moment ago.
     let config = server.connection().await?.config(&["replica-announced"]).await?;
     if config.values().any(|value| value == "no") {

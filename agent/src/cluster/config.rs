@@ -10,6 +10,7 @@ use redisop_protocol::server_config::{ServerConfig, is_append_only};
 use redisop_protocol::settings::DATA_DIR;
 use tokio::process::Command;
 
+use super::hostname;
 use crate::acl::Logins;
 use crate::local::LocalServer;
 use crate::pod::Pod;
@@ -40,7 +41,7 @@ pub async fn prepare(
     let (program, replication) = (Program::find().await?, pod.password(InternalUser::Replication));
     let mut file = users_part(settings, &modules::bundled());
     tls::listen(pod.tls.as_ref(), REDIS_PORT, &mut file)?;
-    for setting in bus::settings(pod)? {
+    for setting in bus::settings(pod)?.into_iter().chain(hostname::settings(pod)) {
         file.line(setting);
     }
     file.line(["protected-mode", "no"])

@@ -15,11 +15,13 @@ use redisop_protocol::process::Process;
 use redisop_protocol::report::Position;
 
 use super::config;
+use super::hostname::Hostname;
 use super::time_series::TimeSeriesTopology;
 use super::transport::Transport;
 use crate::acl::{self, ServerRole};
 use crate::bus;
 use crate::host::ServerHost;
+use crate::pod::Pod;
 use crate::storage::{files, identity};
 
 /// The host of a cluster's pod.
@@ -30,12 +32,18 @@ pub struct Node {
     place: Place,
     is_client_limit_lifted: bool,
     pub time_series: TimeSeriesTopology,
+    pub hostname: Hostname,
 }
 
 impl Node {
     /// Returns the state of a server that has just been started.
-    pub fn new(place: Place) -> Self {
-        Self { place, is_client_limit_lifted: false, time_series: TimeSeriesTopology::default() }
+    pub fn new(place: Place, pod: &Pod) -> Self {
+        Self {
+            place,
+            hostname: Hostname::at_start(pod),
+            is_client_limit_lifted: false,
+            time_series: TimeSeriesTopology::default(),
+        }
     }
 }
 
@@ -60,8 +68,8 @@ impl NodeHost for ClusterHost {
     }
 
     async fn start_server(&mut self, id: &NodeId, start: &Start) -> Process<Info> {
-        self.access_sync.note_start(&self.pod, ServerRole::ClusterNode);
-        self.kind = Node::new(self.kind.place);
+        self.note_start(ServerRole::ClusterNode);
+        self.kind = Node::new(self.kind.place, &self.pod);
         let prepare = async {
             self.transfers.end_fetching().await?;
             let settings = self.tuner.for_start(&self.pod, &self.directory).await;

@@ -8,6 +8,7 @@ use redisop_protocol::internal_passwords::InternalUser;
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::server_config::{ServerConfig, is_append_only};
 use redisop_protocol::settings::DATA_DIR;
+use redisop_protocol::site::{self, TUNNEL};
 use tokio::process::Command;
 
 use crate::acl::Logins;
@@ -22,11 +23,20 @@ use crate::{modules, tls};
 #[derive(Clone, PartialEq)]
 pub enum Upstream {
     Own(IpAddr),
-    /// The external master of a migration.
+    /// The external master of a migration, or the tunnel to the other site.
     Source(SocketAddr, SourceLogin),
 }
 
 impl Upstream {
+    /// Returns the upstream that has this address. That of the tunnel stands for the other site.
+    pub fn at(master: IpAddr, pod: &Pod) -> Self {
+        let Some(login) = pod.access.outside.peer_site.as_ref().filter(|_| master == TUNNEL.ip()) else {
+            return Self::Own(master);
+        };
+        let password = login.keys.first().map(|key| site::derive_password(key));
+        Self::Source(TUNNEL, SourceLogin { username: Some(site::USER.into()), password, ..SourceLogin::default() })
+    }
+
     /// Returns the master's address and port.
     pub fn address(&self) -> SocketAddr {
         match self {
@@ -44,7 +54,15 @@ pub fn link_settings(source: Option<&SourceLogin>, pod: &Pod) -> anyhow::Result<
     };
     let switch = |is_on: bool| if is_on { "yes" } else { "no" }.to_owned();
     // With `replica-announced` off, the source's Sentinels send no client here.
-    let settings = [("masteruser", user), ("masterauth", password), ("replica-announced", switch(source.is_none()))];
+    let is_announced = switch(source.is_none());
+    // The other site may have the same pod addresses as this one, and would take this server for one of its own.
+    let address = if user == site::USER { site::USER.to_owned() } else { pod.ip.to_string() };
+    let settings = [
+        ("masteruser", user),
+        ("masterauth", password),
+        ("replica-announced", is_announced),
+        ("replica-announce-ip", address),
+    ];
     let tls = pod.tls.as_ref().map(|_| ("tls-replication", switch(source.is_none_or(|login| login.tls))));
     Ok(settings.into_iter().chain(tls).map(|(name, value)| [name.to_owned(), value]).collect())
 }

@@ -17,14 +17,18 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// The source's master and its state, or why there is none to follow.
 pub type Sighting = Option<Result<(SocketAddr, Info), String>>;
 
-/// A data pod's state as the replica of a migration's source.
+/// A data pod's state as the replica of a migration's source. `applied` is also for the other site.
 #[derive(Default)]
 pub struct Following {
     pub report: Option<SourceReport>,
     /// The source that a background task watches, and the task's results. Dropping the receiver ends the task.
     pub watch: Option<(Source, watch::Receiver<Sighting>)>,
-    /// The source that the server is set to follow.
+    /// The address of the source that the server was last pointed at.
+    pub pointed_at: Option<SocketAddr>,
+    /// The source whose login the server has.
     pub applied: Option<Upstream>,
+    /// The server's settings for that source have been overwritten.
+    pub is_login_outdated: bool,
     /// When a cutover was last rolled back, and why.
     pub undone: Option<(Instant, String)>,
 }
@@ -38,6 +42,7 @@ impl Following {
     /// Notes which source, if any, a new server is started with.
     pub fn note_start(&mut self, upstream: Option<&Upstream>) {
         self.applied = upstream.filter(|upstream| matches!(upstream, Upstream::Source(..))).cloned();
+        self.pointed_at = upstream.map(Upstream::address);
     }
 
     /// Returns the latest result of looking for the source's master, and starts the search if needed.

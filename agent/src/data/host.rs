@@ -13,7 +13,9 @@ use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::{DataReport, Position};
 use redisop_protocol::requests::{Announcement, Promote};
+use redisop_protocol::site::TUNNEL;
 use tokio::sync::watch;
+use tracing::warn;
 
 use super::config::{self, Upstream};
 use super::following::Following;
@@ -38,7 +40,7 @@ pub struct Replication {
 impl ReplicationHost {
     /// Starts the server as a replica of this master, or else as the master.
     pub async fn start_with(&mut self, master: Option<Upstream>) -> Started {
-        self.access_sync.note_start(&self.pod, ServerRole::Server);
+        self.note_start(ServerRole::Server);
         self.kind.following.note_start(master.as_ref());
         let mut is_empty_replica = false;
         let prepare = async {
@@ -86,7 +88,7 @@ impl DataHost for ReplicationHost {
     }
 
     async fn start_server(&mut self, master: Option<IpAddr>) -> Started {
-        self.start_with(master.map(Upstream::Own)).await
+        self.start_with(master.map(|master| Upstream::at(master, &self.pod))).await
     }
 
     fn stored_position(&self) -> Option<Position> {
@@ -103,10 +105,16 @@ impl DataHost for ReplicationHost {
 
     async fn follow_source(&mut self, state: &mut DataState, peers: &PeerReports) {
         self.keep_following(state, peers).await;
+        // The key of the link can change while the server follows the other site.
+        if state.server.running().is_some_and(|info| info.points_at(TUNNEL.ip()))
+            && let Err(error) = self.prepare_link(TUNNEL.ip()).await
+        {
+            warn!("cannot change the login for the other site: {error:#}");
+        }
     }
 
-    async fn leave_source(&mut self) -> Result<()> {
-        self.restore_own_login().await
+    async fn prepare_link(&mut self, master: IpAddr) -> Result<()> {
+        self.log_in_to(&Upstream::at(master, &self.pod)).await
     }
 
     async fn announce(&self, ip: IpAddr, handover: &Announcement) -> Result<()> {

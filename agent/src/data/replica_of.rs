@@ -24,7 +24,7 @@ impl ReplicationHost {
         let Some(source) = self.source().filter(|_| replication_source != ReplicationSource::Instance) else {
             (self.kind.following.report, self.kind.following.watch) = (None, None);
             if state.is_master()
-                && let Err(error) = self.restore_own_login().await
+                && let Err(error) = self.log_in_to(&Upstream::Own(self.pod.ip)).await
             {
                 warn!("cannot take back the source's login: {error:#}");
             }
@@ -56,27 +56,29 @@ impl ReplicationHost {
         if !self.child.is_running() && !state.is_stopping() {
             state.note_start(self.start_with(Some(upstream)).await);
             ensure!(self.child.is_running(), "{}", self.child.start_blocker().unwrap_or("the server did not start"));
-        } else if let Upstream::Source(address, login) = &upstream
-            && let Some(own) = state.server.running().filter(|own| !own.loading)
-            && (self.kind.following.applied.as_ref() != Some(&upstream) || !own.points_at(address.ip()))
-        {
-            info!(%address, "following the source's master");
-            for [name, value] in config::link_settings(Some(login), &self.pod)? {
-                self.server.run(&["CONFIG", "SET", &name, &value]).await?;
+        } else if let Some(own) = state.server.running().filter(|own| !own.loading) {
+            let address = upstream.address();
+            // `INFO` is not read for the master's port, so that is known only from the last `REPLICAOF`.
+            let is_pointed = self.kind.following.pointed_at == Some(address) && own.points_at(address.ip());
+            self.log_in_to(&upstream).await?;
+            if !is_pointed {
+                info!(%address, "following the source's master");
+                self.server.run(&["REPLICAOF", &address.ip().to_string(), &address.port().to_string()]).await?;
+                self.kind.following.pointed_at = Some(address);
             }
-            self.server.run(&["REPLICAOF", &address.ip().to_string(), &address.port().to_string()]).await?;
-            self.kind.following.applied = Some(upstream);
         }
         Ok(())
     }
 
-    /// Has the server log in to the instance's own pods again.
-    pub(super) async fn restore_own_login(&mut self) -> anyhow::Result<()> {
-        if self.kind.following.applied.is_some() {
-            for [name, value] in config::link_settings(None, &self.pod)? {
+    /// Gives the server the login for this master, unless it has that already.
+    pub(super) async fn log_in_to(&mut self, upstream: &Upstream) -> anyhow::Result<()> {
+        let login = if let Upstream::Source(_, login) = upstream { Some(login) } else { None };
+        let (following, wanted) = (&mut self.kind.following, login.map(|_| upstream.clone()));
+        if following.applied != wanted || following.is_login_outdated {
+            for [name, value] in config::link_settings(login, &self.pod)? {
                 self.server.run(&["CONFIG", "SET", &name, &value]).await?;
             }
-            self.kind.following.applied = None;
+            (following.applied, following.is_login_outdated) = (wanted, false);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use redisop_protocol::names::{HAPROXY_STATS_PORT, READ_PORT, REDIS_PORT};
 use redisop_protocol::settings::{HaproxyTuning, LONGEST_TIMEOUT};
 use tokio::process::Command;
 
+use crate::network::all_addresses;
 use crate::run_dir;
 
 /// The address of each server behind the read port. There is one entry for each pod that an instance can have.
@@ -38,7 +39,7 @@ impl Config<'_> {
     /// Writes the config file, and returns the command that starts HAProxy.
     pub fn command(&self) -> anyhow::Result<Command> {
         let path = run_dir::file("haproxy.cfg");
-        run_dir::write_private(&path, &render(self))?;
+        run_dir::write_private(&path, &render(self, all_addresses()?))?;
         let mut command = Command::new("haproxy");
         command.args(["-db", "-f"]).arg(path);
         Ok(command)
@@ -58,8 +59,8 @@ pub fn reader(slot: usize) -> String {
     format!("replica-{slot}")
 }
 
-fn render(&Config { tuning, pod_ip, generation, route, readers }: &Config<'_>) -> String {
-    let (any, nowhere) = if pod_ip.is_ipv4() { ("0.0.0.0", "127.0.0.1") } else { ("::", "::1") };
+fn render(&Config { tuning, pod_ip, generation, route, readers }: &Config<'_>, any: IpAddr) -> String {
+    let nowhere = if pod_ip.is_ipv4() { "127.0.0.1" } else { "::1" };
     let server = |name: &str, ip: Option<IpAddr>| match ip {
         Some(ip) => format!("  server {name} {ip}:{REDIS_PORT}\n"),
         None => format!("  server {name} {nowhere}:{REDIS_PORT} disabled\n"),

@@ -22,8 +22,9 @@ fn path() -> PathBuf {
 }
 
 /// Writes the config file, and returns the command that starts the Sentinel.
-pub async fn prepare(pod: &Pod, start: &Start, access_sync: &mut AccessSync) -> anyhow::Result<Command> {
+pub async fn prepare(pod: &mut Pod, start: &Start, access_sync: &mut AccessSync) -> anyhow::Result<Command> {
     tracing::info!(?start, "starting the Sentinel");
+    pod.prepare_start()?;
     let (program, logins) = (Program::find().await?, Logins::of(pod));
     let (mut file, host) =
         (render(pod, start), ServerRole::Sentinel { speaks_of_primaries: program.speaks_of_primaries() });

@@ -1,6 +1,8 @@
 //! Refuses the edits of a `Redis` or `RedisCluster` that would lose data, and checks the restart annotation. The edits
 //! that the controller refuses too are in `redis/change.rs`.
 
+use std::collections::BTreeMap;
+
 use redisop_protocol::names::Component;
 use serde_json::Value;
 
@@ -66,6 +68,21 @@ pub fn check_scale_in(fewest: &Value, before: &Instance, after: &Instance, findi
         && let Some(refusal) = fewest.as_u64().and_then(|fewest| after.scale_in_refusal(fewest.try_into().ok()?))
     {
         findings.refuse("spec.shards", refusal);
+    }
+}
+
+/// Warns that clients are about to need TLS.
+pub fn warn_of_tls(before: &Instance, after: &Instance, findings: &mut Findings) {
+    if before.tls.is_none() && after.tls.is_some() && before.data.count > 0 {
+        findings.warn("spec.tls", "new connections need TLS within seconds, and a rolling restart closes the others");
+    }
+}
+
+/// Refuses the edits of Services that Kubernetes would refuse.
+pub fn check_services(before: &Instance, after: &Instance, findings: &mut Findings) {
+    let earlier = BTreeMap::from_iter(before.reach.services());
+    for (field, service) in after.reach.services() {
+        earlier.get(field).inspect(|earlier| earlier.check_change(field, service, findings));
     }
 }
 

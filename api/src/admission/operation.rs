@@ -47,6 +47,10 @@ pub(crate) fn inspect(object: &Value, stored: Option<&Value>, findings: &mut Fin
         }
         _ => {}
     }
+    let is_switchover = spec.failover.as_ref().is_some_and(|failover| failover.to_peer_site.is_some());
+    if is_switchover && (spec.target.kind != TargetKind::Redis || to.is_some()) {
+        findings.refuse("spec", SWITCHOVER_GOES_ALONE);
+    }
     match ["failover", "restart", "backup"].map(|field| object["spec"][field].is_null()) {
         [true, true, true] => findings.refuse("spec", NOTHING_TO_DO),
         [false, false, _] => findings.refuse("spec", TOO_MUCH_TO_DO),

@@ -94,6 +94,10 @@ impl Policy {
                     .refuse(moved(field), "every new resource would get the same data; set it on the one that should");
             }
         }
+        if given.iter().any(|given| is_within(given, "spec.peerSite")) {
+            let message = "every new resource would pair with the same site; set it on the one that should";
+            findings.refuse(moved("spec.peerSite"), message);
+        }
         for fault in limited.faults.into_iter().filter(|fault| invalid.faults.contains(fault) || is_given(&fault.field))
         {
             findings.refuse(moved(&fault.field), fault.message);

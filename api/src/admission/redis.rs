@@ -9,30 +9,41 @@ use crate::cluster::{self, RedisClusterSpec};
 use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
 use crate::policy::Footprint;
-use crate::redis::{Accepted, Instance, RedisSpec, built_in, check_name};
+use crate::redis::{Accepted, Instance, PeerSite, RedisSpec, RedisStatus, built_in, check_name};
 
-/// Records the default that `spec.replicas` got. A request to the scale subresource changes that field and leaves no
-/// other trace, so only a difference from this value shows that the user has scaled.
+/// Records the default that the [`scaled_field`] got. A request to the scale subresource changes that field and leaves
+/// no other trace, so only a difference from this value shows that the user has scaled.
 const REPLICAS_ANNOTATION: &str = "redisop.dev/default-replicas";
-const REPLICAS: &str = "spec.replicas";
+
+/// Returns the field that `kubectl scale` sets.
+pub fn scaled_field(kind: Kind) -> &'static str {
+    if kind == Kind::RedisCluster { "spec.shards" } else { "spec.replicas" }
+}
 
 /// Fills in the defaults of a `Redis` or a `RedisCluster`. Those of policies win over the built-in ones.
 pub fn fill(kind: Kind, object: &mut Value, context: Context<'_>, findings: &mut Findings) {
     defaults::warn_of_zeros(object, findings);
-    let scaled_from = context.stored.and_then(scaled_from);
+    let scaled_from = context.stored.and_then(|stored| scaled_from(kind, stored));
     fill_spec(kind, object, context, scaled_from.is_some(), findings);
     let annotation = Path::parse("metadata.annotations").child(REPLICAS_ANNOTATION);
-    if defaults::has_listed(object, REPLICAS) {
-        let default = scaled_from.map_or_else(|| object["spec"]["replicas"].to_string(), str::to_owned);
-        annotation.set(object, default.into());
+    if defaults::has_listed(object, scaled_field(kind)) {
+        let default = scaled_from.or_else(|| scale_of(kind, object)).unwrap_or_default();
+        annotation.set(object, default.to_string().into());
     } else {
         annotation.remove(object);
     }
 }
 
-fn scaled_from(stored: &Value) -> Option<&str> {
-    let default = stored["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?;
-    (default.parse().ok() != stored["spec"]["replicas"].as_i64()).then_some(default)
+fn scale_of(kind: Kind, object: &Value) -> Option<i64> {
+    object["spec"][scaled_field(kind).trim_start_matches("spec.")].as_i64()
+}
+
+/// Returns the default that the stored object had, if it has been scaled since.
+fn scaled_from(kind: Kind, stored: &Value) -> Option<i64> {
+    let recorded = stored["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str().and_then(|text| text.parse().ok());
+    // A cluster in format 1 has no record. If a policy gave it another number, that counts as scaled, and stays.
+    let default = recorded.or((kind == Kind::RedisCluster).then_some(cluster::SHARDS.into()))?;
+    (Some(default) != scale_of(kind, stored)).then_some(default)
 }
 
 fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: bool, findings: &mut Findings) {
@@ -48,7 +59,7 @@ fn fill_spec(kind: Kind, object: &mut Value, context: Context<'_>, was_scaled: b
     // A refresh skips the defaults that cannot be applied to a running instance, so that the others still apply.
     let given = object.clone();
     let authors = Authors::of(&given);
-    let mut held: Vec<String> = was_scaled.then(|| REPLICAS.to_owned()).into_iter().collect();
+    let mut held: Vec<String> = was_scaled.then(|| scaled_field(kind).to_owned()).into_iter().collect();
     loop {
         let is_held = |path: &Path| held.iter().any(|field| is_within(&path.as_str().to_lowercase(), field));
         fill_with(object, &|path| !is_held(path) && !authors.have_written(path));
@@ -124,6 +135,10 @@ fn check_change(
         edit::check_arrival(object, instance, stored, &mut change);
         edit::check_last_copy(object, instance, stored, before, &mut change);
         edit::check_scale_in(&status["fewestShards"], before, instance, &mut change);
+        let status: RedisStatus = serde_json::from_value(status.clone()).unwrap_or_default();
+        PeerSite::check_change(before.peer_site.as_ref(), instance.peer_site.as_ref(), &status, &mut change);
+        edit::warn_of_tls(before, instance, &mut change);
+        edit::check_services(before, instance, &mut change);
     }
     // A value that is itself faulty, now or before, is not in effect.
     change.faults.retain(|fault| !findings.has_fault(&fault.field) && !faults_before.has_fault(&fault.field));

@@ -13,7 +13,7 @@ use crate::redis::{Instance, Password, built_in};
 pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
     if instance.storage.is_none() && !findings.has_fault("spec.storage") {
         match instance.data.count {
-            0 => findings.warn("spec.replicas", "without storage, stopping every pod discards the data"),
+            0 => findings.warn(instance.stop_field(), "without storage, stopping every pod discards the data"),
             _ => findings.warn(
                 "spec.storage",
                 "there is no storage, so the data is lost if all data pods stop at the same time; set a size to keep it",
@@ -33,7 +33,7 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
         );
     }
     if let Some(sharding) = &instance.sharding {
-        return sharding.warn(instance.data.count, findings);
+        return sharding.warn(findings);
     }
     match instance.sentinels.pods.count {
         count @ (1 | 2) if instance.data.count > 1 => findings.warn(
@@ -45,6 +45,9 @@ pub fn warn(object: &Value, instance: &Instance, findings: &mut Findings) {
             format_args!("{count} is even, and survives no more failures than {}; use an odd number", count - 1),
         ),
         _ => {}
+    }
+    if instance.reach.announces_hostnames && instance.data.count > 0 && instance.sentinels.pods.count == 0 {
+        findings.warn("spec.announce", "there is no Sentinel to announce anything; remove it");
     }
     if instance.min_replicas_to_write > 0 && instance.min_replicas_to_write + 1 == instance.data.count {
         findings.warn(

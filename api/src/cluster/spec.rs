@@ -10,8 +10,8 @@ use super::RedisClusterStatus;
 use crate::duration::DurationText;
 use crate::pdb::PdbSpec;
 use crate::redis::{
-    AuthSpec, BackupSpec, ConfigValue, MonitoringSpec, NetworkPolicySpec, PodTemplate, ResourcesSpec, RestoreSpec,
-    ServiceSpec, StorageSpec, TlsSpec, UserSpec,
+    AuthSpec, BackupSpec, ConfigValue, ExternalAccessSpec, MonitoringSpec, NetworkPolicySpec, PodTemplate,
+    ResourcesSpec, RestoreSpec, ServiceSpec, StorageSpec, TlsSpec, UserSpec,
 };
 
 /// The desired state. An empty spec gives three shards of two pods, and a generated password.
@@ -24,6 +24,11 @@ use crate::redis::{
     namespaced,
     doc = "A Redis or Valkey in cluster mode, whose keys are spread over shards.",
     status = "RedisClusterStatus",
+    scale(
+        spec_replicas_path = ".spec.shards",
+        status_replicas_path = ".status.currentShards",
+        label_selector_path = ".status.masterSelector"
+    ),
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
     printcolumn = r#"{"name": "Shards", "type": "integer", "jsonPath": ".spec.shards"}"#,
@@ -66,6 +71,12 @@ pub struct RedisClusterSpec {
     /// The Service NAME-cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSpec>,
+    /// What the nodes give to clients: Address, or Hostname for names that are in the certificate. Default: Address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub announce: Option<String>,
+    /// Services for clients outside Kubernetes, which cannot reach the pods' addresses. It needs a password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_access: Option<ExternalAccessSpec>,
     /// A NetworkPolicy for the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicySpec>,
@@ -78,6 +89,9 @@ pub struct RedisClusterSpec {
     /// The PodDisruptionBudget of each shard. Default: one of its pods at a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pdb: Option<PdbSpec>,
+    /// True stops every pod, and keeps the PVCs and the slots. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<bool>,
     /// True stops rollouts, resharding and every change to the cluster's objects. Failover and repair continue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,

@@ -23,6 +23,12 @@ pub struct ShardingStatus {
     /// Every shard, those that are being emptied included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,
+    /// The number of those shards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_shards: Option<i32>,
+    /// The label selector of the masters, one for each shard. An autoscaler reads their metrics.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub master_selector: Option<String>,
     /// While resharding, how many slots are left to move.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]

@@ -15,3 +15,5 @@ pub const HAS_NO_MASTER: &str = "an NFSServer has no master to fail over; restar
 pub const ONLY_HANDS_OVER: &str =
     "the leader of a StatefulSet can only hand over; remove failover.shard and failover.force";
 pub const NO_DURATION: &str = "this is not a duration; write it like 30s, 1m30s, or as a number of seconds";
+pub const SWITCHOVER_GOES_ALONE: &str =
+    "only a Redis has another site, which chooses its own pod; remove failover.to, or failover.toPeerSite";

@@ -150,7 +150,8 @@ impl Limits {
         footprint: &Footprint<'_>,
         note: &mut impl FnMut(&'static str, &Place, &str, u64, &str),
     ) {
-        let (count, least) = (instance.data.count, self.min_replicas);
+        let count = instance.sharding.as_ref().map_or(instance.data.count, |sharding| sharding.pods_per_shard);
+        let least = self.min_replicas;
         if count < least {
             let (each, enough) = if instance.sharding.is_some() { (" in a shard", least - 1) } else { ("", least) };
             let demand =

@@ -18,6 +18,7 @@ impl Accepted {
             storage_class_name: instance.storage.as_ref().and_then(|storage| storage.class.clone()),
             running: instance.data.count > 0,
             tls: instance.tls.is_some(),
+            adding_storage: false,
         }
     }
 
@@ -26,8 +27,9 @@ impl Accepted {
     pub fn check_change(&self, newest: Option<&str>, instance: &Instance) -> Findings {
         let (after, mut findings) = (Self::of(instance), Findings::default());
         self.check_storage(&after, &mut findings);
+        self.check_new_storage(instance, &mut findings);
         if let Some(refusal) = full_stop_refusal(instance).filter(|_| self.running && !after.running) {
-            findings.refuse("spec.replicas", refusal);
+            findings.refuse(instance.stop_field(), refusal);
         }
         if self.running || instance.sharding.is_some() {
             self.check_tls(instance, &mut findings);
@@ -49,17 +51,38 @@ impl Accepted {
         findings
     }
 
-    /// Refuses switching TLS on or off. Call this only for an instance that has pods.
+    /// Refuses switching TLS off. Call this only for an instance that has pods.
     pub(crate) fn check_tls(&self, instance: &Instance, findings: &mut Findings) {
         let way = match &instance.sharding {
-            _ if self.tls == instance.tls.is_some() => return,
+            _ if !self.tls || instance.tls.is_some() => return,
             None if instance.is_durable() => {
                 "set spec.replicas to 0, wait until the pods are gone, and switch it as you raise spec.replicas again"
             }
             None => MOVE,
             Some(_) => "undo the edit, or restore a backup into a new RedisCluster",
         };
-        findings.refuse_once("spec.tls.enabled", format!("pods with and without TLS cannot replicate; {way}"));
+        findings.refuse_once("spec.tls.enabled", format!("running pods cannot give up TLS; {way}"));
+    }
+
+    /// A running pod cannot be given a PVC. It is replaced, so its data must be safe in another pod meanwhile.
+    fn check_new_storage(&self, instance: &Instance, findings: &mut Findings) {
+        const CONSENT: &str = "or set spec.acceptDataLoss: true";
+        let is_new = self.adding_storage || (self.storage_size.is_none() && instance.storage.is_some());
+        if !is_new || !self.running || instance.accepts_data_loss || instance.storage.is_none() {
+            return;
+        }
+        let replicas = instance.replicas_field();
+        match instance.data.count {
+            0 => findings.refuse_once(
+                instance.stop_field(),
+                format!("the data is not on the PVCs yet; keep the pods running until each has one, {CONSENT}"),
+            ),
+            1 => findings.refuse(
+                if self.adding_storage { replicas } else { "spec.storage.size" },
+                format!("the one data pod would be replaced to get its PVC; raise {replicas} until each pod has one, {CONSENT}"),
+            ),
+            _ => {}
+        }
     }
 
     fn check_storage(&self, after: &Self, findings: &mut Findings) {
@@ -67,13 +90,13 @@ impl Accepted {
         let written = self.storage_size.as_deref().unwrap_or_default();
         let cause = match (size(self), size(after)) {
             (Some(before), Some(after)) if after < before => Some(format!("a volume cannot shrink from {written}")),
-            (Some(_), Some(_)) | (None, None) => None,
-            _ => Some("storage cannot be added or removed".to_owned()),
+            (Some(_), None) => Some("storage cannot be removed".to_owned()),
+            (Some(_), Some(_)) | (None, _) => None,
         };
         if let Some(cause) = cause {
             findings.refuse("spec.storage.size", format!("{cause}; {MOVE}"));
         }
-        if self.storage_class_name != after.storage_class_name {
+        if self.storage_size.is_some() && self.storage_class_name != after.storage_class_name {
             findings.refuse("spec.storage.storageClassName", format!("a PVC cannot change its class; {MOVE}"));
         }
     }

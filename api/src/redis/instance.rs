@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use redisop_protocol::names::{self, Component, InstanceName, is_object_name, is_plain_word};
+use redisop_protocol::names::{self, Component, InstanceName, is_plain_word};
 use redisop_protocol::sentinel::{SentinelTuning, majority};
 use redisop_protocol::server_config::{ServerConfig, is_append_only, takes_snapshots};
 use redisop_protocol::settings::{HaproxyTuning, Settings};
@@ -14,8 +14,8 @@ use super::pods::{Pods, PodsSpec};
 use super::sharding::Sharding;
 use super::timeouts::Timeouts;
 use super::{
-    Arrival, ArrivalPhase, Backups, Gateway, HaproxySpec, Password, Reach, RedisSpec, SentinelSpec, StorageSpec, Tls,
-    User, built_in, config, tls, users,
+    Arrival, ArrivalPhase, Backups, Gateway, HaproxySpec, Password, PeerSite, Reach, RedisSpec, SentinelSpec, Storage,
+    Tls, User, built_in, config, service, tls, users,
 };
 use crate::duration::DurationText;
 use crate::findings::Findings;
@@ -46,19 +46,12 @@ pub struct Instance {
     pub min_replicas_to_write: u32,
     pub backups: Option<Backups>,
     pub arrival: Arrival,
+    pub peer_site: Option<PeerSite>,
     pub sentinels: Sentinels,
     pub haproxy: Option<Haproxy>,
     pub gateway: Option<Gateway>,
     /// Present for a cluster, where `data` describes the pods of each shard.
     pub sharding: Option<Sharding>,
-}
-
-/// The size and storage class of each data pod's PVC.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Storage {
-    pub size: Quantity,
-    pub size_as_written: String,
-    pub class: Option<String>,
 }
 
 /// The validated `spec.sentinel`. An instance without Sentinels has a pod count of 0.
@@ -92,7 +85,7 @@ impl Instance {
             template: spec.pod_template.as_ref(),
         };
         let data = Pods::resolve(Component::Redis, pods, built_in::IMAGE, count, pdb, findings);
-        let storage = spec.storage.as_ref().and_then(|given| storage(given, findings));
+        let storage = spec.storage.as_ref().and_then(|given| Storage::resolve(given, findings));
         let is_sharded = sharding.is_some();
         let mut config =
             spec.config.as_ref().map(|given| config::resolve(given, is_sharded, findings)).unwrap_or_default();
@@ -107,6 +100,7 @@ impl Instance {
             password_overlap: users::overlap("spec.auth", auth.rotation_overlap.as_ref(), findings),
             backups: spec.backup.as_ref().and_then(|given| Backups::resolve(given, findings)),
             arrival: Arrival::resolve(spec, tls.is_some(), findings),
+            peer_site: PeerSite::resolve(spec, findings),
             tls,
             reach: Reach::resolve(spec, is_sharded, findings),
             paused: spec.paused.unwrap_or(false),
@@ -125,12 +119,18 @@ impl Instance {
             // An eviction would discard the only copy of the data.
             instance.data.pdb = instance.data.pdb.map(|_| pdb::Pdb::MaxUnavailable(pdb::Amount::Pods(0)));
         }
+        instance.reach.external.as_ref().inspect(|external| external.check_with(&instance, findings));
         instance
     }
 
     /// Returns the name of the spec field that sets how many copies of the data there are.
     pub fn replicas_field(&self) -> &'static str {
         if self.sharding.is_some() { "spec.replicasPerShard" } else { "spec.replicas" }
+    }
+
+    /// Returns the name of the spec field that stops every pod.
+    pub fn stop_field(&self) -> &'static str {
+        if self.sharding.is_some() { "spec.stopped" } else { "spec.replicas" }
     }
 
     /// Returns the pods of a component, or `None` for a proxy that is disabled.
@@ -141,6 +141,11 @@ impl Instance {
             Component::Haproxy => self.haproxy.as_ref().map(|haproxy| &haproxy.pods),
             Component::Gateway => self.gateway.as_ref().map(|gateway| &gateway.pods),
         }
+    }
+
+    /// Returns the proxy that applications should use, if there is one.
+    pub fn preferred_proxy(&self) -> Option<Component> {
+        [Component::Gateway, Component::Haproxy].into_iter().find(|each| self.pods(*each).is_some())
     }
 
     /// Returns the HAProxy port that routes to the replicas, if there is one.
@@ -209,6 +214,10 @@ impl Instance {
         if component == Component::Haproxy && self.read_port().is_some() {
             inputs.insert("readPort", true.into());
         }
+        // Servers and Sentinels switch to TLS while they run. A gateway does not.
+        if component == Component::Gateway && self.tls.is_some() {
+            inputs.insert("tls", true.into());
+        }
         inputs
     }
 }
@@ -234,26 +243,6 @@ fn min_replicas_to_write(given: Option<i32>, data_pods: u32, findings: &mut Find
 /// Checks that the name of a `Redis` is valid in the names of its Services and pods.
 pub fn check_name(name: &str, findings: &mut Findings) {
     crate::naming::check_name(name, "-sentinel", findings);
-}
-
-fn storage(spec: &StorageSpec, findings: &mut Findings) -> Option<Storage> {
-    let class = spec.storage_class_name.clone();
-    // An empty name is how Kubernetes asks for a volume without a class.
-    if class.as_ref().is_some_and(|class| !class.is_empty() && !is_object_name(class)) {
-        findings.refuse("spec.storage.storageClassName", "this is no valid name; see `kubectl get storageclass`");
-    }
-    let Some(size) = &spec.size else {
-        if class.is_some() {
-            findings.warn("spec.storage", "there is no size, so there is no PVC and the class has no effect");
-        }
-        return None;
-    };
-    let size_as_written = size.text();
-    let size = findings.check("spec.storage.size", size.parse())?;
-    if size.units() < 1 << 20 {
-        findings.refuse("spec.storage.size", "this is less than 1Mi; give a size with its unit, like 10Gi");
-    }
-    Some(Storage { size, size_as_written, class })
 }
 
 fn sentinels(spec: &SentinelSpec, data: &Pods, is_sharded: bool, findings: &mut Findings) -> Sentinels {
@@ -348,7 +337,7 @@ fn haproxy(spec: &HaproxySpec, data: &Pods, findings: &mut Findings) -> Option<H
 
 fn read_port(given: Option<i32>, findings: &mut Findings) -> Option<u16> {
     const FIELD: &str = "spec.haproxy.readPort";
-    let port = u16::try_from(findings.count(FIELD, given, 0, 1..=u16::MAX.into())).ok().filter(|port| *port > 0)?;
+    let port = service::port(FIELD, given, findings)?;
     if Component::Haproxy.ports().iter().any(|(_, taken)| *taken == port) {
         findings.refuse(FIELD, format!("the Service has {port} already; use another, such as {}", names::READ_PORT));
     }
@@ -371,6 +360,7 @@ impl Instance {
             gateway: self.gateway.as_ref().map(|gateway| gateway.tuning),
             node_timeout: self.sharding.as_ref().map(|sharding| sharding.node_timeout),
             awaits_backup: self.sharding.is_some() && self.arrival.phase == Some(ArrivalPhase::Fetching),
+            announces_hostnames: self.reach.announces_hostnames,
             requires_signatures: true,
         }
     }

@@ -1,19 +1,21 @@
 //! Validates the settings of the Services, the NetworkPolicy and the PodMonitor.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 
+use super::external::{self, ExternalAccess};
+use super::peer_site::{self, PeerSite};
+use super::service::{CLUSTER_IP, Service, check_network};
 use super::{MonitoringSpec, NetworkPolicySpec, Peer, RedisSpec, ServiceSpec};
 use crate::findings::Findings;
 use crate::labels;
 use crate::shape::Shape;
-use crate::spelling::{Choices, quoted};
+use crate::spelling::Choices;
 
-const CLUSTER_IP: &str = "ClusterIP";
-const TYPES: Choices = Choices(&[(CLUSTER_IP, &[]), ("NodePort", &[]), ("LoadBalancer", &[])]);
+const HOSTNAME: &str = "Hostname";
+const ANNOUNCED: Choices = Choices(&[("Address", &["ip"]), (HOSTNAME, &["hostnames"])]);
 
 static PEER: LazyLock<Shape> = LazyLock::new(Shape::of::<NetworkPolicyPeer>);
 
@@ -26,17 +28,14 @@ pub struct Reach {
     pub sentinel_service: Service,
     pub haproxy_service: Service,
     pub gateway_service: Service,
+    /// Present with `spec.peerSite`.
+    pub site_service: Option<Service>,
+    /// Sentinels and cluster nodes give clients host names, and not addresses.
+    pub announces_hostnames: bool,
+    pub external: Option<ExternalAccess>,
     pub network_policy: Option<Peers>,
     /// The labels of the PodMonitor. `None` if there is no PodMonitor.
     pub pod_monitor: Option<BTreeMap<String, String>>,
-}
-
-/// The validated settings of one Service. `kind` is its `type`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Service {
-    pub kind: &'static str,
-    pub annotations: BTreeMap<String, String>,
-    pub source_ranges: Vec<String>,
 }
 
 /// Who the NetworkPolicy lets in.
@@ -47,25 +46,14 @@ pub struct Peers {
     pub monitors: Vec<NetworkPolicyPeer>,
 }
 
-impl Default for Service {
-    fn default() -> Self {
-        Self { kind: CLUSTER_IP, annotations: BTreeMap::new(), source_ranges: vec![] }
-    }
-}
-
-impl Service {
-    /// Returns true if the Service is a ClusterIP.
-    pub fn is_internal(&self) -> bool {
-        self.kind == CLUSTER_IP
-    }
-}
-
 impl Reach {
     pub(super) fn resolve(spec: &RedisSpec, is_sharded: bool, findings: &mut Findings) -> Self {
         let mut resolve = |field: &str, given: Option<&ServiceSpec>, hands_out_pods: bool| {
-            let service = given.map(|given| service(field, given, findings)).unwrap_or_default();
+            let service = given.map(|given| Service::resolve(field, given, CLUSTER_IP, findings)).unwrap_or_default();
             if hands_out_pods && !service.is_internal() {
-                findings.warn(&format!("{field}.type"), "clients are sent on to pods, and must reach their addresses");
+                let message =
+                    "clients are sent on to pods, and must reach their addresses; for others, use spec.externalAccess";
+                findings.warn(&format!("{field}.type"), message);
             }
             service
         };
@@ -87,38 +75,43 @@ impl Reach {
                 spec.gateway.as_ref().and_then(|gateway| gateway.service.as_ref()),
                 false,
             ),
+            site_service: PeerSite::service(spec, findings),
+            announces_hostnames: spec
+                .announce
+                .as_ref()
+                .is_some_and(|given| findings.check("spec.announce", ANNOUNCED.check(given)) == Some(HOSTNAME)),
+            external: spec.external_access.as_ref().map(|given| ExternalAccess::resolve(given, findings)),
             network_policy: spec.network_policy.as_ref().and_then(|given| network_policy(given, findings)),
             pod_monitor: spec.monitoring.as_ref().and_then(|given| pod_monitor(given, findings)),
         };
         if reach.pod_monitor.is_some() && reach.network_policy.as_ref().is_some_and(|peers| peers.monitors.is_empty()) {
             findings.warn("spec.networkPolicy.monitors", "the policy keeps Prometheus out; name it here");
         }
+        reach.check_node_ports(findings);
         reach
     }
-}
 
-fn service(field: &str, spec: &ServiceSpec, findings: &mut Findings) -> Service {
-    let kind = spec.kind.as_ref().and_then(|given| findings.check(&format!("{field}.type"), TYPES.check(given)));
-    labels::check_annotations(&format!("{field}.annotations"), spec.annotations.as_ref(), findings);
-    let ranges_field = format!("{field}.loadBalancerSourceRanges");
-    let source_ranges = spec.load_balancer_source_ranges.clone().unwrap_or_default();
-    for (index, range) in source_ranges.iter().enumerate() {
-        check_network(&format!("{ranges_field}[{index}]"), range, findings);
+    /// Returns each Service that the spec can configure, with its field.
+    pub(crate) fn services(&self) -> impl Iterator<Item = (&'static str, &Service)> {
+        [
+            ("spec.service", &self.service),
+            ("spec.replicasService", &self.replicas_service),
+            ("spec.sentinel.service", &self.sentinel_service),
+            ("spec.haproxy.service", &self.haproxy_service),
+            ("spec.gateway.service", &self.gateway_service),
+        ]
+        .into_iter()
+        .chain(self.site_service.iter().map(|service| (peer_site::SERVICE, service)))
+        .chain(self.external.iter().map(|access| (external::FIELD, &access.common)))
     }
-    if !source_ranges.is_empty() && kind != Some("LoadBalancer") {
-        findings.refuse(ranges_field, "only a load balancer has these; set type: LoadBalancer, or remove them");
-    }
-    Service {
-        kind: kind.unwrap_or(CLUSTER_IP),
-        annotations: spec.annotations.clone().unwrap_or_default(),
-        source_ranges,
-    }
-}
 
-fn check_network(field: &str, text: &str, findings: &mut Findings) {
-    let parts = text.split_once('/').and_then(|(ip, bits)| ip.parse::<IpAddr>().ok().zip(bits.parse::<u8>().ok()));
-    if parts.is_none_or(|(ip, bits)| bits > if ip.is_ipv4() { 32 } else { 128 }) {
-        findings.refuse_once(field, format!("{} is no network; write it like 10.0.0.0/8 or fd00::/8", quoted(text)));
+    fn check_node_ports(&self, findings: &mut Findings) {
+        let mut taken: BTreeMap<u16, &str> = BTreeMap::new();
+        for (field, port) in self.services().filter_map(|(field, service)| Some((field, service.node_port?))) {
+            if let Some(other) = taken.insert(port, field) {
+                findings.refuse(format!("{field}.nodePort"), format!("{other} has {port} too; use another"));
+            }
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use crate::findings::Findings;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sharding {
     pub shards: u32,
+    /// The pods of each shard while the cluster is not stopped.
+    pub pods_per_shard: u32,
     pub node_timeout: Duration,
     pub repair_tries: u32,
     pub repair_interval: Duration,
@@ -16,8 +18,8 @@ pub struct Sharding {
 }
 
 impl Sharding {
-    pub(crate) fn warn(&self, pods_per_shard: u32, findings: &mut Findings) {
-        if pods_per_shard == 1 {
+    pub(crate) fn warn(&self, findings: &mut Findings) {
+        if self.pods_per_shard == 1 {
             findings.warn("spec.replicasPerShard", "without a replica, a shard serves nothing while its pod is down");
         } else if self.shards < 3 {
             findings.warn("spec.shards", "the masters cannot outvote one that falls silent; use 3 or more");

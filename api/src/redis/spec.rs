@@ -4,6 +4,7 @@
 mod access;
 mod data;
 mod proxies;
+mod site;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 pub use self::access::*;
 pub use self::data::*;
 pub use self::proxies::*;
+pub use self::site::*;
 use super::RedisStatus;
 use crate::duration::DurationText;
 use crate::pdb::PdbSpec;
@@ -79,6 +81,12 @@ pub struct RedisSpec {
     /// The Service NAME-replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas_service: Option<ServiceSpec>,
+    /// What the Sentinels give to clients: Address, or Hostname for names that are in the certificate. Default: Address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub announce: Option<String>,
+    /// Services for clients outside Kubernetes, which cannot reach the pods' addresses. It needs a password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_access: Option<ExternalAccessSpec>,
     /// A NetworkPolicy for the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicySpec>,
@@ -114,6 +122,9 @@ pub struct RedisSpec {
     /// A running master elsewhere to migrate from. A new resource replicates from it until the cutover.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica_of: Option<ReplicaOfSpec>,
+    /// A Redis in another Kubernetes cluster, which is this one's standby or its primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_site: Option<PeerSiteSpec>,
     /// The Sentinels, which replace a master that stops responding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelSpec>,
@@ -155,12 +166,18 @@ pub struct ResourcesSpec {
 #[serde(rename_all = "camelCase")]
 pub struct StorageSpec {
     /// The size of each PVC, such as 10Gi. With it, the server keeps an append-only file that is synced each second,
-    /// and snapshots. It can be raised if the storage class allows that.
+    /// and snapshots. It can be set for a running instance, and raised if the storage class allows that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<QuantityText>,
     /// The storage class of the PVCs. Default: the cluster's. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
+    /// Labels of each PVC, besides the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations of each PVC, such as a backup tool reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
 }
 
 /// The password of the default user.

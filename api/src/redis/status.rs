@@ -1,8 +1,11 @@
 //! The status of a `Redis`, and the part of it that a `RedisCluster` has too: what the controller last saw.
 //! Nothing here changes while the instance is healthy.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use redisop_protocol::history::MasterChange;
+use redisop_protocol::site::SiteRole;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,12 +29,27 @@ pub struct RedisStatus {
     /// The pod that accepts writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master: Option<String>,
-    /// A counter that rises with every change of master.
+    /// A counter that rises with every change of master, at either site.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
     /// The number of Sentinels that are ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_sentinels: Option<i32>,
+    /// This site's part, with spec.peerSite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteStanding>,
+}
+
+/// The role of one of two sites.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SiteStanding {
+    /// Primary or Standby.
+    pub role: SiteRole,
+    /// A counter that rises whenever the sites change roles.
+    pub term: i64,
+    /// The address of the Service NAME-site, for the other site's spec.peerSite.address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
 }
 
 /// The status fields that a Redis and a RedisCluster share.
@@ -72,6 +90,9 @@ pub struct CommonStatus {
     /// The label selector of the data pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
+    /// Where clients outside Kubernetes connect, with spec.externalAccess.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalStatus>,
     /// The state of the backups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupStatus>,
@@ -87,6 +108,20 @@ pub struct CommonStatus {
     /// When this status last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
+}
+
+/// The addresses for clients outside Kubernetes, each as HOST:PORT. One that a Service has yet to get is absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ExternalStatus {
+    /// The master, or any node of a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// The Sentinels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<String>,
+    /// Each data pod that Sentinels or nodes send clients on to, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pods: BTreeMap<String, String>,
 }
 
 /// A rollout's attempts to make a master hand over.
@@ -140,12 +175,15 @@ pub struct Accepted {
     /// The storage class of the PVCs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
-    /// Whether spec.replicas is above 0.
+    /// Whether the spec asks for any pod.
     #[serde(default)]
     pub running: bool,
     /// Whether TLS is on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tls: bool,
+    /// Whether the spec has storage, and a data pod still runs without its PVC.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adding_storage: bool,
 }
 
 /// The progress of a restore or a migration.

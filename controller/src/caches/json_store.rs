@@ -68,7 +68,12 @@ impl JsonStore {
 
     /// Returns the instance's objects, skipping any that is not a valid `K`.
     pub fn members<K: DeserializeOwned>(&self, owner: &InstanceName) -> Vec<K> {
-        self.members.get(owner).into_iter().flatten().filter_map(|name| self.get(&owner.namespace, name)).collect()
+        self.names(owner).filter_map(|name| self.get(&owner.namespace, name)).collect()
+    }
+
+    /// Returns the names of the instance's objects.
+    pub fn names(&self, owner: &InstanceName) -> impl Iterator<Item = &String> {
+        self.members.get(owner).into_iter().flatten()
     }
 
     /// Returns the instances that own at least one object.

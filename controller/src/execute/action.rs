@@ -1,7 +1,8 @@
 //! Takes a plan's [`Action`], and says how it has ended.
 
 use redisop_client::agent::CallError;
-use redisop_protocol::request::Refusal;
+use redisop_protocol::request::{Refusal, Request};
+use redisop_protocol::requests::{HandedOver, Member};
 use redisop_rollout::external::pod::Reply;
 use tracing::{info, warn};
 
@@ -16,13 +17,8 @@ impl<I: ExecutorIo> Executor<'_, I> {
     pub(super) async fn act(&mut self, action: &Action) -> Outcome {
         match action {
             Action::Promote(promotion) => self.promote(promotion).await,
-            Action::HandOver { master, request } => {
-                info!(master = master.pod, "asking for a handover");
-                match self.io.call(master.ip, request).await {
-                    Ok(done) => Outcome::HandedOver(done),
-                    Err(error) => call_failed(format!("{} did not hand over: {error}", master.pod), &error),
-                }
-            }
+            Action::HandOver { master, request } => self.hand_over(master, request).await,
+            Action::HandOverSite { master, request } => self.hand_over(master, request).await,
             Action::CutOver { pod, request } => {
                 info!(pod = pod.pod, ?request, "cutting over");
                 match self.io.call(pod.ip, request).await {
@@ -47,6 +43,14 @@ impl<I: ExecutorIo> Executor<'_, I> {
             Action::RollDeployment(key, manifest) => {
                 self.replace(vec![Write::Apply(key.clone(), manifest.clone())]).await
             }
+        }
+    }
+
+    async fn hand_over(&self, master: &Member, request: &(impl Request<Reply = HandedOver> + Sync)) -> Outcome {
+        info!(master = master.pod, "asking for a handover");
+        match self.io.call(master.ip, request).await {
+            Ok(done) => Outcome::HandedOver(done),
+            Err(error) => call_failed(format!("{} did not hand over: {error}", master.pod), &error),
         }
     }
 

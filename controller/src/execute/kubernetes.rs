@@ -141,6 +141,10 @@ impl ExecutorIo for Kubernetes<'_> {
                 let patch = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
                 self.api::<PersistentVolumeClaim>().patch(name, &patching, &patch).await.map(drop)
             }
+            Write::PatchPvc { name, metadata } => {
+                let patch = Patch::Merge(json!({"metadata": metadata}));
+                self.api::<PersistentVolumeClaim>().patch_metadata(name, &patching, &patch).await.map(drop)
+            }
             Write::Secret(secret) if secret.metadata.resource_version.is_some() => {
                 if !secret.owner_references().is_empty() {
                     self.ensure_may_adopt().await?;

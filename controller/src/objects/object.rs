@@ -1,11 +1,11 @@
 //! One type for every owned object, be it a manifest or what the API server has stored.
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, PodTemplateSpec, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, PodTemplateSpec, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::{DynamicObject, ObjectMeta};
+use redisop_protocol::names::SHARD_LABEL;
 use serde::Serialize;
 use serde_json::from_slice;
 
@@ -120,11 +120,15 @@ impl Object {
         observed == self.metadata().generation
     }
 
-    /// Returns the storage that a StatefulSet's PVC template requests.
-    pub fn pvc_size(&self) -> Option<&Quantity> {
+    /// Returns the shard whose pods a StatefulSet runs.
+    pub fn shard(&self) -> Option<u32> {
+        self.template()?.metadata.as_ref()?.labels.as_ref()?.get(SHARD_LABEL)?.parse().ok()
+    }
+
+    /// Returns a StatefulSet's PVC template.
+    pub fn pvc_template(&self) -> Option<&PersistentVolumeClaim> {
         let Self::StatefulSet(set) = self else { return None };
-        let pvc = set.spec.as_ref()?.volume_claim_templates.as_ref()?.first()?;
-        pvc.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")
+        set.spec.as_ref()?.volume_claim_templates.as_ref()?.first()
     }
 
     /// Returns a Service's ClusterIP. A headless Service has none.

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use redisop_api::operation::{Phase, RedisopOperation};
 use redisop_protocol::requests::{HandOver, HandedOver, Member};
+use redisop_protocol::site::SwitchOver;
 use redisop_protocol::transfer::CutOver;
 use redisop_rollout::operation::{with_failure, with_phase};
 use redisop_topology::election::Elected;
@@ -27,6 +28,8 @@ pub enum Action {
     Promote(Promotion),
     /// Asks the agent of a master to hand over.
     HandOver { master: Member, request: HandOver },
+    /// Asks the agent of a master to hand over to the other site.
+    HandOverSite { master: Member, request: SwitchOver },
     /// Asks a pod to take over from the source of a migration.
     CutOver { pod: Member, request: CutOver },
     /// Asks the primary of an external StatefulSet to hand over, by a POST to its own API.
@@ -79,7 +82,7 @@ impl Action {
 
     /// Returns true if the action is a request to an agent.
     pub fn needs_agent(&self) -> bool {
-        matches!(self, Self::Promote(_) | Self::HandOver { .. } | Self::CutOver { .. })
+        matches!(self, Self::Promote(_) | Self::HandOver { .. } | Self::HandOverSite { .. } | Self::CutOver { .. })
     }
 
     /// Returns the pods that the action evicts or deletes.

@@ -36,6 +36,11 @@ pub enum Write {
         name: String,
         size: String,
     },
+    /// A merge patch of a PVC's metadata.
+    PatchPvc {
+        name: String,
+        metadata: Value,
+    },
     /// Creates a Secret, or replaces it if it has a resource version.
     Secret(Box<Secret>),
     /// Creates a Secret with a random password under each key.
@@ -106,6 +111,7 @@ impl fmt::Display for Write {
                 write!(f, "create the PVC {}", pvc.name_any())
             }
             Self::GrowPvc { name, .. } => write!(f, "grow the PVC {name}"),
+            Self::PatchPvc { name, .. } => write!(f, "update the PVC {name}"),
             Self::Secret(secret) => write!(f, "write the Secret {}", secret.name_any()),
             Self::GenerateSecret { secret, .. } => write!(f, "create the Secret {}", secret.name_any()),
             Self::Apply(key, _) => write!(f, "apply the {key}"),

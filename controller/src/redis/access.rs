@@ -33,6 +33,7 @@ use redisop_protocol::settings::PASSWORD_FILE;
 use redisop_protocol::signature::ReportKey;
 use redisop_topology::pod_set::PodView;
 
+use super::external::Addresses;
 use super::manifests::has_current_layout;
 use super::manifests::secrets::{self, Lifetime};
 use super::observation::{AccessState, Observation};
@@ -181,15 +182,20 @@ fn obstacle(seen: &Observation, secrets: &Secrets, stored: Option<&Access>) -> O
     if secrets.is_foreign(&seen.name, &seen.name.access_secret()) {
         return Some(secrets::unlabelled(&seen.name, "Secret", &seen.name.access_secret()));
     }
-    // Admission cannot know of pods that an earlier resource has left behind.
-    let is_switched = stored.is_some_and(|access| access.tls.is_some() != seen.instance.tls.is_some());
-    (is_switched && seen.pod_set.pods.iter().any(|pod| pod.data().is_some())).then(|| {
-        Problem::new(
-            Reason::InvalidSpec,
-            "spec.tls.enabled: the running pods have it the other way",
-            "Set it as they have it",
-        )
-    })
+    let (has_tls, wants_tls) = (stored?.tls.is_some(), seen.instance.tls.is_some());
+    let mut pods = seen.pod_set.pods.iter();
+    let (cause, next_step) = if has_tls && !wants_tls && pods.any(|pod| pod.data().is_some()) {
+        // Admission cannot know of pods that an earlier resource has left behind.
+        ("the running pods have TLS, and cannot give it up".to_owned(), "Switch it on again".to_owned())
+    } else if !has_tls && wants_tls {
+        let pod = &pods.find(|pod| !pod.component.is_proxy() && !has_current_layout(pod))?.name;
+        let next_step =
+            format!("Switch it off, run kubectl redisop restart {}, and switch it on again", seen.name.name);
+        (format!("{pod} has the agent of an earlier release, which cannot switch to TLS"), next_step)
+    } else {
+        return None;
+    };
+    Some(Problem::new(Reason::InvalidSpec, format!("spec.tls.enabled: {cause}"), next_step))
 }
 
 impl AccessPlan {
@@ -215,7 +221,11 @@ impl AccessPlan {
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
         after.internal = self.next_internal(seen, secrets, &before);
-        (after.outside, self.state.lacks) = outside::wanted(name, instance, secrets);
+        (after.outside, self.state.lacks) = outside::wanted(name, instance, secrets, &before.outside);
+        if let Some(lack) = &self.state.lacks.for_peer_site {
+            let next_step = "Give both sites the same key, such as that of: openssl rand -hex 32";
+            self.state.problems.push(Problem::new(Reason::SecretUnusable, lack, next_step));
+        }
         if have_users {
             note_proven_rules(&seen.pod_set.pods, &before, &mut after);
         }
@@ -229,8 +239,12 @@ impl AccessPlan {
                 .or(before.tls.clone())
         });
         let moment = Moment { now, has_spread: have_users };
-        after.bus =
-            bus::is_needed(instance).then(|| self.next_bus(seen, secrets, before.bus.as_ref(), moment)).flatten();
+        after.bus = match bus::is_needed(instance) {
+            true => self.next_bus(seen, secrets, before.bus.as_ref(), moment),
+            // The bus keeps its own certificates until there are those of `spec.tls`.
+            false => before.bus.clone().filter(|_| after.tls.is_none()),
+        };
+        after.external = Addresses::of(seen).for_agents(seen);
         let lacks_password = after.internal.is_none()
             || (instance.password != Password::None && !after.users.contains_key(DEFAULT_USER));
         if stored.is_none() && (lacks_password || after.tls.is_some() != instance.tls.is_some()) {
@@ -331,4 +345,5 @@ fn differs_for_agents(before: &Access, after: &Access) -> bool {
         || !has_same_tls
         || before.bus.as_ref().map(|bus| bus.stage) != after.bus.as_ref().map(|bus| bus.stage)
         || before.outside != after.outside
+        || before.external != after.external
 }

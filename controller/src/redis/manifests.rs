@@ -2,9 +2,11 @@
 
 mod placement;
 mod pod;
+pub mod pod_services;
 mod reach;
 pub mod secrets;
 pub mod shards;
+pub mod user_metadata;
 
 use std::collections::BTreeMap;
 
@@ -17,16 +19,14 @@ use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec}
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 use redisop_api::pdb::Pdb;
-use redisop_api::redis::{Instance, Pods, Service};
+use redisop_api::redis::{Instance, Pods, Service, Storage};
 use redisop_protocol::names::{Component, InstanceName};
 use redisop_protocol::settings::Settings;
 use serde_json::json;
 
 #[cfg(test)]
 pub use self::pod::LAYOUT;
-pub use self::pod::{
-    MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, RENDERING_ANNOTATION, UserMetadata, has_current_layout,
-};
+pub use self::pod::{DATA_VOLUME, MEMORY_LIMIT_ANNOTATION, RENDERING_ANNOTATION, has_current_layout};
 use crate::default_requests::DefaultRequests;
 pub use crate::objects::short_digest;
 use crate::objects::{Kind, Object, ObjectKey, complete, matching, pvc_spec, settings_config_map};
@@ -46,13 +46,13 @@ pub struct Setup<'a> {
     pub platform_assigns_ids: bool,
     pub logs_json: bool,
     pub has_pod_monitors: bool,
-    /// Every data pod and Sentinel of the instance signs its reports.
-    pub requires_signatures: bool,
+    /// Every data pod and Sentinel has an agent of this release, which signs its reports and translates addresses.
+    pub has_current_agents: bool,
 }
 
 /// Returns the agents' settings. Their revision is a digest of their content.
 pub fn settings(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Settings {
-    let settings = Settings { requires_signatures: setup.requires_signatures, ..instance.settings(name) };
+    let settings = Settings { requires_signatures: setup.has_current_agents, ..instance.settings(name) };
     Settings { revision: short_digest(&json!(settings)), ..settings }
 }
 
@@ -90,6 +90,8 @@ pub fn wanted(
         let body = reach::role_service(name, instance, role, wanted);
         add(Kind::Service, service, Some(Component::Redis), Some(body));
     }
+    let site = reach.site_service.as_ref().map(|wanted| reach::site_service(name, wanted));
+    add(Kind::Service, name.site_service(), Some(Component::Redis), site);
     for component in Component::ALL {
         // The data pods' StatefulSet is kept even at zero replicas. The other components' workloads are deleted.
         let pods = instance.pods(component).filter(|pods| component == Component::Redis || pods.count > 0);
@@ -109,7 +111,11 @@ pub fn wanted(
             Component::Redis => add(Kind::Service, own_name.clone(), headless),
             Component::Sentinel => {
                 add(Kind::Service, name.sentinel_peers_service(), headless);
-                add(Kind::Service, own_name.clone(), service(&reach.sentinel_service));
+                add(
+                    Kind::Service,
+                    own_name.clone(),
+                    has_service.then(|| reach::sentinel_service(name, instance, setup)),
+                );
             }
             Component::Haproxy => add(Kind::Service, own_name.clone(), service(&reach.haproxy_service)),
             Component::Gateway => add(Kind::Service, own_name.clone(), service(&reach.gateway_service)),
@@ -169,12 +175,7 @@ fn stateful_set(
         ..Default::default()
     };
     if let Some(storage) = instance.storage.as_ref().filter(|_| is_data) {
-        let metadata = ObjectMeta {
-            name: Some("data".into()),
-            labels: Some(name.labels(Some(component))),
-            annotations: Some(keep_annotations()),
-            ..Default::default()
-        };
+        let metadata = pvc_metadata(name, storage);
         let pvc = pvc_spec(&storage.size_as_written, storage.class.clone());
         spec.volume_claim_templates = Some(vec![PersistentVolumeClaim { metadata, spec: Some(pvc), status: None }]);
         spec.persistent_volume_claim_retention_policy = Some(StatefulSetPersistentVolumeClaimRetentionPolicy {
@@ -183,6 +184,21 @@ fn stateful_set(
         });
     }
     Object::StatefulSet(Box::new(StatefulSet { spec: Some(spec), ..Default::default() }))
+}
+
+/// Returns the metadata of the template of the data pods' PVCs.
+pub fn pvc_metadata(name: &InstanceName, storage: &Storage) -> ObjectMeta {
+    let (mut labels, mut annotations) = (storage.labels.clone(), keep_annotations());
+    labels.extend(name.labels(Some(Component::Redis)));
+    annotations.extend(storage.annotations.clone());
+    let record = user_metadata::record(&storage.labels, &storage.annotations);
+    annotations.extend(record.map(|record| (user_metadata::ANNOTATION.to_owned(), record)));
+    ObjectMeta {
+        name: Some(DATA_VOLUME.into()),
+        labels: Some(labels),
+        annotations: Some(annotations),
+        ..Default::default()
+    }
 }
 
 fn deployment(name: &InstanceName, component: Component, pods: &Pods, template: PodTemplateSpec) -> Object {

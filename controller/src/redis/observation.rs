@@ -20,6 +20,7 @@ use redisop_rollout::nodes::Nodes;
 use redisop_rollout::redis::RedisPods;
 use redisop_topology::election::History;
 use redisop_topology::pod_set::PodSet;
+use redisop_topology::site::{self, Sites};
 
 use crate::objects::{Object, ObjectKey};
 use crate::permits::Permit;
@@ -46,6 +47,10 @@ pub struct Observation {
     pub secrets_in_use: BTreeSet<String>,
     /// The PVCs that our pods would mount, but that were not created for this instance.
     pub foreign_pvcs: Vec<String>,
+    /// The data pods that have no PVC though the spec has storage, or the other way round.
+    pub pods_with_other_storage: BTreeSet<String>,
+    /// The data pods that Sentinels or nodes may send clients on to.
+    pub announced_pods: BTreeSet<String>,
     pub pod_set: PodSet,
     /// The addresses from which nothing at all has come back, and for how long.
     pub silent_for: BTreeMap<IpAddr, Duration>,
@@ -67,6 +72,16 @@ impl Observation {
     /// Returns the pods as a rollout sees them.
     pub fn pods(&self) -> RedisPods<'_> {
         RedisPods { name: &self.name, instance: &self.instance, pod_set: &self.pod_set, nodes: &self.nodes }
+    }
+
+    /// Returns what is known of the two sites, if the instance has them.
+    pub fn sites(&self) -> Option<Sites<'_>> {
+        Sites::of(&self.instance, &self.pod_set, self.history.recorded_epoch)
+    }
+
+    /// Returns true if the instance follows another site.
+    pub fn is_standby(&self) -> bool {
+        site::is_standby(&self.instance, &self.pod_set, self.history.recorded_epoch)
     }
 
     /// Returns true if any pod reports that it is moving slots.
@@ -95,6 +110,8 @@ pub struct Pvc {
     pub requested: Quantity,
     /// `None` until the PVC is bound.
     pub capacity: Option<Quantity>,
+    /// The record of the labels and annotations that the PVC has from the spec.
+    pub user_metadata: Option<String>,
 }
 
 /// A Secret without its values.
@@ -132,9 +149,10 @@ pub struct AccessState {
     pub awaited_restart: Option<String>,
 }
 
-/// Why the credentials for backups, or for a restore or migration, are unusable. Pods start without them.
+/// Why the credentials for backups, for a restore or migration, or for the other site are unusable. Pods start without them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lacks {
     pub for_backups: Option<String>,
     pub for_arrival: Option<String>,
+    pub for_peer_site: Option<String>,
 }

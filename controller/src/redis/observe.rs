@@ -22,7 +22,7 @@ use redisop_topology::election::{self, History};
 use redisop_topology::pod_set::{PodSet, PodView};
 
 use super::access::{self, Secrets};
-use super::manifests::{self, Setup, shards};
+use super::manifests::{self, DATA_VOLUME, Setup, pod_services, shards, user_metadata};
 use super::memory::Silence;
 use super::observation::{AccessState, Observation, Pvc, SecretSeen};
 use super::plan::{next_to_go, sharding, status, volumes};
@@ -70,7 +70,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         platform_assigns_ids: context.common.caches.namespaces.assigns_ids(&name.namespace),
         logs_json: context.options.logs.log_format == Format::Json,
         has_pod_monitors: !lacks_pod_monitors,
-        requires_signatures: pod_set
+        has_current_agents: pod_set
             .pods
             .iter()
             .all(|pod| pod.component.is_proxy() || manifests::has_current_layout(pod)),
@@ -81,7 +81,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     instance.data.pdb = volumes::data_pdb(&instance, &own_pvcs);
 
     let uid = metadata.uid.clone().unwrap_or_default();
-    let wanted = if name.kind.is_redis() {
+    let mut wanted = if name.kind.is_redis() {
         manifests::wanted(&name, &uid, &instance, setup)
     } else {
         let key = |shard: u32| ObjectKey::workload(&name, Component::Redis, Some(shard));
@@ -95,6 +95,10 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             &sharding::shard_actions(&instance, &pod_set, status.shards(), existing),
         )
     };
+    let services = context.common.caches.service_names(&name);
+    let running = pod_set.of(Component::Redis).map(|pod| &pod.name);
+    let announced_pods = pod_services::announced_pods(&name, &instance, running, &services);
+    wanted.extend(pod_services::wanted(&name, &uid, &instance, &announced_pods, &services));
     let stored = stored_objects(context, &name, &wanted).await?;
     let pod_refusals = pod_refusals(&context.common.client, &stored).await;
 
@@ -124,6 +128,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
         foreign_pvcs: foreign_pvcs.map(|(pvc, _)| pvc.clone()).collect(),
         secrets: secrets.0.iter().map(|(key, secret)| (key.clone(), SecretSeen::of(&name, secret))).collect(),
         secrets_in_use,
+        pods_with_other_storage: with_other_storage(&pods, &pod_set, &instance),
         rewrites: context.common.caches.rewrites.of(&name.namespace, stored.keys()),
         pod_refusals,
         successor_refusals: BTreeMap::new(),
@@ -139,6 +144,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             .into_iter()
             .map(|(ip, silence)| (ip, silence.since.elapsed()))
             .collect(),
+        announced_pods,
         finished,
         nodes,
         name,
@@ -161,7 +167,7 @@ async fn successor_refusals(context: &Context, seen: &Observation, pods: &[Pod])
     let refusal = async |view: &PodView| {
         let pod = pods.iter().find(|pod| pod.metadata.uid.as_ref() == Some(&view.uid))?;
         let set = seen.stored.get(&ObjectKey::workload(&seen.name, view.component, view.shard))?;
-        Some((view.component, successor::refusal(&context.common.client, pod, set.template()?).await?))
+        Some((view.component, successor::refusal(&context.common.client, pod, set).await?))
     };
     join_all(next_to_go(seen).into_iter().map(refusal)).await.into_iter().flatten().collect()
 }
@@ -217,6 +223,15 @@ fn secrets_mounted(pod: &Pod) -> impl Iterator<Item = String> {
     sources.filter_map(|source| Some(source.secret.as_ref()?.name.clone()))
 }
 
+fn with_other_storage(pods: &[Pod], pod_set: &PodSet, instance: &Instance) -> BTreeSet<String> {
+    let has_pvc = |pod: &Pod| {
+        let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        volumes.any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some())
+    };
+    let unlike = pods.iter().filter(|pod| has_pvc(pod) != instance.storage.is_some()).map(Pod::name_any);
+    unlike.filter(|name| pod_set.named(name).is_some_and(|pod| pod.component == Component::Redis)).collect()
+}
+
 fn own_pvc(name: &InstanceName, instance: &Instance, pvc: &PersistentVolumeClaim) -> Option<Pvc> {
     let size = |amounts: &Option<BTreeMap<String, RawQuantity>>| amounts.as_ref()?.get("storage")?.0.parse().ok();
     Some(Pvc {
@@ -225,6 +240,7 @@ fn own_pvc(name: &InstanceName, instance: &Instance, pvc: &PersistentVolumeClaim
         is_deleted: pvc.metadata.deletion_timestamp.is_some(),
         requested: size(&pvc.spec.as_ref()?.resources.as_ref()?.requests)?,
         capacity: pvc.status.as_ref().and_then(|status| size(&status.capacity)),
+        user_metadata: user_metadata::recorded_in(&pvc.metadata).cloned(),
     })
 }
 

@@ -9,6 +9,7 @@ mod failover;
 mod full;
 mod objects;
 mod pods;
+mod pvc_template;
 mod requests;
 mod restart;
 mod retirement;
@@ -35,6 +36,7 @@ pub use self::objects::ObjectChanges;
 pub use self::rollout::next_to_go;
 use self::rollout::{Precedence, Progress, Rollout};
 use self::sharding::Sharding;
+use super::external::Addresses;
 use super::observation::Observation;
 use crate::events::Notice;
 use crate::objects::Kind;
@@ -53,6 +55,8 @@ pub struct Decisions {
     /// Pods and merge patches of their metadata.
     pub pod_patches: Vec<(String, Value)>,
     pub pvcs_to_grow: Vec<String>,
+    /// PVCs and merge patches of their metadata.
+    pub pvc_patches: Vec<(String, Value)>,
     pub requests: Requests,
     pub disruption: Option<Disruption>,
     /// The operations whose status changes. They are written after the disruption and the resource's status, so that a
@@ -125,7 +129,10 @@ pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
     operations.extend(restarts);
 
     let (pvcs_to_grow, growing) = volumes::plan(seen);
+    // Slots must not move to a shard that outside clients cannot reach yet.
+    let unreachable = Addresses::of(seen).problem(seen);
     let is_free = circumstances.is_settled
+        && unreachable.is_none()
         && object_problems.is_empty()
         && problems.iter().all(|problem| !problem.reason.blocks_rollout())
         && seen.operations.is_empty()
@@ -154,12 +161,14 @@ pub fn decide(seen: &Observation, now: Timestamp) -> Decisions {
             .chain(objects::refused_pods(seen))
             .chain(volumes::deleted_pvcs(seen))
             .chain(problems)
+            .chain(unreachable)
             .chain(unmonitored)
             .chain(growing)
             .chain(requests.problem.take())
             .collect(),
         objects,
         pvcs_to_grow,
+        pvc_patches: volumes::patches(seen),
         requests,
         operations,
         rollout,

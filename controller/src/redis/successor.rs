@@ -4,11 +4,15 @@ mod quota;
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Pod, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
+
+use super::manifests::DATA_VOLUME;
+use crate::objects::Object;
+use crate::pods::volumes;
 
 /// Part of the API server's message when the controller itself lacks a permission.
 const NOT_AUTHORIZED: &str = "cannot create resource";
@@ -21,10 +25,10 @@ const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 ///
 /// A webhook that is down or silent counts as a refusal, since it would block the real pod too. Any other failure of
 /// the dry run does not, so that a missing right cannot hold a rollout for ever.
-pub async fn refusal(client: &Client, pod: &Pod, template: &PodTemplateSpec) -> Option<String> {
+pub async fn refusal(client: &Client, pod: &Pod, set: &Object) -> Option<String> {
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace()?);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let Ok(answer) = timeout(DRY_RUN_TIMEOUT, api.create(&dry_run, &successor(pod, template.clone())?)).await else {
+    let Ok(answer) = timeout(DRY_RUN_TIMEOUT, api.create(&dry_run, &successor(pod, set)?)).await else {
         return Some(format!(
             "a dry run of its creation got no answer in {DRY_RUN_TIMEOUT:?}; check the admission webhooks for pods"
         ));
@@ -45,16 +49,14 @@ pub async fn refusal(client: &Client, pod: &Pod, template: &PodTemplateSpec) -> 
     }
 }
 
-/// Returns the pod that the StatefulSet would make of the template.
-fn successor(pod: &Pod, template: PodTemplateSpec) -> Option<Pod> {
+/// Returns the pod that the StatefulSet would make in place of this one.
+fn successor(pod: &Pod, set: &Object) -> Option<Pod> {
+    let template = set.template()?.clone();
     let mut spec = template.spec?;
-    let volumes = spec.volumes.get_or_insert_default();
-    let data_claim = format!("data-{}", pod.name_any());
-    let claimed =
-        pod.spec.as_ref()?.volumes.iter().flatten().filter(|volume| {
-            volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == data_claim)
-        });
-    volumes.extend(claimed.cloned());
+    if set.pvc_template().is_some() {
+        let pvc = volumes::of_pvc(format!("{DATA_VOLUME}-{}", pod.name_any()));
+        spec.volumes.get_or_insert_default().push(Volume { name: DATA_VOLUME.into(), ..pvc });
+    }
     // Policies often refuse a pod without an owner. Blocking the owner's deletion would need a right on it.
     let owner = |owner: &OwnerReference| OwnerReference { block_owner_deletion: None, ..owner.clone() };
     let metadata = ObjectMeta {

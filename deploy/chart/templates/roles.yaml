@@ -20,7 +20,7 @@ metadata:
   labels: {{ include "redisop.labels" $ }}
 rules:
   - apiGroups: [redisop.dev]
-    resources: [redises, redises/scale, redisclusters, nfsservers, redisopoperations]
+    resources: [redises, redises/scale, redisclusters, redisclusters/scale, nfsservers, redisopoperations]
     verbs: [get, list, watch, create, update, patch, delete]
   # Policies bind these very users, so editing them is left to the cluster's administrators.
   - apiGroups: [redisop.dev]

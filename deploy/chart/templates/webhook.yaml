@@ -51,7 +51,7 @@ rules:
     verbs: [get, list, watch]
   # A request to scale does not carry the spec.
   - apiGroups: [redisop.dev]
-    resources: [redises]
+    resources: [redises, redisclusters]
     verbs: [get]
   # It applies the policy that protects our CRDs.
   - apiGroups: [admissionregistration.k8s.io]
@@ -159,7 +159,7 @@ webhooks:
     rules:
       - apiGroups: [redisop.dev]
         apiVersions: [v1alpha1]
-        resources: [redises, redises/scale, redisclusters, nfsservers, redisoppolicies]
+        resources: [redises, redises/scale, redisclusters, redisclusters/scale, nfsservers, redisoppolicies]
         operations: [CREATE, UPDATE]
     matchConditions:
       - name: spec-changes-or-restart

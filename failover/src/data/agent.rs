@@ -10,6 +10,7 @@ use redisop_protocol::peer_reports::PeerReports;
 use redisop_protocol::report::Position;
 use redisop_protocol::request::Refusal;
 use redisop_protocol::requests::Announcement;
+use redisop_protocol::site::TUNNEL;
 use tracing::{info, warn};
 
 use super::DataState;
@@ -135,15 +136,18 @@ impl<H: DataHost> DataAgent<H> {
         self.state.note_start(self.host.start_server(master).await);
     }
 
+    pub(super) async fn follow(&mut self, master: IpAddr) -> Result<()> {
+        info!(%master, "replicating from another master");
+        self.host.prepare_link(master).await?;
+        let port = if master == TUNNEL.ip() { TUNNEL.port() } else { REDIS_PORT };
+        self.host.run(&["REPLICAOF", &master.to_string(), &port.to_string()]).await
+    }
+
     async fn take(&mut self, step: &DataStep) -> Result<()> {
         match step {
             DataStep::KeepFenced(reason) => self.state.server = local_server::waiting(&self.host, reason),
             DataStep::StartFollowing(master) => self.start_server(Some(*master)).await,
-            DataStep::Follow(master) => {
-                info!(%master, "replicating from another master");
-                self.host.leave_source().await?;
-                self.host.run(&["REPLICAOF", &master.to_string(), &REDIS_PORT.to_string()]).await?;
-            }
+            DataStep::Follow(master) => self.follow(*master).await?,
             DataStep::SetPriority(priority) => {
                 self.host.run(&["CONFIG", "SET", "replica-priority", &priority.to_string()]).await?;
             }

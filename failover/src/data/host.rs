@@ -53,8 +53,8 @@ pub trait DataHost: Host {
     /// Keeps the server replicating from `spec.replicaOf`, during a migration.
     async fn follow_source(&mut self, state: &mut DataState, peers: &PeerReports);
 
-    /// Has a server that has followed `spec.replicaOf` log in to the instance's own pods again.
-    async fn leave_source(&mut self) -> Result<()>;
+    /// Gives the server the login for this master, which is one of the instance's own pods or else the tunnel.
+    async fn prepare_link(&mut self, master: IpAddr) -> Result<()>;
 
     /// Tells another data pod's agent that a handover is about to start.
     async fn announce(&self, ip: IpAddr, handover: &Announcement) -> Result<()>;

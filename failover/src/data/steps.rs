@@ -24,6 +24,7 @@ pub(super) const WRONG_MASTER_FOR: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DataStep {
     KeepFenced(&'static str),
+    /// Here and in `Follow`, the address of the tunnel stands for the other site's master.
     StartFollowing(IpAddr),
     Follow(IpAddr),
     SetPriority(u32),
@@ -39,6 +40,7 @@ impl DataState {
     /// Returns the steps that are due now, in order.
     pub fn steps(&self, peers: &PeerReports, now: Instant) -> Vec<DataStep> {
         let master = peers.master().filter(|master| master.ip != self.me && master.epoch >= self.known_epoch);
+        let master = master.or_else(|| self.site_master());
         if self.server.is_waiting() {
             return match (self.fenced_start(peers, master), self.diverged_copy) {
                 (start @ DataStep::StartFollowing(_), Some(DivergedCopy::Due(epoch))) => {
@@ -56,7 +58,7 @@ impl DataState {
         }
         let follow = master.filter(|master| self.should_follow(*master, info, peers, now));
         let priority = match &self.expected {
-            _ if !self.synced || self.lacks_final_writes => NEVER_PROMOTE,
+            _ if !self.synced || self.lacks_final_writes || self.is_standby() => NEVER_PROMOTE,
             Some((handover, _)) if handover.to != self.me => STAND_BACK,
             _ => USUAL_PRIORITY,
         };
@@ -101,6 +103,7 @@ impl DataState {
             None if peers.named_master().is_some_and(|current| current.ip == self.me) => {
                 DataStep::KeepFenced("it was the master, and another copy may be better")
             }
+            None if self.is_standby() => DataStep::KeepFenced("it has not heard of a master at the other site"),
             None => DataStep::KeepFenced("there is no master to follow"),
         }
     }

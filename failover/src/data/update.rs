@@ -23,6 +23,7 @@ impl DataState {
         if let Some((master, info)) = peers.master().and_then(|master| Some((master, peers.data(master.ip)?.info()?))) {
             self.source = Some((master.epoch, info.replication_id.clone()));
         }
+        self.update_term(peers, now);
         if let Some(info) = self.loaded().filter(|info| !info.failing_over).cloned() {
             let ended =
                 self.outgoing.take().map(|own| HandoverEnd { completed: info.points_at(own.to), ..self.outgoing_end });
@@ -67,6 +68,7 @@ impl DataState {
         self.named_as_replica_since = self.named_as_replica_since.or(Some(now)).filter(|_| is_named && is_replica);
         self.update_final_position(peers, settings);
         self.update_for_fence(peers, settings, now);
+        self.update_lag(now);
     }
 
     /// A replica that is behind a master which stops without a handover must not succeed it: the master is still

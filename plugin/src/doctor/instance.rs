@@ -60,6 +60,11 @@ fn consequence(reason: Reason) -> &'static str {
         Reason::BackupFailed | Reason::BackupMissed => {
             "A restore would lose all that was written since the last backup"
         }
+        Reason::PeerSiteUnreachable | Reason::StandbyNotInSync | Reason::StandbyLagging => {
+            "No switchover can start, and a promotion would lose more writes"
+        }
+        Reason::PeerSiteHasNoMaster => "Neither site takes writes",
+        Reason::AddressPending => "Clients outside Kubernetes cannot connect there",
         Reason::SlotsNotServed | Reason::ShardLost => "The keys in those slots can be neither read nor written",
         Reason::ViewsDiffer => "Clients may be sent to the wrong pod, and a failover may lack votes",
         Reason::SlotsOpen => "Commands on several keys of such a slot can fail, and restarts wait",

@@ -5,7 +5,7 @@ mod removal;
 use redisop_protocol::names::{COMPONENT_LABEL, Component, INSTANCE_LABEL, REDIS_PORT, TargetKind};
 
 use super::config::{self, Settings};
-use super::draft::{Draft, read_envelope};
+use super::draft::{Draft, outside_type, read_envelope};
 use super::origin::helm_values::values_in;
 use super::origin::{Field, Origin};
 use super::pods::{self, OldLabels, Pods};
@@ -202,6 +202,7 @@ fn storage<'a>(draft: &mut Draft<'a>, from: &Field<'a>, global_class: &Field<'a>
     let class_name = class.text().map(|name| if name == "-" { String::new() } else { name });
     draft.put("spec.storage.storageClassName", class_name, &class);
     pods::access_modes(&from.at("accessModes"));
+    pods::pvc_metadata(draft, from);
     from.at("existingClaim").leave("each pod gets a new PVC; `kubectl redisop migrate` moves the data");
 }
 
@@ -264,6 +265,14 @@ fn sentinels<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str, count: i
     draft.put_millis("spec.sentinel.downAfter", &from.at("downAfterMilliseconds"));
     draft.put_millis("spec.sentinel.failoverTimeout", &from.at("failoverTimeout"));
     config::sentinel(draft, &from.at("configuration"));
+    config::announce(draft, &values.at("useHostnames"));
+    let external = from.at("externalAccess");
+    if external.at("enabled").flag() == Some(true) {
+        draft.give_external_access(&external.at("enabled"), &external.at("service"));
+    } else if outside_type(&from.at("service")) == Some("NodePort") {
+        // With this type, the chart gives each pod a node port, and has the pod announce it.
+        draft.give_external_access(&from.at("service.type"), &from.at("service"));
+    }
     image::leave_sentinels(&from.at("image"));
     let mut pods = Pods { draft, component: Component::Sentinel };
     pods.common(&from, old);

@@ -90,6 +90,9 @@ impl<'a> Settings<'a> {
                 "cluster-node-timeout" if number.is_some() && !draft.name.kind.is_redis() => {
                     draft.put("spec.nodeTimeout", Some(format!("{last}ms")), &from);
                 }
+                "cluster-preferred-endpoint-type" if !draft.name.kind.is_redis() => {
+                    draft.put("spec.announce", Some(announced(last.eq_ignore_ascii_case("hostname"))), &from);
+                }
                 _ if values.len() == 1 => draft.put_under("spec.config", &name, Some(last), &from),
                 _ => draft.put_under("spec.config", &name, Some(values), &from),
             }
@@ -113,9 +116,22 @@ pub fn sentinel<'a>(draft: &mut Draft<'a>, from: &Field<'a>) {
             (Some("failover-timeout"), Some(_)) => draft.put("spec.sentinel.failoverTimeout", millis, from),
             (Some("parallel-syncs"), Some(_)) => draft.put("spec.sentinel.parallelSyncs", number, from),
             (Some("quorum"), Some(_)) => draft.put("spec.sentinel.quorum", number, from),
+            (Some("announce-hostnames"), _) => {
+                draft.put("spec.announce", Some(announced(words.last() == Some(&"yes"))), from);
+            }
+            (Some("resolve-hostnames"), _) => {}
             (Some(word), _) => from.reject(format!("the Sentinels' {word} cannot be chosen")),
         }
     }
+}
+
+/// Translates a switch that has clients given host names.
+pub fn announce<'a>(draft: &mut Draft<'a>, switch: &Field<'a>) {
+    draft.put("spec.announce", switch.flag().map(announced), switch);
+}
+
+fn announced(is_hostname: bool) -> &'static str {
+    if is_hostname { "Hostname" } else { "Address" }
 }
 
 fn unquoted(value: &str) -> &str {

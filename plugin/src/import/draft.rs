@@ -12,6 +12,7 @@ use redisop_api::{API_VERSION, Kind};
 use redisop_protocol::names::{InstanceName, TargetKind};
 use serde_json::{Map, Value, json};
 
+pub use self::services::outside_type;
 use super::Input;
 use super::origin::{Field, Origin};
 use super::services::{OldService, ServiceTarget};
@@ -27,6 +28,8 @@ const ESSENTIAL: [&str; 8] = [
     "spec.replicaOf",
     "spec.sentinel.masterName",
 ];
+/// The parts of an essential field that may be left out.
+const PVC_METADATA: [&str; 2] = ["spec.storage.labels", "spec.storage.annotations"];
 /// Parts of the annotations with which a tool marks the old object as its own. Such annotations are not copied.
 const BOOKKEEPING: [&str; 4] = ["kubectl.kubernetes.io/", "meta.helm.sh/", "/tracking-id", "opstreelabs.in/"];
 const SERVERS_OWN: [&str; 7] =
@@ -38,6 +41,8 @@ pub struct Draft<'a> {
     pub origins: Vec<&'a Origin>,
     pub name: InstanceName,
     pub old_services: Vec<OldService>,
+    /// The old Services, or their successors under the same names, exist beside the new resource.
+    shares_with_old: bool,
     pub secret: Option<Value>,
     pub notes: Vec<String>,
     pub refusals: Vec<String>,
@@ -57,7 +62,8 @@ impl<'a> Draft<'a> {
         let namespace = origin.namespace().or(input.namespace.clone()).unwrap_or_default();
         let name = InstanceName::new(namespace, input.args.name.clone().unwrap_or(name)).of_kind(kind);
         let (old_services, notes, refusals, entries) = Default::default();
-        Self { origins: vec![origin], name, old_services, secret: None, notes, refusals, entries }
+        let shares_with_old = input.args.follow || input.args.old_services || input.args.name.is_some();
+        Self { origins: vec![origin], name, old_services, shares_with_old, secret: None, notes, refusals, entries }
     }
 
     /// Starts a draft with the name, labels and annotations of the old resource.
@@ -193,8 +199,8 @@ impl<'a> Draft<'a> {
                 let is_cause = |field: &String| is_within(&fault.field, field) || is_within(field, &fault.field);
                 let causes: Vec<usize> = (0..fields.len()).filter(|index| is_cause(&fields[*index])).collect();
                 let sources: Vec<&Field<'_>> = causes.iter().filter_map(|at| self.entries[*at].from.as_ref()).collect();
-                let is_essential =
-                    ESSENTIAL.iter().any(|field| is_within(&fault.field, field)) || fault.field == "spec";
+                let is_among = |fields: &[&str]| fields.iter().any(|field| is_within(&fault.field, field));
+                let is_essential = (is_among(&ESSENTIAL) && !is_among(&PVC_METADATA)) || fault.field == "spec";
                 match sources.first() {
                     Some(_) if !is_essential => refused.extend(causes.into_iter().map(|index| (index, fault))),
                     Some(from) if fault.field != "spec" => self.refusals.push(format!("{}, as {fault}", from.path)),

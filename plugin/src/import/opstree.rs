@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 pub use self::sentinel::stray as stray_sentinel;
 use super::config::Settings;
-use super::draft::{Draft, is_bookkeeping};
+use super::draft::{Draft, is_bookkeeping, outside_type};
 use super::origin::{Family, Field, Origin};
 use super::pods::{self, OldLabels, Pods};
 use super::services::{OldService, ServiceTarget};
@@ -80,6 +80,11 @@ pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
         spec.at(field).leave("nodes.conf is kept beside the data");
     }
 
+    let service = spec.at("kubernetesConfig.service");
+    if outside_type(&service) == Some("NodePort") {
+        // With this type, the old operator gives each pod a node port, and has the pod announce it.
+        draft.give_external_access(&service.at("serviceType"), &service);
+    }
     let port = spec.at("port").number();
     if port.is_some_and(|port| port != i64::from(REDIS_PORT)) {
         spec.at("port").reject("the servers listen on 6379; the Services under the old names keep the old port");
@@ -103,6 +108,7 @@ fn servers<'a>(draft: &mut Draft<'a>, spec: &Field<'a>, group: &Field<'a>, old: 
     }
     pods.volumes(&spec.at("storage.volumeMount.volume"), &spec.at("storage.volumeMount.mountPath"));
     pods::storage(draft, &spec.at("storage.volumeClaimTemplate.spec"));
+    pods::pvc_metadata(draft, &spec.at("storage.volumeClaimTemplate.metadata"));
     pods::leave_deletion(&spec.at("storage.keepAfterDelete"));
 
     let secret = general.any(&["redisSecret", "existingPasswordSecret"]);

@@ -212,6 +212,14 @@ pub fn storage<'a>(draft: &mut Draft<'a>, claim: &Field<'a>) {
     access_modes(&claim.at("accessModes"));
 }
 
+/// Copies the labels and annotations of the PVCs from the section that has them.
+pub fn pvc_metadata<'a>(draft: &mut Draft<'a>, metadata: &Field<'a>) {
+    if draft.has("spec.storage") {
+        draft.copy_texts("spec.storage.labels", &metadata.at("labels"));
+        draft.copy_texts("spec.storage.annotations", &metadata.at("annotations"));
+    }
+}
+
 /// Reports access modes other than `ReadWriteOnce` as not carried over.
 pub fn access_modes(modes: &Field<'_>) {
     if *modes.raw() == json!(["ReadWriteOnce"]) {

@@ -23,17 +23,29 @@ pub struct OldService {
     pub port: i64,
     pub sentinel_port: i64,
     pub is_headless: bool,
-    pub kind: Option<String>,
+    pub node_port: Option<i64>,
+    pub sentinel_node_port: Option<i64>,
     pub annotations: Map<String, Value>,
-    pub source_ranges: Option<Value>,
+    /// Further fields of the Service's spec, such as its type.
+    pub exposure: Map<String, Value>,
 }
 
 impl OldService {
     /// Describes a ClusterIP Service on the default ports.
     pub fn new(name: String, target: ServiceTarget) -> Self {
-        let (kind, annotations, source_ranges) = Default::default();
+        let (node_port, sentinel_node_port, annotations, exposure) = Default::default();
         let (port, sentinel_port) = (REDIS_PORT.into(), SENTINEL_PORT.into());
-        Self { name, target, port, sentinel_port, is_headless: false, kind, annotations, source_ranges }
+        Self {
+            name,
+            target,
+            port,
+            sentinel_port,
+            is_headless: false,
+            node_port,
+            sentinel_node_port,
+            annotations,
+            exposure,
+        }
     }
 
     /// Makes the Service headless.

@@ -42,7 +42,8 @@ pub fn translate<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
 
     pods::storage(&mut draft, &redis.at("storage.persistentVolumeClaim.spec"));
     pods::leave_deletion(&redis.at("storage.keepAfterDeletion"));
-    redis.at("storage.persistentVolumeClaim.metadata").leave("PVCs are named after their pods");
+    pods::pvc_metadata(&mut draft, &redis.at("storage.persistentVolumeClaim.metadata"));
+    redis.at("storage.persistentVolumeClaim.metadata.name").leave("PVCs are named after their pods");
 
     let source = spec.at("bootstrapNode");
     draft.put("spec.replicaOf.host", source.at("host").text(), &source.at("host"));

@@ -5,7 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use redisop_api::duration;
 use redisop_api::problem::Problem;
+use redisop_api::redis::ExternalStatus;
 use redisop_protocol::names::Component;
+use redisop_protocol::site::SiteRole;
 
 use super::shards::ShardSummary;
 use super::summary::{PodSummary, Stored, Summary, Verdict};
@@ -13,7 +15,7 @@ use crate::terminal::{Colour, Style, bytes, cell, plain, table};
 
 fn colour(verdict: Verdict) -> Colour {
     match verdict {
-        Verdict::Healthy => Colour::Green,
+        Verdict::Healthy | Verdict::Standby => Colour::Green,
         Verdict::Degraded | Verdict::Stopped | Verdict::Following => Colour::Yellow,
         Verdict::Down => Colour::Red,
     }
@@ -35,13 +37,16 @@ pub fn problems(problems: &[Problem], verdict: Verdict, style: Style) -> Option<
 /// Renders the status of a Redis or RedisCluster. `is_wide` adds the details of `-o wide`.
 pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) -> String {
     let verdict = verdict(summary.verdict, style);
+    let is_standby = summary.site.as_ref().is_some_and(|site| site.role == SiteRole::Standby);
     let leader = match (&summary.master, summary.epoch) {
         _ if let Some(cluster) = &summary.cluster => match summary.verdict {
+            Verdict::Stopped => "no slot is served".to_owned(),
             Verdict::Down if cluster.unserved_slots.is_empty() => "some slots are not served".to_owned(),
             Verdict::Down => format!("nothing serves {}", cluster.unserved_slots.describe()),
             _ => "every slot is served".to_owned(),
         },
         (Some(master), Some(epoch)) => plain(&format!("{master} is the master in epoch {epoch}")),
+        _ if is_standby => "the other site is the primary".to_owned(),
         _ => "there is no master".to_owned(),
     };
     let mut sections = vec![format!("{} {}/{}: {verdict}, {leader}\n", summary.kind, summary.namespace, summary.name)];
@@ -51,12 +56,25 @@ pub fn render(summary: &Summary, is_wide: bool, style: Style, now: Timestamp) ->
         sections.push(shard_heading(shard) + &pods.unwrap_or_default());
     }
     sections.extend(data_pods(summary, None, summary.master.as_ref(), is_wide));
-    sections.extend(followers(summary, Component::Sentinel, is_wide));
-    sections.extend(followers(summary, Component::Haproxy, is_wide));
-    sections.extend(followers(summary, Component::Gateway, is_wide));
+    if !is_standby {
+        let components = [Component::Sentinel, Component::Haproxy, Component::Gateway];
+        sections.extend(components.into_iter().filter_map(|component| followers(summary, component, is_wide)));
+    }
+    sections.extend(summary.site.as_ref().map(|site| site.render(now)));
+    sections.extend(summary.external.as_ref().and_then(external_addresses));
     sections.extend(problems(&summary.problems, summary.verdict, style));
     sections.extend(summary.notes.iter().map(|note| format!("{}.\n", plain(note))));
     sections.join("\n")
+}
+
+/// Renders a table of the addresses for clients outside Kubernetes, once there is one.
+fn external_addresses(external: &ExternalStatus) -> Option<String> {
+    let services = [("clients", &external.address), ("Sentinels", &external.sentinel)];
+    let services = services.into_iter().filter_map(|(what, address)| Some((what, address.as_ref()?)));
+    let pods = external.pods.iter().map(|(pod, address)| (pod.as_str(), address));
+    let mut rows = vec![vec!["FROM OUTSIDE".to_owned(), "ADDRESS".to_owned()]];
+    rows.extend(services.chain(pods).map(|(what, address)| vec![what.to_owned(), address.clone()]));
+    (rows.len() > 1).then(|| table(&rows))
 }
 
 fn stored_notice(stored: &Stored, now: Timestamp) -> String {
@@ -174,6 +192,17 @@ mod tests {
         let mut scene = Scene::healthy();
         scene.info(0).offset += 2048;
         insta::assert_snapshot!(shown(facts(scene)));
+    }
+
+    #[test]
+    fn a_standby_with_outside_addresses() {
+        let mut scene = Scene::with_peer_site(SiteRole::Standby);
+        scene.change_sites(|site| site.lag.iter_mut().for_each(|lag| lag.bytes = 2048));
+        let mut facts = facts(scene);
+        let pods = [("cache-redis-0".to_owned(), "redis.example.com:30002".to_owned())].into();
+        facts.target.status.external =
+            Some(ExternalStatus { address: Some("redis.example.com:30000".into()), sentinel: None, pods });
+        insta::assert_snapshot!(shown(facts));
     }
 
     #[test]

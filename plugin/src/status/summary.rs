@@ -5,19 +5,22 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use redisop_api::problem::{Problem, Reason};
-use redisop_api::redis::{AVAILABLE, READY, ROLLOUT_PENDING};
+use redisop_api::redis::{AVAILABLE, ExternalStatus, READY, ROLLOUT_PENDING};
 use redisop_api::target::Target;
 use redisop_protocol::info::Info;
 use redisop_protocol::names::Component;
 use redisop_protocol::process::Process;
 use redisop_protocol::report::Detail;
+use redisop_protocol::site::SiteRole;
 use redisop_topology::arrival;
 use redisop_topology::diagnosis::diagnose;
 use redisop_topology::election::{self, History};
 use redisop_topology::pod_set::{PodSet, PodView};
+use redisop_topology::site::report_of;
 use serde::Serialize;
 
 use super::shards::Shards;
+use super::site::SiteSummary;
 use crate::terminal::bytes;
 
 /// The observations that a [`Summary`] is built from.
@@ -38,6 +41,8 @@ pub enum Verdict {
     /// The instance is in sync with an external master, and waits for the user to request the cutover.
     Following,
     Healthy,
+    /// The instance follows the other site, and serves reads.
+    Standby,
     Stopped,
 }
 
@@ -57,6 +62,12 @@ pub struct Summary {
     /// Present for a RedisCluster, which has no single master, epoch or quorum.
     #[serde(flatten)]
     pub cluster: Option<Shards>,
+    /// Present with `spec.peerSite`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteSummary>,
+    /// Present with `spec.externalAccess`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalStatus>,
     pub pods: Vec<PodSummary>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
@@ -97,6 +108,7 @@ impl Summary {
     /// Diagnoses the live pods, and adds the problems that only the controller knows. Without live data, falls back on
     /// the stored status.
     pub fn new(Facts { target, pod_set, zones, controller }: Facts) -> Self {
+        let site = SiteSummary::new(&target, pod_set.as_ref().ok());
         let Target { name, instance, status, .. } = target;
         let cluster = status.sharding().map(|sharding| match &pod_set {
             Ok(pod_set) => Shards::live(&instance, pod_set),
@@ -136,11 +148,15 @@ impl Summary {
             Some(cluster) => cluster.unserved_slots.is_empty() && (pod_set.is_ok() || status.is(AVAILABLE)),
             None => master.is_some(),
         };
+        let is_sound = problems.is_empty() && (pod_set.is_ok() || status.is(READY));
+        let is_standby = site.as_ref().is_some_and(|site| site.role == SiteRole::Standby);
         let verdict = match (is_up, instance.data.count) {
             (false, 0) => Verdict::Stopped,
+            (false, _) if is_standby && is_sound => Verdict::Standby,
+            (false, _) if is_standby => Verdict::Degraded,
             (false, _) if problems.iter().map(|problem| problem.reason).eq([Reason::Following]) => Verdict::Following,
             (false, _) => Verdict::Down,
-            _ if problems.is_empty() && (pod_set.is_ok() || status.is(READY)) => Verdict::Healthy,
+            _ if is_sound => Verdict::Healthy,
             _ => Verdict::Degraded,
         };
         let rollout = status.condition(ROLLOUT_PENDING).filter(|_| status.is(ROLLOUT_PENDING));
@@ -158,6 +174,8 @@ impl Summary {
         Self {
             kind: name.kind.as_str(),
             cluster,
+            site,
+            external: status.external.clone(),
             stored: pod_set
                 .err()
                 .map(|because| Stored { because, updated_at: status.updated_at.as_ref().map(|time| time.0) }),
@@ -173,9 +191,9 @@ impl Summary {
         }
     }
 
-    /// Returns true if the instance is healthy or stopped, and has no problems.
+    /// Returns true if the instance is healthy, a standby or stopped, and has no problems.
     pub fn is_fine(&self) -> bool {
-        matches!(self.verdict, Verdict::Healthy | Verdict::Stopped) && self.problems.is_empty()
+        matches!(self.verdict, Verdict::Healthy | Verdict::Standby | Verdict::Stopped) && self.problems.is_empty()
     }
 
     /// Returns the pods of one component.
@@ -198,6 +216,7 @@ impl PodSummary {
             Some(Detail::Gateway(gateway)) => ("running", gateway.proxy.route),
             Some(Detail::Nfs(_)) => ("running", None),
         };
+        let behind_peer_site = report_of(pod).and_then(|site| Some(site.lag?.bytes));
         Self {
             name: pod.name.clone(),
             component: pod.component,
@@ -210,7 +229,7 @@ impl PodSummary {
             zone: pod.node.as_ref().and_then(|node| zones.get(node)).cloned(),
             version: info.map(|info| info.version.clone()),
             offset: info.map(|info| info.offset),
-            lag_bytes: master.and_then(|master| lag(pod, master)).or(arrival::lag(pod)),
+            lag_bytes: master.and_then(|master| lag(pod, master)).or(arrival::lag(pod)).or(behind_peer_site),
             used_memory: info.map(|info| info.used_memory),
             max_memory: info.map(|info| info.max_memory).filter(|limit| *limit > 0),
         }

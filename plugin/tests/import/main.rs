@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/import");
 const FAILOVER: &str = "apiVersion: databases.spotahome.com/v1\nkind: RedisFailover\nmetadata: {name: a}\n";
@@ -119,4 +119,62 @@ fn what_cannot_be_imported_gets_a_reason_and_no_output() {
     }
     let (code, stdout, stderr) = run(&["import"], &format!("{FAILOVER}---\n{FAILOVER}"));
     assert!(code == 1 && stdout.matches("kind: Redis").count() == 1 && stderr.contains("it needs Service/a-master"));
+}
+
+const OPSTREE: &str = "apiVersion: redis.redis.opstreelabs.in/v1beta2\nmetadata: {name: a}\n";
+
+#[test]
+fn a_services_fields_are_kept_and_only_one_service_gets_its_node_port() {
+    let values = "{architecture: standalone, master: {service: {type: LoadBalancer, nodePorts: {redis: '30001'}, \
+                  externalTrafficPolicy: Local, loadBalancerClass: example.com/inner}}}";
+    let mut wanted =
+        json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local", "loadBalancerClass": "example.com/inner"});
+    assert_eq!(spec(&["--name=new"], values)["service"], wanted);
+    let old = run(&["import", "--name=new", "--only-services"], values).1;
+    assert!(old.contains("nodePort: 30001") && old.contains("loadBalancerClass: example.com/inner"), "{old}");
+    wanted["nodePort"] = 30001.into();
+    assert_eq!(spec(&[], values)["service"], wanted);
+}
+
+#[test]
+fn the_pvcs_keep_their_labels_and_annotations() {
+    let metadata = "labels: {team: shop, not a key: x}, annotations: {backup: daily}";
+    let claim = format!("{{metadata: {{{metadata}}}, spec: {{resources: {{requests: {{storage: 1Gi}}}}}}}}");
+    for input in [
+        format!("{FAILOVER}spec: {{redis: {{storage: {{persistentVolumeClaim: {claim}}}}}}}"),
+        format!("{OPSTREE}kind: Redis\nspec: {{storage: {{volumeClaimTemplate: {claim}}}}}"),
+        format!("{{architecture: standalone, master: {{persistence: {{size: 1Gi, {metadata}}}}}}}"),
+    ] {
+        let wanted = json!({"size": "1Gi", "labels": {"team": "shop"}, "annotations": {"backup": "daily"}});
+        assert_eq!(spec(&[], &input)["storage"], wanted, "{input}");
+    }
+}
+
+#[test]
+fn announced_host_names_are_kept() {
+    for input in [
+        format!("{FAILOVER}spec: {{sentinel: {{customConfig: [resolve-hostnames yes, announce-hostnames yes]}}}}"),
+        format!("{OPSTREE}kind: RedisReplication\nspec: {{sentinel: {{size: 3, announceHostnames: 'yes'}}}}"),
+        "{useHostnames: true, sentinel: {enabled: true}}".to_owned(),
+    ] {
+        assert_eq!(spec(&[], &input)["announce"], "Hostname", "{input}");
+    }
+}
+
+#[test]
+fn announced_outside_addresses_become_external_access_but_never_without_a_password() {
+    let cluster = |secret: &str| {
+        format!(
+            "{OPSTREE}kind: RedisCluster\nspec: {{kubernetesConfig: {{service: {{serviceType: NodePort}}, {secret}}}}}"
+        )
+    };
+    assert_eq!(spec(&[], &cluster("redisSecret: {name: a, key: b}"))["externalAccess"], json!({"type": "NodePort"}));
+    assert_eq!(spec(&[], &cluster(""))["externalAccess"], Value::Null);
+    let report = run(&["import"], &cluster("")).2;
+    assert!(report.contains("serviceType: refused as spec.externalAccess: anyone outside could read"), "{report}");
+
+    let values =
+        "sentinel: {enabled: true, externalAccess: {enabled: true, service: {loadBalancerSourceRanges: [10.0.0.0/8]}}}";
+    let wanted = json!({"type": "LoadBalancer", "loadBalancerSourceRanges": ["10.0.0.0/8"]});
+    assert_eq!(spec(&[], values)["externalAccess"], wanted);
 }

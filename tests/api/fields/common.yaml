@@ -1,5 +1,5 @@
 # The fields that a Redis and a RedisCluster share. ../fields.rs explains the keys of a case.
-# $data names the data pods' StatefulSet and PodDisruptionBudget, and $service the clients' Service.
+# $data names the data pods' StatefulSet and PodDisruptionBudget.
 
 - spec: {}
   cases:
@@ -17,11 +17,6 @@
        object: poddisruptionbudgets/$data, at: /spec/minAvailable}
     - {field: pdb.enabled, value: false, unset: pdb.minAvailable,
        object: poddisruptionbudgets/$data, at: /kind, from: PodDisruptionBudget, to: missing}
-    - {field: service.type, value: LoadBalancer, object: services/$service, at: /spec/type, from: ClusterIP}
-    - {field: service.annotations, value: {team: shop},
-       object: services/$service, at: /metadata/annotations/team, to: shop}
-    - {field: service.loadBalancerSourceRanges, value: [10.0.0.0/8],
-       object: services/$service, at: /spec/loadBalancerSourceRanges}
     - {field: config, value: {hz: 20}, object: settings, at: /config/hz, to: ["20"]}
     - {field: restartedAt, value: today, object: status, at: /restartedAt}
     - {field: networkPolicy.enabled, value: true,
@@ -39,10 +34,33 @@
     - {field: backup.region, value: eu-west-1, object: access, at: /backups/location/region}
     - {field: backup.secretName, value: store, object: access, at: /backups/key, to: [id, key]}
     - {field: backup.schedule, value: 6h, object: status, at: /backup/schedule}
-    - {field: storage.size, value: 2Gi, immutable: true,
+    - {field: storage.size, value: 2Gi,
        object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/resources/requests/storage}
     - {field: storage.storageClassName, value: late, immutable: true,
        object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/storageClassName}
+    - {field: storage.labels, value: {team: shop}, immutable: true,
+       object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/metadata/labels/team, to: shop}
+    - {field: storage.annotations, value: {team: shop}, immutable: true,
+       object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/metadata/annotations/team, to: shop}
+    - {field: announce, value: Hostname, object: services/$data-0, at: /kind, from: missing, to: Service}
+
+- spec: {externalAccess: {host: old.example.com}}
+  cases:
+    - {field: externalAccess.host, value: "{service}.example.com",
+       object: access, at: /external/$data-0/host, from: old.example.com, to: $data-0-external.example.com}
+    - {field: externalAccess.annotations, value: {dns: "{service}"},
+       object: services/$name-external, at: /metadata/annotations/dns, to: $name-external}
+    - {field: externalAccess.labels, value: {team: shop},
+       object: services/$name-external, at: /metadata/labels/team, to: shop}
+    - {field: externalAccess.type, value: LoadBalancer, object: services/$name-external, at: /spec/type, from: NodePort}
+    - {field: externalAccess.loadBalancerSourceRanges, value: [10.0.0.0/8],
+       object: services/$name-external, at: /spec/loadBalancerSourceRanges}
+    - {field: externalAccess.externalTrafficPolicy, value: Local,
+       object: services/$name-external, at: /spec/externalTrafficPolicy, from: Cluster}
+    - {field: externalAccess.loadBalancerClass, value: example.com/inner, immutable: true,
+       object: services/$name-external, at: /spec/loadBalancerClass}
+    - {field: externalAccess.firstNodePort, value: 30020,
+       object: services/$data-0-external, at: /spec/ports/0/nodePort, from: other, to: 30022}
 
 - spec: {users: [{name: app, rules: +get}]}
   cases:
@@ -61,7 +79,7 @@
 - spec: {}
   cases:
     - {field: auth.enabled, value: false, object: access, at: /users/default/source/1, from: password, to: null}
-    - {field: tls.enabled, value: true, immutable: true, object: certificate/localhost, at: /isValid, from: false}
+    - {field: tls.enabled, value: true, object: certificate/localhost, at: /isValid, from: false}
     - {field: tls.extraNames, value: [cache.example.com],
        object: certificate/cache.example.com, at: /isValid, from: false, to: true}
     - {field: tls.secretName, value: certificate, unset: tls.extraNames,

@@ -20,6 +20,7 @@ pub fn create_all(space: &Space) -> Result<()> {
     for (name, values) in [
         ("mine", json!({"password": "one", "other": "two"})),
         ("rotating", json!({"password": "one"})),
+        ("pair", json!({"key": "a-key-that-has-thirty-two-letters\n"})),
         ("store", json!({"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"})),
         ("certificate", json!(BTreeMap::from(certificate.entries()))),
     ] {

@@ -4,12 +4,6 @@
   cases:
     - {field: replicas, value: 4, object: statefulsets/$name-redis, at: /spec/replicas, from: 3}
     - {field: minReplicasToWrite, value: 1, object: settings, at: /minReplicasToWrite}
-    - {field: replicasService.type, value: LoadBalancer,
-       object: services/$name-replicas, at: /spec/type, from: ClusterIP}
-    - {field: replicasService.annotations, value: {team: shop},
-       object: services/$name-replicas, at: /metadata/annotations/team, to: shop}
-    - {field: replicasService.loadBalancerSourceRanges, value: [10.0.0.0/8],
-       object: services/$name-replicas, at: /spec/loadBalancerSourceRanges}
     - {field: sentinel.masterName, value: shop, immutable: true,
        object: settings, at: /sentinel/masterName, from: redismaster}
     - {field: sentinel.replicas, value: 5, object: statefulsets/$name-sentinel, at: /spec/replicas, from: 3}
@@ -33,12 +27,6 @@
        object: poddisruptionbudgets/$name-sentinel, at: /spec/minAvailable}
     - {field: sentinel.pdb.enabled, value: false, unset: sentinel.pdb.minAvailable,
        object: poddisruptionbudgets/$name-sentinel, at: /kind, from: PodDisruptionBudget, to: missing}
-    - {field: sentinel.service.type, value: LoadBalancer,
-       object: services/$name-sentinel, at: /spec/type, from: ClusterIP}
-    - {field: sentinel.service.annotations, value: {team: shop},
-       object: services/$name-sentinel, at: /metadata/annotations/team, to: shop}
-    - {field: sentinel.service.loadBalancerSourceRanges, value: [10.0.0.0/8],
-       object: services/$name-sentinel, at: /spec/loadBalancerSourceRanges}
 
 - spec: {replicas: 1}
   cases:
@@ -66,12 +54,6 @@
        object: poddisruptionbudgets/$name-haproxy, at: /spec/minAvailable}
     - {field: haproxy.pdb.enabled, value: false, unset: haproxy.pdb.minAvailable,
        object: poddisruptionbudgets/$name-haproxy, at: /kind, from: PodDisruptionBudget, to: missing}
-    - {field: haproxy.service.type, value: LoadBalancer,
-       object: services/$name-haproxy, at: /spec/type, from: ClusterIP}
-    - {field: haproxy.service.annotations, value: {team: shop},
-       object: services/$name-haproxy, at: /metadata/annotations/team, to: shop}
-    - {field: haproxy.service.loadBalancerSourceRanges, value: [10.0.0.0/8],
-       object: services/$name-haproxy, at: /spec/loadBalancerSourceRanges}
     - {field: gateway.enabled, value: true, object: deployments/$name-gateway, at: /kind, from: missing, to: Deployment}
     - {field: gateway.replicas, value: 3, object: deployments/$name-gateway, at: /spec/replicas, from: 2}
     - {field: gateway.holdTimeout, value: 3s, object: settings, at: /gateway/holdTimeout/secs, from: 10, to: 3}
@@ -88,12 +70,6 @@
        object: poddisruptionbudgets/$name-gateway, at: /spec/minAvailable}
     - {field: gateway.pdb.enabled, value: false, unset: gateway.pdb.minAvailable,
        object: poddisruptionbudgets/$name-gateway, at: /kind, from: PodDisruptionBudget, to: missing}
-    - {field: gateway.service.type, value: LoadBalancer,
-       object: services/$name-gateway, at: /spec/type, from: ClusterIP}
-    - {field: gateway.service.annotations, value: {team: shop},
-       object: services/$name-gateway, at: /metadata/annotations/team, to: shop}
-    - {field: gateway.service.loadBalancerSourceRanges, value: [10.0.0.0/8],
-       object: services/$name-gateway, at: /spec/loadBalancerSourceRanges}
 
 - spec: {replicas: 1, tls: {enabled: true}, replicaOf: {host: old.example.com}}
   cases:
@@ -105,3 +81,10 @@
     - {field: replicaOf.key, value: other, object: access, at: /source/password, from: one, to: two}
     - {field: replicaOf.sentinelKey, value: password, object: access, at: /source/sentinelPassword, to: one}
     - {field: replicaOf.username, value: copier, object: access, at: /source/username}
+
+- spec: {peerSite: {startsAs: Primary, secretName: absent}}
+  cases:
+    - {field: peerSite.secretName, value: pair, object: access, at: /peerSite/keys,
+       from: [], to: [a-key-that-has-thirty-two-letters]}
+    - {field: peerSite.address, value: "west.example.com:6382", object: access, at: /peerSite/address/host, to: west.example.com}
+    - {field: peerSite.startsAs, value: Standby, immutable: true, object: status, at: /site/role, from: Primary}

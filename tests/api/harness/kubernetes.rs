@@ -117,7 +117,7 @@ fn api_server() -> Result<Command> {
         "--service-account-issuer=https://kubernetes.default.svc",
         "--service-account-key-file=api.crt",
         "--service-account-signing-key-file=api.key",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        "--service-cluster-ip-range=10.96.0.0/16,fd96::/112",
         "--tls-cert-file=api.crt",
         "--tls-private-key-file=api.key",
         "--token-auth-file=tokens.csv",

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use redisop_tests::instance::Instance;
 use redisop_tests::libraries::{Applications, Library, example_users};
+use redisop_tests::outside::FromOutside;
 use redisop_tests::space::Space;
 use redisop_tests::{Database, Sharded};
 use serde_json::json;
@@ -54,5 +55,37 @@ fn each_library_works_through_a_failover_and_a_restart_of_a_cluster() -> Result<
         let cluster = space.create_cluster("cache", json!({"users": example_users()?}))?;
         cluster.wait_sound()?;
         idle_and_work(&cluster, &Library::WITH_CLUSTER_SUPPORT, &["cluster"], &["--shard", "0"])
+    })
+}
+
+#[test]
+#[ignore = "it needs the extra tools"]
+fn each_library_works_from_outside_through_a_failover_and_a_resharding() -> Result<()> {
+    Space::run("libraries-outside", |space| {
+        let redis = space.start("cache", json!({"externalAccess": {}}))?;
+        let cluster = space.start_cluster("shop", json!({"externalAccess": {}}))?;
+        let mut applications = Applications::new()?;
+        for (instance, service, libraries) in [
+            (&redis, "master", &Library::ALL[..]),
+            (&redis, "sentinel", &Library::ALL[..]),
+            (&cluster, "cluster", &Library::WITH_CLUSTER_SUPPORT[..]),
+        ] {
+            let (outside, password) =
+                (FromOutside(instance), space.secret(&format!("{}-auth", instance.name), "password")?);
+            outside.run(|| {
+                outside.client(service)?;
+                let address = outside.address(service)?;
+                libraries
+                    .iter()
+                    .try_for_each(|library| applications.start(*library, service, address, "default", &password))
+            })?;
+        }
+        applications.expect_no_server_error().context("at the start")?;
+        redis.failover(&[])?.ok()?;
+        cluster.failover(&["--shard", "0"])?.ok()?;
+        applications.expect_no_server_error().context("after a failover")?;
+        cluster.patch(json!({"shards": 4}))?;
+        cluster.wait_sound()?;
+        applications.expect_no_server_error().context("after a resharding")
     })
 }

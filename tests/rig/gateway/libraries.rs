@@ -74,7 +74,7 @@ fn run_suite(through_gateway: bool) -> Result<BTreeMap<String, String>> {
     let config = Config {
         server_port: REDIS_PORT,
         credential: Credential::new(""),
-        tls: None,
+        tls: watch::channel(None).1,
         tuning: watch::channel(tuning).1,
     };
     let gateway =

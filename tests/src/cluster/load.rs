@@ -137,9 +137,15 @@ fn dial_owner(service: SocketAddr, login: &RedisConnectionInfo, key: &str) -> Re
     connection.set_read_timeout(Some(Duration::from_secs(1)))?;
     match ask::<()>(&mut connection, &format!("EXISTS {key}")) {
         Ok(()) => Ok(connection),
-        Err(error) => match error.redirect_node().and_then(|(address, _)| address.rsplit_once(':')?.0.parse().ok()) {
-            Some(owner) => connect_in_haste(SocketAddr::new(owner, service.port()), login),
+        Err(error) => match error.redirect_node().and_then(|(address, _)| unbracketed(address)) {
+            Some(owner) => connect_in_haste(owner, login),
             None => Err(error),
         },
     }
+}
+
+/// Parses an address as a redirection has it: also an IPv6 address has no brackets.
+fn unbracketed(address: &str) -> Option<SocketAddr> {
+    let (ip, port) = address.rsplit_once(':')?;
+    Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?))
 }

@@ -13,8 +13,8 @@ use crate::schema::{self, schema_of};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsSpec {
-    /// True makes the servers and Sentinels speak only TLS, on their usual ports. It cannot be changed while pods run.
-    /// Default: true with a secretName, and else false.
+    /// True makes the servers and Sentinels speak only TLS, on their usual ports. It can be switched on while
+    /// pods run, but not off. Default: true with a secretName, and else false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
     /// A Secret of your own with tls.crt, tls.key and ca.crt, such as cert-manager writes. Default: the operator keeps
@@ -58,9 +58,31 @@ pub struct ServiceSpec {
     /// Annotations of the Service, such as a load balancer reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<BTreeMap<String, String>>,
+    /// Labels of the Service, besides the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
     /// The networks that a load balancer lets in, such as 10.0.0.0/8. Default: all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancer_source_ranges: Option<Vec<String>>,
+    /// The controller that provides the load balancer. It cannot be changed while the type is LoadBalancer. Default:
+    /// the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_class: Option<String>,
+    /// The node port that leads to the Service's first port. Default: Kubernetes chooses one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_port: Option<i32>,
+    /// Cluster, or Local to send outside clients only to pods on the node that they reach. Default: Cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_traffic_policy: Option<String>,
+    /// Cluster, or Local to send a pod only to pods on its own node. Default: Cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub internal_traffic_policy: Option<String>,
+    /// SingleStack, PreferDualStack or RequireDualStack. Default: SingleStack, or RequireDualStack with two ipFamilies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_family_policy: Option<String>,
+    /// IPv4, IPv6 or both. The first cannot be changed. Default: the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_families: Option<Vec<String>>,
 }
 
 /// Who may connect to the instance's pods.
@@ -94,4 +116,37 @@ pub struct MonitoringSpec {
     /// Labels of the PodMonitor, by which a Prometheus selects it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<BTreeMap<String, String>>,
+}
+
+/// The Services for clients outside Kubernetes: NAME-external, NAME-sentinel-external, and POD-external for each data
+/// pod that clients are sent on to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalAccessSpec {
+    /// NodePort or LoadBalancer. Default: NodePort.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// The name or address that clients are given. {service} stands for the name of each Service. Default: the load
+    /// balancer's, or that of the pod's node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The node port of NAME-external. The other Services get the ports after it. Default: Kubernetes chooses each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_node_port: Option<i32>,
+    /// Annotations of each Service. In a value, {service} stands for its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// Labels of each Service, besides the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// The networks that the load balancers let in, such as 10.0.0.0/8. Default: all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_source_ranges: Option<Vec<String>>,
+    /// The controller that provides the load balancers. It cannot be changed while the type is LoadBalancer. Default:
+    /// the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_class: Option<String>,
+    /// Cluster, or Local to send clients only to pods on the node that they reach. Default: Cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_traffic_policy: Option<String>,
 }

@@ -53,7 +53,8 @@ impl Trial {
     fn look(&mut self) -> String {
         self.now += Duration::from_secs(1);
         let retiring = self.retiring.iter().map(|(node, how)| (node.to_string(), *how)).collect();
-        let mut nodes = Nodes { retiring, staying: (0..4).map(|n| (format!("node{n}"), vec![])).collect() };
+        let mut nodes =
+            Nodes { retiring, staying: (0..4).map(|n| (format!("node{n}"), vec![])).collect(), ..Nodes::default() };
         nodes.staying.retain(|node, _| !nodes.retiring.contains_key(node));
         let mut seen = Observation {
             name: self.external.name.clone(),

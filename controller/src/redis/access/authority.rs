@@ -1,15 +1,18 @@
 //! Where the certificates come from: our own CA, or a Secret that is checked before any pod sees it.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use redisop_api::problem::{Problem, Reason};
 use redisop_api::redis::Tls;
 use redisop_certs::issue::{self, Bundle};
-use redisop_client::tls::{Trust, certified_key};
+use redisop_client::tls::{Trust, certified_key, is_for};
 use redisop_protocol::names::Component;
 use rustls::pki_types::UnixTime;
 use time::OffsetDateTime;
 
 use super::{AccessPlan, Secrets};
+use crate::redis::external::Addresses;
 use crate::redis::manifests::secrets::{self, Lifetime};
 use crate::redis::observation::Observation;
 
@@ -37,6 +40,15 @@ impl AccessPlan {
                 Reason::SecretUnusable,
                 format!("in the Secret {secret}, {fault}"),
                 next_step,
+            ));
+        }
+        let mut announced = announced_hosts(seen).into_iter().filter(|_| fault.is_none());
+        if let Some(host) = announced.find(|host| !is_for(&stored.certificate, host)) {
+            let message = format!("in the Secret {secret}, tls.crt does not name {host}, which clients are sent to");
+            self.state.problems.push(Problem::new(
+                Reason::SecretUnusable,
+                message,
+                "Add that name, or a wildcard for it",
             ));
         }
         fault.is_none().then_some(stored)
@@ -101,7 +113,14 @@ fn names(seen: &Observation, tls: &Tls, domain: &str) -> Vec<String> {
         own.iter().chain(&others).flat_map(|service| suffixes.iter().map(move |suffix| format!("{service}{suffix}")));
     let pods = pods.iter().flat_map(|pod| suffixes[2..].iter().map(move |suffix| format!("{pod}{suffix}")));
     // The last two names are for `kubectl port-forward`.
-    services.chain(pods).chain(tls.extra_names.clone()).chain(["localhost".into(), "127.0.0.1".into()]).collect()
+    let last = ["localhost".into(), "127.0.0.1".into()];
+    services.chain(pods).chain(announced_hosts(seen)).chain(tls.extra_names.clone()).chain(last).collect()
+}
+
+/// Returns the hosts that Sentinels, nodes and the connection Secret give to clients, besides the usual Services.
+fn announced_hosts(seen: &Observation) -> BTreeSet<String> {
+    let pods = seen.announced_pods.iter().filter(|_| seen.instance.reach.announces_hostnames);
+    pods.map(|pod| seen.name.dns_name(pod)).chain(Addresses::of(seen).hosts().cloned()).collect()
 }
 
 fn fault(bundle: &Bundle, is_sharded: bool, now: Timestamp) -> Option<String> {

@@ -5,9 +5,11 @@ use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use redisop_api::redis::User;
 use redisop_protocol::access::{Access, DEFAULT_USER};
+use redisop_protocol::endpoint::Endpoint;
 use redisop_protocol::names::{Component, REDIS_PORT, SENTINEL_PORT};
 
 use super::{Data, Secrets, passwords};
+use crate::redis::external::Addresses;
 use crate::redis::manifests::secrets;
 use crate::redis::observation::Observation;
 
@@ -21,9 +23,8 @@ pub fn content(seen: &Observation, secrets: &Secrets, access: &Access) -> Option
         return None;
     }
     let password = passwords::in_effect(name, instance, secrets, access);
-    let mut data: Data =
-        addresses(seen, access).into_iter().filter_map(|(key, text)| Some((key, text?.into_bytes()))).collect();
-    data.insert(URI_KEY, uri(seen, access, password.map(|password| (DEFAULT_USER, password))).into_bytes());
+    let texts = [addresses(seen, access), uris(seen, access, password.map(|password| (DEFAULT_USER, password)))];
+    let mut data: Data = texts.concat().into_iter().filter_map(|(key, text)| Some((key, text?.into_bytes()))).collect();
     data.extend(password.map(|password| ("password", password.to_vec())));
     Some(data)
 }
@@ -36,7 +37,7 @@ pub fn of_user(seen: &Observation, secrets: &Secrets, access: &Access, user: &Us
     let mut texts = addresses(seen, access);
     texts.push(("username", Some(user.name.clone())));
     if let Some(password) = passwords::given_to_pods(&seen.name, secrets, access, &user.name, &source) {
-        texts.push((URI_KEY, Some(uri(seen, access, Some((&user.name, password))))));
+        texts.extend(uris(seen, access, Some((&user.name, password))));
     }
     let mut data = stored.data.clone().unwrap_or_default();
     for (key, text) in texts {
@@ -53,34 +54,36 @@ pub fn of_user(seen: &Observation, secrets: &Secrets, access: &Access, user: &Us
 fn addresses(seen: &Observation, access: &Access) -> Vec<(&'static str, Option<String>)> {
     let instance = &seen.instance;
     let with_sentinels = |text: String| (instance.count(Component::Sentinel) > 0).then_some(text);
+    let Addresses { instance: outside, sentinels, .. } = Addresses::of(seen);
     vec![
         ("host", Some(host(seen))),
         ("port", Some(REDIS_PORT.to_string())),
         ("ca.crt", access.tls.as_ref().map(|tls| tls.trusted.clone())),
         ("readPort", instance.read_port().map(|port| port.to_string())),
-        ("sentinelHost", with_sentinels(dns_name(seen, &seen.name.of(Component::Sentinel)))),
+        ("sentinelHost", with_sentinels(seen.name.dns_name(&seen.name.of(Component::Sentinel)))),
         ("sentinelPort", with_sentinels(SENTINEL_PORT.to_string())),
         ("masterName", with_sentinels(instance.sentinels.tuning.master_name.clone())),
+        ("externalHost", outside.as_ref().map(|endpoint| endpoint.host.clone())),
+        ("externalPort", outside.map(|endpoint| endpoint.port.to_string())),
+        ("externalSentinelHost", sentinels.as_ref().map(|endpoint| endpoint.host.clone())),
+        ("externalSentinelPort", sentinels.map(|endpoint| endpoint.port.to_string())),
     ]
 }
 
-fn uri(seen: &Observation, access: &Access, login: Option<(&str, &[u8])>) -> String {
+/// Returns the keys with the URIs for clients inside and outside Kubernetes.
+fn uris(seen: &Observation, access: &Access, login: Option<(&str, &[u8])>) -> Vec<(&'static str, Option<String>)> {
     let login = login.map(|(user, password)| format!("{user}:{}@", percent_encode(password, NON_ALPHANUMERIC)));
     let scheme = if access.tls.is_some() { "rediss" } else { "redis" };
-    format!("{scheme}://{}{}:{REDIS_PORT}", login.unwrap_or_default(), host(seen))
+    let uri = |endpoint: Endpoint| format!("{scheme}://{}{endpoint}", login.as_deref().unwrap_or_default());
+    let inside = Endpoint { host: host(seen), port: REDIS_PORT };
+    vec![(URI_KEY, Some(uri(inside))), ("externalUri", Addresses::of(seen).instance.map(uri))]
 }
 
 fn host(seen: &Observation) -> String {
-    let proxy = [Component::Gateway, Component::Haproxy].into_iter().find(|each| seen.instance.pods(*each).is_some());
-    let service = match (&seen.instance.sharding, proxy) {
+    let service = match (&seen.instance.sharding, seen.instance.preferred_proxy()) {
         (Some(_), _) => seen.name.cluster_service(),
         (None, Some(proxy)) => seen.name.of(proxy),
         (None, None) => seen.name.master_service(),
     };
-    dns_name(seen, &service)
-}
-
-/// Returns the Service's name without the cluster's domain, which a pod's resolver adds.
-fn dns_name(seen: &Observation, service: &str) -> String {
-    format!("{service}.{}.svc", seen.name.namespace)
+    seen.name.dns_name(&service)
 }

@@ -1,34 +1,68 @@
 //! Collects the addresses and credentials of the outside systems that agents reach: the object stores for backups and
-//! restores, and the source of a migration.
+//! restores, the source of a migration, and the other site.
 
 use redisop_api::redis::{Instance, Password, Restore, Source};
 use redisop_protocol::access::{Outside, SourceLogin, Store};
 use redisop_protocol::backup::Location;
 use redisop_protocol::names::InstanceName;
+use redisop_protocol::site::PeerSiteLogin;
 
 use super::Secrets;
 use crate::redis::observation::Lacks;
 
-/// Returns the names of the Secrets with credentials for object stores and for the migration source.
+/// Returns the names of the Secrets with credentials for object stores, the migration source and the other site.
 pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
     let of_source = instance.arrival.source.as_ref().and_then(|source| match &source.password {
         Password::FromSecret { name, .. } => Some(name.clone()),
         Password::None | Password::Generated => None,
     });
     let locations = instance.backups.iter().map(|backups| &backups.location).chain(restored(instance));
-    locations.filter_map(|location| location.secret.clone()).chain(of_source)
+    locations
+        .filter_map(|location| location.secret.clone())
+        .chain(of_source)
+        .chain(instance.peer_site.iter().map(|site| site.secret.clone()))
 }
 
 /// Returns the stores and the source to give to the agents, and why any of them is left out.
-pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets) -> (Outside, Lacks) {
+pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets, before: &Outside) -> (Outside, Lacks) {
     let backups = instance.backups.as_ref().map(|backups| store(backups.directory_of(name), secrets)).transpose();
     let restore = restored(instance).map(|location| store(location.clone(), secrets)).transpose();
     let source = instance.arrival.source.as_ref().map(|source| login(source, secrets)).transpose();
+    let keys = instance.peer_site.as_ref().map(|site| site_keys(&site.secret, secrets));
+    // The pods must know their site's role even without a key, and keep the keys that they have.
+    let peer_site = instance.peer_site.as_ref().map(|site| PeerSiteLogin {
+        starts_as: site.starts_as,
+        address: site.address.clone(),
+        keys: keys
+            .clone()
+            .and_then(Result::ok)
+            .or_else(|| Some(before.peer_site.as_ref()?.keys.clone()))
+            .unwrap_or_default(),
+    });
     let lacks = Lacks {
+        for_peer_site: keys.and_then(Result::err),
         for_backups: backups.as_ref().err().cloned(),
         for_arrival: restore.as_ref().err().or(source.as_ref().err()).cloned(),
     };
-    (Outside { backups: backups.ok().flatten(), restore: restore.ok().flatten(), source: source.ok().flatten() }, lacks)
+    (
+        Outside {
+            backups: backups.ok().flatten(),
+            restore: restore.ok().flatten(),
+            source: source.ok().flatten(),
+            peer_site,
+        },
+        lacks,
+    )
+}
+
+/// Whoever reaches the link can try guesses offline, so a short key is refused.
+fn site_keys(secret: &str, secrets: &Secrets) -> Result<Vec<String>, String> {
+    const SHORTEST: usize = 32;
+    let read = |key: &str| match text(secrets, secret, key)?.trim_start_matches('\u{feff}').trim() {
+        value if value.len() >= SHORTEST => Ok(value.to_owned()),
+        _ => Err(format!("the key {key} of the Secret {secret} has fewer than {SHORTEST} characters")),
+    };
+    ["key"].into_iter().chain(secrets.value(secret, "otherKey").map(|_| "otherKey")).map(read).collect()
 }
 
 fn restored(instance: &Instance) -> Option<&Location> {

@@ -221,13 +221,20 @@ fn no_authority_changes_while_the_applications_cannot_be_told() {
 }
 
 #[test]
-fn running_pods_keep_tls_as_they_have_it() {
+fn tls_is_switched_on_once_every_agent_can_and_off_only_without_pods() {
     let mut world = World::new(json!({}));
+    set_layouts(&mut world, "cache-redis-1");
     edit(&mut world.seen, json!({"tls": {"enabled": true}}));
+    assert!(!world.step());
+    set_layouts(&mut world, "");
+    world.settle();
+    assert!(world.access().tls.is_some());
+
+    edit(&mut world.seen, json!({}));
     assert!(!world.step());
     world.seen.pod_set.pods.clear();
     world.settle();
-    assert!(world.access().tls.is_some());
+    assert!(world.access().tls.is_none());
 }
 
 fn set_layouts(world: &mut World, outdated: &str) {

@@ -17,18 +17,17 @@ use redisop_protocol::settings::{
 };
 use redisop_telemetry::logs::FORMAT_VARIABLE;
 use redisop_topology::pod_set::PodView;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Setup, placement};
+use super::{Setup, placement, user_metadata};
 use crate::objects::short_digest;
 use crate::pods::volumes::{self, Volumes};
 use crate::pods::{self, AGENT_IN_IMAGE, BIN_DIR, INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 
+/// The name of the volume with a server's files, and of the template of its PVC.
+pub const DATA_VOLUME: &str = "data";
 /// The annotation with a digest of the whole template. Only the proxies' templates have it.
 pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
-/// The annotation that holds the [`UserMetadata`].
-pub const METADATA_ANNOTATION: &str = "redisop.dev/template-metadata";
 
 /// The annotation that tells the agent its data container's memory limit, in bytes. The downward API's own field would
 /// not do: without a limit, it gives the node's memory.
@@ -38,14 +37,6 @@ pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
 pub const LAYOUT: &str = "3";
 /// The gateways have a version of their own, since replacing them is the one upgrade that their clients notice.
 const GATEWAY_LAYOUT: &str = "1";
-
-/// The keys of the labels and annotations in the user's `podTemplate`, with a digest of their values.
-#[derive(Serialize, Deserialize)]
-pub struct UserMetadata {
-    pub labels: Vec<String>,
-    pub annotations: Vec<String>,
-    digest: String,
-}
 
 /// Returns true if the pod was made from this release's template, and so has an agent that signs its reports.
 pub fn has_current_layout(pod: &PodView) -> bool {
@@ -130,10 +121,8 @@ fn add_digests(template: &mut PodTemplateSpec, instance: &Instance, component: C
     let inputs = json!([instance.pod_inputs(component), annotations.get(KUBECTL_RESTART_ANNOTATION)]);
     pods::annotate(template, INPUTS_ANNOTATION, short_digest(&inputs));
     pods::annotate(template, LAYOUT_ANNOTATION, layout(component).into());
-    if !labels.is_empty() || !annotations.is_empty() {
-        let digest = short_digest(&json!([labels, annotations]));
-        let [labels, annotations] = [labels, annotations].map(|map| Vec::from_iter(map.into_keys()));
-        pods::annotate(template, METADATA_ANNOTATION, json!(UserMetadata { labels, annotations, digest }).to_string());
+    if let Some(record) = user_metadata::record(&labels, &annotations) {
+        pods::annotate(template, user_metadata::ANNOTATION, record);
     }
 }
 
@@ -179,8 +168,8 @@ fn volumes_of(name: &InstanceName, instance: &Instance, component: Component) ->
         all.add("redisop-pod", POD_DIR, memory_limit());
         match instance.storage {
             // The StatefulSet adds the volume of the pod's PVC.
-            Some(_) => all.mounts.push(volumes::mount("data", DATA_DIR)),
-            None => all.add("data", DATA_DIR, volumes::on_disk()),
+            Some(_) => all.mounts.push(volumes::mount(DATA_VOLUME, DATA_DIR)),
+            None => all.add(DATA_VOLUME, DATA_DIR, volumes::on_disk()),
         }
     }
     all

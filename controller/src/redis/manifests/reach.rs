@@ -11,8 +11,9 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{DynamicObject, ObjectMeta};
 use redisop_api::redis::{self as api, Instance, Peers};
 use redisop_protocol::names::{
-    AGENT_PORT, COMPONENT_LABEL, Component, HAPROXY_STATS_PORT, InstanceName, KIND_LABEL, NAME_LABEL, READ_PORT,
-    REDIS_PORT, ROLE_LABEL, SENTINEL_PORT,
+    AGENT_PORT, CLUSTER_EXTERNAL_PORT, COMPONENT_LABEL, Component, HAPROXY_STATS_PORT, InstanceName, KIND_LABEL,
+    NAME_LABEL, READ_PORT, REDIS_PORT, ROLE_LABEL, SENTINEL_EXTERNAL_PORT, SENTINEL_HOSTNAMES_PORT, SENTINEL_PORT,
+    SITE_PORT,
 };
 use serde_json::json;
 
@@ -24,10 +25,31 @@ pub fn service(name: &InstanceName, instance: &Instance, component: Component, w
     service_with(wanted, service_spec(name, instance, component, wanted))
 }
 
+/// Returns the body of the Sentinels' Service. With host names, it leads to their agents, which translate the replies.
+pub fn sentinel_service(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> Object {
+    let wanted = &instance.reach.sentinel_service;
+    let mut spec = service_spec(name, instance, Component::Sentinel, wanted);
+    if instance.reach.announces_hostnames && setup.has_current_agents {
+        spec.ports = Some(vec![service_port("sentinel", SENTINEL_PORT, SENTINEL_HOSTNAMES_PORT)]);
+    }
+    service_with(wanted, spec)
+}
+
 /// Returns the body of a Service that selects the data pods with this role.
 pub fn role_service(name: &InstanceName, instance: &Instance, role: &str, wanted: &api::Service) -> Object {
     let mut spec = service_spec(name, instance, Component::Redis, wanted);
     spec.selector.get_or_insert_default().insert(ROLE_LABEL.into(), role.into());
+    service_with(wanted, spec)
+}
+
+/// Returns the body of the Service for the other site. A site without a master must answer too, so it ignores readiness.
+pub fn site_service(name: &InstanceName, wanted: &api::Service) -> Object {
+    let spec = ServiceSpec {
+        selector: Some(name.component_selector(Component::Redis)),
+        ports: Some(vec![service_port("site", SITE_PORT, SITE_PORT)]),
+        publish_not_ready_addresses: Some(true),
+        ..Default::default()
+    };
     service_with(wanted, spec)
 }
 
@@ -42,12 +64,37 @@ pub fn headless(name: &InstanceName, instance: &Instance, component: Component) 
     service_with(&plain, spec)
 }
 
-fn service_with(wanted: &api::Service, spec: ServiceSpec) -> Object {
-    let metadata = ObjectMeta { annotations: Some(wanted.annotations.clone()), ..Default::default() };
+/// Returns the body of a Service with the selector and ports of `spec`, and with the user's settings.
+pub fn service_with(wanted: &api::Service, spec: ServiceSpec) -> Object {
+    let metadata = ObjectMeta {
+        labels: Some(wanted.labels.clone()).filter(|labels| !labels.is_empty()),
+        annotations: Some(wanted.annotations.clone()),
+        ..Default::default()
+    };
+    let families = Vec::from_iter(wanted.ip_families.iter().map(ToString::to_string));
+    let mut spec = ServiceSpec {
+        type_: Some(wanted.kind.into()),
+        load_balancer_source_ranges: Some(wanted.source_ranges.clone()).filter(|ranges| !ranges.is_empty()),
+        load_balancer_class: wanted.load_balancer_class.clone(),
+        external_traffic_policy: wanted.external_traffic_policy.map(str::to_owned),
+        internal_traffic_policy: wanted.internal_traffic_policy.map(str::to_owned),
+        ip_family_policy: wanted.ip_family_policy.map(str::to_owned),
+        ip_families: Some(families).filter(|families| !families.is_empty()),
+        ..spec
+    };
+    if let Some(first) = spec.ports.iter_mut().flatten().next() {
+        first.node_port = wanted.node_port.map(i32::from);
+    }
     Object::Service(Box::new(Service { metadata, spec: Some(spec), status: None }))
 }
 
-fn service_spec(name: &InstanceName, instance: &Instance, component: Component, wanted: &api::Service) -> ServiceSpec {
+/// Returns the selector and the ports of a Service for all pods of the component.
+pub fn service_spec(
+    name: &InstanceName,
+    instance: &Instance,
+    component: Component,
+    wanted: &api::Service,
+) -> ServiceSpec {
     // HAProxy's statistics need no login, so only an internal Service exposes them.
     let own = component.ports().iter().filter(|(_, port)| wanted.is_internal() || *port != HAPROXY_STATS_PORT);
     let mut ports = Vec::from_iter(own.map(|&(name, port)| service_port(name, port, port)));
@@ -55,19 +102,17 @@ fn service_spec(name: &InstanceName, instance: &Instance, component: Component, 
         ports.push(service_port("read", port, READ_PORT));
     }
     ServiceSpec {
-        type_: Some(wanted.kind.into()),
         selector: Some(name.component_selector(component)),
         ports: Some(ports),
         // A gateway can carry `CLIENT TRACKING ... REDIRECT` over only if it has both of the client's connections.
         session_affinity: (component == Component::Gateway).then(|| "ClientIP".into()),
-        load_balancer_source_ranges: Some(wanted.source_ranges.clone()).filter(|ranges| !ranges.is_empty()),
         ..Default::default()
     }
 }
 
 /// Returns the kind and name of the NetworkPolicy and the PodMonitor, each with its body if it should exist.
 pub fn optional(name: &InstanceName, instance: &Instance, setup: Setup<'_>) -> [(Kind, String, Option<Object>); 2] {
-    let policy = instance.reach.network_policy.as_ref().map(|peers| network_policy(name, peers, setup));
+    let policy = instance.reach.network_policy.as_ref().map(|peers| network_policy(name, instance, peers, setup));
     let labels = instance.reach.pod_monitor.as_ref().filter(|_| setup.has_pod_monitors);
     let monitor = labels.map(|labels| pod_monitor(name, labels));
     [(Kind::NetworkPolicy, name.settings_config_map(), policy), (Kind::PodMonitor, name.settings_config_map(), monitor)]
@@ -85,17 +130,28 @@ fn pod_monitor(name: &InstanceName, labels: &BTreeMap<String, String>) -> Object
     Object::PodMonitor(Box::new(monitor.data(json!({"spec": spec}))))
 }
 
-fn network_policy(name: &InstanceName, peers: &Peers, setup: Setup<'_>) -> Object {
+fn client_ports(instance: &Instance) -> Vec<u16> {
+    let mut ports = vec![REDIS_PORT, READ_PORT, SENTINEL_PORT];
+    ports.extend(instance.reach.announces_hostnames.then_some(SENTINEL_HOSTNAMES_PORT));
+    ports.extend(instance.reach.external.iter().flat_map(|_| [SENTINEL_EXTERNAL_PORT, CLUSTER_EXTERNAL_PORT]));
+    ports
+}
+
+fn network_policy(name: &InstanceName, instance: &Instance, peers: &Peers, setup: Setup<'_>) -> Object {
     let own = matching(name.selector());
     let clients = peers.clients.clone().unwrap_or_else(|| vec![pods_in(None, LabelSelector::default())]);
     let mut rules = vec![
         NetworkPolicyIngressRule { from: Some(vec![pods_in(None, own.clone())]), ports: None },
         ingress(vec![controllers(setup.operator_namespace), all_agents()], &[AGENT_PORT]),
-        ingress(clients, &[REDIS_PORT, READ_PORT, SENTINEL_PORT]),
+        ingress(clients, &client_ports(instance)),
         ingress(peers.monitors.clone(), &[AGENT_PORT, HAPROXY_STATS_PORT]),
     ];
     // A rule with an empty `from` would let everybody in.
     rules.retain(|rule| rule.from.as_ref().is_some_and(|from| !from.is_empty()));
+    // The other site's addresses are not known here, and only it has the key.
+    rules.extend(
+        instance.peer_site.as_ref().map(|_| NetworkPolicyIngressRule { from: None, ..ingress(vec![], &[SITE_PORT]) }),
+    );
     let spec = NetworkPolicySpec {
         pod_selector: Some(own),
         policy_types: Some(vec!["Ingress".into()]),

@@ -29,7 +29,7 @@ pub fn last_copy(seen: &Observation, pod: &PodView) -> Option<String> {
         return None;
     }
     let is_only_copy = seen.instance.data.count == 1 && !seen.instance.accepts_data_loss;
-    let obstacle = volumes::deleted_pvc(seen, pod).filter(|_| is_only_copy).or_else(|| too_little_memory(seen, pod));
+    let obstacle = volumes::lost_with(seen, pod).filter(|_| is_only_copy).or_else(|| too_little_memory(seen, pod));
     replacement_refusal(&seen.instance).or(obstacle.map(|obstacle| obstacle.to_string()))
 }
 
@@ -157,7 +157,8 @@ impl Driver for RedisDriver<'_> {
         let has_better_copy =
             seen.pod_set.group(pod.shard).peer_reports().master().is_some_and(|master| master.epoch >= own_epoch);
         let may_be_only_busy = pod.data().is_some_and(|data| data.master_epoch.is_some() && !hangs_at_start(data));
-        let is_expendable = instance.is_durable() || instance.accepts_data_loss;
+        let is_expendable =
+            (instance.is_durable() && volumes::lost_with(seen, pod).is_none()) || instance.accepts_data_loss;
         let loses_nothing = pod.component != Component::Redis
             || has_better_copy
             || holds_nothing(seen, pod)

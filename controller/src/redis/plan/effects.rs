@@ -47,6 +47,9 @@ impl<'a> Effects<'a> {
             let grow = |name: &String| Write::GrowPvc { name: name.clone(), size: storage.size_as_written.clone() };
             plan.write_each(decisions.pvcs_to_grow.iter().map(grow));
         }
+        plan.write_each(
+            decisions.pvc_patches.iter().cloned().map(|(name, metadata)| Write::PatchPvc { name, metadata }),
+        );
         decisions.requests.add_to(&mut plan, &seen.metadata);
 
         // A rollout and a cutover have no operation, so the status must record their step before it is taken.

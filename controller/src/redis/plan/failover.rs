@@ -4,6 +4,7 @@
 //! a crash of the controller, a higher epoch therefore means "done", and the same epoch means "ask again".
 
 mod force;
+mod switchover;
 
 use std::time::Duration;
 
@@ -48,6 +49,9 @@ fn take_turn(
     problems: &[Problem],
     now: Timestamp,
 ) -> Turn<Disruption> {
+    if switchover::is_asked(operation) {
+        return switchover::take_turn(seen, operation, now);
+    }
     let group = match shard(seen, operation) {
         Ok(shard) => &seen.pod_set.group(shard),
         Err(message) => return Turn::Update(with_phase(operation, Phase::Failed, message, now)),
@@ -107,6 +111,12 @@ fn start(seen: &Observation, group: &PodSet, operation: &RedisopOperation, probl
     }
     if let Some(pod) = forced_to {
         return force::start(seen, pod);
+    }
+    if seen.is_standby() {
+        return Next::Stay(
+            Phase::Failed,
+            "this site is the standby, and has no master; use switchover or promote".into(),
+        );
     }
     let master = group.peer_reports().master();
     let has_token = seen.secrets.get(&seen.name.internal_secret()).is_some_and(|secret| secret.is_labelled);

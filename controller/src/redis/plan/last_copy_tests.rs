@@ -50,7 +50,14 @@ fn a_lone_pod_whose_pvc_was_deleted_is_reported_and_kept() {
 
     let size = "1Gi".parse().unwrap();
     let name = "data-cache-redis-0".into();
-    seen.pvcs.push(Pvc { name, is_wanted: true, is_deleted: true, requested: size, capacity: Some(size) });
+    seen.pvcs.push(Pvc {
+        name,
+        is_wanted: true,
+        is_deleted: true,
+        requested: size,
+        capacity: Some(size),
+        user_metadata: None,
+    });
     let plan = decide(&seen, NOW);
     assert_eq!((plan.disruption, plan.problems[0].reason), (None, Reason::ClaimDeleted));
     assert!(

@@ -3,7 +3,7 @@
 use redisop_api::problem::{Problem, Reason};
 use redisop_protocol::names::Component;
 
-use super::{full, workloads};
+use super::{full, pvc_template, workloads};
 use crate::objects::{self, Kind, Object, ObjectKey};
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observation::Observation;
@@ -85,10 +85,11 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
             _ if is_held => {}
             (_, Some(stored)) if stored.metadata().deletion_timestamp.is_some() => {}
             (Some(manifest), stored) => {
+                let manifest = &pvc_template::without_stall(seen, manifest);
                 let for_now = workloads::for_now(seen, key, manifest);
                 match stored.filter(|stored| is_as_wanted(&for_now, stored, seen.rewrites.get(key))) {
                     None => changes.apply.push((key.clone(), for_now)),
-                    Some(stored) if workloads::has_outgrown(seen, manifest, stored) => {
+                    Some(stored) if pvc_template::needs_recreation(seen, manifest, stored) => {
                         changes.orphan.push((key.clone(), stored.metadata().uid.clone().unwrap_or_default()));
                     }
                     Some(_) => {}

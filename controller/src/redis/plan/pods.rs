@@ -1,6 +1,5 @@
 //! The labels, annotations and readiness of running pods.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,13 +7,13 @@ use redisop_protocol::names::Component;
 use redisop_protocol::report::{DataReport, Unreachable};
 use redisop_topology::arrival;
 use redisop_topology::pod_set::{PodSet, PodView};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::staleness::{lacks_revision, lags_in_settings};
 use crate::objects::ObjectKey;
 use crate::plan::PodId;
 use crate::pods::{self, TOUCH_ANNOTATION};
-use crate::redis::manifests::{KUBECTL_RESTART_ANNOTATION, MEMORY_LIMIT_ANNOTATION, METADATA_ANNOTATION, UserMetadata};
+use crate::redis::manifests::{MEMORY_LIMIT_ANNOTATION, user_metadata};
 use crate::redis::observation::Observation;
 
 /// A silent pod is marked not ready only for this long. A running kubelet makes it ready again, and we do not fight it.
@@ -96,19 +95,5 @@ fn touch(seen: &Observation, pod: &PodView, now: Timestamp) -> Option<String> {
 /// Returns the patch that gives a running pod the labels and annotations of the current `podTemplate`.
 fn from_template(seen: &Observation, pod: &PodView) -> Option<Value> {
     let workload = seen.wanted.get(&ObjectKey::workload(&seen.name, pod.component, pod.shard))?.as_ref()?;
-    let (before, after) = (pod.annotations.get(METADATA_ANNOTATION), workload.template_annotation(METADATA_ANNOTATION));
-    if before == after {
-        return None;
-    }
-    let wanted = workload.template()?.metadata.as_ref()?;
-    let (mut labels, mut annotations) = (vec![], vec![METADATA_ANNOTATION.to_owned()]);
-    for listed in [before, after].into_iter().filter_map(|text| serde_json::from_str::<UserMetadata>(text?).ok()) {
-        labels.extend(listed.labels);
-        annotations.extend(listed.annotations.into_iter().filter(|key| key != KUBECTL_RESTART_ANNOTATION));
-    }
-    // A key that the template no longer has gets a null, which removes it.
-    let values = |keys: Vec<String>, wanted: &Option<BTreeMap<String, String>>| -> Value {
-        keys.iter().map(|key| (key, json!(wanted.as_ref().and_then(|wanted| wanted.get(key))))).collect()
-    };
-    Some(json!({"labels": values(labels, &wanted.labels), "annotations": values(annotations, &wanted.annotations)}))
+    user_metadata::patch(pod.annotations.get(user_metadata::ANNOTATION), workload.template()?.metadata.as_ref()?)
 }

@@ -9,6 +9,7 @@ use redisop_api::redis::{Instance, READY};
 use redisop_protocol::cluster::orders::Order;
 use redisop_protocol::cluster::slots::{SLOTS, Slots};
 use redisop_protocol::history::Cause;
+use redisop_protocol::names::{ROLE_LABEL, selector_text};
 use redisop_protocol::requests::{HandOver, Member};
 use redisop_rollout::engine::Tenure;
 use redisop_topology::cluster::attempts::Attempts;
@@ -75,6 +76,7 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
     // Slots that a backup is about to bring must not be given to empty shards. With a faulty spec, the number of shards
     // may be the default in place of the user's.
     let may_act = seen.instance.arrival.phase.is_none()
+        && seen.instance.data.count > 0
         && full::stopping(seen).is_none()
         && seen.fault_in("spec.shards").is_none();
     let repair = if may_act { repair::plan(&layout, &circumstances) } else { repair::Plan::default() };
@@ -84,6 +86,8 @@ pub fn plan(seen: &Observation, is_free: bool, now: Timestamp) -> Sharding {
         spreading: spreading(seen, now).filter(|_| is_idle),
         serves_every_slot: layout.unserved().is_empty(),
         status: ShardingStatus {
+            current_shards: shards.len().try_into().ok(),
+            master_selector: Some(format!("{},{ROLE_LABEL}=master", selector_text(&seen.name.selector()))),
             shards: shards.into_values().collect(),
             slots_to_move,
             fewest_shards: layout.fewest_shards().or(seen.status.sharding().and_then(|before| before.fewest_shards)),

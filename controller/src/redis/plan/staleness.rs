@@ -7,7 +7,7 @@ use redisop_protocol::server_config::is_append_only;
 use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
 
-use super::volumes;
+use super::{pvc_template, volumes};
 use crate::objects::{Kind, ObjectKey};
 use crate::redis::manifests::{INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION};
 use crate::redis::observation::Observation;
@@ -62,7 +62,7 @@ pub fn unsaved(seen: &Observation) -> Option<Wait> {
     seen.pod_set.of(Component::Redis).filter(|_| !seen.instance.accepts_data_loss).find_map(|pod| {
         let rejects_save = pod.settings()?.rejected.iter().any(|each| each.is_of("save"));
         let may_not_save = || (relies_on_snapshots && rejects_save).then(|| Wait::MayNotSave(pod.name.clone()));
-        volumes::deleted_pvc(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
+        volumes::lost_with(seen, pod).or_else(|| settings_lag(seen, pod)).or_else(may_not_save)
     })
 }
 
@@ -76,7 +76,8 @@ pub fn is_outdated(seen: &Observation, pod: &PodView) -> bool {
         pod.settings().is_some_and(|taken| taken.revision == seen.settings_revision && !taken.needs_restart.is_empty());
     // Replacing a lone pod means downtime, so it keeps its agent until it restarts for another reason.
     let is_too_old = seen.instance.data.count > 1 && differs(&LAYOUT_ANNOTATION);
-    needs_restart || is_too_old || [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs)
+    let has_other_inputs = [INPUTS_ANNOTATION, KUBECTL_RESTART_ANNOTATION].iter().any(differs);
+    needs_restart || is_too_old || has_other_inputs || pvc_template::is_next(seen, pod)
 }
 
 /// Returns true if someone has set the recreate annotation on the pod.

@@ -4,10 +4,13 @@ use jiff::Timestamp;
 use redisop_api::cluster::{RedisClusterStatus, ShardingStatus};
 use redisop_api::conditions::Conditions;
 use redisop_api::problem::{Problem, Reason};
-use redisop_api::redis::{AVAILABLE, Accepted, BACKED_UP, CommonStatus, READY, ROLLOUT_PENDING, RedisStatus};
+use redisop_api::redis::{
+    AVAILABLE, Accepted, BACKED_UP, CommonStatus, READY, ROLLOUT_PENDING, RedisStatus, SiteStanding,
+};
 use redisop_api::target::InstanceStatus;
 use redisop_protocol::history::MasterChange;
 use redisop_protocol::names::{Component, selector_text};
+use redisop_protocol::site::first_epoch;
 use redisop_protocol::version::newest_master_version;
 use redisop_rollout::wait::Wait;
 use redisop_topology::history;
@@ -17,11 +20,13 @@ use super::staleness::{are_workloads_current, lags_in_settings};
 use super::{Decisions, ObjectChanges, volumes};
 use crate::events::Notice;
 use crate::permits::{Permit, PermitUse};
+use crate::redis::external::{self, Addresses};
 use crate::redis::observation::Observation;
 
 /// The reason of the `RolloutPending` condition while the instance holds a rollout permit.
 const ROLLING: &str = "Rolling";
 const HELD: &str = "Held";
+const STANDBY: &str = "Standby";
 
 /// Returns true if the status says that the instance holds a rollout permit.
 pub fn is_rolling(status: &CommonStatus) -> bool {
@@ -68,7 +73,11 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
         (None, _) if let Some(left) = decisions.sharding.status.slots_to_move.filter(|_| !seen.instance.paused) => {
             conditions.make(READY, false, "Resharding", format!("{left} slots are left to move"))
         }
+        (None, None) if seen.is_standby() && seen.instance.data.count > 0 => {
+            conditions.make(READY, true, STANDBY, "every data pod follows the other site")
+        }
         (None, Some(_)) => conditions.make(READY, true, "Healthy", "every pod is in its place"),
+        (None, None) if !seen.name.kind.is_redis() => conditions.make(READY, false, "Stopped", "spec.stopped is true"),
         (None, None) => conditions.make(READY, false, "Stopped", "spec.replicas is 0"),
     };
     let available = match &master {
@@ -79,6 +88,7 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
             conditions.make(AVAILABLE, false, Reason::SlotsNotServed, "some slots are not served")
         }
         Some(master) => conditions.make(AVAILABLE, true, "HasMaster", format!("{master} is the master")),
+        None if seen.is_standby() => conditions.make(AVAILABLE, false, STANDBY, "the other site takes the writes"),
         None => conditions.make(AVAILABLE, false, "NoMaster", "no pod takes writes"),
     };
 
@@ -91,7 +101,10 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
     });
     let ready_pods =
         |component: Component| seen.pod_set.of(component).filter(|pod| pod.ready && !pod.terminating).count();
-    let epoch = seen.pod_set.peer_reports().named_master().and_then(|master| i64::try_from(master.epoch).ok());
+    let of_master = seen.pod_set.peer_reports().named_master().map(|master| master.epoch);
+    let of_peer = seen.sites().and_then(|sites| Some(sites.peer_master()?.epoch));
+    let of_term = seen.sites().map(|sites| first_epoch(sites.term)).filter(|epoch| *epoch > 0);
+    let epoch = of_master.max(of_peer).max(of_term).and_then(|epoch| i64::try_from(epoch).ok());
     let version = seen.pod_set.presumed_master().and_then(|pod| Some(pod.data()?.info()?.version.as_str()));
     let common = CommonStatus {
         led_version: newest_master_version(before.led_version.as_deref(), version).map(str::to_owned),
@@ -101,6 +114,7 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
         moved: decisions.rollout.moved.clone(),
         observed_generation: generation,
         conditions: [ready, available, rollout].into_iter().chain(backed_up).collect(),
+        external: seen.instance.reach.external.as_ref().map(|_| Addresses::of(seen).status()),
         backup: record.status.clone(),
         arrival: decisions.arrival.status.clone(),
         replicas: seen.pod_set.of(Component::Redis).count().try_into().ok(),
@@ -116,6 +130,7 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
             master,
             epoch: epoch.max(before.epoch),
             ready_sentinels: ready_pods(Component::Sentinel).try_into().ok(),
+            site: site_standing(seen),
         }),
         InstanceStatus::Cluster(_) => {
             InstanceStatus::Cluster(RedisClusterStatus { common, sharding: decisions.sharding.status.clone() })
@@ -123,12 +138,26 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
     }
 }
 
+fn site_standing(seen: &Observation) -> Option<SiteStanding> {
+    let (sites, service) = (seen.sites()?, external::stored_service(seen, &seen.name.site_service()));
+    let address = service.and_then(|service| external::outside_endpoint(seen, service, None, None));
+    Some(SiteStanding {
+        role: sites.role(),
+        term: sites.term.try_into().ok()?,
+        address: address.map(|each| each.to_string()),
+    })
+}
+
 fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
     if !seen.faults.is_empty() {
         return before.cloned();
     }
-    let mut accepted = Accepted::of(&seen.instance);
-    if let Some(before) = before.filter(|_| !volumes::is_granted(seen)) {
+    let mut accepted = Accepted { adding_storage: volumes::is_adding_storage(seen), ..Accepted::of(&seen.instance) };
+    let is_pending = |before: &&Accepted| match before.storage_size {
+        Some(_) => !volumes::is_granted(seen),
+        None => accepted.adding_storage && !volumes::is_any_bound(seen),
+    };
+    if let Some(before) = before.filter(is_pending) {
         accepted.storage_size.clone_from(&before.storage_size);
     }
     Some(accepted)
@@ -141,6 +170,10 @@ pub fn notices(before: &InstanceStatus, after: &InstanceStatus) -> Vec<Notice> {
         // With the epoch, a pod's second time as the master is not counted as a repeat of the first.
         let epoch = after.epoch().unwrap_or_default();
         notices.push(Notice::normal("MasterChanged", format!("{master} is the master in epoch {epoch}")).about(master));
+    }
+    let role = |status: &InstanceStatus| Some(status.redis()?.site.as_ref()?.role);
+    if let Some(role) = role(after).filter(|now| role(before).is_some_and(|then| then != *now)) {
+        notices.push(Notice::normal("SiteRoleChanged", format!("this site is now the {role:?}")));
     }
     let is_new = |change: &&MasterChange| !before.history.iter().any(|known| known.is_same_change(change));
     notices.extend(after.history.iter().filter(|change| !change.planned).filter(is_new).map(master_lost));

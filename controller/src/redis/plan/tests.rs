@@ -26,7 +26,7 @@ pub const SETUP: manifests::Setup<'static> = manifests::Setup {
     platform_assigns_ids: false,
     logs_json: false,
     has_pod_monitors: true,
-    requires_signatures: true,
+    has_current_agents: true,
 };
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -56,6 +56,8 @@ pub fn observed(scene: Scene) -> Observation {
         secrets_in_use: needed.into_iter().map(|secret| secret.name).collect(),
         faults: vec![],
         foreign_pvcs: vec![],
+        announced_pods: Default::default(),
+        pods_with_other_storage: Default::default(),
         history: Default::default(),
         operations: vec![],
         name,

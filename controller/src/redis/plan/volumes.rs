@@ -1,4 +1,4 @@
-//! Grows the PVCs, and detects PVCs that were deleted while in use.
+//! Grows and labels the PVCs, and detects volumes that would be lost with their pods.
 
 use redisop_api::pdb::{Amount, Pdb};
 use redisop_api::problem::{Problem, Reason};
@@ -6,7 +6,9 @@ use redisop_api::quantity::Quantity;
 use redisop_api::redis::Instance;
 use redisop_rollout::wait::Wait;
 use redisop_topology::pod_set::PodView;
+use serde_json::Value;
 
+use crate::redis::manifests::{pvc_metadata, user_metadata};
 use crate::redis::observation::{Observation, Pvc};
 
 fn size(seen: &Observation) -> Option<Quantity> {
@@ -32,8 +34,27 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     (small.map(|pvc| pvc.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
 }
 
-/// Returns the reason to keep the pod if its PVC has been deleted. Its volume is then lost with the pod.
-pub fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<Wait> {
+/// Returns a merge patch of the metadata for each PVC that lacks the labels or annotations of the spec.
+pub fn patches(seen: &Observation) -> Vec<(String, Value)> {
+    let may_change = !seen.instance.paused && seen.faults.is_empty();
+    let Some(storage) = seen.instance.storage.as_ref().filter(|_| may_change) else { return vec![] };
+    let template = pvc_metadata(&seen.name, storage);
+    let patch = |pvc: &Pvc| Some((pvc.name.clone(), user_metadata::patch(pvc.user_metadata.as_ref(), &template)?));
+    seen.pvcs.iter().filter_map(patch).collect()
+}
+
+/// Returns the reason to keep the pod if its volume would be lost with it, though the spec has storage.
+pub fn lost_with(seen: &Observation, pod: &PodView) -> Option<Wait> {
+    let lacks_pvc = seen.instance.storage.is_some() && seen.pods_with_other_storage.contains(&pod.name);
+    if lacks_pvc { Some(Wait::NoPvc(pod.name.clone())) } else { deleted_pvc(seen, pod) }
+}
+
+/// Returns true if the spec has storage, and a pod runs without its PVC.
+pub fn is_adding_storage(seen: &Observation) -> bool {
+    seen.instance.storage.is_some() && !seen.pods_with_other_storage.is_empty()
+}
+
+fn deleted_pvc(seen: &Observation, pod: &PodView) -> Option<Wait> {
     let pvc = seen.pvcs.iter().find(|pvc| pvc.is_deleted && pvc.name.strip_prefix("data-") == Some(&pod.name))?;
     Some(Wait::DeletedPvc { pvc: pvc.name.clone(), pod: pod.name.clone() })
 }
@@ -66,5 +87,10 @@ pub fn deleted_pvcs(seen: &Observation) -> impl Iterator<Item = Problem> {
 /// Returns true if Kubernetes has accepted the spec's storage size for a PVC, or no PVC is bound. Until then, the user
 /// can lower the size again.
 pub fn is_granted(seen: &Observation) -> bool {
-    size(seen).is_none_or(|size| bound(seen).next().is_none() || bound(seen).any(|pvc| pvc.requested >= size))
+    size(seen).is_none_or(|size| !is_any_bound(seen) || bound(seen).any(|pvc| pvc.requested >= size))
+}
+
+/// Returns true if any PVC is bound. Until then, the user can take back storage that was added to a running instance.
+pub fn is_any_bound(seen: &Observation) -> bool {
+    bound(seen).next().is_some()
 }

@@ -1,13 +1,12 @@
 //! Adjusts a workload's manifest where the spec cannot be applied in full yet.
 
-use redisop_api::quantity::Quantity;
-use redisop_protocol::names::{Component, LAYOUT_ANNOTATION, SHARD_LABEL};
+use redisop_protocol::names::{Component, LAYOUT_ANNOTATION};
 use redisop_rollout::engine::Tenure;
 use redisop_topology::pod_set::PodView;
 
 use super::staleness::unsaved;
-use super::{full, volumes};
-use crate::objects::{MANIFEST_ANNOTATION, Object, ObjectKey, pvc_spec};
+use super::{full, pvc_template};
+use crate::objects::{MANIFEST_ANNOTATION, Object, ObjectKey};
 use crate::pods::annotate;
 use crate::redis::manifests::{INPUTS_ANNOTATION, RENDERING_ANNOTATION};
 use crate::redis::observation::Observation;
@@ -15,10 +14,10 @@ use crate::redis::observation::Observation;
 /// The annotation on a proxy's pod template with the uid of the operation that last restarted its pods.
 const RESTARTED_BY: &str = "redisop.dev/restarted-by";
 
-/// Returns the manifest to apply now. It may hold back the replicas, a proxy's template or the PVC template's size.
+/// Returns the manifest to apply now. It may hold back the replicas, a proxy's template or the PVC template.
 pub fn for_now(seen: &Observation, key: &ObjectKey, wanted: &Object) -> Object {
     let (mut manifest, stored) = (wanted.clone(), seen.stored.get(key).map(|stored| &**stored));
-    let shard = shard_of(wanted);
+    let shard = wanted.shard();
     match Component::ALL.into_iter().find(|each| *key == ObjectKey::workload(&seen.name, *each, shard)) {
         Some(Component::Haproxy | Component::Gateway) => {
             if let Some(stored) = stored {
@@ -35,23 +34,10 @@ pub fn for_now(seen: &Observation, key: &ObjectKey, wanted: &Object) -> Object {
         }
         _ => {}
     }
-    if let Some(size) = stored.and_then(Object::pvc_size) {
-        hold_pvc_size(&mut manifest, &size.0);
+    if let Some(stored) = stored {
+        pvc_template::hold(&mut manifest, stored);
     }
     manifest
-}
-
-fn shard_of(workload: &Object) -> Option<u32> {
-    workload.template()?.metadata.as_ref()?.labels.as_ref()?.get(SHARD_LABEL)?.parse().ok()
-}
-
-/// Overrides the size in a StatefulSet's PVC template, since Kubernetes refuses a change to it.
-fn hold_pvc_size(manifest: &mut Object, size: &str) {
-    let Object::StatefulSet(set) = manifest else { return };
-    let templates = set.spec.iter_mut().flat_map(|spec| spec.volume_claim_templates.iter_mut().flatten());
-    for pvc in templates.filter_map(|template| template.spec.as_mut()) {
-        *pvc = pvc_spec(size, pvc.storage_class_name.take());
-    }
 }
 
 /// Overrides a StatefulSet's replicas. The manifest's digest changes too, so that restoring them later is not reported
@@ -61,14 +47,6 @@ fn hold_replicas(manifest: &mut Object, replicas: i32) {
     set.spec.get_or_insert_default().replicas = Some(replicas);
     let digest = set.metadata.annotations.get_or_insert_default().entry(MANIFEST_ANNOTATION.into()).or_default();
     *digest += &format!("-{replicas}");
-}
-
-/// Returns true if the StatefulSet must be recreated, leaving its pods running, so that new PVCs get the grown size.
-pub fn has_outgrown(seen: &Observation, manifest: &Object, stored: &Object) -> bool {
-    let size = |set: &Object| set.pvc_size()?.0.parse::<Quantity>().ok();
-    size(stored).is_some_and(|before| Some(before) < size(manifest))
-        && stored.replicas() == manifest.replicas()
-        && volumes::is_granted(seen)
 }
 
 /// Returns a proxy's Deployment with its template annotated to start a rolling update, in which each pod's replacement
@@ -103,5 +81,7 @@ fn must_stay_large(seen: &Observation, shard: Option<u32>) -> bool {
     let is_leaving = |pod: &PodView| seen.pods().tenure(pod) == Tenure::Leaving;
     let has_copy = |pod: &PodView| pod.data().map_or(pod.ready, |data| data.synced);
     let master_stays = pod_set.master().is_some_and(|master| !is_leaving(master) && !master.is_stopping());
-    !master_stays && pod_set.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))
+    let standby_keeps_a_copy =
+        seen.is_standby() && pod_set.of(Component::Redis).any(|pod| !is_leaving(pod) && pod_set.is_in_sync(pod));
+    !master_stays && !standby_keeps_a_copy && pod_set.of(Component::Redis).any(|pod| is_leaving(pod) && has_copy(pod))
 }

@@ -85,6 +85,9 @@ fn fields<'a>(draft: &mut Draft<'a>, [spec, general, tuning]: [&Field<'a>; 3], o
     }
     draft.put_millis("spec.sentinel.downAfter", &tuning.at("downAfterMilliseconds"));
     draft.put_millis("spec.sentinel.failoverTimeout", &tuning.at("failoverTimeout"));
+    config::announce(draft, &tuning.at("announceHostnames"));
+    // redisop's Sentinels watch addresses whatever they announce.
+    tuning.at("resolveHostnames").take();
     if tuning.path == spec.path {
         config::sentinel(draft, &tuning.at("additionalSentinelConfig"));
     }

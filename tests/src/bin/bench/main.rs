@@ -13,6 +13,7 @@ mod restart;
 mod scale;
 mod spread;
 mod steadiness;
+mod switchover;
 mod waiting;
 
 use std::process::Command;
@@ -24,11 +25,12 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let only = std::env::args().nth(1);
-    let parts: [(&str, Part); 9] = [
+    let parts: [(&str, Part); 10] = [
         // It comes first, since it shares the cores with the lab, which takes minutes to clean up after `scale`.
         ("gateway", gateway::run),
         ("restart", restart::run),
         ("handover", handover::run),
+        ("switchover", switchover::run),
         ("recovery", recovery::run),
         ("cluster", cluster::run),
         ("backup", backup::run),
@@ -38,10 +40,7 @@ fn main() -> Result<()> {
         ("steadiness", steadiness::run),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).collect();
-    ensure!(
-        !chosen.is_empty(),
-        "the parts are admission, backup, cluster, gateway, handover, recovery, restart, scale and steadiness"
-    );
+    ensure!(!chosen.is_empty(), "the parts are {}", parts.map(|(name, _)| name).join(", "));
     // A missed target does not keep the other figures from being measured.
     let outcomes: Vec<Result<()>> =
         chosen.iter().map(|(_, run)| run().inspect_err(|error| println!("FAILED: {error:#}\n"))).collect();

@@ -50,6 +50,8 @@ impl World {
             secrets: secrets::needed(&self.name, &instance).into_iter().map(secret).collect(),
             secrets_in_use: Default::default(),
             foreign_pvcs: vec![],
+            announced_pods: Default::default(),
+            pods_with_other_storage: Default::default(),
             pod_set: self.pod_set(&instance.sentinels.tuning),
             history: History { recorded_epoch, pvcs: self.pvcs.len() as u32, ..History::default() },
             settings_revision: manifests::settings(&self.name, &instance, SETUP).revision,
