@@ -1125,10 +1125,24 @@ spec:
                   masterName:
                     description: The name under which clients ask the Sentinels for the master.
                     type: string
+                  podsPerShard:
+                    description: The pods that each shard of a cluster has while it runs.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   running:
                     default: false
                     description: Whether the spec asks for any pod.
                     type: boolean
+                  startsAs:
+                    description: The role in which this site began. Absent without another site.
+                    enum:
+                    - Primary
+                    - Standby
+                    - null
+                    nullable: true
+                    type: string
                   storageClassName:
                     description: The storage class of the PVCs.
                     nullable: true
@@ -4615,10 +4629,24 @@ spec:
                   masterName:
                     description: The name under which clients ask the Sentinels for the master.
                     type: string
+                  podsPerShard:
+                    description: The pods that each shard of a cluster has while it runs.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   running:
                     default: false
                     description: Whether the spec asks for any pod.
                     type: boolean
+                  startsAs:
+                    description: The role in which this site began. Absent without another site.
+                    enum:
+                    - Primary
+                    - Standby
+                    - null
+                    nullable: true
+                    type: string
                   storageClassName:
                     description: The storage class of the PVCs.
                     nullable: true

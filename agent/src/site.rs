@@ -39,6 +39,8 @@ pub struct View {
 #[derive(Clone, Default)]
 pub struct News {
     pub contact: Option<Contact>,
+    /// The latest term in any contact. The last contact may be from a pod that has not heard of it yet.
+    pub term: u64,
     /// Why the other site has not answered for a while.
     pub unreachable: Option<String>,
     /// Why it did not let the server replicate, the last time that the server tried.
@@ -90,7 +92,7 @@ impl Shared {
         let starts_as = self.view()?.status.starts_as;
         ensure!(theirs.starts_as != starts_as, "both sites have startsAs: {starts_as:?}");
         let contact = Contact { status: theirs, at: Instant::now(), time: Timestamp::now() };
-        self.news.send_modify(|news| news.contact = Some(contact));
+        self.news.send_modify(|news| (news.term, news.contact) = (news.term.max(contact.status.term), Some(contact)));
         Ok(())
     }
 }

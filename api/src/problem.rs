@@ -148,6 +148,7 @@ impl Reason {
                 | Self::RestoreRefused
                 | Self::CutoverFailed
                 | Self::ClaimDeleted
+                | Self::ClaimUnbound
                 | Self::PodRefused
                 | Self::AddressPending
         )

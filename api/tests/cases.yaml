@@ -221,11 +221,13 @@
 - {before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, replicas: 0, storage: {size: 1Gi}}}
 - {before: {paused: true, image: "redis:8.8"}, spec: {paused: true, image: "redis:7.0"}}
 - {before: {paused: true}, spec: {paused: true, tls: {enabled: true}}, warns: {spec.tls: new connections need TLS}}
-- {before: {paused: true, tls: {enabled: true}}, spec: {paused: true}, refused: {spec.tls.enabled: cannot give up TLS}}
+- {before: {tls: {enabled: true}}, spec: {}, refused: {spec.tls.enabled: cannot give up TLS}}
 
 # Services and PVCs
 - {spec: {service: {type: LoadBalancer, nodePort: 30001, loadBalancerClass: example.com/inner, externalTrafficPolicy: Local}}}
 - {spec: {service: {ipFamilyPolicy: PreferDualStack, labels: {team: shop}}, storage: {size: 1Gi, labels: {team: shop}, annotations: {backup: daily}}}}
+- {spec: {service: {type: NodePort, nodePort: 6379}}, warns: {spec.service.nodePort: allows 30000 to 32767}}
+- {before: {paused: true}, spec: {paused: true, service: {ipFamilies: [IPv4]}}, warns: {spec.service.ipFamilies: keeps its first family}}
 - {spec: {service: {internalTrafficPolicy: Local}}, warns: {spec.service.internalTrafficPolicy: get no answer}}
 - spec: {service: {nodePort: 30001, loadBalancerClass: inner, externalTrafficPolicy: Local}}
   refused:
@@ -249,6 +251,10 @@
 - spec: {tls: {enabled: true}, auth: {enabled: false}, externalAccess: {host: redis.example.com}}
   refused: {spec.externalAccess: anyone outside could read and erase the data}
   warns: {spec.auth.enabled: there is no password}
+- spec: {tls: {enabled: true}, sentinel: {auth: {enabled: false}}, externalAccess: {host: redis.example.com}}
+  refused: {spec.externalAccess: use up the Sentinels' connections}
+- spec: {tls: {enabled: true}, externalAccess: {host: redis.example.com, externalTrafficPolicy: Local}}
+  refused: {spec.externalAccess.externalTrafficPolicy: only on its pod's node}
 - {spec: {tls: {enabled: true}, externalAccess: {}}, refused: {spec.externalAccess.host: the certificate cannot name}}
 - spec: {tls: {enabled: true}, externalAccess: {type: LoadBalancer, host: redis.example.com}}
   refused: {spec.externalAccess.host: each load balancer has its own address}
@@ -262,6 +268,7 @@
 # Two sites
 - {spec: {peerSite: {startsAs: Primary, secretName: pair}}}
 - {spec: {peerSite: {startsAs: Standby, secretName: pair, address: "[fd00::7]:30382"}}}
+- {spec: {replicas: 2, peerSite: {startsAs: Primary, secretName: pair}}, warns: {spec.replicas: while the only one is down}}
 - {spec: {peerSite: {}}, refused: {spec.peerSite.startsAs: use Primary at one site, spec.peerSite.secretName: the key that both sites have}}
 - spec: {peerSite: {startsAs: Standby, secretName: pair}, replicaOf: {host: old}}
   refused: {spec.peerSite.address: a standby needs this, spec.replicaOf: gets its data from the other site}
@@ -526,6 +533,10 @@
 - {kind: RedisCluster, name: a-name-of-exactly-forty-four-characters-xxxx, spec: {}, refused: {metadata.name: use at most 43}}
 - {kind: RedisCluster, before: {storage: {size: 2Gi}}, spec: {storage: {size: 1Gi}}, refused: {spec.storage.size: cannot shrink}}
 - {kind: RedisCluster, before: {paused: true, storage: {size: 1Gi}}, spec: {paused: true, storage: {size: 1Gi}, stopped: true}}
+- kind: RedisCluster
+  before: {paused: true, storage: {size: 1Gi}, replicasPerShard: 2, stopped: true}
+  spec: {paused: true, storage: {size: 1Gi}, replicasPerShard: 1}
+  refused: {spec.replicasPerShard: lower this while the cluster runs}
 - kind: RedisCluster
   before: {paused: true}
   spec: {paused: true, stopped: true}

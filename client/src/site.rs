@@ -22,8 +22,9 @@ use rustls::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
@@ -67,8 +68,7 @@ impl LinkKeys {
     /// Connects to any pod of the other site.
     pub async fn connect(&self, address: &Endpoint) -> Result<Link> {
         let connect = async {
-            let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
-            stream.set_nodelay(true)?;
+            let stream = connect_watched((address.host.as_str(), address.port)).await?;
             // A proxy in front of the site may route by the name.
             let stream = self.connector.connect(ServerName::try_from(address.host.clone())?, stream).await;
             Ok(Link(BufReader::new(Box::new(stream.context("the handshake fails; do both sites have the same key?")?))))
@@ -106,6 +106,18 @@ impl Link {
         ensure!(line.ends_with('\n'), "the connection has ended");
         Ok(serde_json::from_str(&line)?)
     }
+}
+
+/// Opens a connection that fails soon after its peer has vanished. A replica would wait for its `repl-timeout`, and
+/// then need a full sync.
+pub async fn connect_watched(address: impl ToSocketAddrs) -> std::io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    let socket = SockRef::from(&stream);
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(TIMEOUT).with_interval(Duration::from_secs(1)))?;
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(TIMEOUT * 3))?;
+    Ok(stream)
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -31,8 +31,8 @@ use crate::socket;
 /// The time for the client's handshake, and for connecting to the server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_SIZE: usize = 4 << 10;
-/// Limits the connections that the server's `maxclients` does not count yet.
-static HANDSHAKES: Semaphore = Semaphore::const_new(256);
+/// The most connections that the server's `maxclients` does not count yet.
+const MOST_HANDSHAKES: usize = 4096;
 
 /// What a translator is given. The receivers and the credential follow later changes.
 pub struct Translator {
@@ -48,12 +48,15 @@ pub struct Translator {
 impl Translator {
     /// Serves the clients of this listener, and never returns.
     pub async fn serve(self, listener: TcpListener) {
-        let shared = Arc::new(self);
-        let _ = redisop_telemetry::http::accept_each(listener, move |stream| shared.clone().relay(stream)).await;
+        let (shared, handshakes) = (Arc::new(self), Arc::new(Semaphore::new(MOST_HANDSHAKES)));
+        let relay = move |stream: TcpStream| shared.clone().relay(stream, handshakes.clone());
+        let _ = redisop_telemetry::http::accept_each(listener, relay).await;
     }
 
-    async fn relay(self: Arc<Self>, stream: TcpStream) {
+    async fn relay(self: Arc<Self>, stream: TcpStream, handshakes: Arc<Semaphore>) {
+        let Ok(turn) = handshakes.try_acquire() else { return };
         let Ok(Ok((client, server))) = Box::pin(timeout(CONNECT_TIMEOUT, self.connect(stream))).await else { return };
+        drop(turn);
         let ((from_client, to_client), (from_server, to_server)) = (tokio::io::split(client), tokio::io::split(server));
         let questions = AtomicU32::new(0);
         let (mut requests, mut replies) = (Requests::new(&questions), Replies::new(self.kind, &questions));
@@ -71,7 +74,6 @@ impl Translator {
     }
 
     async fn connect(&self, stream: TcpStream) -> io::Result<(Box<dyn Stream>, Box<dyn Stream>)> {
-        let _turn = HANDSHAKES.acquire().await.map_err(io::Error::other)?;
         let tls = self.tls.borrow().clone();
         let client = socket::accept(stream, tls).await?;
         Ok((client, server::dial(self.server, &self.credential).await?))

@@ -62,6 +62,8 @@ pub fn first_epoch(term: u64) -> u64 {
 pub struct PeerSiteLogin {
     pub starts_as: SiteRole,
     pub address: Option<Endpoint>,
+    /// The term in the resource's status. A site that has stepped down would forget that if all its pods restarted.
+    pub term: u64,
     /// The key that this site uses, and then any other that it accepts. Empty while their Secret is unusable.
     pub keys: Vec<String>,
 }

@@ -64,7 +64,10 @@ fn every_case_gets_the_same_verdict_and_object() -> Result<()> {
                 let reply = if let Some(before) = case.get("before") {
                     space.apply(&space::resource(kind, &name, before.clone()))?.ok()?;
                     let instance = Instance { space, name: name.clone(), kind: serde_json::from_value(kind.into())? };
-                    instance.wait_for("the spec is accepted", |status| status.accepted.is_some())?;
+                    let has_tls = before["tls"]["enabled"] == true;
+                    instance.wait_for("the spec is accepted", |status| {
+                        status.accepted.as_ref().is_some_and(|accepted| accepted.tls == has_tls)
+                    })?;
                     std::fs::write(&stored, space::get(&format!("{}/{name}", space.collection(kind)))?.to_string())?;
                     flags.extend(["--stored", &stored_text]);
                     redisop_tests::eventually("the update meets no other write", || {

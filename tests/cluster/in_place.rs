@@ -12,7 +12,9 @@ const KEYS: usize = 2000;
 
 fn wait_authority(instance: &Instance<'_>) -> Result<String> {
     eventually("applications are told of a CA", || {
-        instance.space.secret(&format!("{}-connection", instance.name), "ca.crt")
+        let authority = instance.space.secret(&format!("{}-connection", instance.name), "ca.crt")?;
+        ensure!(!authority.is_empty());
+        Ok(authority)
     })
 }
 

@@ -232,12 +232,15 @@ fn a_cluster_changes_its_authority_reshards_and_is_repaired(image: &str) -> Resu
 }
 
 #[test]
-fn tls_is_switched_off_by_the_way_that_the_refusal_gives() -> Result<()> {
+fn a_lone_pod_gets_tls_and_gives_it_up_by_the_way_that_the_refusal_gives() -> Result<()> {
     Space::run("tls-switch", |space| {
-        let spec = json!({"replicas": 1, "storage": {"size": "1Gi"}, "tls": {"enabled": true}});
-        let instance = space.start("cache", spec)?;
-        let trust = tls::trust(&wait_authorities(&instance, 1)?);
+        let instance = space.start("cache", json!({"replicas": 1, "storage": {"size": "1Gi"}}))?;
         instance.client("master")?.set::<_, _, ()>("kept", "yes")?;
+        let pods = instance.uids(&["redis"])?;
+        instance.patch(json!({"tls": {"enabled": true}}))?;
+        let trust = tls::trust(&wait_authorities(&instance, 1)?);
+        instance.wait_replaced(&pods)?;
+        assert_eq!(instance.client("master")?.get::<_, String>("kept")?, "yes");
         drop(trust);
         let refusal = instance.patch(json!({"tls": null})).expect_err("pods are running").to_string();
         assert!(refusal.contains("spec.tls.enabled") && refusal.contains("set spec.replicas to 0"), "{refusal}");

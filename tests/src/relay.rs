@@ -3,7 +3,7 @@
 //! Two labs have the same addresses, so no route can join them.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -24,6 +24,8 @@ pub struct Link {
     is_cut: AtomicBool,
     /// The turn at which a connection that is opened from now on cuts the link, or 0.
     cut_at_turn: AtomicUsize,
+    /// How often all connections have been dropped.
+    drops: AtomicUsize,
 }
 
 /// Counts the turns of one connection. A turn begins whenever the other end starts to send.
@@ -31,6 +33,8 @@ struct Turns {
     count: usize,
     is_clients: bool,
     cut_at: usize,
+    /// The link's number of drops when the connection was opened.
+    drops: usize,
 }
 
 impl Link {
@@ -45,6 +49,11 @@ impl Link {
     /// Has the next connection that comes to this turn cut the link, before any of the turn's bytes arrive.
     pub fn cut_at_turn(&self, turn: usize) {
         self.cut_at_turn.store(turn, Ordering::Relaxed);
+    }
+
+    /// Has the connections that exist end without passing on what they hold back.
+    pub fn drop_connections(&self) {
+        self.drops.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn heal(&self) {
@@ -77,7 +86,8 @@ impl Link {
     }
 
     fn carry(&self, client: &TcpStream, target: SocketAddr) -> std::io::Result<()> {
-        let turns = Mutex::new(Turns { count: 0, is_clients: false, cut_at: self.cut_at_turn.load(Ordering::Relaxed) });
+        let [cut_at, drops] = [&self.cut_at_turn, &self.drops].map(|number| number.load(Ordering::Relaxed));
+        let turns = Mutex::new(Turns { count: 0, is_clients: false, cut_at, drops });
         // The client's kernel has completed TCP's handshake at once, which would take a round trip.
         self.wait_until(Instant::now() + self.delay * 2);
         let server = TcpStream::connect_timeout(&target, CONNECT_WITHIN)?;
@@ -92,11 +102,13 @@ impl Link {
 
     fn pass(&self, mut from: &TcpStream, mut to: &TcpStream, turns: &Mutex<Turns>, is_clients: bool) {
         let (under_way, arriving) = mpsc::channel::<(Instant, Vec<u8>)>();
+        let drops = turns.lock().unwrap_or_else(PoisonError::into_inner).drops;
         thread::scope(|scope| {
             scope.spawn(move || {
                 let _ = arriving.into_iter().try_for_each(|(due, bytes)| {
                     self.wait_until(due);
-                    to.write_all(&bytes)
+                    let is_dropped = self.drops.load(Ordering::Relaxed) != drops;
+                    if is_dropped { Err(ErrorKind::ConnectionReset.into()) } else { to.write_all(&bytes) }
                 });
                 self.wait_until(Instant::now());
                 let _ = to.shutdown(Shutdown::Both);

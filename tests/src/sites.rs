@@ -212,9 +212,9 @@ impl Site {
     /// Returns how many full syncs the site's running servers have served.
     pub fn full_syncs(&self) -> Result<u64> {
         let of_pod = |ordinal: i32| {
-            let stats = self
-                .kubectl(&["redisop", "cli", NAME, "--pod", &format!("{NAME}-redis-{ordinal}"), "--", "INFO", "stats"])?
-                .ok()?;
+            let pod = format!("{NAME}-redis-{ordinal}");
+            let args = ["redisop", "cli", NAME, "--context", self.context, "--pod", &pod, "--", "INFO", "stats"];
+            let stats = shell::run(self.command().args(args), "")?.ok()?;
             let count = stats.lines().find_map(|line| line.trim().strip_prefix("sync_full:"));
             Ok(count.context("INFO has no sync_full")?.parse::<u64>()?)
         };

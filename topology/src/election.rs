@@ -57,7 +57,7 @@ pub enum Wait {
     Standby,
     /// The other site has just handed over, and has chosen the pod itself.
     Switchover,
-    /// The other site does not answer, and may have been promoted.
+    /// The other site has not been heard. It may have been promoted, or hold more.
     PeerSite,
     PeerSiteHasMore,
 }
@@ -74,10 +74,8 @@ impl Wait {
             Self::Standby => ("this site is the standby".into(), "Write to the other site".into()),
             Self::Switchover => ("the other site is handing over".into(), "Wait".into()),
             Self::PeerSite => (
-                "none is elected until the other site says whether it has been promoted".into(),
-                "Restore the link, or leave out spec.peerSite.address until that site exists. To go on without it: \
-                 kubectl redisop promote NAME"
-                    .into(),
+                "none is elected until the other site says what data it holds, and whether it has been promoted".into(),
+                "Create that site, or restore the link. To go on without it: kubectl redisop promote NAME".into(),
             ),
             Self::PeerSiteHasMore => (
                 "the other site holds data that this one lacks".into(),

@@ -17,7 +17,7 @@ use crate::pod_set::{PodSet, PodView};
 pub struct Sites<'a> {
     pub term: u64,
     starts_as: SiteRole,
-    has_address: bool,
+    keeps_only_snapshots: bool,
     pod_set: &'a PodSet,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Sites<'a> {
         let spec = instance.peer_site.as_ref()?;
         let term =
             pod_set.pods.iter().filter_map(report_of).map(|site| site.term).fold(term_of(recorded_epoch), u64::max);
-        Some(Self { term, starts_as: spec.starts_as, has_address: spec.address.is_some(), pod_set })
+        Some(Self { term, starts_as: spec.starts_as, keeps_only_snapshots: instance.keeps_only_snapshots(), pod_set })
     }
 
     fn reports(&self) -> impl Iterator<Item = &'a SiteReport> + use<'a> {
@@ -90,23 +90,36 @@ impl<'a> Sites<'a> {
         }
         let is_taking_over = best.is_some_and(|best| best.epoch < first_epoch(self.term));
         let theirs = self.peer().and_then(|peer| peer.furthest);
+        let may_lack_writes =
+            is_taking_over || !(is_running || theirs.is_some_and(|theirs| self.has_all_of(theirs.epoch)));
         if is_taking_over && history.masterless_for < TAKE_OVER_WITHIN + Duration::from_secs(1) {
             Err(Wait::Switchover)
-        } else if self.has_address && self.peer().is_none() && !is_running {
-            // A site that has been down altogether is the kind whose standby gets promoted.
+        } else if self.peer().is_none() && !is_running {
+            // The standby of a site that has been down altogether may have been promoted, or hold the only copy.
             Err(Wait::PeerSite)
-        } else if (best.is_none() || is_taking_over) && Position::reach(theirs) > Position::reach(best) {
+        } else if (best.is_none() || may_lack_writes) && Position::reach(theirs) > Position::reach(best) {
             Err(Wait::PeerSiteHasMore)
         } else {
             Ok(())
         }
     }
 
+    /// Returns true if the files of this epoch's master are here, and reach to its last writes. Their recorded offset
+    /// does not show that: it lacks the last pings, and after a crash the last seconds.
+    fn has_all_of(&self, epoch: u64) -> bool {
+        let mut positions = self.pod_set.of(Component::Redis).filter_map(|pod| pod.data()?.position);
+        positions.any(|each| each.as_master && each.epoch >= epoch && (each.exact || !self.keeps_only_snapshots))
+    }
+
     /// Says what a forced election at this site may lose of the other's writes, if anything.
     pub(crate) fn at_stake(&self, chosen: Option<&PodView>) -> Option<String> {
         let lag = chosen.and_then(report_of).and_then(|site| site.lag);
         let second = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let is_empty = chosen.and_then(|pod| pod.data()?.position).is_none();
         match (self.role(), lag) {
+            _ if is_empty && self.peer().is_none_or(|peer| peer.furthest.is_some()) => {
+                Some("all the data of the other site, since this pod is empty and that site would follow it".into())
+            }
             (SiteRole::Standby, Some(Lag { current_at, .. })) => Some(format!(
                 "the writes that the other site has taken since about {}, and all that it takes until it hears from this one",
                 second(current_at)
@@ -114,7 +127,7 @@ impl<'a> Sites<'a> {
             (SiteRole::Standby, None) => Some(
                 "the other site's writes since this pod last had a link, and all that it takes until it hears from this one".into(),
             ),
-            (SiteRole::Primary, _) if self.peer().is_none() && self.has_address => {
+            (SiteRole::Primary, _) if self.peer().is_none() => {
                 Some("all that this site takes from now on, if the other site has been promoted meanwhile".into())
             }
             (SiteRole::Primary, _) => self.peer()?.furthest.map(|_| "whatever only the other site holds".into()),
@@ -171,6 +184,33 @@ mod tests {
     fn an_empty_primary_does_not_replace_the_data_of_its_standby() {
         let mut scene = Scene::with_peer_site(SiteRole::Primary);
         restart_all(&mut scene, false);
+        assert_eq!(elect(&scene), Err(Wait::PeerSiteHasMore));
+
+        scene.instance.peer_site.as_mut().unwrap().address = None;
+        scene.change_sites(|site| site.peer = None);
+        assert_eq!(elect(&scene), Err(Wait::PeerSite));
+        let stakes =
+            force::at_stake(&scene.name, &scene.instance, &scene.pod_set, &History::default(), "cache-redis-1");
+        assert!(stakes.iter().any(|stake| stake.contains("all the data of the other site")), "{stakes:?}");
+    }
+
+    #[test]
+    fn a_primary_whose_files_are_older_than_its_standby_elects_no_master() {
+        let mut scene = Scene::with_peer_site(SiteRole::Primary);
+        restart_all(&mut scene, true);
+        let advance = |scene: &mut Scene, epochs: u64| {
+            scene.change_sites(|site| {
+                let theirs = site.peer.as_mut().unwrap().furthest.as_mut().unwrap();
+                (theirs.epoch, theirs.offset) = (theirs.epoch + epochs, theirs.offset + 14);
+            });
+        };
+        advance(&mut scene, 0);
+        assert!(elect(&scene).is_ok(), "the master has stopped cleanly, so the standby has only a ping more");
+
+        let masters = scene.data(0).position.take();
+        assert_eq!(elect(&scene), Err(Wait::PeerSiteHasMore));
+        scene.data(0).position = masters;
+        advance(&mut scene, 1);
         assert_eq!(elect(&scene), Err(Wait::PeerSiteHasMore));
     }
 }

@@ -35,7 +35,8 @@ impl PeerSite {
     pub fn read(&mut self, agent: &mut Agent) {
         let login = agent.host.pod.access.outside.peer_site.as_ref();
         agent.state.set_site(login.map(|login| login.starts_as));
-        let News { contact, unreachable, unfed } = self.news.borrow_and_update().clone();
+        let News { contact, term, unreachable, unfed } = self.news.borrow_and_update().clone();
+        agent.state.note_term(term.max(login.map_or(0, |login| login.term)));
         let is_unlinked = agent.state.is_standby() && !agent.state.server.running().is_some_and(Info::is_linked);
         agent.state.note_contact(contact, unreachable.or(unfed.filter(|_| is_unlinked)));
     }

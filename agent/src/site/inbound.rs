@@ -1,12 +1,12 @@
 //! Answers the pods of the other site.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use redisop_client::server::{self, Stream};
-use redisop_client::site::{Link, TIMEOUT};
+use redisop_client::site::{Link, TIMEOUT, connect_watched};
 use redisop_protocol::names::REDIS_PORT;
 use redisop_protocol::site::{SiteMessage, SiteReply, SiteRequest, SiteStatus, SwitchoverStep};
 use redisop_protocol::version::cannot_read;
@@ -62,7 +62,8 @@ async fn connect_feeder(shared: &Shared, theirs: &SiteStatus) -> Result<(SiteSta
     ensure!(!is_newer, "its data is older than this site's");
     let (version, asking) = (&own.version, &theirs.version);
     ensure!(!cannot_read(asking, version), "it has {version}, which is too new for {asking}; upgrade this site");
-    let server = timeout(TIMEOUT / 2, server::dial(SocketAddr::new(feeder, REDIS_PORT), &shared.token)).await;
+    let dial = async { server::secure(connect_watched((feeder, REDIS_PORT)).await?, &shared.token).await };
+    let server = timeout(TIMEOUT / 2, dial).await;
     Ok((own, feeder, server.context("its replica does not answer")??))
 }
 

@@ -9,7 +9,7 @@ use crate::cluster::{self, RedisClusterSpec};
 use crate::defaults::{self, Authors, Path};
 use crate::findings::{Findings, is_within};
 use crate::policy::Footprint;
-use crate::redis::{Accepted, Instance, PeerSite, RedisSpec, RedisStatus, built_in, check_name};
+use crate::redis::{Accepted, Instance, RedisSpec, built_in, check_name};
 
 /// Records the default that the [`scaled_field`] got. A request to the scale subresource changes that field and leaves
 /// no other trace, so only a difference from this value shows that the user has scaled.
@@ -127,7 +127,7 @@ fn check_change(
         faults_before = Findings::default();
     }
     let accepted = recorded.or_else(|| before.as_ref().map(Accepted::of))?;
-    let mut change = accepted.check_change(status["ledVersion"].as_str(), instance);
+    let mut change = accepted.check_change(status["ledVersion"].as_str(), status["epoch"].as_i64(), instance);
     if status["replicas"].as_u64() > Some(0) {
         accepted.check_tls(instance, &mut change);
     }
@@ -135,8 +135,6 @@ fn check_change(
         edit::check_arrival(object, instance, stored, &mut change);
         edit::check_last_copy(object, instance, stored, before, &mut change);
         edit::check_scale_in(&status["fewestShards"], before, instance, &mut change);
-        let status: RedisStatus = serde_json::from_value(status.clone()).unwrap_or_default();
-        PeerSite::check_change(before.peer_site.as_ref(), instance.peer_site.as_ref(), &status, &mut change);
         edit::warn_of_tls(before, instance, &mut change);
         edit::check_services(before, instance, &mut change);
     }

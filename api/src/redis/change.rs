@@ -2,7 +2,7 @@
 
 use redisop_protocol::version::Version;
 
-use super::{Accepted, Instance, full_stop_refusal};
+use super::{Accepted, Instance, PeerSite, full_stop_refusal};
 use crate::findings::Findings;
 use crate::quantity::Quantity;
 
@@ -19,12 +19,14 @@ impl Accepted {
             running: instance.data.count > 0,
             tls: instance.tls.is_some(),
             adding_storage: false,
+            starts_as: instance.peer_site.as_ref().map(|site| site.starts_as),
+            pods_per_shard: instance.sharding.as_ref().map(|sharding| sharding.pods_per_shard),
         }
     }
 
     /// Checks the change from these values to `instance`. `newest` is `status.ledVersion`, the newest server version that
-    /// has been a master.
-    pub fn check_change(&self, newest: Option<&str>, instance: &Instance) -> Findings {
+    /// has been a master, and `epoch` is `status.epoch`.
+    pub fn check_change(&self, newest: Option<&str>, epoch: Option<i64>, instance: &Instance) -> Findings {
         let (after, mut findings) = (Self::of(instance), Findings::default());
         self.check_storage(&after, &mut findings);
         self.check_new_storage(instance, &mut findings);
@@ -34,6 +36,12 @@ impl Accepted {
         if self.running || instance.sharding.is_some() {
             self.check_tls(instance, &mut findings);
         }
+        let is_stopped = !self.running || !after.running;
+        if is_stopped && after.pods_per_shard < self.pods_per_shard && !instance.accepts_data_loss {
+            let message = "a pod that would go may hold a shard's last writes; lower this while the cluster runs";
+            findings.refuse("spec.replicasPerShard", message);
+        }
+        PeerSite::check_change(self.starts_as, after.starts_as, epoch, &mut findings);
         if self.master_name != after.master_name {
             let message = format!("clients and running Sentinels use {:?}; keep that name", self.master_name);
             findings.refuse("spec.sentinel.masterName", message);

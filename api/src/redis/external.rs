@@ -51,11 +51,15 @@ impl ExternalAccess {
         let access = Self {
             common: Service::resolve(FIELD, &common, NODE_PORT, findings),
             host: spec.host.as_ref().map(|host| host.trim().to_ascii_lowercase()),
-            first_node_port: service::port(&format!("{FIELD}.firstNodePort"), spec.first_node_port, findings),
+            first_node_port: service::node_port(&format!("{FIELD}.firstNodePort"), spec.first_node_port, findings),
         };
         if access.common.is_internal() {
             findings
                 .refuse(format!("{FIELD}.type"), "a ClusterIP has no outside address; use NodePort or LoadBalancer");
+        }
+        if access.common.kind == NODE_PORT && access.common.external_traffic_policy == Some(LOCAL) {
+            let message = "a port would answer only on its pod's node, and pods move; use Cluster, or load balancers";
+            findings.refuse(format!("{FIELD}.externalTrafficPolicy"), message);
         }
         access.check_host(findings);
         access
@@ -74,11 +78,6 @@ impl ExternalAccess {
                     "each load balancer has its own address; write it like {PLACEHOLDER}.example.com, or remove it"
                 ),
             ),
-            None if !self.common.is_load_balancer() && self.common.external_traffic_policy == Some(LOCAL) => findings
-                .refuse(
-                    format!("{FIELD}.externalTrafficPolicy"),
-                    "a node's port would go dead when its pod moves; use Cluster, or set host to a name for all nodes",
-                ),
             _ => {}
         }
     }
@@ -87,6 +86,10 @@ impl ExternalAccess {
     pub(super) fn check_with(&self, instance: &Instance, findings: &mut Findings) {
         if instance.password == Password::None {
             let message = "anyone outside could read and erase the data; set spec.auth.enabled: true, or remove this";
+            findings.refuse(FIELD, message);
+        } else if instance.count(Component::Sentinel) > 0 && !instance.sentinels.need_password {
+            let message =
+                "anyone outside could use up the Sentinels' connections; set spec.sentinel.auth.enabled: true";
             findings.refuse(FIELD, message);
         }
         match &instance.tls {

@@ -8,7 +8,7 @@ use redisop_protocol::site::{SiteRole, term_of};
 
 use super::service::NODE_PORT;
 use super::users::check_secret_name;
-use super::{RedisSpec, RedisStatus, Service};
+use super::{RedisSpec, Service};
 use crate::findings::Findings;
 use crate::spelling::{Choices, quoted};
 
@@ -56,6 +56,10 @@ impl PeerSite {
                 findings.refuse(*field, "a standby gets its data from the other site; remove this");
             }
         }
+        if spec.replicas == Some(2) {
+            let message = "the other site follows a replica, and gets no writes while the only one is down; use 3";
+            findings.warn("spec.replicas", message);
+        }
         Some(Self {
             starts_as: if is_primary { SiteRole::Primary } else { SiteRole::Standby },
             address: given.address.as_ref().and_then(|text| findings.check(ADDRESS, endpoint(text))),
@@ -73,26 +77,26 @@ impl PeerSite {
         ))
     }
 
-    /// Refuses the edits that would change a site's role. Only a switchover or a promotion may.
-    pub(crate) fn check_change(
-        before: Option<&Self>,
-        after: Option<&Self>,
-        status: &RedisStatus,
+    /// Refuses the edits of `startsAs` that would change a site's role. Only a switchover or a promotion may.
+    pub(super) fn check_change(
+        before: Option<SiteRole>,
+        after: Option<SiteRole>,
+        epoch: Option<i64>,
         findings: &mut Findings,
     ) {
-        let term = status.epoch.map(|epoch| term_of(epoch.unsigned_abs()));
+        let term = epoch.map(|epoch| term_of(epoch.unsigned_abs()));
         match (before, after) {
-            (Some(before), Some(after)) if term.is_some() && before.starts_as != after.starts_as => {
+            (Some(before), Some(after)) if term.is_some() && before != after => {
                 let message =
                     "this only says how the site began; undo the edit, and use kubectl redisop switchover or promote";
                 findings.refuse(STARTS_AS, message);
             }
-            (None, Some(after)) if term.is_some_and(|term| after.starts_as.in_term(term) == SiteRole::Standby) => {
-                let other = after.starts_as.in_term(1);
+            (None, Some(after)) if term.is_some_and(|term| after.in_term(term) == SiteRole::Standby) => {
+                let other = after.in_term(1);
                 findings
                     .refuse(STARTS_AS, format!("the other site's data would replace this one's; use {other:?} here"));
             }
-            (Some(before), None) if term.is_some_and(|term| before.starts_as.in_term(term) == SiteRole::Standby) => {
+            (Some(before), None) if term.is_some_and(|term| before.in_term(term) == SiteRole::Standby) => {
                 let message = "this standby would become a second master; delete the Redis, or promote it first with kubectl redisop promote";
                 findings.refuse(FIELD, message);
             }

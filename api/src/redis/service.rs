@@ -81,7 +81,7 @@ impl Service {
             ip_family_policy: choose("ipFamilyPolicy", spec.ip_family_policy.as_ref(), &FAMILY_POLICIES)
                 .or((ip_families.len() > 1).then_some(REQUIRE_DUAL_STACK)),
             ip_families,
-            node_port: port(&format!("{field}.nodePort"), spec.node_port, findings),
+            node_port: node_port(&format!("{field}.nodePort"), spec.node_port, findings),
         };
         labels::check_additions(field, spec.labels.as_ref(), spec.annotations.as_ref(), findings);
         service.check_values(field, findings);
@@ -152,6 +152,9 @@ impl Service {
                 format!("{field}.ipFamilies"),
                 format!("a Service keeps its first family; list {before} first"),
             );
+        } else if self.ip_families.is_empty() && !after.ip_families.is_empty() {
+            let message = "a Service keeps its first family, so the one that it has now must come first";
+            findings.warn(&format!("{field}.ipFamilies"), message);
         }
     }
 }
@@ -159,6 +162,15 @@ impl Service {
 /// Validates a port number, if one is given.
 pub(super) fn port(field: &str, given: Option<i32>, findings: &mut Findings) -> Option<u16> {
     u16::try_from(findings.count(field, given, 0, 1..=u16::MAX.into())).ok().filter(|port| *port > 0)
+}
+
+/// As [`port`], for a port that every node opens.
+pub(super) fn node_port(field: &str, given: Option<i32>, findings: &mut Findings) -> Option<u16> {
+    let port = port(field, given, findings)?;
+    if !(30000..=32767).contains(&port) {
+        findings.warn(field, "Kubernetes allows 30000 to 32767, unless its --service-node-port-range says otherwise");
+    }
+    Some(port)
 }
 
 /// Refuses a text that is no network in CIDR notation.

@@ -184,6 +184,12 @@ pub struct Accepted {
     /// Whether the spec has storage, and a data pod still runs without its PVC.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adding_storage: bool,
+    /// The role in which this site began. Absent without another site.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_as: Option<SiteRole>,
+    /// The pods that each shard of a cluster has while it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_per_shard: Option<u32>,
 }
 
 /// The progress of a restore or a migration.

@@ -155,6 +155,13 @@ pub fn plan(seen: &Observation, secrets: &Secrets, domain: &str, now: Timestamp)
             && (instance.password == Password::None || access.users.contains_key(DEFAULT_USER))
     };
     plan.state.holds_pods = !stored.as_ref().is_some_and(is_enough);
+    let is_locked = |access: &Access| {
+        let is_in_effect = seen.pod_set.pods.iter().all(|pod| has_taken(pod, access, |_| true));
+        let has_open_sentinels = access.are_sentinels_open && instance.count(Component::Sentinel) > 0;
+        access.users.contains_key(DEFAULT_USER) && !has_open_sentinels && is_in_effect
+    };
+    plan.state.may_be_open = !stored.as_ref().is_some_and(is_locked);
+    plan.state.lacks_tls = stored.as_ref().is_none_or(|access| access.tls.is_none());
     plan.state.is_changing = !plan.writes.is_empty();
     let Some(stored) = stored else { return plan };
     plan.state.awaited_restart = awaited_restart(seen, secrets, &stored);
@@ -221,7 +228,7 @@ impl AccessPlan {
             after.are_sentinels_open = !instance.sentinels.need_password;
         }
         after.internal = self.next_internal(seen, secrets, &before);
-        (after.outside, self.state.lacks) = outside::wanted(name, instance, secrets, &before.outside);
+        (after.outside, self.state.lacks) = outside::wanted(seen, secrets, &before.outside);
         if let Some(lack) = &self.state.lacks.for_peer_site {
             let next_step = "Give both sites the same key, such as that of: openssl rand -hex 32";
             self.state.problems.push(Problem::new(Reason::SecretUnusable, lack, next_step));
@@ -231,7 +238,9 @@ impl AccessPlan {
         }
         let moment = Moment { now, has_spread: have_users && reaches_applications };
         self.retire_passwords(&before, &mut after, instance.password_overlap, moment);
-        after.tls = instance.tls.as_ref().and_then(|tls| {
+        // A paused instance would not replace its gateways, which cannot switch to TLS while they run.
+        let holds_switch = instance.paused && stored.is_some_and(|stored| stored.tls.is_none());
+        after.tls = instance.tls.as_ref().filter(|_| !holds_switch).and_then(|tls| {
             let source = self.certificate_source(seen, secrets, tls, domain, now);
             let moment = Moment { now, has_spread: have_certificates && reaches_applications };
             source

@@ -91,16 +91,22 @@ fn endpoint(
     service: &Service,
     target: &ExternalTarget,
 ) -> Option<Endpoint> {
-    let pod = if let ExternalTarget::Pod(pod) = target { seen.pod_set.named(pod) } else { None };
-    outside_endpoint(seen, service, pod, access.host(service.metadata.name.as_ref()?))
+    let status = seen.status.external.as_ref();
+    let (pod, published) = match target {
+        ExternalTarget::Pod(pod) => (seen.pod_set.named(pod), status.and_then(|status| status.pods.get(pod))),
+        ExternalTarget::Instance => (None, status.and_then(|status| status.address.as_ref())),
+        ExternalTarget::Sentinels => (None, status.and_then(|status| status.sentinel.as_ref())),
+    };
+    outside_endpoint(seen, service, pod, published, access.host(service.metadata.name.as_ref()?))
 }
 
 /// Returns where a NodePort or a load balancer is reached, at `host` if that is given. Of the nodes, that of `pod` is
-/// preferred, so that the address fails only when the pod does.
+/// preferred, so that the address fails only when the pod does. Otherwise the `published` address lasts as long as its node.
 pub fn outside_endpoint(
     seen: &Observation,
     service: &Service,
     pod: Option<&PodView>,
+    published: Option<&String>,
     host: Option<String>,
 ) -> Option<Endpoint> {
     let port = service.spec.as_ref()?.ports.as_ref()?.first()?;
@@ -109,8 +115,15 @@ pub fn outside_endpoint(
         let host = host.or_else(|| ingress.hostname.clone()).or_else(|| ingress.ip.clone())?;
         return Some(Endpoint { host, port: port.port.try_into().ok()? });
     }
-    let of_pods = pod.into_iter().chain(seen.pod_set.of(Component::Redis).filter(|pod| pod.ready));
-    let mut nodes = of_pods.filter_map(|pod| pod.node.as_ref()).chain(seen.nodes.staying.keys());
-    let host = host.or_else(|| nodes.find_map(|node| seen.nodes.addresses.get(node)).cloned())?;
-    Some(Endpoint { host, port: port.node_port?.try_into().ok()? })
+    let port: u16 = port.node_port?.try_into().ok()?;
+    if let Some(host) = host {
+        return Some(Endpoint { host, port });
+    }
+    let on = |node: &String| Some(Endpoint { host: seen.nodes.addresses.get(node)?.clone(), port });
+    let staying = || seen.nodes.staying.keys().filter_map(on);
+    let of_pods = || seen.pod_set.of(Component::Redis).filter(|pod| pod.ready).find_map(|pod| on(pod.node.as_ref()?));
+    pod.and_then(|pod| on(pod.node.as_ref()?))
+        .or_else(|| staying().find(|endpoint| published == Some(&endpoint.to_string())))
+        .or_else(|| staying().next())
+        .or_else(of_pods)
 }

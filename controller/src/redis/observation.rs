@@ -108,6 +108,7 @@ pub struct Pvc {
     /// True if the PVC has been deleted, and lasts only as long as its pod.
     pub is_deleted: bool,
     pub requested: Quantity,
+    pub class: Option<String>,
     /// `None` until the PVC is bound.
     pub capacity: Option<Quantity>,
     /// The record of the labels and annotations that the PVC has from the spec.
@@ -138,6 +139,10 @@ pub struct AccessState {
     pub revision: String,
     /// True if a pod that started now would lack its password or its certificates.
     pub holds_pods: bool,
+    /// True if a server may still let clients in without the password of the spec.
+    pub may_be_open: bool,
+    /// True if the pods have not been given certificates.
+    pub lacks_tls: bool,
     pub is_changing: bool,
     pub problems: Vec<Problem>,
     /// When the next overlap of old and new credentials expires.

@@ -44,7 +44,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
     if let Some(accepted) = &status.accepted
         && findings.faults.is_empty()
     {
-        findings = accepted.check_change(status.led_version.as_deref(), &instance);
+        findings = accepted.check_change(status.led_version.as_deref(), status.epoch(), &instance);
     }
     let nodes = context.common.caches.nodes();
     // If no usable node has the readiness label, requiring it would only keep pods from starting.
@@ -239,6 +239,7 @@ fn own_pvc(name: &InstanceName, instance: &Instance, pvc: &PersistentVolumeClaim
         is_wanted: is_wanted(name, instance, &pvc.name_any()),
         is_deleted: pvc.metadata.deletion_timestamp.is_some(),
         requested: size(&pvc.spec.as_ref()?.resources.as_ref()?.requests)?,
+        class: pvc.spec.as_ref()?.storage_class_name.clone(),
         capacity: pvc.status.as_ref().and_then(|status| size(&status.capacity)),
         user_metadata: user_metadata::recorded_in(&pvc.metadata).cloned(),
     })

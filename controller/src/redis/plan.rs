@@ -214,6 +214,8 @@ fn permit_use(seen: &Observation, is_acting: bool, restarts: &[RedisopOperation]
 }
 
 #[cfg(test)]
+mod in_place_tests;
+#[cfg(test)]
 mod last_copy_tests;
 #[cfg(test)]
 mod simulation;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use redisop_protocol::names::REDIS_PORT;
@@ -20,6 +20,9 @@ use crate::ballot::Ballot;
 use crate::handover::ShutdownStep;
 use crate::io::Network;
 use crate::local_server;
+
+/// How often a master looks after its fence while it waits for others.
+pub(super) const RECONCILE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Runs the protocols of one data pod of a `Redis`.
 ///

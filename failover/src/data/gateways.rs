@@ -9,14 +9,12 @@ use std::time::{Duration, Instant};
 use redisop_protocol::gateway::{Hold, HoldStage, POLL_INTERVAL, Presence, STAGE_TIMEOUT};
 use tracing::warn;
 
-use super::agent::DataAgent;
+use super::agent::{DataAgent, RECONCILE_INTERVAL};
 use super::host::DataHost;
 use crate::io::Network;
 
 /// A gateway that has not polled for this long is gone.
 const GONE_AFTER: Duration = POLL_INTERVAL.saturating_mul(3);
-/// How often the master looks after its fence while it waits.
-const RECONCILE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The gateways that poll this pod.
 #[derive(Clone, Default)]

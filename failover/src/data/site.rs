@@ -56,8 +56,17 @@ impl DataState {
     /// Notes the role that the spec has this site start in, or that there is no other site.
     pub fn set_site(&mut self, starts_as: Option<SiteRole>) {
         if self.site.as_ref().map(|site| site.report.starts_as) != starts_as {
+            if self.is_standby() {
+                // The floor of a standby's epochs would rule out every master of its new role.
+                self.known_epoch = self.position.map_or(0, |position| position.epoch);
+            }
             self.site = starts_as.map(|role| Box::new(Site::new(role)));
         }
+    }
+
+    /// Notes a term that is known to have begun.
+    pub fn note_term(&mut self, term: u64) {
+        self.site.iter_mut().for_each(|site| site.report.term = site.report.term.max(term));
     }
 
     /// Notes the latest status of the other site, and why it cannot be reached or followed.
@@ -77,8 +86,7 @@ impl DataState {
         let Some(site) = &mut self.site else { return };
         let of_pods = peers.sites().map(|site| site.term);
         let of_data = self.position.map(|position| term_of(position.epoch));
-        let of_peer = site.last.as_ref().map(|contact| contact.status.term);
-        site.report.term = of_pods.chain(of_data).chain(of_peer).fold(site.report.term, u64::max);
+        site.report.term = of_pods.chain(of_data).fold(site.report.term, u64::max);
         site.report.peer = site.last.as_ref().filter(|last| now - last.at < HEARD_FOR).map(|last| last.status.clone());
         if let Some(master) = site.followed_master() {
             self.source = Some((master.epoch, master.replication_id.clone()));

@@ -5,6 +5,7 @@
 //! carries the switchover forward, and no crash or cut link can leave two masters.
 #![expect(async_fn_in_trait, reason = "each caller knows the concrete type, and so whether its futures are Send")]
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,7 +22,7 @@ use redisop_protocol::site::{
 use redisop_protocol::version::cannot_read;
 use tracing::{info, warn};
 
-use super::agent::DataAgent;
+use super::agent::{DataAgent, RECONCILE_INTERVAL};
 use super::host::DataHost;
 use super::site::have_stepped_down;
 use crate::SERVICE_LAG;
@@ -72,7 +73,7 @@ impl<H: DataHost> DataAgent<H> {
         };
         let taken_over = async {
             let end = self.step_down(sealed).await?;
-            self.ask(link, SwitchoverStep::TakeOver(end)).await
+            link.send(&self.message(SwitchoverStep::TakeOver(end))?).await
         };
         let outcome = taken_over.await.context("this site has stepped down, and the other has not confirmed yet");
         let pause = watch.milliseconds_in_step(self.now());
@@ -88,12 +89,12 @@ impl<H: DataHost> DataAgent<H> {
         Ok(())
     }
 
-    async fn ask(&mut self, link: &mut impl SiteLink, step: SwitchoverStep) -> Result<SiteStatus> {
+    fn message(&self, step: SwitchoverStep) -> Result<SiteMessage> {
         let (pod, peers) = (self.host.member().pod, self.host.network().peers());
         let version = self.state.server.running().map_or("", |info| &info.version);
         let status =
             self.state.site_status(&pod, version, &peers, self.host.settings()).context("it has no other site")?;
-        link.send(&SiteMessage { status, request: SiteRequest::Switchover(step) }).await
+        Ok(SiteMessage { status, request: SiteRequest::Switchover(step) })
     }
 
     /// Returns the name of a pod of the other site that keeps up. Writes go on meanwhile.
@@ -106,11 +107,12 @@ impl<H: DataHost> DataAgent<H> {
                 peers.data_pods().filter(|(ip, _, data)| *ip != self.state.me && data.site.is_some()).count();
             ensure!(answering + 1 >= self.host.settings().data_pods as usize, "not all of its data pods answer");
             let own = self.state.server.running().context("its server does not answer")?.clone();
+            let message = self.message(SwitchoverStep::CatchUp(end_of(epoch, &own)))?;
             let asked = async {
                 link.connect().await?;
-                self.ask(link, SwitchoverStep::CatchUp(end_of(epoch, &own))).await
+                link.send(&message).await
             };
-            match asked.await {
+            match self.reconcile_during(asked).await {
                 Ok(theirs) if cannot_read(&own.version, &theirs.version) => {
                     bail!(
                         "{} could not follow the other site's {}; upgrade this site first",
@@ -125,6 +127,17 @@ impl<H: DataHost> DataAgent<H> {
         }
     }
 
+    /// Keeps the fence up to date during work that can take longer than the master's lease.
+    async fn reconcile_during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let (network, mut work) = (self.host.network().clone(), pin!(work));
+        loop {
+            match network.within(RECONCILE_INTERVAL, work.as_mut()).await {
+                Some(result) => return result,
+                None => drop(self.reconcile().await),
+            }
+        }
+    }
+
     /// Stops the writes, and returns where they have ended once the other site has them all.
     async fn seal(&mut self, link: &mut impl SiteLink, epoch: u64) -> Result<Position> {
         let (network, users) = (self.host.network().clone(), self.host.client_users());
@@ -135,7 +148,7 @@ impl<H: DataHost> DataAgent<H> {
         self.host.run(&["CLIENT", "PAUSE", PAUSE_MILLISECONDS, "WRITE"]).await?;
         let end = end_of(epoch, &self.host.server().await?.replication().await?);
         let sealed = Position { epoch, offset: end.offset, as_master: false, exact: true };
-        let confirmed = network.within(CONFIRM_WITHIN, self.ask(link, SwitchoverStep::CatchUp(end))).await;
+        let confirmed = network.within(CONFIRM_WITHIN, link.send(&self.message(SwitchoverStep::CatchUp(end))?)).await;
         confirmed.context("the other site has not confirmed the last write in time")?.map(|_| sealed)
     }
 

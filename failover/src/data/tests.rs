@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use redisop_protocol::info::{Fork, Upstream};
 use redisop_protocol::report::{FENCE_SHUT, Unreachable};
+use redisop_protocol::site::SiteRole;
 use redisop_topology::fixtures::{Scene, data_ip};
 
 use super::steps::{STAND_BACK, WRONG_MASTER_FOR};
@@ -407,4 +408,15 @@ fn a_replica_that_stays_busy_is_killed_unless_it_syncs_or_its_master_is_gone() {
     replica.load.note_reading(&Info { syncing: true, ..Info::default() }, now);
     replica.load.note_no_answer(true, now);
     assert_eq!(steps(&replica, &scene, 61), []);
+}
+
+#[test]
+fn a_pod_follows_its_own_sites_master_once_a_mistaken_role_is_corrected() {
+    let (mut scene, now) = (Scene::healthy(), Instant::now());
+    scene.restart(1, None);
+    let mut state = DataState::new(data_ip(1), None);
+    state.set_site(Some(SiteRole::Standby));
+    assert!(matches!(read(&mut state, &mut scene, 1, now)[..], [DataStep::KeepFenced(_)]));
+    state.set_site(Some(SiteRole::Primary));
+    assert_eq!(read(&mut state, &mut scene, 1, now), [DataStep::StartFollowing(data_ip(0))]);
 }

@@ -34,7 +34,8 @@
     - {field: backup.region, value: eu-west-1, object: access, at: /backups/location/region}
     - {field: backup.secretName, value: store, object: access, at: /backups/key, to: [id, key]}
     - {field: backup.schedule, value: 6h, object: status, at: /backup/schedule}
-    - {field: storage.size, value: 2Gi,
+    # Adding storage in place takes the garbage collector, which this tier lacks.
+    - {field: storage.size, value: 2Gi, immutable: true,
        object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/resources/requests/storage}
     - {field: storage.storageClassName, value: late, immutable: true,
        object: statefulsets/$data, at: /spec/volumeClaimTemplates/0/spec/storageClassName}

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redis::Commands;
+use redisop_protocol::site::SiteRole;
 use redisop_tests::instance::ask;
 use redisop_tests::load::Load;
 use redisop_tests::sites::{NAME, NODE_PORT, Pair, Site};
@@ -91,17 +92,43 @@ fn a_cut_link_and_a_killed_plugin_lose_nothing_at_any_step_of_a_switchover() -> 
             plugin.kill()?;
             plugin.wait()?;
             cut?;
-            // Longer than a pod may take to take over, and than the Sentinels wait.
-            std::thread::sleep(Duration::from_secs(10));
-            have_switched.push(from.status()?.master.is_none());
+            // Longer than the master tries, and than a pod may take to take over.
+            std::thread::sleep(Duration::from_secs(15));
+            let has_switched = from.status()?.master.is_none();
+            have_switched.push(has_switched);
             pair.link.heal();
 
             load.wait_for_writes().with_context(|| format!("after a cut at turn {turn}"))?;
-            pair.wait_in_step()?;
+            let primary = if has_switched { to } else { from };
+            assert_eq!(pair.wait_in_step()?.0.context, primary.context, "after a cut at turn {turn}");
             switch_over(from, to)?;
             expect_followed(pair, &format!("after turn {turn}"))?;
         }
         assert!(have_switched.is_sorted() && !have_switched[0] && have_switched[TURNS - 1], "{have_switched:?}");
+        expect_none_lost(pair, load)
+    })
+}
+
+#[test]
+#[ignore = "it starts a second lab"]
+fn a_site_that_has_stepped_down_knows_it_after_all_its_pods_have_restarted() -> Result<()> {
+    with_pair(|pair| {
+        let (east, west, load) = (&pair.east, &pair.west, start_load(pair)?);
+        // The request to take over is the last turn but one.
+        pair.link.cut_at_turn(TURNS - 1);
+        let mut plugin = east.switchover_to(west).stdout(Stdio::null()).spawn()?;
+        let stepped_down = eventually("east has stepped down", || {
+            ensure!(east.status()?.site.is_some_and(|site| site.role == SiteRole::Standby));
+            Ok(())
+        });
+        plugin.kill()?;
+        plugin.wait()?;
+        stepped_down?;
+        east.kubectl(&["delete", "pods", "--all"])?.ok()?;
+        // What the old pods had sent never arrives.
+        pair.link.drop_connections();
+        pair.link.heal();
+        assert_eq!(pair.wait_in_step()?.0.context, "west");
         expect_none_lost(pair, load)
     })
 }
@@ -153,6 +180,7 @@ fn the_page_works_as_written() -> Result<()> {
         };
         run(script("docs/standby.md", ["## Setting it up", "## When the primary"])?)?
             .expect(0, &["Standby in term 0", "west is the primary", "east is the primary"])?;
+        pair.wait_in_step()?;
         pair.link.cut();
         eventually("the standby has noticed", || {
             pair.west.kubectl(&["redisop", "status", NAME])?.expect(1, &["the link to the other site fails"])

@@ -4,11 +4,10 @@
 use redisop_api::redis::{Instance, Password, Restore, Source};
 use redisop_protocol::access::{Outside, SourceLogin, Store};
 use redisop_protocol::backup::Location;
-use redisop_protocol::names::InstanceName;
-use redisop_protocol::site::PeerSiteLogin;
+use redisop_protocol::site::{PeerSiteLogin, term_of};
 
 use super::Secrets;
-use crate::redis::observation::Lacks;
+use crate::redis::observation::{Lacks, Observation};
 
 /// Returns the names of the Secrets with credentials for object stores, the migration source and the other site.
 pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
@@ -24,7 +23,8 @@ pub fn secrets(instance: &Instance) -> impl Iterator<Item = String> {
 }
 
 /// Returns the stores and the source to give to the agents, and why any of them is left out.
-pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets, before: &Outside) -> (Outside, Lacks) {
+pub fn wanted(seen: &Observation, secrets: &Secrets, before: &Outside) -> (Outside, Lacks) {
+    let (name, instance) = (&seen.name, &seen.instance);
     let backups = instance.backups.as_ref().map(|backups| store(backups.directory_of(name), secrets)).transpose();
     let restore = restored(instance).map(|location| store(location.clone(), secrets)).transpose();
     let source = instance.arrival.source.as_ref().map(|source| login(source, secrets)).transpose();
@@ -33,6 +33,7 @@ pub fn wanted(name: &InstanceName, instance: &Instance, secrets: &Secrets, befor
     let peer_site = instance.peer_site.as_ref().map(|site| PeerSiteLogin {
         starts_as: site.starts_as,
         address: site.address.clone(),
+        term: term_of(seen.history.recorded_epoch),
         keys: keys
             .clone()
             .and_then(Result::ok)

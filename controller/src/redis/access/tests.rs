@@ -237,6 +237,26 @@ fn tls_is_switched_on_once_every_agent_can_and_off_only_without_pods() {
     assert!(world.access().tls.is_none());
 }
 
+#[test]
+fn a_paused_instance_does_not_switch_to_tls() {
+    let mut world = World::new(json!({}));
+    edit(&mut world.seen, json!({"tls": {"enabled": true}, "paused": true}));
+    world.settle();
+    assert!(world.access().tls.is_none());
+}
+
+#[test]
+fn the_servers_count_as_open_until_each_has_the_new_password() {
+    let mut world = World::new(json!({"auth": {"enabled": false}}));
+    let may_be_open = |world: &World| plan(&world.seen, &world.secrets, "cluster.local", world.now).state.may_be_open;
+    edit(&mut world.seen, json!({}));
+    assert!(may_be_open(&world));
+    world.settle_with(|pod| pod != "cache-redis-2");
+    assert!(may_be_open(&world));
+    world.settle();
+    assert!(!may_be_open(&world));
+}
+
 fn set_layouts(world: &mut World, outdated: &str) {
     for pod in &mut world.seen.pod_set.pods {
         pod.annotations.insert(LAYOUT_ANNOTATION.into(), if pod.name == outdated { "2" } else { LAYOUT }.into());

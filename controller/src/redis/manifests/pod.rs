@@ -34,7 +34,7 @@ pub const RENDERING_ANNOTATION: &str = "redisop.dev/rendering";
 pub const MEMORY_LIMIT_ANNOTATION: &str = "redisop.dev/memory-limit";
 /// The version of the pod layout. Raise it when running pods must get a change to the agent or the template. They are
 /// then replaced once.
-pub const LAYOUT: &str = "3";
+pub const LAYOUT: &str = "4";
 /// The gateways have a version of their own, since replacing them is the one upgrade that their clients notice.
 const GATEWAY_LAYOUT: &str = "1";
 

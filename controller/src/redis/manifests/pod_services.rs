@@ -44,6 +44,11 @@ fn pod_of(name: &InstanceName, service: &str) -> Option<String> {
     name.ordinal(Component::Redis, pod).map(|_| pod.to_owned())
 }
 
+/// Returns true if the object is one of the Services of `spec.externalAccess`.
+pub fn is_external(name: &InstanceName, key: &ObjectKey) -> bool {
+    key.kind == Kind::Service && key.name != name.name && key.name.ends_with(&external_twin(""))
+}
+
 /// Returns the name and the target of each Service that `spec.externalAccess` needs for these pods.
 pub fn external_targets(name: &InstanceName, pods: &BTreeSet<String>) -> Vec<(String, ExternalTarget)> {
     let mut targets = vec![(name.external_service(), ExternalTarget::Instance)];

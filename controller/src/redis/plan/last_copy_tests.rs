@@ -55,6 +55,7 @@ fn a_lone_pod_whose_pvc_was_deleted_is_reported_and_kept() {
         is_wanted: true,
         is_deleted: true,
         requested: size,
+        class: None,
         capacity: Some(size),
         user_metadata: None,
     });

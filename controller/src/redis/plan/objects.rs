@@ -5,6 +5,7 @@ use redisop_protocol::names::Component;
 
 use super::{full, pvc_template, workloads};
 use crate::objects::{self, Kind, Object, ObjectKey};
+use crate::redis::manifests::pod_services;
 use crate::redis::manifests::secrets::{self, NeededSecret};
 use crate::redis::observation::Observation;
 use crate::rewrites::is_as_wanted;
@@ -69,7 +70,9 @@ pub fn plan(seen: &Observation) -> (ObjectChanges, Vec<Problem>) {
     let is_ours = |object: &Object| objects::is_ours(&seen.name, &seen.metadata, object.metadata());
     for (key, manifest) in &seen.wanted {
         let stored = seen.stored.get(key);
+        let would_expose = stored.is_none() && seen.access.may_be_open && pod_services::is_external(&seen.name, key);
         let is_held = (key.kind.runs_pods() && hold_pods)
+            || would_expose
             || (hold_sentinels
                 && [seen.name.of(Component::Sentinel), seen.name.sentinel_peers_service()].contains(&key.name));
         match (manifest, stored) {

@@ -140,7 +140,8 @@ pub fn next(seen: &Observation, decisions: &Decisions, failures: &[Problem], now
 
 fn site_standing(seen: &Observation) -> Option<SiteStanding> {
     let (sites, service) = (seen.sites()?, external::stored_service(seen, &seen.name.site_service()));
-    let address = service.and_then(|service| external::outside_endpoint(seen, service, None, None));
+    let published = seen.status.redis().and_then(|status| status.site.as_ref()?.address.as_ref());
+    let address = service.and_then(|service| external::outside_endpoint(seen, service, None, published, None));
     Some(SiteStanding {
         role: sites.role(),
         term: sites.term.try_into().ok()?,
@@ -153,6 +154,8 @@ fn accepted(seen: &Observation, before: Option<&Accepted>) -> Option<Accepted> {
         return before.cloned();
     }
     let mut accepted = Accepted { adding_storage: volumes::is_adding_storage(seen), ..Accepted::of(&seen.instance) };
+    // Until the pods have been given certificates, the user can take TLS back.
+    accepted.tls &= !seen.access.lacks_tls;
     let is_pending = |before: &&Accepted| match before.storage_size {
         Some(_) => !volumes::is_granted(seen),
         None => accepted.adding_storage && !volumes::is_any_bound(seen),

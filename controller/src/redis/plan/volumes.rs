@@ -20,7 +20,7 @@ fn bound(seen: &Observation) -> impl Iterator<Item = &Pvc> {
     seen.pvcs.iter().filter(|pvc| pvc.capacity.is_some())
 }
 
-/// Returns the names of the PVCs to grow, and a problem for each PVC that is still growing.
+/// Returns the names of the PVCs to grow, and a problem for each PVC that is still growing or has the wrong class.
 pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
     let Some(size) = size(seen).filter(|_| !seen.instance.paused) else { return Default::default() };
     let is_awaited = |pvc: &&Pvc| pvc.is_wanted && pvc.requested >= size && pvc.capacity < Some(size);
@@ -31,7 +31,18 @@ pub fn plan(seen: &Observation) -> (Vec<String>, Vec<Problem>) {
         Problem::new(Reason::VolumeGrowing, format!("the PVC {name} is growing"), next_step)
     };
     let small = bound(seen).filter(|pvc| pvc.requested < size);
-    (small.map(|pvc| pvc.name.clone()).collect(), bound(seen).filter(is_awaited).map(problem).collect())
+    let problems =
+        bound(seen).filter(is_awaited).map(problem).chain(seen.pvcs.iter().filter_map(|pvc| misclassed(seen, pvc)));
+    (small.map(|pvc| pvc.name.clone()).collect(), problems.collect())
+}
+
+/// Returns the problem of a PVC that was made before the spec's class was corrected. It never had any data.
+fn misclassed(seen: &Observation, pvc: &Pvc) -> Option<Problem> {
+    let (wanted, class) = (seen.instance.storage.as_ref()?.class.as_ref()?, pvc.class.as_ref()?);
+    let (name, namespace, pod) = (&pvc.name, &seen.name.namespace, pvc.name.strip_prefix("data-")?);
+    let message = format!("the PVC {name} is not bound, and has the class {class} in place of {wanted}");
+    let next_step = format!("Have it made again: kubectl -n {namespace} delete pvc/{name} pod/{pod}");
+    (pvc.capacity.is_none() && class != wanted).then(|| Problem::new(Reason::ClaimUnbound, message, next_step))
 }
 
 /// Returns a merge patch of the metadata for each PVC that lacks the labels or annotations of the spec.

@@ -13,6 +13,7 @@ use redisop_topology::site::Sites;
 use super::{END_WITHIN, age, full};
 use crate::plan::{Action, Disruption};
 use crate::redis::observation::Observation;
+use crate::redis::plan::staleness::has_current_access;
 
 const UNCONFIRMED: &str = "this site has stepped down, and has not heard of a master at the other. \
                            That site takes over once the link is back; kubectl redisop promote goes on without it";
@@ -64,6 +65,10 @@ fn obstacle(seen: &Observation, sites: &Sites<'_>) -> Option<(Phase, String)> {
             Some((Phase::Failed, "this site could not follow the other; set spec.peerSite.address".into()))
         }
         SiteRole::Primary if full::stopping(seen).is_some() => waiting(Wait::FullRestart.to_string()),
+        // The address may have been set a moment ago.
+        SiteRole::Primary if !has_current_access(seen, seen.pod_set.presumed_master()?) => {
+            waiting(Wait::Applying.to_string())
+        }
         SiteRole::Primary => None,
     }
 }
