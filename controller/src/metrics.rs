@@ -61,6 +61,7 @@ impl Metrics {
     ) {
         let is = |condition: &str| Some(status.is(condition).into());
         let wanted = |component: Component| Some(instance.total(component).into());
+        let site = status.redis().and_then(|status| status.site.as_ref());
         let values = [
             is(READY),
             is(AVAILABLE),
@@ -73,7 +74,7 @@ impl Metrics {
             certificate_end,
             Some((status.condition(BACKED_UP).is_some() && !status.is(BACKED_UP)).into()),
             status.backup.as_ref().and_then(|backup| Some(backup.last.as_ref()?.time.0.as_second())),
-            status.redis().and_then(|status| status.site.as_ref()).map(|site| (site.role == SiteRole::Standby).into()),
+            Some(site.is_some_and(|site| site.role == SiteRole::Standby).into()),
         ];
         let reasons = status.problems.iter().map(|problem| problem.reason.to_string()).collect();
         self.instances().insert(name.clone(), Standing { values, reasons });

@@ -91,14 +91,18 @@ fn any_password_works_everywhere_and_is_shown_nowhere(image: &str) -> Result<()>
 fn nothing_changes_without_a_login(instance: &Instance<'_>) -> Result<()> {
     for component in ALL {
         for pod in instance.pod_names(component)? {
-            let (ip, port) = (instance.ip(&pod)?, if *component == "sentinel" { 26379 } else { 6379 });
-            let anonymous = ask::<()>(&mut connect((ip, port).into(), &Default::default())?, "PUBLISH a b");
-            assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{pod}");
+            let ip = instance.ip(&pod)?;
+            let ports: &[u16] = if *component == "sentinel" { &[26379, 26380] } else { &[6379] };
+            for port in ports {
+                let anonymous = ask::<()>(&mut connect((ip, *port).into(), &Default::default())?, "PUBLISH a b");
+                assert!(anonymous.is_err_and(|error| error.code() == Some("NOAUTH")), "{pod}:{port}");
+            }
             assert!([401, 404].contains(&http::send((ip, 8379), "POST /handover", "")?.0), "{pod}");
             let sockets = instance.space.kubectl(&["exec", &pod, "--", "busybox", "netstat", "-ltn"])?.ok()?;
             let listening =
                 sockets.lines().filter_map(|line| line.split_whitespace().nth(3)?.rsplit_once(':')?.1.parse().ok());
-            assert_eq!(Vec::from_iter(listening.filter(|open| ![port, 8379, 9000].contains(open))), [0u16; 0], "{pod}");
+            let others = listening.filter(|open| !ports.contains(open) && ![8379, 9000].contains(open));
+            assert_eq!(Vec::from_iter(others), [0u16; 0], "{pod}");
         }
     }
     let statistics = (instance.service("haproxy")?.ip(), 9000);

@@ -53,7 +53,7 @@ fn by_default_idle_connections_stay_and_have_keepalives() -> Result<()> {
     assert!(format!("{:?}", worker.recv_response()?).contains("first"));
 
     // The sixth column has the kind of the socket's timer, 02 for a keepalive, and its hundredths of a second.
-    let list = format!("awk '$4 == \"01\" && / [0-9A-F]+:{REDIS_PORT:04X} / {{print $6}}' /proc/net/tcp");
+    let list = format!("awk '$4 == \"01\" && / [0-9A-F]+:{REDIS_PORT:04X} / {{print $6}}' /proc/net/tcp*");
     eventually("both sides of each connection are probed within a minute", || {
         let timers = instance.pod("cache-haproxy-0")?.exec(&list)?;
         let due = timers.lines().filter_map(|timer| u32::from_str_radix(timer.strip_prefix("02:")?, 16).ok());

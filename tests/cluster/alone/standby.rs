@@ -124,9 +124,12 @@ fn a_site_that_has_stepped_down_knows_it_after_all_its_pods_have_restarted() -> 
         plugin.kill()?;
         plugin.wait()?;
         stepped_down?;
-        east.kubectl(&["delete", "pods", "--all"])?.ok()?;
+        let scale = |replicas: &str| east.kubectl(&["scale", "redis", NAME, "--replicas", replicas])?.ok();
+        scale("0")?;
+        east.kubectl(&["wait", "pods", "--all", "--for=delete", "--timeout=2m"])?.ok()?;
         // What the old pods had sent never arrives.
         pair.link.drop_connections();
+        scale("2")?;
         pair.link.heal();
         assert_eq!(pair.wait_in_step()?.0.context, "west");
         expect_none_lost(pair, load)
