@@ -70,8 +70,6 @@ pub enum Gate {
     Shut,
     /// Only the rest of a transaction that is too large to be carried over.
     Draining,
-    /// All but new subscriptions, which a handover that is being prepared would miss.
-    Preparing,
     Open,
 }
 

@@ -53,7 +53,7 @@ fn converse(input: &[u8]) {
         match action {
             b'c' => conversation.from_client.extend_from_slice(bytes),
             b's' => conversation.from_server.extend_from_slice(bytes),
-            b'g' => conversation.gate = [Gate::Shut, Gate::Draining, Gate::Preparing, Gate::Open][bytes.len() % 4],
+            b'g' => conversation.gate = [Gate::Shut, Gate::Draining, Gate::Open][bytes.len() % 3],
             b'm' => conversation.await_marker(epoch + 1),
             b'r' => conversation.stop_awaiting_marker(),
             b't' if conversation.is_answered() => conversation.refuse_waiting(Duration::ZERO),

@@ -156,8 +156,9 @@ impl Session {
 
     /// Carries out a stage of a hold, and answers the roll call.
     async fn carry_out(&mut self, hold: Hold, call: u64) -> Result<(), End> {
-        if hold.stage == HoldStage::Prepare && self.is_busy() {
-            self.conversation.gate = Gate::Preparing;
+        let is_first_stage = hold.stage == HoldStage::Prepare;
+        if is_first_stage && self.is_busy() {
+            self.conversation.gate = Gate::Open;
             let Some(()) = self.relay_during(sleep(self.seat.take_turn())).await? else { return Ok(()) };
         }
         self.conversation.gate = Gate::Draining;
@@ -169,8 +170,12 @@ impl Session {
             return Ok(());
         }
         self.stalled_in_hold = None;
-        // Only a subscriber cannot do without a standby.
-        let is_due = hold.stage == HoldStage::Prepare || self.conversation.is_subscribed();
+        if is_first_stage {
+            self.conversation.gate = Gate::Open;
+        }
+        // A subscriber's requests must wait once its subscriptions are being copied. In the first stage, those of other
+        // connections would overtake them.
+        let is_due = !(is_first_stage && self.conversation.is_subscribed());
         if is_due && !self.prepare(Master { ip: hold.to, epoch: hold.epoch }).await? {
             return Ok(());
         }
@@ -178,21 +183,15 @@ impl Session {
         self.relay().await
     }
 
-    /// Connects to the target while requests go on. Returns false if it was interrupted.
+    /// Connects to the target, unless the standby has the present state. Returns false if it was interrupted.
     async fn prepare(&mut self, target: Master) -> Result<bool, End> {
-        // A subscriber's requests wait, since they could show or change the subscriptions that are being copied.
-        let is_subscribed = self.conversation.is_subscribed();
-        if !is_subscribed {
-            self.conversation.gate = Gate::Preparing;
-        }
-        if !self.is_busy()
-            || !self.conversation.can_stand_by()
-            || self.standby.as_ref().is_some_and(|old| old.target == target)
-        {
+        let (is_subscribed, revision) = (self.conversation.is_subscribed(), self.conversation.revision());
+        let is_ready = self.standby.as_ref().is_some_and(|old| (old.target, old.revision) == (target, revision));
+        if is_ready || !self.is_busy() || !self.conversation.can_stand_by() {
             return Ok(true);
         }
         let Ok(handshake) = self.handshake(true) else { return Ok(true) };
-        let (shared, revision) = (self.shared.clone(), self.conversation.revision());
+        let shared = self.shared.clone();
         self.conversation.await_marker(target.epoch);
         let Some(outcome) = self.relay_during(Link::restore(&shared.config, target.ip, &handshake)).await? else {
             return Ok(false);

@@ -111,16 +111,12 @@ impl Conversation {
         match self.gate {
             Gate::Shut => false,
             Gate::Draining => self.is_untracked || self.has_large_transaction(),
-            Gate::Preparing | Gate::Open => true,
+            Gate::Open => true,
         }
     }
 
     pub(super) fn has_large_transaction(&self) -> bool {
         self.transaction.as_ref().is_some_and(|transaction| !transaction.is_portable())
-    }
-
-    fn must_wait(&self, command: Command) -> bool {
-        self.gate == Gate::Preparing && matches!(command, Command::Subscribe(_))
     }
 
     fn refuse_malformed(&mut self, error: ProtocolError) {
@@ -136,7 +132,6 @@ impl Conversation {
         let command = command::classify(request, count);
         match command {
             _ if count == 0 => return true,
-            _ if self.must_wait(command) => return false,
             Command::Blocking
                 if self.transaction.is_none()
                     && let Some(blocked) = Blocked::of(request) =>
@@ -175,9 +170,6 @@ impl Conversation {
     fn begin_streaming(&mut self, bytes: &[u8]) -> Result<usize, ProtocolError> {
         let count = word_count(bytes);
         let command = command::classify(bytes, count);
-        if self.must_wait(command) {
-            return Ok(0);
-        }
         let is_needed = self.transaction.is_some() || matches!(command, Command::Eval | Command::ScriptLoad);
         let (scanner, copy) = (RequestScanner::default(), is_needed.then(Vec::new));
         self.streamed = Some(Box::new(Streamed { scanner, command, count, copy }));

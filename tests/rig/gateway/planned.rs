@@ -198,6 +198,30 @@ fn a_frozen_or_cut_off_gateway_neither_stops_a_handover_nor_loses_a_write() -> R
     healthy.check("INCRBY late 0", &format!(":{}", replies.iter().flatten().count()))
 }
 
+/// Celery subscribes to a job's result, and submits the job on another connection without waiting for the reply.
+#[test]
+fn other_requests_do_not_overtake_a_subscription_while_a_handover_is_prepared() -> Result<()> {
+    let instance = start(REDIS_8, json!({}))?;
+    let (mut subscriber, mut observer) = (client(&instance)?, client(&instance)?);
+    // The master waits for this gateway for the whole first stage.
+    let other = instance.pod(OTHER_GATEWAY)?;
+    let _frozen = other.freeze(Victim::Container)?;
+    std::thread::scope(|scope| {
+        let handover = scope.spawn(|| instance.hand_over(None));
+        while !handover.is_finished() {
+            subscriber.send("SUBSCRIBE result")?;
+            let mut overtaking = 0;
+            while observer.ask("PUBSUB NUMSUB result")?.ends_with(":0") {
+                overtaking += 1;
+            }
+            assert!(overtaking < 100, "{overtaking} later requests were answered first");
+            subscriber.expect("*3 $9 subscribe $6 result :1")?;
+            subscriber.check("UNSUBSCRIBE result", "*3 $11 unsubscribe $6 result :0")?;
+        }
+        handover.join().unwrap().map(drop)
+    })
+}
+
 #[test]
 fn a_gateway_that_stops_gives_notice_and_answers_until_it_closes() -> Result<()> {
     let instance = start(REDIS_8, json!({}))?;
