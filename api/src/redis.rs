@@ -39,7 +39,7 @@ pub use last_copy::{full_stop_refusal, replacement_refusal};
 pub use peer_site::PeerSite;
 pub use reach::{Peers, Reach};
 pub use schedule::Schedule;
-pub use service::Service;
+pub use service::{LOAD_BALANCER, NODE_PORT, Service};
 pub use sharding::Sharding;
 pub use spec::*;
 pub use status::*;

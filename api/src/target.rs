@@ -89,6 +89,11 @@ impl InstanceStatus {
         self.redis()?.epoch
     }
 
+    /// Returns the epoch as the agents count it, which is 0 if none is recorded.
+    pub fn recorded_epoch(&self) -> u64 {
+        self.epoch().map_or(0, i64::unsigned_abs)
+    }
+
     /// Returns a cluster's shards. A `Redis` has none.
     pub fn shards(&self) -> &[ShardStatus] {
         self.sharding().map_or(&[], |sharding| &sharding.shards)

@@ -86,7 +86,7 @@ struct Session {
     closed_in_hold: Option<u64>,
     /// The epoch of a hold whose first stage has not brought the connection to rest.
     stalled_in_hold: Option<u64>,
-    standby: Option<Box<Standby>>,
+    spare: Option<Box<Spare>>,
     has_had_server: bool,
     /// When the client last began to send requests.
     asked_at: Instant,
@@ -96,8 +96,8 @@ struct Session {
     hold_timer: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
-/// A connection to the target of a handover.
-struct Standby {
+/// A second connection, to the target of a handover.
+struct Spare {
     link: Link,
     target: Master,
     /// The revision of the conversation whose state the link has.
@@ -115,7 +115,7 @@ impl Session {
             server: None,
             closed_in_hold: None,
             stalled_in_hold: None,
-            standby: None,
+            spare: None,
             has_had_server: false,
             asked_at: Instant::now(),
             is_timing: false,
@@ -146,7 +146,7 @@ impl Session {
             (Some(_), Some(hold)) => Box::pin(self.carry_out(hold, orders.call)).await,
             (Some(master), None) => {
                 // The same server can be elected again, in a later epoch.
-                (self.conversation.master, self.conversation.gate, self.standby) = (Some(master), Gate::Open, None);
+                (self.conversation.master, self.conversation.gate, self.spare) = (Some(master), Gate::Open, None);
                 self.conversation.stop_awaiting_marker();
                 self.relay().await
             }
@@ -183,11 +183,11 @@ impl Session {
         self.relay().await
     }
 
-    /// Connects to the target, unless the standby has the present state. Returns false if it was interrupted.
+    /// Connects to the target, unless the spare has the present state. Returns false if it was interrupted.
     async fn prepare(&mut self, target: Master) -> Result<bool, End> {
         let (is_subscribed, revision) = (self.conversation.is_subscribed(), self.conversation.revision());
-        let is_ready = self.standby.as_ref().is_some_and(|old| (old.target, old.revision) == (target, revision));
-        if is_ready || !self.is_busy() || !self.conversation.can_stand_by() {
+        let is_ready = self.spare.as_ref().is_some_and(|old| (old.target, old.revision) == (target, revision));
+        if is_ready || !self.is_busy() || !self.conversation.can_have_spare() {
             return Ok(true);
         }
         let Ok(handshake) = self.handshake(true) else { return Ok(true) };
@@ -196,7 +196,7 @@ impl Session {
         let Some(outcome) = self.relay_during(Link::restore(&shared.config, target.ip, &handshake)).await? else {
             return Ok(false);
         };
-        self.standby = outcome.ok().map(|link| Box::new(Standby { link, target, revision }));
+        self.spare = outcome.ok().map(|link| Box::new(Spare { link, target, revision }));
         if is_subscribed { self.relay_until(Conversation::is_at_rest).await } else { Ok(true) }
     }
 
@@ -247,14 +247,13 @@ impl Session {
         }
     }
 
-    /// Leaves the server, for the standby if that is connected to the master.
+    /// Leaves the server, for the spare if that is connected to the master.
     fn leave_server(&mut self, departure: Departure, master: Option<Master>) -> Result<(), End> {
         (self.server, self.closed_in_hold) = (None, None);
         self.conversation.leave_server(departure)?;
-        let is_usable =
-            |standby: &Standby| Some(standby.target) == master && standby.revision == self.conversation.revision();
-        match self.standby.take().filter(|standby| is_usable(standby)) {
-            Some(standby) => self.join_server(standby.target, standby.link, true),
+        let is_usable = |spare: &Spare| Some(spare.target) == master && spare.revision == self.conversation.revision();
+        match self.spare.take().filter(|spare| is_usable(spare)) {
+            Some(spare) => self.join_server(spare.target, spare.link, true),
             // The publishers go on at once. A subscriber that misses messages in planned work must be able to tell.
             None if departure == Departure::Handover && self.conversation.is_subscribed() => {
                 return Err(End::NotPortable);
@@ -289,12 +288,12 @@ impl Session {
         Ok(())
     }
 
-    fn handshake(&self, is_standby: bool) -> Result<Handshake, End> {
-        self.conversation.handshake(&self.shared.config.credential.expose(), is_standby)
+    fn handshake(&self, is_spare: bool) -> Result<Handshake, End> {
+        self.conversation.handshake(&self.shared.config.credential.expose(), is_spare)
     }
 
-    fn join_server(&mut self, master: Master, link: Link, is_standby: bool) {
-        self.conversation.join_server(master, link.id, link.received, is_standby);
+    fn join_server(&mut self, master: Master, link: Link, is_spare: bool) {
+        self.conversation.join_server(master, link.id, link.received, is_spare);
         (self.server, self.has_had_server) = (Some(Socket::new(link.stream)), true);
     }
 

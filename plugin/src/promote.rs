@@ -30,7 +30,7 @@ pub struct Args {
 pub async fn run(kubernetes: &Kubernetes, args: &Args, format: Option<Format>) -> anyhow::Result<bool> {
     let target = kubernetes.database(&args.name).await?;
     let (name, pod_set) = (&target.name, agents::pod_set(kubernetes, &target.name).await?);
-    let sites = Sites::of(&target.instance, &pod_set, target.status.epoch().map_or(0, i64::unsigned_abs))
+    let sites = Sites::of(&target.instance, &pod_set, target.status.recorded_epoch())
         .with_context(|| format!("{} has no other site; for one of its own pods, use failover", name.name))?;
     let request = Request { kubernetes, verb: "promotion", format };
     if let Some(master) = pod_set.presumed_master() {

@@ -56,7 +56,7 @@ impl Site {
     }
 
     fn sites(&self) -> Result<Sites<'_>, String> {
-        let recorded_epoch = self.target.status.epoch().map_or(0, i64::unsigned_abs);
+        let recorded_epoch = self.target.status.recorded_epoch();
         Sites::of(&self.target.instance, &self.pod_set, recorded_epoch)
             .ok_or_else(|| format!("{} has no spec.peerSite in {}", self.target.name.name, self.context))
     }

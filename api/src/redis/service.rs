@@ -9,8 +9,10 @@ use crate::labels;
 use crate::spelling::{Choices, quoted};
 
 pub(super) const CLUSTER_IP: &str = "ClusterIP";
-pub(super) const NODE_PORT: &str = "NodePort";
-pub(super) const LOAD_BALANCER: &str = "LoadBalancer";
+/// The type of a Service that every node opens a port for.
+pub const NODE_PORT: &str = "NodePort";
+/// The type of a Service that has an outside address of its own.
+pub const LOAD_BALANCER: &str = "LoadBalancer";
 pub(super) const LOCAL: &str = "Local";
 const SINGLE_STACK: &str = "SingleStack";
 const REQUIRE_DUAL_STACK: &str = "RequireDualStack";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Service;
 use redisop_api::problem::{Problem, Reason};
-use redisop_api::redis::{ExternalAccess, ExternalStatus, ExternalTarget};
+use redisop_api::redis::{ExternalAccess, ExternalStatus, ExternalTarget, LOAD_BALANCER};
 use redisop_protocol::endpoint::Endpoint;
 use redisop_protocol::names::Component;
 use redisop_topology::pod_set::PodView;
@@ -82,7 +82,7 @@ pub fn stored_service<'a>(seen: &'a Observation, name: &str) -> Option<&'a Servi
 }
 
 fn is_load_balancer(service: &Service) -> bool {
-    service.spec.as_ref().and_then(|spec| spec.type_.as_deref()) == Some("LoadBalancer")
+    service.spec.as_ref().and_then(|spec| spec.type_.as_deref()) == Some(LOAD_BALANCER)
 }
 
 fn endpoint(

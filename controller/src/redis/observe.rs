@@ -111,7 +111,7 @@ pub async fn observe(context: &Context, name: InstanceName) -> kube::Result<Opti
             &pod_set,
             name.kind.is_redis() && election::is_due(&instance, &pod_set),
         ),
-        recorded_epoch: status.epoch().map_or(0, i64::unsigned_abs),
+        recorded_epoch: status.recorded_epoch(),
         pvcs: pvcs
             .iter()
             .filter(|(_, is_ours)| *is_ours)

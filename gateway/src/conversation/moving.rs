@@ -87,7 +87,7 @@ impl Conversation {
     }
 
     /// Returns true if a connection to the next master can be made before it is the master.
-    pub fn can_stand_by(&self) -> bool {
+    pub fn can_have_spare(&self) -> bool {
         !self.is_untracked && self.state.redirect.is_none()
     }
 
@@ -96,10 +96,10 @@ impl Conversation {
         self.state.revision
     }
 
-    /// Returns what a new server must be told. With `is_standby`, a subscriber also gets the marker from it.
-    pub fn handshake(&self, gateway_password: &str, is_standby: bool) -> Result<Handshake, End> {
+    /// Returns what a new server must be told. With `is_spare`, a subscriber also gets the marker from it.
+    pub fn handshake(&self, gateway_password: &str, is_spare: bool) -> Result<Handshake, End> {
         let mut subscriptions = self.state.subscriptions();
-        if is_standby && self.is_subscribed() {
+        if is_spare && self.is_subscribed() {
             subscriptions.add(&["SSUBSCRIBE", MARKER_CHANNEL]);
         }
         Ok(Handshake {
@@ -188,11 +188,11 @@ impl Conversation {
         Ok([answered.bytes, blocked.again().ok_or(End::NotPortable)?].concat())
     }
 
-    /// Goes on with a server that has had the [`Handshake`], and has sent `received` since. `is_standby` is as there.
-    pub fn join_server(&mut self, master: Master, id: Option<i64>, received: Vec<u8>, is_standby: bool) {
+    /// Goes on with a server that has had the [`Handshake`], and has sent `received` since. `is_spare` is as there.
+    pub fn join_server(&mut self, master: Master, id: Option<i64>, received: Vec<u8>, is_spare: bool) {
         (self.master, self.from_server) = (Some(master), received);
         self.identity.iter().for_each(|identity| identity.set(id.map(|id| (master.ip, id))));
-        if is_standby && self.is_subscribed() {
+        if is_spare && self.is_subscribed() {
             self.marker = Marker::Skipping(master.epoch);
             self.change_marker_subscription(false);
         }

@@ -17,8 +17,8 @@ impl Talk {
         talk
     }
 
-    fn join(&mut self, epoch: u64, is_standby: bool) {
-        self.0.join_server(Master { ip: [10, 0, 0, epoch as u8].into(), epoch }, None, vec![], is_standby);
+    fn join(&mut self, epoch: u64, is_spare: bool) {
+        self.0.join_server(Master { ip: [10, 0, 0, epoch as u8].into(), epoch }, None, vec![], is_spare);
         self.0.gate = Gate::Open;
     }
 

@@ -2,6 +2,7 @@
 
 mod removal;
 
+use redisop_api::redis::NODE_PORT;
 use redisop_protocol::names::{COMPONENT_LABEL, Component, INSTANCE_LABEL, REDIS_PORT, TargetKind};
 
 use super::config::{self, Settings};
@@ -269,7 +270,7 @@ fn sentinels<'a>(draft: &mut Draft<'a>, values: &Field<'a>, name: &str, count: i
     let external = from.at("externalAccess");
     if external.at("enabled").flag() == Some(true) {
         draft.give_external_access(&external.at("enabled"), &external.at("service"));
-    } else if outside_type(&from.at("service")) == Some("NodePort") {
+    } else if outside_type(&from.at("service")) == Some(NODE_PORT) {
         // With this type, the chart gives each pod a node port, and has the pod announce it.
         draft.give_external_access(&from.at("service.type"), &from.at("service"));
     }

@@ -2,6 +2,7 @@
 
 mod sentinel;
 
+use redisop_api::redis::NODE_PORT;
 use redisop_protocol::names::{Component, REDIS_PORT, TargetKind};
 use serde_json::{Value, json};
 
@@ -81,7 +82,7 @@ pub fn cluster<'a>(origin: &'a Origin, input: &'a Input<'a>) -> Draft<'a> {
     }
 
     let service = spec.at("kubernetesConfig.service");
-    if outside_type(&service) == Some("NodePort") {
+    if outside_type(&service) == Some(NODE_PORT) {
         // With this type, the old operator gives each pod a node port, and has the pod announce it.
         draft.give_external_access(&service.at("serviceType"), &service);
     }

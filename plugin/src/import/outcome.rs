@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use redisop_api::redis::LOAD_BALANCER;
 use redisop_protocol::names::{Component, InstanceName, TargetKind};
 use serde_json::Value;
 
@@ -57,7 +58,7 @@ impl Outcome {
             taken.by_imports.extend(names.iter().map(|name| (key(name), outcome.title.clone())));
             let others = draft.old_services.iter().filter(|old| !names.contains(&format!("Service/{}", old.name)));
             outcome.services = others.map(|old| old.manifest(&draft)).collect();
-            if let Some(service) = outcome.services.iter().find(|service| service["spec"]["type"] == "LoadBalancer") {
+            if let Some(service) = outcome.services.iter().find(|service| service["spec"]["type"] == LOAD_BALANCER) {
                 let name = service["metadata"]["name"].as_str().unwrap_or_default();
                 outcome.notes.push(format!(
                     "{name} and a Service of ours are load balancers with the same annotations; keep one"

@@ -27,7 +27,7 @@ impl SiteSummary {
     /// Returns `None` for an instance with one site. Without live data, it goes by the stored status.
     pub fn new(Target { instance, status, .. }: &Target, pod_set: Option<&PodSet>) -> Option<Self> {
         let no_pods = PodSet::new(vec![]);
-        let sites = Sites::of(instance, pod_set.unwrap_or(&no_pods), status.epoch().map_or(0, i64::unsigned_abs))?;
+        let sites = Sites::of(instance, pod_set.unwrap_or(&no_pods), status.recorded_epoch())?;
         Some(Self {
             role: sites.role(),
             term: sites.term,

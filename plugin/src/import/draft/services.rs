@@ -1,5 +1,6 @@
 //! Carries the old installation's Services over to a draft.
 
+use redisop_api::redis::{LOAD_BALANCER, NODE_PORT};
 use redisop_protocol::names::{Component, ROLE_LABEL};
 use serde_json::{Value, json};
 
@@ -7,8 +8,6 @@ use super::Draft;
 use crate::import::origin::Field;
 use crate::import::services::{OldService, ServiceTarget};
 
-const NODE_PORT: &str = "NodePort";
-const LOAD_BALANCER: &str = "LoadBalancer";
 const OF_LOAD_BALANCERS: [&str; 2] = ["loadBalancerSourceRanges", "loadBalancerClass"];
 const OF_ANY_TYPE: [&str; 3] = ["internalTrafficPolicy", "ipFamilyPolicy", "ipFamilies"];
 
