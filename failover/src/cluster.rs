@@ -7,6 +7,7 @@ mod agent;
 mod first_slots;
 mod handover;
 pub mod host;
+mod ignored_replica;
 mod interrupted_move;
 mod moves;
 mod orders;
@@ -35,6 +36,7 @@ use redisop_protocol::settings::Settings;
 use redisop_protocol::version::{AtomicMigration, Version};
 
 pub use self::agent::NodeAgent;
+use self::ignored_replica::IgnoredReplica;
 use self::interrupted_move::InterruptedMove;
 pub use self::moves::{MoveRunner, Moves};
 use self::reachability::{BusMonitor, IncomingMonitor, MasterProbe};
@@ -69,8 +71,8 @@ pub enum NodeStep {
     Restart,
     /// Ask the masters for their votes now.
     Promote,
-    /// Take an epoch above all that are known, without votes.
-    RaiseEpoch,
+    /// Take an epoch above all that are known, without votes. The text says why.
+    RaiseEpoch(&'static str),
     /// Finish a move that was interrupted.
     Resume {
         slots: Slots,
@@ -151,6 +153,7 @@ pub struct NodeState {
     /// Some keys of the shard's slots may be at the target of the interrupted move.
     may_lack_keys: bool,
     unheard_claim: Option<UnheardClaim>,
+    ignored_replica: IgnoredReplica,
     /// When the agent told a replica to take over without seeing the result. It is cleared once a takeover would have
     /// become known.
     unconfirmed_takeover: Option<Instant>,
@@ -187,6 +190,7 @@ impl NodeState {
             interrupted_move: None,
             may_lack_keys: false,
             unheard_claim: None,
+            ignored_replica: IgnoredReplica::default(),
             unconfirmed_takeover: None,
             last_handover: None,
         }
@@ -252,6 +256,7 @@ impl NodeState {
         self.update_masters_move(&others, now);
         self.unheard_claim =
             UnheardClaim::update(self.unheard_claim.take(), self.place.shard, &self.node, &others, now);
+        self.ignored_replica.note(&self.node.view, &others, now);
         self.unconfirmed_takeover.take_if(|since| now - *since > settings.node_timeout.unwrap_or_default() * 2);
         self.has_busy_master = self.master(&others).is_some_and(|master| {
             let is_flagged = self.node.view.nodes.get(master.id()).is_some_and(|node| node.failing);

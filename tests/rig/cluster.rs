@@ -1,6 +1,7 @@
 //! Redis Cluster, with a real cluster client, and `redis-cli --cluster check` as the judge in each `wait_sound`.
 
 mod bus;
+mod ignored_replica;
 mod modules;
 mod stray_keys;
 mod unheard_claims;

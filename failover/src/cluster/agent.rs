@@ -170,8 +170,8 @@ impl<H: NodeHost> NodeAgent<H> {
                 info!("the master has exited; asking for the masters' votes");
                 self.host.run(&["CLUSTER", "FAILOVER", "FORCE"]).await?;
             }
-            NodeStep::RaiseEpoch => {
-                info!("the target of a move was replaced; raising the epoch above any claim that it has left");
+            NodeStep::RaiseEpoch(reason) => {
+                info!("{reason}; raising the epoch");
                 self.host.run(&["CLUSTER", "BUMPEPOCH"]).await?;
             }
             NodeStep::Resume { slots, to } => self.resume_move(slots.clone(), *to).await?,

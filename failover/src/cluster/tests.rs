@@ -71,3 +71,26 @@ fn a_replica_that_stays_busy_is_killed_while_its_master_runs() {
     assert_eq!(steps(&peer_reports_of(&master), 61), [NodeStep::KillServer]);
     assert_eq!(steps(&PeerReports::default(), 61), []);
 }
+
+#[test]
+fn a_master_raises_its_epoch_only_for_a_replica_that_is_long_taken_for_an_empty_master() {
+    let now = Instant::now();
+    let instance = RedisClusterSpec::default().resolve(&mut Default::default());
+    let settings = instance.settings(&InstanceName::new("shop", "cache"));
+    let nodes = "bb 10.0.0.2:6379@16379 myself,slave aa 0 0 3 connected\n";
+    let peers = peer_reports_of(&running(Place { ordinal: 1, ..PLACE }, nodes, now));
+    let raises = |entry: &str| {
+        let nodes = format!("aa 10.0.0.1:6379@16379 myself,master - 0 0 3 connected 0-9\nbb :0@0 {entry}\n");
+        let mut master = running(PLACE, &nodes, now);
+        master.node.is_serving = true;
+        [0, 2, 4].map(|seconds| {
+            let now = now + Duration::from_secs(seconds);
+            master.update(&peers, &settings, now);
+            master.steps(&peers, now).iter().any(|step| matches!(step, NodeStep::RaiseEpoch(_)))
+        })
+    };
+    assert_eq!(raises("master - 0 0 4 connected"), [false, false, true]);
+    for entry in ["master - 0 0 3 connected", "master - 0 0 4 connected 10", "slave aa 0 0 4 connected"] {
+        assert_eq!(raises(entry), [false; 3], "{entry}");
+    }
+}

@@ -25,7 +25,7 @@ impl NodeState {
             Some(NodeStep::Restart) => return vec![NodeStep::Restart],
             step => steps.extend(step),
         }
-        steps.extend(self.must_raise_epoch().then_some(NodeStep::RaiseEpoch));
+        steps.extend(self.reason_to_raise_epoch(&others).map(NodeStep::RaiseEpoch));
         steps.extend(self.closing(&others));
         steps.extend(self.probes(info, &others));
         if let Some(replica) = self.locked_out_replica(&others)
@@ -147,12 +147,22 @@ impl NodeState {
             .then(|| NodeStep::Follow(shard_master.id().clone()))
     }
 
-    /// Returns true if the target of a move may have left a claim that outranks this master. A master that may have
-    /// been replaced keeps its epoch, since a higher one would win its slots back with stale data.
-    fn must_raise_epoch(&self) -> bool {
+    /// Returns why this master needs a higher epoch, if it does. A master that may have been replaced keeps its epoch,
+    /// since a higher one would win its slots back with stale data.
+    fn reason_to_raise_epoch(&self, others: &Roster<'_>) -> Option<&'static str> {
         let is_undisputed =
             self.master_epoch().is_some() && self.node.is_serving && !self.is_outranked && !self.bus.is_cut_off;
-        is_undisputed && self.unheard_claim.as_ref().is_some_and(|claim| claim.could_win(&self.node.view))
+        // In a move, a higher epoch could win back the slots that the target has just taken.
+        let is_moving = self.node.moving_to.is_some() || others.is_moving();
+        if !is_undisputed {
+            None
+        } else if self.unheard_claim.as_ref().is_some_and(|claim| claim.could_win(&self.node.view)) {
+            Some("the target of a move was replaced, and may have left a claim")
+        } else if self.ignored_replica.is_lasting() && !is_moving {
+            Some("a node drops the messages of a replica as stale")
+        } else {
+            None
+        }
     }
 
     pub(super) fn holds_keys(&self) -> bool {
